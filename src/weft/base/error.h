@@ -1,0 +1,40 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace weft {
+
+// A failure whose message is meant for the user: what went wrong, where, and how to mend it.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+template <typename... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
+  throw Error(fmt::format(message, std::forward<Args>(args)...));
+}
+
+// Collects problems so that the user sees them all at once.
+class Problems {
+ public:
+  template <typename... Args>
+  void add(fmt::format_string<Args...> message, Args&&... args) {
+    messages_.push_back(fmt::format(message, std::forward<Args>(args)...));
+  }
+
+  bool empty() const { return messages_.empty(); }
+
+  // Throws one Error that lists every problem under `heading`, if there is any.
+  void raise_if_any(const std::string& heading) const;
+
+ private:
+  std::vector<std::string> messages_;
+};
+
+}  // namespace weft

@@ -1,0 +1,32 @@
+#pragma once
+
+namespace weft {
+
+// Functions of single elements. Comparisons give an int32 0 or 1, which kSelect takes first.
+enum class Fn {
+  // One float32 operand.
+  kExp,
+  kLog,
+  kSqrt,
+  kTanh,
+  kSigmoid,
+  kSin,
+  kCos,
+  kErfInv,
+  // Two float32 operands.
+  kDivide,
+  kPower,
+  // Two operands of one type.
+  kAdd,
+  kSubtract,
+  kMultiply,
+  kMaximum,
+  kMinimum,
+  kLess,
+  kEqual,
+  // From int32 to float32.
+  kToFloat,
+  kSelect,
+};
+
+}  // namespace weft

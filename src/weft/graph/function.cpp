@@ -1,0 +1,62 @@
+#include "weft/graph/function.h"
+
+#include <algorithm>
+
+namespace weft {
+
+Tensors schedule(const Tensors& outputs, const std::function<bool(const Tensor&)>& is_given) {
+  Tensors found;
+  std::unordered_set<const Node*> seen;
+  Tensors pending = outputs;
+  while (!pending.empty()) {
+    const Tensor value = std::move(pending.back());
+    pending.pop_back();
+    if ((is_given && is_given(value)) || !seen.insert(&value.node()).second) continue;
+    found.push_back(value.sibling(0));
+    pending.insert(pending.end(), value.node().inputs.begin(), value.node().inputs.end());
+  }
+  std::sort(found.begin(), found.end(),
+            [](const Tensor& a, const Tensor& b) { return a.node().order < b.node().order; });
+  return found;
+}
+
+Tensors replay(const Tensors& outputs, TensorMap replacements, const Rewriter& rewrite) {
+  const auto replaced = [&](const Tensors& values) {
+    Tensors results;
+    for (const Tensor& value : values) results.push_back(replacements.at(value));
+    return results;
+  };
+  const auto is_replaced = [&](const Tensor& value) { return replacements.contains(value); };
+  for (const Tensor& first : schedule(outputs, is_replaced)) {
+    const Node& node = first.node();
+    if (node.is<op::Input>()) {
+      replacements.emplace(first, first);
+      continue;
+    }
+    const Tensors inputs = replaced(node.inputs);
+    const Tensors results = rewrite ? rewrite(node, inputs) : emit(node.op, inputs);
+    for (int i = 0; i < std::ssize(node.types); ++i) {
+      replacements.emplace(first.sibling(i), results.at(i));
+    }
+  }
+  return replaced(outputs);
+}
+
+Tensors call(const Function& function, const Tensors& arguments) {
+  TensorMap bound;
+  for (size_t i = 0; i < function.inputs.size(); ++i) bound[function.inputs[i]] = arguments.at(i);
+  return replay(function.outputs, std::move(bound));
+}
+
+Function rewrite_all(const Function& function, const Rewriter& rewrite) {
+  const Rewriter bodies_first = [&](const Node& node, const Tensors& inputs) {
+    const auto* scan = node.as<op::Scan>();
+    if (scan == nullptr) return rewrite(node, inputs);
+    op::Scan rewritten = *scan;
+    rewritten.body = std::make_shared<const Function>(rewrite_all(*scan->body, rewrite));
+    return rewrite(Node{std::move(rewritten), node.inputs, node.types, node.order}, inputs);
+  };
+  return {function.inputs, replay(function.outputs, {}, bodies_first)};
+}
+
+}  // namespace weft

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "weft/graph/node.h"
+
+namespace weft {
+
+// The part of the graph that computes `outputs` from `inputs`, which are Input nodes.
+struct Function {
+  Tensors inputs;
+  Tensors outputs;
+};
+
+// The first result of each node that `outputs` need, in the order in which they run.
+// The walk does not pass a value for which `is_given` holds.
+Tensors schedule(const Tensors& outputs,
+                 const std::function<bool(const Tensor&)>& is_given = nullptr);
+
+// Makes the new results of `node`, given its new operands.
+using Rewriter = std::function<Tensors(const Node& node, const Tensors& inputs)>;
+
+// Builds `outputs` anew, with the values in `replacements` swapped for theirs. Other inputs stay.
+Tensors replay(const Tensors& outputs, TensorMap replacements, const Rewriter& rewrite = nullptr);
+
+// Inlines `function` on `arguments`.
+Tensors call(const Function& function, const Tensors& arguments);
+
+// Rewrites every node of `function`, and of its loop bodies first.
+Function rewrite_all(const Function& function, const Rewriter& rewrite);
+
+}  // namespace weft

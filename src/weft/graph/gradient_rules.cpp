@@ -1,0 +1,205 @@
+#include "weft/graph/gradient_rules.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "weft/base/error.h"
+#include "weft/graph/composites.h"
+#include "weft/graph/ops.h"
+#include "weft/graph/plain.h"
+
+namespace weft {
+namespace {
+
+// Gives the cotangents of an operation's operands from that of its one result.
+class Pullback {
+ public:
+  Pullback(const Tensors& inputs, const Tensor& result, const Tensor& cotangent)
+      : in_(inputs), y_(result), g_(cotangent) {}
+
+  Tensors operator()(const op::Elementwise& op) const {
+    const Tensor& a = in_.front();
+    const Tensor& b = in_.back();
+    switch (op.fn) {
+      case Fn::kExp:
+        return {g_ * y_};
+      case Fn::kLog:
+        return {g_ / a};
+      case Fn::kSqrt:
+        return {g_ * 0.5 / y_};
+      case Fn::kTanh:
+        return {g_ * (1 - y_ * y_)};
+      case Fn::kSigmoid:
+        return {g_ * y_ * (1 - y_)};
+      case Fn::kSin:
+        return {g_ * cos(a)};
+      case Fn::kCos:
+        return {-g_ * sin(a)};
+      case Fn::kErfInv:
+        return {g_ * (0.5 / std::numbers::inv_sqrtpi) * exp(y_ * y_)};
+      case Fn::kDivide:
+        return {g_ / b, -g_ * y_ / b};
+      case Fn::kPower:
+        return {g_ * b * power(a, b - 1), g_ * y_ * log(a)};
+      case Fn::kAdd:
+        return {g_, g_};
+      case Fn::kSubtract:
+        return {g_, -g_};
+      case Fn::kMultiply:
+        return {g_ * b, g_ * a};
+      case Fn::kMaximum:  // A tie goes to the second operand, so relu has slope 0 at 0.
+        return route(less(b, a));
+      case Fn::kMinimum:
+        return route(less(a, b));
+      case Fn::kSelect:
+        return {Tensor(), select(a, g_, 0), select(a, 0, g_)};
+      case Fn::kLess:
+      case Fn::kEqual:
+      case Fn::kToFloat:
+        break;
+    }
+    return {};
+  }
+
+  Tensors operator()(const op::Broadcast& op) const {
+    return {sum(g_, op.shape.without(in_[0].shape().axes()).axes())};
+  }
+
+  Tensors operator()(const op::Reshape& /*op*/) const {
+    return emit(op::Reshape{in_[0].shape()}, {g_});
+  }
+
+  Tensors operator()(const op::Dot& /*op*/) const {
+    return {dot_cotangent(in_[0], in_[1]), dot_cotangent(in_[1], in_[0])};
+  }
+
+  Tensors operator()(const op::Reduce& op) const {
+    if (op.kind == op::Reduce::Kind::kSum) return {g_};
+    const Tensor is_largest = to_float(equal(in_[0], y_));
+    return {is_largest * (g_ / sum(is_largest, op.axes))};
+  }
+
+  Tensors operator()(const op::Gather& /*op*/) const {
+    return emit(op::ScatterAdd{}, {zeros(in_[0].type()), in_[1], g_});
+  }
+
+  Tensors operator()(const op::ScatterAdd& /*op*/) const {
+    return {g_, Tensor(), emit(op::Gather{}, {g_, in_[1]})[0]};
+  }
+
+  Tensors operator()(const op::Slice& op) const {
+    return {update_slice(zeros(in_[0].type()), op.window.axis, g_, in_[1])};
+  }
+
+  Tensors operator()(const op::UpdateSlice& op) const {
+    return {update_slice(g_, op.axis, zeros(in_[1].type()), in_[2]),
+            slice(g_, in_[1].shape().dim(op.axis), in_[2])};
+  }
+
+  Tensors operator()(const op::Label& /*op*/) const { return {g_}; }
+
+  Tensors operator()(const op::RmsNorm& op) const {
+    return emit(op::RmsNormGrad{{}, op}, {in_[0], in_[1], g_});
+  }
+
+  // A rotation's transpose is its inverse.
+  Tensors operator()(const op::Rotary& op) const {
+    return emit(op::Rotary{{}, op.interleaved, !op.inverse}, {g_, in_[1], in_[2]});
+  }
+
+  Tensors operator()(const op::GatedActivation& op) const {
+    return emit(op::GatedActivationGrad{{}, op}, {in_[0], in_[1], g_});
+  }
+
+ private:
+  Tensors route(const Tensor& to_first) const {
+    return {select(to_first, g_, 0), select(to_first, 0, g_)};
+  }
+
+  // Of the two operand orders, prefers the one that needs no transposition afterwards.
+  Tensor dot_cotangent(const Tensor& operand, const Tensor& other) const {
+    const Axes axes = other.shape().without(operand.shape().axes()).axes();
+    const Tensor direct = dot(g_, other, axes);
+    return direct.shape() == operand.shape() ? direct : dot(other, g_, axes);
+  }
+
+  const Tensors& in_;
+  const Tensor& y_;
+  const Tensor& g_;
+};
+
+class Linearizer {
+ public:
+  Linearizer(const Tensors& inputs, const std::vector<bool>& wanted)
+      : in_(inputs), wanted_(wanted) {}
+
+  template <typename Kind>
+  Linearized operator()(const Kind& op) const {
+    if constexpr (std::is_invocable_v<Pullback, Kind>) {
+      if (std::is_same_v<Kind, op::Rotary> && (wanted_[1] || wanted_[2])) return through_plain(op);
+      const Tensors results = emit(op, in_);
+      return {results, [op, inputs = in_, results](const Tensors& cotangents) {
+                return Pullback(inputs, results[0], cotangents[0])(op);
+              }};
+    } else if constexpr (std::is_base_of_v<op::Composite, Kind>) {
+      return through_plain(op);
+    } else {
+      fail("{} has no gradient", Kind::kName);
+    }
+  }
+
+  Linearized operator()(const op::Scan& op) const { return linearize_scan(op, in_, wanted_); }
+
+  Linearized operator()(const op::Attention& op) const {
+    Tensors results = emit(op, in_);
+    for (Tensor& result : results) result = keepable(result, kAttentionContext);
+    return {results, [inputs = in_, results](const Tensors& cotangents) {
+              if (cotangents[1]) fail("attention's log-sum-exp has no gradient");
+              Tensors operands = inputs;
+              operands.insert(operands.end(), {results[0], results[1], cotangents[0]});
+              return emit(op::AttentionGrad{}, std::move(operands));
+            }};
+  }
+
+  // The gradients come from the forward pass, while each tile of logits is at hand.
+  Linearized operator()(const op::CrossEntropy& op) const {
+    if (op.with_gradients || wanted_[3]) return through_plain(op);
+    op::CrossEntropy fused = op;
+    fused.with_gradients = true;
+    const Tensors results = emit(fused, in_);
+    return {{results[0], results[1]}, [results](const Tensors& cotangents) -> Tensors {
+              if (cotangents[1]) fail("cross-entropy's z-loss has no gradient of its own");
+              return {results[2] * cotangents[0], results[3] * cotangents[0]};
+            }};
+  }
+
+ private:
+  Linearized through_plain(const Op& composite) const {
+    // Labels keep the operands apart when one tensor is passed twice.
+    Tensors operands = in_;
+    Tensors sources;
+    for (size_t i = 0; i < in_.size(); ++i) {
+      if (wanted_[i]) sources.push_back(operands[i] = keepable(in_[i], ""));
+    }
+    const Linearized linear = linearize(plain_definition(composite, operands), sources);
+    return {linear.outputs, [linear, wanted = wanted_](const Tensors& cotangents) {
+              const Tensors found = linear.pullback(cotangents);
+              Tensors gradients;
+              auto next = found.begin();
+              for (const bool is_wanted : wanted) gradients.push_back(is_wanted ? *next++ : Tensor());
+              return gradients;
+            }};
+  }
+
+  const Tensors& in_;
+  const std::vector<bool>& wanted_;
+};
+
+}  // namespace
+
+Linearized linearize_node(const Op& operation, const Tensors& inputs,
+                          const std::vector<bool>& wanted) {
+  return std::visit(Linearizer(inputs, wanted), operation);
+}
+
+}  // namespace weft

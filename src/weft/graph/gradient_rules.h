@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "weft/graph/autodiff.h"
+#include "weft/graph/node.h"
+
+namespace weft {
+
+// One operation's forward results and pullback. `wanted` marks the operands that need gradients.
+// The pullback may return fewer cotangents than operands, and in any axis order.
+Linearized linearize_node(const Op& operation, const Tensors& inputs,
+                          const std::vector<bool>& wanted);
+
+// The rule for loops, which applies their remat policy.
+Linearized linearize_scan(const op::Scan& scan, const Tensors& inputs,
+                          const std::vector<bool>& wanted);
+
+}  // namespace weft

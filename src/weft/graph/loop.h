@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "weft/graph/remat.h"
+#include "weft/graph/tensor.h"
+
+namespace weft {
+
+// Builds a loop by tracing its body once. The body is whatever is computed between construction
+// and finish(); it may use any earlier tensor, and other loops.
+//
+//   Loop loop(kLayers(12));
+//   const Tensor x = loop.carry(embedded);
+//   const Tensor y = layer(x, loop.slice(stacked_weights));
+//   loop.set_next(x, y);
+//   loop.finish();
+//   const Tensor output = loop.last(x);
+class Loop {
+ public:
+  explicit Loop(Dim steps, RematPolicy remat = {}, bool reverse = false);
+
+  const Dim& steps() const { return steps_; }
+
+  // A value that passes from one iteration to the next, unchanged unless set_next() is called.
+  Tensor carry(const Tensor& initial);
+  void set_next(const Tensor& carried, const Tensor& next, Where where = {});
+  // This iteration's part of a tensor that has the loop's axis.
+  Tensor slice(const Tensor& stacked, Where where = {});
+  // This iteration's index along the loop's axis.
+  Tensor index();
+  // Asks for `value` of every iteration.
+  void collect(const Tensor& value);
+
+  void finish();
+
+  // After finish(): a carried value after the last iteration, and a collected value's stack.
+  Tensor last(const Tensor& carried) const;
+  Tensor stacked(const Tensor& collected) const;
+
+ private:
+  struct Binding {
+    Tensor outer;
+    Tensor inner;
+  };
+
+  Dim steps_;
+  RematPolicy remat_;
+  bool reverse_;
+  int64_t first_order_;
+  std::vector<Binding> carries_;
+  std::vector<Binding> slices_;
+  TensorMap next_;
+  Tensors collected_;
+  Tensor index_;
+  TensorMap last_;
+  TensorMap stacks_;
+};
+
+}  // namespace weft

@@ -1,0 +1,239 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "weft/graph/activation.h"
+#include "weft/graph/elementwise.h"
+#include "weft/graph/remat.h"
+#include "weft/graph/tensor.h"
+
+namespace weft {
+
+struct Function;
+
+// Operations are plain data. Each pass (types, gradients, a back end) visits the variant below,
+// so the compiler names every pass that a new operation is missing from.
+namespace op {
+
+// Primitives: every back end implements each of them.
+
+// A value that the caller supplies. A program's inputs have names; a loop body's have none.
+struct Input {
+  static constexpr std::string_view kName = "input";
+  TensorType type;
+  std::string name;
+};
+
+// Row-major values, which doubles hold exactly for either type.
+struct Constant {
+  static constexpr std::string_view kName = "constant";
+  TensorType type;
+  std::vector<double> values;
+};
+
+// 0, 1, 2, ... as int32.
+struct Iota {
+  static constexpr std::string_view kName = "iota";
+  Dim dim;
+};
+
+// Operands have one shape.
+struct Elementwise {
+  static constexpr std::string_view kName = "elementwise";
+  Fn fn;
+};
+
+// Repeats the operand along new axes and puts the axes in a new order.
+struct Broadcast {
+  static constexpr std::string_view kName = "broadcast";
+  Shape shape;
+};
+
+// The same elements in the same order, under other axes.
+struct Reshape {
+  static constexpr std::string_view kName = "reshape";
+  Shape shape;
+};
+
+// Sums a product over `axes`. The result has the other shared axes, then the left operand's own,
+// then the right's.
+struct Dot {
+  static constexpr std::string_view kName = "dot";
+  Axes axes;
+};
+
+struct Reduce {
+  static constexpr std::string_view kName = "reduce";
+  enum class Kind { kSum, kMax };
+  Kind kind;
+  Axes axes;
+};
+
+// (table, indices): picks along the table's first axis. An index out of range gives zeros.
+struct Gather {
+  static constexpr std::string_view kName = "gather";
+};
+
+// (table, indices, updates): adds each update to the row that Gather would pick, in order.
+struct ScatterAdd {
+  static constexpr std::string_view kName = "scatter_add";
+};
+
+// (x, start): `window.size` elements along an axis. The start is clamped so that they fit.
+struct Slice {
+  static constexpr std::string_view kName = "slice";
+  Dim window;
+};
+
+// (x, update, start): x with the part that Slice would give replaced.
+struct UpdateSlice {
+  static constexpr std::string_view kName = "update_slice";
+  Axis axis;
+};
+
+// (key, int32 scalar): a new random key.
+struct FoldIn {
+  static constexpr std::string_view kName = "fold_in";
+};
+
+// (key): values in (0, 1), each a function of the key and the element's index in the whole tensor.
+struct RandomUniform {
+  static constexpr std::string_view kName = "random_uniform";
+  Shape shape;
+};
+
+// The identity. Gives a value a name that a remat policy may keep, or logical axis names.
+struct Label {
+  static constexpr std::string_view kName = "label";
+  std::string remat_name;
+  Strings logical_axes;
+};
+
+struct StopGradient {
+  static constexpr std::string_view kName = "stop_gradient";
+};
+
+// Runs `body` once for each index of `steps`. Operands are constants, then carried values, then
+// stacks that are sliced along `steps`; results are the carried values, then stacks.
+struct Scan {
+  static constexpr std::string_view kName = "scan";
+  std::shared_ptr<const Function> body;
+  Dim steps;
+  int constants;
+  int carries;
+  bool reverse;
+  RematPolicy remat;
+};
+
+// Composites: each has a plain definition in primitives, and a back end may have a kernel for it.
+// composites.h gives their meanings. A *Grad takes the forward operands, then the cotangent.
+struct Composite {};
+
+// (x, scale), over x's last axis.
+struct RmsNorm : Composite {
+  static constexpr std::string_view kName = "rms_norm";
+  float epsilon;
+};
+
+struct RmsNormGrad : Composite {
+  static constexpr std::string_view kName = "rms_norm_grad";
+  RmsNorm forward;
+};
+
+// (x[tokens..., heads, features], cos[tokens..., pairs], sin[tokens..., pairs])
+struct Rotary : Composite {
+  static constexpr std::string_view kName = "rotary";
+  bool interleaved;
+  bool inverse;
+};
+
+// (gate, up)
+struct GatedActivation : Composite {
+  static constexpr std::string_view kName = "gated_activation";
+  Gate gate;
+};
+
+struct GatedActivationGrad : Composite {
+  static constexpr std::string_view kName = "gated_activation_grad";
+  GatedActivation forward;
+};
+
+// (query[batch, length, heads, features], key and value[batch, kv_length, kv_heads, features],
+//  the query's segments and positions, the key's segments and positions)
+// -> (context like query, log-sum-exp[batch, heads, length])
+struct Attention : Composite {
+  static constexpr std::string_view kName = "attention";
+};
+
+// (Attention's operands, its two results, the context's cotangent) -> query, key, value gradients
+struct AttentionGrad : Composite {
+  static constexpr std::string_view kName = "attention_grad";
+};
+
+// (x[tokens..., embed], projection, targets[tokens...], weights[tokens...]) -> (loss, z-loss), and
+// then, if `with_gradients`, the loss's gradients for x and the projection.
+struct CrossEntropy : Composite {
+  static constexpr std::string_view kName = "cross_entropy";
+  float z_loss;
+  int64_t min_tiles;
+  bool with_gradients;
+};
+
+struct SumOfSquares : Composite {
+  static constexpr std::string_view kName = "sum_of_squares";
+};
+
+// (parameter, gradient, mu, nu, AdamScalars in order) -> (parameter, mu, nu, parameter's squares)
+struct AdamUpdate : Composite {
+  static constexpr std::string_view kName = "adam_update";
+  float epsilon;
+  float epsilon_root;
+  float weight_decay;
+};
+
+}  // namespace op
+
+using Op = std::variant<op::Input, op::Constant, op::Iota, op::Elementwise, op::Broadcast,
+                        op::Reshape, op::Dot, op::Reduce, op::Gather, op::ScatterAdd, op::Slice,
+                        op::UpdateSlice, op::FoldIn, op::RandomUniform, op::Label, op::StopGradient,
+                        op::Scan, op::RmsNorm, op::RmsNormGrad, op::Rotary, op::GatedActivation,
+                        op::GatedActivationGrad, op::Attention, op::AttentionGrad, op::CrossEntropy,
+                        op::SumOfSquares, op::AdamUpdate>;
+
+std::string_view name_of(const Op& operation);
+bool is_composite(const Op& operation);
+
+// Nodes never change. A pass makes new ones, and those that no result needs simply go away.
+struct Node {
+  Op op;
+  Tensors inputs;
+  std::vector<TensorType> types;
+  int64_t order;  // Rises with each node made. Programs run their nodes in this order.
+
+  template <typename Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&op);
+  }
+  template <typename... Kinds>
+  bool is() const {
+    return (std::holds_alternative<Kinds>(op) || ...);
+  }
+};
+
+// Adds a node after checking its operands' types, and returns its results.
+Tensors emit(Op operation, Tensors inputs, Where where = {});
+
+// Every node made from now on has at least this order.
+int64_t next_node_order();
+
+// Rethrows a failure to build `operation` with its operands' types and the caller's line.
+[[noreturn]] void fail_operation(std::string_view operation, std::string_view reason,
+                                 std::span<const Tensor> operands, Where where);
+
+}  // namespace weft

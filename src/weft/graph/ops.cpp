@@ -1,0 +1,241 @@
+#include "weft/graph/ops.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "weft/base/checksum.h"
+#include "weft/base/error.h"
+#include "weft/base/random.h"
+#include "weft/graph/checked.h"
+#include "weft/graph/type_rules.h"
+
+namespace weft {
+namespace {
+
+Tensor emit_one(Op operation, Tensors inputs, Where where = {}) {
+  return emit(std::move(operation), std::move(inputs), where)[0];
+}
+
+Tensor to_tensor(const Operand& operand, DType dtype) {
+  if (operand.tensor) return operand.tensor;
+  if (dtype == DType::kInt32 && operand.number != std::trunc(operand.number)) {
+    fail("{}:{}: {} is not an int32", operand.where.file, operand.where.line, operand.number);
+  }
+  return scalar(operand.number, dtype);
+}
+
+Tensors to_tensors(const Operand& a, const Operand& b) {
+  const DType dtype = a.tensor ? a.tensor.dtype() : b.tensor ? b.tensor.dtype() : DType::kFloat32;
+  return {to_tensor(a, dtype), to_tensor(b, dtype)};
+}
+
+// An operand that has every axis keeps its order, so that only the smaller ones are rearranged.
+Shape common_shape(const Tensors& operands) {
+  Shape shape;
+  for (const Tensor& operand : operands) {
+    check_shared_sizes(shape, operand.shape());
+    if (shape.covers(operand.shape())) continue;
+    shape = operand.shape().covers(shape) ? operand.shape()
+                                          : shape + operand.shape().without(shape.axes());
+  }
+  return shape;
+}
+
+Tensor elementwise(Fn fn, Tensors operands, Where where) {
+  const Shape shape = checked("elementwise", operands, where, [&] { return common_shape(operands); });
+  for (Tensor& operand : operands) operand = broadcast_to(operand, shape, where);
+  return emit_one(op::Elementwise{fn}, std::move(operands), where);
+}
+
+Tensor binary(Fn fn, const Operand& a, const Operand& b) {
+  return elementwise(fn, to_tensors(a, b), a.where);
+}
+
+bool is_scalar_one(const Tensor& x) {
+  const auto* value = x.node().as<op::Constant>();
+  return value != nullptr && x.shape().rank() == 0 && value->values[0] == 1;
+}
+
+Tensor reshape(const Tensor& x, const Shape& shape, Where where) {
+  return shape == x.shape() ? x : emit_one(op::Reshape{shape}, {x}, where);
+}
+
+Tensor reduce(op::Reduce::Kind kind, const Tensor& x, const Axes& axes, Where where) {
+  return axes.empty() ? x : emit_one(op::Reduce{kind, axes}, {x}, where);
+}
+
+Tensor move_first(const Tensor& x, Axis axis, Where where) {
+  const Shape outer = checked("take", {x}, where, [&] { return x.shape().ordered({axis}); });
+  return broadcast_to(x, outer + x.shape().without({axis}), where);
+}
+
+}  // namespace
+
+Tensor input(std::string name, TensorType type) {
+  return emit_one(op::Input{std::move(type), std::move(name)}, {});
+}
+
+Tensor constant(TensorType type, std::vector<double> values, Where where) {
+  return emit_one(op::Constant{std::move(type), std::move(values)}, {}, where);
+}
+
+Tensor scalar(double value, DType dtype) { return constant({dtype, {}}, {value}); }
+Tensor zeros(const TensorType& type) { return broadcast_to(scalar(0, type.dtype), type.shape); }
+Tensor iota(Dim dim) { return emit_one(op::Iota{dim}, {}); }
+
+Tensor operator+(const Operand& a, const Operand& b) { return binary(Fn::kAdd, a, b); }
+Tensor operator-(const Operand& a, const Operand& b) { return binary(Fn::kSubtract, a, b); }
+Tensor operator/(const Operand& a, const Operand& b) { return binary(Fn::kDivide, a, b); }
+Tensor operator-(const Operand& x) { return x * -1; }
+
+// Backward passes start from a cotangent of 1; dropping it saves a pass over whole gradients.
+Tensor operator*(const Operand& a, const Operand& b) {
+  const Tensors operands = to_tensors(a, b);
+  if (operands[0].dtype() == operands[1].dtype()) {
+    if (is_scalar_one(operands[0])) return operands[1];
+    if (is_scalar_one(operands[1])) return operands[0];
+  }
+  return elementwise(Fn::kMultiply, operands, a.where);
+}
+
+Tensor maximum(const Operand& a, const Operand& b) { return binary(Fn::kMaximum, a, b); }
+Tensor minimum(const Operand& a, const Operand& b) { return binary(Fn::kMinimum, a, b); }
+Tensor power(const Operand& base, const Operand& exponent) {
+  return binary(Fn::kPower, base, exponent);
+}
+
+Tensor exp(const Tensor& x, Where where) { return elementwise(Fn::kExp, {x}, where); }
+Tensor log(const Tensor& x, Where where) { return elementwise(Fn::kLog, {x}, where); }
+Tensor sqrt(const Tensor& x, Where where) { return elementwise(Fn::kSqrt, {x}, where); }
+Tensor tanh(const Tensor& x, Where where) { return elementwise(Fn::kTanh, {x}, where); }
+Tensor sigmoid(const Tensor& x, Where where) { return elementwise(Fn::kSigmoid, {x}, where); }
+Tensor sin(const Tensor& x, Where where) { return elementwise(Fn::kSin, {x}, where); }
+Tensor cos(const Tensor& x, Where where) { return elementwise(Fn::kCos, {x}, where); }
+Tensor erf_inv(const Tensor& x, Where where) { return elementwise(Fn::kErfInv, {x}, where); }
+Tensor to_float(const Tensor& x, Where where) { return elementwise(Fn::kToFloat, {x}, where); }
+
+Tensor less(const Operand& a, const Operand& b) { return binary(Fn::kLess, a, b); }
+Tensor equal(const Operand& a, const Operand& b) { return binary(Fn::kEqual, a, b); }
+Tensor logical_not(const Tensor& condition) { return equal(condition, 0); }
+
+Tensor select(const Tensor& condition, const Operand& if_true, const Operand& if_false) {
+  const Tensors choices = to_tensors(if_true, if_false);
+  return elementwise(Fn::kSelect, {condition, choices[0], choices[1]}, if_true.where);
+}
+
+Tensor dot(const Tensor& a, const Tensor& b, const Axes& axes, Where where) {
+  return emit_one(op::Dot{axes}, {a, b}, where);
+}
+
+Tensor dot(const Tensor& a, const Tensor& b, Axis axis, Where where) {
+  return dot(a, b, Axes{axis}, where);
+}
+
+Tensor sum(const Tensor& x, const Axes& axes, Where where) {
+  return reduce(op::Reduce::Kind::kSum, x, axes, where);
+}
+
+Tensor sum_all(const Tensor& x) { return sum(x, x.shape().axes()); }
+
+Tensor mean(const Tensor& x, Axis axis, Where where) {
+  const Tensor total = sum(x, {axis}, where);
+  return total / static_cast<double>(x.shape().size(axis));
+}
+
+Tensor max(const Tensor& x, const Axes& axes, Where where) {
+  return reduce(op::Reduce::Kind::kMax, x, axes, where);
+}
+
+Tensor broadcast_to(const Tensor& x, const Shape& shape, Where where) {
+  if (x.shape() == shape) return x;
+  const bool is_chain = x.node().is<op::Broadcast>() && shape.covers(x.shape()) &&
+                        shape.ordered(x.shape().axes()) == x.shape();
+  if (is_chain) return broadcast_to(x.node().inputs[0], shape, where);
+  return emit_one(op::Broadcast{shape}, {x}, where);
+}
+
+Tensor move_last(const Tensor& x, const Axes& innermost, Where where) {
+  const Shape inner = checked("move_last", {x}, where, [&] { return x.shape().ordered(innermost); });
+  return broadcast_to(x, x.shape().without(innermost) + inner, where);
+}
+
+Tensor rename(const Tensor& x, Axis from, Axis to, Where where) {
+  const int64_t size = checked("rename", {x}, where, [&] { return x.shape().size(from); });
+  return split_axis(x, from, {to(size)}, where);
+}
+
+Tensor split_axis(const Tensor& x, Axis axis, const Shape& parts, Where where) {
+  return reshape(
+      x, checked("split_axis", {x}, where, [&] { return x.shape().replaced(axis, parts); }), where);
+}
+
+Tensor merge_axes(const Tensor& x, const Axes& parts, Axis axis, Where where) {
+  const Shape joined = checked("merge_axes", {x}, where, [&] { return x.shape().ordered(parts); });
+  const Shape with_first = x.shape().without(Axes(parts.begin() + 1, parts.end()));
+  return reshape(broadcast_to(x, with_first.replaced(parts[0], joined), where),
+                 with_first.replaced(parts[0], {axis(joined.elements())}), where);
+}
+
+Tensor take(const Tensor& table, Axis axis, const Tensor& indices, Where where) {
+  return emit_one(op::Gather{}, {move_first(table, axis, where), indices}, where);
+}
+
+Tensor scatter_add(const Tensor& table, Axis axis, const Tensor& indices, const Tensor& updates,
+                   Where where) {
+  const Tensor rows = move_first(table, axis, where);
+  const Tensor arranged = broadcast_to(updates, rows.shape().replaced(axis, indices.shape()), where);
+  return broadcast_to(emit_one(op::ScatterAdd{}, {rows, indices, arranged}, where), table.shape());
+}
+
+Tensor slice(const Tensor& x, Dim window, const Operand& start) {
+  return emit_one(op::Slice{window}, {x, to_tensor(start, DType::kInt32)}, start.where);
+}
+
+Tensor update_slice(const Tensor& x, Axis axis, const Tensor& update, const Operand& start) {
+  const Shape window = checked("update_slice", {x, update}, start.where, [&] {
+    return x.shape().replaced(axis, {update.shape().has(axis) ? update.shape().dim(axis) : axis(1)});
+  });
+  return emit_one(op::UpdateSlice{axis},
+                  {x, broadcast_to(update, window, start.where), to_tensor(start, DType::kInt32)},
+                  start.where);
+}
+
+Tensor pick(const Tensor& x, Axis axis, const Operand& index) {
+  return split_axis(slice(x, axis(1), index), axis, {}, index.where);
+}
+
+Tensor random_key(uint64_t seed) {
+  const RandomKey words = split_words(seed);
+  return constant(random_key_type(), {static_cast<double>(static_cast<int32_t>(words[0])),
+                                      static_cast<double>(static_cast<int32_t>(words[1]))});
+}
+
+Tensor fold_in(const Tensor& key, const Operand& data) {
+  return emit_one(op::FoldIn{}, {key, to_tensor(data, DType::kInt32)}, data.where);
+}
+
+Tensor fold_in(const Tensor& key, const std::string& name) {
+  const RandomKey words = split_words(checksum(name));
+  return fold_in(fold_in(key, static_cast<int32_t>(words[0])), static_cast<int32_t>(words[1]));
+}
+
+Tensor random_uniform(const Tensor& key, const Shape& shape, Where where) {
+  return emit_one(op::RandomUniform{shape}, {key}, where);
+}
+
+Tensor with_logical_axes(const Tensor& x, const std::vector<LogicalAxis>& names, Where where) {
+  Strings logical(x.shape().rank());
+  for (const LogicalAxis& named : names) {
+    const int index = checked("label", {x}, where, [&] { return x.shape().index_of(named.axis); });
+    logical[index] = named.name;
+  }
+  return emit_one(op::Label{"", std::move(logical)}, {x}, where);
+}
+
+Tensor keepable(const Tensor& x, std::string remat_name) {
+  return emit_one(op::Label{std::move(remat_name), {}}, {x});
+}
+
+Tensor stop_gradient(const Tensor& x) { return emit_one(op::StopGradient{}, {x}); }
+
+}  // namespace weft

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "weft/base/text.h"
+#include "weft/graph/tensor.h"
+
+// The operations that models are written in. Operands are matched by axis name, so the order of a
+// tensor's axes never changes what is computed.
+namespace weft {
+
+// A tensor or a number, with the line that passed it. A number takes the other operand's type.
+struct Operand {
+  Operand(Tensor value, const char* file = __builtin_FILE(), int line = __builtin_LINE())
+      : tensor(std::move(value)), where(file, line) {}
+  Operand(double value, const char* file = __builtin_FILE(), int line = __builtin_LINE())
+      : number(value), where(file, line) {}
+
+  Tensor tensor;
+  double number = 0;
+  Where where;
+};
+
+// Sources.
+Tensor input(std::string name, TensorType type);
+Tensor constant(TensorType type, std::vector<double> values, Where where = {});
+Tensor scalar(double value, DType dtype = DType::kFloat32);
+Tensor zeros(const TensorType& type);
+Tensor iota(Dim dim);
+
+// Elementwise. The result has every axis of its operands.
+Tensor operator+(const Operand& a, const Operand& b);
+Tensor operator-(const Operand& a, const Operand& b);
+Tensor operator*(const Operand& a, const Operand& b);
+Tensor operator/(const Operand& a, const Operand& b);
+Tensor operator-(const Operand& x);
+Tensor maximum(const Operand& a, const Operand& b);
+Tensor minimum(const Operand& a, const Operand& b);
+Tensor power(const Operand& base, const Operand& exponent);
+Tensor exp(const Tensor& x, Where where = {});
+Tensor log(const Tensor& x, Where where = {});
+Tensor sqrt(const Tensor& x, Where where = {});
+Tensor tanh(const Tensor& x, Where where = {});
+Tensor sigmoid(const Tensor& x, Where where = {});
+Tensor sin(const Tensor& x, Where where = {});
+Tensor cos(const Tensor& x, Where where = {});
+Tensor erf_inv(const Tensor& x, Where where = {});
+Tensor to_float(const Tensor& x, Where where = {});
+
+// Conditions are int32 tensors of 0 and 1.
+Tensor less(const Operand& a, const Operand& b);
+Tensor equal(const Operand& a, const Operand& b);
+Tensor logical_not(const Tensor& condition);
+Tensor select(const Tensor& condition, const Operand& if_true, const Operand& if_false);
+
+// Contractions and reductions.
+Tensor dot(const Tensor& a, const Tensor& b, const Axes& axes, Where where = {});
+Tensor dot(const Tensor& a, const Tensor& b, Axis axis, Where where = {});
+Tensor sum(const Tensor& x, const Axes& axes, Where where = {});
+Tensor sum_all(const Tensor& x);
+Tensor mean(const Tensor& x, Axis axis, Where where = {});
+Tensor max(const Tensor& x, const Axes& axes, Where where = {});
+
+// Axes.
+Tensor broadcast_to(const Tensor& x, const Shape& shape, Where where = {});
+// Orders the axes so that `innermost` come last.
+Tensor move_last(const Tensor& x, const Axes& innermost, Where where = {});
+Tensor rename(const Tensor& x, Axis from, Axis to, Where where = {});
+Tensor split_axis(const Tensor& x, Axis axis, const Shape& parts, Where where = {});
+Tensor merge_axes(const Tensor& x, const Axes& parts, Axis axis, Where where = {});
+
+// Indexing. `start` is an int32 scalar.
+Tensor take(const Tensor& table, Axis axis, const Tensor& indices, Where where = {});
+Tensor scatter_add(const Tensor& table, Axis axis, const Tensor& indices, const Tensor& updates,
+                   Where where = {});
+Tensor slice(const Tensor& x, Dim window, const Operand& start);
+Tensor update_slice(const Tensor& x, Axis axis, const Tensor& update, const Operand& start);
+// One index of `axis`, which goes away.
+Tensor pick(const Tensor& x, Axis axis, const Operand& index);
+
+// Random numbers.
+Tensor random_key(uint64_t seed);
+Tensor fold_in(const Tensor& key, const Operand& data);
+Tensor fold_in(const Tensor& key, const std::string& name);
+Tensor random_uniform(const Tensor& key, const Shape& shape, Where where = {});
+
+// Annotations: the value itself is unchanged.
+struct LogicalAxis {
+  Axis axis;
+  std::string name;  // What logical_axis_rules call it on this tensor.
+};
+Tensor with_logical_axes(const Tensor& x, const std::vector<LogicalAxis>& names, Where where = {});
+Tensor keepable(const Tensor& x, std::string remat_name);
+Tensor stop_gradient(const Tensor& x);
+
+}  // namespace weft

@@ -1,0 +1,144 @@
+#include "weft/graph/plain.h"
+
+#include <limits>
+#include <type_traits>
+
+#include "weft/graph/autodiff.h"
+#include "weft/graph/composites.h"
+#include "weft/graph/ops.h"
+
+namespace weft {
+namespace {
+
+constexpr Axis kGroup{"plain_group"};
+constexpr Axis kHalves{"plain_halves"};
+
+// The gradients of the first `count` operands, found by differentiating `forward`'s plain
+// definition, so that no formula is shared with the kernels that this checks.
+Tensors plain_gradients(const Op& forward, const Tensors& operands, int count,
+                        const Tensor& cotangent) {
+  Function derivative;
+  for (const Tensor& operand : operands) derivative.inputs.push_back(input("", operand.type()));
+  const Tensors wanted(derivative.inputs.begin(), derivative.inputs.begin() + count);
+  const Linearized linear = linearize({plain_definition(forward, derivative.inputs)[0]}, wanted);
+  derivative.inputs.push_back(input("", cotangent.type()));
+  derivative.outputs = linear.pullback({derivative.inputs.back()});
+  Tensors arguments = operands;
+  arguments.push_back(cotangent);
+  return call(derivative, arguments);
+}
+
+Tensors define(const op::RmsNorm& op, const Tensors& in) {
+  const Tensor& x = in[0];
+  return {x / sqrt(mean(x * x, x.shape().back().axis) + op.epsilon) * in[1]};
+}
+
+Tensors define(const op::RmsNormGrad& op, const Tensors& in) {
+  return plain_gradients(op.forward, {in[0], in[1]}, 2, in[2]);
+}
+
+Tensors define(const op::Rotary& op, const Tensors& in) {
+  const Axis features = in[0].shape().back().axis;
+  const Dim pairs = in[1].shape().back();
+  const Shape parts = op.interleaved ? Shape{pairs, kHalves(2)} : Shape{kHalves(2), pairs};
+  const Tensor x = split_axis(in[0], features, parts);
+  const Tensor first = pick(x, kHalves, 0);
+  const Tensor second = pick(x, kHalves, 1);
+  const Tensor& cosine = in[1];
+  const Tensor sine = op.inverse ? -in[2] : in[2];
+  const Tensor rotated = select(equal(iota(kHalves(2)), 0), first * cosine - second * sine,
+                                second * cosine + first * sine);
+  return {merge_axes(rotated, parts.axes(), features)};
+}
+
+Tensors define(const op::GatedActivation& op, const Tensors& in) {
+  return {activate(op.gate, in[0]) * in[1]};
+}
+
+Tensors define(const op::GatedActivationGrad& op, const Tensors& in) {
+  return plain_gradients(op.forward, {in[0], in[1]}, 2, in[2]);
+}
+
+Tensors define(const op::Attention& /*op*/, const Tensors& in) {
+  const Dim heads = in[0].shape()[2];
+  const Axis features = in[0].shape()[3].axis;
+  const Axis keys = in[1].shape()[1].axis;
+  const Dim kv_heads = in[1].shape()[2];
+  const Shape grouped = {kv_heads, kGroup(heads.size / kv_heads.size)};
+
+  const Tensor visible =
+      equal(in[3], in[5]) * logical_not(equal(in[3], 0)) * logical_not(less(in[4], in[6]));
+  const Tensor scores = dot(split_axis(in[0], heads.axis, grouped), in[1], features);
+  const Tensor sees_any = max(visible, {keys});
+  const Tensor masked = select(visible, scores, -std::numeric_limits<double>::infinity());
+  const Tensor peak = stop_gradient(select(sees_any, max(masked, {keys}), 0));
+  const Tensor weights = exp(masked - peak);
+  const Tensor total = select(sees_any, sum(weights, {keys}), 1);
+  return {merge_axes(dot(weights / total, in[2], keys), grouped.axes(), heads.axis),
+          merge_axes(peak + log(total), grouped.axes(), heads.axis)};
+}
+
+Tensors define(const op::AttentionGrad& /*op*/, const Tensors& in) {
+  return plain_gradients(op::Attention{}, Tensors(in.begin(), in.begin() + 7), 3, in[9]);
+}
+
+Tensors define(const op::CrossEntropy& op, const Tensors& in) {
+  const Axis embed = in[0].shape().back().axis;
+  const Dim vocab = in[1].shape().without({embed})[0];
+  const Tensor logits = dot(in[0], in[1], embed);
+  const Tensor peak = stop_gradient(max(logits, {vocab.axis}));
+  const Tensor log_total = peak + log(sum(exp(logits - peak), {vocab.axis}));
+  const Tensor target_logit = sum(select(equal(in[2], iota(vocab)), logits, 0), {vocab.axis});
+  const Tensor z_loss = op.z_loss * log_total * log_total;
+  Tensors results = {sum_all(in[3] * (log_total - target_logit + z_loss)), sum_all(in[3] * z_loss)};
+  if (op.with_gradients) {
+    op::CrossEntropy forward = op;
+    forward.with_gradients = false;
+    for (const Tensor& gradient : plain_gradients(forward, in, 2, scalar(1))) {
+      results.push_back(gradient);
+    }
+  }
+  return results;
+}
+
+Tensors define(const op::SumOfSquares& /*op*/, const Tensors& in) {
+  return {sum_all(in[0] * in[0])};
+}
+
+Tensors define(const op::AdamUpdate& op, const Tensors& in) {
+  const AdamScalars scalars = {in[4], in[5], in[6], in[7], in[8], in[9]};
+  const Tensor gradient = in[1] * scalars.gradient_scale;
+  const Tensor mu = scalars.beta1 * in[2] + (1 - scalars.beta1) * gradient;
+  const Tensor nu = scalars.beta2 * in[3] + (1 - scalars.beta2) * gradient * gradient;
+  const Tensor direction =
+      mu * scalars.mu_scale / (sqrt(nu * scalars.nu_scale + op.epsilon_root) + op.epsilon);
+  const Tensor parameter = in[0] - scalars.learning_rate * (direction + op.weight_decay * in[0]);
+  return {parameter, mu, nu, sum_all(parameter * parameter)};
+}
+
+}  // namespace
+
+Tensors plain_definition(const Op& composite, const Tensors& inputs) {
+  const Tensors declared = emit(composite, inputs);
+  Tensors results = std::visit(
+      [&]<typename Kind>(const Kind& kind) {
+        if constexpr (std::is_base_of_v<op::Composite, Kind>) {
+          return define(kind, inputs);
+        } else {
+          return Tensors(declared);
+        }
+      },
+      composite);
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = broadcast_to(results[i], declared[i].shape());
+  }
+  return results;
+}
+
+Function without_composites(const Function& function) {
+  return rewrite_all(function, [](const Node& node, const Tensors& inputs) {
+    return plain_definition(node.op, inputs);
+  });
+}
+
+}  // namespace weft

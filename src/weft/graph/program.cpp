@@ -1,0 +1,28 @@
+#include "weft/graph/program.h"
+
+#include "weft/base/error.h"
+
+namespace weft {
+
+Program::Program(const NamedTensors& outputs) {
+  for (const auto& [name, value] : outputs) {
+    output_names_.push_back(name);
+    function_.outputs.push_back(value);
+    buffer_types_.emplace(name, value.type());
+  }
+  for (const Tensor& value : schedule(function_.outputs)) {
+    const auto* input = value.node().as<op::Input>();
+    if (input == nullptr) continue;
+    if (input->name.empty()) fail("a value from inside a loop is used outside it");
+    if (contains(input_names_, input->name)) fail("two inputs are named {}", input->name);
+    const TensorType& type = buffer_types_.emplace(input->name, input->type).first->second;
+    if (type != input->type) {
+      fail("the state {} is {} but is updated with {}", input->name, input->type.to_string(),
+           type.to_string());
+    }
+    input_names_.push_back(input->name);
+    function_.inputs.push_back(value);
+  }
+}
+
+}  // namespace weft

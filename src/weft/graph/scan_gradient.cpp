@@ -1,0 +1,156 @@
+// Differentiates a loop: the forward loop also stacks the values that the remat policy keeps, and
+// a loop in the other direction recomputes the rest from them.
+#include <memory>
+
+#include "weft/graph/function.h"
+#include "weft/graph/gradient_rules.h"
+#include "weft/graph/loop.h"
+#include "weft/graph/ops.h"
+
+namespace weft {
+namespace {
+
+bool keeps(const RematPolicy& policy, const Node& node) {
+  if (policy.keep_everything) {
+    // These cost less to make again than to store.
+    return !node.is<op::Constant, op::Iota, op::Broadcast, op::Reshape, op::Label,
+                    op::StopGradient>();
+  }
+  const auto* label = node.as<op::Label>();
+  return label != nullptr && contains(policy.kept_names, label->remat_name);
+}
+
+// One iteration, traced forward and backward on the body's own inputs.
+class ScanDerivative {
+ public:
+  ScanDerivative(op::Scan scan, const std::vector<bool>& wanted) : scan_(std::move(scan)) {
+    const Function& body = *scan_.body;
+    Tensors sources;
+    for (int i = 0; i < std::ssize(body.inputs); ++i) {
+      // A carried value can pick up a dependence in any iteration.
+      if (is_carry(i) ? is_float(body.inputs[i].dtype()) : wanted[i]) {
+        differentiated_.push_back(i);
+        sources.push_back(body.inputs[i]);
+      }
+    }
+    const Linearized linear = linearize(body.outputs, sources);
+    outputs_ = linear.outputs;
+    const int64_t backward_start = next_node_order();
+    for (const Tensor& output : outputs_) {
+      cotangents_.push_back(is_float(output.dtype()) ? input("", output.type()) : Tensor());
+    }
+    gradients_ = linear.pullback(cotangents_);
+    for (size_t i = 0; i < sources.size(); ++i) {
+      if (!gradients_[i]) gradients_[i] = zeros(sources[i].type());
+    }
+    find_residuals(backward_start);
+  }
+
+  // The loop's results, then a stack for each residual.
+  Tensors forward(const Tensors& inputs) const {
+    Loop loop(scan_.steps, scan_.remat, scan_.reverse);
+    TensorMap bound = bind_constants_and_slices(loop, inputs);
+    Tensors carried;
+    for (int i = scan_.constants; is_carry(i); ++i) {
+      carried.push_back(bound[scan_.body->inputs[i]] = loop.carry(inputs[i]));
+    }
+    Tensors values = outputs_;
+    values.insert(values.end(), residuals_.begin(), residuals_.end());
+    values = replay(values, std::move(bound));
+    for (int i = 0; i < std::ssize(values); ++i) {
+      i < scan_.carries ? loop.set_next(carried[i], values[i]) : loop.collect(values[i]);
+    }
+    loop.finish();
+    for (int i = 0; i < std::ssize(values); ++i) {
+      values[i] = i < scan_.carries ? loop.last(carried[i]) : loop.stacked(values[i]);
+    }
+    return values;
+  }
+
+  Tensors backward(const Tensors& inputs, const Tensors& forward_results,
+                   const Tensors& cotangents) const {
+    Loop loop(scan_.steps, scan_.remat, !scan_.reverse);
+    TensorMap bound = bind_constants_and_slices(loop, inputs);
+    for (size_t i = 0; i < residuals_.size(); ++i) {
+      bound[residuals_[i]] = loop.slice(forward_results[outputs_.size() + i]);
+    }
+    Tensors carried(inputs.size());
+    for (int i = 0; i < std::ssize(cotangents_); ++i) {
+      if (!cotangents_[i]) continue;
+      const Tensor& given = cotangents[i];
+      const Tensor zero = zeros(cotangents_[i].type());
+      bound[cotangents_[i]] = i < scan_.carries
+                                  ? carried[scan_.constants + i] = loop.carry(given ? given : zero)
+                                  : (given ? loop.slice(given) : zero);
+    }
+    const Tensors gradients = replay(gradients_, std::move(bound));
+    for (size_t n = 0; n < gradients.size(); ++n) {
+      const int i = differentiated_[n];
+      if (i < scan_.constants) {
+        carried[i] = loop.carry(zeros(inputs[i].type()));
+        loop.set_next(carried[i], carried[i] + gradients[n]);
+      } else if (is_carry(i)) {
+        loop.set_next(carried[i], gradients[n]);
+      } else {
+        loop.collect(gradients[n]);
+      }
+    }
+    loop.finish();
+    Tensors results(inputs.size());
+    for (size_t n = 0; n < gradients.size(); ++n) {
+      const int i = differentiated_[n];
+      results[i] = carried[i] ? loop.last(carried[i]) : loop.stacked(gradients[n]);
+    }
+    return results;
+  }
+
+ private:
+  bool is_carry(int operand) const {
+    return operand >= scan_.constants && operand < scan_.constants + scan_.carries;
+  }
+
+  TensorMap bind_constants_and_slices(Loop& loop, const Tensors& inputs) const {
+    TensorMap bound;
+    for (int i = 0; i < std::ssize(inputs); ++i) {
+      if (is_carry(i)) continue;
+      bound[scan_.body->inputs[i]] = i < scan_.constants ? inputs[i] : loop.slice(inputs[i]);
+    }
+    return bound;
+  }
+
+  // Walks back from the gradients until it meets values that are kept.
+  void find_residuals(int64_t backward_start) {
+    const auto first_carry = scan_.body->inputs.begin() + scan_.constants;
+    const TensorSet carries(first_carry, first_carry + scan_.carries);
+    TensorSet found;
+    schedule(gradients_, [&](const Tensor& value) {
+      const Node& node = value.node();
+      const bool is_kept = node.is<op::Input>()
+                               ? carries.contains(value)
+                               : node.order < backward_start && keeps(scan_.remat, node);
+      if (is_kept && found.insert(value).second) residuals_.push_back(value);
+      return is_kept;
+    });
+  }
+
+  op::Scan scan_;
+  std::vector<int> differentiated_;  // The operands that gradients_ belong to.
+  Tensors outputs_;
+  Tensors cotangents_;
+  Tensors gradients_;
+  Tensors residuals_;
+};
+
+}  // namespace
+
+Linearized linearize_scan(const op::Scan& scan, const Tensors& inputs,
+                          const std::vector<bool>& wanted) {
+  const auto derivative = std::make_shared<const ScanDerivative>(scan, wanted);
+  const Tensors results = derivative->forward(inputs);
+  return {Tensors(results.begin(), results.begin() + std::ssize(scan.body->outputs)),
+          [derivative, inputs, results](const Tensors& cotangents) {
+            return derivative->backward(inputs, results, cotangents);
+          }};
+}
+
+}  // namespace weft

@@ -1,0 +1,248 @@
+#include "weft/graph/type_rules.h"
+
+#include "weft/base/error.h"
+#include "weft/graph/function.h"
+
+namespace weft {
+namespace {
+
+using Types = std::vector<TensorType>;
+
+TensorType floats(Shape shape = {}) { return {DType::kFloat32, std::move(shape)}; }
+TensorType ints(Shape shape = {}) { return {DType::kInt32, std::move(shape)}; }
+
+class TypeRules {
+ public:
+  explicit TypeRules(const Tensors& inputs) : inputs_(inputs) {}
+
+  Types operator()(const op::Input& op) const { return {op.type}; }
+  Types operator()(const op::Iota& op) const { return {ints({op.dim})}; }
+  Types operator()(const op::Label& /*op*/) const { return {type(0)}; }
+  Types operator()(const op::StopGradient& /*op*/) const { return {type(0)}; }
+
+  Types operator()(const op::Constant& op) const {
+    if (std::ssize(op.values) != op.type.shape.elements()) {
+      fail("{} values do not fill {}", op.values.size(), op.type.to_string());
+    }
+    return {op.type};
+  }
+
+  Types operator()(const op::Elementwise& op) const {
+    if (op.fn == Fn::kSelect) {
+      expect(0, ints(shape(1)));
+      expect(2, type(1));
+      return {type(1)};
+    }
+    if (op.fn == Fn::kToFloat) {
+      expect(0, ints(shape(0)));
+      return {floats(shape(0))};
+    }
+    if (op.fn < Fn::kAdd) expect(0, floats(shape(0)));
+    if (op.fn >= Fn::kDivide) expect(1, type(0));
+    return {op.fn == Fn::kLess || op.fn == Fn::kEqual ? ints(shape(0)) : type(0)};
+  }
+
+  Types operator()(const op::Broadcast& op) const {
+    if (!op.shape.covers(shape(0))) fail("{} lacks an axis of the operand", op.shape.to_string());
+    check_shared_sizes(shape(0), op.shape);
+    return {{type(0).dtype, op.shape}};
+  }
+
+  Types operator()(const op::Reshape& op) const {
+    if (op.shape.elements() != shape(0).elements()) {
+      fail("{} has another number of elements", op.shape.to_string());
+    }
+    return {{type(0).dtype, op.shape}};
+  }
+
+  Types operator()(const op::Dot& op) const {
+    expect(0, floats(shape(0)));
+    expect(1, floats(shape(1)));
+    const DotAxes axes(shape(0), shape(1), op.axes);
+    return {floats(axes.batch + axes.left + axes.right)};
+  }
+
+  Types operator()(const op::Reduce& op) const {
+    return {{type(0).dtype, shape(0).without(shape(0).ordered(op.axes).axes())}};
+  }
+
+  Types operator()(const op::Gather& /*op*/) const {
+    expect(1, ints(shape(1)));
+    if (shape(0).rank() == 0) fail("the table has no axis");
+    return {{type(0).dtype, shape(0).replaced(shape(0)[0].axis, shape(1))}};
+  }
+
+  Types operator()(const op::ScatterAdd& /*op*/) const {
+    expect(0, floats(shape(0)));
+    expect(2, (*this)(op::Gather{})[0]);
+    return {type(0)};
+  }
+
+  Types operator()(const op::Slice& op) const {
+    expect(1, ints());
+    return {window(op.window)};
+  }
+
+  Types operator()(const op::UpdateSlice& op) const {
+    expect(1, window(shape(1).dim(op.axis)));
+    expect(2, ints());
+    return {type(0)};
+  }
+
+  Types operator()(const op::FoldIn& /*op*/) const {
+    expect(0, random_key_type());
+    expect(1, ints());
+    return {type(0)};
+  }
+
+  Types operator()(const op::RandomUniform& op) const {
+    expect(0, random_key_type());
+    return {floats(op.shape)};
+  }
+
+  Types operator()(const op::Scan& op) const {
+    const Function& body = *op.body;
+    const auto stacked = [&](const Tensor& slice) {
+      return TensorType{slice.dtype(), Shape{op.steps} + slice.shape()};
+    };
+    for (int i = 0; i < std::ssize(body.inputs); ++i) {
+      expect(i, i < op.constants + op.carries ? body.inputs[i].type() : stacked(body.inputs[i]));
+    }
+    Types results;
+    for (int i = 0; i < std::ssize(body.outputs); ++i) {
+      if (i < op.carries) expect(op.constants + i, body.outputs[i].type());
+      results.push_back(i < op.carries ? body.outputs[i].type() : stacked(body.outputs[i]));
+    }
+    return results;
+  }
+
+  Types operator()(const op::RmsNorm& /*op*/) const {
+    expect_rank_from(0, 1);
+    expect(1, floats({shape(0).back()}));
+    return {type(0)};
+  }
+
+  Types operator()(const op::RmsNormGrad& op) const {
+    expect(2, (*this)(op.forward)[0]);
+    return {type(0), type(1)};
+  }
+
+  Types operator()(const op::Rotary& /*op*/) const {
+    expect_rank_from(0, 2);
+    expect_rank_from(1, 1);
+    const Dim features = shape(0).back();
+    if (features.size % 2 != 0) fail("the axis {} is odd", features.axis.name);
+    const Shape tokens = shape(0).without({shape(0)[shape(0).rank() - 2].axis, features.axis});
+    expect(1, floats(tokens + Shape{shape(1).back().axis(features.size / 2)}));
+    expect(2, type(1));
+    return {type(0)};
+  }
+
+  Types operator()(const op::GatedActivation& /*op*/) const {
+    expect(0, floats(shape(0)));
+    expect(1, type(0));
+    return {type(0)};
+  }
+
+  Types operator()(const op::GatedActivationGrad& op) const {
+    expect(2, (*this)(op.forward)[0]);
+    return {type(0), type(1)};
+  }
+
+  Types operator()(const op::Attention& /*op*/) const {
+    expect_rank_from(0, 4);
+    expect_rank_from(1, 4);
+    const Shape& query = shape(0);
+    const Shape& key = shape(1);
+    expect(0, floats({query[0], query[1], query[2], query[3]}));
+    expect(1, floats({query[0], key[1], key[2], query[3]}));
+    expect(2, type(1));
+    for (const int i : {3, 4}) expect(i, ints({query[0], query[1]}));
+    for (const int i : {5, 6}) expect(i, ints({key[0], key[1]}));
+    if (query[2].size % key[2].size != 0) fail("the key heads do not divide the query heads");
+    return {type(0), floats({query[0], query[2], query[1]})};
+  }
+
+  Types operator()(const op::AttentionGrad& /*op*/) const {
+    const Types forward = (*this)(op::Attention{});
+    expect(7, forward[0]);
+    expect(8, forward[1]);
+    expect(9, forward[0]);
+    return {type(0), type(1), type(2)};
+  }
+
+  Types operator()(const op::CrossEntropy& op) const {
+    expect_rank_from(0, 1);
+    const Dim embed = shape(0).back();
+    if (shape(1).rank() != 2 || shape(1).dim(embed.axis) != embed) {
+      fail("the projection must have the axis {} and a vocabulary", embed.axis.name);
+    }
+    expect(1, floats(shape(1)));
+    expect(2, ints(shape(0).without({embed.axis})));
+    expect(3, floats(shape(2)));
+    if (op.with_gradients) return {floats(), floats(), type(0), type(1)};
+    return {floats(), floats()};
+  }
+
+  Types operator()(const op::SumOfSquares& /*op*/) const {
+    expect(0, floats(shape(0)));
+    return {floats()};
+  }
+
+  Types operator()(const op::AdamUpdate& /*op*/) const {
+    for (int i = 0; i < 10; ++i) expect(i, i < 4 ? floats(shape(0)) : floats());
+    return {type(0), type(0), type(0), floats()};
+  }
+
+ private:
+  const TensorType& type(int operand) const {
+    if (operand >= std::ssize(inputs_)) fail("operand {} is missing", operand);
+    return inputs_[operand].type();
+  }
+  const Shape& shape(int operand) const { return type(operand).shape; }
+
+  void expect(int operand, const TensorType& wanted) const {
+    if (type(operand) != wanted) fail("operand {} must be {}", operand, wanted.to_string());
+  }
+
+  void expect_rank_from(int operand, int rank) const {
+    expect(operand, floats(shape(operand)));
+    if (shape(operand).rank() < rank) fail("operand {} needs {} axes", operand, rank);
+  }
+
+  TensorType window(Dim dim) const {
+    if (dim.size > shape(0).size(dim.axis)) fail("{} has no {} elements", dim.axis.name, dim.size);
+    return {type(0).dtype, shape(0).replaced(dim.axis, {dim})};
+  }
+
+  const Tensors& inputs_;
+};
+
+}  // namespace
+
+TensorType random_key_type() { return ints({kKeyWords(2)}); }
+
+std::vector<TensorType> infer_types(const Op& operation, const Tensors& inputs) {
+  return std::visit(TypeRules(inputs), operation);
+}
+
+void check_shared_sizes(const Shape& a, const Shape& b) {
+  for (const Dim& dim : a) {
+    if (b.has(dim.axis) && b.size(dim.axis) != dim.size) {
+      fail("the axis {} has the sizes {} and {}", dim.axis.name, dim.size, b.size(dim.axis));
+    }
+  }
+}
+
+DotAxes::DotAxes(const Shape& lhs, const Shape& rhs, const Axes& axes)
+    : contracted(lhs.only(axes)),
+      batch(lhs.only(rhs.axes()).without(axes)),
+      left(lhs.without(rhs.axes())),
+      right(rhs.without(lhs.axes())) {
+  for (const Axis axis : axes) {
+    if (!lhs.has(axis) || !rhs.has(axis)) fail("both operands need the axis {}", axis.name);
+  }
+  check_shared_sizes(lhs, rhs);
+}
+
+}  // namespace weft

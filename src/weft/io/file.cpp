@@ -1,0 +1,139 @@
+#include "weft/io/file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <vector>
+
+#include "weft/base/error.h"
+#include "weft/io/paths.h"
+
+namespace weft {
+namespace {
+
+template <typename Call>
+int64_t uninterrupted(const Call& call) {
+  int64_t result = 0;
+  do {
+    result = call();
+  } while (result < 0 && errno == EINTR);
+  return result;
+}
+
+}  // namespace
+
+File::File(std::string path, int flags, std::string_view action) : path_(std::move(path)) {
+  require_local(path_);
+  descriptor_ = ::open(path_.c_str(), flags | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) raise(action);
+}
+
+File File::open(const std::string& path) { return {path, O_RDONLY, "open"}; }
+File File::create(const std::string& path) {
+  return {path, O_WRONLY | O_CREAT | O_TRUNC, "create"};
+}
+File File::append_to(const std::string& path) {
+  return {path, O_WRONLY | O_CREAT | O_APPEND, "write to"};
+}
+
+File::File(File&& other) noexcept
+    : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
+
+File& File::operator=(File&& other) noexcept {
+  std::swap(path_, other.path_);
+  std::swap(descriptor_, other.descriptor_);
+  return *this;
+}
+
+File::~File() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+void File::raise(std::string_view action) const {
+  fail("cannot {} {}: {}", action, path_, std::strerror(errno));
+}
+
+int64_t File::size() const {
+  struct stat status {};
+  if (::fstat(descriptor_, &status) != 0) raise("examine");
+  return status.st_size;
+}
+
+void File::read_at(int64_t offset, std::span<std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const int64_t count =
+        uninterrupted([&] { return ::pread(descriptor_, bytes.data(), bytes.size(), offset); });
+    if (count < 0) raise("read");
+    if (count == 0) fail("cannot read {} at byte {}: the file has been cut short", path_, offset);
+    offset += count;
+    bytes = bytes.subspan(count);
+  }
+}
+
+std::string File::read_at(int64_t offset, int64_t length) const {
+  std::string text(length, '\0');
+  read_at(offset, std::as_writable_bytes(std::span(text.data(), text.size())));
+  return text;
+}
+
+int64_t File::read_some(std::span<char> bytes) const {
+  const int64_t count =
+      uninterrupted([&] { return ::read(descriptor_, bytes.data(), bytes.size()); });
+  if (count < 0) raise("read");
+  return count;
+}
+
+void File::write(std::span<const std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const int64_t count =
+        uninterrupted([&] { return ::write(descriptor_, bytes.data(), bytes.size()); });
+    if (count < 0) raise("write to");
+    bytes = bytes.subspan(count);
+  }
+}
+
+void File::write(std::string_view text) const {
+  write(std::as_bytes(std::span(text.data(), text.size())));
+}
+
+void File::sync() const {
+  // EINVAL: a pipe, or a file system that has nothing to sync.
+  if (::fsync(descriptor_) != 0 && errno != EINVAL) raise("write to");
+}
+
+bool File::try_lock() const {
+  // Other errors mean a file system without locks, which is no reason to stop.
+  return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+std::string read_file(const std::string& path, int64_t limit) {
+  const File file = File::open(path);
+  std::string text;
+  std::vector<char> block(1 << 16);
+  while (const int64_t count = file.read_some(block)) {
+    text.append(block.data(), count);
+    if (std::ssize(text) > limit) {
+      fail("{} is larger than the limit of {}; check that it is the right file", path,
+           format_bytes(limit));
+    }
+  }
+  return text;
+}
+
+void write_file(const std::string& path, std::string_view contents) {
+  const File file = File::create(path);
+  file.write(contents);
+  file.sync();
+}
+
+void replace_file(const std::string& path, std::string_view contents) {
+  const std::string partial = path + ".partial";
+  write_file(partial, contents);
+  rename_durably(partial, path);
+}
+
+}  // namespace weft

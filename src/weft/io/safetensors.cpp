@@ -1,0 +1,136 @@
+#include "weft/io/safetensors.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "weft/base/arithmetic.h"
+#include "weft/base/error.h"
+#include "weft/io/json.h"
+
+namespace weft {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
+
+constexpr int64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
+constexpr int64_t kLengthBytes = sizeof(uint64_t);
+// In the order of DType.
+constexpr std::array<std::string_view, 4> kTypeNames = {"F32", "I32", "BF16", "F16"};
+
+StoredTensor parse_tensor(const std::string& name, const Json& entry) {
+  const auto type_name = entry.at("dtype").get<std::string>();
+  const auto* type = std::find(kTypeNames.begin(), kTypeNames.end(), type_name);
+  if (type == kTypeNames.end()) {
+    fail("{} has the type {}; Weft reads F32, BF16, F16 and I32", excerpt(name),
+         excerpt(type_name));
+  }
+  StoredTensor tensor{name, static_cast<DType>(type - kTypeNames.begin()), {}};
+  for (const Json& size : entry.at("shape")) {
+    if (!size.is_number_integer() || size.get<int64_t>() < 0) {
+      fail("{} has a size that is not a whole number", excerpt(name));
+    }
+    tensor.shape.push_back(size.get<int64_t>());
+  }
+  return tensor;
+}
+
+}  // namespace
+
+int64_t StoredTensor::elements() const {
+  int64_t count = 1;
+  for (const int64_t size : shape) count = checked_product(count, size);
+  return count;
+}
+
+std::string format_shape(const std::vector<int64_t>& shape) { return dump_json(shape); }
+
+SafetensorsReader::SafetensorsReader(const std::string& path) : file_(File::open(path)) {
+  try {
+    const int64_t size = file_.size();
+    if (size < kLengthBytes) fail("it has only {} bytes", size);
+    int64_t header_bytes = 0;
+    file_.read_at(0, std::as_writable_bytes(std::span(&header_bytes, 1)));
+    if (header_bytes < 0 || header_bytes > std::min(kMaxHeaderBytes, size - kLengthBytes)) {
+      fail("its header's length does not fit the file");
+    }
+    const Json header = parse_json(file_.read_at(kLengthBytes, header_bytes));
+    if (!header.is_object()) fail("its header is not a JSON object");
+    const int64_t data_start = kLengthBytes + header_bytes;
+    for (const auto& item : header.items()) {
+      if (item.key() == "__metadata__") continue;
+      const StoredTensor tensor = parse_tensor(item.key(), item.value());
+      const auto range = item.value().at("data_offsets").get<std::array<int64_t, 2>>();
+      if (range[0] < 0 || range[1] < range[0] || range[1] - range[0] != tensor.bytes()) {
+        fail("the bytes of {} do not match its shape", excerpt(tensor.name));
+      }
+      if (range[1] > size - data_start) fail("it ends before {} does", excerpt(tensor.name));
+      entries_.emplace(tensor.name, Entry{tensor, data_start + range[0]});
+    }
+  } catch (const Json::exception&) {
+    fail("{} is not a usable safetensors file: a tensor lacks its dtype, shape or offsets", path);
+  } catch (const Error& error) {
+    fail("{} is not a usable safetensors file: {}", path, error.what());
+  }
+}
+
+Strings SafetensorsReader::names() const {
+  Strings result;
+  for (const auto& entry : entries_) result.push_back(entry.first);
+  return result;
+}
+
+const StoredTensor* SafetensorsReader::find(const std::string& name) const {
+  const auto found = entries_.find(name);
+  return found == entries_.end() ? nullptr : &found->second.tensor;
+}
+
+std::vector<std::byte> SafetensorsReader::read(const std::string& name) const {
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) fail("{} has no tensor {}", path(), name);
+  std::vector<std::byte> bytes(found->second.tensor.bytes());
+  file_.read_at(found->second.offset, bytes);
+  return bytes;
+}
+
+void write_safetensors(const std::string& path, const std::vector<StoredTensor>& tensors,
+                       FunctionRef<std::span<const std::byte>(size_t)> bytes_of) {
+  Json header = Json::object();
+  int64_t offset = 0;
+  for (const StoredTensor& tensor : tensors) {
+    header[tensor.name] = {{"dtype", kTypeNames.at(static_cast<size_t>(tensor.dtype))},
+                           {"shape", tensor.shape},
+                           {"data_offsets", {offset, offset + tensor.bytes()}}};
+    offset += tensor.bytes();
+  }
+  std::string text = dump_json(header);
+  const int64_t header_bytes = round_up(std::ssize(text), kLengthBytes);
+  text.resize(header_bytes, ' ');
+
+  const File file = File::create(path);
+  file.write(std::as_bytes(std::span(&header_bytes, 1)));
+  file.write(text);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const std::span<const std::byte> bytes = bytes_of(i);
+    if (std::ssize(bytes) != tensors[i].bytes()) {
+      fail("cannot write {} to {}: its bytes do not match its shape", tensors[i].name, path);
+    }
+    file.write(bytes);
+  }
+  file.sync();
+}
+
+std::vector<std::byte> widen_to_float32(DType dtype, std::vector<std::byte> bytes) {
+  if (size_of(dtype) != 2) return bytes;
+  std::vector<std::byte> wide(bytes.size() * 2);
+  for (size_t i = 0; i < bytes.size(); i += 2) {
+    uint16_t bits = 0;
+    std::memcpy(&bits, &bytes[i], sizeof bits);
+    const float value = dtype == DType::kBFloat16 ? bfloat16_to_float(bits) : float16_to_float(bits);
+    std::memcpy(&wide[2 * i], &value, sizeof value);
+  }
+  return wide;
+}
+
+}  // namespace weft

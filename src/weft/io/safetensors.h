@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weft/base/dtype.h"
+#include "weft/base/function_ref.h"
+#include "weft/io/file.h"
+
+namespace weft {
+
+struct StoredTensor {
+  std::string name;
+  DType dtype;
+  std::vector<int64_t> shape;
+
+  int64_t elements() const;
+  int64_t bytes() const { return elements() * size_of(dtype); }
+};
+
+std::string format_shape(const std::vector<int64_t>& shape);
+
+class SafetensorsReader {
+ public:
+  // Reads the header and checks it against the file's size.
+  explicit SafetensorsReader(const std::string& path);
+
+  const std::string& path() const { return file_.path(); }
+  Strings names() const;
+  // Null if there is no such tensor.
+  const StoredTensor* find(const std::string& name) const;
+  std::vector<std::byte> read(const std::string& name) const;
+
+ private:
+  struct Entry {
+    StoredTensor tensor;
+    int64_t offset;
+  };
+
+  File file_;
+  std::map<std::string, Entry> entries_;
+};
+
+// Writes and syncs a file, asking for one tensor's bytes at a time, by its index in `tensors`.
+void write_safetensors(const std::string& path, const std::vector<StoredTensor>& tensors,
+                       FunctionRef<std::span<const std::byte>(size_t)> bytes_of);
+
+// Turns the bytes of a float16 or bfloat16 tensor into those of float32; others pass unchanged.
+std::vector<std::byte> widen_to_float32(DType dtype, std::vector<std::byte> bytes);
+
+}  // namespace weft
