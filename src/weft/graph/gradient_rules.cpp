@@ -186,7 +186,8 @@ class Linearizer {
               const Tensors found = linear.pullback(cotangents);
               Tensors gradients;
               auto next = found.begin();
-              for (const bool is_wanted : wanted) gradients.push_back(is_wanted ? *next++ : Tensor());
+              for (const bool is_wanted : wanted)
+                gradients.push_back(is_wanted ? *next++ : Tensor());
               return gradients;
             }};
   }

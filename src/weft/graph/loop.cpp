@@ -24,8 +24,8 @@ void Loop::set_next(const Tensor& carried, const Tensor& next, Where where) {
 }
 
 Tensor Loop::slice(const Tensor& stacked, Where where) {
-  const Shape part = checked("slice", {stacked}, where,
-                             [&] { return stacked.shape().replaced(steps_.axis, {}); });
+  const Shape part =
+      checked("slice", {stacked}, where, [&] { return stacked.shape().replaced(steps_.axis, {}); });
   Tensor inner = input("", {stacked.dtype(), part});
   slices_.push_back({broadcast_to(stacked, Shape{steps_} + part, where), inner});
   return inner;

@@ -20,8 +20,8 @@ std::string_view name_of(const Op& operation) {
 }
 
 bool is_composite(const Op& operation) {
-  return std::visit([]<typename Kind>(const Kind&) { return std::is_base_of_v<op::Composite, Kind>; },
-                    operation);
+  return std::visit(
+      []<typename Kind>(const Kind&) { return std::is_base_of_v<op::Composite, Kind>; }, operation);
 }
 
 Tensors emit(Op operation, Tensors inputs, Where where) {

@@ -42,7 +42,8 @@ Shape common_shape(const Tensors& operands) {
 }
 
 Tensor elementwise(Fn fn, Tensors operands, Where where) {
-  const Shape shape = checked("elementwise", operands, where, [&] { return common_shape(operands); });
+  const Shape shape =
+      checked("elementwise", operands, where, [&] { return common_shape(operands); });
   for (Tensor& operand : operands) operand = broadcast_to(operand, shape, where);
   return emit_one(op::Elementwise{fn}, std::move(operands), where);
 }
@@ -155,7 +156,8 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape, Where where) {
 }
 
 Tensor move_last(const Tensor& x, const Axes& innermost, Where where) {
-  const Shape inner = checked("move_last", {x}, where, [&] { return x.shape().ordered(innermost); });
+  const Shape inner =
+      checked("move_last", {x}, where, [&] { return x.shape().ordered(innermost); });
   return broadcast_to(x, x.shape().without(innermost) + inner, where);
 }
 
@@ -183,7 +185,8 @@ Tensor take(const Tensor& table, Axis axis, const Tensor& indices, Where where) 
 Tensor scatter_add(const Tensor& table, Axis axis, const Tensor& indices, const Tensor& updates,
                    Where where) {
   const Tensor rows = move_first(table, axis, where);
-  const Tensor arranged = broadcast_to(updates, rows.shape().replaced(axis, indices.shape()), where);
+  const Tensor arranged =
+      broadcast_to(updates, rows.shape().replaced(axis, indices.shape()), where);
   return broadcast_to(emit_one(op::ScatterAdd{}, {rows, indices, arranged}, where), table.shape());
 }
 
@@ -193,7 +196,8 @@ Tensor slice(const Tensor& x, Dim window, const Operand& start) {
 
 Tensor update_slice(const Tensor& x, Axis axis, const Tensor& update, const Operand& start) {
   const Shape window = checked("update_slice", {x, update}, start.where, [&] {
-    return x.shape().replaced(axis, {update.shape().has(axis) ? update.shape().dim(axis) : axis(1)});
+    return x.shape().replaced(axis,
+                              {update.shape().has(axis) ? update.shape().dim(axis) : axis(1)});
   });
   return emit_one(op::UpdateSlice{axis},
                   {x, broadcast_to(update, window, start.where), to_tensor(start, DType::kInt32)},

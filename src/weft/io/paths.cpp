@@ -20,8 +20,9 @@ bool is_remote(std::string_view path) {
 
 void require_local(const std::string& path) {
   if (is_remote(path)) {
-    fail("{} is not a local path, and Weft has no remote storage yet; use a local or mounted folder",
-         path);
+    fail(
+        "{} is not a local path, and Weft has no remote storage yet; use a local or mounted folder",
+        path);
   }
 }
 

@@ -127,7 +127,8 @@ std::vector<std::byte> widen_to_float32(DType dtype, std::vector<std::byte> byte
   for (size_t i = 0; i < bytes.size(); i += 2) {
     uint16_t bits = 0;
     std::memcpy(&bits, &bytes[i], sizeof bits);
-    const float value = dtype == DType::kBFloat16 ? bfloat16_to_float(bits) : float16_to_float(bits);
+    const float value =
+        dtype == DType::kBFloat16 ? bfloat16_to_float(bits) : float16_to_float(bits);
     std::memcpy(&wide[2 * i], &value, sizeof value);
   }
   return wide;

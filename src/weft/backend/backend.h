@@ -1,0 +1,84 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weft/graph/program.h"
+
+namespace weft {
+
+// A tensor's storage on a device. It starts as zeros.
+class Buffer {
+ public:
+  explicit Buffer(TensorType type) : type_(std::move(type)) {}
+  virtual ~Buffer() = default;
+
+  const TensorType& type() const { return type_; }
+
+  // Offsets are in bytes.
+  virtual void write(int64_t offset, std::span<const std::byte> bytes) = 0;
+  virtual void read(int64_t offset, std::span<std::byte> bytes) const = 0;
+
+  // Replaces the whole contents.
+  template <typename T>
+  void assign(const std::vector<T>& values) {
+    check_holds(std::ssize(values) * static_cast<int64_t>(sizeof(T)));
+    write(0, std::as_bytes(std::span(values)));
+  }
+
+  template <typename T>
+  std::vector<T> values() const {
+    std::vector<T> result(type_.bytes() / sizeof(T));
+    read(0, std::as_writable_bytes(std::span(result)));
+    return result;
+  }
+
+ private:
+  void check_holds(int64_t bytes) const;
+
+  TensorType type_;
+};
+
+// Programs that run on one set of buffers share whatever they name alike, such as weights.
+using Buffers = std::map<std::string, std::unique_ptr<Buffer>>;
+
+struct SizedItem {
+  std::string description;
+  int64_t bytes;
+};
+
+// What a program needs beside its inputs and outputs.
+struct Workspace {
+  int64_t bytes = 0;
+  std::vector<SizedItem> items;  // Those that are not live together share memory.
+};
+
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  virtual const Workspace& workspace() const = 0;
+  // `buffers` must hold every input and output of the program.
+  virtual void run(const Buffers& buffers) = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string description() const = 0;
+  // What a new job may use.
+  virtual int64_t available_bytes() const = 0;
+  virtual std::unique_ptr<Buffer> allocate(const TensorType& type) = 0;
+  // Takes no device memory, so a job can compile first and then see whether it fits.
+  virtual std::unique_ptr<Executable> compile(const Program& program) = 0;
+
+  // Adds the inputs and outputs of `program` that `buffers` lacks.
+  void allocate_missing(const Program& program, Buffers& buffers);
+  void run_once(const Program& program, Buffers& buffers);
+};
+
+}  // namespace weft

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+// What this process may use of the machine, a container's limits included.
+// `root` is where /proc and /sys are found.
+namespace weft::cpu {
+
+int64_t available_memory(const std::string& root = "/");
+
+// The processors' worth of time that a control group allows, rounded up.
+std::optional<int> processor_quota(const std::string& root = "/");
+
+}  // namespace weft::cpu

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "weft/backend/backend.h"
+#include "weft/graph/node.h"
+
+namespace weft::cpu {
+
+// The addresses that one run of a kernel works on. A kernel's closure copies sizes, never tensors.
+struct Arguments {
+  std::span<std::byte* const> operands;
+  std::span<std::byte* const> results;
+  std::byte* scratch_bytes;
+
+  template <typename T = float>
+  const T* in(size_t operand) const {
+    return reinterpret_cast<const T*>(operands[operand]);
+  }
+  template <typename T = float>
+  T* out(size_t result) const {
+    return reinterpret_cast<T*>(results[result]);
+  }
+  template <typename T = float>
+  T* scratch() const {
+    return reinterpret_cast<T*>(scratch_bytes);
+  }
+};
+
+// A kernel's leave to put a result where an operand lies. It must also work when they are apart.
+struct InPlace {
+  int result;
+  int operand;
+};
+
+struct Kernel {
+  std::function<void(const Arguments&)> run;
+  std::vector<InPlace> in_place;
+  Workspace scratch;
+};
+
+inline constexpr int64_t kElementBytes = 4;
+
+inline Workspace scratch_of(const char* description, int64_t bytes) {
+  return {bytes, {{description, bytes}}};
+}
+
+// One for each operation that is neither an alias nor pointwise; the files are named by subject.
+Kernel make_kernel(const op::Constant& op, const Node& node);
+Kernel make_kernel(const op::Dot& op, const Node& node);
+Kernel make_kernel(const op::Reduce& op, const Node& node);
+Kernel make_kernel(const op::Gather& op, const Node& node);
+Kernel make_kernel(const op::ScatterAdd& op, const Node& node);
+Kernel make_kernel(const op::Slice& op, const Node& node);
+Kernel make_kernel(const op::UpdateSlice& op, const Node& node);
+Kernel make_kernel(const op::FoldIn& op, const Node& node);
+Kernel make_kernel(const op::Scan& op, const Node& node);
+Kernel make_kernel(const op::RmsNorm& op, const Node& node);
+Kernel make_kernel(const op::RmsNormGrad& op, const Node& node);
+Kernel make_kernel(const op::Rotary& op, const Node& node);
+Kernel make_kernel(const op::GatedActivation& op, const Node& node);
+Kernel make_kernel(const op::GatedActivationGrad& op, const Node& node);
+Kernel make_kernel(const op::Attention& op, const Node& node);
+Kernel make_kernel(const op::AttentionGrad& op, const Node& node);
+Kernel make_kernel(const op::CrossEntropy& op, const Node& node);
+Kernel make_kernel(const op::SumOfSquares& op, const Node& node);
+Kernel make_kernel(const op::AdamUpdate& op, const Node& node);
+
+}  // namespace weft::cpu

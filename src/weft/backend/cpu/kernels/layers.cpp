@@ -1,0 +1,79 @@
+// Norms, rotary embedding and gated activations: threads share out the rows.
+#include <algorithm>
+
+#include "weft/backend/cpu/kernel.h"
+#include "weft/backend/cpu/parallel.h"
+#include "weft/backend/cpu/simd/kernels.h"
+#include "weft/base/arithmetic.h"
+
+namespace weft::cpu {
+
+Kernel make_kernel(const op::RmsNorm& op, const Node& node) {
+  const int64_t width = node.inputs[1].shape().elements();
+  const int64_t rows = node.types[0].shape.elements() / width;
+  const auto run = [=](const Arguments& args) {
+    parallel_ranges(rows, rows_per_task(width), [&](int64_t begin, int64_t end) {
+      for (int64_t at = begin * width; at < end * width; at += width) {
+        simd().rms_norm(args.in(0) + at, args.in(1), op.epsilon, args.out(0) + at, width);
+      }
+    });
+  };
+  return {run, {{0, 0}}};
+}
+
+Kernel make_kernel(const op::RmsNormGrad& op, const Node& node) {
+  constexpr int64_t kMaxPartialSums = 128;
+  const int64_t width = node.inputs[1].shape().elements();
+  const int64_t rows = node.types[0].shape.elements() / width;
+  const int64_t grain = std::max(rows_per_task(width), ceil_div(rows, kMaxPartialSums));
+  const int64_t parts = ceil_div(rows, grain);
+  const auto run = [=](const Arguments& args) {
+    parallel_ranges(rows, grain, [&](int64_t begin, int64_t end) {
+      float* scale_gradient = args.scratch() + begin / grain * width;
+      std::fill_n(scale_gradient, width, 0.0F);
+      for (int64_t at = begin * width; at < end * width; at += width) {
+        simd().rms_norm_grad(args.in(0) + at, args.in(1), args.in(2) + at, op.forward.epsilon,
+                             args.out(0) + at, scale_gradient, width);
+      }
+    });
+    simd().sum_rows(args.scratch(), parts, width, args.out(1), width);
+  };
+  return {run, {{0, 2}}, scratch_of("a norm's partial gradients", parts * width * kElementBytes)};
+}
+
+Kernel make_kernel(const op::Rotary& op, const Node& node) {
+  const int64_t pairs = node.inputs[1].shape().back().size;
+  const int64_t tokens = node.inputs[1].shape().elements() / pairs;
+  const int64_t width = node.types[0].shape.elements() / tokens;
+  const Rotation rotation = {width / (2 * pairs), pairs, op.interleaved, op.inverse};
+  const auto run = [=](const Arguments& args) {
+    parallel_ranges(tokens, rows_per_task(width), [&](int64_t begin, int64_t end) {
+      for (int64_t token = begin; token < end; ++token) {
+        simd().rotate(rotation, args.in(0) + token * width, args.in(1) + token * pairs,
+                      args.in(2) + token * pairs, args.out(0) + token * width);
+      }
+    });
+  };
+  return {run, {{0, 0}}};
+}
+
+Kernel make_kernel(const op::GatedActivation& op, const Node& node) {
+  const auto run = [op, elements = node.types[0].shape.elements()](const Arguments& args) {
+    parallel_ranges(elements, kTaskElements, [&](int64_t at, int64_t end) {
+      simd().gate(op.gate, args.in(0) + at, args.in(1) + at, args.out(0) + at, end - at);
+    });
+  };
+  return {run, {{0, 0}, {0, 1}}};
+}
+
+Kernel make_kernel(const op::GatedActivationGrad& op, const Node& node) {
+  const auto run = [op, elements = node.types[0].shape.elements()](const Arguments& args) {
+    parallel_ranges(elements, kTaskElements, [&](int64_t at, int64_t end) {
+      simd().gate_grad(op.forward.gate, args.in(0) + at, args.in(1) + at, args.in(2) + at,
+                       args.out(0) + at, args.out(1) + at, end - at);
+    });
+  };
+  return {run, {{0, 2}, {0, 0}, {1, 1}}};
+}
+
+}  // namespace weft::cpu

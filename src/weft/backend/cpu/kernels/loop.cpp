@@ -1,0 +1,81 @@
+// A loop compiles its body once. Each iteration points the body's ports at its part of the stacks.
+#include <algorithm>
+#include <memory>
+
+#include "weft/backend/cpu/parallel.h"
+#include "weft/backend/cpu/routine.h"
+
+namespace weft::cpu {
+namespace {
+
+// Carried values, and stacks of which the body changes only a part, such as a KV cache.
+StatePairs state_of(const op::Scan& op) {
+  const Function& body = *op.body;
+  StatePairs state;
+  for (int i = 0; i < op.carries; ++i) state[i] = op.constants + i;
+  Tensors unpaired = body.inputs;
+  for (int i = op.carries; i < std::ssize(body.outputs); ++i) {
+    const Tensor output = without_aliases(body.outputs[i]);
+    if (!output.node().is<op::UpdateSlice>()) continue;
+    const auto stack = std::find(unpaired.begin() + op.constants + op.carries, unpaired.end(),
+                                 without_aliases(output.node().inputs[0]));
+    if (stack == unpaired.end()) continue;
+    state[i] = static_cast<int>(stack - unpaired.begin());
+    *stack = Tensor();
+  }
+  return state;
+}
+
+class LoopRunner {
+ public:
+  LoopRunner(const op::Scan& op, const Node& node)
+      : state_(state_of(op)), body_(*op.body, state_), steps_(op.steps.size), reverse_(op.reverse) {
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      strides_.push_back(i < op.constants + op.carries ? 0 : op.body->inputs[i].type().bytes());
+    }
+    for (int i = 0; i < std::ssize(node.types); ++i) {
+      strides_.push_back(i < op.carries ? 0 : op.body->outputs[i].type().bytes());
+      result_bytes_.push_back(node.types[i].bytes());
+    }
+    starts_.resize(strides_.size());
+    ports_.resize(strides_.size());
+  }
+
+  const StatePairs& state() const { return state_; }
+  const Workspace& workspace() const { return body_.workspace(); }
+
+  void run(const Arguments& args) {
+    std::copy(args.results.begin(), args.results.end(),
+              std::copy(args.operands.begin(), args.operands.end(), starts_.begin()));
+    for (const auto& [result, operand] : state_) {
+      parallel_copy(args.results[result], args.operands[operand], result_bytes_[result]);
+      starts_[operand] = args.results[result];
+    }
+    for (int64_t step = 0; step < steps_; ++step) {
+      const int64_t index = reverse_ ? steps_ - 1 - step : step;
+      for (size_t i = 0; i < ports_.size(); ++i) ports_[i] = starts_[i] + index * strides_[i];
+      body_.run(ports_, args.scratch_bytes);
+    }
+  }
+
+ private:
+  StatePairs state_;
+  Routine body_;
+  int64_t steps_;
+  bool reverse_;
+  std::vector<int64_t> strides_;
+  std::vector<int64_t> result_bytes_;
+  std::vector<std::byte*> starts_;
+  std::vector<std::byte*> ports_;
+};
+
+}  // namespace
+
+Kernel make_kernel(const op::Scan& op, const Node& node) {
+  const auto runner = std::make_shared<LoopRunner>(op, node);
+  Kernel kernel = {[runner](const Arguments& args) { runner->run(args); }, {}, runner->workspace()};
+  for (const auto& [result, operand] : runner->state()) kernel.in_place.push_back({result, operand});
+  return kernel;
+}
+
+}  // namespace weft::cpu

@@ -1,0 +1,36 @@
+#include "weft/backend/cpu/legalize.h"
+
+#include "weft/graph/ops.h"
+#include "weft/graph/type_rules.h"
+
+namespace weft::cpu {
+namespace {
+
+// A matrix product reads either order of rows and columns.
+Tensor as_matrices(const Tensor& x, const Shape& batch, const Shape& rows, const Shape& columns) {
+  return x.shape() == batch + columns + rows ? x : broadcast_to(x, batch + rows + columns);
+}
+
+bool are_neighbours(const Shape& shape, const Shape& part) {
+  return shape.index_of(part.back().axis) - shape.index_of(part[0].axis) == part.rank() - 1;
+}
+
+}  // namespace
+
+Function legalize(const Function& function) {
+  return rewrite_all(function, [](const Node& node, Tensors inputs) {
+    if (const auto* product = node.as<op::Dot>()) {
+      const DotAxes axes(inputs[0].shape(), inputs[1].shape(), product->axes);
+      inputs[0] = as_matrices(inputs[0], axes.batch, axes.left, axes.contracted);
+      inputs[1] = as_matrices(inputs[1], axes.batch, axes.contracted, axes.right);
+    } else if (const auto* reduction = node.as<op::Reduce>()) {
+      const Shape reduced = inputs[0].shape().only(reduction->axes);
+      if (!are_neighbours(inputs[0].shape(), reduced)) {
+        inputs[0] = move_last(inputs[0], reduced.axes());
+      }
+    }
+    return emit(node.op, std::move(inputs));
+  });
+}
+
+}  // namespace weft::cpu

@@ -1,0 +1,76 @@
+#include "weft/backend/cpu/lower.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "weft/backend/cpu/pointwise.h"
+#include "weft/base/error.h"
+
+namespace weft::cpu {
+namespace {
+
+template <typename Kind, typename... Kinds>
+constexpr bool kIsOneOf = (std::is_same_v<Kind, Kinds> || ...);
+
+Kernel kernel_for(const Node& node) {
+  return std::visit(
+      [&]<typename Kind>(const Kind& kind) -> Kernel {
+        if constexpr (kIsOneOf<Kind, op::Input, op::Reshape, op::Label, op::StopGradient,
+                               op::Elementwise, op::Broadcast, op::Iota, op::RandomUniform>) {
+          fail("{} has no kernel of its own", Kind::kName);
+        } else {
+          return make_kernel(kind, node);
+        }
+      },
+      node.op);
+}
+
+// The values that one node alone reads.
+TensorSet used_once(const Tensors& nodes, const Tensors& outputs) {
+  std::unordered_map<Tensor, int, TensorHash> readers;
+  for (const Tensor& output : outputs) readers[output] = 2;
+  for (const Tensor& first : nodes) {
+    const Tensors& inputs = first.node().inputs;
+    for (const Tensor& operand : TensorSet(inputs.begin(), inputs.end())) ++readers[operand];
+  }
+  TensorSet found;
+  for (const auto& [value, count] : readers) {
+    if (count == 1) found.insert(value);
+  }
+  return found;
+}
+
+}  // namespace
+
+Tensor without_aliases(Tensor value) {
+  while (value.node().is<op::Reshape, op::Label, op::StopGradient>()) {
+    value = Tensor(value.node().inputs[0]);
+  }
+  return value;
+}
+
+// Walks backward, so that a value gets a step only if some later step reads it from memory.
+std::vector<Step> lower(const Function& function) {
+  const Tensors nodes = schedule(function.outputs);
+  const TensorSet fusible = used_once(nodes, function.outputs);
+  std::unordered_set<const Node*> needed;
+  for (const Tensor& output : function.outputs) needed.insert(&without_aliases(output).node());
+
+  std::vector<Step> steps;
+  for (auto first = nodes.rbegin(); first != nodes.rend(); ++first) {
+    const Node& node = first->node();
+    if (!needed.contains(&node) || node.is<op::Input>()) continue;
+    Step step =
+        is_pointwise(node) ? fuse_pointwise(*first, fusible) : Step{kernel_for(node), node.inputs};
+    for (Tensor& operand : step.operands) {
+      operand = without_aliases(operand);
+      needed.insert(&operand.node());
+    }
+    for (int i = 0; i < std::ssize(node.types); ++i) step.results.push_back(first->sibling(i));
+    steps.push_back(std::move(step));
+  }
+  std::reverse(steps.begin(), steps.end());
+  return steps;
+}
+
+}  // namespace weft::cpu

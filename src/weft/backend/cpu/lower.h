@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "weft/backend/cpu/kernel.h"
+#include "weft/graph/function.h"
+
+namespace weft::cpu {
+
+// One call of a kernel. Its operands are never aliases.
+struct Step {
+  Kernel kernel;
+  Tensors operands;
+  Tensors results;
+};
+
+// The value whose memory `value` is: reshapes and labels move nothing.
+Tensor without_aliases(Tensor value);
+
+// The steps that compute a legalized function, in order.
+std::vector<Step> lower(const Function& function);
+
+}  // namespace weft::cpu

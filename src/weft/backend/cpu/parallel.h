@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "weft/base/function_ref.h"
+
+// The thread pool, which oneDNN shares. Work is cut by size and never by the number of threads, so
+// that sums keep their order on every machine.
+namespace weft::cpu {
+
+// Enough elements to outweigh handing them to a thread.
+inline constexpr int64_t kTaskElements = 16384;
+
+int thread_count();
+
+// OMP_NUM_THREADS, if set, wins over `limit`.
+void limit_threads(std::optional<int> limit);
+
+// Runs each task once, and tells it which of thread_count() workers it is on.
+void parallel_tasks(int64_t tasks, FunctionRef<void(int64_t task, int worker)> body);
+
+// Covers [0, size) with ranges of `grain`.
+void parallel_ranges(int64_t size, int64_t grain,
+                     FunctionRef<void(int64_t begin, int64_t end)> body);
+
+// The rows of `width` elements that make one task.
+constexpr int64_t rows_per_task(int64_t width) { return (kTaskElements + width - 1) / width; }
+
+// Does nothing if `to` is `from`.
+void parallel_copy(void* to, const void* from, int64_t bytes);
+
+// While it lives, the pool treats denormal floats as zero, as accelerators do. They would
+// otherwise slow some processors a hundredfold.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  ~FlushDenormals();
+
+ private:
+  uint64_t saved_;
+};
+
+}  // namespace weft::cpu

@@ -1,0 +1,178 @@
+#include "weft/backend/cpu/pointwise.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <numeric>
+
+#include "weft/backend/cpu/parallel.h"
+#include "weft/backend/cpu/simd/kernels.h"
+
+namespace weft::cpu {
+namespace {
+
+constexpr int64_t kBlock = 256;  // Elements; every instruction's block stays in the first cache.
+constexpr int kMaxInstructions = 48;
+
+struct Stride {
+  int64_t size;
+  int64_t step;
+};
+
+struct Instruction {
+  enum class Kind { kView, kLoad, kIota, kRandom, kMap };
+  Kind kind;
+  int operand = 0;              // kView, kLoad and kRandom.
+  std::vector<Stride> strides;  // kLoad, innermost first.
+  Fn fn = Fn::kAdd;             // kMap.
+  DType dtype = DType::kFloat32;
+  std::array<int, 3> arguments = {};
+};
+
+std::vector<Stride> strides_of(const Shape& source, const Shape& result) {
+  std::vector<Stride> strides;
+  for (int i = result.rank() - 1; i >= 0; --i) {
+    const Dim& dim = result[i];
+    if (dim.size == 1) continue;
+    const int64_t step = source.has(dim.axis) ? source.stride(dim.axis) : 0;
+    if (!strides.empty() && strides.back().step * strides.back().size == step) {
+      strides.back().size *= dim.size;
+    } else {
+      strides.push_back({dim.size, step});
+    }
+  }
+  return strides;
+}
+
+void load(const std::vector<Stride>& strides, const int32_t* source, int64_t index, int64_t count,
+          int32_t* out) {
+  const Stride inner = strides[0];
+  while (count > 0) {
+    const int32_t* from = source;
+    int64_t rest = index;
+    for (const Stride& stride : strides) {
+      from += rest % stride.size * stride.step;
+      rest /= stride.size;
+    }
+    const int64_t run = std::min(count, inner.size - index % inner.size);
+    simd().copy_strided(from, inner.step, out, run);
+    out += run;
+    index += run;
+    count -= run;
+  }
+}
+
+void evaluate(const std::vector<Instruction>& code, const Arguments& args, int64_t begin,
+              int64_t end) {
+  alignas(64) std::array<std::array<int32_t, kBlock>, kMaxInstructions> blocks;
+  std::array<const int32_t*, kMaxInstructions> values = {};
+  const SimdKernels& kernels = simd();
+  for (int64_t first = begin; first < end; first += kBlock) {
+    const int64_t count = std::min(kBlock, end - first);
+    for (size_t i = 0; i < code.size(); ++i) {
+      const Instruction& step = code[i];
+      const bool is_last = i + 1 == code.size();
+      int32_t* out = is_last ? args.out<int32_t>(0) + first : blocks[i].data();
+      values[i] = out;
+      switch (step.kind) {
+        case Instruction::Kind::kView:
+          values[i] = args.in<int32_t>(step.operand) + first;
+          if (is_last && values[i] != out) std::copy_n(values[i], count, out);
+          break;
+        case Instruction::Kind::kLoad:
+          load(step.strides, args.in<int32_t>(step.operand), first, count, out);
+          break;
+        case Instruction::Kind::kIota:
+          std::iota(out, out + count, static_cast<int32_t>(first));
+          break;
+        case Instruction::Kind::kRandom:
+          kernels.random_uniform(args.in<uint32_t>(step.operand), first, out, count);
+          break;
+        case Instruction::Kind::kMap:
+          kernels.map(step.fn, step.dtype, values[step.arguments[0]], values[step.arguments[1]],
+                      values[step.arguments[2]], out, count);
+          break;
+      }
+    }
+  }
+}
+
+class Fuser {
+ public:
+  explicit Fuser(const TensorSet& used_once) : used_once_(used_once) {}
+
+  Step fuse(const Tensor& result) {
+    compute(result);
+    step_.kernel.run = [code = std::move(code_),
+                        elements = result.shape().elements()](const Arguments& args) {
+      parallel_ranges(elements, kTaskElements,
+                      [&](int64_t begin, int64_t end) { evaluate(code, args, begin, end); });
+    };
+    return std::move(step_);
+  }
+
+ private:
+  // Each of these returns the instruction that gives the value.
+  int compute(const Tensor& value) {
+    const Node& node = value.node();
+    if (node.is<op::Broadcast>()) return read(node.inputs[0], value.shape());
+    if (node.is<op::Iota>()) return add({Instruction::Kind::kIota});
+    if (node.is<op::RandomUniform>()) {
+      return add({Instruction::Kind::kRandom, add_operand(node.inputs[0])});
+    }
+    Instruction map = {Instruction::Kind::kMap};
+    map.fn = std::get<op::Elementwise>(node.op).fn;
+    map.dtype = node.inputs[0].dtype();
+    reserved_ += static_cast<int>(node.inputs.size());
+    for (size_t i = 0; i < node.inputs.size(); ++i) map.arguments[i] = obtain(node.inputs[i]);
+    return add(std::move(map));
+  }
+
+  int obtain(const Tensor& value) {
+    if (const auto found = known_.find(value); found != known_.end()) return found->second;
+    const Node& node = value.node();
+    const bool has_room = reserved_ + 3 <= kMaxInstructions;
+    const bool is_fused =
+        node.is<op::Broadcast>() || (is_pointwise(node) && used_once_.contains(value) && has_room);
+    const int instruction = is_fused ? compute(value) : read(value, value.shape());
+    return known_[value] = instruction;
+  }
+
+  int read(const Tensor& source, const Shape& shape) {
+    std::vector<Stride> strides = strides_of(source.shape(), shape);
+    const int operand = add_operand(source);
+    if (strides.empty() || (strides.size() == 1 && strides[0].step == 1)) {
+      step_.kernel.in_place.push_back({0, operand});
+      return add({Instruction::Kind::kView, operand});
+    }
+    return add({Instruction::Kind::kLoad, operand, std::move(strides)});
+  }
+
+  int add_operand(const Tensor& value) {
+    step_.operands.push_back(value);
+    return static_cast<int>(step_.operands.size()) - 1;
+  }
+
+  int add(Instruction instruction) {
+    code_.push_back(std::move(instruction));
+    return static_cast<int>(code_.size()) - 1;
+  }
+
+  const TensorSet& used_once_;
+  std::vector<Instruction> code_;
+  std::unordered_map<Tensor, int, TensorHash> known_;
+  int reserved_ = 1;  // Instructions written or promised.
+  Step step_;
+};
+
+}  // namespace
+
+bool is_pointwise(const Node& node) {
+  return node.is<op::Elementwise, op::Broadcast, op::Iota, op::RandomUniform>();
+}
+
+Step fuse_pointwise(const Tensor& result, const TensorSet& used_once) {
+  return Fuser(used_once).fuse(result);
+}
+
+}  // namespace weft::cpu

@@ -1,0 +1,199 @@
+// Attention for one block of queries, a tile of keys at a time. Scores are held transposed, one
+// query to a lane, so that the softmax needs no step across lanes.
+namespace weft::cpu::HWY_NAMESPACE {
+
+// A block's tiles in a worker's scratch memory. "Columns" hold one query each, and rows are
+// kAttentionBlock floats apart; "rows" hold one token each, padded_features() apart.
+class AttentionTiles {
+ public:
+  AttentionTiles(const AttentionBlock& block, float* memory)
+      : block_(block),
+        width_(padded_features(block.features)),
+        lanes_(round_up(block.queries.count, kLanes)),
+        span_(TokenSpan::of(block.queries.segments, block.queries.positions, block.queries.count)),
+        free_(memory) {
+    copy_to_columns(block.query, query_columns_);
+    for (int64_t i = 0; i < lanes_; ++i) {
+      segments_[i] = i < block.queries.count ? block.queries.segments[i] : 0;
+      positions_[i] = i < block.queries.count ? block.queries.positions[i] : 0;
+    }
+  }
+
+  float* take(int64_t rows) { return std::exchange(free_, free_ + rows * kAttentionBlock); }
+  float* take_features() { return take(width_); }
+  float* take_zeroed(int64_t rows) { return std::fill_n(take(rows), rows * kAttentionBlock, 0.0F) - rows * kAttentionBlock; }
+
+  int64_t lanes() const { return lanes_; }
+  int64_t keys() const { return keys_; }
+  const float* key_rows() const { return key_rows_; }
+  const float* value_rows() const { return value_rows_; }
+  float* scores() const { return scores_; }
+
+  // Loads the keys from `first` and scores them, unless no query sees any.
+  bool score_keys(int64_t first) {
+    const TokenSpan& key_span = block_.key_spans[first / kAttentionBlock];
+    if (span_.sees_none_of(key_span)) return false;
+    keys_ = std::min(kAttentionBlock, block_.keys.count - first);
+    const int64_t stride = block_.keys.stride;
+    copy_to_rows(block_.key + first * stride, stride, keys_, key_rows_);
+    copy_to_rows(block_.value + first * stride, stride, keys_, value_rows_);
+    pair_up(key_rows_, query_columns_, scores_);
+    if (!span_.sees_all_of(key_span)) mask(first);
+    return true;
+  }
+
+  // pairs[key, query] = rows[key, :] . columns[:, query]
+  void pair_up(const float* rows, const float* columns, float* pairs) const {
+    multiply_tiles({rows, width_, 1, columns, kAttentionBlock, pairs, kAttentionBlock,
+                    block_.features, false}, keys_, lanes_);
+  }
+
+  // columns[feature, query] += rows[:, feature] . pairs[:, query]
+  void add_to_queries(const float* rows, const float* pairs, float* columns) const {
+    multiply_tiles({rows, 1, width_, pairs, kAttentionBlock, columns, kAttentionBlock, keys_, true},
+                   block_.features, lanes_);
+  }
+
+  // sums[key, feature] += pairs[key, :] . rows[:, feature]
+  void add_to_keys(const float* pairs, const float* rows, float* sums) const {
+    multiply_tiles({pairs, kAttentionBlock, 1, rows, width_, sums, width_, block_.queries.count, true},
+                   keys_, round_up(block_.features, kLanes));
+  }
+
+  // Packing also spares the cache, in which the tensors' own strides would collide.
+  void copy_to_rows(const float* from, int64_t stride, int64_t count, float* rows) const {
+    for (int64_t i = 0; i < count; ++i) {
+      for_vectors(block_.features, [&](auto v) HWY_ATTR {
+        store(v.read(from + i * stride), rows + i * width_ + v.at);
+      });
+    }
+  }
+
+  void copy_to_columns(const float* from, float* columns) const {
+    for (int64_t i = 0; i < lanes_; ++i) {
+      const bool is_query = i < block_.queries.count;
+      for (int64_t feature = 0; feature < block_.features; ++feature) {
+        columns[feature * kAttentionBlock + i] = is_query ? from[i * block_.queries.stride + feature] : 0;
+      }
+    }
+  }
+
+  void copy_from_column(const float* columns, int64_t query, float factor, float* to) const {
+    for (int64_t feature = 0; feature < block_.features; ++feature) {
+      to[query * block_.queries.stride + feature] = columns[feature * kAttentionBlock + query] * factor;
+    }
+  }
+
+ private:
+  void mask(int64_t first) {
+    for (int64_t key = 0; key < keys_; ++key) {
+      const int32_t segment = block_.keys.segments[first + key];
+      const auto key_segment = hn::Set(Ints(), segment);
+      const auto key_position = hn::Set(Ints(), block_.keys.positions[first + key]);
+      for (int64_t lane = 0; lane < lanes_; lane += kLanes) {
+        const auto visible = hn::AndNot(hn::LoadU(Ints(), &positions_[lane]) < key_position,
+                                        hn::LoadU(Ints(), &segments_[lane]) == key_segment);
+        float* at = scores_ + key * kAttentionBlock + lane;
+        const Vec hidden = splat(-kInfinity);
+        store(hn::IfThenElse(hn::RebindMask(Floats(), visible), segment == 0 ? hidden : load(at), hidden), at);
+      }
+    }
+  }
+
+  const AttentionBlock& block_;
+  int64_t width_;
+  int64_t lanes_;
+  TokenSpan span_;
+  float* free_;
+  float* query_columns_ = take_features();
+  float* key_rows_ = take_features();
+  float* value_rows_ = take_features();
+  float* scores_ = take(kAttentionBlock);
+  int64_t keys_ = 0;
+  std::array<int32_t, kAttentionBlock> segments_;
+  std::array<int32_t, kAttentionBlock> positions_;
+};
+
+inline void attend(const AttentionBlock& block, float* context, float* log_totals, float* memory) {
+  AttentionTiles tiles(block, memory);
+  float* sums = tiles.take_zeroed(padded_features(block.features));
+  float* totals = tiles.take_zeroed(1);
+  float* peaks = tiles.take(1);
+  // Finite, so that a query that has seen no key yet subtracts no infinity from another.
+  std::fill_n(peaks, kAttentionBlock, std::numeric_limits<float>::lowest());
+
+  for (int64_t first = 0; first < block.keys.count; first += kAttentionBlock) {
+    if (!tiles.score_keys(first)) continue;
+    const int64_t end = tiles.keys() * kAttentionBlock;
+    for (int64_t lane = 0; lane < tiles.lanes(); lane += kLanes) {
+      float* scores = tiles.scores() + lane;
+      Vec peak = load(peaks + lane);
+      for (int64_t at = 0; at < end; at += kAttentionBlock) peak = hn::Max(peak, load(scores + at));
+      const Vec shrink = exponential(load(peaks + lane) - peak);
+      Vec total = load(totals + lane) * shrink;
+      for (int64_t at = 0; at < end; at += kAttentionBlock) {
+        const Vec weight = exponential(load(scores + at) - peak);
+        store(weight, scores + at);
+        total += weight;
+      }
+      store(peak, peaks + lane);
+      store(total, totals + lane);
+      for (int64_t at = lane; at < block.features * kAttentionBlock; at += kAttentionBlock) {
+        store(load(sums + at) * shrink, sums + at);
+      }
+    }
+    tiles.add_to_queries(tiles.value_rows(), tiles.scores(), sums);
+  }
+
+  for (int64_t query = 0; query < block.queries.count; ++query) {
+    const bool sees_any = totals[query] != 0;
+    tiles.copy_from_column(sums, query, sees_any ? 1 / totals[query] : 0, context);
+    log_totals[query] = sees_any ? peaks[query] + std::log(totals[query]) : 0;
+  }
+}
+
+inline void attend_grad(const AttentionBlock& block, const AttentionGradients& gradients,
+                        float* memory) {
+  const int64_t width = padded_features(block.features);
+  const TokenRows& queries = block.queries;
+  AttentionTiles tiles(block, memory);
+  float* query_rows = tiles.take_features();
+  float* cotangent_rows = tiles.take_features();
+  float* cotangent_columns = tiles.take_features();
+  float* query_sums = tiles.take_zeroed(width);
+  float* slopes = tiles.take(kAttentionBlock);
+  float* log_totals = tiles.take_zeroed(1);
+  float* mean_slopes = tiles.take_zeroed(1);
+  tiles.copy_to_rows(block.query, queries.stride, queries.count, query_rows);
+  tiles.copy_to_rows(gradients.cotangent, queries.stride, queries.count, cotangent_rows);
+  tiles.copy_to_columns(gradients.cotangent, cotangent_columns);
+  for (int64_t query = 0; query < queries.count; ++query) {
+    log_totals[query] = gradients.log_totals[query];
+    mean_slopes[query] = inner_product(gradients.context + query * queries.stride,
+                                       cotangent_rows + query * width, block.features);
+  }
+
+  for (int64_t first = 0; first < block.keys.count; first += kAttentionBlock) {
+    if (!tiles.score_keys(first)) continue;
+    tiles.pair_up(tiles.value_rows(), cotangent_columns, slopes);
+    float* weights = tiles.scores();
+    const int64_t end = tiles.keys() * kAttentionBlock;
+    for (int64_t lane = 0; lane < tiles.lanes(); lane += kLanes) {
+      const Vec log_total = load(log_totals + lane);
+      const Vec mean_slope = load(mean_slopes + lane);
+      for (int64_t at = lane; at < end; at += kAttentionBlock) {
+        const Vec weight = exponential(load(weights + at) - log_total);
+        store(weight, weights + at);
+        store(weight * (load(slopes + at) - mean_slope), slopes + at);
+      }
+    }
+    tiles.add_to_keys(weights, cotangent_rows, gradients.value_sums + first * width);
+    tiles.add_to_keys(slopes, query_rows, gradients.key_sums + first * width);
+    tiles.add_to_queries(tiles.key_rows(), slopes, query_sums);
+  }
+  for (int64_t query = 0; query < queries.count; ++query) {
+    tiles.copy_from_column(query_sums, query, 1, gradients.query);
+  }
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+
+#include "weft/base/arithmetic.h"
+
+namespace weft::cpu {
+
+inline constexpr int64_t kAttentionBlock = 64;  // Queries, and keys, in one tile of scores.
+inline constexpr int64_t kWidestVector = 16;    // Floats.
+
+constexpr int64_t padded_features(int64_t features) { return round_up(features, kWidestVector); }
+
+// The scratch memory of one worker.
+constexpr int64_t attention_tile_floats(int64_t features) {
+  return kAttentionBlock * (7 * padded_features(features) + 2 * kAttentionBlock + 5);
+}
+
+// The first and last of some tokens, ordered by segment and then position. It tells, without a
+// look at each pair, whether a tile of scores is wholly masked or wholly visible.
+struct TokenSpan {
+  int64_t first = std::numeric_limits<int64_t>::max();
+  int64_t last = std::numeric_limits<int64_t>::min();
+  bool has_padding = false;
+
+  static TokenSpan of(const int32_t* segments, const int32_t* positions, int64_t count) {
+    TokenSpan span;
+    for (int64_t i = 0; i < count; ++i) {
+      span.has_padding |= segments[i] == 0;
+      if (segments[i] == 0) continue;
+      const int64_t place =
+          (int64_t{segments[i]} << 32) + (int64_t{positions[i]} + (int64_t{1} << 31));
+      span.first = std::min(span.first, place);
+      span.last = std::max(span.last, place);
+    }
+    return span;
+  }
+
+  bool sees_none_of(const TokenSpan& keys) const {
+    return keys.first > last || keys.last >> 32 < first >> 32;
+  }
+  bool sees_all_of(const TokenSpan& keys) const {
+    return !has_padding && !keys.has_padding && keys.first >> 32 == last >> 32 && keys.last <= first;
+  }
+};
+
+struct TokenRows {
+  int64_t count;
+  int64_t stride;  // Floats from one token's features to the next's.
+  const int32_t* segments;
+  const int32_t* positions;
+};
+
+// At most kAttentionBlock queries of one head, and all of that head's keys.
+struct AttentionBlock {
+  int64_t features;
+  TokenRows queries;
+  TokenRows keys;
+  const TokenSpan* key_spans;
+  const float* query;
+  const float* key;
+  const float* value;
+};
+
+struct AttentionGradients {
+  const float* context;
+  const float* log_totals;
+  const float* cotangent;
+  float* query;
+  // Added to, with padded_features() floats for each key.
+  float* key_sums;
+  float* value_sums;
+};
+
+}  // namespace weft::cpu

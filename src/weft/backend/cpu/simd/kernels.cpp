@@ -1,0 +1,56 @@
+#include "weft/backend/cpu/simd/kernels.h"
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <functional>
+#include <numbers>
+#include <utility>
+
+#include "weft/base/random.h"
+
+// The kernels keep vectors in arrays, which needs their size at compile time.
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+
+// Highway compiles this file again for each instruction set. The order of includes matters.
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "weft/backend/cpu/simd/kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+#include <hwy/contrib/math/math-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+#include "weft/backend/cpu/simd/vectors-inl.h"
+#include "weft/backend/cpu/simd/pointwise-inl.h"
+#include "weft/backend/cpu/simd/layers-inl.h"
+#include "weft/backend/cpu/simd/training-inl.h"
+#include "weft/backend/cpu/simd/tile_product-inl.h"
+#include "weft/backend/cpu/simd/attention-inl.h"
+// clang-format on
+
+namespace weft::cpu::HWY_NAMESPACE {
+
+const SimdKernels* kernel_table() {
+  static const SimdKernels kTable = {hwy::TargetName(HWY_TARGET),
+                                     map, copy_strided, random_uniform, sum_rows, sum_of_squares,
+                                     rms_norm, rms_norm_grad, rotate, gate, gate_grad, softmax_loss,
+                                     adam, attend, attend_grad};
+  return &kTable;
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::cpu {
+
+HWY_EXPORT(kernel_table);
+
+const SimdKernels& simd() { return *HWY_DYNAMIC_DISPATCH(kernel_table)(); }
+
+int64_t simd_targets() { return hwy::SupportedTargets() & HWY_TARGETS; }
+
+}  // namespace weft::cpu
+#endif

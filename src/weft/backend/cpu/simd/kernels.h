@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+
+#include "weft/backend/cpu/simd/attention_block.h"
+#include "weft/base/dtype.h"
+#include "weft/graph/activation.h"
+#include "weft/graph/elementwise.h"
+
+namespace weft::cpu {
+
+struct Rotation {
+  int64_t heads;
+  int64_t pairs;
+  bool interleaved;
+  bool inverse;
+};
+
+struct RowTarget {
+  int32_t token;
+  float weight;
+  float z_loss;
+  bool with_gradient;
+};
+
+struct RowLoss {
+  float loss;
+  float z_loss;
+};
+
+struct AdamFactors {
+  float gradient_scale;
+  float beta1;
+  float beta2;
+  float mu_scale;
+  float nu_scale;
+  float learning_rate;
+  float epsilon;
+  float epsilon_root;
+  float weight_decay;
+};
+
+template <typename T>
+struct AdamArrays {
+  T* parameter;
+  T* mu;
+  T* nu;
+};
+
+// The single-threaded inner loops, compiled once for each instruction set.
+// An output may be the very same array as an input, but may not overlap one otherwise.
+struct SimdKernels {
+  const char* target;
+  // `dtype` is that of the first operand; `fn` reads only the operands that it takes.
+  void (*map)(Fn fn, DType dtype, const void* a, const void* b, const void* c, void* out, int64_t n);
+  void (*copy_strided)(const void* from, int64_t step, void* out, int64_t n);
+  void (*random_uniform)(const uint32_t* key, int64_t first, void* out, int64_t n);
+  void (*sum_rows)(const float* from, int64_t rows, int64_t stride, float* out, int64_t n);
+  float (*sum_of_squares)(const float* x, int64_t n);
+  void (*rms_norm)(const float* x, const float* scale, float epsilon, float* out, int64_t n);
+  // Adds to `scale_sums`.
+  void (*rms_norm_grad)(const float* x, const float* scale, const float* cotangent, float epsilon,
+                        float* x_gradient, float* scale_sums, int64_t n);
+  void (*rotate)(const Rotation& rotation, const float* x, const float* cos, const float* sin,
+                 float* out);
+  void (*gate)(Gate gate, const float* x, const float* up, float* out, int64_t n);
+  void (*gate_grad)(Gate gate, const float* x, const float* up, const float* cotangent,
+                    float* x_gradient, float* up_gradient, int64_t n);
+  // Overwrites the logits: with their gradient, if that is asked for.
+  RowLoss (*softmax_loss)(float* logits, int64_t n, const RowTarget& target);
+  // Returns the sum of the new parameters' squares.
+  float (*adam)(const AdamFactors& factors, const float* gradient, AdamArrays<const float> from,
+                AdamArrays<float> to, int64_t n);
+  void (*attend)(const AttentionBlock& block, float* context, float* log_totals, float* tiles);
+  void (*attend_grad)(const AttentionBlock& block, const AttentionGradients& gradients, float* tiles);
+};
+
+// Those for the best instruction set that this processor has.
+const SimdKernels& simd();
+
+// The instruction sets that are both compiled in and supported here, as Highway's bits.
+int64_t simd_targets();
+
+}  // namespace weft::cpu

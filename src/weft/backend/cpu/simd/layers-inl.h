@@ -1,0 +1,88 @@
+// One row of a norm, a rotary embedding or a gated activation.
+namespace weft::cpu::HWY_NAMESPACE {
+
+inline float inverse_rms(const float* x, float epsilon, int64_t n) {
+  return 1 / std::sqrt(sum_of_squares(x, n) / static_cast<float>(n) + epsilon);
+}
+
+inline void rms_norm(const float* x, const float* scale, float epsilon, float* out, int64_t n) {
+  const Vec factor = splat(inverse_rms(x, epsilon, n));
+  for_vectors(n, [&](auto v) HWY_ATTR { v.write(v.read(x) * factor * v.read(scale), out); });
+}
+
+inline void rms_norm_grad(const float* x, const float* scale, const float* cotangent, float epsilon,
+                          float* x_gradient, float* scale_sums, int64_t n) {
+  const Vec factor = splat(inverse_rms(x, epsilon, n));
+  Vec alignment = splat(0);
+  for_vectors(n, [&](auto v) HWY_ATTR {
+    const Vec weighted = v.read(cotangent) * v.read(x) * factor;
+    v.write(v.read(scale_sums) + weighted, scale_sums);
+    alignment = hn::MulAdd(weighted, v.read(scale), alignment);
+  });
+  const Vec along_x = splat(sum_of_lanes(alignment) / static_cast<float>(n)) * factor;
+  for_vectors(n, [&](auto v) HWY_ATTR {
+    v.write(hn::NegMulAdd(along_x, v.read(x), v.read(cotangent) * v.read(scale)) * factor, x_gradient);
+  });
+}
+
+template <bool kInterleaved>
+void rotate_heads(const Rotation& rotation, const float* x, const float* cos, const float* sin,
+                  float* out) {
+  const int64_t pairs = rotation.pairs;
+  const float sign = rotation.inverse ? -1 : 1;
+  for (int64_t head = 0; head < rotation.heads; ++head, x += 2 * pairs, out += 2 * pairs) {
+#pragma omp simd
+    for (int64_t pair = 0; pair < pairs; ++pair) {
+      const int64_t first = kInterleaved ? 2 * pair : pair;
+      const int64_t second = first + (kInterleaved ? 1 : pairs);
+      const float a = x[first];
+      const float b = x[second];
+      out[first] = a * cos[pair] - b * (sign * sin[pair]);
+      out[second] = b * cos[pair] + a * (sign * sin[pair]);
+    }
+  }
+}
+
+inline void rotate(const Rotation& rotation, const float* x, const float* cos, const float* sin,
+                   float* out) {
+  (rotation.interleaved ? rotate_heads<true> : rotate_heads<false>)(rotation, x, cos, sin, out);
+}
+
+// Both gates are x * logistic(x * (linear + cubic * x^2)).
+struct GateCurve {
+  explicit GateCurve(Gate kind)
+      : linear(kind == Gate::kSilu ? 1 : kGeluLinear), cubic(kind == Gate::kSilu ? 0 : kGeluCubic) {}
+
+  HWY_INLINE Vec opening(Vec x) const {
+    return logistic(x * hn::MulAdd(splat(cubic) * x, x, splat(linear)));
+  }
+  HWY_INLINE Vec inner_slope(Vec x) const { return hn::MulAdd(splat(3 * cubic) * x, x, splat(linear)); }
+
+  float linear;
+  float cubic;
+};
+
+inline void gate(Gate kind, const float* x, const float* up, float* out, int64_t n) {
+  const GateCurve curve(kind);
+  for_vectors(n, [&](auto v) HWY_ATTR {
+    const Vec input = v.read(x);
+    v.write(input * curve.opening(input) * v.read(up), out);
+  });
+}
+
+inline void gate_grad(Gate kind, const float* x, const float* up, const float* cotangent,
+                      float* x_gradient, float* up_gradient, int64_t n) {
+  const GateCurve curve(kind);
+  for_vectors(n, [&](auto v) HWY_ATTR {
+    const Vec input = v.read(x);
+    const Vec arriving = v.read(cotangent);
+    const Vec through_gate = arriving * v.read(up);
+    const Vec opening = curve.opening(input);
+    const Vec activated = input * opening;
+    const Vec slope = hn::MulAdd(activated * (splat(1) - opening), curve.inner_slope(input), opening);
+    v.write(through_gate * slope, x_gradient);
+    v.write(arriving * activated, up_gradient);
+  });
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE

@@ -1,0 +1,97 @@
+// Vector helpers. Like each -inl.h file, kernels.cpp includes it once per instruction set.
+namespace weft::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::CappedTag<float, kWidestVector>;
+using Ints = hn::RebindToSigned<Floats>;
+using Vec = hn::Vec<Floats>;
+
+inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+HWY_INLINE Vec splat(float value) { return hn::Set(Floats(), value); }
+HWY_INLINE Vec load(const float* from) { return hn::LoadU(Floats(), from); }
+HWY_INLINE void store(Vec value, float* to) { hn::StoreU(value, Floats(), to); }
+HWY_INLINE float sum_of_lanes(Vec value) { return hn::GetLane(hn::SumOfLanes(Floats(), value)); }
+
+// How a loop body reaches one whole vector of each of its arrays.
+struct WholeVector {
+  HWY_INLINE Vec read(const float* array, float /*padding*/ = 0) const { return load(array + at); }
+  HWY_INLINE void write(Vec value, float* array) const { store(value, array + at); }
+  HWY_INLINE static Vec valid(Vec value) { return value; }
+
+  int64_t at;
+};
+
+// The same for the last few elements. They go through the same arithmetic as the others.
+struct PartialVector {
+  HWY_INLINE Vec read(const float* array, float padding = 0) const {
+    std::array<float, kLanes> lanes;
+    for (int64_t i = 0; i < kLanes; ++i) lanes[i] = i < count ? array[at + i] : padding;
+    return load(lanes.data());
+  }
+  HWY_INLINE void write(Vec value, float* array) const {
+    std::array<float, kLanes> lanes;
+    store(value, lanes.data());
+    for (int64_t i = 0; i < std::min(count, kLanes); ++i) array[at + i] = lanes[i];
+  }
+  // Zero in the lanes past the end.
+  HWY_INLINE Vec valid(Vec value) const {
+    return hn::IfThenElseZero(hn::FirstN(Floats(), count), value);
+  }
+
+  int64_t at;
+  int64_t count;
+};
+
+template <typename Body>
+HWY_INLINE void for_vectors(int64_t n, const Body& body) {
+  int64_t at = 0;
+  for (; at + kLanes <= n; at += kLanes) body(WholeVector{at});
+  if (at < n) body(PartialVector{at, n - at});
+}
+
+// Coefficients run from the highest power down.
+template <size_t kTerms>
+HWY_INLINE Vec polynomial(Vec x, const std::array<float, kTerms>& coefficients) {
+  Vec result = splat(coefficients[0]);
+  for (size_t i = 1; i < kTerms; ++i) result = hn::MulAdd(result, x, splat(coefficients[i]));
+  return result;
+}
+
+// Within two units in the last place. Unlike Highway's, it passes a NaN on, so that a run that has
+// diverged cannot look healthy.
+HWY_INLINE Vec exponential(Vec x) {
+  constexpr float kLn2High = 0.693359375F;  // Few enough bits that multiples of it are exact.
+  constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
+  constexpr float kRounder = 0x1.8p23F + 127;  // Leaves the biased exponent in the low bits.
+  constexpr std::array kSeries = {1 / 5040.0F, 1 / 720.0F, 1 / 120.0F, 1 / 24.0F,
+                                  1 / 6.0F,    0.5F,       1.0F,       1.0F};
+  const Vec shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(kRounder));
+  const Vec whole = shifted - splat(kRounder);
+  const Vec rest = hn::NegMulAdd(whole, splat(kLn2Low), hn::NegMulAdd(whole, splat(kLn2High), x));
+  const Vec scale = hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(Ints(), shifted)));
+  const Vec result = hn::IfThenZeroElse(x < splat(-87.3F), polynomial(rest, kSeries) * scale);
+  return hn::IfThenElse(x > splat(88.3F), splat(kInfinity), result);
+}
+
+HWY_INLINE Vec logistic(Vec x) { return splat(1) / (splat(1) + exponential(hn::Neg(x))); }
+
+inline void sum_rows(const float* from, int64_t rows, int64_t stride, float* out, int64_t n) {
+  for_vectors(n, [&](auto v) HWY_ATTR {
+    Vec total = v.read(from);
+    for (int64_t row = 1; row < rows; ++row) total += v.read(from + row * stride);
+    v.write(total, out);
+  });
+}
+
+inline float inner_product(const float* a, const float* b, int64_t n) {
+  Vec total = splat(0);
+  for_vectors(n, [&](auto v) HWY_ATTR { total = hn::MulAdd(v.read(a), v.read(b), total); });
+  return sum_of_lanes(total);
+}
+
+inline float sum_of_squares(const float* x, int64_t n) { return inner_product(x, x, n); }
+
+}  // namespace weft::cpu::HWY_NAMESPACE
