@@ -1,0 +1,62 @@
+base_emb_dim: 5120
+base_mlp_dim: 2304
+base_moe_mlp_dim: 2304
+base_num_decoder_layers: 14
+base_num_kv_heads: 1
+base_num_query_heads: 64
+beta_fast: 32
+beta_slow: 1
+capacity_factor: -1
+compress_ratios: [0, 0, 2, 2, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1]
+compressed_rope_max_timescale: 160000
+decoder_block: deepseek41
+ds41_candidate_block_size: 8
+ds41_candidate_source_layer: 8
+ds41_candidate_topk_blocks: 8
+ds41_compressed_rope_yarn: true
+ds41_engram_compressed_vocab_size: 99092
+ds41_engram_head_dim: 256
+ds41_engram_layers: [1, 6]
+ds41_engram_max_ngram_size: 4
+ds41_engram_n_heads: 8
+ds41_engram_pad_id: 2
+ds41_engram_vocab_size: 10000
+ds41_hc_eps: 1e-06
+ds41_hc_sinkhorn_iters: 20
+ds41_index_source_layers: [2, 4, 6, 8, 10, 12]
+ds41_kv_source_layers: [2, 4, 6, 8]
+enable_dropout: false
+float32_gate_logits: true
+gate_matmul_precision: highest
+head_dim: 512
+indexer_head_dim: 128
+indexer_n_heads: 32
+indexer_topk: 4
+load_balance_loss_weight: 0.0
+log_moe_bias_norms: false
+logits_via_embedding: false
+max_position_embeddings: 1048576
+mhc_expansion_rate: 4
+mlp_activations: [silu, linear]
+mlp_activations_limit: 10
+norm_topk_prob: true
+normalization_layer_epsilon: 1e-20
+num_experts: 8
+num_experts_per_tok: 6
+o_groups: 8
+o_lora_rank: 1024
+original_max_position_embeddings: 65536
+packing: false
+q_lora_rank: 1280
+qk_rope_head_dim: 64
+rope_factor: 16
+rope_max_timescale: 10000
+rope_type: default
+routed_bias: true
+routed_bias_update_rate: 0.0
+routed_scaling_factor: 1.5
+routed_score_func: sqrtsoftplus
+shared_experts: 1
+sliding_window_size: 128
+sparse_matmul: false
+vocab_size: 129280

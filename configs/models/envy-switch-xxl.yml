@@ -1,0 +1,21 @@
+base_emb_dim: 8192
+base_mlp_dim: 20480
+base_moe_mlp_dim: 20480
+base_num_decoder_layers: 24
+base_num_kv_heads: 8
+base_num_query_heads: 64
+decoder_block: envy
+enable_dropout: false
+inhomogeneous_layer_cycle_interval: 2
+interleave_moe_layer_step: 2
+load_balance_loss_weight: 0.01
+logits_via_embedding: true
+mlp_activations: [silu, linear]
+normalization_layer_epsilon: 1e-05
+num_experts: 64
+num_experts_per_tok: 1
+rope_max_timescale: 500000
+tokenizer_type: huggingface
+use_post_ffw_norm: true
+use_qk_norm: true
+vocab_size: 32768

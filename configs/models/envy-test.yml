@@ -1,0 +1,22 @@
+base_emb_dim: 8
+base_mlp_dim: 16
+base_moe_mlp_dim: 16
+base_num_decoder_layers: 4
+base_num_kv_heads: 2
+base_num_query_heads: 4
+decoder_block: envy
+enable_dropout: false
+inhomogeneous_layer_cycle_interval: 2
+interleave_moe_layer_step: 2
+logits_via_embedding: true
+megablox: false
+mlp_activations: [silu, linear]
+normalization_layer_epsilon: 1e-05
+num_experts: 8
+num_experts_per_tok: 1
+rope_max_timescale: 500000
+sparse_matmul: false
+tokenizer_type: huggingface
+use_post_ffw_norm: true
+use_qk_norm: true
+vocab_size: 32

@@ -1,0 +1,27 @@
+base_emb_dim: 3840
+base_mlp_dim: 15360
+base_num_decoder_layers: 48
+base_num_kv_heads: 8
+base_num_query_heads: 16
+conv_stride_for_vit: 14
+decoder_block: gemma3
+head_dim: 256
+hidden_size_for_vit: 1152
+image_placeholder: "<start_of_image>"
+image_size_for_vit: 896
+intermediate_size_for_vit: 4304
+local_rope_max_timescale: 10000
+logits_via_embedding: true
+mlp_activations: [gelu, linear]
+normalization_layer_epsilon: 1e-06
+num_attention_heads_for_vit: 16
+num_channels_for_vit: 3
+num_hidden_layers_for_vit: 27
+patch_size_for_vit: 14
+rope_linear_scaling_factor: 8.0
+rope_max_timescale: 1000000
+sliding_window_size: 1024
+use_post_attn_norm: true
+use_post_ffw_norm: true
+vision_encoder_block: gemma3
+vocab_size: 262144

@@ -1,0 +1,37 @@
+base_emb_dim: 5376
+base_mlp_dim: 21504
+base_num_decoder_layers: 60
+base_num_kv_heads: 16
+base_num_query_heads: 32
+conv_stride_for_vit: 16
+decoder_block: gemma4
+final_logits_soft_cap: 30.0
+global_head_dim: 512
+global_num_kv_heads: 4
+global_rope_max_timescale: 1000000
+global_rope_proportion: 0.25
+head_dim: 256
+hidden_size_for_vit: 1152
+image_placeholder: "<|image|>"
+image_size_for_vit: [672, 960]
+intermediate_size_for_vit: 4304
+local_rope_max_timescale: 10000
+local_rope_proportion: 1.0
+logits_via_embedding: true
+mlp_activations: [gelu, linear]
+normalization_layer_epsilon: 1e-06
+num_attention_heads_for_vit: 16
+num_channels_for_vit: 3
+num_hidden_layers_for_vit: 27
+num_position_embeddings_for_vit: 10240
+patch_size_for_vit: 16
+rope_max_timescale: 1000000
+rope_theta_for_vit: 100
+share_kv_projections: true
+sliding_window_size: 1024
+use_post_attn_norm: true
+use_post_ffw_norm: true
+v_norm_with_scale: false
+vision_encoder_block: gemma4
+vision_output_length: 280
+vocab_size: 262144

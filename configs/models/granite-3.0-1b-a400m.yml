@@ -1,0 +1,23 @@
+base_emb_dim: 1024
+base_mlp_dim: 512
+base_moe_mlp_dim: 512
+base_num_decoder_layers: 24
+base_num_kv_heads: 8
+base_num_query_heads: 16
+enable_dropout: false
+head_dim: 64
+load_balance_loss_weight: 0.0
+logits_via_embedding: true
+megablox: false
+mlp_activations: [silu, linear]
+model_name: "granite-3.0-1b-a400m"
+normalization_layer_epsilon: 1e-06
+num_experts: 32
+num_experts_per_tok: 8
+param_scan_axis: 0
+rope_max_timescale: 10000.0
+tokenizer_type: huggingface
+use_gmm_v2: false
+use_m3_model: true
+use_tokamax_gmm: false
+vocab_size: 49155

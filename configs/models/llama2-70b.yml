@@ -1,0 +1,13 @@
+base_emb_dim: 8192
+base_mlp_dim: 28672
+base_num_decoder_layers: 80
+base_num_kv_heads: 8
+base_num_query_heads: 64
+decoder_block: llama2
+head_dim: 128
+logical_axis_rules:
+  - [norm, fsdp]
+logits_via_embedding: false
+mlp_activations: [silu, linear]
+normalization_layer_epsilon: 1e-05
+vocab_size: 32000

@@ -1,0 +1,25 @@
+base_emb_dim: 5120
+base_mlp_dim: 27648
+base_num_decoder_layers: 64
+base_num_kv_heads: 8
+base_num_query_heads: 40
+beta_fast: 32.0
+beta_slow: 1.0
+decoder_block: olmo3
+head_dim: 128
+inhomogeneous_layer_cycle_interval: 4
+logits_via_embedding: false
+max_position_embeddings: 65536
+mlp_activations: [silu, linear]
+normalization_layer_epsilon: 1e-06
+normalize_embedding_logits: false
+original_max_position_embeddings: 8192
+rope_attention_scaling: true
+rope_factor: 8.0
+rope_interleave: false
+rope_max_timescale: 500000
+rope_truncate: true
+rope_type: yarn
+sliding_window_size: 4096
+use_qk_norm: true
+vocab_size: 100278

@@ -1,0 +1,21 @@
+base_emb_dim: 4096
+base_mlp_dim: 11008
+base_num_decoder_layers: 32
+base_num_kv_heads: 32
+base_num_query_heads: 32
+decoder_block: olmo3
+head_dim: 128
+inhomogeneous_layer_cycle_interval: 4
+logits_via_embedding: false
+max_position_embeddings: 8192
+mlp_activations: [silu, linear]
+normalization_layer_epsilon: 1e-06
+normalize_embedding_logits: false
+rope_attention_scaling: true
+rope_interleave: false
+rope_max_timescale: 500000
+rope_truncate: false
+rope_type: default
+sliding_window_size: 4096
+use_qk_norm: true
+vocab_size: 100278

@@ -1,0 +1,16 @@
+attention_bias: true
+base_emb_dim: 1536
+base_mlp_dim: 8960
+base_num_decoder_layers: 28
+base_num_kv_heads: 2
+base_num_query_heads: 12
+decoder_block: qwen2
+head_dim: 128
+logits_via_embedding: true
+mlp_activations: [silu, linear]
+normalization_layer_epsilon: 1e-06
+normalize_embedding_logits: false
+rope_max_timescale: 1000000.0
+tokenizer_type: huggingface
+use_qk_norm: false
+vocab_size: 151936

@@ -1,0 +1,15 @@
+base_emb_dim: 5120
+base_mlp_dim: 17408
+base_num_decoder_layers: 40
+base_num_kv_heads: 8
+base_num_query_heads: 40
+decoder_block: qwen3
+head_dim: 128
+logits_via_embedding: false
+mlp_activations: [silu, linear]
+normalization_layer_epsilon: 1e-06
+normalize_embedding_logits: false
+rope_max_timescale: 1000000
+tokenizer_type: huggingface
+use_qk_norm: true
+vocab_size: 151936

@@ -1,0 +1,30 @@
+base_emb_dim: 5120
+base_mlp_dim: 25600
+base_num_decoder_layers: 64
+base_num_kv_heads: 8
+base_num_query_heads: 64
+decoder_block: qwen3
+deepstack_visual_indexes_for_vit: [8, 16, 24]
+enable_dropout: false
+head_dim: 128
+hidden_size_for_vit: 1152
+image_size_for_vit: 768
+intermediate_size_for_vit: 4304
+logits_via_embedding: false
+mlp_activations: [silu, linear]
+mrope_section: [24, 20, 20]
+normalization_layer_epsilon: 1e-06
+num_attention_heads_for_vit: 16
+num_channels_for_vit: 3
+num_hidden_layers_for_vit: 27
+num_position_embeddings_for_vit: 2304
+out_hidden_size_for_vit: 5120
+patch_size_for_vit: 16
+rope_max_timescale: 5000000
+spatial_merge_size_for_vit: 2
+temporal_patch_size_for_vit: 2
+use_mrope: true
+use_multimodal: true
+use_qk_norm: true
+vision_encoder_block: qwen3_vl
+vocab_size: 151936

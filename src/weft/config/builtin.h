@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weft/base/text.h"
+
+// The files under configs/, as built into the binary.
+namespace weft {
+
+std::optional<std::string_view> builtin_file(std::string_view name);
+
+// The values of model_name.
+Strings builtin_presets();
+
+// A row of a tab-separated table, by column name. A line "# title<TAB>role" starts a section, and
+// the rows below have those as their "section" and, failing their own, their "role".
+using TableRow = std::map<std::string, std::string>;
+std::vector<TableRow> builtin_table(std::string_view name);
+
+}  // namespace weft

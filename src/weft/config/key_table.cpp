@@ -1,0 +1,84 @@
+#include "weft/config/key_table.h"
+
+#include <algorithm>
+#include <map>
+
+#include "weft/base/error.h"
+#include "weft/config/builtin.h"
+
+namespace weft {
+namespace {
+
+void parse_constraint(const std::string& constraint, Key& key) {
+  if (constraint.starts_with('>') || constraint.find("..") != std::string::npos) {
+    key.range = constraint;
+  } else if (!constraint.empty()) {
+    for (const std::string& choice : split(constraint, '|')) {
+      const bool is_runnable = !choice.starts_with('!');
+      key.choices.push_back(choice.substr(is_runnable ? 0 : 1));
+      if (is_runnable) key.runnable_choices.push_back(choice);
+    }
+  }
+}
+
+std::vector<Key> read_keys() {
+  const std::map<std::string, KeyRole> roles = {
+      {"", KeyRole::kGeneral},    {"model", KeyRole::kModel},         {"data", KeyRole::kData},
+      {"train", KeyRole::kTrain}, {"optimizer", KeyRole::kOptimizer}, {"decode", KeyRole::kDecode}};
+  std::vector<Key> keys;
+  const auto read = [&](std::string_view file, KeyKind kind) {
+    for (TableRow& row : builtin_table(file)) {
+      row.try_emplace("default", "null");
+      row.try_emplace("other_defaults", "[]");
+      keys.push_back({row["key"], kind, roles.at(row["role"]), row["section"], row["help"],
+                      split(row["type"], '|'), row["default"], row["other_defaults"]});
+      parse_constraint(row["constraint"], keys.back());
+    }
+  };
+  read("keys/supported.tsv", KeyKind::kSupported);
+  read("keys/derived.tsv", KeyKind::kDerived);
+  read("keys/hints.tsv", KeyKind::kHint);
+  read("keys/unsupported.tsv", KeyKind::kUnsupported);
+  return keys;
+}
+
+const std::map<std::string_view, const Key*>& keys_by_name() {
+  static const auto kIndex = [] {
+    std::map<std::string_view, const Key*> index;
+    for (const Key& key : all_keys()) {
+      if (!index.emplace(key.name, &key).second) fail("the key {} is declared twice", key.name);
+    }
+    return index;
+  }();
+  return kIndex;
+}
+
+}  // namespace
+
+const std::vector<Key>& all_keys() {
+  static const std::vector<Key> kKeys = read_keys();
+  return kKeys;
+}
+
+const Key* find_key(std::string_view name) {
+  const auto found = keys_by_name().find(name);
+  return found == keys_by_name().end() ? nullptr : found->second;
+}
+
+bool is_key_group(std::string_view name) {
+  const std::string prefix = std::string(name) + '.';
+  const auto next = keys_by_name().lower_bound(prefix);
+  return next != keys_by_name().end() && next->first.starts_with(prefix);
+}
+
+std::string describe_unknown_key(std::string_view name) {
+  Strings names = {"base_config"};
+  for (const Key& key : all_keys()) {
+    if (key.kind != KeyKind::kDerived) names.push_back(key.name);
+  }
+  const std::optional<std::string> match = closest_match(name, names);
+  return fmt::format("there is no key '{}'; {}", excerpt(name),
+                     match ? "did you mean " + *match + "?" : "`weft config --keys` lists them");
+}
+
+}  // namespace weft

@@ -1,0 +1,167 @@
+#include "weft/config/layers.h"
+
+#include <algorithm>
+
+#include "weft/config/builtin.h"
+#include "weft/config/interpolate.h"
+#include "weft/config/sources.h"
+#include "weft/config/values.h"
+#include "weft/io/paths.h"
+
+namespace weft {
+namespace {
+
+bool is_rule_list(const Json& rules) {
+  return rules.is_array() && std::all_of(rules.begin(), rules.end(), [](const Json& rule) {
+           return rule.is_array() && rule.size() == 2 && rule[0].is_string();
+         });
+}
+
+// The preset's rules replace those for the same logical axes and go last. A rule for an axis that
+// had none is dropped.
+Json merged_rules(const Json& current, const Json& preset) {
+  if (!is_rule_list(current) || !is_rule_list(preset)) return preset;
+  const auto has_axis = [](const Json& rules, const Json& wanted) {
+    return std::any_of(rules.begin(), rules.end(), [&](const Json& rule) { return rule[0] == wanted[0]; });
+  };
+  Json merged = Json::array();
+  for (const Json& rule : current) {
+    if (!has_axis(preset, rule)) merged.push_back(rule);
+  }
+  for (const Json& rule : preset) {
+    if (has_axis(current, rule)) merged.push_back(rule);
+  }
+  return merged;
+}
+
+// A key's value so far. If it is not valid, that is reported later, with all the others.
+Json peek(const std::string& name, const Settings& settings) {
+  const Key& key = *find_key(name);
+  try {
+    return typed_value(key, interpolated(name, settings));
+  } catch (const Error&) {
+    return parse_json(key.default_json);
+  }
+}
+
+bool is_boilerplate(const std::string& name, const Settings& settings) {
+  return settings.at(name).origin.is_boilerplate && is_a_default(*find_key(name), peek(name, settings));
+}
+
+class LayerReader {
+ public:
+  explicit LayerReader(Problems& problems) : problems_(problems) {}
+
+  Layers read(const ConfigSources& sources) {
+    std::span<const std::string> assignments = sources.arguments;
+    if (!assignments.empty() && names_file(assignments[0])) {
+      const std::string path = expand_home(assignments[0]);
+      settings_ = read_config_file(path, Layer::kFile, problems_);
+      directory_ = parent_of(path);
+      has_file_ = true;
+      assignments = assignments.subspan(1);
+    }
+    inherit(sources);
+    override_with(read_environment(sources.environment, problems_));
+    override_with(read_arguments(assignments, problems_));
+    apply_preset(read_preset());
+    if (const Json rules = peek(kRules, settings_); !is_rule_list(rules)) {
+      problems_.add("{}: {} must be a list of [logical axis, mesh axes] pairs",
+                    settings_.at(kRules).origin.where, kRules);
+      settings_.erase(kRules);
+    }
+    return {std::move(settings_), directory_, warnings_};
+  }
+
+ private:
+  static constexpr const char* kRules = "logical_axis_rules";
+
+  static bool names_file(const std::string& argument) {
+    return argument.find('=') == std::string::npos || is_file(argument);
+  }
+
+  void inherit(const ConfigSources& sources) {
+    for (const auto& [name, value] : sources.inherited) {
+      if (settings_.contains(name) && !is_boilerplate(name, settings_)) continue;
+      settings_[name] = {parse_json(value), {Layer::kCheckpoint, sources.inherited_from}};
+    }
+  }
+
+  void override_with(const Settings& overrides) {
+    for (const auto& [name, setting] : overrides) {
+      const auto old = settings_.find(name);
+      if (old != settings_.end() && old->second.origin.layer == Layer::kEnvironment) {
+        problems_.add("{}: {} sets it too; remove one", setting.origin.where, old->second.origin.where);
+      }
+      settings_[name] = setting;
+    }
+  }
+
+  Settings read_preset() {
+    std::string name = format_value(peek("model_name", settings_));
+    const std::string beside = join_path(directory_, "models/" + name + ".yml");
+    const bool is_own = has_file_ && name != "default" && is_file(beside);
+    if (!is_own) {
+      constexpr std::string_view kTuned = "-instruct";
+      name = to_lower(name);
+      if (name.ends_with(kTuned)) name.resize(name.size() - kTuned.size());
+      if (name.empty()) return {};
+      if (!contains(builtin_presets(), name)) return refuse_preset(name);
+    }
+    // MaxText's model code picks this by the model's name, so its presets leave it out.
+    if (name.starts_with("llama3.1") &&
+        (!settings_.contains("rope_type") || is_boilerplate("rope_type", settings_))) {
+      settings_["rope_type"] = {"llama3.1", {Layer::kPreset, "the preset " + name}};
+    }
+    return is_own ? read_config_file(beside, Layer::kPreset, problems_)
+                  : read_builtin_preset(name, problems_);
+  }
+
+  Settings refuse_preset(const std::string& name) {
+    const std::optional<std::string> match = closest_match(name, builtin_presets());
+    problems_.add("{}: there is no model '{}'; {}", settings_.at("model_name").origin.where,
+                  excerpt(name),
+                  match ? "did you mean " + *match + "?" : "choose one of " + join(builtin_presets(), ", "));
+    return {};
+  }
+
+  void apply_preset(const Settings& preset) {
+    const bool may_override = peek("override_model_config", settings_) == true;
+    for (auto [name, setting] : preset) {
+      if (name == "model_name") continue;
+      const auto old = settings_.find(name);
+      const Layer old_layer = old == settings_.end() ? Layer::kDefault : old->second.origin.layer;
+      if (old_layer > Layer::kPreset) {
+        if (may_override) continue;
+        problems_.add("{}: {} sets {} too; remove it, or add override_model_config=true",
+                      old->second.origin.where, setting.origin.where, name);
+      }
+      if (name == kRules) {
+        const bool replaces = peek("override_logical_axis_rules", preset) == true ||
+                              peek("override_logical_axis_rules", settings_) == true;
+        if (!replaces) setting.written = merged_rules(peek(name, settings_), setting.written);
+      } else if (old_layer == Layer::kFile && !is_boilerplate(name, settings_) &&
+                 peek(name, settings_) != peek(name, preset)) {
+        warnings_.push_back(fmt::format(
+            "{}: {} overrides {}; to keep your value, pass it as an argument with "
+            "override_model_config=true",
+            old->second.origin.where, setting.origin.where, name));
+      }
+      settings_[name] = std::move(setting);
+    }
+  }
+
+  Problems& problems_;
+  Settings settings_;
+  std::string directory_;
+  bool has_file_ = false;
+  Strings warnings_;
+};
+
+}  // namespace
+
+Layers read_layers(const ConfigSources& sources, Problems& problems) {
+  return LayerReader(problems).read(sources);
+}
+
+}  // namespace weft

@@ -1,0 +1,59 @@
+#include "weft/config/load.h"
+
+#include <unistd.h>
+
+#include "weft/config/interpolate.h"
+#include "weft/config/layers.h"
+#include "weft/config/rules.h"
+#include "weft/config/values.h"
+
+namespace weft {
+namespace {
+
+// A value that fails leaves its key at the default, so that the other checks can still run.
+void apply(const Settings& settings, Config& config, Rules& rules, Problems& problems) {
+  for (const auto& [name, setting] : settings) {
+    const Key& key = *find_key(name);
+    try {
+      Json value = typed_value(key, interpolated(name, settings));
+      Origin origin = setting.origin;
+      if (origin.is_boilerplate && name == "hardware" && value == "tpu") value = "auto";
+      origin.is_changed = !is_a_default(key, value);
+      origin.is_boilerplate &= !origin.is_changed;
+      config.set(name, std::move(value), std::move(origin));
+    } catch (const Error& error) {
+      problems.add("{}: {}", setting.origin.where, error.what());
+      rules.distrust(name);
+    }
+  }
+}
+
+}  // namespace
+
+Strings process_environment() {
+  Strings variables;
+  for (char** variable = environ; *variable != nullptr; ++variable) variables.emplace_back(*variable);
+  return variables;
+}
+
+Config load_config(const ConfigSources& sources) {
+  Problems problems;
+  const Layers layers = read_layers(sources, problems);
+  Config config;
+  for (const std::string& warning : layers.warnings) config.warn(warning);
+  Rules rules(config, problems);
+  apply(layers.settings, config, rules, problems);
+
+  derive_run(rules, sources.environment);
+  derive_sources(rules, layers.directory);
+  derive_model(rules);
+  derive_mesh(rules, sources.local_devices);
+  derive_batches(rules);
+  derive_pipeline(rules);
+  derive_schedule(rules);
+  check_features(rules);
+  problems.raise_if_any("the configuration is not valid");
+  return config;
+}
+
+}  // namespace weft

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "weft/config/config.h"
+
+namespace weft {
+
+struct ConfigSources {
+  Strings arguments;    // An optional file, then key=value.
+  Strings environment;  // NAME=value; only M_* and JOBSET_NAME are read.
+  // What a checkpoint says of its model, as JSON by key, and that checkpoint's path.
+  std::map<std::string, std::string> inherited;
+  std::string inherited_from;
+  int64_t local_devices = 1;
+};
+
+Strings process_environment();
+
+// Layers the sources, derives values and checks them. One Error lists every problem.
+// It opens configuration files only.
+Config load_config(const ConfigSources& sources);
+
+}  // namespace weft

@@ -1,0 +1,21 @@
+#include "weft/config/rules.h"
+
+#include <algorithm>
+
+namespace weft {
+
+bool Rules::require(bool holds, const Strings& keys, const std::string& reason) {
+  if (holds) return true;
+  const auto is_distrusted = [&](const std::string& key) { return distrusted_.contains(key); };
+  if (std::none_of(keys.begin(), keys.end(), is_distrusted)) {
+    Strings cited;
+    for (const std::string& key : keys) {
+      const bool is_computed = config.origin(key).is_derived && !config.is_set(key);
+      cited.push_back(is_computed ? key + '=' + config.display(key) : config.cite(key));
+    }
+    problems_.add("{}: {}", join(cited, ", "), reason);
+  }
+  return false;
+}
+
+}  // namespace weft

@@ -1,0 +1,89 @@
+// The run's name and folders, and its data sources.
+#include <array>
+#include <ctime>
+
+#include "weft/config/rules.h"
+#include "weft/io/paths.h"
+
+namespace weft {
+namespace {
+
+std::string default_run_name(const Config& config, const Strings& environment) {
+  constexpr std::string_view kJobSet = "JOBSET_NAME=";
+  for (const std::string& variable : environment) {
+    if (variable.starts_with(kJobSet) && variable != kJobSet) return variable.substr(kJobSet.size());
+  }
+  const std::time_t now = std::time(nullptr);
+  std::tm local = {};
+  std::array<char, 32> stamp = {};
+  std::strftime(stamp.data(), stamp.size(), "%Y-%m-%d-%H-%M-%S", localtime_r(&now, &local));
+  return config.text("model_name") + '_' + stamp.data();
+}
+
+void derive_dumps(Config& config, const std::string& run_directory) {
+  if (!config.flag("dump_hlo")) return;
+  const std::string& directory = config.text("dump_hlo_gcs_dir");
+  config.derive("dump_hlo_gcs_dir",
+                directory.empty() ? join_path(run_directory, "xla_dump") : join_path(directory, ""));
+  if (!config.text("dump_hlo_xla_flags").empty()) return;
+  const std::string& module = config.text("dump_hlo_local_module_name");
+  config.derive("dump_hlo_xla_flags",
+                fmt::format("--xla_dump_to={} --xla_dump_large_constants{}",
+                            config.text("dump_hlo_local_dir"),
+                            module.empty() ? "" : " --xla_dump_hlo_module_re=" + module));
+}
+
+void derive_dataset_type(Config& config) {
+  const std::array<std::array<const char*, 2>, 3> selectors = {
+      {{"grain_train_files", "grain"}, {"hf_path", "hf"}, {"dataset_path", "tfds"}}};
+  bool is_decided = config.origin("dataset_type").layer != Layer::kDefault;
+  for (const auto& [key, type] : selectors) {
+    if (config.text(key).empty()) continue;
+    if (!is_decided) config.derive("dataset_type", type);
+    is_decided = true;
+    const std::string& chosen = config.text("dataset_type");
+    if (chosen != type && !(chosen == "c4_mlperf" && std::string_view(type) == "tfds")) {
+      config.warn(fmt::format("{}={} is not read, because of {}", key, config.text(key),
+                              config.cite("dataset_type")));
+    }
+  }
+}
+
+void derive_tokenizer(Config& config, const std::string& config_directory) {
+  const std::string path = config.text("tokenizer_path");
+  const std::string beside = join_path(config_directory, path);
+  if (!path.empty() && !is_file(path) && is_file(beside)) config.derive("tokenizer_path", beside);
+  if (config.is_set("tokenizer_type")) return;
+  if (to_lower(path).ends_with(".tiktoken")) config.derive("tokenizer_type", "tiktoken");
+  if (to_lower(path).ends_with(".json")) config.derive("tokenizer_type", "huggingface");
+}
+
+}  // namespace
+
+void derive_run(Rules& rules, const Strings& environment) {
+  Config& config = rules.config;
+  for (const char* key : {"base_output_directory", "metrics_file", "tokenizer_path", "grain_train_files",
+                          "grain_eval_files", "load_parameters_path", "load_full_state_path"}) {
+    config.derive(key, expand_home(config.text(key)));
+  }
+  if (config.text("run_name").empty()) config.derive("run_name", default_run_name(config, environment));
+  const std::string directory = join_path(config.text("base_output_directory"), config.text("run_name"));
+  config.derive("checkpoint_dir", join_path(directory, "checkpoints/"));
+  config.derive("metrics_dir", join_path(directory, "metrics/"));
+  config.derive("tensorboard_dir", join_path(directory, "tensorboard/"));
+  derive_dumps(config, directory);
+  rules.require(config.text("load_parameters_path").empty() || config.text("load_full_state_path").empty(),
+                {"load_parameters_path", "load_full_state_path"}, "set at most one of them");
+}
+
+void derive_sources(Rules& rules, const std::string& config_directory) {
+  Config& config = rules.config;
+  derive_dataset_type(config);
+  derive_tokenizer(config, config_directory);
+  if (config.text("dataset_type") == "c4_mlperf") {
+    config.derive("add_bos", false);
+    config.derive("add_eos", false);
+  }
+}
+
+}  // namespace weft

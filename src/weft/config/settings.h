@@ -1,0 +1,20 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "weft/config/config.h"
+#include "weft/io/json.h"
+
+namespace weft {
+
+// A value as a user wrote it, before interpolation and typing.
+struct Setting {
+  Json written;
+  Origin origin;
+};
+
+// By the name of a key that exists.
+using Settings = std::map<std::string, Setting>;
+
+}  // namespace weft

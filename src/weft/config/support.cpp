@@ -1,0 +1,65 @@
+#include "weft/config/support.h"
+
+#include <algorithm>
+
+#include "weft/base/error.h"
+#include "weft/base/log.h"
+#include "weft/config/key_table.h"
+
+namespace weft {
+namespace {
+
+// Why the key's value cannot be run, if it cannot.
+std::optional<std::string> obstacle(const Config& config, const Key& key) {
+  const Origin& origin = config.origin(key.name);
+  if (key.kind == KeyKind::kUnsupported && origin.is_changed) {
+    return fmt::format("{}: not supported yet; leave it at {}", key.section, key.default_json);
+  }
+  if (key.kind != KeyKind::kSupported || key.choices.empty()) return std::nullopt;
+  // The reader of data files looks at this one only if it is set.
+  const bool is_unused_default = key.name == "grain_file_type" && !config.is_set(key.name);
+  if (is_unused_default || contains(key.runnable_choices, config.text(key.name))) return std::nullopt;
+  return fmt::format("not supported yet; choose one of '{}'", join(key.runnable_choices, "', '"));
+}
+
+bool bears_on(const Config& config, const Key& key, Job job) {
+  const bool is_about_files = key.name == "grain_file_type" || key.name == "tokenizer_type";
+  if (is_about_files && config.text("dataset_type") == "synthetic") return false;
+  if (key.role == KeyRole::kGeneral || key.role == KeyRole::kModel) return true;
+  return (key.role == KeyRole::kDecode) == (job == Job::kDecode);
+}
+
+}  // namespace
+
+bool is_model_supported(const Config& config) {
+  return std::none_of(all_keys().begin(), all_keys().end(), [&](const Key& key) {
+    return key.role == KeyRole::kModel && obstacle(config, key);
+  });
+}
+
+void refuse_unsupported(const Config& config, Job job) {
+  Problems problems;
+  for (const Key& key : all_keys()) {
+    const std::optional<std::string> reason = obstacle(config, key);
+    if (reason && bears_on(config, key, job)) problems.add("{}: {}", config.cite(key.name), *reason);
+  }
+  problems.raise_if_any("Weft cannot run this configuration");
+}
+
+void log_config(const Config& config) {
+  Strings hints;
+  Strings changed;
+  for (const Key& key : all_keys()) {
+    if (!config.origin(key.name).is_changed) continue;
+    if (key.kind == KeyKind::kHint) {
+      hints.push_back(key.name);
+    } else {
+      changed.push_back(key.name + '=' + config.display(key.name));
+    }
+  }
+  if (config.flag("log_config") && !changed.empty()) log_info("config: {}", join(changed, " "));
+  if (!hints.empty()) log_info("hints with no effect on results: {}", join(hints, ", "));
+  for (const std::string& warning : config.warnings()) log_warning("{}", warning);
+}
+
+}  // namespace weft
