@@ -10,7 +10,6 @@ load_balance_loss_weight: 0.0
 logits_via_embedding: true
 megablox: false
 mlp_activations: [silu, linear]
-model_name: "granite-3.0-1b-a400m"
 normalization_layer_epsilon: 1e-06
 num_experts: 32
 num_experts_per_tok: 8

@@ -88,8 +88,8 @@ void check_quantization(Rules& rules) {
   const Strings methods = {"", "int8", "int4", "fp4", "fp8", "fp8_e4m3", "fp8_e5m2", "fp8_full", "fp8_gpu", "fp8_nanoo"};
   rules.require(!config.flag("use_qwix_quantization") || contains(methods, config.text("quantization")),
                 {"use_qwix_quantization", "quantization"}, "choose one of '" + join(methods, "', '") + "'");
-  const std::string bounds = config.text("constant_bound_config");
-  const Json numbers = Json::parse("[" + bounds + "]", nullptr, false);
+  const Json& bounds = config.value("constant_bound_config");
+  const Json numbers = bounds.is_array() ? bounds : Json::parse("[" + bounds.get<std::string>() + "]", nullptr, false);
   const bool is_valid = numbers.is_array() && (numbers.empty() || numbers.size() == 6) &&
                         std::all_of(numbers.begin(), numbers.end(), [](const Json& x) { return x.is_number(); });
   if (rules.require(is_valid, {"constant_bound_config"}, "give six numbers with commas between, or none")) {

@@ -1,0 +1,114 @@
+#include "weft/checkpoint/identity.h"
+
+#include "weft/base/checksum.h"
+#include "weft/base/error.h"
+#include "weft/base/log.h"
+#include "weft/config/values.h"
+#include "weft/io/paths.h"
+
+namespace weft {
+namespace {
+
+// Compares the supported keys. One that a manifest lacks had its default.
+void for_each_change(const Manifest& manifest, const Config& config,
+                     FunctionRef<void(const Key&, const std::string&)> visit) {
+  for (const Key& key : all_keys()) {
+    if (key.kind != KeyKind::kSupported) continue;
+    const auto saved = manifest.config.find(key.name);
+    const Json before = parse_json(saved == manifest.config.end() ? key.default_json : saved->second);
+    if (before == config.value(key.name)) continue;
+    visit(key, fmt::format("{} was {} and is now {}", key.name, excerpt(format_value(before)),
+                           excerpt(config.display(key.name))));
+  }
+}
+
+bool has_other_tokenizer(const Manifest& manifest, const std::optional<Tokenizer>& tokenizer) {
+  return tokenizer && !manifest.tokenizer_checksum.empty() &&
+         manifest.tokenizer_checksum != to_hex(checksum(tokenizer->file_contents()));
+}
+
+void inherit(const Checkpoint& checkpoint, Job job, ConfigSources& sources) {
+  if (!checkpoint.manifest()) return;
+  sources.inherited_from = "the checkpoint " + checkpoint.path();
+  for (const auto& [name, value] : checkpoint.manifest()->config) {
+    const Key* key = find_key(name);
+    if (key == nullptr) fail("{} sets the unknown key {}; use a newer Weft", checkpoint.path(), excerpt(name));
+    const bool shapes_prompts = job == Job::kDecode && (name == "max_target_length" || name == "add_bos");
+    if (key->role == KeyRole::kModel || shapes_prompts) sources.inherited[name] = value;
+  }
+  if (const std::string tokenizer = checkpoint.tokenizer_path(); !tokenizer.empty()) {
+    sources.inherited["tokenizer_path"] = dump_json(tokenizer);
+  }
+}
+
+}  // namespace
+
+std::map<std::string, std::string> config_to_save(const Config& config) {
+  std::map<std::string, std::string> saved;
+  for (const Key& key : all_keys()) {
+    if (key.kind == KeyKind::kSupported && !key.is_secret()) saved[key.name] = dump_json(config.value(key.name));
+  }
+  return saved;
+}
+
+std::optional<Checkpoint> own_checkpoint(const Config& config) {
+  const std::string& directory = config.text("checkpoint_dir");
+  const std::vector<int64_t> steps = saved_steps(directory);
+  if (!config.flag("enable_checkpointing") || steps.empty()) return std::nullopt;
+  return Checkpoint(join_path(directory, std::to_string(steps.back())));
+}
+
+Config load_job_config(ConfigSources sources, Job job) {
+  Config config = load_config(sources);
+  refuse_unsupported(config, job);
+  const std::string path = config.text("load_parameters_path") + config.text("load_full_state_path");
+  if (path.empty()) return config;
+  // A run that has saved no longer needs the checkpoint that it began from.
+  const std::optional<Checkpoint> own = job == Job::kTrain ? own_checkpoint(config) : std::nullopt;
+  inherit(own ? *own : Checkpoint(path), job, sources);
+  config = load_config(sources);
+  refuse_unsupported(config, job);
+  return config;
+}
+
+const Manifest& resumable_manifest(const Checkpoint& checkpoint, const Config& config, const std::string& data_fingerprint,
+                     const std::optional<Tokenizer>& tokenizer) {
+  if (!checkpoint.manifest()) {
+    fail("{} holds only weights; load it with load_parameters_path", checkpoint.path());
+  }
+  const Manifest& manifest = *checkpoint.manifest();
+  Problems problems;
+  Strings harmless;
+  for_each_change(manifest, config, [&](const Key& key, const std::string& change) {
+    if (key.role == KeyRole::kModel || key.role == KeyRole::kData || key.role == KeyRole::kOptimizer) {
+      problems.add("{}", change);
+    } else {
+      harmless.push_back(change);
+    }
+  });
+  if (manifest.data_fingerprint != data_fingerprint) {
+    problems.add("the training data was {} and is now {} ({})", manifest.data_fingerprint, data_fingerprint,
+                 config.cite("grain_train_files"));
+  }
+  if (has_other_tokenizer(manifest, tokenizer)) {
+    problems.add("the tokenizer differs from the checkpoint's: {}", config.cite("tokenizer_path"));
+  }
+  problems.raise_if_any(fmt::format(
+      "cannot resume from {0}. Undo these changes, or choose a new run_name, with "
+      "load_parameters_path={0} to keep the weights", checkpoint.path()));
+  if (!harmless.empty()) log_info("since the checkpoint: {}", join(harmless, "; "));
+return manifest;
+}
+
+void warn_of_model_changes(const Checkpoint& checkpoint, const Config& config,
+                           const std::optional<Tokenizer>& tokenizer) {
+  if (!checkpoint.manifest()) return;
+  for_each_change(*checkpoint.manifest(), config, [&](const Key& key, const std::string& change) {
+    if (key.role == KeyRole::kModel) log_warning("the model differs from the checkpoint's: {}", change);
+  });
+  if (has_other_tokenizer(*checkpoint.manifest(), tokenizer)) {
+    log_warning("{} is not the tokenizer that the checkpoint was trained with", config.cite("tokenizer_path"));
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "weft/checkpoint/reader.h"
+#include "weft/config/load.h"
+#include "weft/config/support.h"
+
+// How a checkpoint's record of its run bears on the configuration of a later job.
+namespace weft {
+
+// The supported keys' values, as a manifest holds them.
+std::map<std::string, std::string> config_to_save(const Config& config);
+
+// The newest checkpoint of the configured run, if it has one and checkpointing is on.
+std::optional<Checkpoint> own_checkpoint(const Config& config);
+
+// As load_config(), but a checkpoint that the job loads supplies the model keys and the tokenizer
+// that the user left unset. Refuses what `job` cannot run.
+Config load_job_config(ConfigSources sources, Job job);
+
+// Throws an Error with the differences, if the model, data, tokenizer or optimizer changed.
+const Manifest& resumable_manifest(const Checkpoint& checkpoint, const Config& config, const std::string& data_fingerprint,
+                     const std::optional<Tokenizer>& tokenizer);
+
+// For a job that takes only the weights, and so may mean to change these.
+void warn_of_model_changes(const Checkpoint& checkpoint, const Config& config,
+                           const std::optional<Tokenizer>& tokenizer);
+
+}  // namespace weft

@@ -1,0 +1,16 @@
+#include "weft/backend/cpu/cpu_backend.h"
+#include "weft/base/log.h"
+#include "weft/cli/commands.h"
+#include "weft/config/support.h"
+
+namespace weft {
+
+std::unique_ptr<Backend> start_job(const Config& config) {
+  log_config(config);
+  if (config.text("dtype") != "float32") {
+    log_info("dtype={}: the CPU back end computes in float32", config.text("dtype"));
+  }
+  return make_cpu_backend({.memory_limit = config.integer("memory_limit_bytes")});
+}
+
+}  // namespace weft

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace weft {
+
+// Rows of tokens, each array row-major. Segment 0 is padding, and a target in it is not scored.
+struct Batch {
+  Batch(int64_t row_count, int64_t row_length)
+      : rows(row_count),
+        length(row_length),
+        inputs(rows * length),
+        positions(inputs),
+        segments(inputs),
+        targets(inputs),
+        target_segments(inputs) {}
+
+  int64_t rows;
+  int64_t length;
+  std::vector<int32_t> inputs;
+  std::vector<int32_t> positions;
+  std::vector<int32_t> segments;
+  std::vector<int32_t> targets;
+  std::vector<int32_t> target_segments;
+  int64_t dropped_tokens = 0;  // Cut from these rows' documents.
+};
+
+}  // namespace weft

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "weft/base/text.h"
+
+namespace weft {
+
+// The lines of some files that are not blank, in any order. It holds an index, not the text.
+class Corpus {
+ public:
+  // Reads every file once.
+  explicit Corpus(Strings paths);
+
+  int64_t size() const { return std::ssize(records_); }
+  int64_t bytes(int64_t record) const { return records_[record].bytes; }
+  const std::string& path(int64_t record) const { return paths_[records_[record].file]; }
+  // "file:line"
+  std::string where(int64_t record) const;
+  // Throws if the line is no longer what was indexed.
+  std::string read(int64_t record) const;
+
+  // Changes with the lines and their order, and not with the files' names or line endings.
+  uint64_t fingerprint() const { return fingerprint_; }
+
+ private:
+  struct Record {
+    int64_t offset;
+    int64_t line;
+    uint64_t checksum;
+    int32_t bytes;
+    int32_t file;
+  };
+
+  Strings paths_;
+  std::vector<Record> records_;
+  uint64_t fingerprint_ = 0;
+};
+
+}  // namespace weft

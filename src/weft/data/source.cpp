@@ -1,0 +1,154 @@
+#include "weft/data/source.h"
+
+#include <algorithm>
+
+#include "weft/base/checksum.h"
+#include "weft/base/error.h"
+#include "weft/base/random.h"
+#include "weft/data/packing.h"
+
+namespace weft {
+namespace {
+
+// One batch of random tokens, again and again. Every target is scored.
+class SyntheticSource final : public BatchSource {
+ public:
+  explicit SyntheticSource(const Config& config)
+      : key_(split_words(config.integer("data_shuffle_seed"))),
+        length_(config.integer("max_target_length")),
+        vocab_size_(config.integer("vocab_size")) {}
+
+  std::optional<Batch> next(int64_t rows) override {
+    Batch batch(rows, length_);
+    for (int64_t at = 0; at < rows * length_; ++at) {
+      const int64_t draw = at + at / length_;  // A row takes one more token than it has inputs.
+      batch.inputs[at] = token(draw);
+      batch.targets[at] = token(draw + 1);
+      batch.positions[at] = static_cast<int32_t>(at % length_);
+      batch.segments[at] = batch.target_segments[at] = 1;
+    }
+    return batch;
+  }
+
+  DataPosition position() const override { return {}; }
+  void seek(const DataPosition& /*position*/) override {}
+  std::string fingerprint() const override { return "synthetic"; }
+
+ private:
+  int32_t token(int64_t draw) const { return static_cast<int32_t>(random_bits(key_, draw) % vocab_size_); }
+
+  RandomKey key_;
+  int64_t length_;
+  int64_t vocab_size_;
+};
+
+class FileSource final : public BatchSource {
+ public:
+  FileSource(const Config& config, Split split, const std::optional<Tokenizer>& tokenizer)
+      : documents_(config, split, tokenizer),
+        packing_{config.integer("max_target_length"),
+                 config.flag("packing")
+                     ? config.integer("max_segments_per_seq") : 1,
+                 config.flag("use_truncation")},
+        epochs_(split == Split::kTrain ? config.integer("num_epoch") : 1),
+        shuffles_(split == Split::kTrain && config.flag("enable_data_shuffling")),
+        key_(split_words(config.integer("data_shuffle_seed"))) {}
+
+  std::optional<Batch> next(int64_t rows) override {
+    if (!reach_row()) return std::nullopt;
+    Batch batch(rows, packing_.length);
+    for (int64_t row = 0; row < rows && reach_row(); ++row) {
+      window_rows_[position_.row++].write_to(batch, row);
+    }
+    return batch;
+  }
+
+  DataPosition position() const override { return position_; }
+
+  void seek(const DataPosition& position) override {
+    if (position.epoch != position_.epoch || position.window != position_.window) is_loaded_ = false;
+    position_ = position;
+  }
+
+  std::string fingerprint() const override {
+    const Corpus& corpus = documents_.corpus();
+    return fmt::format("{} documents with checksum {}", corpus.size(), to_hex(corpus.fingerprint()));
+  }
+
+ private:
+  // Moves on until the position is at a row, unless the data ends.
+  bool reach_row() {
+    int64_t empty_epochs = 0;
+    while (position_.epoch < epochs_) {
+      if (!is_loaded_) load_window();
+      if (position_.row < std::ssize(window_rows_)) return true;
+      const bool ends_epoch = window_end_ >= documents_.corpus().size();
+      if (ends_epoch && ++empty_epochs > 1) return false;  // Every document is empty.
+      seek(ends_epoch ? DataPosition{position_.epoch + 1} : DataPosition{position_.epoch, window_end_});
+    }
+    return false;
+  }
+
+  // Checkpoints hold positions, so a window's size is part of their format.
+  void load_window() {
+    constexpr int64_t kMinBytes = 65536;
+    constexpr int64_t kBytesPerSlot = 256;  // About 64 rows of text.
+    const Corpus& corpus = documents_.corpus();
+    const RandomKey epoch_key = fold_in(key_, position_.epoch);
+    std::vector<Tokens> documents;
+    int64_t room = std::max(kMinBytes, kBytesPerSlot * packing_.length);
+    for (window_end_ = position_.window; window_end_ < corpus.size() && room > 0; ++window_end_) {
+      const int64_t record = shuffles_ ? shuffled_index(epoch_key, window_end_, corpus.size()) : window_end_;
+      documents.push_back(documents_.tokens(record));
+      room -= corpus.bytes(record);
+    }
+    window_rows_ = pack_first_fit(documents, packing_);
+    is_loaded_ = true;
+  }
+
+  Documents documents_;
+  PackingOptions packing_;
+  int64_t epochs_;
+  bool shuffles_;
+  RandomKey key_;
+  DataPosition position_;
+  bool is_loaded_ = false;
+  std::vector<PackedRow> window_rows_;
+  int64_t window_end_ = 0;
+};
+
+// Gives the first batch of another source for ever.
+class RepeatedBatch final : public BatchSource {
+ public:
+  explicit RepeatedBatch(std::unique_ptr<BatchSource> source) : source_(std::move(source)) {}
+
+  std::optional<Batch> next(int64_t rows) override {
+    if (!batch_ || batch_->rows != rows) {
+      source_->seek({});
+      batch_ = source_->next(rows);
+    }
+    return batch_;
+  }
+
+  DataPosition position() const override { return {}; }
+  void seek(const DataPosition& /*position*/) override {}
+  std::string fingerprint() const override { return source_->fingerprint(); }
+
+ private:
+  std::unique_ptr<BatchSource> source_;
+  std::optional<Batch> batch_;
+};
+
+}  // namespace
+
+std::unique_ptr<BatchSource> make_source(const Config& config, Split split,
+                                         const std::optional<Tokenizer>& tokenizer) {
+  if (config.text("dataset_type") == "synthetic") {
+    return std::make_unique<RepeatedBatch>(std::make_unique<SyntheticSource>(config));
+  }
+  auto files = std::make_unique<FileSource>(config, split, tokenizer);
+  if (split == Split::kEval || !config.flag("reuse_example_batch")) return files;
+  return std::make_unique<RepeatedBatch>(std::move(files));
+}
+
+}  // namespace weft

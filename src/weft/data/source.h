@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "weft/data/batch.h"
+#include "weft/data/documents.h"
+
+namespace weft {
+
+// Documents are packed within windows of the shuffled stream, so a position needs no history.
+struct DataPosition {
+  int64_t epoch = 0;
+  int64_t window = 0;  // The place in the epoch of its first document.
+  int64_t row = 0;
+
+  bool operator==(const DataPosition&) const = default;
+};
+
+class BatchSource {
+ public:
+  virtual ~BatchSource() = default;
+
+  // The next rows, padded if the data ends among them. Nothing once it has ended.
+  virtual std::optional<Batch> next(int64_t rows) = 0;
+  virtual DataPosition position() const = 0;
+  virtual void seek(const DataPosition& position) = 0;
+  // Equal for sources that hold the same documents in the same order.
+  virtual std::string fingerprint() const = 0;
+};
+
+// Evaluation data is one pass in the files' order.
+std::unique_ptr<BatchSource> make_source(const Config& config, Split split,
+                                         const std::optional<Tokenizer>& tokenizer);
+
+}  // namespace weft

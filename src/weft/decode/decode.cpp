@@ -1,0 +1,60 @@
+#include "weft/decode/decode.h"
+
+#include <algorithm>
+
+#include "weft/base/error.h"
+#include "weft/base/random.h"
+#include "weft/checkpoint/identity.h"
+#include "weft/decode/generator.h"
+#include "weft/decode/sampling.h"
+
+namespace weft {
+namespace {
+
+int64_t tokens_to_generate(const Config& config, int64_t prompt_tokens) {
+  const bool has_prefill = config.is_set("max_prefill_predict_length");
+  const int64_t prefill = has_prefill ? config.integer("max_prefill_predict_length") : prompt_tokens;
+  if (prompt_tokens == 0) fail("the prompt is empty and add_bos=false, so there is nothing to continue");
+  if (prompt_tokens > prefill) {
+    fail("the prompt has {} tokens; raise {}", prompt_tokens, config.cite("max_prefill_predict_length"));
+  }
+  if (prefill >= config.integer("max_target_length")) {
+    fail("the prompt takes {} tokens, which leaves none to generate; raise {}", prefill, config.cite("max_target_length"));
+  }
+  return config.integer("max_target_length") - prefill;
+}
+
+}  // namespace
+
+std::string decode(const Config& config, Backend& backend) {
+  const std::string path = config.text("load_parameters_path") + config.text("load_full_state_path");
+  if (path.empty()) fail("load_parameters_path is not set; give a checkpoint, a run's folder or a .safetensors file");
+  if (!is_utf8(config.text("prompt"))) fail("the prompt is not UTF-8 text");
+  const ModelOptions model = ModelOptions::from(config);
+  const Checkpoint checkpoint(path);
+  const Tokenizer tokenizer = Tokenizer::load(config.text("tokenizer_path"));
+  tokenizer.check_fits(model.vocab);
+  Tokens tokens = tokenizer.framing(config.flag("add_bos"), false).apply(tokenizer.encode(config.text("prompt")));
+  const int64_t count = tokens_to_generate(config, std::ssize(tokens));
+  const size_t prompt_bytes = tokenizer.decode(tokens).size();
+
+  Generator generator(model, config.integer("max_target_length"), backend);
+  checkpoint.load_parameters(slots_of(parameters_of(model)), generator.buffers());
+  warn_of_model_changes(checkpoint, config, tokenizer);
+
+  const bool is_greedy = config.text("decode_sampling_strategy") == "greedy";
+  const double temperature = is_greedy ? 0 : config.real("decode_sampling_temperature");
+  const RandomKey key = split_words(config.integer("init_weights_seed"));
+  for (int64_t i = 0; i < count; ++i) {
+    std::vector<float> logits = generator.feed(i == 0 ? tokens : Tokens{tokens.back()});
+    logits.resize(tokenizer.size());  // The rows past it only pad the vocabulary.
+    const int32_t token = sample_token(logits, temperature, random_uniform(key, i));
+    if (token == tokenizer.eos()) break;
+    tokens.push_back(token);
+  }
+  // Decoded whole, because a piece's leading space depends on what comes before it.
+  const std::string text = tokenizer.decode(tokens);
+  return text.substr(std::min(prompt_bytes, text.size()));
+}
+
+}  // namespace weft

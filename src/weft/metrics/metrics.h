@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+
+namespace weft {
+
+struct StepMetrics {
+  double loss;  // For each scored token, with the z-loss.
+  double z_loss;
+  int64_t scored_tokens;
+  double learning_rate;
+  double raw_gradient_norm;
+  double gradient_norm;
+  double parameter_norm;
+};
+
+struct StepCost {
+  double seconds;
+  double tokens;  // Padding included, as in MaxText.
+  double teraflops;
+};
+
+// Sums, so that batches add up with every token weighing the same.
+struct EvalMetrics {
+  double total_loss = 0;
+  double total_z_loss = 0;
+  int64_t scored_tokens = 0;
+
+  double per_token(double total) const { return scored_tokens == 0 ? 0 : total / static_cast<double>(scored_tokens); }
+  double loss() const { return per_token(total_loss); }
+
+  EvalMetrics& operator+=(const EvalMetrics& other) {
+    total_loss += other.total_loss;
+    total_z_loss += other.total_z_loss;
+    scored_tokens += other.scored_tokens;
+    return *this;
+  }
+};
+
+}  // namespace weft

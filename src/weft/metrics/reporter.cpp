@@ -1,0 +1,100 @@
+#include "weft/metrics/reporter.h"
+
+#include <cmath>
+
+#include "weft/base/log.h"
+#include "weft/io/json.h"
+#include "weft/io/lines.h"
+#include "weft/io/paths.h"
+
+namespace weft {
+namespace {
+
+// A line that a kill cut short does not parse, and goes too.
+void keep_steps_before(const std::string& path, int64_t first_step) {
+  std::string kept;
+  if (first_step > 0) {
+    for_each_line(path, [&](const Line& line) {
+      const Json values = Json::parse(line.text, nullptr, false);
+      if (values.contains("step") && values["step"] < first_step) kept.append(line.text) += '\n';
+      return true;
+    });
+  }
+  replace_file(canonical_path(path), kept);
+}
+
+}  // namespace
+
+Reporter::Reporter(const Config& config, int64_t first_step)
+    : run_name_(config.text("run_name")),
+      steps_(config.integer("steps")),
+      rampup_end_step_(config.integer("rampup_end_step")) {
+  const std::string& path = config.text("metrics_file");
+  if (path.empty()) return;
+  require_local(path);
+  make_directories(parent_of(path));
+  if (is_file(path) && !path.starts_with("/dev/")) keep_steps_before(path, first_step);
+  file_ = File::append_to(path);
+}
+
+Reporter::~Reporter() { set_status_line(""); }
+
+void Reporter::report_step(int64_t step, const StepMetrics& metrics, const StepCost& cost) {
+  const double perplexity = std::exp(metrics.loss);
+  const bool is_ramping = step < rampup_end_step_;
+  log_result("{}completed step: {}, seconds: {:.3f}, TFLOP/s/device: {:.3f}, Tokens/s/device: {:.3f}, "
+             "total_weights: {}, loss: {:.3f}, lm_loss: {:.3f}, perplexity: {:.3f}",
+             is_ramping ? "[Rampup Batch Size Phase] " : "", step, cost.seconds, cost.teraflops / cost.seconds,
+             cost.tokens / cost.seconds, metrics.scored_tokens, metrics.loss, metrics.loss, perplexity);
+  record(step, {{"learning/loss", metrics.loss},
+                {"learning/lm_loss", metrics.loss},
+                {"learning/perplexity", perplexity},
+                {"learning/z_loss", metrics.z_loss},
+                {"learning/total_weights", metrics.scored_tokens},
+                {"learning/current_learning_rate", metrics.learning_rate},
+                {"learning/raw_grad_norm", metrics.raw_gradient_norm},
+                {"learning/grad_norm", metrics.gradient_norm},
+                {"learning/param_norm", metrics.parameter_norm},
+                // Losses that no supported model has. MaxText reports them as 0 too.
+                {"learning/moe_lb_loss", 0.0},
+                {"learning/mtp_loss", 0.0},
+                {"learning/indexer_loss", 0.0},
+                {"perf/step_time_seconds", cost.seconds},
+                {"perf/per_device_tflops", cost.teraflops},
+                {"perf/per_device_tflops_per_sec", cost.teraflops / cost.seconds},
+                {"perf/per_device_tokens", cost.tokens},
+                {"perf/per_device_tokens_per_sec", cost.tokens / cost.seconds}});
+  if (has_status_line()) show_progress(step, metrics.loss, cost);
+}
+
+void Reporter::report_eval(int64_t step, const EvalMetrics& metrics) {
+  const double perplexity = std::exp(metrics.loss());
+  const double z_loss = metrics.per_token(metrics.total_z_loss);
+  log_result("Completed eval after train step {}, loss={:.3f}, perplexity={:.3f}, total_weights={}, avg_z_loss={:.3f}",
+             step, metrics.loss(), perplexity, metrics.scored_tokens, z_loss);
+  record(step, {{"eval/avg_loss", metrics.loss()},
+                {"eval/avg_perplexity", perplexity},
+                {"eval/avg_z_loss", z_loss},
+                {"eval/total_loss", metrics.total_loss},
+                {"eval/total_weights", metrics.scored_tokens}});
+}
+
+void Reporter::record(int64_t step, Json values) const {
+  if (!file_) return;
+  values["step"] = step;
+  values["run_name"] = run_name_;
+  file_->write(dump_json(values) + '\n');
+}
+
+void Reporter::show_progress(int64_t step, double loss, const StepCost& cost) {
+  constexpr int64_t kWidth = 20;
+  constexpr double kSmoothing = 0.9;
+  const double seconds = kSmoothing * typical_seconds_.value_or(cost.seconds) + (1 - kSmoothing) * cost.seconds;
+  typical_seconds_ = seconds;
+  const int64_t done = step + 1;
+  set_status_line(fmt::format("[{:<{}}] {}/{}  loss {:.3f}  {:.0f} tokens/s  {} left",
+                              std::string(kWidth * done / steps_, '='), kWidth, done, steps_, loss, cost.tokens / seconds,
+                              format_duration(seconds * static_cast<double>(steps_ - done))));
+}
+
+}  // namespace weft

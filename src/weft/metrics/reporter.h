@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "weft/config/config.h"
+#include "weft/io/file.h"
+#include "weft/metrics/metrics.h"
+
+namespace weft {
+
+// Writes MaxText's log lines and metrics_file, and on a terminal keeps a progress bar.
+class Reporter {
+ public:
+  // Lines of the metrics file from `first_step` on are about to be redone, and are dropped.
+  Reporter(const Config& config, int64_t first_step);
+  Reporter(const Reporter&) = delete;
+  ~Reporter();
+
+  void report_step(int64_t step, const StepMetrics& metrics, const StepCost& cost);
+  void report_eval(int64_t step, const EvalMetrics& metrics);
+
+ private:
+  void record(int64_t step, Json values) const;
+  void show_progress(int64_t step, double loss, const StepCost& cost);
+
+  std::string run_name_;
+  int64_t steps_;
+  int64_t rampup_end_step_;
+  std::optional<File> file_;
+  std::optional<double> typical_seconds_;
+};
+
+}  // namespace weft

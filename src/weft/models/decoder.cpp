@@ -1,0 +1,54 @@
+#include "weft/models/decoder.h"
+
+#include <cmath>
+
+#include "weft/base/error.h"
+#include "weft/graph/ops.h"
+#include "weft/models/blocks.h"
+#include "weft/nn/axes.h"
+#include "weft/nn/layers.h"
+
+namespace weft {
+namespace {
+
+Block& block_named(const std::string& name) {
+  if (name == "llama2" || name == "mistral") return llama_block;
+  if (name == "default") return parallel_block;
+  if (name == "simple") return simple_block;
+  if (name == "simple_mlp") return simple_mlp_block;
+  fail("decoder_block={} is not supported yet", name);
+}
+
+}  // namespace
+
+DecoderOutputs trace_decoder(const ModelOptions& options, const DecoderInputs& inputs) {
+  DecoderOutputs out;
+  const Scope root(out.variables, inputs.dropout);
+  const Scope scope = root / "decoder";
+  const Dim embed = kEmbed(options.embed);
+  const Dim vocab = kVocab(options.vocab);
+
+  const Tensor embedding = (root / "token_embedder").parameter("embedding", {vocab, embed}, Initializer::normal(1));
+  Sequence sequence = {inputs.places, {}, inputs.cache};
+  if (options.has_attention()) {
+    sequence.rotary = rotary_table(inputs.places.positions, options.attention.head_dim, options.rope);
+  }
+  Tensor x = scope.dropout("embedded", take(embedding, kVocab, inputs.tokens));
+  x = scope.stack("layers", options.layers, inputs.remat, x, [&](const Scope& layer, const Tensor& in) {
+    return as_residual(block_named(options.block)(layer, in, sequence, options));
+  });
+  x = scope.dropout("final", norm(scope / "decoder_norm", x, options.norm_epsilon));
+
+  out.hidden = options.tied && options.scales_tied_logits ? x / std::sqrt(options.embed) : x;
+  out.projection = options.tied ? embedding
+                                : (scope / "logits_dense")
+                                      .parameter("kernel", {embed, vocab}, Initializer::truncated_normal(options.embed));
+  return out;
+}
+
+Parameters parameters_of(const ModelOptions& options) {
+  const Tensor one_token = zeros({DType::kInt32, {kBatch(1), kLength(1)}});
+  return trace_decoder(options, {one_token, {one_token, one_token}}).variables.parameters;
+}
+
+}  // namespace weft

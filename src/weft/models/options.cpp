@@ -1,0 +1,46 @@
+#include "weft/models/options.h"
+
+#include "weft/base/error.h"
+
+namespace weft {
+
+ModelOptions ModelOptions::from(const Config& config) {
+  constexpr int64_t kMaxHeadDim = 65536;
+  constexpr size_t kMaxActivations = 16;
+  const bool is_llama3 = config.text("rope_type") == "llama3.1";
+  ModelOptions options = {
+      .block = config.text("decoder_block"),
+      .vocab = config.integer("vocab_size"),
+      .embed = config.integer("emb_dim"),
+      .layers = config.integer("num_decoder_layers"),
+      .attention = {config.integer("num_query_heads"), config.integer("num_kv_heads"), config.integer("head_dim")},
+      .rope = {config.real("rope_min_timescale"), config.real("rope_max_timescale"),
+               config.real("rope_linear_scaling_factor"), is_llama3, is_llama3 && config.flag("rope_use_scale")},
+      .mlp = {config.integer("mlp_dim"), config.strings("mlp_activations")},
+      .norm_epsilon = static_cast<float>(config.real("normalization_layer_epsilon")),
+      .tied = config.flag("logits_via_embedding"),
+      .scales_tied_logits = config.flag("normalize_embedding_logits")};
+
+  Problems problems;
+  for (std::string& name : options.mlp.activations) {
+    name = to_lower(name);
+    if (contains(activation_names(), name)) continue;
+    problems.add("{}: there is no activation '{}'; write a list such as [silu,linear] of {}",
+                 config.cite("mlp_activations"), excerpt(name), join(activation_names(), ", "));
+  }
+  if (options.mlp.activations.size() > kMaxActivations) {
+    problems.add("{}: name at most {}", config.cite("mlp_activations"), kMaxActivations);
+  }
+  const int64_t head_dim = options.attention.head_dim;
+  if (options.has_attention() && (head_dim % 2 != 0 || head_dim > kMaxHeadDim)) {
+    problems.add("{}: RoPE rotates pairs of features, so it must be even, and at most {}",
+                 config.cite("head_dim"), kMaxHeadDim);
+  }
+  if (is_llama3 && options.rope.linear_scaling != 1) {
+    problems.add("{}: it applies to rope_type=default only", config.cite("rope_linear_scaling_factor"));
+  }
+  problems.raise_if_any("the model cannot be built");
+  return options;
+}
+
+}  // namespace weft

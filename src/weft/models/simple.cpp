@@ -1,0 +1,27 @@
+// Layers of bare matrix products, for testing and measuring the machinery around them.
+#include "weft/graph/ops.h"
+#include "weft/models/blocks.h"
+#include "weft/nn/axes.h"
+
+namespace weft {
+namespace {
+
+Tensor project(const Scope& scope, const std::string& name, const Tensor& x, Axis from, Dim to) {
+  const Dim in = x.shape().dim(from);
+  return dot(x, scope.parameter(name, {in, to}, Initializer::truncated_normal(in.size)), from);
+}
+
+}  // namespace
+
+Tensor simple_block(const Scope& scope, const Tensor& x, const Sequence& /*sequence*/,
+                    const ModelOptions& options) {
+  return rename(project(scope, "weights", x, kEmbed, kMlp(options.embed)), kMlp, kEmbed);
+}
+
+Tensor simple_mlp_block(const Scope& scope, const Tensor& x, const Sequence& /*sequence*/,
+                        const ModelOptions& options) {
+  const Tensor hidden = project(scope, "ff_1", x, kEmbed, kMlp(options.mlp.width));
+  return project(scope, "ff_2", hidden, kMlp, kEmbed(options.embed));
+}
+
+}  // namespace weft

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "weft/graph/shape.h"
+
+namespace weft {
+
+inline constexpr Axis kBatch{"batch"};
+inline constexpr Axis kLength{"length"};
+inline constexpr Axis kKvLength{"kv_length"};
+inline constexpr Axis kEmbed{"embed"};
+inline constexpr Axis kHeads{"heads"};
+inline constexpr Axis kKvHeads{"kv_heads"};
+inline constexpr Axis kHeadDim{"head_dim"};
+inline constexpr Axis kRotaryPairs{"rotary_pairs"};
+inline constexpr Axis kMlp{"mlp"};
+inline constexpr Axis kVocab{"vocab"};
+inline constexpr Axis kLayers{"layers"};
+
+}  // namespace weft

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+
+#include "weft/graph/tensor.h"
+
+namespace weft {
+
+struct Initializer {
+  enum class Kind { kConstant, kNormal, kTruncatedNormal };
+  Kind kind;
+  double scale;  // The constant, or the standard deviation.
+
+  static Initializer ones() { return {Kind::kConstant, 1}; }
+  // The variance is 1 / fan_in.
+  static Initializer normal(int64_t fan_in);
+  // The same variance, from a normal distribution cut at two of its deviations.
+  static Initializer truncated_normal(int64_t fan_in);
+
+  Tensor sample(const Tensor& key, const Shape& shape) const;
+};
+
+}  // namespace weft

@@ -1,0 +1,59 @@
+#include "weft/nn/mlp.h"
+
+#include "weft/base/error.h"
+#include "weft/graph/composites.h"
+#include "weft/graph/ops.h"
+#include "weft/nn/axes.h"
+#include "weft/nn/layers.h"
+
+namespace weft {
+namespace {
+
+std::optional<Gate> gate_named(const std::string& name) {
+  if (name == "silu" || name == "swish") return Gate::kSilu;
+  if (name == "gelu") return Gate::kGelu;
+  return std::nullopt;
+}
+
+Tensor apply(const std::string& name, const Tensor& x) {
+  if (const std::optional<Gate> gate = gate_named(name)) return activate(*gate, x);
+  if (name == "relu") return maximum(x, 0);
+  if (name == "sigmoid") return sigmoid(x);
+  if (name == "tanh") return tanh(x);
+  if (name != "linear") fail("there is no activation '{}'", name);
+  return x;
+}
+
+Tensor combine(const Strings& names, const Tensors& projections) {
+  if (const std::optional<Gate> gate = gate_named(names[0]); gate && names.size() == 2) {
+    return gated_activation(*gate, projections[0], apply(names[1], projections[1]));
+  }
+  Tensor product = apply(names[0], projections[0]);
+  for (size_t i = 1; i < names.size(); ++i) product = product * apply(names[i], projections[i]);
+  return product;
+}
+
+}  // namespace
+
+const Strings& activation_names() {
+  static const Strings kNames = {"linear", "relu", "silu", "swish", "gelu", "sigmoid", "tanh"};
+  return kNames;
+}
+
+Tensor mlp(const Scope& scope, const Tensor& x, const MlpOptions& options) {
+  const Dim embed = x.shape().dim(kEmbed);
+  Tensors projections;
+  for (size_t i = 0; i < options.activations.size(); ++i) {
+    const std::string name = options.activations.size() == 1 ? "wi" : "wi_" + std::to_string(i);
+    const Tensor projected =
+        dense(scope / name, x, {kEmbed}, {kMlp(options.width)}, Initializer::truncated_normal(embed.size));
+    projections.push_back(keepable(keepable(projected, "mlp" + name), "mlpwi"));
+  }
+  const Tensor hidden = with_logical_axes(
+      scope.dropout("hidden", combine(options.activations, projections)),
+      {{kBatch, "activation_batch"}, {kLength, "activation_length"}, {kMlp, "activation_mlp"}});
+  return keepable(dense(scope / "wo", hidden, {kMlp}, {embed}, Initializer::truncated_normal(options.width)),
+                  "mlpwo");
+}
+
+}  // namespace weft

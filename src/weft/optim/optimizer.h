@@ -1,0 +1,41 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "weft/graph/composites.h"
+#include "weft/nn/parameters.h"
+#include "weft/optim/schedule.h"
+
+namespace weft {
+
+struct OptimizerStep {
+  NamedTensors updates;  // The new parameters and optimizer state, by buffer name.
+  Tensor learning_rate;
+  Tensor raw_gradient_norm;
+  Tensor gradient_norm;   // After clipping.
+  Tensor parameter_norm;  // After the update.
+};
+
+class Optimizer {
+ public:
+  Optimizer(const Config& config, const Parameters& parameters);
+
+  // Each is a set of buffers shaped like the parameters, which start as zeros.
+  Strings state_groups() const;
+
+  OptimizerStep step(const Parameters& parameters, const Tensors& gradients, const Tensor& step) const;
+
+ private:
+  AdamScalars adam_scalars(const Tensor& step, const Tensor& gradient_scale, const Tensor& learning_rate) const;
+
+  std::string kind_;
+  Schedule schedule_;
+  double clipping_threshold_;
+  double beta1_;
+  double beta2_;
+  AdamConstants constants_;
+  std::set<std::string> undecayed_;
+};
+
+}  // namespace weft

@@ -1,0 +1,37 @@
+#include "weft/optim/schedule.h"
+
+#include <algorithm>
+#include <numbers>
+
+#include "weft/graph/ops.h"
+
+namespace weft {
+
+Schedule Schedule::from(const Config& config) {
+  const int64_t total = config.integer("learning_rate_schedule_steps");
+  const auto share = [&](const char* key) {
+    return static_cast<int64_t>(static_cast<double>(total) * config.real(key));
+  };
+  const bool is_wsd = config.text("lr_schedule_type") == "wsd";
+  const int64_t warmup = share("warmup_steps_fraction");
+  return {.peak = config.real("learning_rate"),
+          .last = config.real("learning_rate") * config.real("learning_rate_final_fraction"),
+          .warmup_steps = warmup,
+          .decay_steps = is_wsd ? share("wsd_decay_steps_fraction") : total - warmup,
+          .total_steps = total,
+          .cosine_decay = !is_wsd || config.text("wsd_decay_style") == "cosine"};
+}
+
+Tensor Schedule::learning_rate(const Tensor& step) const {
+  const auto real = [](int64_t steps) { return static_cast<double>(steps); };
+  const Tensor now = to_float(step);
+  const double decay_start = real(total_steps - decay_steps);
+  // The decay's last step has the last rate, even if it is also its first.
+  const Tensor progress = decay_steps > 1 ? (now - decay_start) / real(decay_steps - 1) : scalar(1);
+  const Tensor left = cosine_decay ? 0.5 * (1 + cos(std::numbers::pi * progress)) : 1 - progress;
+  const Tensor rising = now * (peak / real(std::max<int64_t>(1, warmup_steps)));
+  const Tensor falling = select(less(now, real(total_steps)), last + (peak - last) * left, 0);
+  return select(less(now, real(warmup_steps)), rising, select(less(now, decay_start), peak, falling));
+}
+
+}  // namespace weft

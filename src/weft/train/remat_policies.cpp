@@ -1,0 +1,45 @@
+#include "weft/train/remat_policies.h"
+
+#include <map>
+
+namespace weft {
+namespace {
+
+// Without quantization or a separate host memory, several of MaxText's policies are the same.
+Strings kept_by(const std::string& policy) {
+  static const std::map<std::string, std::string> kKept = {
+      {"minimal_with_context", "qkv_proj context out_proj mlpwi mlpwo"},
+      {"minimal_flash", "qkv_proj context out_proj mlpwi mlpwo"},
+      {"minimal_with_context_and_quantization", "qkv_proj context out_proj mlpwi mlpwo"},
+      {"minimal", "qkv_proj out_proj mlpwi mlpwo"},
+      {"minimal_with_quantization", "qkv_proj out_proj mlpwi mlpwo"},
+      {"minimal_offloaded", "qkv_proj out_proj mlpwi mlpwo"},
+      {"save_dot_with_context_except_mlp", "qkv_proj context out_proj"},
+      {"save_dot_except_mlpwi", "qkv_proj out_proj mlpwo"},
+      {"save_dot_except_mlp", "qkv_proj out_proj"},
+      {"save_qkv_proj", "qkv_proj"},
+      {"qkv_proj_offloaded", "qkv_proj"},
+      {"save_out_proj", "out_proj"}};
+  return policy == "full" ? Strings() : split(kKept.at(policy), ' ');
+}
+
+}  // namespace
+
+Strings remat_candidates(const Config& config) {
+  const std::string& chosen = config.text("remat_policy");
+  if (chosen != "auto") return {chosen};
+  return {"none", "minimal_with_context", "save_dot_with_context_except_mlp", "save_qkv_proj", "full"};
+}
+
+RematPolicy remat_policy_named(const std::string& name, const Config& config) {
+  if (name == "none") return {};
+  Strings kept = name == "custom" ? config.strings("tensors_on_device") : kept_by(name);
+  if (name == "custom") {
+    for (const std::string& tensor : config.strings("tensors_to_offload")) kept.push_back(tensor);
+  }
+  if (contains(kept, "qkv_proj")) kept.insert(kept.end(), {"query_proj", "key_proj", "value_proj"});
+  if (contains(kept, "attention_out")) kept.emplace_back("context");
+  return RematPolicy::keeping_only(std::move(kept));
+}
+
+}  // namespace weft
