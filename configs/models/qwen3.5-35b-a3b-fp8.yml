@@ -1,4 +1,3 @@
-base_config: base.yml
 base_emb_dim: 2048
 base_mlp_dim: 512
 base_moe_mlp_dim: 512

@@ -1,4 +1,3 @@
-base_config: base.yml
 base_emb_dim: 4096
 base_mlp_dim: 1024
 base_moe_mlp_dim: 1024

@@ -2,6 +2,7 @@
 
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
+#include "weft/base/function_ref.h"
 #include "weft/base/log.h"
 #include "weft/config/values.h"
 #include "weft/io/paths.h"
@@ -15,7 +16,8 @@ void for_each_change(const Manifest& manifest, const Config& config,
   for (const Key& key : all_keys()) {
     if (key.kind != KeyKind::kSupported) continue;
     const auto saved = manifest.config.find(key.name);
-    const Json before = parse_json(saved == manifest.config.end() ? key.default_json : saved->second);
+    const Json before =
+        parse_json(saved == manifest.config.end() ? key.default_json : saved->second);
     if (before == config.value(key.name)) continue;
     visit(key, fmt::format("{} was {} and is now {}", key.name, excerpt(format_value(before)),
                            excerpt(config.display(key.name))));
@@ -32,8 +34,10 @@ void inherit(const Checkpoint& checkpoint, Job job, ConfigSources& sources) {
   sources.inherited_from = "the checkpoint " + checkpoint.path();
   for (const auto& [name, value] : checkpoint.manifest()->config) {
     const Key* key = find_key(name);
-    if (key == nullptr) fail("{} sets the unknown key {}; use a newer Weft", checkpoint.path(), excerpt(name));
-    const bool shapes_prompts = job == Job::kDecode && (name == "max_target_length" || name == "add_bos");
+    if (key == nullptr)
+      fail("{} sets the unknown key {}; use a newer Weft", checkpoint.path(), excerpt(name));
+    const bool shapes_prompts =
+        job == Job::kDecode && (name == "max_target_length" || name == "add_bos");
     if (key->role == KeyRole::kModel || shapes_prompts) sources.inherited[name] = value;
   }
   if (const std::string tokenizer = checkpoint.tokenizer_path(); !tokenizer.empty()) {
@@ -46,7 +50,8 @@ void inherit(const Checkpoint& checkpoint, Job job, ConfigSources& sources) {
 std::map<std::string, std::string> config_to_save(const Config& config) {
   std::map<std::string, std::string> saved;
   for (const Key& key : all_keys()) {
-    if (key.kind == KeyKind::kSupported && !key.is_secret()) saved[key.name] = dump_json(config.value(key.name));
+    if (key.kind == KeyKind::kSupported && !key.is_secret())
+      saved[key.name] = dump_json(config.value(key.name));
   }
   return saved;
 }
@@ -61,7 +66,8 @@ std::optional<Checkpoint> own_checkpoint(const Config& config) {
 Config load_job_config(ConfigSources sources, Job job) {
   Config config = load_config(sources);
   refuse_unsupported(config, job);
-  const std::string path = config.text("load_parameters_path") + config.text("load_full_state_path");
+  const std::string path =
+      config.text("load_parameters_path") + config.text("load_full_state_path");
   if (path.empty()) return config;
   // A run that has saved no longer needs the checkpoint that it began from.
   const std::optional<Checkpoint> own = job == Job::kTrain ? own_checkpoint(config) : std::nullopt;
@@ -71,8 +77,9 @@ Config load_job_config(ConfigSources sources, Job job) {
   return config;
 }
 
-const Manifest& resumable_manifest(const Checkpoint& checkpoint, const Config& config, const std::string& data_fingerprint,
-                     const std::optional<Tokenizer>& tokenizer) {
+const Manifest& resumable_manifest(const Checkpoint& checkpoint, const Config& config,
+                                   const std::string& data_fingerprint,
+                                   const std::optional<Tokenizer>& tokenizer) {
   if (!checkpoint.manifest()) {
     fail("{} holds only weights; load it with load_parameters_path", checkpoint.path());
   }
@@ -80,34 +87,38 @@ const Manifest& resumable_manifest(const Checkpoint& checkpoint, const Config& c
   Problems problems;
   Strings harmless;
   for_each_change(manifest, config, [&](const Key& key, const std::string& change) {
-    if (key.role == KeyRole::kModel || key.role == KeyRole::kData || key.role == KeyRole::kOptimizer) {
+    if (key.role == KeyRole::kModel || key.role == KeyRole::kData ||
+        key.role == KeyRole::kOptimizer) {
       problems.add("{}", change);
     } else {
       harmless.push_back(change);
     }
   });
   if (manifest.data_fingerprint != data_fingerprint) {
-    problems.add("the training data was {} and is now {} ({})", manifest.data_fingerprint, data_fingerprint,
-                 config.cite("grain_train_files"));
+    problems.add("the training data was {} and is now {} ({})", manifest.data_fingerprint,
+                 data_fingerprint, config.cite("grain_train_files"));
   }
   if (has_other_tokenizer(manifest, tokenizer)) {
     problems.add("the tokenizer differs from the checkpoint's: {}", config.cite("tokenizer_path"));
   }
-  problems.raise_if_any(fmt::format(
-      "cannot resume from {0}. Undo these changes, or choose a new run_name, with "
-      "load_parameters_path={0} to keep the weights", checkpoint.path()));
+  problems.raise_if_any(
+      fmt::format("cannot resume from {0}. Undo these changes, or choose a new run_name, with "
+                  "load_parameters_path={0} to keep the weights",
+                  checkpoint.path()));
   if (!harmless.empty()) log_info("since the checkpoint: {}", join(harmless, "; "));
-return manifest;
+  return manifest;
 }
 
 void warn_of_model_changes(const Checkpoint& checkpoint, const Config& config,
                            const std::optional<Tokenizer>& tokenizer) {
   if (!checkpoint.manifest()) return;
   for_each_change(*checkpoint.manifest(), config, [&](const Key& key, const std::string& change) {
-    if (key.role == KeyRole::kModel) log_warning("the model differs from the checkpoint's: {}", change);
+    if (key.role == KeyRole::kModel)
+      log_warning("the model differs from the checkpoint's: {}", change);
   });
   if (has_other_tokenizer(*checkpoint.manifest(), tokenizer)) {
-    log_warning("{} is not the tokenizer that the checkpoint was trained with", config.cite("tokenizer_path"));
+    log_warning("{} is not the tokenizer that the checkpoint was trained with",
+                config.cite("tokenizer_path"));
   }
 }
 
