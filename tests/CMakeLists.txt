@@ -1,0 +1,14 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(weft_tests ${sources})
+target_include_directories(weft_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(weft_tests PRIVATE weft_train weft_decode GTest::gmock GTest::gtest_main
+                      rapidcheck)
+# Tests spend their time in the product, so compiling them quickly matters more.
+target_compile_options(weft_tests PRIVATE -O0)
+set_source_files_properties(support/files.cpp support/process.cpp PROPERTIES COMPILE_DEFINITIONS
+  "WEFT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";WEFT_BINARY=\"${PROJECT_BINARY_DIR}/weft\"")
+add_dependencies(weft_tests weft)
+add_test(NAME weft_tests COMMAND weft_tests)

@@ -1,0 +1,172 @@
+// Each fast kernel against its plain definition, on every instruction set that this machine has.
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include <cmath>
+
+#include "support/bench.h"
+#include "weft/backend/cpu/simd/kernels.h"
+#include "weft/base/error.h"
+#include "weft/graph/autodiff.h"
+#include "weft/graph/composites.h"
+
+namespace weft::testing {
+namespace {
+
+std::vector<int64_t> instruction_sets() {
+  std::vector<int64_t> targets;
+  for (int64_t rest = cpu::simd_targets(); rest != 0; rest &= rest - 1) targets.push_back(rest & -rest);
+  return targets;
+}
+
+class Kernels : public ::testing::TestWithParam<int64_t> {
+ protected:
+  void SetUp() override {
+    hwy::SetSupportedTargetsForTest(GetParam());
+    ASSERT_STREQ(cpu::simd().target, hwy::TargetName(GetParam()));
+  }
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+
+  static void compare(int cases, const std::function<Tensors(Bench&)>& build) {
+    // Sums of up to some thousand terms, in another order: a few dozen roundings of the largest.
+    constexpr double kTolerance = 64 * 0x1p-23;
+    for_seeds(cases, [&](uint32_t seed) -> std::string {
+      Bench bench(seed);
+      const Tensors outputs = build(bench);
+      const std::vector<Values> fast = bench.run_all(outputs);
+      const std::vector<Values> plain = bench.run_all(outputs, {.plain = true});
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        const double error = relative_error(fast[i], plain[i], 1);
+        if (error > kTolerance) return fmt::format("output {}, {}, is off by {}", i, outputs[i].type().to_string(), error);
+      }
+      return "";
+    });
+  }
+
+  static Tensors with_gradients(Bench& bench, const Tensor& y, const Tensors& inputs) {
+    const Linearized linear = linearize({y}, inputs);
+    Tensors outputs = linear.pullback({bench.uniform(y.shape())});
+    outputs.push_back(linear.outputs[0]);
+    return outputs;
+  }
+};
+
+TEST_P(Kernels, RmsNorm) {
+  compare(25, [](Bench& bench) {
+    const Tensor x = bench.uniform({kA(bench.between(1, 300)), kB(bench.between(1, 150))});
+    const Tensor scale = bench.uniform({x.shape().back()});
+    return with_gradients(bench, rms_norm(x, scale, 1e-2F), {x, scale});
+  });
+}
+
+TEST_P(Kernels, Rotary) {
+  compare(25, [](Bench& bench) {
+    const int64_t pairs = bench.between(1, 37);
+    const Tensor x = bench.uniform({kA(bench.between(1, 150)), kB(bench.between(1, 5)), kC(2 * pairs)});
+    const Tensor angles = bench.uniform({x.shape()[0], kD(pairs)}, -9, 9);
+    const RotaryTable table = {cos(angles), sin(angles), kD, bench.between(0, 1) == 1};
+    return with_gradients(bench, rotary(x * 2, kB, kC, table), {x});
+  });
+}
+
+TEST_P(Kernels, GatedActivation) {
+  compare(25, [](Bench& bench) {
+    const Tensor x = bench.uniform({kA(bench.between(1, 200)), kB(bench.between(1, 150))}, -12, 12);
+    const Tensor up = bench.uniform(x.shape());
+    const Gate gate = bench.between(0, 1) == 1 ? Gate::kSilu : Gate::kGelu;
+    return with_gradients(bench, gated_activation(gate, x, up), {x, up});
+  });
+}
+
+// Documents of random lengths, with padding among them and after them.
+TokenPlaces packed_places(Bench& bench, const Shape& tokens) {
+  std::vector<int32_t> segments;
+  std::vector<int32_t> positions;
+  const int64_t longest = bench.between(0, 1) == 1 ? 400 : 40;
+  for (int64_t row = 1; row <= tokens[0].size; ++row) {
+    const int64_t end = row * tokens[1].size;
+    for (int32_t segment = 1; std::ssize(segments) < end; ++segment) {
+      const int64_t length = std::min(bench.between(1, longest), end - std::ssize(segments));
+      segments.insert(segments.end(), length, bench.between(0, 5) == 0 ? 0 : segment);
+      for (int32_t position = 0; position < length; ++position) positions.push_back(position);
+    }
+  }
+  return {bench.ints(tokens, segments), bench.ints(tokens, positions)};
+}
+
+Tensors random_attention(Bench& bench, bool is_packed, Tensor& result) {
+  const AttentionAxes axes = {{"batch"}, kA, kB, {"keys"}, kC, kD};
+  const Dim batch = axes.batch(bench.between(1, 2));
+  const Dim features = kD(bench.between(1, 70));
+  const Dim kv_heads = kC(bench.between(1, 2));
+  const Shape queries = {batch, kA(bench.between(1, 200))};
+  const Shape keys = {batch, axes.kv_length(is_packed ? queries[1].size : bench.between(1, 200))};
+  const Tensor query = bench.uniform(queries + Shape{kB(kv_heads.size * bench.between(1, 3)), features});
+  const Tensor key = bench.uniform(keys + Shape{kv_heads, features});
+  const Tensor value = bench.uniform(key.shape());
+  const auto scattered = [&](const Shape& tokens) {
+    return TokenPlaces{bench.indices(tokens, 0, 2), bench.indices(tokens, 0, 50)};
+  };
+  const TokenPlaces places = is_packed ? packed_places(bench, queries) : scattered(queries);
+  const auto as_keys = [&](const Tensor& x) { return rename(x, kA, axes.kv_length); };
+  result = attention(query, key, value, places,
+                     is_packed ? TokenPlaces{as_keys(places.segments), as_keys(places.positions)} : scattered(keys), axes);
+  return {query, key, value};
+}
+
+TEST_P(Kernels, AttentionOnPackedRows) {
+  compare(25, [](Bench& bench) {
+    Tensor context;
+    const Tensors inputs = random_attention(bench, true, context);
+    return with_gradients(bench, context, inputs);
+  });
+}
+
+TEST_P(Kernels, AttentionOnTokensInAnyOrder) {
+  compare(10, [](Bench& bench) {
+    Tensor context;
+    const Tensors inputs = random_attention(bench, false, context);
+    return with_gradients(bench, context, inputs);
+  });
+}
+
+TEST_P(Kernels, CrossEntropy) {
+  compare(25, [](Bench& bench) {
+    const Dim embed = kB(bench.between(1, 30));
+    const Dim vocab = kC(bench.between(1, 1500));
+    const Shape tokens = {kA(bench.between(1, 60))};
+    const Tensor x = bench.uniform(tokens + Shape{embed}, -3, 3);
+    const Tensor projection = bench.uniform(bench.between(0, 1) == 1 ? Shape{embed, vocab} : Shape{vocab, embed});
+    const CrossEntropyLoss loss =
+        cross_entropy(x, projection, kB, bench.indices(tokens, 0, static_cast<int32_t>(vocab.size) - 1),
+                      to_float(bench.indices(tokens, 0, 2)), {0.01F, bench.between(1, 7)});
+    Tensors outputs = with_gradients(bench, loss.loss, {x, projection});
+    outputs.insert(outputs.end(), {loss.loss, loss.z_loss});
+    return outputs;
+  });
+}
+
+TEST_P(Kernels, Optimizer) {
+  compare(15, [](Bench& bench) {
+    const Shape shape = {kA(bench.between(1, 40000))};
+    const Tensor gradient = bench.uniform(shape);
+    const AdamResult result =
+        adam_update({bench.uniform(shape), bench.uniform(shape), bench.uniform(shape, 0, 1)}, gradient,
+                    {scalar(0.7), scalar(0.9), scalar(0.95), scalar(1.5), scalar(2.5), scalar(0.1)}, {1e-2F, 1e-3F, 0.1F});
+    return Tensors{result.state.parameter, result.state.mu, result.state.nu, result.parameter_squares, sum_of_squares(gradient)};
+  });
+}
+
+TEST_P(Kernels, ANaNReachesTheLoss) {
+  Bench bench;
+  const Tensor projection = bench.uniform({kB(2), kC(50)});
+  bench.contents(projection)[17] = NAN;
+  const Tensor loss = cross_entropy(bench.uniform({kA(1), kB(2)}), projection, kB, iota(kA(1)), scalar(1), {}).loss;
+  EXPECT_TRUE(std::isnan(bench.run(loss)[0]));
+}
+
+INSTANTIATE_TEST_SUITE_P(On, Kernels, ::testing::ValuesIn(instruction_sets()),
+                         [](const auto& test) { return std::string(hwy::TargetName(test.param)); });
+
+}  // namespace
+}  // namespace weft::testing

@@ -1,0 +1,181 @@
+#include <csignal>
+#include <filesystem>
+#include <thread>
+
+#include "support/text_run.h"
+#include "weft/checkpoint/reader.h"
+
+namespace weft::testing {
+namespace {
+
+class Resume : public TextRun {
+ protected:
+  void expect_same_runs(const std::string& a, const std::string& b, int last_step) const {
+    for (const char* metric : {"step", "learning/loss", "learning/raw_grad_norm", "learning/current_learning_rate"}) {
+      EXPECT_EQ(series(a, metric), series(b, metric)) << metric;
+    }
+    for (const std::string file : {"/params.safetensors", "/optimizer.safetensors"}) {
+      const std::string name = std::to_string(last_step) + file;
+      EXPECT_TRUE(contents_of(checkpoints(a) + name) == contents_of(checkpoints(b) + name)) << name;
+    }
+  }
+
+  void flip_last_byte(const std::string& name) const {
+    std::string bytes = contents_of(dir_.path(name));
+    bytes.back() ^= 1;
+    dir_.write(name, bytes);
+  }
+
+  std::string refusal(const std::string& name, const std::string& more) const {
+    const Outcome outcome = run_weft(command(name, more));
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.out, Not(HasSubstr("completed step")));
+    return outcome.err;
+  }
+};
+
+TEST_F(Resume, TenStepsEqualFiveAndFive) {
+  int index = 0;
+  for (const std::string variant :
+       {"", "dtype=bfloat16 async_checkpointing=false", "opt_type=adam_pax gradient_accumulation_steps=2",
+        "enable_rampup_batch_size=true per_device_batch_size=4 per_device_batch_size_start=1 "
+        "per_device_batch_size_increment=1 global_rampup_samples=12"}) {
+    const std::string keys = "dropout_rate=0.2 enable_data_shuffling=true learning_rate_schedule_steps=10 " + variant;
+    const std::string whole = "whole" + std::to_string(++index);
+    const std::string halves = "halves" + std::to_string(index);
+    train(whole, keys);
+    train(halves, keys + " steps=5");
+    EXPECT_THAT(train(halves, keys).err, HasSubstr("resuming at step 5"));
+    expect_same_runs(whole, halves, 9);
+  }
+}
+
+TEST_F(Resume, ThreeEpochsKeepTheirOrderThroughThreeStops) {
+  dir_.write("train.txt", sentences(10));
+  const std::string keys = "packing=false num_epoch=3 learning_rate_schedule_steps=15 steps=";
+  train("whole", keys + "15");
+  for (const char* steps : {"3", "6", "14", "15"}) train("parts", keys + steps);
+  expect_same_runs("whole", "parts", 14);
+}
+
+TEST_F(Resume, TheThreadCountChangesNoLossBeyondRounding) {
+  for (const std::string threads : {"1", "3"}) {
+    ASSERT_EQ(run_weft(command("t" + threads, "dropout_rate=0.2"), {}, "", {"OMP_NUM_THREADS=" + threads}).status, 0);
+  }
+  EXPECT_THAT(series("t1", "learning/loss"), ::testing::Pointwise(::testing::DoubleNear(1e-5), series("t3", "learning/loss")));
+}
+
+TEST_F(Resume, ASignalSavesAndLosesNothing) {
+  const std::string keys = "dropout_rate=0.1 num_epoch=100000 learning_rate_schedule_steps=1000 ";
+  for (const int signal : {SIGTERM, SIGINT}) {
+    const std::string name = "stopped" + std::to_string(signal);
+    Weft job(command(name, keys + "steps=1000000"));
+    job.await("completed step: 3,");
+    job.signal(signal);
+    EXPECT_EQ(job.finish().status, 128 + signal);
+    const int done = static_cast<int>(series(name, "step").size());
+    EXPECT_EQ(saved_steps(checkpoints(name)).back(), done - 1);
+    const std::string steps = "steps=" + std::to_string(done + 2);
+    train(name, keys + steps);
+    train(name + "-whole", keys + steps);
+    expect_same_runs(name, name + "-whole", done + 1);
+  }
+}
+
+TEST_F(Resume, AKillDuringSavesLeavesACheckpoint) {
+  const std::string keys = "checkpoint_period=1 max_num_checkpoints_to_keep=1 num_epoch=100000 learning_rate_schedule_steps=1000 ";
+  for (int round = 0; round < 8; ++round) {
+    Weft job(command("killed", keys + "steps=1000000"));
+    job.await("saved the checkpoint");
+    std::this_thread::sleep_for(std::chrono::microseconds(700 * round));
+    job.signal(SIGKILL);
+    EXPECT_EQ(job.finish().status, -SIGKILL);
+    ASSERT_FALSE(saved_steps(checkpoints("killed")).empty());
+  }
+  const int last = static_cast<int>(saved_steps(checkpoints("killed")).back()) + 2;
+  train("killed", keys + "steps=" + std::to_string(last + 1));
+  train("whole", keys + "checkpoint_period=1000 steps=" + std::to_string(last + 1));
+  expect_same_runs("killed", "whole", last);
+  EXPECT_THAT(list_directory(checkpoints("killed")), ElementsAre(".lock", std::to_string(last)));
+}
+
+TEST_F(Resume, SavesByPeriodAndKeepsTheNewest) {
+  train("all", "checkpoint_period=4");
+  EXPECT_THAT(saved_steps(checkpoints("all")), ElementsAre(0, 4, 8, 9));
+  train("two", "checkpoint_period=4 max_num_checkpoints_to_keep=2 save_checkpoint_on_completion=false");
+  EXPECT_THAT(saved_steps(checkpoints("two")), ElementsAre(4, 8));
+}
+
+TEST_F(Resume, RefusesAChangedRunWithTheDifferences) {
+  train("run", "steps=2");
+  EXPECT_THAT(refusal("run", "base_mlp_dim=64 opt_type=sgd data_shuffle_seed=4"),
+              mentions("base_mlp_dim was 48 and is now 64", "opt_type was adamw", "data_shuffle_seed was 0"));
+  dir_.write("other.txt", sentences(200));
+  ASSERT_EQ(run_weft("tokenizer train vocab_size=290 grain_train_files=" + dir_.path("other.txt") +
+                     " tokenizer_path=" + dir_.path("other.model")).status, 0);
+  EXPECT_THAT(refusal("run", "tokenizer_path=" + dir_.path("other.model")), HasSubstr("tokenizer differs"));
+  EXPECT_THAT(refusal("run", "grain_train_files=" + dir_.path("other.txt")), mentions("300 documents", "200 documents"));
+  EXPECT_EQ(series("run", "step").size(), 2);
+}
+
+TEST_F(Resume, NeverTrainsOnDamage) {
+  train("run", "steps=2");
+  for (const auto& [file, named] : std::map<std::string, std::string>{
+           {"params.safetensors", "tensor decoder.logits_dense.kernel"},
+           {"optimizer.safetensors", "tensor nu.decoder.logits_dense.kernel"},
+           {"manifest.json", "manifest.json"}}) {
+    flip_last_byte("run/checkpoints/1/" + file);
+    EXPECT_THAT(refusal("run", ""), HasSubstr(named));
+    flip_last_byte("run/checkpoints/1/" + file);
+  }
+  train("run");
+}
+
+TEST_F(Resume, AnOutputPathBeneathAFileFailsFirst) {
+  const std::string path = dir_.path("train.txt/out");
+  EXPECT_THAT(refusal("run", "base_output_directory=" + path), HasSubstr(path));
+}
+
+TEST_F(Resume, ASecondJobOnARunIsRefused) {
+  const Weft first(command("run", "steps=1000000 num_epoch=100000"));
+  first.await("completed step");
+  EXPECT_THAT(refusal("run", ""), HasSubstr("another job"));
+}
+
+TEST_F(Resume, DataThatVanishesMidRunSavesThenFails) {
+  Weft job(command("run", "steps=1000000 num_epoch=100000 save_checkpoint_on_start=false"));
+  job.await("completed step: 1,");
+  std::filesystem::remove(dir_.path("train.txt"));
+  const Outcome outcome = job.finish();
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("train.txt"));
+  EXPECT_THAT(saved_steps(checkpoints("run")), ElementsAre(std::ssize(series("run", "step")) - 1));
+}
+
+TEST_F(Resume, AnotherRunCanTakeTheWeightsOrTheWholeState) {
+  const std::string keys = "learning_rate_schedule_steps=10 checkpoint_period=4 ";
+  train("first", keys);
+  const std::vector<double> losses = series("first", "learning/loss");
+  train("branch", keys + "load_full_state_path=" + checkpoints("first") + "4/items");
+  EXPECT_EQ(series("branch", "learning/loss"), std::vector(losses.begin() + 5, losses.end()));
+
+  const std::string bare = dir_.write("bare.safetensors", contents_of(checkpoints("first") + "9/params.safetensors"));
+  train("tuned", "steps=1 load_parameters_path=" + bare);
+  EXPECT_LT(series("tuned", "learning/loss")[0], losses[0] - 1);
+  EXPECT_THAT(refusal("misfit", "base_num_decoder_layers=1 head_dim=4 load_parameters_path=" + bare),
+              mentions("layers_1", "has no place", "query.kernel"));
+}
+
+// tests/fixtures/README.md says how the fixture was made. It must open in every later release.
+TEST_F(Resume, AVersion1CheckpointGoesOnAsItDidThen) {
+  const std::string fixture = source_path("tests/fixtures/checkpoint-v1/");
+  const Outcome outcome = run_weft(
+      "train", {fixture + "run.yml", "grain_train_files=" + fixture + "train.txt", "load_full_state_path=" + fixture + "2",
+                "enable_checkpointing=false", "metrics_file=" + dir_.path("run.jsonl")});
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const std::vector<double> then = parse_json(contents_of(fixture + "later-losses.json"));
+  EXPECT_THAT(series("run", "learning/loss"), ::testing::Pointwise(::testing::DoubleNear(1e-4), then));
+}
+
+}  // namespace
+}  // namespace weft::testing

@@ -1,0 +1,82 @@
+// The configuration against values taken from MaxText.
+#include "support/configs.h"
+#include "support/errors.h"
+#include "support/files.h"
+#include "weft/config/key_table.h"
+#include "weft/models/accounting.h"
+
+namespace weft::testing {
+namespace {
+
+void check_case(const Json& example) {
+  ConfigSources sources = {example["args"].get<Strings>()};
+  const Json environment = example.value("env", Json::object());
+  for (const auto& item : environment.items()) {
+    sources.environment.push_back(item.key() + '=' + item.value().get<std::string>());
+  }
+  if (example.contains("error")) {
+    const bool is_accepted = error_of([&] { load_config(sources); }) == "no error";
+    EXPECT_TRUE(!is_accepted || example.value("may_accept", false)) << example["error"];
+    return;
+  }
+  const Config config = load_config(sources);
+  for (const auto& item : example["expect"].items()) {
+    if (item.value().is_number_float()) {
+      EXPECT_DOUBLE_EQ(config.real(item.key()), item.value().get<double>()) << item.key();
+    } else {
+      EXPECT_EQ(config.value(item.key()), item.value()) << item.key();
+    }
+  }
+}
+
+TEST(ConfigReference, DerivedValuesMatch) {
+  SKIP_WITHOUT_REFERENCE("resolved-configs.json");
+  const Json examples = parse_json(contents_of(reference_path("resolved-configs.json")));
+  ASSERT_FALSE(examples.empty());
+  for (const Json& example : examples) {
+    SCOPED_TRACE(example["name"].get<std::string>());
+    check_case(example);
+  }
+}
+
+TEST(ConfigReference, EveryKeyIsKnownWithItsDefault) {
+  SKIP_WITHOUT_REFERENCE("keys.tsv");
+  const Strings own_defaults = {"hardware", "remat_policy", "mesh_axes"};
+  for (const std::string& line : split(contents_of(reference_path("keys.tsv")), '\n')) {
+    const Strings cells = split(line, '\t');
+    if (cells.size() < 3 || cells[0] == "key" || cells[0] == "base_config") continue;
+    if (is_key_group(cells[0]) && cells[1] == "dict") continue;
+    const Key* key = find_key(cells[0]);
+    ASSERT_NE(key, nullptr) << cells[0];
+    if (!contains(own_defaults, key->name)) EXPECT_EQ(parse_json(key->default_json), parse_json(cells[2])) << key->name;
+  }
+}
+
+TEST(ConfigReference, PresetsHaveMaxTextsValuesAndCounts) {
+  SKIP_WITHOUT_REFERENCE("presets.json");
+  const Json presets = parse_json(contents_of(reference_path("presets.json")));
+  int counted = 0;
+  for (const auto& preset : presets.items()) {
+    SCOPED_TRACE(preset.key());
+    Config config = config_of("per_device_batch_size=1 max_target_length=4096 model_name=" + preset.key());
+    for (const auto& item : preset.value()["overrides"].items()) {
+      if (contains({"logical_axis_rules", "base_config", "model_name"}, item.key())) continue;
+      if (!config.origin(item.key()).is_derived) EXPECT_EQ(config.value(item.key()), item.value()) << item.key();
+    }
+    derive_accounting(config);
+    if (config.is_null("num_parameters") || preset.value()["num_parameters"].is_null()) continue;
+    ++counted;
+    EXPECT_EQ(config.value("num_parameters"), preset.value()["num_parameters"]);
+    EXPECT_NEAR(config.real("per_device_tflops") / preset.value()["per_device_tflops"].get<double>(), 1, 1e-12);
+  }
+  EXPECT_GE(counted, 11);
+}
+
+TEST(Accounting, CountsWeightsAndAttentionApart) {
+  const Teraflops work = training_teraflops(ModelOptions::from(config_of("model_name=llama2-7b")), 4, 8192);
+  EXPECT_NEAR(work.weights, 1299.00, 0.005);
+  EXPECT_NEAR(work.attention, 211.11, 0.005);
+}
+
+}  // namespace
+}  // namespace weft::testing

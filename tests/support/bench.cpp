@@ -1,0 +1,87 @@
+#include "support/bench.h"
+
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include <cmath>
+#include <sstream>
+
+namespace weft::testing {
+
+Tensor Bench::floats(const Shape& shape, const Values& values) {
+  Tensor made = input("f" + std::to_string(floats_.size()), {DType::kFloat32, shape});
+  floats_[made] = values;
+  return made;
+}
+
+Tensor Bench::ints(const Shape& shape, const std::vector<int32_t>& values) {
+  Tensor made = input("i" + std::to_string(ints_.size()), {DType::kInt32, shape});
+  ints_[made] = values;
+  return made;
+}
+
+Tensor Bench::uniform(const Shape& shape, float low, float high) {
+  Values values(shape.elements());
+  for (float& value : values) value = std::uniform_real_distribution(low, high)(random_);
+  return floats(shape, values);
+}
+
+Tensor Bench::indices(const Shape& shape, int32_t low, int32_t high) {
+  std::vector<int32_t> values(shape.elements());
+  for (int32_t& value : values) value = static_cast<int32_t>(between(low, high));
+  return ints(shape, values);
+}
+
+int64_t Bench::between(int64_t low, int64_t high) { return std::uniform_int_distribution(low, high)(random_); }
+
+std::vector<Values> Bench::run_all(const Tensors& outputs, CpuOptions options) const {
+  NamedTensors named;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    named["out" + std::to_string(i)] = is_float(outputs[i].dtype()) ? outputs[i] : to_float(outputs[i]);
+  }
+  const Program program(named);
+  const std::unique_ptr<Backend> backend = make_cpu_backend(options);
+  Buffers buffers;
+  backend->allocate_missing(program, buffers);
+  for (size_t i = 0; i < program.input_names().size(); ++i) {
+    const Tensor& given = program.function().inputs[i];
+    Buffer& buffer = *buffers.at(program.input_names()[i]);
+    is_float(given.dtype()) ? buffer.assign(floats_.at(given)) : buffer.assign(ints_.at(given));
+  }
+  // The second run meets the first's leftovers, so nothing can rely on fresh memory being zero.
+  const std::unique_ptr<Executable> executable = backend->compile(program);
+  executable->run(buffers);
+  executable->run(buffers);
+  std::vector<Values> results;
+  for (size_t i = 0; i < outputs.size(); ++i) results.push_back(buffers.at("out" + std::to_string(i))->values<float>());
+  return results;
+}
+
+double relative_error(const Values& actual, const Values& expected, double floor) {
+  if (actual.size() != expected.size()) return INFINITY;
+  double largest = 0;
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const double difference = std::abs(static_cast<double>(actual[i]) - expected[i]);
+    if (std::isnan(difference)) return INFINITY;
+    largest = std::max(largest, difference);
+    floor = std::max<double>(floor, std::abs(expected[i]));
+  }
+  return largest / floor;
+}
+
+void for_seeds(int cases, const std::function<std::string(uint32_t)>& complaint) {
+  rc::detail::TestParams parameters;
+  parameters.seed = 2026;
+  parameters.maxSuccess = cases;
+  rc::detail::TestListenerAdapter quiet;
+  const auto property = [&] {
+    const std::string found = complaint(*rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<uint32_t>()));
+    if (!found.empty()) RC_FAIL(found);
+  };
+  const rc::detail::TestResult result = rc::detail::checkTestable(property, rc::detail::TestMetadata(), parameters, quiet);
+  std::ostringstream message;
+  rc::detail::printResultMessage(result, message);
+  EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << message.str();
+}
+
+}  // namespace weft::testing

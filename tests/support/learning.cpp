@@ -1,0 +1,54 @@
+#include "support/learning.h"
+
+#include "weft/base/error.h"
+#include "weft/nn/axes.h"
+
+namespace weft::testing {
+
+Batch batch_of(const std::vector<std::vector<Tokens>>& rows, int64_t length) {
+  Batch batch(std::ssize(rows), length);
+  for (int64_t row = 0; row < batch.rows; ++row) PackedRow{rows[row]}.write_to(batch, row);
+  return batch;
+}
+
+Session::Session(const std::string& arguments, CpuOptions options)
+    : config(config_of(arguments)), backend(make_cpu_backend(options)), learner(config, *backend) {
+  learner.initialize_parameters();
+}
+
+Values Session::logits(const Batch& batch) {
+  const auto array = [&](const std::vector<int32_t>& values) {
+    return constant({DType::kInt32, {kBatch(batch.rows), kLength(batch.length)}}, {values.begin(), values.end()});
+  };
+  const DecoderOutputs out = trace_decoder(learner.programs().model(),
+                                           {array(batch.inputs), {array(batch.segments), array(batch.positions)}});
+  const Program program({{"logits", dot(out.hidden, out.projection, kEmbed)}});
+  Buffers buffers;
+  backend->allocate_missing(program, buffers);
+  for (const std::string& name : program.input_names()) {
+    buffers.at(name)->assign(learner.buffers().at(name)->values<float>());
+  }
+  backend->run_once(program, buffers);
+  return buffers.at("logits")->values<float>();
+}
+
+Values Session::weights() const {
+  Values all;
+  for (const Parameter& parameter : learner.programs().parameters()) {
+    const Values part = learner.buffers().at(parameter.buffer())->values<float>();
+    all.insert(all.end(), part.begin(), part.end());
+  }
+  return all;
+}
+
+Values Session::tensor(const std::string& name) const {
+  for (const TensorSlot& slot : slots_of(learner.programs().parameters())) {
+    if (slot.name != name) continue;
+    Values values(slot.bytes / sizeof(float));
+    learner.buffers().at(slot.buffer)->read(slot.offset, std::as_writable_bytes(std::span(values)));
+    return values;
+  }
+  fail("the model has no {}", name);
+}
+
+}  // namespace weft::testing

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "support/bench.h"
+#include "support/configs.h"
+#include "weft/data/packing.h"
+#include "weft/train/learner.h"
+
+namespace weft::testing {
+
+// Each row is a list of documents.
+Batch batch_of(const std::vector<std::vector<Tokens>>& rows, int64_t length);
+
+// A freshly initialized model and its optimizer.
+struct Session {
+  explicit Session(const std::string& arguments, CpuOptions options = {});
+
+  // Row-major over rows, positions and the vocabulary.
+  Values logits(const Batch& batch);
+  // Every parameter, one after another.
+  Values weights() const;
+  Values tensor(const std::string& name) const;
+
+  Config config;
+  std::unique_ptr<Backend> backend;
+  Learner learner;
+};
+
+}  // namespace weft::testing

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "support/files.h"
+#include "weft/base/text.h"
+
+namespace weft::testing {
+
+struct Outcome {
+  int status;  // The exit status, or minus the signal that killed it.
+  std::string out;
+  std::string err;
+};
+
+// The weft binary, running. `command` is split at spaces; `more` is passed as it is.
+class Weft {
+ public:
+  explicit Weft(const std::string& command, const Strings& more = {}, const std::string& input = "",
+                const Strings& environment = {});
+  ~Weft();
+
+  // Waits until the output or the log holds `text`.
+  void await(const std::string& text) const;
+  void signal(int number) const;
+  Outcome finish();
+
+ private:
+  TempDir streams_;
+  pid_t pid_ = 0;
+};
+
+inline Outcome run_weft(const std::string& command, const Strings& more = {},
+                        const std::string& input = "", const Strings& environment = {}) {
+  return Weft(command, more, input, environment).finish();
+}
+
+}  // namespace weft::testing

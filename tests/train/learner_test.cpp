@@ -1,0 +1,172 @@
+#include <cmath>
+
+#include "support/errors.h"
+#include "support/learning.h"
+#include "weft/config/key_table.h"
+#include "weft/graph/function.h"
+#include "weft/nn/axes.h"
+
+namespace weft::testing {
+namespace {
+
+Batch mixed_batch() { return batch_of({{{5, 6, 7, 8, 9}, {1, 2, 3, 4, 5, 6, 7}}, {{9, 8, 7, 6, 5, 4, 3, 2, 1}}}, 16); }
+
+std::vector<double> losses(Session& session, int steps) {
+  std::vector<double> values;
+  for (int step = 0; step < steps; ++step) values.push_back(session.learner.train_step(mixed_batch(), step).loss);
+  return values;
+}
+
+// Minus the log-probability of `target`, computed here from the logits at one position.
+double surprise(const Values& logits, int64_t position, int32_t target) {
+  const auto row = logits.begin() + position * 300;
+  double total = 0;
+  for (int token = 0; token < 300; ++token) total += std::exp(row[token]);
+  return std::log(total) - row[target];
+}
+
+TEST(Loss, EveryTokenWeighsTheSameUnderAccumulation) {
+  const Batch batch = batch_of({{{3, 4}}, {{1, 2, 3, 4, 5, 6, 7, 8, 9, 10}}}, 16);
+  Session whole(tiny("opt_type=sgd warmup_steps_fraction=0 learning_rate=1"));
+  Session parts(tiny("opt_type=sgd warmup_steps_fraction=0 learning_rate=1 per_device_batch_size=1 gradient_accumulation_steps=2"));
+  const Values logits = whole.logits(batch);
+  double total = surprise(logits, 0, 4);
+  for (int i = 0; i < 9; ++i) total += surprise(logits, 16 + i, i + 2);
+
+  const StepMetrics once = whole.learner.train_step(batch, 0);
+  const StepMetrics twice = parts.learner.train_step(batch, 0);
+  EXPECT_EQ(twice.scored_tokens, 10);
+  EXPECT_NEAR(once.loss, total / 10, 1e-5);
+  EXPECT_NEAR(twice.loss, total / 10, 1e-5);
+  EXPECT_NEAR(twice.raw_gradient_norm / once.raw_gradient_norm, 1, 1e-5);
+  EXPECT_LT(relative_error(parts.weights(), whole.weights()), 1e-6);
+}
+
+TEST(Loss, EvaluationWeighsTokensAndNotBatches) {
+  EvalMetrics total = {2, 0, 1};
+  total += {90, 0, 9};
+  EXPECT_DOUBLE_EQ(total.loss(), 9.2);
+}
+
+TEST(Loss, ABatchWithNothingToScoreIsHarmless) {
+  for (const std::string optimizer : {"adamw", "adam_pax", "sgd"}) {
+    Session session(tiny("warmup_steps_fraction=0 opt_type=" + optimizer));
+    const StepMetrics metrics = session.learner.train_step(Batch(2, 16), 0);
+    EXPECT_EQ(metrics.loss, 0);
+    EXPECT_EQ(metrics.gradient_norm, 0);
+    EXPECT_TRUE(std::isfinite(metrics.parameter_norm));
+  }
+}
+
+TEST(Loss, MoreThanTwoToThe31LogitsEqualTheirHalves) {
+  Bench bench;
+  const Dim vocab = kVocab(1 << 15);
+  const Shape tokens = {kBatch(2), kLength((1 << 15) + 8)};
+  const Tensor x = bench.uniform(tokens + Shape{kEmbed(1)});
+  const Tensor projection = bench.uniform({kEmbed(1), vocab}, -4, 4);
+  const Tensor targets = bench.indices(tokens, 0, (1 << 15) - 1);
+  const auto loss_of = [&](const Tensor& rows, const Tensor& wanted) {
+    return cross_entropy(rows, projection, kEmbed, wanted, scalar(1), {}).loss;
+  };
+  const auto half = [&](int index) { return loss_of(pick(x, kBatch, index), pick(targets, kBatch, index)); };
+  EXPECT_NEAR(bench.run(loss_of(x, targets) / (half(0) + half(1)))[0], 1, 1e-6);
+}
+
+TEST(Loss, TilingTheLogitsChangesOnlyMemory) {
+  Session whole(tiny("vocab_size=5000"));
+  Session tiled(tiny("vocab_size=5000 num_vocab_tiling=5"));
+  EXPECT_NEAR(losses(tiled, 4).back(), losses(whole, 4).back(), 1e-5);
+  EXPECT_LT(tiled.learner.planned_bytes(), whole.learner.planned_bytes());
+}
+
+TEST(Packing, ADocumentSeesNoOther) {
+  for (const bool plain : {false, true}) {
+    Session session(tiny(), {.plain = plain});
+    const auto logits_of_last = [&](const std::vector<Tokens>& row, int64_t start) {
+      const Values logits = session.logits(batch_of({row}, 16));
+      return Values(logits.begin() + start * 300, logits.begin() + (start + 4) * 300);
+    };
+    const Tokens second = {4, 5, 6, 7};
+    EXPECT_EQ(logits_of_last({{1, 2, 3}, second}, 3), logits_of_last({{1, 99, 3}, second}, 3));
+    EXPECT_LT(relative_error(logits_of_last({{1, 2, 3}, second}, 3), logits_of_last({second}, 0)), 1e-6);
+  }
+}
+
+TEST(Packing, TokenZeroIsAttendedTo) {
+  Session session(tiny());
+  const auto last_logits = [&](const Tokens& document) { return surprise(session.logits(batch_of({{document}}, 8)), 4, 0); };
+  EXPECT_NE(last_logits({5, 0, 7, 0, 9}), last_logits({5, 1, 7, 0, 9}));
+  Batch masked = batch_of({{{5, 0, 7, 0, 9}}}, 8);
+  masked.segments[1] = masked.segments[3] = 0;
+  EXPECT_GT(std::abs(surprise(session.logits(masked), 4, 0) - last_logits({5, 0, 7, 0, 9})), 1e-3);
+}
+
+class Blocks : public ::testing::TestWithParam<std::string> {
+ protected:
+  static std::string model(const std::string& more = "") { return tiny("decoder_block=" + GetParam() + ' ' + more); }
+};
+
+TEST_P(Blocks, LearnABatch) {
+  Session session(model("steps=30"));
+  const std::vector<double> values = losses(session, 30);
+  EXPECT_LT(values.back(), values.front() / 4);
+}
+
+TEST_P(Blocks, EveryRematPolicyGivesTheSameBits) {
+  const std::string arguments = model("dropout_rate=0.2 query_proj=offload mlpwi_1=device context=device");
+  const auto with_policy = [&](const std::string& policy) { return arguments + "remat_policy=" + policy; };
+  Session reference(with_policy("none"));
+  const std::vector<double> expected = losses(reference, 4);
+  for (const std::string& policy : find_key("remat_policy")->choices) {
+    Session session(with_policy(policy));
+    EXPECT_EQ(losses(session, 4), expected) << policy;
+    EXPECT_EQ(session.weights(), reference.weights()) << policy;
+  }
+}
+
+TEST_P(Blocks, TheGraphDoesNotGrowWithDepth) {
+  const auto nodes = [](const std::string& layers) {
+    return schedule(StepPrograms(config_of(model(layers))).training(2, {}).function().outputs).size();
+  };
+  EXPECT_EQ(nodes("base_num_decoder_layers=2"), nodes("base_num_decoder_layers=200"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Of, Blocks, ::testing::Values("llama2", "mistral", "default", "simple", "simple_mlp"),
+                         [](const auto& test) { return test.param; });
+
+TEST(Remat, KeepingLessTakesLessAndAutoKeepsWhatFits) {
+  const std::string deep = tiny("base_num_decoder_layers=12 max_target_length=256");
+  const auto bytes = [&](const std::string& policy) { return Session(deep + "remat_policy=" + policy).learner.planned_bytes(); };
+  EXPECT_GT(bytes("none"), bytes("minimal_with_context"));
+  EXPECT_GT(bytes("minimal_with_context"), bytes("minimal"));
+  EXPECT_GT(bytes("minimal"), bytes("save_qkv_proj"));
+  EXPECT_GT(bytes("save_qkv_proj"), bytes("full"));
+  EXPECT_EQ(bytes("custom qkv_proj=offload"), bytes("save_qkv_proj"));
+  EXPECT_EQ(Session(deep).learner.remat_policy(), "none");
+  EXPECT_EQ(Session(deep, {.memory_limit = bytes("none") - 1}).learner.remat_policy(), "minimal_with_context");
+  EXPECT_EQ(Session(deep, {.memory_limit = bytes("full")}).learner.remat_policy(), "full");
+  EXPECT_THAT(error_of([&] { Session(deep, {.memory_limit = bytes("full") - 1}); }),
+              mentions("does not fit", "largest tensors", "per_device_batch_size"));
+}
+
+TEST(Dropout, KeepsTheMeanAndVariesByLayerAndNotByPosition) {
+  Variables variables;
+  const Scope scope(variables, {0.25, random_key(3)});
+  const Tensor ones = broadcast_to(scalar(1), {kLength(2), kEmbed(20000)});
+  const Values kept = Bench().run(
+      scope.stack("layers", 2, {}, ones, [](const Scope& layer, const Tensor& x) { return layer.dropout("x", x); }));
+  EXPECT_NEAR(std::count(kept.begin(), kept.end(), 0.0F) / 40000.0, 1 - 0.75 * 0.75, 0.015);
+  EXPECT_NEAR(std::accumulate(kept.begin(), kept.end(), 0.0) / 40000, 1, 0.03);
+  EXPECT_TRUE(std::equal(kept.begin(), kept.begin() + 20000, kept.begin() + 20000));
+}
+
+TEST(Dropout, ChangesWithTheStepAndIsOffInEvaluation) {
+  Session dropping(tiny("dropout_rate=0.3 learning_rate=0 eval_interval=1"));
+  Session steady(tiny("dropout_rate=0.3 learning_rate=0 eval_interval=1 enable_dropout=false"));
+  const std::vector<double> noisy = losses(dropping, 2);
+  EXPECT_NE(noisy[0], noisy[1]);
+  EXPECT_NEAR(dropping.learner.evaluate(mixed_batch()).loss(), losses(steady, 1)[0], 1e-5);
+}
+
+}  // namespace
+}  // namespace weft::testing

@@ -1,0 +1,126 @@
+// Training against runs of MaxText itself.
+#include <cmath>
+#include <cstring>
+
+#include "support/files.h"
+#include "support/learning.h"
+#include "weft/checkpoint/reader.h"
+#include "weft/io/safetensors.h"
+
+namespace weft::testing {
+namespace {
+
+template <typename T>
+std::vector<T> read_values(const SafetensorsReader& file, const std::string& name) {
+  const std::vector<std::byte> bytes = file.read(name);
+  std::vector<T> values(bytes.size() / sizeof(T));
+  std::memcpy(values.data(), bytes.data(), bytes.size());
+  return values;
+}
+
+struct Spread {
+  explicit Spread(const Values& values) {
+    double squares = 0;
+    double fourth_powers = 0;
+    for (const double value : values) {
+      squares += value * value;
+      fourth_powers += std::pow(value, 4);
+    }
+    const auto count = static_cast<double>(values.size());
+    deviation = std::sqrt(squares / count);
+    kurtosis = fourth_powers * count / (squares * squares);
+  }
+
+  double deviation;
+  double kurtosis;  // 3 for a normal distribution, and 2.37 for one cut at two deviations.
+};
+
+class Parity : public ::testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override { SKIP_WITHOUT_REFERENCE("maxtext-runs/" + GetParam()); }
+
+  static std::string path(const std::string& name) { return reference_path("maxtext-runs/" + GetParam() + '/' + name); }
+
+  static void load_weights(const Session& session) {
+    Checkpoint(path("params.safetensors"))
+        .load_parameters(slots_of(session.learner.programs().parameters()), session.learner.buffers());
+  }
+
+  static Batch batch_at(int64_t step) {
+    const SafetensorsReader file(path("batches.safetensors"));
+    Batch batch(file.find("inputs")->shape[1], file.find("inputs")->shape[2]);
+    const auto fill = [&](const char* name, std::vector<int32_t>& array) {
+      std::copy_n(read_values<int32_t>(file, name).begin() + step * std::ssize(array), array.size(), array.begin());
+    };
+    fill("inputs", batch.inputs);
+    fill("inputs_position", batch.positions);
+    fill("inputs_segmentation", batch.segments);
+    fill("targets", batch.targets);
+    fill("targets_segmentation", batch.target_segments);
+    return batch;
+  }
+
+  static void check_steps(CpuOptions options) {
+    Session session(path("config.yml"), options);
+    load_weights(session);
+    const std::vector<Json> expected = json_lines(path("metrics.jsonl"));
+    ASSERT_EQ(expected.size(), 20);
+    double worst = 0;
+    for (int64_t step = 0; step < 20; ++step) {
+      const StepMetrics metrics = session.learner.train_step(batch_at(step), step);
+      const auto check = [&](const std::string& name, double value) {
+        const double wanted = expected[step]["learning/" + name];
+        EXPECT_NEAR(value, wanted, 1e-4 * wanted) << name << " at step " << step;
+        if (wanted != 0) worst = std::max(worst, std::abs(value / wanted - 1));
+      };
+      check("loss", metrics.loss);
+      check("raw_grad_norm", metrics.raw_gradient_norm);
+      check("grad_norm", metrics.gradient_norm);
+      check("param_norm", metrics.parameter_norm);
+      check("current_learning_rate", metrics.learning_rate);
+      check("total_weights", static_cast<double>(metrics.scored_tokens));
+    }
+    RecordProperty("largest_relative_error", (::testing::Message() << worst).GetString());
+  }
+};
+
+TEST_P(Parity, TwentyStepsMatch) { check_steps({}); }
+
+TEST_P(Parity, TwentyStepsMatchInPlainDefinitions) { check_steps({.plain = true}); }
+
+TEST_P(Parity, LogitsMatch) {
+  Session session(path("config.yml"));
+  load_weights(session);
+  const Batch batch = batch_at(0);
+  const Values expected = read_values<float>(SafetensorsReader(path("expected.safetensors")), "logits");
+  Values logits = session.logits(batch);
+  logits.resize(expected.size());
+  for (size_t i = 0; i < logits.size(); ++i) {
+    if (batch.segments[i / session.config.integer("vocab_size")] == 0) logits[i] = expected[i];
+  }
+  EXPECT_LT(relative_error(logits, expected), 1e-5);
+}
+
+TEST_P(Parity, FreshWeightsHaveTheSameSpread) {
+  const Session session(path("config.yml"));
+  const SafetensorsReader file(path("params.safetensors"));
+  for (const std::string& name : file.names()) {
+    const Values fresh = session.tensor(name);
+    if (name.ends_with("scale")) {  // The reference added noise to these.
+      EXPECT_EQ(fresh, Values(fresh.size(), 1)) << name;
+      continue;
+    }
+    const Spread ours(fresh);
+    const Spread theirs(read_values<float>(file, name));
+    // Four standard errors of a difference between two samples.
+    const double error = 4 / std::sqrt(fresh.size());
+    EXPECT_NEAR(ours.deviation / theirs.deviation, 1, error) << name;
+    EXPECT_NEAR(ours.kurtosis, theirs.kurtosis, 7 * error) << name;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(With, Parity, ::testing::Values("llama2", "llama3", "default", "sgd"),
+                         [](const auto& test) { return test.param; });
+
+}  // namespace
+}  // namespace weft::testing
