@@ -73,12 +73,12 @@ void for_seeds(int cases, const std::function<std::string(uint32_t)>& complaint)
   rc::detail::TestParams parameters;
   parameters.seed = 2026;
   parameters.maxSuccess = cases;
-  rc::detail::TestListenerAdapter quiet;
+  
   const auto property = [&] {
     const std::string found = complaint(*rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<uint32_t>()));
     if (!found.empty()) RC_FAIL(found);
   };
-  const rc::detail::TestResult result = rc::detail::checkTestable(property, rc::detail::TestMetadata(), parameters, quiet);
+  const rc::detail::TestResult result = rc::detail::checkTestable(property, rc::detail::TestMetadata(), parameters);
   std::ostringstream message;
   rc::detail::printResultMessage(result, message);
   EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << message.str();

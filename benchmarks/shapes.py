@@ -1,0 +1,47 @@
+"""The benchmark's models and batches."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Shape:
+    embed: int
+    layers: int
+    heads: int
+    kv_heads: int
+    head_dim: int
+    mlp: int
+    vocab: int
+    batch: int
+    length: int
+
+    @property
+    def tokens(self) -> int:
+        return self.batch * self.length
+
+    def weft_arguments(self) -> list[str]:
+        keys = {
+            "decoder_block": "llama2",
+            "dataset_type": "synthetic",
+            "dtype": "float32",
+            "enable_dropout": False,
+            "enable_checkpointing": False,
+            "base_emb_dim": self.embed,
+            "base_num_decoder_layers": self.layers,
+            "base_num_query_heads": self.heads,
+            "base_num_kv_heads": self.kv_heads,
+            "head_dim": self.head_dim,
+            "base_mlp_dim": self.mlp,
+            "vocab_size": self.vocab,
+            "per_device_batch_size": self.batch,
+            "max_target_length": self.length,
+        }
+        return [f"{key}={value}" for key, value in keys.items()]
+
+
+SHAPES = {
+    "tiny": Shape(256, 4, 4, 4, 64, 768, 8192, 8, 256),
+    "small": Shape(512, 6, 8, 4, 64, 1536, 32000, 2, 1024),
+    "long": Shape(256, 4, 4, 2, 64, 768, 8192, 1, 8192),
+    "wide": Shape(2048, 2, 16, 4, 128, 5632, 8192, 1, 1024),
+}
