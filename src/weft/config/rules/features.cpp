@@ -21,7 +21,8 @@ void check_routing(Rules& rules) {
   const int64_t groups = config.integer("n_routing_groups");
   if (groups == -1) return;
   const int64_t chosen = config.integer("topk_routing_group");
-  rules.require(chosen > 0 && chosen < groups, {"topk_routing_group", "n_routing_groups"},
+  rules.require(chosen > 0 && (chosen < groups || groups == 1),
+                {"topk_routing_group", "n_routing_groups"},
                 "choose at least one group, and fewer than all");
   rules.require(divides(groups, config.integer("num_experts")), {"n_routing_groups", "num_experts"},
                 "the groups must divide the experts");
@@ -32,31 +33,35 @@ void check_experts(Rules& rules) {
   const int64_t experts = config.integer("num_experts");
   if (experts <= 1) return;
   check_routing(rules);
-  const bool has_dense_mlp =
-      config.integer("interleave_moe_layer_step") != 1 || config.integer("first_num_dense_layers") != 0 ||
-      config.text("decoder_block") == "gemma4";
+  const bool has_dense_mlp = config.integer("interleave_moe_layer_step") != 1 ||
+                             config.integer("first_num_dense_layers") != 0 ||
+                             config.text("decoder_block") == "gemma4";
   const int64_t width = config.integer("base_moe_mlp_dim");
   // A preset may use base_mlp_dim for something else, such as its shared experts.
   const bool is_preset = config.origin("base_mlp_dim").layer == Layer::kPreset &&
                          config.origin("base_moe_mlp_dim").layer == Layer::kPreset;
-  rules.require(has_dense_mlp || is_preset || width == -1 || width == config.integer("base_mlp_dim"),
-                {"base_mlp_dim", "base_moe_mlp_dim"},
-                "every layer has experts, so the two widths must be equal");
+  rules.require(
+      has_dense_mlp || is_preset || width == -1 || width == config.integer("base_mlp_dim"),
+      {"base_mlp_dim", "base_moe_mlp_dim"},
+      "every layer has experts, so the two widths must be equal");
 
   const int64_t expert_ways = mesh_size(config, "expert");
   const int64_t tensor_ways = mesh_size(config, "tensor") * mesh_size(config, "tensor_sequence") *
                               mesh_size(config, "tensor_transpose");
   if (config.flag("sparse_matmul")) {
-    rules.require(divides(expert_ways, experts), {"num_experts", "ici_expert_parallelism", "dcn_expert_parallelism"},
+    rules.require(divides(expert_ways, experts),
+                  {"num_experts", "ici_expert_parallelism", "dcn_expert_parallelism"},
                   fmt::format("the experts cannot be split {} ways", expert_ways));
-    rules.require(divides(tensor_ways, config.integer("emb_dim")), {"base_emb_dim", "ici_tensor_parallelism"},
+    rules.require(divides(tensor_ways, config.integer("emb_dim")),
+                  {"base_emb_dim", "ici_tensor_parallelism"},
                   fmt::format("the embedding cannot be split {} ways", tensor_ways));
   }
   rules.require(!config.flag("use_ring_of_experts") || expert_ways > 1 ||
                     config.origin("use_ring_of_experts").layer == Layer::kPreset,
-                {"use_ring_of_experts", "ici_expert_parallelism"}, "a ring needs expert parallelism");
-  rules.require(!config.flag("shard_exp_on_fsdp") ||
-                    (divides(mesh_size(config, "fsdp"), experts) && expert_ways == 1 && tensor_ways == 1),
+                {"use_ring_of_experts", "ici_expert_parallelism"},
+                "a ring needs expert parallelism");
+  rules.require(!config.flag("shard_exp_on_fsdp") || (divides(mesh_size(config, "fsdp"), experts) &&
+                                                      expert_ways == 1 && tensor_ways == 1),
                 {"shard_exp_on_fsdp", "num_experts", "ici_fsdp_parallelism"},
                 "FSDP must divide the experts, with no expert or tensor parallelism");
 }
@@ -64,12 +69,15 @@ void check_experts(Rules& rules) {
 void check_model(Rules& rules) {
   const Config& config = rules.config;
   rules.require(config.text("decoder_block") != "llama4" ||
-                    divides(config.integer("interleave_moe_layer_step"), config.integer("base_num_decoder_layers")),
-                {"interleave_moe_layer_step", "base_num_decoder_layers"}, "the step must divide the layers");
+                    divides(config.integer("interleave_moe_layer_step"),
+                            config.integer("base_num_decoder_layers")),
+                {"interleave_moe_layer_step", "base_num_decoder_layers"},
+                "the step must divide the layers");
   rules.require(config.integer("mtp_eval_target_module") >= 0, {"mtp_eval_target_module"},
                 "it cannot be negative; 0 turns it off");
-  rules.require(config.integer("mtp_num_layers") <= 0 || config.text("model_call_mode") != "inference",
-                {"mtp_num_layers", "model_call_mode"}, "set mtp_num_layers=0 for inference");
+  rules.require(
+      config.integer("mtp_num_layers") <= 0 || config.text("model_call_mode") != "inference",
+      {"mtp_num_layers", "model_call_mode"}, "set mtp_num_layers=0 for inference");
   if (!config.flag("use_multimodal")) return;
   const std::string& name = config.text("model_name");
   rules.require(name.starts_with("gemma3") || name.starts_with("llama4") ||
@@ -85,14 +93,20 @@ void check_quantization(Rules& rules) {
   Config& config = rules.config;
   rules.require(!config.flag("quantize_kvcache") || !config.text("kv_quant_axis").empty(),
                 {"quantize_kvcache", "kv_quant_axis"}, "choose the axis dkv or heads_and_dkv");
-  const Strings methods = {"", "int8", "int4", "fp4", "fp8", "fp8_e4m3", "fp8_e5m2", "fp8_full", "fp8_gpu", "fp8_nanoo"};
-  rules.require(!config.flag("use_qwix_quantization") || contains(methods, config.text("quantization")),
-                {"use_qwix_quantization", "quantization"}, "choose one of '" + join(methods, "', '") + "'");
+  const Strings methods = {"",         "int8",     "int4",     "fp4",     "fp8",
+                           "fp8_e4m3", "fp8_e5m2", "fp8_full", "fp8_gpu", "fp8_nanoo"};
+  rules.require(
+      !config.flag("use_qwix_quantization") || contains(methods, config.text("quantization")),
+      {"use_qwix_quantization", "quantization"}, "choose one of '" + join(methods, "', '") + "'");
   const Json& bounds = config.value("constant_bound_config");
-  const Json numbers = bounds.is_array() ? bounds : Json::parse("[" + bounds.get<std::string>() + "]", nullptr, false);
-  const bool is_valid = numbers.is_array() && (numbers.empty() || numbers.size() == 6) &&
-                        std::all_of(numbers.begin(), numbers.end(), [](const Json& x) { return x.is_number(); });
-  if (rules.require(is_valid, {"constant_bound_config"}, "give six numbers with commas between, or none")) {
+  const Json numbers = bounds.is_array()
+                           ? bounds
+                           : Json::parse("[" + bounds.get<std::string>() + "]", nullptr, false);
+  const bool is_valid =
+      numbers.is_array() && (numbers.empty() || numbers.size() == 6) &&
+      std::all_of(numbers.begin(), numbers.end(), [](const Json& x) { return x.is_number(); });
+  if (rules.require(is_valid, {"constant_bound_config"},
+                    "give six numbers with commas between, or none")) {
     config.derive("constant_bound_config", numbers);
   }
 }
@@ -102,7 +116,8 @@ void check_operations(Rules& rules) {
   if (const int64_t period = config.integer("profile_periodically_period"); period > 0) {
     rules.require(!config.text("profiler").empty(), {"profile_periodically_period", "profiler"},
                   "choose a profiler too");
-    rules.require(period >= config.integer("profiler_steps"), {"profile_periodically_period", "profiler_steps"},
+    rules.require(period >= config.integer("profiler_steps"),
+                  {"profile_periodically_period", "profiler_steps"},
                   "the period must be at least as long as a profile");
   }
   for (const char* mode : {"enable_multi_tier_checkpointing", "enable_emergency_checkpoint"}) {
@@ -112,14 +127,16 @@ void check_operations(Rules& rules) {
                   "this needs a local directory and a positive period");
   }
   const std::string interval = "multi_tier_checkpointing_backup_interval_";
-  rules.require(!config.flag("enable_multi_tier_checkpointing") || config.value(interval + "minutes") > 0 ||
-                    config.value(interval + "steps") > 0,
-                {"enable_multi_tier_checkpointing", interval + "minutes"}, "this needs a positive backup interval");
+  rules.require(!config.flag("enable_multi_tier_checkpointing") ||
+                    config.value(interval + "minutes") > 0 || config.value(interval + "steps") > 0,
+                {"enable_multi_tier_checkpointing", interval + "minutes"},
+                "this needs a positive backup interval");
   // Training needs no prefill, so a short row is refused only if the user chose both lengths.
-  rules.require(!config.origin("max_prefill_predict_length").is_changed ||
-                    config.integer("max_prefill_predict_length") <= config.integer("max_target_length"),
-                {"max_prefill_predict_length", "max_target_length"},
-                "max_target_length must hold the prompt and the output");
+  rules.require(
+      !config.origin("max_prefill_predict_length").is_changed ||
+          config.integer("max_prefill_predict_length") <= config.integer("max_target_length"),
+      {"max_prefill_predict_length", "max_target_length"},
+      "max_target_length must hold the prompt and the output");
 }
 
 }  // namespace

@@ -26,7 +26,8 @@ std::optional<int64_t> topology_devices(Rules& rules) {
     names.push_back(row.at("name"));
   }
   rules.require(false, {"compile_topology"},
-                "there is no such topology; try one such as " + closest_match(wanted, names).value_or("v5e-256"));
+                "there is no such topology; try one such as " +
+                    closest_match(wanted, names).value_or("v5e-256"));
   return std::nullopt;
 }
 
@@ -89,12 +90,14 @@ void put_stages_first(Config& config) {
   const auto rule = std::find_if(rules.begin(), rules.end(), [](const Json& candidate) {
     return candidate[0] == "activation_embed_and_logits_batch";
   });
-  if (rule != rules.end()) (*rule)[1] = Strings{"stage", "data", "fsdp", "fsdp_transpose", "expert"};
+  if (rule != rules.end())
+    (*rule)[1] = Strings{"stage", "data", "fsdp", "fsdp_transpose", "expert"};
   config.derive("logical_axis_rules", rules);
 }
 
 void list_degrees(Rules& rules, const std::string& network) {
   Config& config = rules.config;
+  if (!config.is_null(network + "_parallelism")) return;  // Given whole, for axes of its own.
   const Strings axes = config.strings("mesh_axes");
   for (const auto& used : config.value(network + "_mesh").items()) {
     rules.require(contains(axes, used.key()), {degree_key(network, used.key()), "mesh_axes"},
@@ -122,7 +125,8 @@ void derive_mesh(Rules& rules, int64_t local_devices) {
   if (!config.text("compile_topology").empty()) {
     per_slice = topology_devices(rules);
     const int64_t asked = config.integer("compile_topology_num_slices");
-    if (rules.require(asked == -1 || (asked > 0 && asked <= kMaxSlices), {"compile_topology_num_slices"},
+    if (rules.require(asked == -1 || (asked > 0 && asked <= kMaxSlices),
+                      {"compile_topology_num_slices"},
                       fmt::format("it must be from 1 to {}", kMaxSlices))) {
       slices = std::max<int64_t>(1, asked == -1 ? config.integer("num_slices") : asked);
     }
@@ -134,9 +138,11 @@ void derive_mesh(Rules& rules, int64_t local_devices) {
   config.derive("num_slices", slices);
   config.derive("num_target_devices", per_slice.value_or(1) * slices);
   if (!per_slice) rules.distrust("num_target_devices");
-  config.derive("ici_mesh", per_slice ? filled_mesh(rules, "ici", *per_slice,
-                                                    "device(s) of a slice; compile_topology describes other machines")
-                                      : Json::object());
+  config.derive("ici_mesh",
+                per_slice
+                    ? filled_mesh(rules, "ici", *per_slice,
+                                  "device(s) of a slice; compile_topology describes other machines")
+                    : Json::object());
   config.derive("dcn_mesh", filled_mesh(rules, "dcn", slices, "slice(s)"));
 
   config.derive("using_pipeline_parallelism", mesh_size(config, "stage") > 1);
@@ -145,7 +151,8 @@ void derive_mesh(Rules& rules, int64_t local_devices) {
   list_degrees(rules, "dcn");
   const bool experts_split_rows = config.text("expert_shard_attention_option") == "context";
   config.derive("context_parallel_size",
-                checked_product(mesh_size(config, "context"), experts_split_rows ? mesh_size(config, "expert") : 1));
+                checked_product(mesh_size(config, "context"),
+                                experts_split_rows ? mesh_size(config, "expert") : 1));
   if (config.integer("quantization_local_shard_count") == -1) {
     config.derive("quantization_local_shard_count", slices);
   }
