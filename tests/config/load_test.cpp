@@ -27,7 +27,8 @@ class Load : public ::testing::Test {
 TEST_F(Load, ValuesReadAlikeInYamlAndAsArguments) {
   for (const Config& config :
        {config_of("learning_rate=1e-5 profiler= packing=false mlp_activations=[silu,linear]"),
-        from_file("learning_rate: 1e-5\nprofiler:\npacking: false\nmlp_activations: [silu,linear]\n")}) {
+        from_file(
+            "learning_rate: 1e-5\nprofiler:\npacking: false\nmlp_activations: [silu,linear]\n")}) {
     EXPECT_EQ(config.real("learning_rate"), 1e-5);
     EXPECT_EQ(config.text("profiler"), "");
     EXPECT_FALSE(config.flag("packing"));
@@ -37,8 +38,10 @@ TEST_F(Load, ValuesReadAlikeInYamlAndAsArguments) {
 
 TEST_F(Load, TakesValuesAsPeopleTypeThem) {
   const Config config = config_of(
-      "learning_rate=3.e-5 steps=10_000 packing=False per_device_batch_size=3 checkpoint_period=1e3 "
-      "mlp_activations=['gelu','linear'] max_num_checkpoints_to_keep=None load_parameters_path=null "
+      "learning_rate=3.e-5 steps=10_000 packing=False per_device_batch_size=3 "
+      "checkpoint_period=1e3 "
+      "mlp_activations=['gelu','linear'] max_num_checkpoints_to_keep=None "
+      "load_parameters_path=null "
       "remat_policy=None OPT_TYPE=SGD run_name=007 prompt=None train_data_columns=body");
   EXPECT_EQ(config.real("learning_rate"), 3e-5);
   EXPECT_EQ(config.integer("steps"), 10000);
@@ -54,13 +57,17 @@ TEST_F(Load, TakesValuesAsPeopleTypeThem) {
   EXPECT_THAT(config.strings("train_data_columns"), ElementsAre("body"));
 }
 
-TEST_F(Load, AFileFromWindowsReadsLikeAClearOne) {
-  EXPECT_EQ(from_file("\xEF\xBB\xBF# run\r\n\r\nSteps: 7 \r\npacking: TRUE\r\n").integer("steps"), 7);
+TEST_F(Load, AFileFromWindowsReadsLikeACleanOne) {
+  EXPECT_EQ(from_file("\xEF\xBB\xBF# run\r\n\r\nSteps: 7 \r\npacking: TRUE\r\n").integer("steps"),
+            7);
 }
 
 TEST_F(Load, EachLayerOverridesThoseBefore) {
-  dir_.write("parents/one.yml", "base_config: base.yml\nsteps: 1\nadam_b1: 0.1\nadam_b2: 0.1\nadam_eps: 0.1\nhead_dim: 2\n");
-  const std::string file = dir_.write("run.yml", "base_config: parents/one.yml\nadam_b1: 0.2\nmodel_name: llama2-7b\n");
+  dir_.write(
+      "parents/one.yml",
+      "base_config: base.yml\nsteps: 1\nadam_b1: 0.1\nadam_b2: 0.1\nadam_eps: 0.1\nhead_dim: 2\n");
+  const std::string file =
+      dir_.write("run.yml", "base_config: parents/one.yml\nadam_b1: 0.2\nmodel_name: llama2-7b\n");
   const Config config = config_of(file + " adam_eps=0.4", "M_ADAM_B2=0.3");
   EXPECT_THAT(explain_key(config, "steps"), mentions("steps = 1", "one.yml:2", "Steps to train"));
   EXPECT_THAT(explain_key(config, "adam_b1"), mentions("= 0.2", "run.yml:2"));
@@ -71,13 +78,25 @@ TEST_F(Load, EachLayerOverridesThoseBefore) {
 }
 
 TEST_F(Load, APresetsKeyNeedsLeaveToChange) {
-  EXPECT_THAT(error("model_name=gemma-7b base_emb_dim=1024"), mentions("base_emb_dim", "override_model_config=true"));
-  EXPECT_EQ(config_of("model_name=gemma-7b base_emb_dim=1024 override_model_config=true").integer("emb_dim"), 1024);
+  EXPECT_THAT(error("model_name=gemma-7b base_emb_dim=1024"),
+              mentions("base_emb_dim", "override_model_config=true"));
+  EXPECT_EQ(config_of("model_name=gemma-7b base_emb_dim=1024 override_model_config=true")
+                .integer("emb_dim"),
+            1024);
 }
 
 TEST_F(Load, APresetsRulesMergeIntoTheOthers) {
-  const Config config = from_file("model_name: llama2-7b\nlogical_axis_rules: [[norm, tensor], [mlp, [fsdp, tensor]], [norm, data]]");
+  const Config config = from_file(
+      "model_name: llama2-7b\nlogical_axis_rules: [[norm, tensor], [mlp, [fsdp, tensor]], [norm, "
+      "data]]");
   EXPECT_EQ(config.display("logical_axis_rules"), R"([["mlp",["fsdp","tensor"]],["norm","fsdp"]])");
+}
+
+TEST_F(Load, AParentMayLieHigherInAConfigsFolder) {
+  dir_.write("configs/common/short.yml", "steps: 3");
+  EXPECT_EQ(config_of(dir_.write("configs/tpu/run.yml", "base_config: common/short.yml"))
+                .integer("steps"),
+            3);
 }
 
 TEST_F(Load, APresetBesideTheFileWins) {
@@ -91,7 +110,8 @@ TEST_F(Load, Llama31PresetsBringTheirRope) {
 }
 
 TEST_F(Load, InterpolatesFinalValues) {
-  const Config config = from_file("run_name: r${steps}-${opt_type}\neval_interval: ${steps}\nprompt: \\${x}", "steps=7");
+  const Config config = from_file(
+      "run_name: r${steps}-${opt_type}\neval_interval: ${steps}\nprompt: \\${x}", "steps=7");
   EXPECT_EQ(config.text("run_name"), "r7-adamw");
   EXPECT_EQ(config.integer("eval_interval"), 7);
   EXPECT_EQ(config.text("prompt"), "${x}");
@@ -99,22 +119,27 @@ TEST_F(Load, InterpolatesFinalValues) {
 }
 
 TEST_F(Load, ReportsEveryErrorWithItsPlace) {
-  EXPECT_THAT(file_error("steps: many\nlerning_rate: 1\nglobal_parameter_scale: 3\nemb_dim: 8\nsteps: 2", "opt_type=adamww dropout_rate=2"),
-              mentions("run.yml:1: steps must be a whole number", "run.yml:2", "did you mean learning_rate?", "run.yml:3",
-                       "power of two", "run.yml:4: emb_dim is derived", "run.yml:5: steps is already set",
-                       "the argument opt_type", "did you mean adamw?", "dropout_rate must be from 0"));
+  EXPECT_THAT(
+      file_error("steps: many\nlerning_rate: 1\nglobal_parameter_scale: 3\nemb_dim: 8\nsteps: 2",
+                 "opt_type=adamww dropout_rate=2"),
+      mentions("run.yml:1: steps must be a whole number", "run.yml:2",
+               "did you mean learning_rate?", "run.yml:3", "power of two",
+               "run.yml:4: emb_dim is derived", "run.yml:5: steps is already set",
+               "the argument opt_type", "did you mean adamw?", "dropout_rate must be from 0"));
 }
 
 TEST_F(Load, RefusesNumbersThatMeanNothing) {
-  for (const std::string bad : {"learning_rate=nan", "learning_rate=inf", "steps=1.5", "steps=1e30", "head_dim=0",
-                                "per_device_batch_size=0.5", "packing=maybe", "steps=", "mlp_activations=[]"}) {
+  for (const std::string bad :
+       {"learning_rate=nan", "learning_rate=inf", "steps=1.5", "steps=1e30", "head_dim=0",
+        "per_device_batch_size=0.5", "packing=maybe", "steps=", "mlp_activations=[]"}) {
     EXPECT_THAT(error(bad), HasSubstr(bad.substr(0, bad.find('=')))) << bad;
   }
 }
 
 TEST_F(Load, NamesACycleOfFiles) {
   dir_.write("other.yml", "base_config: run.yml");
-  EXPECT_THAT(file_error("base_config: other.yml"), mentions("cycle", "run.yml -> ", "other.yml -> "));
+  EXPECT_THAT(file_error("base_config: other.yml"),
+              mentions("cycle", "run.yml -> ", "other.yml -> "));
 }
 
 TEST_F(Load, RefusesYamlThatWouldNotEnd) {
@@ -130,21 +155,25 @@ TEST_F(Load, RefusesYamlThatWouldNotEnd) {
 TEST_F(Load, InfersTheSourceFromItsPath) {
   EXPECT_EQ(config_of("dataset_path=gs://bucket").text("dataset_type"), "tfds");
   EXPECT_EQ(config_of("grain_train_files=*.txt").text("dataset_type"), "grain");
-  EXPECT_THAT(from_file("dataset_type: synthetic", "dataset_path=/data/c4").warnings(), ElementsAre(HasSubstr("/data/c4 is not read")));
+  EXPECT_THAT(from_file("dataset_type: synthetic", "dataset_path=/data/c4").warnings(),
+              ElementsAre(HasSubstr("/data/c4 is not read")));
   EXPECT_EQ(config_of("tokenizer_path=x.tiktoken").text("tokenizer_type"), "tiktoken");
 }
 
 TEST_F(Load, NoKeyIsSilentlyIgnored) {
-  const Config config = config_of("num_experts=4 profiler=xplane opt_type=muon hardware=tpu sa_block_q=128");
+  const Config config =
+      config_of("num_experts=4 profiler=xplane opt_type=muon hardware=tpu sa_block_q=128");
   const std::string refusal = error_of([&] { refuse_unsupported(config, Job::kTrain); });
-  EXPECT_THAT(refusal, mentions("num_experts=4", "profiler=xplane", "opt_type=muon", "hardware=tpu"));
+  EXPECT_THAT(refusal,
+              mentions("num_experts=4", "profiler=xplane", "opt_type=muon", "hardware=tpu"));
   EXPECT_THAT(refusal, Not(HasSubstr("sa_block_q")));
 }
 
 TEST_F(Load, ACopyOfEveryDefaultRuns) {
   std::string text = "hardware: tpu\nrl:\n  grpo_beta: 0.08\n";
   for (const Key& key : all_keys()) {
-    if (key.kind == KeyKind::kDerived || key.name == "hardware" || key.name == "rl.grpo_beta") continue;
+    if (key.kind == KeyKind::kDerived || key.name == "hardware" || key.name == "rl.grpo_beta")
+      continue;
     const Json others = parse_json(key.other_defaults_json);
     text += key.name + ": " + (others.empty() ? key.default_json : dump_json(others[0])) + '\n';
   }
@@ -154,18 +183,21 @@ TEST_F(Load, ACopyOfEveryDefaultRuns) {
 }
 
 TEST_F(Load, EveryPresetResolves) {
-  for (const std::string& name : builtin_presets()) EXPECT_EQ(error("model_name=" + name), "no error") << name;
+  for (const std::string& name : builtin_presets())
+    EXPECT_EQ(error("model_name=" + name), "no error") << name;
 }
 
 TEST_F(Load, ASecretStaysHidden) {
   const Config config = config_of("hf_access_token=hunter2");
-  EXPECT_THAT(dump_json(config.to_json()) + explain_key(config, "hf_access_token"), Not(HasSubstr("hunter2")));
+  EXPECT_THAT(dump_json(config.to_json()) + explain_key(config, "hf_access_token"),
+              Not(HasSubstr("hunter2")));
   EXPECT_THAT(error("hf_acess_token=hunter2"), Not(HasSubstr("hunter2")));
   EXPECT_THAT(error("hf_access_token=hunter2 run_name=${hf_access_token}"), HasSubstr("secret"));
 }
 
 TEST_F(Load, TheReferencePageIsCurrent) {
-  EXPECT_EQ(contents_of(source_path("docs/keys.md")), key_reference() + '\n') << "run: build/weft config --keys > docs/keys.md";
+  EXPECT_EQ(contents_of(source_path("docs/keys.md")), key_reference() + '\n')
+      << "run: build/weft config --keys > docs/keys.md";
 }
 
 }  // namespace

@@ -48,7 +48,8 @@ TEST(ConfigReference, EveryKeyIsKnownWithItsDefault) {
     if (is_key_group(cells[0]) && cells[1] == "dict") continue;
     const Key* key = find_key(cells[0]);
     ASSERT_NE(key, nullptr) << cells[0];
-    if (!contains(own_defaults, key->name)) EXPECT_EQ(parse_json(key->default_json), parse_json(cells[2])) << key->name;
+    if (!contains(own_defaults, key->name))
+      EXPECT_EQ(parse_json(key->default_json), parse_json(cells[2])) << key->name;
   }
 }
 
@@ -58,22 +59,28 @@ TEST(ConfigReference, PresetsHaveMaxTextsValuesAndCounts) {
   int counted = 0;
   for (const auto& preset : presets.items()) {
     SCOPED_TRACE(preset.key());
-    Config config = config_of("per_device_batch_size=1 max_target_length=4096 model_name=" + preset.key());
+    Config config = config_of("model_name=" + preset.key());
     for (const auto& item : preset.value()["overrides"].items()) {
       if (contains({"logical_axis_rules", "base_config", "model_name"}, item.key())) continue;
-      if (!config.origin(item.key()).is_derived) EXPECT_EQ(config.value(item.key()), item.value()) << item.key();
+      if (!config.origin(item.key()).is_derived)
+        EXPECT_EQ(config.value(item.key()), item.value()) << item.key();
     }
+    config.derive("per_device_batch_size", 1);
+    config.derive("max_target_length", 4096);
     derive_accounting(config);
     if (config.is_null("num_parameters") || preset.value()["num_parameters"].is_null()) continue;
     ++counted;
     EXPECT_EQ(config.value("num_parameters"), preset.value()["num_parameters"]);
-    EXPECT_NEAR(config.real("per_device_tflops") / preset.value()["per_device_tflops"].get<double>(), 1, 1e-12);
+    EXPECT_NEAR(
+        config.real("per_device_tflops") / preset.value()["per_device_tflops"].get<double>(), 1,
+        1e-12);
   }
   EXPECT_GE(counted, 11);
 }
 
 TEST(Accounting, CountsWeightsAndAttentionApart) {
-  const Teraflops work = training_teraflops(ModelOptions::from(config_of("model_name=llama2-7b")), 4, 8192);
+  const Teraflops work =
+      training_teraflops(ModelOptions::from(config_of("model_name=llama2-7b")), 4, 8192);
   EXPECT_NEAR(work.weights, 1299.00, 0.005);
   EXPECT_NEAR(work.attention, 211.11, 0.005);
 }

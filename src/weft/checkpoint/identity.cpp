@@ -36,9 +36,9 @@ void inherit(const Checkpoint& checkpoint, Job job, ConfigSources& sources) {
     const Key* key = find_key(name);
     if (key == nullptr)
       fail("{} sets the unknown key {}; use a newer Weft", checkpoint.path(), excerpt(name));
-    const bool shapes_prompts =
-        job == Job::kDecode && (name == "max_target_length" || name == "add_bos");
-    if (key->role == KeyRole::kModel || shapes_prompts) sources.inherited[name] = value;
+    const bool suits_decoding =
+        job == Job::kDecode && contains({"max_target_length", "add_bos", "dtype"}, name);
+    if (key->role == KeyRole::kModel || suits_decoding) sources.inherited[name] = value;
   }
   if (const std::string tokenizer = checkpoint.tokenizer_path(); !tokenizer.empty()) {
     sources.inherited["tokenizer_path"] = dump_json(tokenizer);

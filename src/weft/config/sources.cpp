@@ -28,7 +28,7 @@ void add_setting(const std::string& spelling, const Json& written, const Origin&
     problems.add("{}: {}", origin.where, describe_unknown_key(name));
   } else if (key->kind == KeyKind::kDerived) {
     if (!contains({"", "null", "none"}, to_lower(format_value(written)))) {
-      problems.add("{}: {} is derived, so it cannot be set. It is: {}", origin.where, name, key->help);
+      problems.add("{}: {} is derived, so it cannot be set: {}", origin.where, name, key->help);
     }
   } else if (settings.contains(name) && origin.layer != Layer::kArgument) {
     problems.add("{}: {} is already set at {}; remove one", origin.where, name,
@@ -45,6 +45,16 @@ std::string unquoted(std::string_view text) {
   return std::string(is_quoted ? text.substr(1, text.size() - 2) : text);
 }
 
+// Beside the file or else, as in MaxText's own tree, under the configs folder that holds it.
+std::string locate_parent(const std::string& path, const std::string& name) {
+  const std::string beside = join_path(parent_of(path), name);
+  const std::string whole = canonical_path(path);
+  const size_t folder = whole.rfind("/configs/");
+  if (path_exists(beside) || folder == std::string::npos) return beside;
+  const std::string in_tree = join_path(whole.substr(0, folder) + "/configs", name);
+  return path_exists(in_tree) ? in_tree : beside;
+}
+
 class FileReader {
  public:
   FileReader(Layer layer, Problems& problems) : layer_(layer), problems_(problems) {}
@@ -57,7 +67,8 @@ class FileReader {
     if (contains(identities_, identity)) {
       fail("base_config forms a cycle: {} -> {}", join(paths_, " -> "), path);
     }
-    if (paths_.size() == kMaxChain) fail("base_config passes through more than {} files", kMaxChain);
+    if (paths_.size() == kMaxChain)
+      fail("base_config passes through more than {} files", kMaxChain);
     identities_.push_back(identity);
     paths_.push_back(path);
     return parse(read_file(path, kMaxConfigBytes), path);
@@ -88,7 +99,7 @@ class FileReader {
   Settings read_parent(const std::string& path, const Json& name, const Origin& origin) {
     if (name.is_null() || name == "" || name == "None") return {};
     try {
-      const std::string parent = join_path(parent_of(path), expand_home(format_value(name)));
+      const std::string parent = locate_parent(path, expand_home(format_value(name)));
       const bool names_itself = base_name(path) == "base.yml" && name == "base.yml";
       return names_itself ? Settings() : read(parent);
     } catch (const Error& error) {
@@ -131,7 +142,8 @@ Settings read_environment(const Strings& variables, Problems& problems) {
     if (name != to_upper(name)) {
       problems.add("{}: write it in capitals, as {}", origin.where, excerpt(to_upper(name)));
     } else {
-      add_setting(name.substr(2), unquoted(variable.substr(equals + 1)), origin, settings, problems);
+      add_setting(name.substr(2), unquoted(variable.substr(equals + 1)), origin, settings,
+                  problems);
     }
   }
   return settings;
