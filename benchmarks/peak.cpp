@@ -56,7 +56,8 @@ double peak_gigaflops() {
   for (int trial = 1; trial <= kTrials; ++trial) {
     const Stopwatch stopwatch;
     cpu::parallel_ranges(threads, 1, [&](int64_t thread, int64_t /*end*/) {
-      operations[thread] = HWY_DYNAMIC_DISPATCH(spin)(1e-3F * static_cast<float>(trial), &sinks[thread]);
+      operations[thread] =
+          HWY_DYNAMIC_DISPATCH(spin)(1e-3F * static_cast<float>(trial), &sinks[thread]);
     });
     best = std::max(best, operations[0] * threads / stopwatch.seconds() / 1e9);
   }

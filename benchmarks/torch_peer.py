@@ -54,7 +54,9 @@ def main() -> None:
         optimizer.step()
         optimizer.zero_grad()
         seconds = time.perf_counter() - start
-        print(f"completed step: {step}, seconds: {seconds:.3f}, loss: {loss.item():.3f}", flush=True)
+        print(
+            f"completed step: {step}, seconds: {seconds:.3f}, loss: {loss.item():.3f}", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -15,7 +15,8 @@ namespace {
 
 std::vector<int64_t> instruction_sets() {
   std::vector<int64_t> targets;
-  for (int64_t rest = cpu::simd_targets(); rest != 0; rest &= rest - 1) targets.push_back(rest & -rest);
+  for (int64_t rest = cpu::simd_targets(); rest != 0; rest &= rest - 1)
+    targets.push_back(rest & -rest);
   return targets;
 }
 
@@ -37,7 +38,9 @@ class Kernels : public ::testing::TestWithParam<int64_t> {
       const std::vector<Values> plain = bench.run_all(outputs, {.plain = true});
       for (size_t i = 0; i < outputs.size(); ++i) {
         const double error = relative_error(fast[i], plain[i], 1);
-        if (error > kTolerance) return fmt::format("output {}, {}, is off by {}", i, outputs[i].type().to_string(), error);
+        if (error > kTolerance)
+          return fmt::format("output {}, {}, is off by {}", i, outputs[i].type().to_string(),
+                             error);
       }
       return "";
     });
@@ -62,7 +65,8 @@ TEST_P(Kernels, RmsNorm) {
 TEST_P(Kernels, Rotary) {
   compare(25, [](Bench& bench) {
     const int64_t pairs = bench.between(1, 37);
-    const Tensor x = bench.uniform({kA(bench.between(1, 150)), kB(bench.between(1, 5)), kC(2 * pairs)});
+    const Tensor x =
+        bench.uniform({kA(bench.between(1, 150)), kB(bench.between(1, 5)), kC(2 * pairs)});
     const Tensor angles = bench.uniform({x.shape()[0], kD(pairs)}, -9, 9);
     const RotaryTable table = {cos(angles), sin(angles), kD, bench.between(0, 1) == 1};
     return with_gradients(bench, rotary(x * 2, kB, kC, table), {x});
@@ -101,7 +105,8 @@ Tensors random_attention(Bench& bench, bool is_packed, Tensor& result) {
   const Dim kv_heads = kC(bench.between(1, 2));
   const Shape queries = {batch, kA(bench.between(1, 200))};
   const Shape keys = {batch, axes.kv_length(is_packed ? queries[1].size : bench.between(1, 200))};
-  const Tensor query = bench.uniform(queries + Shape{kB(kv_heads.size * bench.between(1, 3)), features});
+  const Tensor query =
+      bench.uniform(queries + Shape{kB(kv_heads.size * bench.between(1, 3)), features});
   const Tensor key = bench.uniform(keys + Shape{kv_heads, features});
   const Tensor value = bench.uniform(key.shape());
   const auto scattered = [&](const Shape& tokens) {
@@ -110,7 +115,9 @@ Tensors random_attention(Bench& bench, bool is_packed, Tensor& result) {
   const TokenPlaces places = is_packed ? packed_places(bench, queries) : scattered(queries);
   const auto as_keys = [&](const Tensor& x) { return rename(x, kA, axes.kv_length); };
   result = attention(query, key, value, places,
-                     is_packed ? TokenPlaces{as_keys(places.segments), as_keys(places.positions)} : scattered(keys), axes);
+                     is_packed ? TokenPlaces{as_keys(places.segments), as_keys(places.positions)}
+                               : scattered(keys),
+                     axes);
   return {query, key, value};
 }
 
@@ -136,10 +143,11 @@ TEST_P(Kernels, CrossEntropy) {
     const Dim vocab = kC(bench.between(1, 1500));
     const Shape tokens = {kA(bench.between(1, 60))};
     const Tensor x = bench.uniform(tokens + Shape{embed}, -3, 3);
-    const Tensor projection = bench.uniform(bench.between(0, 1) == 1 ? Shape{embed, vocab} : Shape{vocab, embed});
-    const CrossEntropyLoss loss =
-        cross_entropy(x, projection, kB, bench.indices(tokens, 0, static_cast<int32_t>(vocab.size) - 1),
-                      to_float(bench.indices(tokens, 0, 2)), {0.01F, bench.between(1, 7)});
+    const Tensor projection =
+        bench.uniform(bench.between(0, 1) == 1 ? Shape{embed, vocab} : Shape{vocab, embed});
+    const CrossEntropyLoss loss = cross_entropy(
+        x, projection, kB, bench.indices(tokens, 0, static_cast<int32_t>(vocab.size) - 1),
+        to_float(bench.indices(tokens, 0, 2)), {0.01F, bench.between(1, 7)});
     Tensors outputs = with_gradients(bench, loss.loss, {x, projection});
     outputs.insert(outputs.end(), {loss.loss, loss.z_loss});
     return outputs;
@@ -150,10 +158,12 @@ TEST_P(Kernels, Optimizer) {
   compare(15, [](Bench& bench) {
     const Shape shape = {kA(bench.between(1, 40000))};
     const Tensor gradient = bench.uniform(shape);
-    const AdamResult result =
-        adam_update({bench.uniform(shape), bench.uniform(shape), bench.uniform(shape, 0, 1)}, gradient,
-                    {scalar(0.7), scalar(0.9), scalar(0.95), scalar(1.5), scalar(2.5), scalar(0.1)}, {1e-2F, 1e-3F, 0.1F});
-    return Tensors{result.state.parameter, result.state.mu, result.state.nu, result.parameter_squares, sum_of_squares(gradient)};
+    const AdamResult result = adam_update(
+        {bench.uniform(shape), bench.uniform(shape), bench.uniform(shape, 0, 1)}, gradient,
+        {scalar(0.7), scalar(0.9), scalar(0.95), scalar(1.5), scalar(2.5), scalar(0.1)},
+        {1e-2F, 1e-3F, 0.1F});
+    return Tensors{result.state.parameter, result.state.mu, result.state.nu,
+                   result.parameter_squares, sum_of_squares(gradient)};
   });
 }
 
@@ -161,7 +171,8 @@ TEST_P(Kernels, ANaNReachesTheLoss) {
   Bench bench;
   const Tensor projection = bench.uniform({kB(2), kC(50)});
   bench.contents(projection)[17] = NAN;
-  const Tensor loss = cross_entropy(bench.uniform({kA(1), kB(2)}), projection, kB, iota(kA(1)), scalar(1), {}).loss;
+  const Tensor loss =
+      cross_entropy(bench.uniform({kA(1), kB(2)}), projection, kB, iota(kA(1)), scalar(1), {}).loss;
   EXPECT_TRUE(std::isnan(bench.run(loss)[0]));
 }
 

@@ -22,7 +22,8 @@ struct Move {
     if (kind == 0) return a - b;
     if (kind == 1) return maximum(a, b) + 1;
     if (kind == 2) return keepable(a, "");
-    if (kind == 3) return broadcast_to(rename(rename(rename(a, kA, kC), kB, kA), kC, kB), a.shape());
+    if (kind == 3)
+      return broadcast_to(rename(rename(rename(a, kA, kC), kB, kA), kC, kB), a.shape());
     return update_slice(a, kA, pick(b, kA, 0), 2);
   }
 
@@ -85,15 +86,21 @@ TEST(Storage, RandomProgramsWithStateAndLoopsKeepEveryValue) {
     loop.set_next(carried[1], next[1]);
     loop.collect(next[2]);
     loop.finish();
-    tensors = after(Tensors{loop.last(carried[0]), loop.last(carried[1]), pick(loop.stacked(next[2]), kD, 0)});
+    tensors = after(
+        Tensors{loop.last(carried[0]), loop.last(carried[1]), pick(loop.stacked(next[2]), kD, 0)});
     backend->run_once(Program({{"x", tensors[0]}, {"y", tensors[1]}, {"z", tensors[2]}}), buffers);
 
     values = before(values);
     const std::vector<Values> once = body(values);
     const std::vector<Values> twice = body(std::vector{once[0], once[1], values[2]});
     values = after(std::vector{twice[0], twice[1], once[2]});
-    const auto holds = [&](const char* name, const Values& expected) { return buffers[name]->values<float>() == expected; };
-    return holds("x", values[0]) && holds("y", values[1]) && holds("z", values[2]) && holds("fixed", fixed) ? "" : "differs";
+    const auto holds = [&](const char* name, const Values& expected) {
+      return buffers[name]->values<float>() == expected;
+    };
+    return holds("x", values[0]) && holds("y", values[1]) && holds("z", values[2]) &&
+                   holds("fixed", fixed)
+               ? ""
+               : "differs";
   });
 }
 
@@ -103,13 +110,15 @@ TEST(Storage, LiveBlocksNeverOverlap) {
     std::vector<cpu::Lifetime> blocks;
     for (int i = 0; i < 30; ++i) {
       const int first = static_cast<int>(bench.between(0, 20));
-      blocks.push_back({bench.between(1, 1000), first, first + static_cast<int>(bench.between(0, 5))});
+      blocks.push_back(
+          {bench.between(1, 1000), first, first + static_cast<int>(bench.between(0, 5))});
     }
     const cpu::ArenaLayout layout = cpu::pack_arena(blocks);
     for (size_t i = 0; i < blocks.size(); ++i) {
       if (layout.offsets[i] + blocks[i].bytes > layout.bytes) return "outside";
       for (size_t j = 0; j < blocks.size(); ++j) {
-        const bool live_together = blocks[i].first <= blocks[j].last && blocks[j].first <= blocks[i].last;
+        const bool live_together =
+            blocks[i].first <= blocks[j].last && blocks[j].first <= blocks[i].last;
         const int64_t gap = layout.offsets[j] - layout.offsets[i];
         if (i != j && live_together && gap >= 0 && gap < blocks[i].bytes) return "overlap";
       }
@@ -118,7 +127,9 @@ TEST(Storage, LiveBlocksNeverOverlap) {
   });
 }
 
-int64_t workspace_of(const NamedTensors& outputs) { return make_cpu_backend()->compile(Program(outputs))->workspace().bytes; }
+int64_t workspace_of(const NamedTensors& outputs) {
+  return make_cpu_backend()->compile(Program(outputs))->workspace().bytes;
+}
 
 TEST(Storage, AChainOfAnyLengthRunsInPlace) {
   Tensor x = input("x", {DType::kFloat32, {kA(1 << 20)}});
@@ -130,9 +141,11 @@ TEST(Storage, AttentionNeverHoldsLengthByLength) {
   constexpr int64_t kTokens = 1 << 16;
   const AttentionAxes axes = {{"batch"}, kA, kB, {"keys"}, kC, kD};
   const Tensor query = input("q", {DType::kFloat32, {axes.batch(1), kA(kTokens), kB(1), kD(16)}});
-  const Tensor key = input("k", {DType::kFloat32, {axes.batch(1), axes.kv_length(kTokens), kC(1), kD(16)}});
+  const Tensor key =
+      input("k", {DType::kFloat32, {axes.batch(1), axes.kv_length(kTokens), kC(1), kD(16)}});
   const Tensor one = scalar(1, DType::kInt32);
-  const Tensor context = attention(query, key, key, {one, iota(kA(kTokens))}, {one, iota(axes.kv_length(kTokens))}, axes);
+  const Tensor context = attention(query, key, key, {one, iota(kA(kTokens))},
+                                   {one, iota(axes.kv_length(kTokens))}, axes);
   const Tensors gradients = value_and_gradients({sum_all(context)}, {query, key}).gradients;
   EXPECT_LT(workspace_of({{"dq", gradients[0]}, {"dk", gradients[1]}}), kTokens * kTokens / 16);
 }

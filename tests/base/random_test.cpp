@@ -13,7 +13,8 @@ namespace {
 TEST(Random, ThreefryGivesThePublishedVectors) {
   EXPECT_EQ(threefry({0, 0}, {0, 0}), (RandomKey{0x6b200159, 0x99ba4efe}));
   EXPECT_EQ(threefry({~0U, ~0U}, {~0U, ~0U}), (RandomKey{0x1cb996fc, 0xbb002be7}));
-  EXPECT_EQ(threefry({0x13198a2e, 0x03707344}, {0x243f6a88, 0x85a308d3}), (RandomKey{0xc4923a9c, 0x483df7a0}));
+  EXPECT_EQ(threefry({0x13198a2e, 0x03707344}, {0x243f6a88, 0x85a308d3}),
+            (RandomKey{0xc4923a9c, 0x483df7a0}));
 }
 
 TEST(Random, AShuffleVisitsEachIndexOnce) {

@@ -11,7 +11,8 @@ namespace {
 class Resume : public TextRun {
  protected:
   void expect_same_runs(const std::string& a, const std::string& b, int last_step) const {
-    for (const char* metric : {"step", "learning/loss", "learning/raw_grad_norm", "learning/current_learning_rate"}) {
+    for (const char* metric :
+         {"step", "learning/loss", "learning/raw_grad_norm", "learning/current_learning_rate"}) {
       EXPECT_EQ(series(a, metric), series(b, metric)) << metric;
     }
     for (const std::string file : {"/params.safetensors", "/optimizer.safetensors"}) {
@@ -37,10 +38,12 @@ class Resume : public TextRun {
 TEST_F(Resume, TenStepsEqualFiveAndFive) {
   int index = 0;
   for (const std::string variant :
-       {"", "dtype=bfloat16 async_checkpointing=false", "opt_type=adam_pax gradient_accumulation_steps=2",
+       {"", "dtype=bfloat16 async_checkpointing=false",
+        "opt_type=adam_pax gradient_accumulation_steps=2",
         "enable_rampup_batch_size=true per_device_batch_size=4 per_device_batch_size_start=1 "
         "per_device_batch_size_increment=1 global_rampup_samples=12"}) {
-    const std::string keys = "dropout_rate=0.2 enable_data_shuffling=true learning_rate_schedule_steps=10 " + variant;
+    const std::string keys =
+        "dropout_rate=0.2 enable_data_shuffling=true learning_rate_schedule_steps=10 " + variant;
     const std::string whole = "whole" + std::to_string(++index);
     const std::string halves = "halves" + std::to_string(index);
     train(whole, keys);
@@ -60,9 +63,13 @@ TEST_F(Resume, ThreeEpochsKeepTheirOrderThroughThreeStops) {
 
 TEST_F(Resume, TheThreadCountChangesNoLossBeyondRounding) {
   for (const std::string threads : {"1", "3"}) {
-    ASSERT_EQ(run_weft(command("t" + threads, "dropout_rate=0.2"), {}, "", {"OMP_NUM_THREADS=" + threads}).status, 0);
+    ASSERT_EQ(
+        run_weft(command("t" + threads, "dropout_rate=0.2"), {}, "", {"OMP_NUM_THREADS=" + threads})
+            .status,
+        0);
   }
-  EXPECT_THAT(series("t1", "learning/loss"), ::testing::Pointwise(::testing::DoubleNear(1e-5), series("t3", "learning/loss")));
+  EXPECT_THAT(series("t1", "learning/loss"),
+              ::testing::Pointwise(::testing::DoubleNear(1e-5), series("t3", "learning/loss")));
 }
 
 TEST_F(Resume, ASignalSavesAndLosesNothing) {
@@ -83,7 +90,9 @@ TEST_F(Resume, ASignalSavesAndLosesNothing) {
 }
 
 TEST_F(Resume, AKillDuringSavesLeavesACheckpoint) {
-  const std::string keys = "checkpoint_period=1 max_num_checkpoints_to_keep=1 num_epoch=100000 learning_rate_schedule_steps=1000 ";
+  const std::string keys =
+      "checkpoint_period=1 max_num_checkpoints_to_keep=1 num_epoch=100000 "
+      "learning_rate_schedule_steps=1000 ";
   for (int round = 0; round < 8; ++round) {
     Weft job(command("killed", keys + "steps=1000000"));
     job.await("saved the checkpoint");
@@ -102,19 +111,25 @@ TEST_F(Resume, AKillDuringSavesLeavesACheckpoint) {
 TEST_F(Resume, SavesByPeriodAndKeepsTheNewest) {
   train("all", "checkpoint_period=4");
   EXPECT_THAT(saved_steps(checkpoints("all")), ElementsAre(0, 4, 8, 9));
-  train("two", "checkpoint_period=4 max_num_checkpoints_to_keep=2 save_checkpoint_on_completion=false");
+  train("two",
+        "checkpoint_period=4 max_num_checkpoints_to_keep=2 save_checkpoint_on_completion=false");
   EXPECT_THAT(saved_steps(checkpoints("two")), ElementsAre(4, 8));
 }
 
 TEST_F(Resume, RefusesAChangedRunWithTheDifferences) {
   train("run", "steps=2");
   EXPECT_THAT(refusal("run", "base_mlp_dim=64 opt_type=sgd data_shuffle_seed=4"),
-              mentions("base_mlp_dim was 48 and is now 64", "opt_type was adamw", "data_shuffle_seed was 0"));
+              mentions("base_mlp_dim was 48 and is now 64", "opt_type was adamw",
+                       "data_shuffle_seed was 0"));
   dir_.write("other.txt", sentences(200));
   ASSERT_EQ(run_weft("tokenizer train vocab_size=290 grain_train_files=" + dir_.path("other.txt") +
-                     " tokenizer_path=" + dir_.path("other.model")).status, 0);
-  EXPECT_THAT(refusal("run", "tokenizer_path=" + dir_.path("other.model")), HasSubstr("tokenizer differs"));
-  EXPECT_THAT(refusal("run", "grain_train_files=" + dir_.path("other.txt")), mentions("300 documents", "200 documents"));
+                     " tokenizer_path=" + dir_.path("other.model"))
+                .status,
+            0);
+  EXPECT_THAT(refusal("run", "tokenizer_path=" + dir_.path("other.model")),
+              HasSubstr("tokenizer differs"));
+  EXPECT_THAT(refusal("run", "grain_train_files=" + dir_.path("other.txt")),
+              mentions("300 documents", "200 documents"));
   EXPECT_EQ(series("run", "step").size(), 2);
 }
 
@@ -159,22 +174,26 @@ TEST_F(Resume, AnotherRunCanTakeTheWeightsOrTheWholeState) {
   train("branch", keys + "load_full_state_path=" + checkpoints("first") + "4/items");
   EXPECT_EQ(series("branch", "learning/loss"), std::vector(losses.begin() + 5, losses.end()));
 
-  const std::string bare = dir_.write("bare.safetensors", contents_of(checkpoints("first") + "9/params.safetensors"));
+  const std::string bare =
+      dir_.write("bare.safetensors", contents_of(checkpoints("first") + "9/params.safetensors"));
   train("tuned", "steps=1 load_parameters_path=" + bare);
   EXPECT_LT(series("tuned", "learning/loss")[0], losses[0] - 1);
-  EXPECT_THAT(refusal("misfit", "base_num_decoder_layers=1 head_dim=4 load_parameters_path=" + bare),
-              mentions("layers_1", "has no place", "query.kernel"));
+  EXPECT_THAT(
+      refusal("misfit", "base_num_decoder_layers=1 head_dim=4 load_parameters_path=" + bare),
+      mentions("layers_1", "has no place", "query.kernel"));
 }
 
 // tests/fixtures/README.md says how the fixture was made. It must open in every later release.
 TEST_F(Resume, AVersion1CheckpointGoesOnAsItDidThen) {
   const std::string fixture = source_path("tests/fixtures/checkpoint-v1/");
-  const Outcome outcome = run_weft(
-      "train", {fixture + "run.yml", "grain_train_files=" + fixture + "train.txt", "load_full_state_path=" + fixture + "2",
-                "enable_checkpointing=false", "metrics_file=" + dir_.path("run.jsonl")});
+  const Outcome outcome =
+      run_weft("train", {fixture + "run.yml", "grain_train_files=" + fixture + "train.txt",
+                         "load_full_state_path=" + fixture + "2", "enable_checkpointing=false",
+                         "metrics_file=" + dir_.path("run.jsonl")});
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   const std::vector<double> then = parse_json(contents_of(fixture + "later-losses.json"));
-  EXPECT_THAT(series("run", "learning/loss"), ::testing::Pointwise(::testing::DoubleNear(1e-4), then));
+  EXPECT_THAT(series("run", "learning/loss"),
+              ::testing::Pointwise(::testing::DoubleNear(1e-4), then));
 }
 
 }  // namespace

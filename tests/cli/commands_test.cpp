@@ -8,10 +8,13 @@ using Commands = TextRun;
 
 TEST_F(Commands, TrainPrintsMaxTextsLineAndMetrics) {
   const Outcome outcome = train("run", "sa_block_q=128 hf_access_token=hunter2 dtype=bfloat16");
-  EXPECT_THAT(outcome.out, ::testing::ContainsRegex("completed step: 9, seconds: [0-9.]+, TFLOP/s/device: [0-9.]+, "
-                                                    "Tokens/s/device: [0-9.]+, total_weights: [0-9]+, loss: [0-9.]+"));
-  EXPECT_THAT(outcome.err, mentions("no effect on results: hf_access_token, sa_block_q", "computes in float32"));
-  EXPECT_THAT(outcome.out + outcome.err + contents_of(checkpoints("run") + "9/manifest.json"), Not(HasSubstr("hunter2")));
+  EXPECT_THAT(outcome.out, ::testing::ContainsRegex(
+                               "completed step: 9, seconds: [0-9.]+, TFLOP/s/device: [0-9.]+, "
+                               "Tokens/s/device: [0-9.]+, total_weights: [0-9]+, loss: [0-9.]+"));
+  EXPECT_THAT(outcome.err,
+              mentions("no effect on results: hf_access_token, sa_block_q", "computes in float32"));
+  EXPECT_THAT(outcome.out + outcome.err + contents_of(checkpoints("run") + "9/manifest.json"),
+              Not(HasSubstr("hunter2")));
   EXPECT_EQ(series("run", "perf/per_device_tokens"), std::vector<double>(10, 64));
   EXPECT_LT(series("run", "learning/loss").back(), series("run", "learning/loss").front());
 }
@@ -21,27 +24,34 @@ TEST_F(Commands, ACheckpointAloneDecodesWhatItLearned) {
   train("run", "steps=60 num_epoch=1000");
   remove_tree(dir_.path("tokenizer.model"));
   const std::string decode = "decode load_parameters_path=" + dir_.path("run");
-  EXPECT_EQ(run_weft(decode, {"prompt=the weaver"}).out, "Input `the weaver` -> ` follows a red thread home.`\n");
+  EXPECT_EQ(run_weft(decode, {"prompt=the weaver"}).out,
+            "Input `the weaver` -> ` follows a red thread home.`\n");
 
-  const std::string hot = decode + " decode_sampling_strategy=weighted decode_sampling_temperature=9 prompt=the";
+  const std::string hot =
+      decode + " decode_sampling_strategy=weighted decode_sampling_temperature=9 prompt=the";
   EXPECT_EQ(run_weft(hot).out, run_weft(hot).out);
   EXPECT_NE(run_weft(hot).out, run_weft(hot + " init_weights_seed=1").out);
   EXPECT_THAT(run_weft(decode + " max_target_length=2").err, HasSubstr("max_target_length"));
 }
 
 TEST_F(Commands, EvaluationScoresEachRecordOnceAtAnyBatchSize) {
-  const std::string keys = "eval_interval=4 tokenize_eval_data=false add_bos=false add_eos=false packing=false grain_eval_files=" +
-                           dir_.write("eval.txt", "1 2\n1 2 3 4 5 6 7 8 9 10\n4 5 6\n");
+  const std::string keys =
+      "eval_interval=4 tokenize_eval_data=false add_bos=false add_eos=false packing=false "
+      "grain_eval_files=" +
+      dir_.write("eval.txt", "1 2\n1 2 3 4 5 6 7 8 9 10\n4 5 6\n");
   train("ones", keys + " eval_per_device_batch_size=1");
   train("twos", keys);
   EXPECT_THAT(series("twos", "eval/total_weights"), ElementsAre(12, 12, 12));
-  EXPECT_THAT(series("twos", "eval/avg_loss"), ::testing::Pointwise(::testing::DoubleNear(1e-5), series("ones", "eval/avg_loss")));
+  EXPECT_THAT(series("twos", "eval/avg_loss"),
+              ::testing::Pointwise(::testing::DoubleNear(1e-5), series("ones", "eval/avg_loss")));
   train("first", keys + " eval_steps=1");
   EXPECT_THAT(series("first", "eval/total_weights"), ElementsAre(10, 10, 10));
 }
 
 TEST_F(Commands, ATargetLossEndsTheRun) {
-  train("run", "steps=50 num_epoch=9 eval_interval=2 eval_steps=2 target_eval_loss=4 grain_eval_files=" + dir_.path("train.txt"));
+  train("run",
+        "steps=50 num_epoch=9 eval_interval=2 eval_steps=2 target_eval_loss=4 grain_eval_files=" +
+            dir_.path("train.txt"));
   const std::vector<double> losses = series("run", "eval/avg_loss");
   ASSERT_GT(losses.size(), 1);
   EXPECT_LE(losses.back(), 4);
@@ -50,25 +60,30 @@ TEST_F(Commands, ATargetLossEndsTheRun) {
 }
 
 TEST_F(Commands, TheBatchRampsUp) {
-  train("run", "enable_rampup_batch_size=true per_device_batch_size=6 per_device_batch_size_start=2 "
-               "per_device_batch_size_increment=2 global_rampup_samples=10 steps=7");
+  train("run",
+        "enable_rampup_batch_size=true per_device_batch_size=6 per_device_batch_size_start=2 "
+        "per_device_batch_size_increment=2 global_rampup_samples=10 steps=7");
   EXPECT_THAT(series("run", "perf/per_device_tokens"), ElementsAre(64, 64, 64, 128, 128, 192, 192));
 }
 
 TEST_F(Commands, TheEndOfTheDataAndDroppedTokensAreReported) {
   dir_.write("train.txt", "1 2 3 4 5 6 7\n1 2 3 4 5\n1 2\n");
-  const Outcome outcome = train("run", "tokenize_train_data=false add_bos=false add_eos=false tokenizer_path= max_target_length=4");
+  const Outcome outcome = train(
+      "run",
+      "tokenize_train_data=false add_bos=false add_eos=false tokenizer_path= max_target_length=4");
   EXPECT_THAT(outcome.err, mentions("ended after 2 of 10 steps", "dropped 4 tokens"));
   EXPECT_EQ(saved_steps(checkpoints("run")).back(), 1);
 }
 
 TEST_F(Commands, ADivergedRunFailsAndSavesNoSuchWeights) {
-  const std::string keys = "opt_type=sgd learning_rate=1e38 gradient_clipping_threshold=0 checkpoint_period=1 ";
+  const std::string keys =
+      "opt_type=sgd learning_rate=1e38 gradient_clipping_threshold=0 checkpoint_period=1 ";
   const Outcome outcome = run_weft(command("run", keys));
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("at step 1"));
   train("stubborn", keys + "abort_on_nan_loss=false abort_on_inf_loss=false");
-  for (const char* name : {"run", "stubborn"}) EXPECT_THAT(saved_steps(checkpoints(name)), ElementsAre(0));
+  for (const char* name : {"run", "stubborn"})
+    EXPECT_THAT(saved_steps(checkpoints(name)), ElementsAre(0));
 }
 
 TEST_F(Commands, AModelTooLargeIsRefusedBeforeAllocating) {
@@ -78,8 +93,10 @@ TEST_F(Commands, AModelTooLargeIsRefusedBeforeAllocating) {
 }
 
 TEST_F(Commands, TrainRefusesWhatConfigResolves) {
-  const std::string keys = " model_name=mixtral-8x7b compile_topology=v5e-16 tokenizer_path=absent.model";
-  const Json resolved = parse_json(run_weft("config" + keys + " --json", {}, "", {"M_PER_DEVICE_BATCH_SIZE=2"}).out);
+  const std::string keys =
+      " model_name=mixtral-8x7b compile_topology=v5e-16 tokenizer_path=absent.model";
+  const Json resolved =
+      parse_json(run_weft("config" + keys + " --json", {}, "", {"M_PER_DEVICE_BATCH_SIZE=2"}).out);
   EXPECT_EQ(resolved["global_batch_size_to_train_on"], 32);
   EXPECT_EQ(resolved["num_parameters"], nullptr);
   const Outcome outcome = run_weft("train" + keys);
@@ -88,7 +105,8 @@ TEST_F(Commands, TrainRefusesWhatConfigResolves) {
 }
 
 TEST_F(Commands, ConfigCountsAndExplains) {
-  EXPECT_EQ(parse_json(run_weft("config --json model_name=llama2-7b").out)["num_parameters"], 6738415616);
+  EXPECT_EQ(parse_json(run_weft("config --json model_name=llama2-7b").out)["num_parameters"],
+            6738415616);
   EXPECT_THAT(run_weft("config --explain steps steps=4").out, mentions("steps = 4", "argument"));
   EXPECT_THAT(run_weft("config --explain stepz").err, HasSubstr("did you mean steps?"));
   EXPECT_EQ(run_weft("fly").status, 2);
@@ -96,7 +114,8 @@ TEST_F(Commands, ConfigCountsAndExplains) {
 
 TEST_F(Commands, ATokenizerRoundTripsAnyText) {
   const std::string model = " tokenizer_path=" + dir_.path("new/t.model");
-  const std::string make = "tokenizer train vocab_size=320 grain_train_files=" + dir_.path("train.txt") + model;
+  const std::string make =
+      "tokenizer train vocab_size=320 grain_train_files=" + dir_.path("train.txt") + model;
   ASSERT_EQ(run_weft(make).status, 0);
   EXPECT_THAT(run_weft(make).err, HasSubstr("--force"));
   EXPECT_THAT(run_weft(make + " --force vocab_size=50").err, HasSubstr("too small"));

@@ -10,19 +10,23 @@ namespace {
 
 class Data : public TextRun {
  protected:
-  std::unique_ptr<BatchSource> ids(const std::string& lines, const std::string& more, Split split = Split::kTrain) const {
+  std::unique_ptr<BatchSource> ids(const std::string& lines, const std::string& more,
+                                   Split split = Split::kTrain) const {
     const std::string path = dir_.write("ids.txt", lines);
-    return make_source(config_of("tokenize_train_data=false tokenize_eval_data=false add_bos=false add_eos=false "
-                                 "enable_data_shuffling=false max_target_length=8 grain_train_files=" +
-                                 path + " grain_eval_files=" + path + ' ' + more),
-                       split, std::nullopt);
+    return make_source(
+        config_of("tokenize_train_data=false tokenize_eval_data=false add_bos=false add_eos=false "
+                  "enable_data_shuffling=false max_target_length=8 grain_train_files=" +
+                  path + " grain_eval_files=" + path + ' ' + more),
+        split, std::nullopt);
   }
 
   Tokenizer tokenizer() const { return Tokenizer::load(dir_.path("tokenizer.model")); }
 
-  Batch text(const std::string& name, const std::string& contents, const std::string& more = "") const {
-    const Config config = config_of("max_target_length=64 enable_data_shuffling=false grain_train_files=" +
-                                    dir_.write(name, contents) + ' ' + more);
+  Batch text(const std::string& name, const std::string& contents,
+             const std::string& more = "") const {
+    const Config config =
+        config_of("max_target_length=64 enable_data_shuffling=false grain_train_files=" +
+                  dir_.write(name, contents) + ' ' + more);
     return make_source(config, Split::kTrain, tokenizer())->next(1).value();
   }
 
@@ -39,15 +43,19 @@ class Data : public TextRun {
 
   static std::string numbered(int count) {
     std::string lines;
-    for (int i = 0; i < count; ++i) lines += std::to_string(i) + (i % 3 == 0 ? " 1 1 1 1\n" : " 1\n");
+    for (int i = 0; i < count; ++i)
+      lines += std::to_string(i) + (i % 3 == 0 ? " 1 1 1 1\n" : " 1\n");
     return lines;
   }
 };
 
 TEST_F(Data, FirstFitPacksAndNoTargetCrossesDocuments) {
   const Batch batch = ids("1 2 3 4 5\n6 7 8 9\n10 11\n", "")->next(3).value();
-  EXPECT_EQ(batch.inputs, (Tokens{1, 2, 3, 4, 5, 10, 11, 0, 6, 7, 8, 9, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}));
-  const auto first_row = [](const Tokens& array) { return Tokens(array.begin(), array.begin() + 8); };
+  EXPECT_EQ(batch.inputs,
+            (Tokens{1, 2, 3, 4, 5, 10, 11, 0, 6, 7, 8, 9, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}));
+  const auto first_row = [](const Tokens& array) {
+    return Tokens(array.begin(), array.begin() + 8);
+  };
   EXPECT_THAT(first_row(batch.positions), ElementsAre(0, 1, 2, 3, 4, 0, 1, 0));
   EXPECT_THAT(first_row(batch.segments), ElementsAre(1, 1, 1, 1, 1, 2, 2, 0));
   EXPECT_THAT(first_row(batch.targets), ElementsAre(2, 3, 4, 5, 0, 11, 0, 0));
@@ -121,7 +129,8 @@ TEST_F(Data, APositionResumesTheStreamInAnyWindow) {
 TEST_F(Data, EveryFileOfAGlobIsRead) {
   dir_.write("parts/a.txt", "1 1\n2 1\n");
   dir_.write("parts/b.jsonl", "{\"text\": [3, 1]}\n{\"text\": []}\n{\"text\": [4, 1]}\n");
-  EXPECT_THAT(order_of(*ids("", "grain_train_files=" + dir_.path("parts/*")), 5), ElementsAre(1, 2, 3, 4));
+  EXPECT_THAT(order_of(*ids("", "grain_train_files=" + dir_.path("parts/*")), 5),
+              ElementsAre(1, 2, 3, 4));
 }
 
 TEST_F(Data, AnExampleBatchIsReused) {
@@ -137,18 +146,31 @@ TEST_F(Data, OrdinaryFilesReadLikeCleanOnes) {
   const Tokens clean = text("a.txt", "the cat\nthe sea\n").inputs;
   EXPECT_TRUE(std::equal(expected.begin(), expected.end(), clean.begin()));
   EXPECT_EQ(text("b.TXT", "\xEF\xBB\xBFthe cat\r\n\r\n \r\nthe sea").inputs, clean);
-  EXPECT_EQ(text("c.jsonl", "\xEF\xBB\xBF{\"Text\": \"the cat\"}\r\n\r\n{\"text\": \"the sea\"}").inputs, clean);
-  EXPECT_EQ(text("d.data", R"({"body": "the cat"})" "\n" R"({"body": "the sea"})", "grain_file_type=jsonl train_data_columns=[body]").inputs, clean);
+  EXPECT_EQ(
+      text("c.jsonl", "\xEF\xBB\xBF{\"Text\": \"the cat\"}\r\n\r\n{\"text\": \"the sea\"}").inputs,
+      clean);
+  EXPECT_EQ(text("d.data",
+                 R"({"body": "the cat"})"
+                 "\n"
+                 R"({"body": "the sea"})",
+                 "grain_file_type=jsonl train_data_columns=[body]")
+                .inputs,
+            clean);
 }
 
 TEST_F(Data, ABadRecordIsNamedWithItsLine) {
-  const auto problem = [&](const char* contents) { return error_of([&] { text("f.jsonl", contents); }); };
+  const auto problem = [&](const char* contents) {
+    return error_of([&] { text("f.jsonl", contents); });
+  };
   EXPECT_THAT(problem("{\"text\": \"a\"}\n\n{\"text\": "), HasSubstr("f.jsonl:3"));
-  EXPECT_THAT(problem(R"({"body": "a", "id": 1})"), mentions("f.jsonl:1", "body, id", "train_data_columns"));
+  EXPECT_THAT(problem(R"({"body": "a", "id": 1})"),
+              mentions("f.jsonl:1", "body, id", "train_data_columns"));
   EXPECT_THAT(problem(R"({"text": [1, 2]})"), HasSubstr("tokenize_train_data=false"));
   EXPECT_THAT(problem("\n\n"), HasSubstr("no document"));
-  EXPECT_THAT(error_of([&] { text("f.parquet", "PAR1"); }), mentions("f.parquet", "grain_file_type"));
-  EXPECT_THAT(error_of([&] { ids("1 2\n3 50\n", "vocab_size=50"); }), mentions("ids.txt:2", "vocab_size=50"));
+  EXPECT_THAT(error_of([&] { text("f.parquet", "PAR1"); }),
+              mentions("f.parquet", "grain_file_type"));
+  EXPECT_THAT(error_of([&] { ids("1 2\n3 50\n", "vocab_size=50"); }),
+              mentions("ids.txt:2", "vocab_size=50"));
   EXPECT_THAT(error_of([&] { ids("1 -2", ""); }), mentions("ids.txt:1", "-2"));
   EXPECT_THAT(error_of([&] { ids("1 2", "add_eos=true"); }), HasSubstr("add_eos=false"));
 }

@@ -11,7 +11,9 @@ namespace weft::testing {
 namespace {
 
 TEST(Generator, TheCacheGivesTheLogitsOfAWholePass) {
-  for (const char* model : {"", "rope_type=llama3.1", "decoder_block=default logits_via_embedding=true", "decoder_block=simple"}) {
+  for (const char* model :
+       {"", "rope_type=llama3.1", "decoder_block=default logits_via_embedding=true",
+        "decoder_block=simple"}) {
     Session session(tiny(model));
     Tokens document;
     for (int32_t i = 0; i < 150; ++i) document.push_back(i * 37 % 300);
@@ -19,13 +21,19 @@ TEST(Generator, TheCacheGivesTheLogitsOfAWholePass) {
 
     Generator generator(session.learner.programs().model(), 150, *session.backend);
     for (const Parameter& parameter : session.learner.programs().parameters()) {
-      generator.buffers().at(parameter.buffer())->assign(session.learner.buffers().at(parameter.buffer())->values<float>());
+      generator.buffers()
+          .at(parameter.buffer())
+          ->assign(session.learner.buffers().at(parameter.buffer())->values<float>());
     }
     int64_t fed = 0;
     for (const int64_t count : {70, 1, 1, 65, 12, 1}) {
-      const Values logits = generator.feed({document.begin() + fed, document.begin() + fed + count});
+      const Values logits =
+          generator.feed({document.begin() + fed, document.begin() + fed + count});
       fed += count;
-      EXPECT_LT(relative_error(logits, {whole.begin() + (fed - 1) * 300, whole.begin() + fed * 300}), 1e-5) << model << " after " << fed;
+      EXPECT_LT(
+          relative_error(logits, {whole.begin() + (fed - 1) * 300, whole.begin() + fed * 300}),
+          1e-5)
+          << model << " after " << fed;
     }
   }
 }

@@ -14,7 +14,8 @@ class Gradient : public ::testing::Test {
   void check(const Tensor& y, const Tensors& inputs) {
     constexpr float kStep = 1.0F / 256;
     const Tensor loss = sum_all(y * bench_.uniform(y.shape(), 0.5F, 1.5F));
-    const std::vector<Values> gradients = bench_.run_all(value_and_gradients({loss}, inputs).gradients);
+    const std::vector<Values> gradients =
+        bench_.run_all(value_and_gradients({loss}, inputs).gradients);
     for (size_t i = 0; i < inputs.size(); ++i) {
       Values differences;
       for (float& element : bench_.contents(inputs[i])) {
@@ -37,7 +38,8 @@ class Gradient : public ::testing::Test {
 };
 
 TEST_F(Gradient, OfFunctionsOfOneOperand) {
-  for (const Tensor& y : {exp(x_), tanh(x_), sigmoid(x_), sin(x_), cos(x_), erf_inv(x_), -x_}) check(y, {x_});
+  for (const Tensor& y : {exp(x_), tanh(x_), sigmoid(x_), sin(x_), cos(x_), erf_inv(x_), -x_})
+    check(y, {x_});
   for (const Tensor& y : {log(positive_), sqrt(positive_)}) check(y, {positive_});
 }
 
@@ -103,7 +105,8 @@ TEST_F(Gradient, OfNestedLoopsUnderEachKindOfPolicy) {
 TEST_F(Gradient, OfLayerComposites) {
   const Tensor scale = bench_.uniform({kB(3)});
   check(rms_norm(x_, scale, 0.01F), {x_, scale});
-  for (const Gate gate : {Gate::kSilu, Gate::kGelu}) check(gated_activation(gate, x_, positive_), {x_, positive_});
+  for (const Gate gate : {Gate::kSilu, Gate::kGelu})
+    check(gated_activation(gate, x_, positive_), {x_, positive_});
   check(sum_of_squares(x_), {x_});
   const Tensor heads = bench_.uniform({kA(2), kB(2), kC(4)});
   const Tensor angles = bench_.uniform({kA(2), kD(2)});
@@ -117,7 +120,9 @@ TEST_F(Gradient, OfLayerComposites) {
 TEST_F(Gradient, OfCrossEntropy) {
   const Tensor projection = bench_.uniform({kB(3), kC(5)});
   const Tensor targets = bench_.ints({kA(2)}, {4, 1});
-  check(cross_entropy(x_, projection, kB, targets, bench_.floats({kA(2)}, {0.5F, 2}), {0.1F, 2}).loss, {x_, projection});
+  check(
+      cross_entropy(x_, projection, kB, targets, bench_.floats({kA(2)}, {0.5F, 2}), {0.1F, 2}).loss,
+      {x_, projection});
 }
 
 TEST_F(Gradient, OfAttention) {
@@ -126,9 +131,11 @@ TEST_F(Gradient, OfAttention) {
   const Tensor key = bench_.uniform({axes.batch(1), axes.kv_length(5), kC(1), kD(2)});
   const Tensor value = bench_.uniform(key.shape());
   const auto places = [&](Axis axis) {
-    return TokenPlaces{bench_.ints({axis(5)}, {1, 1, 1, 2, 0}), bench_.ints({axis(5)}, {0, 1, 2, 0, 0})};
+    return TokenPlaces{bench_.ints({axis(5)}, {1, 1, 1, 2, 0}),
+                       bench_.ints({axis(5)}, {0, 1, 2, 0, 0})};
   };
-  check(attention(query, key, value, places(kA), places(axes.kv_length), axes), {query, key, value});
+  check(attention(query, key, value, places(kA), places(axes.kv_length), axes),
+        {query, key, value});
 }
 
 }  // namespace

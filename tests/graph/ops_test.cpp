@@ -18,7 +18,8 @@ class Ops : public ::testing::Test {
 
 TEST_F(Ops, BroadcastByName) {
   EXPECT_THAT(bench_.run(matrix() + transposed()), ElementsAre(2, 4, 6, 8, 10, 12));
-  EXPECT_THAT(bench_.run(matrix() * bench_.floats({kA(2)}, {1, 10})), ElementsAre(1, 2, 3, 40, 50, 60));
+  EXPECT_THAT(bench_.run(matrix() * bench_.floats({kA(2)}, {1, 10})),
+              ElementsAre(1, 2, 3, 40, 50, 60));
 }
 
 TEST_F(Ops, ContractByNameInAnyLayout) {
@@ -33,7 +34,8 @@ TEST_F(Ops, ContractByNameInAnyLayout) {
 TEST_F(Ops, ProductsEqualSumsOfProducts) {
   for_seeds(60, [](uint32_t seed) {
     Bench bench(seed);
-    const Shape all = {kA(bench.between(1, 5)), kB(bench.between(1, 40)), kC(bench.between(1, 40)), kD(bench.between(1, 19))};
+    const Shape all = {kA(bench.between(1, 5)), kB(bench.between(1, 40)), kC(bench.between(1, 40)),
+                       kD(bench.between(1, 19))};
     const auto shuffled = [&](Axes axes) {
       std::shuffle(axes.begin(), axes.end(), std::mt19937(bench.between(0, 999)));
       return bench.uniform(all.ordered(axes));
@@ -57,7 +59,8 @@ TEST_F(Ops, Reduce) {
 TEST_F(Ops, Index) {
   const Tensor picks = bench_.ints({kC(4)}, {2, 0, 2, 7});
   EXPECT_THAT(bench_.run(take(matrix(), kB, picks)), ElementsAre(3, 6, 1, 4, 3, 6, 0, 0));
-  EXPECT_THAT(bench_.run(scatter_add(matrix(), kB, picks, scalar(10))), ElementsAre(11, 2, 23, 14, 5, 26));
+  EXPECT_THAT(bench_.run(scatter_add(matrix(), kB, picks, scalar(10))),
+              ElementsAre(11, 2, 23, 14, 5, 26));
   EXPECT_THAT(bench_.run(slice(matrix(), kB(2), 9)), ElementsAre(2, 3, 5, 6));
   EXPECT_THAT(bench_.run(update_slice(matrix(), kB, scalar(0), 1)), ElementsAre(1, 0, 3, 4, 0, 6));
 }
@@ -76,11 +79,13 @@ TEST_F(Ops, FunctionsAgreeWithTheStandardLibrary) {
 
 TEST_F(Ops, NothingHidesANaN) {
   const Tensor x = bench_.floats({kA(3)}, {1, NAN, 2});
-  for (const Tensor& y : {exp(x), sigmoid(x), maximum(x, 0), maximum(0, x), minimum(x, 0), minimum(0, x)}) {
+  for (const Tensor& y :
+       {exp(x), sigmoid(x), maximum(x, 0), maximum(0, x), minimum(x, 0), minimum(0, x)}) {
     EXPECT_TRUE(std::isnan(bench_.run(y)[1]));
   }
   EXPECT_TRUE(std::isnan(bench_.run(max(x, {kA}))[0]));
-  EXPECT_THAT(bench_.run(exp(bench_.floats({kA(3)}, {-INFINITY, -200, 200}))), ElementsAre(0, 0, INFINITY));
+  EXPECT_THAT(bench_.run(exp(bench_.floats({kA(3)}, {-INFINITY, -200, 200}))),
+              ElementsAre(0, 0, INFINITY));
 }
 
 TEST_F(Ops, RandomValuesDependOnKeyAndIndexAlone) {

@@ -18,7 +18,9 @@ Strings lines_in(std::string_view contents) {
 }
 
 TEST(Lines, ReadAlikeWithAnyEndingOrMark) {
-  for (const char* text : {"a\nb\n", "a\nb", "a\r\nb\r\n", "a\rb\r", "\xEF\xBB\xBF" "a\r\nb"}) {
+  for (const char* text : {"a\nb\n", "a\nb", "a\r\nb\r\n", "a\rb\r",
+                           "\xEF\xBB\xBF"
+                           "a\r\nb"}) {
     EXPECT_THAT(lines_in(text), ElementsAre("a", "b"));
   }
 }
@@ -31,7 +33,13 @@ TEST(Lines, SurviveEndingsThatStraddleReads) {
 
 TEST(Lines, NameWhatIsNotUtf8) {
   EXPECT_THAT(error_of([] { lines_in("fine\ncaf\xE9\n"); }), mentions("f.txt:2", "UTF-8"));
-  EXPECT_THAT(error_of([] { lines_in(std::string("\xFF\xFE" "a\0", 4)); }), HasSubstr("UTF-16"));
+  EXPECT_THAT(error_of([] {
+                lines_in(
+                    std::string("\xFF\xFE"
+                                "a\0",
+                                4));
+              }),
+              HasSubstr("UTF-16"));
 }
 
 TEST(Json, RefusesDeepNestingAtOnce) {
@@ -46,8 +54,9 @@ std::string safetensors_file(const std::string& header, const std::string& data)
 TEST(Safetensors, ReadsAFileLaidOutByHand) {
   const TempDir dir;
   const SafetensorsReader reader(dir.write(
-      "t", safetensors_file(R"({"__metadata__":{},"w":{"dtype":"BF16","shape":[2],"data_offsets":[0,4]}})",
-                            "\x80\x3F\x20\xC0")));
+      "t", safetensors_file(
+               R"({"__metadata__":{},"w":{"dtype":"BF16","shape":[2],"data_offsets":[0,4]}})",
+               "\x80\x3F\x20\xC0")));
   const std::vector<std::byte> bytes = widen_to_float32(reader.find("w")->dtype, reader.read("w"));
   const auto* values = reinterpret_cast<const float*>(bytes.data());
   EXPECT_THAT(std::vector(values, values + 2), ElementsAre(1.0F, -2.5F));
@@ -59,8 +68,10 @@ TEST(Safetensors, NeverTrustsADeclaredSize) {
        {std::string("abc"), std::string(16, '\xFF'), safetensors_file("[]", ""),
         safetensors_file(R"({"w":{"dtype":"F32","shape":[2],"data_offsets":[0,8]}})", "1234"),
         safetensors_file(R"({"w":{"dtype":"F32","shape":[-1],"data_offsets":[0,4]}})", "1234"),
-        safetensors_file(R"({"w":{"dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0]}})", "")}) {
-    EXPECT_THAT(error_of([&] { SafetensorsReader(dir.write("bad", contents)).read("w"); }), HasSubstr(dir.path("bad")));
+        safetensors_file(
+            R"({"w":{"dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0]}})", "")}) {
+    EXPECT_THAT(error_of([&] { SafetensorsReader(dir.write("bad", contents)).read("w"); }),
+                HasSubstr(dir.path("bad")));
   }
 }
 

@@ -32,12 +32,15 @@ Tensor Bench::indices(const Shape& shape, int32_t low, int32_t high) {
   return ints(shape, values);
 }
 
-int64_t Bench::between(int64_t low, int64_t high) { return std::uniform_int_distribution(low, high)(random_); }
+int64_t Bench::between(int64_t low, int64_t high) {
+  return std::uniform_int_distribution(low, high)(random_);
+}
 
 std::vector<Values> Bench::run_all(const Tensors& outputs, CpuOptions options) const {
   NamedTensors named;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    named["out" + std::to_string(i)] = is_float(outputs[i].dtype()) ? outputs[i] : to_float(outputs[i]);
+    named["out" + std::to_string(i)] =
+        is_float(outputs[i].dtype()) ? outputs[i] : to_float(outputs[i]);
   }
   const Program program(named);
   const std::unique_ptr<Backend> backend = make_cpu_backend(options);
@@ -53,7 +56,8 @@ std::vector<Values> Bench::run_all(const Tensors& outputs, CpuOptions options) c
   executable->run(buffers);
   executable->run(buffers);
   std::vector<Values> results;
-  for (size_t i = 0; i < outputs.size(); ++i) results.push_back(buffers.at("out" + std::to_string(i))->values<float>());
+  for (size_t i = 0; i < outputs.size(); ++i)
+    results.push_back(buffers.at("out" + std::to_string(i))->values<float>());
   return results;
 }
 
@@ -73,12 +77,14 @@ void for_seeds(int cases, const std::function<std::string(uint32_t)>& complaint)
   rc::detail::TestParams parameters;
   parameters.seed = 2026;
   parameters.maxSuccess = cases;
-  
+
   const auto property = [&] {
-    const std::string found = complaint(*rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<uint32_t>()));
+    const std::string found =
+        complaint(*rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<uint32_t>()));
     if (!found.empty()) RC_FAIL(found);
   };
-  const rc::detail::TestResult result = rc::detail::checkTestable(property, rc::detail::TestMetadata(), parameters);
+  const rc::detail::TestResult result =
+      rc::detail::checkTestable(property, rc::detail::TestMetadata(), parameters);
   std::ostringstream message;
   rc::detail::printResultMessage(result, message);
   EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << message.str();

@@ -35,6 +35,6 @@ std::vector<Json> json_lines(const std::string& path);
 
 }  // namespace weft::testing
 
-#define SKIP_WITHOUT_REFERENCE(name)                            \
+#define SKIP_WITHOUT_REFERENCE(name)                               \
   if (!::weft::path_exists(::weft::testing::reference_path(name))) \
   GTEST_SKIP() << "needs " << ::weft::testing::reference_path(name)

@@ -18,10 +18,12 @@ Session::Session(const std::string& arguments, CpuOptions options)
 
 Values Session::logits(const Batch& batch) {
   const auto array = [&](const std::vector<int32_t>& values) {
-    return constant({DType::kInt32, {kBatch(batch.rows), kLength(batch.length)}}, {values.begin(), values.end()});
+    return constant({DType::kInt32, {kBatch(batch.rows), kLength(batch.length)}},
+                    {values.begin(), values.end()});
   };
-  const DecoderOutputs out = trace_decoder(learner.programs().model(),
-                                           {array(batch.inputs), {array(batch.segments), array(batch.positions)}});
+  const DecoderOutputs out =
+      trace_decoder(learner.programs().model(),
+                    {array(batch.inputs), {array(batch.segments), array(batch.positions)}});
   const Program program({{"logits", dot(out.hidden, out.projection, kEmbed)}});
   Buffers buffers;
   backend->allocate_missing(program, buffers);

@@ -39,8 +39,8 @@ Weft::Weft(const std::string& command, const Strings& more, const std::string& i
   posix_spawn_file_actions_addopen(&actions, 1, streams_.write("out", "").c_str(), O_WRONLY, 0);
   posix_spawn_file_actions_addopen(&actions, 2, streams_.write("err", "").c_str(), O_WRONLY, 0);
   posix_spawn_file_actions_addchdir_np(&actions, streams_.path().c_str());
-  const int failure = posix_spawn(&pid_, WEFT_BINARY, &actions, nullptr, pointers_to(arguments).data(),
-                                  pointers_to(variables).data());
+  const int failure = posix_spawn(&pid_, WEFT_BINARY, &actions, nullptr,
+                                  pointers_to(arguments).data(), pointers_to(variables).data());
   posix_spawn_file_actions_destroy(&actions);
   if (failure != 0) fail("cannot start {}", WEFT_BINARY);
 }

@@ -9,7 +9,8 @@ std::string sentences(int count) {
   const Strings verbs = {"sees", "follows", "remembers"};
   const Strings objects = {"the loom", "a red thread", "the sea", "home", "a song", "rain", "us"};
   std::string text;
-  for (int i = 0; i < count; ++i) text += subjects[i % 5] + ' ' + verbs[i % 3] + ' ' + objects[i % 7] + ".\n";
+  for (int i = 0; i < count; ++i)
+    text += subjects[i % 5] + ' ' + verbs[i % 3] + ' ' + objects[i % 7] + ".\n";
   return text;
 }
 
@@ -20,9 +21,10 @@ void TextRun::SetUp() {
 }
 
 std::string TextRun::command(const std::string& name, const std::string& more) const {
-  return fmt::format("train {0} base_output_directory={1} run_name={2} metrics_file={1}{2}.jsonl "
-                     "grain_train_files={1}train.txt tokenizer_path={1}tokenizer.model {3}",
-                     tiny("max_target_length=32"), dir_.path(), name, more);
+  return fmt::format(
+      "train {0} base_output_directory={1} run_name={2} metrics_file={1}{2}.jsonl "
+      "grain_train_files={1}train.txt tokenizer_path={1}tokenizer.model {3}",
+      tiny("max_target_length=32"), dir_.path(), name, more);
 }
 
 Outcome TextRun::train(const std::string& name, const std::string& more) const {

@@ -23,7 +23,9 @@ class TextRun : public ::testing::Test {
   Outcome train(const std::string& name, const std::string& more = "") const;
   // One metric of a run, from each line that has it.
   std::vector<double> series(const std::string& name, const std::string& metric) const;
-  std::string checkpoints(const std::string& name) const { return dir_.path(name + "/checkpoints/"); }
+  std::string checkpoints(const std::string& name) const {
+    return dir_.path(name + "/checkpoints/");
+  }
 
   TempDir dir_;
 };

@@ -9,11 +9,14 @@
 namespace weft::testing {
 namespace {
 
-Batch mixed_batch() { return batch_of({{{5, 6, 7, 8, 9}, {1, 2, 3, 4, 5, 6, 7}}, {{9, 8, 7, 6, 5, 4, 3, 2, 1}}}, 16); }
+Batch mixed_batch() {
+  return batch_of({{{5, 6, 7, 8, 9}, {1, 2, 3, 4, 5, 6, 7}}, {{9, 8, 7, 6, 5, 4, 3, 2, 1}}}, 16);
+}
 
 std::vector<double> losses(Session& session, int steps) {
   std::vector<double> values;
-  for (int step = 0; step < steps; ++step) values.push_back(session.learner.train_step(mixed_batch(), step).loss);
+  for (int step = 0; step < steps; ++step)
+    values.push_back(session.learner.train_step(mixed_batch(), step).loss);
   return values;
 }
 
@@ -28,7 +31,9 @@ double surprise(const Values& logits, int64_t position, int32_t target) {
 TEST(Loss, EveryTokenWeighsTheSameUnderAccumulation) {
   const Batch batch = batch_of({{{3, 4}}, {{1, 2, 3, 4, 5, 6, 7, 8, 9, 10}}}, 16);
   Session whole(tiny("opt_type=sgd warmup_steps_fraction=0 learning_rate=1"));
-  Session parts(tiny("opt_type=sgd warmup_steps_fraction=0 learning_rate=1 per_device_batch_size=1 gradient_accumulation_steps=2"));
+  Session parts(
+      tiny("opt_type=sgd warmup_steps_fraction=0 learning_rate=1 per_device_batch_size=1 "
+           "gradient_accumulation_steps=2"));
   const Values logits = whole.logits(batch);
   double total = surprise(logits, 0, 4);
   for (int i = 0; i < 9; ++i) total += surprise(logits, 16 + i, i + 2);
@@ -68,7 +73,9 @@ TEST(Loss, MoreThanTwoToThe31LogitsEqualTheirHalves) {
   const auto loss_of = [&](const Tensor& rows, const Tensor& wanted) {
     return cross_entropy(rows, projection, kEmbed, wanted, scalar(1), {}).loss;
   };
-  const auto half = [&](int index) { return loss_of(pick(x, kBatch, index), pick(targets, kBatch, index)); };
+  const auto half = [&](int index) {
+    return loss_of(pick(x, kBatch, index), pick(targets, kBatch, index));
+  };
   EXPECT_NEAR(bench.run(loss_of(x, targets) / (half(0) + half(1)))[0], 1, 1e-6);
 }
 
@@ -88,13 +95,16 @@ TEST(Packing, ADocumentSeesNoOther) {
     };
     const Tokens second = {4, 5, 6, 7};
     EXPECT_EQ(logits_of_last({{1, 2, 3}, second}, 3), logits_of_last({{1, 99, 3}, second}, 3));
-    EXPECT_LT(relative_error(logits_of_last({{1, 2, 3}, second}, 3), logits_of_last({second}, 0)), 1e-6);
+    EXPECT_LT(relative_error(logits_of_last({{1, 2, 3}, second}, 3), logits_of_last({second}, 0)),
+              1e-6);
   }
 }
 
 TEST(Packing, TokenZeroIsAttendedTo) {
   Session session(tiny());
-  const auto last_logits = [&](const Tokens& document) { return surprise(session.logits(batch_of({{document}}, 8)), 4, 0); };
+  const auto last_logits = [&](const Tokens& document) {
+    return surprise(session.logits(batch_of({{document}}, 8)), 4, 0);
+  };
   EXPECT_NE(last_logits({5, 0, 7, 0, 9}), last_logits({5, 1, 7, 0, 9}));
   Batch masked = batch_of({{{5, 0, 7, 0, 9}}}, 8);
   masked.segments[1] = masked.segments[3] = 0;
@@ -103,7 +113,9 @@ TEST(Packing, TokenZeroIsAttendedTo) {
 
 class Blocks : public ::testing::TestWithParam<std::string> {
  protected:
-  static std::string model(const std::string& more = "") { return tiny("decoder_block=" + GetParam() + ' ' + more); }
+  static std::string model(const std::string& more = "") {
+    return tiny("decoder_block=" + GetParam() + ' ' + more);
+  }
 };
 
 TEST_P(Blocks, LearnABatch) {
@@ -113,8 +125,11 @@ TEST_P(Blocks, LearnABatch) {
 }
 
 TEST_P(Blocks, EveryRematPolicyGivesTheSameBits) {
-  const std::string arguments = model("dropout_rate=0.2 query_proj=offload mlpwi_1=device context=device");
-  const auto with_policy = [&](const std::string& policy) { return arguments + "remat_policy=" + policy; };
+  const std::string arguments =
+      model("dropout_rate=0.2 query_proj=offload mlpwi_1=device context=device");
+  const auto with_policy = [&](const std::string& policy) {
+    return arguments + "remat_policy=" + policy;
+  };
   Session reference(with_policy("none"));
   const std::vector<double> expected = losses(reference, 4);
   for (const std::string& policy : find_key("remat_policy")->choices) {
@@ -126,24 +141,29 @@ TEST_P(Blocks, EveryRematPolicyGivesTheSameBits) {
 
 TEST_P(Blocks, TheGraphDoesNotGrowWithDepth) {
   const auto nodes = [](const std::string& layers) {
-    return schedule(StepPrograms(config_of(model(layers))).training(2, {}).function().outputs).size();
+    return schedule(StepPrograms(config_of(model(layers))).training(2, {}).function().outputs)
+        .size();
   };
   EXPECT_EQ(nodes("base_num_decoder_layers=2"), nodes("base_num_decoder_layers=200"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Of, Blocks, ::testing::Values("llama2", "mistral", "default", "simple", "simple_mlp"),
+INSTANTIATE_TEST_SUITE_P(Of, Blocks,
+                         ::testing::Values("llama2", "mistral", "default", "simple", "simple_mlp"),
                          [](const auto& test) { return test.param; });
 
 TEST(Remat, KeepingLessTakesLessAndAutoKeepsWhatFits) {
   const std::string deep = tiny("base_num_decoder_layers=12 max_target_length=256");
-  const auto bytes = [&](const std::string& policy) { return Session(deep + "remat_policy=" + policy).learner.planned_bytes(); };
+  const auto bytes = [&](const std::string& policy) {
+    return Session(deep + "remat_policy=" + policy).learner.planned_bytes();
+  };
   EXPECT_GT(bytes("none"), bytes("minimal_with_context"));
   EXPECT_GT(bytes("minimal_with_context"), bytes("minimal"));
   EXPECT_GT(bytes("minimal"), bytes("save_qkv_proj"));
   EXPECT_GT(bytes("save_qkv_proj"), bytes("full"));
   EXPECT_EQ(bytes("custom qkv_proj=offload"), bytes("save_qkv_proj"));
   EXPECT_EQ(Session(deep).learner.remat_policy(), "none");
-  EXPECT_EQ(Session(deep, {.memory_limit = bytes("none") - 1}).learner.remat_policy(), "minimal_with_context");
+  EXPECT_EQ(Session(deep, {.memory_limit = bytes("none") - 1}).learner.remat_policy(),
+            "minimal_with_context");
   EXPECT_EQ(Session(deep, {.memory_limit = bytes("full")}).learner.remat_policy(), "full");
   EXPECT_THAT(error_of([&] { Session(deep, {.memory_limit = bytes("full") - 1}); }),
               mentions("does not fit", "largest tensors", "per_device_batch_size"));
@@ -153,8 +173,10 @@ TEST(Dropout, KeepsTheMeanAndVariesByLayerAndNotByPosition) {
   Variables variables;
   const Scope scope(variables, {0.25, random_key(3)});
   const Tensor ones = broadcast_to(scalar(1), {kLength(2), kEmbed(20000)});
-  const Values kept = Bench().run(
-      scope.stack("layers", 2, {}, ones, [](const Scope& layer, const Tensor& x) { return layer.dropout("x", x); }));
+  const Values kept =
+      Bench().run(scope.stack("layers", 2, {}, ones, [](const Scope& layer, const Tensor& x) {
+        return layer.dropout("x", x);
+      }));
   EXPECT_NEAR(std::count(kept.begin(), kept.end(), 0.0F) / 40000.0, 1 - 0.75 * 0.75, 0.015);
   EXPECT_NEAR(std::accumulate(kept.begin(), kept.end(), 0.0) / 40000, 1, 0.03);
   EXPECT_TRUE(std::equal(kept.begin(), kept.begin() + 20000, kept.begin() + 20000));

@@ -39,18 +39,22 @@ class Parity : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override { SKIP_WITHOUT_REFERENCE("maxtext-runs/" + GetParam()); }
 
-  static std::string path(const std::string& name) { return reference_path("maxtext-runs/" + GetParam() + '/' + name); }
+  static std::string path(const std::string& name) {
+    return reference_path("maxtext-runs/" + GetParam() + '/' + name);
+  }
 
   static void load_weights(const Session& session) {
     Checkpoint(path("params.safetensors"))
-        .load_parameters(slots_of(session.learner.programs().parameters()), session.learner.buffers());
+        .load_parameters(slots_of(session.learner.programs().parameters()),
+                         session.learner.buffers());
   }
 
   static Batch batch_at(int64_t step) {
     const SafetensorsReader file(path("batches.safetensors"));
     Batch batch(file.find("inputs")->shape[1], file.find("inputs")->shape[2]);
     const auto fill = [&](const char* name, std::vector<int32_t>& array) {
-      std::copy_n(read_values<int32_t>(file, name).begin() + step * std::ssize(array), array.size(), array.begin());
+      std::copy_n(read_values<int32_t>(file, name).begin() + step * std::ssize(array), array.size(),
+                  array.begin());
     };
     fill("inputs", batch.inputs);
     fill("inputs_position", batch.positions);
@@ -92,7 +96,8 @@ TEST_P(Parity, LogitsMatch) {
   Session session(path("config.yml"));
   load_weights(session);
   const Batch batch = batch_at(0);
-  const Values expected = read_values<float>(SafetensorsReader(path("expected.safetensors")), "logits");
+  const Values expected =
+      read_values<float>(SafetensorsReader(path("expected.safetensors")), "logits");
   Values logits = session.logits(batch);
   logits.resize(expected.size());
   for (size_t i = 0; i < logits.size(); ++i) {

@@ -21,16 +21,21 @@ void MemoryNeed::require_fits(int64_t available, const std::string& advice) cons
   constexpr size_t kListed = 8;
   if (total_bytes() <= available) return;
   std::vector<SizedItem> items;
-  for (const auto& [name, type] : buffers_) items.push_back({name + ' ' + type.to_string(), type.bytes()});
-  for (const SizedItem& item : workspace_.items) items.push_back({"working memory: " + item.description, item.bytes});
-  std::stable_sort(items.begin(), items.end(), [](const SizedItem& a, const SizedItem& b) { return a.bytes > b.bytes; });
+  for (const auto& [name, type] : buffers_)
+    items.push_back({name + ' ' + type.to_string(), type.bytes()});
+  for (const SizedItem& item : workspace_.items)
+    items.push_back({"working memory: " + item.description, item.bytes});
+  std::stable_sort(items.begin(), items.end(),
+                   [](const SizedItem& a, const SizedItem& b) { return a.bytes > b.bytes; });
   items.resize(std::min(items.size(), kListed));
   std::string largest;
-  for (const SizedItem& item : items) largest += fmt::format("  {:>10}  {}\n", format_bytes(item.bytes), item.description);
-  fail("this does not fit in memory: it needs {} ({} of weights and state, {} of working memory), "
-       "and {} is available. The largest tensors:\n{}{}",
-       format_bytes(total_bytes()), format_bytes(buffer_bytes()), format_bytes(workspace_.bytes),
-       format_bytes(available), largest, advice);
+  for (const SizedItem& item : items)
+    largest += fmt::format("  {:>10}  {}\n", format_bytes(item.bytes), item.description);
+  fail(
+      "this does not fit in memory: it needs {} ({} of weights and state, {} of working memory), "
+      "and {} is available. The largest tensors:\n{}{}",
+      format_bytes(total_bytes()), format_bytes(buffer_bytes()), format_bytes(workspace_.bytes),
+      format_bytes(available), largest, advice);
 }
 
 }  // namespace weft

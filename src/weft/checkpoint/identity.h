@@ -18,8 +18,9 @@ std::optional<Checkpoint> own_checkpoint(const Config& config);
 Config load_job_config(ConfigSources sources, Job job);
 
 // Throws an Error with the differences, if the model, data, tokenizer or optimizer changed.
-const Manifest& resumable_manifest(const Checkpoint& checkpoint, const Config& config, const std::string& data_fingerprint,
-                     const std::optional<Tokenizer>& tokenizer);
+const Manifest& resumable_manifest(const Checkpoint& checkpoint, const Config& config,
+                                   const std::string& data_fingerprint,
+                                   const std::optional<Tokenizer>& tokenizer);
 
 // For a job that takes only the weights, and so may mean to change these.
 void warn_of_model_changes(const Checkpoint& checkpoint, const Config& config,

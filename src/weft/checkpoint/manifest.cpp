@@ -36,7 +36,8 @@ TensorRecord parse_tensor(const std::string& name, const Json& entry) {
 }
 
 Manifest parse_manifest(const Json& document) {
-  if (!document.is_object() || document.value("format", "") != kFormat) fail("this is not a Weft checkpoint");
+  if (!document.is_object() || document.value("format", "") != kFormat)
+    fail("this is not a Weft checkpoint");
   if (document.at("version") != kCheckpointVersion) {
     fail("it has format version {} and this Weft reads version {}; use a newer Weft",
          dump_json(document.at("version")), kCheckpointVersion);
@@ -46,10 +47,12 @@ Manifest parse_manifest(const Json& document) {
   }
   Manifest manifest;
   manifest.step = count_at(document, "step");
-  for (const auto& item : document.at("config").items()) manifest.config[item.key()] = dump_json(item.value());
+  for (const auto& item : document.at("config").items())
+    manifest.config[item.key()] = dump_json(item.value());
   const Json& data = document.at("data");
   manifest.data_fingerprint = data.at("fingerprint");
-  manifest.data_position = {count_at(data, "epoch"), count_at(data, "window"), count_at(data, "row")};
+  manifest.data_position = {count_at(data, "epoch"), count_at(data, "window"),
+                            count_at(data, "row")};
   manifest.tokenizer_checksum = document.at("tokenizer_checksum");
   for (const auto& item : document.at("tensors").items()) {
     manifest.tensors[item.key()] = parse_tensor(item.key(), item.value());
@@ -92,7 +95,8 @@ std::string Manifest::to_text() const {
                         {"offset", std::vector<int64_t>(record.shape.size())},
                         {"shape", record.shape},
                         {"checksum", record.checksum}};
-    document["tensors"][name] = {{"dtype", "float32"}, {"shape", record.shape}, {"chunks", Json::array({chunk})}};
+    document["tensors"][name] = {
+        {"dtype", "float32"}, {"shape", record.shape}, {"chunks", Json::array({chunk})}};
   }
   document["checksum"] = checksum_of(document);
   return dump_json(document, 1) + '\n';

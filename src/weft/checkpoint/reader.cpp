@@ -44,8 +44,10 @@ void check_contents(const SafetensorsReader& file, const std::vector<TensorSlot>
                    format_shape(stored->shape), format_shape(slot.shape));
     }
   }
-  for (const std::string& name : unused) problems.add("{} has no place in the model", excerpt(name));
-  problems.raise_if_any(file.path() + " does not fit the model; set the model keys that it was made with");
+  for (const std::string& name : unused)
+    problems.add("{} has no place in the model", excerpt(name));
+  problems.raise_if_any(file.path() +
+                        " does not fit the model; set the model keys that it was made with");
 }
 
 }  // namespace
@@ -74,11 +76,13 @@ std::string Checkpoint::tokenizer_path() const {
   return path;
 }
 
-void Checkpoint::load_parameters(const std::vector<TensorSlot>& slots, const Buffers& buffers) const {
+void Checkpoint::load_parameters(const std::vector<TensorSlot>& slots,
+                                 const Buffers& buffers) const {
   load(manifest_ ? join_path(path_, kParametersFile) : path_, slots, buffers);
 }
 
-void Checkpoint::load_optimizer(const std::vector<TensorSlot>& slots, const Buffers& buffers) const {
+void Checkpoint::load_optimizer(const std::vector<TensorSlot>& slots,
+                                const Buffers& buffers) const {
   if (!slots.empty()) load(join_path(path_, kOptimizerFile), slots, buffers);
 }
 
@@ -90,10 +94,13 @@ void Checkpoint::load(const std::string& file, const std::vector<TensorSlot>& sl
     std::vector<std::byte> bytes = reader.read(slot.name);
     if (manifest_ && (!manifest_->tensors.contains(slot.name) ||
                       manifest_->tensors.at(slot.name).checksum != to_hex(checksum(bytes)))) {
-      fail("{}: the tensor {} is damaged; restore the file, or move {} away to use an earlier checkpoint",
-           file, slot.name, path_);
+      fail(
+          "{}: the tensor {} is damaged; restore the file, or move {} away to use an earlier "
+          "checkpoint",
+          file, slot.name, path_);
     }
-    buffers.at(slot.buffer)->write(slot.offset, widen_to_float32(reader.find(slot.name)->dtype, std::move(bytes)));
+    buffers.at(slot.buffer)
+        ->write(slot.offset, widen_to_float32(reader.find(slot.name)->dtype, std::move(bytes)));
   }
 }
 

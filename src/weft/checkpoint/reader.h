@@ -30,7 +30,8 @@ class Checkpoint {
   void load_optimizer(const std::vector<TensorSlot>& slots, const Buffers& buffers) const;
 
  private:
-  void load(const std::string& file, const std::vector<TensorSlot>& slots, const Buffers& buffers) const;
+  void load(const std::string& file, const std::vector<TensorSlot>& slots,
+            const Buffers& buffers) const;
 
   std::string path_;
   std::optional<Manifest> manifest_;

@@ -16,7 +16,8 @@ constexpr std::string_view kPartial = ".partial";
 File lock_directory(const std::string& directory) {
   make_directories(directory);
   File lock = File::append_to(join_path(directory, ".lock"));
-  if (!lock.try_lock()) fail("another job is using {}; stop it, or choose another run_name", directory);
+  if (!lock.try_lock())
+    fail("another job is using {}; stop it, or choose another run_name", directory);
   return lock;
 }
 
@@ -29,7 +30,9 @@ std::vector<std::byte> copy_of(const TensorSlot& slot, const Buffers& buffers) {
 }  // namespace
 
 CheckpointWriter::CheckpointWriter(CheckpointOptions options, CheckpointContents contents)
-    : options_(std::move(options)), contents_(std::move(contents)), lock_(lock_directory(options_.directory)) {
+    : options_(std::move(options)),
+      contents_(std::move(contents)),
+      lock_(lock_directory(options_.directory)) {
   for (const std::string& name : list_directory(options_.directory)) {
     if (name.ends_with(kPartial) && parse_integer(name.substr(0, name.size() - kPartial.size()))) {
       remove_tree(join_path(options_.directory, name));
@@ -49,15 +52,17 @@ void CheckpointWriter::save(Manifest manifest, const Buffers& buffers) {
   for (const std::vector<TensorSlot>* slots : {&contents_.parameters, &contents_.optimizer}) {
     for (const TensorSlot& slot : *slots) snapshot[slot.name] = copy_of(slot, buffers);
   }
-  pending_ = std::async(std::launch::async,
-                        [this, manifest = std::move(manifest), snapshot = std::move(snapshot)]() mutable {
-                          const auto tensors = std::move(snapshot);  // Freed as soon as it is written.
-                          write(std::move(manifest), [&](const TensorSlot& slot) { return std::span(tensors.at(slot.name)); });
-                        });
+  pending_ = std::async(std::launch::async, [this, manifest = std::move(manifest),
+                                             snapshot = std::move(snapshot)]() mutable {
+    const auto tensors = std::move(snapshot);  // Freed as soon as it is written.
+    write(std::move(manifest),
+          [&](const TensorSlot& slot) { return std::span(tensors.at(slot.name)); });
+  });
 }
 
 void CheckpointWriter::check() {
-  if (pending_.valid() && pending_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) wait();
+  if (pending_.valid() && pending_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
+    wait();
 }
 
 void CheckpointWriter::wait() {
@@ -89,7 +94,8 @@ void CheckpointWriter::write(Manifest manifest, const TensorReader& read) const 
     rename_durably(partial, finished);
   } catch (const Error& error) {
     remove_tree(partial);
-    fail("the checkpoint of step {} was not saved, and earlier ones are untouched: {}", manifest.step, error.what());
+    fail("the checkpoint of step {} was not saved, and earlier ones are untouched: {}",
+         manifest.step, error.what());
   }
   log_info("saved the checkpoint {}", finished);
   remove_old();

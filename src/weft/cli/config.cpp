@@ -22,7 +22,8 @@ int config_command(const ConfigSources& sources, const ConfigFlags& flags) {
   } else {
     for (const auto& item : values.items()) {
       const Origin& origin = config.origin(item.key());
-      if (origin.is_changed || origin.is_derived) log_result("{}: {}", item.key(), dump_json(item.value()));
+      if (origin.is_changed || origin.is_derived)
+        log_result("{}: {}", item.key(), dump_json(item.value()));
     }
   }
   return 0;

@@ -20,7 +20,8 @@ int run(int argc, char** argv) {
   const auto add = [&](CLI::App& parent, const char* name, const char* help,
                        const std::function<int(const ConfigSources&)>& command) {
     CLI::App* added = parent.add_subcommand(name, help);
-    added->add_option("settings", sources.arguments, "An optional YAML file, then key=value")->type_name("");
+    added->add_option("settings", sources.arguments, "An optional YAML file, then key=value")
+        ->type_name("");
     added->callback([&, command] { status = command(sources); });
     return added;
   };
@@ -29,22 +30,30 @@ int run(int argc, char** argv) {
   add(app, "decode", "Continue a prompt with the weights at load_parameters_path", decode_command);
 
   ConfigFlags flags;
-  CLI::App* config = add(app, "config", "Resolve and check a configuration, and print what is not at its default",
-                         [&](const ConfigSources& given) { return config_command(given, flags); });
+  CLI::App* config =
+      add(app, "config", "Resolve and check a configuration, and print what is not at its default",
+          [&](const ConfigSources& given) { return config_command(given, flags); });
   CLI::Option* json = config->add_flag("--json", flags.json, "Print every key as one JSON object");
-  CLI::Option* keys = config->add_flag("--keys", flags.keys, "List the keys that work, with their help");
-  config->add_option("--explain", flags.explain, "Give a key's help, its value and the layer that set it")
-      ->type_name("KEY")->excludes(json, keys);
+  CLI::Option* keys =
+      config->add_flag("--keys", flags.keys, "List the keys that work, with their help");
+  config
+      ->add_option("--explain", flags.explain,
+                   "Give a key's help, its value and the layer that set it")
+      ->type_name("KEY")
+      ->excludes(json, keys);
   keys->excludes(json);
 
   bool overwrite = false;
   CLI::App* tokenizer = app.add_subcommand("tokenizer", "Train or apply a SentencePiece tokenizer");
   tokenizer->require_subcommand(1);
-  add(*tokenizer, "train", "Learn vocab_size tokens from grain_train_files, and write tokenizer_path",
+  add(*tokenizer, "train",
+      "Learn vocab_size tokens from grain_train_files, and write tokenizer_path",
       [&](const ConfigSources& given) { return tokenizer_train_command(given, overwrite); })
       ->add_flag("--force", overwrite, "Replace the file if it exists");
-  add(*tokenizer, "encode", "Print the token ids of prompt, or of each line of the input", tokenizer_encode_command);
-  add(*tokenizer, "decode", "Print the text of the ids in prompt, or in each line of the input", tokenizer_decode_command);
+  add(*tokenizer, "encode", "Print the token ids of prompt, or of each line of the input",
+      tokenizer_encode_command);
+  add(*tokenizer, "decode", "Print the text of the ids in prompt, or in each line of the input",
+      tokenizer_decode_command);
 
   try {
     app.parse(argc, argv);
@@ -66,7 +75,8 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     weft::log_line(weft::LogLevel::kError, "out of memory");
   } catch (const std::exception& error) {
-    weft::log_line(weft::LogLevel::kError, std::string("a fault in Weft, please report it: ") + error.what());
+    weft::log_line(weft::LogLevel::kError,
+                   std::string("a fault in Weft, please report it: ") + error.what());
   }
   return 1;
 }

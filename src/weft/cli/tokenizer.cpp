@@ -51,7 +51,8 @@ int tokenizer_train_command(const ConfigSources& sources, bool overwrite) {
   const std::string& path = config.text("tokenizer_path");
   if (path.empty()) fail("tokenizer_path is not set; give the file to write");
   require_local(path);
-  if (path_exists(path) && !overwrite) fail("{} exists; choose another tokenizer_path, or add --force", path);
+  if (path_exists(path) && !overwrite)
+    fail("{} exists; choose another tokenizer_path, or add --force", path);
   const Strings documents = sample_documents(config);
   make_directories(parent_of(path));
   const Tokenizer tokenizer = train_tokenizer(documents, config.integer("vocab_size"));
@@ -72,7 +73,8 @@ int tokenizer_encode_command(const ConfigSources& sources) {
 int tokenizer_decode_command(const ConfigSources& sources) {
   const Config config = load_config(sources);
   const Tokenizer tokenizer = Tokenizer::load(config.text("tokenizer_path"));
-  return convert_lines(config, [&](std::string_view ids) { return tokenizer.decode(parse_token_ids(ids)); });
+  return convert_lines(
+      config, [&](std::string_view ids) { return tokenizer.decode(parse_token_ids(ids)); });
 }
 
 }  // namespace weft

@@ -36,7 +36,8 @@ bool Config::is_set(std::string_view key) const {
 
 std::string Config::display(std::string_view key) const {
   const Entry& found = entry(key);
-  return find_key(key)->is_secret() && found.origin.is_changed ? "<hidden>" : format_value(*found.value);
+  return find_key(key)->is_secret() && found.origin.is_changed ? "<hidden>"
+                                                               : format_value(*found.value);
 }
 
 std::string Config::cite(std::string_view key) const {

@@ -7,7 +7,8 @@ namespace weft {
 namespace {
 
 std::string help_of(const Key& key) {
-  if (key.kind == KeyKind::kHint) return key.section + ". A hint: accepted, with no effect on results.";
+  if (key.kind == KeyKind::kHint)
+    return key.section + ". A hint: accepted, with no effect on results.";
   if (key.kind == KeyKind::kUnsupported) {
     return key.section + ". Not supported yet: a job refuses it away from its default.";
   }
@@ -33,7 +34,8 @@ std::string explain_key(const Config& config, const std::string& name) {
   const Key* key = find_key(to_lower(name));
   if (key == nullptr) throw Error(describe_unknown_key(name));
   const Origin& origin = config.origin(key->name);
-  std::string text = fmt::format("{} = {}\n  {}{}\n", key->name, config.display(key->name), help_of(*key), choices_of(*key));
+  std::string text = fmt::format("{} = {}\n  {}{}\n", key->name, config.display(key->name),
+                                 help_of(*key), choices_of(*key));
   if (key->kind == KeyKind::kDerived) return text + "  set by: derivation from other keys";
   return text + fmt::format("  type: {}; default: {}\n  set by: {}{}", join(key->types, " or "),
                             excerpt(key->default_json), layer_of(origin),
@@ -42,7 +44,8 @@ std::string explain_key(const Config& config, const std::string& name) {
 
 std::string key_reference() {
   std::string page =
-      "# Keys\n\nThese keys work. `weft config --keys` prints this page, and `weft config --explain KEY` describes\n"
+      "# Keys\n\nThese keys work. `weft config --keys` prints this page, and `weft config "
+      "--explain KEY` describes\n"
       "any key, including the hints in `configs/keys/hints.tsv` and the refused keys in\n"
       "`configs/keys/unsupported.tsv`.\n";
   std::string section;
@@ -52,7 +55,8 @@ std::string key_reference() {
       section = key.section;
       page += fmt::format("\n## {}\n\n| key | default | meaning |\n| --- | --- | --- |\n", section);
     }
-    page += fmt::format("| `{}` | `{}` | {}{} |\n", key.name, key.default_json, key.help, choices_of(key));
+    page += fmt::format("| `{}` | `{}` | {}{} |\n", key.name, key.default_json, key.help,
+                        choices_of(key));
   }
   page.pop_back();
   return page;

@@ -14,10 +14,14 @@ class Interpolator {
   Json value_of(const std::string& name) {
     constexpr size_t kMaxChain = 32;
     const Key* key = find_key(name);
-    if (key == nullptr) fail("in ${{...}}, {} Write \\${{ for a literal ${{", describe_unknown_key(name));
-    if (key->kind == KeyKind::kDerived) fail("${{{}}} is derived later, so it cannot be used", name);
-    if (key->is_secret() && !chain_.empty()) fail("${{{}}} is a secret, so it cannot be copied", name);
-    if (contains(chain_, name)) fail("${{...}} forms a cycle: {} -> {}", join(chain_, " -> "), name);
+    if (key == nullptr)
+      fail("in ${{...}}, {} Write \\${{ for a literal ${{", describe_unknown_key(name));
+    if (key->kind == KeyKind::kDerived)
+      fail("${{{}}} is derived later, so it cannot be used", name);
+    if (key->is_secret() && !chain_.empty())
+      fail("${{{}}} is a secret, so it cannot be copied", name);
+    if (contains(chain_, name))
+      fail("${{...}} forms a cycle: {} -> {}", join(chain_, " -> "), name);
     if (chain_.size() > kMaxChain) fail("${{...}} passes through more than {} keys", kMaxChain);
     const auto found = settings_.find(name);
     if (found == settings_.end()) return parse_json(key->default_json);
@@ -50,7 +54,8 @@ class Interpolator {
       }
       const size_t close = text.find('}', open);
       if (close == std::string::npos) fail("a ${{ is not closed; write \\${{ for a literal one");
-      Json value = value_of(to_lower(trim(std::string_view(text).substr(open + 2, close - open - 2))));
+      Json value =
+          value_of(to_lower(trim(std::string_view(text).substr(open + 2, close - open - 2))));
       const std::string inserted = format_value(value);
       budget_ -= std::ssize(inserted) + kReferenceCost;
       if (budget_ < 0) fail("${{...}} expands to more than 1 MiB");

@@ -22,7 +22,8 @@ bool is_rule_list(const Json& rules) {
 Json merged_rules(const Json& current, const Json& preset) {
   if (!is_rule_list(current) || !is_rule_list(preset)) return preset;
   const auto has_axis = [](const Json& rules, const Json& wanted) {
-    return std::any_of(rules.begin(), rules.end(), [&](const Json& rule) { return rule[0] == wanted[0]; });
+    return std::any_of(rules.begin(), rules.end(),
+                       [&](const Json& rule) { return rule[0] == wanted[0]; });
   };
   Json merged = Json::array();
   for (const Json& rule : current) {
@@ -45,7 +46,8 @@ Json peek(const std::string& name, const Settings& settings) {
 }
 
 bool is_boilerplate(const std::string& name, const Settings& settings) {
-  return settings.at(name).origin.is_boilerplate && is_a_default(*find_key(name), peek(name, settings));
+  return settings.at(name).origin.is_boilerplate &&
+         is_a_default(*find_key(name), peek(name, settings));
 }
 
 class LayerReader {
@@ -91,7 +93,8 @@ class LayerReader {
     for (const auto& [name, setting] : overrides) {
       const auto old = settings_.find(name);
       if (old != settings_.end() && old->second.origin.layer == Layer::kEnvironment) {
-        problems_.add("{}: {} sets it too; remove one", setting.origin.where, old->second.origin.where);
+        problems_.add("{}: {} sets it too; remove one", setting.origin.where,
+                      old->second.origin.where);
       }
       settings_[name] = setting;
     }
@@ -119,9 +122,9 @@ class LayerReader {
 
   Settings refuse_preset(const std::string& name) {
     const std::optional<std::string> match = closest_match(name, builtin_presets());
-    problems_.add("{}: there is no model '{}'; {}", settings_.at("model_name").origin.where,
-                  excerpt(name),
-                  match ? "did you mean " + *match + "?" : "choose one of " + join(builtin_presets(), ", "));
+    problems_.add(
+        "{}: there is no model '{}'; {}", settings_.at("model_name").origin.where, excerpt(name),
+        match ? "did you mean " + *match + "?" : "choose one of " + join(builtin_presets(), ", "));
     return {};
   }
 
@@ -142,10 +145,10 @@ class LayerReader {
         if (!replaces) setting.written = merged_rules(peek(name, settings_), setting.written);
       } else if (old_layer == Layer::kFile && !is_boilerplate(name, settings_) &&
                  peek(name, settings_) != peek(name, preset)) {
-        warnings_.push_back(fmt::format(
-            "{}: {} overrides {}; to keep your value, pass it as an argument with "
-            "override_model_config=true",
-            old->second.origin.where, setting.origin.where, name));
+        warnings_.push_back(
+            fmt::format("{}: {} overrides {}; to keep your value, pass it as an argument with "
+                        "override_model_config=true",
+                        old->second.origin.where, setting.origin.where, name));
       }
       settings_[name] = std::move(setting);
     }

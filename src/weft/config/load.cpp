@@ -32,7 +32,8 @@ void apply(const Settings& settings, Config& config, Rules& rules, Problems& pro
 
 Strings process_environment() {
   Strings variables;
-  for (char** variable = environ; *variable != nullptr; ++variable) variables.emplace_back(*variable);
+  for (char** variable = environ; *variable != nullptr; ++variable)
+    variables.emplace_back(*variable);
   return variables;
 }
 

@@ -18,7 +18,8 @@ std::optional<std::string> obstacle(const Config& config, const Key& key) {
   if (key.kind != KeyKind::kSupported || key.choices.empty()) return std::nullopt;
   // The reader of data files looks at this one only if it is set.
   const bool is_unused_default = key.name == "grain_file_type" && !config.is_set(key.name);
-  if (is_unused_default || contains(key.runnable_choices, config.text(key.name))) return std::nullopt;
+  if (is_unused_default || contains(key.runnable_choices, config.text(key.name)))
+    return std::nullopt;
   return fmt::format("not supported yet; choose one of '{}'", join(key.runnable_choices, "', '"));
 }
 
@@ -41,7 +42,8 @@ void refuse_unsupported(const Config& config, Job job) {
   Problems problems;
   for (const Key& key : all_keys()) {
     const std::optional<std::string> reason = obstacle(config, key);
-    if (reason && bears_on(config, key, job)) problems.add("{}: {}", config.cite(key.name), *reason);
+    if (reason && bears_on(config, key, job))
+      problems.add("{}: {}", config.cite(key.name), *reason);
   }
   problems.raise_if_any("Weft cannot run this configuration");
 }

@@ -134,7 +134,8 @@ void check_range(const Key& key, const Json& value) {
       refuse(key, "from " + low + " to " + high, value);
     }
   } else if (key.range.starts_with(">=")) {
-    if (number < parse_real(key.range.substr(2))) refuse(key, "at least " + key.range.substr(2), value);
+    if (number < parse_real(key.range.substr(2)))
+      refuse(key, "at least " + key.range.substr(2), value);
   } else if (number <= parse_real(key.range.substr(1))) {
     refuse(key, "above " + key.range.substr(1), value);
   }
@@ -172,7 +173,8 @@ bool is_a_default(const Key& key, const Json& value) {
     return value == other || (means_nothing(value) && means_nothing(other));
   };
   const Json others = parse_json(key.other_defaults_json);
-  return matches(parse_json(key.default_json)) || std::any_of(others.begin(), others.end(), matches);
+  return matches(parse_json(key.default_json)) ||
+         std::any_of(others.begin(), others.end(), matches);
 }
 
 std::string format_value(const Json& value) {

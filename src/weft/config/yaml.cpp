@@ -92,7 +92,8 @@ class DocumentCounter final : public YAML::EventHandler {
 
 std::string reason_of(const YAML::Exception& error) {
   // This is how yaml-cpp words its own limit on nesting.
-  return error.msg == "bad file" ? fmt::format("values nest more than {} deep", kMaxDepth) : error.msg;
+  return error.msg == "bad file" ? fmt::format("values nest more than {} deep", kMaxDepth)
+                                 : error.msg;
 }
 
 }  // namespace
@@ -114,8 +115,8 @@ std::vector<YamlEntry> parse_yaml_mapping(std::string text, const std::string& n
     Converter converter;
     std::vector<YamlEntry> entries;
     for (const auto& item : root) {
-      entries.push_back(
-          {converter.key_of(item.first), converter.convert(item.second, 1), item.first.Mark().line + 1});
+      entries.push_back({converter.key_of(item.first), converter.convert(item.second, 1),
+                         item.first.Mark().line + 1});
     }
     return entries;
   } catch (const YAML::Exception& error) {

@@ -11,7 +11,8 @@ Corpus::Corpus(Strings paths) : paths_(std::move(paths)) {
   for (int32_t file = 0; file < std::ssize(paths_); ++file) {
     for_each_line(paths_[file], [&](const Line& line) {
       if (trim(line.text).empty()) return true;
-      records_.push_back({line.offset, line.number, checksum(line.text), static_cast<int32_t>(line.text.size()), file});
+      records_.push_back({line.offset, line.number, checksum(line.text),
+                          static_cast<int32_t>(line.text.size()), file});
       fingerprint_ = checksum(line.text, fingerprint_);
       return true;
     });

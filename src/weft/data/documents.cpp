@@ -17,9 +17,12 @@ std::string key_for(Split split, std::string_view pattern) {
 std::string format_by_name(const std::string& path) {
   const std::string name = to_lower(path);
   if (name.ends_with(".txt") || name.ends_with(".text")) return "text";
-  if (name.ends_with(".jsonl") || name.ends_with(".json") || name.ends_with(".ndjson")) return "jsonl";
-  fail("{}: only uncompressed .txt and .jsonl files are supported yet; if it is one of those, "
-       "set grain_file_type=text or jsonl", path);
+  if (name.ends_with(".jsonl") || name.ends_with(".json") || name.ends_with(".ndjson"))
+    return "jsonl";
+  fail(
+      "{}: only uncompressed .txt and .jsonl files are supported yet; if it is one of those, "
+      "set grain_file_type=text or jsonl",
+      path);
 }
 
 Strings find_files(const Config& config, Split split) {
@@ -65,7 +68,8 @@ DocumentFiles::DocumentFiles(const Config& config, Split split)
       format_(config.is_set("grain_file_type") ? config.text("grain_file_type") : ""),
       column_(only_column(config, split)),
       corpus_(find_files(config, split)) {
-  if (corpus_.size() == 0) fail("{}: the files hold no document", config.cite(key_for(split, "grain_{}_files")));
+  if (corpus_.size() == 0)
+    fail("{}: the files hold no document", config.cite(key_for(split, "grain_{}_files")));
 }
 
 bool DocumentFiles::is_json(const std::string& path) const {
@@ -74,7 +78,8 @@ bool DocumentFiles::is_json(const std::string& path) const {
 
 Json DocumentFiles::field(const std::string& line) const {
   Json object = parse_json(line);
-  if (!object.is_object()) fail("each line must be a JSON object, such as {{\"{}\": ...}}", column_);
+  if (!object.is_object())
+    fail("each line must be a JSON object, such as {{\"{}\": ...}}", column_);
   if (object.contains(column_)) return std::move(object[column_]);
   Strings columns;
   for (const auto& item : object.items()) {
@@ -128,7 +133,8 @@ Documents::Documents(const Config& config, Split split, std::optional<Tokenizer>
   if (is_text) tokenizer_ = std::move(tokenizer);
 
   int64_t checked = 0;
-  for (int64_t record = 0; record < std::min(corpus().size(), kCheckedRecords) && checked < kCheckedBytes; ++record) {
+  for (int64_t record = 0;
+       record < std::min(corpus().size(), kCheckedRecords) && checked < kCheckedBytes; ++record) {
     checked += corpus().bytes(record);
     if (is_text) {
       files_.text(record);
@@ -139,7 +145,8 @@ Documents::Documents(const Config& config, Split split, std::optional<Tokenizer>
 }
 
 Tokens Documents::tokens(int64_t record) const {
-  const Tokens own = tokenizer_ ? tokenizer_->encode(files_.text(record)) : files_.token_ids(record, vocab_size_);
+  const Tokens own =
+      tokenizer_ ? tokenizer_->encode(files_.text(record)) : files_.token_ids(record, vocab_size_);
   return own.empty() ? own : framing_.apply(own);
 }
 

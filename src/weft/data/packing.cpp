@@ -21,14 +21,17 @@ void PackedRow::write_to(Batch& batch, int64_t row) const {
   batch.dropped_tokens += dropped_tokens;
 }
 
-std::vector<PackedRow> pack_first_fit(const std::vector<Tokens>& documents, const PackingOptions& options) {
+std::vector<PackedRow> pack_first_fit(const std::vector<Tokens>& documents,
+                                      const PackingOptions& options) {
   std::vector<PackedRow> rows;
   const auto has_room = [&](const PackedRow& row, int64_t tokens) {
-    return row.tokens + tokens <= options.length && (options.max_segments <= 0 || std::ssize(row.segments) < options.max_segments);
+    return row.tokens + tokens <= options.length &&
+           (options.max_segments <= 0 || std::ssize(row.segments) < options.max_segments);
   };
   size_t first_open = 0;
   for (const Tokens& document : documents) {
-    const int64_t kept = options.truncates ? std::min(options.length, std::ssize(document)) : std::ssize(document);
+    const int64_t kept =
+        options.truncates ? std::min(options.length, std::ssize(document)) : std::ssize(document);
     for (int64_t first = 0; first < kept; first += options.length) {
       const int64_t tokens = std::min(options.length, kept - first);
       while (first_open < rows.size() && !has_room(rows[first_open], 1)) ++first_open;

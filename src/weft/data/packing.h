@@ -23,6 +23,7 @@ struct PackedRow {
 };
 
 // Puts each document, in order, into the first row that has room for it.
-std::vector<PackedRow> pack_first_fit(const std::vector<Tokens>& documents, const PackingOptions& options);
+std::vector<PackedRow> pack_first_fit(const std::vector<Tokens>& documents,
+                                      const PackingOptions& options);
 
 }  // namespace weft

@@ -17,7 +17,9 @@ class Prefetcher {
   explicit Prefetcher(BatchSource& source) : source_(source) {}
 
   void request(int64_t rows) {
-    pending_ = std::async(std::launch::async, [this, rows] { return Item{source_.next(rows), source_.position()}; });
+    pending_ = std::async(std::launch::async, [this, rows] {
+      return Item{source_.next(rows), source_.position()};
+    });
   }
 
   // What was last requested. Rethrows a failure to read it.

@@ -35,7 +35,9 @@ class SyntheticSource final : public BatchSource {
   std::string fingerprint() const override { return "synthetic"; }
 
  private:
-  int32_t token(int64_t draw) const { return static_cast<int32_t>(random_bits(key_, draw) % vocab_size_); }
+  int32_t token(int64_t draw) const {
+    return static_cast<int32_t>(random_bits(key_, draw) % vocab_size_);
+  }
 
   RandomKey key_;
   int64_t length_;
@@ -47,8 +49,7 @@ class FileSource final : public BatchSource {
   FileSource(const Config& config, Split split, const std::optional<Tokenizer>& tokenizer)
       : documents_(config, split, tokenizer),
         packing_{config.integer("max_target_length"),
-                 config.flag("packing")
-                     ? config.integer("max_segments_per_seq") : 1,
+                 config.flag("packing") ? config.integer("max_segments_per_seq") : 1,
                  config.flag("use_truncation")},
         epochs_(split == Split::kTrain ? config.integer("num_epoch") : 1),
         shuffles_(split == Split::kTrain && config.flag("enable_data_shuffling")),
@@ -66,13 +67,15 @@ class FileSource final : public BatchSource {
   DataPosition position() const override { return position_; }
 
   void seek(const DataPosition& position) override {
-    if (position.epoch != position_.epoch || position.window != position_.window) is_loaded_ = false;
+    if (position.epoch != position_.epoch || position.window != position_.window)
+      is_loaded_ = false;
     position_ = position;
   }
 
   std::string fingerprint() const override {
     const Corpus& corpus = documents_.corpus();
-    return fmt::format("{} documents with checksum {}", corpus.size(), to_hex(corpus.fingerprint()));
+    return fmt::format("{} documents with checksum {}", corpus.size(),
+                       to_hex(corpus.fingerprint()));
   }
 
  private:
@@ -84,7 +87,8 @@ class FileSource final : public BatchSource {
       if (position_.row < std::ssize(window_rows_)) return true;
       const bool ends_epoch = window_end_ >= documents_.corpus().size();
       if (ends_epoch && ++empty_epochs > 1) return false;  // Every document is empty.
-      seek(ends_epoch ? DataPosition{position_.epoch + 1} : DataPosition{position_.epoch, window_end_});
+      seek(ends_epoch ? DataPosition{position_.epoch + 1}
+                      : DataPosition{position_.epoch, window_end_});
     }
     return false;
   }
@@ -98,7 +102,8 @@ class FileSource final : public BatchSource {
     std::vector<Tokens> documents;
     int64_t room = std::max(kMinBytes, kBytesPerSlot * packing_.length);
     for (window_end_ = position_.window; window_end_ < corpus.size() && room > 0; ++window_end_) {
-      const int64_t record = shuffles_ ? shuffled_index(epoch_key, window_end_, corpus.size()) : window_end_;
+      const int64_t record =
+          shuffles_ ? shuffled_index(epoch_key, window_end_, corpus.size()) : window_end_;
       documents.push_back(documents_.tokens(record));
       room -= corpus.bytes(record);
     }

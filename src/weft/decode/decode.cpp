@@ -13,13 +13,17 @@ namespace {
 
 int64_t tokens_to_generate(const Config& config, int64_t prompt_tokens) {
   const bool has_prefill = config.is_set("max_prefill_predict_length");
-  const int64_t prefill = has_prefill ? config.integer("max_prefill_predict_length") : prompt_tokens;
-  if (prompt_tokens == 0) fail("the prompt is empty and add_bos=false, so there is nothing to continue");
+  const int64_t prefill =
+      has_prefill ? config.integer("max_prefill_predict_length") : prompt_tokens;
+  if (prompt_tokens == 0)
+    fail("the prompt is empty and add_bos=false, so there is nothing to continue");
   if (prompt_tokens > prefill) {
-    fail("the prompt has {} tokens; raise {}", prompt_tokens, config.cite("max_prefill_predict_length"));
+    fail("the prompt has {} tokens; raise {}", prompt_tokens,
+         config.cite("max_prefill_predict_length"));
   }
   if (prefill >= config.integer("max_target_length")) {
-    fail("the prompt takes {} tokens, which leaves none to generate; raise {}", prefill, config.cite("max_target_length"));
+    fail("the prompt takes {} tokens, which leaves none to generate; raise {}", prefill,
+         config.cite("max_target_length"));
   }
   return config.integer("max_target_length") - prefill;
 }
@@ -27,14 +31,19 @@ int64_t tokens_to_generate(const Config& config, int64_t prompt_tokens) {
 }  // namespace
 
 std::string decode(const Config& config, Backend& backend) {
-  const std::string path = config.text("load_parameters_path") + config.text("load_full_state_path");
-  if (path.empty()) fail("load_parameters_path is not set; give a checkpoint, a run's folder or a .safetensors file");
+  const std::string path =
+      config.text("load_parameters_path") + config.text("load_full_state_path");
+  if (path.empty())
+    fail(
+        "load_parameters_path is not set; give a checkpoint, a run's folder or a .safetensors "
+        "file");
   if (!is_utf8(config.text("prompt"))) fail("the prompt is not UTF-8 text");
   const ModelOptions model = ModelOptions::from(config);
   const Checkpoint checkpoint(path);
   const Tokenizer tokenizer = Tokenizer::load(config.text("tokenizer_path"));
   tokenizer.check_fits(model.vocab);
-  Tokens tokens = tokenizer.framing(config.flag("add_bos"), false).apply(tokenizer.encode(config.text("prompt")));
+  Tokens tokens = tokenizer.framing(config.flag("add_bos"), false)
+                      .apply(tokenizer.encode(config.text("prompt")));
   const int64_t count = tokens_to_generate(config, std::ssize(tokens));
   const size_t prompt_bytes = tokenizer.decode(tokens).size();
 

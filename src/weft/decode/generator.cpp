@@ -20,16 +20,19 @@ Program decoding_program(const ModelOptions& model, int64_t width, int64_t capac
   const Tensor start = input("start", {DType::kInt32, {}});
   const TokenPlaces places = {broadcast_to(scalar(1, DType::kInt32), shape),
                               broadcast_to(start + iota(kLength(width)), shape)};
-  const DecoderOutputs out =
-      trace_decoder(model, {input(tokens_buffer(width), {DType::kInt32, shape}), places, KvCache{capacity, start}});
+  const DecoderOutputs out = trace_decoder(
+      model,
+      {input(tokens_buffer(width), {DType::kInt32, shape}), places, KvCache{capacity, start}});
   NamedTensors outputs = out.variables.state_updates;
-  outputs["logits"] = dot(pick(out.hidden, kLength, input("last", {DType::kInt32, {}})), out.projection, kEmbed);
+  outputs["logits"] =
+      dot(pick(out.hidden, kLength, input("last", {DType::kInt32, {}})), out.projection, kEmbed);
   return Program(outputs);
 }
 
 }  // namespace
 
-Generator::Generator(const ModelOptions& model, int64_t max_length, Backend& backend) : max_length_(max_length) {
+Generator::Generator(const ModelOptions& model, int64_t max_length, Backend& backend)
+    : max_length_(max_length) {
   // A chunk's padding is cached too. It lands in later slots, which later tokens overwrite.
   const int64_t capacity = max_length + kPrefillChunk;
   const Program prefill = decoding_program(model, kPrefillChunk, capacity);
@@ -61,7 +64,8 @@ void Generator::run(Executable& executable, int64_t width, std::span<const int32
   padded.resize(width);
   buffers_.at(tokens_buffer(width))->assign(padded);
   buffers_.at("last")->assign(Tokens{static_cast<int32_t>(tokens.size()) - 1});
-  if (buffers_.contains("start")) buffers_.at("start")->assign(Tokens{static_cast<int32_t>(length_)});
+  if (buffers_.contains("start"))
+    buffers_.at("start")->assign(Tokens{static_cast<int32_t>(length_)});
   executable.run(buffers_);
   length_ += std::ssize(tokens);
 }

@@ -26,7 +26,9 @@ struct EvalMetrics {
   double total_z_loss = 0;
   int64_t scored_tokens = 0;
 
-  double per_token(double total) const { return scored_tokens == 0 ? 0 : total / static_cast<double>(scored_tokens); }
+  double per_token(double total) const {
+    return scored_tokens == 0 ? 0 : total / static_cast<double>(scored_tokens);
+  }
   double loss() const { return per_token(total_loss); }
 
   EvalMetrics& operator+=(const EvalMetrics& other) {

@@ -42,10 +42,12 @@ Reporter::~Reporter() { set_status_line(""); }
 void Reporter::report_step(int64_t step, const StepMetrics& metrics, const StepCost& cost) {
   const double perplexity = std::exp(metrics.loss);
   const bool is_ramping = step < rampup_end_step_;
-  log_result("{}completed step: {}, seconds: {:.3f}, TFLOP/s/device: {:.3f}, Tokens/s/device: {:.3f}, "
-             "total_weights: {}, loss: {:.3f}, lm_loss: {:.3f}, perplexity: {:.3f}",
-             is_ramping ? "[Rampup Batch Size Phase] " : "", step, cost.seconds, cost.teraflops / cost.seconds,
-             cost.tokens / cost.seconds, metrics.scored_tokens, metrics.loss, metrics.loss, perplexity);
+  log_result(
+      "{}completed step: {}, seconds: {:.3f}, TFLOP/s/device: {:.3f}, Tokens/s/device: {:.3f}, "
+      "total_weights: {}, loss: {:.3f}, lm_loss: {:.3f}, perplexity: {:.3f}",
+      is_ramping ? "[Rampup Batch Size Phase] " : "", step, cost.seconds,
+      cost.teraflops / cost.seconds, cost.tokens / cost.seconds, metrics.scored_tokens,
+      metrics.loss, metrics.loss, perplexity);
   record(step, {{"learning/loss", metrics.loss},
                 {"learning/lm_loss", metrics.loss},
                 {"learning/perplexity", perplexity},
@@ -70,8 +72,10 @@ void Reporter::report_step(int64_t step, const StepMetrics& metrics, const StepC
 void Reporter::report_eval(int64_t step, const EvalMetrics& metrics) {
   const double perplexity = std::exp(metrics.loss());
   const double z_loss = metrics.per_token(metrics.total_z_loss);
-  log_result("Completed eval after train step {}, loss={:.3f}, perplexity={:.3f}, total_weights={}, avg_z_loss={:.3f}",
-             step, metrics.loss(), perplexity, metrics.scored_tokens, z_loss);
+  log_result(
+      "Completed eval after train step {}, loss={:.3f}, perplexity={:.3f}, total_weights={}, "
+      "avg_z_loss={:.3f}",
+      step, metrics.loss(), perplexity, metrics.scored_tokens, z_loss);
   record(step, {{"eval/avg_loss", metrics.loss()},
                 {"eval/avg_perplexity", perplexity},
                 {"eval/avg_z_loss", z_loss},
@@ -89,11 +93,13 @@ void Reporter::record(int64_t step, Json values) const {
 void Reporter::show_progress(int64_t step, double loss, const StepCost& cost) {
   constexpr int64_t kWidth = 20;
   constexpr double kSmoothing = 0.9;
-  const double seconds = kSmoothing * typical_seconds_.value_or(cost.seconds) + (1 - kSmoothing) * cost.seconds;
+  const double seconds =
+      kSmoothing * typical_seconds_.value_or(cost.seconds) + (1 - kSmoothing) * cost.seconds;
   typical_seconds_ = seconds;
   const int64_t done = step + 1;
   set_status_line(fmt::format("[{:<{}}] {}/{}  loss {:.3f}  {:.0f} tokens/s  {} left",
-                              std::string(kWidth * done / steps_, '='), kWidth, done, steps_, loss, cost.tokens / seconds,
+                              std::string(kWidth * done / steps_, '='), kWidth, done, steps_, loss,
+                              cost.tokens / seconds,
                               format_duration(seconds * static_cast<double>(steps_ - done))));
 }
 

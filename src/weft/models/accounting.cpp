@@ -9,7 +9,8 @@ namespace weft {
 
 int64_t count_parameters(const ModelOptions& options) {
   int64_t count = 0;
-  for (const Parameter& parameter : parameters_of(options)) count += parameter.value.shape().elements();
+  for (const Parameter& parameter : parameters_of(options))
+    count += parameter.value.shape().elements();
   return count;
 }
 
@@ -23,10 +24,10 @@ Teraflops training_teraflops(const ModelOptions& options, double rows, int64_t l
     if (shape.without({kLayers}).rank() > 1 && !shape.has(kVocab)) multiplied += shape.elements();
   }
   const double tokens = rows * static_cast<double>(length);
-  const double per_key =
-      options.has_attention()
-          ? static_cast<double>(options.layers * options.attention.heads * options.attention.head_dim)
-          : 0;
+  const double per_key = options.has_attention()
+                             ? static_cast<double>(options.layers * options.attention.heads *
+                                                   options.attention.head_dim)
+                             : 0;
   return {kPerMultiplyAdd * tokens * static_cast<double>(multiplied),
           kPerMultiplyAdd * tokens * static_cast<double>(length) * per_key};
 }
@@ -34,7 +35,8 @@ Teraflops training_teraflops(const ModelOptions& options, double rows, int64_t l
 void derive_accounting(Config& config) {
   if (!is_model_supported(config)) return;
   const ModelOptions options = ModelOptions::from(config);
-  const double rows = config.real("per_device_batch_size") * config.real("gradient_accumulation_steps");
+  const double rows =
+      config.real("per_device_batch_size") * config.real("gradient_accumulation_steps");
   config.derive("num_parameters", count_parameters(options));
   config.derive("per_device_tflops",
                 training_teraflops(options, rows, config.integer("max_target_length")).total());

@@ -28,21 +28,25 @@ DecoderOutputs trace_decoder(const ModelOptions& options, const DecoderInputs& i
   const Dim embed = kEmbed(options.embed);
   const Dim vocab = kVocab(options.vocab);
 
-  const Tensor embedding = (root / "token_embedder").parameter("embedding", {vocab, embed}, Initializer::normal(1));
+  const Tensor embedding =
+      (root / "token_embedder").parameter("embedding", {vocab, embed}, Initializer::normal(1));
   Sequence sequence = {inputs.places, {}, inputs.cache};
   if (options.has_attention()) {
-    sequence.rotary = rotary_table(inputs.places.positions, options.attention.head_dim, options.rope);
+    sequence.rotary =
+        rotary_table(inputs.places.positions, options.attention.head_dim, options.rope);
   }
   Tensor x = scope.dropout("embedded", take(embedding, kVocab, inputs.tokens));
-  x = scope.stack("layers", options.layers, inputs.remat, x, [&](const Scope& layer, const Tensor& in) {
-    return as_residual(block_named(options.block)(layer, in, sequence, options));
-  });
+  x = scope.stack("layers", options.layers, inputs.remat, x,
+                  [&](const Scope& layer, const Tensor& in) {
+                    return as_residual(block_named(options.block)(layer, in, sequence, options));
+                  });
   x = scope.dropout("final", norm(scope / "decoder_norm", x, options.norm_epsilon));
 
   out.hidden = options.tied && options.scales_tied_logits ? x / std::sqrt(options.embed) : x;
   out.projection = options.tied ? embedding
                                 : (scope / "logits_dense")
-                                      .parameter("kernel", {embed, vocab}, Initializer::truncated_normal(options.embed));
+                                      .parameter("kernel", {embed, vocab},
+                                                 Initializer::truncated_normal(options.embed));
   return out;
 }
 

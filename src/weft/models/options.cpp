@@ -13,9 +13,11 @@ ModelOptions ModelOptions::from(const Config& config) {
       .vocab = config.integer("vocab_size"),
       .embed = config.integer("emb_dim"),
       .layers = config.integer("num_decoder_layers"),
-      .attention = {config.integer("num_query_heads"), config.integer("num_kv_heads"), config.integer("head_dim")},
+      .attention = {config.integer("num_query_heads"), config.integer("num_kv_heads"),
+                    config.integer("head_dim")},
       .rope = {config.real("rope_min_timescale"), config.real("rope_max_timescale"),
-               config.real("rope_linear_scaling_factor"), is_llama3, is_llama3 && config.flag("rope_use_scale")},
+               config.real("rope_linear_scaling_factor"), is_llama3,
+               is_llama3 && config.flag("rope_use_scale")},
       .mlp = {config.integer("mlp_dim"), config.strings("mlp_activations")},
       .norm_epsilon = static_cast<float>(config.real("normalization_layer_epsilon")),
       .tied = config.flag("logits_via_embedding"),
@@ -37,7 +39,8 @@ ModelOptions ModelOptions::from(const Config& config) {
                  config.cite("head_dim"), kMaxHeadDim);
   }
   if (is_llama3 && options.rope.linear_scaling != 1) {
-    problems.add("{}: it applies to rope_type=default only", config.cite("rope_linear_scaling_factor"));
+    problems.add("{}: it applies to rope_type=default only",
+                 config.cite("rope_linear_scaling_factor"));
   }
   problems.raise_if_any("the model cannot be built");
   return options;

@@ -19,7 +19,8 @@ Tensor Initializer::sample(const Tensor& key, const Shape& shape) const {
   const bool is_cut = kind == Kind::kTruncatedNormal;
   const double mass = is_cut ? std::erf(std::numbers::sqrt2) : 1;
   const double deviation = is_cut ? scale / kDeviationAfterCut : scale;
-  return erf_inv(random_uniform(key, shape) * (2 * mass) - mass) * (std::numbers::sqrt2 * deviation);
+  return erf_inv(random_uniform(key, shape) * (2 * mass) - mass) *
+         (std::numbers::sqrt2 * deviation);
 }
 
 }  // namespace weft

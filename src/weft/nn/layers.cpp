@@ -12,12 +12,14 @@ Tensor dense(const Scope& scope, const Tensor& x, const Axes& from, const Shape&
 }
 
 Tensor norm(const Scope& scope, const Tensor& x, float epsilon) {
-  return rms_norm(x, scope.parameter("scale", x.shape().only({kEmbed}), Initializer::ones()), epsilon);
+  return rms_norm(x, scope.parameter("scale", x.shape().only({kEmbed}), Initializer::ones()),
+                  epsilon);
 }
 
 Tensor as_residual(const Tensor& x) {
-  return with_logical_axes(
-      x, {{kBatch, "activation_batch"}, {kLength, "activation_norm_length"}, {kEmbed, "activation_embed"}});
+  return with_logical_axes(x, {{kBatch, "activation_batch"},
+                               {kLength, "activation_norm_length"},
+                               {kEmbed, "activation_embed"}});
 }
 
 }  // namespace weft

@@ -45,15 +45,16 @@ Tensor mlp(const Scope& scope, const Tensor& x, const MlpOptions& options) {
   Tensors projections;
   for (size_t i = 0; i < options.activations.size(); ++i) {
     const std::string name = options.activations.size() == 1 ? "wi" : "wi_" + std::to_string(i);
-    const Tensor projected =
-        dense(scope / name, x, {kEmbed}, {kMlp(options.width)}, Initializer::truncated_normal(embed.size));
+    const Tensor projected = dense(scope / name, x, {kEmbed}, {kMlp(options.width)},
+                                   Initializer::truncated_normal(embed.size));
     projections.push_back(keepable(keepable(projected, "mlp" + name), "mlpwi"));
   }
   const Tensor hidden = with_logical_axes(
       scope.dropout("hidden", combine(options.activations, projections)),
       {{kBatch, "activation_batch"}, {kLength, "activation_length"}, {kMlp, "activation_mlp"}});
-  return keepable(dense(scope / "wo", hidden, {kMlp}, {embed}, Initializer::truncated_normal(options.width)),
-                  "mlpwo");
+  return keepable(
+      dense(scope / "wo", hidden, {kMlp}, {embed}, Initializer::truncated_normal(options.width)),
+      "mlpwo");
 }
 
 }  // namespace weft

@@ -12,7 +12,8 @@ std::vector<TensorSlot> Parameter::slots(const std::string& group) const {
   const int64_t bytes = value.type().bytes() / layers;
   std::vector<TensorSlot> result;
   for (int64_t layer = 0; layer < layers; ++layer) {
-    result.push_back({full_name, value.shape().without({kLayers}).sizes(), buffer(group), layer * bytes, bytes});
+    result.push_back(
+        {full_name, value.shape().without({kLayers}).sizes(), buffer(group), layer * bytes, bytes});
     if (star != std::string::npos) result.back().name.replace(star, 1, std::to_string(layer));
   }
   return result;

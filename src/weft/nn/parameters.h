@@ -26,14 +26,17 @@ struct Parameter {
   Initializer initializer;
 
   // Optimizer state has buffers of the same shape in other groups.
-  std::string buffer(const std::string& group = kParameterGroup) const { return group + '/' + name; }
+  std::string buffer(const std::string& group = kParameterGroup) const {
+    return group + '/' + name;
+  }
   // Files hold each layer by itself. Outside the parameters' own group, names start with the group.
   std::vector<TensorSlot> slots(const std::string& group = kParameterGroup) const;
 };
 
 using Parameters = std::vector<Parameter>;
 
-std::vector<TensorSlot> slots_of(const Parameters& parameters, const std::string& group = kParameterGroup);
+std::vector<TensorSlot> slots_of(const Parameters& parameters,
+                                 const std::string& group = kParameterGroup);
 
 // Each value depends only on the seed, its tensor's name and its index.
 Program initialization_program(const Parameters& parameters, int64_t seed);

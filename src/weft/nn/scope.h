@@ -22,7 +22,8 @@ struct Dropout {
 // A place in the model's tree of names. Layers are functions that get their weights from one.
 class Scope {
  public:
-  Scope(Variables& variables, Dropout dropout) : variables_(&variables), dropout_(std::move(dropout)) {}
+  Scope(Variables& variables, Dropout dropout)
+      : variables_(&variables), dropout_(std::move(dropout)) {}
 
   Scope operator/(const std::string& name) const;
 

@@ -14,7 +14,8 @@ Tensor as_keys(const Tensor& x) { return rename(x, kLength, kKvLength); }
 Tensor as_projection(const Tensor& x, Axis heads, const std::string& remat_name) {
   const std::string logical = "activation_" + std::string(heads.name);
   return keepable(
-      with_logical_axes(x, {{kBatch, "activation_batch"}, {kLength, "activation_length"}, {heads, logical}}),
+      with_logical_axes(
+          x, {{kBatch, "activation_batch"}, {kLength, "activation_length"}, {heads, logical}}),
       remat_name);
 }
 
@@ -22,8 +23,9 @@ Tensor attend_with_cache(const Scope& scope, const Tensor& query, const Tensor& 
                          const Tensor& value, const TokenPlaces& places, const KvCache& cache) {
   const Dim slots = kKvLength(cache.capacity);
   const auto remember = [&](const std::string& name, const Tensor& fresh) {
-    return scope.update_state(name, {fresh.dtype(), fresh.shape().replaced(kKvLength, {slots})},
-                              [&](const Tensor& old) { return update_slice(old, kKvLength, fresh, cache.start); });
+    return scope.update_state(
+        name, {fresh.dtype(), fresh.shape().replaced(kKvLength, {slots})},
+        [&](const Tensor& old) { return update_slice(old, kKvLength, fresh, cache.start); });
   };
   const Tensor keys = remember("cached_key", key);
   const Tensor values = remember("cached_value", value);
@@ -38,7 +40,8 @@ Tensor self_attention(const Scope& scope, const Tensor& x, const Sequence& seque
   const Dim embed = x.shape().dim(kEmbed);
   const Dim features = kHeadDim(options.head_dim);
   const auto project = [&](const std::string& name, Dim heads, int64_t fan_in) {
-    const Tensor y = dense(scope / name, x, {kEmbed}, {heads, features}, Initializer::normal(fan_in));
+    const Tensor y =
+        dense(scope / name, x, {kEmbed}, {heads, features}, Initializer::normal(fan_in));
     return as_projection(name == "value" ? y : rotary(y, heads.axis, kHeadDim, sequence.rotary),
                          heads.axis, name + "_proj");
   };

@@ -24,19 +24,22 @@ std::set<std::string> undecayed_parameters(const Config& config, const Parameter
   for (const std::string& text : config.strings("adamw_mask")) {
     const RE2 pattern(text, RE2::Quiet);
     if (!pattern.ok()) {
-      fail("{}: '{}' is not a regular expression: {}", config.cite("adamw_mask"), excerpt(text), pattern.error());
+      fail("{}: '{}' is not a regular expression: {}", config.cite("adamw_mask"), excerpt(text),
+           pattern.error());
     }
     bool is_used = false;
     for (const Parameter& parameter : parameters) {
       const std::vector<TensorSlot> slots = parameter.slots();
-      const auto layers = std::count_if(slots.begin(), slots.end(),
-                                        [&](const TensorSlot& slot) { return matches(pattern, slot.name); });
+      const auto layers = std::count_if(slots.begin(), slots.end(), [&](const TensorSlot& slot) {
+        return matches(pattern, slot.name);
+      });
       if (matches(pattern, parameter.name) || layers == std::ssize(slots)) {
         names.insert(parameter.name);
         is_used = true;
       } else if (layers > 0) {
-        fail("{}: '{}' matches {} in only some layers; write a pattern that treats all layers alike",
-             config.cite("adamw_mask"), excerpt(text), parameter.name);
+        fail(
+            "{}: '{}' matches {} in only some layers; write a pattern that treats all layers alike",
+            config.cite("adamw_mask"), excerpt(text), parameter.name);
       }
     }
     if (!is_used) log_warning("adamw_mask: '{}' matches no parameter", excerpt(text));

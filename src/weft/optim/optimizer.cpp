@@ -11,7 +11,8 @@ Optimizer::Optimizer(const Config& config, const Parameters& parameters)
       clipping_threshold_(config.real("gradient_clipping_threshold")),
       beta1_(config.real("adam_b1")),
       beta2_(config.real("adam_b2")),
-      constants_{static_cast<float>(config.real("adam_eps")), static_cast<float>(config.real("adam_eps_root")),
+      constants_{static_cast<float>(config.real("adam_eps")),
+                 static_cast<float>(config.real("adam_eps_root")),
                  static_cast<float>(config.real("adam_weight_decay"))},
       undecayed_(undecayed_parameters(config, parameters)) {}
 
@@ -25,20 +26,28 @@ AdamScalars Optimizer::adam_scalars(const Tensor& step, const Tensor& gradient_s
     const auto corrected = [&](double beta) {
       return beta * (1 - power(beta, count - 1)) / (1 - power(beta, count));
     };
-    return {gradient_scale, corrected(beta1_), corrected(beta2_), scalar(1), scalar(1), learning_rate};
+    return {gradient_scale, corrected(beta1_), corrected(beta2_),
+            scalar(1),      scalar(1),         learning_rate};
   }
-  return {gradient_scale, scalar(beta1_), scalar(beta2_), 1 / (1 - power(beta1_, count)),
-          1 / (1 - power(beta2_, count)), learning_rate};
+  return {gradient_scale,
+          scalar(beta1_),
+          scalar(beta2_),
+          1 / (1 - power(beta1_, count)),
+          1 / (1 - power(beta2_, count)),
+          learning_rate};
 }
 
 OptimizerStep Optimizer::step(const Parameters& parameters, const Tensors& gradients,
                               const Tensor& step) const {
   OptimizerStep result;
   Tensor gradient_squares = scalar(0);
-  for (const Tensor& gradient : gradients) gradient_squares = gradient_squares + sum_of_squares(gradient);
+  for (const Tensor& gradient : gradients)
+    gradient_squares = gradient_squares + sum_of_squares(gradient);
   result.raw_gradient_norm = sqrt(gradient_squares);
   const Tensor scale =
-      clipping_threshold_ > 0 ? clipping_threshold_ / maximum(result.raw_gradient_norm, clipping_threshold_) : scalar(1);
+      clipping_threshold_ > 0
+          ? clipping_threshold_ / maximum(result.raw_gradient_norm, clipping_threshold_)
+          : scalar(1);
   result.gradient_norm = result.raw_gradient_norm * scale;
   result.learning_rate = schedule_.learning_rate(step);
   const AdamScalars scalars = adam_scalars(step, scale, result.learning_rate);
@@ -55,9 +64,9 @@ OptimizerStep Optimizer::step(const Parameters& parameters, const Tensors& gradi
     AdamConstants constants = constants_;
     if (undecayed_.contains(parameter.name)) constants.weight_decay = 0;
     const TensorType& type = parameter.value.type();
-    const AdamResult adam =
-        adam_update({parameter.value, input(parameter.buffer("mu"), type), input(parameter.buffer("nu"), type)},
-                    gradients[i], scalars, constants);
+    const AdamResult adam = adam_update(
+        {parameter.value, input(parameter.buffer("mu"), type), input(parameter.buffer("nu"), type)},
+        gradients[i], scalars, constants);
     updated = adam.state.parameter;
     result.updates[parameter.buffer("mu")] = adam.state.mu;
     result.updates[parameter.buffer("nu")] = adam.state.nu;

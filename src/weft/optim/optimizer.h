@@ -24,10 +24,12 @@ class Optimizer {
   // Each is a set of buffers shaped like the parameters, which start as zeros.
   Strings state_groups() const;
 
-  OptimizerStep step(const Parameters& parameters, const Tensors& gradients, const Tensor& step) const;
+  OptimizerStep step(const Parameters& parameters, const Tensors& gradients,
+                     const Tensor& step) const;
 
  private:
-  AdamScalars adam_scalars(const Tensor& step, const Tensor& gradient_scale, const Tensor& learning_rate) const;
+  AdamScalars adam_scalars(const Tensor& step, const Tensor& gradient_scale,
+                           const Tensor& learning_rate) const;
 
   std::string kind_;
   Schedule schedule_;

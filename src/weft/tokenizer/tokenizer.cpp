@@ -20,7 +20,9 @@ Tokens Framing::apply(Tokens tokens) const {
 
 Tokenizer Tokenizer::load(const std::string& path) {
   if (path.empty()) {
-    fail("tokenizer_path is not set; give a SentencePiece model, which `weft tokenizer train` makes");
+    fail(
+        "tokenizer_path is not set; give a SentencePiece model, which `weft tokenizer train` "
+        "makes");
   }
   require_local(path);
   if (!path_exists(path)) fail("tokenizer_path: there is no file {}", path);
@@ -45,13 +47,15 @@ std::optional<int32_t> Tokenizer::eos() const {
 Framing Tokenizer::framing(bool add_bos, bool add_eos) const {
   if (add_bos && processor_->bos_id() < 0) fail("{} has no BOS token; set add_bos=false", name_);
   if (add_eos && !eos()) fail("{} has no EOS token; set add_eos=false", name_);
-  return {add_bos ? std::optional(processor_->bos_id()) : std::nullopt, add_eos ? eos() : std::nullopt};
+  return {add_bos ? std::optional(processor_->bos_id()) : std::nullopt,
+          add_eos ? eos() : std::nullopt};
 }
 
 void Tokenizer::check_fits(int64_t vocab_size) const {
   if (size() > vocab_size) {
-    fail("{} has {} tokens but vocab_size is {}; raise vocab_size, or use the model's own tokenizer",
-         name_, size(), vocab_size);
+    fail(
+        "{} has {} tokens but vocab_size is {}; raise vocab_size, or use the model's own tokenizer",
+        name_, size(), vocab_size);
   }
 }
 
@@ -79,7 +83,8 @@ Tokens parse_token_ids(std::string_view text) {
     const size_t end = text.find_first_of(kSeparators, at);
     const std::string_view word = text.substr(at, end - at);
     const std::optional<int64_t> id = parse_integer(word);
-    if (!id || *id < 0 || *id > std::numeric_limits<int32_t>::max()) fail("'{}' is not a token id", excerpt(word));
+    if (!id || *id < 0 || *id > std::numeric_limits<int32_t>::max())
+      fail("'{}' is not a token id", excerpt(word));
     tokens.push_back(static_cast<int32_t>(*id));
     at = text.find_first_not_of(kSeparators, end);
   }

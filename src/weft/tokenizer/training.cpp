@@ -38,7 +38,8 @@ class Sentences final : public sentencepiece::SentenceIterator {
 
 Tokenizer train_tokenizer(const Strings& documents, int64_t vocab_size) {
   constexpr int64_t kMaxTokens = 1 << 20;
-  if (vocab_size > kMaxTokens) fail("vocab_size={}: a tokenizer has at most {} tokens", vocab_size, kMaxTokens);
+  if (vocab_size > kMaxTokens)
+    fail("vocab_size={}: a tokenizer has at most {} tokens", vocab_size, kMaxTokens);
   Sentences sentences(documents);
   if (sentences.done()) fail("there is no text to train a tokenizer on");
   const std::unordered_map<std::string, std::string> options = {
@@ -55,7 +56,10 @@ Tokenizer train_tokenizer(const Strings& documents, int64_t vocab_size) {
   if (!status.ok()) {
     const std::string reason = status.ToString();
     if (reason.find("smaller than required_chars") != std::string::npos) {
-      fail("vocab_size={} is too small: it must hold 3 special tokens, 256 bytes and the text's characters", vocab_size);
+      fail(
+          "vocab_size={} is too small: it must hold 3 special tokens, 256 bytes and the text's "
+          "characters",
+          vocab_size);
     }
     fail("SentencePiece could not train on this text: {}", reason);
   }

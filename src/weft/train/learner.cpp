@@ -8,11 +8,14 @@ namespace {
 std::string advice(const std::string& remat_policy, const MemoryNeed& need, int64_t available) {
   // Whatever the batch, a step also holds the gradients: at least a third as much again.
   if (need.buffer_bytes() + need.buffer_bytes() / 3 > available) {
-    return "The model itself is too large. Shrink it (global_parameter_scale, base_emb_dim, base_mlp_dim, "
+    return "The model itself is too large. Shrink it (global_parameter_scale, base_emb_dim, "
+           "base_mlp_dim, "
            "base_num_decoder_layers, vocab_size), or use opt_type=sgd, which keeps no state.";
   }
-  return std::string("These keys would help: ") + (remat_policy == "full" ? "" : "remat_policy=auto or full; ") +
-         "a smaller per_device_batch_size, with gradient_accumulation_steps to keep the batch; a smaller "
+  return std::string("These keys would help: ") +
+         (remat_policy == "full" ? "" : "remat_policy=auto or full; ") +
+         "a smaller per_device_batch_size, with gradient_accumulation_steps to keep the batch; a "
+         "smaller "
          "eval_per_device_batch_size or max_target_length; a larger num_vocab_tiling.";
 }
 
@@ -54,7 +57,9 @@ StepMetrics Learner::train_step(const Batch& batch, int64_t step) {
   if (const int64_t rows = batch.rows / programs_.accumulation_steps(); rows != training_.rows) {
     const Program program = programs_.training(rows, remat_);
     training_ = {rows, backend_.compile(program)};
-    std::erase_if(buffers_, [](const auto& entry) { return StepPrograms::holds_training_batch(entry.first); });
+    std::erase_if(buffers_, [](const auto& entry) {
+      return StepPrograms::holds_training_batch(entry.first);
+    });
     backend_.allocate_missing(program, buffers_);
   }
   StepPrograms::feed_training(buffers_, batch, step);

@@ -19,7 +19,9 @@ class Learner {
   const std::string& remat_policy() const { return remat_name_; }
   int64_t planned_bytes() const { return need_.total_bytes(); }
   // Whether a second copy of the state would fit as well.
-  bool has_room_for_snapshot() const { return planned_bytes() + need_.buffer_bytes() <= available_bytes_; }
+  bool has_room_for_snapshot() const {
+    return planned_bytes() + need_.buffer_bytes() <= available_bytes_;
+  }
 
   void initialize_parameters();
   // The batch holds the rows of every accumulation step.

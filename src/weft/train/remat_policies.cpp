@@ -28,7 +28,8 @@ Strings kept_by(const std::string& policy) {
 Strings remat_candidates(const Config& config) {
   const std::string& chosen = config.text("remat_policy");
   if (chosen != "auto") return {chosen};
-  return {"none", "minimal_with_context", "save_dot_with_context_except_mlp", "save_qkv_proj", "full"};
+  return {"none", "minimal_with_context", "save_dot_with_context_except_mlp", "save_qkv_proj",
+          "full"};
 }
 
 RematPolicy remat_policy_named(const std::string& name, const Config& config) {

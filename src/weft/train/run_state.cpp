@@ -8,8 +8,10 @@ namespace weft {
 namespace {
 
 CheckpointOptions checkpoint_options(const Config& config, const Learner& learner) {
-  CheckpointOptions options = {config.text("checkpoint_dir"), std::nullopt, config.flag("async_checkpointing")};
-  if (!config.is_null("max_num_checkpoints_to_keep")) options.keep = config.integer("max_num_checkpoints_to_keep");
+  CheckpointOptions options = {config.text("checkpoint_dir"), std::nullopt,
+                               config.flag("async_checkpointing")};
+  if (!config.is_null("max_num_checkpoints_to_keep"))
+    options.keep = config.integer("max_num_checkpoints_to_keep");
   if (options.in_background && !learner.has_room_for_snapshot()) {
     log_info("a copy of the state would not fit in memory, so training pauses for each checkpoint");
     options.in_background = false;
@@ -49,7 +51,8 @@ RunState::RunState(const Config& config, Learner& learner, BatchSource& data,
   }
 }
 
-void RunState::resume(const Checkpoint& checkpoint, BatchSource& data, const std::optional<Tokenizer>& tokenizer) {
+void RunState::resume(const Checkpoint& checkpoint, BatchSource& data,
+                      const std::optional<Tokenizer>& tokenizer) {
   const Manifest& saved = resumable_manifest(checkpoint, config_, data.fingerprint(), tokenizer);
   checkpoint.load_parameters(slots_of(learner_.programs().parameters()), learner_.buffers());
   checkpoint.load_optimizer(learner_.programs().optimizer_slots(), learner_.buffers());

@@ -22,7 +22,10 @@ struct BatchTensors {
 std::pair<BatchTensors, Tensor> batch_inputs(const std::string& prefix, const Shape& shape) {
   const auto array = [&](const char* name) { return input(prefix + name, {DType::kInt32, shape}); };
   const Tensor is_scored = logical_not(equal(array("target_segments"), 0));
-  return {{array("inputs"), {array("segments"), array("positions")}, array("targets"), to_float(is_scored)},
+  return {{array("inputs"),
+           {array("segments"), array("positions")},
+           array("targets"),
+           to_float(is_scored)},
           sum_all(is_scored)};
 }
 
@@ -49,10 +52,12 @@ struct Pass {
   Tensors gradients;
 };
 
-Pass forward(const ModelOptions& model, const CrossEntropyOptions& options, const BatchTensors& batch,
-             const RematPolicy& remat, const Dropout& dropout) {
-  const DecoderOutputs out = trace_decoder(model, {batch.inputs, batch.places, std::nullopt, remat, dropout});
-  const CrossEntropyLoss loss = cross_entropy(out.hidden, out.projection, kEmbed, batch.targets, batch.weights, options);
+Pass forward(const ModelOptions& model, const CrossEntropyOptions& options,
+             const BatchTensors& batch, const RematPolicy& remat, const Dropout& dropout) {
+  const DecoderOutputs out =
+      trace_decoder(model, {batch.inputs, batch.places, std::nullopt, remat, dropout});
+  const CrossEntropyLoss loss =
+      cross_entropy(out.hidden, out.projection, kEmbed, batch.targets, batch.weights, options);
   return {out.variables.parameters, {loss.loss, loss.z_loss}};
 }
 
@@ -92,7 +97,8 @@ StepPrograms::StepPrograms(const Config& config)
     : model_(ModelOptions::from(config)),
       parameters_(parameters_of(model_)),
       optimizer_(config, parameters_),
-      loss_{static_cast<float>(config.real("z_loss_multiplier")), config.integer("num_vocab_tiling")},
+      loss_{static_cast<float>(config.real("z_loss_multiplier")),
+            config.integer("num_vocab_tiling")},
       length_(config.integer("max_target_length")),
       accumulation_steps_(config.integer("gradient_accumulation_steps")),
       dropout_rate_(config.flag("enable_dropout") ? config.real("dropout_rate") : 0),
@@ -111,12 +117,14 @@ Program StepPrograms::training(int64_t rows, const RematPolicy& remat) const {
   const Tensor step_key = fold_in(fold_in(random_key(seed_), "dropout"), step);
   const Shape tokens = {kBatch(rows), kLength(length_)};
   const bool accumulates = accumulation_steps_ > 1;
-  auto [batch, scored] = batch_inputs(kTrainBatch, accumulates ? Shape{kMicrobatch(accumulation_steps_)} + tokens : tokens);
+  auto [batch, scored] = batch_inputs(
+      kTrainBatch, accumulates ? Shape{kMicrobatch(accumulation_steps_)} + tokens : tokens);
   // Dividing by the whole step's count gives every token the same weight, whatever its microbatch.
   batch.weights = batch.weights / to_float(maximum(scored, 1));
 
   const MicrobatchPass run = [&](const BatchTensors& part, const Tensor& index) {
-    return with_gradients(forward(model_, loss_, part, remat, {dropout_rate_, fold_in(step_key, index)}));
+    return with_gradients(
+        forward(model_, loss_, part, remat, {dropout_rate_, fold_in(step_key, index)}));
   };
   const Pass pass = accumulates ? accumulate(batch, run) : run(batch, scalar(0, DType::kInt32));
   const OptimizerStep update = optimizer_.step(pass.parameters, pass.gradients, step);
@@ -135,7 +143,9 @@ Program StepPrograms::training(int64_t rows, const RematPolicy& remat) const {
 Program StepPrograms::evaluation(int64_t rows) const {
   const auto [batch, scored] = batch_inputs(kEvalBatch, {kBatch(rows), kLength(length_)});
   const Pass pass = forward(model_, loss_, batch, {}, {});
-  return Program({{"metrics/loss", pass.losses[0]}, {"metrics/z_loss", pass.losses[1]}, {"metrics/scored_tokens", scored}});
+  return Program({{"metrics/loss", pass.losses[0]},
+                  {"metrics/z_loss", pass.losses[1]},
+                  {"metrics/scored_tokens", scored}});
 }
 
 void StepPrograms::feed_training(const Buffers& buffers, const Batch& batch, int64_t step) {
@@ -143,7 +153,9 @@ void StepPrograms::feed_training(const Buffers& buffers, const Batch& batch, int
   buffers.at("step")->assign(std::vector{static_cast<int32_t>(step)});
 }
 
-void StepPrograms::feed_evaluation(const Buffers& buffers, const Batch& batch) { feed(buffers, kEvalBatch, batch); }
+void StepPrograms::feed_evaluation(const Buffers& buffers, const Batch& batch) {
+  feed(buffers, kEvalBatch, batch);
+}
 
 StepMetrics StepPrograms::training_metrics(const Buffers& buffers) {
   return {metric(buffers, "loss"),
@@ -156,9 +168,12 @@ StepMetrics StepPrograms::training_metrics(const Buffers& buffers) {
 }
 
 EvalMetrics StepPrograms::evaluation_metrics(const Buffers& buffers) {
-  return {metric(buffers, "loss"), metric(buffers, "z_loss"), metric<int32_t>(buffers, "scored_tokens")};
+  return {metric(buffers, "loss"), metric(buffers, "z_loss"),
+          metric<int32_t>(buffers, "scored_tokens")};
 }
 
-bool StepPrograms::holds_training_batch(const std::string& buffer) { return buffer.starts_with(kTrainBatch); }
+bool StepPrograms::holds_training_batch(const std::string& buffer) {
+  return buffer.starts_with(kTrainBatch);
+}
 
 }  // namespace weft

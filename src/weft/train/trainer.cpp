@@ -28,7 +28,8 @@ std::optional<Tokenizer> load_tokenizer(const Config& config) {
     return tokenizer;
   } catch (const Error& error) {
     if (config.text("dataset_type") != "synthetic") throw;
-    log_warning("synthetic data needs no tokenizer, and checkpoints will carry none: {}", error.what());
+    log_warning("synthetic data needs no tokenizer, and checkpoints will carry none: {}",
+                error.what());
     return std::nullopt;
   }
 }
@@ -41,38 +42,46 @@ class Trainer {
         learner_(config, backend),
         tokenizer_(load_tokenizer(config)),
         data_(make_source(config, Split::kTrain, tokenizer_)),
-        eval_data_(config.integer("eval_interval") > 0 ? make_source(config, Split::kEval, tokenizer_) : nullptr),
+        eval_data_(config.integer("eval_interval") > 0
+                       ? make_source(config, Split::kEval, tokenizer_)
+                       : nullptr),
         state_(config, learner_, *data_, tokenizer_),
         reporter_(config, state_.next_step()),
         prefetcher_(*data_),
-        teraflops_per_row_(training_teraflops(learner_.programs().model(), 1, config.integer("max_target_length")).total()) {
+        teraflops_per_row_(
+            training_teraflops(learner_.programs().model(), 1, config.integer("max_target_length"))
+                .total()) {
     log_info("training {} parameters on {}: remat_policy={}, {} of memory",
-             count_parameters(learner_.programs().model()), backend.description(), learner_.remat_policy(),
-             format_bytes(learner_.planned_bytes()));
+             count_parameters(learner_.programs().model()), backend.description(),
+             learner_.remat_policy(), format_bytes(learner_.planned_bytes()));
   }
 
   int run() {
     const StopSignal stop_signal;
     const int64_t steps = config_.integer("steps");
     if (state_.next_step() >= steps) {
-      log_info("nothing to train: the run has done {} steps, and steps={}", state_.next_step(), steps);
+      log_info("nothing to train: the run has done {} steps, and steps={}", state_.next_step(),
+               steps);
       return 0;
     }
     prefetcher_.request(rows_at(state_.next_step()));
     bool goes_on = true;
     while (goes_on && state_.next_step() < steps && StopSignal::received() == 0) goes_on = step();
 
-    if (StopSignal::received() != 0) log_info("stopping on a signal, before step {}", state_.next_step());
+    if (StopSignal::received() != 0)
+      log_info("stopping on a signal, before step {}", state_.next_step());
     if (StopSignal::received() != 0 || config_.flag("save_checkpoint_on_completion")) state_.save();
     state_.finish_saving();
-    if (dropped_tokens_ > 0) log_info("truncation dropped {} tokens of long documents", dropped_tokens_);
+    if (dropped_tokens_ > 0)
+      log_info("truncation dropped {} tokens of long documents", dropped_tokens_);
     return StopSignal::received();
   }
 
  private:
   int64_t rows_at(int64_t step) const {
-    const auto stage = std::find_if(stages_.rbegin(), stages_.rend(),
-                                    [&](const BatchStage& candidate) { return candidate.first_step <= step; });
+    const auto stage =
+        std::find_if(stages_.rbegin(), stages_.rend(),
+                     [&](const BatchStage& candidate) { return candidate.first_step <= step; });
     return stage->rows * learner_.programs().accumulation_steps();
   }
 
@@ -95,8 +104,8 @@ class Trainer {
     const Prefetcher::Item item = saving_on_failure([&] { return prefetcher_.take(); });
     if (!item.batch) {
       if (number == 0) fail("{}: every document is empty", config_.cite("grain_train_files"));
-      log_warning("the data ended after {} of {} steps; raise num_epoch={} to train for longer", number,
-                  config_.integer("steps"), config_.integer("num_epoch"));
+      log_warning("the data ended after {} of {} steps; raise num_epoch={} to train for longer",
+                  number, config_.integer("steps"), config_.integer("num_epoch"));
       return false;
     }
     if (number + 1 < config_.integer("steps")) prefetcher_.request(rows_at(number + 1));
@@ -104,27 +113,33 @@ class Trainer {
     const Batch& batch = *item.batch;
     const StepMetrics metrics = learner_.train_step(batch, number);
     const auto rows = static_cast<double>(batch.rows);
-    reporter_.report_step(number, metrics,
-                          {stopwatch.seconds(), rows * static_cast<double>(batch.length), rows * teraflops_per_row_});
+    reporter_.report_step(
+        number, metrics,
+        {stopwatch.seconds(), rows * static_cast<double>(batch.length), rows * teraflops_per_row_});
     note_dropped(batch.dropped_tokens);
     stop_if_diverged(number, metrics);
     state_.complete_step(item.position_after, std::isfinite(metrics.parameter_norm));
 
-    const bool reached_target = is_eval_due(number) && saving_on_failure([&] { return evaluate(number); });
+    const bool reached_target =
+        is_eval_due(number) && saving_on_failure([&] { return evaluate(number); });
     if (state_.is_save_due()) state_.save();
     return !reached_target;
   }
 
   void note_dropped(int64_t tokens) {
     if (dropped_tokens_ == 0 && tokens > 0) {
-      log_warning("documents longer than max_target_length are being cut; use_truncation=false keeps all of their tokens");
+      log_warning(
+          "documents longer than max_target_length are being cut; use_truncation=false keeps all "
+          "of their tokens");
     }
     dropped_tokens_ += tokens;
   }
 
   void stop_if_diverged(int64_t number, const StepMetrics& metrics) {
     const auto check = [&](const char* what, double value) {
-      if (std::isfinite(value) || !config_.flag(std::isnan(value) ? "abort_on_nan_loss" : "abort_on_inf_loss")) return;
+      if (std::isfinite(value) ||
+          !config_.flag(std::isnan(value) ? "abort_on_nan_loss" : "abort_on_inf_loss"))
+        return;
       state_.finish_saving();
       fail("{} is {} at step {}, which is not saved; try a lower learning_rate", what,
            std::isnan(value) ? "NaN" : "infinite", number);
@@ -141,20 +156,25 @@ class Trainer {
   // Returns whether the target loss is reached.
   bool evaluate(int64_t number) {
     int64_t batches = config_.integer("eval_steps");
-    if (batches <= 0) batches = config_.text("dataset_type") == "synthetic" ? 1 : std::numeric_limits<int64_t>::max();
+    if (batches <= 0)
+      batches =
+          config_.text("dataset_type") == "synthetic" ? 1 : std::numeric_limits<int64_t>::max();
     EvalMetrics total;
     eval_data_->seek({});
     for (; batches > 0; --batches) {
       if (StopSignal::received() != 0) return false;
-      const std::optional<Batch> batch = eval_data_->next(config_.integer("micro_batch_size_to_eval_on"));
+      const std::optional<Batch> batch =
+          eval_data_->next(config_.integer("micro_batch_size_to_eval_on"));
       if (!batch) break;
       total += learner_.evaluate(*batch);
     }
-    if (total.scored_tokens == 0) fail("{}: there is no token to score", config_.cite("grain_eval_files"));
+    if (total.scored_tokens == 0)
+      fail("{}: there is no token to score", config_.cite("grain_eval_files"));
     reporter_.report_eval(number, total);
     const double target = config_.real("target_eval_loss");
     const bool is_reached = target > 0 && total.loss() <= target;
-    if (is_reached) log_info("stopping: the evaluation loss has reached target_eval_loss={}", target);
+    if (is_reached)
+      log_info("stopping: the evaluation loss has reached target_eval_loss={}", target);
     return is_reached;
   }
 
@@ -176,7 +196,8 @@ class Trainer {
 int train(const Config& config, Backend& backend) {
   // Programs count both in 32 bits.
   constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
-  if (config.integer("steps") > kLargest) fail("{}: a run has at most {} steps", config.cite("steps"), kLargest);
+  if (config.integer("steps") > kLargest)
+    fail("{}: a run has at most {} steps", config.cite("steps"), kLargest);
   if (config.real("global_batch_size_to_train_on") * config.real("max_target_length") > kLargest) {
     fail("{}, {}: a step has at most {} tokens, and these would not fit in memory",
          config.cite("per_device_batch_size"), config.cite("max_target_length"), kLargest);

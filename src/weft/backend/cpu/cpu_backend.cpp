@@ -95,7 +95,9 @@ class CpuBackend final : public Backend {
     return fmt::format("cpu ({} threads, {})", cpu::thread_count(), cpu::simd().target);
   }
 
-  int64_t available_bytes() const override { return options_.memory_limit > 0 ? options_.memory_limit : cpu::available_memory(); }
+  int64_t available_bytes() const override {
+    return options_.memory_limit > 0 ? options_.memory_limit : cpu::available_memory();
+  }
 
   std::unique_ptr<Buffer> allocate(const TensorType& type) override {
     return std::make_unique<CpuBuffer>(type);

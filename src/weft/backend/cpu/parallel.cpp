@@ -60,7 +60,8 @@ void parallel_ranges(int64_t size, int64_t grain, FunctionRef<void(int64_t, int6
 void parallel_copy(void* to, const void* from, int64_t bytes) {
   if (to == from) return;
   parallel_ranges(bytes, 16 * kTaskElements, [&](int64_t begin, int64_t end) {
-    std::memcpy(static_cast<char*>(to) + begin, static_cast<const char*>(from) + begin, end - begin);
+    std::memcpy(static_cast<char*>(to) + begin, static_cast<const char*>(from) + begin,
+                end - begin);
   });
 }
 

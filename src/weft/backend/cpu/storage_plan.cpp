@@ -95,8 +95,8 @@ class Planner {
     for (const Tensor& result : step.results) {
       if (!storage_of_.contains(result)) {
         const int64_t bytes = result.type().bytes();
-        storage_of_[result] = add({{bytes, index, index}, kInArena, true,
-                                   {{result.type().to_string(), bytes}}});
+        storage_of_[result] =
+            add({{bytes, index, index}, kInArena, true, {{result.type().to_string(), bytes}}});
       }
       extend(result, index);
       call.results.push_back(storage_of_.at(result));

@@ -35,6 +35,7 @@ struct StoragePlan {
 
 // Decides where each value lives: over an operand that dies, straight in an output, or in the
 // arena. Inputs that are not state are never written.
-StoragePlan plan_storage(const Function& function, std::vector<Step> steps, const StatePairs& state);
+StoragePlan plan_storage(const Function& function, std::vector<Step> steps,
+                         const StatePairs& state);
 
 }  // namespace weft::cpu

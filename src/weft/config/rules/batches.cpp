@@ -26,7 +26,8 @@ void derive_batch(Rules& rules, const BatchKeys& keys, int64_t accumulation) {
                                    std::max(1.0, config.real("expansion_factor_real_data")));
   const double used = std::trunc(devices * per_device);
   const bool is_valid =
-      rules.require(used >= 1, {keys.per_device, "num_target_devices"}, "that is less than one row") &&
+      rules.require(used >= 1, {keys.per_device, "num_target_devices"},
+                    "that is less than one row") &&
       rules.require(loaded * static_cast<double>(accumulation) <= kMaxRows,
                     {keys.per_device, "num_target_devices"}, "a step would have over 2^40 rows");
   if (!is_valid) rules.distrust(keys.micro);
@@ -60,8 +61,10 @@ void derive_rampup(Rules& rules) {
       config.real("per_device_batch_size_increment") > 0 &&
       rules.require(stages > 0, keys, "a ramp-up must start below the final batch") &&
       rules.require(stages == std::trunc(stages), keys, "the increment must divide the rise") &&
-      rules.require(stages <= kMaxStages, keys, fmt::format("a ramp-up has at most {} stages", kMaxStages))) {
-    config.derive("rampup_samples_per_increment_to_load", config.real("global_rampup_samples") / stages);
+      rules.require(stages <= kMaxStages, keys,
+                    fmt::format("a ramp-up has at most {} stages", kMaxStages))) {
+    config.derive("rampup_samples_per_increment_to_load",
+                  config.real("global_rampup_samples") / stages);
     config.derive("rampup_end_step", batch_stages(config).back().first_step);
   }
 }
@@ -71,7 +74,8 @@ void derive_rampup(Rules& rules) {
 std::vector<BatchStage> batch_stages(const Config& config) {
   std::vector<BatchStage> stages;
   int64_t step = 0;
-  const int64_t count = config.flag("enable_rampup_batch_size") ? std::llround(rampup_stages(config)) : 0;
+  const int64_t count =
+      config.flag("enable_rampup_batch_size") ? std::llround(rampup_stages(config)) : 0;
   for (int64_t stage = 0; stage < count; ++stage) {
     const auto at_stage = [&](const std::string& key) {
       return config.integer(key + "_start") + stage * config.integer(key + "_increment");

@@ -18,7 +18,8 @@ void derive_sizes(Rules& rules) {
     const int64_t base = config.integer("base_" + key);
     config.derive(key, base < 0 ? base : base << (doublings + head_start) / 3);
   };
-  for (const char* key : {"num_query_heads", "num_kv_heads", "mlp_dim", "moe_mlp_dim"}) grow(key, 2);
+  for (const char* key : {"num_query_heads", "num_kv_heads", "mlp_dim", "moe_mlp_dim"})
+    grow(key, 2);
   grow("emb_dim", 1);
   grow("num_decoder_layers", 0);
   rules.require(config.integer("num_query_heads") % config.integer("num_kv_heads") == 0,
@@ -59,13 +60,15 @@ void derive_model(Rules& rules) {
     if (config.value(cap) == 0) config.derive(cap, nullptr);
   }
   rules.require(config.text("mu_dtype").empty() || config.text("opt_type") != "adam_pax",
-                {"mu_dtype", "opt_type"}, "this optimizer keeps its mean in weight_dtype; remove mu_dtype");
+                {"mu_dtype", "opt_type"},
+                "this optimizer keeps its mean in weight_dtype; remove mu_dtype");
   if (config.text("mu_dtype").empty()) config.derive("mu_dtype", config.text("weight_dtype"));
 
   const int64_t page = config.integer("pagedattn_tokens_per_page");
   if (rules.require(page > 0, {"pagedattn_tokens_per_page"}, "it must be positive") &&
       config.integer("pagedattn_max_pages_per_group") <= 0) {
-    config.derive("pagedattn_max_pages_per_group", ceil_div(config.integer("max_target_length"), page));
+    config.derive("pagedattn_max_pages_per_group",
+                  ceil_div(config.integer("max_target_length"), page));
   }
 }
 

@@ -11,7 +11,8 @@ namespace {
 std::string default_run_name(const Config& config, const Strings& environment) {
   constexpr std::string_view kJobSet = "JOBSET_NAME=";
   for (const std::string& variable : environment) {
-    if (variable.starts_with(kJobSet) && variable != kJobSet) return variable.substr(kJobSet.size());
+    if (variable.starts_with(kJobSet) && variable != kJobSet)
+      return variable.substr(kJobSet.size());
   }
   const std::time_t now = std::time(nullptr);
   std::tm local = {};
@@ -23,8 +24,8 @@ std::string default_run_name(const Config& config, const Strings& environment) {
 void derive_dumps(Config& config, const std::string& run_directory) {
   if (!config.flag("dump_hlo")) return;
   const std::string& directory = config.text("dump_hlo_gcs_dir");
-  config.derive("dump_hlo_gcs_dir",
-                directory.empty() ? join_path(run_directory, "xla_dump") : join_path(directory, ""));
+  config.derive("dump_hlo_gcs_dir", directory.empty() ? join_path(run_directory, "xla_dump")
+                                                      : join_path(directory, ""));
   if (!config.text("dump_hlo_xla_flags").empty()) return;
   const std::string& module = config.text("dump_hlo_local_module_name");
   config.derive("dump_hlo_xla_flags",
@@ -62,18 +63,22 @@ void derive_tokenizer(Config& config, const std::string& config_directory) {
 
 void derive_run(Rules& rules, const Strings& environment) {
   Config& config = rules.config;
-  for (const char* key : {"base_output_directory", "metrics_file", "tokenizer_path", "grain_train_files",
-                          "grain_eval_files", "load_parameters_path", "load_full_state_path"}) {
+  for (const char* key :
+       {"base_output_directory", "metrics_file", "tokenizer_path", "grain_train_files",
+        "grain_eval_files", "load_parameters_path", "load_full_state_path"}) {
     config.derive(key, expand_home(config.text(key)));
   }
-  if (config.text("run_name").empty()) config.derive("run_name", default_run_name(config, environment));
-  const std::string directory = join_path(config.text("base_output_directory"), config.text("run_name"));
+  if (config.text("run_name").empty())
+    config.derive("run_name", default_run_name(config, environment));
+  const std::string directory =
+      join_path(config.text("base_output_directory"), config.text("run_name"));
   config.derive("checkpoint_dir", join_path(directory, "checkpoints/"));
   config.derive("metrics_dir", join_path(directory, "metrics/"));
   config.derive("tensorboard_dir", join_path(directory, "tensorboard/"));
   derive_dumps(config, directory);
-  rules.require(config.text("load_parameters_path").empty() || config.text("load_full_state_path").empty(),
-                {"load_parameters_path", "load_full_state_path"}, "set at most one of them");
+  rules.require(
+      config.text("load_parameters_path").empty() || config.text("load_full_state_path").empty(),
+      {"load_parameters_path", "load_full_state_path"}, "set at most one of them");
 }
 
 void derive_sources(Rules& rules, const std::string& config_directory) {

@@ -43,10 +43,10 @@ void derive_schedule(Rules& rules) {
   if (config.integer("steps") == -1) config.derive("steps", config.integer(length));
   rules.require(config.integer("steps") != -1, {"steps", length}, "at most one of them can be -1");
   if (config.text("dataset_type") == "c4_mlperf") derive_mlperf(config);
-  rules.require(config.text("lr_schedule_type") != "wsd" ||
-                    config.real("warmup_steps_fraction") + config.real("wsd_decay_steps_fraction") <= 1,
-                {"warmup_steps_fraction", "wsd_decay_steps_fraction"},
-                "together they must not exceed 1");
+  rules.require(
+      config.text("lr_schedule_type") != "wsd" ||
+          config.real("warmup_steps_fraction") + config.real("wsd_decay_steps_fraction") <= 1,
+      {"warmup_steps_fraction", "wsd_decay_steps_fraction"}, "together they must not exceed 1");
 }
 
 }  // namespace weft

@@ -30,7 +30,9 @@ class AttentionLayout {
     return round_up(batch * key_blocks() * static_cast<int64_t>(sizeof(TokenSpan)) / kElementBytes,
                     kWidestVector);
   }
-  int64_t shared_floats() const { return span_floats() + workers_ * attention_tile_floats(features); }
+  int64_t shared_floats() const {
+    return span_floats() + workers_ * attention_tile_floats(features);
+  }
   float* tiles(const Arguments& args, int worker) const {
     return args.scratch() + span_floats() + worker * attention_tile_floats(features);
   }
@@ -90,8 +92,9 @@ class AttentionBackward {
         sum_floats_(layout_.kv_length * padded_features(layout_.features)) {}
 
   Workspace scratch() const {
-    return scratch_of("attention's partial gradients",
-                      (layout_.shared_floats() + key_heads_ * splits_ * 2 * sum_floats_) * kElementBytes);
+    return scratch_of(
+        "attention's partial gradients",
+        (layout_.shared_floats() + key_heads_ * splits_ * 2 * sum_floats_) * kElementBytes);
   }
 
   void operator()(const Arguments& args) const {
@@ -117,9 +120,9 @@ class AttentionBackward {
       for (int64_t head = first_head; head < first_head + layout_.group(); ++head) {
         const int64_t at = layout_.query_offset(row, head, block);
         const AttentionGradients gradients = {
-            args.in(7) + at,  args.in(8) + layout_.log_total_offset(row, head, block),
-            args.in(9) + at,  args.out(0) + at,
-            key_sums,         key_sums + sum_floats_};
+            args.in(7) + at, args.in(8) + layout_.log_total_offset(row, head, block),
+            args.in(9) + at, args.out(0) + at,
+            key_sums,        key_sums + sum_floats_};
         simd().attend_grad(layout_.block_of(args, row, head, block), gradients,
                            layout_.tiles(args, worker));
       }

@@ -55,7 +55,8 @@ class TiledLoss {
   }
 
  private:
-  void add_gradients(const Arguments& args, const float* slopes, int64_t first, int64_t rows) const {
+  void add_gradients(const Arguments& args, const float* slopes, int64_t first,
+                     int64_t rows) const {
     const float* x = args.in(0) + first * embed_;
     const Write write = first == 0 ? Write::kReplace : Write::kAdd;
     if (vocab_first_) {

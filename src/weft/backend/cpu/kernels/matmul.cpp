@@ -9,11 +9,10 @@
 namespace weft::cpu {
 
 void matmul(const ProductShape& shape, Matrix a, Matrix b, float* out, Write write) {
-  const dnnl_status_t status =
-      dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', shape.rows, shape.columns,
-                 shape.depth, 1, a.data, a.transposed ? shape.rows : shape.depth, b.data,
-                 b.transposed ? shape.depth : shape.columns, write == Write::kAdd ? 1 : 0, out,
-                 shape.columns);
+  const dnnl_status_t status = dnnl_sgemm(
+      a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', shape.rows, shape.columns, shape.depth, 1,
+      a.data, a.transposed ? shape.rows : shape.depth, b.data,
+      b.transposed ? shape.depth : shape.columns, write == Write::kAdd ? 1 : 0, out, shape.columns);
   if (status != dnnl_success) {
     fail("oneDNN failed with status {} on a {} x {} x {} product", static_cast<int>(status),
          shape.rows, shape.depth, shape.columns);
@@ -26,15 +25,16 @@ Kernel make_kernel(const op::Dot& op, const Node& node) {
   const DotAxes axes(lhs, rhs, op.axes);
   const ProductShape shape = {axes.left.elements(), axes.right.elements(),
                               axes.contracted.elements()};
-  return {[shape, batches = axes.batch.elements(),
-           lhs_transposed = lhs != axes.batch + axes.left + axes.contracted,
-           rhs_transposed = rhs != axes.batch + axes.contracted + axes.right](const Arguments& args) {
-    for (int64_t batch = 0; batch < batches; ++batch) {
-      matmul(shape, {args.in(0) + batch * shape.rows * shape.depth, lhs_transposed},
-             {args.in(1) + batch * shape.depth * shape.columns, rhs_transposed},
-             args.out(0) + batch * shape.rows * shape.columns);
-    }
-  }};
+  return {
+      [shape, batches = axes.batch.elements(),
+       lhs_transposed = lhs != axes.batch + axes.left + axes.contracted,
+       rhs_transposed = rhs != axes.batch + axes.contracted + axes.right](const Arguments& args) {
+        for (int64_t batch = 0; batch < batches; ++batch) {
+          matmul(shape, {args.in(0) + batch * shape.rows * shape.depth, lhs_transposed},
+                 {args.in(1) + batch * shape.depth * shape.columns, rhs_transposed},
+                 args.out(0) + batch * shape.rows * shape.columns);
+        }
+      }};
 }
 
 }  // namespace weft::cpu

@@ -36,10 +36,12 @@ Kernel make_kernel(const op::SumOfSquares& /*op*/, const Node& node) {
 Kernel make_kernel(const op::AdamUpdate& op, const Node& node) {
   const int64_t elements = node.inputs[0].shape().elements();
   const auto run = [op, elements](const Arguments& args) {
-    const AdamFactors factors = {*args.in(4), *args.in(5), *args.in(6),     *args.in(7),    *args.in(8),
-                                 *args.in(9), op.epsilon,  op.epsilon_root, op.weight_decay};
+    const AdamFactors factors = {*args.in(4), *args.in(5),     *args.in(6),
+                                 *args.in(7), *args.in(8),     *args.in(9),
+                                 op.epsilon,  op.epsilon_root, op.weight_decay};
     *args.out(3) = ordered_sum(elements, args.scratch(), [&](int64_t at, int64_t count) {
-      return simd().adam(factors, args.in(1) + at, {args.in(0) + at, args.in(2) + at, args.in(3) + at},
+      return simd().adam(factors, args.in(1) + at,
+                         {args.in(0) + at, args.in(2) + at, args.in(3) + at},
                          {args.out(0) + at, args.out(1) + at, args.out(2) + at}, count);
     });
   };

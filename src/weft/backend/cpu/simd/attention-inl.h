@@ -21,7 +21,9 @@ class AttentionTiles {
 
   float* take(int64_t rows) { return std::exchange(free_, free_ + rows * kAttentionBlock); }
   float* take_features() { return take(width_); }
-  float* take_zeroed(int64_t rows) { return std::fill_n(take(rows), rows * kAttentionBlock, 0.0F) - rows * kAttentionBlock; }
+  float* take_zeroed(int64_t rows) {
+    return std::fill_n(take(rows), rows * kAttentionBlock, 0.0F) - rows * kAttentionBlock;
+  }
 
   int64_t lanes() const { return lanes_; }
   int64_t keys() const { return keys_; }
@@ -44,8 +46,9 @@ class AttentionTiles {
 
   // pairs[key, query] = rows[key, :] . columns[:, query]
   void pair_up(const float* rows, const float* columns, float* pairs) const {
-    multiply_tiles({rows, width_, 1, columns, kAttentionBlock, pairs, kAttentionBlock,
-                    block_.features, false}, keys_, lanes_);
+    multiply_tiles(
+        {rows, width_, 1, columns, kAttentionBlock, pairs, kAttentionBlock, block_.features, false},
+        keys_, lanes_);
   }
 
   // columns[feature, query] += rows[:, feature] . pairs[:, query]
@@ -56,8 +59,9 @@ class AttentionTiles {
 
   // sums[key, feature] += pairs[key, :] . rows[:, feature]
   void add_to_keys(const float* pairs, const float* rows, float* sums) const {
-    multiply_tiles({pairs, kAttentionBlock, 1, rows, width_, sums, width_, block_.queries.count, true},
-                   keys_, round_up(block_.features, kLanes));
+    multiply_tiles(
+        {pairs, kAttentionBlock, 1, rows, width_, sums, width_, block_.queries.count, true}, keys_,
+        round_up(block_.features, kLanes));
   }
 
   // Packing also spares the cache, in which the tensors' own strides would collide.
@@ -73,14 +77,16 @@ class AttentionTiles {
     for (int64_t i = 0; i < lanes_; ++i) {
       const bool is_query = i < block_.queries.count;
       for (int64_t feature = 0; feature < block_.features; ++feature) {
-        columns[feature * kAttentionBlock + i] = is_query ? from[i * block_.queries.stride + feature] : 0;
+        columns[feature * kAttentionBlock + i] =
+            is_query ? from[i * block_.queries.stride + feature] : 0;
       }
     }
   }
 
   void copy_from_column(const float* columns, int64_t query, float factor, float* to) const {
     for (int64_t feature = 0; feature < block_.features; ++feature) {
-      to[query * block_.queries.stride + feature] = columns[feature * kAttentionBlock + query] * factor;
+      to[query * block_.queries.stride + feature] =
+          columns[feature * kAttentionBlock + query] * factor;
     }
   }
 
@@ -95,7 +101,9 @@ class AttentionTiles {
                                         hn::LoadU(Ints(), &segments_[lane]) == key_segment);
         float* at = scores_ + key * kAttentionBlock + lane;
         const Vec hidden = splat(-kInfinity);
-        store(hn::IfThenElse(hn::RebindMask(Floats(), visible), segment == 0 ? hidden : load(at), hidden), at);
+        store(hn::IfThenElse(hn::RebindMask(Floats(), visible), segment == 0 ? hidden : load(at),
+                             hidden),
+              at);
       }
     }
   }

@@ -42,7 +42,8 @@ struct TokenSpan {
     return keys.first > last || keys.last >> 32 < first >> 32;
   }
   bool sees_all_of(const TokenSpan& keys) const {
-    return !has_padding && !keys.has_padding && keys.first >> 32 == last >> 32 && keys.last <= first;
+    return !has_padding && !keys.has_padding && keys.first >> 32 == last >> 32 &&
+           keys.last <= first;
   }
 };
 

@@ -34,9 +34,20 @@ namespace weft::cpu::HWY_NAMESPACE {
 
 const SimdKernels* kernel_table() {
   static const SimdKernels kTable = {hwy::TargetName(HWY_TARGET),
-                                     map, copy_strided, random_uniform, sum_rows, sum_of_squares,
-                                     rms_norm, rms_norm_grad, rotate, gate, gate_grad, softmax_loss,
-                                     adam, attend, attend_grad};
+                                     map,
+                                     copy_strided,
+                                     random_uniform,
+                                     sum_rows,
+                                     sum_of_squares,
+                                     rms_norm,
+                                     rms_norm_grad,
+                                     rotate,
+                                     gate,
+                                     gate_grad,
+                                     softmax_loss,
+                                     adam,
+                                     attend,
+                                     attend_grad};
   return &kTable;
 }
 

@@ -52,7 +52,8 @@ struct AdamArrays {
 struct SimdKernels {
   const char* target;
   // `dtype` is that of the first operand; `fn` reads only the operands that it takes.
-  void (*map)(Fn fn, DType dtype, const void* a, const void* b, const void* c, void* out, int64_t n);
+  void (*map)(Fn fn, DType dtype, const void* a, const void* b, const void* c, void* out,
+              int64_t n);
   void (*copy_strided)(const void* from, int64_t step, void* out, int64_t n);
   void (*random_uniform)(const uint32_t* key, int64_t first, void* out, int64_t n);
   void (*sum_rows)(const float* from, int64_t rows, int64_t stride, float* out, int64_t n);
@@ -72,7 +73,8 @@ struct SimdKernels {
   float (*adam)(const AdamFactors& factors, const float* gradient, AdamArrays<const float> from,
                 AdamArrays<float> to, int64_t n);
   void (*attend)(const AttentionBlock& block, float* context, float* log_totals, float* tiles);
-  void (*attend_grad)(const AttentionBlock& block, const AttentionGradients& gradients, float* tiles);
+  void (*attend_grad)(const AttentionBlock& block, const AttentionGradients& gradients,
+                      float* tiles);
 };
 
 // Those for the best instruction set that this processor has.

@@ -21,7 +21,8 @@ inline void rms_norm_grad(const float* x, const float* scale, const float* cotan
   });
   const Vec along_x = splat(sum_of_lanes(alignment) / static_cast<float>(n)) * factor;
   for_vectors(n, [&](auto v) HWY_ATTR {
-    v.write(hn::NegMulAdd(along_x, v.read(x), v.read(cotangent) * v.read(scale)) * factor, x_gradient);
+    v.write(hn::NegMulAdd(along_x, v.read(x), v.read(cotangent) * v.read(scale)) * factor,
+            x_gradient);
   });
 }
 
@@ -51,12 +52,15 @@ inline void rotate(const Rotation& rotation, const float* x, const float* cos, c
 // Both gates are x * logistic(x * (linear + cubic * x^2)).
 struct GateCurve {
   explicit GateCurve(Gate kind)
-      : linear(kind == Gate::kSilu ? 1 : kGeluLinear), cubic(kind == Gate::kSilu ? 0 : kGeluCubic) {}
+      : linear(kind == Gate::kSilu ? 1 : kGeluLinear),
+        cubic(kind == Gate::kSilu ? 0 : kGeluCubic) {}
 
   HWY_INLINE Vec opening(Vec x) const {
     return logistic(x * hn::MulAdd(splat(cubic) * x, x, splat(linear)));
   }
-  HWY_INLINE Vec inner_slope(Vec x) const { return hn::MulAdd(splat(3 * cubic) * x, x, splat(linear)); }
+  HWY_INLINE Vec inner_slope(Vec x) const {
+    return hn::MulAdd(splat(3 * cubic) * x, x, splat(linear));
+  }
 
   float linear;
   float cubic;
@@ -79,7 +83,8 @@ inline void gate_grad(Gate kind, const float* x, const float* up, const float* c
     const Vec through_gate = arriving * v.read(up);
     const Vec opening = curve.opening(input);
     const Vec activated = input * opening;
-    const Vec slope = hn::MulAdd(activated * (splat(1) - opening), curve.inner_slope(input), opening);
+    const Vec slope =
+        hn::MulAdd(activated * (splat(1) - opening), curve.inner_slope(input), opening);
     v.write(through_gate * slope, x_gradient);
     v.write(arriving * activated, up_gradient);
   });

@@ -36,13 +36,20 @@ void map_binary(Fn fn, const T* a, const T* b, void* out, int64_t n) {
     fill_with<int32_t>(out, n, [&](int64_t i) HWY_ATTR { return holds(a[i], b[i]) ? 1 : 0; });
   };
   switch (fn) {
-    case Fn::kAdd: return arithmetic(std::plus());
-    case Fn::kSubtract: return arithmetic(std::minus());
-    case Fn::kMultiply: return arithmetic(std::multiplies());
-    case Fn::kMaximum: return first_if(std::greater());
-    case Fn::kMinimum: return first_if(std::less());
-    case Fn::kLess: return compare(std::less());
-    default: return compare(std::equal_to());
+    case Fn::kAdd:
+      return arithmetic(std::plus());
+    case Fn::kSubtract:
+      return arithmetic(std::minus());
+    case Fn::kMultiply:
+      return arithmetic(std::multiplies());
+    case Fn::kMaximum:
+      return first_if(std::greater());
+    case Fn::kMinimum:
+      return first_if(std::less());
+    case Fn::kLess:
+      return compare(std::less());
+    default:
+      return compare(std::equal_to());
   }
 }
 
@@ -60,13 +67,20 @@ inline void map(Fn fn, DType dtype, const void* a, const void* b, const void* c,
       return for_vectors(n, [&](auto v) HWY_ATTR { v.write(logistic(v.read(x)), result); });
     case Fn::kErfInv:
       return for_vectors(n, [&](auto v) HWY_ATTR { v.write(inverse_erf(v.read(x)), result); });
-    case Fn::kLog: return each([&](int64_t i) HWY_ATTR { return std::log(x[i]); });
-    case Fn::kSqrt: return each([&](int64_t i) HWY_ATTR { return std::sqrt(x[i]); });
-    case Fn::kTanh: return each([&](int64_t i) HWY_ATTR { return std::tanh(x[i]); });
-    case Fn::kSin: return each([&](int64_t i) HWY_ATTR { return std::sin(x[i]); });
-    case Fn::kCos: return each([&](int64_t i) HWY_ATTR { return std::cos(x[i]); });
-    case Fn::kDivide: return each([&](int64_t i) HWY_ATTR { return x[i] / y[i]; });
-    case Fn::kPower: return each([&](int64_t i) HWY_ATTR { return std::pow(x[i], y[i]); });
+    case Fn::kLog:
+      return each([&](int64_t i) HWY_ATTR { return std::log(x[i]); });
+    case Fn::kSqrt:
+      return each([&](int64_t i) HWY_ATTR { return std::sqrt(x[i]); });
+    case Fn::kTanh:
+      return each([&](int64_t i) HWY_ATTR { return std::tanh(x[i]); });
+    case Fn::kSin:
+      return each([&](int64_t i) HWY_ATTR { return std::sin(x[i]); });
+    case Fn::kCos:
+      return each([&](int64_t i) HWY_ATTR { return std::cos(x[i]); });
+    case Fn::kDivide:
+      return each([&](int64_t i) HWY_ATTR { return x[i] / y[i]; });
+    case Fn::kPower:
+      return each([&](int64_t i) HWY_ATTR { return std::pow(x[i], y[i]); });
     case Fn::kToFloat:
       return each([&](int64_t i) HWY_ATTR { return static_cast<float>(integers[i]); });
     case Fn::kSelect:
@@ -89,14 +103,16 @@ inline void map(Fn fn, DType dtype, const void* a, const void* b, const void* c,
 
 inline void copy_strided(const void* from, int64_t step, void* out, int64_t n) {
   const auto* words = static_cast<const int32_t*>(from);
-  if (step == 0) return fill_with<int32_t>(out, n, [word = *words](int64_t) HWY_ATTR { return word; });
+  if (step == 0)
+    return fill_with<int32_t>(out, n, [word = *words](int64_t) HWY_ATTR { return word; });
   if (step == 1) return fill_with<int32_t>(out, n, [&](int64_t i) HWY_ATTR { return words[i]; });
   fill_with<int32_t>(out, n, [&](int64_t i) HWY_ATTR { return words[i * step]; });
 }
 
 inline void random_uniform(const uint32_t* key, int64_t first, void* out, int64_t n) {
   const RandomKey words = {key[0], key[1]};
-  fill_with<float>(out, n, [&](int64_t i) HWY_ATTR { return weft::random_uniform(words, first + i); });
+  fill_with<float>(out, n,
+                   [&](int64_t i) HWY_ATTR { return weft::random_uniform(words, first + i); });
 }
 
 }  // namespace weft::cpu::HWY_NAMESPACE

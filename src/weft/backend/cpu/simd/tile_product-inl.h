@@ -37,7 +37,8 @@ HWY_INLINE void multiply_registers(const TileProduct& product, int64_t row, int6
     for (int r = 0; r < kRows; ++r) {
       const Vec factor = splat(a[r * product.a_row_step]);
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, load(b + v * kLanes), sums[r][v]);
+      for (int v = 0; v < kVectors; ++v)
+        sums[r][v] = hn::MulAdd(factor, load(b + v * kLanes), sums[r][v]);
     }
   }
 #pragma GCC unroll 8
@@ -63,7 +64,8 @@ inline void multiply_tiles(const TileProduct& product, int64_t rows, int64_t col
   for (; column + kTileVectors * kLanes <= columns; column += kTileVectors * kLanes) {
     multiply_columns<kTileVectors>(product, rows, column);
   }
-  for (; column + 2 * kLanes <= columns; column += 2 * kLanes) multiply_columns<2>(product, rows, column);
+  for (; column + 2 * kLanes <= columns; column += 2 * kLanes)
+    multiply_columns<2>(product, rows, column);
   if (column < columns) multiply_columns<1>(product, rows, column);
 }
 
