@@ -48,7 +48,8 @@ HWY_EXPORT(spin);
 
 double peak_gigaflops() {
   constexpr int kTrials = 40;
-  cpu::limit_threads(cpu::processor_quota());
+  cpu::set_thread_count(
+      std::min(cpu::thread_count(), cpu::processor_quota().value_or(cpu::thread_count())));
   const int threads = cpu::thread_count();
   std::vector<float> sinks(threads);
   std::vector<double> operations(threads);

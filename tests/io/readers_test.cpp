@@ -18,9 +18,7 @@ Strings lines_in(std::string_view contents) {
 }
 
 TEST(Lines, ReadAlikeWithAnyEndingOrMark) {
-  for (const char* text : {"a\nb\n", "a\nb", "a\r\nb\r\n", "a\rb\r",
-                           "\xEF\xBB\xBF"
-                           "a\r\nb"}) {
+  for (const char* text : {"a\nb\n", "a\nb", "a\r\nb\r\n", "a\rb\r", "\uFEFFa\r\nb"}) {
     EXPECT_THAT(lines_in(text), ElementsAre("a", "b"));
   }
 }

@@ -1,9 +1,18 @@
 #include "support/learning.h"
 
 #include "weft/base/error.h"
+#include "weft/checkpoint/blocks.h"
 #include "weft/nn/axes.h"
 
 namespace weft::testing {
+namespace {
+
+CpuOptions on_devices_of(const Config& config, CpuOptions options) {
+  options.devices = static_cast<int>(config.integer("cpu_device_count"));
+  return options;
+}
+
+}  // namespace
 
 Batch batch_of(const std::vector<std::vector<Tokens>>& rows, int64_t length) {
   Batch batch(std::ssize(rows), length);
@@ -12,7 +21,9 @@ Batch batch_of(const std::vector<std::vector<Tokens>>& rows, int64_t length) {
 }
 
 Session::Session(const std::string& arguments, CpuOptions options)
-    : config(config_of(arguments)), backend(make_cpu_backend(options)), learner(config, *backend) {
+    : config(config_of(arguments)),
+      backend(make_cpu_backend(on_devices_of(config, options))),
+      learner(config, *backend) {
   learner.initialize_parameters();
 }
 
@@ -36,18 +47,23 @@ Values Session::logits(const Batch& batch) {
 
 Values Session::weights() const {
   Values all;
-  for (const Parameter& parameter : learner.programs().parameters()) {
-    const Values part = learner.buffers().at(parameter.buffer())->values<float>();
+  std::set<std::string> names;
+  for (const TensorSlot& slot : learner.parameter_slots()) names.insert(slot.name);
+  for (const std::string& name : names) {
+    const Values part = tensor(name);
     all.insert(all.end(), part.begin(), part.end());
   }
   return all;
 }
 
 Values Session::tensor(const std::string& name) const {
-  for (const TensorSlot& slot : slots_of(learner.programs().parameters())) {
+  for (const TensorSlot& slot : learner.parameter_slots()) {
     if (slot.name != name) continue;
-    Values values(slot.bytes / sizeof(float));
-    learner.buffers().at(slot.buffer)->read(slot.offset, std::as_writable_bytes(std::span(values)));
+    Values values(slot.whole.elements());
+    for (const Piece& piece : slot.pieces) {
+      read_overlap(*learner.buffers().at(slot.buffer), piece, slot.whole,
+                   std::as_writable_bytes(std::span(values)));
+    }
     return values;
   }
   fail("the model has no {}", name);

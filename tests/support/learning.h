@@ -17,7 +17,7 @@ Batch batch_of(const std::vector<std::vector<Tokens>>& rows, int64_t length);
 struct Session {
   explicit Session(const std::string& arguments, CpuOptions options = {});
 
-  // Row-major over rows, positions and the vocabulary.
+  // On one device only. Row-major over rows, positions and the vocabulary.
   Values logits(const Batch& batch);
   // Every parameter, one after another.
   Values weights() const;

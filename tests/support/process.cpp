@@ -22,12 +22,29 @@ std::vector<char*> pointers_to(Strings& texts) {
   return pointers;
 }
 
+// Notes each rank's process id, and puts its number into the arguments.
+constexpr const char* kRankScript = R"(echo $$ > "$(dirname "$0")/pid$OMPI_COMM_WORLD_RANK"
+exec "${@//%r/$OMPI_COMM_WORLD_RANK}")";
+
 }  // namespace
+
+std::string mpirun(int ranks) {
+  return fmt::format(
+      "mpirun -n {} --allow-run-as-root --oversubscribe --bind-to none --mca oob_tcp_if_include lo "
+      "--mca btl self,vader --mca btl_vader_single_copy_mechanism none WEFT ",
+      ranks);
+}
 
 Weft::Weft(const std::string& command, const Strings& more, const std::string& input,
            const Strings& environment) {
   Strings arguments = words(command);
-  arguments.insert(arguments.begin(), WEFT_BINARY);
+  if (const auto mark = std::find(arguments.begin(), arguments.end(), "WEFT");
+      mark == arguments.end()) {
+    arguments.insert(arguments.begin(), WEFT_BINARY);
+  } else {
+    arguments.insert(arguments.erase(mark),
+                     {"bash", streams_.write("rank.sh", kRankScript), WEFT_BINARY});
+  }
   arguments.insert(arguments.end(), more.begin(), more.end());
   Strings variables = environment;
   for (const std::string& variable : process_environment()) {
@@ -39,10 +56,10 @@ Weft::Weft(const std::string& command, const Strings& more, const std::string& i
   posix_spawn_file_actions_addopen(&actions, 1, streams_.write("out", "").c_str(), O_WRONLY, 0);
   posix_spawn_file_actions_addopen(&actions, 2, streams_.write("err", "").c_str(), O_WRONLY, 0);
   posix_spawn_file_actions_addchdir_np(&actions, streams_.path().c_str());
-  const int failure = posix_spawn(&pid_, WEFT_BINARY, &actions, nullptr,
-                                  pointers_to(arguments).data(), pointers_to(variables).data());
+  const int failure = posix_spawnp(&pid_, arguments[0].c_str(), &actions, nullptr,
+                                   pointers_to(arguments).data(), pointers_to(variables).data());
   posix_spawn_file_actions_destroy(&actions);
-  if (failure != 0) fail("cannot start {}", WEFT_BINARY);
+  if (failure != 0) fail("cannot start {}", arguments[0]);
 }
 
 Weft::~Weft() {
@@ -63,6 +80,10 @@ void Weft::await(const std::string& text) const {
 }
 
 void Weft::signal(int number) const { kill(pid_, number); }
+
+void Weft::signal_rank(int rank, int number) const {
+  kill(std::stoi(contents_of(streams_.path("pid" + std::to_string(rank)))), number);
+}
 
 Outcome Weft::finish() {
   int status = 0;

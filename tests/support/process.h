@@ -15,7 +15,11 @@ struct Outcome {
   std::string err;
 };
 
+// Starts a command as this many ranks, on this machine alone.
+std::string mpirun(int ranks);
+
 // The weft binary, running. `command` is split at spaces; `more` is passed as it is.
+// Before the word WEFT, a command may name a launcher; "%r" then stands for the rank.
 class Weft {
  public:
   explicit Weft(const std::string& command, const Strings& more = {}, const std::string& input = "",
@@ -25,6 +29,7 @@ class Weft {
   // Waits until the output or the log holds `text`.
   void await(const std::string& text) const;
   void signal(int number) const;
+  void signal_rank(int rank, int number) const;
   Outcome finish();
 
  private:

@@ -33,6 +33,17 @@ Outcome TextRun::train(const std::string& name, const std::string& more) const {
   return outcome;
 }
 
+void TextRun::expect_close_runs(const std::string& name, const std::string& reference) const {
+  for (const char* metric : {"learning/loss", "learning/raw_grad_norm", "learning/param_norm",
+                             "learning/total_weights", "eval/avg_loss"}) {
+    const std::vector<double> actual = series(name, metric);
+    const std::vector<double> expected = series(reference, metric);
+    ASSERT_EQ(actual.size(), expected.size()) << metric;
+    for (size_t i = 0; i < actual.size(); ++i)
+      EXPECT_NEAR(actual[i] / expected[i], 1, 1e-4) << metric << ' ' << i;
+  }
+}
+
 std::vector<double> TextRun::series(const std::string& name, const std::string& metric) const {
   std::vector<double> values;
   for (const Json& line : json_lines(dir_.path(name + ".jsonl"))) {

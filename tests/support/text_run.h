@@ -23,6 +23,8 @@ class TextRun : public ::testing::Test {
   Outcome train(const std::string& name, const std::string& more = "") const;
   // One metric of a run, from each line that has it.
   std::vector<double> series(const std::string& name, const std::string& metric) const;
+  // Expects the same steps, with losses and norms within 1e-4.
+  void expect_close_runs(const std::string& name, const std::string& reference) const;
   std::string checkpoints(const std::string& name) const {
     return dir_.path(name + "/checkpoints/");
   }

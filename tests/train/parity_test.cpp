@@ -1,22 +1,12 @@
 // Training against runs of MaxText itself.
 #include <cmath>
-#include <cstring>
 
-#include "support/files.h"
 #include "support/learning.h"
+#include "support/reference_run.h"
 #include "weft/checkpoint/reader.h"
-#include "weft/io/safetensors.h"
 
 namespace weft::testing {
 namespace {
-
-template <typename T>
-std::vector<T> read_values(const SafetensorsReader& file, const std::string& name) {
-  const std::vector<std::byte> bytes = file.read(name);
-  std::vector<T> values(bytes.size() / sizeof(T));
-  std::memcpy(values.data(), bytes.data(), bytes.size());
-  return values;
-}
 
 struct Spread {
   explicit Spread(const Values& values) {
@@ -45,33 +35,18 @@ class Parity : public ::testing::TestWithParam<std::string> {
 
   static void load_weights(const Session& session) {
     Checkpoint(path("params.safetensors"))
-        .load_parameters(slots_of(session.learner.programs().parameters()),
-                         session.learner.buffers());
+        .load_parameters(session.learner.parameter_slots(), session.learner.buffers());
   }
 
-  static Batch batch_at(int64_t step) {
-    const SafetensorsReader file(path("batches.safetensors"));
-    Batch batch(file.find("inputs")->shape[1], file.find("inputs")->shape[2]);
-    const auto fill = [&](const char* name, std::vector<int32_t>& array) {
-      std::copy_n(read_values<int32_t>(file, name).begin() + step * std::ssize(array), array.size(),
-                  array.begin());
-    };
-    fill("inputs", batch.inputs);
-    fill("inputs_position", batch.positions);
-    fill("inputs_segmentation", batch.segments);
-    fill("targets", batch.targets);
-    fill("targets_segmentation", batch.target_segments);
-    return batch;
-  }
-
-  static void check_steps(CpuOptions options) {
-    Session session(path("config.yml"), options);
+  static void check_steps(CpuOptions options, const std::string& more = "") {
+    Session session(path("config.yml") + ' ' + more, options);
     load_weights(session);
     const std::vector<Json> expected = json_lines(path("metrics.jsonl"));
     ASSERT_EQ(expected.size(), 20);
     double worst = 0;
     for (int64_t step = 0; step < 20; ++step) {
-      const StepMetrics metrics = session.learner.train_step(batch_at(step), step);
+      const StepMetrics metrics =
+          session.learner.train_step(reference_batch(GetParam(), step), step);
       const auto check = [&](const std::string& name, double value) {
         const double wanted = expected[step]["learning/" + name];
         EXPECT_NEAR(value, wanted, 1e-4 * wanted) << name << " at step " << step;
@@ -92,10 +67,16 @@ TEST_P(Parity, TwentyStepsMatch) { check_steps({}); }
 
 TEST_P(Parity, TwentyStepsMatchInPlainDefinitions) { check_steps({.plain = true}); }
 
+TEST_P(Parity, TwentyStepsMatchOnAMesh) {
+  check_steps({},
+              "cpu_device_count=8 per_device_batch_size=1 ici_tensor_parallelism=2 "
+              "ici_pipeline_parallelism=2");
+}
+
 TEST_P(Parity, LogitsMatch) {
   Session session(path("config.yml"));
   load_weights(session);
-  const Batch batch = batch_at(0);
+  const Batch batch = reference_batch(GetParam(), 0);
   const Values expected =
       read_values<float>(SafetensorsReader(path("expected.safetensors")), "logits");
   Values logits = session.logits(batch);

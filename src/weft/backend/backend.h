@@ -10,7 +10,7 @@
 
 namespace weft {
 
-// A tensor's storage on a device. It starts as zeros.
+// A tensor's storage on each of this process's devices, which count from 0. It starts as zeros.
 class Buffer {
  public:
   explicit Buffer(TensorType type) : type_(std::move(type)) {}
@@ -19,20 +19,20 @@ class Buffer {
   const TensorType& type() const { return type_; }
 
   // Offsets are in bytes.
-  virtual void write(int64_t offset, std::span<const std::byte> bytes) = 0;
-  virtual void read(int64_t offset, std::span<std::byte> bytes) const = 0;
+  virtual void write(int device, int64_t offset, std::span<const std::byte> bytes) = 0;
+  virtual void read(int device, int64_t offset, std::span<std::byte> bytes) const = 0;
 
   // Replaces the whole contents.
   template <typename T>
-  void assign(const std::vector<T>& values) {
+  void assign(const std::vector<T>& values, int device = 0) {
     check_holds(std::ssize(values) * static_cast<int64_t>(sizeof(T)));
-    write(0, std::as_bytes(std::span(values)));
+    write(device, 0, std::as_bytes(std::span(values)));
   }
 
   template <typename T>
-  std::vector<T> values() const {
+  std::vector<T> values(int device = 0) const {
     std::vector<T> result(type_.bytes() / sizeof(T));
-    read(0, std::as_writable_bytes(std::span(result)));
+    read(device, 0, std::as_writable_bytes(std::span(result)));
     return result;
   }
 
@@ -61,7 +61,7 @@ class Executable {
   virtual ~Executable() = default;
 
   virtual const Workspace& workspace() const = 0;
-  // `buffers` must hold every input and output of the program.
+  // Runs on every device. `buffers` must hold every input and output of the program.
   virtual void run(const Buffers& buffers) = 0;
 };
 
@@ -70,7 +70,9 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string description() const = 0;
-  // What a new job may use.
+  // This process's devices, by their numbers on the mesh.
+  virtual std::vector<int64_t> local_devices() const = 0;
+  // What a new job may use on each device. Every process gets the same answer.
   virtual int64_t available_bytes() const = 0;
   virtual std::unique_ptr<Buffer> allocate(const TensorType& type) = 0;
   // Takes no device memory, so a job can compile first and then see whether it fits.

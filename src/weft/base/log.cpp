@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
@@ -35,6 +36,7 @@ struct Console {
   spdlog::logger results{"results", std::make_shared<spdlog::sinks::stdout_sink_st>()};
   spdlog::logger messages{"messages", std::make_shared<spdlog::sinks::stderr_sink_st>()};
   std::string status;
+  std::atomic<bool> is_quiet = false;
 };
 
 Console& console() {
@@ -44,8 +46,11 @@ Console& console() {
 
 }  // namespace
 
+void log_only_errors() { console().is_quiet = true; }
+
 void log_line(LogLevel level, const std::string& text) {
   Console& out = console();
+  if (out.is_quiet && level != LogLevel::kError) return;
   const std::lock_guard lock(out.mutex);
   out.erase_status();
   const char* prefix = level == LogLevel::kWarning ? "warning: "
@@ -57,7 +62,7 @@ void log_line(LogLevel level, const std::string& text) {
 
 bool has_status_line() {
   const char* terminal = std::getenv("TERM");
-  return isatty(STDERR_FILENO) != 0 &&
+  return !console().is_quiet && isatty(STDERR_FILENO) != 0 &&
          (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 

@@ -12,6 +12,9 @@ enum class LogLevel { kResult, kInfo, kWarning, kError };
 // Results go to standard output, everything else to standard error.
 void log_line(LogLevel level, const std::string& text);
 
+// From now on only errors are logged, as suits every rank but the first.
+void log_only_errors();
+
 // Whether standard error is a terminal, on which a status line can be redrawn.
 bool has_status_line();
 

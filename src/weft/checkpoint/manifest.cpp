@@ -26,12 +26,24 @@ int64_t count_at(const Json& object, const char* name) {
 }
 
 TensorRecord parse_tensor(const std::string& name, const Json& entry) {
-  const Json& chunks = entry.at("chunks");
-  if (chunks.size() != 1 || chunks.at(0).at("shape") != entry.at("shape")) {
-    fail("{} is stored in parts, which this version of Weft cannot join", name);
+  TensorRecord record = {entry.at("shape")};
+  for (const Json& stored : entry.at("chunks")) {
+    const Chunk chunk = {{stored.at("offset"), stored.at("shape")},
+                         stored.at("file"),
+                         stored.at("name"),
+                         stored.at("checksum")};
+    const Box& box = chunk.box;
+    bool is_inside =
+        box.origin.size() == record.shape.size() && box.shape.size() == record.shape.size();
+    for (size_t i = 0; is_inside && i < box.shape.size(); ++i) {
+      is_inside = box.origin[i] >= 0 && box.shape[i] > 0 && box.shape[i] <= record.shape[i] &&
+                  box.origin[i] <= record.shape[i] - box.shape[i];
+    }
+    if (!is_inside || chunk.checksum.empty()) fail("a chunk of {} is not valid", excerpt(name));
+    if (chunk.file != base_name(chunk.file)) fail("{} lies outside the checkpoint", excerpt(name));
+    record.chunks.push_back(chunk);
   }
-  TensorRecord record = {entry.at("shape"), chunks.at(0).at("file"), chunks.at(0).at("checksum")};
-  if (record.file != base_name(record.file)) fail("{} lies outside the checkpoint", name);
+  if (record.chunks.empty()) fail("{} has no chunk", excerpt(name));
   return record;
 }
 
@@ -70,13 +82,15 @@ Manifest Manifest::read(const std::string& directory) {
   }
   const std::string text = read_file(path, kMaxManifestBytes);
   try {
-    return parse_manifest(parse_json(text));
+    return from_text(text);
   } catch (const Error& error) {
     fail("{}: {}", path, error.what());
   } catch (const Json::exception& error) {
     fail("{}: it is damaged: {}", path, error.what());
   }
 }
+
+Manifest Manifest::from_text(const std::string& text) { return parse_manifest(parse_json(text)); }
 
 std::string Manifest::to_text() const {
   Json document = {{"format", kFormat},
@@ -91,12 +105,15 @@ std::string Manifest::to_text() const {
                       {"window", data_position.window},
                       {"row", data_position.row}};
   for (const auto& [name, record] : tensors) {
-    const Json chunk = {{"file", record.file},
-                        {"offset", std::vector<int64_t>(record.shape.size())},
-                        {"shape", record.shape},
-                        {"checksum", record.checksum}};
-    document["tensors"][name] = {
-        {"dtype", "float32"}, {"shape", record.shape}, {"chunks", Json::array({chunk})}};
+    Json chunks = Json::array();
+    for (const Chunk& chunk : record.chunks) {
+      chunks.push_back({{"file", chunk.file},
+                        {"name", chunk.name},
+                        {"offset", chunk.box.origin},
+                        {"shape", chunk.box.shape},
+                        {"checksum", chunk.checksum}});
+    }
+    document["tensors"][name] = {{"dtype", "float32"}, {"shape", record.shape}, {"chunks", chunks}};
   }
   document["checksum"] = checksum_of(document);
   return dump_json(document, 1) + '\n';

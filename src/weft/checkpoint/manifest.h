@@ -5,25 +5,35 @@
 #include <vector>
 
 #include "weft/data/source.h"
+#include "weft/shard/placement.h"
 
 namespace weft {
 
 inline constexpr int kCheckpointVersion = 1;
 inline constexpr const char* kManifestFile = "manifest.json";
-inline constexpr const char* kParametersFile = "params.safetensors";
-inline constexpr const char* kOptimizerFile = "optimizer.safetensors";
+// The tensors' files start with these.
+inline constexpr const char* kParameterFiles = "params";
+inline constexpr const char* kOptimizerFiles = "optimizer";
 inline constexpr const char* kTokenizerFile = "tokenizer.model";
+
+// A block of a tensor, stored as the tensor `name` of a safetensors file.
+struct Chunk {
+  Box box;
+  std::string file;
+  std::string name;
+  std::string checksum;  // Empty in a bare file.
+};
 
 struct TensorRecord {
   std::vector<int64_t> shape;
-  std::string file;
-  std::string checksum;
+  std::vector<Chunk> chunks;
 };
 
 // What a checkpoint says of itself. docs/checkpoints.md gives the format.
 struct Manifest {
   // Reads and verifies the manifest of the checkpoint in `directory`.
   static Manifest read(const std::string& directory);
+  static Manifest from_text(const std::string& text);
   std::string to_text() const;
 
   int64_t step = 0;                           // The last one completed.

@@ -5,6 +5,7 @@
 
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
+#include "weft/checkpoint/blocks.h"
 #include "weft/io/paths.h"
 #include "weft/io/safetensors.h"
 
@@ -18,8 +19,9 @@ std::string locate(std::string path) {
   if (base_name(path) == "items" && !path_exists(path)) path = parent_of(path);
   if (!path_exists(path)) fail("there is no checkpoint at {}", path);
   if (is_file(path)) {
-    const bool is_part = (base_name(path) == kParametersFile || base_name(path) == kManifestFile) &&
-                         is_file(join_path(parent_of(path), kManifestFile));
+    const bool is_part =
+        (base_name(path).starts_with(kParameterFiles) || base_name(path) == kManifestFile) &&
+        is_file(join_path(parent_of(path), kManifestFile));
     return is_part ? parent_of(path) : path;
   }
   if (is_file(join_path(path, kManifestFile))) return path;
@@ -30,24 +32,29 @@ std::string locate(std::string path) {
   return path;
 }
 
-void check_contents(const SafetensorsReader& file, const std::vector<TensorSlot>& slots) {
-  Problems problems;
-  const Strings names = file.names();
-  std::set<std::string> unused(names.begin(), names.end());
-  for (const TensorSlot& slot : slots) {
-    unused.erase(slot.name);
-    const StoredTensor* stored = file.find(slot.name);
-    if (stored == nullptr) {
-      problems.add("{} is missing", slot.name);
-    } else if (stored->shape != slot.shape || !is_float(stored->dtype)) {
-      problems.add("{} is {} {}, but the model needs floats {}", slot.name, name_of(stored->dtype),
-                   format_shape(stored->shape), format_shape(slot.shape));
-    }
+bool is_covered(const TensorSlot& slot, const TensorRecord& record) {
+  return std::all_of(slot.pieces.begin(), slot.pieces.end(), [&](const Piece& piece) {
+    int64_t found = 0;
+    for (const Chunk& chunk : record.chunks) found += (piece.box & chunk.box).elements();
+    return found == (piece.box & slot.whole).elements();
+  });
+}
+
+std::vector<std::byte> read_chunk(const SafetensorsReader& file, const Chunk& chunk,
+                                  const std::string& tensor) {
+  const StoredTensor* stored = file.find(chunk.name);
+  if (stored == nullptr || stored->shape != chunk.box.shape || !is_float(stored->dtype)) {
+    fail("{}: the tensor {} is not the floats {}", file.path(), tensor,
+         format_shape(chunk.box.shape));
   }
-  for (const std::string& name : unused)
-    problems.add("{} has no place in the model", excerpt(name));
-  problems.raise_if_any(file.path() +
-                        " does not fit the model; set the model keys that it was made with");
+  std::vector<std::byte> bytes = file.read(chunk.name);
+  if (!chunk.checksum.empty() && chunk.checksum != to_hex(checksum(bytes))) {
+    fail(
+        "{}: the tensor {} is damaged; restore the file, or move {} away to use an earlier "
+        "checkpoint",
+        file.path(), tensor, parent_of(file.path()));
+  }
+  return widen_to_float32(stored->dtype, std::move(bytes));
 }
 
 }  // namespace
@@ -64,7 +71,16 @@ std::vector<int64_t> saved_steps(const std::string& checkpoint_dir) {
 }
 
 Checkpoint::Checkpoint(const std::string& path) : path_(locate(path)) {
-  if (!is_file(path_)) manifest_ = Manifest::read(path_);
+  if (!is_file(path_)) {
+    tensors_ = manifest_.emplace(Manifest::read(path_)).tensors;
+    return;
+  }
+  const SafetensorsReader file(path_);
+  for (const std::string& name : file.names()) {
+    const std::vector<int64_t>& shape = file.find(name)->shape;
+    tensors_[name] = {shape,
+                      {{{std::vector<int64_t>(shape.size()), shape}, kParameterFiles, name}}};
+  }
 }
 
 std::string Checkpoint::tokenizer_path() const {
@@ -76,31 +92,70 @@ std::string Checkpoint::tokenizer_path() const {
   return path;
 }
 
+bool Checkpoint::covers(const std::vector<TensorSlot>& slots) const {
+  return std::all_of(slots.begin(), slots.end(), [&](const TensorSlot& slot) {
+    const auto found = tensors_.find(slot.name);
+    // A tensor of another shape is for the resume's own checks to report.
+    return found == tensors_.end()
+               ? slot.pieces.empty()
+               : found->second.shape != slot.whole.shape || is_covered(slot, found->second);
+  });
+}
+
 void Checkpoint::load_parameters(const std::vector<TensorSlot>& slots,
                                  const Buffers& buffers) const {
-  load(manifest_ ? join_path(path_, kParametersFile) : path_, slots, buffers);
+  load(kParameterFiles, slots, buffers);
 }
 
 void Checkpoint::load_optimizer(const std::vector<TensorSlot>& slots,
                                 const Buffers& buffers) const {
-  if (!slots.empty()) load(join_path(path_, kOptimizerFile), slots, buffers);
+  load(kOptimizerFiles, slots, buffers);
 }
 
-void Checkpoint::load(const std::string& file, const std::vector<TensorSlot>& slots,
-                      const Buffers& buffers) const {
-  const SafetensorsReader reader(file);
-  check_contents(reader, slots);
+void Checkpoint::check_contents(std::string_view files,
+                                const std::vector<TensorSlot>& slots) const {
+  Problems problems;
+  std::set<std::string> wanted;
   for (const TensorSlot& slot : slots) {
-    std::vector<std::byte> bytes = reader.read(slot.name);
-    if (manifest_ && (!manifest_->tensors.contains(slot.name) ||
-                      manifest_->tensors.at(slot.name).checksum != to_hex(checksum(bytes)))) {
-      fail(
-          "{}: the tensor {} is damaged; restore the file, or move {} away to use an earlier "
-          "checkpoint",
-          file, slot.name, path_);
+    wanted.insert(slot.name);
+    const auto found = tensors_.find(slot.name);
+    if (found != tensors_.end() && found->second.shape != slot.whole.shape) {
+      problems.add("{} is {}, but the model needs {}", slot.name, format_shape(found->second.shape),
+                   format_shape(slot.whole.shape));
+    } else if (!covers({slot})) {
+      problems.add("{} is missing{}", slot.name, found == tensors_.end() ? "" : " in part");
     }
-    buffers.at(slot.buffer)
-        ->write(slot.offset, widen_to_float32(reader.find(slot.name)->dtype, std::move(bytes)));
+  }
+  for (const auto& [name, record] : tensors_) {
+    if (record.chunks[0].file.starts_with(files) && !wanted.contains(name))
+      problems.add("{} has no place in the model", excerpt(name));
+  }
+  problems.raise_if_any(path_ +
+                        " does not fit the model; set the model keys that it was made with");
+}
+
+void Checkpoint::load(std::string_view files, const std::vector<TensorSlot>& slots,
+                      const Buffers& buffers) const {
+  check_contents(files, slots);
+  // By file, so that one is open at a time however many ranks wrote them.
+  std::map<std::string, std::vector<std::pair<const TensorSlot*, const Chunk*>>> needed;
+  for (const TensorSlot& slot : slots) {
+    if (slot.pieces.empty()) continue;
+    for (const Chunk& chunk : tensors_.at(slot.name).chunks) {
+      const auto overlaps = [&](const Piece& piece) {
+        return (piece.box & chunk.box).elements() > 0;
+      };
+      if (std::any_of(slot.pieces.begin(), slot.pieces.end(), overlaps))
+        needed[chunk.file].emplace_back(&slot, &chunk);
+    }
+  }
+  for (const auto& [name, chunks] : needed) {
+    const SafetensorsReader file(manifest_ ? join_path(path_, name) : path_);
+    for (const auto& [slot, chunk] : chunks) {
+      const std::vector<std::byte> bytes = read_chunk(file, *chunk, slot->name);
+      for (const Piece& piece : slot->pieces)
+        write_overlap(*buffers.at(slot->buffer), piece, chunk->box, bytes);
+    }
   }
 }
 

@@ -6,7 +6,6 @@
 
 #include "weft/backend/backend.h"
 #include "weft/checkpoint/manifest.h"
-#include "weft/nn/parameters.h"
 
 namespace weft {
 
@@ -25,16 +24,22 @@ class Checkpoint {
   // The path of the tokenizer that it carries, verified; empty if there is none.
   std::string tokenizer_path() const;
 
-  // These verify each tensor. The file must hold exactly the tensors that `slots` name.
+  // Whether it has every piece of `slots`. A rank's local checkpoint has only what that rank held.
+  bool covers(const std::vector<TensorSlot>& slots) const;
+
+  // These read and verify the chunks that the slots' pieces overlap, one at a time. The checkpoint
+  // must hold no tensor that `slots` lack.
   void load_parameters(const std::vector<TensorSlot>& slots, const Buffers& buffers) const;
   void load_optimizer(const std::vector<TensorSlot>& slots, const Buffers& buffers) const;
 
  private:
-  void load(const std::string& file, const std::vector<TensorSlot>& slots,
+  void check_contents(std::string_view files, const std::vector<TensorSlot>& slots) const;
+  void load(std::string_view files, const std::vector<TensorSlot>& slots,
             const Buffers& buffers) const;
 
   std::string path_;
   std::optional<Manifest> manifest_;
+  std::map<std::string, TensorRecord> tensors_;
 };
 
 }  // namespace weft

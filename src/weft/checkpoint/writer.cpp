@@ -1,8 +1,13 @@
 #include "weft/checkpoint/writer.h"
 
+#include <fmt/ranges.h>
+
+#include <random>
+
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/checkpoint/blocks.h"
 #include "weft/checkpoint/reader.h"
 #include "weft/io/paths.h"
 #include "weft/io/safetensors.h"
@@ -11,52 +16,96 @@ namespace weft {
 namespace {
 
 // Marks a directory that is being written or removed.
-constexpr std::string_view kPartial = ".partial";
-
-File lock_directory(const std::string& directory) {
-  make_directories(directory);
-  File lock = File::append_to(join_path(directory, ".lock"));
-  if (!lock.try_lock())
-    fail("another job is using {}; stop it, or choose another run_name", directory);
-  return lock;
-}
-
-std::vector<std::byte> copy_of(const TensorSlot& slot, const Buffers& buffers) {
-  std::vector<std::byte> bytes(slot.bytes);
-  buffers.at(slot.buffer)->read(slot.offset, bytes);
-  return bytes;
-}
+constexpr const char* kPartial = ".partial";
 
 }  // namespace
 
-CheckpointWriter::CheckpointWriter(CheckpointOptions options, CheckpointContents contents)
-    : options_(std::move(options)),
-      contents_(std::move(contents)),
-      lock_(lock_directory(options_.directory)) {
-  for (const std::string& name : list_directory(options_.directory)) {
-    if (name.ends_with(kPartial) && parse_integer(name.substr(0, name.size() - kPartial.size()))) {
-      remove_tree(join_path(options_.directory, name));
+CheckpointWriter::CheckpointWriter(CheckpointOptions options, CheckpointContents contents,
+                                   Processes& processes)
+    : options_(std::move(options)), contents_(std::move(contents)), processes_(processes) {
+  take_directory();
+  plan(kParameterFiles, contents_.parameters);
+  plan(kOptimizerFiles, contents_.optimizer);
+}
+
+// The lock file holds a fresh number, by which the other ranks know that they see the same file.
+void CheckpointWriter::take_directory() {
+  const std::string& directory = options_.directory;
+  const std::string lock_path = join_path(directory, ".lock");
+  const Strings marks = processes_.gather_results(Channel::kMain, [&]() -> std::string {
+    if (!commits()) return "";
+    make_directories(directory);
+    lock_ = File::append_to(lock_path);
+    if (!lock_->try_lock())
+      fail("another job is using {}; stop it, or choose another run_name", directory);
+    for (const std::string& name : list_directory(directory)) {
+      if (name.ends_with(kPartial) && parse_integer(name.substr(0, name.rfind('.'))))
+        remove_tree(join_path(directory, name));
+    }
+    std::string mark = std::to_string(std::random_device()());
+    write_file(lock_path, mark);
+    return mark;
+  });
+  processes_.gather_results(Channel::kMain, [&] {
+    constexpr int64_t kMarkBytes = 64;
+    if (!commits() && (!is_file(lock_path) || read_file(lock_path, kMarkBytes) != marks[0])) {
+      fail(
+          "{} is not the folder that rank 0 sees; put base_output_directory on a shared file "
+          "system",
+          directory);
+    }
+    return "";
+  });
+}
+
+// One process holds everything anyway, and writes whole tensors for other tools to read.
+void CheckpointWriter::plan(const std::string& prefix, const std::vector<TensorSlot>& slots) {
+  const bool is_alone = processes_.size() == 1;
+  const std::string file = is_alone
+                               ? prefix + ".safetensors"
+                               : fmt::format("{}-{:05}.safetensors", prefix, processes_.rank());
+  for (const TensorSlot& slot : slots) {
+    std::vector<Box> boxes;
+    for (const Piece& piece : slot.pieces) {
+      const Box box = is_alone ? slot.whole : piece.box & slot.whole;
+      if ((!piece.is_first && !options_.is_local) ||
+          std::find(boxes.begin(), boxes.end(), box) != boxes.end())
+        continue;
+      boxes.push_back(box);
+      chunks_.push_back(
+          {&slot,
+           {box, file,
+            box == slot.whole ? slot.name
+                              : fmt::format("{}@{}", slot.name, fmt::join(box.origin, ","))}});
     }
   }
+}
+
+std::vector<std::byte> CheckpointWriter::copy_of(size_t index, const Buffers& buffers) const {
+  const auto& [slot, chunk] = chunks_[index];
+  std::vector<std::byte> bytes(chunk.box.elements() * size_of(DType::kFloat32));
+  for (const Piece& piece : slot->pieces) {
+    if (piece.is_first || options_.is_local)
+      read_overlap(*buffers.at(slot->buffer), piece, chunk.box, bytes);
+  }
+  return bytes;
 }
 
 void CheckpointWriter::save(Manifest manifest, const Buffers& buffers) {
   wait();
   if (!options_.in_background) {
     std::vector<std::byte> current;
-    return write(std::move(manifest), [&](const TensorSlot& slot) {
-      return std::span<const std::byte>(current = copy_of(slot, buffers));
+    return write(std::move(manifest), [&](size_t index) {
+      return std::span<const std::byte>(current = copy_of(index, buffers));
     });
   }
-  std::map<std::string, std::vector<std::byte>> snapshot;
-  for (const std::vector<TensorSlot>* slots : {&contents_.parameters, &contents_.optimizer}) {
-    for (const TensorSlot& slot : *slots) snapshot[slot.name] = copy_of(slot, buffers);
-  }
+  std::vector<std::vector<std::byte>> snapshot;
+  for (size_t index = 0; index < chunks_.size(); ++index)
+    snapshot.push_back(copy_of(index, buffers));
   pending_ = std::async(std::launch::async, [this, manifest = std::move(manifest),
                                              snapshot = std::move(snapshot)]() mutable {
-    const auto tensors = std::move(snapshot);  // Freed as soon as it is written.
-    write(std::move(manifest),
-          [&](const TensorSlot& slot) { return std::span(tensors.at(slot.name)); });
+    const auto copies = std::move(snapshot);  // Freed as soon as it is written.
+    write(std::move(manifest), [&](size_t index) { return std::span(copies[index]); });
   });
 }
 
@@ -69,45 +118,78 @@ void CheckpointWriter::wait() {
   if (pending_.valid()) pending_.get();
 }
 
-void CheckpointWriter::write(Manifest manifest, const TensorReader& read) const {
+void CheckpointWriter::write(Manifest manifest, const ChunkReader& read) const {
   const std::string finished = join_path(options_.directory, std::to_string(manifest.step));
-  const std::string partial = finished + std::string(kPartial);
-  const auto write_tensors = [&](const char* file, const std::vector<TensorSlot>& slots) {
-    if (slots.empty()) return;
-    std::vector<StoredTensor> stored;
-    for (const TensorSlot& slot : slots) stored.push_back({slot.name, DType::kFloat32, slot.shape});
-    write_safetensors(join_path(partial, file), stored, [&](size_t index) {
-      const std::span<const std::byte> bytes = read(slots[index]);
-      manifest.tensors[slots[index].name] = {slots[index].shape, file, to_hex(checksum(bytes))};
-      return bytes;
-    });
-  };
+  const std::string partial = finished + kPartial;
   try {
-    make_directories(partial);
-    write_tensors(kParametersFile, contents_.parameters);
-    write_tensors(kOptimizerFile, contents_.optimizer);
-    if (!contents_.tokenizer.empty()) {
-      write_file(join_path(partial, kTokenizerFile), contents_.tokenizer);
-      manifest.tokenizer_checksum = to_hex(checksum(contents_.tokenizer));
-    }
-    replace_file(join_path(partial, kManifestFile), manifest.to_text());
-    rename_durably(partial, finished);
+    Strings written =
+        processes_.gather_results(channel(), [&] { return write_chunks(partial, read).to_text(); });
+    if (options_.is_local) written = {written[processes_.rank()]};
+    processes_.gather_results(channel(), [&] {
+      if (!commits()) return "";
+      for (const std::string& text : written) {
+        for (const auto& [name, own] : Manifest::from_text(text).tensors) {
+          TensorRecord& all =
+              manifest.tensors.try_emplace(name, TensorRecord{own.shape}).first->second;
+          all.chunks.insert(all.chunks.end(), own.chunks.begin(), own.chunks.end());
+        }
+      }
+      commit(manifest, partial);
+      return "";
+    });
   } catch (const Error& error) {
-    remove_tree(partial);
+    if (commits()) remove_tree(partial);
     fail("the checkpoint of step {} was not saved, and earlier ones are untouched: {}",
          manifest.step, error.what());
   }
   log_info("saved the checkpoint {}", finished);
-  remove_old();
+  // Every rank has committed by now, so an older one can go.
+  const std::vector<int64_t> steps =
+      commits() ? saved_steps(options_.directory) : std::vector<int64_t>();
+  for (int64_t i = 0; options_.keep && i < std::ssize(steps) - *options_.keep; ++i)
+    remove(steps[i]);
 }
 
-void CheckpointWriter::remove_old() const {
-  const std::vector<int64_t> steps = saved_steps(options_.directory);
-  for (int64_t i = 0; options_.keep && i < std::ssize(steps) - *options_.keep; ++i) {
-    const std::string old = join_path(options_.directory, std::to_string(steps[i]));
-    rename_durably(old, old + std::string(kPartial));
-    remove_tree(old + std::string(kPartial));
+// Returns a manifest of this rank's chunks.
+Manifest CheckpointWriter::write_chunks(const std::string& directory,
+                                        const ChunkReader& read) const {
+  make_directories(directory);
+  Manifest own;
+  for (size_t first = 0, end = 0; first < chunks_.size(); first = end) {
+    const std::string& file = chunks_[first].chunk.file;
+    std::vector<StoredTensor> stored;
+    for (; end < chunks_.size() && chunks_[end].chunk.file == file; ++end) {
+      stored.push_back({chunks_[end].chunk.name, DType::kFloat32, chunks_[end].chunk.box.shape});
+    }
+    write_safetensors(join_path(directory, file), stored, [&](size_t index) {
+      const auto& [slot, chunk] = chunks_[first + index];
+      const std::span<const std::byte> bytes = read(first + index);
+      TensorRecord& record =
+          own.tensors.try_emplace(slot->name, TensorRecord{slot->whole.shape}).first->second;
+      record.chunks.emplace_back(chunk).checksum = to_hex(checksum(bytes));
+      return bytes;
+    });
   }
+  return own;
+}
+
+void CheckpointWriter::commit(Manifest manifest, const std::string& partial) const {
+  if (!contents_.tokenizer.empty()) {
+    write_file(join_path(partial, kTokenizerFile), contents_.tokenizer);
+    manifest.tokenizer_checksum = to_hex(checksum(contents_.tokenizer));
+  }
+  replace_file(join_path(partial, kManifestFile), manifest.to_text());
+  for (const int64_t step : saved_steps(options_.directory)) {
+    // The run went on from an earlier step, so these were not complete on every rank.
+    if (options_.is_local && step >= manifest.step) remove(step);
+  }
+  rename_durably(partial, join_path(options_.directory, std::to_string(manifest.step)));
+}
+
+void CheckpointWriter::remove(int64_t step) const {
+  const std::string doomed = join_path(options_.directory, std::to_string(-1 - step) + kPartial);
+  rename_durably(join_path(options_.directory, std::to_string(step)), doomed);
+  remove_tree(doomed);
 }
 
 }  // namespace weft

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "weft/backend/backend.h"
+#include "weft/cluster/processes.h"
 #include "weft/config/load.h"
 
 // Each command takes `[file.yml] key=value ...` and returns the exit status.
@@ -24,6 +25,6 @@ int tokenizer_encode_command(const ConfigSources& sources);
 int tokenizer_decode_command(const ConfigSources& sources);
 
 // Logs the configuration, and opens the back end that it asks for.
-std::unique_ptr<Backend> start_job(const Config& config);
+std::unique_ptr<Backend> start_job(const Config& config, Processes& processes = Processes::alone());
 
 }  // namespace weft

@@ -4,6 +4,7 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
+#include "weft/cluster/launcher.h"
 
 namespace weft {
 namespace {
@@ -15,7 +16,7 @@ int run(int argc, char** argv) {
   app.require_subcommand(1);
   app.footer("Every command takes [file.yml] key=value ...; `weft config --keys` lists the keys.");
 
-  ConfigSources sources = {.environment = process_environment()};
+  ConfigSources sources = {.environment = process_environment(), .processes = launched_processes()};
   int status = 0;
   const auto add = [&](CLI::App& parent, const char* name, const char* help,
                        const std::function<int(const ConfigSources&)>& command) {

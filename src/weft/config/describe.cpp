@@ -55,7 +55,7 @@ std::string key_reference() {
       section = key.section;
       page += fmt::format("\n## {}\n\n| key | default | meaning |\n| --- | --- | --- |\n", section);
     }
-    page += fmt::format("| `{}` | `{}` | {}{} |\n", key.name, key.default_json, key.help,
+    page += fmt::format("| `{}` | `{}` | {}{} |\n", key.name, excerpt(key.default_json), key.help,
                         choices_of(key));
   }
   page.pop_back();

@@ -45,10 +45,11 @@ Config load_config(const ConfigSources& sources) {
   Rules rules(config, problems);
   apply(layers.settings, config, rules, problems);
 
-  derive_run(rules, sources.environment);
+  derive_run(rules, sources);
   derive_sources(rules, layers.directory);
   derive_model(rules);
-  derive_mesh(rules, sources.local_devices);
+  derive_mesh(rules, sources.processes);
+  derive_logical_rules(config);
   derive_batches(rules);
   derive_pipeline(rules);
   derive_schedule(rules);

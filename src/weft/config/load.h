@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <map>
 #include <string>
 
@@ -13,7 +14,8 @@ struct ConfigSources {
   // What a checkpoint says of its model, as JSON by key, and that checkpoint's path.
   std::map<std::string, std::string> inherited;
   std::string inherited_from;
-  int64_t local_devices = 1;
+  int64_t processes = 1;
+  std::time_t now = std::time(nullptr);  // For the default run_name.
 };
 
 Strings process_environment();

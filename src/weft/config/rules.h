@@ -4,7 +4,7 @@
 #include <string>
 
 #include "weft/base/error.h"
-#include "weft/config/config.h"
+#include "weft/config/load.h"
 #include "weft/io/json.h"
 
 namespace weft {
@@ -28,10 +28,11 @@ class Rules {
 };
 
 // Each derives its values and checks them. They run in this order.
-void derive_run(Rules& rules, const Strings& environment);
+void derive_run(Rules& rules, const ConfigSources& sources);
 void derive_sources(Rules& rules, const std::string& config_directory);
 void derive_model(Rules& rules);
-void derive_mesh(Rules& rules, int64_t local_devices);
+void derive_mesh(Rules& rules, int64_t processes);
+void derive_logical_rules(Config& config);
 void derive_batches(Rules& rules);
 void derive_pipeline(Rules& rules);
 void derive_schedule(Rules& rules);

@@ -27,7 +27,7 @@ void add_setting(const std::string& spelling, const Json& written, const Origin&
   } else if (key == nullptr) {
     problems.add("{}: {}", origin.where, describe_unknown_key(name));
   } else if (key->kind == KeyKind::kDerived) {
-    if (!contains({"", "null", "none"}, to_lower(format_value(written)))) {
+    if (!means_nothing(written)) {
       problems.add("{}: {} is derived, so it cannot be set: {}", origin.where, name, key->help);
     }
   } else if (settings.contains(name) && origin.layer != Layer::kArgument) {
@@ -47,7 +47,7 @@ std::string unquoted(std::string_view text) {
 
 // Beside the file or else, as in MaxText's own tree, under the configs folder that holds it.
 std::string locate_parent(const std::string& path, const std::string& name) {
-  const std::string beside = join_path(parent_of(path), name);
+  std::string beside = join_path(parent_of(path), name);
   const std::string whole = canonical_path(path);
   const size_t folder = whole.rfind("/configs/");
   if (path_exists(beside) || folder == std::string::npos) return beside;
@@ -97,7 +97,7 @@ class FileReader {
 
  private:
   Settings read_parent(const std::string& path, const Json& name, const Origin& origin) {
-    if (name.is_null() || name == "" || name == "None") return {};
+    if (means_nothing(name)) return {};
     try {
       const std::string parent = locate_parent(path, expand_home(format_value(name)));
       const bool names_itself = base_name(path) == "base.yml" && name == "base.yml";

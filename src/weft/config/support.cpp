@@ -45,6 +45,11 @@ void refuse_unsupported(const Config& config, Job job) {
     if (reason && bears_on(config, key, job))
       problems.add("{}: {}", config.cite(key.name), *reason);
   }
+  if (job == Job::kDecode && config.integer("num_target_devices") > 1) {
+    problems.add(
+        "decoding runs on one device; remove cpu_device_count, the launcher and the mesh's "
+        "degrees");
+  }
   problems.raise_if_any("Weft cannot run this configuration");
 }
 
@@ -56,7 +61,8 @@ void log_config(const Config& config) {
     if (key.kind == KeyKind::kHint) {
       hints.push_back(key.name);
     } else {
-      changed.push_back(key.name + '=' + config.display(key.name));
+      const std::string value = config.display(key.name);
+      changed.push_back(key.name + '=' + (value.starts_with('[') ? excerpt(value) : value));
     }
   }
   if (config.flag("log_config") && !changed.empty()) log_info("config: {}", join(changed, " "));

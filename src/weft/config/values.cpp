@@ -14,10 +14,6 @@ using Parsed = std::optional<Json>;
 
 std::string folded(const Json& scalar) { return to_lower(trim(format_value(scalar))); }
 
-bool means_nothing(const Json& written) {
-  return !written.is_structured() && contains({"", "none", "null", "~"}, folded(written));
-}
-
 std::string digits_of(std::string_view text) {
   std::string digits(text.starts_with('+') ? text.substr(1) : text);
   if (!digits.starts_with('_')) std::erase(digits, '_');
@@ -154,6 +150,10 @@ Json with_structure(const Key& key, const Json& written) {
 }
 
 }  // namespace
+
+bool means_nothing(const Json& written) {
+  return !written.is_structured() && contains({"", "none", "null", "~"}, folded(written));
+}
 
 Json typed_value(const Key& key, const Json& written) {
   if (contains(key.types, "null") && means_nothing(written)) return nullptr;

@@ -11,6 +11,9 @@ namespace weft {
 // may be text whatever its type. Throws an Error that says what was expected.
 Json typed_value(const Key& key, const Json& written);
 
+// Whether it is empty, None or null.
+bool means_nothing(const Json& written);
+
 // Whether `value` is the key's default in Weft or in a version of MaxText.
 bool is_a_default(const Key& key, const Json& value);
 

@@ -2,21 +2,32 @@
 
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
+#include "weft/data/shared_work.h"
 #include "weft/io/file.h"
 #include "weft/io/lines.h"
 
 namespace weft {
 
-Corpus::Corpus(Strings paths) : paths_(std::move(paths)) {
-  for (int32_t file = 0; file < std::ssize(paths_); ++file) {
+Corpus::Corpus(Strings paths, Processes& processes) : paths_(std::move(paths)) {
+  processes.require_same("the data files that they see",
+                         fmt::format("{} files, whose names have the checksum {}", paths_.size(),
+                                     to_hex(checksum(join(paths_, "\n")))));
+  const auto index = [&](size_t file) {
+    std::vector<Record> records;
     for_each_line(paths_[file], [&](const Line& line) {
       if (trim(line.text).empty()) return true;
-      records_.push_back({line.offset, line.number, checksum(line.text),
-                          static_cast<int32_t>(line.text.size()), file});
-      fingerprint_ = checksum(line.text, fingerprint_);
+      records.push_back({line.offset, line.number, checksum(line.text),
+                         static_cast<int32_t>(line.text.size()), static_cast<int32_t>(file)});
       return true;
     });
+    return records;
+  };
+  for (const std::vector<Record>& records :
+       make_together(processes, Channel::kMain, paths_.size(), index)) {
+    records_.insert(records_.end(), records.begin(), records.end());
   }
+  for (const Record& record : records_)
+    fingerprint_ = checksum(std::as_bytes(std::span(&record.checksum, 1)), fingerprint_);
 }
 
 std::string Corpus::where(int64_t record) const {

@@ -4,15 +4,15 @@
 #include <string>
 #include <vector>
 
-#include "weft/base/text.h"
+#include "weft/cluster/processes.h"
 
 namespace weft {
 
 // The lines of some files that are not blank, in any order. It holds an index, not the text.
 class Corpus {
  public:
-  // Reads every file once.
-  explicit Corpus(Strings paths);
+  // The processes share out the files, read each once, and exchange what they found.
+  Corpus(Strings paths, Processes& processes);
 
   int64_t size() const { return std::ssize(records_); }
   int64_t bytes(int64_t record) const { return records_[record].bytes; }

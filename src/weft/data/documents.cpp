@@ -63,11 +63,11 @@ auto parse_record(const Corpus& corpus, int64_t record, const Parse& parse) {
 
 }  // namespace
 
-DocumentFiles::DocumentFiles(const Config& config, Split split)
+DocumentFiles::DocumentFiles(const Config& config, Split split, Processes& processes)
     : split_(split),
       format_(config.is_set("grain_file_type") ? config.text("grain_file_type") : ""),
       column_(only_column(config, split)),
-      corpus_(find_files(config, split)) {
+      corpus_(find_files(config, split), processes) {
   if (corpus_.size() == 0)
     fail("{}: the files hold no document", config.cite(key_for(split, "grain_{}_files")));
 }
@@ -118,8 +118,9 @@ Tokens DocumentFiles::token_ids(int64_t record, int64_t vocab_size) const {
   });
 }
 
-Documents::Documents(const Config& config, Split split, std::optional<Tokenizer> tokenizer)
-    : files_(config, split), vocab_size_(config.integer("vocab_size")) {
+Documents::Documents(const Config& config, Split split, std::optional<Tokenizer> tokenizer,
+                     Processes& processes)
+    : files_(config, split, processes), vocab_size_(config.integer("vocab_size")) {
   constexpr int64_t kCheckedBytes = int64_t{16} << 20;
   constexpr int64_t kCheckedRecords = 50000;
   const bool is_text = config.flag(key_for(split, "tokenize_{}_data"));
@@ -136,6 +137,7 @@ Documents::Documents(const Config& config, Split split, std::optional<Tokenizer>
   for (int64_t record = 0;
        record < std::min(corpus().size(), kCheckedRecords) && checked < kCheckedBytes; ++record) {
     checked += corpus().bytes(record);
+    if (record % processes.size() != processes.rank()) continue;
     if (is_text) {
       files_.text(record);
     } else {

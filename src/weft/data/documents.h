@@ -15,7 +15,7 @@ enum class Split { kTrain, kEval };
 // Every error names the file and line.
 class DocumentFiles {
  public:
-  DocumentFiles(const Config& config, Split split);
+  DocumentFiles(const Config& config, Split split, Processes& processes = Processes::alone());
 
   const Corpus& corpus() const { return corpus_; }
   std::string text(int64_t record) const;
@@ -35,7 +35,8 @@ class DocumentFiles {
 class Documents {
  public:
   // Checks the start of the data, so that most mistakes show before the first step.
-  Documents(const Config& config, Split split, std::optional<Tokenizer> tokenizer);
+  Documents(const Config& config, Split split, std::optional<Tokenizer> tokenizer,
+            Processes& processes);
 
   const Corpus& corpus() const { return files_.corpus(); }
   // Empty for an empty document.

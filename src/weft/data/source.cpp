@@ -6,6 +6,7 @@
 #include "weft/base/error.h"
 #include "weft/base/random.h"
 #include "weft/data/packing.h"
+#include "weft/data/shared_work.h"
 
 namespace weft {
 namespace {
@@ -46,8 +47,11 @@ class SyntheticSource final : public BatchSource {
 
 class FileSource final : public BatchSource {
  public:
-  FileSource(const Config& config, Split split, const std::optional<Tokenizer>& tokenizer)
-      : documents_(config, split, tokenizer),
+  FileSource(const Config& config, Split split, const std::optional<Tokenizer>& tokenizer,
+             Processes& processes)
+      : processes_(processes),
+        channel_(split == Split::kTrain ? Channel::kData : Channel::kMain),
+        documents_(config, split, tokenizer, processes),
         packing_{config.integer("max_target_length"),
                  config.flag("packing") ? config.integer("max_segments_per_seq") : 1,
                  config.flag("use_truncation")},
@@ -99,18 +103,22 @@ class FileSource final : public BatchSource {
     constexpr int64_t kBytesPerSlot = 256;  // About 64 rows of text.
     const Corpus& corpus = documents_.corpus();
     const RandomKey epoch_key = fold_in(key_, position_.epoch);
-    std::vector<Tokens> documents;
+    std::vector<int64_t> records;
     int64_t room = std::max(kMinBytes, kBytesPerSlot * packing_.length);
     for (window_end_ = position_.window; window_end_ < corpus.size() && room > 0; ++window_end_) {
       const int64_t record =
           shuffles_ ? shuffled_index(epoch_key, window_end_, corpus.size()) : window_end_;
-      documents.push_back(documents_.tokens(record));
+      records.push_back(record);
       room -= corpus.bytes(record);
     }
-    window_rows_ = pack_first_fit(documents, packing_);
+    const auto read = [&](size_t i) { return documents_.tokens(records[i]); };
+    window_rows_ =
+        pack_first_fit(make_together(processes_, channel_, records.size(), read), packing_);
     is_loaded_ = true;
   }
 
+  Processes& processes_;
+  Channel channel_;
   Documents documents_;
   PackingOptions packing_;
   int64_t epochs_;
@@ -147,11 +155,12 @@ class RepeatedBatch final : public BatchSource {
 }  // namespace
 
 std::unique_ptr<BatchSource> make_source(const Config& config, Split split,
-                                         const std::optional<Tokenizer>& tokenizer) {
+                                         const std::optional<Tokenizer>& tokenizer,
+                                         Processes& processes) {
   if (config.text("dataset_type") == "synthetic") {
     return std::make_unique<RepeatedBatch>(std::make_unique<SyntheticSource>(config));
   }
-  auto files = std::make_unique<FileSource>(config, split, tokenizer);
+  auto files = std::make_unique<FileSource>(config, split, tokenizer, processes);
   if (split == Split::kEval || !config.flag("reuse_example_batch")) return files;
   return std::make_unique<RepeatedBatch>(std::move(files));
 }

@@ -30,8 +30,10 @@ class BatchSource {
   virtual std::string fingerprint() const = 0;
 };
 
-// Evaluation data is one pass in the files' order.
+// Evaluation data is one pass in the files' order. Each process reads a share of the documents, and
+// all get the same batches, so all must make the same calls.
 std::unique_ptr<BatchSource> make_source(const Config& config, Split split,
-                                         const std::optional<Tokenizer>& tokenizer);
+                                         const std::optional<Tokenizer>& tokenizer,
+                                         Processes& processes = Processes::alone());
 
 }  // namespace weft

@@ -48,7 +48,9 @@ std::string decode(const Config& config, Backend& backend) {
   const size_t prompt_bytes = tokenizer.decode(tokens).size();
 
   Generator generator(model, config.integer("max_target_length"), backend);
-  checkpoint.load_parameters(slots_of(parameters_of(model)), generator.buffers());
+  const Placement placement(config, Sharding(config), parameters_of(model), {});
+  checkpoint.load_parameters(placement.parameter_slots(backend.local_devices()),
+                             generator.buffers());
   warn_of_model_changes(checkpoint, config, tokenizer);
 
   const bool is_greedy = config.text("decode_sampling_strategy") == "greedy";

@@ -50,7 +50,11 @@ CrossEntropyLoss cross_entropy(const Tensor& x, const Tensor& projection, Axis e
                                const CrossEntropyOptions& options, Where where) {
   const Shape tokens = x.shape().without({embed});
   const Tensors results =
-      emit(op::CrossEntropy{{}, options.z_loss, options.min_tiles, false},
+      emit(op::CrossEntropy{{},
+                            options.z_loss,
+                            options.min_tiles,
+                            false,
+                            projection.shape().without({embed}).elements()},
            {move_last(x, {embed}, where), projection, broadcast_to(targets, tokens, where),
             stop_gradient(broadcast_to(weights, tokens, where))},
            where);

@@ -43,6 +43,9 @@ struct AttentionAxes {
   Axis features;
 };
 
+// The log-sum-exp of a query that sees no key: finite, so that two of them can be merged.
+inline constexpr float kSeesNothing = -1e30F;
+
 // The remat name of attention's results.
 inline constexpr const char* kAttentionContext = "context";
 

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "weft/base/error.h"
+#include "weft/graph/collectives.h"
 #include "weft/graph/composites.h"
 #include "weft/graph/ops.h"
 #include "weft/graph/plain.h"
@@ -98,6 +99,31 @@ class Pullback {
 
   Tensors operator()(const op::Label& /*op*/) const { return {g_}; }
 
+  // The cotangent of a value that devices share is itself shared, and whole.
+  Tensors operator()(const op::Vary& op) const { return {all_reduce(g_, op.group)}; }
+
+  Tensors operator()(const op::Split& op) const {
+    return {all_gather(g_, in_[0].shape().dim(op.axis), op.group)};
+  }
+
+  Tensors operator()(const op::Collective& op) const {
+    if (in_.size() > 1) fail("collectives are merged only after differentiation");
+    const op::Collective::Route& route = op.routes[0];
+    switch (op.kind) {
+      case op::Collective::Kind::kAllGather:
+        return {split_among(g_, route.joined.axis, op.group)};
+      case op::Collective::Kind::kReduceScatter:
+        return {all_gather(g_, in_[0].shape().dim(route.split), op.group)};
+      case op::Collective::Kind::kAllToAll:
+        return {all_to_all(g_, in_[0].shape().dim(route.split), route.joined.axis, op.group)};
+      case op::Collective::Kind::kPermute:
+        return {permute(g_, -op.shift, op.group)};
+      case op::Collective::Kind::kAllReduce:
+        break;
+    }
+    return {g_};
+  }
+
   Tensors operator()(const op::RmsNorm& op) const {
     return emit(op::RmsNormGrad{{}, op}, {in_[0], in_[1], g_});
   }
@@ -153,11 +179,11 @@ class Linearizer {
   Linearized operator()(const op::Attention& op) const {
     Tensors results = emit(op, in_);
     for (Tensor& result : results) result = keepable(result, kAttentionContext);
-    return {results, [inputs = in_, results](const Tensors& cotangents) {
+    return {results, [op, inputs = in_, results](const Tensors& cotangents) {
               if (cotangents[1]) fail("attention's log-sum-exp has no gradient");
               Tensors operands = inputs;
               operands.insert(operands.end(), {results[0], results[1], cotangents[0]});
-              return emit(op::AttentionGrad{}, std::move(operands));
+              return emit(op::AttentionGrad{{}, op.ring}, std::move(operands));
             }};
   }
 

@@ -83,7 +83,7 @@ void Loop::finish() {
   body.outputs = replay(results, std::move(captured));
 
   const Tensors outputs = emit(op::Scan{std::make_shared<const Function>(std::move(body)), steps_,
-                                        constants, carries, reverse_, remat_},
+                                        constants, carries, reverse_, remat_, stages_},
                                std::move(operands));
   for (int i = 0; i < carries; ++i) last_[carries_[i].inner] = outputs[i];
   for (size_t i = 0; i < collected_.size(); ++i) stacks_[collected_[i]] = outputs[carries + i];

@@ -23,6 +23,9 @@ class Loop {
 
   const Dim& steps() const { return steps_; }
 
+  // Lets a mesh run the steps as a pipeline. `stages` factors them into repeats, stages and steps.
+  void allow_pipeline(Shape stages) { stages_ = std::move(stages); }
+
   // A value that passes from one iteration to the next, unchanged unless set_next() is called.
   Tensor carry(const Tensor& initial);
   void set_next(const Tensor& carried, const Tensor& next, Where where = {});
@@ -48,6 +51,7 @@ class Loop {
   Dim steps_;
   RematPolicy remat_;
   bool reverse_;
+  Shape stages_;
   int64_t first_order_;
   std::vector<Binding> carries_;
   std::vector<Binding> slices_;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "weft/graph/activation.h"
+#include "weft/graph/device_group.h"
 #include "weft/graph/elementwise.h"
 #include "weft/graph/remat.h"
 #include "weft/graph/tensor.h"
@@ -102,10 +103,13 @@ struct FoldIn {
   static constexpr std::string_view kName = "fold_in";
 };
 
-// (key): values in (0, 1), each a function of the key and the element's index in the whole tensor.
+// (key, an int32 start along each axis): a window of a whole tensor of values in (0, 1). Each is a
+// function of the key and of its index in the whole, counted from `first_index`.
 struct RandomUniform {
   static constexpr std::string_view kName = "random_uniform";
-  Shape shape;
+  Shape window;
+  Shape whole;
+  int64_t first_index;
 };
 
 // The identity. Gives a value a name that a remat policy may keep, or logical axis names.
@@ -129,6 +133,54 @@ struct Scan {
   int carries;
   bool reverse;
   RematPolicy remat;
+  // If the steps may run as a pipeline: their repeats, stages, and steps in a stage.
+  Shape stages;
+};
+
+// The device's index in its group, as int32.
+struct DeviceIndex {
+  static constexpr std::string_view kName = "device_index";
+  DeviceGroup group;
+};
+
+// The identity, where a value that a group's devices share starts to be used differently by each.
+// Its gradient is a sum over the group.
+struct Vary {
+  static constexpr std::string_view kName = "vary";
+  DeviceGroup group;
+};
+
+// Keeps the device's part along `axis` of a value that the group shares. Parts are equal in size,
+// so the last may end in zeros.
+struct Split {
+  static constexpr std::string_view kName = "split";
+  DeviceGroup group;
+  Axis axis;
+};
+
+// Moves data within each group. Several operands travel together, and each has its own result.
+// Sums add the members in order, so every device gets the same bits.
+struct Collective {
+  static constexpr std::string_view kName = "collective";
+  enum class Kind {
+    kAllReduce,
+    kAllGather,      // Joins the members' parts.
+    kReduceScatter,  // Sums, and splits as Split does.
+    kAllToAll,       // Joins along one axis and splits along another.
+    kPermute,        // Each member sends to the one `shift` places on, around a ring.
+  };
+  struct Route {
+    Dim joined;  // With its whole size, which drops the padding.
+    Axis split;
+  };
+  Kind kind;
+  DeviceGroup group;
+  std::vector<Route> routes;
+  int64_t shift;
+
+  bool joins() const { return kind == Kind::kAllGather || kind == Kind::kAllToAll; }
+  bool splits() const { return kind == Kind::kReduceScatter || kind == Kind::kAllToAll; }
+  bool sums() const { return kind == Kind::kAllReduce || kind == Kind::kReduceScatter; }
 };
 
 // Composites: each has a plain definition in primitives, and a back end may have a kernel for it.
@@ -169,20 +221,25 @@ struct GatedActivationGrad : Composite {
 // -> (context like query, log-sum-exp[batch, heads, length])
 struct Attention : Composite {
   static constexpr std::string_view kName = "attention";
+  DeviceGroup ring;  // If not empty, the keys of all its devices are attended to.
 };
 
 // (Attention's operands, its two results, the context's cotangent) -> query, key, value gradients
 struct AttentionGrad : Composite {
   static constexpr std::string_view kName = "attention_grad";
+  DeviceGroup ring;
 };
 
 // (x[tokens..., embed], projection, targets[tokens...], weights[tokens...]) -> (loss, z-loss), and
-// then, if `with_gradients`, the loss's gradients for x and the projection.
+// then, if `with_gradients`, the loss's gradients for x and the projection. The projection may be
+// one device's part of the vocabulary; the losses are then the group's, and x's gradient a part.
 struct CrossEntropy : Composite {
   static constexpr std::string_view kName = "cross_entropy";
   float z_loss;
   int64_t min_tiles;
   bool with_gradients;
+  int64_t whole_vocab;
+  DeviceGroup vocab_group;
 };
 
 struct SumOfSquares : Composite {
@@ -199,12 +256,13 @@ struct AdamUpdate : Composite {
 
 }  // namespace op
 
-using Op = std::variant<op::Input, op::Constant, op::Iota, op::Elementwise, op::Broadcast,
-                        op::Reshape, op::Dot, op::Reduce, op::Gather, op::ScatterAdd, op::Slice,
-                        op::UpdateSlice, op::FoldIn, op::RandomUniform, op::Label, op::StopGradient,
-                        op::Scan, op::RmsNorm, op::RmsNormGrad, op::Rotary, op::GatedActivation,
-                        op::GatedActivationGrad, op::Attention, op::AttentionGrad, op::CrossEntropy,
-                        op::SumOfSquares, op::AdamUpdate>;
+using Op =
+    std::variant<op::Input, op::Constant, op::Iota, op::Elementwise, op::Broadcast, op::Reshape,
+                 op::Dot, op::Reduce, op::Gather, op::ScatterAdd, op::Slice, op::UpdateSlice,
+                 op::FoldIn, op::RandomUniform, op::Label, op::StopGradient, op::Scan,
+                 op::DeviceIndex, op::Vary, op::Split, op::Collective, op::RmsNorm, op::RmsNormGrad,
+                 op::Rotary, op::GatedActivation, op::GatedActivationGrad, op::Attention,
+                 op::AttentionGrad, op::CrossEntropy, op::SumOfSquares, op::AdamUpdate>;
 
 std::string_view name_of(const Op& operation);
 bool is_composite(const Op& operation);

@@ -58,6 +58,7 @@ bool is_scalar_one(const Tensor& x) {
 }
 
 Tensor reshape(const Tensor& x, const Shape& shape, Where where) {
+  if (x.node().is<op::Reshape>() && x.node().inputs[0].shape() == shape) return x.node().inputs[0];
   return shape == x.shape() ? x : emit_one(op::Reshape{shape}, {x}, where);
 }
 
@@ -223,16 +224,20 @@ Tensor fold_in(const Tensor& key, const std::string& name) {
   return fold_in(fold_in(key, static_cast<int32_t>(words[0])), static_cast<int32_t>(words[1]));
 }
 
-Tensor random_uniform(const Tensor& key, const Shape& shape, Where where) {
-  return emit_one(op::RandomUniform{shape}, {key}, where);
+Tensor random_uniform(const Tensor& key, const Shape& shape, int64_t first_index, Where where) {
+  Tensors operands(1 + shape.rank(), scalar(0, DType::kInt32));
+  operands[0] = key;
+  return emit_one(op::RandomUniform{shape, shape, first_index}, std::move(operands), where);
 }
 
-Tensor with_logical_axes(const Tensor& x, const std::vector<LogicalAxis>& names, Where where) {
-  Strings logical(x.shape().rank());
-  for (const LogicalAxis& named : names) {
-    const int index = checked("label", {x}, where, [&] { return x.shape().index_of(named.axis); });
-    logical[index] = named.name;
-  }
+Strings logical_names(const Shape& shape, const LogicalAxes& names) {
+  Strings logical(shape.rank());
+  for (const LogicalAxis& named : names) logical[shape.index_of(named.axis)] = named.name;
+  return logical;
+}
+
+Tensor with_logical_axes(const Tensor& x, const LogicalAxes& names, Where where) {
+  Strings logical = checked("label", {x}, where, [&] { return logical_names(x.shape(), names); });
   return emit_one(op::Label{"", std::move(logical)}, {x}, where);
 }
 

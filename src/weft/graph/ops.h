@@ -83,14 +83,20 @@ Tensor pick(const Tensor& x, Axis axis, const Operand& index);
 Tensor random_key(uint64_t seed);
 Tensor fold_in(const Tensor& key, const Operand& data);
 Tensor fold_in(const Tensor& key, const std::string& name);
-Tensor random_uniform(const Tensor& key, const Shape& shape, Where where = {});
+// With `first_index`, these are later values of the sequence that the key gives.
+Tensor random_uniform(const Tensor& key, const Shape& shape, int64_t first_index = 0,
+                      Where where = {});
 
 // Annotations: the value itself is unchanged.
 struct LogicalAxis {
   Axis axis;
-  std::string name;  // What logical_axis_rules call it on this tensor.
+  // What logical_axis_rules call it on this tensor. Of "a|b", the first that has a rule counts.
+  std::string name;
 };
-Tensor with_logical_axes(const Tensor& x, const std::vector<LogicalAxis>& names, Where where = {});
+using LogicalAxes = std::vector<LogicalAxis>;
+// The name of each of the shape's axes, in order; empty where it has none.
+Strings logical_names(const Shape& shape, const LogicalAxes& names);
+Tensor with_logical_axes(const Tensor& x, const LogicalAxes& names, Where where = {});
 Tensor keepable(const Tensor& x, std::string remat_name);
 Tensor stop_gradient(const Tensor& x);
 

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "weft/graph/autodiff.h"
+#include "weft/graph/collectives.h"
 #include "weft/graph/composites.h"
 #include "weft/graph/ops.h"
 
@@ -74,8 +75,9 @@ Tensors define(const op::Attention& /*op*/, const Tensors& in) {
   const Tensor peak = stop_gradient(select(sees_any, max(masked, {keys}), 0));
   const Tensor weights = exp(masked - peak);
   const Tensor total = select(sees_any, sum(weights, {keys}), 1);
-  return {merge_axes(dot(weights / total, in[2], keys), grouped.axes(), heads.axis),
-          merge_axes(peak + log(total), grouped.axes(), heads.axis)};
+  return {
+      merge_axes(dot(weights / total, in[2], keys), grouped.axes(), heads.axis),
+      merge_axes(select(sees_any, peak + log(total), kSeesNothing), grouped.axes(), heads.axis)};
 }
 
 Tensors define(const op::AttentionGrad& /*op*/, const Tensors& in) {
@@ -85,10 +87,19 @@ Tensors define(const op::AttentionGrad& /*op*/, const Tensors& in) {
 Tensors define(const op::CrossEntropy& op, const Tensors& in) {
   const Axis embed = in[0].shape().back().axis;
   const Dim vocab = in[1].shape().without({embed})[0];
-  const Tensor logits = dot(in[0], in[1], embed);
-  const Tensor peak = stop_gradient(max(logits, {vocab.axis}));
-  const Tensor log_total = peak + log(sum(exp(logits - peak), {vocab.axis}));
-  const Tensor target_logit = sum(select(equal(in[2], iota(vocab)), logits, 0), {vocab.axis});
+  const DeviceGroup& group = op.vocab_group;
+  const Tensor tokens = iota(vocab) + device_index(group) * static_cast<double>(vocab.size);
+  const Tensor logits = select(less(tokens, static_cast<double>(op.whole_vocab)),
+                               dot(in[0], in[1], embed), -std::numeric_limits<double>::infinity());
+  const Tensor own_peak = stop_gradient(max(logits, {vocab.axis}));
+  const Tensor peak = max(all_gather(broadcast_to(own_peak, own_peak.shape() + Shape{kGroup(1)}),
+                                     kGroup(group.size()), group),
+                          {kGroup});
+  const auto total = [&](const Tensor& terms) {
+    return all_reduce(sum(terms, {vocab.axis}), group);
+  };
+  const Tensor log_total = peak + log(total(exp(logits - peak)));
+  const Tensor target_logit = total(select(equal(in[2], tokens), logits, 0));
   const Tensor z_loss = op.z_loss * log_total * log_total;
   Tensors results = {sum_all(in[3] * (log_total - target_logit + z_loss)), sum_all(in[3] * z_loss)};
   if (op.with_gradients) {

@@ -10,11 +10,18 @@
 namespace weft {
 namespace {
 
-bool keeps(const RematPolicy& policy, const Node& node) {
+// `inputs` are those that the backward pass has in any case.
+bool keeps(const RematPolicy& policy, const Node& node, const TensorSet& inputs) {
   if (policy.keep_everything) {
-    // These cost less to make again than to store.
-    return !node.is<op::Constant, op::Iota, op::Broadcast, op::Reshape, op::Label,
-                    op::StopGradient>();
+    // These cost less to make again than to store; and to keep what was gathered would undo
+    // sharding.
+    const auto* collective = node.as<op::Collective>();
+    const bool is_gather =
+        collective != nullptr && collective->kind == op::Collective::Kind::kAllGather;
+    const bool is_part_of_input = node.is<op::Slice>() && inputs.contains(node.inputs[0]);
+    return !is_gather && !is_part_of_input &&
+           !node.is<op::Constant, op::Iota, op::Broadcast, op::Reshape, op::Label, op::StopGradient,
+                    op::DeviceIndex, op::Vary, op::Split>();
   }
   const auto* label = node.as<op::Label>();
   return label != nullptr && contains(policy.kept_names, label->remat_name);
@@ -122,12 +129,13 @@ class ScanDerivative {
   void find_residuals(int64_t backward_start) {
     const auto first_carry = scan_.body->inputs.begin() + scan_.constants;
     const TensorSet carries(first_carry, first_carry + scan_.carries);
+    const TensorSet constants(scan_.body->inputs.begin(), first_carry);
     TensorSet found;
     schedule(gradients_, [&](const Tensor& value) {
       const Node& node = value.node();
       const bool is_kept = node.is<op::Input>()
                                ? carries.contains(value)
-                               : node.order < backward_start && keeps(scan_.remat, node);
+                               : node.order < backward_start && keeps(scan_.remat, node, constants);
       if (is_kept && found.insert(value).second) residuals_.push_back(value);
       return is_kept;
     });

@@ -1,5 +1,6 @@
 #include "weft/graph/type_rules.h"
 
+#include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
 #include "weft/graph/function.h"
 
@@ -97,7 +98,26 @@ class TypeRules {
 
   Types operator()(const op::RandomUniform& op) const {
     expect(0, random_key_type());
-    return {floats(op.shape)};
+    for (int i = 0; i < op.window.rank(); ++i) expect(1 + i, ints());
+    return {floats(op.window)};
+  }
+
+  Types operator()(const op::DeviceIndex& /*op*/) const { return {ints()}; }
+  Types operator()(const op::Vary& /*op*/) const { return {type(0)}; }
+  Types operator()(const op::Split& op) const { return {part(type(0), op.axis, op.group)}; }
+
+  Types operator()(const op::Collective& op) const {
+    Types results;
+    for (int i = 0; i < std::ssize(op.routes); ++i) {
+      const op::Collective::Route& route = op.routes[i];
+      TensorType result = type(i);
+      if (op.joins()) {
+        result.shape = result.shape.replaced(route.joined.axis, {route.joined});
+        expect(i, part(result, route.joined.axis, op.group));
+      }
+      results.push_back(op.splits() ? part(result, route.split, op.group) : result);
+    }
+    return results;
   }
 
   Types operator()(const op::Scan& op) const {
@@ -195,6 +215,11 @@ class TypeRules {
   }
 
  private:
+  static TensorType part(const TensorType& whole, Axis axis, const DeviceGroup& group) {
+    return {whole.dtype,
+            whole.shape.replaced(axis, {axis(ceil_div(whole.shape.size(axis), group.size()))})};
+  }
+
   const TensorType& type(int operand) const {
     if (operand >= std::ssize(inputs_)) fail("operand {} is missing", operand);
     return inputs_[operand].type();

@@ -14,6 +14,7 @@ struct StepMetrics {
   double parameter_norm;
 };
 
+// For each device.
 struct StepCost {
   double seconds;
   double tokens;  // Padding included, as in MaxText.

@@ -25,12 +25,12 @@ void keep_steps_before(const std::string& path, int64_t first_step) {
 
 }  // namespace
 
-Reporter::Reporter(const Config& config, int64_t first_step)
+Reporter::Reporter(const Config& config, int64_t first_step, bool writes_file)
     : run_name_(config.text("run_name")),
       steps_(config.integer("steps")),
       rampup_end_step_(config.integer("rampup_end_step")) {
   const std::string& path = config.text("metrics_file");
-  if (path.empty()) return;
+  if (path.empty() || !writes_file) return;
   require_local(path);
   make_directories(parent_of(path));
   if (is_file(path) && !path.starts_with("/dev/")) keep_steps_before(path, first_step);

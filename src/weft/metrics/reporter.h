@@ -13,7 +13,8 @@ namespace weft {
 class Reporter {
  public:
   // Lines of the metrics file from `first_step` on are about to be redone, and are dropped.
-  Reporter(const Config& config, int64_t first_step);
+  // Of a job's processes, only one writes the file.
+  Reporter(const Config& config, int64_t first_step, bool writes_file);
   Reporter(const Reporter&) = delete;
   ~Reporter();
 

@@ -21,11 +21,11 @@ Teraflops training_teraflops(const ModelOptions& options, double rows, int64_t l
   int64_t multiplied = options.vocab * options.embed;
   for (const Parameter& parameter : parameters_of(options)) {
     const Shape& shape = parameter.value.shape();
-    if (shape.without({kLayers}).rank() > 1 && !shape.has(kVocab)) multiplied += shape.elements();
+    if (parameter.layer_shape().rank() > 1 && !shape.has(kVocab)) multiplied += shape.elements();
   }
   const double tokens = rows * static_cast<double>(length);
   const double per_key = options.has_attention()
-                             ? static_cast<double>(options.layers * options.attention.heads *
+                             ? static_cast<double>(options.layers.count * options.attention.heads *
                                                    options.attention.head_dim)
                              : 0;
   return {kPerMultiplyAdd * tokens * static_cast<double>(multiplied),

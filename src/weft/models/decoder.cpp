@@ -25,8 +25,8 @@ DecoderOutputs trace_decoder(const ModelOptions& options, const DecoderInputs& i
   DecoderOutputs out;
   const Scope root(out.variables, inputs.dropout);
   const Scope scope = root / "decoder";
-  const Dim embed = kEmbed(options.embed);
-  const Dim vocab = kVocab(options.vocab);
+  const WeightDim embed = {kEmbed(options.embed), "embed_vocab|embed"};
+  const WeightDim vocab = {kVocab(options.vocab), "vocab"};
 
   const Tensor embedding =
       (root / "token_embedder").parameter("embedding", {vocab, embed}, Initializer::normal(1));
@@ -35,12 +35,14 @@ DecoderOutputs trace_decoder(const ModelOptions& options, const DecoderInputs& i
     sequence.rotary =
         rotary_table(inputs.places.positions, options.attention.head_dim, options.rope);
   }
-  Tensor x = scope.dropout("embedded", take(embedding, kVocab, inputs.tokens));
+  Tensor x = scope.dropout("embedded", as_residual(take(embedding, kVocab, inputs.tokens)));
   x = scope.stack("layers", options.layers, inputs.remat, x,
                   [&](const Scope& layer, const Tensor& in) {
                     return as_residual(block_named(options.block)(layer, in, sequence, options));
                   });
-  x = scope.dropout("final", norm(scope / "decoder_norm", x, options.norm_epsilon));
+  x = scope.dropout("final", norm(scope / "decoder_norm", as_residual(x), options.norm_epsilon));
+  x = with_logical_axes(x, {{kBatch, "activation_embed_and_logits_batch|activation_batch"},
+                            {kLength, "activation_length"}});
 
   out.hidden = options.tied && options.scales_tied_logits ? x / std::sqrt(options.embed) : x;
   out.projection = options.tied ? embedding

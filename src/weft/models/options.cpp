@@ -1,8 +1,23 @@
 #include "weft/models/options.h"
 
 #include "weft/base/error.h"
+#include "weft/nn/axes.h"
 
 namespace weft {
+namespace {
+
+LayerStack layer_stack(const Config& config) {
+  LayerStack stack = {config.integer("num_decoder_layers")};
+  if (!config.flag("using_pipeline_parallelism")) return stack;
+  const int64_t repeats = config.integer("num_pipeline_repeats");
+  const int64_t per_stage = config.integer("num_layers_per_pipeline_stage");
+  stack.pipeline = {kRepeats(repeats),
+                    kStages(config.integer("pipeline_parallel_layers") / repeats / per_stage),
+                    kStageLayers(per_stage)};
+  return stack;
+}
+
+}  // namespace
 
 ModelOptions ModelOptions::from(const Config& config) {
   constexpr int64_t kMaxHeadDim = 65536;
@@ -12,7 +27,7 @@ ModelOptions ModelOptions::from(const Config& config) {
       .block = config.text("decoder_block"),
       .vocab = config.integer("vocab_size"),
       .embed = config.integer("emb_dim"),
-      .layers = config.integer("num_decoder_layers"),
+      .layers = layer_stack(config),
       .attention = {config.integer("num_query_heads"), config.integer("num_kv_heads"),
                     config.integer("head_dim")},
       .rope = {config.real("rope_min_timescale"), config.real("rope_max_timescale"),

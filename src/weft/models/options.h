@@ -18,7 +18,7 @@ struct ModelOptions {
   std::string block;
   int64_t vocab;
   int64_t embed;
-  int64_t layers;
+  LayerStack layers;
   AttentionOptions attention;
   RopeOptions rope;
   MlpOptions mlp;

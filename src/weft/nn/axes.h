@@ -16,4 +16,9 @@ inline constexpr Axis kMlp{"mlp"};
 inline constexpr Axis kVocab{"vocab"};
 inline constexpr Axis kLayers{"layers"};
 
+// A pipeline's layers, outermost first.
+inline constexpr Axis kRepeats{"repeats"};
+inline constexpr Axis kStages{"stages"};
+inline constexpr Axis kStageLayers{"stage_layers"};
+
 }  // namespace weft

@@ -13,13 +13,13 @@ Initializer Initializer::truncated_normal(int64_t fan_in) {
   return {Kind::kTruncatedNormal, normal(fan_in).scale};
 }
 
-Tensor Initializer::sample(const Tensor& key, const Shape& shape) const {
+Tensor Initializer::sample(const Tensor& key, const Shape& shape, int64_t first_index) const {
   constexpr double kDeviationAfterCut = 0.87962566103423978;
   if (kind == Kind::kConstant) return broadcast_to(scalar(scale), shape);
   const bool is_cut = kind == Kind::kTruncatedNormal;
   const double mass = is_cut ? std::erf(std::numbers::sqrt2) : 1;
   const double deviation = is_cut ? scale / kDeviationAfterCut : scale;
-  return erf_inv(random_uniform(key, shape) * (2 * mass) - mass) *
+  return erf_inv(random_uniform(key, shape, first_index) * (2 * mass) - mass) *
          (std::numbers::sqrt2 * deviation);
 }
 

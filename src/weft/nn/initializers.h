@@ -17,7 +17,7 @@ struct Initializer {
   // The same variance, from a normal distribution cut at two of its deviations.
   static Initializer truncated_normal(int64_t fan_in);
 
-  Tensor sample(const Tensor& key, const Shape& shape) const;
+  Tensor sample(const Tensor& key, const Shape& shape, int64_t first_index) const;
 };
 
 }  // namespace weft

@@ -6,20 +6,28 @@
 
 namespace weft {
 
-Tensor dense(const Scope& scope, const Tensor& x, const Axes& from, const Shape& to,
+Tensor dense(const Scope& scope, const Tensor& x, const WeightShape& from, WeightShape to,
              Initializer initializer, Where where) {
-  return dot(x, scope.parameter("kernel", x.shape().ordered(from) + to, initializer), from, where);
+  Axes contracted;
+  for (const WeightDim& named : from) contracted.push_back(named.dim.axis);
+  to.insert(to.begin(), from.begin(), from.end());
+  return dot(x, scope.parameter("kernel", to, initializer), contracted, where);
 }
 
 Tensor norm(const Scope& scope, const Tensor& x, float epsilon) {
-  return rms_norm(x, scope.parameter("scale", x.shape().only({kEmbed}), Initializer::ones()),
-                  epsilon);
+  return rms_norm(
+      x, scope.parameter("scale", {{x.shape().dim(kEmbed), "norm"}}, Initializer::ones()), epsilon);
 }
 
 Tensor as_residual(const Tensor& x) {
   return with_logical_axes(x, {{kBatch, "activation_batch"},
                                {kLength, "activation_norm_length"},
                                {kEmbed, "activation_embed"}});
+}
+
+Tensor as_mlp_hidden(const Tensor& x) {
+  return with_logical_axes(
+      x, {{kBatch, "activation_batch"}, {kLength, "activation_length"}, {kMlp, "activation_mlp"}});
 }
 
 }  // namespace weft

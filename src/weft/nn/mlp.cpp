@@ -41,20 +41,19 @@ const Strings& activation_names() {
 }
 
 Tensor mlp(const Scope& scope, const Tensor& x, const MlpOptions& options) {
-  const Dim embed = x.shape().dim(kEmbed);
+  const WeightDim embed = {x.shape().dim(kEmbed), "embed"};
+  const WeightDim width = {kMlp(options.width), "mlp"};
   Tensors projections;
   for (size_t i = 0; i < options.activations.size(); ++i) {
     const std::string name = options.activations.size() == 1 ? "wi" : "wi_" + std::to_string(i);
-    const Tensor projected = dense(scope / name, x, {kEmbed}, {kMlp(options.width)},
-                                   Initializer::truncated_normal(embed.size));
+    const Tensor projected = as_mlp_hidden(
+        dense(scope / name, x, {embed}, {width}, Initializer::truncated_normal(embed.dim.size)));
     projections.push_back(keepable(keepable(projected, "mlp" + name), "mlpwi"));
   }
-  const Tensor hidden = with_logical_axes(
-      scope.dropout("hidden", combine(options.activations, projections)),
-      {{kBatch, "activation_batch"}, {kLength, "activation_length"}, {kMlp, "activation_mlp"}});
-  return keepable(
-      dense(scope / "wo", hidden, {kMlp}, {embed}, Initializer::truncated_normal(options.width)),
-      "mlpwo");
+  const Tensor hidden = scope.dropout("hidden", combine(options.activations, projections));
+  const Tensor output =
+      dense(scope / "wo", hidden, {width}, {embed}, Initializer::truncated_normal(options.width));
+  return keepable(as_residual(output), "mlpwo");
 }
 
 }  // namespace weft

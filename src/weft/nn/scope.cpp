@@ -11,19 +11,21 @@ Scope Scope::operator/(const std::string& name) const {
   return child;
 }
 
-Tensor Scope::declare(const std::string& buffer, const TensorType& type) const {
-  return input(
-      buffer, {type.dtype, layers_ == nullptr ? type.shape : Shape{layers_->steps()} + type.shape});
-}
-
 Tensor Scope::this_layer(const Tensor& declared) const {
-  return layers_ == nullptr ? declared : layers_->slice(declared);
+  return loop_ == nullptr ? declared : loop_->slice(merge_axes(declared, layers_.axes(), kLayers));
 }
 
-Tensor Scope::parameter(const std::string& name, const Shape& shape,
+Tensor Scope::parameter(const std::string& name, const WeightShape& shape,
                         Initializer initializer) const {
-  Parameter declared = {prefix_ + name, {}, initializer};
-  declared.value = declare(declared.buffer(), {DType::kFloat32, shape});
+  Parameter declared = {prefix_ + name, {}, {}, initializer, layers_, first_layer_};
+  Shape whole = layers_;
+  for (const Dim& dim : layers_)
+    declared.logical_axes.emplace_back(dim.axis == kStages ? "layers" : "");
+  for (const WeightDim& named : shape) {
+    whole = whole + Shape{named.dim};
+    declared.logical_axes.push_back(named.logical_name);
+  }
+  declared.value = input(declared.buffer(), {DType::kFloat32, whole});
   variables_->parameters.push_back(declared);
   return this_layer(declared.value);
 }
@@ -31,8 +33,8 @@ Tensor Scope::parameter(const std::string& name, const Shape& shape,
 Tensor Scope::update_state(const std::string& name, const TensorType& type,
                            const std::function<Tensor(const Tensor&)>& update) const {
   const std::string buffer = "state/" + prefix_ + name;
-  NamedTensors& updates = layers_ == nullptr ? variables_->state_updates : *layer_updates_;
-  return updates[buffer] = update(this_layer(declare(buffer, type)));
+  NamedTensors& updates = loop_ == nullptr ? variables_->state_updates : *layer_updates_;
+  return updates[buffer] = update(this_layer(input(buffer, {type.dtype, layers_ + type.shape})));
 }
 
 Tensor Scope::dropout(const std::string& name, const Tensor& x) const {
@@ -42,15 +44,30 @@ Tensor Scope::dropout(const std::string& name, const Tensor& x) const {
   return x * select(less(draws, dropout_.rate), 0, 1 / (1 - dropout_.rate));
 }
 
-Tensor Scope::stack(const std::string& name, int64_t count, const RematPolicy& remat,
-                    const Tensor& x,
-                    const std::function<Tensor(const Scope&, const Tensor&)>& layer) const {
-  Loop loop(kLayers(count), remat);
+Tensor Scope::stack(const std::string& name, const LayerStack& layers, const RematPolicy& remat,
+                    const Tensor& x, const Layer& layer) const {
+  const Scope inner = *this / (name + "_*");
+  if (layers.pipeline.rank() == 0)
+    return inner.run_layers({kLayers(layers.count)}, 0, remat, x, layer);
+  const int64_t pipelined = layers.pipeline.elements();
+  const Tensor y = inner.run_layers(layers.pipeline, 0, remat, x, layer);
+  return pipelined == layers.count
+             ? y
+             : inner.run_layers({kLayers(layers.count - pipelined)}, pipelined, remat, y, layer);
+}
+
+Tensor Scope::run_layers(const Shape& layers, int64_t first, const RematPolicy& remat,
+                         const Tensor& x, const Layer& layer) const {
+  Loop loop(kLayers(layers.elements()), remat);
+  if (layers.has(kStages)) loop.allow_pipeline(layers);
   NamedTensors updates;
-  Scope inner = *this / (name + "_*");
-  inner.layers_ = &loop;
+  Scope inner = *this;
+  inner.loop_ = &loop;
+  inner.layers_ = layers;
+  inner.first_layer_ = first;
   inner.layer_updates_ = &updates;
-  if (dropout_.rate > 0) inner.dropout_.key = fold_in(dropout_.key, loop.index());
+  if (dropout_.rate > 0)
+    inner.dropout_.key = fold_in(dropout_.key, loop.index() + static_cast<double>(first));
 
   const Tensor carried = loop.carry(x);
   loop.set_next(carried, layer(inner, carried));

@@ -19,15 +19,31 @@ struct Dropout {
   Tensor key;
 };
 
+// An axis of a weight, and what logical_axis_rules call it there.
+struct WeightDim {
+  Dim dim;
+  std::string logical_name;
+};
+using WeightShape = std::vector<WeightDim>;
+
+struct LayerStack {
+  int64_t count;
+  // If not empty, the first layers are stored so that they can run as a pipeline.
+  Shape pipeline;
+};
+
 // A place in the model's tree of names. Layers are functions that get their weights from one.
 class Scope {
  public:
+  using Layer = std::function<Tensor(const Scope&, const Tensor&)>;
+
   Scope(Variables& variables, Dropout dropout)
       : variables_(&variables), dropout_(std::move(dropout)) {}
 
   Scope operator/(const std::string& name) const;
 
-  Tensor parameter(const std::string& name, const Shape& shape, Initializer initializer) const;
+  Tensor parameter(const std::string& name, const WeightShape& shape,
+                   Initializer initializer) const;
 
   // Replaces state that lasts from one run of a program to the next, and returns the new value.
   Tensor update_state(const std::string& name, const TensorType& type,
@@ -36,18 +52,23 @@ class Scope {
   // Zeroes the same features at every position of a row, as MaxText does.
   Tensor dropout(const std::string& name, const Tensor& x) const;
 
-  // Passes `x` through `count` layers, each with its own weights and state. `layer` is traced once.
-  Tensor stack(const std::string& name, int64_t count, const RematPolicy& remat, const Tensor& x,
-               const std::function<Tensor(const Scope&, const Tensor&)>& layer) const;
+  // Passes `x` through layers that each have their own weights and state. `layer` is traced once,
+  // or twice if only some of them are in a pipeline.
+  Tensor stack(const std::string& name, const LayerStack& layers, const RematPolicy& remat,
+               const Tensor& x, const Layer& layer) const;
 
  private:
-  Tensor declare(const std::string& buffer, const TensorType& type) const;
+  Tensor run_layers(const Shape& layers, int64_t first, const RematPolicy& remat, const Tensor& x,
+                    const Layer& layer) const;
   Tensor this_layer(const Tensor& declared) const;
 
   Variables* variables_;
   Dropout dropout_;
   std::string prefix_;
-  Loop* layers_ = nullptr;
+  // Inside a stack:
+  Loop* loop_ = nullptr;
+  Shape layers_;
+  int64_t first_layer_ = 0;
   NamedTensors* layer_updates_ = nullptr;
 };
 

@@ -11,12 +11,12 @@ constexpr AttentionAxes kAxes = {kBatch, kLength, kHeads, kKvLength, kKvHeads, k
 
 Tensor as_keys(const Tensor& x) { return rename(x, kLength, kKvLength); }
 
-Tensor as_projection(const Tensor& x, Axis heads, const std::string& remat_name) {
-  const std::string logical = "activation_" + std::string(heads.name);
-  return keepable(
-      with_logical_axes(
-          x, {{kBatch, "activation_batch"}, {kLength, "activation_length"}, {heads, logical}}),
-      remat_name);
+// MaxText's versions have different names for the same axes.
+Tensor as_heads(const Tensor& x, Axis heads) {
+  return with_logical_axes(
+      x, {{kBatch, "activation_batch_attn|activation_batch"},
+          {kLength, "activation_length_attn|activation_attn_length|activation_length"},
+          {heads, "activation_" + std::string(heads.name)}});
 }
 
 Tensor attend_with_cache(const Scope& scope, const Tensor& query, const Tensor& key,
@@ -37,27 +37,31 @@ Tensor attend_with_cache(const Scope& scope, const Tensor& query, const Tensor& 
 
 Tensor self_attention(const Scope& scope, const Tensor& x, const Sequence& sequence,
                       const AttentionOptions& options) {
-  const Dim embed = x.shape().dim(kEmbed);
-  const Dim features = kHeadDim(options.head_dim);
-  const auto project = [&](const std::string& name, Dim heads, int64_t fan_in) {
-    const Tensor y =
-        dense(scope / name, x, {kEmbed}, {heads, features}, Initializer::normal(fan_in));
-    return as_projection(name == "value" ? y : rotary(y, heads.axis, kHeadDim, sequence.rotary),
-                         heads.axis, name + "_proj");
+  const WeightDim embed = {x.shape().dim(kEmbed), "embed_attn|embed"};
+  const WeightDim features = {kHeadDim(options.head_dim), "kv"};
+  const WeightDim kv_heads = {kKvHeads(options.kv_heads), "kv_heads"};
+  const auto project = [&](const std::string& name, const WeightDim& heads, int64_t fan_in) {
+    const Axis axis = heads.dim.axis;
+    const Tensor y = as_heads(
+        dense(scope / name, x, {embed}, {heads, features}, Initializer::normal(fan_in)), axis);
+    return keepable(name == "value" ? y : rotary(y, axis, kHeadDim, sequence.rotary),
+                    name + "_proj");
   };
   // Scores are not scaled: 1 / sqrt(head_dim) is in the first query weights instead.
-  const Tensor query = project("query", kHeads(options.heads), embed.size * options.head_dim);
-  const Tensor key = as_keys(project("key", kKvHeads(options.kv_heads), embed.size));
-  const Tensor value = as_keys(project("value", kKvHeads(options.kv_heads), embed.size));
+  const Tensor query =
+      project("query", {kHeads(options.heads), "q_heads|heads"}, embed.dim.size * options.head_dim);
+  const Tensor key = as_keys(project("key", kv_heads, embed.dim.size));
+  const Tensor value = as_keys(project("value", kv_heads, embed.dim.size));
 
   const TokenPlaces& places = sequence.places;
   const Tensor context =
       sequence.cache ? attend_with_cache(scope, query, key, value, places, *sequence.cache)
                      : attention(query, key, value, places,
                                  {as_keys(places.segments), as_keys(places.positions)}, kAxes);
-  return keepable(dense(scope / "out", context, {kHeads, kHeadDim}, {embed},
-                        Initializer::normal(options.heads * options.head_dim)),
-                  "out_proj");
+  const Tensor output =
+      dense(scope / "out", as_heads(context, kHeads), {{kHeads(options.heads), "heads"}, features},
+            {embed}, Initializer::normal(options.heads * options.head_dim));
+  return keepable(as_residual(output), "out_proj");
 }
 
 }  // namespace weft

@@ -29,12 +29,11 @@ std::set<std::string> undecayed_parameters(const Config& config, const Parameter
     }
     bool is_used = false;
     for (const Parameter& parameter : parameters) {
-      const std::vector<TensorSlot> slots = parameter.slots();
-      const auto layers = std::count_if(slots.begin(), slots.end(), [&](const TensorSlot& slot) {
-        return matches(pattern, slot.name);
-      });
-      if (matches(pattern, parameter.name) || layers == std::ssize(slots)) {
-        names.insert(parameter.name);
+      int64_t layers = 0;
+      for (int64_t i = 0; i < parameter.layers.elements(); ++i)
+        layers += matches(pattern, parameter.layer_name(i)) ? 1 : 0;
+      if (matches(pattern, parameter.name) || layers == parameter.layers.elements()) {
+        names.insert(parameter.buffer());
         is_used = true;
       } else if (layers > 0) {
         fail(

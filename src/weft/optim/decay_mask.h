@@ -8,7 +8,7 @@
 
 namespace weft {
 
-// The names of the parameters that adamw_mask exempts from weight decay.
+// The buffers of the parameters that adamw_mask exempts from weight decay.
 std::set<std::string> undecayed_parameters(const Config& config, const Parameters& parameters);
 
 }  // namespace weft

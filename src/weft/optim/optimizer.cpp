@@ -62,7 +62,7 @@ OptimizerStep Optimizer::step(const Parameters& parameters, const Tensors& gradi
       continue;
     }
     AdamConstants constants = constants_;
-    if (undecayed_.contains(parameter.name)) constants.weight_decay = 0;
+    if (undecayed_.contains(parameter.buffer())) constants.weight_decay = 0;
     const TensorType& type = parameter.value.type();
     const AdamResult adam = adam_update(
         {parameter.value, input(parameter.buffer("mu"), type), input(parameter.buffer("nu"), type)},

@@ -8,7 +8,8 @@ namespace {
 std::string advice(const std::string& remat_policy, const MemoryNeed& need, int64_t available) {
   // Whatever the batch, a step also holds the gradients: at least a third as much again.
   if (need.buffer_bytes() + need.buffer_bytes() / 3 > available) {
-    return "The model itself is too large. Shrink it (global_parameter_scale, base_emb_dim, "
+    return "The model itself is too large. Shard it over more machines (ici_fsdp_parallelism), "
+           "shrink it (global_parameter_scale, base_emb_dim, "
            "base_mlp_dim, "
            "base_num_decoder_layers, vocab_size), or use opt_type=sgd, which keeps no state.";
   }
@@ -24,7 +25,7 @@ std::string advice(const std::string& remat_policy, const MemoryNeed& need, int6
 Learner::Learner(const Config& config, Backend& backend)
     : backend_(backend),
       programs_(config),
-      seed_(config.integer("init_weights_seed")),
+      devices_(backend.local_devices()),
       available_bytes_(backend.available_bytes()) {
   std::optional<Program> evaluation;
   MemoryNeed evaluation_need;
@@ -49,26 +50,24 @@ Learner::Learner(const Config& config, Backend& backend)
   need_.require_fits(available_bytes_, advice(remat_name_, need_, available_bytes_));
 }
 
-void Learner::initialize_parameters() {
-  backend_.run_once(initialization_program(programs_.parameters(), seed_), buffers_);
-}
+void Learner::initialize_parameters() { backend_.run_once(programs_.initialization(), buffers_); }
 
 StepMetrics Learner::train_step(const Batch& batch, int64_t step) {
   if (const int64_t rows = batch.rows / programs_.accumulation_steps(); rows != training_.rows) {
     const Program program = programs_.training(rows, remat_);
     training_ = {rows, backend_.compile(program)};
-    std::erase_if(buffers_, [](const auto& entry) {
-      return StepPrograms::holds_training_batch(entry.first);
-    });
+    std::erase_if(buffers_,
+                  [&](const auto& entry) { return programs_.training_batch().owns(entry.first); });
     backend_.allocate_missing(program, buffers_);
   }
-  StepPrograms::feed_training(buffers_, batch, step);
+  programs_.training_batch().feed(buffers_, devices_, batch, programs_.accumulation_steps());
+  StepPrograms::feed_step(buffers_, static_cast<int>(devices_.size()), step);
   training_.executable->run(buffers_);
   return StepPrograms::training_metrics(buffers_);
 }
 
 EvalMetrics Learner::evaluate(const Batch& batch) {
-  StepPrograms::feed_evaluation(buffers_, batch);
+  programs_.evaluation_batch().feed(buffers_, devices_, batch, 1);
   evaluation_->run(buffers_);
   return StepPrograms::evaluation_metrics(buffers_);
 }

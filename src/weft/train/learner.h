@@ -17,10 +17,19 @@ class Learner {
   const StepPrograms& programs() const { return programs_; }
   const Buffers& buffers() const { return buffers_; }
   const std::string& remat_policy() const { return remat_name_; }
+  // For each device.
   int64_t planned_bytes() const { return need_.total_bytes(); }
-  // Whether a second copy of the state would fit as well.
-  bool has_room_for_snapshot() const {
-    return planned_bytes() + need_.buffer_bytes() <= available_bytes_;
+  // Of those, the weights, the optimizer's state and the batch.
+  int64_t state_bytes() const { return need_.buffer_bytes(); }
+  // Whether this many copies of the state would fit as well.
+  bool has_room_for_snapshots(int count) const {
+    return planned_bytes() + count * state_bytes() <= available_bytes_;
+  }
+  std::vector<TensorSlot> parameter_slots() const {
+    return programs_.placement().parameter_slots(devices_);
+  }
+  std::vector<TensorSlot> optimizer_slots() const {
+    return programs_.placement().optimizer_slots(devices_);
   }
 
   void initialize_parameters();
@@ -36,7 +45,7 @@ class Learner {
 
   Backend& backend_;
   StepPrograms programs_;
-  int64_t seed_;
+  std::vector<int64_t> devices_;
   int64_t available_bytes_;
   std::string remat_name_;
   RematPolicy remat_;

@@ -2,81 +2,111 @@
 
 #include "weft/base/log.h"
 #include "weft/checkpoint/identity.h"
+#include "weft/checkpoint/local.h"
 #include "weft/io/paths.h"
 
 namespace weft {
-namespace {
 
-CheckpointOptions checkpoint_options(const Config& config, const Learner& learner) {
-  CheckpointOptions options = {config.text("checkpoint_dir"), std::nullopt,
-                               config.flag("async_checkpointing")};
-  if (!config.is_null("max_num_checkpoints_to_keep"))
-    options.keep = config.integer("max_num_checkpoints_to_keep");
-  if (options.in_background && !learner.has_room_for_snapshot()) {
-    log_info("a copy of the state would not fit in memory, so training pauses for each checkpoint");
-    options.in_background = false;
-  }
-  return options;
-}
-
-}  // namespace
-
-RunState::RunState(const Config& config, Learner& learner, BatchSource& data,
+RunState::RunState(const Config& config, Processes& processes, Learner& learner, BatchSource& data,
                    const std::optional<Tokenizer>& tokenizer)
-    : config_(config), learner_(learner) {
-  const StepPrograms& programs = learner.programs();
-  const std::string& base = config.text("base_output_directory");
-  if (config.flag("enable_checkpointing")) {
-    require_local(config.text("checkpoint_dir"));
-    writer_.emplace(checkpoint_options(config, learner),
-                    CheckpointContents{slots_of(programs.parameters()), programs.optimizer_slots(),
-                                       tokenizer ? tokenizer->file_contents() : ""});
-  } else if (!base.empty() && !is_remote(base)) {
-    make_directories(base);
-  }
+    : config_(config),
+      processes_(processes),
+      learner_(learner),
+      local_directory_(local_checkpoint_directory(config, processes.rank())) {
+  const CheckpointContents contents = {learner.parameter_slots(), learner.optimizer_slots(),
+                                       tokenizer ? tokenizer->file_contents() : ""};
+  open_writers(contents);
   manifest_.config = config_to_save(config);
   manifest_.data_fingerprint = data.fingerprint();
 
-  if (const std::optional<Checkpoint> own = own_checkpoint(config)) {
-    resume(*own, data, tokenizer);
-  } else if (const std::string& state = config.text("load_full_state_path"); !state.empty()) {
-    resume(Checkpoint(state), data, tokenizer);
-  } else if (const std::string& weights = config.text("load_parameters_path"); !weights.empty()) {
-    const Checkpoint checkpoint(weights);
-    checkpoint.load_parameters(slots_of(programs.parameters()), learner.buffers());
-    warn_of_model_changes(checkpoint, config, tokenizer);
-    log_info("loaded the weights of {}", checkpoint.path());
+  if (const std::optional<Checkpoint> checkpoint = newest_checkpoint(contents)) {
+    const Manifest& saved = resumable_manifest(*checkpoint, config, data.fingerprint(), tokenizer);
+    checkpoint->load_parameters(contents.parameters, learner.buffers());
+    checkpoint->load_optimizer(contents.optimizer, learner.buffers());
+    data.seek(manifest_.data_position = saved.data_position);
+    next_step_ = (manifest_.step = saved.step) + 1;
+    log_info("resuming at step {} from {}", next_step_, checkpoint->path());
+  } else if (const std::string& path = config.text("load_parameters_path"); !path.empty()) {
+    const Checkpoint weights(path);
+    weights.load_parameters(contents.parameters, learner.buffers());
+    warn_of_model_changes(weights, config, tokenizer);
+    log_info("loaded the weights of {}", weights.path());
   } else {
     learner.initialize_parameters();
   }
+  processes.require_same("the step to start from", std::to_string(next_step_));
 }
 
-void RunState::resume(const Checkpoint& checkpoint, BatchSource& data,
-                      const std::optional<Tokenizer>& tokenizer) {
-  const Manifest& saved = resumable_manifest(checkpoint, config_, data.fingerprint(), tokenizer);
-  checkpoint.load_parameters(slots_of(learner_.programs().parameters()), learner_.buffers());
-  checkpoint.load_optimizer(learner_.programs().optimizer_slots(), learner_.buffers());
-  data.seek(saved.data_position);
-  next_step_ = saved.step + 1;
-  log_info("resuming at step {} from {}", next_step_, checkpoint.path());
+void RunState::open_writers(const CheckpointContents& contents) {
+  const std::string& base = config_.text("base_output_directory");
+  if (!config_.flag("enable_checkpointing")) {
+    if (!base.empty() && !is_remote(base)) make_directories(base);
+    return;
+  }
+  CheckpointOptions options = {config_.text("checkpoint_dir"), std::nullopt,
+                               config_.flag("async_checkpointing")};
+  require_local(options.directory);
+  if (!config_.is_null("max_num_checkpoints_to_keep"))
+    options.keep = config_.integer("max_num_checkpoints_to_keep");
+  if (options.in_background && !learner_.has_room_for_snapshots(local_directory_.empty() ? 1 : 2)) {
+    log_info("a copy of the state would not fit in memory, so training pauses for each checkpoint");
+    options.in_background = false;
+  }
+  writer_.emplace(options, contents, processes_);
+  if (local_directory_.empty()) return;
+  require_local(local_directory_);
+  local_writer_.emplace(CheckpointOptions{local_directory_, 1, options.in_background, true},
+                        contents, processes_);
+}
+
+std::optional<Checkpoint> RunState::newest_checkpoint(const CheckpointContents& contents) {
+  std::optional<Checkpoint> own = own_checkpoint(config_);
+  if (own) saved_step_ = saved_steps(config_.text("checkpoint_dir")).back();
+  processes_.require_same("the run's newest checkpoint", std::to_string(saved_step_));
+  if (local_writer_) {
+    if (auto local = newest_local_checkpoint(local_directory_, contents, saved_step_, processes_))
+      return local;
+  }
+  const std::string& other = config_.text("load_full_state_path");
+  return own || other.empty() ? own : Checkpoint(other);
 }
 
 void RunState::complete_step(const DataPosition& position, bool is_finite) {
   manifest_.step = next_step_++;
   manifest_.data_position = position;
-  is_saved_ = false;
   is_finite_ = is_finite;
-  if (writer_) writer_->check();
+  for (std::optional<CheckpointWriter>* writer : {&writer_, &local_writer_}) {
+    if (*writer) (*writer)->check();
+  }
 }
 
-bool RunState::is_save_due() const {
-  return manifest_.step == 0 ? config_.flag("save_checkpoint_on_start")
-                             : manifest_.step % config_.integer("checkpoint_period") == 0;
+void RunState::save_if_due() {
+  const int64_t step = manifest_.step;
+  bool is_due = step == 0 ? config_.flag("save_checkpoint_on_start")
+                          : step % config_.integer("checkpoint_period") == 0;
+  if (local_writer_ && is_finite_ && step % config_.integer("local_checkpoint_period") == 0) {
+    local_writer_->save(manifest_, learner_.buffers());
+    is_due |= is_backup_due();
+  }
+  if (is_due) save();
+}
+
+// The ranks' clocks differ, so they vote.
+bool RunState::is_backup_due() {
+  if (!config_.flag("enable_multi_tier_checkpointing")) return false;
+  const auto has_passed = [&](const std::string& unit, double amount) {
+    const std::string key = "multi_tier_checkpointing_backup_interval_" + unit;
+    return !config_.is_null(key) && config_.real(key) > 0 && amount >= config_.real(key);
+  };
+  const bool is_due = has_passed("minutes", since_save_.seconds() / 60) ||
+                      has_passed("steps", static_cast<double>(manifest_.step - saved_step_));
+  return processes_.minimum(is_due ? 1 : 0) == 1;
 }
 
 void RunState::save() {
-  if (!writer_ || is_saved_) return;
-  is_saved_ = true;
+  if (!writer_ || next_step_ - 1 == saved_step_) return;
+  saved_step_ = manifest_.step;
+  since_save_ = Stopwatch();
   if (is_finite_) {
     writer_->save(manifest_, learner_.buffers());
   } else {
@@ -85,7 +115,9 @@ void RunState::save() {
 }
 
 void RunState::finish_saving() {
-  if (writer_) writer_->wait();
+  for (std::optional<CheckpointWriter>* writer : {&writer_, &local_writer_}) {
+    if (*writer) (*writer)->wait();
+  }
 }
 
 }  // namespace weft

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "weft/base/stopwatch.h"
 #include "weft/checkpoint/reader.h"
 #include "weft/checkpoint/writer.h"
 #include "weft/train/learner.h"
@@ -9,33 +10,39 @@
 namespace weft {
 
 // How far a run has come: restores that at the start, and saves it when asked.
+// Every rank makes the same calls.
 class RunState {
  public:
-  // Takes the run's directory, and gives the learner and the data their starting state: from the
+  // Takes the run's directories, and gives the learner and the data their starting state: from the
   // run's newest checkpoint, from a load_* path, or from the seed.
-  RunState(const Config& config, Learner& learner, BatchSource& data,
+  RunState(const Config& config, Processes& processes, Learner& learner, BatchSource& data,
            const std::optional<Tokenizer>& tokenizer);
 
   int64_t next_step() const { return next_step_; }
   void complete_step(const DataPosition& position, bool is_finite);
 
-  // Whether the last step is one that the configuration saves.
-  bool is_save_due() const;
+  // Makes the saves that the configuration asks for after the last step.
+  void save_if_due();
   // Does nothing if checkpointing is off or nothing is new. Never saves weights that are not
   // finite.
   void save();
   void finish_saving();
 
  private:
-  void resume(const Checkpoint& checkpoint, BatchSource& data,
-              const std::optional<Tokenizer>& tokenizer);
+  void open_writers(const CheckpointContents& contents);
+  std::optional<Checkpoint> newest_checkpoint(const CheckpointContents& contents);
+  bool is_backup_due();
 
   const Config& config_;
+  Processes& processes_;
   Learner& learner_;
+  std::string local_directory_;
   std::optional<CheckpointWriter> writer_;
+  std::optional<CheckpointWriter> local_writer_;
   Manifest manifest_;
   int64_t next_step_ = 0;
-  bool is_saved_ = true;
+  int64_t saved_step_ = -1;  // In the run's own folder.
+  Stopwatch since_save_;
   bool is_finite_ = true;
 };
 

@@ -7,88 +7,36 @@
 namespace weft {
 namespace {
 
-constexpr Axis kMicrobatch{"microbatch"};
-constexpr const char* kTrainBatch = "batch/";
-constexpr const char* kEvalBatch = "eval_batch/";
-
-struct BatchTensors {
-  Tensor inputs;
-  TokenPlaces places;
-  Tensor targets;
-  Tensor weights;
-};
-
-// Also gives the number of scored tokens.
-std::pair<BatchTensors, Tensor> batch_inputs(const std::string& prefix, const Shape& shape) {
-  const auto array = [&](const char* name) { return input(prefix + name, {DType::kInt32, shape}); };
-  const Tensor is_scored = logical_not(equal(array("target_segments"), 0));
-  return {{array("inputs"),
-           {array("segments"), array("positions")},
-           array("targets"),
-           to_float(is_scored)},
-          sum_all(is_scored)};
-}
-
-void feed(const Buffers& buffers, const std::string& prefix, const Batch& batch) {
-  const auto assign = [&](const char* name, const std::vector<int32_t>& values) {
-    // A model without attention reads no segments or positions.
-    if (buffers.contains(prefix + name)) buffers.at(prefix + name)->assign(values);
-  };
-  assign("inputs", batch.inputs);
-  assign("positions", batch.positions);
-  assign("segments", batch.segments);
-  assign("targets", batch.targets);
-  assign("target_segments", batch.target_segments);
-}
+constexpr Axis kPasses{"passes"};
 
 template <typename T = float>
 T metric(const Buffers& buffers, const std::string& name) {
   return buffers.at("metrics/" + name)->values<T>()[0];
 }
 
-struct Pass {
-  Parameters parameters;
-  Tensors losses;  // The loss, and the z-loss within it.
-  Tensors gradients;
-};
-
-Pass forward(const ModelOptions& model, const CrossEntropyOptions& options,
-             const BatchTensors& batch, const RematPolicy& remat, const Dropout& dropout) {
-  const DecoderOutputs out =
-      trace_decoder(model, {batch.inputs, batch.places, std::nullopt, remat, dropout});
-  const CrossEntropyLoss loss =
-      cross_entropy(out.hidden, out.projection, kEmbed, batch.targets, batch.weights, options);
-  return {out.variables.parameters, {loss.loss, loss.z_loss}};
+// A whole tensor that stands for what the devices hold as `part`.
+Tensor whole_of(Partitioner& partitioner, const Tensor& part, const Shape& shape,
+                const Layout& layout) {
+  Tensor whole = input("", {part.dtype(), shape});
+  partitioner.bind(whole, part, layout);
+  return whole;
 }
 
-Pass with_gradients(Pass pass) {
-  Tensors values;
-  for (const Parameter& parameter : pass.parameters) values.push_back(parameter.value);
-  ValueAndGradients result = value_and_gradients(pass.losses, values);
-  return {std::move(pass.parameters), std::move(result.outputs), std::move(result.gradients)};
+std::vector<Tensor*> tensors_of(BatchTensors& batch) {
+  return {&batch.inputs, &batch.places.segments, &batch.places.positions, &batch.targets,
+          &batch.weights};
 }
 
-using MicrobatchPass = std::function<Pass(const BatchTensors&, const Tensor& index)>;
-
-Pass accumulate(const BatchTensors& all, const MicrobatchPass& run) {
-  Loop loop(all.inputs.shape().dim(kMicrobatch));
-  Pass pass = run({loop.slice(all.inputs),
-                   {loop.slice(all.places.segments), loop.slice(all.places.positions)},
-                   loop.slice(all.targets),
-                   loop.slice(all.weights)},
-                  loop.index());
-  for (Tensors* terms : {&pass.losses, &pass.gradients}) {
-    for (Tensor& term : *terms) {
-      const Tensor total = loop.carry(zeros(term.type()));
-      loop.set_next(total, total + term);
-      term = total;
-    }
+// Ends the loop, and gives each term's sum over its iterations.
+Tensors finish_summing(Loop& loop, Tensors terms) {
+  for (Tensor& term : terms) {
+    const Tensor total = loop.carry(zeros(term.type()));
+    loop.set_next(total, total + term);
+    term = total;
   }
   loop.finish();
-  for (Tensors* totals : {&pass.losses, &pass.gradients}) {
-    for (Tensor& total : *totals) total = loop.last(total);
-  }
-  return pass;
+  for (Tensor& total : terms) total = loop.last(total);
+  return terms;
 }
 
 }  // namespace
@@ -97,38 +45,93 @@ StepPrograms::StepPrograms(const Config& config)
     : model_(ModelOptions::from(config)),
       parameters_(parameters_of(model_)),
       optimizer_(config, parameters_),
+      sharding_(config),
+      placement_(config, sharding_, parameters_, optimizer_.state_groups()),
+      training_batch_("batch/", sharding_),
+      evaluation_batch_("eval_batch/", sharding_),
       loss_{static_cast<float>(config.real("z_loss_multiplier")),
             config.integer("num_vocab_tiling")},
       length_(config.integer("max_target_length")),
       accumulation_steps_(config.integer("gradient_accumulation_steps")),
       dropout_rate_(config.flag("enable_dropout") ? config.real("dropout_rate") : 0),
-      seed_(config.integer("init_weights_seed")) {}
+      seed_(config.integer("init_weights_seed")) {
+  placement_.check_tolerance(config.real("sharding_tolerance"));
+}
 
-std::vector<TensorSlot> StepPrograms::optimizer_slots() const {
-  std::vector<TensorSlot> slots;
-  for (const std::string& group : optimizer_.state_groups()) {
-    for (TensorSlot& slot : slots_of(parameters_, group)) slots.push_back(std::move(slot));
+Partitioner StepPrograms::partitioner() const {
+  BufferLayouts layouts = placement_.layouts();
+  training_batch_.add_layouts(layouts);
+  evaluation_batch_.add_layouts(layouts);
+  Partitioner result(sharding_);
+  result.lay_out_buffers(std::move(layouts));
+  return result;
+}
+
+StepPrograms::Pass StepPrograms::forward(const BatchTensors& batch, const RematPolicy& remat,
+                                         const Dropout& dropout) const {
+  const DecoderOutputs out =
+      trace_decoder(model_, {batch.inputs, batch.places, std::nullopt, remat, dropout});
+  const CrossEntropyLoss loss =
+      cross_entropy(out.hidden, out.projection, kEmbed, batch.targets, batch.weights, loss_);
+  return {out.variables.parameters, {loss.loss, loss.z_loss}};
+}
+
+// The model is sharded first, and each device's graph is then differentiated, so the backward pass
+// gets its communication from the transposes of the collectives.
+StepPrograms::Pass StepPrograms::gradients(Partitioner& partitioner, const BatchTensors& batch,
+                                           const RematPolicy& remat, const Tensor& step_key) const {
+  const Layout& rows = training_batch_.layout();
+  BatchTensors part = batch;
+  std::optional<Loop> passes;
+  if (accumulation_steps_ > 1) {
+    for (Tensor* array : tensors_of(part)) *array = partitioner.part(*array, rows);
+    passes.emplace(kPasses(accumulation_steps_));
+    for (Tensor* array : tensors_of(part))
+      *array = whole_of(partitioner, passes->slice(*array), batch.inputs.shape().without({kPasses}),
+                        rows);
   }
-  return slots;
+  Pass pass = forward(
+      part, remat,
+      {dropout_rate_, fold_in(step_key, passes ? passes->index() : scalar(0, DType::kInt32))});
+
+  partitioner.partition(pass.losses);
+  Tensors losses;
+  Tensors weights;
+  for (const Tensor& loss : pass.losses) losses.push_back(partitioner.part(loss, {}));
+  for (const Parameter& parameter : pass.parameters)
+    weights.push_back(partitioner.part(parameter.value, partitioner.layout_of(parameter.value)));
+  const ValueAndGradients own = value_and_gradients(losses, weights);
+
+  Tensors terms = own.gradients;
+  terms.insert(terms.end(), own.outputs.begin(), own.outputs.end());
+  if (passes) terms = finish_summing(*passes, terms);
+  auto term = terms.begin();
+  for (const Parameter& parameter : pass.parameters) {
+    pass.gradients.push_back(whole_of(partitioner, *term++, parameter.value.shape(),
+                                      partitioner.layout_of(parameter.value)));
+  }
+  for (Tensor& loss : pass.losses) loss = whole_of(partitioner, *term++, {}, {});
+  return pass;
+}
+
+Program StepPrograms::initialization() const {
+  return partitioner().program(initial_values(parameters_, seed_));
 }
 
 Program StepPrograms::training(int64_t rows, const RematPolicy& remat) const {
   const Tensor step = input("step", {DType::kInt32, {}});
-  const Tensor step_key = fold_in(fold_in(random_key(seed_), "dropout"), step);
   const Shape tokens = {kBatch(rows), kLength(length_)};
-  const bool accumulates = accumulation_steps_ > 1;
-  auto [batch, scored] = batch_inputs(
-      kTrainBatch, accumulates ? Shape{kMicrobatch(accumulation_steps_)} + tokens : tokens);
-  // Dividing by the whole step's count gives every token the same weight, whatever its microbatch.
+  Tensor scored;
+  BatchTensors batch = training_batch_.tensors(
+      accumulation_steps_ > 1 ? Shape{kPasses(accumulation_steps_)} + tokens : tokens, scored);
+  // Dividing by the whole step's count gives every token the same weight, whatever its pass or
+  // device.
   batch.weights = batch.weights / to_float(maximum(scored, 1));
 
-  const MicrobatchPass run = [&](const BatchTensors& part, const Tensor& index) {
-    return with_gradients(
-        forward(model_, loss_, part, remat, {dropout_rate_, fold_in(step_key, index)}));
-  };
-  const Pass pass = accumulates ? accumulate(batch, run) : run(batch, scalar(0, DType::kInt32));
+  Partitioner devices = partitioner();
+  const Pass pass =
+      gradients(devices, batch, remat, fold_in(fold_in(random_key(seed_), "dropout"), step));
   const OptimizerStep update = optimizer_.step(pass.parameters, pass.gradients, step);
-
   NamedTensors outputs = update.updates;
   outputs.insert({{"metrics/loss", pass.losses[0]},
                   {"metrics/z_loss", pass.losses[1]},
@@ -137,24 +140,21 @@ Program StepPrograms::training(int64_t rows, const RematPolicy& remat) const {
                   {"metrics/raw_gradient_norm", update.raw_gradient_norm},
                   {"metrics/gradient_norm", update.gradient_norm},
                   {"metrics/parameter_norm", update.parameter_norm}});
-  return Program(outputs);
+  return devices.program(outputs);
 }
 
 Program StepPrograms::evaluation(int64_t rows) const {
-  const auto [batch, scored] = batch_inputs(kEvalBatch, {kBatch(rows), kLength(length_)});
-  const Pass pass = forward(model_, loss_, batch, {}, {});
-  return Program({{"metrics/loss", pass.losses[0]},
-                  {"metrics/z_loss", pass.losses[1]},
-                  {"metrics/scored_tokens", scored}});
+  Tensor scored;
+  const Pass pass =
+      forward(evaluation_batch_.tensors({kBatch(rows), kLength(length_)}, scored), {}, {});
+  return partitioner().program({{"metrics/loss", pass.losses[0]},
+                                {"metrics/z_loss", pass.losses[1]},
+                                {"metrics/scored_tokens", scored}});
 }
 
-void StepPrograms::feed_training(const Buffers& buffers, const Batch& batch, int64_t step) {
-  feed(buffers, kTrainBatch, batch);
-  buffers.at("step")->assign(std::vector{static_cast<int32_t>(step)});
-}
-
-void StepPrograms::feed_evaluation(const Buffers& buffers, const Batch& batch) {
-  feed(buffers, kEvalBatch, batch);
+void StepPrograms::feed_step(const Buffers& buffers, int devices, int64_t step) {
+  for (int device = 0; device < devices; ++device)
+    buffers.at("step")->assign(std::vector{static_cast<int32_t>(step)}, device);
 }
 
 StepMetrics StepPrograms::training_metrics(const Buffers& buffers) {
@@ -170,10 +170,6 @@ StepMetrics StepPrograms::training_metrics(const Buffers& buffers) {
 EvalMetrics StepPrograms::evaluation_metrics(const Buffers& buffers) {
   return {metric(buffers, "loss"), metric(buffers, "z_loss"),
           metric<int32_t>(buffers, "scored_tokens")};
-}
-
-bool StepPrograms::holds_training_batch(const std::string& buffer) {
-  return buffer.starts_with(kTrainBatch);
 }
 
 }  // namespace weft

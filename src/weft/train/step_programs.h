@@ -1,38 +1,57 @@
 #pragma once
 
-#include "weft/backend/backend.h"
-#include "weft/data/batch.h"
 #include "weft/metrics/metrics.h"
 #include "weft/models/decoder.h"
 #include "weft/optim/optimizer.h"
+#include "weft/shard/partitioner.h"
+#include "weft/shard/placement.h"
+#include "weft/train/batch_input.h"
 
 namespace weft {
 
-// Builds the programs of a training step and of an evaluation step, and knows their buffers.
+// Builds the programs that each device runs in training, and knows their buffers.
 class StepPrograms {
  public:
   explicit StepPrograms(const Config& config);
+  StepPrograms(const StepPrograms&) = delete;
 
   const ModelOptions& model() const { return model_; }
   const Parameters& parameters() const { return parameters_; }
-  std::vector<TensorSlot> optimizer_slots() const;
+  const Mesh& mesh() const { return sharding_.mesh(); }
+  const Placement& placement() const { return placement_; }
+  const BatchInput& training_batch() const { return training_batch_; }
+  const BatchInput& evaluation_batch() const { return evaluation_batch_; }
   int64_t accumulation_steps() const { return accumulation_steps_; }
 
-  // `rows` is the size of one forward pass.
+  Program initialization() const;
+  // `rows` is the size of one forward pass, on all devices together.
   Program training(int64_t rows, const RematPolicy& remat) const;
   Program evaluation(int64_t rows) const;
 
-  static void feed_training(const Buffers& buffers, const Batch& batch, int64_t step);
-  static void feed_evaluation(const Buffers& buffers, const Batch& batch);
+  static void feed_step(const Buffers& buffers, int devices, int64_t step);
   static StepMetrics training_metrics(const Buffers& buffers);
   static EvalMetrics evaluation_metrics(const Buffers& buffers);
-  // Whether a buffer's shape depends on the training batch's.
-  static bool holds_training_batch(const std::string& buffer);
 
  private:
+  // What one forward pass, and perhaps its backward pass, gives.
+  struct Pass {
+    Parameters parameters;
+    Tensors losses;  // The loss, and the z-loss within it.
+    Tensors gradients;
+  };
+
+  Partitioner partitioner() const;
+  Pass forward(const BatchTensors& batch, const RematPolicy& remat, const Dropout& dropout) const;
+  Pass gradients(Partitioner& partitioner, const BatchTensors& batch, const RematPolicy& remat,
+                 const Tensor& step_key) const;
+
   ModelOptions model_;
   Parameters parameters_;
   Optimizer optimizer_;
+  Sharding sharding_;
+  Placement placement_;
+  BatchInput training_batch_;
+  BatchInput evaluation_batch_;
   CrossEntropyOptions loss_;
   int64_t length_;
   int64_t accumulation_steps_;

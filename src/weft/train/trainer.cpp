@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
@@ -36,24 +37,31 @@ std::optional<Tokenizer> load_tokenizer(const Config& config) {
 
 class Trainer {
  public:
-  Trainer(const Config& config, Backend& backend)
+  Trainer(const Config& config, Backend& backend, Processes& processes)
       : config_(config),
+        processes_(processes),
         stages_(batch_stages(config)),
         learner_(config, backend),
         tokenizer_(load_tokenizer(config)),
-        data_(make_source(config, Split::kTrain, tokenizer_)),
+        data_(make_source(config, Split::kTrain, tokenizer_, processes)),
         eval_data_(config.integer("eval_interval") > 0
-                       ? make_source(config, Split::kEval, tokenizer_)
+                       ? make_source(config, Split::kEval, tokenizer_, processes)
                        : nullptr),
-        state_(config, learner_, *data_, tokenizer_),
-        reporter_(config, state_.next_step()),
+        state_(config, processes, learner_, *data_, tokenizer_),
+        reporter_(config, state_.next_step(), processes.rank() == 0),
         prefetcher_(*data_),
         teraflops_per_row_(
             training_teraflops(learner_.programs().model(), 1, config.integer("max_target_length"))
                 .total()) {
-    log_info("training {} parameters on {}: remat_policy={}, {} of memory",
+    processes.require_same("the tokenizer's checksum",
+                           tokenizer_ ? to_hex(checksum(tokenizer_->file_contents())) : "");
+    log_info("training {} parameters on {}: remat_policy={}, {} of memory on each device",
              count_parameters(learner_.programs().model()), backend.description(),
              learner_.remat_policy(), format_bytes(learner_.planned_bytes()));
+    if (const Mesh& mesh = learner_.programs().mesh(); mesh.devices() > 1) {
+      log_info("mesh: {}, with {} bytes of weights and state on each device", mesh.to_string(),
+               learner_.state_bytes());
+    }
   }
 
   int run() {
@@ -66,18 +74,20 @@ class Trainer {
     }
     prefetcher_.request(rows_at(state_.next_step()));
     bool goes_on = true;
-    while (goes_on && state_.next_step() < steps && StopSignal::received() == 0) goes_on = step();
+    while (goes_on && state_.next_step() < steps && agreed_signal() == 0) goes_on = step();
 
-    if (StopSignal::received() != 0)
-      log_info("stopping on a signal, before step {}", state_.next_step());
-    if (StopSignal::received() != 0 || config_.flag("save_checkpoint_on_completion")) state_.save();
+    const int signal = agreed_signal();
+    if (signal != 0) log_info("stopping on a signal, before step {}", state_.next_step());
+    if (signal != 0 || config_.flag("save_checkpoint_on_completion")) state_.save();
     state_.finish_saving();
     if (dropped_tokens_ > 0)
       log_info("truncation dropped {} tokens of long documents", dropped_tokens_);
-    return StopSignal::received();
+    return signal;
   }
 
  private:
+  // A signal to any rank stops them all, at the same step.
+  int agreed_signal() { return static_cast<int>(-processes_.minimum(-StopSignal::received())); }
   int64_t rows_at(int64_t step) const {
     const auto stage =
         std::find_if(stages_.rbegin(), stages_.rend(),
@@ -112,7 +122,7 @@ class Trainer {
 
     const Batch& batch = *item.batch;
     const StepMetrics metrics = learner_.train_step(batch, number);
-    const auto rows = static_cast<double>(batch.rows);
+    const double rows = static_cast<double>(batch.rows) / config_.real("num_target_devices");
     reporter_.report_step(
         number, metrics,
         {stopwatch.seconds(), rows * static_cast<double>(batch.length), rows * teraflops_per_row_});
@@ -122,7 +132,7 @@ class Trainer {
 
     const bool reached_target =
         is_eval_due(number) && saving_on_failure([&] { return evaluate(number); });
-    if (state_.is_save_due()) state_.save();
+    state_.save_if_due();
     return !reached_target;
   }
 
@@ -162,7 +172,7 @@ class Trainer {
     EvalMetrics total;
     eval_data_->seek({});
     for (; batches > 0; --batches) {
-      if (StopSignal::received() != 0) return false;
+      if (agreed_signal() != 0) return false;
       const std::optional<Batch> batch =
           eval_data_->next(config_.integer("micro_batch_size_to_eval_on"));
       if (!batch) break;
@@ -179,6 +189,7 @@ class Trainer {
   }
 
   const Config& config_;
+  Processes& processes_;
   std::vector<BatchStage> stages_;
   Learner learner_;
   std::optional<Tokenizer> tokenizer_;
@@ -193,7 +204,7 @@ class Trainer {
 
 }  // namespace
 
-int train(const Config& config, Backend& backend) {
+int train(const Config& config, Backend& backend, Processes& processes) {
   // Programs count both in 32 bits.
   constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
   if (config.integer("steps") > kLargest)
@@ -202,7 +213,8 @@ int train(const Config& config, Backend& backend) {
     fail("{}, {}: a step has at most {} tokens, and these would not fit in memory",
          config.cite("per_device_batch_size"), config.cite("max_target_length"), kLargest);
   }
-  return Trainer(config, backend).run();
+  Trainer trainer(config, backend, processes);
+  return processes.guard([&] { return trainer.run(); });
 }
 
 }  // namespace weft

@@ -1,12 +1,13 @@
 #pragma once
 
 #include "weft/backend/backend.h"
+#include "weft/cluster/processes.h"
 #include "weft/config/config.h"
 
 namespace weft {
 
 // Trains until the last step, the end of the data, the target loss or a signal.
 // Returns that signal's number, or 0.
-int train(const Config& config, Backend& backend);
+int train(const Config& config, Backend& backend, Processes& processes);
 
 }  // namespace weft

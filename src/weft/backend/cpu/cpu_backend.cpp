@@ -1,44 +1,21 @@
 #include "weft/backend/cpu/cpu_backend.h"
 
 #include <algorithm>
-#include <cstring>
 
+#include "weft/backend/cpu/cpu_buffer.h"
 #include "weft/backend/cpu/host.h"
 #include "weft/backend/cpu/legalize.h"
-#include "weft/backend/cpu/pages.h"
+#include "weft/backend/cpu/local_devices.h"
 #include "weft/backend/cpu/parallel.h"
 #include "weft/backend/cpu/routine.h"
 #include "weft/backend/cpu/simd/kernels.h"
 #include "weft/base/error.h"
+#include "weft/base/log.h"
+#include "weft/cluster/machine_share.h"
 #include "weft/graph/plain.h"
 
 namespace weft {
 namespace {
-
-class CpuBuffer final : public Buffer {
- public:
-  explicit CpuBuffer(const TensorType& type) : Buffer(type), pages_(type.bytes()) {}
-
-  std::byte* data() const { return pages_.data(); }
-
-  void write(int64_t offset, std::span<const std::byte> bytes) override {
-    std::memcpy(at(offset, std::ssize(bytes)), bytes.data(), bytes.size());
-  }
-
-  void read(int64_t offset, std::span<std::byte> bytes) const override {
-    std::memcpy(bytes.data(), at(offset, std::ssize(bytes)), bytes.size());
-  }
-
- private:
-  std::byte* at(int64_t offset, int64_t length) const {
-    if (offset < 0 || offset + length > type().bytes()) {
-      fail("{} bytes at {} lie outside {}", length, offset, type().to_string());
-    }
-    return data() + offset;
-  }
-
-  cpu::Pages pages_;
-};
 
 cpu::StatePairs state_pairs(const Program& program) {
   const Strings& inputs = program.input_names();
@@ -52,17 +29,20 @@ cpu::StatePairs state_pairs(const Program& program) {
 
 class CpuExecutable final : public Executable {
  public:
-  CpuExecutable(const Program& program, const Function& function, std::shared_ptr<cpu::Pages> arena)
-      : routine_(function, state_pairs(program)), arena_(std::move(arena)) {
+  CpuExecutable(const Program& program, const Function& function,
+                std::shared_ptr<cpu::LocalDevices> devices)
+      : devices_(std::move(devices)) {
     for (const Strings* names : {&program.input_names(), &program.output_names()}) {
-      for (const std::string& name : *names) {
+      for (const std::string& name : *names)
         signature_.emplace_back(name, program.buffer_types().at(name));
-      }
     }
-    ports_.resize(signature_.size());
+    for (int index = 0; index < devices_->count(); ++index) {
+      routines_.emplace_back(function, state_pairs(program));
+      ports_.emplace_back(signature_.size());
+    }
   }
 
-  const Workspace& workspace() const override { return routine_.workspace(); }
+  const Workspace& workspace() const override { return routines_[0].workspace(); }
 
   void run(const Buffers& buffers) override {
     for (size_t i = 0; i < signature_.size(); ++i) {
@@ -71,47 +51,74 @@ class CpuExecutable final : public Executable {
       if (found == buffers.end() || found->second->type() != type) {
         fail("the program needs a buffer {} of type {}", name, type.to_string());
       }
-      ports_[i] = dynamic_cast<const CpuBuffer&>(*found->second).data();
+      const auto& buffer = dynamic_cast<const cpu::CpuBuffer&>(*found->second);
+      for (int index = 0; index < devices_->count(); ++index) ports_[index][i] = buffer.data(index);
     }
-    if (arena_->size() < workspace().bytes) *arena_ = cpu::Pages(workspace().bytes);
-    const cpu::FlushDenormals flush;
-    routine_.run(ports_, arena_->data());
+    devices_->run(workspace().bytes, [&](int index, cpu::Device& device, std::byte* arena) {
+      routines_[index].run(ports_[index], arena, device);
+    });
   }
 
  private:
-  cpu::Routine routine_;
-  std::shared_ptr<cpu::Pages> arena_;
+  std::shared_ptr<cpu::LocalDevices> devices_;
   std::vector<std::pair<std::string, TensorType>> signature_;
-  std::vector<std::byte*> ports_;
+  std::vector<cpu::Routine> routines_;  // One for each device: a routine keeps state as it runs.
+  std::vector<std::vector<std::byte*>> ports_;
 };
 
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(CpuOptions options) : options_(options) {
-    cpu::limit_threads(cpu::processor_quota());
+    Processes& processes = *options.processes;
+    const MachineShare share = find_machine_share(processes);
+    if (processes.size() > 1 && share.idle_cores > 0) {
+      log_warning(
+          "the launcher's binding leaves {} core(s) idle; use mpirun --bind-to none, or srun "
+          "--cpus-per-task",
+          share.idle_cores);
+    }
+    const int allowed = cpu::processor_quota().value_or(share.threads * share.ranks) / share.ranks;
+    threads_ = std::max(1, std::min(share.threads, allowed) / options.devices);
+    devices_ = std::make_shared<cpu::LocalDevices>(processes, options.devices, threads_);
+    available_bytes_ = processes.minimum(
+        options.memory_limit > 0 ? options.memory_limit
+                                 : cpu::available_memory() / share.ranks / options.devices);
   }
 
   std::string description() const override {
-    return fmt::format("cpu ({} threads, {})", cpu::thread_count(), cpu::simd().target);
+    cpu::set_thread_count(threads_);
+    const std::string pool = fmt::format("{} threads, {}", cpu::thread_count(), cpu::simd().target);
+    const int processes = options_.processes->size();
+    if (processes * options_.devices == 1) return fmt::format("cpu ({})", pool);
+    return fmt::format("{} cpu devices in {} process(es) (each {})", processes * options_.devices,
+                       processes, pool);
   }
 
-  int64_t available_bytes() const override {
-    return options_.memory_limit > 0 ? options_.memory_limit : cpu::available_memory();
+  std::vector<int64_t> local_devices() const override {
+    std::vector<int64_t> numbers;
+    for (int index = 0; index < devices_->count(); ++index)
+      numbers.push_back(devices_->number(index));
+    return numbers;
   }
+
+  int64_t available_bytes() const override { return available_bytes_; }
 
   std::unique_ptr<Buffer> allocate(const TensorType& type) override {
-    return std::make_unique<CpuBuffer>(type);
+    return std::make_unique<cpu::CpuBuffer>(type, options_.devices);
   }
 
   std::unique_ptr<Executable> compile(const Program& program) override {
+    cpu::set_thread_count(threads_);  // Kernels size their scratch memory by it.
     const Function& function = program.function();
     return std::make_unique<CpuExecutable>(
-        program, cpu::legalize(options_.plain ? without_composites(function) : function), arena_);
+        program, cpu::legalize(options_.plain ? without_composites(function) : function), devices_);
   }
 
  private:
   CpuOptions options_;
-  std::shared_ptr<cpu::Pages> arena_ = std::make_shared<cpu::Pages>();
+  int threads_;
+  int64_t available_bytes_;
+  std::shared_ptr<cpu::LocalDevices> devices_;
 };
 
 }  // namespace

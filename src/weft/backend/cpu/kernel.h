@@ -10,11 +10,14 @@
 
 namespace weft::cpu {
 
+class Device;
+
 // The addresses that one run of a kernel works on. A kernel's closure copies sizes, never tensors.
 struct Arguments {
   std::span<std::byte* const> operands;
   std::span<std::byte* const> results;
   std::byte* scratch_bytes;
+  Device& device;
 
   template <typename T = float>
   const T* in(size_t operand) const {
@@ -40,6 +43,7 @@ struct Kernel {
   std::function<void(const Arguments&)> run;
   std::vector<InPlace> in_place;
   Workspace scratch;
+  bool communicates = false;  // It does nothing else, so it may run beside other kernels.
 };
 
 inline constexpr int64_t kElementBytes = 4;
@@ -58,6 +62,9 @@ Kernel make_kernel(const op::Slice& op, const Node& node);
 Kernel make_kernel(const op::UpdateSlice& op, const Node& node);
 Kernel make_kernel(const op::FoldIn& op, const Node& node);
 Kernel make_kernel(const op::Scan& op, const Node& node);
+Kernel make_kernel(const op::DeviceIndex& op, const Node& node);
+Kernel make_kernel(const op::Split& op, const Node& node);
+Kernel make_kernel(const op::Collective& op, const Node& node);
 Kernel make_kernel(const op::RmsNorm& op, const Node& node);
 Kernel make_kernel(const op::RmsNormGrad& op, const Node& node);
 Kernel make_kernel(const op::Rotary& op, const Node& node);

@@ -15,7 +15,7 @@ constexpr bool kIsOneOf = (std::is_same_v<Kind, Kinds> || ...);
 Kernel kernel_for(const Node& node) {
   return std::visit(
       [&]<typename Kind>(const Kind& kind) -> Kernel {
-        if constexpr (kIsOneOf<Kind, op::Input, op::Reshape, op::Label, op::StopGradient,
+        if constexpr (kIsOneOf<Kind, op::Input, op::Reshape, op::Label, op::StopGradient, op::Vary,
                                op::Elementwise, op::Broadcast, op::Iota, op::RandomUniform>) {
           fail("{} has no kernel of its own", Kind::kName);
         } else {
@@ -43,7 +43,7 @@ TensorSet used_once(const Tensors& nodes, const Tensors& outputs) {
 }  // namespace
 
 Tensor without_aliases(Tensor value) {
-  while (value.node().is<op::Reshape, op::Label, op::StopGradient>()) {
+  while (value.node().is<op::Reshape, op::Label, op::StopGradient, op::Vary>()) {
     value = Tensor(value.node().inputs[0]);
   }
   return value;

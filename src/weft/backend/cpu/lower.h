@@ -12,6 +12,7 @@ struct Step {
   Kernel kernel;
   Tensors operands;
   Tensors results;
+  int scratch_until = 0;  // A later step, if the kernel's work lasts until then.
 };
 
 // The value whose memory `value` is: reshapes and labels move nothing.

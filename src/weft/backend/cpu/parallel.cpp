@@ -35,10 +35,8 @@ void set_float_control(uint64_t bits) { asm volatile("msr fpcr, %0" : : "r"(bits
 
 int thread_count() { return omp_get_max_threads(); }
 
-void limit_threads(std::optional<int> limit) {
-  if (limit && *limit < thread_count() && std::getenv("OMP_NUM_THREADS") == nullptr) {
-    omp_set_num_threads(*limit);
-  }
+void set_thread_count(int threads) {
+  if (std::getenv("OMP_NUM_THREADS") == nullptr) omp_set_num_threads(threads);
 }
 
 void parallel_tasks(int64_t tasks, FunctionRef<void(int64_t, int)> body) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
 #include "weft/base/function_ref.h"
 
@@ -14,8 +13,8 @@ inline constexpr int64_t kTaskElements = 16384;
 
 int thread_count();
 
-// OMP_NUM_THREADS, if set, wins over `limit`.
-void limit_threads(std::optional<int> limit);
+// Sizes the calling thread's pool, unless OMP_NUM_THREADS does.
+void set_thread_count(int threads);
 
 // Runs each task once, and tells it which of thread_count() workers it is on.
 void parallel_tasks(int64_t tasks, FunctionRef<void(int64_t task, int worker)> body);

@@ -23,10 +23,13 @@ struct Instruction {
   enum class Kind { kView, kLoad, kIota, kRandom, kMap };
   Kind kind;
   int operand = 0;              // kView, kLoad and kRandom.
-  std::vector<Stride> strides;  // kLoad, innermost first.
+  std::vector<Stride> strides;  // kLoad and kRandom, innermost first.
   Fn fn = Fn::kAdd;             // kMap.
   DType dtype = DType::kFloat32;
   std::array<int, 3> arguments = {};
+  std::vector<int64_t>
+      start_steps;  // kRandom: the whole's strides, for the operands after its key.
+  int64_t first_index = 0;
 };
 
 std::vector<Stride> strides_of(const Shape& source, const Shape& result) {
@@ -44,22 +47,41 @@ std::vector<Stride> strides_of(const Shape& source, const Shape& result) {
   return strides;
 }
 
-void load(const std::vector<Stride>& strides, const int32_t* source, int64_t index, int64_t count,
-          int32_t* out) {
+// Visits `count` elements from `index` on, in runs along the innermost stride.
+template <typename Visit>
+void for_each_run(const std::vector<Stride>& strides, int64_t index, int64_t count, int32_t* out,
+                  const Visit& visit) {
   const Stride inner = strides[0];
   while (count > 0) {
-    const int32_t* from = source;
+    int64_t from = 0;
     int64_t rest = index;
     for (const Stride& stride : strides) {
       from += rest % stride.size * stride.step;
       rest /= stride.size;
     }
     const int64_t run = std::min(count, inner.size - index % inner.size);
-    simd().copy_strided(from, inner.step, out, run);
+    visit(from, out, run);
     out += run;
     index += run;
     count -= run;
   }
+}
+
+void load(const Instruction& step, const Arguments& args, int64_t index, int64_t count,
+          int32_t* out) {
+  for_each_run(step.strides, index, count, out, [&](int64_t from, int32_t* to, int64_t run) {
+    simd().copy_strided(args.in<int32_t>(step.operand) + from, step.strides[0].step, to, run);
+  });
+}
+
+void draw(const Instruction& step, const Arguments& args, int64_t index, int64_t count,
+          int32_t* out) {
+  int64_t first = step.first_index;
+  for (size_t i = 0; i < step.start_steps.size(); ++i)
+    first += *args.in<int32_t>(step.operand + 1 + i) * step.start_steps[i];
+  for_each_run(step.strides, index, count, out, [&](int64_t from, int32_t* to, int64_t run) {
+    simd().random_uniform(args.in<uint32_t>(step.operand), first + from, to, run);
+  });
 }
 
 void evaluate(const std::vector<Instruction>& code, const Arguments& args, int64_t begin,
@@ -80,13 +102,13 @@ void evaluate(const std::vector<Instruction>& code, const Arguments& args, int64
           if (is_last && values[i] != out) std::copy_n(values[i], count, out);
           break;
         case Instruction::Kind::kLoad:
-          load(step.strides, args.in<int32_t>(step.operand), first, count, out);
+          load(step, args, first, count, out);
           break;
         case Instruction::Kind::kIota:
           std::iota(out, out + count, static_cast<int32_t>(first));
           break;
         case Instruction::Kind::kRandom:
-          kernels.random_uniform(args.in<uint32_t>(step.operand), first, out, count);
+          draw(step, args, first, count, out);
           break;
         case Instruction::Kind::kMap:
           kernels.map(step.fn, step.dtype, values[step.arguments[0]], values[step.arguments[1]],
@@ -117,15 +139,26 @@ class Fuser {
     const Node& node = value.node();
     if (node.is<op::Broadcast>()) return read(node.inputs[0], value.shape());
     if (node.is<op::Iota>()) return add({Instruction::Kind::kIota});
-    if (node.is<op::RandomUniform>()) {
-      return add({Instruction::Kind::kRandom, add_operand(node.inputs[0])});
-    }
+    if (const auto* random = node.as<op::RandomUniform>()) return draw_window(*random, node.inputs);
     Instruction map = {Instruction::Kind::kMap};
     map.fn = std::get<op::Elementwise>(node.op).fn;
     map.dtype = node.inputs[0].dtype();
     reserved_ += static_cast<int>(node.inputs.size());
     for (size_t i = 0; i < node.inputs.size(); ++i) map.arguments[i] = obtain(node.inputs[i]);
     return add(std::move(map));
+  }
+
+  int draw_window(const op::RandomUniform& op, const Tensors& operands) {
+    Instruction random = {Instruction::Kind::kRandom, add_operand(operands[0]),
+                          strides_of(op.whole, op.window)};
+    if (random.strides.empty() || random.strides[0].step != 1)
+      random.strides.insert(random.strides.begin(), {1, 1});
+    for (int i = 0; i < op.whole.rank(); ++i) {
+      add_operand(operands[1 + i]);
+      random.start_steps.push_back(op.whole.stride(op.whole[i].axis));
+    }
+    random.first_index = op.first_index;
+    return add(std::move(random));
   }
 
   int obtain(const Tensor& value) {

@@ -2,16 +2,18 @@
 
 #include <algorithm>
 
+#include "weft/backend/cpu/overlap.h"
+
 namespace weft::cpu {
 
 Routine::Routine(const Function& function, const StatePairs& state)
-    : plan_(plan_storage(function, lower(function), state)) {
+    : plan_(plan_storage(function, overlap_communication(lower(function)), state)) {
   for (const Call& call : plan_.calls) {
     addresses_.resize(std::max(addresses_.size(), call.operands.size() + call.results.size()));
   }
 }
 
-void Routine::run(std::span<std::byte* const> ports, std::byte* arena) {
+void Routine::run(std::span<std::byte* const> ports, std::byte* arena, Device& device) {
   const auto resolve = [&](int storage) {
     const Location& location = plan_.locations[storage];
     return location.port == kInArena ? arena + location.offset : ports[location.port];
@@ -21,7 +23,7 @@ void Routine::run(std::span<std::byte* const> ports, std::byte* arena) {
     const std::span results(addresses_.data() + operands.size(), call.results.size());
     std::transform(call.operands.begin(), call.operands.end(), operands.begin(), resolve);
     std::transform(call.results.begin(), call.results.end(), results.begin(), resolve);
-    call.run({operands, results, call.scratch ? resolve(*call.scratch) : nullptr});
+    call.run({operands, results, call.scratch ? resolve(*call.scratch) : nullptr, device});
   }
 }
 

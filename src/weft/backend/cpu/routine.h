@@ -15,7 +15,7 @@ class Routine {
   const Workspace& workspace() const { return plan_.workspace; }
 
   // `ports` holds the addresses of the function's inputs and then of its outputs.
-  void run(std::span<std::byte* const> ports, std::byte* arena);
+  void run(std::span<std::byte* const> ports, std::byte* arena, Device& device);
 
  private:
   StoragePlan plan_;

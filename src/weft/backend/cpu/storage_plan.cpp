@@ -102,7 +102,10 @@ class Planner {
       call.results.push_back(storage_of_.at(result));
     }
     if (Workspace& scratch = step.kernel.scratch; scratch.bytes > 0) {
-      call.scratch = add({{scratch.bytes, index, index}, kInArena, true, std::move(scratch.items)});
+      call.scratch = add({{scratch.bytes, index, std::max(index, step.scratch_until)},
+                          kInArena,
+                          true,
+                          std::move(scratch.items)});
     }
     plan_.calls.push_back(std::move(call));
   }

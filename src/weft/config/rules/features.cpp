@@ -112,7 +112,13 @@ void check_quantization(Rules& rules) {
 }
 
 void check_operations(Rules& rules) {
-  const Config& config = rules.config;
+  Config& config = rules.config;
+  if (!config.flag("enable_emergency_checkpoint") &&
+      !config.flag("enable_multi_tier_checkpointing") &&
+      !config.text("local_checkpoint_directory").empty()) {
+    config.warn(config.cite("local_checkpoint_directory") +
+                " has no effect without enable_emergency_checkpoint");
+  }
   if (const int64_t period = config.integer("profile_periodically_period"); period > 0) {
     rules.require(!config.text("profiler").empty(), {"profile_periodically_period", "profiler"},
                   "choose a profiler too");
@@ -125,6 +131,8 @@ void check_operations(Rules& rules) {
                                          config.integer("local_checkpoint_period") > 0),
                   {mode, "local_checkpoint_directory", "local_checkpoint_period"},
                   "this needs a local directory and a positive period");
+    rules.require(!config.flag(mode) || config.flag("enable_checkpointing"),
+                  {mode, "enable_checkpointing"}, "this needs checkpointing on");
   }
   const std::string interval = "multi_tier_checkpointing_backup_interval_";
   rules.require(!config.flag("enable_multi_tier_checkpointing") ||

@@ -5,6 +5,7 @@
 #include "weft/base/arithmetic.h"
 #include "weft/config/builtin.h"
 #include "weft/config/key_table.h"
+#include "weft/config/mesh_advice.h"
 #include "weft/config/rules.h"
 
 namespace weft {
@@ -31,6 +32,19 @@ std::optional<int64_t> topology_devices(Rules& rules) {
   return std::nullopt;
 }
 
+int64_t count_slices(Rules& rules) {
+  const Config& config = rules.config;
+  const bool is_compiled = !config.text("compile_topology").empty() &&
+                           config.integer("compile_topology_num_slices") != -1;
+  const std::string key = is_compiled ? "compile_topology_num_slices" : "num_slices";
+  const int64_t slices = config.integer(key) == -1 ? 1 : config.integer(key);
+  const bool is_valid = rules.require(slices > 0 && slices <= kMaxSlices, {key},
+                                      fmt::format("it must be from 1 to {}, or -1", kMaxSlices));
+  rules.require(config.integer("num_slices") == -1 || config.integer("num_slices") == slices,
+                {"num_slices", key}, "they must agree");
+  return is_valid ? slices : 1;
+}
+
 std::optional<int64_t> subslice_devices(Rules& rules) {
   constexpr int64_t kMaxDevices = 1 << 20;
   int64_t devices = 1;
@@ -45,9 +59,32 @@ std::optional<int64_t> subslice_devices(Rules& rules) {
   return devices;
 }
 
+std::string explain_misfit(const Config& config, const std::string& network, double product,
+                           int64_t available) {
+  const bool is_ici = network == "ici";
+  Strings all;
+  std::vector<Degree> changeable;
+  for (const std::string& axis : known_axes()) {
+    const Degree degree = {degree_key(network, axis), config.integer(degree_key(network, axis))};
+    all.push_back(fmt::format("{} {}", axis, degree.size));
+    if (degree.size != 0 && (degree.size != 1 || axis == (is_ici ? "fsdp" : "data")))
+      changeable.push_back(degree);
+  }
+  const char* more = !is_ici ? "num_slices"
+                     : config.text("compile_topology").empty()
+                         ? "cpu_device_count, mpirun or compile_topology"
+                         : "compile_topology";
+  return fmt::format(
+      "the degrees ({}) multiply to {}, and there {}. These would work: {}. Or change {}",
+      join(all, " x "), product,
+      fmt::format("{} {} {}{}", available == 1 ? "is" : "are", available,
+                  is_ici ? "device" : "slice", available == 1 ? "" : "s") +
+          (is_ici && config.integer("num_slices") > 1 ? " in a slice" : ""),
+      join(nearest_layouts(changeable, available), "; or "), more);
+}
+
 // The axes above 1, once the one that is -1 has taken what the others leave of `available`.
-Json filled_mesh(Rules& rules, const std::string& network, int64_t available,
-                 const std::string& resource) {
+Json filled_mesh(Rules& rules, const std::string& network, int64_t available) {
   Json mesh = Json::object();
   Strings keys;
   Strings open_axes;
@@ -66,14 +103,14 @@ Json filled_mesh(Rules& rules, const std::string& network, int64_t available,
   }
   if (keys.empty()) keys.push_back(degree_key(network, network == "ici" ? "fsdp" : "data"));
   const double left = static_cast<double>(available) / product;
-  if (rules.require(open_axes.size() <= 1, keys, "only one of these can be -1") &&
-      rules.require(open_axes.empty() ? left == 1 : left == std::trunc(left), keys,
-                    fmt::format("the degrees multiply to {}, which {} the {} {}", product,
-                                open_axes.empty() ? "differs from" : "does not divide", available,
-                                resource)) &&
-      left > 1) {
-    mesh[open_axes[0]] = static_cast<int64_t>(left);
+  const bool fits =
+      open_axes.empty() ? left == 1 : open_axes.size() == 1 && left == std::trunc(left);
+  if (!rules.require(fits, keys,
+                     (open_axes.size() > 1 ? "only one can be -1; " : "") +
+                         explain_misfit(rules.config, network, product, available))) {
+    return Json::object();
   }
+  if (left > 1) mesh[open_axes[0]] = static_cast<int64_t>(left);
   return mesh;
 }
 
@@ -103,6 +140,8 @@ void list_degrees(Rules& rules, const std::string& network) {
     rules.require(contains(axes, used.key()), {degree_key(network, used.key()), "mesh_axes"},
                   "mesh_axes lacks the axis " + used.key());
   }
+  rules.require(std::set(axes.begin(), axes.end()).size() == axes.size() || network != "ici",
+                {"mesh_axes"}, "an axis appears twice");
   std::vector<int64_t> degrees;
   for (const std::string& axis : axes) {
     const std::string key = degree_key(network, axis);
@@ -118,32 +157,25 @@ int64_t mesh_size(const Config& config, const std::string& axis) {
          config.value("dcn_mesh").value(axis, int64_t{1});
 }
 
-void derive_mesh(Rules& rules, int64_t local_devices) {
+void derive_mesh(Rules& rules, int64_t processes) {
   Config& config = rules.config;
-  std::optional<int64_t> per_slice = local_devices;
-  int64_t slices = 1;
+  const int64_t slices = count_slices(rules);
+  std::optional<int64_t> per_slice;
   if (!config.text("compile_topology").empty()) {
     per_slice = topology_devices(rules);
-    const int64_t asked = config.integer("compile_topology_num_slices");
-    if (rules.require(asked == -1 || (asked > 0 && asked <= kMaxSlices),
-                      {"compile_topology_num_slices"},
-                      fmt::format("it must be from 1 to {}", kMaxSlices))) {
-      slices = std::max<int64_t>(1, asked == -1 ? config.integer("num_slices") : asked);
-    }
   } else if (!config.text("subslice_shape").empty() && config.flag("enable_single_controller")) {
     per_slice = subslice_devices(rules);
+  } else if (const int64_t devices = processes * config.integer("cpu_device_count");
+             rules.require(devices % slices == 0, {"num_slices", "cpu_device_count"},
+                           fmt::format("the slices must divide the {} device(s) of {} process(es)",
+                                       devices, processes))) {
+    per_slice = devices / slices;
   }
-  rules.require(config.integer("num_slices") == -1 || config.integer("num_slices") == slices,
-                {"num_slices"}, fmt::format("there are {} slices; leave it at -1", slices));
   config.derive("num_slices", slices);
   config.derive("num_target_devices", per_slice.value_or(1) * slices);
   if (!per_slice) rules.distrust("num_target_devices");
-  config.derive("ici_mesh",
-                per_slice
-                    ? filled_mesh(rules, "ici", *per_slice,
-                                  "device(s) of a slice; compile_topology describes other machines")
-                    : Json::object());
-  config.derive("dcn_mesh", filled_mesh(rules, "dcn", slices, "slice(s)"));
+  config.derive("ici_mesh", per_slice ? filled_mesh(rules, "ici", *per_slice) : Json::object());
+  config.derive("dcn_mesh", filled_mesh(rules, "dcn", slices));
 
   config.derive("using_pipeline_parallelism", mesh_size(config, "stage") > 1);
   if (config.flag("using_pipeline_parallelism")) put_stages_first(config);

@@ -8,16 +8,16 @@
 namespace weft {
 namespace {
 
-std::string default_run_name(const Config& config, const Strings& environment) {
+std::string default_run_name(const Config& config, const ConfigSources& sources) {
   constexpr std::string_view kJobSet = "JOBSET_NAME=";
-  for (const std::string& variable : environment) {
+  for (const std::string& variable : sources.environment) {
     if (variable.starts_with(kJobSet) && variable != kJobSet)
       return variable.substr(kJobSet.size());
   }
-  const std::time_t now = std::time(nullptr);
+
   std::tm local = {};
   std::array<char, 32> stamp = {};
-  std::strftime(stamp.data(), stamp.size(), "%Y-%m-%d-%H-%M-%S", localtime_r(&now, &local));
+  std::strftime(stamp.data(), stamp.size(), "%Y-%m-%d-%H-%M-%S", localtime_r(&sources.now, &local));
   return config.text("model_name") + '_' + stamp.data();
 }
 
@@ -61,15 +61,14 @@ void derive_tokenizer(Config& config, const std::string& config_directory) {
 
 }  // namespace
 
-void derive_run(Rules& rules, const Strings& environment) {
+void derive_run(Rules& rules, const ConfigSources& sources) {
   Config& config = rules.config;
-  for (const char* key :
-       {"base_output_directory", "metrics_file", "tokenizer_path", "grain_train_files",
-        "grain_eval_files", "load_parameters_path", "load_full_state_path"}) {
+  for (const char* key : {"base_output_directory", "metrics_file", "tokenizer_path",
+                          "grain_train_files", "grain_eval_files", "load_parameters_path",
+                          "load_full_state_path", "local_checkpoint_directory"}) {
     config.derive(key, expand_home(config.text(key)));
   }
-  if (config.text("run_name").empty())
-    config.derive("run_name", default_run_name(config, environment));
+  if (config.text("run_name").empty()) config.derive("run_name", default_run_name(config, sources));
   const std::string directory =
       join_path(config.text("base_output_directory"), config.text("run_name"));
   config.derive("checkpoint_dir", join_path(directory, "checkpoints/"));

@@ -1,7 +1,9 @@
 // The output projection and the loss, a tile of tokens at a time. Each tile's logits turn into
 // their own gradient where they lie, so the logits of the whole batch never exist.
 #include <algorithm>
+#include <cmath>
 
+#include "weft/backend/cpu/device.h"
 #include "weft/backend/cpu/kernel.h"
 #include "weft/backend/cpu/kernels/matmul.h"
 #include "weft/backend/cpu/parallel.h"
@@ -14,6 +16,17 @@ namespace {
 // Every tile reads the whole projection three times, which fewer rows would not repay.
 constexpr int64_t kTileRows = 1024;
 
+// What one device's part of the vocabulary adds to a token's loss.
+struct RowPart {
+  Exponentials exponentials;
+  float target_logit;
+};
+
+struct Losses {
+  double loss = 0;
+  double z_loss = 0;
+};
+
 class TiledLoss {
  public:
   TiledLoss(const op::CrossEntropy& op, const Node& node)
@@ -25,38 +38,93 @@ class TiledLoss {
         vocab_first_(node.inputs[1].shape().back() == node.inputs[0].shape().back()) {}
 
   Workspace scratch() const {
-    return scratch_of("a tile of logits", checked_product(tile_, (vocab_ + 2) * kElementBytes));
+    return scratch_of(
+        "a tile of logits",
+        checked_product(tile_, vocab_ * kElementBytes + op_.vocab_group.size() * kPartBytes));
   }
 
   void operator()(const Arguments& args) const {
-    float* logits = args.scratch();
-    auto* losses = reinterpret_cast<RowLoss*>(logits + tile_ * vocab_);
-    double loss = 0;
-    double z_loss = 0;
-    for (int64_t first = 0; first < tokens_; first += tile_) {
-      const int64_t rows = std::min(tile_, tokens_ - first);
-      matmul({rows, vocab_, embed_}, {args.in(0) + first * embed_}, {args.in(1), vocab_first_},
-             logits);
-      parallel_ranges(rows, rows_per_task(vocab_), [&](int64_t begin, int64_t end) {
-        for (int64_t row = begin; row < end; ++row) {
-          const RowTarget target = {args.in<int32_t>(2)[first + row], args.in(3)[first + row],
-                                    op_.z_loss, op_.with_gradients};
-          losses[row] = simd().softmax_loss(logits + row * vocab_, vocab_, target);
-        }
-      });
-      for (int64_t row = 0; row < rows; ++row) {
-        loss += losses[row].loss;
-        z_loss += losses[row].z_loss;
-      }
-      if (op_.with_gradients) add_gradients(args, logits, first, rows);
-    }
-    *args.out(0) = static_cast<float>(loss);
-    *args.out(1) = static_cast<float>(z_loss);
+    Losses total;
+    for (int64_t first = 0; first < tokens_; first += tile_)
+      run_tile(args, first, std::min(tile_, tokens_ - first), total);
+    *args.out(0) = static_cast<float>(total.loss);
+    *args.out(1) = static_cast<float>(total.z_loss);
   }
 
  private:
-  void add_gradients(const Arguments& args, const float* slopes, int64_t first,
-                     int64_t rows) const {
+  static constexpr int64_t kPartBytes = sizeof(RowPart);
+
+  void run_tile(const Arguments& args, int64_t first, int64_t rows, Losses& total) const {
+    const int64_t member = op_.vocab_group.index_of(args.device.number());
+    const int64_t real = std::clamp<int64_t>(op_.whole_vocab - member * vocab_, 0, vocab_);
+    const auto target_of = [&](int64_t row) {
+      const int64_t target = args.in<int32_t>(2)[first + row] - member * vocab_;
+      return target >= 0 && target < real ? args.scratch() + row * vocab_ + target : nullptr;
+    };
+    const auto for_rows = [&](FunctionRef<void(int64_t row, float* logits)> visit) {
+      parallel_ranges(rows, rows_per_task(vocab_), [&](int64_t begin, int64_t end) {
+        for (int64_t row = begin; row < end; ++row) visit(row, args.scratch() + row * vocab_);
+      });
+    };
+    auto* parts = reinterpret_cast<RowPart*>(args.scratch() + tile_ * vocab_);
+    RowPart* own = parts + member * rows;
+    const auto exponentiate = [&](int64_t row, float* logits) {
+      own[row].target_logit = target_of(row) == nullptr ? 0 : *target_of(row);
+      own[row].exponentials = simd().exponentiate(logits, real);
+    };
+    const auto differentiate = [&](int64_t row, float* logits) {
+      if (!op_.with_gradients) return;
+      const float weight = args.in(3)[first + row];
+      const double log_total = log_total_of(parts + row, rows);
+      const double share = std::exp(own[row].exponentials.peak - log_total);
+      simd().scale(logits, static_cast<float>(weight * (1 + 2 * op_.z_loss * log_total) * share),
+                   real);
+      if (target_of(row) != nullptr) *target_of(row) -= weight;
+    };
+
+    matmul({rows, vocab_, embed_}, {args.in(0) + first * embed_}, {args.in(1), vocab_first_},
+           args.scratch());
+    if (op_.vocab_group.size() == 1) {
+      for_rows([&](int64_t row, float* logits) {  // One pass, while the row is in cache.
+        exponentiate(row, logits);
+        differentiate(row, logits);
+      });
+    } else {
+      for_rows(exponentiate);
+      args.device.finish_all();
+      args.device.swap(op_.vocab_group, reinterpret_cast<std::byte*>(own), 0,
+                       reinterpret_cast<std::byte*>(parts), rows * kPartBytes);
+      for_rows(differentiate);
+    }
+    for (int64_t row = 0; row < rows; ++row)
+      add_loss(parts + row, rows, args.in(3)[first + row], total);
+    if (op_.with_gradients) add_gradients(args, first, rows);
+  }
+
+  // A token's parts lie `stride` apart.
+  double log_total_of(const RowPart* parts, int64_t stride) const {
+    const int64_t end = op_.vocab_group.size() * stride;
+    double peak = parts[0].exponentials.peak;
+    for (int64_t i = 0; i < end; i += stride)
+      peak = std::max<double>(peak, parts[i].exponentials.peak);
+    double total = 0;
+    for (int64_t i = 0; i < end; i += stride)
+      total += parts[i].exponentials.total * std::exp(parts[i].exponentials.peak - peak);
+    return peak + std::log(total);
+  }
+
+  void add_loss(const RowPart* parts, int64_t stride, float weight, Losses& total) const {
+    const double log_total = log_total_of(parts, stride);
+    const double z_loss = op_.z_loss * log_total * log_total;
+    double surprise = log_total;
+    for (int64_t i = 0; i < op_.vocab_group.size(); ++i) surprise -= parts[i * stride].target_logit;
+    total.loss += weight * (surprise + z_loss);
+    total.z_loss += weight * z_loss;
+  }
+
+  // The padding's logits, and so its slopes, are zeros.
+  void add_gradients(const Arguments& args, int64_t first, int64_t rows) const {
+    const float* slopes = args.scratch();
     const float* x = args.in(0) + first * embed_;
     const Write write = first == 0 ? Write::kReplace : Write::kAdd;
     if (vocab_first_) {

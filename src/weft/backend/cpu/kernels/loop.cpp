@@ -54,7 +54,7 @@ class LoopRunner {
     for (int64_t step = 0; step < steps_; ++step) {
       const int64_t index = reverse_ ? steps_ - 1 - step : step;
       for (size_t i = 0; i < ports_.size(); ++i) ports_[i] = starts_[i] + index * strides_[i];
-      body_.run(ports_, args.scratch_bytes);
+      body_.run(ports_, args.scratch_bytes, args.device);
     }
   }
 

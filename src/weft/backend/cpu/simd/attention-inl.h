@@ -156,7 +156,7 @@ inline void attend(const AttentionBlock& block, float* context, float* log_total
   for (int64_t query = 0; query < block.queries.count; ++query) {
     const bool sees_any = totals[query] != 0;
     tiles.copy_from_column(sums, query, sees_any ? 1 / totals[query] : 0, context);
-    log_totals[query] = sees_any ? peaks[query] + std::log(totals[query]) : 0;
+    log_totals[query] = sees_any ? peaks[query] + std::log(totals[query]) : kSeesNothing;
   }
 }
 

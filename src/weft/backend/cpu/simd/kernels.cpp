@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "weft/base/random.h"
+#include "weft/graph/composites.h"
 
 // The kernels keep vectors in arrays, which needs their size at compile time.
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
@@ -44,7 +45,8 @@ const SimdKernels* kernel_table() {
                                      rotate,
                                      gate,
                                      gate_grad,
-                                     softmax_loss,
+                                     exponentiate,
+                                     scale,
                                      adam,
                                      attend,
                                      attend_grad};

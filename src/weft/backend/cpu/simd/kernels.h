@@ -16,16 +16,9 @@ struct Rotation {
   bool inverse;
 };
 
-struct RowTarget {
-  int32_t token;
-  float weight;
-  float z_loss;
-  bool with_gradient;
-};
-
-struct RowLoss {
-  float loss;
-  float z_loss;
+struct Exponentials {
+  float peak;
+  float total;
 };
 
 struct AdamFactors {
@@ -67,8 +60,9 @@ struct SimdKernels {
   void (*gate)(Gate gate, const float* x, const float* up, float* out, int64_t n);
   void (*gate_grad)(Gate gate, const float* x, const float* up, const float* cotangent,
                     float* x_gradient, float* up_gradient, int64_t n);
-  // Overwrites the logits: with their gradient, if that is asked for.
-  RowLoss (*softmax_loss)(float* logits, int64_t n, const RowTarget& target);
+  // Replaces each logit with exp(logit - peak).
+  Exponentials (*exponentiate)(float* logits, int64_t n);
+  void (*scale)(float* x, float factor, int64_t n);
   // Returns the sum of the new parameters' squares.
   float (*adam)(const AdamFactors& factors, const float* gradient, AdamArrays<const float> from,
                 AdamArrays<float> to, int64_t n);

@@ -29,7 +29,7 @@ void map_binary(Fn fn, const T* a, const T* b, void* out, int64_t n) {
   };
   const auto first_if = [&](auto prefers) HWY_ATTR {
     fill_with<T>(out, n, [&](int64_t i) HWY_ATTR {
-      return prefers(a[i], b[i]) || a[i] != a[i] ? a[i] : b[i];  // A NaN on either side wins.
+      return prefers(a[i], b[i]) || std::isnan(a[i]) ? a[i] : b[i];  // A NaN on either side wins.
     });
   };
   const auto compare = [&](auto holds) HWY_ATTR {

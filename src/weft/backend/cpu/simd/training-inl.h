@@ -1,11 +1,8 @@
-// The loss of one token, and the optimizer's update.
+// One token's softmax, and the optimizer's update.
 namespace weft::cpu::HWY_NAMESPACE {
 
-inline RowLoss softmax_loss(float* logits, int64_t n, const RowTarget& target) {
+inline Exponentials exponentiate(float* logits, int64_t n) {
   constexpr int64_t kRun = 1024;  // Longer sums in single precision would lose digits.
-  const bool has_target = target.token >= 0 && target.token < n;
-  const float target_logit = has_target ? logits[target.token] : 0;
-
   Vec peaks = splat(-kInfinity);
   for_vectors(n, [&](auto v) HWY_ATTR { peaks = hn::Max(peaks, v.read(logits, -kInfinity)); });
   const Vec peak = hn::MaxOfLanes(Floats(), peaks);
@@ -19,17 +16,11 @@ inline RowLoss softmax_loss(float* logits, int64_t n, const RowTarget& target) {
     });
     total += sum_of_lanes(sums);
   }
+  return {hn::GetLane(peak), static_cast<float>(total)};
+}
 
-  const double log_total = hn::GetLane(peak) + std::log(total);
-  if (target.with_gradient) {
-    const Vec factor =
-        splat(static_cast<float>(target.weight * (1 + 2 * target.z_loss * log_total) / total));
-    for_vectors(n, [&](auto v) HWY_ATTR { v.write(v.read(logits) * factor, logits); });
-    if (has_target) logits[target.token] -= target.weight;
-  }
-  const double z_loss = target.z_loss * log_total * log_total;
-  return {static_cast<float>(target.weight * (log_total - target_logit + z_loss)),
-          static_cast<float>(target.weight * z_loss)};
+inline void scale(float* x, float factor, int64_t n) {
+  for_vectors(n, [&](auto v) HWY_ATTR { v.write(v.read(x) * splat(factor), x); });
 }
 
 inline float adam(const AdamFactors& factors, const float* gradient, AdamArrays<const float> from,

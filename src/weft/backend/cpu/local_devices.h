@@ -1,0 +1,36 @@
+#pragma once
+
+#include <deque>
+
+#include "weft/backend/cpu/device.h"
+#include "weft/backend/cpu/pages.h"
+
+namespace weft::cpu {
+
+// A process's devices, each with a workspace and a pool of threads.
+class LocalDevices {
+ public:
+  LocalDevices(Processes& processes, int count, int threads_each);
+
+  int count() const { return static_cast<int>(seats_.size()); }
+  int64_t number(int index) const { return seats_[index].device.number(); }
+
+  // Runs `work` for all devices at once, and rethrows the first failure.
+  void run(int64_t workspace_bytes,
+           FunctionRef<void(int index, Device& device, std::byte* workspace)> work);
+
+ private:
+  struct Seat {
+    Seat(int64_t number, Links& links) : device(number, links) {}
+
+    Pages workspace;
+    Device device;
+    Worker worker;
+  };
+
+  int threads_each_;
+  Links links_;
+  std::deque<Seat> seats_;
+};
+
+}  // namespace weft::cpu

@@ -1,0 +1,40 @@
+#include "weft/cluster/launcher.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+
+#include "weft/base/error.h"
+#include "weft/io/paths.h"
+
+namespace weft {
+
+int launched_processes() {
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const char* value = std::getenv(name))
+      return static_cast<int>(parse_integer(value).value_or(1));
+  }
+  return 1;
+}
+
+std::unique_ptr<Network> connect_launched_processes() {
+  const std::string path = join_path(parent_of(canonical_path("/proc/self/exe")), "libweft_mpi.so");
+  // Open MPI's own plugins look up its symbols globally.
+  void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
+  auto* connect =
+      module == nullptr ? nullptr : reinterpret_cast<Connect*>(dlsym(module, "weft_connect"));
+  if (connect == nullptr) {
+    fail("several processes need Open MPI, and {} beside the binary: {}", path, dlerror());
+  }
+  std::unique_ptr<Network> network(connect());
+  if (!network) fail("MPI did not start, or does not allow threads");
+  if (network->size() != launched_processes()) {
+    fail(
+        "the launcher started {} processes but MPI joined {}; use Open MPI's mpirun, or srun "
+        "--mpi=pmix",
+        launched_processes(), network->size());
+  }
+  return network;
+}
+
+}  // namespace weft

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "weft/cluster/network.h"
+
+namespace weft {
+
+// The number of processes that mpirun or srun started, by the environment; 1 without them.
+int launched_processes();
+
+// Loads the MPI module, which lies beside the binary, and joins those processes.
+std::unique_ptr<Network> connect_launched_processes();
+
+}  // namespace weft

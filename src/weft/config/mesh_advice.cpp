@@ -1,0 +1,43 @@
+#include "weft/config/mesh_advice.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "weft/base/text.h"
+
+namespace weft {
+
+// Each degree in turn takes what the others leave, once they are cut down to divisors.
+std::vector<std::string> nearest_layouts(const std::vector<Degree>& degrees, int64_t available) {
+  constexpr size_t kMostShown = 3;
+  std::vector<std::pair<double, std::string>> found;
+  for (const Degree& taker : degrees) {
+    int64_t left = available;
+    double distance = 0;
+    Strings changes;
+    const auto choose = [&](const Degree& degree, int64_t size) {
+      if (size == degree.size) return;
+      changes.push_back(degree.key + '=' + std::to_string(size));
+      distance += 1 + std::abs(std::log2(static_cast<double>(size) /
+                                         static_cast<double>(std::abs(degree.size))));
+    };
+    for (const Degree& other : degrees) {
+      if (&other == &taker) continue;
+      const int64_t size = other.size < 0 ? 1 : std::gcd(other.size, left);
+      choose(other, size);
+      left /= size;
+    }
+    if (taker.size > 0) choose(taker, left);
+    std::sort(changes.begin(), changes.end());
+    found.emplace_back(distance, join(changes, " "));
+  }
+  std::sort(found.begin(), found.end());
+  Strings layouts;
+  for (const auto& [distance, layout] : found) {
+    if (layouts.size() < kMostShown && !contains(layouts, layout)) layouts.push_back(layout);
+  }
+  return layouts;
+}
+
+}  // namespace weft

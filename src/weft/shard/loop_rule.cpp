@@ -1,0 +1,44 @@
+// A carried value keeps the layout that it enters with, and a stack is whole along the loop's axis.
+#include "weft/graph/loop.h"
+#include "weft/shard/operation_rules.h"
+
+namespace weft {
+
+void partition_loop(Partitioner& outer, const Tensor& first) {
+  const auto& scan = std::get<op::Scan>(first.node().op);
+  const Function& body = *scan.body;
+  const Tensors& in = first.node().inputs;
+  std::vector<Layout> layouts;
+  Tensors parts;
+  for (size_t i = 0; i < in.size(); ++i) {
+    layouts.push_back(outer.layout_of(in[i]).only(body.inputs[i].shape()));
+    parts.push_back(outer.part(in[i], layouts[i]));
+  }
+
+  Loop loop(scan.steps, scan.remat, scan.reverse);
+  Partitioner inner(outer.sharding(), outer.microbatch());
+  for (int i = 0; i < std::ssize(in); ++i) {
+    if (i >= scan.constants)
+      parts[i] = i < scan.constants + scan.carries ? loop.carry(parts[i]) : loop.slice(parts[i]);
+    inner.bind(body.inputs[i], parts[i], layouts[i]);
+  }
+  inner.partition(body.outputs);
+  std::vector<Layout> result_layouts;
+  Tensors results;
+  for (int i = 0; i < std::ssize(body.outputs); ++i) {
+    const Tensor& output = body.outputs[i];
+    const bool is_carried = i < scan.carries;
+    result_layouts.push_back(is_carried ? layouts[scan.constants + i]
+                                        : inner.layout_of(output).only(output.shape()));
+    results.push_back(inner.part(output, result_layouts[i]));
+    is_carried ? loop.set_next(parts[scan.constants + i], results[i]) : loop.collect(results[i]);
+  }
+  loop.finish();
+  for (int i = 0; i < std::ssize(results); ++i) {
+    outer.bind(first.sibling(i),
+               i < scan.carries ? loop.last(parts[scan.constants + i]) : loop.stacked(results[i]),
+               result_layouts[i]);
+  }
+}
+
+}  // namespace weft

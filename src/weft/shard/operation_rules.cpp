@@ -1,0 +1,180 @@
+// Each rule chooses how the operation's work is split. The operands are then brought to that split,
+// and a result that lacks a split axis is partial.
+#include "weft/shard/operation_rules.h"
+
+#include <algorithm>
+
+#include "weft/base/error.h"
+#include "weft/graph/ops.h"
+
+namespace weft {
+namespace {
+
+class NodeRules {
+ public:
+  NodeRules(Partitioner& partitioner, const Tensor& first)
+      : p_(partitioner), first_(first), in_(first.node().inputs) {}
+
+  void operator()(const op::Input& op) const {
+    const Layout layout = p_.buffer_layout(op.name);
+    const TensorType type = {op.type.dtype, p_.local_shape(op.type.shape, layout)};
+    p_.bind(first_, type == op.type ? first_ : input(op.name, type), layout);
+  }
+  void operator()(const op::Constant& op) const { p_.bind(first_, emit(op, {})[0], {}); }
+  void operator()(const op::FoldIn& op) const { run(op, {}); }
+  void operator()(const op::Iota& /*op*/) const { defer({}); }
+  void operator()(const op::RandomUniform& /*op*/) const { defer({}); }
+  void operator()(const op::Broadcast& /*op*/) const { defer(splits(0)); }
+  void operator()(const op::StopGradient& op) const { run(op, splits(0)); }
+  void operator()(const op::SumOfSquares& op) const { run(op, splits(0)); }
+  void operator()(const op::GatedActivation& op) const { run(op, splits(0).fill_from(splits(1))); }
+  void operator()(const op::Attention& /*op*/) const { partition_attention(p_, first_); }
+  void operator()(const op::RmsNorm& op) const { run(op, whole_along(splits(0), last_axis(0))); }
+  void operator()(const op::Rotary& op) const { run(op, whole_along(splits(0), last_axis(0))); }
+  void operator()(const op::Slice& op) const { run(op, whole_along(splits(0), op.window.axis)); }
+  void operator()(const op::UpdateSlice& op) const { run(op, whole_along(splits(0), op.axis)); }
+
+  void operator()(const op::Scan& op) const {
+    (op.stages.rank() > 0 ? partition_pipeline : partition_loop)(p_, first_);
+  }
+
+  void operator()(const op::Label& op) const {
+    run(op, op.logical_axes.empty() ? splits(0)
+                                    : p_.sharding().layout(first_.shape(), op.logical_axes));
+  }
+
+  void operator()(const op::Elementwise& /*op*/) const {
+    Layout work;
+    for (int i = 0; i < std::ssize(in_); ++i) work.fill_from(splits(i));
+    if (std::all_of(in_.begin(), in_.end(), [&](const Tensor& x) { return p_.is_deferred(x); }))
+      return defer(work);
+    work = p_.allowed(work, first_.shape());
+    p_.bind(first_, pointwise_part(p_, first_, work), work);
+  }
+
+  // An axis stays split if the reshape only renames it.
+  void operator()(const op::Reshape& op) const {
+    const Shape& from = in_[0].shape();
+    const Layout given = splits(0);
+    Layout source;
+    Layout result;
+    for (const Dim& dim : from) {
+      const auto same = std::find_if(op.shape.begin(), op.shape.end(), [&](const Dim& other) {
+        return other.size == dim.size && op.shape.stride(other.axis) == from.stride(dim.axis) &&
+               (dim.size > 1 || other.axis == dim.axis);
+      });
+      if (same == op.shape.end()) continue;
+      source.assign(given.of(dim.axis), dim.axis);
+      result.assign(given.of(dim.axis), same->axis);
+    }
+    p_.bind(first_,
+            emit(op::Reshape{p_.local_shape(op.shape, result)}, {p_.part(in_[0], source)})[0],
+            result);
+  }
+
+  // Where the operands want one mesh axis for different axes, the result's label decides, and
+  // failing that the left operand. So FSDP gathers weights, and tensor parallelism activations.
+  void operator()(const op::Dot& op) const {
+    const Layout right = splits(1);
+    const Layout wanted = p_.hint(first_);
+    Layout work = splits(0).fill_from(right);
+    for (const MeshMask axis : bits_of(right.split())) {
+      const std::optional<Axis> own = right.axis_on(axis);
+      if (own && own == wanted.axis_on(axis)) work.assign(axis, *own);
+    }
+    run(op, work);
+  }
+
+  void operator()(const op::Reduce& op) const {
+    Layout work = splits(0);
+    for (const Axis axis : op.axes) {
+      if (p_.microbatch() && axis == p_.microbatch()->rows)
+        fail("a pipelined layer cannot reduce over the batch");
+      if (op.kind == op::Reduce::Kind::kMax) work = whole_along(work, axis);
+    }
+    run(op, work);
+  }
+
+  // A device that lacks a row gives zeros for it, so a split table leaves a partial result.
+  void operator()(const op::Gather& op) const {
+    const Dim rows = in_[0].shape()[0];
+    const Layout work = p_.allowed(splits(1).fill_from(splits(0)), first_.shape());
+    const Layout result = work.summed_to(first_.shape());
+    const Tensor picked =
+        emit(op, {p_.operand(in_[0], work), p_.operand(in_[1], work) - p_.start(rows, work)})[0];
+    p_.bind(first_, p_.masked(picked, first_.shape(), result), result);
+  }
+
+  // Splits the vocabulary where the projection does, and the tokens on every other mesh axis.
+  void operator()(op::CrossEntropy op) const {
+    const Shape& tokens = in_[2].shape();
+    const Axis vocab = in_[1].shape().without({last_axis(0)})[0].axis;
+    Layout work = splits(0).only(tokens);
+    work.assign(splits(1).of(vocab) & ~work.split(), vocab);
+    if (tokens.rank() > 0) work.assign(p_.mesh().all() & ~work.split(), tokens.back().axis);
+    op.vocab_group = p_.mesh().group(work.of(vocab));
+    const Tensors operands = {p_.operand(in_[0], work), p_.operand(in_[1], work),
+                              p_.operand(in_[2], work), p_.operand(in_[3], work.only(tokens))};
+    const Tensors results = emit(op, operands);
+    for (const int i : {0, 1})
+      p_.bind(first_.sibling(i), results[i], work.only(tokens).summed_to({}));
+  }
+
+  // Follows the moments, which may be split further than the parameter.
+  void operator()(const op::AdamUpdate& op) const { run(op, splits(2)); }
+
+  template <typename Kind>
+  void operator()(const Kind& /*op*/) const {
+    fail("{} has no sharding rule; a graph is sharded before it is differentiated", Kind::kName);
+  }
+
+ private:
+  Layout splits(int operand) const { return p_.layout_of(in_[operand]).only(in_[operand].shape()); }
+  Axis last_axis(int operand) const { return in_[operand].shape().back().axis; }
+  static Layout whole_along(Layout layout, Axis axis) { return layout.clear(layout.of(axis)); }
+
+  void defer(const Layout& layout) const { p_.defer(first_, p_.allowed(layout, first_.shape())); }
+
+  // For operations that give zeros where their operands are padding.
+  void run(const Op& operation, Layout work) const {
+    Shape axes;
+    for (const Tensor& operand : in_) axes = axes + operand.shape().without(axes.axes());
+    work = p_.allowed(work, axes);
+    Tensors operands;
+    for (const Tensor& operand : in_) operands.push_back(p_.operand(operand, work));
+    const Tensors results = emit(operation, operands);
+    for (int i = 0; i < std::ssize(results); ++i) {
+      p_.bind(first_.sibling(i), results[i], work.summed_to(first_.sibling(i).shape()));
+    }
+  }
+
+  Partitioner& p_;
+  const Tensor& first_;
+  const Tensors& in_;
+};
+
+Tensor unmasked_part(Partitioner& p, const Tensor& whole, const Layout& layout) {
+  const Node& node = whole.node();
+  const Shape local = p.local_shape(whole.shape(), layout);
+  if (node.is<op::Iota>()) return iota(local[0]) + p.start(whole.shape()[0], layout);
+  if (node.is<op::Broadcast>()) return broadcast_to(p.operand(node.inputs[0], layout), local);
+  Tensors operands;
+  for (const Tensor& operand : node.inputs) operands.push_back(p.operand(operand, layout));
+  const auto* random = node.as<op::RandomUniform>();
+  if (random == nullptr) return emit(node.op, operands)[0];
+  for (int i = 0; i < local.rank(); ++i)
+    operands[1 + i] = operands[1 + i] + p.start(whole.shape()[i], layout);
+  return emit(op::RandomUniform{local, random->whole, random->first_index}, operands)[0];
+}
+
+}  // namespace
+
+void partition_node(Partitioner& partitioner, const Tensor& first) {
+  std::visit(NodeRules(partitioner, first), first.node().op);
+}
+
+Tensor pointwise_part(Partitioner& partitioner, const Tensor& whole, const Layout& layout) {
+  return partitioner.masked(unmasked_part(partitioner, whole, layout), whole.shape(), layout);
+}
+
+}  // namespace weft

@@ -1,0 +1,106 @@
+#include "weft/shard/partitioner.h"
+
+#include "weft/base/arithmetic.h"
+#include "weft/base/error.h"
+#include "weft/graph/collectives.h"
+#include "weft/graph/ops.h"
+#include "weft/shard/operation_rules.h"
+#include "weft/shard/passes.h"
+
+namespace weft {
+
+void Partitioner::bind(const Tensor& whole, Tensor part, const Layout& layout, MeshMask varying) {
+  if (part.shape() != local_shape(whole.shape(), layout)) {
+    fail("the part of {} from {} is {}, which its layout does not give", whole.type().to_string(),
+         name_of(whole.node().op), part.type().to_string());
+  }
+  values_[whole] = {layout, std::move(part), varying};
+}
+
+Program Partitioner::program(NamedTensors outputs) {
+  Tensors values;
+  for (const auto& [name, value] : outputs) values.push_back(value);
+  partition(values);  // Together, so that they keep their order.
+  for (auto& [name, value] : outputs) value = part(value, buffer_layout(name));
+  return device_program(outputs, buffers_, mesh());
+}
+
+void Partitioner::partition(const Tensors& outputs) {
+  const Tensors nodes =
+      schedule(outputs, [&](const Tensor& value) { return values_.contains(value); });
+  for (const Tensor& first : nodes) {
+    const auto* label = first.node().as<op::Label>();
+    if (label == nullptr || label->logical_axes.empty()) continue;
+    hints_.emplace(first.node().inputs[0], sharding_.layout(first.shape(), label->logical_axes));
+  }
+  for (const Tensor& first : nodes) partition_node(*this, first);
+}
+
+Layout Partitioner::hint(const Tensor& whole) const {
+  const auto found = hints_.find(whole);
+  return found == hints_.end() ? Layout() : found->second;
+}
+
+Tensor Partitioner::part(const Tensor& whole, const Layout& layout) {
+  partition({whole});
+  return copy(whole, layout, 0);
+}
+
+Tensor Partitioner::operand(const Tensor& whole, const Layout& work,
+                            const std::optional<Layout>& layout) {
+  const Layout own = layout.value_or(work.only(whole.shape()));
+  return copy(whole, own, is_float(whole.dtype()) ? work.split() & ~own.split() : 0);
+}
+
+Tensor Partitioner::copy(const Tensor& whole, const Layout& layout, MeshMask varying) {
+  const Value value = values_.at(whole);
+  for (const Copy& known : value.copies) {
+    if (known.layout == layout && known.varying == varying) return known.part;
+  }
+  if ((value.varying & ~varying) != 0) {
+    fail("in a pipeline, a weight can only be used together with the batch: {}",
+         whole.type().to_string());
+  }
+  Tensor made;
+  if (varying != value.varying) {
+    made = vary(copy(whole, layout, value.varying), mesh().group(varying & ~value.varying));
+  } else if (value.part) {
+    made = reshard(value.part, whole.shape(), value.layout, layout, mesh());
+  } else {
+    made = pointwise_part(*this, whole, layout);
+  }
+  values_.at(whole).copies.push_back({layout, varying, made});
+  return made;
+}
+
+Layout Partitioner::allowed(Layout layout, const Shape& shape) const {
+  if (!microbatch_) return layout;
+  layout.clear(mesh().mask({"stage"}) | layout.of(microbatch_->rows));
+  if (shape.has(microbatch_->rows)) layout.assign(microbatch_->row_axes, microbatch_->rows);
+  return layout;
+}
+
+Shape Partitioner::local_shape(const Shape& whole, const Layout& layout) const {
+  const Shape shape = layout.local_shape(whole, mesh());
+  if (!microbatch_ || !shape.has(microbatch_->rows)) return shape;
+  return shape.replaced(microbatch_->rows, {microbatch_->rows(microbatch_->size)});
+}
+
+Tensor Partitioner::start(const Dim& whole, const Layout& layout) const {
+  const DeviceGroup group = mesh().group(layout.of(whole.axis));
+  const Tensor own = device_index(group) * static_cast<double>(ceil_div(whole.size, group.size()));
+  return microbatch_ && whole.axis == microbatch_->rows ? own + microbatch_->first_row : own;
+}
+
+Tensor Partitioner::masked(const Tensor& part, const Shape& whole, const Layout& layout) const {
+  Tensor result = part;
+  for (const Dim& dim : whole) {
+    if (dim.size % mesh().size(layout.of(dim.axis)) == 0) continue;
+    const Tensor index = iota(part.shape().dim(dim.axis)) + start(dim, layout);
+    result =
+        broadcast_to(select(less(index, static_cast<double>(dim.size)), result, 0), part.shape());
+  }
+  return result;
+}
+
+}  // namespace weft

@@ -1,0 +1,20 @@
+#include "weft/shard/passes.h"
+
+namespace weft {
+
+Program device_program(const NamedTensors& outputs, const BufferLayouts& layouts,
+                       const Mesh& mesh) {
+  if (mesh.devices() == 1) return Program(outputs);
+  verify_replication(outputs, layouts, mesh);
+  // Vary matters only to differentiation.
+  const Function plain =
+      rewrite_all(Program(outputs).function(), [](const Node& node, const Tensors& inputs) {
+        return node.is<op::Vary>() ? inputs : emit(node.op, inputs);
+      });
+  const Function finished = bucket_collectives(prefetch_gathers(expand_rings(plain)));
+  NamedTensors named;
+  for (const auto& [name, value] : outputs) named.emplace(name, finished.outputs[named.size()]);
+  return Program(named);
+}
+
+}  // namespace weft

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "weft/graph/program.h"
+#include "weft/shard/layout.h"
+
+// What happens to a device's program after it is differentiated.
+namespace weft {
+
+// Verifies the outputs, runs the passes below, and makes the program.
+Program device_program(const NamedTensors& outputs, const BufferLayouts& layouts, const Mesh& mesh);
+
+// Throws if an output could differ between devices that its layout says hold the same part. That
+// would be a missing collective, and replicas that drift apart.
+void verify_replication(const NamedTensors& outputs, const BufferLayouts& layouts,
+                        const Mesh& mesh);
+
+// Writes ring attention out as a loop of plain attention on keys that travel.
+Function expand_rings(const Function& function);
+
+// Makes each loop gather the next iteration's weights while it computes with this one's.
+Function prefetch_gathers(const Function& function);
+
+// Merges small collectives of one kind into one.
+Function bucket_collectives(const Function& function);
+
+}  // namespace weft

@@ -1,0 +1,67 @@
+#include "weft/graph/collectives.h"
+#include "weft/graph/composites.h"
+#include "weft/graph/loop.h"
+#include "weft/graph/ops.h"
+#include "weft/shard/passes.h"
+
+namespace weft {
+namespace {
+
+constexpr Axis kRingSteps{"ring_steps"};
+
+// Carries the keys, values and their places. They are sent on first, to travel during the step.
+Tensors with_travelling_keys(Loop& loop, Tensors operands, const DeviceGroup& ring) {
+  for (const int i : {1, 2, 5, 6}) {
+    operands[i] = loop.carry(operands[i]);
+    loop.set_next(operands[i], permute(operands[i], 1, ring));
+  }
+  return operands;
+}
+
+// Each step's softmax is merged into the total by its log-sum-exp.
+Tensors ring_attention(const Node& node, const Tensors& inputs, const DeviceGroup& ring) {
+  Loop loop(kRingSteps(ring.size()));
+  const Tensor context = loop.carry(zeros(node.types[0]));
+  const Tensor log_total = loop.carry(broadcast_to(scalar(kSeesNothing), node.types[1].shape));
+  const Tensors step = emit(op::Attention{}, with_travelling_keys(loop, inputs, ring));
+  const Tensor peak = maximum(log_total, step[1]);
+  const Tensor old_weight = exp(log_total - peak);
+  const Tensor new_weight = exp(step[1] - peak);
+  const Tensor total = old_weight + new_weight;
+  loop.set_next(context, context * (old_weight / total) + step[0] * (new_weight / total));
+  loop.set_next(log_total, peak + log(total));
+  loop.finish();
+  return {loop.last(context), loop.last(log_total)};
+}
+
+// The keys' gradients travel with them, and are home after a whole turn.
+Tensors ring_attention_grad(const Node& node, const Tensors& inputs, const DeviceGroup& ring) {
+  Loop loop(kRingSteps(ring.size()));
+  const Tensors step = emit(op::AttentionGrad{}, with_travelling_keys(loop, inputs, ring));
+  Tensors sums;
+  for (int i = 0; i < 3; ++i) {
+    sums.push_back(loop.carry(zeros(node.types[i])));
+    const Tensor total = sums[i] + step[i];
+    loop.set_next(sums[i], i == 0 ? total : permute(total, 1, ring));
+  }
+  loop.finish();
+  return {loop.last(sums[0]), loop.last(sums[1]), loop.last(sums[2])};
+}
+
+}  // namespace
+
+Function expand_rings(const Function& function) {
+  return rewrite_all(function, [](const Node& node, const Tensors& inputs) {
+    if (const auto* forward = node.as<op::Attention>();
+        forward != nullptr && forward->ring.size() > 1) {
+      return ring_attention(node, inputs, forward->ring);
+    }
+    if (const auto* backward = node.as<op::AttentionGrad>();
+        backward != nullptr && backward->ring.size() > 1) {
+      return ring_attention_grad(node, inputs, backward->ring);
+    }
+    return emit(node.op, inputs);
+  });
+}
+
+}  // namespace weft

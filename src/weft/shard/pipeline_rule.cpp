@@ -1,0 +1,205 @@
+// Runs a stack of layers as a circular pipeline. Every device runs the same loop of ticks: it takes
+// a microbatch, passes it through its own layers, and sends it to the next stage. The backward
+// schedule is that loop's gradient.
+#include "weft/base/arithmetic.h"
+#include "weft/base/error.h"
+#include "weft/graph/collectives.h"
+#include "weft/graph/loop.h"
+#include "weft/graph/ops.h"
+#include "weft/shard/operation_rules.h"
+
+namespace weft {
+namespace {
+
+constexpr Axis kTicks{"ticks"};
+constexpr Axis kMicrobatches{"pipeline_microbatches"};
+
+// Stage s starts item i, which is microbatch i % M of repeat i / M, at tick i + delay * s.
+class Timetable {
+ public:
+  Timetable(const Shape& stages, const PipelineOptions& options)
+      : stages_(stages[1]),
+        delay_(options.delay),
+        microbatches_(options.microbatches),
+        items_(stages[0].size * microbatches_) {}
+
+  Dim ticks() const { return kTicks(items_ + delay_ * (stages_.size - 1)); }
+
+  // An idle stage works on whatever it has, and its result is dropped.
+  Tensor microbatch() const {
+    return table(
+        [&](int64_t item, int64_t /*stage*/) { return is_real(item) ? item % microbatches_ : 0; });
+  }
+  Tensor repeat() const {
+    return table(
+        [&](int64_t item, int64_t /*stage*/) { return is_real(item) ? item / microbatches_ : 0; });
+  }
+  // The slot for what arrives. The first stage gets the last's results, which wait for their next
+  // repeat. Slot M takes what is not real.
+  Tensor arrival() const {
+    return table([&](int64_t item, int64_t stage) {
+      if (stage == 0) item -= delay_ * stages_.size;
+      return is_real(item) ? item % microbatches_ : microbatches_;
+    });
+  }
+
+ private:
+  bool is_real(int64_t item) const { return item >= 0 && item < items_; }
+
+  Tensor table(const std::function<int64_t(int64_t item, int64_t stage)>& entry) const {
+    std::vector<double> values;
+    for (int64_t stage = 0; stage < stages_.size; ++stage) {
+      for (int64_t tick = 0; tick < ticks().size; ++tick)
+        values.push_back(static_cast<double>(entry(tick - delay_ * stage, stage)));
+    }
+    return constant({DType::kInt32, {stages_, ticks()}}, values);
+  }
+
+  Dim stages_;
+  int64_t delay_;
+  int64_t microbatches_;
+  int64_t items_;
+};
+
+class Pipeline {
+ public:
+  Pipeline(Partitioner& outer, const Tensor& first)
+      : outer_(outer),
+        first_(first),
+        scan_(std::get<op::Scan>(first.node().op)),
+        in_(first.node().inputs),
+        options_(outer.sharding().pipeline()),
+        stage_(outer.mesh().group(outer.mesh().mask({"stage"}))),
+        rows_(first.shape()[0].axis),
+        row_axes_(outer.layout_of(in_[scan_.constants]).of(rows_) & ~stage_.mask),
+        own_rows_(ceil_div(first.shape()[0].size, outer.mesh().size(row_axes_))),
+        microbatch_rows_(ceil_div(own_rows_, options_.microbatches)) {
+    if (first.node().types.size() != 1 || scan_.carries != 1)
+      fail("a pipelined layer cannot keep state");
+  }
+
+  void build() {
+    for (int i = 0; i < std::ssize(in_); ++i)
+      operands_.push_back(i <= scan_.constants ? shared(in_[i]) : own_layers(in_[i]));
+    const Operand& entering = operands_[scan_.constants];
+    const Timetable timetable(scan_.stages, options_);
+    const Tensor stage = device_index(stage_);
+    const auto own = [&](const Tensor& table) { return pick(table, scan_.stages[1].axis, stage); };
+    const Tensors tables = {own(timetable.microbatch()), own(timetable.repeat()),
+                            own(timetable.arrival())};
+
+    Loop ticks(timetable.ticks());
+    const Tensor waiting =
+        ticks.carry(resized(entering.part, kMicrobatches(options_.microbatches + 1)));
+    Tensors in_transit;
+    for (int64_t i = 0; i < options_.delay; ++i) {
+      in_transit.push_back(
+          ticks.carry(zeros({DType::kFloat32, entering.part.shape().without({kMicrobatches})})));
+    }
+    // With a delay, the last tick's result travels while this tick computes.
+    if (options_.delay > 1) ticks.set_next(in_transit[0], permute(in_transit[1], 1, stage_));
+    const Tensor microbatch = ticks.slice(tables[0]);
+    const Tensor arrived =
+        update_slice(waiting, kMicrobatches, in_transit[0], ticks.slice(tables[2]));
+    const Tensor result =
+        run_layers(pick(arrived, kMicrobatches, microbatch), microbatch, ticks.slice(tables[1]));
+    ticks.set_next(in_transit.back(), options_.delay > 1 ? result : permute(result, 1, stage_));
+    ticks.set_next(waiting, arrived);
+    ticks.collect(result);
+    ticks.finish();
+
+    // The last stage's last results are the output. The others give zeros, so it is partial.
+    const Tensor last = slice(ticks.stacked(result), kTicks(options_.microbatches),
+                              static_cast<double>(timetable.ticks().size - options_.microbatches));
+    const Tensor output = resized(merge_axes(last, {kTicks, rows_}, rows_), rows_(own_rows_));
+    Layout layout = entering.layout;
+    layout.partial = stage_.mask;
+    outer_.bind(
+        first_,
+        outer_.masked(select(equal(stage, static_cast<double>(stage_.size() - 1)), output, 0),
+                      first_.shape(), layout),
+        layout);
+  }
+
+ private:
+  struct Operand {
+    Tensor part;
+    Layout layout;
+    MeshMask varying = 0;
+  };
+
+  // What every stage gets a copy of, cut into microbatches if it has rows.
+  Operand shared(const Tensor& whole) const {
+    Layout layout = outer_.layout_of(whole).only(whole.shape());
+    layout.clear(stage_.mask | layout.of(rows_));
+    if (whole.shape().has(rows_)) layout.assign(row_axes_, rows_);
+    const Tensor part = vary(outer_.part(whole, layout), stage_);
+    if (!whole.shape().has(rows_)) return {part, layout};
+    return {split_axis(resized(part, rows_(options_.microbatches * microbatch_rows_)), rows_,
+                       {kMicrobatches(options_.microbatches), rows_(microbatch_rows_)}),
+            layout};
+  }
+
+  // The stage's part of a stack, by repeat. Where that is replicated, its gradient is summed once,
+  // after the last tick.
+  Operand own_layers(const Tensor& stack) const {
+    const Axis stages = scan_.stages[1].axis;
+    const Tensor whole = split_axis(stack, scan_.steps.axis, scan_.stages);
+    outer_.partition({whole});
+    Layout layout = outer_.layout_of(whole).only(whole.shape().without(scan_.stages.axes()));
+    layout.clear(stage_.mask | (options_.gathers_once ? row_axes_ : 0));
+    const MeshMask varying = is_float(whole.dtype()) ? row_axes_ & ~layout.split() : 0;
+    const Tensor part = vary(outer_.part(whole, Layout(layout).assign(stage_.mask, stages)),
+                             outer_.mesh().group(varying));
+    return {split_axis(part, stages, {}), layout, varying};
+  }
+
+  Tensor run_layers(const Tensor& x, const Tensor& microbatch, const Tensor& repeat) const {
+    const Dim repeats = scan_.stages[0];
+    Tensors parts;
+    for (const Operand& operand : operands_) {
+      const Tensor& part = operand.part;
+      if (part.shape().has(repeats.axis)) {
+        parts.push_back(repeats.size == 1 ? split_axis(part, repeats.axis, {})
+                                          : pick(part, repeats.axis, repeat));
+      } else {
+        parts.push_back(part.shape().has(kMicrobatches) ? pick(part, kMicrobatches, microbatch)
+                                                        : part);
+      }
+    }
+    Partitioner inner(outer_.sharding(),
+                      Microbatch{rows_, row_axes_, microbatch_rows_,
+                                 microbatch * static_cast<double>(microbatch_rows_)});
+    Loop layers(scan_.stages[2], scan_.remat);
+    const Tensor carried = layers.carry(x);
+    for (int i = 0; i < std::ssize(parts); ++i) {
+      const Tensor part = i < scan_.constants    ? parts[i]
+                          : i == scan_.constants ? carried
+                                                 : layers.slice(parts[i]);
+      inner.bind(scan_.body->inputs[i], part, operands_[i].layout, operands_[i].varying);
+    }
+    layers.set_next(carried, inner.part(scan_.body->outputs[0], operands_[scan_.constants].layout));
+    layers.finish();
+    return layers.last(carried);
+  }
+
+  Partitioner& outer_;
+  const Tensor& first_;
+  const op::Scan& scan_;
+  const Tensors& in_;
+  PipelineOptions options_;
+  DeviceGroup stage_;
+  Axis rows_;  // The carried value's first axis.
+  MeshMask row_axes_;
+  int64_t own_rows_;
+  int64_t microbatch_rows_;
+  std::vector<Operand> operands_;
+};
+
+}  // namespace
+
+void partition_pipeline(Partitioner& partitioner, const Tensor& first) {
+  Pipeline(partitioner, first).build();
+}
+
+}  // namespace weft

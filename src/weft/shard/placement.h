@@ -1,0 +1,61 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "weft/nn/parameters.h"
+#include "weft/shard/sharding.h"
+
+namespace weft {
+
+// A block of a tensor's indices.
+struct Box {
+  std::vector<int64_t> origin;
+  std::vector<int64_t> shape;
+
+  int64_t elements() const;
+  Box operator&(const Box& other) const;
+  bool operator==(const Box&) const = default;
+};
+
+// A device's part of one of a file's tensors.
+struct Piece {
+  int device;      // Among this process's.
+  int64_t offset;  // In its buffer, in bytes.
+  Box box;         // It may reach past the tensor, into padding.
+  bool is_first;   // Of the devices that hold this same part.
+};
+
+struct TensorSlot {
+  std::string name;
+  Box whole;
+  std::string buffer;
+  std::vector<Piece> pieces;
+};
+
+// Where the parameters and the optimizer's state lie on the mesh.
+class Placement {
+ public:
+  Placement(const Config& config, const Sharding& sharding, Parameters parameters,
+            Strings optimizer_groups);
+
+  const BufferLayouts& layouts() const { return layouts_; }
+
+  // Throws an Error that names the weights and rules, if more than `tolerance` is left unsharded.
+  void check_tolerance(double tolerance) const;
+
+  // The tensors of a checkpoint, and the parts of them that `devices` hold.
+  std::vector<TensorSlot> parameter_slots(const std::vector<int64_t>& devices) const;
+  std::vector<TensorSlot> optimizer_slots(const std::vector<int64_t>& devices) const;
+
+ private:
+  void add_slots(const Parameter& parameter, const std::string& group,
+                 const std::vector<int64_t>& devices, std::vector<TensorSlot>& slots) const;
+
+  Sharding sharding_;
+  Parameters parameters_;
+  Strings optimizer_groups_;
+  BufferLayouts layouts_;
+};
+
+}  // namespace weft

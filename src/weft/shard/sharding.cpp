@@ -1,0 +1,100 @@
+#include "weft/shard/sharding.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "weft/base/error.h"
+#include "weft/io/json.h"
+
+namespace weft {
+namespace {
+
+// The names in a value that is one name, none, or lists of them.
+Strings names_in(const Json& value) {
+  Strings names;
+  if (value.is_string()) names.push_back(value.get<std::string>());
+  for (const Json& item : value.is_array() ? value : Json::array()) {
+    for (std::string& name : names_in(item)) names.push_back(std::move(name));
+  }
+  return names;
+}
+
+}  // namespace
+
+Sharding::Sharding(const Config& config)
+    : mesh_(config),
+      uses_ring_(config.text("context_parallel_strategy") == "ring"),
+      token_order_(config.flag("context_parallel_load_balance")
+                       ? config.text("context_parallel_reorder_strategy")
+                       : ""),
+      pipeline_{config.integer("num_pipeline_microbatches"),
+                config.flag("pipeline_delay_activation_forwarding") ? 2 : 1,
+                config.flag("pipeline_fsdp_ag_once")} {
+  for (const Json& rule : config.value("logical_axis_rules")) {
+    Strings axes = names_in(rule[1]);
+    // Outside the pipeline, its stages share out the batch.
+    if (contains(axes, "data") && !contains(axes, "stage")) axes.emplace_back("stage");
+    rules_.push_back({rule[0].get<std::string>(), std::move(axes)});
+  }
+  const Axis rows = {"rows"};
+  const Strings logical = config.strings("input_data_sharding_logical_axes");
+  input_rows_ = layout({rows(1)}, {logical.empty() ? "" : logical[0]}).of(rows) &
+                mesh_.mask(names_in(config.value("data_sharding")));
+}
+
+std::string Sharding::name_with_rule(const std::string& alternatives) const {
+  const Strings names = split(alternatives, '|');
+  for (const std::string& name : names) {
+    if (std::any_of(rules_.begin(), rules_.end(),
+                    [&](const Rule& rule) { return rule.name == name; }))
+      return name;
+  }
+  return names.empty() ? "" : names[0];
+}
+
+Layout Sharding::layout(const Shape& shape, const Strings& logical_names) const {
+  Strings open;
+  for (const std::string& alternatives : logical_names)
+    open.push_back(name_with_rule(alternatives));
+  Layout result;
+  Strings taken;
+  for (const Rule& rule : rules_) {
+    const auto named = std::find(open.begin(), open.end(), rule.name);
+    const bool is_free =
+        std::none_of(rule.mesh_axes.begin(), rule.mesh_axes.end(),
+                     [&](const std::string& axis) { return contains(taken, axis); });
+    if (rule.name.empty() || named == open.end() || !is_free) continue;
+    result.assign(mesh_.mask(rule.mesh_axes), shape[static_cast<int>(named - open.begin())].axis);
+    taken.insert(taken.end(), rule.mesh_axes.begin(), rule.mesh_axes.end());
+    named->clear();
+  }
+  return result;
+}
+
+std::string Sharding::describe_rules(const std::string& logical_name) const {
+  const std::string name = name_with_rule(logical_name);
+  Strings found;
+  for (const Rule& rule : rules_) {
+    if (rule.name == name)
+      found.push_back(fmt::format("[{}, [{}]]", name, join(rule.mesh_axes, ", ")));
+  }
+  return found.empty() ? "no rule for " + name : join(found, " or ");
+}
+
+std::vector<int64_t> Sharding::token_order(int64_t length) const {
+  std::vector<int64_t> order(length);
+  std::iota(order.begin(), order.end(), 0);
+  const int64_t ways = mesh_.size(context());
+  if (ways == 1 || token_order_.empty()) return order;
+  // Device i gets every ith token, or else the ith chunk from each end.
+  const auto device_of = [&](int64_t position) {
+    return token_order_ == "striped"
+               ? position % ways
+               : std::min(position, length - 1 - position) * 2 * ways / length;
+  };
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int64_t a, int64_t b) { return device_of(a) < device_of(b); });
+  return order;
+}
+
+}  // namespace weft

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+
+#include "weft/backend/backend.h"
+#include "weft/data/batch.h"
+#include "weft/graph/composites.h"
+#include "weft/shard/sharding.h"
+
+namespace weft {
+
+struct BatchTensors {
+  Tensor inputs;
+  TokenPlaces places;
+  Tensor targets;
+  Tensor weights;
+};
+
+// A batch as the buffers of a program, with its rows spread over the mesh.
+class BatchInput {
+ public:
+  // Its buffers' names start with `prefix`.
+  BatchInput(std::string prefix, const Sharding& sharding);
+
+  const Layout& layout() const { return layout_; }
+  void add_layouts(BufferLayouts& layouts) const;
+  bool owns(const std::string& buffer) const { return buffer.starts_with(prefix_); }
+
+  // A weight is 1 for a target that is scored, and else 0. `scored` gets their number.
+  BatchTensors tensors(const Shape& shape, Tensor& scored) const;
+
+  // Gives each of `devices` its rows of each of the batch's `passes` equal parts.
+  void feed(const Buffers& buffers, const std::vector<int64_t>& devices, const Batch& batch,
+            int64_t passes) const;
+
+ private:
+  std::string prefix_;
+  const Sharding& sharding_;
+  Layout layout_;
+};
+
+}  // namespace weft

@@ -1,0 +1,271 @@
+// Every layout must train the model that one device trains, and must really divide the work.
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "support/learning.h"
+#include "support/program_facts.h"
+#include "weft/base/error.h"
+
+namespace weft::testing {
+namespace {
+
+// Turns "fsdp=2 dcn_data=2 key=value" into arguments for that many devices and one global batch.
+std::string on_mesh(const std::string& layout, int64_t rows) {
+  const Strings axes = {"data",
+                        "fsdp",
+                        "fsdp_transpose",
+                        "sequence",
+                        "context",
+                        "context_autoregressive",
+                        "context_usp_ulysses",
+                        "tensor",
+                        "tensor_transpose",
+                        "tensor_sequence",
+                        "expert",
+                        "autoregressive",
+                        "pipeline"};
+  std::string arguments = " ici_fsdp_parallelism=1 dcn_data_parallelism=1";
+  int64_t devices = 1;
+  int64_t slices = 1;
+  for (const std::string& word : words(layout)) {
+    const Strings parts = split(word, '=');
+    const bool is_dcn = parts[0].starts_with("dcn_");
+    if (!is_dcn && !contains(axes, parts[0])) {
+      arguments += ' ' + word;
+      continue;
+    }
+    arguments += fmt::format(" {}{}_parallelism={}", is_dcn ? "" : "ici_", parts[0], parts[1]);
+    devices *= std::stoi(parts[1]);
+    slices *= is_dcn ? std::stoi(parts[1]) : 1;
+  }
+  return arguments + fmt::format(" cpu_device_count={} num_slices={} per_device_batch_size={}",
+                                 devices, slices,
+                                 (static_cast<double>(rows) + 0.01) / static_cast<double>(devices));
+}
+
+Batch packed_batch(const Config& config, uint32_t seed) {
+  Bench bench(seed);
+  const int64_t length = config.integer("max_target_length");
+  std::vector<std::vector<Tokens>> rows(config.integer("global_batch_size_to_train_on"));
+  for (std::vector<Tokens>& row : rows) {
+    for (int64_t room = length - bench.between(0, 2); room > 0; room -= std::ssize(row.back())) {
+      row.emplace_back(std::min(room, bench.between(2, length)));
+      // Each token follows from the one before, so there is something to learn.
+      auto token = static_cast<int32_t>(bench.between(0, 1000));
+      for (int32_t& slot : row.back())
+        slot = token = (token * 5 + 3) % static_cast<int32_t>(config.integer("vocab_size"));
+    }
+  }
+  return batch_of(rows, length);
+}
+
+struct Trained {
+  Trained(const std::string& arguments, int steps, CpuOptions options = {}) {
+    Session session(arguments + " eval_interval=1 steps=" + std::to_string(steps), options);
+    for (int step = 0; step < steps; ++step)
+      metrics.push_back(session.learner.train_step(packed_batch(session.config, step), step));
+    Config one_pass = session.config;
+    one_pass.derive("global_batch_size_to_train_on", one_pass.value("micro_batch_size_to_eval_on"));
+    evaluation = session.learner.evaluate(packed_batch(one_pass, 99));
+    weights = session.weights();
+    devices = session.config.real("num_target_devices");
+    work = multiply_adds(session.learner.programs().training(
+        session.config.integer("micro_batch_size_to_train_on"), {}));
+    for (const auto& [name, buffer] : session.learner.buffers()) {
+      if (name.find("decoder") != std::string::npos || name.find("embedder") != std::string::npos) {
+        state_bytes += static_cast<double>(buffer->type().bytes());
+      }
+    }
+  }
+
+  double difference_from(const Trained& other) const {
+    double largest = std::abs(evaluation.loss() / other.evaluation.loss() - 1);
+    for (size_t step = 0; step < metrics.size(); ++step) {
+      if (metrics[step].scored_tokens != other.metrics[step].scored_tokens) return INFINITY;
+      for (const auto field :
+           {&StepMetrics::loss, &StepMetrics::z_loss, &StepMetrics::raw_gradient_norm,
+            &StepMetrics::gradient_norm, &StepMetrics::parameter_norm}) {
+        const double error = std::abs(metrics[step].*field / other.metrics[step].*field - 1);
+        largest = std::isnan(error) ? INFINITY : std::max(largest, error);
+      }
+    }
+    return largest;
+  }
+
+  std::vector<StepMetrics> metrics;
+  EvalMetrics evaluation;
+  Values weights;
+  double devices;
+  double work;
+  double state_bytes = 0;
+};
+
+constexpr const char* kTraining =
+    " dtype=float32 learning_rate=0.003 dropout_rate=0.1 gradient_accumulation_steps=2 "
+    "gradient_clipping_threshold=0.5 z_loss_multiplier=1e-3 ";
+
+struct Case {
+  std::string layout;
+  // At most this share of the one-device run's bytes of state.
+  double state;
+  // At most this many times an equal share of its work. A pipeline has idle ticks.
+  double work = 1;
+  int64_t rows = 8;
+};
+
+std::ostream& operator<<(std::ostream& out, const Case& example) { return out << example.layout; }
+
+class Layouts : public ::testing::TestWithParam<Case> {};
+
+TEST_P(Layouts, TrainTheSameModelWithAShareOfTheWork) {
+  const Case& example = GetParam();
+  const std::string model = std::string(kTraining) +
+                            "base_emb_dim=32 base_num_decoder_layers=8 base_num_query_heads=8 "
+                            "base_num_kv_heads=4 head_dim=4 "
+                            "base_mlp_dim=48 vocab_size=64 max_target_length=16 ";
+  std::string shared;
+  for (const std::string& word : words(example.layout)) {
+    if (word.starts_with('+')) shared += word.substr(1) + ' ';
+  }
+  std::string layout = example.layout;
+  std::erase(layout, '+');
+  static std::map<std::string, Trained> references;
+  const std::string alone = model + on_mesh(shared, example.rows);
+  const Trained& reference = references.try_emplace(alone, alone, 20).first->second;
+  ASSERT_GT(reference.metrics[0].raw_gradient_norm, 0.5);
+
+  const Trained trained(model + on_mesh(layout, example.rows), 20);
+  EXPECT_LT(trained.difference_from(reference), 1e-4);
+  EXPECT_LT(relative_error(trained.weights, reference.weights), 1e-4);
+  EXPECT_LE(trained.work / reference.work * trained.devices, example.work * 1.001);
+  // The norms' scales are too small to shard on most axes.
+  EXPECT_LE(trained.state_bytes / reference.state_bytes, example.state + 0.01);
+  RecordProperty("relative_error", fmt::format("{:.2g}", trained.difference_from(reference)));
+}
+
+// A pipeline of S stages, M microbatches and R repeats runs MR + S - 1 ticks, of which MR are real.
+constexpr double bubble(double stages, double items, double delay = 1) {
+  return (items + delay * (stages - 1)) / items;
+}
+// The embedding and the output weights, 7% of the model, are not in a pipeline.
+constexpr double staged(double stages) { return 0.07 + 0.93 / stages; }
+
+// A "+" marks a key of the model, which the one-device run gets too.
+INSTANTIATE_TEST_SUITE_P(
+    Of, Layouts,
+    ::testing::Values(
+        Case{"data=4", 1}, Case{"fsdp=8", 1. / 8}, Case{"fsdp_transpose=4", 1. / 4},
+        Case{"tensor=4", 1. / 4}, Case{"tensor_transpose=4", 1. / 4},
+        Case{"tensor_sequence=4", 1. / 4}, Case{"sequence=4", 1. / 4}, Case{"context=4", 1. / 4},
+        Case{"context=4 context_parallel_strategy=ring", 1. / 4},
+        Case{"context=2 context_parallel_load_balance=false", 1. / 2},
+        Case{"context=2 context_parallel_reorder_strategy=striped context_parallel_strategy=ring "
+             "remat_policy=full",
+             1. / 2},
+        Case{"context_autoregressive=2", 1. / 2}, Case{"context_usp_ulysses=2", 1. / 2},
+        Case{"expert=2", 1. / 2}, Case{"autoregressive=2", 1. / 2},
+        Case{"data=4 shard_optimizer_over_data=true", (1 + 2. / 4) / 3},
+        Case{"pipeline=2", staged(2), bubble(2, 8)},
+        Case{"pipeline=4 num_layers_per_pipeline_stage=2 num_pipeline_microbatches=8", staged(4),
+             bubble(4, 8)},
+        Case{"pipeline=2 pipeline_delay_activation_forwarding=true num_layers_per_pipeline_stage=2",
+             staged(2), bubble(2, 8, 2)},
+        Case{"pipeline=2 pipeline_parallel_layers=6 remat_policy=minimal", 0.07 + 0.93 * 5 / 8,
+             bubble(2, 6)},
+        Case{"data=2 fsdp=4", 1. / 4}, Case{"fsdp=2 fsdp_transpose=2", 1. / 4},
+        Case{"fsdp=4 tensor=2", 1. / 8}, Case{"tensor=2 tensor_transpose=2", 1. / 4},
+        Case{"tensor=2 tensor_sequence=2", 1. / 4},
+        Case{"sequence=2 context=2 context_parallel_strategy=ring", 1. / 4},
+        Case{"fsdp=2 context=4", 1. / 8},
+        Case{"pipeline=4 tensor=2 remat_policy=full", staged(4) / 2, bubble(4, 8)},
+        Case{"pipeline=2 fsdp=2 num_layers_per_pipeline_stage=2", staged(2) / 2, bubble(2, 4)},
+        Case{"pipeline=2 fsdp=4 pipeline_fsdp_ag_once=true", staged(2) / 4, bubble(2, 8)},
+        Case{"pipeline=2 fsdp_transpose=2 tensor_transpose=2", staged(2) / 4, bubble(2, 8)},
+        Case{"pipeline=2 sequence=2 tensor_sequence=2", staged(2) / 4, bubble(2, 8)},
+        Case{"pipeline=2 data=2 context=2 context_parallel_strategy=ring "
+             "shard_optimizer_over_data=true",
+             staged(2) / 3, bubble(2, 8)},
+        Case{"data=2 fsdp=2 tensor=2 shard_optimizer_over_data=true", 1. / 6},
+        Case{"fsdp=2 sequence=2 tensor_sequence=2", 1. / 8},
+        Case{"dcn_data=2 fsdp=2 tensor=2", 1. / 4}, Case{"dcn_fsdp=2 fsdp=2 context=2", 1. / 8},
+        Case{"dcn_pipeline=2 fsdp=2 tensor=2", staged(2) / 4, bubble(2, 8)},
+        Case{"pipeline=2 fsdp=2 context=2 tensor=2", staged(2) / 8, bubble(2, 8)},
+        Case{"data=2 fsdp=2 sequence=2 tensor_transpose=2", 1. / 8},
+        // A quarter of a row for each device, and half a row, where two devices have only padding.
+        Case{"fsdp=2 tensor=4", 1. / 8, 1, 2}, Case{"fsdp=4", 1. / 4, 2, 2},
+        // Twice as many shards as key heads, so that half of those projections are padding.
+        Case{"tensor=8", 0.14, 1.1},
+        Case{"tensor=4 +vocab_size=61 +logits_via_embedding=true", 1. / 4, 1.01},
+        Case{"fsdp=3", 11. / 32, 9. / 8},
+        Case{"fsdp=2 tensor=2 +decoder_block=default +opt_type=adam_pax", 1. / 4},
+        Case{"fsdp=2 tensor=2 +opt_type=sgd +learning_rate=0.1", 1. / 4},
+        Case{"pipeline=2 tensor=2 +decoder_block=simple_mlp +learning_rate=0.001", 0.3,
+             bubble(2, 8)}));
+
+std::string random_layout(Bench& bench, int64_t layers, int64_t& rows) {
+  const auto one_of = [&](const Strings& choices) {
+    return ' ' + choices[bench.between(0, std::ssize(choices) - 1)];
+  };
+  Strings axes = {"data",    "fsdp",          "fsdp_transpose",   "sequence",
+                  "context", "tensor",        "tensor_transpose", "tensor_sequence",
+                  "expert",  "autoregressive"};
+  std::string layout = one_of({"", "context_parallel_strategy=ring"}) +
+                       one_of({"", "shard_optimizer_over_data=true"}) +
+                       one_of({"", "remat_policy=full", "remat_policy=minimal"}) +
+                       " sharding_tolerance=1";
+  int64_t room = 12;
+  if (layers >= 2 && bench.between(0, 2) == 0) {
+    const bool is_delayed = bench.between(0, 1) == 1;
+    rows = is_delayed ? 4 * bench.between(1, 2) : 2 * bench.between(1, 3);
+    layout += fmt::format(
+                  " pipeline=2 pipeline_parallel_layers={} pipeline_delay_activation_forwarding={}",
+                  layers / 2 * 2, is_delayed) +
+              one_of({"", "pipeline_fsdp_ag_once=true"});
+    room /= 2;
+  }
+  for (int64_t count = bench.between(1, 3); count > 0 && room >= 2; --count) {
+    const auto axis = axes.begin() + bench.between(0, std::ssize(axes) - 1);
+    const int64_t size = bench.between(2, std::min<int64_t>(room, 5));
+    layout += fmt::format(" {}={}", *axis, size);
+    axes.erase(axis);
+    room /= size;
+  }
+  return layout;
+}
+
+// WEFT_MESH_CASES asks for a longer search.
+TEST(RandomLayouts, TrainTheSameModelOnAnyShape) {
+  const char* asked = std::getenv("WEFT_MESH_CASES");
+  for_seeds(asked == nullptr ? 120 : std::stoi(asked), [](uint32_t seed) -> std::string {
+    Bench bench(seed);
+    const int64_t layers = bench.between(1, 5);
+    const int64_t kv_heads = bench.between(1, 4);
+    const std::string model =
+        kTraining + fmt::format(
+                        "base_num_decoder_layers={} base_num_kv_heads={} base_num_query_heads={} "
+                        "head_dim={} base_emb_dim={} "
+                        "base_mlp_dim={} vocab_size={} max_target_length={} "
+                        "logits_via_embedding={} decoder_block={} "
+                        "gradient_accumulation_steps={} warmup_steps_fraction=0 adam_eps=1e-4 "
+                        "mlp_activations={} ",
+                        layers, kv_heads, kv_heads * bench.between(1, 3), 2 * bench.between(1, 3),
+                        bench.between(8, 24), bench.between(1, 24), bench.between(3, 40),
+                        bench.between(4, 20), bench.between(0, 1),
+                        bench.between(0, 2) == 0 ? "default" : "llama2", bench.between(1, 2),
+                        bench.between(0, 2) == 0 ? "[sigmoid]" : "[silu,linear]");
+    int64_t rows = bench.between(1, 7);
+    const std::string layout = random_layout(bench, layers, rows);
+    const Trained trained(model + on_mesh(layout, rows), 3, {.plain = bench.between(0, 4) == 0});
+    const Trained reference(model + on_mesh("", rows), 3);
+    const double error = trained.difference_from(reference);
+    const bool is_divided =
+        trained.work < reference.work || trained.state_bytes < reference.state_bytes || rows == 1;
+    return error < 1e-4 && is_divided
+               ? ""
+               : fmt::format("off by {}: {}{}", error, model, on_mesh(layout, rows));
+  });
+}
+
+}  // namespace
+}  // namespace weft::testing

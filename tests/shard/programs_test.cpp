@@ -1,0 +1,177 @@
+// What a device's program does and does not contain.
+#include <numeric>
+
+#include "support/errors.h"
+#include "support/learning.h"
+#include "support/program_facts.h"
+#include "weft/graph/collectives.h"
+#include "weft/nn/axes.h"
+#include "weft/shard/passes.h"
+
+namespace weft::testing {
+namespace {
+
+using Kind = op::Collective::Kind;
+
+Program step_on(const std::string& mesh) {
+  const Config config = config_of(tiny("base_num_decoder_layers=6 " + mesh));
+  return StepPrograms(config).training(config.integer("micro_batch_size_to_train_on"), {});
+}
+
+std::vector<const Node*> collectives_in(const Function& function, Kind kind) {
+  std::vector<const Node*> found;
+  for_each_node(function, [&](const Node& node, int64_t /*times*/) {
+    if (node.is<op::Collective>() && node.as<op::Collective>()->kind == kind)
+      found.push_back(&node);
+  });
+  return found;
+}
+
+std::vector<const Function*> layer_loops(const Program& program) {
+  std::vector<const Function*> bodies;
+  for_each_node(program.function(), [&](const Node& node, int64_t /*times*/) {
+    if (const auto* scan = node.as<op::Scan>()) bodies.push_back(scan->body.get());
+  });
+  return bodies;
+}
+
+TEST(Fsdp, GathersOneLayerAheadAndKeepsNoWholeStack) {
+  const Program program = step_on("cpu_device_count=4");
+  for (const Function* body : layer_loops(program)) {
+    const std::vector<const Node*> gathers = collectives_in(*body, Kind::kAllGather);
+    ASSERT_EQ(gathers.size(), 1);
+    EXPECT_EQ(gathers[0]->inputs.size(), 7);
+    // Nothing in this iteration reads it: it only goes to the next.
+    for_each_node(*body, [&](const Node& node, int64_t /*times*/) {
+      for (const Tensor& operand : node.inputs) EXPECT_NE(&operand.node(), gathers[0]);
+    });
+  }
+  for_each_node(program.function(), [](const Node& node, int64_t /*times*/) {
+    for (const TensorType& type : node.types) {
+      const bool is_weight_stack =
+          type.shape.has(kLayers) && type.shape.has(kMlp) && type.shape.has(kEmbed);
+      if (is_weight_stack) EXPECT_EQ(type.shape.size(kEmbed), 8);
+    }
+  });
+}
+
+TEST(Fsdp, ScattersEachLayersGradientsInOneBucket) {
+  const Program program = step_on("cpu_device_count=4");
+  const std::vector<const Node*> sums =
+      collectives_in(*layer_loops(program).back(), Kind::kReduceScatter);
+  ASSERT_EQ(sums.size(), 1);
+  EXPECT_EQ(sums[0]->inputs.size(), 7);
+}
+
+TEST(Fsdp, FourDevicesEachHoldUnderThreeTenths) {
+  const auto bytes = [](const std::string& more) {
+    return static_cast<double>(Session(tiny(more)).learner.state_bytes());
+  };
+  EXPECT_LT(bytes("cpu_device_count=4") / bytes(""), 0.3);
+}
+
+TEST(Tensor, TheLossNeverJoinsTheVocabulary) {
+  for_each_node(step_on("cpu_device_count=4 ici_tensor_parallelism=4 vocab_size=301").function(),
+                [](const Node& node, int64_t /*times*/) {
+                  for (const TensorType& type : node.types) {
+                    if (type.shape.has(kVocab)) EXPECT_EQ(type.shape.size(kVocab), 76);
+                  }
+                });
+}
+
+TEST(Context, ARingNeverHoldsAllKeys) {
+  for_each_node(
+      step_on("cpu_device_count=4 ici_context_parallelism=4 context_parallel_strategy=ring")
+          .function(),
+      [](const Node& node, int64_t /*times*/) {
+        if (node.is<op::Attention, op::AttentionGrad>())
+          EXPECT_EQ(node.inputs[1].shape().size(kKvLength), 4);
+      });
+}
+
+TEST(Context, BalancingGivesEachDeviceEqualAttention) {
+  const auto order = [](const std::string& more) {
+    return Sharding(config_of("cpu_device_count=2 ici_context_parallelism=2 " + more))
+        .token_order(8);
+  };
+  EXPECT_THAT(order(""), ElementsAre(0, 1, 6, 7, 2, 3, 4, 5));
+  EXPECT_THAT(order("context_parallel_reorder_strategy=striped"),
+              ElementsAre(0, 2, 4, 6, 1, 3, 5, 7));
+  EXPECT_THAT(order("context_parallel_load_balance=false"), ElementsAre(0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+TEST(Pipeline, GatheringOnceTakesTheGathersOutOfTheTicks) {
+  const std::string mesh = "cpu_device_count=4 ici_pipeline_parallelism=2 pipeline_fsdp_ag_once=";
+  const auto in_ticks = [&](const char* once, Kind kind) {
+    const Program program = step_on(mesh + once);
+    size_t count = 0;
+    for (const Function* body : layer_loops(program)) count += collectives_in(*body, kind).size();
+    return count;
+  };
+  EXPECT_GT(in_ticks("false", Kind::kAllGather), 0);
+  for (const Kind kind : {Kind::kAllGather, Kind::kReduceScatter, Kind::kAllReduce})
+    EXPECT_EQ(in_ticks("true", kind), 0);
+}
+
+TEST(Mesh, SlicesAreRunsOfDevices) {
+  const Mesh mesh(config_of("cpu_device_count=8 num_slices=2 ici_tensor_parallelism=2"));
+  const auto members = [&](const std::string& axis) {
+    const DeviceGroup group = mesh.group(mesh.mask({axis}));
+    return std::pair(group.member(5, 0), group.member(5, 1));
+  };
+  EXPECT_EQ(members("data"), std::pair(1L, 5L));
+  EXPECT_EQ(members("fsdp"), std::pair(5L, 7L));
+  EXPECT_EQ(members("tensor"), std::pair(4L, 5L));
+}
+
+TEST(Mesh, ABadOneIsRefusedWithLayoutsThatWork) {
+  const std::string bad = "cpu_device_count=8 ici_fsdp_parallelism=2 ici_tensor_parallelism=3 ";
+  const std::string message = error_of([&] { config_of(bad); });
+  EXPECT_THAT(message, mentions("data 1", "fsdp 2", "tensor 3", "multiply to 6", "8 devices",
+                                "would work: ici_tensor_parallelism=4;"));
+  const size_t first = message.find("would work: ") + 12;
+  for (std::string layout : split(message.substr(first, message.find(". Or") - first), ';')) {
+    if (layout.starts_with(" or")) layout.erase(0, 3);
+    EXPECT_EQ(config_of(bad + layout).integer("num_target_devices"), 8) << layout;
+  }
+  EXPECT_THAT(error_of([] { config_of("cpu_device_count=3 num_slices=2"); }),
+              HasSubstr("must divide"));
+}
+
+TEST(Rules, AnAxisTakesItsFirstRuleThatIsFree) {
+  const Sharding sharding(
+      config_of("cpu_device_count=4 ici_tensor_parallelism=2 "
+                "logical_axis_rules=[[x,[tensor]],[y,[fsdp,tensor]],[y,fsdp]]"));
+  const Mesh& mesh = sharding.mesh();
+  EXPECT_THAT(mesh.names(sharding.layout({kA(4), kB(4)}, {"y", "x"}).of(kA)), ElementsAre("fsdp"));
+  EXPECT_EQ(sharding.layout({kA(4)}, {"z|y"}).of(kA), mesh.all());
+}
+
+TEST(Rules, ToleranceNamesTheWeightsAndTheRule) {
+  const std::string rules =
+      "cpu_device_count=2 "
+      "logical_axis_rules=[[embed_attn,fsdp],[embed_vocab,fsdp],[embed,[]],[activation_batch,fsdp]]"
+      " ";
+  EXPECT_THAT(error_of([&] { step_on(rules); }),
+              mentions("sharding_tolerance=0.02", "mlp.wi_0.kernel", "not sharded over fsdp",
+                       "[embed, []]"));
+  EXPECT_EQ(error_of([&] { step_on(rules + "sharding_tolerance=0.6"); }), "no error");
+}
+
+TEST(Verifier, CatchesAMissingSum) {
+  const Mesh mesh(config_of("cpu_device_count=2"));
+  const BufferLayouts layouts = {{"x", Layout().assign(mesh.all(), kA)}};
+  const Tensor part = sum_all(input("x", {DType::kFloat32, {kA(3)}}));
+  EXPECT_THAT(error_of([&] {
+                verify_replication({{"total", part}}, layouts, mesh);
+              }),
+              mentions("total", "fsdp"));
+  EXPECT_EQ(
+      error_of([&] {
+        verify_replication({{"total", all_reduce(part, mesh.group(mesh.all()))}}, layouts, mesh);
+      }),
+      "no error");
+}
+
+}  // namespace
+}  // namespace weft::testing

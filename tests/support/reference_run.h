@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstring>
+
+#include "support/files.h"
+#include "weft/data/batch.h"
+#include "weft/io/safetensors.h"
+
+namespace weft::testing {
+
+template <typename T>
+std::vector<T> read_values(const SafetensorsReader& file, const std::string& name) {
+  const std::vector<std::byte> bytes = file.read(name);
+  std::vector<T> values(bytes.size() / sizeof(T));
+  std::memcpy(values.data(), bytes.data(), bytes.size());
+  return values;
+}
+
+// What MaxText trained on in one step of a reference run.
+inline Batch reference_batch(const std::string& run, int64_t step) {
+  const SafetensorsReader file(reference_path("maxtext-runs/" + run + "/batches.safetensors"));
+  Batch batch(file.find("inputs")->shape[1], file.find("inputs")->shape[2]);
+  const auto fill = [&](const char* name, std::vector<int32_t>& array) {
+    std::copy_n(read_values<int32_t>(file, name).begin() + step * std::ssize(array), array.size(),
+                array.begin());
+  };
+  fill("inputs", batch.inputs);
+  fill("inputs_position", batch.positions);
+  fill("inputs_segmentation", batch.segments);
+  fill("targets", batch.targets);
+  fill("targets_segmentation", batch.target_segments);
+  return batch;
+}
+
+}  // namespace weft::testing
