@@ -1,57 +1,31 @@
-"""Runs Weft, eager PyTorch and torch.compile in turn, and prints a table for the docs."""
+"""Runs Weft, eager PyTorch and torch.compile in turn, and prints tables for the docs."""
 
 import argparse
 import json
-import os
-import re
 import statistics
 import subprocess
-import sys
-import tempfile
-import time
-from dataclasses import dataclass, field
-from pathlib import Path
 
+from measurements import (
+    BUILD,
+    WARM_UP_STEPS,
+    Measurements,
+    peer_command,
+    print_header,
+    print_row,
+    weft_command,
+)
+from scaling import report_scaling
 from shapes import SHAPES
 
-HERE = Path(__file__).resolve().parent
-BUILD = HERE.parent / "build"
 PEER = "torch.compile"
-WARM_UP_STEPS = 2
-
-
-@dataclass
-class Measurements:
-    step_seconds: list[float] = field(default_factory=list)
-    peak_bytes: list[int] = field(default_factory=list)
-    launch_seconds: list[float] = field(default_factory=list)
-
-    def add_run(self, command: list[str]) -> None:
-        launched = time.perf_counter()
-        with tempfile.TemporaryFile("w+") as log:
-            process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
-            for line in process.stdout or []:
-                if match := re.match(r"completed step: (\d+), seconds: ([\d.]+)", line):
-                    self._add_step(int(match[1]), float(match[2]), time.perf_counter() - launched)
-            _, status, usage = os.wait4(process.pid, 0)
-            if status != 0:
-                log.seek(0)
-                sys.exit(f"{' '.join(command)} failed:\n{log.read()}")
-        self.peak_bytes.append(usage.ru_maxrss * 1024)
-
-    def _add_step(self, step: int, seconds: float, since_launch: float) -> None:
-        if step == 0:
-            self.launch_seconds.append(since_launch - seconds)
-        if step >= WARM_UP_STEPS:
-            self.step_seconds.append(seconds)
+SCALING = "scaling"
 
 
 def commands(name: str, steps: int) -> dict[str, list[str]]:
-    peer = [sys.executable, str(HERE / "torch_peer.py"), name, f"--steps={steps}"]
     return {
-        "Weft": [str(BUILD / "weft"), "train", *SHAPES[name].weft_arguments(), f"steps={steps}"],
-        PEER: [*peer, "--compile"],
-        "eager PyTorch": peer,
+        "Weft": weft_command(name, steps),
+        PEER: peer_command(name, steps, "--compile"),
+        "eager PyTorch": peer_command(name, steps),
     }
 
 
@@ -87,25 +61,30 @@ def report(name: str, rounds: int, steps: int) -> None:
             f"{memory / statistics.median(results[PEER].peak_bytes):.2f}x",
             f"{statistics.median(result.launch_seconds):.2f} s",
         ]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        print_row(cells)
 
 
 def main() -> None:
+    known = [*SHAPES, SCALING]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shapes", nargs="*", help=f"any of {', '.join(SHAPES)} (default: all)")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(known)} (default: all)")
     parser.add_argument("--rounds", type=int, default=2, help="turns that each trainer gets")
     parser.add_argument("--steps", type=int, default=4, help="timed steps in a turn")
     arguments = parser.parse_args()
-    if unknown := set(arguments.shapes) - set(SHAPES):
-        parser.error(f"there is no shape {', '.join(sorted(unknown))}")
+    parts = arguments.parts or known
+    if unknown := set(parts) - set(known):
+        parser.error(f"there is no benchmark {', '.join(sorted(unknown))}")
     if min(arguments.rounds, arguments.steps) < 1:
         parser.error("--rounds and --steps must be positive")
 
-    columns = ["shape", "trainer", "tokens/s", "ratio", "share of peak GFLOP/s"]
-    columns += ["peak memory", "ratio", "launch to first step"]
-    print(f"| {' | '.join(columns)} |\n|{' --- |' * len(columns)}", flush=True)
-    for name in arguments.shapes or SHAPES:
-        report(name, arguments.rounds, arguments.steps)
+    if shapes := [part for part in parts if part != SCALING]:
+        speed = ["tokens/s", "ratio", "share of peak GFLOP/s"]
+        print_header(["shape", "trainer", *speed, "peak memory", "ratio", "launch to first step"])
+        for name in shapes:
+            report(name, arguments.rounds, arguments.steps)
+        print()
+    if SCALING in parts:
+        report_scaling(arguments.rounds, arguments.steps)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@
 #include "support/learning.h"
 #include "support/program_facts.h"
 #include "weft/base/error.h"
+#include "weft/io/json.h"
 
 namespace weft::testing {
 namespace {
@@ -195,7 +196,7 @@ INSTANTIATE_TEST_SUITE_P(
         // A quarter of a row for each device, and half a row, where two devices have only padding.
         Case{"fsdp=2 tensor=4", 1. / 8, 1, 2}, Case{"fsdp=4", 1. / 4, 2, 2},
         // Twice as many shards as key heads, so that half of those projections are padding.
-        Case{"tensor=8", 0.14, 1.1},
+        Case{"tensor=8", 0.14, 1.12},
         Case{"tensor=4 +vocab_size=61 +logits_via_embedding=true", 1. / 4, 1.01},
         Case{"fsdp=3", 11. / 32, 9. / 8},
         Case{"fsdp=2 tensor=2 +decoder_block=default +opt_type=adam_pax", 1. / 4},

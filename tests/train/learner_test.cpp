@@ -174,7 +174,7 @@ TEST(Dropout, KeepsTheMeanAndVariesByLayerAndNotByPosition) {
   const Scope scope(variables, {0.25, random_key(3)});
   const Tensor ones = broadcast_to(scalar(1), {kLength(2), kEmbed(20000)});
   const Values kept =
-      Bench().run(scope.stack("layers", 2, {}, ones, [](const Scope& layer, const Tensor& x) {
+      Bench().run(scope.stack("layers", {2}, {}, ones, [](const Scope& layer, const Tensor& x) {
         return layer.dropout("x", x);
       }));
   EXPECT_NEAR(std::count(kept.begin(), kept.end(), 0.0F) / 40000.0, 1 - 0.75 * 0.75, 0.015);

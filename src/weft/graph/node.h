@@ -225,6 +225,7 @@ struct Attention : Composite {
 };
 
 // (Attention's operands, its two results, the context's cotangent) -> query, key, value gradients
+// The results may be over more keys than these, of which this then gives these keys' part.
 struct AttentionGrad : Composite {
   static constexpr std::string_view kName = "attention_grad";
   DeviceGroup ring;

@@ -14,14 +14,20 @@ namespace {
 constexpr Axis kGroup{"plain_group"};
 constexpr Axis kHalves{"plain_halves"};
 
-// The gradients of the first `count` operands, found by differentiating `forward`'s plain
-// definition, so that no formula is shared with the kernels that this checks.
-Tensors plain_gradients(const Op& forward, const Tensors& operands, int count,
+using Definition = std::function<Tensor(const Tensors&)>;
+
+Definition plain(const Op& composite) {
+  return [composite](const Tensors& operands) { return plain_definition(composite, operands)[0]; };
+}
+
+// The gradients of the first `count` operands, found by differentiating `forward`, so that no
+// formula is shared with the kernels that this checks.
+Tensors plain_gradients(const Definition& forward, const Tensors& operands, int count,
                         const Tensor& cotangent) {
   Function derivative;
   for (const Tensor& operand : operands) derivative.inputs.push_back(input("", operand.type()));
   const Tensors wanted(derivative.inputs.begin(), derivative.inputs.begin() + count);
-  const Linearized linear = linearize({plain_definition(forward, derivative.inputs)[0]}, wanted);
+  const Linearized linear = linearize({forward(derivative.inputs)}, wanted);
   derivative.inputs.push_back(input("", cotangent.type()));
   derivative.outputs = linear.pullback({derivative.inputs.back()});
   Tensors arguments = operands;
@@ -35,7 +41,7 @@ Tensors define(const op::RmsNorm& op, const Tensors& in) {
 }
 
 Tensors define(const op::RmsNormGrad& op, const Tensors& in) {
-  return plain_gradients(op.forward, {in[0], in[1]}, 2, in[2]);
+  return plain_gradients(plain(op.forward), {in[0], in[1]}, 2, in[2]);
 }
 
 Tensors define(const op::Rotary& op, const Tensors& in) {
@@ -57,7 +63,7 @@ Tensors define(const op::GatedActivation& op, const Tensors& in) {
 }
 
 Tensors define(const op::GatedActivationGrad& op, const Tensors& in) {
-  return plain_gradients(op.forward, {in[0], in[1]}, 2, in[2]);
+  return plain_gradients(plain(op.forward), {in[0], in[1]}, 2, in[2]);
 }
 
 Tensors define(const op::Attention& /*op*/, const Tensors& in) {
@@ -80,8 +86,15 @@ Tensors define(const op::Attention& /*op*/, const Tensors& in) {
       merge_axes(select(sees_any, peak + log(total), kSeesNothing), grouped.axes(), heads.axis)};
 }
 
+// The given results may be over more keys than these. These keys then pull the context toward their
+// own result, by their share of the softmax.
 Tensors define(const op::AttentionGrad& /*op*/, const Tensors& in) {
-  return plain_gradients(op::Attention{}, Tensors(in.begin(), in.begin() + 7), 3, in[9]);
+  const auto pull = [](const Tensors& given) {
+    const Tensors own =
+        plain_definition(op::Attention{}, Tensors(given.begin(), given.begin() + 7));
+    return (own[0] - given[7]) * exp(own[1] - given[8]);
+  };
+  return plain_gradients(pull, Tensors(in.begin(), in.begin() + 9), 3, in[9]);
 }
 
 Tensors define(const op::CrossEntropy& op, const Tensors& in) {
@@ -105,7 +118,7 @@ Tensors define(const op::CrossEntropy& op, const Tensors& in) {
   if (op.with_gradients) {
     op::CrossEntropy forward = op;
     forward.with_gradients = false;
-    for (const Tensor& gradient : plain_gradients(forward, in, 2, scalar(1))) {
+    for (const Tensor& gradient : plain_gradients(plain(forward), in, 2, scalar(1))) {
       results.push_back(gradient);
     }
   }

@@ -1,4 +1,5 @@
-// A carried value keeps the layout that it enters with, and a stack is whole along the loop's axis.
+// A carried value has the layout that the body labels it with, or else the one that it enters with.
+// A stack is whole along the loop's axis.
 #include "weft/graph/loop.h"
 #include "weft/shard/operation_rules.h"
 
@@ -9,11 +10,14 @@ void partition_loop(Partitioner& outer, const Tensor& first) {
   const Function& body = *scan.body;
   const Tensors& in = first.node().inputs;
   std::vector<Layout> layouts;
-  Tensors parts;
-  for (size_t i = 0; i < in.size(); ++i) {
+  for (size_t i = 0; i < in.size(); ++i)
     layouts.push_back(outer.layout_of(in[i]).only(body.inputs[i].shape()));
-    parts.push_back(outer.part(in[i], layouts[i]));
+  for (int i = 0; i < scan.carries; ++i) {
+    if (const std::optional<Layout> labelled = outer.labelled(body.outputs[i]))
+      layouts[scan.constants + i] = *labelled;
   }
+  Tensors parts;
+  for (size_t i = 0; i < in.size(); ++i) parts.push_back(outer.part(in[i], layouts[i]));
 
   Loop loop(scan.steps, scan.remat, scan.reverse);
   Partitioner inner(outer.sharding(), outer.microbatch());

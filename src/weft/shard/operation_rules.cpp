@@ -38,10 +38,7 @@ class NodeRules {
     (op.stages.rank() > 0 ? partition_pipeline : partition_loop)(p_, first_);
   }
 
-  void operator()(const op::Label& op) const {
-    run(op, op.logical_axes.empty() ? splits(0)
-                                    : p_.sharding().layout(first_.shape(), op.logical_axes));
-  }
+  void operator()(const op::Label& op) const { run(op, p_.labelled(first_).value_or(splits(0))); }
 
   void operator()(const op::Elementwise& /*op*/) const {
     Layout work;
@@ -77,7 +74,7 @@ class NodeRules {
   void operator()(const op::Dot& op) const {
     const Layout right = splits(1);
     const Layout wanted = p_.hint(first_);
-    Layout work = splits(0).fill_from(right);
+    Layout work = splits(0).fill_from(right).fill_from(wanted);
     for (const MeshMask axis : bits_of(right.split())) {
       const std::optional<Axis> own = right.axis_on(axis);
       if (own && own == wanted.axis_on(axis)) work.assign(axis, *own);

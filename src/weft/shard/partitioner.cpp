@@ -29,11 +29,16 @@ void Partitioner::partition(const Tensors& outputs) {
   const Tensors nodes =
       schedule(outputs, [&](const Tensor& value) { return values_.contains(value); });
   for (const Tensor& first : nodes) {
-    const auto* label = first.node().as<op::Label>();
-    if (label == nullptr || label->logical_axes.empty()) continue;
-    hints_.emplace(first.node().inputs[0], sharding_.layout(first.shape(), label->logical_axes));
+    if (const std::optional<Layout> layout = labelled(first))
+      hints_.emplace(first.node().inputs[0], *layout);
   }
   for (const Tensor& first : nodes) partition_node(*this, first);
+}
+
+std::optional<Layout> Partitioner::labelled(const Tensor& whole) const {
+  const auto* label = whole.node().as<op::Label>();
+  if (label == nullptr || label->logical_axes.empty()) return std::nullopt;
+  return allowed(sharding_.layout(whole.shape(), label->logical_axes), whole.shape());
 }
 
 Layout Partitioner::hint(const Tensor& whole) const {

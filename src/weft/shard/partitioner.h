@@ -56,6 +56,8 @@ class Partitioner {
   // Pointwise values with no split operand are made later, in whatever layout is asked for.
   void defer(const Tensor& whole, const Layout& layout) { values_[whole] = {layout}; }
   bool is_deferred(const Tensor& whole) const { return !values_.at(whole).part; }
+  // The layout of a value that is itself a label with logical axes.
+  std::optional<Layout> labelled(const Tensor& whole) const;
   // The layout that a label asks of this value, if one does.
   Layout hint(const Tensor& whole) const;
   // `layout` as it can be had for `shape`, here.

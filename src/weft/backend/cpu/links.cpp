@@ -1,5 +1,6 @@
 #include "weft/backend/cpu/links.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "weft/base/error.h"
@@ -9,18 +10,32 @@ namespace weft::cpu {
 void Links::exchange(int64_t device, const std::vector<Message>& sends,
                      const std::vector<Message>& receives, const std::atomic<bool>& is_urgent) {
   Processes::Tickets tickets = start_remote(device, sends, receives);
+  Desk& own = desk_of(device);
+  std::unique_lock lock(mutex_);
   for (const Message& to : sends) {
-    if (is_local(to)) post({device, to.device}, to.bytes.data());
+    if (!is_local(to)) continue;
+    ++own.uncollected;
+    desk_of(to.device).inbox[device] = to.bytes.data();
+    wake(desk_of(to.device));
   }
+  await(own, lock, [&] {
+    return std::all_of(receives.begin(), receives.end(), [&](const Message& from) {
+      return !is_local(from) || own.inbox.contains(from.device);
+    });
+  });
   for (const Message& from : receives) {
     if (!is_local(from)) continue;
-    std::memcpy(from.bytes.data(), await({from.device, device}, true), from.bytes.size());
-    post({from.device, device}, nullptr);
+    const std::byte* bytes = own.inbox.extract(from.device).mapped();
+    lock.unlock();
+    std::memcpy(from.bytes.data(), bytes, from.bytes.size());
+    lock.lock();
+    --desk_of(from.device).uncollected;
+    wake(desk_of(from.device));
   }
+  lock.unlock();
   processes_.wait(std::move(tickets), is_urgent);
-  for (const Message& to : sends) {
-    if (is_local(to)) await({device, to.device}, false);
-  }
+  lock.lock();
+  await(own, lock, [&] { return own.uncollected == 0; });
 }
 
 Processes::Tickets Links::start_remote(int64_t device, const std::vector<Message>& sends,
@@ -40,23 +55,22 @@ Processes::Tickets Links::start_remote(int64_t device, const std::vector<Message
   return processes_.start(transfers(sends, true), transfers(receives, false));
 }
 
-const std::byte* Links::await(const Route& route, bool is_posted) {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return is_cut_ || (posted_[route] != nullptr) == is_posted; });
+void Links::await(Desk& desk, std::unique_lock<std::mutex>& lock,
+                  std::function<bool()> condition) const {
+  desk.awaited = std::move(condition);
+  desk.bell.wait(lock, [&] { return is_cut_ || desk.awaited(); });
+  desk.awaited = nullptr;
   if (is_cut_) fail("another device has failed");
-  return posted_[route];
 }
 
-void Links::post(const Route& route, const std::byte* bytes) {
-  const std::lock_guard lock(mutex_);
-  posted_[route] = bytes;
-  changed_.notify_all();
+void Links::wake(Desk& desk) {
+  if (desk.awaited && desk.awaited()) desk.bell.notify_one();
 }
 
 void Links::cut() {
   const std::lock_guard lock(mutex_);
   is_cut_ = true;
-  changed_.notify_all();
+  for (Desk& desk : desks_) desk.bell.notify_one();
 }
 
 }  // namespace weft::cpu

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <span>
@@ -20,7 +21,7 @@ struct Message {
 class Links {
  public:
   Links(Processes& processes, int local_devices)
-      : processes_(processes), local_devices_(local_devices) {}
+      : processes_(processes), local_devices_(local_devices), desks_(local_devices) {}
 
   // Returns once all have arrived, and what was sent may be overwritten.
   void exchange(int64_t device, const std::vector<Message>& sends,
@@ -30,23 +31,28 @@ class Links {
   void cut();
 
  private:
-  using Route = std::pair<int64_t, int64_t>;  // From, to.
+  // A device's side of the exchanges within this process.
+  struct Desk {
+    std::map<int64_t, const std::byte*> inbox;  // By sender.
+    size_t uncollected = 0;                     // Of what it has sent.
+    std::function<bool()> awaited;  // Set while it sleeps, so that it is woken only once.
+    std::condition_variable bell;
+  };
 
   int rank_of(int64_t device) const { return static_cast<int>(device / local_devices_); }
   bool is_local(const Message& message) const {
     return rank_of(message.device) == processes_.rank();
   }
+  Desk& desk_of(int64_t device) { return desks_[device % local_devices_]; }
   Processes::Tickets start_remote(int64_t device, const std::vector<Message>& sends,
                                   const std::vector<Message>& receives);
-  // Waits until a route does or does not hold a message, and returns that.
-  const std::byte* await(const Route& route, bool is_posted);
-  void post(const Route& route, const std::byte* bytes);
+  void await(Desk& desk, std::unique_lock<std::mutex>& lock, std::function<bool()> condition) const;
+  static void wake(Desk& desk);
 
   Processes& processes_;
   int local_devices_;
   std::mutex mutex_;
-  std::condition_variable changed_;
-  std::map<Route, const std::byte*> posted_;
+  std::vector<Desk> desks_;
   bool is_cut_ = false;
 };
 

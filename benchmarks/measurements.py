@@ -1,0 +1,59 @@
+"""Runs a trainer, and reads its step times and peak memory."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from shapes import SHAPES
+
+HERE = Path(__file__).resolve().parent
+BUILD = HERE.parent / "build"
+WARM_UP_STEPS = 2
+
+
+@dataclass
+class Measurements:
+    step_seconds: list[float] = field(default_factory=list)
+    peak_bytes: list[int] = field(default_factory=list)
+    launch_seconds: list[float] = field(default_factory=list)
+
+    def add_run(self, command: list[str]) -> None:
+        launched = time.perf_counter()
+        with tempfile.TemporaryFile("w+") as log:
+            process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
+            for line in process.stdout or []:
+                if match := re.match(r"completed step: (\d+), seconds: ([\d.]+)", line):
+                    self._add_step(int(match[1]), float(match[2]), time.perf_counter() - launched)
+            _, status, usage = os.wait4(process.pid, 0)
+            if status != 0:
+                log.seek(0)
+                sys.exit(f"{' '.join(command)} failed:\n{log.read()}")
+        self.peak_bytes.append(usage.ru_maxrss * 1024)
+
+    def _add_step(self, step: int, seconds: float, since_launch: float) -> None:
+        if step == 0:
+            self.launch_seconds.append(since_launch - seconds)
+        if step >= WARM_UP_STEPS:
+            self.step_seconds.append(seconds)
+
+
+def weft_command(shape: str, steps: int) -> list[str]:
+    return [str(BUILD / "weft"), "train", *SHAPES[shape].weft_arguments(), f"steps={steps}"]
+
+
+def peer_command(shape: str, steps: int, *flags: str) -> list[str]:
+    return [sys.executable, str(HERE / "torch_peer.py"), shape, f"--steps={steps}", *flags]
+
+
+def print_row(cells: list[str]) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def print_header(columns: list[str]) -> None:
+    print_row(columns)
+    print_row(["---"] * len(columns))
