@@ -1,5 +1,5 @@
 // Prints the machine's float32 multiply-add peak in GFLOP/s: a register-only loop on every core.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <vector>

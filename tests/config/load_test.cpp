@@ -179,6 +179,8 @@ TEST_F(Load, ACopyOfEveryDefaultRuns) {
   }
   const Config config = from_file(text, "dataset_type=grain");
   EXPECT_EQ(config.text("hardware"), "auto");
+  EXPECT_EQ(file_error(text, "cpu_device_count=2 ici_context_usp_ulysses_parallelism=2"),
+            "no error");
   EXPECT_EQ(error_of([&] { refuse_unsupported(config, Job::kTrain); }), "no error");
 }
 

@@ -1,9 +1,10 @@
 // What a device's program does and does not contain.
-#include <numeric>
 
 #include "support/errors.h"
 #include "support/learning.h"
 #include "support/program_facts.h"
+#include "weft/backend/cpu/legalize.h"
+#include "weft/backend/cpu/overlap.h"
 #include "weft/graph/collectives.h"
 #include "weft/nn/axes.h"
 #include "weft/shard/passes.h"
@@ -61,6 +62,21 @@ TEST(Fsdp, ScattersEachLayersGradientsInOneBucket) {
       collectives_in(*layer_loops(program).back(), Kind::kReduceScatter);
   ASSERT_EQ(sums.size(), 1);
   EXPECT_EQ(sums[0]->inputs.size(), 7);
+}
+
+TEST(DataParallelism, SumsGradientsWhileTheBackwardPassGoesOn) {
+  const Program program =
+      step_on("cpu_device_count=2 ici_data_parallelism=2 base_emb_dim=1024 base_mlp_dim=1024");
+  const std::vector<cpu::Step> steps =
+      cpu::overlap_communication(cpu::lower(cpu::legalize(*layer_loops(program).back())));
+  const auto start = std::find_if(steps.begin(), steps.end(),
+                                  [](const cpu::Step& step) { return step.kernel.communicates; });
+  ASSERT_NE(start, steps.end());
+  ASSERT_GT(start->scratch_until, start - steps.begin());
+  const auto is_product = [](const cpu::Step& step) {
+    return !step.results.empty() && step.results[0].node().is<op::Dot>();
+  };
+  EXPECT_GE(std::count_if(start, steps.begin() + start->scratch_until, is_product), 10);
 }
 
 TEST(Fsdp, FourDevicesEachHoldUnderThreeTenths) {

@@ -1,6 +1,6 @@
 #include "weft/base/checksum.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <xxhash.h>
 
 namespace weft {

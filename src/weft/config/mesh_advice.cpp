@@ -2,13 +2,29 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
-
 #include "weft/base/text.h"
 
 namespace weft {
+namespace {
 
-// Each degree in turn takes what the others leave, once they are cut down to divisors.
+double doublings_between(int64_t a, int64_t b) {
+  return std::abs(std::log2(static_cast<double>(a) / static_cast<double>(b)));
+}
+
+int64_t nearest_divisor(int64_t wanted, int64_t of) {
+  int64_t best = 1;
+  for (int64_t low = 1; low * low <= of; ++low) {
+    if (of % low != 0) continue;
+    for (const int64_t divisor : {low, of / low}) {
+      if (doublings_between(divisor, wanted) < doublings_between(best, wanted)) best = divisor;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+// Each degree in turn takes what the others leave, once they are moved to the nearest divisors.
 std::vector<std::string> nearest_layouts(const std::vector<Degree>& degrees, int64_t available) {
   constexpr size_t kMostShown = 3;
   std::vector<std::pair<double, std::string>> found;
@@ -19,12 +35,11 @@ std::vector<std::string> nearest_layouts(const std::vector<Degree>& degrees, int
     const auto choose = [&](const Degree& degree, int64_t size) {
       if (size == degree.size) return;
       changes.push_back(degree.key + '=' + std::to_string(size));
-      distance += 1 + std::abs(std::log2(static_cast<double>(size) /
-                                         static_cast<double>(std::abs(degree.size))));
+      distance += 1 + doublings_between(size, std::abs(degree.size));
     };
     for (const Degree& other : degrees) {
       if (&other == &taker) continue;
-      const int64_t size = other.size < 0 ? 1 : std::gcd(other.size, left);
+      const int64_t size = other.size < 0 ? 1 : nearest_divisor(other.size, left);
       choose(other, size);
       left /= size;
     }

@@ -70,9 +70,9 @@ class Trainer {
     if (state_.next_step() >= steps) {
       log_info("nothing to train: the run has done {} steps, and steps={}", state_.next_step(),
                steps);
-      return 0;
+    } else {
+      prefetcher_.request(rows_at(state_.next_step()));
     }
-    prefetcher_.request(rows_at(state_.next_step()));
     bool goes_on = true;
     while (goes_on && state_.next_step() < steps && agreed_signal() == 0) goes_on = step();
 

@@ -177,6 +177,14 @@ void derive_mesh(Rules& rules, int64_t processes) {
   config.derive("ici_mesh", per_slice ? filled_mesh(rules, "ici", *per_slice) : Json::object());
   config.derive("dcn_mesh", filled_mesh(rules, "dcn", slices));
 
+  // Neither version of MaxText's own list has every axis.
+  const auto is_unlisted = [&](const std::string& axis) {
+    return mesh_size(config, axis) > 1 && !contains(config.strings("mesh_axes"), axis);
+  };
+  if (const Strings all = known_axes();
+      !config.origin("mesh_axes").is_changed && std::any_of(all.begin(), all.end(), is_unlisted)) {
+    config.derive("mesh_axes", all);
+  }
   config.derive("using_pipeline_parallelism", mesh_size(config, "stage") > 1);
   if (config.flag("using_pipeline_parallelism")) put_stages_first(config);
   list_degrees(rules, "ici");
