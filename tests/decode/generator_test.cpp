@@ -14,16 +14,16 @@ TEST(Generator, TheCacheGivesTheLogitsOfAWholePass) {
   for (const char* model :
        {"", "rope_type=llama3.1", "decoder_block=default logits_via_embedding=true",
         "decoder_block=simple"}) {
-    Session session(tiny(model));
+    Trainee trainee(tiny(model));
     Tokens document;
     for (int32_t i = 0; i < 150; ++i) document.push_back(i * 37 % 300);
-    const Values whole = session.logits(batch_of({{document}}, 150));
+    const Values whole = trainee.logits(batch_of({{document}}, 150));
 
-    Generator generator(session.learner.programs().model(), 150, *session.backend);
-    for (const Parameter& parameter : session.learner.programs().parameters()) {
+    Generator generator(trainee.learner.programs().model(), 150, *trainee.backend);
+    for (const Parameter& parameter : trainee.learner.programs().parameters()) {
       generator.buffers()
           .at(parameter.buffer())
-          ->assign(session.learner.buffers().at(parameter.buffer())->values<float>());
+          ->assign(trainee.learner.buffers().at(parameter.buffer())->values<float>());
     }
     int64_t fed = 0;
     for (const int64_t count : {70, 1, 1, 65, 12, 1}) {

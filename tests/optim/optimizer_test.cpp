@@ -41,11 +41,11 @@ TEST(Optimizer, ClipsToTheThreshold) {
   const std::string sgd =
       "opt_type=sgd learning_rate=1 warmup_steps_fraction=0 gradient_clipping_threshold=";
   for (const double threshold : {0.0, 0.25}) {
-    Session session(tiny(sgd + std::to_string(threshold)));
-    const Values before = session.weights();
+    Trainee trainee(tiny(sgd + std::to_string(threshold)));
+    const Values before = trainee.weights();
     const StepMetrics metrics =
-        session.learner.train_step(batch_of({{{1, 2, 3}}, {{4, 5}}}, 16), 0);
-    const Values after = session.weights();
+        trainee.learner.train_step(batch_of({{{1, 2, 3}}, {{4, 5}}}, 16), 0);
+    const Values after = trainee.weights();
     double squares = 0;
     for (size_t i = 0; i < after.size(); ++i) squares += std::pow(after[i] - before[i], 2);
     ASSERT_GT(metrics.raw_gradient_norm, 1);
@@ -54,13 +54,13 @@ TEST(Optimizer, ClipsToTheThreshold) {
 }
 
 TEST(Optimizer, AMaskExemptsFromDecay) {
-  Session session(tiny("learning_rate=1 warmup_steps_fraction=0 adamw_mask=['layer_norm/scale']"));
-  session.learner.train_step(Batch(2, 16), 0);
-  EXPECT_EQ(session.tensor("decoder.layers_1.pre_self_attention_layer_norm.scale")[0], 1);
-  EXPECT_FLOAT_EQ(session.tensor("decoder.decoder_norm.scale")[0], 0.9F);
-  EXPECT_THAT(error_of([] { Session(tiny("adamw_mask=['layers_1']")); }),
+  Trainee trainee(tiny("learning_rate=1 warmup_steps_fraction=0 adamw_mask=['layer_norm/scale']"));
+  trainee.learner.train_step(Batch(2, 16), 0);
+  EXPECT_EQ(trainee.tensor("decoder.layers_1.pre_self_attention_layer_norm.scale")[0], 1);
+  EXPECT_FLOAT_EQ(trainee.tensor("decoder.decoder_norm.scale")[0], 0.9F);
+  EXPECT_THAT(error_of([] { Trainee(tiny("adamw_mask=['layers_1']")); }),
               HasSubstr("only some layers"));
-  EXPECT_THAT(error_of([] { Session(tiny("adamw_mask=['(']")); }), HasSubstr("regular expression"));
+  EXPECT_THAT(error_of([] { Trainee(tiny("adamw_mask=['(']")); }), HasSubstr("regular expression"));
 }
 
 }  // namespace

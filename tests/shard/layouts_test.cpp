@@ -63,17 +63,17 @@ Batch packed_batch(const Config& config, uint32_t seed) {
 
 struct Trained {
   Trained(const std::string& arguments, int steps, CpuOptions options = {}) {
-    Session session(arguments + " eval_interval=1 steps=" + std::to_string(steps), options);
+    Trainee trainee(arguments + " eval_interval=1 steps=" + std::to_string(steps), options);
     for (int step = 0; step < steps; ++step)
-      metrics.push_back(session.learner.train_step(packed_batch(session.config, step), step));
-    Config one_pass = session.config;
+      metrics.push_back(trainee.learner.train_step(packed_batch(trainee.config, step), step));
+    Config one_pass = trainee.config;
     one_pass.derive("global_batch_size_to_train_on", one_pass.value("micro_batch_size_to_eval_on"));
-    evaluation = session.learner.evaluate(packed_batch(one_pass, 99));
-    weights = session.weights();
-    devices = session.config.real("num_target_devices");
-    work = multiply_adds(session.learner.programs().training(
-        session.config.integer("micro_batch_size_to_train_on"), {}));
-    for (const auto& [name, buffer] : session.learner.buffers()) {
+    evaluation = trainee.learner.evaluate(packed_batch(one_pass, 99));
+    weights = trainee.weights();
+    devices = trainee.config.real("num_target_devices");
+    work = multiply_adds(trainee.learner.programs().training(
+        trainee.config.integer("micro_batch_size_to_train_on"), {}));
+    for (const auto& [name, buffer] : trainee.learner.buffers()) {
       if (name.find("decoder") != std::string::npos || name.find("embedder") != std::string::npos) {
         state_bytes += static_cast<double>(buffer->type().bytes());
       }

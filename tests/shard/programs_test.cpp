@@ -81,7 +81,7 @@ TEST(DataParallelism, SumsGradientsWhileTheBackwardPassGoesOn) {
 
 TEST(Fsdp, FourDevicesEachHoldUnderThreeTenths) {
   const auto bytes = [](const std::string& more) {
-    return static_cast<double>(Session(tiny(more)).learner.state_bytes());
+    return static_cast<double>(Trainee(tiny(more)).learner.state_bytes());
   };
   EXPECT_LT(bytes("cpu_device_count=4") / bytes(""), 0.3);
 }

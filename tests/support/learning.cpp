@@ -20,14 +20,14 @@ Batch batch_of(const std::vector<std::vector<Tokens>>& rows, int64_t length) {
   return batch;
 }
 
-Session::Session(const std::string& arguments, CpuOptions options)
+Trainee::Trainee(const std::string& arguments, CpuOptions options)
     : config(config_of(arguments)),
       backend(make_cpu_backend(on_devices_of(config, options))),
       learner(config, *backend) {
   learner.initialize_parameters();
 }
 
-Values Session::logits(const Batch& batch) {
+Values Trainee::logits(const Batch& batch) {
   const auto array = [&](const std::vector<int32_t>& values) {
     return constant({DType::kInt32, {kBatch(batch.rows), kLength(batch.length)}},
                     {values.begin(), values.end()});
@@ -45,7 +45,7 @@ Values Session::logits(const Batch& batch) {
   return buffers.at("logits")->values<float>();
 }
 
-Values Session::weights() const {
+Values Trainee::weights() const {
   Values all;
   std::set<std::string> names;
   for (const TensorSlot& slot : learner.parameter_slots()) names.insert(slot.name);
@@ -56,7 +56,7 @@ Values Session::weights() const {
   return all;
 }
 
-Values Session::tensor(const std::string& name) const {
+Values Trainee::tensor(const std::string& name) const {
   for (const TensorSlot& slot : learner.parameter_slots()) {
     if (slot.name != name) continue;
     Values values(slot.whole.elements());

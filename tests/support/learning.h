@@ -14,8 +14,8 @@ namespace weft::testing {
 Batch batch_of(const std::vector<std::vector<Tokens>>& rows, int64_t length);
 
 // A freshly initialized model and its optimizer.
-struct Session {
-  explicit Session(const std::string& arguments, CpuOptions options = {});
+struct Trainee {
+  explicit Trainee(const std::string& arguments, CpuOptions options = {});
 
   // On one device only. Row-major over rows, positions and the vocabulary.
   Values logits(const Batch& batch);

@@ -13,10 +13,10 @@ Batch mixed_batch() {
   return batch_of({{{5, 6, 7, 8, 9}, {1, 2, 3, 4, 5, 6, 7}}, {{9, 8, 7, 6, 5, 4, 3, 2, 1}}}, 16);
 }
 
-std::vector<double> losses(Session& session, int steps) {
+std::vector<double> losses(Trainee& trainee, int steps) {
   std::vector<double> values;
   for (int step = 0; step < steps; ++step)
-    values.push_back(session.learner.train_step(mixed_batch(), step).loss);
+    values.push_back(trainee.learner.train_step(mixed_batch(), step).loss);
   return values;
 }
 
@@ -30,8 +30,8 @@ double surprise(const Values& logits, int64_t position, int32_t target) {
 
 TEST(Loss, EveryTokenWeighsTheSameUnderAccumulation) {
   const Batch batch = batch_of({{{3, 4}}, {{1, 2, 3, 4, 5, 6, 7, 8, 9, 10}}}, 16);
-  Session whole(tiny("opt_type=sgd warmup_steps_fraction=0 learning_rate=1"));
-  Session parts(
+  Trainee whole(tiny("opt_type=sgd warmup_steps_fraction=0 learning_rate=1"));
+  Trainee parts(
       tiny("opt_type=sgd warmup_steps_fraction=0 learning_rate=1 per_device_batch_size=1 "
            "gradient_accumulation_steps=2"));
   const Values logits = whole.logits(batch);
@@ -55,8 +55,8 @@ TEST(Loss, EvaluationWeighsTokensAndNotBatches) {
 
 TEST(Loss, ABatchWithNothingToScoreIsHarmless) {
   for (const std::string optimizer : {"adamw", "adam_pax", "sgd"}) {
-    Session session(tiny("warmup_steps_fraction=0 opt_type=" + optimizer));
-    const StepMetrics metrics = session.learner.train_step(Batch(2, 16), 0);
+    Trainee trainee(tiny("warmup_steps_fraction=0 opt_type=" + optimizer));
+    const StepMetrics metrics = trainee.learner.train_step(Batch(2, 16), 0);
     EXPECT_EQ(metrics.loss, 0);
     EXPECT_EQ(metrics.gradient_norm, 0);
     EXPECT_TRUE(std::isfinite(metrics.parameter_norm));
@@ -80,17 +80,17 @@ TEST(Loss, MoreThanTwoToThe31LogitsEqualTheirHalves) {
 }
 
 TEST(Loss, TilingTheLogitsChangesOnlyMemory) {
-  Session whole(tiny("vocab_size=5000"));
-  Session tiled(tiny("vocab_size=5000 num_vocab_tiling=5"));
+  Trainee whole(tiny("vocab_size=5000"));
+  Trainee tiled(tiny("vocab_size=5000 num_vocab_tiling=5"));
   EXPECT_NEAR(losses(tiled, 4).back(), losses(whole, 4).back(), 1e-5);
   EXPECT_LT(tiled.learner.planned_bytes(), whole.learner.planned_bytes());
 }
 
 TEST(Packing, ADocumentSeesNoOther) {
   for (const bool plain : {false, true}) {
-    Session session(tiny(), {.plain = plain});
+    Trainee trainee(tiny(), {.plain = plain});
     const auto logits_of_last = [&](const std::vector<Tokens>& row, int64_t start) {
-      const Values logits = session.logits(batch_of({row}, 16));
+      const Values logits = trainee.logits(batch_of({row}, 16));
       return Values(logits.begin() + start * 300, logits.begin() + (start + 4) * 300);
     };
     const Tokens second = {4, 5, 6, 7};
@@ -101,14 +101,14 @@ TEST(Packing, ADocumentSeesNoOther) {
 }
 
 TEST(Packing, TokenZeroIsAttendedTo) {
-  Session session(tiny());
+  Trainee trainee(tiny());
   const auto last_logits = [&](const Tokens& document) {
-    return surprise(session.logits(batch_of({{document}}, 8)), 4, 0);
+    return surprise(trainee.logits(batch_of({{document}}, 8)), 4, 0);
   };
   EXPECT_NE(last_logits({5, 0, 7, 0, 9}), last_logits({5, 1, 7, 0, 9}));
   Batch masked = batch_of({{{5, 0, 7, 0, 9}}}, 8);
   masked.segments[1] = masked.segments[3] = 0;
-  EXPECT_GT(std::abs(surprise(session.logits(masked), 4, 0) - last_logits({5, 0, 7, 0, 9})), 1e-3);
+  EXPECT_GT(std::abs(surprise(trainee.logits(masked), 4, 0) - last_logits({5, 0, 7, 0, 9})), 1e-3);
 }
 
 class Blocks : public ::testing::TestWithParam<std::string> {
@@ -119,8 +119,8 @@ class Blocks : public ::testing::TestWithParam<std::string> {
 };
 
 TEST_P(Blocks, LearnABatch) {
-  Session session(model("steps=30"));
-  const std::vector<double> values = losses(session, 30);
+  Trainee trainee(model("steps=30"));
+  const std::vector<double> values = losses(trainee, 30);
   EXPECT_LT(values.back(), values.front() / 4);
 }
 
@@ -130,12 +130,12 @@ TEST_P(Blocks, EveryRematPolicyGivesTheSameBits) {
   const auto with_policy = [&](const std::string& policy) {
     return arguments + "remat_policy=" + policy;
   };
-  Session reference(with_policy("none"));
+  Trainee reference(with_policy("none"));
   const std::vector<double> expected = losses(reference, 4);
   for (const std::string& policy : find_key("remat_policy")->choices) {
-    Session session(with_policy(policy));
-    EXPECT_EQ(losses(session, 4), expected) << policy;
-    EXPECT_EQ(session.weights(), reference.weights()) << policy;
+    Trainee trainee(with_policy(policy));
+    EXPECT_EQ(losses(trainee, 4), expected) << policy;
+    EXPECT_EQ(trainee.weights(), reference.weights()) << policy;
   }
 }
 
@@ -154,18 +154,18 @@ INSTANTIATE_TEST_SUITE_P(Of, Blocks,
 TEST(Remat, KeepingLessTakesLessAndAutoKeepsWhatFits) {
   const std::string deep = tiny("base_num_decoder_layers=12 max_target_length=256");
   const auto bytes = [&](const std::string& policy) {
-    return Session(deep + "remat_policy=" + policy).learner.planned_bytes();
+    return Trainee(deep + "remat_policy=" + policy).learner.planned_bytes();
   };
   EXPECT_GT(bytes("none"), bytes("minimal_with_context"));
   EXPECT_GT(bytes("minimal_with_context"), bytes("minimal"));
   EXPECT_GT(bytes("minimal"), bytes("save_qkv_proj"));
   EXPECT_GT(bytes("save_qkv_proj"), bytes("full"));
   EXPECT_EQ(bytes("custom qkv_proj=offload"), bytes("save_qkv_proj"));
-  EXPECT_EQ(Session(deep).learner.remat_policy(), "none");
-  EXPECT_EQ(Session(deep, {.memory_limit = bytes("none") - 1}).learner.remat_policy(),
+  EXPECT_EQ(Trainee(deep).learner.remat_policy(), "none");
+  EXPECT_EQ(Trainee(deep, {.memory_limit = bytes("none") - 1}).learner.remat_policy(),
             "minimal_with_context");
-  EXPECT_EQ(Session(deep, {.memory_limit = bytes("full")}).learner.remat_policy(), "full");
-  EXPECT_THAT(error_of([&] { Session(deep, {.memory_limit = bytes("full") - 1}); }),
+  EXPECT_EQ(Trainee(deep, {.memory_limit = bytes("full")}).learner.remat_policy(), "full");
+  EXPECT_THAT(error_of([&] { Trainee(deep, {.memory_limit = bytes("full") - 1}); }),
               mentions("does not fit", "largest tensors", "per_device_batch_size"));
 }
 
@@ -183,8 +183,8 @@ TEST(Dropout, KeepsTheMeanAndVariesByLayerAndNotByPosition) {
 }
 
 TEST(Dropout, ChangesWithTheStepAndIsOffInEvaluation) {
-  Session dropping(tiny("dropout_rate=0.3 learning_rate=0 eval_interval=1"));
-  Session steady(tiny("dropout_rate=0.3 learning_rate=0 eval_interval=1 enable_dropout=false"));
+  Trainee dropping(tiny("dropout_rate=0.3 learning_rate=0 eval_interval=1"));
+  Trainee steady(tiny("dropout_rate=0.3 learning_rate=0 eval_interval=1 enable_dropout=false"));
   const std::vector<double> noisy = losses(dropping, 2);
   EXPECT_NE(noisy[0], noisy[1]);
   EXPECT_NEAR(dropping.learner.evaluate(mixed_batch()).loss(), losses(steady, 1)[0], 1e-5);

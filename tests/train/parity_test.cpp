@@ -33,20 +33,20 @@ class Parity : public ::testing::TestWithParam<std::string> {
     return reference_path("maxtext-runs/" + GetParam() + '/' + name);
   }
 
-  static void load_weights(const Session& session) {
+  static void load_weights(const Trainee& trainee) {
     Checkpoint(path("params.safetensors"))
-        .load_parameters(session.learner.parameter_slots(), session.learner.buffers());
+        .load_parameters(trainee.learner.parameter_slots(), trainee.learner.buffers());
   }
 
   static void check_steps(CpuOptions options, const std::string& more = "") {
-    Session session(path("config.yml") + ' ' + more, options);
-    load_weights(session);
+    Trainee trainee(path("config.yml") + ' ' + more, options);
+    load_weights(trainee);
     const std::vector<Json> expected = json_lines(path("metrics.jsonl"));
     ASSERT_EQ(expected.size(), 20);
     double worst = 0;
     for (int64_t step = 0; step < 20; ++step) {
       const StepMetrics metrics =
-          session.learner.train_step(reference_batch(GetParam(), step), step);
+          trainee.learner.train_step(reference_batch(GetParam(), step), step);
       const auto check = [&](const std::string& name, double value) {
         const double wanted = expected[step]["learning/" + name];
         EXPECT_NEAR(value, wanted, 1e-4 * wanted) << name << " at step " << step;
@@ -74,24 +74,24 @@ TEST_P(Parity, TwentyStepsMatchOnAMesh) {
 }
 
 TEST_P(Parity, LogitsMatch) {
-  Session session(path("config.yml"));
-  load_weights(session);
+  Trainee trainee(path("config.yml"));
+  load_weights(trainee);
   const Batch batch = reference_batch(GetParam(), 0);
   const Values expected =
       read_values<float>(SafetensorsReader(path("expected.safetensors")), "logits");
-  Values logits = session.logits(batch);
+  Values logits = trainee.logits(batch);
   logits.resize(expected.size());
   for (size_t i = 0; i < logits.size(); ++i) {
-    if (batch.segments[i / session.config.integer("vocab_size")] == 0) logits[i] = expected[i];
+    if (batch.segments[i / trainee.config.integer("vocab_size")] == 0) logits[i] = expected[i];
   }
   EXPECT_LT(relative_error(logits, expected), 1e-5);
 }
 
 TEST_P(Parity, FreshWeightsHaveTheSameSpread) {
-  const Session session(path("config.yml"));
+  const Trainee trainee(path("config.yml"));
   const SafetensorsReader file(path("params.safetensors"));
   for (const std::string& name : file.names()) {
-    const Values fresh = session.tensor(name);
+    const Values fresh = trainee.tensor(name);
     if (name.ends_with("scale")) {  // The reference added noise to these.
       EXPECT_EQ(fresh, Values(fresh.size(), 1)) << name;
       continue;
