@@ -141,10 +141,10 @@ TEST(Mesh, SlicesAreRunsOfDevices) {
 }
 
 TEST(Mesh, ABadOneIsRefusedWithLayoutsThatWork) {
-  const std::string bad = "cpu_device_count=8 ici_fsdp_parallelism=2 ici_tensor_parallelism=3 ";
+  const std::string bad = "cpu_device_count=8 ici_fsdp_parallelism=4 ici_tensor_parallelism=3 ";
   const std::string message = error_of([&] { config_of(bad); });
-  EXPECT_THAT(message, mentions("data 1", "fsdp 2", "tensor 3", "multiply to 6", "8 devices",
-                                "would work: ici_tensor_parallelism=4;"));
+  EXPECT_THAT(message, mentions("data 1", "fsdp 4", "tensor 3", "multiply to 12", "8 devices",
+                                "would work: ici_tensor_parallelism=2;"));
   const size_t first = message.find("would work: ") + 12;
   for (std::string layout : split(message.substr(first, message.find(". Or") - first), ';')) {
     if (layout.starts_with(" or")) layout.erase(0, 3);
