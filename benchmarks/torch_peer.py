@@ -87,7 +87,8 @@ def main() -> None:
         train(model, loss_of, shape, arguments.steps)
         torch.distributed.destroy_process_group()
     else:
-        train(model, torch.compile(loss_of) if arguments.compile else loss_of, shape, arguments.steps)
+        forward = torch.compile(loss_of) if arguments.compile else loss_of
+        train(model, forward, shape, arguments.steps)
 
 
 if __name__ == "__main__":
