@@ -17,12 +17,13 @@ void Partitioner::bind(const Tensor& whole, Tensor part, const Layout& layout, M
   values_[whole] = {layout, std::move(part), varying};
 }
 
-Program Partitioner::program(NamedTensors outputs) {
+Program Partitioner::program(const NamedTensors& outputs) {
   Tensors values;
   for (const auto& [name, value] : outputs) values.push_back(value);
   partition(values);  // Together, so that they keep their order.
-  for (auto& [name, value] : outputs) value = part(value, buffer_layout(name));
-  return device_program(outputs, buffers_, mesh());
+  NamedTensors parts;
+  for (const auto& [name, value] : outputs) parts[name] = part(value, buffer_layout(name));
+  return device_program(parts, buffers_, mesh());
 }
 
 void Partitioner::partition(const Tensors& outputs) {
@@ -86,7 +87,7 @@ Layout Partitioner::allowed(Layout layout, const Shape& shape) const {
 }
 
 Shape Partitioner::local_shape(const Shape& whole, const Layout& layout) const {
-  const Shape shape = layout.local_shape(whole, mesh());
+  Shape shape = layout.local_shape(whole, mesh());
   if (!microbatch_ || !shape.has(microbatch_->rows)) return shape;
   return shape.replaced(microbatch_->rows, {microbatch_->rows(microbatch_->size)});
 }

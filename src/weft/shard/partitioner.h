@@ -38,7 +38,7 @@ class Partitioner {
     return buffers_.contains(name) ? buffers_.at(name) : Layout();
   }
   // The finished program of a device, which computes its parts of `outputs`.
-  Program program(NamedTensors outputs);
+  Program program(const NamedTensors& outputs);
 
   // Works out every value that `outputs` need.
   void partition(const Tensors& outputs);
