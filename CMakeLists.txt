@@ -28,6 +28,7 @@ if(WEFT_SANITIZERS)
 endif()
 
 include(cmake/dependencies.cmake)
+include(cmake/pjrt.cmake)
 include(cmake/layer.cmake)
 add_subdirectory(src/weft)
 

@@ -10,6 +10,9 @@ find_package(CLI11 REQUIRED)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy>=1.0)
 pkg_check_modules(yaml_cpp REQUIRED IMPORTED_TARGET yaml-cpp)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
+pkg_check_modules(crypto REQUIRED IMPORTED_TARGET libcrypto)
+pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
+find_path(protozero_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 # These two are found by hand: Debian's package files for them demand OpenCL and protobuf

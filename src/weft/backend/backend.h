@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "weft/graph/program.h"
+#include "weft/graph/target.h"
 
 namespace weft {
 
@@ -21,6 +22,10 @@ class Buffer {
   // Offsets are in bytes.
   virtual void write(int device, int64_t offset, std::span<const std::byte> bytes) = 0;
   virtual void read(int device, int64_t offset, std::span<std::byte> bytes) const = 0;
+
+  // Gives the present contents when it is called, without waiting for them now.
+  using Promise = std::function<std::vector<std::byte>()>;
+  virtual Promise read_later(int device) const;
 
   // Replaces the whole contents.
   template <typename T>
@@ -61,7 +66,8 @@ class Executable {
   virtual ~Executable() = default;
 
   virtual const Workspace& workspace() const = 0;
-  // Runs on every device. `buffers` must hold every input and output of the program.
+  // Runs on every device. `buffers` must hold every input and output of the program. It may return
+  // before the work is done; reading a buffer then waits.
   virtual void run(const Buffers& buffers) = 0;
 };
 
@@ -70,11 +76,16 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string description() const = 0;
+  virtual Target target() const { return {}; }
   // This process's devices, by their numbers on the mesh.
   virtual std::vector<int64_t> local_devices() const = 0;
   // What a new job may use on each device. Every process gets the same answer.
   virtual int64_t available_bytes() const = 0;
   virtual std::unique_ptr<Buffer> allocate(const TensorType& type) = 0;
+  // For what a program leaves in the host's memory.
+  virtual std::unique_ptr<Buffer> allocate_on_host(const TensorType& type) {
+    return allocate(type);
+  }
   // Takes no device memory, so a job can compile first and then see whether it fits.
   virtual std::unique_ptr<Executable> compile(const Program& program) = 0;
 
@@ -82,5 +93,8 @@ class Backend {
   void allocate_missing(const Program& program, Buffers& buffers);
   void run_once(const Program& program, Buffers& buffers);
 };
+
+// The buffer of that name. Throws unless there is one, of that type.
+Buffer& buffer_for(const Buffers& buffers, const std::string& name, const TensorType& type);
 
 }  // namespace weft

@@ -7,7 +7,9 @@
 namespace weft {
 
 void MemoryNeed::add(const Program& program, const Executable& executable) {
-  buffers_.insert(program.buffer_types().begin(), program.buffer_types().end());
+  for (const auto& [name, type] : program.buffer_types()) {
+    if (!program.is_on_host(name)) buffers_.emplace(name, type);
+  }
   if (executable.workspace().bytes > workspace_.bytes) workspace_ = executable.workspace();
 }
 

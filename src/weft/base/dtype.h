@@ -5,7 +5,7 @@
 
 namespace weft {
 
-// Programs compute in kFloat32 and kInt32; the half types appear in files.
+// Programs compute in kFloat32, kInt32 and, on some back ends, kBFloat16. kFloat16 is for files.
 enum class DType { kFloat32, kInt32, kBFloat16, kFloat16 };
 
 constexpr int64_t size_of(DType dtype) {
@@ -18,5 +18,7 @@ std::string_view name_of(DType dtype);
 
 float bfloat16_to_float(uint16_t bits);
 float float16_to_float(uint16_t bits);
+// Rounds to the nearest, and a tie to even.
+uint16_t float_to_bfloat16(float value);
 
 }  // namespace weft

@@ -1,6 +1,9 @@
 #include "weft/checkpoint/blocks.h"
 
+#include <cstring>
+
 #include "weft/base/function_ref.h"
+#include "weft/io/safetensors.h"
 
 namespace weft {
 namespace {
@@ -30,19 +33,39 @@ void for_each_common_run(const Box& a, const Box& b,
     visit(offset_in(a, element), offset_in(b, element), run * kBytes);
 }
 
+// Files hold float32, whatever the buffer's type.
+void read_floats(const Buffer& buffer, int device, int64_t offset, std::span<std::byte> floats) {
+  if (buffer.type().dtype == DType::kFloat32) return buffer.read(device, offset, floats);
+  std::vector<std::byte> halves(floats.size() / 2);
+  buffer.read(device, offset / 2, halves);
+  std::memcpy(floats.data(), widen_to_float32(buffer.type().dtype, std::move(halves)).data(),
+              floats.size());
+}
+
+void write_floats(Buffer& buffer, int device, int64_t offset, std::span<const std::byte> floats) {
+  if (buffer.type().dtype == DType::kFloat32) return buffer.write(device, offset, floats);
+  std::vector<uint16_t> halves(floats.size() / sizeof(float));
+  for (size_t i = 0; i < halves.size(); ++i) {
+    float value = 0;
+    std::memcpy(&value, &floats[i * sizeof value], sizeof value);
+    halves[i] = float_to_bfloat16(value);
+  }
+  buffer.write(device, offset / 2, std::as_bytes(std::span(halves)));
+}
+
 }  // namespace
 
 void read_overlap(const Buffer& buffer, const Piece& piece, const Box& block,
                   std::span<std::byte> bytes) {
   for_each_common_run(piece.box, block, [&](int64_t in_piece, int64_t in_block, int64_t length) {
-    buffer.read(piece.device, piece.offset + in_piece, bytes.subspan(in_block, length));
+    read_floats(buffer, piece.device, piece.offset + in_piece, bytes.subspan(in_block, length));
   });
 }
 
 void write_overlap(Buffer& buffer, const Piece& piece, const Box& block,
                    std::span<const std::byte> bytes) {
   for_each_common_run(piece.box, block, [&](int64_t in_piece, int64_t in_block, int64_t length) {
-    buffer.write(piece.device, piece.offset + in_piece, bytes.subspan(in_block, length));
+    write_floats(buffer, piece.device, piece.offset + in_piece, bytes.subspan(in_block, length));
   });
 }
 

@@ -10,20 +10,6 @@
 namespace weft {
 namespace {
 
-// Compares the supported keys. One that a manifest lacks had its default.
-void for_each_change(const Manifest& manifest, const Config& config,
-                     FunctionRef<void(const Key&, const std::string&)> visit) {
-  for (const Key& key : all_keys()) {
-    if (key.kind != KeyKind::kSupported) continue;
-    const auto saved = manifest.config.find(key.name);
-    const Json before =
-        parse_json(saved == manifest.config.end() ? key.default_json : saved->second);
-    if (before == config.value(key.name)) continue;
-    visit(key, fmt::format("{} was {} and is now {}", key.name, excerpt(format_value(before)),
-                           excerpt(config.display(key.name))));
-  }
-}
-
 bool has_other_tokenizer(const Manifest& manifest, const std::optional<Tokenizer>& tokenizer) {
   return tokenizer && !manifest.tokenizer_checksum.empty() &&
          manifest.tokenizer_checksum != to_hex(checksum(tokenizer->file_contents()));
@@ -46,6 +32,19 @@ void inherit(const Checkpoint& checkpoint, Job job, ConfigSources& sources) {
 }
 
 }  // namespace
+
+// A key that was not saved had its default.
+void for_each_change(const std::map<std::string, std::string>& saved, const Config& config,
+                     FunctionRef<void(const Key&, const std::string&)> visit) {
+  for (const Key& key : all_keys()) {
+    if (key.kind != KeyKind::kSupported) continue;
+    const auto found = saved.find(key.name);
+    const Json before = parse_json(found == saved.end() ? key.default_json : found->second);
+    if (before == config.value(key.name)) continue;
+    visit(key, fmt::format("{} was {} and is now {}", key.name, excerpt(format_value(before)),
+                           excerpt(config.display(key.name))));
+  }
+}
 
 std::map<std::string, std::string> config_to_save(const Config& config) {
   std::map<std::string, std::string> saved;
@@ -86,7 +85,7 @@ const Manifest& resumable_manifest(const Checkpoint& checkpoint, const Config& c
   const Manifest& manifest = *checkpoint.manifest();
   Problems problems;
   Strings harmless;
-  for_each_change(manifest, config, [&](const Key& key, const std::string& change) {
+  for_each_change(manifest.config, config, [&](const Key& key, const std::string& change) {
     if (key.role == KeyRole::kModel || key.role == KeyRole::kData ||
         key.role == KeyRole::kOptimizer) {
       problems.add("{}", change);
@@ -112,10 +111,11 @@ const Manifest& resumable_manifest(const Checkpoint& checkpoint, const Config& c
 void warn_of_model_changes(const Checkpoint& checkpoint, const Config& config,
                            const std::optional<Tokenizer>& tokenizer) {
   if (!checkpoint.manifest()) return;
-  for_each_change(*checkpoint.manifest(), config, [&](const Key& key, const std::string& change) {
-    if (key.role == KeyRole::kModel)
-      log_warning("the model differs from the checkpoint's: {}", change);
-  });
+  for_each_change(checkpoint.manifest()->config, config,
+                  [&](const Key& key, const std::string& change) {
+                    if (key.role == KeyRole::kModel)
+                      log_warning("the model differs from the checkpoint's: {}", change);
+                  });
   if (has_other_tokenizer(*checkpoint.manifest(), tokenizer)) {
     log_warning("{} is not the tokenizer that the checkpoint was trained with",
                 config.cite("tokenizer_path"));

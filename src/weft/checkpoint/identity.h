@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weft/checkpoint/reader.h"
+#include "weft/config/key_table.h"
 #include "weft/config/load.h"
 #include "weft/config/support.h"
 
@@ -12,6 +13,10 @@ std::map<std::string, std::string> config_to_save(const Config& config);
 
 // The newest checkpoint of the configured run, if it has one and checkpointing is on.
 std::optional<Checkpoint> own_checkpoint(const Config& config);
+
+// Visits each supported key that differs from what config_to_save() gave, with a sentence on it.
+void for_each_change(const std::map<std::string, std::string>& saved, const Config& config,
+                     FunctionRef<void(const Key&, const std::string&)> visit);
 
 // As load_config(), but a checkpoint that the job loads supplies the model keys and the tokenizer
 // that the user left unset. Refuses what `job` cannot run.

@@ -7,6 +7,7 @@
 #include "weft/backend/backend.h"
 #include "weft/cluster/processes.h"
 #include "weft/config/load.h"
+#include "weft/config/support.h"
 
 // Each command takes `[file.yml] key=value ...` and returns the exit status.
 namespace weft {
@@ -19,12 +20,24 @@ struct ConfigFlags {
 
 int train_command(const ConfigSources& sources);
 int decode_command(const ConfigSources& sources);
+int compile_command(const ConfigSources& sources, bool json);
+int devices_command(const ConfigSources& sources);
+int plugins_list_command();
+int plugins_install_command(const Strings& names, const std::string& wheel);
 int config_command(const ConfigSources& sources, const ConfigFlags& flags);
 int tokenizer_train_command(const ConfigSources& sources, bool overwrite);
 int tokenizer_encode_command(const ConfigSources& sources);
 int tokenizer_decode_command(const ConfigSources& sources);
 
-// Logs the configuration, and opens the back end that it asks for.
-std::unique_ptr<Backend> start_job(const Config& config, Processes& processes = Processes::alone());
+struct StartedJob {
+  Config config;
+  std::unique_ptr<Backend> backend;
+};
+
+// Finds the devices, resolves and logs the configuration for them, and opens the back end.
+StartedJob start_job(const ConfigSources& sources, Job job,
+                     Processes& processes = Processes::alone());
+// The same for compile_topology, or without one for this machine's devices through XLA.
+StartedJob start_compiling(const ConfigSources& sources);
 
 }  // namespace weft

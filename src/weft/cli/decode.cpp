@@ -7,8 +7,8 @@
 namespace weft {
 
 int decode_command(const ConfigSources& sources) {
-  const Config config = load_job_config(sources, Job::kDecode);
-  log_result("Input `{}` -> `{}`", config.text("prompt"), decode(config, *start_job(config)));
+  const auto [config, backend] = start_job(sources, Job::kDecode);
+  log_result("Input `{}` -> `{}`", config.text("prompt"), decode(config, *backend));
   return 0;
 }
 

@@ -1,18 +1,56 @@
-#include "weft/backend/cpu/cpu_backend.h"
-#include "weft/base/log.h"
+#include <nlohmann/json.hpp>
+
+#include "weft/backend/configured.h"
+#include "weft/backend/xla/clients.h"
+#include "weft/backend/xla/device_order.h"
+#include "weft/checkpoint/identity.h"
 #include "weft/cli/commands.h"
-#include "weft/config/support.h"
+#include "weft/cluster/agreement.h"
+#include "weft/train/preparation.h"
 
 namespace weft {
+namespace {
 
-std::unique_ptr<Backend> start_job(const Config& config, Processes& processes) {
+ConfigSources on_devices_of(const xla::Client* client, ConfigSources sources) {
+  if (client == nullptr || client->platform() == "cpu") return sources;
+  sources.accelerators = std::ssize(client->devices());
+  sources.slices = xla::count_slices(client->devices());
+  return sources;
+}
+
+}  // namespace
+
+StartedJob start_job(const ConfigSources& sources, Job job, Processes& processes) {
+  const bool is_training = job == Job::kTrain;
+  const std::shared_ptr<xla::Client> client = xla::open_client(preview_config(sources), processes);
+  Config config =
+      load_job_config(is_training ? on_devices_of(client.get(), sources) : sources, job);
+  require_same_config(config, processes);
+  processes.set_timeout(config.real("rank_timeout_seconds"));
   log_config(config);
-  if (config.text("dtype") != "float32") {
-    log_info("dtype={}: the CPU back end computes in float32", config.text("dtype"));
-  }
-  return make_cpu_backend({.memory_limit = config.integer("memory_limit_bytes"),
-                           .devices = static_cast<int>(config.integer("cpu_device_count")),
-                           .processes = &processes});
+  if (is_training) settle_document_bound(config, client && needs_document_bound(config, *client));
+  if (!client) return {config, configured_cpu_backend(config, processes)};
+
+  XlaOptions options = xla_options(config, *client, job, processes);
+  if (is_training && !config.text("compiled_trainstep_file").empty())
+    options.train_step = load_train_step(config);
+  return {config, make_xla_backend(client, std::move(options))};
+}
+
+// Like `weft config`, it opens no checkpoint.
+StartedJob start_compiling(const ConfigSources& sources) {
+  Config preview = preview_config(sources);
+  if (preview.text("backend") == "cpu")
+    fail("{}: `weft compile` runs XLA's compiler; remove that key", preview.cite("backend"));
+  preview.derive("backend", "xla");
+  std::shared_ptr<xla::Client> client =
+      preview.text("compile_topology").empty() ? xla::open_client(preview) : nullptr;
+  Config config = load_config(on_devices_of(client.get(), sources));
+  refuse_unsupported(config, Job::kCompile);
+  log_config(config);
+  if (!client) client = xla::open_compiler(config);
+  settle_document_bound(config, needs_document_bound(config, *client));
+  return {config, make_xla_backend(client, xla_options(config, *client, Job::kTrain))};
 }
 
 }  // namespace weft

@@ -14,7 +14,7 @@ int run(int argc, char** argv) {
   CLI::App app("Trains and runs language models from MaxText's configuration.", "weft");
   app.set_version_flag("--version", "weft " WEFT_VERSION);
   app.require_subcommand(1);
-  app.footer("Every command takes [file.yml] key=value ...; `weft config --keys` lists the keys.");
+  app.footer("Most commands take [file.yml] key=value ...; `weft config --keys` lists the keys.");
 
   ConfigSources sources = {.environment = process_environment(), .processes = launched_processes()};
   int status = 0;
@@ -29,6 +29,27 @@ int run(int argc, char** argv) {
 
   add(app, "train", "Train a model, or resume its run", train_command);
   add(app, "decode", "Continue a prompt with the weights at load_parameters_path", decode_command);
+
+  bool as_json = false;
+  add(app, "compile", "Compile the train step for compile_topology, and say whether it fits",
+      [&](const ConfigSources& given) { return compile_command(given, as_json); })
+      ->add_flag("--json", as_json, "Print the result as one JSON object");
+  add(app, "devices", "Show the devices that a job would use", devices_command);
+
+  Strings plugin_names;
+  std::string wheel;
+  CLI::App* plugins =
+      app.add_subcommand("plugins", "List or install the PJRT plugins that drive XLA");
+  plugins->require_subcommand(1);
+  plugins->add_subcommand("list", "Show which plugins are found, and where")->callback([&] {
+    status = plugins_list_command();
+  });
+  CLI::App* install =
+      plugins->add_subcommand("install", "Fetch the makers' pinned plugins into the cache");
+  install->add_option("names", plugin_names, "cpu, cuda or tpu")->required()->type_name("");
+  install->add_option("--wheel", wheel, "Take it from this file, and download nothing")
+      ->type_name("FILE");
+  install->callback([&] { status = plugins_install_command(plugin_names, wheel); });
 
   ConfigFlags flags;
   CLI::App* config =

@@ -20,7 +20,7 @@ void agree_on_sources(ConfigSources& sources, Processes& processes) {
 void require_same_config(const Config& config, Processes& processes) {
   if (processes.size() == 1) return;
   // These describe a rank's own machine.
-  const Strings own_keys = {"memory_limit_bytes", "local_checkpoint_directory"};
+  const Strings own_keys = {"memory_limit_bytes", "local_checkpoint_directory", "pjrt_plugin"};
   const Strings texts = processes.all_gather(Channel::kMain, dump_json(config.to_json()));
   const Json first = parse_json(texts[0]);
   for (size_t rank = 1; rank < texts.size(); ++rank) {

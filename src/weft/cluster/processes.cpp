@@ -16,6 +16,7 @@ using std::chrono::microseconds;
 using std::chrono::milliseconds;
 
 constexpr double kRollCallSeconds = 3;
+constexpr double kSpinSeconds = 0.02;
 
 void for_each_message(std::span<std::byte> bytes, FunctionRef<void(std::span<std::byte>)> visit) {
   constexpr size_t kMaxMessage = size_t{1} << 30;
@@ -68,21 +69,22 @@ Processes::Tickets Processes::start(std::span<const Transfer> sends,
   return tickets;
 }
 
-void Processes::wait(Tickets tickets, const std::atomic<bool>& is_urgent) {
-  constexpr double kSpinSeconds = 0.02;
-  const Stopwatch waited;
-  while (!tickets.empty()) {
+bool Processes::poll(Tickets& tickets, double waited_seconds) {
+  for (; !tickets.empty(); tickets.pop_back()) {
     const Network::Progress progress = network_->test(tickets.back());
-    if (progress == Network::Progress::kDone) {
-      tickets.pop_back();
-      continue;
-    }
-    const double seconds = waited.seconds();
-    if (progress == Network::Progress::kFailed || seconds > timeout_seconds_ ||
-        (seconds > kSpinSeconds && network_->has_notice())) {
+    if (progress == Network::Progress::kDone) continue;
+    if (progress == Network::Progress::kFailed || waited_seconds > timeout_seconds_ ||
+        (waited_seconds > kSpinSeconds && network_->has_notice())) {
       abandon("");
     }
-    if (is_urgent && seconds < kSpinSeconds) {
+    return false;
+  }
+  return true;
+}
+
+void Processes::wait(Tickets tickets, const std::atomic<bool>& is_urgent) {
+  for (const Stopwatch waited; !poll(tickets, waited.seconds());) {
+    if (is_urgent && waited.seconds() < kSpinSeconds) {
       std::this_thread::yield();
     } else {
       std::this_thread::sleep_for(microseconds(is_urgent ? 10 : 1000));

@@ -14,7 +14,7 @@
 namespace weft {
 
 // Each is used by one thread at a time, in the same order on every rank.
-enum class Channel { kMain, kData, kCheckpoint, kLocalCheckpoint, kFirstForDevices };
+enum class Channel { kMain, kData, kCheckpoint, kLocalCheckpoint, kKeyValues, kFirstForDevices };
 
 // The processes of a job. With one, everything here is immediate.
 class Processes {
@@ -37,6 +37,10 @@ class Processes {
   // Polls eagerly only while `is_urgent`, which leaves the core to a thread that is computing.
   // Ends the job if a rank has failed, or stays silent past the timeout.
   void wait(Tickets tickets, const std::atomic<bool>& is_urgent);
+
+  // One look, for a caller that has waited so long: drops the tickets that are done, and returns
+  // whether all are.
+  bool poll(Tickets& tickets, double waited_seconds);
 
   // What each rank gave, by rank.
   Strings all_gather(Channel channel, const std::string& own);

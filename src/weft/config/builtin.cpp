@@ -43,4 +43,11 @@ std::vector<TableRow> builtin_table(std::string_view name) {
   return rows;
 }
 
+std::optional<TableRow> builtin_topology(std::string_view name) {
+  for (const TableRow& row : builtin_table("topologies.tsv")) {
+    if (row.at("name") == to_lower(name)) return row;
+  }
+  return std::nullopt;
+}
+
 }  // namespace weft

@@ -21,4 +21,7 @@ Strings builtin_presets();
 using TableRow = std::map<std::string, std::string>;
 std::vector<TableRow> builtin_table(std::string_view name);
 
+// The row of topologies.tsv for a value of compile_topology.
+std::optional<TableRow> builtin_topology(std::string_view name);
+
 }  // namespace weft

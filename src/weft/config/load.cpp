@@ -37,6 +37,19 @@ Strings process_environment() {
   return variables;
 }
 
+Config preview_config(const ConfigSources& sources) {
+  Problems problems;
+  Config config;
+  Rules rules(config, problems);
+  try {
+    apply(read_layers(sources, problems).settings, config, rules, problems);
+    derive_run(rules, sources);
+  } catch (const Error&) {
+    // The defaults will do until then.
+  }
+  return config;
+}
+
 Config load_config(const ConfigSources& sources) {
   Problems problems;
   const Layers layers = read_layers(sources, problems);
@@ -48,7 +61,7 @@ Config load_config(const ConfigSources& sources) {
   derive_run(rules, sources);
   derive_sources(rules, layers.directory);
   derive_model(rules);
-  derive_mesh(rules, sources.processes);
+  derive_mesh(rules, sources);
   derive_logical_rules(config);
   derive_batches(rules);
   derive_pipeline(rules);

@@ -16,6 +16,9 @@ struct ConfigSources {
   std::string inherited_from;
   int64_t processes = 1;
   std::time_t now = std::time(nullptr);  // For the default run_name.
+  // Those of all processes, if the job runs on accelerators, and the slices that they form.
+  int64_t accelerators = 0;
+  int64_t slices = 1;
 };
 
 Strings process_environment();
@@ -23,5 +26,8 @@ Strings process_environment();
 // Layers the sources, derives values and checks them. One Error lists every problem.
 // It opens configuration files only.
 Config load_config(const ConfigSources& sources);
+
+// Enough to find the devices, which the rest depends on. It leaves every problem for load_config().
+Config preview_config(const ConfigSources& sources);
 
 }  // namespace weft

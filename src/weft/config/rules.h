@@ -31,7 +31,7 @@ class Rules {
 void derive_run(Rules& rules, const ConfigSources& sources);
 void derive_sources(Rules& rules, const std::string& config_directory);
 void derive_model(Rules& rules);
-void derive_mesh(Rules& rules, int64_t processes);
+void derive_mesh(Rules& rules, const ConfigSources& sources);
 void derive_logical_rules(Config& config);
 void derive_batches(Rules& rules);
 void derive_pipeline(Rules& rules);

@@ -26,6 +26,7 @@ std::optional<std::string> obstacle(const Config& config, const Key& key) {
 bool bears_on(const Config& config, const Key& key, Job job) {
   const bool is_about_files = key.name == "grain_file_type" || key.name == "tokenizer_type";
   if (is_about_files && config.text("dataset_type") == "synthetic") return false;
+  if (job == Job::kCompile && (key.role == KeyRole::kData || is_about_files)) return false;
   if (key.role == KeyRole::kGeneral || key.role == KeyRole::kModel) return true;
   return (key.role == KeyRole::kDecode) == (job == Job::kDecode);
 }

@@ -38,7 +38,7 @@ std::string decode(const Config& config, Backend& backend) {
         "load_parameters_path is not set; give a checkpoint, a run's folder or a .safetensors "
         "file");
   if (!is_utf8(config.text("prompt"))) fail("the prompt is not UTF-8 text");
-  const ModelOptions model = ModelOptions::from(config);
+  const ModelOptions model = ModelOptions::from(config, backend.target());
   const Checkpoint checkpoint(path);
   const Tokenizer tokenizer = Tokenizer::load(config.text("tokenizer_path"));
   tokenizer.check_fits(model.vocab);

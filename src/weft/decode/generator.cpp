@@ -24,9 +24,9 @@ Program decoding_program(const ModelOptions& model, int64_t width, int64_t capac
       model,
       {input(tokens_buffer(width), {DType::kInt32, shape}), places, KvCache{capacity, start}});
   NamedTensors outputs = out.variables.state_updates;
-  outputs["logits"] =
-      dot(pick(out.hidden, kLength, input("last", {DType::kInt32, {}})), out.projection, kEmbed);
-  return Program(outputs);
+  outputs["logits"] = wide_dot(pick(out.hidden, kLength, input("last", {DType::kInt32, {}})),
+                               out.projection, {kEmbed});
+  return Program(outputs).named(width == 1 ? "generate" : "prefill");
 }
 
 }  // namespace

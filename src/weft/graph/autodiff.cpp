@@ -19,7 +19,7 @@ struct TapeEntry {
 
 void accumulate(TensorMap& cotangents, const Tensor& value, const Tensor& cotangent) {
   if (!cotangent) return;
-  const Tensor arranged = broadcast_to(cotangent, value.shape());
+  const Tensor arranged = broadcast_to(convert(cotangent, value.dtype()), value.shape());
   Tensor& total = cotangents[value];
   total = total ? total + arranged : arranged;
 }

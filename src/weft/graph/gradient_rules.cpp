@@ -98,6 +98,8 @@ class Pullback {
   }
 
   Tensors operator()(const op::Label& /*op*/) const { return {g_}; }
+  Tensors operator()(const op::Convert& /*op*/) const { return {g_}; }
+  Tensors operator()(const op::Transfer& op) const { return emit(op::Transfer{!op.to_host}, {g_}); }
 
   // The cotangent of a value that devices share is itself shared, and whole.
   Tensors operator()(const op::Vary& op) const { return {all_reduce(g_, op.group)}; }
@@ -145,8 +147,9 @@ class Pullback {
   // Of the two operand orders, prefers the one that needs no transposition afterwards.
   Tensor dot_cotangent(const Tensor& operand, const Tensor& other) const {
     const Axes axes = other.shape().without(operand.shape().axes()).axes();
-    const Tensor direct = dot(g_, other, axes);
-    return direct.shape() == operand.shape() ? direct : dot(other, g_, axes);
+    const Tensor cotangent = convert(g_, other.dtype());
+    const Tensor direct = dot(cotangent, other, axes);
+    return direct.shape() == operand.shape() ? direct : dot(other, cotangent, axes);
   }
 
   const Tensors& in_;
@@ -195,7 +198,8 @@ class Linearizer {
     const Tensors results = emit(fused, in_);
     return {{results[0], results[1]}, [results](const Tensors& cotangents) -> Tensors {
               if (cotangents[1]) fail("cross-entropy's z-loss has no gradient of its own");
-              return {results[2] * cotangents[0], results[3] * cotangents[0]};
+              const Tensor scale = convert(cotangents[0], results[2].dtype());
+              return {results[2] * scale, results[3] * scale};
             }};
   }
 

@@ -8,7 +8,7 @@
 namespace weft {
 
 // One operation's forward results and pullback. `wanted` marks the operands that need gradients.
-// The pullback may return fewer cotangents than operands, and in any axis order.
+// The pullback may return fewer cotangents than operands, in any axis order and float type.
 Linearized linearize_node(const Op& operation, const Tensors& inputs,
                           const std::vector<bool>& wanted);
 

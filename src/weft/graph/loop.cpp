@@ -89,6 +89,22 @@ void Loop::finish() {
   for (size_t i = 0; i < collected_.size(); ++i) stacks_[collected_[i]] = outputs[carries + i];
 }
 
+Tensors Loop::enter_like(const op::Scan& scan, const Tensors& operands) {
+  Tensors entered = operands;
+  for (int i = scan.constants; i < std::ssize(operands); ++i)
+    entered[i] = i < scan.constants + scan.carries ? carry(operands[i]) : slice(operands[i]);
+  return entered;
+}
+
+Tensors Loop::finish_like(const op::Scan& scan, const Tensors& entered, Tensors outputs) {
+  for (int i = 0; i < std::ssize(outputs); ++i)
+    i < scan.carries ? set_next(entered[scan.constants + i], outputs[i]) : collect(outputs[i]);
+  finish();
+  for (int i = 0; i < std::ssize(outputs); ++i)
+    outputs[i] = i < scan.carries ? last(entered[scan.constants + i]) : stacked(outputs[i]);
+  return outputs;
+}
+
 Tensor Loop::last(const Tensor& carried) const { return last_.at(carried); }
 Tensor Loop::stacked(const Tensor& collected) const { return stacks_.at(collected); }
 

@@ -8,6 +8,10 @@
 
 namespace weft {
 
+namespace op {
+struct Scan;
+}
+
 // Builds a loop by tracing its body once. The body is whatever is computed between construction
 // and finish(); it may use any earlier tensor, and other loops.
 //
@@ -41,6 +45,11 @@ class Loop {
   // After finish(): a carried value after the last iteration, and a collected value's stack.
   Tensor last(const Tensor& carried) const;
   Tensor stacked(const Tensor& collected) const;
+
+  // For a loop that takes the place of `scan`. The first gives the body's view of each operand.
+  // The second finishes with the body's outputs, and any more to collect, and gives the results.
+  Tensors enter_like(const op::Scan& scan, const Tensors& operands);
+  Tensors finish_like(const op::Scan& scan, const Tensors& entered, Tensors outputs);
 
  private:
   struct Binding {

@@ -50,6 +50,12 @@ struct Elementwise {
   Fn fn;
 };
 
+// From one float type to another.
+struct Convert {
+  static constexpr std::string_view kName = "convert";
+  DType dtype;
+};
+
 // Repeats the operand along new axes and puts the axes in a new order.
 struct Broadcast {
   static constexpr std::string_view kName = "broadcast";
@@ -63,10 +69,11 @@ struct Reshape {
 };
 
 // Sums a product over `axes`. The result has the other shared axes, then the left operand's own,
-// then the right's.
+// then the right's. Like every sum, it is made in float32.
 struct Dot {
   static constexpr std::string_view kName = "dot";
   Axes axes;
+  bool gives_float32 = false;  // Rather than the operands' type.
 };
 
 struct Reduce {
@@ -117,6 +124,22 @@ struct Label {
   static constexpr std::string_view kName = "label";
   std::string remat_name;
   Strings logical_axes;
+};
+
+// The identity. Moves a value to the host's memory, where it can only be stored, or back.
+struct Transfer {
+  static constexpr std::string_view kName = "transfer";
+  bool to_host;
+};
+
+// A call of one back end's own kernel. It appears only while that back end lowers a program.
+struct Kernel {
+  static constexpr std::string_view kName = "kernel";
+  std::string target;
+  std::string settings;
+  std::vector<TensorType> results;
+  std::vector<Axes> memory_orders;  // Of the first results, outermost first, if not their own.
+  bool needs_workspace = false;
 };
 
 struct StopGradient {
@@ -185,6 +208,7 @@ struct Collective {
 
 // Composites: each has a plain definition in primitives, and a back end may have a kernel for it.
 // composites.h gives their meanings. A *Grad takes the forward operands, then the cotangent.
+// They compute in float32, whatever the float types of their operands.
 struct Composite {};
 
 // (x, scale), over x's last axis.
@@ -257,13 +281,13 @@ struct AdamUpdate : Composite {
 
 }  // namespace op
 
-using Op =
-    std::variant<op::Input, op::Constant, op::Iota, op::Elementwise, op::Broadcast, op::Reshape,
-                 op::Dot, op::Reduce, op::Gather, op::ScatterAdd, op::Slice, op::UpdateSlice,
-                 op::FoldIn, op::RandomUniform, op::Label, op::StopGradient, op::Scan,
-                 op::DeviceIndex, op::Vary, op::Split, op::Collective, op::RmsNorm, op::RmsNormGrad,
-                 op::Rotary, op::GatedActivation, op::GatedActivationGrad, op::Attention,
-                 op::AttentionGrad, op::CrossEntropy, op::SumOfSquares, op::AdamUpdate>;
+using Op = std::variant<op::Input, op::Constant, op::Iota, op::Elementwise, op::Convert,
+                        op::Transfer, op::Kernel, op::Broadcast, op::Reshape, op::Dot, op::Reduce,
+                        op::Gather, op::ScatterAdd, op::Slice, op::UpdateSlice, op::FoldIn,
+                        op::RandomUniform, op::Label, op::StopGradient, op::Scan, op::DeviceIndex,
+                        op::Vary, op::Split, op::Collective, op::RmsNorm, op::RmsNormGrad,
+                        op::Rotary, op::GatedActivation, op::GatedActivationGrad, op::Attention,
+                        op::AttentionGrad, op::CrossEntropy, op::SumOfSquares, op::AdamUpdate>;
 
 std::string_view name_of(const Op& operation);
 bool is_composite(const Op& operation);

@@ -41,7 +41,16 @@ Shape common_shape(const Tensors& operands) {
   return shape;
 }
 
+Tensors in_one_float_type(Tensors operands) {
+  const auto is_wide = [](const Tensor& x) { return x.dtype() == DType::kFloat32; };
+  if (std::any_of(operands.begin(), operands.end(), is_wide)) {
+    for (Tensor& operand : operands) operand = widened(operand);
+  }
+  return operands;
+}
+
 Tensor elementwise(Fn fn, Tensors operands, Where where) {
+  operands = in_one_float_type(std::move(operands));
   const Shape shape =
       checked("elementwise", operands, where, [&] { return common_shape(operands); });
   for (Tensor& operand : operands) operand = broadcast_to(operand, shape, where);
@@ -85,6 +94,12 @@ Tensor scalar(double value, DType dtype) { return constant({dtype, {}}, {value})
 Tensor zeros(const TensorType& type) { return broadcast_to(scalar(0, type.dtype), type.shape); }
 Tensor iota(Dim dim) { return emit_one(op::Iota{dim}, {}); }
 
+bool is_zeros(const Tensor& x) {
+  if (x.node().is<op::Broadcast>()) return is_zeros(x.node().inputs[0]);
+  const auto* value = x.node().as<op::Constant>();
+  return value != nullptr && value->values == std::vector<double>{0};
+}
+
 Tensor operator+(const Operand& a, const Operand& b) { return binary(Fn::kAdd, a, b); }
 Tensor operator-(const Operand& a, const Operand& b) { return binary(Fn::kSubtract, a, b); }
 Tensor operator/(const Operand& a, const Operand& b) { return binary(Fn::kDivide, a, b); }
@@ -116,6 +131,14 @@ Tensor cos(const Tensor& x, Where where) { return elementwise(Fn::kCos, {x}, whe
 Tensor erf_inv(const Tensor& x, Where where) { return elementwise(Fn::kErfInv, {x}, where); }
 Tensor to_float(const Tensor& x, Where where) { return elementwise(Fn::kToFloat, {x}, where); }
 
+Tensor convert(const Tensor& x, DType dtype, Where where) {
+  if (x.dtype() == dtype) return x;
+  if (is_float(x.dtype()) && is_scalar_one(x)) return scalar(1, dtype);
+  return emit_one(op::Convert{dtype}, {x}, where);
+}
+
+Tensor widened(const Tensor& x) { return is_float(x.dtype()) ? convert(x, DType::kFloat32) : x; }
+
 Tensor less(const Operand& a, const Operand& b) { return binary(Fn::kLess, a, b); }
 Tensor equal(const Operand& a, const Operand& b) { return binary(Fn::kEqual, a, b); }
 Tensor logical_not(const Tensor& condition) { return equal(condition, 0); }
@@ -126,7 +149,11 @@ Tensor select(const Tensor& condition, const Operand& if_true, const Operand& if
 }
 
 Tensor dot(const Tensor& a, const Tensor& b, const Axes& axes, Where where) {
-  return emit_one(op::Dot{axes}, {a, b}, where);
+  return emit_one(op::Dot{axes}, in_one_float_type({a, b}), where);
+}
+
+Tensor wide_dot(const Tensor& a, const Tensor& b, const Axes& axes, Where where) {
+  return emit_one(op::Dot{axes, true}, in_one_float_type({a, b}), where);
 }
 
 Tensor dot(const Tensor& a, const Tensor& b, Axis axis, Where where) {
@@ -246,5 +273,7 @@ Tensor keepable(const Tensor& x, std::string remat_name) {
 }
 
 Tensor stop_gradient(const Tensor& x) { return emit_one(op::StopGradient{}, {x}); }
+Tensor to_host(const Tensor& x) { return emit_one(op::Transfer{true}, {x}); }
+Tensor to_device(const Tensor& x) { return emit_one(op::Transfer{false}, {x}); }
 
 }  // namespace weft

@@ -28,6 +28,8 @@ Tensor constant(TensorType type, std::vector<double> values, Where where = {});
 Tensor scalar(double value, DType dtype = DType::kFloat32);
 Tensor zeros(const TensorType& type);
 Tensor iota(Dim dim);
+// Whether `x` is plainly what zeros() makes.
+bool is_zeros(const Tensor& x);
 
 // Elementwise. The result has every axis of its operands.
 Tensor operator+(const Operand& a, const Operand& b);
@@ -47,6 +49,10 @@ Tensor sin(const Tensor& x, Where where = {});
 Tensor cos(const Tensor& x, Where where = {});
 Tensor erf_inv(const Tensor& x, Where where = {});
 Tensor to_float(const Tensor& x, Where where = {});
+// Between float types. Other operations compute in float32 where their operands' types differ.
+Tensor convert(const Tensor& x, DType dtype, Where where = {});
+// A float as float32; an integer as it is.
+Tensor widened(const Tensor& x);
 
 // Conditions are int32 tensors of 0 and 1.
 Tensor less(const Operand& a, const Operand& b);
@@ -57,6 +63,8 @@ Tensor select(const Tensor& condition, const Operand& if_true, const Operand& if
 // Contractions and reductions.
 Tensor dot(const Tensor& a, const Tensor& b, const Axes& axes, Where where = {});
 Tensor dot(const Tensor& a, const Tensor& b, Axis axis, Where where = {});
+// Keeps the float32 in which the product is summed.
+Tensor wide_dot(const Tensor& a, const Tensor& b, const Axes& axes, Where where = {});
 Tensor sum(const Tensor& x, const Axes& axes, Where where = {});
 Tensor sum_all(const Tensor& x);
 Tensor mean(const Tensor& x, Axis axis, Where where = {});
@@ -99,5 +107,7 @@ Strings logical_names(const Shape& shape, const LogicalAxes& names);
 Tensor with_logical_axes(const Tensor& x, const LogicalAxes& names, Where where = {});
 Tensor keepable(const Tensor& x, std::string remat_name);
 Tensor stop_gradient(const Tensor& x);
+Tensor to_host(const Tensor& x);
+Tensor to_device(const Tensor& x);
 
 }  // namespace weft

@@ -147,14 +147,16 @@ Tensors plain_definition(const Op& composite, const Tensors& inputs) {
   Tensors results = std::visit(
       [&]<typename Kind>(const Kind& kind) {
         if constexpr (std::is_base_of_v<op::Composite, Kind>) {
-          return define(kind, inputs);
+          Tensors operands = inputs;
+          for (Tensor& operand : operands) operand = widened(operand);
+          return define(kind, operands);
         } else {
           return Tensors(declared);
         }
       },
       composite);
   for (size_t i = 0; i < results.size(); ++i) {
-    results[i] = broadcast_to(results[i], declared[i].shape());
+    results[i] = broadcast_to(convert(results[i], declared[i].dtype()), declared[i].shape());
   }
   return results;
 }

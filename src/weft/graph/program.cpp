@@ -4,11 +4,18 @@
 
 namespace weft {
 
+Program Program::named(std::string name) && {
+  name_ = std::move(name);
+  return std::move(*this);
+}
+
 Program::Program(const NamedTensors& outputs) {
   for (const auto& [name, value] : outputs) {
     output_names_.push_back(name);
     function_.outputs.push_back(value);
     buffer_types_.emplace(name, value.type());
+    const auto* transfer = value.node().as<op::Transfer>();
+    if (transfer != nullptr && transfer->to_host) host_buffers_.push_back(name);
   }
   for (const Tensor& value : schedule(function_.outputs)) {
     const auto* input = value.node().as<op::Input>();

@@ -4,11 +4,16 @@
 
 namespace weft {
 
+// MaxText's name for what enters an iteration.
+inline constexpr const char* kIterationInput = "decoder_layer_input";
+
 // Which values a loop's forward pass keeps for its backward pass, which recomputes the rest.
 // What enters each iteration is always kept.
 struct RematPolicy {
   bool keep_everything = true;
   Strings kept_names;  // Names given by keepable().
+  // Those of them that wait in the host's memory. kIterationInput may be among these.
+  Strings offloaded_names;
 
   static RematPolicy keeping_only(Strings names) { return {false, std::move(names)}; }
 };

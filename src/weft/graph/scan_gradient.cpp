@@ -21,10 +21,24 @@ bool keeps(const RematPolicy& policy, const Node& node, const TensorSet& inputs)
     const bool is_part_of_input = node.is<op::Slice>() && inputs.contains(node.inputs[0]);
     return !is_gather && !is_part_of_input &&
            !node.is<op::Constant, op::Iota, op::Broadcast, op::Reshape, op::Label, op::StopGradient,
-                    op::DeviceIndex, op::Vary, op::Split>();
+                    op::DeviceIndex, op::Vary, op::Split, op::Convert>();
   }
   const auto* label = node.as<op::Label>();
   return label != nullptr && contains(policy.kept_names, label->remat_name);
+}
+
+bool is_offloaded(const RematPolicy& policy, const Tensor& residual) {
+  const auto* label = residual.node().as<op::Label>();
+  return contains(policy.offloaded_names, label == nullptr ? kIterationInput : label->remat_name);
+}
+
+// The gradient of a slice is zero elsewhere, so only that slice of the total is touched.
+Tensor added_in_place(const Tensor& total, const Tensor& term) {
+  const auto* update = term.node().as<op::UpdateSlice>();
+  const Tensors& in = term.node().inputs;
+  if (update == nullptr || !is_zeros(in[0])) return total + term;
+  return update_slice(total, update->axis,
+                      slice(total, in[1].shape().dim(update->axis), in[2]) + in[1], in[2]);
 }
 
 // One iteration, traced forward and backward on the body's own inputs.
@@ -56,22 +70,11 @@ class ScanDerivative {
   // The loop's results, then a stack for each residual.
   Tensors forward(const Tensors& inputs) const {
     Loop loop(scan_.steps, scan_.remat, scan_.reverse);
-    TensorMap bound = bind_constants_and_slices(loop, inputs);
-    Tensors carried;
-    for (int i = scan_.constants; is_carry(i); ++i) {
-      carried.push_back(bound[scan_.body->inputs[i]] = loop.carry(inputs[i]));
-    }
+    const Tensors entered = loop.enter_like(scan_, inputs);
     Tensors values = outputs_;
-    values.insert(values.end(), residuals_.begin(), residuals_.end());
-    values = replay(values, std::move(bound));
-    for (int i = 0; i < std::ssize(values); ++i) {
-      i < scan_.carries ? loop.set_next(carried[i], values[i]) : loop.collect(values[i]);
-    }
-    loop.finish();
-    for (int i = 0; i < std::ssize(values); ++i) {
-      values[i] = i < scan_.carries ? loop.last(carried[i]) : loop.stacked(values[i]);
-    }
-    return values;
+    for (const Tensor& residual : residuals_)
+      values.push_back(is_offloaded(scan_.remat, residual) ? to_host(residual) : residual);
+    return loop.finish_like(scan_, entered, call({scan_.body->inputs, values}, entered));
   }
 
   Tensors backward(const Tensors& inputs, const Tensors& forward_results,
@@ -79,7 +82,8 @@ class ScanDerivative {
     Loop loop(scan_.steps, scan_.remat, !scan_.reverse);
     TensorMap bound = bind_constants_and_slices(loop, inputs);
     for (size_t i = 0; i < residuals_.size(); ++i) {
-      bound[residuals_[i]] = loop.slice(forward_results[outputs_.size() + i]);
+      const Tensor kept = loop.slice(forward_results[outputs_.size() + i]);
+      bound[residuals_[i]] = is_offloaded(scan_.remat, residuals_[i]) ? to_device(kept) : kept;
     }
     Tensors carried(inputs.size());
     for (int i = 0; i < std::ssize(cotangents_); ++i) {
@@ -95,7 +99,7 @@ class ScanDerivative {
       const int i = differentiated_[n];
       if (i < scan_.constants) {
         carried[i] = loop.carry(zeros(inputs[i].type()));
-        loop.set_next(carried[i], carried[i] + gradients[n]);
+        loop.set_next(carried[i], added_in_place(carried[i], gradients[n]));
       } else if (is_carry(i)) {
         loop.set_next(carried[i], gradients[n]);
       } else {

@@ -20,6 +20,9 @@ class TypeRules {
   Types operator()(const op::Iota& op) const { return {ints({op.dim})}; }
   Types operator()(const op::Label& /*op*/) const { return {type(0)}; }
   Types operator()(const op::StopGradient& /*op*/) const { return {type(0)}; }
+  Types operator()(const op::Transfer& /*op*/) const { return {type(0)}; }
+  Types operator()(const op::Kernel& op) const { return op.results; }
+  Types operator()(const op::Convert& op) const { return {{op.dtype, like(0, shape(0)).shape}}; }
 
   Types operator()(const op::Constant& op) const {
     if (std::ssize(op.values) != op.type.shape.elements()) {
@@ -38,7 +41,7 @@ class TypeRules {
       expect(0, ints(shape(0)));
       return {floats(shape(0))};
     }
-    if (op.fn < Fn::kAdd) expect(0, floats(shape(0)));
+    if (op.fn < Fn::kAdd) expect_float(0);
     if (op.fn >= Fn::kDivide) expect(1, type(0));
     return {op.fn == Fn::kLess || op.fn == Fn::kEqual ? ints(shape(0)) : type(0)};
   }
@@ -57,10 +60,10 @@ class TypeRules {
   }
 
   Types operator()(const op::Dot& op) const {
-    expect(0, floats(shape(0)));
-    expect(1, floats(shape(1)));
+    expect(1, like(0, shape(1)));
     const DotAxes axes(shape(0), shape(1), op.axes);
-    return {floats(axes.batch + axes.left + axes.right)};
+    const Shape result = axes.batch + axes.left + axes.right;
+    return {op.gives_float32 ? floats(result) : like(0, result)};
   }
 
   Types operator()(const op::Reduce& op) const {
@@ -74,7 +77,7 @@ class TypeRules {
   }
 
   Types operator()(const op::ScatterAdd& /*op*/) const {
-    expect(0, floats(shape(0)));
+    expect_float(0);
     expect(2, (*this)(op::Gather{})[0]);
     return {type(0)};
   }
@@ -138,7 +141,7 @@ class TypeRules {
 
   Types operator()(const op::RmsNorm& /*op*/) const {
     expect_rank_from(0, 1);
-    expect(1, floats({shape(0).back()}));
+    expect(1, like(1, {shape(0).back()}));
     return {type(0)};
   }
 
@@ -159,7 +162,7 @@ class TypeRules {
   }
 
   Types operator()(const op::GatedActivation& /*op*/) const {
-    expect(0, floats(shape(0)));
+    expect_float(0);
     expect(1, type(0));
     return {type(0)};
   }
@@ -174,8 +177,8 @@ class TypeRules {
     expect_rank_from(1, 4);
     const Shape& query = shape(0);
     const Shape& key = shape(1);
-    expect(0, floats({query[0], query[1], query[2], query[3]}));
-    expect(1, floats({query[0], key[1], key[2], query[3]}));
+    expect(0, like(0, {query[0], query[1], query[2], query[3]}));
+    expect(1, like(0, {query[0], key[1], key[2], query[3]}));
     expect(2, type(1));
     for (const int i : {3, 4}) expect(i, ints({query[0], query[1]}));
     for (const int i : {5, 6}) expect(i, ints({key[0], key[1]}));
@@ -197,7 +200,7 @@ class TypeRules {
     if (shape(1).rank() != 2 || shape(1).dim(embed.axis) != embed) {
       fail("the projection must have the axis {} and a vocabulary", embed.axis.name);
     }
-    expect(1, floats(shape(1)));
+    expect(1, like(0, shape(1)));
     expect(2, ints(shape(0).without({embed.axis})));
     expect(3, floats(shape(2)));
     if (op.with_gradients) return {floats(), floats(), type(0), type(1)};
@@ -205,13 +208,13 @@ class TypeRules {
   }
 
   Types operator()(const op::SumOfSquares& /*op*/) const {
-    expect(0, floats(shape(0)));
+    expect_float(0);
     return {floats()};
   }
 
   Types operator()(const op::AdamUpdate& /*op*/) const {
-    for (int i = 0; i < 10; ++i) expect(i, i < 4 ? floats(shape(0)) : floats());
-    return {type(0), type(0), type(0), floats()};
+    for (int i = 0; i < 10; ++i) expect(i, i < 4 ? like(i, shape(0)) : floats());
+    return {type(0), type(2), type(3), floats()};
   }
 
  private:
@@ -230,8 +233,18 @@ class TypeRules {
     if (type(operand) != wanted) fail("operand {} must be {}", operand, wanted.to_string());
   }
 
+  void expect_float(int operand) const {
+    if (!is_float(type(operand).dtype)) expect(operand, floats(shape(operand)));
+  }
+
+  // `dims` in the float type of an operand.
+  TensorType like(int operand, const Shape& dims) const {
+    expect_float(operand);
+    return {type(operand).dtype, dims};
+  }
+
   void expect_rank_from(int operand, int rank) const {
-    expect(operand, floats(shape(operand)));
+    expect_float(operand);
     if (shape(operand).rank() < rank) fail("operand {} needs {} axes", operand, rank);
   }
 

@@ -23,19 +23,22 @@ Block& block_named(const std::string& name) {
 
 DecoderOutputs trace_decoder(const ModelOptions& options, const DecoderInputs& inputs) {
   DecoderOutputs out;
-  const Scope root(out.variables, inputs.dropout);
+  const Scope root(out.variables, inputs.dropout, options.precision);
+  const DType activations = options.precision.activations;
   const Scope scope = root / "decoder";
   const WeightDim embed = {kEmbed(options.embed), "embed_vocab|embed"};
   const WeightDim vocab = {kVocab(options.vocab), "vocab"};
 
-  const Tensor embedding =
-      (root / "token_embedder").parameter("embedding", {vocab, embed}, Initializer::normal(1));
+  const Tensor embedding = (root / "token_embedder")
+                               .computing_in(options.tied ? options.logits_operands : activations)
+                               .parameter("embedding", {vocab, embed}, Initializer::normal(1));
   Sequence sequence = {inputs.places, {}, inputs.cache};
   if (options.has_attention()) {
     sequence.rotary =
         rotary_table(inputs.places.positions, options.attention.head_dim, options.rope);
   }
-  Tensor x = scope.dropout("embedded", as_residual(take(embedding, kVocab, inputs.tokens)));
+  const Tensor embedded = take(convert(embedding, activations), kVocab, inputs.tokens);
+  Tensor x = scope.dropout("embedded", as_residual(embedded));
   x = scope.stack("layers", options.layers, inputs.remat, x,
                   [&](const Scope& layer, const Tensor& in) {
                     return as_residual(block_named(options.block)(layer, in, sequence, options));
@@ -44,9 +47,11 @@ DecoderOutputs trace_decoder(const ModelOptions& options, const DecoderInputs& i
   x = with_logical_axes(x, {{kBatch, "activation_embed_and_logits_batch|activation_batch"},
                             {kLength, "activation_length"}});
 
-  out.hidden = options.tied && options.scales_tied_logits ? x / std::sqrt(options.embed) : x;
+  if (options.tied && options.scales_tied_logits) x = widened(x) / std::sqrt(options.embed);
+  out.hidden = convert(x, options.logits_operands);
   out.projection = options.tied ? embedding
                                 : (scope / "logits_dense")
+                                      .computing_in(options.logits_operands)
                                       .parameter("kernel", {embed, vocab},
                                                  Initializer::truncated_normal(options.embed));
   return out;

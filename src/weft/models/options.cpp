@@ -19,7 +19,12 @@ LayerStack layer_stack(const Config& config) {
 
 }  // namespace
 
-ModelOptions ModelOptions::from(const Config& config) {
+DType dtype_of(const Config& config, const std::string& key, const Target& target) {
+  const std::string& name = config.text(config.text(key).empty() ? "weight_dtype" : key);
+  return target.has_bfloat16 && name == "bfloat16" ? DType::kBFloat16 : DType::kFloat32;
+}
+
+ModelOptions ModelOptions::from(const Config& config, const Target& target) {
   constexpr int64_t kMaxHeadDim = 65536;
   constexpr size_t kMaxActivations = 16;
   const bool is_llama3 = config.text("rope_type") == "llama3.1";
@@ -36,7 +41,9 @@ ModelOptions ModelOptions::from(const Config& config) {
       .mlp = {config.integer("mlp_dim"), config.strings("mlp_activations")},
       .norm_epsilon = static_cast<float>(config.real("normalization_layer_epsilon")),
       .tied = config.flag("logits_via_embedding"),
-      .scales_tied_logits = config.flag("normalize_embedding_logits")};
+      .scales_tied_logits = config.flag("normalize_embedding_logits"),
+      .precision = {dtype_of(config, "weight_dtype", target), dtype_of(config, "dtype", target)}};
+  if (!config.flag("logits_dot_in_fp32")) options.logits_operands = options.precision.activations;
 
   Problems problems;
   for (std::string& name : options.mlp.activations) {

@@ -20,9 +20,10 @@ NamedTensors initial_values(const Parameters& parameters, int64_t seed) {
   const Tensor key = fold_in(random_key(seed), "initialization");
   NamedTensors values;
   for (const Parameter& parameter : parameters) {
-    values[parameter.buffer()] =
+    const Tensor sampled =
         parameter.initializer.sample(fold_in(key, parameter.name), parameter.value.shape(),
                                      parameter.first_layer * parameter.layer_shape().elements());
+    values[parameter.buffer()] = convert(sampled, parameter.value.dtype());
   }
   return values;
 }

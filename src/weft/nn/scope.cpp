@@ -11,6 +11,12 @@ Scope Scope::operator/(const std::string& name) const {
   return child;
 }
 
+Scope Scope::computing_in(DType dtype) const {
+  Scope changed = *this;
+  changed.precision_.activations = dtype;
+  return changed;
+}
+
 Tensor Scope::this_layer(const Tensor& declared) const {
   return loop_ == nullptr ? declared : loop_->slice(merge_axes(declared, layers_.axes(), kLayers));
 }
@@ -25,9 +31,12 @@ Tensor Scope::parameter(const std::string& name, const WeightShape& shape,
     whole = whole + Shape{named.dim};
     declared.logical_axes.push_back(named.logical_name);
   }
-  declared.value = input(declared.buffer(), {DType::kFloat32, whole});
+  declared.value = input(declared.buffer(), {precision_.weights, whole});
   variables_->parameters.push_back(declared);
-  return this_layer(declared.value);
+  const DType dtype = shape.size() > 1 ? precision_.activations : DType::kFloat32;
+  // A pipeline sums a weight's gradient over microbatches, which needs the wider type.
+  if (layers_.has(kStages)) return convert(this_layer(widened(declared.value)), dtype);
+  return this_layer(convert(declared.value, dtype));
 }
 
 Tensor Scope::update_state(const std::string& name, const TensorType& type,
@@ -41,7 +50,7 @@ Tensor Scope::dropout(const std::string& name, const Tensor& x) const {
   if (dropout_.rate == 0) return x;
   const Tensor draws =
       random_uniform(fold_in(dropout_.key, prefix_ + name), x.shape().without({kLength}));
-  return x * select(less(draws, dropout_.rate), 0, 1 / (1 - dropout_.rate));
+  return convert(x * select(less(draws, dropout_.rate), 0, 1 / (1 - dropout_.rate)), x.dtype());
 }
 
 Tensor Scope::stack(const std::string& name, const LayerStack& layers, const RematPolicy& remat,

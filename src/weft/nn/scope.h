@@ -14,6 +14,11 @@ struct Variables {
   NamedTensors state_updates;  // By buffer name.
 };
 
+struct Precision {
+  DType weights = DType::kFloat32;
+  DType activations = DType::kFloat32;
+};
+
 struct Dropout {
   double rate = 0;
   Tensor key;
@@ -37,11 +42,14 @@ class Scope {
  public:
   using Layer = std::function<Tensor(const Scope&, const Tensor&)>;
 
-  Scope(Variables& variables, Dropout dropout)
-      : variables_(&variables), dropout_(std::move(dropout)) {}
+  Scope(Variables& variables, Dropout dropout, Precision precision = {})
+      : variables_(&variables), dropout_(std::move(dropout)), precision_(precision) {}
 
   Scope operator/(const std::string& name) const;
 
+  Scope computing_in(DType dtype) const;
+
+  // A matrix comes in the activations' type, and a vector in float32.
   Tensor parameter(const std::string& name, const WeightShape& shape,
                    Initializer initializer) const;
 
@@ -64,6 +72,7 @@ class Scope {
 
   Variables* variables_;
   Dropout dropout_;
+  Precision precision_;
   std::string prefix_;
   // Inside a stack:
   Loop* loop_ = nullptr;

@@ -5,7 +5,7 @@
 
 namespace weft {
 
-Optimizer::Optimizer(const Config& config, const Parameters& parameters)
+Optimizer::Optimizer(const Config& config, const Parameters& parameters, MomentStorage storage)
     : kind_(config.text("opt_type")),
       schedule_(Schedule::from(config)),
       clipping_threshold_(config.real("gradient_clipping_threshold")),
@@ -14,9 +14,27 @@ Optimizer::Optimizer(const Config& config, const Parameters& parameters)
       constants_{static_cast<float>(config.real("adam_eps")),
                  static_cast<float>(config.real("adam_eps_root")),
                  static_cast<float>(config.real("adam_weight_decay"))},
-      undecayed_(undecayed_parameters(config, parameters)) {}
+      undecayed_(undecayed_parameters(config, parameters)),
+      storage_(storage) {}
 
 Strings Optimizer::state_groups() const { return kind_ == "sgd" ? Strings() : Strings{"mu", "nu"}; }
+
+TensorType Optimizer::moment_type(const Parameter& parameter, const std::string& group) const {
+  return {group == "mu" ? storage_.mean : parameter.value.dtype(), parameter.value.shape()};
+}
+
+Tensor Optimizer::stored(const Tensor& moment) const {
+  return storage_.on_host ? to_host(moment) : moment;
+}
+
+NamedTensors Optimizer::initial_state(const Parameters& parameters) const {
+  NamedTensors state;
+  for (const std::string& group : state_groups()) {
+    for (const Parameter& parameter : parameters)
+      state[parameter.buffer(group)] = stored(zeros(moment_type(parameter, group)));
+  }
+  return state;
+}
 
 // AdamW corrects the moments' bias when it reads them; Pax's Adam folds that into their decay.
 AdamScalars Optimizer::adam_scalars(const Tensor& step, const Tensor& gradient_scale,
@@ -57,19 +75,22 @@ OptimizerStep Optimizer::step(const Parameters& parameters, const Tensors& gradi
     const Parameter& parameter = parameters[i];
     Tensor& updated = result.updates[parameter.buffer()];
     if (kind_ == "sgd") {
-      updated = parameter.value - gradients[i] * (scale * result.learning_rate);
+      updated = convert(parameter.value - gradients[i] * (scale * result.learning_rate),
+                        parameter.value.dtype());
       parameter_squares = parameter_squares + sum_of_squares(updated);
       continue;
     }
     AdamConstants constants = constants_;
     if (undecayed_.contains(parameter.buffer())) constants.weight_decay = 0;
-    const TensorType& type = parameter.value.type();
-    const AdamResult adam = adam_update(
-        {parameter.value, input(parameter.buffer("mu"), type), input(parameter.buffer("nu"), type)},
-        gradients[i], scalars, constants);
+    const auto moment = [&](const char* group) {
+      const Tensor kept = input(parameter.buffer(group), moment_type(parameter, group));
+      return storage_.on_host ? to_device(kept) : kept;
+    };
+    const AdamResult adam = adam_update({parameter.value, moment("mu"), moment("nu")}, gradients[i],
+                                        scalars, constants);
     updated = adam.state.parameter;
-    result.updates[parameter.buffer("mu")] = adam.state.mu;
-    result.updates[parameter.buffer("nu")] = adam.state.nu;
+    result.updates[parameter.buffer("mu")] = stored(adam.state.mu);
+    result.updates[parameter.buffer("nu")] = stored(adam.state.nu);
     parameter_squares = parameter_squares + adam.parameter_squares;
   }
   result.parameter_norm = sqrt(parameter_squares);

@@ -17,17 +17,27 @@ struct OptimizerStep {
   Tensor parameter_norm;  // After the update.
 };
 
+// How the optimizer's state is kept. The variance has the type of the weights.
+struct MomentStorage {
+  DType mean = DType::kFloat32;
+  bool on_host = false;
+};
+
 class Optimizer {
  public:
-  Optimizer(const Config& config, const Parameters& parameters);
+  Optimizer(const Config& config, const Parameters& parameters, MomentStorage storage = {});
 
   // Each is a set of buffers shaped like the parameters, which start as zeros.
   Strings state_groups() const;
 
+  // Those zeros, by buffer name.
+  NamedTensors initial_state(const Parameters& parameters) const;
   OptimizerStep step(const Parameters& parameters, const Tensors& gradients,
                      const Tensor& step) const;
 
  private:
+  TensorType moment_type(const Parameter& parameter, const std::string& group) const;
+  Tensor stored(const Tensor& moment) const;
   AdamScalars adam_scalars(const Tensor& step, const Tensor& gradient_scale,
                            const Tensor& learning_rate) const;
 
@@ -38,6 +48,7 @@ class Optimizer {
   double beta2_;
   AdamConstants constants_;
   std::set<std::string> undecayed_;
+  MomentStorage storage_;
 };
 
 }  // namespace weft

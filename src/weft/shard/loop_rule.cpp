@@ -21,11 +21,8 @@ void partition_loop(Partitioner& outer, const Tensor& first) {
 
   Loop loop(scan.steps, scan.remat, scan.reverse);
   Partitioner inner(outer.sharding(), outer.microbatch());
-  for (int i = 0; i < std::ssize(in); ++i) {
-    if (i >= scan.constants)
-      parts[i] = i < scan.constants + scan.carries ? loop.carry(parts[i]) : loop.slice(parts[i]);
-    inner.bind(body.inputs[i], parts[i], layouts[i]);
-  }
+  parts = loop.enter_like(scan, parts);
+  for (size_t i = 0; i < in.size(); ++i) inner.bind(body.inputs[i], parts[i], layouts[i]);
   inner.partition(body.outputs);
   std::vector<Layout> result_layouts;
   Tensors results;
@@ -35,14 +32,10 @@ void partition_loop(Partitioner& outer, const Tensor& first) {
     result_layouts.push_back(is_carried ? layouts[scan.constants + i]
                                         : inner.layout_of(output).only(output.shape()));
     results.push_back(inner.part(output, result_layouts[i]));
-    is_carried ? loop.set_next(parts[scan.constants + i], results[i]) : loop.collect(results[i]);
   }
-  loop.finish();
-  for (int i = 0; i < std::ssize(results); ++i) {
-    outer.bind(first.sibling(i),
-               i < scan.carries ? loop.last(parts[scan.constants + i]) : loop.stacked(results[i]),
-               result_layouts[i]);
-  }
+  results = loop.finish_like(scan, parts, results);
+  for (int i = 0; i < std::ssize(results); ++i)
+    outer.bind(first.sibling(i), results[i], result_layouts[i]);
 }
 
 }  // namespace weft

@@ -26,6 +26,8 @@ class NodeRules {
   void operator()(const op::RandomUniform& /*op*/) const { defer({}); }
   void operator()(const op::Broadcast& /*op*/) const { defer(splits(0)); }
   void operator()(const op::StopGradient& op) const { run(op, splits(0)); }
+  void operator()(const op::Transfer& op) const { run(op, splits(0)); }
+  void operator()(const op::Convert& /*op*/) const { p_.bind_like_operand(first_); }
   void operator()(const op::SumOfSquares& op) const { run(op, splits(0)); }
   void operator()(const op::GatedActivation& op) const { run(op, splits(0).fill_from(splits(1))); }
   void operator()(const op::Attention& /*op*/) const { partition_attention(p_, first_); }

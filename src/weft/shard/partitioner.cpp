@@ -17,13 +17,20 @@ void Partitioner::bind(const Tensor& whole, Tensor part, const Layout& layout, M
   values_[whole] = {layout, std::move(part), varying};
 }
 
-Program Partitioner::program(const NamedTensors& outputs) {
+void Partitioner::bind_like_operand(const Tensor& whole) {
+  const Tensor& operand = whole.node().inputs[0];
+  const Layout layout = allowed(layout_of(operand).only(whole.shape()), whole.shape());
+  const MeshMask varying = values_.at(operand).varying;
+  bind(whole, emit(whole.node().op, {copy(operand, layout, varying)})[0], layout, varying);
+}
+
+Program Partitioner::program(const NamedTensors& outputs, const Target& target) {
   Tensors values;
   for (const auto& [name, value] : outputs) values.push_back(value);
   partition(values);  // Together, so that they keep their order.
   NamedTensors parts;
   for (const auto& [name, value] : outputs) parts[name] = part(value, buffer_layout(name));
-  return device_program(parts, buffers_, mesh());
+  return device_program(parts, buffers_, mesh(), target);
 }
 
 void Partitioner::partition(const Tensors& outputs) {

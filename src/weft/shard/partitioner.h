@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "weft/graph/program.h"
+#include "weft/graph/target.h"
 #include "weft/shard/sharding.h"
 
 namespace weft {
@@ -38,7 +39,7 @@ class Partitioner {
     return buffers_.contains(name) ? buffers_.at(name) : Layout();
   }
   // The finished program of a device, which computes its parts of `outputs`.
-  Program program(const NamedTensors& outputs);
+  Program program(const NamedTensors& outputs, const Target& target = {});
 
   // Works out every value that `outputs` need.
   void partition(const Tensors& outputs);
@@ -53,6 +54,8 @@ class Partitioner {
   // the operand is split wherever it has the work's axes.
   Tensor operand(const Tensor& whole, const Layout& work,
                  const std::optional<Layout>& layout = std::nullopt);
+  // Applies a one-operand operation to its operand's part as it lies, varying or not.
+  void bind_like_operand(const Tensor& whole);
   // Pointwise values with no split operand are made later, in whatever layout is asked for.
   void defer(const Tensor& whole, const Layout& layout) { values_[whole] = {layout}; }
   bool is_deferred(const Tensor& whole) const { return !values_.at(whole).part; }

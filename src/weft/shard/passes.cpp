@@ -2,8 +2,8 @@
 
 namespace weft {
 
-Program device_program(const NamedTensors& outputs, const BufferLayouts& layouts,
-                       const Mesh& mesh) {
+Program device_program(const NamedTensors& outputs, const BufferLayouts& layouts, const Mesh& mesh,
+                       const Target& target) {
   if (mesh.devices() == 1) return Program(outputs);
   verify_replication(outputs, layouts, mesh);
   // Vary matters only to differentiation.
@@ -11,7 +11,8 @@ Program device_program(const NamedTensors& outputs, const BufferLayouts& layouts
       rewrite_all(Program(outputs).function(), [](const Node& node, const Tensors& inputs) {
         return node.is<op::Vary>() ? inputs : emit(node.op, inputs);
       });
-  const Function finished = bucket_collectives(prefetch_gathers(expand_rings(plain)));
+  Function finished = expand_rings(plain);
+  if (!target.schedules_collectives) finished = bucket_collectives(prefetch_gathers(finished));
   NamedTensors named;
   for (const auto& [name, value] : outputs) named.emplace(name, finished.outputs[named.size()]);
   return Program(named);

@@ -4,13 +4,15 @@
 #include <string>
 
 #include "weft/graph/program.h"
+#include "weft/graph/target.h"
 #include "weft/shard/layout.h"
 
 // What happens to a device's program after it is differentiated.
 namespace weft {
 
 // Verifies the outputs, runs the passes below, and makes the program.
-Program device_program(const NamedTensors& outputs, const BufferLayouts& layouts, const Mesh& mesh);
+Program device_program(const NamedTensors& outputs, const BufferLayouts& layouts, const Mesh& mesh,
+                       const Target& target = {});
 
 // Throws if an output could differ between devices that its layout says hold the same part. That
 // would be a missing collective, and replicas that drift apart.

@@ -93,8 +93,8 @@ class Pipeline {
         ticks.carry(resized(entering.part, kMicrobatches(options_.microbatches + 1)));
     Tensors in_transit;
     for (int64_t i = 0; i < options_.delay; ++i) {
-      in_transit.push_back(
-          ticks.carry(zeros({DType::kFloat32, entering.part.shape().without({kMicrobatches})})));
+      in_transit.push_back(ticks.carry(
+          zeros({entering.part.dtype(), entering.part.shape().without({kMicrobatches})})));
     }
     // With a delay, the last tick's result travels while this tick computes.
     if (options_.delay > 1) ticks.set_next(in_transit[0], permute(in_transit[1], 1, stage_));

@@ -21,7 +21,7 @@ struct Box {
 // A device's part of one of a file's tensors.
 struct Piece {
   int device;      // Among this process's.
-  int64_t offset;  // In its buffer, in bytes.
+  int64_t offset;  // In its buffer, in bytes, were that of float32.
   Box box;         // It may reach past the tensor, into padding.
   bool is_first;   // Of the devices that hold this same part.
 };

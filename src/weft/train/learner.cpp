@@ -1,74 +1,76 @@
 #include "weft/train/learner.h"
 
-#include "weft/train/remat_policies.h"
+#include "weft/backend/cpu/host.h"
+#include "weft/base/error.h"
 
 namespace weft {
 namespace {
 
-std::string advice(const std::string& remat_policy, const MemoryNeed& need, int64_t available) {
-  // Whatever the batch, a step also holds the gradients: at least a third as much again.
-  if (need.buffer_bytes() + need.buffer_bytes() / 3 > available) {
-    return "The model itself is too large. Shard it over more machines (ici_fsdp_parallelism), "
-           "shrink it (global_parameter_scale, base_emb_dim, "
-           "base_mlp_dim, "
-           "base_num_decoder_layers, vocab_size), or use opt_type=sgd, which keeps no state.";
+// A kernel that takes documents by their lengths would quietly mix those of any other row.
+void require_packed_rows(const Batch& batch, int64_t max_documents) {
+  for (int64_t at = 0; at < batch.rows * batch.length; ++at) {
+    const int32_t segment = batch.segments[at];
+    const bool is_first = at % batch.length == 0;
+    const int32_t before = is_first ? 0 : batch.segments[at - 1];
+    const bool is_in_order = segment == before
+                                 ? batch.positions[at] > (is_first ? -1 : batch.positions[at - 1])
+                                 : segment == before + 1 && (is_first || before > 0);
+    if (segment == 0 || (is_in_order && segment <= max_documents)) continue;
+    fail(
+        "row {} of a batch is not at most {} documents, in order and before any padding; raise "
+        "max_segments_per_seq, or set attention=dot_product",
+        at / batch.length, max_documents);
   }
-  return std::string("These keys would help: ") +
-         (remat_policy == "full" ? "" : "remat_policy=auto or full; ") +
-         "a smaller per_device_batch_size, with gradient_accumulation_steps to keep the batch; a "
-         "smaller "
-         "eval_per_device_batch_size or max_target_length; a larger num_vocab_tiling.";
 }
 
 }  // namespace
 
 Learner::Learner(const Config& config, Backend& backend)
     : backend_(backend),
-      programs_(config),
+      programs_(config, backend.target()),
       devices_(backend.local_devices()),
-      available_bytes_(backend.available_bytes()) {
-  std::optional<Program> evaluation;
-  MemoryNeed evaluation_need;
-  if (config.integer("eval_interval") > 0) {
-    evaluation = programs_.evaluation(config.integer("micro_batch_size_to_eval_on"));
-    evaluation_ = backend_.compile(*evaluation);
-    evaluation_need.add(*evaluation, *evaluation_);
-  }
-  training_.rows = config.integer("micro_batch_size_to_train_on");
-  for (const std::string& name : remat_candidates(config)) {
-    remat_name_ = name;
-    remat_ = remat_policy_named(name, config);
-    const Program training = programs_.training(training_.rows, remat_);
-    training_.executable = backend_.compile(training);
-    need_ = evaluation_need;
-    need_.add(training, *training_.executable);
-    if (need_.total_bytes() > available_bytes_) continue;
-    backend_.allocate_missing(training, buffers_);
-    if (evaluation) backend_.allocate_missing(*evaluation, buffers_);
-    break;
-  }
-  need_.require_fits(available_bytes_, advice(remat_name_, need_, available_bytes_));
+      plan_(config, programs_, backend),
+      rows_(config.integer("micro_batch_size_to_train_on")) {
+  plan_.require_fits();
+  backend_.allocate_missing(plan_.training->program, buffers_);
+  if (plan_.evaluation) backend_.allocate_missing(plan_.evaluation->program, buffers_);
+}
+
+bool Learner::has_room_for_snapshots(int count) const {
+  if (!plan_.target.has_host_memory)
+    return planned_bytes() + count * state_bytes() <= plan_.available_bytes;
+  int64_t bytes = 0;
+  for (const auto& [name, buffer] : buffers_)
+    bytes += buffer->type().shape.elements() * size_of(DType::kFloat32);
+  return 2 * count * bytes * std::ssize(devices_) <= cpu::available_memory();
 }
 
 void Learner::initialize_parameters() { backend_.run_once(programs_.initialization(), buffers_); }
 
-StepMetrics Learner::train_step(const Batch& batch, int64_t step) {
-  if (const int64_t rows = batch.rows / programs_.accumulation_steps(); rows != training_.rows) {
-    const Program program = programs_.training(rows, remat_);
-    training_ = {rows, backend_.compile(program)};
+void Learner::feed(const BatchInput& input, const Batch& batch, int64_t passes) const {
+  if (plan_.target.max_documents > 0) require_packed_rows(batch, plan_.target.max_documents);
+  input.feed(buffers_, devices_, batch, passes);
+}
+
+std::function<StepMetrics()> Learner::start_step(const Batch& batch, int64_t step) {
+  if (const int64_t rows = batch.rows / programs_.accumulation_steps(); rows != rows_) {
+    const Program program = programs_.training(rows, plan_.remat);
+    plan_.training = {program, backend_.compile(program)};
+    rows_ = rows;
     std::erase_if(buffers_,
                   [&](const auto& entry) { return programs_.training_batch().owns(entry.first); });
     backend_.allocate_missing(program, buffers_);
   }
-  programs_.training_batch().feed(buffers_, devices_, batch, programs_.accumulation_steps());
+  feed(programs_.training_batch(), batch, programs_.accumulation_steps());
   StepPrograms::feed_step(buffers_, static_cast<int>(devices_.size()), step);
-  training_.executable->run(buffers_);
-  return StepPrograms::training_metrics(buffers_);
+  plan_.training->executable->run(buffers_);
+  return StepPrograms::promised_metrics(buffers_);
 }
 
 EvalMetrics Learner::evaluate(const Batch& batch) {
-  programs_.evaluation_batch().feed(buffers_, devices_, batch, 1);
-  evaluation_->run(buffers_);
+  if (!plan_.evaluation) fail("there is no evaluation without eval_interval");
+  feed(programs_.evaluation_batch(), batch, 1);
+  plan_.evaluation->executable->run(buffers_);
   return StepPrograms::evaluation_metrics(buffers_);
 }
 

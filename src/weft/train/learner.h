@@ -4,7 +4,7 @@
 #include <string>
 
 #include "weft/backend/memory_need.h"
-#include "weft/train/step_programs.h"
+#include "weft/train/training_plan.h"
 
 namespace weft {
 
@@ -16,15 +16,13 @@ class Learner {
 
   const StepPrograms& programs() const { return programs_; }
   const Buffers& buffers() const { return buffers_; }
-  const std::string& remat_policy() const { return remat_name_; }
+  const std::string& remat_policy() const { return plan_.remat_name; }
   // For each device.
-  int64_t planned_bytes() const { return need_.total_bytes(); }
+  int64_t planned_bytes() const { return plan_.need.total_bytes(); }
   // Of those, the weights, the optimizer's state and the batch.
-  int64_t state_bytes() const { return need_.buffer_bytes(); }
+  int64_t state_bytes() const { return plan_.need.buffer_bytes(); }
   // Whether this many copies of the state would fit as well.
-  bool has_room_for_snapshots(int count) const {
-    return planned_bytes() + count * state_bytes() <= available_bytes_;
-  }
+  bool has_room_for_snapshots(int count) const;
   std::vector<TensorSlot> parameter_slots() const {
     return programs_.placement().parameter_slots(devices_);
   }
@@ -34,24 +32,19 @@ class Learner {
 
   void initialize_parameters();
   // The batch holds the rows of every accumulation step.
-  StepMetrics train_step(const Batch& batch, int64_t step);
+  StepMetrics train_step(const Batch& batch, int64_t step) { return start_step(batch, step)(); }
+  // The same, but the step may still be running. The result waits for it, and is called once.
+  std::function<StepMetrics()> start_step(const Batch& batch, int64_t step);
   EvalMetrics evaluate(const Batch& batch);
 
  private:
-  struct Compiled {
-    int64_t rows = 0;
-    std::unique_ptr<Executable> executable;
-  };
+  void feed(const BatchInput& input, const Batch& batch, int64_t passes) const;
 
   Backend& backend_;
   StepPrograms programs_;
   std::vector<int64_t> devices_;
-  int64_t available_bytes_;
-  std::string remat_name_;
-  RematPolicy remat_;
-  MemoryNeed need_;
-  Compiled training_;
-  std::unique_ptr<Executable> evaluation_;
+  TrainingPlan plan_;
+  int64_t rows_;  // In a pass of the program that the plan now holds.
   Buffers buffers_;
 };
 

@@ -5,7 +5,7 @@
 namespace weft {
 namespace {
 
-// Without quantization or a separate host memory, several of MaxText's policies are the same.
+// Without quantization, several of MaxText's policies are the same.
 Strings kept_by(const std::string& policy) {
   static const std::map<std::string, std::string> kKept = {
       {"minimal_with_context", "qkv_proj context out_proj mlpwi mlpwo"},
@@ -23,6 +23,13 @@ Strings kept_by(const std::string& policy) {
   return policy == "full" ? Strings() : split(kKept.at(policy), ' ');
 }
 
+Strings with_synonyms(Strings names) {
+  if (contains(names, "qkv_proj"))
+    names.insert(names.end(), {"query_proj", "key_proj", "value_proj"});
+  if (contains(names, "attention_out")) names.emplace_back("context");
+  return names;
+}
+
 }  // namespace
 
 Strings remat_candidates(const Config& config) {
@@ -32,15 +39,20 @@ Strings remat_candidates(const Config& config) {
           "full"};
 }
 
-RematPolicy remat_policy_named(const std::string& name, const Config& config) {
+RematPolicy remat_policy_named(const std::string& name, const Config& config,
+                               const Target& target) {
   if (name == "none") return {};
-  Strings kept = name == "custom" ? config.strings("tensors_on_device") : kept_by(name);
-  if (name == "custom") {
-    for (const std::string& tensor : config.strings("tensors_to_offload")) kept.push_back(tensor);
+  const bool is_custom = name == "custom";
+  RematPolicy policy = RematPolicy::keeping_only(
+      with_synonyms(is_custom ? config.strings("tensors_on_device") : kept_by(name)));
+  if (is_custom) {
+    policy.offloaded_names = with_synonyms(config.strings("tensors_to_offload"));
+    for (const std::string& tensor : policy.offloaded_names) policy.kept_names.push_back(tensor);
+  } else if (name.ends_with("_offloaded")) {
+    policy.offloaded_names = policy.kept_names;
   }
-  if (contains(kept, "qkv_proj")) kept.insert(kept.end(), {"query_proj", "key_proj", "value_proj"});
-  if (contains(kept, "attention_out")) kept.emplace_back("context");
-  return RematPolicy::keeping_only(std::move(kept));
+  if (!target.has_host_memory) policy.offloaded_names.clear();
+  return policy;
 }
 
 }  // namespace weft

@@ -80,11 +80,22 @@ void RunState::complete_step(const DataPosition& position, bool is_finite) {
   }
 }
 
+bool RunState::is_save_due(int64_t step) const {
+  return writer_ && (step == 0 ? config_.flag("save_checkpoint_on_start")
+                               : step % config_.integer("checkpoint_period") == 0);
+}
+
+bool RunState::is_local_save_due(int64_t step) const {
+  return local_writer_ && step % config_.integer("local_checkpoint_period") == 0;
+}
+
+bool RunState::may_save_after(int64_t step) const {
+  return is_save_due(step) || is_local_save_due(step);
+}
+
 void RunState::save_if_due() {
-  const int64_t step = manifest_.step;
-  bool is_due = step == 0 ? config_.flag("save_checkpoint_on_start")
-                          : step % config_.integer("checkpoint_period") == 0;
-  if (local_writer_ && is_finite_ && step % config_.integer("local_checkpoint_period") == 0) {
+  bool is_due = is_save_due(manifest_.step);
+  if (is_finite_ && is_local_save_due(manifest_.step)) {
     local_writer_->save(manifest_, learner_.buffers());
     is_due |= is_backup_due();
   }

@@ -21,6 +21,8 @@ class RunState {
   int64_t next_step() const { return next_step_; }
   void complete_step(const DataPosition& position, bool is_finite);
 
+  // Whether save_if_due() could need the state as it is after that step.
+  bool may_save_after(int64_t step) const;
   // Makes the saves that the configuration asks for after the last step.
   void save_if_due();
   // Does nothing if checkpointing is off or nothing is new. Never saves weights that are not
@@ -31,6 +33,8 @@ class RunState {
  private:
   void open_writers(const CheckpointContents& contents);
   std::optional<Checkpoint> newest_checkpoint(const CheckpointContents& contents);
+  bool is_save_due(int64_t step) const;
+  bool is_local_save_due(int64_t step) const;
   bool is_backup_due();
 
   const Config& config_;

@@ -1,5 +1,7 @@
 #include "weft/train/step_programs.h"
 
+#include <cstring>
+
 #include "weft/graph/autodiff.h"
 #include "weft/graph/ops.h"
 #include "weft/nn/axes.h"
@@ -10,8 +12,12 @@ namespace {
 constexpr Axis kPasses{"passes"};
 
 template <typename T = float>
-T metric(const Buffers& buffers, const std::string& name) {
-  return buffers.at("metrics/" + name)->values<T>()[0];
+std::function<T()> metric(const Buffers& buffers, const std::string& name) {
+  return [promise = buffers.at("metrics/" + name)->read_later(0)] {
+    T value;
+    std::memcpy(&value, promise().data(), sizeof value);
+    return value;
+  };
 }
 
 // A whole tensor that stands for what the devices hold as `part`.
@@ -30,7 +36,7 @@ std::vector<Tensor*> tensors_of(BatchTensors& batch) {
 // Ends the loop, and gives each term's sum over its iterations.
 Tensors finish_summing(Loop& loop, Tensors terms) {
   for (Tensor& term : terms) {
-    const Tensor total = loop.carry(zeros(term.type()));
+    const Tensor total = loop.carry(zeros({DType::kFloat32, term.shape()}));
     loop.set_next(total, total + term);
     term = total;
   }
@@ -41,10 +47,13 @@ Tensors finish_summing(Loop& loop, Tensors terms) {
 
 }  // namespace
 
-StepPrograms::StepPrograms(const Config& config)
-    : model_(ModelOptions::from(config)),
+StepPrograms::StepPrograms(const Config& config, const Target& target)
+    : target_(target),
+      model_(ModelOptions::from(config, target)),
       parameters_(parameters_of(model_)),
-      optimizer_(config, parameters_),
+      optimizer_(config, parameters_,
+                 {dtype_of(config, "mu_dtype", target),
+                  target.has_host_memory && config.flag("optimizer_memory_host_offload")}),
       sharding_(config),
       placement_(config, sharding_, parameters_, optimizer_.state_groups()),
       training_batch_("batch/", sharding_),
@@ -54,7 +63,8 @@ StepPrograms::StepPrograms(const Config& config)
       length_(config.integer("max_target_length")),
       accumulation_steps_(config.integer("gradient_accumulation_steps")),
       dropout_rate_(config.flag("enable_dropout") ? config.real("dropout_rate") : 0),
-      seed_(config.integer("init_weights_seed")) {
+      seed_(config.integer("init_weights_seed")),
+      gradient_dtype_(dtype_of(config, "grad_dtype", target)) {
   placement_.check_tolerance(config.real("sharding_tolerance"));
 }
 
@@ -107,7 +117,8 @@ StepPrograms::Pass StepPrograms::gradients(Partitioner& partitioner, const Batch
   if (passes) terms = finish_summing(*passes, terms);
   auto term = terms.begin();
   for (const Parameter& parameter : pass.parameters) {
-    pass.gradients.push_back(whole_of(partitioner, *term++, parameter.value.shape(),
+    pass.gradients.push_back(whole_of(partitioner, convert(*term++, gradient_dtype_),
+                                      parameter.value.shape(),
                                       partitioner.layout_of(parameter.value)));
   }
   for (Tensor& loss : pass.losses) loss = whole_of(partitioner, *term++, {}, {});
@@ -115,7 +126,10 @@ StepPrograms::Pass StepPrograms::gradients(Partitioner& partitioner, const Batch
 }
 
 Program StepPrograms::initialization() const {
-  return partitioner().program(initial_values(parameters_, seed_));
+  NamedTensors values = initial_values(parameters_, seed_);
+  // A new buffer's zeros would have to be sent from the host.
+  if (target_.has_host_memory) values.merge(optimizer_.initial_state(parameters_));
+  return partitioner().program(values, target_).named("initialize");
 }
 
 Program StepPrograms::training(int64_t rows, const RematPolicy& remat) const {
@@ -140,16 +154,19 @@ Program StepPrograms::training(int64_t rows, const RematPolicy& remat) const {
                   {"metrics/raw_gradient_norm", update.raw_gradient_norm},
                   {"metrics/gradient_norm", update.gradient_norm},
                   {"metrics/parameter_norm", update.parameter_norm}});
-  return devices.program(outputs);
+  return devices.program(outputs, target_).named(kTrainStep);
 }
 
 Program StepPrograms::evaluation(int64_t rows) const {
   Tensor scored;
   const Pass pass =
       forward(evaluation_batch_.tensors({kBatch(rows), kLength(length_)}, scored), {}, {});
-  return partitioner().program({{"metrics/loss", pass.losses[0]},
-                                {"metrics/z_loss", pass.losses[1]},
-                                {"metrics/scored_tokens", scored}});
+  return partitioner()
+      .program({{"metrics/loss", pass.losses[0]},
+                {"metrics/z_loss", pass.losses[1]},
+                {"metrics/scored_tokens", scored}},
+               target_)
+      .named("eval_step");
 }
 
 void StepPrograms::feed_step(const Buffers& buffers, int devices, int64_t step) {
@@ -158,18 +175,22 @@ void StepPrograms::feed_step(const Buffers& buffers, int devices, int64_t step) 
 }
 
 StepMetrics StepPrograms::training_metrics(const Buffers& buffers) {
-  return {metric(buffers, "loss"),
-          metric(buffers, "z_loss"),
-          metric<int32_t>(buffers, "scored_tokens"),
-          metric(buffers, "learning_rate"),
-          metric(buffers, "raw_gradient_norm"),
-          metric(buffers, "gradient_norm"),
-          metric(buffers, "parameter_norm")};
+  return promised_metrics(buffers)();
+}
+
+std::function<StepMetrics()> StepPrograms::promised_metrics(const Buffers& buffers) {
+  std::vector<std::function<float()>> floats;
+  for (const char* name :
+       {"loss", "z_loss", "learning_rate", "raw_gradient_norm", "gradient_norm", "parameter_norm"})
+    floats.push_back(metric(buffers, name));
+  return [floats, scored = metric<int32_t>(buffers, "scored_tokens")]() -> StepMetrics {
+    return {floats[0](), floats[1](), scored(), floats[2](), floats[3](), floats[4](), floats[5]()};
+  };
 }
 
 EvalMetrics StepPrograms::evaluation_metrics(const Buffers& buffers) {
-  return {metric(buffers, "loss"), metric(buffers, "z_loss"),
-          metric<int32_t>(buffers, "scored_tokens")};
+  return {metric(buffers, "loss")(), metric(buffers, "z_loss")(),
+          metric<int32_t>(buffers, "scored_tokens")()};
 }
 
 }  // namespace weft

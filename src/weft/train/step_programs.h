@@ -12,9 +12,10 @@ namespace weft {
 // Builds the programs that each device runs in training, and knows their buffers.
 class StepPrograms {
  public:
-  explicit StepPrograms(const Config& config);
+  explicit StepPrograms(const Config& config, const Target& target = {});
   StepPrograms(const StepPrograms&) = delete;
 
+  const Target& target() const { return target_; }
   const ModelOptions& model() const { return model_; }
   const Parameters& parameters() const { return parameters_; }
   const Mesh& mesh() const { return sharding_.mesh(); }
@@ -30,6 +31,8 @@ class StepPrograms {
 
   static void feed_step(const Buffers& buffers, int devices, int64_t step);
   static StepMetrics training_metrics(const Buffers& buffers);
+  // Starts reading them. The result waits for that step alone, whatever has been run since.
+  static std::function<StepMetrics()> promised_metrics(const Buffers& buffers);
   static EvalMetrics evaluation_metrics(const Buffers& buffers);
 
  private:
@@ -45,6 +48,7 @@ class StepPrograms {
   Pass gradients(Partitioner& partitioner, const BatchTensors& batch, const RematPolicy& remat,
                  const Tensor& step_key) const;
 
+  Target target_;
   ModelOptions model_;
   Parameters parameters_;
   Optimizer optimizer_;
@@ -57,6 +61,7 @@ class StepPrograms {
   int64_t accumulation_steps_;
   double dropout_rate_;
   int64_t seed_;
+  DType gradient_dtype_;
 };
 
 }  // namespace weft

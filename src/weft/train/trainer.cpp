@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
@@ -74,7 +75,10 @@ class Trainer {
       prefetcher_.request(rows_at(state_.next_step()));
     }
     bool goes_on = true;
-    while (goes_on && state_.next_step() < steps && agreed_signal() == 0) goes_on = step();
+    for (int64_t number = state_.next_step(); goes_on && number < steps && agreed_signal() == 0;
+         ++number)
+      goes_on = step(number);
+    finish_running();
 
     const int signal = agreed_signal();
     if (signal != 0) log_info("stopping on a signal, before step {}", state_.next_step());
@@ -86,6 +90,13 @@ class Trainer {
   }
 
  private:
+  struct Running {
+    int64_t number;
+    Prefetcher::Item item;
+    double started_at;
+    std::future<std::pair<StepMetrics, double>> outcome;  // With the time at which it ended.
+  };
+
   // A signal to any rank stops them all, at the same step.
   int agreed_signal() { return static_cast<int>(-processes_.minimum(-StopSignal::received())); }
   int64_t rows_at(int64_t step) const {
@@ -101,17 +112,18 @@ class Trainer {
     try {
       return read();
     } catch (const Error&) {
+      finish_running();
       state_.save();
       state_.finish_saving();
       throw;
     }
   }
 
-  // Returns whether the run should go on.
-  bool step() {
-    const Stopwatch stopwatch;
-    const int64_t number = state_.next_step();
-    const Prefetcher::Item item = saving_on_failure([&] { return prefetcher_.take(); });
+  // Returns whether the run should go on. A step is queued before the one before it is waited for,
+  // so the devices never idle, unless something needs the state between the two.
+  bool step(int64_t number) {
+    const double started_at = clock_.seconds();
+    Prefetcher::Item item = saving_on_failure([&] { return prefetcher_.take(); });
     if (!item.batch) {
       if (number == 0) fail("{}: every document is empty", config_.cite("grain_train_files"));
       log_warning("the data ended after {} of {} steps; raise num_epoch={} to train for longer",
@@ -120,20 +132,39 @@ class Trainer {
     }
     if (number + 1 < config_.integer("steps")) prefetcher_.request(rows_at(number + 1));
 
-    const Batch& batch = *item.batch;
-    const StepMetrics metrics = learner_.train_step(batch, number);
-    const double rows = static_cast<double>(batch.rows) / config_.real("num_target_devices");
-    reporter_.report_step(
-        number, metrics,
-        {stopwatch.seconds(), rows * static_cast<double>(batch.length), rows * teraflops_per_row_});
-    note_dropped(batch.dropped_tokens);
-    stop_if_diverged(number, metrics);
-    state_.complete_step(item.position_after, std::isfinite(metrics.parameter_norm));
+    const bool is_asynchronous = learner_.programs().target().is_asynchronous;
+    auto outcome = std::async(is_asynchronous ? std::launch::async : std::launch::deferred,
+                              [this, wait = learner_.start_step(*item.batch, number)] {
+                                const StepMetrics metrics = wait();
+                                return std::pair(metrics, clock_.seconds());
+                              });
+    finish_running();
+    running_ = {number, std::move(item), started_at, std::move(outcome)};
+    if (is_asynchronous && !is_eval_due(number) && !state_.may_save_after(number)) return true;
 
+    finish_running();
     const bool reached_target =
         is_eval_due(number) && saving_on_failure([&] { return evaluate(number); });
     state_.save_if_due();
     return !reached_target;
+  }
+
+  void finish_running() {
+    if (!running_) return;
+    Running done = *std::exchange(running_, std::nullopt);
+    const int64_t number = done.number;
+    const Batch& batch = *done.item.batch;
+    const auto [metrics, ended_at] = done.outcome.get();
+    constexpr double kShortestStep = 1e-6;
+    const double seconds = std::max(kShortestStep, ended_at - std::max(done.started_at, last_end_));
+    last_end_ = ended_at;
+    const double rows = static_cast<double>(batch.rows) / config_.real("num_target_devices");
+    reporter_.report_step(
+        number, metrics,
+        {seconds, rows * static_cast<double>(batch.length), rows * teraflops_per_row_});
+    note_dropped(batch.dropped_tokens);
+    stop_if_diverged(number, metrics);
+    state_.complete_step(done.item.position_after, std::isfinite(metrics.parameter_norm));
   }
 
   void note_dropped(int64_t tokens) {
@@ -200,19 +231,14 @@ class Trainer {
   Prefetcher prefetcher_;
   double teraflops_per_row_;
   int64_t dropped_tokens_ = 0;
+  Stopwatch clock_;
+  double last_end_ = 0;
+  std::optional<Running> running_;
 };
 
 }  // namespace
 
 int train(const Config& config, Backend& backend, Processes& processes) {
-  // Programs count both in 32 bits.
-  constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
-  if (config.integer("steps") > kLargest)
-    fail("{}: a run has at most {} steps", config.cite("steps"), kLargest);
-  if (config.real("global_batch_size_to_train_on") * config.real("max_target_length") > kLargest) {
-    fail("{}, {}: a step has at most {} tokens, and these would not fit in memory",
-         config.cite("per_device_batch_size"), config.cite("max_target_length"), kLargest);
-  }
   Trainer trainer(config, backend, processes);
   return processes.guard([&] { return trainer.run(); });
 }

@@ -47,11 +47,7 @@ class CpuExecutable final : public Executable {
   void run(const Buffers& buffers) override {
     for (size_t i = 0; i < signature_.size(); ++i) {
       const auto& [name, type] = signature_[i];
-      const auto found = buffers.find(name);
-      if (found == buffers.end() || found->second->type() != type) {
-        fail("the program needs a buffer {} of type {}", name, type.to_string());
-      }
-      const auto& buffer = dynamic_cast<const cpu::CpuBuffer&>(*found->second);
+      const auto& buffer = dynamic_cast<const cpu::CpuBuffer&>(buffer_for(buffers, name, type));
       for (int index = 0; index < devices_->count(); ++index) ports_[index][i] = buffer.data(index);
     }
     devices_->run(workspace().bytes, [&](int index, cpu::Device& device, std::byte* arena) {

@@ -1,5 +1,6 @@
 #include "weft/backend/cpu/legalize.h"
 
+#include "weft/base/error.h"
 #include "weft/graph/ops.h"
 #include "weft/graph/type_rules.h"
 
@@ -19,6 +20,9 @@ bool are_neighbours(const Shape& shape, const Shape& part) {
 
 Function legalize(const Function& function) {
   return rewrite_all(function, [](const Node& node, Tensors inputs) {
+    if (node.is<op::Transfer>()) return inputs;
+    if (size_of(node.types[0].dtype) != size_of(DType::kFloat32))
+      fail("the CPU back end has no {}; use backend=xla", name_of(node.types[0].dtype));
     if (const auto* product = node.as<op::Dot>()) {
       const DotAxes axes(inputs[0].shape(), inputs[1].shape(), product->axes);
       inputs[0] = as_matrices(inputs[0], axes.batch, axes.left, axes.contracted);

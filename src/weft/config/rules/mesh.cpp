@@ -21,23 +21,22 @@ std::string degree_key(const std::string& network, const std::string& axis) {
 
 std::optional<int64_t> topology_devices(Rules& rules) {
   const std::string wanted = to_lower(rules.config.text("compile_topology"));
+  if (const std::optional<TableRow> row = builtin_topology(wanted))
+    return parse_integer(row->at("devices_per_slice"));
   Strings names;
-  for (const TableRow& row : builtin_table("topologies.tsv")) {
-    if (row.at("name") == wanted) return parse_integer(row.at("devices_per_slice"));
-    names.push_back(row.at("name"));
-  }
+  for (const TableRow& row : builtin_table("topologies.tsv")) names.push_back(row.at("name"));
   rules.require(false, {"compile_topology"},
                 "there is no such topology; try one such as " +
                     closest_match(wanted, names).value_or("v5e-256"));
   return std::nullopt;
 }
 
-int64_t count_slices(Rules& rules) {
+int64_t count_slices(Rules& rules, int64_t found) {
   const Config& config = rules.config;
   const bool is_compiled = !config.text("compile_topology").empty() &&
                            config.integer("compile_topology_num_slices") != -1;
   const std::string key = is_compiled ? "compile_topology_num_slices" : "num_slices";
-  const int64_t slices = config.integer(key) == -1 ? 1 : config.integer(key);
+  const int64_t slices = config.integer(key) == -1 ? found : config.integer(key);
   const bool is_valid = rules.require(slices > 0 && slices <= kMaxSlices, {key},
                                       fmt::format("it must be from 1 to {}, or -1", kMaxSlices));
   rules.require(config.integer("num_slices") == -1 || config.integer("num_slices") == slices,
@@ -157,15 +156,19 @@ int64_t mesh_size(const Config& config, const std::string& axis) {
          config.value("dcn_mesh").value(axis, int64_t{1});
 }
 
-void derive_mesh(Rules& rules, int64_t processes) {
+void derive_mesh(Rules& rules, const ConfigSources& sources) {
   Config& config = rules.config;
-  const int64_t slices = count_slices(rules);
+  const int64_t processes = sources.processes;
+  const int64_t slices =
+      count_slices(rules, config.text("compile_topology").empty() ? sources.slices : 1);
   std::optional<int64_t> per_slice;
   if (!config.text("compile_topology").empty()) {
     per_slice = topology_devices(rules);
   } else if (!config.text("subslice_shape").empty() && config.flag("enable_single_controller")) {
     per_slice = subslice_devices(rules);
-  } else if (const int64_t devices = processes * config.integer("cpu_device_count");
+  } else if (const int64_t devices = sources.accelerators > 0
+                                         ? sources.accelerators
+                                         : processes * config.integer("cpu_device_count");
              rules.require(devices % slices == 0, {"num_slices", "cpu_device_count"},
                            fmt::format("the slices must divide the {} device(s) of {} process(es)",
                                        devices, processes))) {

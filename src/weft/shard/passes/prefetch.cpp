@@ -40,25 +40,15 @@ Tensors prefetching_loop(const op::Scan& scan, const Tensors& operands,
         gather.at(scan.steps.axis, scan.reverse ? static_cast<double>(scan.steps.size - 1) : 0.0));
   }
   Loop loop(scan.steps, scan.remat, scan.reverse);
+  const Tensors entered = loop.enter_like(scan, operands);
   TensorMap bound;
-  for (int i = 0; i < std::ssize(operands); ++i) {
-    bound[body.inputs[i]] = i < scan.constants                  ? operands[i]
-                            : i < scan.constants + scan.carries ? loop.carry(operands[i])
-                                                                : loop.slice(operands[i]);
-  }
+  for (size_t i = 0; i < entered.size(); ++i) bound[body.inputs[i]] = entered[i];
   const Tensor next = loop.index() + (scan.reverse ? -1 : 1);
   for (size_t i = 0; i < gathers.size(); ++i) {
     loop.set_next(bound[gathers[i].result] = loop.carry(first_parts[i]),
                   gathers[i].at(scan.steps.axis, next));
   }
-  Tensors results = replay(body.outputs, bound);
-  const auto carried = [&](int i) { return bound.at(body.inputs[scan.constants + i]); };
-  for (int i = 0; i < std::ssize(results); ++i)
-    i < scan.carries ? loop.set_next(carried(i), results[i]) : loop.collect(results[i]);
-  loop.finish();
-  for (int i = 0; i < std::ssize(results); ++i)
-    results[i] = i < scan.carries ? loop.last(carried(i)) : loop.stacked(results[i]);
-  return results;
+  return loop.finish_like(scan, entered, replay(body.outputs, bound));
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ Tensors with_travelling_keys(Loop& loop, Tensors operands, const DeviceGroup& ri
 // Each step's softmax is merged into the total by its log-sum-exp.
 Tensors ring_attention(const Node& node, const Tensors& inputs, const DeviceGroup& ring) {
   Loop loop(kRingSteps(ring.size()));
-  const Tensor context = loop.carry(zeros(node.types[0]));
+  const Tensor context = loop.carry(zeros({DType::kFloat32, node.types[0].shape}));
   const Tensor log_total = loop.carry(broadcast_to(scalar(kSeesNothing), node.types[1].shape));
   const Tensors step = emit(op::Attention{}, with_travelling_keys(loop, inputs, ring));
   const Tensor peak = maximum(log_total, step[1]);
@@ -31,7 +31,7 @@ Tensors ring_attention(const Node& node, const Tensors& inputs, const DeviceGrou
   loop.set_next(context, context * (old_weight / total) + step[0] * (new_weight / total));
   loop.set_next(log_total, peak + log(total));
   loop.finish();
-  return {loop.last(context), loop.last(log_total)};
+  return {convert(loop.last(context), node.types[0].dtype), loop.last(log_total)};
 }
 
 // The keys' gradients travel with them, and are home after a whole turn.
@@ -40,12 +40,13 @@ Tensors ring_attention_grad(const Node& node, const Tensors& inputs, const Devic
   const Tensors step = emit(op::AttentionGrad{}, with_travelling_keys(loop, inputs, ring));
   Tensors sums;
   for (int i = 0; i < 3; ++i) {
-    sums.push_back(loop.carry(zeros(node.types[i])));
+    sums.push_back(loop.carry(zeros({DType::kFloat32, node.types[i].shape})));
     const Tensor total = sums[i] + step[i];
     loop.set_next(sums[i], i == 0 ? total : permute(total, 1, ring));
   }
   loop.finish();
-  return {loop.last(sums[0]), loop.last(sums[1]), loop.last(sums[2])};
+  for (int i = 0; i < 3; ++i) sums[i] = convert(loop.last(sums[i]), node.types[i].dtype);
+  return sums;
 }
 
 }  // namespace

@@ -1,0 +1,153 @@
+#include "weft/backend/configured.h"
+
+#include <nlohmann/json.hpp>
+
+#include "weft/backend/cpu/cpu_backend.h"
+#include "weft/backend/xla/device_order.h"
+#include "weft/base/environment.h"
+#include "weft/base/log.h"
+#include "weft/io/paths.h"
+
+namespace weft {
+namespace {
+
+using Kernel = xla::AttentionMethod::Kernel;
+
+bool is_packed(const Config& config) {
+  return config.flag("packing") && config.text("dataset_type") != "synthetic" &&
+         config.integer("max_segments_per_seq") != 1;
+}
+
+// Why cuDNN cannot do this run's attention; empty if it can.
+std::string cudnn_obstacle(const Config& config, const xla::Client& client) {
+  const double capability = std::strtod(client.devices()[0].compute_capability.c_str(), nullptr);
+  const int64_t head_dim = config.integer("head_dim");
+  if (config.text("dtype") != "bfloat16") return "it needs dtype=bfloat16";
+  if (capability < (is_packed(config) ? 9 : 8))
+    return "it needs an H100 or later for packed rows, and else an A100";
+  if (head_dim % 8 != 0 || head_dim > (capability < 9 ? 128 : 256))
+    return "it does not take this head_dim";
+  for (const char* mesh : {"ici_mesh", "dcn_mesh"}) {
+    if (config.value(mesh).contains("context") ||
+        config.value(mesh).contains("context_autoregressive"))
+      return "context parallelism splits the rows";
+  }
+  return client.can_run() ? "" : "the compiler needs a card to plan it";
+}
+
+xla::AttentionMethod attention_method(const Config& config, const xla::Client& client, Job job) {
+  if (config.text("attention") == "dot_product") return {};
+  if (client.platform() == "tpu") {
+    constexpr int64_t kBlock = 1024;
+    const auto block = [&](const char* key) {
+      return config.is_set(key) ? config.integer(key) : kBlock;
+    };
+    return {.kernel = Kernel::kMosaic,
+            .query_block = block("sa_block_q"),
+            .key_block = block("sa_block_kv"),
+            .is_exact = contains({"high", "highest", "float32"}, config.text("matmul_precision"))};
+  }
+  if (client.platform() != "cuda" || job != Job::kTrain) return {};
+  const int64_t documents = is_packed(config) ? std::min(config.integer("max_segments_per_seq"),
+                                                         config.integer("max_target_length"))
+                                              : 1;
+  std::string obstacle = cudnn_obstacle(config, client);
+  if (obstacle.empty() && documents <= 0) obstacle = "max_segments_per_seq sets no bound";
+  if (obstacle.empty()) return {.kernel = Kernel::kCudnn, .max_documents = documents};
+  log_info("attention takes its plain form, not cuDNN's: {}", obstacle);
+  return {};
+}
+
+xla::CompilerFlags compiler_flags(const Config& config, const xla::Client& client) {
+  xla::CompilerFlags flags;
+  try {
+    flags = xla::parse_compiler_flags(config.text("compile_xla_flags"));
+  } catch (const Error& error) {
+    fail("{}: {}", config.cite("compile_xla_flags"), error.what());
+  }
+  // Without it, a card waits for each of its collectives.
+  const std::string overlap = "xla_gpu_enable_latency_hiding_scheduler";
+  if (client.platform() == "cuda" && config.integer("num_target_devices") > 1 &&
+      environment_variable("XLA_FLAGS").value_or("").find(overlap) == std::string::npos)
+    flags.emplace(overlap, "true");
+  return flags;
+}
+
+std::string cache_directory(const Config& config) {
+  std::string directory =
+      config.is_null("jax_cache_dir") ? "" : expand_home(config.text("jax_cache_dir"));
+  if (!is_remote(directory)) return directory;
+  log_warning("compiled programs are not cached: {} is not a local folder",
+              config.cite("jax_cache_dir"));
+  return "";
+}
+
+std::optional<xla::Dump> dump_of(const Config& config, const Processes& processes) {
+  if (!config.flag("dump_hlo")) return std::nullopt;
+  std::string destination = config.text("dump_hlo_gcs_dir");
+  require_local(destination);
+  if (processes.rank() > 0)
+    destination = config.flag("dump_hlo_upload_all")
+                      ? join_path(destination, fmt::format("rank-{}", processes.rank()))
+                      : "";
+  return xla::Dump{config.text("dump_hlo_local_dir"), destination,
+                   config.text("dump_hlo_module_name"), config.flag("dump_hlo_delete_local_after")};
+}
+
+void require_mesh_on(const Config& config, const xla::Client& client) {
+  const int64_t wanted = config.integer("num_target_devices");
+  const char* key = config.text("compile_topology").empty() ? "subslice_shape" : "compile_topology";
+  if (wanted != std::ssize(client.devices()))
+    fail("{} has {} devices, and this job has {}", config.cite(key), wanted,
+         client.devices().size());
+  const int64_t slices = xla::count_slices(client.devices());
+  if (client.platform() == "tpu" && slices != config.integer("num_slices"))
+    fail("{}: these TPUs form {} slice(s)", config.cite("num_slices"), slices);
+}
+
+}  // namespace
+
+bool needs_document_bound(const Config& config, const xla::Client& client) {
+  return client.platform() == "cuda" && config.text("attention") != "dot_product" &&
+         is_packed(config) && cudnn_obstacle(config, client).empty();
+}
+
+XlaOptions xla_options(const Config& config, const xla::Client& client, Job job,
+                       Processes& processes) {
+  if (job == Job::kTrain) require_mesh_on(config, client);
+  const std::string& precision = config.text("matmul_precision");
+  XlaOptions options = {
+      .slices = config.integer("num_slices"),
+      .memory_limit = config.integer("memory_limit_bytes"),
+      .precision = precision == "high"                                ? "HIGH"
+                   : precision == "highest" || precision == "float32" ? "HIGHEST"
+                                                                      : "DEFAULT",
+      .lowering = {attention_method(config, client, job), config.flag("use_iota_embed")},
+      .flags = compiler_flags(config, client),
+      .cache_directory = cache_directory(config),
+      .dump = dump_of(config, processes),
+      .processes = &processes};
+  for (const std::string& axis : config.strings("mesh_axes"))
+    options.slice_mesh.push_back(config.value("ici_mesh").value(axis, int64_t{1}));
+  return options;
+}
+
+std::unique_ptr<Backend> configured_cpu_backend(const Config& config, Processes& processes) {
+  Problems problems;
+  for (const char* key : {"weight_dtype", "grad_dtype", "mu_dtype"}) {
+    if (config.text(key) == "bfloat16") problems.add("{}", config.cite(key));
+  }
+  if (config.flag("dump_hlo")) problems.add("{}", config.cite("dump_hlo"));
+  for (const char* key : {"compile_topology", "compiled_trainstep_file"}) {
+    if (!config.text(key).empty()) problems.add("{}", config.cite(key));
+  }
+  problems.raise_if_any(
+      "the CPU back end cannot do what these ask; remove them, or use backend=xla");
+  if (config.text("dtype") != "float32")
+    log_info("dtype={}: the CPU back end computes in float32", config.text("dtype"));
+  return make_cpu_backend({.memory_limit = config.integer("memory_limit_bytes"),
+                           .devices = static_cast<int>(config.integer("cpu_device_count")),
+                           .processes = &processes});
+}
+
+}  // namespace weft

@@ -1,0 +1,206 @@
+#include "weft/backend/xla/clients.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "weft/backend/xla/machine.h"
+#include "weft/backend/xla/mlir.h"
+#include "weft/backend/xla/plugins/catalog.h"
+#include "weft/base/environment.h"
+#include "weft/base/log.h"
+#include "weft/config/builtin.h"
+#include "weft/io/paths.h"
+
+namespace weft::xla {
+namespace {
+
+constexpr double kGpuMemoryShare = 0.9;  // The rest is for CUDA's and NCCL's own use.
+
+void set_default(const char* name, const char* value) { setenv(name, value, 0); }
+
+// Plugins read these once, as they start.
+void prepare_environment(const Config& config, bool has_tpu, bool may_dump) {
+  set_default("TF_CPP_MIN_LOG_LEVEL", "1");
+  set_default("GRPC_VERBOSITY", "ERROR");
+  if (!has_tpu) {
+    // Otherwise libtpu asks the cloud's metadata server what it runs on, and may wait for ever.
+    setenv("TPU_SKIP_MDS_QUERY", "1", 1);
+    set_default("TPU_ACCELERATOR_TYPE", "v5litepod-256");
+    set_default("TPU_WORKER_HOSTNAMES", "localhost");
+    set_default("TPU_WORKER_ID", "0");
+    set_default("TPU_LOG_DIR", "disabled");
+    set_default("ALLOW_MULTIPLE_LIBTPU_LOAD", "1");
+  }
+  if (config.flag("dump_hlo") && may_dump) {
+    const std::string flags =
+        environment_variable("XLA_FLAGS").value_or("") + ' ' + config.text("dump_hlo_xla_flags");
+    setenv("XLA_FLAGS", flags.c_str(), 1);
+  }
+}
+
+const Plugin& load_plugin(const Config& config, const std::string& name, const std::string& asker) {
+  std::string path = expand_home(config.text("pjrt_plugin"));
+  if (path.empty()) path = find_plugin(name).value_or("");
+  if (path.empty())
+    fail(
+        "{}: the {} plugin is not installed; run `weft plugins install {}`, or give "
+        "pjrt_plugin=PATH",
+        config.cite(asker), name, name);
+  if (name == "cuda") load_libraries_beside(canonical_path(path));
+  return Plugin::load(path);
+}
+
+// Empty if the file's name does not tell.
+std::string kind_of_plugin(const std::string& path) {
+  for (const char* name : {"cuda", "rocm", "tpu", "cpu"}) {
+    if (base_name(path).find(name) != std::string::npos) return name;
+  }
+  return "";
+}
+
+// The plugin to use: cpu, cuda, rocm, tpu or other; or empty for the CPU back end.
+std::string choose_plugin(const Config& config, const Accelerators& found) {
+  const std::string& backend = config.text("backend");
+  const std::string& hardware = config.text("hardware");
+  const std::string asked = hardware.starts_with("gpu") ? "cuda" : hardware;
+  const std::string& path = config.text("pjrt_plugin");
+  if (backend == "cpu") {
+    if (asked == "cuda" || asked == "tpu" || !path.empty())
+      fail("{} rules out {}; use backend=xla", config.cite("backend"),
+           config.cite(path.empty() ? "hardware" : "pjrt_plugin"));
+    return "";
+  }
+  if (!path.empty()) {
+    const std::string kind = kind_of_plugin(path);
+    return !kind.empty() ? kind : asked == "auto" ? "other" : asked;
+  }
+  if (asked == "cuda" || asked == "tpu") return asked;
+  const std::string present = found.tpus > 0 ? "tpu" : found.gpus > 0 ? "cuda" : "";
+  if (asked == "auto" && !present.empty() && !config.is_set("cpu_device_count")) {
+    if (backend == "xla" || find_plugin(present)) return present;
+    log_warning(
+        "running on the CPU, though this machine has an accelerator; `weft plugins install {}` "
+        "lets Weft use it",
+        present);
+  }
+  return backend == "xla" ? "cpu" : "";
+}
+
+// Ranks on one machine divide its cards, unless the launcher already has.
+Settings gpu_settings(const Processes& processes, const Strings& machines, int cards) {
+  const std::string share = environment_variable("XLA_PYTHON_CLIENT_MEM_FRACTION").value_or("");
+  const double fraction = share.empty() ? kGpuMemoryShare : std::strtod(share.c_str(), nullptr);
+  if (!(fraction > 0 && fraction <= 1))
+    fail("XLA_PYTHON_CLIENT_MEM_FRACTION is '{}'; write a share such as 0.9", excerpt(share));
+  Settings settings = {{"memory_fraction", static_cast<float>(fraction)}};
+  if (processes.size() == 1) return settings;
+  settings["node_id"] = int64_t{processes.rank()};
+  settings["num_nodes"] = int64_t{processes.size()};
+  const std::string& own = machines[processes.rank()];
+  const int64_t ranks = std::count(machines.begin(), machines.end(), own);
+  if (ranks == 1 || cards <= 1) return settings;
+  if (cards % ranks != 0)
+    fail(
+        "{} ranks cannot divide a machine's {} cards; start one on each machine, or one for each "
+        "card",
+        ranks, cards);
+  const int64_t first =
+      std::count(machines.begin(), machines.begin() + processes.rank(), own) * cards / ranks;
+  settings["visible_devices"] = range(first, first + cards / ranks);
+  return settings;
+}
+
+std::string machine_and_cards() {
+  std::array<char, 256> name = {};
+  gethostname(name.data(), name.size() - 1);
+  return name.data() + (' ' + environment_variable("CUDA_VISIBLE_DEVICES").value_or(""));
+}
+
+// A GpuTargetConfigProto: the published limits of the H100 SXM with 80 GB.
+constexpr int64_t kH100Bytes = 84942979072;
+constexpr const char* kH100 = R"(
+platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3"
+dnn_version_info {{ major: 9 minor: 10 }}
+gpu_device_info {{
+  name: "NVIDIA H100 80GB HBM3" cuda_compute_capability {{ major: 9 feature_extension: ACCELERATED_FEATURES }}
+  core_count: 132 fpus_per_core: 128 clock_rate_ghz: 1.98
+  device_memory_size: {} memory_bandwidth: 3352320000000 l2_cache_size: 52428800
+  threads_per_warp: 32 threads_per_block_limit: 1024 threads_per_core_limit: 2048
+  shared_memory_per_block: 49152 shared_memory_per_block_optin: 232448 shared_memory_per_core: 233472
+  registers_per_block_limit: 65536 registers_per_core_limit: 65536
+  block_dim_limit_x: 2147483647 block_dim_limit_y: 65535 block_dim_limit_z: 65535
+}})";
+
+}  // namespace
+
+std::shared_ptr<Client> open_client(const Config& config, Processes& processes) {
+  const Accelerators found = config.text("backend") == "cpu" ? Accelerators() : find_accelerators();
+  const std::string name = choose_plugin(config, found);
+  processes.require_same("the plugin that they would use", name.empty() ? "none" : name);
+  if (name.empty()) return nullptr;
+
+  const bool is_given = !config.text("pjrt_plugin").empty();
+  if ((name == "tpu" && found.tpus == 0) || (name == "cuda" && found.gpus == 0 && !is_given)) {
+    fail(
+        "{}: this machine has no {}. Use hardware=cpu, or `weft compile compile_topology={}` to "
+        "check the run without one",
+        config.cite(is_given ? "pjrt_plugin" : "hardware"),
+        name == "tpu" ? "TPU" : "NVIDIA GPU, or no driver for it",
+        name == "tpu" ? "v6e-8" : "h100-8");
+  }
+  if (name == "cpu" && processes.size() > 1)
+    fail(
+        "XLA's CPU plugin has one process only; use backend=cpu, or cpu_device_count for more "
+        "devices");
+  prepare_environment(config, found.tpus > 0,
+                      processes.rank() == 0 || config.flag("dump_hlo_upload_all"));
+
+  Settings settings;
+  if (name == "cpu") settings["cpu_device_count"] = config.integer("cpu_device_count");
+  if (name == "cuda" || name == "rocm")
+    settings = gpu_settings(processes, processes.all_gather(Channel::kMain, machine_and_cards()),
+                            found.gpus);
+  const Plugin& plugin = load_plugin(
+      config, name, config.text("hardware") == "auto" || name == "cpu" ? "backend" : "hardware");
+  std::shared_ptr<Client> client;
+  try {
+    client = Client::connect(
+        plugin, settings,
+        processes.size() > 1 ? std::make_shared<KeyValueStore>(processes) : nullptr);
+  } catch (const Error& error) {
+    fail("{} could not open its devices: {}. Check the driver, or use hardware=cpu", plugin.path(),
+         error.what());
+  }
+  const std::string& hardware = config.text("hardware");
+  const std::string& platform = client->platform();
+  if (hardware != "auto" &&
+      !hardware.starts_with(platform == "cuda" || platform == "rocm" ? "gpu" : platform))
+    fail("{}: {} is a plugin for {}", config.cite("hardware"), plugin.path(), platform);
+  return client;
+}
+
+std::shared_ptr<Client> open_compiler(const Config& config) {
+  const TableRow row = builtin_topology(config.text("compile_topology")).value();
+  const int64_t slices = config.integer("num_slices");
+  prepare_environment(config, false, true);
+  if (row.at("plugin") == "cuda") {
+    constexpr int64_t kCardsInMachine = 8;
+    const int64_t cards = slices * std::stoll(row.at("devices_per_slice"));
+    const std::string topology = fmt::format(
+        "{}x1x{}", std::max<int64_t>(1, cards / kCardsInMachine), std::min(cards, kCardsInMachine));
+    return Client::describe(
+        load_plugin(config, "cuda", "compile_topology"), "",
+        {{"target_config", fmt::format(kH100, kH100Bytes)}, {"topology", topology}},
+        static_cast<int64_t>(kGpuMemoryShare * kH100Bytes));
+  }
+  std::vector<int64_t> host;
+  for (const std::string& size : split(row.at("host"), 'x')) host.push_back(std::stoll(size));
+  return Client::describe(load_plugin(config, "tpu", "compile_topology"), row.at("shape"),
+                          {{"num_slices", slices},
+                           {"chip_config_name", row.at("chip")},
+                           {"chips_per_host_bounds", host}});
+}
+
+}  // namespace weft::xla

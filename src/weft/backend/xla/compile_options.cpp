@@ -1,0 +1,48 @@
+#include "weft/backend/xla/compile_options.h"
+
+#include <protozero/pbf_writer.hpp>
+#include <sstream>
+
+#include "weft/base/text.h"
+
+namespace weft::xla {
+
+CompilerFlags parse_compiler_flags(const std::string& text) {
+  CompilerFlags flags;
+  std::istringstream words(text);
+  for (std::string word; words >> word;) {
+    if (!word.starts_with("--") || word.size() == 2)
+      fail("'{}' is not a flag; write --name=value", excerpt(word));
+    const size_t equals = word.find('=');
+    flags[word.substr(2, equals - 2)] =
+        equals == std::string::npos ? "true" : word.substr(equals + 1);
+  }
+  return flags;
+}
+
+// The numbers are those of the fields in XLA's compile_options.proto and xla_data.proto.
+std::string compile_options(const std::vector<Device>& devices, const CompilerFlags& flags) {
+  using protozero::pbf_writer;
+  std::vector<int64_t> ids;
+  for (const Device& device : devices) ids.push_back(device.id);
+  std::string bytes;
+  pbf_writer options(bytes);
+  {
+    pbf_writer build(options, 3);
+    build.add_int64(1, -1);               // device_ordinal
+    build.add_int64(4, std::ssize(ids));  // num_replicas
+    build.add_int64(5, 1);                // num_partitions
+    pbf_writer assignment(build, 9);
+    assignment.add_int64(1, std::ssize(ids));  // replica_count
+    assignment.add_int64(2, 1);                // computation_count
+    pbf_writer(assignment, 3).add_packed_int64(1, ids.begin(), ids.end());
+  }
+  for (const auto& [name, value] : flags) {
+    pbf_writer entry(options, 7);  // env_option_overrides
+    entry.add_string(1, name);
+    pbf_writer(entry, 2).add_string(1, value);
+  }
+  return bytes;
+}
+
+}  // namespace weft::xla

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "weft/backend/xla/pjrt/client.h"
+
+namespace weft::xla {
+
+using CompilerFlags = std::map<std::string, std::string>;
+
+// From "--name=value --other". Throws an Error that says what is wrong, for the caller to say
+// where.
+CompilerFlags parse_compiler_flags(const std::string& text);
+
+// A CompileOptionsProto that runs replica i on devices[i].
+std::string compile_options(const std::vector<Device>& devices, const CompilerFlags& flags);
+
+}  // namespace weft::xla

@@ -1,0 +1,320 @@
+#include "weft/backend/xla/hlo/print.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "weft/backend/xla/hlo/builder.h"
+#include "weft/base/error.h"
+#include "weft/graph/ops.h"
+#include "weft/graph/type_rules.h"
+
+namespace weft::xla {
+namespace {
+
+Values print_function(Hlo& hlo, const PrintOptions& options, const Function& function,
+                      const Values& arguments);
+
+Sizes positions(const Shape& part, const Shape& whole) {
+  Sizes found;
+  for (const Dim& dim : part) found.push_back(whole.index_of(dim.axis));
+  return found;
+}
+
+std::string list(const Sizes& values) { return fmt::format("[{}]", fmt::join(values, ", ")); }
+
+// XLA lists the innermost axis first.
+std::string layout(Sizes outermost_first) {
+  std::reverse(outermost_first.begin(), outermost_first.end());
+  return fmt::format("dense<{}> : tensor<{}xindex>", list(outermost_first), outermost_first.size());
+}
+
+// Prints one node, given its operands.
+class NodePrinter {
+ public:
+  NodePrinter(Hlo& hlo, const PrintOptions& options, const Node& node, Values operands)
+      : hlo_(hlo),
+        options_(options),
+        node_(node),
+        in_(std::move(operands)),
+        type_(tensor_type(node.types[0])) {}
+
+  Values operator()(const op::Constant& op) { return {hlo_.constant(op.type, op.values)}; }
+  Values operator()(const op::Iota& /*op*/) { return {hlo_.iota(type_, 0)}; }
+  Values operator()(const op::Convert& /*op*/) { return {hlo_.convert(in_[0], type_.element)}; }
+  Values operator()(const op::Reshape& /*op*/) { return {hlo_.reshape(in_[0], type_.sizes)}; }
+  Values operator()(const op::Label& /*op*/) { return in_; }
+  Values operator()(const op::StopGradient& /*op*/) { return in_; }
+  Values operator()(const op::Vary& /*op*/) { return in_; }
+  Values operator()(const op::FoldIn& /*op*/) { return {print_fold_in(hlo_, in_[0], in_[1])}; }
+  Values operator()(const op::RandomUniform& op) { return {print_random_uniform(hlo_, op, in_)}; }
+  Values operator()(const op::DeviceIndex& op) { return {print_device_index(hlo_, op.group)}; }
+  Values operator()(const op::Split& op) { return {print_split(hlo_, op, shape(0), in_[0])}; }
+  Values operator()(const op::Collective& /*op*/) { return print_collective(hlo_, node_, in_); }
+
+  Values operator()(const op::Elementwise& op) {
+    static const std::map<Fn, const char*> kNames = {
+        {Fn::kExp, "exponential"}, {Fn::kLog, "log"},           {Fn::kSqrt, "sqrt"},
+        {Fn::kTanh, "tanh"},       {Fn::kSigmoid, "logistic"},  {Fn::kSin, "sine"},
+        {Fn::kCos, "cosine"},      {Fn::kDivide, "divide"},     {Fn::kPower, "power"},
+        {Fn::kAdd, "add"},         {Fn::kSubtract, "subtract"}, {Fn::kMultiply, "multiply"},
+        {Fn::kMaximum, "maximum"}, {Fn::kMinimum, "minimum"},   {Fn::kToFloat, "convert"},
+        {Fn::kSelect, "select"}};
+    if (op.fn == Fn::kLess || op.fn == Fn::kEqual)
+      return {hlo_.convert(hlo_.compare(op.fn == Fn::kLess ? "LT" : "EQ", in_[0], in_[1]), "i32")};
+    if (op.fn == Fn::kErfInv) return {hlo_.op("chlo.erf_inv", in_, type_)};
+    if (op.fn == Fn::kSelect) in_[0] = hlo_.convert(in_[0], "i1");
+    return {hlo_.op(kNames.at(op.fn), in_, type_)};
+  }
+
+  Values operator()(const op::Broadcast& op) {
+    const Shape kept = op.shape.only(shape(0).axes());
+    if (kept != shape(0)) {
+      in_[0] = hlo_.op("transpose", in_, type_.sized(kept.sizes()),
+                       "permutation = " + array_attribute(positions(kept, shape(0))));
+    }
+    return {kept == op.shape ? in_[0]
+                             : hlo_.broadcast(in_[0], type_.sizes, positions(kept, op.shape))};
+  }
+
+  Values operator()(const op::Dot& op) {
+    const DotAxes axes(shape(0), shape(1), op.axes);
+    const auto of = [&](const Shape& part, int operand) {
+      return list(positions(part, shape(operand)));
+    };
+    return {hlo_.op(
+        "dot_general", in_, type_,
+        fmt::format("dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = {0}, "
+                    "rhs_batching_dimensions = {1}, "
+                    "lhs_contracting_dimensions = {2}, rhs_contracting_dimensions = {3}>, "
+                    "precision_config = [#stablehlo<precision {4}>, #stablehlo<precision {4}>]",
+                    of(axes.batch, 0), of(axes.batch, 1), of(axes.contracted, 0),
+                    of(axes.contracted, 1),
+                    in_[0].type.element == "f32" ? options_.precision : "DEFAULT"))};
+  }
+
+  Values operator()(const op::Reduce& op) {
+    const bool is_sum = op.kind == op::Reduce::Kind::kSum;
+    const DType dtype = is_float(node_.types[0].dtype) ? DType::kFloat32 : DType::kInt32;
+    const double least = is_float(dtype) ? -std::numeric_limits<double>::infinity()
+                                         : std::numeric_limits<int32_t>::min();
+    const Value initial = hlo_.constant({dtype, {}}, {is_sum ? 0 : least});
+    const std::string& element = initial.type.element;
+    const Value reduced =
+        hlo_.op("reduce", {hlo_.convert(in_[0], element), initial}, type_.of(element),
+                "dimensions = " + array_attribute(positions(shape(0).only(op.axes), shape(0))),
+                {hlo_.combiner(is_sum ? "add" : "maximum", element)});
+    return {hlo_.convert(reduced, type_.element)};
+  }
+
+  // XLA clamps an index that is out of range.
+  Values operator()(const op::Gather& /*op*/) {
+    const int rank = shape(1).rank();
+    Sizes row = in_[0].type.sizes;
+    row[0] = 1;
+    const Value picked = hlo_.op(
+        "gather", in_, type_,
+        fmt::format(
+            "dimension_numbers = #stablehlo.gather<offset_dims = {}, collapsed_slice_dims = [0], "
+            "start_index_map = [0], index_vector_dim = {}>, slice_sizes = {}",
+            list(range(rank, std::ssize(type_.sizes))), rank, array_attribute(row)));
+    const Value clamped =
+        hlo_.binary("minimum", hlo_.binary("maximum", in_[1], 0), shape(0)[0].size - 1);
+    const Value is_in_range =
+        hlo_.broadcast(hlo_.compare("EQ", clamped, in_[1]), type_.sizes, range(0, rank));
+    return {hlo_.op("select", {is_in_range, picked, hlo_.splat(0, type_)}, type_)};
+  }
+
+  Values operator()(const op::ScatterAdd& /*op*/) {
+    const int rank = shape(1).rank();
+    const Value total =
+        hlo_.op("scatter", {hlo_.convert(in_[0], "f32"), in_[1], hlo_.convert(in_[2], "f32")},
+                type_.of("f32"),
+                fmt::format("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = "
+                            "{}, inserted_window_dims = [0], "
+                            "scatter_dims_to_operand_dims = [0], index_vector_dim = {}>",
+                            list(range(rank, shape(2).rank())), rank),
+                {hlo_.combiner("add", "f32")});
+    return {hlo_.convert(total, type_.element)};
+  }
+
+  Values operator()(const op::Slice& op) {
+    const int axis = shape(0).index_of(op.window.axis);
+    const std::optional<int64_t> start = known_start(op.window);
+    return {start ? hlo_.slice(in_[0], axis, *start, op.window.size)
+                  : hlo_.slice(in_[0], axis, in_[1], op.window.size)};
+  }
+
+  Values operator()(const op::UpdateSlice& op) {
+    const int axis = shape(0).index_of(op.axis);
+    const std::optional<int64_t> start = known_start(shape(1)[axis]);
+    if (start && is_zeros(node_.inputs[0]))
+      return {hlo_.resize(in_[1], axis, shape(0)[axis].size, *start)};
+    return {hlo_.update(in_[0], axis, in_[2], in_[1])};
+  }
+
+  Values operator()(const op::Transfer& op) {
+    if (!options_.has_host_memory) return in_;
+    return {hlo_.op(
+        "custom_call", in_, type_,
+        fmt::format(R"(call_target_name = "annotate_device_placement", has_side_effect = true, )"
+                    R"(mhlo.frontend_attributes = {{_xla_buffer_placement = "{}"}})",
+                    op.to_host ? "pinned_host" : "device"))};
+  }
+
+  Values operator()(const op::Kernel& op) {
+    Strings operand_layouts;
+    for (const Tensor& operand : node_.inputs)
+      operand_layouts.push_back(layout(range(0, operand.shape().rank())));
+    Types types;
+    Strings layouts;
+    for (size_t i = 0; i < op.results.size(); ++i) {
+      const Shape& result = op.results[i].shape;
+      types.push_back(tensor_type(op.results[i]));
+      layouts.push_back(layout(positions(
+          i < op.memory_orders.size() ? result.ordered(op.memory_orders[i]) : result, result)));
+    }
+    if (op.needs_workspace) {  // The compiler fills in its size.
+      types.push_back({"tensor", {0}, "ui8"});
+      layouts.push_back(layout({0}));
+    }
+    return hlo_.emit("custom_call", in_, types,
+                     fmt::format("call_target_name = {}, backend_config = {}, api_version = 2 : "
+                                 "i32, operand_layouts = [{}], result_layouts = [{}]",
+                                 string_attribute(op.target), string_attribute(op.settings),
+                                 join(operand_layouts, ", "), join(layouts, ", ")));
+  }
+
+  // The state is a counter, the carried values, and the stacks that are being filled.
+  Values operator()(const op::Scan& op) {
+    // XLA inlines a loop of one step, and would then reuse what this one is meant to recompute.
+    if (op.steps.size == 1 && op.reverse && !op.remat.keep_everything)
+      in_ = hlo_.emit("optimization_barrier", in_, types_of(in_));
+    Values state = {hlo_.splat(0, scalar_type("i32"))};
+    for (int i = 0; i < std::ssize(node_.types); ++i)
+      state.push_back(i < op.carries ? in_[op.constants + i]
+                                     : hlo_.splat(0, tensor_type(node_.types[i])));
+    const Types types = types_of(state);
+    const std::string condition = hlo_.region(types, "return", [&](const Values& now) {
+      return Values{hlo_.compare("LT", now[0], hlo_.splat(op.steps.size, now[0].type))};
+    });
+    const std::string body =
+        hlo_.region(types, "return", [&](const Values& now) { return iteration(op, now); });
+    state = hlo_.emit("while", state, types, "", {condition, body});
+    return {state.begin() + 1, state.end()};
+  }
+
+  template <typename Kind>
+  Values operator()(const Kind& /*op*/) {
+    fail("{} must be lowered before it is printed", Kind::kName);
+  }
+
+ private:
+  const Shape& shape(int operand) const { return node_.inputs[operand].shape(); }
+
+  std::optional<int64_t> known_start(const Dim& window) const {
+    const auto* start = node_.inputs.back().node().as<op::Constant>();
+    if (start == nullptr) return std::nullopt;
+    return std::clamp<int64_t>(static_cast<int64_t>(start->values[0]), 0,
+                               shape(0).size(window.axis) - window.size);
+  }
+
+  Values iteration(const op::Scan& op, Values state) {
+    const Value index =
+        op.reverse ? hlo_.binary("subtract", hlo_.splat(op.steps.size - 1, state[0].type), state[0])
+                   : state[0];
+    Values arguments = in_;
+    for (int i = op.constants; i < std::ssize(in_); ++i) {
+      if (i < op.constants + op.carries) {
+        arguments[i] = state[1 + i - op.constants];
+      } else {
+        arguments[i] =
+            node_.inputs[i].node().is<op::Iota>()
+                ? index
+                : hlo_.reshape(hlo_.slice(in_[i], 0, index, 1), op.body->inputs[i].shape().sizes());
+      }
+    }
+    const Values results = print_function(hlo_, options_, *op.body, arguments);
+    for (int i = 0; i < std::ssize(results); ++i) {
+      Sizes one = results[i].type.sizes;
+      one.insert(one.begin(), 1);
+      state[1 + i] = i < op.carries
+                         ? results[i]
+                         : hlo_.update(state[1 + i], 0, index, hlo_.reshape(results[i], one));
+    }
+    state[0] = hlo_.binary("add", state[0], 1);
+    return state;
+  }
+
+  Hlo& hlo_;
+  const PrintOptions& options_;
+  const Node& node_;
+  Values in_;
+  Type type_;  // Of the first result.
+};
+
+Values print_function(Hlo& hlo, const PrintOptions& options, const Function& function,
+                      const Values& arguments) {
+  std::unordered_map<Tensor, Value, TensorHash> printed;
+  const auto values_of = [&](const Tensors& tensors) {
+    Values values;
+    for (const Tensor& tensor : tensors) values.push_back(printed.at(tensor));
+    return values;
+  };
+  for (size_t i = 0; i < arguments.size(); ++i) printed[function.inputs[i]] = arguments[i];
+  for (const Tensor& first : schedule(function.outputs)) {
+    const Node& node = first.node();
+    if (node.is<op::Input>()) continue;
+    const Values results =
+        std::visit(NodePrinter(hlo, options, node, values_of(node.inputs)), node.op);
+    for (int i = 0; i < std::ssize(node.types); ++i) printed[first.sibling(i)] = results[i];
+  }
+  return values_of(function.outputs);
+}
+
+}  // namespace
+
+// Sorted, so that the order holds for programs that other releases compiled.
+Strings argument_names(const Program& program) {
+  Strings names = program.input_names();
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+std::string print_module(const Program& program, const PrintOptions& options) {
+  Hlo hlo(options.replicas);
+  const Strings& outputs = program.output_names();
+  const auto memory = [&](const std::string& name) {
+    return fmt::format(
+        R"(mhlo.memory_kind = "{}")",
+        options.has_host_memory && program.is_on_host(name) ? "pinned_host" : "device");
+  };
+  std::map<std::string, Value> by_name;
+  Strings parameters;
+  for (const std::string& name : argument_names(program)) {
+    const Value& value = by_name[name] = hlo.fresh(tensor_type(program.buffer_types().at(name)));
+    const auto output = std::find(outputs.begin(), outputs.end(), name);
+    parameters.push_back(
+        fmt::format("{}: {} {{{}{}}} loc({})", value.name, value.type.text(), memory(name),
+                    output == outputs.end()
+                        ? ""
+                        : fmt::format(", tf.aliasing_output = {} : i32", output - outputs.begin()),
+                    string_attribute(name)));
+  }
+  Values arguments;
+  for (const std::string& name : program.input_names()) arguments.push_back(by_name.at(name));
+
+  const Values results = print_function(hlo, options, program.function(), arguments);
+  Strings result_types;
+  for (size_t i = 0; i < results.size(); ++i)
+    result_types.push_back(fmt::format("{} {{{}}}", results[i].type.text(), memory(outputs[i])));
+  // The prefix is the one that MaxText's dump_hlo keys look for.
+  return fmt::format(
+      "module @jit_{} attributes {{mhlo.num_partitions = 1 : i32, mhlo.num_replicas = {} : i32}} "
+      "{{\n"
+      "func.func public @main({}) -> ({}) {{\n{}return {} : {}\n}}\n}}\n",
+      program.name().empty() ? "program" : program.name(), options.replicas,
+      join(parameters, ",\n"), join(result_types, ",\n"), hlo.take_text(), name_list(results),
+      type_list(types_of(results)));
+}
+
+}  // namespace weft::xla

@@ -1,0 +1,113 @@
+#include "weft/backend/xla/lower.h"
+
+#include <algorithm>
+
+#include "weft/backend/xla/tiled_cross_entropy.h"
+#include "weft/base/random.h"
+#include "weft/graph/collectives.h"
+#include "weft/graph/node.h"
+#include "weft/graph/ops.h"
+#include "weft/graph/plain.h"
+
+namespace weft::xla {
+namespace {
+
+// Moves whole vectors of features, where the plain definition would split the innermost axis,
+// which accelerators store in tiles.
+Tensor rotary_by_shifts(const op::Rotary& op, const Tensors& in) {
+  constexpr Axis kHalves{"halves"};
+  const Dim features = in[0].shape().back();
+  const Dim pairs = in[1].shape().back();
+  const Shape parts = op.interleaved ? Shape{pairs, kHalves(2)} : Shape{kHalves(2), pairs};
+  const auto by_feature = [&](const Tensor& table) {
+    return merge_axes(broadcast_to(table, table.shape().without(parts.axes()) + parts),
+                      parts.axes(), features.axis);
+  };
+  const int64_t distance = op.interleaved ? 1 : pairs.size;
+  const Dim rest = features.axis(features.size - distance);
+  const Tensor& x = in[0];
+  const Tensor later = resized(slice(x, rest, static_cast<double>(distance)), features);
+  const Tensor earlier = update_slice(zeros(x.type()), features.axis, slice(x, rest, 0),
+                                      static_cast<double>(distance));
+  const Tensor is_second = by_feature(iota(kHalves(2)));
+  const Tensor sine = by_feature(op.inverse ? -in[2] : in[2]) * select(is_second, 1, -1);
+  return convert(x * by_feature(in[1]) + select(is_second, earlier, later) * sine, x.dtype());
+}
+
+Tensor scatter_by_product(const Tensors& in) {
+  const Tensor one_hot = convert(to_float(equal(in[1], iota(in[0].shape()[0]))), in[2].dtype());
+  const Tensor sums = dot(one_hot, in[2], in[1].shape().axes());
+  return is_zeros(in[0]) ? sums : in[0] + sums;
+}
+
+// Most keys follow from the seed and names alone, and are much quicker to make than to compile.
+Tensor known_key(const op::Constant& key, const op::Constant& data) {
+  const auto word = [](double value) { return static_cast<uint32_t>(static_cast<int32_t>(value)); };
+  const RandomKey folded =
+      fold_in(RandomKey{word(key.values[0]), word(key.values[1])}, word(data.values[0]));
+  return random_key(uint64_t{folded[1]} << 32 | folded[0]);
+}
+
+// The rows must attend to themselves; the options' maker knows that equal lengths mean that.
+bool suits_cudnn(const AttentionTypes& types) {
+  return types.query.dtype == DType::kBFloat16 &&
+         types.query.shape[1].size == types.key.shape[1].size;
+}
+
+class Lowering {
+ public:
+  explicit Lowering(const LowerOptions& options) : options_(options) {}
+
+  Tensors rewrite(const Node& node, const Tensors& in) {
+    if (node.is<op::FoldIn>()) {
+      const auto* key = in[0].node().as<op::Constant>();
+      const auto* data = in[1].node().as<op::Constant>();
+      if (key != nullptr && data != nullptr) return {known_key(*key, *data)};
+    }
+    if (options_.plain) return plain_definition(node.op, in);
+    if (node.is<op::Attention, op::AttentionGrad>()) return attention(in);
+    if (const auto* loss = node.as<op::CrossEntropy>()) return tiled_cross_entropy(*loss, in);
+    if (const auto* rotary = node.as<op::Rotary>()) return {rotary_by_shifts(*rotary, in)};
+    if (node.is<op::ScatterAdd>() && options_.one_hot_embedding &&
+        !in[1].shape().has(in[0].shape()[0].axis))
+      return {scatter_by_product(in)};
+    return plain_definition(node.op, in);
+  }
+
+  const std::vector<AttentionTypes>& kernel_uses() const { return kernel_uses_; }
+
+ private:
+  Tensors attention(const Tensors& in) {
+    using Kernel = AttentionMethod::Kernel;
+    const AttentionMethod& method = options_.attention;
+    const AttentionTypes types = {in[0].type(), in[1].type()};
+    const bool is_cudnn = method.kernel == Kernel::kCudnn && suits_cudnn(types);
+    if (!is_cudnn && (method.kernel != Kernel::kMosaic || !suits_mosaic(types, method)))
+      return blocked_attention(in);
+    if (std::find(kernel_uses_.begin(), kernel_uses_.end(), types) == kernel_uses_.end())
+      kernel_uses_.push_back(types);
+    return is_cudnn ? cudnn_attention(in, method.max_documents) : mosaic_attention(in, method);
+  }
+
+  const LowerOptions& options_;
+  std::vector<AttentionTypes> kernel_uses_;
+};
+
+}  // namespace
+
+Lowered lower(const Program& program, const LowerOptions& options) {
+  Lowering lowering(options);
+  const Function function =
+      rewrite_all(program.function(), [&](const Node& node, const Tensors& inputs) {
+        Tensors results = lowering.rewrite(node, inputs);
+        for (size_t i = 0; i < results.size(); ++i)
+          results[i] = broadcast_to(results[i], node.types[i].shape);
+        return results;
+      });
+  NamedTensors outputs;
+  for (size_t i = 0; i < function.outputs.size(); ++i)
+    outputs[program.output_names()[i]] = function.outputs[i];
+  return {Program(outputs).named(program.name()), lowering.kernel_uses()};
+}
+
+}  // namespace weft::xla

@@ -1,0 +1,54 @@
+#include "weft/backend/xla/machine.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "weft/io/file.h"
+#include "weft/io/paths.h"
+
+namespace weft::xla {
+namespace {
+
+// Google's network and disk adapters have the same vendor.
+bool is_tpu(const std::string& pci_device) {
+  const auto id = [&](const char* name) {
+    constexpr int64_t kPageBytes = 1 << 16;
+    const std::string path = join_path(pci_device, name);
+    return is_file(path) ? std::string(trim(read_file(path, kPageBytes))) : "";
+  };
+  return id("vendor") == "0x1ae0" &&
+         contains({"0x0027", "0x005e", "0x0062", "0x0063", "0x006f", "0x0076", "0x007c", "0x0083"},
+                  id("device"));
+}
+
+int count_gpus(const std::string& root) {
+  const Strings nodes = list_directory(join_path(root, "dev"));
+  int count =
+      static_cast<int>(std::count_if(nodes.begin(), nodes.end(), [](const std::string& name) {
+        return name.starts_with("nvidia") && parse_integer(name.substr(6));
+      }));
+  // A container may show only the control node, and Windows its own.
+  if (count == 0 &&
+      (contains(nodes, "nvidiactl") ||
+       (contains(nodes, "dxg") && is_file(join_path(root, "usr/lib/wsl/lib/libcuda.so.1")))))
+    count = 1;
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (visible == nullptr || count == 0) return count;
+  const Strings listed = split(visible, ',');
+  const auto ends_list = [](const std::string& name) {
+    return trim(name).empty() || name.starts_with('-');
+  };
+  return static_cast<int>(std::find_if(listed.begin(), listed.end(), ends_list) - listed.begin());
+}
+
+}  // namespace
+
+Accelerators find_accelerators(const std::string& root) {
+  Accelerators found = {.gpus = count_gpus(root)};
+  const std::string bus = join_path(root, "sys/bus/pci/devices");
+  for (const std::string& name : list_directory(bus))
+    found.tpus += is_tpu(join_path(bus, name)) ? 1 : 0;
+  return found;
+}
+
+}  // namespace weft::xla

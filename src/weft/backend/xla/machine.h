@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+namespace weft::xla {
+
+// The accelerators that this process could use, found without loading a plugin.
+struct Accelerators {
+  int tpus = 0;
+  int gpus = 0;  // NVIDIA's, after CUDA_VISIBLE_DEVICES.
+};
+
+// `root` is where /dev and /sys are found.
+Accelerators find_accelerators(const std::string& root = "/");
+
+}  // namespace weft::xla

@@ -1,0 +1,319 @@
+// Flash attention for TPUs: one kernel forward, one for the queries' gradient and one for the keys'
+// and values'. Scores are held as [keys, queries], so that what belongs to a query is a row of
+// lanes. A table made from the tokens' places skips the blocks that are wholly masked.
+#include "weft/backend/xla/lower.h"
+#include "weft/backend/xla/mosaic/block_table.h"
+#include "weft/backend/xla/mosaic/builder.h"
+#include "weft/base/arithmetic.h"
+#include "weft/graph/collectives.h"
+#include "weft/graph/ops.h"
+
+namespace weft::xla {
+namespace {
+
+constexpr int64_t kLanes = Mosaic::kLanes;
+constexpr Axis kQueryBlocks{"query_blocks"};
+constexpr Axis kKeyBlocks{"key_blocks"};
+constexpr Axis kWithin{"within_block"};
+constexpr Axis kRow{"row"};
+
+// Below kSeesNothing, so that its weight is 0 beside any peak.
+constexpr double kMasked = 2.0 * kSeesNothing;
+
+// A kernel's blocks. The forward kernel's inputs end before kLogTotal.
+enum Block {
+  kQuery,
+  kKey,
+  kValue,
+  kQuerySegments,
+  kQueryPositions,
+  kKeySegments,
+  kKeyPositions,
+  kLogTotal,
+  kMeanPull,
+  kCotangent
+};
+
+int64_t round_up(int64_t size, int64_t unit) { return ceil_div(size, unit) * unit; }
+
+// Equal blocks of whole lanes. Wide features leave room in the vector memory for fewer tokens.
+int64_t block_size(const TensorType& type, int64_t wanted) {
+  const int64_t length = type.shape[1].size;
+  const int64_t widths = ceil_div(type.shape[3].size * size_of(type.dtype), 4 * kLanes);
+  const int64_t most = std::max(kLanes, wanted / widths / kLanes * kLanes);
+  return round_up(ceil_div(length, ceil_div(length, most)), kLanes);
+}
+
+// What a grid point works on.
+struct Point {
+  Value batch;
+  Value head;
+  Value key_head;
+  Value queries;  // The blocks' indices.
+  Value keys;
+  Value is_needed;
+};
+
+Value masked_scores(Mosaic& m, const Values& blocks) {
+  const Value scores = m.product(m.load(blocks[kKey]), 1, m.load(blocks[kQuery]), 1);
+  const auto of_keys = [&](Block block) {
+    return m.as_column(m.load(blocks[block]), scores.type.sizes[1]);
+  };
+  const Value is_own = m.equal(of_keys(kKeySegments), m.load(blocks[kQuerySegments]));
+  const Value is_past = m.at_most(of_keys(kKeyPositions), m.load(blocks[kQueryPositions]));
+  return m.select(m.arith("andi", is_own, is_past), scores, kMasked);
+}
+
+struct Slopes {
+  Value shares;
+  Value scores;
+};
+
+Slopes slopes(Mosaic& m, const Values& blocks) {
+  const Value shares =
+      m.math("exp", m.arith("subf", masked_scores(m, blocks), m.load(blocks[kLogTotal])));
+  const Value value = m.load(blocks[kValue]);
+  const Value pulls = m.product(value, 1, m.load(blocks[kCotangent]), 1);
+  const Value scores = m.arith("mulf", shares, m.arith("subf", pulls, m.load(blocks[kMeanPull])));
+  return {m.narrowed(shares, value.type.element), m.narrowed(scores, value.type.element)};
+}
+
+void fill(Mosaic& m, const Value& scratch, double value) {
+  m.store(scratch, m.splat(value, {"vector", scratch.type.sizes, "f32"}));
+}
+
+void add_to(Mosaic& m, const Value& scratch, const Value& term) {
+  m.store(scratch, m.arith("addf", m.load(scratch), term));
+}
+
+class FlashAttention {
+ public:
+  FlashAttention(const Tensors& operands, const AttentionMethod& method)
+      : in_(operands),
+        query_(operands[0].shape()),
+        key_(operands[1].shape()),
+        query_block_(block_size(operands[0].type(), method.query_block)),
+        key_block_(block_size(operands[1].type(), method.key_block)),
+        query_blocks_(ceil_div(query_[1].size, query_block_)),
+        key_blocks_(ceil_div(key_[1].size, key_block_)),
+        features_(round_up(query_[3].size, kLanes)),
+        group_(query_[2].size / key_[2].size),
+        is_exact_(method.is_exact) {
+    const auto in_blocks = [&](int operand, Axis blocks, int64_t size) {
+      const Tensor x = padded(in_[operand]);
+      const Dim tokens = x.shape()[1];
+      return split_axis(x, tokens.axis, {blocks(tokens.size / size), kWithin(size)});
+    };
+    is_needed_ = may_see(
+        {in_blocks(3, kQueryBlocks, query_block_), in_blocks(4, kQueryBlocks, query_block_)},
+        {in_blocks(5, kKeyBlocks, key_block_), in_blocks(6, kKeyBlocks, key_block_)}, kWithin);
+    const Tensor segments = padded(in_[3]);
+    arrays_ = {
+        matrices(in_[0]), matrices(in_[1]), matrices(in_[2]), rows(select(segments, segments, -1)),
+        rows(in_[4]),     rows(in_[5]),     rows(in_[6])};
+    if (!is_attention_gradient(in_)) return;
+    const Tensor mean_pull = sum(widened(in_[7]) * in_[9], {query_[3].axis});
+    arrays_.insert(arrays_.end(), {rows(in_[8]), rows(mean_pull), matrices(in_[9])});
+  }
+
+  Tensors forward() const {
+    MosaicKernel kernel = plan("attention", false, 2);
+    const Shape& query = arrays_[kQuery].shape();
+    kernel.outputs = {kernel.inputs[kQuery],
+                      window({DType::kFloat32, {query[0], query[1], kRow(1), query[2]}}, false)};
+    kernel.scratch = {{features_, query_block_}, {1, query_block_}, {1, query_block_}};
+    kernel.body = [&](Mosaic& m, const Values& at, const Values& blocks) {
+      const auto own = blocks.begin() + kLogTotal;
+      const Value& context = own[2];
+      const Value& peak = own[3];
+      const Value& total = own[4];
+      m.when(m.equal(at[3], m.integer(0)), [&] {
+        fill(m, context, 0);
+        fill(m, peak, kSeesNothing);
+        fill(m, total, 0);
+      });
+      m.when(point(m, at, false).is_needed, [&] {
+        const Value scores = masked_scores(m, blocks);
+        const Value old_peak = m.load(peak);
+        const Value new_peak = m.arith("maximumf", old_peak, m.reduce_rows("maximumf", scores));
+        const Value weights = m.math("exp", m.arith("subf", scores, new_peak));
+        const Value decay = m.math("exp", m.arith("subf", old_peak, new_peak));
+        const auto update = [&](const Value& sum, const Value& term) {
+          m.store(sum, m.arith("addf", m.arith("mulf", m.load(sum), decay), term));
+        };
+        const Value value = m.load(blocks[kValue]);
+        m.store(peak, new_peak);
+        update(total, m.reduce_rows("add", weights));
+        update(context, m.product(value, 0, m.narrowed(weights, value.type.element), 0));
+      });
+      m.when(m.equal(at[3], m.integer(key_blocks_ - 1)), [&] {
+        // A peak's own weight is 1, so this changes only the total of a query that sees nothing.
+        const Value sum = m.load(total);
+        const Value divisor = m.arith("maximumf", sum, m.splat(0.5, sum.type));
+        m.store(own[0], m.transposed(m.arith("divf", m.load(context), divisor)));
+        m.store(own[1], m.arith("addf", m.load(peak), m.math("log", divisor)));
+      });
+    };
+    const Tensors results = run(kernel, false);
+    return {trimmed(results[0], query_), resized(split_axis(results[1], kRow, {}), query_[1])};
+  }
+
+  Tensor query_gradient() const {
+    MosaicKernel kernel = plan("attention_queries", false, 3);
+    kernel.outputs = {kernel.inputs[kQuery]};
+    kernel.scratch = {{features_, query_block_}};
+    kernel.body = [&](Mosaic& m, const Values& at, const Values& blocks) {
+      const Value& sum = blocks.back();
+      m.when(m.equal(at[3], m.integer(0)), [&] { fill(m, sum, 0); });
+      m.when(point(m, at, false).is_needed, [&] {
+        const Value slope = slopes(m, blocks).scores;
+        add_to(m, sum, m.product(m.load(blocks[kKey]), 0, slope, 0));
+      });
+      m.when(m.equal(at[3], m.integer(key_blocks_ - 1)),
+             [&] { m.store(blocks[kCotangent + 1], m.transposed(m.load(sum))); });
+    };
+    return trimmed(run(kernel, false)[0], query_);
+  }
+
+  Tensors key_gradients() const {
+    MosaicKernel kernel = plan("attention_keys", true, 4);
+    kernel.outputs = {kernel.inputs[kKey], kernel.inputs[kValue]};
+    kernel.scratch = {{key_block_, features_}, {key_block_, features_}};
+    kernel.body = [&](Mosaic& m, const Values& at, const Values& blocks) {
+      const auto own = blocks.begin() + kCotangent + 1;
+      const Value step = flat_index(m, {at[3], at[4]}, {query_blocks_});
+      m.when(m.equal(step, m.integer(0)), [&] {
+        for (const int i : {2, 3}) fill(m, own[i], 0);
+      });
+      m.when(point(m, at, true).is_needed, [&] {
+        const Slopes found = slopes(m, blocks);
+        add_to(m, own[2], m.product(found.scores, 1, m.load(blocks[kQuery]), 0));
+        add_to(m, own[3], m.product(found.shares, 1, m.load(blocks[kCotangent]), 0));
+      });
+      m.when(m.equal(step, m.integer(group_ * query_blocks_ - 1)), [&] {
+        for (const int i : {0, 1}) m.store(own[i], m.load(own[2 + i]));
+      });
+    };
+    const Tensors results = run(kernel, true);
+    return {trimmed(results[0], key_), trimmed(results[1], key_)};
+  }
+
+ private:
+  bool is_of_keys(const Shape& shape) const { return shape.has(key_[1].axis); }
+
+  Tensor padded(const Tensor& x) const {
+    return resized(x, is_of_keys(x.shape()) ? key_[1].axis(key_blocks_ * key_block_)
+                                            : query_[1].axis(query_blocks_ * query_block_));
+  }
+
+  // [batch, heads, tokens, features]
+  Tensor matrices(const Tensor& x) const {
+    return move_last(resized(padded(x), query_[3].axis(features_)),
+                     {x.shape()[1].axis, query_[3].axis});
+  }
+
+  // [batch, perhaps heads, 1, tokens]
+  Tensor rows(const Tensor& x) const {
+    const Tensor whole = padded(x);
+    const Dim tokens = whole.shape().dim((is_of_keys(x.shape()) ? key_ : query_)[1].axis);
+    return broadcast_to(whole, whole.shape().without({tokens.axis}) + Shape{kRow(1), tokens});
+  }
+
+  static Tensor trimmed(const Tensor& x, const Shape& shape) {
+    return resized(resized(x, shape[1]), shape[3]);
+  }
+
+  // `sizes` are those of all but the first index.
+  static Value flat_index(Mosaic& m, const Values& indices, const Sizes& sizes) {
+    Value flat = indices[0];
+    for (size_t i = 0; i < sizes.size(); ++i)
+      flat = m.arith("addi", m.arith("muli", flat, m.integer(sizes[i])), indices[i + 1]);
+    return flat;
+  }
+
+  // A grid is (batch, head, query block, key block), or `by_keys` it is
+  // (batch, key head, key block, head in its group, query block).
+  Point point(Mosaic& m, const Values& at, bool by_keys) const {
+    const Value& step = at[at.size() - 2];
+    const Sizes blocks =
+        by_keys ? Sizes{key_blocks_, query_blocks_} : Sizes{query_blocks_, key_blocks_};
+    const Value fetched = m.look_up(at.back(), flat_index(m, {at[0], at[2], step}, blocks));
+    const Value is_needed = m.equal(fetched, step);
+    if (by_keys)
+      return {at[0], flat_index(m, {at[1], at[3]}, {group_}), at[1], fetched, at[2], is_needed};
+    return {at[0], at[1], m.arith("divsi", at[1], m.integer(group_)), at[2], fetched, is_needed};
+  }
+
+  MosaicKernel::Window window(const TensorType& array, bool by_keys) const {
+    const bool of_keys = is_of_keys(array.shape);
+    const bool is_row = array.shape.has(kRow);
+    const int64_t tokens = of_keys ? key_block_ : query_block_;
+    Sizes block(array.shape.rank() - 2, 1);
+    block.insert(block.end(), {is_row ? 1 : tokens, is_row ? tokens : features_});
+    return {array, block, [=, this](Mosaic& m, const Values& at) {
+              const Point here = point(m, at, by_keys);
+              Values index = {here.batch};
+              if (array.shape.rank() == 4) index.push_back(of_keys ? here.key_head : here.head);
+              const Value& along = of_keys ? here.keys : here.queries;
+              const Value zero = m.integer(0);
+              index.insert(index.end(), {is_row ? zero : along, is_row ? along : zero});
+              return index;
+            }};
+  }
+
+  MosaicKernel plan(const char* name, bool by_keys, int64_t products) const {
+    const int64_t batch = query_[0].size;
+    MosaicKernel kernel = {
+        .name = name,
+        .grid = by_keys ? Sizes{batch, key_[2].size, key_blocks_, group_, query_blocks_}
+                        : Sizes{batch, query_[2].size, query_blocks_, key_blocks_},
+        .parallel_axes = 3,
+        .table_size = is_needed_.shape().elements(),
+        .is_exact = is_exact_,
+        .flops = products * query_.elements() * key_[1].size};
+    for (const Tensor& array : arrays_) kernel.inputs.push_back(window(array.type(), by_keys));
+    return kernel;
+  }
+
+  Tensors run(const MosaicKernel& kernel, bool by_keys) const {
+    const Axes order = {query_[0].axis, by_keys ? kKeyBlocks : kQueryBlocks,
+                        by_keys ? kQueryBlocks : kKeyBlocks};
+    Tensors operands = arrays_;
+    operands.insert(operands.begin(),
+                    merge_axes(blocks_to_fetch(is_needed_, order[2]), order, kRow));
+    return emit(kernel.call(), operands);
+  }
+
+  const Tensors& in_;
+  Shape query_;
+  Shape key_;
+  int64_t query_block_;
+  int64_t key_block_;
+  int64_t query_blocks_;
+  int64_t key_blocks_;
+  int64_t features_;
+  int64_t group_;
+  bool is_exact_;
+  Tensor is_needed_;
+  Tensors arrays_;  // By Block.
+};
+
+}  // namespace
+
+bool suits_mosaic(const AttentionTypes& types, const AttentionMethod& method) {
+  constexpr int64_t kMaxTable = int64_t{1} << 17;  // Half of the scalar memory.
+  const Shape& query = types.query.shape;
+  const int64_t table = query[0].size *
+                        ceil_div(query[1].size, block_size(types.query, method.query_block)) *
+                        ceil_div(types.key.shape[1].size, block_size(types.key, method.key_block));
+  return query[1].size >= kLanes && query[3].size <= 8 * kLanes && table <= kMaxTable;
+}
+
+Tensors mosaic_attention(const Tensors& operands, const AttentionMethod& method) {
+  const FlashAttention attention(operands, method);
+  if (!is_attention_gradient(operands)) return attention.forward();
+  const Tensors keys = attention.key_gradients();
+  return {attention.query_gradient(), keys[0], keys[1]};
+}
+
+}  // namespace weft::xla

@@ -1,0 +1,48 @@
+#include "weft/backend/xla/mosaic/block_table.h"
+
+#include <limits>
+
+#include "weft/graph/ops.h"
+
+namespace weft::xla {
+namespace {
+
+constexpr double kHuge = std::numeric_limits<int32_t>::max();
+
+Tensor largest(const Tensor& among, const Tensor& x, Axis axis) {
+  return max(select(among, x, -kHuge), {axis});
+}
+Tensor smallest(const Tensor& among, const Tensor& x, Axis axis) {
+  return -largest(among, -x, axis);
+}
+
+}  // namespace
+
+// Tokens are ordered by document and then by position. The first key must not follow the last
+// query, and the last key's document must not precede the first query's.
+Tensor may_see(const TokenPlaces& queries, const TokenPlaces& keys, Axis within) {
+  const Tensor last_document = largest(queries.segments, queries.segments, within);
+  const Tensor last_position =
+      largest(equal(queries.segments, last_document), queries.positions, within);
+  const Tensor first_document = smallest(keys.segments, keys.segments, within);
+  const Tensor first_position =
+      smallest(equal(keys.segments, first_document), keys.positions, within);
+  const Tensor is_future =
+      select(equal(first_document, last_document), less(last_position, first_position),
+             less(last_document, first_document));
+  const Tensor is_past = less(largest(keys.segments, keys.segments, within),
+                              smallest(queries.segments, queries.segments, within));
+  return logical_not(is_future + is_past);
+}
+
+Tensor blocks_to_fetch(const Tensor& is_needed, Axis steps) {
+  constexpr Axis kCandidates{"candidates"};
+  const Dim dim = is_needed.shape().dim(steps);
+  const Tensor needed = rename(is_needed, steps, kCandidates);
+  const Tensor candidates = iota(kCandidates(dim.size));
+  const Tensor next =
+      smallest(needed * logical_not(less(candidates, iota(dim))), candidates, kCandidates);
+  return minimum(next, max(needed * candidates, {kCandidates}));
+}
+
+}  // namespace weft::xla

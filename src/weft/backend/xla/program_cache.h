@@ -1,0 +1,28 @@
+#pragma once
+
+#include "weft/backend/xla/pjrt/client.h"
+#include "weft/backend/xla/program_file.h"
+
+namespace weft::xla {
+
+// One program's place in jax_cache_dir. No fault of the cache stops a run.
+class ProgramCache {
+ public:
+  struct Entry {
+    Compiled compiled;
+    int64_t peak_bytes;
+  };
+
+  // `request` is all that is given to the compiler. An empty `directory` caches nothing.
+  ProgramCache(const std::string& directory, const Client& client, const std::string& request);
+
+  // Only if every process has it, since those that compile may wait for one another.
+  std::optional<Entry> load(Processes& processes) const;
+  void store(FunctionRef<ProgramFile()> file) const;
+
+ private:
+  const Client& client_;
+  std::string path_;
+};
+
+}  // namespace weft::xla

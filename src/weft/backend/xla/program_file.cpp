@@ -1,0 +1,69 @@
+#include "weft/backend/xla/program_file.h"
+
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "weft/base/checksum.h"
+#include "weft/base/error.h"
+#include "weft/io/file.h"
+#include "weft/io/json.h"
+#include "weft/io/paths.h"
+
+namespace weft::xla {
+namespace {
+
+constexpr std::string_view kFormat = "weft program ";
+constexpr int64_t kVersion = 1;
+constexpr int64_t kMaxBytes = int64_t{4} << 30;
+
+}  // namespace
+
+// The first line is "weft program VERSION CHECKSUM", with the checksum of all that follows it.
+ProgramFile ProgramFile::read(const std::string& path) {
+  constexpr int64_t kFirstLineBytes = 64;
+  const File file = File::open(path);
+  const std::string start = file.read_at(0, std::min(file.size(), kFirstLineBytes));
+  const Strings words = split(start.substr(0, start.find('\n')), ' ');
+  if (!start.starts_with(kFormat) || words.size() < 3)
+    fail("{} is not a program that `weft compile` wrote", path);
+  if (parse_integer(words[2]) != kVersion)
+    fail("{} is of format version {}; use a newer Weft, or compile again", path, excerpt(words[2]));
+
+  const std::string contents = read_file(path, kMaxBytes);
+  const std::string_view rest = std::string_view(contents).substr(contents.find('\n') + 1);
+  const size_t end = rest.find('\n');
+  try {
+    if (words.back() == to_hex(checksum(rest)) && end != std::string::npos) {
+      const Json header = parse_json(rest.substr(0, end));
+      return {header.at("plugin"),        header.at("devices"),
+              header.at("source"),        header.at("signature"),
+              header.at("max_documents"), header.at("peak_bytes"),
+              header.at("config"),        std::string(rest.substr(end + 1))};
+    }
+  } catch (const Json::exception&) {
+    // As damaged as one with the wrong checksum.
+  }
+  fail("{} is damaged; compile it again", path);
+}
+
+void ProgramFile::write(const std::string& path) const {
+  const Json header = {{"plugin", plugin},
+                       {"devices", devices},
+                       {"source", source},
+                       {"signature", signature},
+                       {"max_documents", max_documents},
+                       {"peak_bytes", peak_bytes},
+                       {"config", config}};
+  const std::string rest = dump_json(header) + '\n' + executable;
+  const std::string partial = fmt::format("{}.{}.partial", path, std::random_device()());
+  make_directories(parent_of(path));
+  try {
+    write_file(partial, fmt::format("{}{} {}\n", kFormat, kVersion, to_hex(checksum(rest))) + rest);
+    rename_durably(partial, path);
+  } catch (const Error&) {
+    remove_tree(partial);
+    throw;
+  }
+}
+
+}  // namespace weft::xla

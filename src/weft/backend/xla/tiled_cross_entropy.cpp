@@ -1,0 +1,72 @@
+#include "weft/backend/xla/tiled_cross_entropy.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "weft/backend/xla/tiles.h"
+
+namespace weft::xla {
+namespace {
+
+constexpr Axis kTokens{"tokens"};
+
+// Each tile reads and writes the projection's whole gradient, which takes about as long as
+// multiplying a thousand tokens. So tiles are large, and a multiple of the matrix units' size.
+int64_t tile_size(int64_t tokens, int64_t vocab, int64_t min_tiles) {
+  constexpr int64_t kMaxLogits = int64_t{1} << 28;
+  constexpr int64_t kUnit = 256;
+  const int64_t most = std::min(ceil_div(tokens, min_tiles), std::max(kUnit, kMaxLogits / vocab));
+  if (most >= tokens || most < kUnit) return most;
+  const int64_t even = ceil_div(tokens, ceil_div(tokens, most / kUnit * kUnit));
+  return ceil_div(even, kUnit) * kUnit;
+}
+
+}  // namespace
+
+Tensors tiled_cross_entropy(const op::CrossEntropy& op, const Tensors& operands) {
+  constexpr Axis kMembers{"members"};
+  const Dim embed = operands[0].shape().back();
+  const Tensor& projection = operands[1];
+  const Dim vocab = projection.shape().without({embed.axis})[0];
+  const Dim tokens = kTokens(operands[2].shape().elements());
+  const DeviceGroup& group = op.vocab_group;
+  const Tensor ids = iota(vocab) + device_index(group) * static_cast<double>(vocab.size);
+
+  Tiles tiles(tokens, tile_size(tokens.size, vocab.size, op.min_tiles));
+  const auto tile_of = [&](int operand, const Shape& rest) {
+    return tiles.part_of(emit(op::Reshape{Shape{tokens} + rest}, {operands[operand]})[0]);
+  };
+  const Tensor x = tile_of(0, {embed});
+  const Tensor weights = tile_of(3, {});
+  const Tensor is_target = equal(tile_of(2, {}), ids);
+  Tensor logits = wide_dot(x, projection, {embed.axis});
+  if (vocab.size * group.size() != op.whole_vocab)
+    logits = select(less(ids, static_cast<double>(op.whole_vocab)), logits,
+                    -std::numeric_limits<double>::infinity());
+
+  const Tensor own_peak = max(logits, {vocab.axis});
+  const Tensor peak = max(all_gather(broadcast_to(own_peak, Shape{kMembers(1)} + own_peak.shape()),
+                                     kMembers(group.size()), group),
+                          {kMembers});
+  const auto total = [&](const Tensor& terms) {
+    return all_reduce(sum(terms, {vocab.axis}), group);
+  };
+  const Tensor log_total = peak + log(total(exp(logits - peak)));
+  const Tensor z_loss = op.z_loss * log_total * log_total;
+  const Tensors losses = {
+      sum_all(weights * (log_total - total(select(is_target, logits, 0)) + z_loss)),
+      sum_all(weights * z_loss)};
+  if (!op.with_gradients) return tiles.finish(losses, {});
+
+  const Tensor slope = convert(
+      weights * (exp(logits - log_total) * (1 + 2 * op.z_loss * log_total) - to_float(is_target)),
+      x.dtype());
+  const Tensor outer = projection.shape()[0] == embed ? wide_dot(x, slope, {kTokens})
+                                                      : wide_dot(slope, x, {kTokens});
+  const Tensors results =
+      tiles.finish({losses[0], losses[1], outer}, {dot(slope, projection, vocab.axis)});
+  return {results[0], results[1], emit(op::Reshape{operands[0].shape()}, {results[3]})[0],
+          convert(results[2], projection.dtype())};
+}
+
+}  // namespace weft::xla

@@ -1,0 +1,209 @@
+#include "weft/backend/xla/xla_backend.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "weft/backend/cpu/host.h"
+#include "weft/backend/xla/attention_check.h"
+#include "weft/backend/xla/device_order.h"
+#include "weft/backend/xla/hlo/print.h"
+#include "weft/backend/xla/program_cache.h"
+#include "weft/backend/xla/xla_executable.h"
+#include "weft/base/checksum.h"
+#include "weft/base/log.h"
+
+namespace weft {
+namespace {
+
+using xla::ProgramFile;
+using Kernel = xla::AttentionMethod::Kernel;
+
+std::string signature_of(const Program& program) {
+  std::string text =
+      join(xla::argument_names(program), ",") + ';' + join(program.output_names(), ",");
+  for (const auto& [name, type] : program.buffer_types())
+    text += fmt::format(";{} {} {}", name_of(type.dtype), fmt::join(type.shape.sizes(), "x"),
+                        program.is_on_host(name));
+  return to_hex(checksum(text));
+}
+
+// From the TPU compiler's "... (202.04G) exceeds available HBM" or "Used 202.04G of 15.75G hbm".
+// Nothing if it was some other memory that ran out.
+std::optional<int64_t> needed_bytes(const std::string& message) {
+  if (to_lower(message.substr(0, message.find('\n'))).find("hbm") == std::string::npos)
+    return std::nullopt;
+  for (const char* mark : {"Used ", " ("}) {
+    const size_t at = message.find(mark);
+    if (at == std::string::npos) continue;
+    char* unit = nullptr;
+    const double number = std::strtod(message.c_str() + at + std::strlen(mark), &unit);
+    const size_t power = std::string_view("BKMGTP").find(*unit);
+    if (number > 0 && power != std::string::npos)
+      return static_cast<int64_t>(std::ldexp(number, 10 * static_cast<int>(power)));
+  }
+  return 0;
+}
+
+class XlaBackend final : public Backend {
+ public:
+  XlaBackend(std::shared_ptr<xla::Client> client, XlaOptions options)
+      : client_(std::move(client)),
+        options_(std::move(options)),
+        local_(std::make_shared<xla::LocalDevices>(xla::LocalDevices{client_})) {
+    const size_t count = std::accumulate(options_.slice_mesh.begin(), options_.slice_mesh.end(),
+                                         options_.slices, std::multiplies());
+    if (count > client_->devices().size())
+      fail("the mesh has {} devices, and {} were found", count, client_->devices().size());
+    devices_ = xla::order_devices(
+        {client_->devices().begin(), client_->devices().begin() + static_cast<int64_t>(count)},
+        options_.slice_mesh);
+    for (size_t number = 0; number < count; ++number) {
+      if (devices_[number].handle == nullptr) continue;
+      numbers_.push_back(static_cast<int64_t>(number));
+      local_->devices.push_back(devices_[number]);
+    }
+    capacity_ = (local_->devices.empty() ? devices_ : local_->devices)[0].memory_bytes;
+    if (capacity_ == 0) capacity_ = cpu::available_memory() / static_cast<int64_t>(count);
+    if (options_.memory_limit > 0)
+      capacity_ = client_->platform() == "cpu" ? options_.memory_limit
+                                               : std::min(capacity_, options_.memory_limit);
+    capacity_ = options_.processes->minimum(capacity_);
+  }
+
+  std::string description() const override {
+    return fmt::format("{} x {} through XLA", devices_.size(), devices_[0].kind);
+  }
+
+  Target target() const override {
+    const xla::AttentionMethod& attention = options_.lowering.attention;
+    return {.has_bfloat16 = true,
+            .has_host_memory = true,
+            .schedules_collectives = true,
+            .is_asynchronous = true,
+            .max_documents = attention.kernel == Kernel::kCudnn ? attention.max_documents : 0};
+  }
+
+  std::vector<int64_t> local_devices() const override { return numbers_; }
+  int64_t available_bytes() const override { return capacity_; }
+
+  std::unique_ptr<Buffer> allocate(const TensorType& type) override {
+    return std::make_unique<xla::XlaBuffer>(type, local_);
+  }
+
+  std::unique_ptr<Buffer> allocate_on_host(const TensorType& type) override {
+    return std::make_unique<xla::XlaBuffer>(type, local_, client_->platform() != "cpu");
+  }
+
+  std::unique_ptr<Executable> compile(const Program& program) override {
+    const xla::Lowered lowered = xla::lower(program, options_.lowering);
+    for (const xla::AttentionTypes& types : lowered.kernel_uses) check_kernel(types);
+    const std::string module = xla::print_module(
+        lowered.program, {std::ssize(devices_), options_.precision, client_->platform() != "cpu"});
+    const std::string settings = xla::compile_options(devices_, options_.flags);
+    ProgramFile facts = {.plugin = client_->plugin().versions(),
+                         .devices = fmt::format(
+                             "{} x {}", devices_.size(),
+                             client_->platform() == "tpu" ? devices_[0].kind : client_->platform()),
+                         .source = to_hex(checksum(module)),
+                         .signature = signature_of(lowered.program),
+                         .max_documents = target().max_documents};
+    const auto finished = [&](xla::Compiled compiled, int64_t peak_bytes) {
+      facts.peak_bytes = peak_bytes;
+      return std::make_unique<xla::XlaExecutable>(lowered.program, std::move(compiled), facts,
+                                                  local_);
+    };
+    if (options_.train_step && program.name() == kTrainStep)
+      return finished(load(*options_.train_step, facts), options_.train_step->file.peak_bytes);
+
+    const bool is_cached = !program.name().empty() && !options_.dump && client_->can_run();
+    const xla::ProgramCache cache(is_cached ? options_.cache_directory : "", *client_,
+                                  module + settings);
+    if (const auto found = cache.load(*options_.processes))
+      return finished(found->compiled, found->peak_bytes);
+
+    xla::Compiled compiled;
+    try {
+      compiled = client_->compile(module, settings);
+    } catch (const xla::OutOfMemory& error) {
+      const std::optional<int64_t> needed = needed_bytes(error.what());
+      if (!needed) throw;
+      return finished(
+          {}, std::max(*needed + state_bytes(program, error.what()), devices_[0].memory_bytes + 1));
+    }
+    if (options_.dump) options_.dump->collect(program.name(), module);
+    auto executable = finished(compiled, client_->peak_bytes(compiled));
+    cache.store([&] { return executable->to_file(); });
+    return executable;
+  }
+
+ private:
+  // What the compiler's figure leaves out, if it speaks only of temporaries.
+  static int64_t state_bytes(const Program& program, std::string_view message) {
+    if (message.find("temporaries") == std::string::npos) return 0;
+    int64_t bytes = 0;
+    for (const auto& [name, type] : program.buffer_types())
+      bytes += program.is_on_host(name) ? 0 : type.bytes();
+    return bytes;
+  }
+
+  void check_kernel(const xla::AttentionTypes& types) {
+    if (!client_->can_run() || !checks_kernels_ ||
+        std::find(checked_.begin(), checked_.end(), types) != checked_.end())
+      return;
+    checked_.push_back(types);
+    XlaOptions options = options_;
+    options.dump.reset();
+    options.train_step.reset();
+    XlaBackend kernel(client_, options);
+    kernel.checks_kernels_ = false;
+    options.lowering.attention = {};
+    XlaBackend oracle(client_, options);
+    xla::check_attention(kernel, oracle, types, target().max_documents);
+    log_info("the fused attention kernel agrees with the plain form");
+  }
+
+  // Another release may print the same program differently, so then the keys decide.
+  xla::Compiled load(const Precompiled& saved, const ProgramFile& wanted) const {
+    const ProgramFile& file = saved.file;
+    Problems problems;
+    if (file.devices != wanted.devices)
+      problems.add("it is for {}, and this is {}", file.devices, wanted.devices);
+    if (file.plugin != wanted.plugin)
+      problems.add("its plugin had {}, and this one has {}", file.plugin, wanted.plugin);
+    if (file.source != wanted.source) {
+      for (const std::string& change : saved.changes) problems.add("{}", change);
+      if (file.max_documents != wanted.max_documents)
+        problems.add("its attention takes another number of documents in a row");
+    }
+    if (problems.empty() && file.signature != wanted.signature)
+      problems.add("it takes other buffers than this run has");
+    problems.raise_if_any(
+        fmt::format("compiled_trainstep_file={} was built for another run; run `weft compile` with "
+                    "this one's keys",
+                    saved.path));
+    return client_->deserialize(file.executable);
+  }
+
+  std::shared_ptr<xla::Client> client_;
+  XlaOptions options_;
+  std::shared_ptr<xla::LocalDevices> local_;
+  std::vector<xla::Device> devices_;  // By number on the mesh.
+  std::vector<int64_t> numbers_;      // Of this process's.
+  int64_t capacity_;
+  bool checks_kernels_ = true;
+  std::vector<xla::AttentionTypes> checked_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_xla_backend(std::shared_ptr<xla::Client> client, XlaOptions options) {
+  return std::make_unique<XlaBackend>(std::move(client), std::move(options));
+}
+
+ProgramFile program_file(const Executable& executable) {
+  return dynamic_cast<const xla::XlaExecutable&>(executable).to_file();
+}
+
+}  // namespace weft

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+namespace weft {
+
+// What a program's builder must know of the back end that will run it. The defaults are the CPU's.
+struct Target {
+  bool has_bfloat16 = false;
+  // The devices have memory of their own, and can keep values in the host's.
+  bool has_host_memory = false;
+  // It overlaps and merges collectives by itself.
+  bool schedules_collectives = false;
+  // Running a program only queues it.
+  bool is_asynchronous = false;
+  // If positive, attention needs rows of at most this many documents, in order, before any padding.
+  int64_t max_documents = 0;
+};
+
+}  // namespace weft

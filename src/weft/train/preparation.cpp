@@ -1,0 +1,75 @@
+#include "weft/train/preparation.h"
+
+#include <nlohmann/json.hpp>
+
+#include "weft/backend/configured.h"
+#include "weft/base/log.h"
+#include "weft/checkpoint/identity.h"
+#include "weft/config/rampup.h"
+#include "weft/io/json.h"
+#include "weft/io/paths.h"
+
+namespace weft {
+namespace {
+
+bool shapes_train_step(const Key& key) {
+  if (contains({"Run", "Data", "Checkpoints", "Decoding", "Compiling and dumps"}, key.section))
+    return false;
+  return !key.name.starts_with("eval_") && !key.name.starts_with("jax_") &&
+         !key.name.starts_with("abort_") &&
+         !contains({"backend", "pjrt_plugin", "skip_jax_distributed_system", "target_eval_loss",
+                    "log_period"},
+                   key.name);
+}
+
+std::string train_step_path(const Config& config) {
+  std::string path = expand_home(config.text("compiled_trainstep_file"));
+  require_local(path);
+  if (batch_stages(config).size() > 1)
+    fail("{} holds one program, and {} needs one for each batch size",
+         config.cite("compiled_trainstep_file"), config.cite("enable_rampup_batch_size"));
+  return path;
+}
+
+}  // namespace
+
+void settle_document_bound(Config& config, bool needs_bound) {
+  const std::string key = "max_segments_per_seq";
+  if (config.integer(key) > 0) return;
+  if (const std::optional<Checkpoint> own = own_checkpoint(config); own && own->manifest()) {
+    const auto saved = own->manifest()->config.find(key);
+    needs_bound = saved != own->manifest()->config.end() &&
+                  saved->second == std::to_string(kChosenMaxDocuments);
+  }
+  if (!needs_bound) return;
+  config.derive(key, kChosenMaxDocuments);
+  log_info(
+      "rows hold at most {0} documents, a bound that cuDNN's attention needs; {1}={0} gives the "
+      "same rows on any device",
+      kChosenMaxDocuments, key);
+}
+
+void save_train_step(const Config& config, const TrainingPlan& plan) {
+  xla::ProgramFile file = program_file(*plan.training->executable);
+  for (const auto& [name, value] : config_to_save(config)) {
+    if (shapes_train_step(*find_key(name))) file.config[name] = value;
+  }
+  file.config["remat_policy"] = dump_json(plan.remat_name);
+  const std::string path = train_step_path(config);
+  file.write(path);
+  log_info("wrote {}", path);
+}
+
+Precompiled load_train_step(Config& config) {
+  const std::string path = train_step_path(config);
+  Precompiled saved = {path, xla::ProgramFile::read(path)};
+  if (const auto policy = saved.file.config.find("remat_policy");
+      policy != saved.file.config.end() && config.text("remat_policy") == "auto")
+    config.derive("remat_policy", parse_json(policy->second));
+  for_each_change(saved.file.config, config, [&](const Key& key, const std::string& change) {
+    if (shapes_train_step(key)) saved.changes.push_back(change);
+  });
+  return saved;
+}
+
+}  // namespace weft

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "weft/backend/xla/xla_backend.h"
+#include "weft/config/config.h"
+#include "weft/train/training_plan.h"
+
+// What a run settles in its configuration once it knows its devices.
+namespace weft {
+
+// Gives the packer a bound on a row's documents if attention `needs_bound` and there is none. A run
+// that resumes keeps packing as it did, on any back end.
+void settle_document_bound(Config& config, bool needs_bound);
+
+// Writes compiled_trainstep_file.
+void save_train_step(const Config& config, const TrainingPlan& plan);
+
+// Reads it, and takes its remat policy if the run leaves that open.
+Precompiled load_train_step(Config& config);
+
+}  // namespace weft

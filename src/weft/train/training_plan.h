@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+
+#include "weft/backend/memory_need.h"
+#include "weft/train/step_programs.h"
+
+namespace weft {
+
+// A run's programs, compiled with the first remat policy that fits, or else with the last.
+// It takes no device memory.
+struct TrainingPlan {
+  TrainingPlan(const Config& config, const StepPrograms& programs, Backend& backend);
+
+  struct Compiled {
+    Program program;
+    std::unique_ptr<Executable> executable;
+  };
+
+  bool fits() const { return need.total_bytes() <= available_bytes; }
+  // Throws an Error with the largest tensors, and the keys that would help.
+  void require_fits() const;
+
+  Target target;
+  int64_t available_bytes;
+  std::string remat_name;
+  RematPolicy remat;
+  std::optional<Compiled> training;  // Always there.
+  std::optional<Compiled> evaluation;
+  MemoryNeed need;
+};
+
+}  // namespace weft
