@@ -24,6 +24,11 @@ target_link_libraries(weft PRIVATE weft_train weft_decode CLI11::CLI11)
 set_source_files_properties(cli/main.cpp cluster/agreement.cpp PROPERTIES
   COMPILE_DEFINITIONS WEFT_VERSION="${PROJECT_VERSION}")
 weft_warnings(weft)
+if(NOT WEFT_SANITIZERS)
+  # XLA's compilers spend an eighth of their time in the C library's allocator.
+  weft_find_library(tcmalloc_minimal gperftools/tcmalloc.h)
+  target_link_libraries(weft PRIVATE external::tcmalloc_minimal)
+endif()
 
 # Loaded only under a launcher, so that the binary runs where MPI is absent.
 add_library(weft_mpi MODULE mpi/module.cpp)

@@ -116,17 +116,16 @@ XlaOptions xla_options(const Config& config, const xla::Client& client, Job job,
                        Processes& processes) {
   if (job == Job::kTrain) require_mesh_on(config, client);
   const std::string& precision = config.text("matmul_precision");
-  XlaOptions options = {
-      .slices = config.integer("num_slices"),
-      .memory_limit = config.integer("memory_limit_bytes"),
-      .precision = precision == "high"                                ? "HIGH"
-                   : precision == "highest" || precision == "float32" ? "HIGHEST"
-                                                                      : "DEFAULT",
-      .lowering = {attention_method(config, client, job), config.flag("use_iota_embed")},
-      .flags = compiler_flags(config, client),
-      .cache_directory = cache_directory(config),
-      .dump = dump_of(config, processes),
-      .processes = &processes};
+  XlaOptions options = {.slices = config.integer("num_slices"),
+                        .memory_limit = config.integer("memory_limit_bytes"),
+                        .precision = precision == "high"                                ? "HIGH"
+                                     : precision == "highest" || precision == "float32" ? "HIGHEST"
+                                                                                        : "DEFAULT",
+                        .lowering = {attention_method(config, client, job)},
+                        .flags = compiler_flags(config, client),
+                        .cache_directory = cache_directory(config),
+                        .dump = dump_of(config, processes),
+                        .processes = &processes};
   for (const std::string& axis : config.strings("mesh_axes"))
     options.slice_mesh.push_back(config.value("ici_mesh").value(axis, int64_t{1}));
   return options;

@@ -97,6 +97,12 @@ class Pullback {
             slice(g_, in_[1].shape().dim(op.axis), in_[2])};
   }
 
+  Tensors operator()(const op::Join& op) const {
+    op::Cut cut = {op.axis};
+    for (const Tensor& part : in_) cut.parts.push_back(part.shape()[g_.shape().index_of(op.axis)]);
+    return emit(cut, {g_});
+  }
+
   Tensors operator()(const op::Label& /*op*/) const { return {g_}; }
   Tensors operator()(const op::Convert& /*op*/) const { return {g_}; }
   Tensors operator()(const op::Transfer& op) const { return emit(op::Transfer{!op.to_host}, {g_}); }
@@ -178,6 +184,17 @@ class Linearizer {
   }
 
   Linearized operator()(const op::Scan& op) const { return linearize_scan(op, in_, wanted_); }
+
+  Linearized operator()(const op::Cut& op) const {
+    const Tensors results = emit(op, in_);
+    return {results, [op, results](Tensors cotangents) {
+              for (size_t i = 0; i < results.size(); ++i) {
+                if (!cotangents[i]) cotangents[i] = zeros(results[i].type());
+              }
+              const Axis first = op.parts[0].axis;
+              return Tensors{rename(emit(op::Join{first}, cotangents)[0], first, op.axis)};
+            }};
+  }
 
   Linearized operator()(const op::Attention& op) const {
     Tensors results = emit(op, in_);

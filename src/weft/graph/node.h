@@ -105,6 +105,19 @@ struct UpdateSlice {
   Axis axis;
 };
 
+// Lays the operands end to end along `axis` of the first; the others may call it otherwise.
+struct Join {
+  static constexpr std::string_view kName = "join";
+  Axis axis;
+};
+
+// The reverse: a result for each of `parts`.
+struct Cut {
+  static constexpr std::string_view kName = "cut";
+  Axis axis;
+  std::vector<Dim> parts;
+};
+
 // (key, int32 scalar): a new random key.
 struct FoldIn {
   static constexpr std::string_view kName = "fold_in";
@@ -281,13 +294,14 @@ struct AdamUpdate : Composite {
 
 }  // namespace op
 
-using Op = std::variant<op::Input, op::Constant, op::Iota, op::Elementwise, op::Convert,
-                        op::Transfer, op::Kernel, op::Broadcast, op::Reshape, op::Dot, op::Reduce,
-                        op::Gather, op::ScatterAdd, op::Slice, op::UpdateSlice, op::FoldIn,
-                        op::RandomUniform, op::Label, op::StopGradient, op::Scan, op::DeviceIndex,
-                        op::Vary, op::Split, op::Collective, op::RmsNorm, op::RmsNormGrad,
-                        op::Rotary, op::GatedActivation, op::GatedActivationGrad, op::Attention,
-                        op::AttentionGrad, op::CrossEntropy, op::SumOfSquares, op::AdamUpdate>;
+using Op =
+    std::variant<op::Input, op::Constant, op::Iota, op::Elementwise, op::Convert, op::Transfer,
+                 op::Kernel, op::Broadcast, op::Reshape, op::Dot, op::Reduce, op::Gather,
+                 op::ScatterAdd, op::Slice, op::UpdateSlice, op::Join, op::Cut, op::FoldIn,
+                 op::RandomUniform, op::Label, op::StopGradient, op::Scan, op::DeviceIndex,
+                 op::Vary, op::Split, op::Collective, op::RmsNorm, op::RmsNormGrad, op::Rotary,
+                 op::GatedActivation, op::GatedActivationGrad, op::Attention, op::AttentionGrad,
+                 op::CrossEntropy, op::SumOfSquares, op::AdamUpdate>;
 
 std::string_view name_of(const Op& operation);
 bool is_composite(const Op& operation);

@@ -21,7 +21,7 @@ bool keeps(const RematPolicy& policy, const Node& node, const TensorSet& inputs)
     const bool is_part_of_input = node.is<op::Slice>() && inputs.contains(node.inputs[0]);
     return !is_gather && !is_part_of_input &&
            !node.is<op::Constant, op::Iota, op::Broadcast, op::Reshape, op::Label, op::StopGradient,
-                    op::DeviceIndex, op::Vary, op::Split, op::Convert>();
+                    op::DeviceIndex, op::Vary, op::Split, op::Convert, op::Join>();
   }
   const auto* label = node.as<op::Label>();
   return label != nullptr && contains(policy.kept_names, label->remat_name);

@@ -11,6 +11,8 @@ struct Target {
   bool has_host_memory = false;
   // It overlaps and merges collectives by itself.
   bool schedules_collectives = false;
+  // It gains from multiplying by a layer's query, key and value weights at once.
+  bool merges_projections = false;
   // Running a program only queues it.
   bool is_asynchronous = false;
   // If positive, attention needs rows of at most this many documents, in order, before any padding.

@@ -93,6 +93,28 @@ class TypeRules {
     return {type(0)};
   }
 
+  Types operator()(const op::Join& op) const {
+    int64_t total = 0;
+    for (int i = 0; i < std::ssize(inputs_); ++i) {
+      if (shape(i).rank() != shape(0).rank()) fail("operand {} has another number of axes", i);
+      const Dim& own = shape(i)[shape(0).index_of(op.axis)];
+      expect(i, {type(0).dtype, shape(0).replaced(op.axis, {own})});
+      total += own.size;
+    }
+    return {{type(0).dtype, shape(0).replaced(op.axis, {op.axis(total)})}};
+  }
+
+  Types operator()(const op::Cut& op) const {
+    Types results;
+    int64_t left = shape(0).size(op.axis);
+    for (const Dim& part : op.parts) {
+      results.push_back({type(0).dtype, shape(0).replaced(op.axis, {part})});
+      left -= part.size;
+    }
+    if (left != 0) fail("the parts do not fill the axis {}", op.axis.name);
+    return results;
+  }
+
   Types operator()(const op::FoldIn& /*op*/) const {
     expect(0, random_key_type());
     expect(1, ints());

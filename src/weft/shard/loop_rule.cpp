@@ -2,6 +2,7 @@
 // A stack is whole along the loop's axis.
 #include "weft/graph/loop.h"
 #include "weft/shard/operation_rules.h"
+#include "weft/shard/passes.h"
 
 namespace weft {
 
@@ -34,6 +35,7 @@ void partition_loop(Partitioner& outer, const Tensor& first) {
     results.push_back(inner.part(output, result_layouts[i]));
   }
   results = loop.finish_like(scan, parts, results);
+  if (outer.sharding().target().merges_projections) results = merge_projections(results);
   for (int i = 0; i < std::ssize(results); ++i)
     outer.bind(first.sibling(i), results[i], result_layouts[i]);
 }

@@ -24,13 +24,13 @@ void Partitioner::bind_like_operand(const Tensor& whole) {
   bind(whole, emit(whole.node().op, {copy(operand, layout, varying)})[0], layout, varying);
 }
 
-Program Partitioner::program(const NamedTensors& outputs, const Target& target) {
+Program Partitioner::program(const NamedTensors& outputs) {
   Tensors values;
   for (const auto& [name, value] : outputs) values.push_back(value);
   partition(values);  // Together, so that they keep their order.
   NamedTensors parts;
   for (const auto& [name, value] : outputs) parts[name] = part(value, buffer_layout(name));
-  return device_program(parts, buffers_, mesh(), target);
+  return device_program(parts, buffers_, mesh(), sharding_.target());
 }
 
 void Partitioner::partition(const Tensors& outputs) {

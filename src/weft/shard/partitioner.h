@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "weft/graph/program.h"
-#include "weft/graph/target.h"
 #include "weft/shard/sharding.h"
 
 namespace weft {
@@ -39,7 +38,7 @@ class Partitioner {
     return buffers_.contains(name) ? buffers_.at(name) : Layout();
   }
   // The finished program of a device, which computes its parts of `outputs`.
-  Program program(const NamedTensors& outputs, const Target& target = {});
+  Program program(const NamedTensors& outputs);
 
   // Works out every value that `outputs` need.
   void partition(const Tensors& outputs);

@@ -19,6 +19,10 @@ Program device_program(const NamedTensors& outputs, const BufferLayouts& layouts
 void verify_replication(const NamedTensors& outputs, const BufferLayouts& layouts,
                         const Mesh& mesh);
 
+// Runs before differentiation instead, on the results of a loop: where its body multiplies one
+// value by several weights with heads, it does so at once.
+Tensors merge_projections(const Tensors& results);
+
 // Writes ring attention out as a loop of plain attention on keys that travel.
 Function expand_rings(const Function& function);
 

@@ -7,6 +7,7 @@
 #include "weft/graph/loop.h"
 #include "weft/graph/ops.h"
 #include "weft/shard/operation_rules.h"
+#include "weft/shard/passes.h"
 
 namespace weft {
 namespace {
@@ -105,13 +106,13 @@ class Pipeline {
         run_layers(pick(arrived, kMicrobatches, microbatch), microbatch, ticks.slice(tables[1]));
     ticks.set_next(in_transit.back(), options_.delay > 1 ? result : permute(result, 1, stage_));
     ticks.set_next(waiting, arrived);
-    ticks.collect(result);
+    const Tensor latest = ticks.carry(zeros(entering.part.type()));
+    ticks.set_next(latest, update_slice(latest, kMicrobatches, result, microbatch));
     ticks.finish();
 
     // The last stage's last results are the output. The others give zeros, so it is partial.
-    const Tensor last = slice(ticks.stacked(result), kTicks(options_.microbatches),
-                              static_cast<double>(timetable.ticks().size - options_.microbatches));
-    const Tensor output = resized(merge_axes(last, {kTicks, rows_}, rows_), rows_(own_rows_));
+    const Tensor output =
+        resized(merge_axes(ticks.last(latest), {kMicrobatches, rows_}, rows_), rows_(own_rows_));
     Layout layout = entering.layout;
     layout.partial = stage_.mask;
     outer_.bind(
@@ -180,7 +181,8 @@ class Pipeline {
     }
     layers.set_next(carried, inner.part(scan_.body->outputs[0], operands_[scan_.constants].layout));
     layers.finish();
-    return layers.last(carried);
+    const Tensor result = layers.last(carried);
+    return outer_.sharding().target().merges_projections ? merge_projections({result})[0] : result;
   }
 
   Partitioner& outer_;

@@ -21,8 +21,9 @@ Strings names_in(const Json& value) {
 
 }  // namespace
 
-Sharding::Sharding(const Config& config)
-    : mesh_(config),
+Sharding::Sharding(const Config& config, const Target& target)
+    : target_(target),
+      mesh_(config),
       uses_ring_(config.text("context_parallel_strategy") == "ring"),
       token_order_(config.flag("context_parallel_load_balance")
                        ? config.text("context_parallel_reorder_strategy")

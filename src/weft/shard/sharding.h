@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "weft/graph/target.h"
 #include "weft/shard/layout.h"
 
 namespace weft {
@@ -16,7 +17,9 @@ struct PipelineOptions {
 // The mesh, and the configuration's choices of how to lay values on it.
 class Sharding {
  public:
-  explicit Sharding(const Config& config);
+  explicit Sharding(const Config& config, const Target& target = {});
+
+  const Target& target() const { return target_; }
 
   const Mesh& mesh() const { return mesh_; }
 
@@ -45,6 +48,7 @@ class Sharding {
 
   std::string name_with_rule(const std::string& alternatives) const;
 
+  Target target_;
   Mesh mesh_;
   std::vector<Rule> rules_;
   MeshMask input_rows_ = 0;

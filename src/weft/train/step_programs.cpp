@@ -48,13 +48,12 @@ Tensors finish_summing(Loop& loop, Tensors terms) {
 }  // namespace
 
 StepPrograms::StepPrograms(const Config& config, const Target& target)
-    : target_(target),
-      model_(ModelOptions::from(config, target)),
+    : model_(ModelOptions::from(config, target)),
       parameters_(parameters_of(model_)),
       optimizer_(config, parameters_,
                  {dtype_of(config, "mu_dtype", target),
                   target.has_host_memory && config.flag("optimizer_memory_host_offload")}),
-      sharding_(config),
+      sharding_(config, target),
       placement_(config, sharding_, parameters_, optimizer_.state_groups()),
       training_batch_("batch/", sharding_),
       evaluation_batch_("eval_batch/", sharding_),
@@ -128,8 +127,8 @@ StepPrograms::Pass StepPrograms::gradients(Partitioner& partitioner, const Batch
 Program StepPrograms::initialization() const {
   NamedTensors values = initial_values(parameters_, seed_);
   // A new buffer's zeros would have to be sent from the host.
-  if (target_.has_host_memory) values.merge(optimizer_.initial_state(parameters_));
-  return partitioner().program(values, target_).named("initialize");
+  if (target().has_host_memory) values.merge(optimizer_.initial_state(parameters_));
+  return partitioner().program(values).named("initialize");
 }
 
 Program StepPrograms::training(int64_t rows, const RematPolicy& remat) const {
@@ -154,7 +153,7 @@ Program StepPrograms::training(int64_t rows, const RematPolicy& remat) const {
                   {"metrics/raw_gradient_norm", update.raw_gradient_norm},
                   {"metrics/gradient_norm", update.gradient_norm},
                   {"metrics/parameter_norm", update.parameter_norm}});
-  return devices.program(outputs, target_).named(kTrainStep);
+  return devices.program(outputs).named(kTrainStep);
 }
 
 Program StepPrograms::evaluation(int64_t rows) const {
@@ -164,8 +163,7 @@ Program StepPrograms::evaluation(int64_t rows) const {
   return partitioner()
       .program({{"metrics/loss", pass.losses[0]},
                 {"metrics/z_loss", pass.losses[1]},
-                {"metrics/scored_tokens", scored}},
-               target_)
+                {"metrics/scored_tokens", scored}})
       .named("eval_step");
 }
 

@@ -15,7 +15,7 @@ class StepPrograms {
   explicit StepPrograms(const Config& config, const Target& target = {});
   StepPrograms(const StepPrograms&) = delete;
 
-  const Target& target() const { return target_; }
+  const Target& target() const { return sharding_.target(); }
   const ModelOptions& model() const { return model_; }
   const Parameters& parameters() const { return parameters_; }
   const Mesh& mesh() const { return sharding_.mesh(); }
@@ -48,7 +48,6 @@ class StepPrograms {
   Pass gradients(Partitioner& partitioner, const BatchTensors& batch, const RematPolicy& remat,
                  const Tensor& step_key) const;
 
-  Target target_;
   ModelOptions model_;
   Parameters parameters_;
   Optimizer optimizer_;

@@ -16,11 +16,37 @@ bool are_neighbours(const Shape& shape, const Shape& part) {
   return shape.index_of(part.back().axis) - shape.index_of(part[0].axis) == part.rank() - 1;
 }
 
+Tensor joined_by_updates(const op::Join& op, const Tensors& parts, const TensorType& type) {
+  Tensor whole = zeros(type);
+  int64_t start = 0;
+  for (const Tensor& part : parts) {
+    const Dim& own = part.shape()[type.shape.index_of(op.axis)];
+    whole =
+        update_slice(whole, op.axis, rename(part, own.axis, op.axis), static_cast<double>(start));
+    start += own.size;
+  }
+  return whole;
+}
+
+Tensors cut_by_slices(const op::Cut& op, const Tensor& whole) {
+  Tensors parts;
+  int64_t start = 0;
+  for (const Dim& part : op.parts) {
+    parts.push_back(
+        rename(slice(whole, op.axis(part.size), static_cast<double>(start)), op.axis, part.axis));
+    start += part.size;
+  }
+  return parts;
+}
+
 }  // namespace
 
 Function legalize(const Function& function) {
   return rewrite_all(function, [](const Node& node, Tensors inputs) {
     if (node.is<op::Transfer>()) return inputs;
+    if (const auto* join = node.as<op::Join>())
+      return Tensors{joined_by_updates(*join, inputs, node.types[0])};
+    if (const auto* cut = node.as<op::Cut>()) return cut_by_slices(*cut, inputs[0]);
     if (size_of(node.types[0].dtype) != size_of(DType::kFloat32))
       fail("the CPU back end has no {}; use backend=xla", name_of(node.types[0].dtype));
     if (const auto* product = node.as<op::Dot>()) {

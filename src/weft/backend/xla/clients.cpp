@@ -8,6 +8,7 @@
 #include "weft/backend/xla/machine.h"
 #include "weft/backend/xla/mlir.h"
 #include "weft/backend/xla/plugins/catalog.h"
+#include "weft/backend/xla/plugins/environment.h"
 #include "weft/base/environment.h"
 #include "weft/base/log.h"
 #include "weft/config/builtin.h"
@@ -18,29 +19,9 @@ namespace {
 
 constexpr double kGpuMemoryShare = 0.9;  // The rest is for CUDA's and NCCL's own use.
 
-void set_default(const char* name, const char* value) { setenv(name, value, 0); }
-
-// Plugins read these once, as they start.
-void prepare_environment(const Config& config, bool has_tpu, bool may_dump) {
-  set_default("TF_CPP_MIN_LOG_LEVEL", "1");
-  set_default("GRPC_VERBOSITY", "ERROR");
-  if (!has_tpu) {
-    // Otherwise libtpu asks the cloud's metadata server what it runs on, and may wait for ever.
-    setenv("TPU_SKIP_MDS_QUERY", "1", 1);
-    set_default("TPU_ACCELERATOR_TYPE", "v5litepod-256");
-    set_default("TPU_WORKER_HOSTNAMES", "localhost");
-    set_default("TPU_WORKER_ID", "0");
-    set_default("TPU_LOG_DIR", "disabled");
-    set_default("ALLOW_MULTIPLE_LIBTPU_LOAD", "1");
-  }
-  if (config.flag("dump_hlo") && may_dump) {
-    const std::string flags =
-        environment_variable("XLA_FLAGS").value_or("") + ' ' + config.text("dump_hlo_xla_flags");
-    setenv("XLA_FLAGS", flags.c_str(), 1);
-  }
-}
-
-const Plugin& load_plugin(const Config& config, const std::string& name, const std::string& asker) {
+// `name` is the plugin's, and `asker` the key that wants it.
+const Plugin& load_plugin(const Config& config, const std::string& name, const std::string& asker,
+                          const std::string& tpu_generation) {
   std::string path = expand_home(config.text("pjrt_plugin"));
   if (path.empty()) path = find_plugin(name).value_or("");
   if (path.empty())
@@ -49,6 +30,8 @@ const Plugin& load_plugin(const Config& config, const std::string& name, const s
         "pjrt_plugin=PATH",
         config.cite(asker), name, name);
   if (name == "cuda") load_libraries_beside(canonical_path(path));
+  // Another version may lack a flag, which would end the process.
+  if (path == plugin_wheel("tpu").installed_path()) tune_libtpu(tpu_generation);
   return Plugin::load(path);
 }
 
@@ -154,8 +137,9 @@ std::shared_ptr<Client> open_client(const Config& config, Processes& processes) 
     fail(
         "XLA's CPU plugin has one process only; use backend=cpu, or cpu_device_count for more "
         "devices");
-  prepare_environment(config, found.tpus > 0,
-                      processes.rank() == 0 || config.flag("dump_hlo_upload_all"));
+  prepare_environment(found.tpus > 0);
+  if (config.flag("dump_hlo") && (processes.rank() == 0 || config.flag("dump_hlo_upload_all")))
+    add_xla_flags(config.text("dump_hlo_xla_flags"));
 
   Settings settings;
   if (name == "cpu") settings["cpu_device_count"] = config.integer("cpu_device_count");
@@ -163,7 +147,8 @@ std::shared_ptr<Client> open_client(const Config& config, Processes& processes) 
     settings = gpu_settings(processes, processes.all_gather(Channel::kMain, machine_and_cards()),
                             found.gpus);
   const Plugin& plugin = load_plugin(
-      config, name, config.text("hardware") == "auto" || name == "cpu" ? "backend" : "hardware");
+      config, name, config.text("hardware") == "auto" || name == "cpu" ? "backend" : "hardware",
+      found.tpu_generation);
   std::shared_ptr<Client> client;
   try {
     client = Client::connect(
@@ -184,23 +169,26 @@ std::shared_ptr<Client> open_client(const Config& config, Processes& processes) 
 std::shared_ptr<Client> open_compiler(const Config& config) {
   const TableRow row = builtin_topology(config.text("compile_topology")).value();
   const int64_t slices = config.integer("num_slices");
-  prepare_environment(config, false, true);
+  prepare_environment(false);
+  if (config.flag("dump_hlo")) add_xla_flags(config.text("dump_hlo_xla_flags"));
   if (row.at("plugin") == "cuda") {
     constexpr int64_t kCardsInMachine = 8;
     const int64_t cards = slices * std::stoll(row.at("devices_per_slice"));
     const std::string topology = fmt::format(
         "{}x1x{}", std::max<int64_t>(1, cards / kCardsInMachine), std::min(cards, kCardsInMachine));
     return Client::describe(
-        load_plugin(config, "cuda", "compile_topology"), "",
+        load_plugin(config, "cuda", "compile_topology", ""), "",
         {{"target_config", fmt::format(kH100, kH100Bytes)}, {"topology", topology}},
         static_cast<int64_t>(kGpuMemoryShare * kH100Bytes));
   }
   std::vector<int64_t> host;
   for (const std::string& size : split(row.at("host"), 'x')) host.push_back(std::stoll(size));
-  return Client::describe(load_plugin(config, "tpu", "compile_topology"), row.at("shape"),
-                          {{"num_slices", slices},
-                           {"chip_config_name", row.at("chip")},
-                           {"chips_per_host_bounds", host}});
+  return Client::describe(
+      load_plugin(config, "tpu", "compile_topology", split(row.at("shape"), ':')[0]),
+      row.at("shape"),
+      {{"num_slices", slices},
+       {"chip_config_name", row.at("chip")},
+       {"chips_per_host_bounds", host}});
 }
 
 }  // namespace weft::xla

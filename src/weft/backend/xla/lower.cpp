@@ -30,14 +30,24 @@ Tensor rotary_by_shifts(const op::Rotary& op, const Tensors& in) {
   const Tensor earlier = update_slice(zeros(x.type()), features.axis, slice(x, rest, 0),
                                       static_cast<double>(distance));
   const Tensor is_second = by_feature(iota(kHalves(2)));
-  const Tensor sine = by_feature(op.inverse ? -in[2] : in[2]) * select(is_second, 1, -1);
-  return convert(x * by_feature(in[1]) + select(is_second, earlier, later) * sine, x.dtype());
+  const Tensor kept = x * by_feature(in[1]);
+  const Tensor turned = select(is_second, earlier, -later) * by_feature(in[2]);
+  return convert(op.inverse ? kept - turned : kept + turned, x.dtype());
 }
 
-Tensor scatter_by_product(const Tensors& in) {
-  const Tensor one_hot = convert(to_float(equal(in[1], iota(in[0].shape()[0]))), in[2].dtype());
-  const Tensor sums = dot(one_hot, in[2], in[1].shape().axes());
-  return is_zeros(in[0]) ? sums : in[0] + sums;
+// These two divide once a row, and leave XLA no float32 copy of x that is worth storing.
+Tensor inverse_norm(const op::RmsNorm& op, const Tensor& x) {
+  return 1 / sqrt(mean(widened(x) * x, x.shape().back().axis) + op.epsilon);
+}
+
+Tensors rms_norm_gradients(const op::RmsNorm& op, const Tensors& in) {
+  const Tensor& x = in[0];
+  const Axis features = x.shape().back().axis;
+  const Tensor inverse = inverse_norm(op, x);
+  const Tensor product = widened(in[2]) * x;
+  const Tensor pull = mean(product * in[1], features) * inverse * inverse * inverse;
+  return {convert(in[2] * inverse * in[1] - x * pull, x.dtype()),
+          convert(sum(product * inverse, x.shape().without({features}).axes()), in[1].dtype())};
 }
 
 // Most keys follow from the seed and names alone, and are much quicker to make than to compile.
@@ -68,9 +78,9 @@ class Lowering {
     if (node.is<op::Attention, op::AttentionGrad>()) return attention(in);
     if (const auto* loss = node.as<op::CrossEntropy>()) return tiled_cross_entropy(*loss, in);
     if (const auto* rotary = node.as<op::Rotary>()) return {rotary_by_shifts(*rotary, in)};
-    if (node.is<op::ScatterAdd>() && options_.one_hot_embedding &&
-        !in[1].shape().has(in[0].shape()[0].axis))
-      return {scatter_by_product(in)};
+    if (const auto* norm = node.as<op::RmsNorm>())
+      return {convert(in[0] * inverse_norm(*norm, in[0]) * in[1], in[0].dtype())};
+    if (const auto* norm = node.as<op::RmsNormGrad>()) return rms_norm_gradients(norm->forward, in);
     return plain_definition(node.op, in);
   }
 

@@ -17,8 +17,7 @@ struct AttentionMethod {
 
 struct LowerOptions {
   AttentionMethod attention;
-  bool one_hot_embedding = false;  // Rows' gradients are summed by a matrix product.
-  bool plain = false;              // Every composite takes its plain definition.
+  bool plain = false;  // Every composite takes its plain definition.
 };
 
 // The types of an attention's query and key.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
@@ -10,15 +11,17 @@ namespace weft::xla {
 namespace {
 
 // Google's network and disk adapters have the same vendor.
-bool is_tpu(const std::string& pci_device) {
+std::optional<std::string> tpu_generation(const std::string& pci_device) {
+  static const std::map<std::string, std::string> kGenerations = {
+      {"0x0027", "v3"},  {"0x005e", "v4"},    {"0x0062", "v5"},    {"0x0063", "v5e"},
+      {"0x006f", "v6e"}, {"0x0076", "tpu7x"}, {"0x007c", "tpu8t"}, {"0x0083", "tpu8i"}};
   const auto id = [&](const char* name) {
     constexpr int64_t kPageBytes = 1 << 16;
     const std::string path = join_path(pci_device, name);
     return is_file(path) ? std::string(trim(read_file(path, kPageBytes))) : "";
   };
-  return id("vendor") == "0x1ae0" &&
-         contains({"0x0027", "0x005e", "0x0062", "0x0063", "0x006f", "0x0076", "0x007c", "0x0083"},
-                  id("device"));
+  if (id("vendor") != "0x1ae0" || !kGenerations.contains(id("device"))) return std::nullopt;
+  return kGenerations.at(id("device"));
 }
 
 int count_gpus(const std::string& root) {
@@ -46,8 +49,12 @@ int count_gpus(const std::string& root) {
 Accelerators find_accelerators(const std::string& root) {
   Accelerators found = {.gpus = count_gpus(root)};
   const std::string bus = join_path(root, "sys/bus/pci/devices");
-  for (const std::string& name : list_directory(bus))
-    found.tpus += is_tpu(join_path(bus, name)) ? 1 : 0;
+  for (const std::string& name : list_directory(bus)) {
+    if (const std::optional<std::string> generation = tpu_generation(join_path(bus, name))) {
+      ++found.tpus;
+      found.tpu_generation = *generation;
+    }
+  }
   return found;
 }
 

@@ -7,7 +7,8 @@ namespace weft::xla {
 // The accelerators that this process could use, found without loading a plugin.
 struct Accelerators {
   int tpus = 0;
-  int gpus = 0;  // NVIDIA's, after CUDA_VISIBLE_DEVICES.
+  std::string tpu_generation;  // As in topologies.tsv's shapes, such as v6e.
+  int gpus = 0;                // NVIDIA's, after CUDA_VISIBLE_DEVICES.
 };
 
 // `root` is where /dev and /sys are found.

@@ -81,6 +81,7 @@ class XlaBackend final : public Backend {
     return {.has_bfloat16 = true,
             .has_host_memory = true,
             .schedules_collectives = true,
+            .merges_projections = client_->platform() != "cuda",
             .is_asynchronous = true,
             .max_documents = attention.kernel == Kernel::kCudnn ? attention.max_documents : 0};
   }

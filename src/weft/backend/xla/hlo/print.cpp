@@ -152,6 +152,21 @@ class NodePrinter {
     return {hlo_.update(in_[0], axis, in_[2], in_[1])};
   }
 
+  Values operator()(const op::Join& op) {
+    return {hlo_.op("concatenate", in_, type_,
+                    fmt::format("dimension = {} : i64", shape(0).index_of(op.axis)))};
+  }
+
+  Values operator()(const op::Cut& op) {
+    Values parts;
+    int64_t start = 0;
+    for (const Dim& part : op.parts) {
+      parts.push_back(hlo_.slice(in_[0], shape(0).index_of(op.axis), start, part.size));
+      start += part.size;
+    }
+    return parts;
+  }
+
   Values operator()(const op::Transfer& op) {
     if (!options_.has_host_memory) return in_;
     return {hlo_.op(
@@ -261,9 +276,25 @@ Values print_function(Hlo& hlo, const PrintOptions& options, const Function& fun
     return values;
   };
   for (size_t i = 0; i < arguments.size(); ++i) printed[function.inputs[i]] = arguments[i];
+  // XLA would put a reduce-scatter off until after a loop, and hold its whole operand meanwhile.
+  Tensors scattered;
+  const auto finish_scattering_before = [&](const Tensor& operand) {
+    if (std::find(scattered.begin(), scattered.end(), operand) == scattered.end())
+      scattered.push_back(operand);
+    const Values held = values_of(scattered);
+    const Values passed = hlo.emit("optimization_barrier", held, types_of(held));
+    for (size_t i = 0; i < passed.size(); ++i) printed[scattered[i]] = passed[i];
+    scattered.clear();
+  };
   for (const Tensor& first : schedule(function.outputs)) {
     const Node& node = first.node();
     if (node.is<op::Input>()) continue;
+    const auto* scan = node.as<op::Scan>();
+    if (scan != nullptr && scan->reverse && scan->carries > 0 && !scattered.empty())
+      finish_scattering_before(node.inputs[scan->constants]);
+    const auto* collective = node.as<op::Collective>();
+    if (collective != nullptr && collective->kind == op::Collective::Kind::kReduceScatter)
+      scattered.push_back(first);
     const Values results =
         std::visit(NodePrinter(hlo, options, node, values_of(node.inputs)), node.op);
     for (int i = 0; i < std::ssize(node.types); ++i) printed[first.sibling(i)] = results[i];
