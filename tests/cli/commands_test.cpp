@@ -101,7 +101,7 @@ TEST_F(Commands, TrainRefusesWhatConfigResolves) {
   EXPECT_EQ(resolved["num_parameters"], nullptr);
   const Outcome outcome = run_weft("train" + keys);
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.err, mentions("decoder_block=mixtral", "num_experts=8", "compile_topology"));
+  EXPECT_THAT(outcome.err, mentions("decoder_block=mixtral", "num_experts=8"));
 }
 
 TEST_F(Commands, ConfigCountsAndExplains) {

@@ -162,10 +162,10 @@ TEST_F(Load, InfersTheSourceFromItsPath) {
 
 TEST_F(Load, NoKeyIsSilentlyIgnored) {
   const Config config =
-      config_of("num_experts=4 profiler=xplane opt_type=muon hardware=tpu sa_block_q=128");
+      config_of("num_experts=4 profiler=xplane opt_type=muon dtype=float16 sa_block_q_dq=128");
   const std::string refusal = error_of([&] { refuse_unsupported(config, Job::kTrain); });
   EXPECT_THAT(refusal,
-              mentions("num_experts=4", "profiler=xplane", "opt_type=muon", "hardware=tpu"));
+              mentions("num_experts=4", "profiler=xplane", "opt_type=muon", "dtype=float16"));
   EXPECT_THAT(refusal, Not(HasSubstr("sa_block_q")));
 }
 

@@ -16,6 +16,7 @@ class Gradient : public ::testing::Test {
     const Tensor loss = sum_all(y * bench_.uniform(y.shape(), 0.5F, 1.5F));
     const std::vector<Values> gradients =
         bench_.run_all(value_and_gradients({loss}, inputs).gradients);
+    const WithBackend quick_to_compile("");
     for (size_t i = 0; i < inputs.size(); ++i) {
       Values differences;
       for (float& element : bench_.contents(inputs[i])) {

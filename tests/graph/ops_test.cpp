@@ -4,6 +4,7 @@
 #include "support/errors.h"
 #include "weft/base/random.h"
 #include "weft/graph/loop.h"
+#include "weft/graph/node.h"
 
 namespace weft::testing {
 namespace {
@@ -63,6 +64,21 @@ TEST_F(Ops, Index) {
               ElementsAre(11, 2, 23, 14, 5, 26));
   EXPECT_THAT(bench_.run(slice(matrix(), kB(2), 9)), ElementsAre(2, 3, 5, 6));
   EXPECT_THAT(bench_.run(update_slice(matrix(), kB, scalar(0), 1)), ElementsAre(1, 0, 3, 4, 0, 6));
+}
+
+TEST_F(Ops, JoinAndCut) {
+  const Tensor whole = emit(op::Join{kB}, {matrix(), bench_.floats({kA(2), kC(1)}, {7, 8})})[0];
+  EXPECT_THAT(bench_.run(whole), ElementsAre(1, 2, 3, 7, 4, 5, 6, 8));
+  EXPECT_THAT(bench_.run_all(emit(op::Cut{kB, {kC(1), kD(3)}}, {whole})),
+              ElementsAre(Values{1, 4}, Values{2, 3, 7, 5, 6, 8}));
+}
+
+TEST_F(Ops, RandomValuesGoOnPastTwoToThe32) {
+  constexpr int64_t kFirst = (int64_t{1} << 32) - 2;
+  const Tensor key = fold_in(random_key(5), bench_.ints({}, {-9}));
+  const Values values = bench_.run(random_uniform(key, {kA(2), kB(2)}, kFirst));
+  for (int i = 0; i < 4; ++i)
+    EXPECT_EQ(values[i], random_uniform(fold_in(split_words(5), uint32_t{0} - 9), kFirst + i));
 }
 
 TEST_F(Ops, FunctionsAgreeWithTheStandardLibrary) {

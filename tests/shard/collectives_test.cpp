@@ -26,7 +26,7 @@ class Collectives : public ::testing::Test {
             buffers.at("y")->values<float>(2)};
   }
 
-  std::unique_ptr<Backend> backend_ = make_cpu_backend({.devices = 3});
+  std::unique_ptr<Backend> backend_ = test_backend({.devices = 3});
   std::vector<Values> held_;
   const DeviceGroup group_ = {1, {{3, 1}}};
   const Tensor x_ = input("x", {DType::kFloat32, {kA(2), kB(2)}});

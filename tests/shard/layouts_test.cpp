@@ -102,6 +102,12 @@ struct Trained {
   double state_bytes = 0;
 };
 
+// Whatever back end is under test, it is compared with one device of the CPU's.
+Trained reference_run(const std::string& arguments, int steps) {
+  const WithBackend cpu("");
+  return {arguments, steps};
+}
+
 constexpr const char* kTraining =
     " dtype=float32 learning_rate=0.003 dropout_rate=0.1 gradient_accumulation_steps=2 "
     "gradient_clipping_threshold=0.5 z_loss_multiplier=1e-3 ";
@@ -133,7 +139,8 @@ TEST_P(Layouts, TrainTheSameModelWithAShareOfTheWork) {
   std::erase(layout, '+');
   static std::map<std::string, Trained> references;
   const std::string alone = model + on_mesh(shared, example.rows);
-  const Trained& reference = references.try_emplace(alone, alone, 20).first->second;
+  if (!references.contains(alone)) references.emplace(alone, reference_run(alone, 20));
+  const Trained& reference = references.at(alone);
   ASSERT_GT(reference.metrics[0].raw_gradient_norm, 0.5);
 
   const Trained trained(model + on_mesh(layout, example.rows), 20);
@@ -258,7 +265,7 @@ TEST(RandomLayouts, TrainTheSameModelOnAnyShape) {
     int64_t rows = bench.between(1, 7);
     const std::string layout = random_layout(bench, layers, rows);
     const Trained trained(model + on_mesh(layout, rows), 3, {.plain = bench.between(0, 4) == 0});
-    const Trained reference(model + on_mesh("", rows), 3);
+    const Trained reference = reference_run(model + on_mesh("", rows), 3);
     const double error = trained.difference_from(reference);
     const bool is_divided =
         trained.work < reference.work || trained.state_bytes < reference.state_bytes || rows == 1;

@@ -40,10 +40,10 @@ std::vector<Values> Bench::run_all(const Tensors& outputs, CpuOptions options) c
   NamedTensors named;
   for (size_t i = 0; i < outputs.size(); ++i) {
     named["out" + std::to_string(i)] =
-        is_float(outputs[i].dtype()) ? outputs[i] : to_float(outputs[i]);
+        is_float(outputs[i].dtype()) ? widened(outputs[i]) : to_float(outputs[i]);
   }
   const Program program(named);
-  const std::unique_ptr<Backend> backend = make_cpu_backend(options);
+  const std::unique_ptr<Backend> backend = test_backend(options);
   Buffers buffers;
   backend->allocate_missing(program, buffers);
   for (size_t i = 0; i < program.input_names().size(); ++i) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "weft/backend/cpu/cpu_backend.h"
+#include "support/backends.h"
 #include "weft/graph/ops.h"
 
 namespace weft::testing {

@@ -5,15 +5,6 @@
 #include "weft/nn/axes.h"
 
 namespace weft::testing {
-namespace {
-
-CpuOptions on_devices_of(const Config& config, CpuOptions options) {
-  options.devices = static_cast<int>(config.integer("cpu_device_count"));
-  return options;
-}
-
-}  // namespace
-
 Batch batch_of(const std::vector<std::vector<Tokens>>& rows, int64_t length) {
   Batch batch(std::ssize(rows), length);
   for (int64_t row = 0; row < batch.rows; ++row) PackedRow{rows[row]}.write_to(batch, row);
@@ -21,8 +12,8 @@ Batch batch_of(const std::vector<std::vector<Tokens>>& rows, int64_t length) {
 }
 
 Trainee::Trainee(const std::string& arguments, CpuOptions options)
-    : config(config_of(arguments)),
-      backend(make_cpu_backend(on_devices_of(config, options))),
+    : config(config_of(arguments + backend_keys())),
+      backend(test_backend(config, options)),
       learner(config, *backend) {
   learner.initialize_parameters();
 }
@@ -35,7 +26,7 @@ Values Trainee::logits(const Batch& batch) {
   const DecoderOutputs out =
       trace_decoder(learner.programs().model(),
                     {array(batch.inputs), {array(batch.segments), array(batch.positions)}});
-  const Program program({{"logits", dot(out.hidden, out.projection, kEmbed)}});
+  const Program program({{"logits", wide_dot(out.hidden, out.projection, {kEmbed})}});
   Buffers buffers;
   backend->allocate_missing(program, buffers);
   for (const std::string& name : program.input_names()) {

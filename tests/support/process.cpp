@@ -47,6 +47,8 @@ Weft::Weft(const std::string& command, const Strings& more, const std::string& i
   }
   arguments.insert(arguments.end(), more.begin(), more.end());
   Strings variables = environment;
+  variables.emplace_back(
+      "CUDA_VISIBLE_DEVICES=");  // So that hardware=auto means the same anywhere.
   for (const std::string& variable : process_environment()) {
     if (!variable.starts_with("M_")) variables.push_back(variable);
   }

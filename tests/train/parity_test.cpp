@@ -73,6 +73,22 @@ TEST_P(Parity, TwentyStepsMatchOnAMesh) {
               "ici_pipeline_parallelism=2");
 }
 
+TEST_P(Parity, LossesInBFloat16StayWithinOnePercent) {
+  Trainee trainee(
+      path("config.yml") +
+      " dtype=bfloat16 dataset_type=grain grain_train_files=unread max_segments_per_seq=4");
+  load_weights(trainee);
+  const std::vector<Json> expected = json_lines(path("metrics.jsonl"));
+  double worst = 0;
+  for (int64_t step = 0; step < 20; ++step) {
+    const double loss = trainee.learner.train_step(reference_batch(GetParam(), step), step).loss;
+    EXPECT_NEAR(loss / expected[step]["learning/loss"].get<double>(), 1, 0.01) << "step " << step;
+    worst = std::max(worst, std::abs(loss / expected[step]["learning/loss"].get<double>() - 1));
+  }
+  EXPECT_EQ(worst > 1e-5, trainee.backend->target().has_bfloat16) << worst;
+  RecordProperty("largest_relative_error", (::testing::Message() << worst).GetString());
+}
+
 TEST_P(Parity, LogitsMatch) {
   Trainee trainee(path("config.yml"));
   load_weights(trainee);

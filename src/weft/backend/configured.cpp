@@ -4,6 +4,7 @@
 
 #include "weft/backend/cpu/cpu_backend.h"
 #include "weft/backend/xla/device_order.h"
+#include "weft/backend/xla/machine.h"
 #include "weft/base/environment.h"
 #include "weft/base/log.h"
 #include "weft/io/paths.h"
@@ -32,7 +33,9 @@ std::string cudnn_obstacle(const Config& config, const xla::Client& client) {
         config.value(mesh).contains("context_autoregressive"))
       return "context parallelism splits the rows";
   }
-  return client.can_run() ? "" : "the compiler needs a card to plan it";
+  if (client.can_run() || xla::can_plan_cudnn()) return "";
+  return "without a card, compiling it takes cuDNN and the driver's libcuda.so.1 (as in "
+         "cuda-compat)";
 }
 
 xla::AttentionMethod attention_method(const Config& config, const xla::Client& client, Job job) {
@@ -65,11 +68,16 @@ xla::CompilerFlags compiler_flags(const Config& config, const xla::Client& clien
   } catch (const Error& error) {
     fail("{}: {}", config.cite("compile_xla_flags"), error.what());
   }
+  // The quicker form can lose a NaN.
+  if (client.platform() == "cpu") flags.emplace("xla_cpu_enable_fast_min_max", "false");
   // Without it, a card waits for each of its collectives.
   const std::string overlap = "xla_gpu_enable_latency_hiding_scheduler";
   if (client.platform() == "cuda" && config.integer("num_target_devices") > 1 &&
       environment_variable("XLA_FLAGS").value_or("").find(overlap) == std::string::npos)
     flags.emplace(overlap, "true");
+  if (client.platform() == "cuda" && !client.can_run() && xla::can_plan_cudnn())
+    flags.emplace("xla_gpu_cudnn_deviceless_compilation_mode",
+                  "CUDNN_DEVICELESS_COMPILATION_ALWAYS");
   return flags;
 }
 
@@ -121,7 +129,7 @@ XlaOptions xla_options(const Config& config, const xla::Client& client, Job job,
                         .precision = precision == "high"                                ? "HIGH"
                                      : precision == "highest" || precision == "float32" ? "HIGHEST"
                                                                                         : "DEFAULT",
-                        .lowering = {attention_method(config, client, job)},
+                        .attention = attention_method(config, client, job),
                         .flags = compiler_flags(config, client),
                         .cache_directory = cache_directory(config),
                         .dump = dump_of(config, processes),

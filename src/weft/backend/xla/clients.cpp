@@ -108,6 +108,7 @@ platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3"
 dnn_version_info {{ major: 9 minor: 10 }}
 gpu_device_info {{
   name: "NVIDIA H100 80GB HBM3" cuda_compute_capability {{ major: 9 feature_extension: ACCELERATED_FEATURES }}
+  driver_version: "13.0.0" runtime_version: "13.0.0" dnn_version: "9.10.0"
   core_count: 132 fpus_per_core: 128 clock_rate_ghz: 1.98
   device_memory_size: {} memory_bandwidth: 3352320000000 l2_cache_size: 52428800
   threads_per_warp: 32 threads_per_block_limit: 1024 threads_per_core_limit: 2048

@@ -40,7 +40,10 @@ std::string compile_options(const std::vector<Device>& devices, const CompilerFl
   for (const auto& [name, value] : flags) {
     pbf_writer entry(options, 7);  // env_option_overrides
     entry.add_string(1, name);
-    pbf_writer(entry, 2).add_string(1, value);
+    pbf_writer setting(entry, 2);
+    // XLA reads any other type from its text.
+    contains({"true", "false"}, to_lower(value)) ? setting.add_bool(2, to_lower(value) == "true")
+                                                 : setting.add_string(1, value);
   }
   return bytes;
 }

@@ -1,6 +1,7 @@
 #include "weft/backend/xla/lower.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "weft/backend/xla/tiled_cross_entropy.h"
 #include "weft/base/random.h"
@@ -58,15 +59,16 @@ Tensor known_key(const op::Constant& key, const op::Constant& data) {
   return random_key(uint64_t{folded[1]} << 32 | folded[0]);
 }
 
-// The rows must attend to themselves; the options' maker knows that equal lengths mean that.
+// The rows must attend to themselves. Without context parallelism, equal lengths mean that.
 bool suits_cudnn(const AttentionTypes& types) {
   return types.query.dtype == DType::kBFloat16 &&
-         types.query.shape[1].size == types.key.shape[1].size;
+         types.query.shape[1].size == types.key.shape[1].size &&
+         types.query.shape.elements() <= std::numeric_limits<int32_t>::max();
 }
 
 class Lowering {
  public:
-  explicit Lowering(const LowerOptions& options) : options_(options) {}
+  explicit Lowering(const AttentionMethod& method) : method_(method) {}
 
   Tensors rewrite(const Node& node, const Tensors& in) {
     if (node.is<op::FoldIn>()) {
@@ -74,7 +76,7 @@ class Lowering {
       const auto* data = in[1].node().as<op::Constant>();
       if (key != nullptr && data != nullptr) return {known_key(*key, *data)};
     }
-    if (options_.plain) return plain_definition(node.op, in);
+
     if (node.is<op::Attention, op::AttentionGrad>()) return attention(in);
     if (const auto* loss = node.as<op::CrossEntropy>()) return tiled_cross_entropy(*loss, in);
     if (const auto* rotary = node.as<op::Rotary>()) return {rotary_by_shifts(*rotary, in)};
@@ -89,24 +91,23 @@ class Lowering {
  private:
   Tensors attention(const Tensors& in) {
     using Kernel = AttentionMethod::Kernel;
-    const AttentionMethod& method = options_.attention;
     const AttentionTypes types = {in[0].type(), in[1].type()};
-    const bool is_cudnn = method.kernel == Kernel::kCudnn && suits_cudnn(types);
-    if (!is_cudnn && (method.kernel != Kernel::kMosaic || !suits_mosaic(types, method)))
+    const bool is_cudnn = method_.kernel == Kernel::kCudnn && suits_cudnn(types);
+    if (!is_cudnn && (method_.kernel != Kernel::kMosaic || !suits_mosaic(types, method_)))
       return blocked_attention(in);
     if (std::find(kernel_uses_.begin(), kernel_uses_.end(), types) == kernel_uses_.end())
       kernel_uses_.push_back(types);
-    return is_cudnn ? cudnn_attention(in, method.max_documents) : mosaic_attention(in, method);
+    return is_cudnn ? cudnn_attention(in, method_.max_documents) : mosaic_attention(in, method_);
   }
 
-  const LowerOptions& options_;
+  const AttentionMethod& method_;
   std::vector<AttentionTypes> kernel_uses_;
 };
 
 }  // namespace
 
-Lowered lower(const Program& program, const LowerOptions& options) {
-  Lowering lowering(options);
+Lowered lower(const Program& program, const AttentionMethod& method) {
+  Lowering lowering(method);
   const Function function =
       rewrite_all(program.function(), [&](const Node& node, const Tensors& inputs) {
         Tensors results = lowering.rewrite(node, inputs);

@@ -15,11 +15,6 @@ struct AttentionMethod {
   bool is_exact = false;  // Mosaic multiplies float32 in full, not in bfloat16.
 };
 
-struct LowerOptions {
-  AttentionMethod attention;
-  bool plain = false;  // Every composite takes its plain definition.
-};
-
 // The types of an attention's query and key.
 struct AttentionTypes {
   TensorType query;
@@ -33,7 +28,7 @@ struct Lowered {
 };
 
 // Replaces each composite with the primitives or the kernel that suit XLA.
-Lowered lower(const Program& program, const LowerOptions& options);
+Lowered lower(const Program& program, const AttentionMethod& method);
 
 // The pieces of that. Each attention takes the operands of Attention or AttentionGrad, and gives
 // the results of the same.

@@ -1,5 +1,7 @@
 #include "weft/backend/xla/machine.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <map>
@@ -45,6 +47,11 @@ int count_gpus(const std::string& root) {
 }
 
 }  // namespace
+
+bool can_plan_cudnn() {
+  return dlopen("libcuda.so.1", RTLD_LAZY) != nullptr &&
+         dlopen("libcudnn.so.9", RTLD_LAZY) != nullptr;
+}
 
 Accelerators find_accelerators(const std::string& root) {
   Accelerators found = {.gpus = count_gpus(root)};

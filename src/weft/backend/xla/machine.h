@@ -14,4 +14,7 @@ struct Accelerators {
 // `root` is where /dev and /sys are found.
 Accelerators find_accelerators(const std::string& root = "/");
 
+// Whether the libraries are here with which cuDNN compiles its kernels for a card that is not.
+bool can_plan_cudnn();
+
 }  // namespace weft::xla

@@ -77,7 +77,7 @@ class XlaBackend final : public Backend {
   }
 
   Target target() const override {
-    const xla::AttentionMethod& attention = options_.lowering.attention;
+    const xla::AttentionMethod& attention = options_.attention;
     return {.has_bfloat16 = true,
             .has_host_memory = true,
             .schedules_collectives = true,
@@ -98,7 +98,7 @@ class XlaBackend final : public Backend {
   }
 
   std::unique_ptr<Executable> compile(const Program& program) override {
-    const xla::Lowered lowered = xla::lower(program, options_.lowering);
+    const xla::Lowered lowered = xla::lower(program, options_.attention);
     for (const xla::AttentionTypes& types : lowered.kernel_uses) check_kernel(types);
     const std::string module = xla::print_module(
         lowered.program, {std::ssize(devices_), options_.precision, client_->platform() != "cpu"});
@@ -159,7 +159,7 @@ class XlaBackend final : public Backend {
     options.train_step.reset();
     XlaBackend kernel(client_, options);
     kernel.checks_kernels_ = false;
-    options.lowering.attention = {};
+    options.attention = {};
     XlaBackend oracle(client_, options);
     xla::check_attention(kernel, oracle, types, target().max_documents);
     log_info("the fused attention kernel agrees with the plain form");

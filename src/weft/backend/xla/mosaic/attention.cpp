@@ -39,7 +39,7 @@ int64_t round_up(int64_t size, int64_t unit) { return ceil_div(size, unit) * uni
 // Equal blocks of whole lanes. Wide features leave room in the vector memory for fewer tokens.
 int64_t block_size(const TensorType& type, int64_t wanted) {
   const int64_t length = type.shape[1].size;
-  const int64_t widths = ceil_div(type.shape[3].size * size_of(type.dtype), 4 * kLanes);
+  const int64_t widths = ceil_div(type.shape[3].size, kLanes) * size_of(type.dtype) / 2;
   const int64_t most = std::max(kLanes, wanted / widths / kLanes * kLanes);
   return round_up(ceil_div(length, ceil_div(length, most)), kLanes);
 }
