@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/fake_plugin/")
 add_executable(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(weft_tests PRIVATE weft_train weft_decode GTest::gmock GTest::gtest_main
@@ -10,5 +11,11 @@ target_link_libraries(weft_tests PRIVATE weft_train weft_decode GTest::gmock GTe
 target_compile_options(weft_tests PRIVATE -O0)
 set_source_files_properties(support/files.cpp support/process.cpp PROPERTIES COMPILE_DEFINITIONS
   "WEFT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";WEFT_BINARY=\"${PROJECT_BINARY_DIR}/weft\"")
-add_dependencies(weft_tests weft)
+set_source_files_properties(support/mosaic_interpreter.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
+add_library(fake_pjrt MODULE support/fake_plugin/plugin.cpp)
+target_link_libraries(fake_pjrt PRIVATE external::pjrt)
+set_target_properties(fake_pjrt PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_dependencies(weft_tests weft fake_pjrt)
 add_test(NAME weft_tests COMMAND weft_tests)

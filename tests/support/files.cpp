@@ -25,6 +25,8 @@ std::string TempDir::write(std::string_view name, std::string_view contents) con
 
 std::string source_path(std::string_view name) { return join_path(WEFT_SOURCE_DIR, name); }
 
+std::string built_path(std::string_view name) { return join_path(parent_of(WEFT_BINARY), name); }
+
 std::string reference_path(std::string_view name) {
   const char* chosen = std::getenv("WEFT_REFERENCE_DIR");
   return join_path(chosen != nullptr ? chosen : source_path("../shared/reference"), name);

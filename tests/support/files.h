@@ -27,6 +27,9 @@ class TempDir {
 
 std::string source_path(std::string_view name);
 
+// Something that the build made.
+std::string built_path(std::string_view name);
+
 // Reference values lie outside the repository: in $WEFT_REFERENCE_DIR, or ../shared/reference.
 std::string reference_path(std::string_view name);
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "weft/base/arithmetic.h"
+#include "weft/base/error.h"
 #include "weft/graph/ops.h"
 #include "weft/nn/axes.h"
 
@@ -21,6 +22,22 @@ constexpr std::array<Array, 5> kArrays = {{{"inputs", &Batch::inputs},
                                            {"target_segments", &Batch::target_segments}}};
 
 }  // namespace
+
+void require_packed_rows(const Batch& batch, int64_t max_documents) {
+  for (int64_t at = 0; at < batch.rows * batch.length; ++at) {
+    const int32_t segment = batch.segments[at];
+    const bool is_first = at % batch.length == 0;
+    const int32_t before = is_first ? 0 : batch.segments[at - 1];
+    const bool is_in_order = segment == before
+                                 ? batch.positions[at] > (is_first ? -1 : batch.positions[at - 1])
+                                 : segment == before + 1 && (is_first || before > 0);
+    if (segment == 0 || (is_in_order && segment <= max_documents)) continue;
+    fail(
+        "row {} of a batch is not at most {} documents, in order and before any padding; raise "
+        "max_segments_per_seq, or set attention=dot_product",
+        at / batch.length, max_documents);
+  }
+}
 
 BatchInput::BatchInput(std::string prefix, const Sharding& sharding)
     : prefix_(std::move(prefix)), sharding_(sharding) {

@@ -16,6 +16,10 @@ struct BatchTensors {
   Tensor weights;
 };
 
+// Throws unless each row is at most so many documents, in order, before any padding. A kernel that
+// takes documents by their lengths would quietly mix those of any other row.
+void require_packed_rows(const Batch& batch, int64_t max_documents);
+
 // A batch as the buffers of a program, with its rows spread over the mesh.
 class BatchInput {
  public:

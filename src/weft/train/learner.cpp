@@ -4,26 +4,6 @@
 #include "weft/base/error.h"
 
 namespace weft {
-namespace {
-
-// A kernel that takes documents by their lengths would quietly mix those of any other row.
-void require_packed_rows(const Batch& batch, int64_t max_documents) {
-  for (int64_t at = 0; at < batch.rows * batch.length; ++at) {
-    const int32_t segment = batch.segments[at];
-    const bool is_first = at % batch.length == 0;
-    const int32_t before = is_first ? 0 : batch.segments[at - 1];
-    const bool is_in_order = segment == before
-                                 ? batch.positions[at] > (is_first ? -1 : batch.positions[at - 1])
-                                 : segment == before + 1 && (is_first || before > 0);
-    if (segment == 0 || (is_in_order && segment <= max_documents)) continue;
-    fail(
-        "row {} of a batch is not at most {} documents, in order and before any padding; raise "
-        "max_segments_per_seq, or set attention=dot_product",
-        at / batch.length, max_documents);
-  }
-}
-
-}  // namespace
 
 Learner::Learner(const Config& config, Backend& backend)
     : backend_(backend),

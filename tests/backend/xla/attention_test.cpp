@@ -1,0 +1,271 @@
+// The accelerators' attention kernels, run by models of them, against the plain definition.
+#include <cmath>
+#include <numeric>
+
+#include "support/errors.h"
+#include "support/mosaic_interpreter.h"
+#include "weft/backend/xla/attention_check.h"
+#include "weft/graph/composites.h"
+#include "weft/graph/plain.h"
+
+namespace weft::testing {
+namespace {
+
+constexpr Axis kRows{"rows"};
+constexpr Axis kKeys{"keys"};
+
+using Model =
+    std::function<std::vector<Values>(const Node& kernel, const std::vector<Values>& operands)>;
+
+class KernelModels : public ::testing::Test {
+ protected:
+  // Each row is its documents' lengths; the rest is padding.
+  TokenPlaces packed(const std::vector<std::vector<int>>& rows, Dim length) {
+    std::vector<int32_t> segments(rows.size() * length.size);
+    std::vector<int32_t> positions(segments.size());
+    for (size_t row = 0; row < rows.size(); ++row) {
+      size_t at = row * length.size;
+      for (int document = 0; document < std::ssize(rows[row]); ++document) {
+        for (int position = 0; position < rows[row][document]; ++position, ++at) {
+          segments[at] = document + 1;
+          positions[at] = position;
+        }
+      }
+    }
+    const Shape shape = {kRows(std::ssize(rows)), length};
+    return {bench_.ints(shape, segments), bench_.ints(shape, positions)};
+  }
+
+  // Runs the forward and the backward form on four query heads and two key heads.
+  void expect_plain_results(const TokenPlaces& queries, const TokenPlaces& keys,
+                            const std::function<Tensors(const Tensors&)>& lowered,
+                            const Model& model) {
+    const Shape query = queries.segments.shape() + Shape{kB(4), kD(8)};
+    const Shape key = keys.segments.shape() + Shape{kC(2), kD(8)};
+    Tensors operands = {bench_.uniform(query, -2, 2),
+                        bench_.uniform(key),
+                        bench_.uniform(key),
+                        queries.segments,
+                        queries.positions,
+                        keys.segments,
+                        keys.positions};
+    const Tensors forward = emit(op::Attention{}, operands);
+    expect_equal(lowered(operands), forward, model);
+    operands.insert(operands.end(), {forward[0], forward[1], bench_.uniform(query)});
+    expect_equal(lowered(operands), emit(op::AttentionGrad{}, operands), model);
+  }
+
+  void expect_mosaic(const TokenPlaces& queries, const TokenPlaces& keys,
+                     int64_t query_block = 128) {
+    const auto lowered = [&](const Tensors& operands) {
+      return xla::mosaic_attention(operands, {.query_block = query_block, .key_block = 128});
+    };
+    expect_plain_results(
+        queries, keys, lowered, [&](const Node& kernel, const std::vector<Values>& operands) {
+          std::vector<Shape> shapes;
+          for (const Tensor& operand : kernel.inputs) shapes.push_back(operand.shape());
+          const KernelRun run = interpret_mosaic(*kernel.as<op::Kernel>(), shapes, operands);
+          products_ += run.products;
+          return run.results;
+        });
+  }
+
+  static TokenPlaces as_keys(const TokenPlaces& places) {
+    return {rename(places.segments, kA, kKeys), rename(places.positions, kA, kKeys)};
+  }
+
+  const WithBackend cpu_{""};
+  Bench bench_;
+  int64_t products_ = 0;
+
+ private:
+  void expect_equal(const Tensors& lowered, const Tensors& plain, const Model& model) {
+    const Tensors outputs = replay(lowered, {}, [&](const Node& node, const Tensors& inputs) {
+      if (!node.is<op::Kernel>()) return emit(node.op, inputs);
+      const std::vector<Values> values = model(node, bench_.run_all(inputs));
+      Tensors results;
+      for (size_t i = 0; i < values.size(); ++i)
+        results.push_back(bench_.floats(node.types[i].shape, values[i]));
+      return results;
+    });
+    for (size_t i = 0; i < plain.size(); ++i) {
+      // Or kSeesNothing would set the scale of the errors.
+      const auto finite = [&](const Tensor& x) {
+        return select(less(x, kSeesNothing / 2), -9, broadcast_to(x, plain[i].shape()));
+      };
+      const Values expected =
+          bench_.run_all({broadcast_to(finite(plain[i]), plain[i].shape())}, {.plain = true})[0];
+      EXPECT_LT(
+          relative_error(bench_.run(broadcast_to(finite(outputs[i]), plain[i].shape())), expected),
+          64 * 0x1p-23)
+          << "result " << i << " of " << plain.size();
+    }
+  }
+};
+
+TEST_F(KernelModels, MosaicOnPackedRowsSkipsMaskedBlocks) {
+  const TokenPlaces places = packed({{300}, {128, 100}}, kA(300));
+  expect_mosaic(places, as_keys(places));
+  // Of each row's 9 pairs of blocks, the first needs 6 and the second 2, and a block of padding
+  // takes one. Each head has 2 products forward, 3 for the queries, and 4 for the keys and values.
+  EXPECT_EQ(products_, (6 + 2 + 1) * 4 * (2 + 3 + 4));
+}
+
+TEST_F(KernelModels, MosaicOnTokensInAnyOrder) {
+  const auto scattered = [&](Dim length) {
+    return TokenPlaces{bench_.indices({kRows(1), length}, 0, 2),
+                       bench_.indices({kRows(1), length}, 0, 50)};
+  };
+  expect_mosaic(scattered(kA(200)), scattered(kKeys(260)), 256);
+}
+
+// As context parallelism deals them out: early, late, and middle.
+TEST_F(KernelModels, MosaicOnKeysThatAreNeededWithGaps) {
+  const TokenPlaces row = packed({{384}}, kA(384));
+  const Tensor index = iota(kKeys(384));
+  const Tensor order =
+      select(less(index, 128), index, select(less(index, 256), index + 128, index - 128));
+  const auto of_keys = [&](const Tensor& x) { return move_last(take(x, kA, order), {kKeys}); };
+  expect_mosaic({slice(row.segments, kA(128), 128), slice(row.positions, kA(128), 128)},
+                {of_keys(row.segments), of_keys(row.positions)});
+}
+
+// cuDNN as its graph for XLA declares it: each sequence has a length, and starts at an offset in
+// elements if the layout is packed. Its statistics have a row of their own. The rest is left NaN.
+class Cudnn {
+ public:
+  Cudnn(const Node& kernel, const std::vector<Values>& operands)
+      : in_(operands),
+        is_backward_(kernel.types.size() == 3),
+        first_table_(is_backward_ ? 6 : 3),
+        length_(kernel.inputs[0].shape()[1].size) {
+    for (const TensorType& type : kernel.types) results.emplace_back(type.shape.elements(), NAN);
+    for (int sequence = 0; sequence < std::ssize(in_[first_table_]); ++sequence) {
+      for (int head = 0; head < 4; ++head) {
+        for (int query = 0; query < static_cast<int>(in_[first_table_][sequence]); ++query)
+          attend(sequence, head, query);
+      }
+    }
+  }
+
+  std::vector<Values> results;  // With the heads before the length.
+
+ private:
+  // In an operand, and in a result.
+  std::pair<int64_t, int64_t> at(bool of_keys, int sequence, int head, int position) const {
+    const int64_t heads = of_keys ? 2 : 4;
+    const bool is_packed = in_.size() > first_table_ + 2;
+    const int64_t token =
+        position +
+        (is_packed
+             ? static_cast<int64_t>(in_[first_table_ + (of_keys ? 3 : 2)][sequence]) / (heads * 8)
+             : sequence * length_);
+    return {(token * heads + head) * 8,
+            ((token / length_ * heads + head) * length_ + token % length_) * 8};
+  }
+
+  double inner(int a, int64_t from, int b, int64_t to) const {
+    return std::inner_product(&in_[a][from], &in_[a][from] + 8, &in_[b][to], 0.0);
+  }
+
+  void add(int result, int64_t to, double weight, int operand, int64_t from) {
+    for (int i = 0; i < 8; ++i) {
+      float& total = results[result][to + i];
+      total = (std::isnan(total) ? 0 : total) + static_cast<float>(weight * in_[operand][from + i]);
+    }
+  }
+
+  void attend(int sequence, int head, int position) {
+    const auto [query, query_result] = at(false, sequence, head, position);
+    const int64_t statistic = (int64_t{sequence} * 4 + head) * length_ + position;
+    double total = 0;
+    for (int key = 0; key <= position; ++key)
+      total += std::exp(inner(0, query, 1, at(true, sequence, head / 2, key).first));
+    if (!is_backward_) results[1][statistic] = static_cast<float>(std::log(total));
+    for (int earlier = 0; earlier <= position; ++earlier) {
+      const auto [key, key_result] = at(true, sequence, head / 2, earlier);
+      const double share =
+          std::exp(inner(0, query, 1, key)) / (is_backward_ ? std::exp(in_[3][statistic]) : total);
+      if (!is_backward_) {
+        add(0, query_result, share, 2, key);
+        continue;
+      }
+      const double slope = share * (inner(4, query, 2, key) - inner(4, query, 5, query));
+      add(0, query_result, slope, 1, key);
+      add(1, key_result, slope, 0, query);
+      add(2, key_result, share, 4, query);
+    }
+  }
+
+  const std::vector<Values>& in_;
+  bool is_backward_;
+  size_t first_table_;
+  int64_t length_;
+};
+
+TEST_F(KernelModels, CudnnKeepsDocumentsApart) {
+  const auto check = [&](const std::vector<std::vector<int>>& rows, int64_t most) {
+    const TokenPlaces places = packed(rows, kA(20));
+    expect_plain_results(
+        places, as_keys(places),
+        [&](const Tensors& operands) { return xla::cudnn_attention(operands, most); },
+        [](const Node& kernel, const std::vector<Values>& operands) {
+          return Cudnn(kernel, operands).results;
+        });
+  };
+  check({{5, 1, 14}, {}, {9}, {3, 8}}, 3);
+  check({{20}, {}, {7}}, 1);
+}
+
+// A back end that rewrites each operation first.
+class Doctored final : public Backend {
+ public:
+  explicit Doctored(Rewriter rewrite) : rewrite_(std::move(rewrite)) {}
+  std::string description() const override { return "a faulty chip"; }
+  std::vector<int64_t> local_devices() const override { return {0}; }
+  int64_t available_bytes() const override { return inner_->available_bytes(); }
+  std::unique_ptr<Buffer> allocate(const TensorType& type) override {
+    return inner_->allocate(type);
+  }
+
+  std::unique_ptr<Executable> compile(const Program& program) override {
+    const Tensors outputs = replay(program.function().outputs, {}, rewrite_);
+    NamedTensors named;
+    for (size_t i = 0; i < outputs.size(); ++i) named[program.output_names()[i]] = outputs[i];
+    return inner_->compile(Program(named));
+  }
+
+ private:
+  Rewriter rewrite_;
+  std::unique_ptr<Backend> inner_ = test_backend();
+};
+
+TEST(AttentionCheck, StopsAWrongKernelAndNamesTheKey) {
+  const auto outcome = [](bool is_backward, int operand, int instead) {
+    Doctored kernel([&](const Node& node, Tensors inputs) {
+      if (is_backward ? node.is<op::AttentionGrad>() : node.is<op::Attention>())
+        inputs[operand] = inputs[instead];
+      return emit(node.op, inputs);
+    });
+    const xla::AttentionTypes types = {{DType::kFloat32, {kRows(9), kA(500), kB(16), kD(32)}},
+                                       {DType::kFloat32, {kRows(9), kKeys(500), kC(8), kD(32)}}};
+    return error_of([&] { xla::check_attention(kernel, *make_cpu_backend(), types, 32); });
+  };
+  EXPECT_EQ(outcome(false, 0, 0), "no error");
+  EXPECT_THAT(outcome(false, 6, 5), mentions("faulty chip", "is off by", "attention=dot_product"));
+  EXPECT_THAT(outcome(true, 7, 9), mentions("gradient is off by", "attention=dot_product"));
+}
+
+// Rounding alone must stay well inside the check's tolerance, or it would stop sound runs.
+TEST(AttentionCheck, PassesTwoSoundFormsInBFloat16) {
+  SKIP_WITHOUT_PLUGIN("cpu");
+  const WithBackend xla("backend=xla hardware=cpu");
+  Doctored dense(
+      [](const Node& node, const Tensors& inputs) { return plain_definition(node.op, inputs); });
+  const xla::AttentionTypes types = {{DType::kBFloat16, {kRows(1), kA(700), kB(8), kD(128)}},
+                                     {DType::kBFloat16, {kRows(1), kKeys(700), kC(2), kD(128)}}};
+  EXPECT_EQ(error_of([&] { xla::check_attention(dense, *test_backend(), types, 0); }), "no error");
+}
+
+}  // namespace
+}  // namespace weft::testing

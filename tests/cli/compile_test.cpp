@@ -1,0 +1,96 @@
+// The real TPU and GPU compilers, with no chip.
+#include <re2/re2.h>
+
+#include <cstdlib>
+
+#include "support/backends.h"
+#include "support/text_run.h"
+
+namespace weft::testing {
+namespace {
+
+class Compile : public ::testing::Test {
+ protected:
+  // With no network where that is allowed, though Weft also tells libtpu to use none.
+  Outcome compile(const std::string& keys) const {
+    static const bool kCanIsolate = std::system("unshare -n true 2>/dev/null") == 0;
+    return run_weft(
+        fmt::format("{0} WEFT compile --json dump_hlo=true dump_hlo_gcs_dir={1}dump "
+                    "dump_hlo_local_dir={1}local {2}",
+                    kCanIsolate ? "unshare -n" : "env", dir_.path(), keys));
+  }
+
+  std::string optimized_hlo() const {
+    return contents_of(glob_files(dir_.path("dump/*after_optimizations.txt")).at(0));
+  }
+
+  TempDir dir_;
+  // No other size is 1536.
+  const std::string model_ =
+      " base_emb_dim=1024 base_num_decoder_layers=3 base_num_query_heads=4 base_num_kv_heads=2 "
+      "base_mlp_dim=2048 "
+      "vocab_size=512 max_target_length=1536 per_device_batch_size=1 sa_block_q=256 "
+      "sa_block_kv=256 ";
+};
+
+TEST_F(Compile, ForTpusOverlapsGathersAndHoldsNoLengthByLength) {
+  SKIP_WITHOUT_PLUGIN("tpu");
+  const Outcome outcome = compile(model_ +
+                                  "compile_topology=v5e-8 compile_topology_num_slices=2 "
+                                  "remat_policy=custom decoder_layer_input=offload "
+                                  "optimizer_memory_host_offload=true compiled_trainstep_file=" +
+                                  dir_.path("step"));
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const Json result = parse_json(outcome.out);
+  EXPECT_EQ(result["fits"], true);
+  EXPECT_EQ(result["devices"], 16);
+  EXPECT_NEAR(result["capacity_bytes"].get<double>(), 16.0 * (1 << 30), 1 << 29);
+  // Only the weights are left on the chips.
+  const int64_t weights = parse_json(run_weft("config --json" + model_).out)["num_parameters"];
+  EXPECT_NEAR(result["state_bytes"].get<double>() / (4.0 * static_cast<double>(weights) / 8), 1,
+              0.01);
+  EXPECT_TRUE(is_file(dir_.path("step")));
+
+  const std::string hlo = optimized_hlo();
+  EXPECT_TRUE(RE2::PartialMatch(hlo, "async-collective-start|all-gather-start"));
+  EXPECT_TRUE(RE2::PartialMatch(hlo, R"(bf16\[[^ ]* convolution\()"));
+  EXPECT_TRUE(RE2::PartialMatch(hlo, "tpu_custom_call"));
+  EXPECT_TRUE(RE2::PartialMatch(hlo, R"(bf16\[3,1,1536,1024\][^ ]*S\(5\))"))
+      << "the layers' inputs are not on the host";
+  EXPECT_FALSE(RE2::PartialMatch(hlo, R"([\[,]1536,(\d+,)*1536[,\]])"));
+}
+
+TEST_F(Compile, ReportsARunThatCannotFit) {
+  SKIP_WITHOUT_PLUGIN("tpu");
+  const Outcome outcome = compile(
+      "compile_topology=v5e-16 model_name=llama3.1-8b per_device_batch_size=8 "
+      "max_target_length=8192 remat_policy=minimal "
+      "compiled_trainstep_file=" +
+      dir_.path("step"));
+  EXPECT_EQ(outcome.status, 1);
+  const Json result = parse_json(outcome.out);
+  EXPECT_EQ(result["fits"], false);
+  // The two kept halves of the MLP's hidden layer alone: 2 x 32 x 8 x 8192 x 14336 x 2 bytes.
+  EXPECT_GT(result["peak_memory_bytes"], int64_t{112} << 30);
+  EXPECT_THAT(outcome.err,
+              mentions("does not fit", "mlp=14336", "remat_policy", "per_device_batch_size"));
+  EXPECT_FALSE(path_exists(dir_.path("step")));
+}
+
+TEST_F(Compile, Llama8bForEightH100s) {
+  SKIP_WITHOUT_PLUGIN("cuda");
+  if (std::system("command -v ptxas >/dev/null") != 0) GTEST_SKIP() << "needs the CUDA toolkit";
+  const Outcome outcome = compile(
+      "compile_topology=h100-8 model_name=llama3.1-8b per_device_batch_size=1 "
+      "max_target_length=8192 remat_policy=full");
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_NEAR(parse_json(outcome.out)["state_bytes"].get<double>() / (12 * 8.03e9 / 8), 1, 0.01);
+  const std::string hlo = optimized_hlo();
+  EXPECT_TRUE(RE2::PartialMatch(hlo, "all-gather-start"));
+  EXPECT_FALSE(RE2::PartialMatch(hlo, R"([\[,]8192,(\d+,)*8192[,\]])"));
+  EXPECT_NE(RE2::PartialMatch(hlo, "fmhaSoftmaxBackward"),
+            RE2::PartialMatch(outcome.err, "takes its plain form"));
+}
+
+}  // namespace
+}  // namespace weft::testing

@@ -1,0 +1,116 @@
+// A PJRT plugin with no devices. It states the versions that the environment gives it, and its
+// client only meets the other processes, writes what it heard to $FAKE_LOG<rank>, and fails.
+#include <pjrt_c_api.h>
+
+#include <array>
+#include <cstdlib>
+#include <fstream>
+#include <string>
+
+struct PJRT_Error {
+  PJRT_Error_Code code;
+  std::string message;
+};
+
+namespace {
+
+PJRT_CallbackError make_error = [](PJRT_Error_Code code, const char* message, size_t size) {
+  return new PJRT_Error{code, {message, size}};
+};
+
+int setting(const char* name, int otherwise) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? otherwise : std::stoi(text);
+}
+
+int64_t option(const PJRT_Client_Create_Args& args, const std::string& name) {
+  for (size_t i = 0; i < args.num_options; ++i) {
+    if (name == std::string(args.create_options[i].name, args.create_options[i].name_size))
+      return args.create_options[i].int64_value;
+  }
+  return -1;
+}
+
+// Large, and with zeros in it, as a topology's message is.
+std::string card_of(int64_t node) {
+  return std::string(300000, static_cast<char>(node)) + std::to_string(node);
+}
+
+template <typename Args>
+std::string fetch(PJRT_Error* (*callback)(Args*), Args args, const std::string& key) {
+  args.key = key.data();
+  args.key_size = key.size();
+  args.callback_error = &make_error;
+  if (const PJRT_Error* error = callback(&args)) {
+    const int code = error->code;
+    delete error;
+    return "error " + std::to_string(code);
+  }
+  std::string value(args.value, args.value_size);
+  args.value_deleter_callback(args.value);
+  return value;
+}
+
+PJRT_Error* create_client(PJRT_Client_Create_Args* args) {
+  const int64_t node = option(*args, "node_id");
+  const auto put = [&](const std::string& key, const std::string& value) {
+    PJRT_KeyValuePutCallback_Args call = {.key = key.data(),
+                                          .key_size = key.size(),
+                                          .value = value.data(),
+                                          .value_size = value.size(),
+                                          .user_arg = args->kv_put_user_arg};
+    args->kv_put_callback(&call);
+  };
+  const auto get = [&](const std::string& key, int milliseconds) {
+    return fetch(args->kv_get_callback,
+                 {.timeout_in_ms = milliseconds, .user_arg = args->kv_get_user_arg}, key);
+  };
+  if (node >= 0) {
+    std::ofstream log(std::getenv("FAKE_LOG") + std::to_string(node));
+    put("card" + std::to_string(node), card_of(node));
+    for (int64_t other = 0; other < option(*args, "num_nodes"); ++other)
+      log << (get("card" + std::to_string(other), 60000) == card_of(other) ? "met " : "missed ");
+    log << get("absent", 20) << ", "
+        << fetch(args->kv_try_get_callback, {.user_arg = args->kv_try_get_user_arg}, "absent")
+        << std::flush;
+    put("done" + std::to_string(node), "");
+    for (int64_t other = 0; other < option(*args, "num_nodes"); ++other)
+      get("done" + std::to_string(other), 60000);
+  }
+  return new PJRT_Error{PJRT_Error_Code_NOT_FOUND, "no fake devices"};
+}
+
+PJRT_Error* attributes(PJRT_Plugin_Attributes_Args* args) {
+  static const std::array<int64_t, 3> kVersion = {1, setting("FAKE_STABLEHLO", 13), 0};
+  static const std::string kName = "stablehlo_current_version";
+  static const PJRT_NamedValue kValue = {.name = kName.data(),
+                                         .name_size = kName.size(),
+                                         .type = PJRT_NamedValue_kInt64List,
+                                         .int64_array_value = kVersion.data(),
+                                         .value_size = kVersion.size()};
+  args->attributes = &kValue;
+  args->num_attributes = 1;
+  return nullptr;
+}
+
+}  // namespace
+
+extern "C" const PJRT_Api* GetPjrtApi() {  // NOLINT(readability-identifier-naming)
+  static const PJRT_Api kApi = {
+      .pjrt_api_version = {.major_version = setting("FAKE_MAJOR", 0),
+                           .minor_version = setting("FAKE_MINOR", 81)},
+      .PJRT_Error_Destroy = [](PJRT_Error_Destroy_Args* args) { delete args->error; },
+      .PJRT_Error_Message =
+          [](PJRT_Error_Message_Args* args) {
+            args->message = args->error->message.data();
+            args->message_size = args->error->message.size();
+          },
+      .PJRT_Error_GetCode = [](PJRT_Error_GetCode_Args* args) -> PJRT_Error* {
+        args->code = args->error->code;
+        return nullptr;
+      },
+      .PJRT_Plugin_Initialize = [](PJRT_Plugin_Initialize_Args*) -> PJRT_Error* { return nullptr; },
+      .PJRT_Plugin_Attributes = attributes,
+      .PJRT_Client_Create = create_client};
+  return &kApi;
+}
