@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from shapes import SHAPES
+from shapes import ALL_SHAPES
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent / "build"
@@ -43,7 +43,7 @@ class Measurements:
 
 
 def weft_command(shape: str, steps: int) -> list[str]:
-    return [str(BUILD / "weft"), "train", *SHAPES[shape].weft_arguments(), f"steps={steps}"]
+    return [str(BUILD / "weft"), "train", *ALL_SHAPES[shape].weft_arguments(), f"steps={steps}"]
 
 
 def peer_command(shape: str, steps: int, *flags: str) -> list[str]:

@@ -1,17 +1,18 @@
 """Trains Transformers' Llama on one shape, and prints each step's time as Weft does."""
 
 import argparse
+import itertools
 import os
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from transformers import LlamaConfig, LlamaForCausalLM
 
-from shapes import SHAPES, Shape
+from shapes import ALL_SHAPES, Shape
 
 RANK = int(os.environ.get("OMPI_COMM_WORLD_RANK", "0"))
 LossOf = Callable[[torch.Tensor], torch.Tensor]
@@ -52,35 +53,61 @@ def shard(model: LlamaForCausalLM, compiles: bool) -> None:
     fully_shard(model, mesh=mesh, reshard_after_forward=False)
 
 
+def timed(step_once: Callable[[], None], steps: int) -> Iterator[float]:
+    for _ in range(steps):
+        start = time.perf_counter()
+        step_once()
+        yield time.perf_counter() - start
+
+
+def timed_on_gpu(step_once: Callable[[], None], steps: int) -> Iterator[float]:
+    """Times by events, so that the card never waits for the host."""
+    marks = [torch.cuda.Event(enable_timing=True) for _ in range(steps + 1)]
+    marks[0].record()
+    for mark in marks[1:]:
+        step_once()
+        mark.record()
+    torch.cuda.synchronize()
+    for start, end in itertools.pairwise(marks):
+        yield start.elapsed_time(end) / 1000
+
+
 def train(model: LlamaForCausalLM, loss_of: LossOf, shape: Shape, steps: int) -> None:
     optimizer = torch.optim.AdamW(
         model.parameters(), lr=3e-5, betas=(0.9, 0.95), weight_decay=0.1, fused=True
     )
-    tokens = torch.randint(shape.vocab, (shape.batch, shape.length))
-    for step in range(steps):
-        start = time.perf_counter()
+    tokens = torch.randint(shape.vocab, (shape.batch, shape.length), device=model.device)
+
+    def step_once() -> None:
         loss_of(tokens).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
         optimizer.step()
         optimizer.zero_grad()
+
+    times = timed_on_gpu(step_once, steps) if tokens.is_cuda else timed(step_once, steps)
+    for step, seconds in enumerate(times):
         if RANK == 0:
-            print(f"completed step: {step}, seconds: {time.perf_counter() - start:.3f}", flush=True)
+            print(f"completed step: {step}, seconds: {seconds:.3f}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shape", choices=SHAPES)
+    parser.add_argument("shape", choices=ALL_SHAPES)
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--compile", action="store_true")
     parser.add_argument("--fsdp", action="store_true", help="shard over mpirun's ranks")
+    parser.add_argument("--bfloat16", action="store_true", help="with float32 master weights")
+    parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
 
-    shape = SHAPES[arguments.shape]
-    model = make_model(shape).train()
+    shape = ALL_SHAPES[arguments.shape]
+    with torch.device(arguments.device):
+        model = make_model(shape).train()
 
     # Returning only the loss lets the compiler drop the logits.
     def loss_of(batch: torch.Tensor) -> torch.Tensor:
-        return model(input_ids=batch, labels=batch).loss
+        with torch.autocast(arguments.device, torch.bfloat16, enabled=arguments.bfloat16):
+            return model(input_ids=batch, labels=batch).loss
 
     if arguments.fsdp:
         shard(model, arguments.compile)

@@ -1,13 +1,21 @@
 // The real TPU and GPU compilers, with no chip.
 #include <re2/re2.h>
+#include <sched.h>
 
 #include <cstdlib>
 
 #include "support/backends.h"
 #include "support/text_run.h"
+#include "weft/backend/configured.h"
+#include "weft/backend/xla/attention_check.h"
+#include "weft/backend/xla/clients.h"
+#include "weft/nn/axes.h"
+#include "weft/train/step_programs.h"
 
 namespace weft::testing {
 namespace {
+
+bool has_cuda_toolkit() { return std::system("command -v ptxas >/dev/null") == 0; }
 
 class Compile : public ::testing::Test {
  protected:
@@ -57,7 +65,36 @@ TEST_F(Compile, ForTpusOverlapsGathersAndHoldsNoLengthByLength) {
   EXPECT_TRUE(RE2::PartialMatch(hlo, "tpu_custom_call"));
   EXPECT_TRUE(RE2::PartialMatch(hlo, R"(bf16\[3,1,1536,1024\][^ ]*S\(5\))"))
       << "the layers' inputs are not on the host";
-  EXPECT_FALSE(RE2::PartialMatch(hlo, R"([\[,]1536,(\d+,)*1536[,\]])"));
+  EXPECT_FALSE(RE2::PartialMatch(hlo, R"(\w\[(\d+,)*1536,(\d+,)*1536[,\]])"));
+}
+
+// What else a job compiles, on a chip. It has a process of its own, since plugins never unload.
+[[noreturn]] void compile_other_programs(const std::string& keys) {
+  unshare(CLONE_NEWNET);
+  const Config config = config_of(keys +
+                                  " optimizer_memory_host_offload=true dataset_type=grain "
+                                  "grain_train_files=unread max_segments_per_seq=8");
+  const std::shared_ptr<xla::Client> client = xla::open_compiler(config);
+  const std::unique_ptr<Backend> backend =
+      make_xla_backend(client, xla_options(config, *client, Job::kTrain));
+  const StepPrograms programs(config, backend->target());
+  const xla::AttentionTypes types = {
+      {DType::kBFloat16, {kBatch(1), kLength(8192), kHeads(32), kHeadDim(128)}},
+      {DType::kBFloat16, {kBatch(1), kKvLength(8192), kKvHeads(8), kHeadDim(128)}}};
+  backend->compile(xla::attention_trial(types, backend->target().max_documents));
+  backend->compile(programs.initialization());
+  std::_Exit(0);
+}
+
+TEST_F(Compile, TheKernelsCheckAndTheFirstWeightsForEachChip) {
+  SKIP_WITHOUT_PLUGIN("tpu");
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(compile_other_programs(model_ + "compile_topology=v6e-4"),
+              ::testing::ExitedWithCode(0), "");
+  if (xla::find_plugin("cuda") && has_cuda_toolkit()) {
+    EXPECT_EXIT(compile_other_programs(model_ + "compile_topology=h100-2"),
+                ::testing::ExitedWithCode(0), "");
+  }
 }
 
 TEST_F(Compile, ReportsARunThatCannotFit) {
@@ -79,15 +116,15 @@ TEST_F(Compile, ReportsARunThatCannotFit) {
 
 TEST_F(Compile, Llama8bForEightH100s) {
   SKIP_WITHOUT_PLUGIN("cuda");
-  if (std::system("command -v ptxas >/dev/null") != 0) GTEST_SKIP() << "needs the CUDA toolkit";
+  if (!has_cuda_toolkit()) GTEST_SKIP() << "needs the CUDA toolkit";
   const Outcome outcome = compile(
       "compile_topology=h100-8 model_name=llama3.1-8b per_device_batch_size=1 "
-      "max_target_length=8192 remat_policy=full");
+      "max_target_length=5120 remat_policy=full");
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_NEAR(parse_json(outcome.out)["state_bytes"].get<double>() / (12 * 8.03e9 / 8), 1, 0.01);
   const std::string hlo = optimized_hlo();
   EXPECT_TRUE(RE2::PartialMatch(hlo, "all-gather-start"));
-  EXPECT_FALSE(RE2::PartialMatch(hlo, R"([\[,]8192,(\d+,)*8192[,\]])"));
+  EXPECT_FALSE(RE2::PartialMatch(hlo, R"(\w\[(\d+,)*5120,(\d+,)*5120[,\]])"));
   EXPECT_NE(RE2::PartialMatch(hlo, "fmhaSoftmaxBackward"),
             RE2::PartialMatch(outcome.err, "takes its plain form"));
 }

@@ -20,8 +20,12 @@ int64_t MemoryNeed::buffer_bytes() const {
 }
 
 void MemoryNeed::require_fits(int64_t available, const std::string& advice) const {
+  if (total_bytes() > available)
+    fail("this does not fit in memory: {}{}", describe(available), advice);
+}
+
+std::string MemoryNeed::describe(int64_t available) const {
   constexpr size_t kListed = 8;
-  if (total_bytes() <= available) return;
   std::vector<SizedItem> items;
   for (const auto& [name, type] : buffers_)
     items.push_back({name + ' ' + type.to_string(), type.bytes()});
@@ -33,11 +37,11 @@ void MemoryNeed::require_fits(int64_t available, const std::string& advice) cons
   std::string largest;
   for (const SizedItem& item : items)
     largest += fmt::format("  {:>10}  {}\n", format_bytes(item.bytes), item.description);
-  fail(
-      "this does not fit in memory: it needs {} ({} of weights and state, {} of working memory), "
-      "and {} is available. The largest tensors:\n{}{}",
+  return fmt::format(
+      "it needs {} ({} of weights and state, {} of working memory), "
+      "and {} is available. The largest tensors:\n{}",
       format_bytes(total_bytes()), format_bytes(buffer_bytes()), format_bytes(workspace_.bytes),
-      format_bytes(available), largest, advice);
+      format_bytes(available), largest);
 }
 
 }  // namespace weft

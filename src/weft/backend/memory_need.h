@@ -15,6 +15,8 @@ class MemoryNeed {
   int64_t buffer_bytes() const;
   int64_t total_bytes() const { return buffer_bytes() + workspace_.bytes; }
 
+  // The need beside `available`, and the largest tensors, a line for each.
+  std::string describe(int64_t available) const;
   // Throws an Error with the largest tensors and `advice`, if this is more than `available`.
   void require_fits(int64_t available, const std::string& advice) const;
 

@@ -68,8 +68,12 @@ Config load_job_config(ConfigSources sources, Job job) {
   const std::string path =
       config.text("load_parameters_path") + config.text("load_full_state_path");
   if (path.empty()) return config;
+  if (job == Job::kCompile && !is_at_hand(path)) {
+    config.warn(fmt::format("{} is not here, so the model is what the keys alone make it", path));
+    return config;
+  }
   // A run that has saved no longer needs the checkpoint that it began from.
-  const std::optional<Checkpoint> own = job == Job::kTrain ? own_checkpoint(config) : std::nullopt;
+  const std::optional<Checkpoint> own = job == Job::kDecode ? std::nullopt : own_checkpoint(config);
   inherit(own ? *own : Checkpoint(path), job, sources);
   config = load_config(sources);
   refuse_unsupported(config, job);

@@ -12,11 +12,15 @@
 namespace weft {
 namespace {
 
-std::string locate(std::string path) {
-  require_local(path);
+std::string without_habits(std::string path) {
   while (path.size() > 1 && path.ends_with('/')) path.pop_back();
   // MaxText's paths end so, and scripts carry the habit over.
-  if (base_name(path) == "items" && !path_exists(path)) path = parent_of(path);
+  return base_name(path) == "items" && !path_exists(path) ? parent_of(path) : path;
+}
+
+std::string locate(const std::string& given) {
+  require_local(given);
+  std::string path = without_habits(given);
   if (!path_exists(path)) fail("there is no checkpoint at {}", path);
   if (is_file(path)) {
     const bool is_part =
@@ -58,6 +62,10 @@ std::vector<std::byte> read_chunk(const SafetensorsReader& file, const Chunk& ch
 }
 
 }  // namespace
+
+bool is_at_hand(const std::string& path) {
+  return !is_remote(path) && path_exists(without_habits(path));
+}
 
 std::vector<int64_t> saved_steps(const std::string& checkpoint_dir) {
   std::vector<int64_t> steps;

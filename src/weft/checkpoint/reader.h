@@ -12,6 +12,9 @@ namespace weft {
 // The steps that have a checkpoint in a run's checkpoint_dir, in rising order.
 std::vector<int64_t> saved_steps(const std::string& checkpoint_dir);
 
+// Whether there is anything on this machine for Checkpoint to open at `path`.
+bool is_at_hand(const std::string& path);
+
 // A Weft checkpoint, or a bare .safetensors file.
 class Checkpoint {
  public:

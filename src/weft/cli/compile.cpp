@@ -11,6 +11,7 @@ namespace weft {
 int compile_command(const ConfigSources& sources, bool json) {
   const Stopwatch stopwatch;
   const auto [config, backend] = start_compiling(sources);
+  const bool saves = !train_step_path(config).empty();
   const StepPrograms programs(config, backend->target());
   const TrainingPlan plan(config, programs, *backend);
   const int64_t peak = plan.need.total_bytes();
@@ -32,7 +33,7 @@ int compile_command(const ConfigSources& sources, bool json) {
                plan.fits() ? "It fits." : "It does not fit.");
   }
   plan.require_fits();
-  if (!config.text("compiled_trainstep_file").empty()) save_train_step(config, plan);
+  if (saves) save_train_step(config, plan);
   return 0;
 }
 

@@ -37,7 +37,6 @@ StartedJob start_job(const ConfigSources& sources, Job job, Processes& processes
   return {config, make_xla_backend(client, std::move(options))};
 }
 
-// Like `weft config`, it opens no checkpoint.
 StartedJob start_compiling(const ConfigSources& sources) {
   Config preview = preview_config(sources);
   if (preview.text("backend") == "cpu")
@@ -45,8 +44,7 @@ StartedJob start_compiling(const ConfigSources& sources) {
   preview.derive("backend", "xla");
   std::shared_ptr<xla::Client> client =
       preview.text("compile_topology").empty() ? xla::open_client(preview) : nullptr;
-  Config config = load_config(on_devices_of(client.get(), sources));
-  refuse_unsupported(config, Job::kCompile);
+  Config config = load_job_config(on_devices_of(client.get(), sources), Job::kCompile);
   log_config(config);
   if (!client) client = xla::open_compiler(config);
   settle_document_bound(config, needs_document_bound(config, *client));

@@ -15,6 +15,7 @@ class Learner {
   Learner(const Config& config, Backend& backend);
 
   const StepPrograms& programs() const { return programs_; }
+  const TrainingPlan& plan() const { return plan_; }
   const Buffers& buffers() const { return buffers_; }
   const std::string& remat_policy() const { return plan_.remat_name; }
   // For each device.

@@ -22,23 +22,27 @@ bool shapes_train_step(const Key& key) {
                    key.name);
 }
 
+}  // namespace
+
 std::string train_step_path(const Config& config) {
   std::string path = expand_home(config.text("compiled_trainstep_file"));
   require_local(path);
-  if (batch_stages(config).size() > 1)
+  if (!path.empty() && batch_stages(config).size() > 1)
     fail("{} holds one program, and {} needs one for each batch size",
          config.cite("compiled_trainstep_file"), config.cite("enable_rampup_batch_size"));
   return path;
 }
 
-}  // namespace
-
 void settle_document_bound(Config& config, bool needs_bound) {
   const std::string key = "max_segments_per_seq";
   if (config.integer(key) > 0) return;
-  if (const std::optional<Checkpoint> own = own_checkpoint(config); own && own->manifest()) {
-    const auto saved = own->manifest()->config.find(key);
-    needs_bound = saved != own->manifest()->config.end() &&
+  std::optional<Checkpoint> resumed = own_checkpoint(config);
+  if (const std::string& other = config.text("load_full_state_path");
+      !resumed && !other.empty() && is_at_hand(other))
+    resumed = Checkpoint(other);
+  if (resumed && resumed->manifest()) {
+    const auto saved = resumed->manifest()->config.find(key);
+    needs_bound = saved != resumed->manifest()->config.end() &&
                   saved->second == std::to_string(kChosenMaxDocuments);
   }
   if (!needs_bound) return;

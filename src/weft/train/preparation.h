@@ -11,7 +11,10 @@ namespace weft {
 // that resumes keeps packing as it did, on any back end.
 void settle_document_bound(Config& config, bool needs_bound);
 
-// Writes compiled_trainstep_file.
+// compiled_trainstep_file, or empty. Throws if the run cannot have one.
+std::string train_step_path(const Config& config);
+
+// Writes that file.
 void save_train_step(const Config& config, const TrainingPlan& plan);
 
 // Reads it, and takes its remat policy if the run leaves that open.

@@ -66,6 +66,15 @@ class Trainer {
   }
 
   int run() {
+    try {
+      return run_steps();
+    } catch (const OutOfMemory& error) {
+      learner_.plan().explain(error);
+    }
+  }
+
+ private:
+  int run_steps() {
     const StopSignal stop_signal;
     const int64_t steps = config_.integer("steps");
     if (state_.next_step() >= steps) {
@@ -89,7 +98,6 @@ class Trainer {
     return signal;
   }
 
- private:
   struct Running {
     int64_t number;
     Prefetcher::Item item;

@@ -63,27 +63,29 @@ TrainingPlan::TrainingPlan(const Config& config, const StepPrograms& programs, B
   }
 }
 
-void TrainingPlan::require_fits() const {
+void TrainingPlan::explain(const OutOfMemory& error) const {
+  fail("{}\nA device ran out of memory. Is another job using it? By the plan, {}{}", error.what(),
+       need.describe(available_bytes), advice());
+}
+
+std::string TrainingPlan::advice() const {
   // Whatever the batch, a step also holds the gradients: at least a third as much again.
   if (need.buffer_bytes() + need.buffer_bytes() / 3 > available_bytes) {
-    return need.require_fits(
-        available_bytes,
-        fmt::format("The model itself is too large. Shard it over more machines "
-                    "(ici_fsdp_parallelism), shrink it "
-                    "(global_parameter_scale, base_emb_dim, base_mlp_dim, base_num_decoder_layers, "
-                    "vocab_size), {}"
-                    "or use opt_type=sgd, which keeps no state.",
-                    target.has_host_memory ? "set optimizer_memory_host_offload=true, " : ""));
+    return fmt::format(
+        "The model itself is too large. Shard it over more machines "
+        "(ici_fsdp_parallelism), shrink it "
+        "(global_parameter_scale, base_emb_dim, base_mlp_dim, base_num_decoder_layers, "
+        "vocab_size), {}"
+        "or use opt_type=sgd, which keeps no state.",
+        target.has_host_memory ? "set optimizer_memory_host_offload=true, " : "");
   }
-  need.require_fits(
-      available_bytes,
-      fmt::format(
-          "These keys would help: {}{}a smaller per_device_batch_size, with "
-          "gradient_accumulation_steps to keep "
-          "the batch; a smaller eval_per_device_batch_size or max_target_length; a larger "
-          "num_vocab_tiling.",
-          remat_name == "full" ? "" : "remat_policy=auto or full; ",
-          target.has_host_memory ? "remat_policy=custom with decoder_layer_input=offload; " : ""));
+  return fmt::format(
+      "These keys would help: {}{}a smaller per_device_batch_size, with "
+      "gradient_accumulation_steps to keep "
+      "the batch; a smaller eval_per_device_batch_size or max_target_length; a larger "
+      "num_vocab_tiling.",
+      remat_name == "full" ? "" : "remat_policy=auto or full; ",
+      target.has_host_memory ? "remat_policy=custom with decoder_layer_input=offload; " : "");
 }
 
 }  // namespace weft

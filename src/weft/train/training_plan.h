@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "weft/backend/memory_need.h"
+#include "weft/base/error.h"
 #include "weft/train/step_programs.h"
 
 namespace weft {
@@ -18,8 +19,10 @@ struct TrainingPlan {
   };
 
   bool fits() const { return need.total_bytes() <= available_bytes; }
-  // Throws an Error with the largest tensors, and the keys that would help.
-  void require_fits() const;
+  // These throw an Error with the largest tensors, and the keys that would help.
+  void require_fits() const { need.require_fits(available_bytes, advice()); }
+  [[noreturn]] void explain(const OutOfMemory& error) const;
+  std::string advice() const;
 
   Target target;
   int64_t available_bytes;

@@ -37,7 +37,21 @@ Tensors packed_places(const Shape& query, const Shape& key, int64_t max_document
   return {of_queries(of_keys[0]), of_queries(of_keys[1]), of_keys[0], of_keys[1]};
 }
 
-Program test_program(const AttentionTypes& types, int64_t max_documents) {
+// The largest difference, over the largest expected magnitude. A NaN gives a NaN.
+double relative_error(const std::vector<float>& actual, const std::vector<float>& expected) {
+  double difference = 0;
+  double magnitude = 1e-3;
+  for (size_t i = 0; i < actual.size(); ++i) {
+    if (std::isnan(actual[i] - expected[i])) return NAN;
+    difference = std::max<double>(difference, std::abs(actual[i] - expected[i]));
+    magnitude = std::max<double>(magnitude, std::abs(expected[i]));
+  }
+  return difference / magnitude;
+}
+
+}  // namespace
+
+Program attention_trial(const AttentionTypes& types, int64_t max_documents) {
   const Shape& query = types.query.shape;
   const Shape& key = types.key.shape;
   const Dim rows = query[0].axis(3);
@@ -63,26 +77,12 @@ Program test_program(const AttentionTypes& types, int64_t max_documents) {
                   {"value gradient", widened(gradients[2])}});
 }
 
-// The largest difference, over the largest expected magnitude. A NaN gives a NaN.
-double relative_error(const std::vector<float>& actual, const std::vector<float>& expected) {
-  double difference = 0;
-  double magnitude = 1e-3;
-  for (size_t i = 0; i < actual.size(); ++i) {
-    if (std::isnan(actual[i] - expected[i])) return NAN;
-    difference = std::max<double>(difference, std::abs(actual[i] - expected[i]));
-    magnitude = std::max<double>(magnitude, std::abs(expected[i]));
-  }
-  return difference / magnitude;
-}
-
-}  // namespace
-
 void check_attention(Backend& kernel, Backend& oracle, const AttentionTypes& types,
                      int64_t max_documents) {
   constexpr double kTolerance = 8 * 0x1p-8;  // Eight roundings to bfloat16.
   constexpr const char* kRemedy =
       "Set attention=dot_product for the plain form, and please report this";
-  const Program program = test_program(types, max_documents);
+  const Program program = attention_trial(types, max_documents);
   Buffers expected;
   oracle.run_once(program, expected);
   try {

@@ -81,7 +81,7 @@ class XlaBackend final : public Backend {
     return {.has_bfloat16 = true,
             .has_host_memory = true,
             .schedules_collectives = true,
-            .merges_projections = client_->platform() != "cuda",
+            .merges_projections = client_->platform() == "tpu" || client_->platform() == "cpu",
             .is_asynchronous = true,
             .max_documents = attention.kernel == Kernel::kCudnn ? attention.max_documents : 0};
   }
@@ -127,7 +127,7 @@ class XlaBackend final : public Backend {
     xla::Compiled compiled;
     try {
       compiled = client_->compile(module, settings);
-    } catch (const xla::OutOfMemory& error) {
+    } catch (const OutOfMemory& error) {
       const std::optional<int64_t> needed = needed_bytes(error.what());
       if (!needed) throw;
       return finished(

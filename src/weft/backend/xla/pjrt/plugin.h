@@ -15,12 +15,6 @@ namespace weft::xla {
 using Setting = std::variant<std::string, int64_t, std::vector<int64_t>, float, bool>;
 using Settings = std::map<std::string, Setting>;
 
-// The plugin had no memory for a program or a buffer.
-class OutOfMemory : public Error {
- public:
-  using Error::Error;
-};
-
 // A loaded PJRT plugin. It stays loaded until the process ends.
 class Plugin {
  public:
