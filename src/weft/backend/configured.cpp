@@ -41,9 +41,10 @@ std::string cudnn_obstacle(const Config& config, const xla::Client& client) {
 xla::AttentionMethod attention_method(const Config& config, const xla::Client& client, Job job) {
   if (config.text("attention") == "dot_product") return {};
   if (client.platform() == "tpu") {
-    constexpr int64_t kBlock = 1024;
+    // Large blocks take fewer steps, but on a short row much of them lies above the diagonal.
+    const int64_t usual = config.integer("max_target_length") >= 8192 ? 1024 : 512;
     const auto block = [&](const char* key) {
-      return config.is_set(key) ? config.integer(key) : kBlock;
+      return config.is_set(key) ? config.integer(key) : usual;
     };
     return {.kernel = Kernel::kMosaic,
             .query_block = block("sa_block_q"),
