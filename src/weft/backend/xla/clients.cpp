@@ -47,7 +47,7 @@ std::string kind_of_plugin(const std::string& path) {
 std::string choose_plugin(const Config& config, const Accelerators& found) {
   const std::string& backend = config.text("backend");
   const std::string& hardware = config.text("hardware");
-  const std::string asked = hardware.starts_with("gpu") ? "cuda" : hardware;
+  std::string asked = hardware.starts_with("gpu") ? "cuda" : hardware;
   const std::string& path = config.text("pjrt_plugin");
   if (backend == "cpu") {
     if (asked == "cuda" || asked == "tpu" || !path.empty())
@@ -60,7 +60,7 @@ std::string choose_plugin(const Config& config, const Accelerators& found) {
     return !kind.empty() ? kind : asked == "auto" ? "other" : asked;
   }
   if (asked == "cuda" || asked == "tpu") return asked;
-  const std::string present = found.tpus > 0 ? "tpu" : found.gpus > 0 ? "cuda" : "";
+  std::string present = found.tpus > 0 ? "tpu" : found.gpus > 0 ? "cuda" : "";
   if (asked == "auto" && !present.empty() && !config.is_set("cpu_device_count")) {
     if (backend == "xla" || find_plugin(present)) return present;
     log_warning(
