@@ -6,6 +6,7 @@ import json
 import os
 import re
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -88,17 +89,26 @@ def inspect_hlo(keys: list[str]) -> list[str]:
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("topologies", nargs="*", help="only the runs on these")
+    parser.add_argument("--rounds", type=int, default=1, help="seconds are medians of this many")
+    arguments = parser.parse_args()
     columns = ["topology", "GiB", "MaxText's", "processor seconds", "MaxText's", "ratio"]
     print_header([*columns, "asynchronous gathers", "bfloat16 products", "length x length"])
     with (REFERENCE / "maxtext-tpu-memory.tsv").open() as table:
         for row in csv.DictReader(table, delimiter="\t"):
             keys = row["args"].split()
-            peak, seconds = weft(keys)
-            peer_peak, peer_seconds = maxtext(keys)
+            topology = keys[0].removeprefix("compile_topology=")
+            if arguments.topologies and topology not in arguments.topologies:
+                continue
+            rounds = [(*weft(keys), *maxtext(keys)) for _ in range(arguments.rounds)]
+            print(f"{topology}: {rounds}", file=sys.stderr)
+            peak, _, peer_peak, _ = rounds[0]
+            seconds = statistics.median(measured[1] for measured in rounds)
+            peer_seconds = statistics.median(measured[3] for measured in rounds)
             print_row(
                 [
-                    keys[0].removeprefix("compile_topology="),
+                    topology,
                     *(f"{gib:.2f}" if gib else "does not fit" for gib in (peak, peer_peak)),
                     f"{seconds:.0f}",
                     f"{peer_seconds:.0f}",

@@ -81,7 +81,7 @@ TEST(DeviceOrder, PutsSlicesOutermostAndAlike) {
   }
 }
 
-TEST(Machine, FindsTpusAndNotGooglesOtherDevices) {
+TEST(Machine, FindsTpusAndNotTheirLookAlikes) {
   const TempDir root;
   for (const auto& [slot, id] :
        {std::pair("0", "0x006f\n"), {"1", "0x006f\n"}, {"2", "0x0042\n"}}) {
@@ -90,6 +90,8 @@ TEST(Machine, FindsTpusAndNotGooglesOtherDevices) {
     root.write(folder + "/vendor", "0x1ae0\n");
     root.write(folder + "/device", id);
   }
+  make_directories(root.path("dev"));
+  root.write("dev/nvidiactl", "");
   const xla::Accelerators found = xla::find_accelerators(root.path());
   EXPECT_EQ(found.tpus, 2);
   EXPECT_EQ(found.tpu_generation, "v6e");

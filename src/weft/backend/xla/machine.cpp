@@ -32,11 +32,11 @@ int count_gpus(const std::string& root) {
       static_cast<int>(std::count_if(nodes.begin(), nodes.end(), [](const std::string& name) {
         return name.starts_with("nvidia") && parse_integer(name.substr(6));
       }));
-  // A container may show only the control node, and Windows its own.
-  if (count == 0 &&
-      (contains(nodes, "nvidiactl") ||
-       (contains(nodes, "dxg") && is_file(join_path(root, "usr/lib/wsl/lib/libcuda.so.1")))))
-    count = 1;
+  // A card's node may not be made until its first use, and Windows has none. nvidiactl proves
+  // nothing: libcuda makes it even where there is no driver.
+  if (count == 0)
+    count = static_cast<int>(list_directory(join_path(root, "proc/driver/nvidia/gpus")).size());
+  if (count == 0 && is_file(join_path(root, "usr/lib/wsl/lib/libcuda.so.1"))) count = 1;
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   if (visible == nullptr || count == 0) return count;
   const Strings listed = split(visible, ',');

@@ -11,7 +11,7 @@ struct Accelerators {
   int gpus = 0;                // NVIDIA's, after CUDA_VISIBLE_DEVICES.
 };
 
-// `root` is where /dev and /sys are found.
+// `root` is where /dev, /proc and /sys are found.
 Accelerators find_accelerators(const std::string& root = "/");
 
 // Whether the libraries are here with which cuDNN compiles its kernels for a card that is not.
