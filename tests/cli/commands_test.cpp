@@ -92,6 +92,14 @@ TEST_F(Commands, AModelTooLargeIsRefusedBeforeAllocating) {
   EXPECT_THAT(outcome.err, mentions("does not fit", "mlp.w", "base_num_decoder_layers"));
 }
 
+TEST_F(Commands, TrainReadsAConfigurationFromAPipe) {
+  const std::string script = dir_.write("piped.sh", R"(shift; exec "$1" train <(cat "$2"))");
+  const Outcome outcome = run_weft("bash " + script + " - " + built_path("weft ") +
+                                   source_path("tests/fixtures/program-v1.yml WEFT"));
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, HasSubstr("decoder_block=simple"));
+}
+
 TEST_F(Commands, TrainRefusesWhatConfigResolves) {
   const std::string keys =
       " model_name=mixtral-8x7b compile_topology=v5e-16 tokenizer_path=absent.model";

@@ -71,7 +71,11 @@ class FileReader {
       fail("base_config passes through more than {} files", kMaxChain);
     identities_.push_back(identity);
     paths_.push_back(path);
-    return parse(read_file(path, kMaxConfigBytes), path);
+    if (is_file(path)) return parse(read_file(path, kMaxConfigBytes), path);
+    // A job reads its configuration more than once, and a pipe gives its text only once.
+    static std::map<std::string, std::string> piped;
+    if (!piped.contains(identity)) piped.emplace(identity, read_file(path, kMaxConfigBytes));
+    return parse(piped.at(identity), path);
   }
 
   Settings parse(std::string text, const std::string& path) {
