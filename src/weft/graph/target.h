@@ -11,7 +11,7 @@ struct Target {
   bool has_host_memory = false;
   // It overlaps and merges collectives by itself.
   bool schedules_collectives = false;
-  // It gains from multiplying by a layer's query, key and value weights at once.
+  // It gains from one product for a layer's query, key and value, and one for its MLP's inputs.
   bool merges_projections = false;
   // Running a program only queues it.
   bool is_asynchronous = false;

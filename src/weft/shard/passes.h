@@ -20,7 +20,7 @@ void verify_replication(const NamedTensors& outputs, const BufferLayouts& layout
                         const Mesh& mesh);
 
 // Runs before differentiation instead, on the results of a loop: where its body multiplies one
-// value by several weights with heads, it does so at once.
+// value by several weights, it does so at once.
 Tensors merge_projections(const Tensors& results);
 
 // Writes ring attention out as a loop of plain attention on keys that travel.

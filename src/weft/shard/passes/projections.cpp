@@ -7,8 +7,7 @@
 namespace weft {
 namespace {
 
-// The axis along which a product's weights could be joined with others: the first of its own, if
-// more follow. Cutting the result then splits no tile.
+// The axis along which a product's weights could be joined with others: the first of its own.
 std::optional<Axis> joinable_axis(const Node& node) {
   const auto* product = node.as<op::Dot>();
   if (product == nullptr) return std::nullopt;
@@ -18,7 +17,7 @@ std::optional<Axis> joinable_axis(const Node& node) {
     return source.node().is<op::Input, op::Convert, op::Vary, op::Collective, op::Split>();
   });
   const bool is_batched = node.inputs[0].shape().only(own.axes()).rank() > 0;
-  return is_weight && !is_batched && own.rank() > 1 ? std::optional(own[0].axis) : std::nullopt;
+  return is_weight && !is_batched && own.rank() > 0 ? std::optional(own[0].axis) : std::nullopt;
 }
 
 struct Projection {
