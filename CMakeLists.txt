@@ -28,6 +28,8 @@ if(WEFT_SANITIZERS)
 endif()
 
 include(cmake/dependencies.cmake)
+include(cmake/wheel.cmake)
+include(cmake/arrow.cmake)
 include(cmake/pjrt.cmake)
 include(cmake/layer.cmake)
 add_subdirectory(src/weft)

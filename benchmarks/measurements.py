@@ -13,6 +13,7 @@ from shapes import ALL_SHAPES
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent / "build"
+REFERENCE = Path(os.environ.get("WEFT_REFERENCE_DIR", HERE.parent.parent / "shared/reference"))
 WARM_UP_STEPS = 2
 
 

@@ -12,9 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measurements import BUILD, HERE, print_header, print_row
+from measurements import BUILD, REFERENCE, print_header, print_row
 
-REFERENCE = Path(os.environ.get("WEFT_REFERENCE_DIR", HERE.parent.parent / "shared/reference"))
 # MaxText and libtpu would otherwise ask the cloud who they are.
 OFFLINE = {
     "JAX_PLATFORMS": "cpu",

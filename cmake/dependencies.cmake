@@ -14,9 +14,12 @@ pkg_check_modules(crypto REQUIRED IMPORTED_TARGET libcrypto)
 pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
 find_path(protozero_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(compression REQUIRED IMPORTED_TARGET zlib libzstd libbrotlidec snappy)
+pkg_check_modules(unicode REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
+pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
 
-# These two are found by hand: Debian's package files for them demand OpenCL and protobuf
-# development files that Weft does not use.
+# These are found by hand: Debian has no package files for them, or ones that demand OpenCL and
+# protobuf development files that Weft does not use.
 function(weft_find_library name header)
   find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
   find_library(${name}_LIBRARY ${name} REQUIRED)
@@ -27,5 +30,7 @@ function(weft_find_library name header)
 endfunction()
 
 weft_find_library(dnnl dnnl.h)
+weft_find_library(highwayhash highwayhash/c_bindings.h)
+weft_find_library(isal isa-l/crc.h)
 weft_find_library(sentencepiece sentencepiece_processor.h)
 weft_find_library(sentencepiece_train sentencepiece_trainer.h)

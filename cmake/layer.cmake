@@ -4,6 +4,18 @@ function(weft_warnings target)
                          $<$<BOOL:${WEFT_WARNINGS_AS_ERRORS}>:-Werror>)
 endfunction()
 
+# Makes libweft_<name>.so of src/weft/modules/<name>.cpp and the libraries that follow. The binary
+# loads it on first use, and so starts at once, and runs where those libraries are absent.
+function(weft_module name)
+  add_library(weft_${name} MODULE ${PROJECT_SOURCE_DIR}/src/weft/modules/${name}.cpp)
+  target_include_directories(weft_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(weft_${name} PRIVATE fmt::fmt ${ARGN})
+  set_target_properties(weft_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                        BUILD_RPATH_USE_ORIGIN ON)
+  weft_warnings(weft_${name})
+  add_dependencies(weft weft_${name})
+endfunction()
+
 # Makes the library weft_<name> of every source under src/weft/<name>.
 # ON names the layers that it builds on; USES names other libraries.
 function(weft_layer name)

@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/fake_plugin/")
+list(FILTER sources EXCLUDE REGEX "/(fake_plugin|peers)/")
 add_executable(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(weft_tests PRIVATE weft_train weft_decode GTest::gmock GTest::gtest_main
@@ -16,6 +16,10 @@ set_source_files_properties(support/mosaic_interpreter.cpp PROPERTIES COMPILE_OP
 add_library(fake_pjrt MODULE support/fake_plugin/plugin.cpp)
 target_link_libraries(fake_pjrt PRIVATE external::pjrt)
 set_target_properties(fake_pjrt PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_executable(weft_logits peers/logits.cpp)
+target_link_libraries(weft_logits PRIVATE weft_decode)
+add_dependencies(weft_logits weft)
 
 add_dependencies(weft_tests weft fake_pjrt)
 add_test(NAME weft_tests COMMAND weft_tests)

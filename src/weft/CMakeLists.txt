@@ -1,19 +1,21 @@
 # Each layer may use only those that it names, so the linker holds the order.
-weft_layer(base USES fmt::fmt spdlog::spdlog PkgConfig::xxhash Threads::Threads)
-weft_layer(io ON base USES nlohmann_json::nlohmann_json)
+weft_layer(base USES fmt::fmt spdlog::spdlog PkgConfig::xxhash external::isal Threads::Threads)
+weft_layer(io ON base USES nlohmann_json::nlohmann_json PkgConfig::compression PkgConfig::crypto
+           ${CMAKE_DL_LIBS})
+target_include_directories(weft_io SYSTEM PUBLIC ${protozero_INCLUDE_DIR})
 weft_layer(config ON io USES PkgConfig::yaml_cpp)
-weft_layer(cluster ON config USES ${CMAKE_DL_LIBS})
+weft_layer(cluster ON config)
 weft_layer(graph ON base)
 weft_layer(nn ON graph)
 weft_layer(shard ON nn config)
 weft_layer(backend ON graph cluster USES external::dnnl PkgConfig::highway OpenMP::OpenMP_CXX
-           external::pjrt PkgConfig::crypto PkgConfig::zip)
-target_include_directories(weft_backend SYSTEM PRIVATE ${protozero_INCLUDE_DIR})
+           external::pjrt PkgConfig::zip)
 weft_layer(optim ON nn config USES PkgConfig::re2)
 weft_layer(models ON nn config)
-weft_layer(tokenizer ON io USES external::sentencepiece_train external::sentencepiece)
-weft_layer(data ON tokenizer cluster)
-weft_layer(checkpoint ON backend shard data)
+weft_layer(tokenizer ON config USES external::sentencepiece_train external::sentencepiece
+           PkgConfig::unicode)
+weft_layer(data ON tokenizer cluster USES external::highwayhash)
+weft_layer(checkpoint ON backend shard models data)
 weft_layer(metrics ON config)
 weft_layer(train ON models optim checkpoint metrics)
 weft_layer(decode ON models checkpoint)
@@ -25,18 +27,15 @@ set_source_files_properties(cli/main.cpp cluster/agreement.cpp PROPERTIES
   COMPILE_DEFINITIONS WEFT_VERSION="${PROJECT_VERSION}")
 weft_warnings(weft)
 if(NOT WEFT_SANITIZERS)
-  # XLA's compilers spend an eighth of their time in the C library's allocator.
+  # XLA's compilers spend a tenth of their time in the C library's allocator.
   weft_find_library(tcmalloc_minimal gperftools/tcmalloc.h)
   target_link_libraries(weft PRIVATE external::tcmalloc_minimal)
 endif()
 
-# Loaded only under a launcher, so that the binary runs where MPI is absent.
-add_library(weft_mpi MODULE mpi/module.cpp)
-target_include_directories(weft_mpi PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(weft_mpi PRIVATE MPI::MPI_CXX)
-set_target_properties(weft_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-weft_warnings(weft_mpi)
-add_dependencies(weft weft_mpi)
+weft_module(mpi MPI::MPI_CXX)
+weft_module(http PkgConfig::curl)
+weft_module(s3 external::arrow_s3 external::arrow)
+weft_module(tables external::parquet external::arrow)
 
 file(GLOB_RECURSE configs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)

@@ -32,6 +32,19 @@ std::string reference_path(std::string_view name) {
   return join_path(chosen != nullptr ? chosen : source_path("../shared/reference"), name);
 }
 
+void copy_tree(const std::string& from, const std::string& to) {
+  for (const FileEntry& file : files_under(from)) {
+    make_directories(parent_of(join_path(to, file.path)));
+    copy_file(join_path(from, file.path), join_path(to, file.path));
+  }
+}
+
+void flip_byte(const std::string& path, int64_t offset) {
+  std::string contents = contents_of(path);
+  contents.at(offset) ^= 1;
+  write_file(path, contents);
+}
+
 std::string contents_of(const std::string& path) { return read_file(path, int64_t{1} << 30); }
 
 std::vector<Json> json_lines(const std::string& path) {

@@ -27,12 +27,19 @@ class TempDir {
 
 std::string source_path(std::string_view name);
 
+// What tests/peers/make_fixtures.py wrote with a format's own library.
+inline std::string fixture(const std::string& name) {
+  return source_path("tests/fixtures/formats/" + name);
+}
+
 // Something that the build made.
 std::string built_path(std::string_view name);
 
 // Reference values lie outside the repository: in $WEFT_REFERENCE_DIR, or ../shared/reference.
 std::string reference_path(std::string_view name);
 
+void copy_tree(const std::string& from, const std::string& to);
+void flip_byte(const std::string& path, int64_t offset);
 std::string contents_of(const std::string& path);
 std::vector<Json> json_lines(const std::string& path);
 

@@ -94,7 +94,6 @@ std::string cache_directory(const Config& config) {
 std::optional<xla::Dump> dump_of(const Config& config, const Processes& processes) {
   if (!config.flag("dump_hlo")) return std::nullopt;
   std::string destination = config.text("dump_hlo_gcs_dir");
-  require_local(destination);
   if (processes.rank() > 0)
     destination = config.flag("dump_hlo_upload_all")
                       ? join_path(destination, fmt::format("rank-{}", processes.rank()))

@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <vector>
 
 namespace weft {
 
@@ -48,5 +49,11 @@ uint64_t random_bits(RandomKey key, uint64_t index);
 
 // Where a shuffle of [0, size) sends `index`. Needs no table, so any size is cheap.
 int64_t shuffled_index(RandomKey key, int64_t index, int64_t size);
+
+template <typename T>
+void shuffle(RandomKey key, std::vector<T>& items) {
+  for (std::size_t count = items.size(); count > 1; --count)
+    std::swap(items[count - 1], items[random_bits(key, count) % count]);
+}
 
 }  // namespace weft

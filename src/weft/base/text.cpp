@@ -6,6 +6,7 @@
 #include <array>
 #include <cctype>
 #include <charconv>
+#include <cstring>
 #include <numeric>
 
 namespace weft {
@@ -89,6 +90,14 @@ bool contains(const Strings& items, std::string_view item) {
 
 bool is_utf8(std::string_view text) {
   while (!text.empty()) {
+    uint64_t eight = 0;
+    if (text.size() >= sizeof eight) {
+      std::memcpy(&eight, text.data(), sizeof eight);
+      if ((eight & 0x8080808080808080) == 0) {
+        text.remove_prefix(sizeof eight);
+        continue;
+      }
+    }
     const size_t length = character_length(text);
     if (length == 0) return false;
     text.remove_prefix(length);

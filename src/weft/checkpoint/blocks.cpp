@@ -2,13 +2,33 @@
 
 #include <cstring>
 
-#include "weft/base/function_ref.h"
 #include "weft/io/safetensors.h"
 
 namespace weft {
 namespace {
 
-// Gives each run's byte offsets in `a` and in `b`, and its length.
+// Files hold float32, whatever the buffer's type.
+void read_floats(const Buffer& buffer, int device, int64_t offset, std::span<std::byte> floats) {
+  if (buffer.type().dtype == DType::kFloat32) return buffer.read(device, offset, floats);
+  std::vector<std::byte> halves(floats.size() / 2);
+  buffer.read(device, offset / 2, halves);
+  std::memcpy(floats.data(), widen_to_float32(buffer.type().dtype, std::move(halves)).data(),
+              floats.size());
+}
+
+void write_floats(Buffer& buffer, int device, int64_t offset, std::span<const std::byte> floats) {
+  if (buffer.type().dtype == DType::kFloat32) return buffer.write(device, offset, floats);
+  std::vector<uint16_t> halves(floats.size() / sizeof(float));
+  for (size_t i = 0; i < halves.size(); ++i) {
+    float value = 0;
+    std::memcpy(&value, &floats[i * sizeof value], sizeof value);
+    halves[i] = float_to_bfloat16(value);
+  }
+  buffer.write(device, offset / 2, std::as_bytes(std::span(halves)));
+}
+
+}  // namespace
+
 void for_each_common_run(const Box& a, const Box& b,
                          FunctionRef<void(int64_t, int64_t, int64_t)> visit) {
   constexpr int64_t kBytes = size_of(DType::kFloat32);
@@ -32,28 +52,6 @@ void for_each_common_run(const Box& a, const Box& b,
   for (int64_t element = 0; element < common.elements(); element += run)
     visit(offset_in(a, element), offset_in(b, element), run * kBytes);
 }
-
-// Files hold float32, whatever the buffer's type.
-void read_floats(const Buffer& buffer, int device, int64_t offset, std::span<std::byte> floats) {
-  if (buffer.type().dtype == DType::kFloat32) return buffer.read(device, offset, floats);
-  std::vector<std::byte> halves(floats.size() / 2);
-  buffer.read(device, offset / 2, halves);
-  std::memcpy(floats.data(), widen_to_float32(buffer.type().dtype, std::move(halves)).data(),
-              floats.size());
-}
-
-void write_floats(Buffer& buffer, int device, int64_t offset, std::span<const std::byte> floats) {
-  if (buffer.type().dtype == DType::kFloat32) return buffer.write(device, offset, floats);
-  std::vector<uint16_t> halves(floats.size() / sizeof(float));
-  for (size_t i = 0; i < halves.size(); ++i) {
-    float value = 0;
-    std::memcpy(&value, &floats[i * sizeof value], sizeof value);
-    halves[i] = float_to_bfloat16(value);
-  }
-  buffer.write(device, offset / 2, std::as_bytes(std::span(halves)));
-}
-
-}  // namespace
 
 void read_overlap(const Buffer& buffer, const Piece& piece, const Box& block,
                   std::span<std::byte> bytes) {

@@ -3,11 +3,16 @@
 #include <span>
 
 #include "weft/backend/backend.h"
+#include "weft/base/function_ref.h"
 #include "weft/shard/placement.h"
 
 // Copies between a device's piece of a tensor and a block of that tensor in host memory, where the
 // two overlap.
 namespace weft {
+
+// Gives each run's byte offsets in `a` and in `b`, and its length, were both of float32.
+void for_each_common_run(const Box& a, const Box& b,
+                         FunctionRef<void(int64_t, int64_t, int64_t)> visit);
 
 void read_overlap(const Buffer& buffer, const Piece& piece, const Box& block,
                   std::span<std::byte> bytes);

@@ -6,6 +6,8 @@
 #include "weft/base/log.h"
 #include "weft/config/values.h"
 #include "weft/io/paths.h"
+#include "weft/io/remote/hub.h"
+#include "weft/tokenizer/configured.h"
 
 namespace weft {
 namespace {
@@ -16,19 +18,24 @@ bool has_other_tokenizer(const Manifest& manifest, const std::optional<Tokenizer
 }
 
 void inherit(const Checkpoint& checkpoint, Job job, ConfigSources& sources) {
-  if (!checkpoint.manifest()) return;
   sources.inherited_from = "the checkpoint " + checkpoint.path();
-  for (const auto& [name, value] : checkpoint.manifest()->config) {
+  for (const auto& [name, value] : checkpoint.config()) {
     const Key* key = find_key(name);
     if (key == nullptr)
       fail("{} sets the unknown key {}; use a newer Weft", checkpoint.path(), excerpt(name));
-    const bool suits_decoding =
-        job == Job::kDecode && contains({"max_target_length", "add_bos", "dtype"}, name);
+    const bool suits_decoding = (job == Job::kDecode || job == Job::kConvert) &&
+                                contains({"max_target_length", "add_bos", "dtype"}, name);
     if (key->role == KeyRole::kModel || suits_decoding) sources.inherited[name] = value;
   }
   if (const std::string tokenizer = checkpoint.tokenizer_path(); !tokenizer.empty()) {
     sources.inherited["tokenizer_path"] = dump_json(tokenizer);
   }
+}
+
+std::optional<Checkpoint> own_checkpoint_for(const Config& config, Job job) {
+  const bool looks =
+      job == Job::kTrain || (job == Job::kCompile && !is_remote(config.text("checkpoint_dir")));
+  return looks ? own_checkpoint(config) : std::nullopt;
 }
 
 }  // namespace
@@ -37,7 +44,7 @@ void inherit(const Checkpoint& checkpoint, Job job, ConfigSources& sources) {
 void for_each_change(const std::map<std::string, std::string>& saved, const Config& config,
                      FunctionRef<void(const Key&, const std::string&)> visit) {
   for (const Key& key : all_keys()) {
-    if (key.kind != KeyKind::kSupported) continue;
+    if (key.kind != KeyKind::kSupported || key.is_secret()) continue;
     const auto found = saved.find(key.name);
     const Json before = parse_json(found == saved.end() ? key.default_json : found->second);
     if (before == config.value(key.name)) continue;
@@ -57,13 +64,28 @@ std::map<std::string, std::string> config_to_save(const Config& config) {
 
 std::optional<Checkpoint> own_checkpoint(const Config& config) {
   const std::string& directory = config.text("checkpoint_dir");
+  if (!config.flag("enable_checkpointing")) return std::nullopt;
   const std::vector<int64_t> steps = saved_steps(directory);
-  if (!config.flag("enable_checkpointing") || steps.empty()) return std::nullopt;
+  if (steps.empty()) return std::nullopt;
   return Checkpoint(join_path(directory, std::to_string(steps.back())));
 }
 
-Config load_job_config(ConfigSources sources, Job job) {
+std::optional<Manifest> resumed_manifest(const Config& config, Job job) {
+  if (const std::optional<Checkpoint> own = own_checkpoint_for(config, job)) return own->manifest();
+  const std::string& other = config.text("load_full_state_path");
+  if (other.empty() || (job == Job::kCompile && !is_at_hand(other))) return std::nullopt;
+  return Checkpoint(other).manifest();
+}
+
+Config load_config_and_token(const ConfigSources& sources) {
   Config config = load_config(sources);
+  set_hub_token(config.is_null("hf_access_token") ? "" : config.text("hf_access_token"));
+  return config;
+}
+
+Config load_job_config(ConfigSources sources, Job job) {
+  sources.is_without_devices = job == Job::kData || job == Job::kConvert;
+  Config config = load_config_and_token(sources);
   refuse_unsupported(config, job);
   const std::string path =
       config.text("load_parameters_path") + config.text("load_full_state_path");
@@ -73,17 +95,19 @@ Config load_job_config(ConfigSources sources, Job job) {
     return config;
   }
   // A run that has saved no longer needs the checkpoint that it began from.
-  const std::optional<Checkpoint> own = job == Job::kDecode ? std::nullopt : own_checkpoint(config);
-  inherit(own ? *own : Checkpoint(path), job, sources);
+  const std::optional<Checkpoint> own = own_checkpoint_for(config, job);
+  const Checkpoint checkpoint = own && own->manifest() ? *own : Checkpoint(path);
+  inherit(checkpoint, job, sources);
   config = load_config(sources);
   refuse_unsupported(config, job);
+  if (job != Job::kData) checkpoint.store().check_suits(config);
   return config;
 }
 
 const Manifest& resumable_manifest(const Checkpoint& checkpoint, const Config& config,
                                    const std::string& data_fingerprint,
                                    const std::optional<Tokenizer>& tokenizer) {
-  if (!checkpoint.manifest()) {
+  if (!checkpoint.manifest() || checkpoint.manifest()->data_fingerprint.empty()) {
     fail("{} holds only weights; load it with load_parameters_path", checkpoint.path());
   }
   const Manifest& manifest = *checkpoint.manifest();
@@ -99,7 +123,7 @@ const Manifest& resumable_manifest(const Checkpoint& checkpoint, const Config& c
   });
   if (manifest.data_fingerprint != data_fingerprint) {
     problems.add("the training data was {} and is now {} ({})", manifest.data_fingerprint,
-                 data_fingerprint, config.cite("grain_train_files"));
+                 data_fingerprint, cite_data(config, Split::kTrain));
   }
   if (has_other_tokenizer(manifest, tokenizer)) {
     problems.add("the tokenizer differs from the checkpoint's: {}", config.cite("tokenizer_path"));
@@ -112,15 +136,21 @@ const Manifest& resumable_manifest(const Checkpoint& checkpoint, const Config& c
   return manifest;
 }
 
+bool starts_prompt_with_bos(const Checkpoint& checkpoint, const Config& config,
+                            const Tokenizer& tokenizer) {
+  if (checkpoint.kind() == Checkpoint::Kind::kHuggingFace && !config.is_set("add_bos"))
+    return tokenizer.prompts_start_with_bos();
+  return configured_framing(config, tokenizer, false).bos.has_value();
+}
+
 void warn_of_model_changes(const Checkpoint& checkpoint, const Config& config,
                            const std::optional<Tokenizer>& tokenizer) {
-  if (!checkpoint.manifest()) return;
-  for_each_change(checkpoint.manifest()->config, config,
-                  [&](const Key& key, const std::string& change) {
-                    if (key.role == KeyRole::kModel)
-                      log_warning("the model differs from the checkpoint's: {}", change);
-                  });
-  if (has_other_tokenizer(*checkpoint.manifest(), tokenizer)) {
+  if (checkpoint.config().empty()) return;
+  for_each_change(checkpoint.config(), config, [&](const Key& key, const std::string& change) {
+    if (key.role == KeyRole::kModel)
+      log_warning("the model differs from the checkpoint's: {}", change);
+  });
+  if (checkpoint.manifest() && has_other_tokenizer(*checkpoint.manifest(), tokenizer)) {
     log_warning("{} is not the tokenizer that the checkpoint was trained with",
                 config.cite("tokenizer_path"));
   }

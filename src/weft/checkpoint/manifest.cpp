@@ -64,7 +64,7 @@ Manifest parse_manifest(const Json& document) {
   const Json& data = document.at("data");
   manifest.data_fingerprint = data.at("fingerprint");
   manifest.data_position = {count_at(data, "epoch"), count_at(data, "window"),
-                            count_at(data, "row")};
+                            count_at(data, "row"), data.value("cursors", std::vector<int64_t>())};
   manifest.tokenizer_checksum = document.at("tokenizer_checksum");
   for (const auto& item : document.at("tensors").items()) {
     manifest.tensors[item.key()] = parse_tensor(item.key(), item.value());
@@ -76,10 +76,8 @@ Manifest parse_manifest(const Json& document) {
 
 Manifest Manifest::read(const std::string& directory) {
   const std::string path = join_path(directory, kManifestFile);
-  if (!path_exists(path)) {
-    fail("{} has no {}, so it is not a Weft checkpoint; Orbax checkpoints cannot be read yet",
-         directory, kManifestFile);
-  }
+  if (!path_exists(path))
+    fail("{} has no {}, so it is not a Weft checkpoint", directory, kManifestFile);
   const std::string text = read_file(path, kMaxManifestBytes);
   try {
     return from_text(text);
@@ -104,6 +102,7 @@ std::string Manifest::to_text() const {
                       {"epoch", data_position.epoch},
                       {"window", data_position.window},
                       {"row", data_position.row}};
+  if (!data_position.cursors.empty()) document["data"]["cursors"] = data_position.cursors;
   for (const auto& [name, record] : tensors) {
     Json chunks = Json::array();
     for (const Chunk& chunk : record.chunks) {

@@ -5,9 +5,14 @@
 
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
+#include "weft/base/threads.h"
 #include "weft/checkpoint/blocks.h"
+#include "weft/checkpoint/formats/huggingface.h"
+#include "weft/checkpoint/formats/huggingface_layout.h"
+#include "weft/checkpoint/formats/native.h"
+#include "weft/checkpoint/formats/orbax.h"
 #include "weft/io/paths.h"
-#include "weft/io/safetensors.h"
+#include "weft/tokenizer/files.h"
 
 namespace weft {
 namespace {
@@ -19,14 +24,22 @@ std::string without_habits(std::string path) {
 }
 
 std::string locate(const std::string& given) {
-  require_local(given);
   std::string path = without_habits(given);
-  if (!path_exists(path)) fail("there is no checkpoint at {}", path);
+  if (!path_exists(path)) {
+    const bool may_be_id =
+        std::ranges::count(path, '/') == 1 && !path.starts_with('/') && !path.starts_with('.');
+    fail("there is no checkpoint at {}{}", path,
+         may_be_id ? "; for a Hub model, write hf://" + path : "");
+  }
   if (is_file(path)) {
     const bool is_part =
         (base_name(path).starts_with(kParameterFiles) || base_name(path) == kManifestFile) &&
         is_file(join_path(parent_of(path), kManifestFile));
-    return is_part ? parent_of(path) : path;
+    const bool is_model_part =
+        (base_name(path).starts_with("model") || base_name(path) == kModelConfigFile) &&
+        is_file(join_path(parent_of(path), kModelConfigFile));
+    return is_part || is_model_part ? join_path(parent_of(path), path == base_name(path) ? "." : "")
+                                    : path;
   }
   if (is_file(join_path(path, kManifestFile))) return path;
   for (const std::string& directory : {path, join_path(path, "checkpoints")}) {
@@ -46,19 +59,31 @@ bool is_covered(const TensorSlot& slot, const TensorRecord& record) {
 
 std::vector<std::byte> read_chunk(const SafetensorsReader& file, const Chunk& chunk,
                                   const std::string& tensor) {
-  const StoredTensor* stored = file.find(chunk.name);
-  if (stored == nullptr || stored->shape != chunk.box.shape || !is_float(stored->dtype)) {
-    fail("{}: the tensor {} is not the floats {}", file.path(), tensor,
-         format_shape(chunk.box.shape));
-  }
+  const DType dtype = find_chunk(file, chunk, tensor).dtype;
   std::vector<std::byte> bytes = file.read(chunk.name);
-  if (!chunk.checksum.empty() && chunk.checksum != to_hex(checksum(bytes))) {
-    fail(
-        "{}: the tensor {} is damaged; restore the file, or move {} away to use an earlier "
-        "checkpoint",
-        file.path(), tensor, parent_of(file.path()));
+  verify_chunk(file, chunk, tensor, checksum(bytes));
+  return widen_to_float32(dtype, std::move(bytes));
+}
+
+// With no rename, Weft writes the manifest last, and Orbax a file of its own.
+bool is_committed(const std::string& folder) {
+  return std::ranges::any_of(
+      Strings{kManifestFile, "commit_success.txt", "items/commit_success.txt"},
+      [&](const std::string& name) { return is_file(join_path(folder, name)); });
+}
+
+// The smallest box that holds this process's part of a tensor.
+Box around_pieces(const TensorSlot& slot) {
+  Box all = slot.pieces[0].box;
+  for (const Piece& piece : slot.pieces) {
+    for (size_t axis = 0; axis < all.shape.size(); ++axis) {
+      const int64_t end = std::max(all.origin[axis] + all.shape[axis],
+                                   piece.box.origin[axis] + piece.box.shape[axis]);
+      all.origin[axis] = std::min(all.origin[axis], piece.box.origin[axis]);
+      all.shape[axis] = end - all.origin[axis];
+    }
   }
-  return widen_to_float32(stored->dtype, std::move(bytes));
+  return all & slot.whole;
 }
 
 }  // namespace
@@ -69,29 +94,57 @@ bool is_at_hand(const std::string& path) {
 
 std::vector<int64_t> saved_steps(const std::string& checkpoint_dir) {
   std::vector<int64_t> steps;
-  if (!is_directory(checkpoint_dir)) return steps;
   for (const std::string& name : list_directory(checkpoint_dir)) {
     const std::optional<int64_t> step = parse_integer(name);
     if (step && *step >= 0 && std::to_string(*step) == name) steps.push_back(*step);
+  }
+  if (is_remote(checkpoint_dir)) {
+    constexpr int kRequestsAtOnce = 16;
+    for_each_on_threads(std::ssize(steps), kRequestsAtOnce, [&](int64_t i) {
+      if (!is_committed(join_path(checkpoint_dir, std::to_string(steps[i])))) steps[i] = -1;
+    });
+    std::erase(steps, -1);
   }
   std::sort(steps.begin(), steps.end());
   return steps;
 }
 
-Checkpoint::Checkpoint(const std::string& path) : path_(locate(path)) {
-  if (!is_file(path_)) {
+Checkpoint::Checkpoint(const std::string& path, int64_t memory_bytes)
+    : path_(path.starts_with("hf://") ? path : locate(path)) {
+  const auto add_whole = [&](const NamedShape& tensor, bool is_optimizer_state) {
+    tensors_[tensor.name] = {
+        tensor.shape,
+        {{tensor.whole(), is_optimizer_state ? kOptimizerFiles : kParameterFiles, tensor.name}}};
+  };
+  const bool is_hub = path_.starts_with("hf://");
+  if (!is_hub && is_file(join_path(path_, kManifestFile))) {
     tensors_ = manifest_.emplace(Manifest::read(path_)).tensors;
+    store_ = open_native(path_, false, tensors_);
     return;
   }
-  const SafetensorsReader file(path_);
-  for (const std::string& name : file.names()) {
-    const std::vector<int64_t>& shape = file.find(name)->shape;
-    tensors_[name] = {shape,
-                      {{{std::vector<int64_t>(shape.size()), shape}, kParameterFiles, name}}};
+  if (is_hub || is_file(join_path(path_, kModelConfigFile))) {
+    kind_ = Kind::kHuggingFace;
+    store_ = open_huggingface(path_);
+  } else if (const std::optional<std::string> items = find_orbax_items(path_)) {
+    kind_ = Kind::kOrbax;
+    store_ = open_orbax(*items, memory_bytes);
+  } else if (is_file(path_)) {
+    kind_ = Kind::kBare;
+    const SafetensorsReader file(path_);
+    for (const std::string& name : file.names()) add_whole({name, file.find(name)->shape}, false);
+    store_ = open_native(path_, true, tensors_);
+    return;
+  } else {
+    fail(
+        "{} is not a checkpoint: it has neither Weft's {}, nor Transformers' {}, nor Orbax's "
+        "_METADATA",
+        path_, kManifestFile, kModelConfigFile);
   }
+  for (const NamedShape& tensor : store_->tensors) add_whole(tensor, tensor.is_optimizer_state());
 }
 
 std::string Checkpoint::tokenizer_path() const {
+  if (kind_ == Kind::kHuggingFace) return holds_tokenizer(path_) ? path_ : "";
   if (!manifest_ || manifest_->tokenizer_checksum.empty()) return "";
   std::string path = join_path(path_, kTokenizerFile);
   if (to_hex(checksum(read_file(path, kMaxTokenizerBytes))) != manifest_->tokenizer_checksum) {
@@ -108,6 +161,10 @@ bool Checkpoint::covers(const std::vector<TensorSlot>& slots) const {
                ? slot.pieces.empty()
                : found->second.shape != slot.whole.shape || is_covered(slot, found->second);
   });
+}
+
+void Checkpoint::check_parameters(const std::vector<TensorSlot>& slots) const {
+  check_contents(kParameterFiles, slots);
 }
 
 void Checkpoint::load_parameters(const std::vector<TensorSlot>& slots,
@@ -145,6 +202,29 @@ void Checkpoint::check_contents(std::string_view files,
 void Checkpoint::load(std::string_view files, const std::vector<TensorSlot>& slots,
                       const Buffers& buffers) const {
   check_contents(files, slots);
+  if (kind_ == Kind::kWeft || kind_ == Kind::kBare) return load_chunks(slots, buffers);
+  load_from_store(slots, buffers);
+}
+
+void Checkpoint::load_from_store(const std::vector<TensorSlot>& slots,
+                                 const Buffers& buffers) const {
+  std::map<std::string, const TensorSlot*> by_name;
+  for (const TensorSlot& slot : slots) {
+    if (!slot.pieces.empty()) by_name[slot.name] = &slot;
+  }
+  std::vector<float> values;
+  for (const NamedShape& tensor : store_->tensors) {
+    if (!by_name.contains(tensor.name)) continue;
+    const TensorSlot& slot = *by_name[tensor.name];
+    const Box box = around_pieces(slot);
+    values.resize(box.elements());
+    if (!values.empty()) store_->read(slot.name, box, values);
+    for (const Piece& piece : slot.pieces)
+      write_overlap(*buffers.at(slot.buffer), piece, box, std::as_bytes(std::span(values)));
+  }
+}
+
+void Checkpoint::load_chunks(const std::vector<TensorSlot>& slots, const Buffers& buffers) const {
   // By file, so that one is open at a time however many ranks wrote them.
   std::map<std::string, std::vector<std::pair<const TensorSlot*, const Chunk*>>> needed;
   for (const TensorSlot& slot : slots) {

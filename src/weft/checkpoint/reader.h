@@ -5,30 +5,43 @@
 #include <vector>
 
 #include "weft/backend/backend.h"
+#include "weft/checkpoint/formats/tensor_store.h"
 #include "weft/checkpoint/manifest.h"
 
 namespace weft {
 
-// The steps that have a checkpoint in a run's checkpoint_dir, in rising order.
+// The steps that have a checkpoint in a run's checkpoint_dir, in rising order. In a bucket, a
+// step's folder counts only once it is complete.
 std::vector<int64_t> saved_steps(const std::string& checkpoint_dir);
 
 // Whether there is anything on this machine for Checkpoint to open at `path`.
 bool is_at_hand(const std::string& path);
 
-// A Weft checkpoint, or a bare .safetensors file.
+// A checkpoint of Weft's, of MaxText's or of Transformers', or a bare .safetensors file.
 class Checkpoint {
  public:
+  enum class Kind { kWeft, kBare, kOrbax, kHuggingFace };
+
   // `path` may also be a run's folder or its checkpoint_dir, which mean the newest checkpoint.
-  explicit Checkpoint(const std::string& path);
+  // Decoding a stack of layers takes up to `memory_bytes`, and past that a scratch file.
+  explicit Checkpoint(const std::string& path, int64_t memory_bytes = int64_t{8} << 30);
 
   const std::string& path() const { return path_; }
-  // A bare file has none.
+  Kind kind() const { return kind_; }
+  // Only Weft's have one.
   const std::optional<Manifest>& manifest() const { return manifest_; }
+  // What it says of its configuration, as JSON by key.
+  const std::map<std::string, std::string>& config() const {
+    return manifest_ ? manifest_->config : store_->config;
+  }
   // The path of the tokenizer that it carries, verified; empty if there is none.
   std::string tokenizer_path() const;
+  TensorStore& store() const { return *store_; }
 
   // Whether it has every piece of `slots`. A rank's local checkpoint has only what that rank held.
   bool covers(const std::vector<TensorSlot>& slots) const;
+  // Throws unless it has these parameters, and no others.
+  void check_parameters(const std::vector<TensorSlot>& slots) const;
 
   // These read and verify the chunks that the slots' pieces overlap, one at a time. The checkpoint
   // must hold no tensor that `slots` lack.
@@ -39,10 +52,14 @@ class Checkpoint {
   void check_contents(std::string_view files, const std::vector<TensorSlot>& slots) const;
   void load(std::string_view files, const std::vector<TensorSlot>& slots,
             const Buffers& buffers) const;
+  void load_chunks(const std::vector<TensorSlot>& slots, const Buffers& buffers) const;
+  void load_from_store(const std::vector<TensorSlot>& slots, const Buffers& buffers) const;
 
   std::string path_;
+  Kind kind_ = Kind::kWeft;
   std::optional<Manifest> manifest_;
   std::map<std::string, TensorRecord> tensors_;
+  std::shared_ptr<TensorStore> store_;
 };
 
 }  // namespace weft

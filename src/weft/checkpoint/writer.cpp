@@ -2,8 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <random>
-
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
@@ -13,42 +11,24 @@
 #include "weft/io/safetensors.h"
 
 namespace weft {
-namespace {
-
-// Marks a directory that is being written or removed.
-constexpr const char* kPartial = ".partial";
-
-}  // namespace
-
 CheckpointWriter::CheckpointWriter(CheckpointOptions options, CheckpointContents contents,
                                    Processes& processes)
-    : options_(std::move(options)), contents_(std::move(contents)), processes_(processes) {
+    : options_(std::move(options)),
+      contents_(std::move(contents)),
+      processes_(processes),
+      directory_(options_.directory) {
   take_directory();
   plan(kParameterFiles, contents_.parameters);
   plan(kOptimizerFiles, contents_.optimizer);
 }
 
-// The lock file holds a fresh number, by which the other ranks know that they see the same file.
 void CheckpointWriter::take_directory() {
   const std::string& directory = options_.directory;
-  const std::string lock_path = join_path(directory, ".lock");
-  const Strings marks = processes_.gather_results(Channel::kMain, [&]() -> std::string {
-    if (!commits()) return "";
-    make_directories(directory);
-    lock_ = File::append_to(lock_path);
-    if (!lock_->try_lock())
-      fail("another job is using {}; stop it, or choose another run_name", directory);
-    for (const std::string& name : list_directory(directory)) {
-      if (name.ends_with(kPartial) && parse_integer(name.substr(0, name.rfind('.'))))
-        remove_tree(join_path(directory, name));
-    }
-    std::string mark = std::to_string(std::random_device()());
-    write_file(lock_path, mark);
-    return mark;
-  });
+  const Strings marks =
+      processes_.gather_results(Channel::kMain, [&] { return commits() ? directory_.take() : ""; });
   processes_.gather_results(Channel::kMain, [&] {
-    constexpr int64_t kMarkBytes = 64;
-    if (!commits() && (!is_file(lock_path) || read_file(lock_path, kMarkBytes) != marks[0])) {
+    if (!commits() && is_remote(directory)) require_writable(directory);
+    if (!commits() && !directory_.has_mark(marks[0])) {
       fail(
           "{} is not the folder that rank 0 sees; put base_output_directory on a shared file "
           "system",
@@ -119,9 +99,12 @@ void CheckpointWriter::wait() {
 }
 
 void CheckpointWriter::write(Manifest manifest, const ChunkReader& read) const {
-  const std::string finished = join_path(options_.directory, std::to_string(manifest.step));
-  const std::string partial = finished + kPartial;
+  const std::string partial = directory_.unfinished(manifest.step);
   try {
+    processes_.gather_results(channel(), [&] {
+      if (commits()) directory_.require_held();
+      return "";
+    });
     Strings written =
         processes_.gather_results(channel(), [&] { return write_chunks(partial, read).to_text(); });
     if (options_.is_local) written = {written[processes_.rank()]};
@@ -134,20 +117,20 @@ void CheckpointWriter::write(Manifest manifest, const ChunkReader& read) const {
           all.chunks.insert(all.chunks.end(), own.chunks.begin(), own.chunks.end());
         }
       }
-      commit(manifest, partial);
+      commit(manifest);
       return "";
     });
   } catch (const Error& error) {
-    if (commits()) remove_tree(partial);
+    if (commits()) directory_.discard(manifest.step);
     fail("the checkpoint of step {} was not saved, and earlier ones are untouched: {}",
          manifest.step, error.what());
   }
-  log_info("saved the checkpoint {}", finished);
+  log_info("saved the checkpoint {}", directory_.finished(manifest.step));
   // Every rank has committed by now, so an older one can go.
   const std::vector<int64_t> steps =
-      commits() ? saved_steps(options_.directory) : std::vector<int64_t>();
+      commits() && options_.keep ? saved_steps(options_.directory) : std::vector<int64_t>();
   for (int64_t i = 0; options_.keep && i < std::ssize(steps) - *options_.keep; ++i)
-    remove(steps[i]);
+    directory_.remove(steps[i]);
 }
 
 // Returns a manifest of this rank's chunks.
@@ -173,23 +156,18 @@ Manifest CheckpointWriter::write_chunks(const std::string& directory,
   return own;
 }
 
-void CheckpointWriter::commit(Manifest manifest, const std::string& partial) const {
+void CheckpointWriter::commit(Manifest manifest) const {
   if (!contents_.tokenizer.empty()) {
-    write_file(join_path(partial, kTokenizerFile), contents_.tokenizer);
+    write_file(join_path(directory_.unfinished(manifest.step), kTokenizerFile),
+               contents_.tokenizer);
     manifest.tokenizer_checksum = to_hex(checksum(contents_.tokenizer));
   }
-  replace_file(join_path(partial, kManifestFile), manifest.to_text());
-  for (const int64_t step : saved_steps(options_.directory)) {
+  for (const int64_t step :
+       options_.is_local ? saved_steps(options_.directory) : std::vector<int64_t>()) {
     // The run went on from an earlier step, so these were not complete on every rank.
-    if (options_.is_local && step >= manifest.step) remove(step);
+    if (step >= manifest.step) directory_.remove(step);
   }
-  rename_durably(partial, join_path(options_.directory, std::to_string(manifest.step)));
-}
-
-void CheckpointWriter::remove(int64_t step) const {
-  const std::string doomed = join_path(options_.directory, std::to_string(-1 - step) + kPartial);
-  rename_durably(join_path(options_.directory, std::to_string(step)), doomed);
-  remove_tree(doomed);
+  directory_.commit(manifest.step, manifest.to_text());
 }
 
 }  // namespace weft

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "weft/backend/backend.h"
+#include "weft/checkpoint/directory.h"
 #include "weft/checkpoint/manifest.h"
 #include "weft/cluster/processes.h"
-#include "weft/io/file.h"
 
 namespace weft {
 
@@ -27,8 +27,8 @@ struct CheckpointContents {
   std::string tokenizer;  // The file's contents, if there is one.
 };
 
-// The only writer of a directory of checkpoints. A checkpoint appears whole, by a rename, and older
-// ones go only after that. Every rank makes the same calls.
+// The only writer of a directory of checkpoints. A checkpoint appears whole, and older ones go only
+// after that. Every rank makes the same calls.
 class CheckpointWriter {
  public:
   // Throws if the directory cannot be written, or another job holds it.
@@ -57,14 +57,13 @@ class CheckpointWriter {
   std::vector<std::byte> copy_of(size_t index, const Buffers& buffers) const;
   void write(Manifest manifest, const ChunkReader& read) const;
   Manifest write_chunks(const std::string& directory, const ChunkReader& read) const;
-  void commit(Manifest manifest, const std::string& partial) const;
-  void remove(int64_t step) const;
+  void commit(Manifest manifest) const;
 
   CheckpointOptions options_;
   CheckpointContents contents_;
   Processes& processes_;
   std::vector<PlannedChunk> chunks_;
-  std::optional<File> lock_;
+  CheckpointDirectory directory_;
   std::future<void> pending_;
 };
 

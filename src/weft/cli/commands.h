@@ -18,6 +18,22 @@ struct ConfigFlags {
   std::string explain;
 };
 
+struct DataFlags {
+  bool is_eval = false;
+  int64_t shown_rows = 3;
+  int64_t counted_rows = 1000;
+  bool json = false;
+  std::string output;
+  bool force = false;
+};
+
+struct ConvertFlags {
+  std::string source;
+  std::string destination;
+  std::string format;
+  std::string dtype = "float32";
+};
+
 int train_command(const ConfigSources& sources);
 int decode_command(const ConfigSources& sources);
 int compile_command(const ConfigSources& sources, bool json);
@@ -25,6 +41,9 @@ int devices_command(const ConfigSources& sources);
 int plugins_list_command();
 int plugins_install_command(const Strings& names, const std::string& wheel);
 int config_command(const ConfigSources& sources, const ConfigFlags& flags);
+int convert_command(ConfigSources sources, const ConvertFlags& flags);
+int data_inspect_command(const ConfigSources& sources, const DataFlags& flags);
+int data_tokenize_command(const ConfigSources& sources, const DataFlags& flags);
 int tokenizer_train_command(const ConfigSources& sources, bool overwrite);
 int tokenizer_encode_command(const ConfigSources& sources);
 int tokenizer_decode_command(const ConfigSources& sources);

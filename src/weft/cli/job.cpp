@@ -47,7 +47,7 @@ StartedJob start_compiling(const ConfigSources& sources) {
   Config config = load_job_config(on_devices_of(client.get(), sources), Job::kCompile);
   log_config(config);
   if (!client) client = xla::open_compiler(config);
-  settle_document_bound(config, needs_document_bound(config, *client));
+  settle_document_bound(config, needs_document_bound(config, *client), Job::kCompile);
   return {config, make_xla_backend(client, xla_options(config, *client, Job::kTrain))};
 }
 

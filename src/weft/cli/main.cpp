@@ -5,93 +5,163 @@
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
 #include "weft/cluster/launcher.h"
+#include "weft/io/remote/object_store.h"
 
 namespace weft {
 namespace {
 
-int run(int argc, char** argv) {
-  constexpr int kUsageStatus = 2;
-  CLI::App app("Trains and runs language models from MaxText's configuration.", "weft");
-  app.set_version_flag("--version", "weft " WEFT_VERSION);
-  app.require_subcommand(1);
-  app.footer("Most commands take [file.yml] key=value ...; `weft config --keys` lists the keys.");
-
-  ConfigSources sources = {.environment = process_environment(), .processes = launched_processes()};
-  int status = 0;
-  const auto add = [&](CLI::App& parent, const char* name, const char* help,
-                       const std::function<int(const ConfigSources&)>& command) {
-    CLI::App* added = parent.add_subcommand(name, help);
-    added->add_option("settings", sources.arguments, "An optional YAML file, then key=value")
-        ->type_name("");
-    added->callback([&, command] { status = command(sources); });
-    return added;
-  };
-
-  add(app, "train", "Train a model, or resume its run", train_command);
-  add(app, "decode", "Continue a prompt with the weights at load_parameters_path", decode_command);
-
-  bool as_json = false;
-  add(app, "compile", "Compile the train step for compile_topology, and say whether it fits",
-      [&](const ConfigSources& given) { return compile_command(given, as_json); })
-      ->add_flag("--json", as_json, "Print the result as one JSON object");
-  add(app, "devices", "Show the devices that a job would use", devices_command);
-
-  Strings plugin_names;
-  std::string wheel;
-  CLI::App* plugins =
-      app.add_subcommand("plugins", "List or install the PJRT plugins that drive XLA");
-  plugins->require_subcommand(1);
-  plugins->add_subcommand("list", "Show which plugins are found, and where")->callback([&] {
-    status = plugins_list_command();
-  });
-  CLI::App* install =
-      plugins->add_subcommand("install", "Fetch the makers' pinned plugins into the cache");
-  install->add_option("names", plugin_names, "cpu, cuda or tpu")->required()->type_name("");
-  install->add_option("--wheel", wheel, "Take it from this file, and download nothing")
-      ->type_name("FILE");
-  install->callback([&] { status = plugins_install_command(plugin_names, wheel); });
-
-  ConfigFlags flags;
-  CLI::App* config =
-      add(app, "config", "Resolve and check a configuration, and print what is not at its default",
-          [&](const ConfigSources& given) { return config_command(given, flags); });
-  CLI::Option* json = config->add_flag("--json", flags.json, "Print every key as one JSON object");
-  CLI::Option* keys =
-      config->add_flag("--keys", flags.keys, "List the keys that work, with their help");
-  config
-      ->add_option("--explain", flags.explain,
-                   "Give a key's help, its value and the layer that set it")
-      ->type_name("KEY")
-      ->excludes(json, keys);
-  keys->excludes(json);
-
-  bool overwrite = false;
-  CLI::App* tokenizer = app.add_subcommand("tokenizer", "Train or apply a SentencePiece tokenizer");
-  tokenizer->require_subcommand(1);
-  add(*tokenizer, "train",
-      "Learn vocab_size tokens from grain_train_files, and write tokenizer_path",
-      [&](const ConfigSources& given) { return tokenizer_train_command(given, overwrite); })
-      ->add_flag("--force", overwrite, "Replace the file if it exists");
-  add(*tokenizer, "encode", "Print the token ids of prompt, or of each line of the input",
-      tokenizer_encode_command);
-  add(*tokenizer, "decode", "Print the text of the ids in prompt, or in each line of the input",
-      tokenizer_decode_command);
-
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kUsageStatus;
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "weft " WEFT_VERSION);
+    app_.require_subcommand(1);
+    app_.footer(
+        "Most commands take [file.yml] key=value ...; `weft config --keys` lists the keys.");
+    add(app_, "train", "Train a model, or resume its run", train_command);
+    add(app_, "decode", "Continue a prompt with the weights at load_parameters_path",
+        decode_command);
+    add(app_, "compile", "Compile the train step for compile_topology, and say whether it fits",
+        [this](const ConfigSources& given) { return compile_command(given, as_json_); })
+        ->add_flag("--json", as_json_, "Print the result as one JSON object");
+    add(app_, "devices", "Show the devices that a job would use", devices_command);
+    add_plugins();
+    add_config();
+    add_convert();
+    add_data();
+    add_tokenizer();
   }
-  return status;
-}
+
+  int run(int argc, char** argv) {
+    constexpr int kUsageStatus = 2;
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : kUsageStatus;
+    }
+    return status_;
+  }
+
+ private:
+  using Command = std::function<int(const ConfigSources&)>;
+
+  CLI::App* with_settings(CLI::App* added, const Command& command) {
+    added->add_option("settings", sources_.arguments, "An optional YAML file, then key=value")
+        ->type_name("");
+    return added->callback([this, command] { status_ = command(sources_); });
+  }
+
+  CLI::App* add(CLI::App& parent, const char* name, const char* help, const Command& command) {
+    return with_settings(parent.add_subcommand(name, help), command);
+  }
+
+  CLI::App& add_group(const char* name, const char* help) {
+    return *app_.add_subcommand(name, help)->require_subcommand(1);
+  }
+
+  void add_plugins() {
+    CLI::App& plugins = add_group("plugins", "List or install the PJRT plugins that drive XLA");
+    plugins.add_subcommand("list", "Show which plugins are found, and where")->callback([this] {
+      status_ = plugins_list_command();
+    });
+    CLI::App* install =
+        plugins.add_subcommand("install", "Fetch the makers' pinned plugins into the cache");
+    install->add_option("names", plugin_names_, "cpu, cuda or tpu")->required()->type_name("");
+    install->add_option("--wheel", wheel_, "Take it from this file, and download nothing")
+        ->type_name("FILE");
+    install->callback([this] { status_ = plugins_install_command(plugin_names_, wheel_); });
+  }
+
+  void add_config() {
+    CLI::App* config = add(
+        app_, "config", "Resolve and check a configuration, and print what is not at its default",
+        [this](const ConfigSources& given) { return config_command(given, config_); });
+    CLI::Option* json =
+        config->add_flag("--json", config_.json, "Print every key as one JSON object");
+    CLI::Option* keys =
+        config->add_flag("--keys", config_.keys, "List the keys that work, with their help");
+    config
+        ->add_option("--explain", config_.explain,
+                     "Give a key's help, its value and the layer that set it")
+        ->type_name("KEY")
+        ->excludes(json, keys);
+    keys->excludes(json);
+  }
+
+  void add_convert() {
+    CLI::App* convert =
+        app_.add_subcommand("convert", "Write a checkpoint's weights in another format");
+    convert->add_option("source", convert_.source, "Whatever load_parameters_path takes")
+        ->required()
+        ->type_name("");
+    convert->add_option("destination", convert_.destination, "A new folder")
+        ->required()
+        ->type_name("");
+    convert->add_option("--to", convert_.format, "The format to write")
+        ->required()
+        ->transform(CLI::IsMember({"hf", "weft"}, CLI::ignore_case));
+    convert->add_option("--dtype", convert_.dtype, "The type of a Hugging Face model's weights")
+        ->transform(CLI::IsMember({"float32", "bfloat16"}, CLI::ignore_case))
+        ->capture_default_str();
+    with_settings(convert,
+                  [this](const ConfigSources& given) { return convert_command(given, convert_); });
+  }
+
+  void add_data() {
+    CLI::App& data = add_group("data", "Look at a run's data, or tokenize it once");
+    CLI::App* inspect =
+        add(data, "inspect", "Show rows as the model will see them, and how full they are",
+            [this](const ConfigSources& given) { return data_inspect_command(given, data_); });
+    inspect->add_option("--rows", data_.shown_rows, "Rows to show")
+        ->check(CLI::NonNegativeNumber)
+        ->capture_default_str();
+    inspect->add_option("--count", data_.counted_rows, "Rows to count; 0 is one whole epoch")
+        ->check(CLI::NonNegativeNumber)
+        ->capture_default_str();
+    inspect->add_flag("--json", data_.json, "Print one JSON object, with the rows' arrays");
+    CLI::App* tokenize =
+        add(data, "tokenize", "Write the documents as Megatron's token files",
+            [this](const ConfigSources& given) { return data_tokenize_command(given, data_); });
+    tokenize->add_option("-o,--output", data_.output, "The folder to write")
+        ->required()
+        ->type_name("FOLDER");
+    tokenize->add_flag("--force", data_.force, "Replace the token files in it");
+    for (CLI::App* command : {inspect, tokenize})
+      command->add_flag("--eval", data_.is_eval, "Take the evaluation data");
+  }
+
+  void add_tokenizer() {
+    CLI::App& tokenizer = add_group("tokenizer", "Train or apply a tokenizer");
+    add(tokenizer, "train",
+        "Learn vocab_size SentencePiece tokens from the data, and write tokenizer_path",
+        [this](const ConfigSources& given) { return tokenizer_train_command(given, overwrite_); })
+        ->add_flag("--force", overwrite_, "Replace the file if it exists");
+    add(tokenizer, "encode", "Print the token ids of prompt, or of each line of the input",
+        tokenizer_encode_command);
+    add(tokenizer, "decode", "Print the text of the ids in prompt, or in each line of the input",
+        tokenizer_decode_command);
+  }
+
+  CLI::App app_{"Trains and runs language models from MaxText's configuration.", "weft"};
+  ConfigSources sources_ = {.environment = process_environment(),
+                            .processes = launched_processes()};
+  int status_ = 0;
+  bool as_json_ = false;
+  bool overwrite_ = false;
+  Strings plugin_names_;
+  std::string wheel_;
+  ConfigFlags config_;
+  ConvertFlags convert_;
+  DataFlags data_;
+};
 
 }  // namespace
 }  // namespace weft
 
 int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit then fails the write, with a message.
+  int status = 1;
   try {
-    return weft::run(argc, argv);
+    status = weft::CommandLine().run(argc, argv);
   } catch (const weft::Error& error) {
     weft::log_line(weft::LogLevel::kError, error.what());
   } catch (const std::bad_alloc&) {
@@ -100,5 +170,6 @@ int main(int argc, char** argv) {
     weft::log_line(weft::LogLevel::kError,
                    std::string("a fault in Weft, please report it: ") + error.what());
   }
-  return 1;
+  weft::close_stores();
+  return status;
 }

@@ -2,30 +2,17 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
-#include "weft/base/random.h"
+#include "weft/checkpoint/identity.h"
 #include "weft/cli/commands.h"
-#include "weft/data/documents.h"
+#include "weft/data/text_sample.h"
 #include "weft/io/file.h"
 #include "weft/io/lines.h"
 #include "weft/io/paths.h"
+#include "weft/tokenizer/configured.h"
 #include "weft/tokenizer/training.h"
 
 namespace weft {
 namespace {
-
-// A random sample, so that every file counts when there is more text than the limit.
-Strings sample_documents(const Config& config) {
-  const DocumentFiles files(config, Split::kTrain);
-  const RandomKey key = split_words(config.integer("data_shuffle_seed"));
-  const int64_t records = files.corpus().size();
-  Strings documents;
-  int64_t room = config.integer("max_corpus_chars");
-  for (int64_t i = 0; i < records && room > 0; ++i) {
-    documents.push_back(files.text(shuffled_index(key, i, records)));
-    room -= std::ssize(documents.back());
-  }
-  return documents;
-}
 
 // Prints what `convert` makes of the prompt if that is set, or else of each line of the input.
 int convert_lines(const Config& config, FunctionRef<std::string(std::string_view)> convert) {
@@ -47,13 +34,12 @@ int convert_lines(const Config& config, FunctionRef<std::string(std::string_view
 }  // namespace
 
 int tokenizer_train_command(const ConfigSources& sources, bool overwrite) {
-  const Config config = load_config(sources);
+  const Config config = load_config_and_token(sources);
   const std::string& path = config.text("tokenizer_path");
   if (path.empty()) fail("tokenizer_path is not set; give the file to write");
-  require_local(path);
   if (path_exists(path) && !overwrite)
     fail("{} exists; choose another tokenizer_path, or add --force", path);
-  const Strings documents = sample_documents(config);
+  const Strings documents = sample_text(config, config.integer("max_corpus_chars"));
   make_directories(parent_of(path));
   const Tokenizer tokenizer = train_tokenizer(documents, config.integer("vocab_size"));
   replace_file(path, tokenizer.file_contents());
@@ -62,19 +48,26 @@ int tokenizer_train_command(const ConfigSources& sources, bool overwrite) {
 }
 
 int tokenizer_encode_command(const ConfigSources& sources) {
-  const Config config = load_config(sources);
-  const Tokenizer tokenizer = Tokenizer::load(config.text("tokenizer_path"));
-  const Framing framing = tokenizer.framing(config.flag("add_bos"), config.flag("add_eos"));
+  const Config config = load_config_and_token(sources);
+  const Tokenizer tokenizer = configured_tokenizer(config);
+  const Framing framing = configured_framing(config, tokenizer);
   return convert_lines(config, [&](std::string_view text) {
     return fmt::format("{}", fmt::join(framing.apply(tokenizer.encode(text)), " "));
   });
 }
 
 int tokenizer_decode_command(const ConfigSources& sources) {
-  const Config config = load_config(sources);
-  const Tokenizer tokenizer = Tokenizer::load(config.text("tokenizer_path"));
-  return convert_lines(
-      config, [&](std::string_view ids) { return tokenizer.decode(parse_token_ids(ids)); });
+  const Config config = load_config_and_token(sources);
+  const Tokenizer tokenizer = configured_tokenizer(config);
+  return convert_lines(config, [&](std::string_view ids) {
+    // It undoes `encode`, and so drops what that adds.
+    Tokens tokens = parse_token_ids(ids);
+    if (config.flag("add_eos") && !tokens.empty() && tokens.back() == tokenizer.eos())
+      tokens.pop_back();
+    if (config.flag("add_bos") && !tokens.empty() && tokens[0] == tokenizer.bos())
+      tokens.erase(tokens.begin());
+    return tokenizer.decode(tokens);
+  });
 }
 
 }  // namespace weft

@@ -1,11 +1,10 @@
 #include "weft/cluster/launcher.h"
 
-#include <dlfcn.h>
-
 #include <cstdlib>
 
 #include "weft/base/error.h"
-#include "weft/io/paths.h"
+#include "weft/base/text.h"
+#include "weft/io/module.h"
 
 namespace weft {
 
@@ -18,14 +17,9 @@ int launched_processes() {
 }
 
 std::unique_ptr<Network> connect_launched_processes() {
-  const std::string path = join_path(parent_of(canonical_path("/proc/self/exe")), "libweft_mpi.so");
   // Open MPI's own plugins look up its symbols globally.
-  void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
   auto* connect =
-      module == nullptr ? nullptr : reinterpret_cast<Connect*>(dlsym(module, "weft_connect"));
-  if (connect == nullptr) {
-    fail("several processes need Open MPI, and {} beside the binary: {}", path, dlerror());
-  }
+      reinterpret_cast<Connect*>(module_entry("mpi", "several processes need Open MPI", true));
   std::unique_ptr<Network> network(connect());
   if (!network) fail("MPI did not start, or does not allow threads");
   if (network->size() != launched_processes()) {

@@ -40,7 +40,7 @@ class Network {
   virtual void leave() = 0;
 };
 
-// What a module exports as `weft_connect`. Null if it cannot start.
+// What a module exports as `weft_mpi`. Null if it cannot start.
 using Connect = Network*();
 
 }  // namespace weft

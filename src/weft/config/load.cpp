@@ -28,6 +28,12 @@ void apply(const Settings& settings, Config& config, Rules& rules, Problems& pro
   }
 }
 
+bool is_about_devices(const Key& key) {
+  return contains({"Mesh", "Sharding", "Pipeline"}, key.section) ||
+         key.name.find("per_device_batch_size") != std::string::npos ||
+         key.name.starts_with("compile_topology") || key.name == "enable_rampup_batch_size";
+}
+
 }  // namespace
 
 Strings process_environment() {
@@ -52,7 +58,10 @@ Config preview_config(const ConfigSources& sources) {
 
 Config load_config(const ConfigSources& sources) {
   Problems problems;
-  const Layers layers = read_layers(sources, problems);
+  Layers layers = read_layers(sources, problems);
+  std::erase_if(layers.settings, [&](const auto& setting) {
+    return sources.is_without_devices && is_about_devices(*find_key(setting.first));
+  });
   Config config;
   for (const std::string& warning : layers.warnings) config.warn(warning);
   Rules rules(config, problems);

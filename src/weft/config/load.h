@@ -19,6 +19,8 @@ struct ConfigSources {
   // Those of all processes, if the job runs on accelerators, and the slices that they form.
   int64_t accelerators = 0;
   int64_t slices = 1;
+  // The job computes nothing, so a pod's mesh and batch are left out and need not fit this machine.
+  bool is_without_devices = false;
 };
 
 Strings process_environment();

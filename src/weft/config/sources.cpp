@@ -62,7 +62,6 @@ class FileReader {
   Settings read(const std::string& path) {
     constexpr size_t kMaxChain = 32;
     if (base_name(path) == "base.yml" && !path_exists(path)) return {};
-    require_local(path);
     const std::string identity = canonical_path(path);
     if (contains(identities_, identity)) {
       fail("base_config forms a cycle: {} -> {}", join(paths_, " -> "), path);

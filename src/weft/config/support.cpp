@@ -16,17 +16,17 @@ std::optional<std::string> obstacle(const Config& config, const Key& key) {
     return fmt::format("{}: not supported yet; leave it at {}", key.section, key.default_json);
   }
   if (key.kind != KeyKind::kSupported || key.choices.empty()) return std::nullopt;
-  // The reader of data files looks at this one only if it is set.
-  const bool is_unused_default = key.name == "grain_file_type" && !config.is_set(key.name);
-  if (is_unused_default || contains(key.runnable_choices, config.text(key.name)))
-    return std::nullopt;
+  if (contains(key.runnable_choices, config.text(key.name))) return std::nullopt;
   return fmt::format("not supported yet; choose one of '{}'", join(key.runnable_choices, "', '"));
 }
 
-bool bears_on(const Config& config, const Key& key, Job job) {
-  const bool is_about_files = key.name == "grain_file_type" || key.name == "tokenizer_type";
-  if (is_about_files && config.text("dataset_type") == "synthetic") return false;
-  if (job == Job::kCompile && (key.role == KeyRole::kData || is_about_files)) return false;
+bool bears_on(const Key& key, Job job) {
+  if (job == Job::kConvert) return key.role == KeyRole::kModel;
+  if (job == Job::kData) {
+    return key.role == KeyRole::kData ||
+           contains({"Other data pipelines", "Fine-tuning objectives"}, key.section);
+  }
+  if (job == Job::kCompile && key.role == KeyRole::kData) return false;
   if (key.role == KeyRole::kGeneral || key.role == KeyRole::kModel) return true;
   return (key.role == KeyRole::kDecode) == (job == Job::kDecode);
 }
@@ -43,8 +43,7 @@ void refuse_unsupported(const Config& config, Job job) {
   Problems problems;
   for (const Key& key : all_keys()) {
     const std::optional<std::string> reason = obstacle(config, key);
-    if (reason && bears_on(config, key, job))
-      problems.add("{}: {}", config.cite(key.name), *reason);
+    if (reason && bears_on(key, job)) problems.add("{}: {}", config.cite(key.name), *reason);
   }
   if (job == Job::kDecode && config.integer("num_target_devices") > 1) {
     problems.add(

@@ -5,6 +5,7 @@
 #include "weft/data/shared_work.h"
 #include "weft/io/file.h"
 #include "weft/io/lines.h"
+#include "weft/io/paths.h"
 
 namespace weft {
 
@@ -26,6 +27,8 @@ Corpus::Corpus(Strings paths, Processes& processes) : paths_(std::move(paths)) {
        make_together(processes, Channel::kMain, paths_.size(), index)) {
     records_.insert(records_.end(), records.begin(), records.end());
   }
+  for (const std::string& path : paths_)
+    remote_texts_.push_back(is_remote(path) ? read_file(path, int64_t{1} << 30) : "");
   for (const Record& record : records_)
     fingerprint_ = checksum(std::as_bytes(std::span(&record.checksum, 1)), fingerprint_);
 }
@@ -36,7 +39,10 @@ std::string Corpus::where(int64_t record) const {
 
 std::string Corpus::read(int64_t record) const {
   const Record& indexed = records_[record];
-  std::string text = File::open(path(record)).read_at(indexed.offset, indexed.bytes);
+  const std::string& held = remote_texts_[indexed.file];
+  std::string text = indexed.offset < std::ssize(held)
+                         ? held.substr(indexed.offset, indexed.bytes)
+                         : File::open(path(record)).read_at(indexed.offset, indexed.bytes);
   if (checksum(text) != indexed.checksum) {
     fail("{} changed while it was in use; restore the file and run again", where(record));
   }

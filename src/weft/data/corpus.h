@@ -8,7 +8,8 @@
 
 namespace weft {
 
-// The lines of some files that are not blank, in any order. It holds an index, not the text.
+// The lines of some files that are not blank, in any order. It holds an index, and the text only of
+// remote files.
 class Corpus {
  public:
   // The processes share out the files, read each once, and exchange what they found.
@@ -36,6 +37,7 @@ class Corpus {
 
   Strings paths_;
   std::vector<Record> records_;
+  Strings remote_texts_;
   uint64_t fingerprint_ = 0;
 };
 

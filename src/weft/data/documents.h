@@ -3,31 +3,30 @@
 #include <optional>
 #include <string>
 
-#include "weft/config/config.h"
 #include "weft/data/corpus.h"
-#include "weft/tokenizer/tokenizer.h"
+#include "weft/data/encoding.h"
 
 namespace weft {
 
-enum class Split { kTrain, kEval };
+// Whether the data is one set of uncompressed text and JSON lines files, of at most so many bytes.
+bool can_be_indexed(const std::vector<FileSet>& sets, int64_t max_bytes);
 
-// The documents of a split's files: a line each, as plain text or as a field of JSON.
-// Every error names the file and line.
+// The documents of such files, in any order. Every error names the file and line.
 class DocumentFiles {
  public:
   DocumentFiles(const Config& config, Split split, Processes& processes = Processes::alone());
+  DocumentFiles(const Config& config, Split split, const FileSet& set, Processes& processes);
 
   const Corpus& corpus() const { return corpus_; }
   std::string text(int64_t record) const;
   Tokens token_ids(int64_t record, int64_t vocab_size) const;
+  Record read(int64_t record) const { return read(record, column_); }
 
  private:
-  bool is_json(const std::string& path) const;
-  Json field(const std::string& line) const;
+  Record read(int64_t record, const Column& column) const;
 
-  Split split_;
-  std::string format_;  // Empty if each file's name tells.
-  std::string column_;
+  std::map<std::string, Format> formats_;
+  Column column_;
   Corpus corpus_;
 };
 
@@ -35,18 +34,18 @@ class DocumentFiles {
 class Documents {
  public:
   // Checks the start of the data, so that most mistakes show before the first step.
-  Documents(const Config& config, Split split, std::optional<Tokenizer> tokenizer,
+  Documents(const Config& config, Split split, const std::optional<Tokenizer>& tokenizer,
             Processes& processes);
+  Documents(const Config& config, Split split, const FileSet& set,
+            const std::optional<Tokenizer>& tokenizer, Processes& processes);
 
   const Corpus& corpus() const { return files_.corpus(); }
   // Empty for an empty document.
-  Tokens tokens(int64_t record) const;
+  Tokens tokens(int64_t record) const { return encoding_(files_.read(record)); }
 
  private:
   DocumentFiles files_;
-  std::optional<Tokenizer> tokenizer_;  // Only if the documents are text.
-  Framing framing_;
-  int64_t vocab_size_;
+  Encoding encoding_;
 };
 
 }  // namespace weft

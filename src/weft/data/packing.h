@@ -2,27 +2,45 @@
 
 #include <vector>
 
+#include "weft/config/config.h"
 #include "weft/data/batch.h"
 #include "weft/tokenizer/tokenizer.h"
 
 namespace weft {
 
 struct PackingOptions {
+  static PackingOptions from(const Config& config);
+
+  int64_t kept_of(int64_t tokens) const { return truncates ? std::min(length, tokens) : tokens; }
+
   int64_t length;
   int64_t max_segments;  // 0 or less: no limit.
   bool truncates;        // Otherwise a long document is split over rows.
+  bool fits_best = false;
+  // Documents follow one another, and are cut wherever a row ends. The rest apply to that.
+  bool concatenates = false;
+  bool joins_documents = false;        // A row is then one segment.
+  bool scores_across = true;           // In such a row, a document's last token has a target.
+  std::optional<int32_t> piece_start;  // Replaces the first token after a cut.
 };
 
 struct PackedRow {
   std::vector<Tokens> segments;
   int64_t tokens = 0;
   int64_t dropped_tokens = 0;
+  std::vector<int64_t> unscored;  // Places in the row.
 
+  bool has_room(int64_t count, const PackingOptions& options) const;
+  // Adds what fits of a document from `offset`. Returns where the rest starts, or 0 if none is
+  // left.
+  int64_t add_piece(const Tokens& document, int64_t offset, const PackingOptions& options);
   // Each token's target is the next of its segment; the last has none.
   void write_to(Batch& batch, int64_t row) const;
 };
 
-// Puts each document, in order, into the first row that has room for it.
+// Puts each document, in order, into the first row that has room for it, or into the fullest.
+std::vector<PackedRow> pack_documents(const std::vector<Tokens>& documents,
+                                      const PackingOptions& options);
 std::vector<PackedRow> pack_first_fit(const std::vector<Tokens>& documents,
                                       const PackingOptions& options);
 

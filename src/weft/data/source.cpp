@@ -7,6 +7,7 @@
 #include "weft/base/random.h"
 #include "weft/data/packing.h"
 #include "weft/data/shared_work.h"
+#include "weft/data/stream/streamed_source.h"
 
 namespace weft {
 namespace {
@@ -45,16 +46,17 @@ class SyntheticSource final : public BatchSource {
   int64_t vocab_size_;
 };
 
-class FileSource final : public BatchSource {
+constexpr std::string_view kIndexedMark = " documents with checksum ";
+
+// An index of every line gives a full shuffle, at the price of reading all the files first.
+class IndexedSource final : public BatchSource {
  public:
-  FileSource(const Config& config, Split split, const std::optional<Tokenizer>& tokenizer,
-             Processes& processes)
+  IndexedSource(const Config& config, Split split, const FileSet& set,
+                const std::optional<Tokenizer>& tokenizer, Processes& processes)
       : processes_(processes),
         channel_(split == Split::kTrain ? Channel::kData : Channel::kMain),
-        documents_(config, split, tokenizer, processes),
-        packing_{config.integer("max_target_length"),
-                 config.flag("packing") ? config.integer("max_segments_per_seq") : 1,
-                 config.flag("use_truncation")},
+        documents_(config, split, set, tokenizer, processes),
+        packing_(PackingOptions::from(config)),
         epochs_(split == Split::kTrain ? config.integer("num_epoch") : 1),
         shuffles_(split == Split::kTrain && config.flag("enable_data_shuffling")),
         key_(split_words(config.integer("data_shuffle_seed"))) {}
@@ -78,8 +80,7 @@ class FileSource final : public BatchSource {
 
   std::string fingerprint() const override {
     const Corpus& corpus = documents_.corpus();
-    return fmt::format("{} documents with checksum {}", corpus.size(),
-                       to_hex(corpus.fingerprint()));
+    return fmt::format("{}{}{}", corpus.size(), kIndexedMark, to_hex(corpus.fingerprint()));
   }
 
  private:
@@ -113,7 +114,7 @@ class FileSource final : public BatchSource {
     }
     const auto read = [&](size_t i) { return documents_.tokens(records[i]); };
     window_rows_ =
-        pack_first_fit(make_together(processes_, channel_, records.size(), read), packing_);
+        pack_documents(make_together(processes_, channel_, records.size(), read), packing_);
     is_loaded_ = true;
   }
 
@@ -156,11 +157,19 @@ class RepeatedBatch final : public BatchSource {
 
 std::unique_ptr<BatchSource> make_source(const Config& config, Split split,
                                          const std::optional<Tokenizer>& tokenizer,
-                                         Processes& processes) {
+                                         Processes& processes, std::string_view saved_fingerprint) {
+  constexpr int64_t kMaxIndexedBytes = 64 << 20;
   if (config.text("dataset_type") == "synthetic") {
     return std::make_unique<RepeatedBatch>(std::make_unique<SyntheticSource>(config));
   }
-  auto files = std::make_unique<FileSource>(config, split, tokenizer, processes);
+  const std::vector<FileSet> sets = find_data(config, split);
+  const bool was_indexed = saved_fingerprint.find(kIndexedMark) != std::string_view::npos;
+  const bool is_indexed =
+      !PackingOptions::from(config).concatenates &&
+      can_be_indexed(sets, was_indexed ? std::numeric_limits<int64_t>::max() : kMaxIndexedBytes);
+  std::unique_ptr<BatchSource> files =
+      is_indexed ? std::make_unique<IndexedSource>(config, split, sets[0], tokenizer, processes)
+                 : make_streamed_source(config, split, sets, tokenizer, processes);
   if (split == Split::kEval || !config.flag("reuse_example_batch")) return files;
   return std::make_unique<RepeatedBatch>(std::move(files));
 }

@@ -12,8 +12,9 @@ namespace weft {
 // Documents are packed within windows of the shuffled stream, so a position needs no history.
 struct DataPosition {
   int64_t epoch = 0;
-  int64_t window = 0;  // The place in the epoch of its first document.
+  int64_t window = 0;  // For indexed files, the place in the epoch of its first document.
   int64_t row = 0;
+  std::vector<int64_t> cursors;  // For streamed files, where the window starts in each.
 
   bool operator==(const DataPosition&) const = default;
 };
@@ -31,9 +32,11 @@ class BatchSource {
 };
 
 // Evaluation data is one pass in the files' order. Each process reads a share of the documents, and
-// all get the same batches, so all must make the same calls.
+// all get the same batches, so all must make the same calls. A resumed run gives the fingerprint
+// that it saved, and so keeps its way of reading.
 std::unique_ptr<BatchSource> make_source(const Config& config, Split split,
                                          const std::optional<Tokenizer>& tokenizer,
-                                         Processes& processes = Processes::alone());
+                                         Processes& processes = Processes::alone(),
+                                         std::string_view saved_fingerprint = "");
 
 }  // namespace weft

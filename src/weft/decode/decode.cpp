@@ -7,6 +7,7 @@
 #include "weft/checkpoint/identity.h"
 #include "weft/decode/generator.h"
 #include "weft/decode/sampling.h"
+#include "weft/tokenizer/configured.h"
 
 namespace weft {
 namespace {
@@ -34,15 +35,13 @@ std::string decode(const Config& config, Backend& backend) {
   const std::string path =
       config.text("load_parameters_path") + config.text("load_full_state_path");
   if (path.empty())
-    fail(
-        "load_parameters_path is not set; give a checkpoint, a run's folder or a .safetensors "
-        "file");
+    fail("load_parameters_path is not set; give a checkpoint, a run's folder or hf://org/name");
   if (!is_utf8(config.text("prompt"))) fail("the prompt is not UTF-8 text");
   const ModelOptions model = ModelOptions::from(config, backend.target());
   const Checkpoint checkpoint(path);
-  const Tokenizer tokenizer = Tokenizer::load(config.text("tokenizer_path"));
+  const Tokenizer tokenizer = configured_tokenizer(config);
   tokenizer.check_fits(model.vocab);
-  Tokens tokens = tokenizer.framing(config.flag("add_bos"), false)
+  Tokens tokens = tokenizer.framing(starts_prompt_with_bos(checkpoint, config, tokenizer), false)
                       .apply(tokenizer.encode(config.text("prompt")));
   const int64_t count = tokens_to_generate(config, std::ssize(tokens));
   const size_t prompt_bytes = tokenizer.decode(tokens).size();
@@ -60,7 +59,7 @@ std::string decode(const Config& config, Backend& backend) {
     std::vector<float> logits = generator.feed(i == 0 ? tokens : Tokens{tokens.back()});
     logits.resize(tokenizer.size());  // The rows past it only pad the vocabulary.
     const int32_t token = sample_token(logits, temperature, random_uniform(key, i));
-    if (token == tokenizer.eos()) break;
+    if (tokenizer.ends_generation(token)) break;
     tokens.push_back(token);
   }
   // Decoded whole, because a piece's leading space depends on what comes before it.

@@ -7,10 +7,13 @@
 
 #include <cerrno>
 #include <cstring>
+#include <random>
 #include <vector>
 
+#include "weft/base/environment.h"
 #include "weft/base/error.h"
 #include "weft/io/paths.h"
+#include "weft/io/remote/object_store.h"
 
 namespace weft {
 namespace {
@@ -26,7 +29,23 @@ int64_t uninterrupted(const Call& call) {
 
 }  // namespace
 
+struct File::Remote {
+  std::unique_ptr<RandomAccess> object;
+  std::unique_ptr<Upload> upload;
+  int64_t position = 0;
+};
+
 File::File(std::string path, int flags, std::string_view action) : path_(std::move(path)) {
+  if (is_remote(path_) && (flags & (O_APPEND | O_RDWR)) == 0) {
+    remote_ = std::make_unique<Remote>();
+    if (flags == O_RDONLY) {
+      remote_->object = store_for(path_).open(path_);
+      if (!remote_->object) fail("cannot open {}: there is no such file", path_);
+    } else {
+      remote_->upload = store_for(path_).create(path_);
+    }
+    return;
+  }
   require_local(path_);
   descriptor_ = ::open(path_.c_str(), flags | O_CLOEXEC, 0666);
   if (descriptor_ < 0) raise(action);
@@ -40,12 +59,24 @@ File File::append_to(const std::string& path) {
   return {path, O_WRONLY | O_CREAT | O_APPEND, "write to"};
 }
 
+File File::scratch() {
+  const std::string path =
+      join_path(environment_variable("TMPDIR").value_or("/tmp"),
+                fmt::format("weft-scratch-{}-{}", ::getpid(), std::random_device()()));
+  File file(path, O_RDWR | O_CREAT | O_EXCL, "create");
+  ::unlink(path.c_str());
+  return file;
+}
+
 File::File(File&& other) noexcept
-    : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
+    : path_(std::move(other.path_)),
+      descriptor_(std::exchange(other.descriptor_, -1)),
+      remote_(std::move(other.remote_)) {}
 
 File& File::operator=(File&& other) noexcept {
   std::swap(path_, other.path_);
   std::swap(descriptor_, other.descriptor_);
+  std::swap(remote_, other.remote_);
   return *this;
 }
 
@@ -58,12 +89,18 @@ void File::raise(std::string_view action) const {
 }
 
 int64_t File::size() const {
+  if (remote_) return remote_->object ? remote_->object->size() : remote_->position;
   struct stat status {};
   if (::fstat(descriptor_, &status) != 0) raise("examine");
   return status.st_size;
 }
 
 void File::read_at(int64_t offset, std::span<std::byte> bytes) const {
+  if (remote_ && !bytes.empty()) {
+    if (offset < 0 || std::ssize(bytes) > size() - offset)
+      fail("cannot read {} at byte {}: the file has been cut short", path_, size());
+    return remote_->object->read_at(offset, bytes);
+  }
   while (!bytes.empty()) {
     const int64_t count =
         uninterrupted([&] { return ::pread(descriptor_, bytes.data(), bytes.size(), offset); });
@@ -81,6 +118,12 @@ std::string File::read_at(int64_t offset, int64_t length) const {
 }
 
 int64_t File::read_some(std::span<char> bytes) const {
+  if (remote_) {
+    bytes = bytes.first(std::min(std::ssize(bytes), size() - remote_->position));
+    read_at(remote_->position, std::as_writable_bytes(bytes));
+    remote_->position += std::ssize(bytes);
+    return std::ssize(bytes);
+  }
   const int64_t count =
       uninterrupted([&] { return ::read(descriptor_, bytes.data(), bytes.size()); });
   if (count < 0) raise("read");
@@ -88,6 +131,10 @@ int64_t File::read_some(std::span<char> bytes) const {
 }
 
 void File::write(std::span<const std::byte> bytes) const {
+  if (remote_) {
+    remote_->position += std::ssize(bytes);
+    return remote_->upload->write(bytes);
+  }
   while (!bytes.empty()) {
     const int64_t count =
         uninterrupted([&] { return ::write(descriptor_, bytes.data(), bytes.size()); });
@@ -101,6 +148,7 @@ void File::write(std::string_view text) const {
 }
 
 void File::sync() const {
+  if (remote_) return remote_->upload->finish();
   // EINVAL: a pipe, or a file system that has nothing to sync.
   if (::fsync(descriptor_) != 0 && errno != EINVAL) raise("write to");
 }
@@ -113,7 +161,7 @@ bool File::try_lock() const {
 std::string read_file(const std::string& path, int64_t limit) {
   const File file = File::open(path);
   std::string text;
-  std::vector<char> block(1 << 16);
+  std::vector<char> block(is_remote(path) ? std::min(limit + 1, file.size()) : 1 << 16);
   while (const int64_t count = file.read_some(block)) {
     text.append(block.data(), count);
     if (std::ssize(text) > limit) {
@@ -131,9 +179,26 @@ void write_file(const std::string& path, std::string_view contents) {
 }
 
 void replace_file(const std::string& path, std::string_view contents) {
+  if (is_remote(path)) return write_file(path, contents);
   const std::string partial = path + ".partial";
   write_file(partial, contents);
   rename_durably(partial, path);
+}
+
+void copy_file(const std::string& from, const std::string& to) {
+  const File source = File::open(from);
+  const File target = File::create(to);
+  std::vector<char> block(8 << 20);
+  while (const int64_t count = source.read_some(block))
+    target.write(std::string_view(block.data(), count));
+  target.sync();
+}
+
+void require_writable(const std::string& directory) {
+  make_directories(directory);
+  const std::string probe = join_path(directory, fmt::format(".probe-{}", std::random_device()()));
+  write_file(probe, "");
+  remove_file(probe);
 }
 
 }  // namespace weft

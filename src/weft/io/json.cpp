@@ -1,6 +1,7 @@
 #include "weft/io/json.h"
 
 #include "weft/base/error.h"
+#include "weft/io/file.h"
 
 namespace weft {
 namespace {
@@ -39,6 +40,15 @@ Json parse_json(std::string_view text) {
     fail("invalid JSON at character {}: {}", error.byte, reason);
   } catch (const Json::out_of_range&) {
     fail("invalid JSON: a number is out of range");
+  }
+}
+
+Json read_json(const std::string& path, int64_t limit) {
+  const std::string text = read_file(path, limit);
+  try {
+    return parse_json(text);
+  } catch (const Error& error) {
+    fail("{}: {}", path, error.what());
   }
 }
 

@@ -5,7 +5,13 @@
 
 #include "weft/base/text.h"
 
+// Paths may be remote, unless a function says otherwise. A remote folder exists while it has files.
 namespace weft {
+
+struct FileEntry {
+  std::string path;
+  int64_t size;
+};
 
 // Whether `path` is a URL such as gs://bucket/object.
 bool is_remote(std::string_view path);
@@ -26,12 +32,16 @@ bool is_directory(const std::string& path);
 
 // The names in `directory`, sorted; none if it does not exist.
 Strings list_directory(const std::string& directory);
-// The files that match a shell pattern (*, ?, [a-z], {a,b}), sorted.
+// The files at any depth in `directory`, sorted, with their paths below it.
+std::vector<FileEntry> files_under(const std::string& directory);
+// The files that match a shell pattern (*, ?, [a-z], {a,b}, and ** for any folders), sorted.
+std::vector<FileEntry> glob_entries(const std::string& pattern);
 Strings glob_files(const std::string& pattern);
 
 void make_directories(const std::string& directory);
+void remove_file(const std::string& path);
 void remove_tree(const std::string& path);
-// An atomic rename that is on disk when this returns.
+// An atomic rename of a local file or folder, which is on disk when this returns.
 void rename_durably(const std::string& from, const std::string& to);
 
 }  // namespace weft

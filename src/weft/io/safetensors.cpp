@@ -94,9 +94,15 @@ std::vector<std::byte> SafetensorsReader::read(const std::string& name) const {
   return bytes;
 }
 
-void write_safetensors(const std::string& path, const std::vector<StoredTensor>& tensors,
-                       FunctionRef<std::span<const std::byte>(size_t)> bytes_of) {
+void SafetensorsReader::read_at(const std::string& name, int64_t offset,
+                                std::span<std::byte> bytes) const {
+  file_.read_at(entries_.at(name).offset + offset, bytes);
+}
+
+File start_safetensors(const std::string& path, const std::vector<StoredTensor>& tensors,
+                       const std::map<std::string, std::string>& metadata) {
   Json header = Json::object();
+  if (!metadata.empty()) header["__metadata__"] = metadata;
   int64_t offset = 0;
   for (const StoredTensor& tensor : tensors) {
     header[tensor.name] = {{"dtype", kTypeNames.at(static_cast<size_t>(tensor.dtype))},
@@ -108,9 +114,15 @@ void write_safetensors(const std::string& path, const std::vector<StoredTensor>&
   const int64_t header_bytes = round_up(std::ssize(text), kLengthBytes);
   text.resize(header_bytes, ' ');
 
-  const File file = File::create(path);
+  File file = File::create(path);
   file.write(std::as_bytes(std::span(&header_bytes, 1)));
   file.write(text);
+  return file;
+}
+
+void write_safetensors(const std::string& path, const std::vector<StoredTensor>& tensors,
+                       FunctionRef<std::span<const std::byte>(size_t)> bytes_of) {
+  const File file = start_safetensors(path, tensors);
   for (size_t i = 0; i < tensors.size(); ++i) {
     const std::span<const std::byte> bytes = bytes_of(i);
     if (std::ssize(bytes) != tensors[i].bytes()) {

@@ -33,6 +33,8 @@ class SafetensorsReader {
   // Null if there is no such tensor.
   const StoredTensor* find(const std::string& name) const;
   std::vector<std::byte> read(const std::string& name) const;
+  // Some of the bytes of a tensor that it has.
+  void read_at(const std::string& name, int64_t offset, std::span<std::byte> bytes) const;
 
  private:
   struct Entry {
@@ -43,6 +45,10 @@ class SafetensorsReader {
   File file_;
   std::map<std::string, Entry> entries_;
 };
+
+// Creates a file and writes its header. The tensors' bytes are to follow, in order.
+File start_safetensors(const std::string& path, const std::vector<StoredTensor>& tensors,
+                       const std::map<std::string, std::string>& metadata = {});
 
 // Writes and syncs a file, asking for one tensor's bytes at a time, by its index in `tensors`.
 void write_safetensors(const std::string& path, const std::vector<StoredTensor>& tensors,

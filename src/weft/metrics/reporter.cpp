@@ -2,42 +2,33 @@
 
 #include <cmath>
 
+#include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/io/json.h"
-#include "weft/io/lines.h"
-#include "weft/io/paths.h"
 
 namespace weft {
-namespace {
-
-// A line that a kill cut short does not parse, and goes too.
-void keep_steps_before(const std::string& path, int64_t first_step) {
-  std::string kept;
-  if (first_step > 0) {
-    for_each_line(path, [&](const Line& line) {
-      const Json values = Json::parse(line.text, nullptr, false);
-      if (values.contains("step") && values["step"] < first_step) kept.append(line.text) += '\n';
-      return true;
-    });
-  }
-  replace_file(canonical_path(path), kept);
-}
-
-}  // namespace
 
 Reporter::Reporter(const Config& config, int64_t first_step, bool writes_file)
     : run_name_(config.text("run_name")),
       steps_(config.integer("steps")),
       rampup_end_step_(config.integer("rampup_end_step")) {
-  const std::string& path = config.text("metrics_file");
-  if (path.empty() || !writes_file) return;
-  require_local(path);
-  make_directories(parent_of(path));
-  if (is_file(path) && !path.starts_with("/dev/")) keep_steps_before(path, first_step);
-  file_ = File::append_to(path);
+  if (!writes_file) return;
+  sinks_ = open_sinks(config, first_step);
+  if (config.flag("save_config_to_gcs")) save_config(config);
 }
 
-Reporter::~Reporter() { set_status_line(""); }
+Reporter::~Reporter() {
+  set_status_line("");
+  try {
+    finish();
+  } catch (const Error& error) {
+    log_warning("the last metrics are lost: {}", error.what());
+  }
+}
+
+void Reporter::finish() {
+  for (const auto& sink : std::exchange(sinks_, {})) sink->flush();
+}
 
 void Reporter::report_step(int64_t step, const StepMetrics& metrics, const StepCost& cost) {
   const double perplexity = std::exp(metrics.loss);
@@ -84,10 +75,9 @@ void Reporter::report_eval(int64_t step, const EvalMetrics& metrics) {
 }
 
 void Reporter::record(int64_t step, Json values) const {
-  if (!file_) return;
   values["step"] = step;
   values["run_name"] = run_name_;
-  file_->write(dump_json(values) + '\n');
+  for (const auto& sink : sinks_) sink->add(step, dump_json(values) + '\n');
 }
 
 void Reporter::show_progress(int64_t step, double loss, const StepCost& cost) {

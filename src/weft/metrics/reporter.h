@@ -3,13 +3,12 @@
 #include <optional>
 #include <string>
 
-#include "weft/config/config.h"
-#include "weft/io/file.h"
 #include "weft/metrics/metrics.h"
+#include "weft/metrics/sinks.h"
 
 namespace weft {
 
-// Writes MaxText's log lines and metrics_file, and on a terminal keeps a progress bar.
+// Writes MaxText's log lines and files of metrics, and on a terminal keeps a progress bar.
 class Reporter {
  public:
   // Lines of the metrics file from `first_step` on are about to be redone, and are dropped.
@@ -20,6 +19,8 @@ class Reporter {
 
   void report_step(int64_t step, const StepMetrics& metrics, const StepCost& cost);
   void report_eval(int64_t step, const EvalMetrics& metrics);
+  // Throws if what was held back cannot be written.
+  void finish();
 
  private:
   void record(int64_t step, Json values) const;
@@ -28,7 +29,7 @@ class Reporter {
   std::string run_name_;
   int64_t steps_;
   int64_t rampup_end_step_;
-  std::optional<File> file_;
+  std::vector<std::unique_ptr<MetricsSink>> sinks_;
   std::optional<double> typical_seconds_;
 };
 

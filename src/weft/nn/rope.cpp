@@ -10,16 +10,13 @@
 namespace weft {
 namespace {
 
-// Llama 3.1 slows eightfold the rotations that make under one turn in its first context, keeps
-// those that make over four, and blends between.
-double llama3_stretch(double timescale) {
-  constexpr double kFactor = 8;
-  constexpr double kFirstContext = 8192;
-  constexpr double kFewTurns = 1;
-  constexpr double kManyTurns = 4;
-  const double turns = kFirstContext / (2 * std::numbers::pi * timescale);
-  const double kept = std::clamp((turns - kFewTurns) / (kManyTurns - kFewTurns), 0.0, 1.0);
-  return 1 / ((1 - kept) / kFactor + kept);
+double llama3_stretch(double timescale, const RopeOptions& options) {
+  const double turns = options.first_context / (2 * std::numbers::pi * timescale);
+  const double kept = turns >= options.many_turns ? 1
+                      : turns <= options.few_turns
+                          ? 0
+                          : (turns - options.few_turns) / (options.many_turns - options.few_turns);
+  return 1 / ((1 - kept) / options.stretch + kept);
 }
 
 }  // namespace
@@ -32,7 +29,7 @@ RotaryTable rotary_table(const Tensor& positions, int64_t head_dim, const RopeOp
     const double timescale =
         options.min_timescale * std::pow(options.max_timescale / options.min_timescale, fraction);
     timescales.push_back(timescale * options.linear_scaling *
-                         (options.llama3_scaling ? llama3_stretch(timescale) : 1));
+                         (options.llama3_scaling ? llama3_stretch(timescale, options) : 1));
   }
   const Tensor angles = to_float(positions) / constant({DType::kFloat32, {pairs}}, timescales);
   return {cos(angles), sin(angles), kRotaryPairs, options.interleaved};

@@ -1,14 +1,29 @@
 #include "weft/tokenizer/tokenizer.h"
 
-#include <sentencepiece_processor.h>
-
+#include <algorithm>
 #include <limits>
 
 #include "weft/base/error.h"
-#include "weft/io/file.h"
-#include "weft/io/paths.h"
+#include "weft/base/text.h"
+#include "weft/tokenizer/codec.h"
+#include "weft/tokenizer/files.h"
 
 namespace weft {
+namespace {
+
+std::unique_ptr<Codec> read_codec(std::string_view contents) {
+  std::string_view text = contents;
+  if (text.starts_with(kUtf8Bom)) text.remove_prefix(kUtf8Bom.size());
+  if (text.starts_with("version https://git-lfs"))
+    fail("it is only a Git LFS pointer; run `git lfs pull`");
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+    fail("it is UTF-16; save it as UTF-8");
+  if (trim(text).starts_with('{') && is_utf8(text)) return read_huggingface(unbundle(text));
+  if (looks_like_tiktoken(text)) return read_tiktoken(text);
+  return read_sentencepiece(contents);
+}
+
+}  // namespace
 
 Tokens Framing::apply(Tokens tokens) const {
   if (bos && (tokens.empty() || tokens.front() != bos)) tokens.insert(tokens.begin(), *bos);
@@ -18,37 +33,43 @@ Tokens Framing::apply(Tokens tokens) const {
   return tokens;
 }
 
-Tokenizer Tokenizer::load(const std::string& path) {
-  if (path.empty()) {
-    fail(
-        "tokenizer_path is not set; give a SentencePiece model, which `weft tokenizer train` "
-        "makes");
-  }
-  require_local(path);
-  if (!path_exists(path)) fail("tokenizer_path: there is no file {}", path);
-  return {read_file(path, kMaxTokenizerBytes), path};
-}
+Tokenizer Tokenizer::load(const std::string& path) { return {read_tokenizer_files(path), path}; }
 
 Tokenizer::Tokenizer(std::string file_contents, std::string name)
     : name_(std::move(name)),
-      contents_(std::make_shared<const std::string>(std::move(file_contents))),
-      processor_(std::make_shared<sentencepiece::SentencePieceProcessor>()) {
-  if (contents_->empty() || !processor_->LoadFromSerializedProto(*contents_).ok()) {
-    fail("{} is not a SentencePiece model, the only kind of tokenizer supported yet", name_);
+      contents_(std::make_shared<const std::string>(std::move(file_contents))) {
+  try {
+    codec_ = read_codec(*contents_);
+  } catch (const Error& error) {
+    fail("{} is not a usable tokenizer: {}", name_, error.what());
   }
 }
 
-int64_t Tokenizer::size() const { return processor_->GetPieceSize(); }
+NamedFiles Tokenizer::transformers_files() const {
+  try {
+    return codec_->transformers_files();
+  } catch (const Error& error) {
+    fail("{} cannot be exported: {}", name_, error.what());
+  }
+}
 
-std::optional<int32_t> Tokenizer::eos() const {
-  return processor_->eos_id() < 0 ? std::nullopt : std::optional(processor_->eos_id());
+const std::string& Tokenizer::type() const { return codec_->type; }
+int64_t Tokenizer::size() const { return codec_->size; }
+std::optional<int32_t> Tokenizer::bos() const { return codec_->bos; }
+std::optional<int32_t> Tokenizer::eos() const { return codec_->eos; }
+bool Tokenizer::prompts_start_with_bos() const { return bos() && codec_->prompts_start_with_bos; }
+
+bool Tokenizer::ends_generation(int32_t token) const {
+  return token == eos() || std::ranges::count(codec_->other_stops, token) > 0;
 }
 
 Framing Tokenizer::framing(bool add_bos, bool add_eos) const {
-  if (add_bos && processor_->bos_id() < 0) fail("{} has no BOS token; set add_bos=false", name_);
-  if (add_eos && !eos()) fail("{} has no EOS token; set add_eos=false", name_);
-  return {add_bos ? std::optional(processor_->bos_id()) : std::nullopt,
-          add_eos ? eos() : std::nullopt};
+  if (add_bos && !bos()) fail("{} has no BOS token; set add_bos=false", name_);
+  if (add_eos && !eos()) {
+    fail("{} has no EOS token; {}set add_eos=false", name_,
+         type() == "huggingface" ? "put its tokenizer_config.json beside it, or " : "");
+  }
+  return {add_bos ? bos() : std::nullopt, add_eos ? eos() : std::nullopt};
 }
 
 void Tokenizer::check_fits(int64_t vocab_size) const {
@@ -60,20 +81,18 @@ void Tokenizer::check_fits(int64_t vocab_size) const {
 }
 
 Tokens Tokenizer::encode(std::string_view text) const {
-  Tokens tokens;
-  const auto status = processor_->Encode({text.data(), text.size()}, &tokens);
-  if (!status.ok()) fail("{} cannot encode '{}': {}", name_, excerpt(text), status.ToString());
-  return tokens;
+  try {
+    return codec_->encode(text);
+  } catch (const Error& error) {
+    fail("{} cannot encode '{}': {}", name_, excerpt(text), error.what());
+  }
 }
 
 std::string Tokenizer::decode(const Tokens& tokens) const {
   for (const int32_t token : tokens) {
     if (token < 0 || token >= size()) fail("{} has no token {}; it has {}", name_, token, size());
   }
-  std::string text;
-  const auto status = processor_->Decode(tokens, &text);
-  if (!status.ok()) fail("{} cannot decode these tokens: {}", name_, status.ToString());
-  return text;
+  return codec_->decode(tokens);
 }
 
 Tokens parse_token_ids(std::string_view text) {

@@ -1,19 +1,19 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace sentencepiece {
-class SentencePieceProcessor;
-}
-
 namespace weft {
 
+class Codec;
+
 using Tokens = std::vector<int32_t>;
+using NamedFiles = std::map<std::string, std::string>;
 
 inline constexpr int64_t kMaxTokenizerBytes = int64_t{256} << 20;
 
@@ -26,16 +26,27 @@ struct Framing {
   Tokens apply(Tokens tokens) const;
 };
 
-// A SentencePiece model. Copies are cheap, and any thread may use one.
+// A SentencePiece, tiktoken or Hugging Face tokenizer, as its contents show. Copies are cheap, and
+// any thread may use one.
 class Tokenizer {
  public:
+  // Of a file, a folder, or a repository of the Hub.
   static Tokenizer load(const std::string& path);
   // `name` is for messages.
   Tokenizer(std::string file_contents, std::string name);
 
+  // One file, in which several are bundled if need be, that makes this tokenizer again.
   const std::string& file_contents() const { return *contents_; }
+  // Files from which Transformers makes the same tokenizer.
+  NamedFiles transformers_files() const;
+  // As in tokenizer_type.
+  const std::string& type() const;
   int64_t size() const;
+  std::optional<int32_t> bos() const;
   std::optional<int32_t> eos() const;
+  // Whether its makers put BOS before a prompt.
+  bool prompts_start_with_bos() const;
+  bool ends_generation(int32_t token) const;
   // Throws if the tokenizer lacks a token that is asked for.
   Framing framing(bool add_bos, bool add_eos) const;
   // Throws if a model with this vocabulary cannot hold every token.
@@ -47,7 +58,7 @@ class Tokenizer {
  private:
   std::string name_;
   std::shared_ptr<const std::string> contents_;
-  std::shared_ptr<sentencepiece::SentencePieceProcessor> processor_;
+  std::shared_ptr<const Codec> codec_;
 };
 
 // Whole numbers between spaces or commas, with or without brackets.

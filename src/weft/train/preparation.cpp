@@ -18,7 +18,7 @@ bool shapes_train_step(const Key& key) {
   return !key.name.starts_with("eval_") && !key.name.starts_with("jax_") &&
          !key.name.starts_with("abort_") &&
          !contains({"backend", "pjrt_plugin", "skip_jax_distributed_system", "target_eval_loss",
-                    "log_period"},
+                    "log_period", "max_position_embeddings"},
                    key.name);
 }
 
@@ -26,24 +26,19 @@ bool shapes_train_step(const Key& key) {
 
 std::string train_step_path(const Config& config) {
   std::string path = expand_home(config.text("compiled_trainstep_file"));
-  require_local(path);
   if (!path.empty() && batch_stages(config).size() > 1)
     fail("{} holds one program, and {} needs one for each batch size",
          config.cite("compiled_trainstep_file"), config.cite("enable_rampup_batch_size"));
   return path;
 }
 
-void settle_document_bound(Config& config, bool needs_bound) {
+void settle_document_bound(Config& config, bool needs_bound, Job job) {
   const std::string key = "max_segments_per_seq";
   if (config.integer(key) > 0) return;
-  std::optional<Checkpoint> resumed = own_checkpoint(config);
-  if (const std::string& other = config.text("load_full_state_path");
-      !resumed && !other.empty() && is_at_hand(other))
-    resumed = Checkpoint(other);
-  if (resumed && resumed->manifest()) {
-    const auto saved = resumed->manifest()->config.find(key);
-    needs_bound = saved != resumed->manifest()->config.end() &&
-                  saved->second == std::to_string(kChosenMaxDocuments);
+  if (const std::optional<Manifest> resumed = resumed_manifest(config, job)) {
+    const auto saved = resumed->config.find(key);
+    needs_bound =
+        saved != resumed->config.end() && saved->second == std::to_string(kChosenMaxDocuments);
   }
   if (!needs_bound) return;
   config.derive(key, kChosenMaxDocuments);

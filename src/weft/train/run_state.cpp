@@ -1,5 +1,8 @@
 #include "weft/train/run_state.h"
 
+#include <algorithm>
+
+#include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/checkpoint/identity.h"
 #include "weft/checkpoint/local.h"
@@ -19,7 +22,10 @@ RunState::RunState(const Config& config, Processes& processes, Learner& learner,
   manifest_.config = config_to_save(config);
   manifest_.data_fingerprint = data.fingerprint();
 
-  if (const std::optional<Checkpoint> checkpoint = newest_checkpoint(contents)) {
+  const std::optional<Checkpoint> checkpoint = newest_checkpoint(contents);
+  if (checkpoint && checkpoint->kind() == Checkpoint::Kind::kOrbax) {
+    continue_maxtext_run(*checkpoint, contents);
+  } else if (checkpoint) {
     const Manifest& saved = resumable_manifest(*checkpoint, config, data.fingerprint(), tokenizer);
     checkpoint->load_parameters(contents.parameters, learner.buffers());
     checkpoint->load_optimizer(contents.optimizer, learner.buffers());
@@ -37,6 +43,21 @@ RunState::RunState(const Config& config, Processes& processes, Learner& learner,
   processes.require_same("the step to start from", std::to_string(next_step_));
 }
 
+void RunState::continue_maxtext_run(const Checkpoint& checkpoint,
+                                    const CheckpointContents& contents) {
+  const std::optional<int64_t> steps = checkpoint.store().steps_done();
+  if (!steps || (!contents.optimizer.empty() &&
+                 std::ranges::none_of(checkpoint.store().tensors, &NamedShape::is_optimizer_state)))
+    fail("{} holds only weights; load it with load_parameters_path", checkpoint.path());
+  checkpoint.load_parameters(contents.parameters, learner_.buffers());
+  checkpoint.load_optimizer(contents.optimizer, learner_.buffers());
+  manifest_.step = (next_step_ = *steps) - 1;
+  log_info("resuming at step {} from MaxText's {}", next_step_, checkpoint.path());
+  if (config_.text("dataset_type") == "synthetic") return;
+  log_warning(
+      "MaxText's place in the data does not carry over, so the data starts again, in Weft's order");
+}
+
 void RunState::open_writers(const CheckpointContents& contents) {
   const std::string& base = config_.text("base_output_directory");
   if (!config_.flag("enable_checkpointing")) {
@@ -45,7 +66,6 @@ void RunState::open_writers(const CheckpointContents& contents) {
   }
   CheckpointOptions options = {config_.text("checkpoint_dir"), std::nullopt,
                                config_.flag("async_checkpointing")};
-  require_local(options.directory);
   if (!config_.is_null("max_num_checkpoints_to_keep"))
     options.keep = config_.integer("max_num_checkpoints_to_keep");
   if (options.in_background && !learner_.has_room_for_snapshots(local_directory_.empty() ? 1 : 2)) {

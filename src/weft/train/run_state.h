@@ -33,6 +33,7 @@ class RunState {
  private:
   void open_writers(const CheckpointContents& contents);
   std::optional<Checkpoint> newest_checkpoint(const CheckpointContents& contents);
+  void continue_maxtext_run(const Checkpoint& checkpoint, const CheckpointContents& contents);
   bool is_save_due(int64_t step) const;
   bool is_local_save_due(int64_t step) const;
   bool is_backup_due();

@@ -9,6 +9,7 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
+#include "weft/checkpoint/identity.h"
 #include "weft/config/rampup.h"
 #include "weft/data/prefetcher.h"
 #include "weft/io/paths.h"
@@ -20,22 +21,6 @@
 namespace weft {
 namespace {
 
-// Synthetic data needs none, but a checkpoint still carries the tokenizer that it is given.
-std::optional<Tokenizer> load_tokenizer(const Config& config) {
-  const std::string& path = config.text("tokenizer_path");
-  if (path.empty()) return std::nullopt;
-  try {
-    Tokenizer tokenizer = Tokenizer::load(path);
-    tokenizer.check_fits(config.integer("vocab_size"));
-    return tokenizer;
-  } catch (const Error& error) {
-    if (config.text("dataset_type") != "synthetic") throw;
-    log_warning("synthetic data needs no tokenizer, and checkpoints will carry none: {}",
-                error.what());
-    return std::nullopt;
-  }
-}
-
 class Trainer {
  public:
   Trainer(const Config& config, Backend& backend, Processes& processes)
@@ -43,8 +28,10 @@ class Trainer {
         processes_(processes),
         stages_(batch_stages(config)),
         learner_(config, backend),
-        tokenizer_(load_tokenizer(config)),
-        data_(make_source(config, Split::kTrain, tokenizer_, processes)),
+        tokenizer_(tokenizer_for_data(config)),
+        data_(make_source(
+            config, Split::kTrain, tokenizer_, processes,
+            resumed_manifest(config, Job::kTrain).value_or(Manifest()).data_fingerprint)),
         eval_data_(config.integer("eval_interval") > 0
                        ? make_source(config, Split::kEval, tokenizer_, processes)
                        : nullptr),
@@ -93,6 +80,7 @@ class Trainer {
     if (signal != 0) log_info("stopping on a signal, before step {}", state_.next_step());
     if (signal != 0 || config_.flag("save_checkpoint_on_completion")) state_.save();
     state_.finish_saving();
+    reporter_.finish();
     if (dropped_tokens_ > 0)
       log_info("truncation dropped {} tokens of long documents", dropped_tokens_);
     return signal;
@@ -133,7 +121,7 @@ class Trainer {
     const double started_at = clock_.seconds();
     Prefetcher::Item item = saving_on_failure([&] { return prefetcher_.take(); });
     if (!item.batch) {
-      if (number == 0) fail("{}: every document is empty", config_.cite("grain_train_files"));
+      if (number == 0) fail("{}: every document is empty", cite_data(config_, Split::kTrain));
       log_warning("the data ended after {} of {} steps; raise num_epoch={} to train for longer",
                   number, config_.integer("steps"), config_.integer("num_epoch"));
       return false;
@@ -218,7 +206,7 @@ class Trainer {
       total += learner_.evaluate(*batch);
     }
     if (total.scored_tokens == 0)
-      fail("{}: there is no token to score", config_.cite("grain_eval_files"));
+      fail("{}: there is no token to score", cite_data(config_, Split::kEval));
     reporter_.report_eval(number, total);
     const double target = config_.real("target_eval_loss");
     const bool is_reached = target > 0 && total.loss() <= target;

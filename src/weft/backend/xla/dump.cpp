@@ -21,9 +21,7 @@ void Dump::collect(const std::string& program, const std::string& stablehlo) con
     if (name.find(module) == std::string::npos || !is_file(path) ||
         fs::last_write_time(path, error) < start)
       continue;
-    if (!fs::copy_file(path, join_path(destination, name), fs::copy_options::overwrite_existing,
-                       error))
-      fail("cannot copy {} to {}: {}", path, destination, error.message());
+    copy_file(path, join_path(destination, name));
     if (deletes_local) fs::remove(path, error);
   }
   log_info("wrote the HLO of {} to {}", program, destination);

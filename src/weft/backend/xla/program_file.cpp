@@ -55,10 +55,13 @@ void ProgramFile::write(const std::string& path) const {
                        {"peak_bytes", peak_bytes},
                        {"config", config}};
   const std::string rest = dump_json(header) + '\n' + executable;
+  const std::string contents =
+      fmt::format("{}{} {}\n", kFormat, kVersion, to_hex(checksum(rest))) + rest;
+  if (is_remote(path)) return write_file(path, contents);
   const std::string partial = fmt::format("{}.{}.partial", path, std::random_device()());
   make_directories(parent_of(path));
   try {
-    write_file(partial, fmt::format("{}{} {}\n", kFormat, kVersion, to_hex(checksum(rest))) + rest);
+    write_file(partial, contents);
     rename_durably(partial, path);
   } catch (const Error&) {
     remove_tree(partial);

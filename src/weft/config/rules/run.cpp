@@ -35,15 +35,22 @@ void derive_dumps(Config& config, const std::string& run_directory) {
 }
 
 void derive_dataset_type(Config& config) {
-  const std::array<std::array<const char*, 2>, 3> selectors = {
-      {{"grain_train_files", "grain"}, {"hf_path", "hf"}, {"dataset_path", "tfds"}}};
+  const std::array<std::array<const char*, 2>, 4> selectors = {
+      {{"grain_train_mixture_config_path", "grain"},
+       {"grain_train_files", "grain"},
+       {"hf_path", "hf"},
+       {"dataset_path", "tfds"}}};
   bool is_decided = config.origin("dataset_type").layer != Layer::kDefault;
   for (const auto& [key, type] : selectors) {
     if (config.text(key).empty()) continue;
     if (!is_decided) config.derive("dataset_type", type);
     is_decided = true;
     const std::string& chosen = config.text("dataset_type");
-    if (chosen != type && !(chosen == "c4_mlperf" && std::string_view(type) == "tfds")) {
+    // Grain falls back on the others' keys.
+    const bool has_no_files = chosen == "grain" && config.text("grain_train_files").empty() &&
+                              config.text("grain_train_mixture_config_path").empty();
+    if (chosen != type && !has_no_files &&
+        !(chosen == "c4_mlperf" && std::string_view(type) == "tfds")) {
       config.warn(fmt::format("{}={} is not read, because of {}", key, config.text(key),
                               config.cite("dataset_type")));
     }
@@ -53,7 +60,9 @@ void derive_dataset_type(Config& config) {
 void derive_tokenizer(Config& config, const std::string& config_directory) {
   const std::string path = config.text("tokenizer_path");
   const std::string beside = join_path(config_directory, path);
-  if (!path.empty() && !is_file(path) && is_file(beside)) config.derive("tokenizer_path", beside);
+  if (!path.empty() && !is_remote(path) && !path_exists(path) && !config_directory.empty() &&
+      path_exists(beside))
+    config.derive("tokenizer_path", beside);
   if (config.is_set("tokenizer_type")) return;
   if (to_lower(path).ends_with(".tiktoken")) config.derive("tokenizer_type", "tiktoken");
   if (to_lower(path).ends_with(".json")) config.derive("tokenizer_type", "huggingface");
@@ -88,6 +97,17 @@ void derive_sources(Rules& rules, const std::string& config_directory) {
     config.derive("add_bos", false);
     config.derive("add_eos", false);
   }
+  // MaxText cuts Megatron's files into full rows.
+  if (config.text("grain_file_type").starts_with("mmap") && !config.is_set("grain_packing_type")) {
+    config.derive("grain_packing_type", "concat_then_split");
+    config.derive("use_truncation", false);
+  }
+  const bool has_streams =
+      config.text("dataset_type") == "c4_mlperf" ||
+      (config.flag("packing") && config.text("grain_packing_type") == "concat_then_split");
+  if (!config.flag("reset_attention_mask") && !has_streams)
+    config.warn(
+        "reset_attention_mask=false has no effect without grain_packing_type=concat_then_split");
 }
 
 }  // namespace weft

@@ -1,16 +1,15 @@
 #include "weft/backend/xla/plugins/install.h"
 
-#include <openssl/evp.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <zip.h>
 
-#include <array>
 #include <memory>
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/io/digest.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
 
@@ -18,14 +17,6 @@ namespace weft::xla {
 namespace {
 
 constexpr size_t kChunkBytes = 1 << 20;
-
-std::string sha256_of(const std::string& path) {
-  constexpr int64_t kMaxWheelBytes = int64_t{1} << 30;
-  const std::string contents = read_file(path, kMaxWheelBytes);
-  std::array<unsigned char, 32> digest = {};
-  EVP_Digest(contents.data(), contents.size(), digest.data(), nullptr, EVP_sha256(), nullptr);
-  return fmt::format("{:02x}", fmt::join(digest, ""));
-}
 
 // In `directory`, since Python would import from the one that the user is in.
 bool succeeds(Strings command, const std::string& directory) {
@@ -80,7 +71,7 @@ void unpack(const std::string& archive_path, const std::string& member,
 void install_through(const std::string& scratch, const PluginWheel& wheel,
                      const std::string& wheel_path) {
   const std::string archive = wheel_path.empty() ? download(wheel, scratch) : wheel_path;
-  if (const std::string found = sha256_of(archive); found != wheel.sha256) {
+  if (const std::string found = sha256_of_file(archive); found != wheel.sha256) {
     fail("{} is not the wheel of {} {}: its SHA-256 is {}, not {}. Nothing was installed",
          base_name(archive), wheel.package, wheel.version, found, wheel.sha256);
   }

@@ -102,7 +102,7 @@ class MpiNetwork final : public Network {
 }  // namespace
 }  // namespace weft
 
-extern "C" weft::Network* weft_connect() {
+extern "C" weft::Network* weft_mpi() {
   int provided = 0;
   const bool is_up =
       MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided) == MPI_SUCCESS;

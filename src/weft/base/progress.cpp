@@ -1,0 +1,29 @@
+#include "weft/base/progress.h"
+
+#include <algorithm>
+
+#include "weft/base/log.h"
+#include "weft/base/text.h"
+
+namespace weft {
+
+ProgressBar::~ProgressBar() { set_status_line(""); }
+
+void ProgressBar::show(double fraction, const std::string& detail) {
+  constexpr int kWidth = 20;
+  const double now = clock_.seconds();
+  if (now - shown_at_ < (has_status_line() ? 0.1 : 10)) return;
+  shown_at_ = now;
+  fraction = std::clamp(fraction, 1e-6, 1.0);
+  const std::string line =
+      fmt::format("{} [{:<{}}] {:.0f}%  {}  {} left", label_,
+                  std::string(static_cast<size_t>(kWidth * fraction), '='), kWidth, 100 * fraction,
+                  detail, format_duration(now / fraction - now));
+  if (has_status_line()) {
+    set_status_line(line);
+  } else {
+    log_info("{}", line);
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,198 @@
+#include "weft/checkpoint/convert.h"
+
+#include <unistd.h>
+
+#include "weft/base/checksum.h"
+#include "weft/base/error.h"
+#include "weft/base/log.h"
+#include "weft/base/progress.h"
+#include "weft/checkpoint/formats/huggingface_layout.h"
+#include "weft/checkpoint/identity.h"
+#include "weft/io/json.h"
+#include "weft/io/paths.h"
+#include "weft/io/safetensors.h"
+#include "weft/models/accounting.h"
+#include "weft/models/decoder.h"
+#include "weft/tokenizer/configured.h"
+
+namespace weft {
+namespace {
+
+// Without a path of its own, it is model_name's, which may be gated.
+std::optional<Tokenizer> tokenizer_to_carry(const Config& config) {
+  try {
+    Tokenizer tokenizer = configured_tokenizer(config);
+    tokenizer.check_fits(config.integer("vocab_size"));
+    return tokenizer;
+  } catch (const Error& error) {
+    if (config.is_set("tokenizer_path")) throw;
+    log_warning("the result will have no tokenizer: {}",
+                tokenizer_location(config).empty() ? "tokenizer_path is not set" : error.what());
+    return std::nullopt;
+  }
+}
+
+class Converter {
+ public:
+  Converter(Config config, const ConversionOptions& options)
+      : config_(std::move(config)),
+        options_(options),
+        model_(ModelOptions::from(config_)),
+        source_(config_.text("load_parameters_path"), 3 * options.block_bytes),
+        total_(count_parameters(model_)) {
+    const Placement placement(config_, Sharding(config_), parameters_of(model_), {});
+    source_.check_parameters(placement.parameter_slots({0}));
+    for (const NamedShape& tensor : source_.store().tensors) {
+      if (!tensor.is_optimizer_state()) tensors_.push_back(tensor);
+    }
+    if (options.to_huggingface) their_config_ = huggingface_config(config_);
+    tokenizer_ = tokenizer_to_carry(config_);
+    warn_of_model_changes(source_, config_, tokenizer_);
+    if (tokenizer_)
+      config_.derive("add_bos",
+                     tokenizer_->bos() && starts_prompt_with_bos(source_, config_, *tokenizer_));
+  }
+
+  // The file that makes the folder a checkpoint comes last.
+  int64_t write(const std::string& folder) {
+    if (options_.to_huggingface) {
+      write_their_weights(folder);
+      write_their_files(folder);
+    } else {
+      write_ours(folder);
+    }
+    return total_;
+  }
+
+ private:
+  void for_each_block(const NamedShape& tensor, size_t axis,
+                      FunctionRef<void(const Box&, std::span<const float>)> visit) {
+    Box box = tensor.whole();
+    const int64_t slice_bytes = box.elements() / box.shape[axis] * size_of(DType::kFloat32);
+    const int64_t step = std::max<int64_t>(1, options_.block_bytes / slice_bytes);
+    for (int64_t& first = box.origin[axis]; first < tensor.shape[axis]; first += step) {
+      box.shape[axis] = std::min(step, tensor.shape[axis] - first);
+      std::vector<float> values(box.elements());
+      source_.store().read(tensor.name, box, values);
+      visit(box, values);
+      done_ += box.elements();
+      bar_.show(static_cast<double>(done_) / static_cast<double>(total_), tensor.name);
+    }
+  }
+
+  void write_ours(const std::string& folder) {
+    const std::string name = kParameterFiles + std::string(".safetensors");
+    std::vector<StoredTensor> stored;
+    for (const NamedShape& tensor : tensors_)
+      stored.push_back({tensor.name, DType::kFloat32, tensor.shape});
+    const File file = start_safetensors(join_path(folder, name), stored);
+    Manifest manifest = {.config = config_to_save(config_)};
+    for (const NamedShape& tensor : tensors_) {
+      RunningChecksum sum;
+      for_each_block(tensor, 0, [&](const Box& /*box*/, std::span<const float> values) {
+        sum.add(std::as_bytes(values));
+        file.write(std::as_bytes(values));
+      });
+      manifest.tensors[tensor.name] = {tensor.shape,
+                                       {{tensor.whole(), name, tensor.name, to_hex(sum.value())}}};
+    }
+    file.sync();
+    if (tokenizer_) {
+      write_file(join_path(folder, kTokenizerFile), tokenizer_->file_contents());
+      manifest.tokenizer_checksum = to_hex(checksum(tokenizer_->file_contents()));
+    }
+    write_file(join_path(folder, kManifestFile), manifest.to_text());
+  }
+
+  void write_their_tensor(const TensorLayouts& layouts, const File& file) {
+    for_each_block(layouts.ours(), layouts.axis_of_their_rows(),
+                   [&](const Box& box, std::span<const float> ours) {
+                     std::vector<float> theirs(ours.size());
+                     layouts.to_theirs(layouts.cover(box).second, ours, theirs);
+                     if (options_.dtype == DType::kFloat32)
+                       return file.write(std::as_bytes(std::span(theirs)));
+                     std::vector<uint16_t> halves(theirs.size());
+                     std::ranges::transform(theirs, halves.begin(), float_to_bfloat16);
+                     file.write(std::as_bytes(std::span(halves)));
+                   });
+  }
+
+  void write_their_weights(const std::string& folder) {
+    const std::map<std::string, TensorLayouts> layouts = huggingface_layouts(model_);
+    std::vector<std::vector<StoredTensor>> shards;
+    int64_t room = 0;
+    for (const NamedShape& tensor : tensors_) {
+      const NamedShape& theirs = layouts.at(tensor.name).theirs();
+      const StoredTensor stored = {theirs.name, options_.dtype, theirs.shape};
+      if (stored.bytes() > room) {
+        shards.emplace_back();
+        room = options_.shard_bytes;
+      }
+      room -= shards.back().emplace_back(stored).bytes();
+    }
+    Json index = {{"metadata", {{"total_size", total_ * size_of(options_.dtype)}}}};
+    auto tensor = tensors_.begin();
+    for (size_t shard = 0; shard < shards.size(); ++shard) {
+      const std::string name = shards.size() == 1 ? kWeightsFile
+                                                  : fmt::format("model-{:05}-of-{:05}.safetensors",
+                                                                shard + 1, shards.size());
+      const File file =
+          start_safetensors(join_path(folder, name), shards[shard], {{"format", "pt"}});
+      for (const StoredTensor& stored : shards[shard]) {
+        index["weight_map"][stored.name] = name;
+        write_their_tensor(layouts.at((tensor++)->name), file);
+      }
+      file.sync();
+    }
+    if (shards.size() > 1) write_file(join_path(folder, kWeightsIndexFile), dump_json(index, 2));
+  }
+
+  void write_their_files(const std::string& folder) {
+    their_config_["torch_dtype"] = their_config_["dtype"] = name_of(options_.dtype);
+    their_config_["bos_token_id"] =
+        tokenizer_ && tokenizer_->bos() ? Json(*tokenizer_->bos()) : Json();
+    their_config_["eos_token_id"] =
+        tokenizer_ && tokenizer_->eos() ? Json(*tokenizer_->eos()) : Json();
+    for (const auto& [name, contents] :
+         tokenizer_ ? tokenizer_->transformers_files() : NamedFiles())
+      write_file(join_path(folder, name), contents);
+    write_file(join_path(folder, kModelConfigFile), dump_json(their_config_, 2) + '\n');
+  }
+
+  Config config_;
+  const ConversionOptions& options_;
+  ModelOptions model_;
+  Checkpoint source_;
+  std::vector<NamedShape> tensors_;
+  Json their_config_;
+  std::optional<Tokenizer> tokenizer_;
+  int64_t total_;
+  int64_t done_ = 0;
+  ProgressBar bar_{"converting"};
+};
+
+}  // namespace
+
+int64_t convert_checkpoint(Config config, const ConversionOptions& options) {
+  std::string folder = expand_home(options.destination);
+  while (folder.size() > 1 && folder.ends_with('/')) folder.pop_back();
+  if (is_file(folder) || !list_directory(folder).empty())
+    fail("{} exists, and is not an empty folder; remove it, or choose another", folder);
+  Converter converter(std::move(config), options);
+  // A folder that exists may be a mount point, which cannot be renamed over.
+  const bool is_in_place = is_remote(folder) || is_directory(folder);
+  const std::string partial =
+      is_in_place ? folder : fmt::format("{}.{}.partial", folder, ::getpid());
+  require_writable(partial);
+  try {
+    const int64_t parameters = converter.write(partial);
+    if (!is_in_place) rename_durably(partial, folder);
+    return parameters;
+  } catch (const Error&) {
+    for (const std::string& name : list_directory(partial)) remove_file(join_path(partial, name));
+    if (!is_in_place) remove_tree(partial);
+    throw;
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,167 @@
+#include "weft/checkpoint/formats/maxtext_names.h"
+
+#include <algorithm>
+#include <array>
+
+#include "weft/base/error.h"
+
+namespace weft {
+namespace {
+
+constexpr std::string_view kScanned = "decoder.layers.";
+constexpr std::string_view kStaged = "decoder.pipeline_module.layers.";
+constexpr std::string_view kAfterStages = "decoder.layers_outside_pipeline";
+constexpr int64_t kMaxLayers = 65536;
+
+Strings levels_of(const std::string& array) {
+  Strings levels = split(array, '.');
+  if (levels.back() == "value") levels.pop_back();
+  return levels;
+}
+
+bool is_optimizer(const Strings& levels) {
+  return !levels.empty() && (levels[0] == "opt_state" || levels[0] == "optimizer");
+}
+
+// An array whose name has one of the marks above.
+struct Stack {
+  // The slice with `layer` for its indices, as that layer of the whole model.
+  ArraySlice slice(const std::map<size_t, int64_t>& layer, int64_t number) const {
+    NamedShape tensor = {fmt::format("{}decoder.layers_{}.{}", group, number, rest), array.shape};
+    for (auto axis = layer.rbegin(); axis != layer.rend(); ++axis)
+      tensor.shape.erase(tensor.shape.begin() + static_cast<int64_t>(axis->first));
+    return {tensor, array.name, layer};
+  }
+
+  int64_t count_along(size_t axis) const {
+    if (axis >= array.shape.size() || array.shape[axis] > kMaxLayers)
+      fail("{} is not a stack of layers", array.name);
+    return array.shape[axis];
+  }
+
+  // Takes a leading "<start>N." from the rest.
+  std::optional<int64_t> take_number(std::string_view start) {
+    const size_t dot = rest.find('.');
+    const auto number = rest.starts_with(start)
+                            ? parse_integer(rest.substr(start.size(), dot - start.size()))
+                            : std::nullopt;
+    if (!number || *number > kMaxLayers) return std::nullopt;
+    rest.erase(0, dot + 1);
+    return number;
+  }
+
+  bool is_norm() const { return rest.ends_with("layer_norm.scale"); }
+
+  NamedShape array;
+  std::string group;  // "mu.", "nu." or nothing.
+  std::string rest;   // After the mark.
+};
+
+// param_scan_axis is not saved. It is 1 unless the shapes rule that out.
+void add_scanned(const std::vector<Stack>& stacks, int64_t first, int64_t embed,
+                 std::vector<ArraySlice>& slices) {
+  const bool is_second = std::ranges::all_of(stacks, [&](const Stack& stack) {
+    const std::vector<int64_t>& shape = stack.array.shape;
+    return shape.size() > 1 && shape[1] == stacks[0].array.shape[1] &&
+           !(stack.is_norm() && shape[0] != embed);
+  });
+  const size_t axis = is_second ? 1 : 0;
+  for (const Stack& stack : stacks) {
+    for (int64_t layer = 0; layer < stack.count_along(axis); ++layer)
+      slices.push_back(stack.slice({{axis, layer}}, first + layer));
+  }
+}
+
+// A pipeline's arrays start with its repeats, if it has several, and then its stages. A stage's
+// layers have an array each. Returns the number of layers.
+int64_t add_staged(std::vector<Stack> stacks, std::vector<ArraySlice>& slices) {
+  std::vector<int64_t> places;
+  bool has_repeats = false;
+  for (Stack& stack : stacks) {
+    places.push_back(stack.take_number("layers_").value_or(0));
+    has_repeats |= stack.is_norm() && stack.array.shape.size() > 2;
+  }
+  int64_t layers = 0;
+  for (size_t i = 0; i < stacks.size(); ++i) {
+    const int64_t per_stage = std::ranges::max(places) + 1;
+    const int64_t stages = stacks[i].count_along(has_repeats ? 1 : 0);
+    layers = stages * (has_repeats ? stacks[i].count_along(0) : 1) * per_stage;
+    if (layers > kMaxLayers) fail("{} is not a stack of layers", stacks[i].array.name);
+    for (int64_t turn = 0; turn < layers / per_stage; ++turn) {
+      using Layer = std::map<size_t, int64_t>;
+      slices.push_back(stacks[i].slice(
+          has_repeats ? Layer{{0, turn / stages}, {1, turn % stages}} : Layer{{0, turn}},
+          turn * per_stage + places[i]));
+    }
+  }
+  return layers;
+}
+
+}  // namespace
+
+std::optional<std::string> tensor_name(const std::string& array) {
+  const Strings levels = levels_of(array);
+  auto level = levels.begin();
+  std::string name;
+  if (is_optimizer(levels)) {
+    level = std::ranges::find_if(levels,
+                                 [](const std::string& own) { return own == "mu" || own == "nu"; });
+    if (level == levels.end()) return std::nullopt;
+    name = *level++;
+  } else if (levels.empty() ||
+             !contains({"params", "model", "decoder", "token_embedder"}, *level)) {
+    return std::nullopt;
+  }
+  if (contains(levels, "rngs")) return std::nullopt;
+  while (level != levels.end() && (*level == "params" || *level == "model")) ++level;
+  for (; level != levels.end(); ++level)
+    name += (name.empty() ? "" : parse_integer(*level) ? "_" : ".") + *level;
+  return name;
+}
+
+bool counts_steps(const std::string& array) {
+  const Strings levels = levels_of(array);
+  return levels == Strings{"step"} ||
+         (is_optimizer(levels) && (levels.back() == "step" || levels.back() == "count") &&
+          !tensor_name(array));
+}
+
+Box ArraySlice::within_array(Box box) const {
+  for (const auto& [axis, index] : layer) {
+    box.origin.insert(box.origin.begin() + static_cast<int64_t>(axis), index);
+    box.shape.insert(box.shape.begin() + static_cast<int64_t>(axis), 1);
+  }
+  return box;
+}
+
+std::vector<ArraySlice> unstack(const std::vector<NamedShape>& arrays) {
+  std::vector<ArraySlice> slices;
+  std::map<std::string_view, std::vector<Stack>> stacks;
+  int64_t embed = 0;
+  for (const NamedShape& array : arrays) {
+    const std::string name = *tensor_name(array.name);
+    if (name == "decoder.decoder_norm.scale" && !array.shape.empty()) embed = array.shape[0];
+    const std::array marks = {kScanned, kStaged, kAfterStages};
+    const auto* mark = std::ranges::find_if(
+        marks, [&](std::string_view own) { return name.find(own) != std::string::npos; });
+    if (mark == marks.end()) {
+      slices.push_back({{name, array.shape}, array.name});
+    } else {
+      const size_t at = name.find(*mark);
+      stacks[*mark].push_back({array, name.substr(0, at), name.substr(at + mark->size())});
+    }
+  }
+  const int64_t staged = add_staged(stacks[kStaged], slices);
+  for (Stack& stack : stacks[kAfterStages]) {
+    if (const std::optional<int64_t> number = stack.take_number("_")) {
+      slices.push_back(stack.slice({}, staged + *number));
+    } else {
+      stack.rest.erase(0, 1);
+      stacks[kScanned].push_back(stack);
+    }
+  }
+  add_scanned(stacks[kScanned], staged, embed, slices);
+  return slices;
+}
+
+}  // namespace weft

@@ -1,0 +1,107 @@
+#include "weft/checkpoint/formats/orbax.h"
+
+#include <algorithm>
+
+#include "weft/base/error.h"
+#include "weft/base/threads.h"
+#include "weft/checkpoint/formats/maxtext_names.h"
+#include "weft/checkpoint/formats/zarr.h"
+#include "weft/io/json.h"
+#include "weft/io/paths.h"
+
+namespace weft {
+namespace {
+
+constexpr const char* kDatabase = "manifest.ocdbt";
+constexpr const char* kTreeFile = "_METADATA";
+
+class Orbax final : public TensorStore {
+ public:
+  Orbax(const std::string& items, int64_t memory_bytes)
+      : items_(items),
+        memory_bytes_(memory_bytes),
+        values_(is_file(join_path(items, kDatabase)) ? read_ocdbt(items) : list_values(items)) {
+    if (const std::string tree = join_path(items, kTreeFile); is_file(tree)) {
+      const Json facts = read_json(tree);
+      has_every_chunk_ =
+          facts.is_object() && facts.value("store_array_data_equal_to_fill_value", Json()) == true;
+    }
+    std::vector<NamedShape> arrays;
+    for (const auto& item : values_) {
+      if (!contains({"zarr.json", ".zarray"}, base_name(item.first))) continue;
+      names_.push_back(parent_of(item.first));
+      if (tensor_name(names_.back())) arrays.push_back({names_.back()});
+    }
+    if (arrays.empty()) fail("{} holds no parameters of MaxText's", items);
+    constexpr int kRequestsAtOnce = 16;
+    for_each_on_threads(std::ssize(arrays), kRequestsAtOnce, [&](int64_t i) {
+      arrays[i].shape = about(arrays[i].name, [&] { return open(arrays[i].name).shape(); });
+    });
+    for (const ArraySlice& slice : unstack(arrays)) {
+      tensors.push_back(slice.tensor);
+      slices_[slice.tensor.name] = slice;
+    }
+  }
+
+  void read(const std::string& name, const Box& box, std::span<float> values) override {
+    const ArraySlice& slice = slices_.at(name);
+    about(slice.array, [&] {
+      if (slice.array != current_name_) current_.emplace(open(slice.array));
+      current_name_ = slice.array;
+      current_->read(slice.within_array(box), values, memory_bytes_);
+    });
+  }
+
+  std::optional<int64_t> steps_done() override {
+    std::optional<int64_t> steps;
+    for (const std::string& name : names_) {
+      if (!counts_steps(name)) continue;
+      const int64_t own = about(name, [&] { return open(name).read_integer(); });
+      if (own < 0 || own != steps.value_or(own)) {
+        fail(
+            "{}: {} is {}, unlike its other counts of steps; take the weights with "
+            "load_parameters_path",
+            items_, name, own);
+      }
+      steps = own;
+    }
+    return steps;
+  }
+
+ private:
+  ZarrArray open(const std::string& name) const { return {values_, name, has_every_chunk_}; }
+
+  template <typename Work>
+  std::invoke_result_t<Work> about(const std::string& array, const Work& work) const {
+    try {
+      return work();
+    } catch (const Error& error) {
+      fail("{}: the array {}: {}", items_, array, error.what());
+    }
+  }
+
+  std::string items_;
+  int64_t memory_bytes_;
+  StoredValues values_;
+  bool has_every_chunk_ = false;
+  Strings names_;
+  std::map<std::string, ArraySlice> slices_;
+  std::string current_name_;
+  std::optional<ZarrArray> current_;
+};
+
+}  // namespace
+
+std::optional<std::string> find_orbax_items(const std::string& path) {
+  for (const std::string& folder : {path, join_path(path, "items"), join_path(path, "default")}) {
+    if (is_file(join_path(folder, kDatabase)) || is_file(join_path(folder, kTreeFile)))
+      return folder;
+  }
+  return std::nullopt;
+}
+
+std::unique_ptr<TensorStore> open_orbax(const std::string& items, int64_t memory_bytes) {
+  return std::make_unique<Orbax>(items, memory_bytes);
+}
+
+}  // namespace weft

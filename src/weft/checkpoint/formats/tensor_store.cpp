@@ -1,0 +1,58 @@
+#include "weft/checkpoint/formats/tensor_store.h"
+
+#include <cstring>
+
+#include "weft/checkpoint/blocks.h"
+
+namespace weft {
+namespace {
+
+void widen(DType dtype, const std::byte* bytes, std::span<float> values) {
+  if (dtype == DType::kFloat32) {
+    std::memcpy(values.data(), bytes, values.size_bytes());
+    return;
+  }
+  for (float& value : values) {
+    uint16_t bits = 0;
+    std::memcpy(&bits, std::exchange(bytes, bytes + sizeof bits), sizeof bits);
+    value = dtype == DType::kBFloat16 ? bfloat16_to_float(bits) : float16_to_float(bits);
+  }
+}
+
+}  // namespace
+
+// Runs that lie close together are read at once.
+void StoredBlock::copy_to(const Box& wanted, std::span<float> values) const {
+  constexpr int64_t kMostAtOnce = 4 << 20;  // These count elements.
+  const int64_t longest_gap = is_remote ? kMostAtOnce : 1 << 10;
+  struct Run {
+    int64_t from;
+    int64_t to;
+    int64_t count;
+  };
+  std::vector<Run> runs;
+  std::vector<std::byte> bytes;
+  const auto read_runs = [&] {
+    if (runs.empty()) return;
+    const int64_t first = runs.front().from;
+    bytes.resize((runs.back().from + runs.back().count - first) * size_of(dtype));
+    read_at(first * size_of(dtype), bytes);
+    for (const Run& run : runs)
+      widen(dtype, &bytes[(run.from - first) * size_of(dtype)], values.subspan(run.to, run.count));
+    runs.clear();
+  };
+  for_each_common_run(box, wanted, [&](int64_t from, int64_t to, int64_t length) {
+    constexpr int64_t kBytes = sizeof(float);
+    for (int64_t done = 0; done < length / kBytes; done += kMostAtOnce) {
+      const Run run = {from / kBytes + done, to / kBytes + done,
+                       std::min(kMostAtOnce, length / kBytes - done)};
+      if (!runs.empty() && (run.from - runs.back().from - runs.back().count > longest_gap ||
+                            run.from + run.count - runs.front().from > kMostAtOnce))
+        read_runs();
+      runs.push_back(run);
+    }
+  });
+  read_runs();
+}
+
+}  // namespace weft

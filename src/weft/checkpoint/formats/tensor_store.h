@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "weft/base/dtype.h"
+#include "weft/base/function_ref.h"
+#include "weft/config/config.h"
+#include "weft/shard/placement.h"
+
+namespace weft {
+
+struct NamedShape {
+  std::string name;
+  std::vector<int64_t> shape;
+
+  Box whole() const { return {std::vector<int64_t>(shape.size()), shape}; }
+  bool is_optimizer_state() const { return name.starts_with("mu.") || name.starts_with("nu."); }
+};
+
+// A checkpoint of some format, seen as float32 tensors with MaxText's unscanned names and shapes.
+class TensorStore {
+ public:
+  virtual ~TensorStore() = default;
+
+  // Needs little memory beyond `values`, which is the box in row-major order.
+  virtual void read(const std::string& name, const Box& box, std::span<float> values) = 0;
+  // Throws if the configuration would quietly make another model of these weights.
+  virtual void check_suits(const Config& /*config*/) const {}
+  // The steps behind its optimizer's state, if it has any.
+  virtual std::optional<int64_t> steps_done() { return std::nullopt; }
+
+  std::vector<NamedShape> tensors;            // In the order that is cheapest to read.
+  std::map<std::string, std::string> config;  // The model keys that it tells, as JSON.
+};
+
+// A row-major block of a tensor in a file.
+struct StoredBlock {
+  Box box;
+  DType dtype;
+  FunctionRef<void(int64_t offset, std::span<std::byte> bytes)> read_at;
+  bool is_remote = false;  // Then reading on is cheaper than reading twice.
+
+  // Copies the part that `wanted` covers to its place in `values`.
+  void copy_to(const Box& wanted, std::span<float> values) const;
+};
+
+}  // namespace weft

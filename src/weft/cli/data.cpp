@@ -1,0 +1,45 @@
+#include "weft/base/error.h"
+#include "weft/base/log.h"
+#include "weft/base/stopwatch.h"
+#include "weft/checkpoint/identity.h"
+#include "weft/cli/commands.h"
+#include "weft/data/inspection.h"
+#include "weft/data/token_files.h"
+#include "weft/io/json.h"
+
+namespace weft {
+namespace {
+
+Config data_config(const ConfigSources& sources) {
+  Config config = load_job_config(sources, Job::kData);
+  for (const std::string& warning : config.warnings()) log_warning("{}", warning);
+  if (config.text("dataset_type") == "synthetic")
+    fail("there is no data to read; set grain_train_files, hf_path or dataset_path");
+  return config;
+}
+
+}  // namespace
+
+int data_inspect_command(const ConfigSources& sources, const DataFlags& flags) {
+  Config config = data_config(sources);
+  if (flags.counted_rows == 0) config.set("num_epoch", 1, {Layer::kArgument});
+  config.derive("reuse_example_batch", 0);
+  const std::optional<Tokenizer> tokenizer = tokenizer_for_data(config);
+  const auto source = make_source(config, flags.is_eval ? Split::kEval : Split::kTrain, tokenizer);
+  log_result("{}",
+             inspect_data(*source, tokenizer, {flags.shown_rows, flags.counted_rows, flags.json}));
+  return 0;
+}
+
+int data_tokenize_command(const ConfigSources& sources, const DataFlags& flags) {
+  const Split split = flags.is_eval ? Split::kEval : Split::kTrain;
+  const Stopwatch clock;
+  const TokenFiles written =
+      write_token_files(data_config(sources), split, flags.output, flags.force);
+  log_result("wrote {} documents and {} tokens in {}; read them with dataset_type=grain {}={}",
+             written.documents, written.tokens, format_duration(clock.seconds()),
+             key_for(split, "grain_{}_files"), flags.output);
+  return 0;
+}
+
+}  // namespace weft

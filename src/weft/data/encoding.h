@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+
+#include "weft/data/catalog/catalog.h"
+
+namespace weft {
+
+// Turns a split's records into the model's tokens. Any thread may use one.
+class Encoding {
+ public:
+  // Throws if it needs a tokenizer and has none. Megatron's documents are taken as they are.
+  Encoding(const Config& config, Split split, const std::optional<Tokenizer>& tokenizer,
+           bool is_megatron);
+
+  // Empty for an empty document.
+  Tokens operator()(Record record) const;
+
+  std::optional<int32_t> bos() const { return framing_.bos; }
+
+ private:
+  std::optional<Tokenizer> tokenizer_;
+  Framing framing_;
+};
+
+// Whether the set is Megatron's files. Throws if only some are.
+bool is_megatron(const FileSet& set);
+
+// The run's tokenizer. Data that needs none gets one only if tokenizer_path is set.
+std::optional<Tokenizer> tokenizer_for_data(const Config& config);
+
+}  // namespace weft

@@ -1,0 +1,187 @@
+// The index is a header, then each sequence's length, each one's byte in the .bin, and each
+// document's first sequence. A cursor is the number of a document.
+#include "weft/data/formats/megatron.h"
+
+#include "weft/base/byte_reader.h"
+#include "weft/data/formats/formats.h"
+#include "weft/io/byte_stream.h"
+
+namespace weft {
+namespace {
+
+constexpr std::string_view kMagic = {"MMIDIDX\0\0\1\0\0\0\0\0\0\0", 17};  // With version 1.
+constexpr int64_t kHeaderBytes = 34;
+constexpr uint8_t kInt32Code = 4;
+constexpr uint8_t kUint16Code = 8;
+
+template <typename Stored>
+std::vector<int64_t> widened(std::string_view bytes) {
+  std::vector<int64_t> ids;
+  for (ByteReader reader(bytes); !reader.rest().empty();) ids.push_back(reader.fixed<Stored>());
+  return ids;
+}
+
+struct Index {
+  explicit Index(const DataFile& data) : path(data.path.substr(0, data.path.size() - 3) + "idx") {
+    const File file = File::open(path);
+    const std::string bytes = file.read_at(0, std::min(kHeaderBytes, file.size()));
+    if (std::ssize(bytes) < kHeaderBytes || !bytes.starts_with(kMagic))
+      fail("{} is not a Megatron index of version 1", path);
+    ByteReader header(std::string_view(bytes).substr(kMagic.size()));
+    choose_type(header.fixed<uint8_t>());
+    sequences = header.fixed<int64_t>();
+    const auto starts = header.fixed<int64_t>();
+    const int64_t room = file.size() - kHeaderBytes;
+    if (sequences < 0 || starts < 0 || sequences > room || starts > room ||
+        12 * sequences + 8 * starts > room)
+      fail("{} has been cut short: it ends at byte offset {}", path, file.size());
+    // Megatron counts the end of the last document as a start, and MaxText's own writer does not.
+    const bool counts_end = room - 12 * sequences - 8 * starts != 8;
+    documents =
+        data.joins_sentences ? std::max<int64_t>(0, starts - (counts_end ? 1 : 0)) : sequences;
+  }
+
+  void choose_type(uint8_t code) {
+    const std::map<uint8_t, std::pair<int64_t, decltype(widen)>> types = {
+        {1, {1, widened<uint8_t>}}, {2, {1, widened<int8_t>}},
+        {3, {2, widened<int16_t>}}, {kInt32Code, {4, widened<int32_t>}},
+        {5, {8, widened<int64_t>}}, {kUint16Code, {2, widened<uint16_t>}}};
+    if (!types.contains(code)) fail("{} has the type {}, which is not of integers", path, code);
+    std::tie(token_bytes, widen) = types.at(code);
+  }
+
+  std::string path;
+  int64_t token_bytes = 0;
+  std::vector<int64_t> (*widen)(std::string_view) = nullptr;
+  int64_t sequences;
+  int64_t documents;
+};
+
+// Reads at offsets that nearly always follow one another.
+class MostlyInOrder {
+ public:
+  MostlyInOrder(std::string path, int64_t likely_bytes)
+      : path_(std::move(path)), likely_bytes_(likely_bytes) {}
+
+  std::string_view read(int64_t offset, int64_t count) {
+    if (!stream_ || stream_->offset() != offset)
+      stream_.emplace(File::open(path_), Compression::kNone, offset, offset + likely_bytes_);
+    const std::string_view bytes = stream_->peek(count);
+    if (std::ssize(bytes) < count) fail("{} has been cut short at byte offset {}", path_, offset);
+    stream_->consume(count);
+    return bytes.substr(0, count);
+  }
+
+  template <typename T>
+  T value(int64_t start, int64_t index) {
+    constexpr int64_t kBytes = sizeof(T);
+    return ByteReader(read(start + kBytes * index, kBytes)).fixed<T>();
+  }
+
+ private:
+  std::string path_;
+  int64_t likely_bytes_;
+  std::optional<ByteStream> stream_;
+};
+
+class MegatronDocuments final : public RecordReader {
+ public:
+  MegatronDocuments(const FilePart& part, const Column& column, Cursor cursor)
+      : file_(*part.file),
+        column_{column.name, false, column.vocab_size, column.split},
+        index_(file_),
+        used_(std::min(file_.end, index_.documents) - file_.first),
+        next_(std::max(cursor.record, file_.first + part.first_of(used_))),
+        end_(file_.first + part.end_of(used_)),
+        sizes_(index_.path, 4 * (end_ - next_)),
+        places_(index_.path, 8 * (end_ - next_)),
+        starts_(index_.path, 8 * (end_ - next_)),
+        values_(file_.path, file_.size / part.count) {
+    if (next_ < end_) sequence_ = first_sequence(next_);
+  }
+
+  std::optional<Record> next() override {
+    if (next_ >= end_) return std::nullopt;
+    int64_t offset = 0;
+    try {
+      std::string bytes;
+      for (const int64_t end = first_sequence(next_ + 1); sequence_ < end; ++sequence_) {
+        const int64_t size = sizes_.value<int32_t>(kHeaderBytes, sequence_) * index_.token_bytes;
+        offset = places_.value<int64_t>(kHeaderBytes + 4 * index_.sequences, sequence_);
+        if (size < 0 || offset < 0 || offset > file_.size - size ||
+            std::ssize(bytes) + size > kMaxRecordBytes)
+          fail("it does not fit the file, which has been cut short or has a corrupt index");
+        bytes += values_.read(offset, size);
+      }
+      Record record = column_.of_ids(index_.widen(bytes));
+      ++next_;
+      return record;
+    } catch (const Error& error) {
+      fail("{}: document {}, at byte offset {}: {}", file_.path, next_, offset, error.what());
+    }
+  }
+
+  Cursor cursor() const override { return {0, next_}; }
+  double progress() const override {
+    return static_cast<double>(next_ - file_.first) /
+           static_cast<double>(std::max<int64_t>(1, used_));
+  }
+
+ private:
+  int64_t first_sequence(int64_t document) {
+    if (!file_.joins_sentences) return document;
+    const auto first = starts_.value<int64_t>(kHeaderBytes + 12 * index_.sequences, document);
+    if (first < sequence_ || first > index_.sequences) fail("{} is corrupt", index_.path);
+    return first;
+  }
+
+  const DataFile& file_;
+  Column column_;
+  Index index_;
+  int64_t used_;
+  int64_t next_;
+  int64_t end_;
+  int64_t sequence_ = 0;
+  MostlyInOrder sizes_;
+  MostlyInOrder places_;
+  MostlyInOrder starts_;
+  MostlyInOrder values_;
+};
+
+}  // namespace
+
+int64_t count_megatron_documents(const DataFile& file) { return Index(file).documents; }
+
+std::unique_ptr<RecordReader> open_megatron(const FilePart& part, const Column& column,
+                                            Cursor cursor) {
+  return std::make_unique<MegatronDocuments>(part, column, cursor);
+}
+
+MegatronWriter::MegatronWriter(const std::string& prefix, int64_t vocab_size)
+    : prefix_(prefix),
+      token_bytes_(vocab_size <= 1 << 16 ? 2 : 4),
+      values_(File::create(prefix + ".bin")) {}
+
+void MegatronWriter::add(const Tokens& document) {
+  for (const int32_t token : document) pending_ += bytes_of(token).substr(0, token_bytes_);
+  sizes_.push_back(static_cast<int32_t>(document.size()));
+  tokens_ += std::ssize(document);
+  if (pending_.size() >= 1 << 20) values_.write(std::exchange(pending_, {}));
+}
+
+void MegatronWriter::finish() {
+  values_.write(pending_);
+  values_.sync();
+  std::string index(kMagic);
+  index.append(bytes_of(token_bytes_ == 2 ? kUint16Code : kInt32Code))
+      .append(bytes_of(documents()))
+      .append(bytes_of(documents() + 1));
+  for (const int32_t size : sizes_) index += bytes_of(size);
+  uint64_t offset = 0;
+  for (const int32_t size : sizes_)
+    index += bytes_of(std::exchange(offset, offset + size * token_bytes_));
+  for (int64_t document = 0; document <= documents(); ++document) index += bytes_of(document);
+  write_file(prefix_ + ".idx", index);
+}
+
+}  // namespace weft

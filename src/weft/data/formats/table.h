@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "weft/base/text.h"
+#include "weft/io/remote/object_store.h"
+
+namespace weft {
+
+struct Cell {
+  std::optional<std::string_view> text;
+  std::optional<std::vector<int64_t>> integers;
+  std::string other;  // What it is, if neither.
+};
+
+// A Parquet or Arrow file, as the module that has Arrow gives it. Errors do not name the file.
+class Table {
+ public:
+  virtual ~Table() = default;
+
+  virtual Strings columns() const = 0;
+  // The groups of rows that can be read by themselves.
+  virtual int64_t groups() const = 0;
+  // Gives the byte at which the group's column lies.
+  virtual int64_t start_group(int64_t group, size_t column) = 0;
+  // Valid until the next call. Nothing at the group's end.
+  virtual std::optional<Cell> next() = 0;
+};
+
+// The entry of the module.
+using OpenTable = Table*(const RandomAccess& file, bool is_parquet);
+
+}  // namespace weft

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "weft/config/config.h"
+#include "weft/tokenizer/tokenizer.h"
+
+namespace weft {
+
+enum class Split { kTrain, kEval };
+
+// Puts "train" or "eval" for the {}.
+std::string key_for(Split split, std::string_view pattern);
+
+// A document as a file holds it: text, or token ids.
+struct Record {
+  std::string text;
+  Tokens ids;
+
+  int64_t bytes() const { return std::ssize(text) + 4 * std::ssize(ids); }
+};
+
+// The field that holds the documents. Its errors leave it to the caller to say where.
+struct Column {
+  static Column from(const Config& config, Split split);
+
+  // Its place among a file's fields; in another letter case, failing its own.
+  size_t find_in(const Strings& fields) const;
+  Record of_text(std::string_view text) const;
+  Record of_ids(std::span<const int64_t> ids) const;
+  // For a value that is neither.
+  [[noreturn]] void refuse(std::string_view found) const;
+
+  std::string name;
+  bool is_text;
+  int64_t vocab_size;
+  Split split;
+};
+
+enum class Format { kText, kJsonLines, kTfRecord, kArrayRecord, kParquet, kArrow, kMegatron };
+
+struct DataFile {
+  std::string path;  // For Megatron, that of the .bin.
+  int64_t size;
+  Format format;
+  // The records that are used.
+  int64_t first = 0;
+  int64_t end = std::numeric_limits<int64_t>::max();
+  bool joins_sentences = false;  // Megatron's sequences are sentences, and not documents.
+
+  bool is_whole() const { return first == 0 && end == std::numeric_limits<int64_t>::max(); }
+};
+
+// A file is read in parts of about equal size, which hold each record once between them.
+struct FilePart {
+  const DataFile* file;
+  int64_t index = 0;
+  int64_t count = 1;
+
+  // This part's share of `total` things.
+  int64_t first_of(int64_t total) const { return cut(total, index); }
+  int64_t end_of(int64_t total) const { return cut(total, index + 1); }
+
+ private:
+  int64_t cut(int64_t total, int64_t at) const {
+    return total / count * at + total % count * at / count;
+  }
+};
+
+// A place in a part, whose meaning is its format's. Zeros are the start. Checkpoints hold these.
+struct Cursor {
+  int64_t offset = 0;
+  int64_t record = 0;
+
+  bool operator==(const Cursor&) const = default;
+};
+
+// Every error names the file, and the line, row or byte.
+class RecordReader {
+ public:
+  virtual ~RecordReader() = default;
+
+  virtual std::optional<Record> next() = 0;
+  virtual Cursor cursor() const = 0;
+  // From 0 to 1, for a part that is its whole file.
+  virtual double progress() const = 0;
+};
+
+// `column` and the part's file must outlive the reader.
+std::unique_ptr<RecordReader> open_records(const FilePart& part, const Column& column,
+                                           Cursor cursor = {});
+
+}  // namespace weft

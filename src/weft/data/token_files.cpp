@@ -1,0 +1,63 @@
+#include "weft/data/token_files.h"
+
+#include "weft/base/error.h"
+#include "weft/base/progress.h"
+#include "weft/data/formats/megatron.h"
+#include "weft/data/stream/mixture.h"
+
+namespace weft {
+namespace {
+
+constexpr std::string_view kShardStart = "tokens-";
+
+void take_folder(const std::string& folder, bool may_replace) {
+  const Strings names = list_directory(folder);
+  for (const std::string& name : names) {
+    const bool is_own =
+        name.starts_with(kShardStart) && (name.ends_with(".bin") || name.ends_with(".idx"));
+    if (!is_own && name != kUnfinishedMark)
+      fail("{} holds {}; choose an empty folder", folder, name);
+    if (!may_replace) fail("{} has token files; choose another folder, or add --force", folder);
+  }
+  make_directories(folder);
+  write_file(join_path(folder, kUnfinishedMark), "");
+  for (const std::string& name : names) {
+    if (name != kUnfinishedMark) remove_file(join_path(folder, name));
+  }
+}
+
+}  // namespace
+
+TokenFiles write_token_files(const Config& config, Split split, const std::string& folder,
+                             bool may_replace) {
+  constexpr int64_t kShardTokens = int64_t{1} << 30;
+  constexpr int64_t kShardDocuments = 1 << 22;  // Their index is in memory.
+  const std::vector<FileSet> sets = find_data(config, split);
+  if (sets.size() > 1)
+    fail("{} is a mixture; tokenize each source, and mix the folders", cite_data(config, split));
+  if (is_megatron(sets[0])) fail("{} is token files already", cite_data(config, split));
+  Mixture documents(config, split, sets, tokenizer_for_data(config), {}, Processes::alone());
+  if (documents.peek() == nullptr) fail("{}: every document is empty", cite_data(config, split));
+  take_folder(folder, may_replace);
+
+  TokenFiles written;
+  ProgressBar bar("tokenizing");
+  for (; documents.peek() != nullptr; ++written.shards) {
+    MegatronWriter shard(join_path(folder, fmt::format("{}{:05}", kShardStart, written.shards)),
+                         config.integer("vocab_size"));
+    while (shard.tokens() < kShardTokens && shard.documents() < kShardDocuments &&
+           documents.peek() != nullptr) {
+      shard.add(*documents.peek());
+      documents.advance();
+      if (shard.documents() % 256 == 0)
+        bar.show(documents.progress(), fmt::format("{} tokens", written.tokens + shard.tokens()));
+    }
+    shard.finish();
+    written.documents += shard.documents();
+    written.tokens += shard.tokens();
+  }
+  remove_file(join_path(folder, kUnfinishedMark));
+  return written;
+}
+
+}  // namespace weft

@@ -1,0 +1,234 @@
+#include "weft/io/remote/gcs.h"
+
+#include "weft/base/environment.h"
+#include "weft/base/error.h"
+#include "weft/io/json.h"
+#include "weft/io/remote/backoff.h"
+#include "weft/io/remote/google_credentials.h"
+#include "weft/io/remote/http.h"
+
+namespace weft {
+namespace {
+
+std::optional<std::string> emulator() {
+  const auto host = environment_variable("STORAGE_EMULATOR_HOST");
+  return host ? host : environment_variable("CLOUD_STORAGE_EMULATOR_ENDPOINT");
+}
+
+std::string endpoint() {
+  std::string url = emulator().value_or(
+      environment_variable("WEFT_GCS_ENDPOINT").value_or("https://storage.googleapis.com"));
+  if (url.ends_with('/')) url.pop_back();
+  return url.find("://") == std::string::npos ? "http://" + url : url;
+}
+
+HttpRequest authorized(const std::string& method, const std::string& address) {
+  static GoogleCredentials credentials;
+  return {method, address, emulator() ? Strings() : credentials.headers()};
+}
+
+std::string objects_address(const std::string& url, std::string_view service = "") {
+  return fmt::format("{}{}/storage/v1/b/{}/o", endpoint(), service,
+                     url_encoded(bucket_path(url).bucket));
+}
+
+std::string object_address(const std::string& url, std::string_view service = "") {
+  return objects_address(url, service) + '/' + url_encoded(bucket_path(url).object);
+}
+
+[[noreturn]] void refuse(std::string_view action, const std::string& url,
+                         const HttpResponse& response) {
+  std::string_view advice;
+  if (response.status == 401 || response.status == 403) {
+    advice =
+        "; check the account's rights, and set GOOGLE_APPLICATION_CREDENTIALS or run `gcloud auth "
+        "application-default login`";
+  } else if (response.status == 404) {
+    advice = action == "read" ? "; it was replaced or removed" : "; check that the bucket exists";
+  }
+  fail("cannot {} {}: {}{}", action, url, response.describe(), advice);
+}
+
+Json reply_of(std::string_view action, const std::string& url, const HttpResponse& response) {
+  if (!response.is_success()) refuse(action, url, response);
+  Json reply = Json::parse(response.body, nullptr, false);
+  if (!reply.is_object()) fail("cannot {} {}: {} did not answer in JSON", action, url, endpoint());
+  return reply;
+}
+
+// The API writes large numbers as text.
+std::string number_at(const Json& object, const char* name) {
+  const Json value = object.value(name, Json("0"));
+  return value.is_string() ? value.get<std::string>() : dump_json(value);
+}
+
+int64_t size_of(const Json& object) { return parse_integer(number_at(object, "size")).value_or(0); }
+
+// One generation of an object, so that a reader never mixes two.
+class Object final : public RandomAccess {
+ public:
+  Object(std::string url, const Json& facts)
+      : url_(std::move(url)),
+        address_(object_address(url_, "/download") + "?alt=media"),
+        size_(size_of(facts)) {
+    if (facts.contains("generation"))
+      address_ += "&generation=" + url_encoded(number_at(facts, "generation"));
+  }
+
+  int64_t size() const override { return size_; }
+
+  void read_at(int64_t offset, std::span<std::byte> bytes) const override {
+    const auto request = [&] {
+      HttpRequest get = authorized("GET", address_);
+      get.headers.emplace_back("Accept-Encoding: gzip");  // The bytes as stored, even if gzip.
+      return get;
+    };
+    if (const auto refusal = read_range(request, offset, bytes)) refuse("read", url_, *refusal);
+  }
+
+ private:
+  std::string url_;
+  std::string address_;
+  int64_t size_;
+};
+
+// A small object goes in one request, and a large one in parts of a resumable upload.
+class ObjectUpload final : public Upload {
+ public:
+  explicit ObjectUpload(std::string url) : url_(std::move(url)) {}
+
+  void write(std::span<const std::byte> bytes) override {
+    constexpr size_t kPartBytes = 16 << 20;  // The API wants multiples of 256 KiB.
+    while (!bytes.empty()) {
+      if (pending_.size() == kPartBytes) send_pending(false);
+      const size_t count = std::min(bytes.size(), kPartBytes - pending_.size());
+      pending_.append(reinterpret_cast<const char*>(bytes.data()), count);
+      bytes = bytes.subspan(count);
+    }
+  }
+
+  void finish() override {
+    // Emulators fail on a single request with no body.
+    if (session_.empty() && !pending_.empty()) {
+      post("media", "application/octet-stream", pending_);
+    } else {
+      send_pending(true);
+    }
+  }
+
+ private:
+  HttpResponse post(std::string_view kind, const std::string& type, std::string_view body) const {
+    HttpRequest request =
+        authorized("POST", fmt::format("{}?uploadType={}&name={}", objects_address(url_, "/upload"),
+                                       kind, url_encoded(bucket_path(url_).object)));
+    request.headers.push_back("Content-Type: " + type);
+    request.body = body;
+    HttpResponse response = send_request(request);
+    if (!response.is_success()) refuse("write", url_, response);
+    return response;
+  }
+
+  // An upload whose last answer was lost may be forgotten, though it made the object.
+  bool is_finished() const {
+    const Json facts =
+        Json::parse(send_request(authorized("GET", object_address(url_))).body, nullptr, false);
+    return facts.contains("metadata") && facts["metadata"].value(kMarkName, "") == mark_;
+  }
+
+  // After a fault, an empty part asks how much arrived.
+  void send_pending(bool is_last) {
+    if (session_.empty()) {
+      const std::string facts =
+          dump_json({{"name", bucket_path(url_).object}, {"metadata", {{kMarkName, mark_}}}});
+      session_ = post("resumable", "application/json", facts).header("location");
+    }
+    const int64_t end = start_ + std::ssize(pending_);
+    const std::string total = is_last ? std::to_string(end) : "*";
+    std::optional<int64_t> arrived = start_;
+    for (Backoff backoff; is_last || arrived != end;) {
+      const int64_t from = arrived.value_or(end);
+      HttpRequest request = authorized("PUT", session_);
+      request.body = std::string_view(pending_).substr(from - start_);
+      request.headers.emplace_back("Content-Type: application/octet-stream");
+      request.headers.push_back(
+          from == end ? "Content-Range: bytes */" + total
+                      : fmt::format("Content-Range: bytes {}-{}/{}", from, end - 1, total));
+      const HttpResponse response = send_once(request);
+      if (response.is_success()) {
+        if (is_last && size_of(reply_of("write", url_, response)) == end) return;
+        fail("cannot write {}: the service closed the object at another size", url_);
+      }
+      if (is_last && (response.status == 404 || response.status == 410) && is_finished()) return;
+      const bool is_open = response.status == 308 && response.failure.empty();
+      const std::string range = response.header("range");
+      const int64_t held = parse_integer(range.substr(range.find('-') + 1)).value_or(-1) + 1;
+      const bool has_moved = is_open && (!arrived || held > from);
+      if (is_open ? held < start_ || held > end : !response.is_passing_fault())
+        refuse("write", url_, response);
+      if (!has_moved && !backoff.wait(true, true)) refuse("write", url_, response);
+      arrived = is_open ? std::optional(held) : std::nullopt;
+    }
+    start_ = end;
+    pending_.clear();
+  }
+
+  static constexpr const char* kMarkName = "weft-upload";
+
+  std::string url_;
+  std::string mark_ = std::to_string(std::random_device()());
+  std::string session_;
+  int64_t start_ = 0;  // Of the pending bytes.
+  std::string pending_;
+};
+
+class Gcs final : public ObjectStore {
+ public:
+  std::unique_ptr<RandomAccess> open(const std::string& url) override {
+    if (bucket_path(url).object.empty() || url.ends_with('/')) return nullptr;
+    const HttpResponse response = send_request(authorized("GET", object_address(url)));
+    if (response.status == 404) return nullptr;
+    return std::make_unique<Object>(url, reply_of("open", url, response));
+  }
+
+  std::vector<ObjectEntry> list(const std::string& url, bool is_recursive) override {
+    const std::string prefix = bucket_path(url).object;
+    const std::string address =
+        fmt::format("{}?prefix={}{}", objects_address(url), url_encoded(prefix),
+                    is_recursive ? "" : "&delimiter=%2F");
+    std::vector<ObjectEntry> entries;
+    std::string page;
+    do {
+      const std::string next = page.empty() ? "" : "&pageToken=" + url_encoded(page);
+      const Json reply = reply_of("list", url, send_request(authorized("GET", address + next)));
+      for (const Json& item : reply.value("items", Json::array())) {
+        const std::string name = item.at("name");
+        if (name.size() > prefix.size() && !name.ends_with('/'))
+          entries.push_back({name.substr(prefix.size()), size_of(item)});
+      }
+      for (const std::string& folder : reply.value("prefixes", Strings())) {
+        if (!is_recursive && folder.size() > prefix.size() + 1)
+          entries.push_back({split(folder.substr(prefix.size()), '/')[0], 0, true});
+      }
+      page = reply.value("nextPageToken", "");
+    } while (!page.empty());
+    return entries;
+  }
+
+  std::unique_ptr<Upload> create(const std::string& url) override {
+    return std::make_unique<ObjectUpload>(url);
+  }
+
+  void remove(const std::string& url) override {
+    const HttpResponse response = send_request(authorized("DELETE", object_address(url)));
+    if (!response.is_success() && response.status != 404) refuse("remove", url, response);
+  }
+};
+
+}  // namespace
+
+ObjectStore& gcs_store() {
+  static Gcs store;
+  return store;
+}
+
+}  // namespace weft

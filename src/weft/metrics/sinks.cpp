@@ -1,0 +1,150 @@
+#include "weft/metrics/sinks.h"
+
+#include "weft/base/error.h"
+#include "weft/base/log.h"
+#include "weft/base/stopwatch.h"
+#include "weft/config/key_table.h"
+#include "weft/io/json.h"
+#include "weft/io/lines.h"
+#include "weft/io/paths.h"
+
+namespace weft {
+namespace {
+
+// A line that a kill cut short does not parse, and goes too.
+std::string lines_before(const std::string& path, int64_t first_step) {
+  std::string kept;
+  if (first_step == 0 || !is_file(path)) return kept;
+  for_each_line(path, [&](const Line& line) {
+    const Json values = Json::parse(line.text, nullptr, false);
+    if (values.contains("step") && values["step"] < first_step) kept.append(line.text) += '\n';
+    return true;
+  });
+  return kept;
+}
+
+void try_to_flush(MetricsSink& sink) {
+  try {
+    sink.flush();
+  } catch (const Error& error) {
+    log_warning("the metrics are held back: {}", error.what());
+  }
+}
+
+class LocalFile final : public MetricsSink {
+ public:
+  LocalFile(const std::string& path, int64_t first_step) {
+    make_directories(parent_of(path));
+    if (is_file(path) && !path.starts_with("/dev/"))
+      replace_file(canonical_path(path), lines_before(path, first_step));
+    file_ = File::append_to(path);
+  }
+
+  void add(int64_t /*step*/, const std::string& line) override { file_->write(line); }
+
+ private:
+  std::optional<File> file_;
+};
+
+// An object cannot grow, so it is written anew: the more rarely, the larger it is.
+class RemoteFile final : public MetricsSink {
+ public:
+  RemoteFile(std::string path, int64_t first_step)
+      : path_(std::move(path)), lines_(lines_before(path_, first_step)) {
+    write_file(path_, lines_);
+  }
+
+  void add(int64_t /*step*/, const std::string& line) override {
+    lines_ += line;
+    has_news_ = true;
+    if (since_write_.seconds() > 30 + static_cast<double>(lines_.size()) / 1e6) try_to_flush(*this);
+  }
+
+  void flush() override {
+    since_write_ = Stopwatch();
+    if (has_news_) write_file(path_, lines_);
+    has_news_ = false;
+  }
+
+ private:
+  std::string path_;
+  std::string lines_;
+  bool has_news_ = false;
+  Stopwatch since_write_;
+};
+
+// MaxText's files, one for each period of steps.
+class PeriodFiles final : public MetricsSink {
+ public:
+  PeriodFiles(std::string folder, int64_t period, int64_t first_step)
+      : folder_(std::move(folder)), period_(period) {
+    require_writable(folder_);
+    for (const std::string& name : list_directory(folder_)) {
+      const Strings parts = split(name.substr(0, name.rfind('.')), '_');
+      const auto first = parts.size() == 6 ? parse_integer(parts[2]) : std::nullopt;
+      const auto last = parts.size() == 6 ? parse_integer(parts[5]) : std::nullopt;
+      if (!first || !last || *last < first_step ||
+          path_of(*first, *last) != join_path(folder_, name))
+        continue;
+      if (*first < first_step)
+        replace_file(path_of(*first, first_step - 1),
+                     lines_before(path_of(*first, *last), first_step));
+      remove_file(path_of(*first, *last));
+    }
+  }
+
+  // A step's evaluation follows it, so a period ends when the next begins.
+  void add(int64_t step, const std::string& line) override {
+    if (step != last_ && period_ > 0 && step % period_ == 0) try_to_flush(*this);
+    if (lines_.empty()) first_ = step;
+    last_ = step;
+    lines_ += line;
+  }
+
+  void flush() override {
+    if (!lines_.empty()) replace_file(path_of(first_, last_), lines_);
+    lines_.clear();
+  }
+
+ private:
+  std::string path_of(int64_t first, int64_t last) const {
+    return join_path(folder_, fmt::format("metrics_step_{:06}_to_step_{:06}.txt", first, last));
+  }
+
+  std::string folder_;
+  int64_t period_;
+  int64_t first_ = 0;
+  int64_t last_ = -1;
+  std::string lines_;
+};
+
+}  // namespace
+
+std::vector<std::unique_ptr<MetricsSink>> open_sinks(const Config& config, int64_t first_step) {
+  std::vector<std::unique_ptr<MetricsSink>> sinks;
+  if (const std::string& path = config.text("metrics_file"); is_remote(path)) {
+    sinks.push_back(std::make_unique<RemoteFile>(path, first_step));
+  } else if (!path.empty()) {
+    sinks.push_back(std::make_unique<LocalFile>(path, first_step));
+  }
+  if (config.flag("gcs_metrics")) {
+    sinks.push_back(std::make_unique<PeriodFiles>(config.text("metrics_dir"),
+                                                  config.integer("log_period"), first_step));
+  }
+  return sinks;
+}
+
+void save_config(const Config& config) {
+  std::string text;
+  for (const Key& key : all_keys()) {
+    if (key.kind != KeyKind::kDerived && !key.is_secret() &&
+        config.origin(key.name).layer != Layer::kDefault)
+      text += fmt::format("{}: {}\n", key.name, dump_json(config.value(key.name)));
+  }
+  const std::string folder =
+      join_path(config.text("base_output_directory"), config.text("run_name"));
+  make_directories(folder);
+  replace_file(join_path(folder, "config.yml"), text);
+}
+
+}  // namespace weft

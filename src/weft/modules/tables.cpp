@@ -1,0 +1,226 @@
+// Parquet and Arrow files, through Arrow.
+#include <arrow/array.h>
+#include <arrow/buffer.h>
+#include <arrow/io/interfaces.h>
+#include <arrow/ipc/reader.h>
+#include <arrow/record_batch.h>
+#include <parquet/arrow/reader.h>
+#include <parquet/file_reader.h>
+
+#include "weft/base/error.h"
+#include "weft/data/formats/table.h"
+
+namespace weft {
+namespace {
+
+void check(const arrow::Status& status) {
+  if (!status.ok()) fail("{}", status.message());
+}
+
+template <typename T>
+T checked(arrow::Result<T> result) {
+  check(result.status());
+  return std::move(result).ValueUnsafe();
+}
+
+class Input final : public arrow::io::RandomAccessFile {
+ public:
+  explicit Input(const RandomAccess& file) : file_(file) {}
+
+  arrow::Status Close() override { return {}; }
+  bool closed() const override { return false; }
+  arrow::Result<int64_t> GetSize() override { return file_.size(); }
+  arrow::Result<int64_t> Tell() const override { return position_; }
+  arrow::Status Seek(int64_t position) override {
+    position_ = position;
+    return position < 0 ? arrow::Status::Invalid("an offset is negative") : arrow::Status();
+  }
+
+  arrow::Result<int64_t> Read(int64_t count, void* out) override {
+    count = available(count);
+    try {
+      file_.read_at(position_, {static_cast<std::byte*>(out), static_cast<size_t>(count)});
+    } catch (const Error& error) {
+      return arrow::Status::IOError(error.what());
+    }
+    position_ += count;
+    return count;
+  }
+
+  arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t count) override {
+    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> buffer,
+                          arrow::AllocateBuffer(available(count), arrow::system_memory_pool()));
+    ARROW_RETURN_NOT_OK(Read(buffer->size(), buffer->mutable_data()));
+    return buffer;
+  }
+
+ private:
+  int64_t available(int64_t count) const {
+    return std::max<int64_t>(0, std::min(count, file_.size() - position_));
+  }
+
+  const RandomAccess& file_;
+  int64_t position_ = 0;
+};
+
+template <typename... Types>
+bool append_integers(const arrow::Array& array, std::vector<int64_t>& integers) {
+  const auto append = [&]<typename Type>() {
+    if (array.type_id() != Type::type_id) return false;
+    const auto* values = array.data()->GetValues<typename Type::c_type>(1);
+    integers.assign(values, values + array.length());
+    return true;
+  };
+  return (append.template operator()<Types>() || ...);
+}
+
+Cell cell_of_list(const std::shared_ptr<arrow::Array>& list) {
+  std::vector<int64_t> integers;
+  if (list->null_count() > 0) return {.other = "a list with a null"};
+  if (append_integers<arrow::Int8Type, arrow::Int16Type, arrow::Int32Type, arrow::Int64Type,
+                      arrow::UInt8Type, arrow::UInt16Type, arrow::UInt32Type, arrow::UInt64Type>(
+          *list, integers))
+    return {.integers = std::move(integers)};
+  return {.other = "a list of " + list->type()->name()};
+}
+
+Cell cell_at(const arrow::Array& array, int64_t row) {
+  if (array.IsNull(row)) return {.other = "null"};
+  switch (array.type_id()) {
+    case arrow::Type::STRING:
+    case arrow::Type::BINARY:
+      return {static_cast<const arrow::BinaryArray&>(array).GetView(row)};
+    case arrow::Type::LARGE_STRING:
+    case arrow::Type::LARGE_BINARY:
+      return {static_cast<const arrow::LargeBinaryArray&>(array).GetView(row)};
+    case arrow::Type::STRING_VIEW:
+    case arrow::Type::BINARY_VIEW:
+      return {static_cast<const arrow::BinaryViewArray&>(array).GetView(row)};
+    case arrow::Type::DICTIONARY: {
+      const auto& coded = static_cast<const arrow::DictionaryArray&>(array);
+      return cell_at(*coded.dictionary(), coded.GetValueIndex(row));
+    }
+    case arrow::Type::LIST:
+      return cell_of_list(static_cast<const arrow::ListArray&>(array).value_slice(row));
+    case arrow::Type::LARGE_LIST:
+      return cell_of_list(static_cast<const arrow::LargeListArray&>(array).value_slice(row));
+    case arrow::Type::FIXED_SIZE_LIST:
+      return cell_of_list(static_cast<const arrow::FixedSizeListArray&>(array).value_slice(row));
+    default:
+      return {.other = array.type()->name()};
+  }
+}
+
+// One column of a stream of batches.
+class Batches {
+ public:
+  Batches() = default;
+  Batches(std::shared_ptr<arrow::RecordBatchReader> reader, size_t column)
+      : reader_(std::move(reader)), column_(static_cast<int>(column)) {}
+
+  std::optional<Cell> next() {
+    while (!values_ || row_ == values_->length()) {
+      const std::shared_ptr<arrow::RecordBatch> batch = checked(reader_->Next());
+      if (!batch) return std::nullopt;
+      values_ = batch->column(column_);
+      check(values_->ValidateFull());
+      row_ = 0;
+    }
+    return cell_at(*values_, row_++);
+  }
+
+ private:
+  std::shared_ptr<arrow::RecordBatchReader> reader_;
+  int column_ = 0;
+  std::shared_ptr<arrow::Array> values_;
+  int64_t row_ = 0;
+};
+
+class Parquet final : public Table {
+ public:
+  // Pages are read as they are needed, since a group may be the whole file.
+  explicit Parquet(const RandomAccess& file) {
+    parquet::ReaderProperties pages(arrow::system_memory_pool());
+    pages.enable_buffered_stream();
+    pages.set_buffer_size(1 << 20);
+    pages.set_page_checksum_verification(true);
+    parquet::ArrowReaderProperties arrays(false);
+    arrays.set_pre_buffer(false);
+    arrays.set_batch_size(64);
+    parquet::arrow::FileReaderBuilder builder;
+    check(builder.Open(std::make_shared<Input>(file), pages));
+    reader_ =
+        checked(builder.memory_pool(arrow::system_memory_pool())->properties(arrays)->Build());
+    facts_ = reader_->parquet_reader()->metadata();
+  }
+
+  Strings columns() const override {
+    Strings names;
+    for (int i = 0; i < fields().field_count(); ++i) names.push_back(fields().field(i)->name());
+    return names;
+  }
+
+  int64_t groups() const override { return facts_->num_row_groups(); }
+
+  int64_t start_group(int64_t group, size_t column) override {
+    std::vector<int> leaves;
+    for (int leaf = 0; leaf < facts_->num_columns(); ++leaf) {
+      if (facts_->schema()->GetColumnRoot(leaf) == fields().field(static_cast<int>(column)).get())
+        leaves.push_back(leaf);
+    }
+    const auto index = static_cast<int>(group);
+    rows_left_ = facts_->RowGroup(index)->num_rows();
+    batches_ = {};
+    batches_ = {checked(reader_->GetRecordBatchReader({index}, leaves)), 0};
+    return facts_->RowGroup(index)->ColumnChunk(leaves.at(0))->data_page_offset();
+  }
+
+  std::optional<Cell> next() override {
+    if (rows_left_ <= 0) return std::nullopt;
+    --rows_left_;
+    std::optional<Cell> cell = batches_.next();
+    if (!cell) fail("the group has fewer rows than it says");
+    return cell;
+  }
+
+ private:
+  const parquet::schema::GroupNode& fields() const { return *facts_->schema()->group_node(); }
+
+  std::unique_ptr<parquet::arrow::FileReader> reader_;
+  std::shared_ptr<parquet::FileMetaData> facts_;
+  Batches batches_;
+  int64_t rows_left_ = 0;
+};
+
+// Arrow's file format is its stream after a mark.
+class ArrowStream final : public Table {
+ public:
+  explicit ArrowStream(const RandomAccess& file) {
+    const auto input = std::make_shared<Input>(file);
+    if (!checked(input->Read(8))->ToString().starts_with("ARROW1")) check(input->Seek(0));
+    arrow::ipc::IpcReadOptions options;
+    options.memory_pool = arrow::system_memory_pool();
+    options.use_threads = false;
+    reader_ = checked(arrow::ipc::RecordBatchStreamReader::Open(input, options));
+  }
+
+  Strings columns() const override { return reader_->schema()->field_names(); }
+  int64_t groups() const override { return 1; }
+  int64_t start_group(int64_t /*group*/, size_t column) override {
+    batches_ = {reader_, column};
+    return 0;
+  }
+  std::optional<Cell> next() override { return batches_.next(); }
+
+ private:
+  std::shared_ptr<arrow::RecordBatchReader> reader_;
+  Batches batches_;
+};
+
+}  // namespace
+}  // namespace weft
+
+extern "C" weft::Table* weft_tables(const weft::RandomAccess& file, bool is_parquet) {
+  if (is_parquet) return new weft::Parquet(file);
+  return new weft::ArrowStream(file);
+}

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+
+#include "weft/tokenizer/tokenizer.h"
+
+namespace weft {
+
+// One format's way between text and ids. Errors leave it to the caller to name the file.
+class Codec {
+ public:
+  virtual ~Codec() = default;
+
+  virtual Tokens encode(std::string_view text) const = 0;
+  // Every token is below `size`.
+  virtual std::string decode(const Tokens& tokens) const = 0;
+  // Files from which Transformers makes the same tokenizer.
+  virtual NamedFiles transformers_files() const = 0;
+
+  std::string type;  // As in tokenizer_type.
+  int64_t size = 0;
+  std::optional<int32_t> bos;
+  std::optional<int32_t> eos;
+  Tokens other_stops;
+  bool prompts_start_with_bos = true;
+};
+
+std::unique_ptr<Codec> read_sentencepiece(std::string_view contents);
+
+bool looks_like_tiktoken(std::string_view contents);
+std::unique_ptr<Codec> read_tiktoken(std::string_view contents);
+
+// `files` has tokenizer.json, and may have those that Transformers keeps beside it.
+std::unique_ptr<Codec> read_huggingface(NamedFiles files);
+
+}  // namespace weft

@@ -1,0 +1,151 @@
+#include "support/learning.h"
+#include "support/reference_run.h"
+#include "support/text_run.h"
+#include "weft/checkpoint/convert.h"
+#include "weft/checkpoint/identity.h"
+#include "weft/decode/generator.h"
+
+namespace weft::testing {
+namespace {
+
+Values logits_of(const std::string& checkpoint) {
+  const Config config = load_job_config(
+      {words("dtype=float32 per_device_batch_size=1 max_target_length=48 load_parameters_path=" +
+             checkpoint)},
+      Job::kTrain);
+  const std::unique_ptr<Backend> backend = make_cpu_backend({});
+  const ModelOptions model = ModelOptions::from(config);
+  Generator generator(model, 48, *backend);
+  Checkpoint(checkpoint)
+      .load_parameters(
+          Placement(config, Sharding(config), parameters_of(model), {}).parameter_slots({0}),
+          generator.buffers());
+  Values all;
+  for (int32_t i = 0; i < 48; ++i) {
+    const Values next = generator.feed({i * 7 % 40});
+    all.insert(all.end(), next.begin(), next.end());
+  }
+  return all;
+}
+
+std::map<std::string, Values> tensors_in(const std::string& folder) {
+  std::map<std::string, Values> tensors;
+  for (const std::string& path : glob_files(join_path(folder, "*.safetensors"))) {
+    const SafetensorsReader file(path);
+    for (const std::string& name : file.names()) {
+      const std::vector<std::byte> bytes =
+          widen_to_float32(file.find(name)->dtype, file.read(name));
+      tensors[name].resize(bytes.size() / sizeof(float));
+      std::memcpy(tensors[name].data(), bytes.data(), bytes.size());
+    }
+  }
+  return tensors;
+}
+
+void convert(const std::string& source, const ConversionOptions& options) {
+  convert_checkpoint(load_job_config({{"load_parameters_path=" + source}}, Job::kConvert), options);
+}
+
+class Transformers : public ::testing::TestWithParam<std::string> {
+ protected:
+  std::string model() const { return fixture("models/" + GetParam()); }
+  Values expected() const {
+    return read_values<float>(SafetensorsReader(model() + ".logits"), "logits");
+  }
+
+  TempDir dir_;
+};
+
+TEST_P(Transformers, AnImportGivesItsLogitsAtEveryPosition) {
+  EXPECT_LT(relative_error(logits_of(model()), expected()), 1e-4);
+  convert(model(), {.destination = dir_.path("weft"), .block_bytes = 200});
+  EXPECT_EQ(logits_of(dir_.path("weft")), logits_of(model()));
+}
+
+// The import is checked by itself above, so here two faults cannot cancel.
+TEST_P(Transformers, AnExportIsWhatTransformersWrote) {
+  convert(model(), {dir_.path("weft")});
+  convert(dir_.path("weft"), {dir_.path("hf"), true, DType::kBFloat16, 200, 3000});
+  EXPECT_TRUE(tensors_in(dir_.path("hf")) == tensors_in(model()));
+  EXPECT_LT(relative_error(logits_of(dir_.path("hf")), expected()), 1e-4);
+  const Json theirs = read_json(model() + "/config.json");
+  const Json ours = read_json(dir_.path("hf/config.json"));
+  for (const auto& item : ours.items()) {
+    if (theirs.contains(item.key()) && !item.key().ends_with("token_id"))
+      EXPECT_EQ(item.value(), theirs[item.key()]) << item.key();
+  }
+  EXPECT_EQ(ours["rope_theta"], theirs["rope_parameters"]["rope_theta"]);
+}
+
+TEST_P(Transformers, AMeshLoadsTheSameWeights) {
+  const auto losses = [&](const std::string& name, const std::string& launcher,
+                          const std::string& mesh) {
+    const Outcome outcome = run_weft(
+        fmt::format("{}train load_parameters_path={} steps=2 max_target_length=16 dtype=float32 "
+                    "enable_checkpointing=false sharding_tolerance=1 metrics_file={} {}",
+                    launcher, model(), dir_.path(name), mesh));
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return json_lines(dir_.path(name)).at(1)["learning/loss"].get<double>();
+  };
+  EXPECT_NEAR(losses("mesh", mpirun(4), "per_device_batch_size=1 ici_tensor_parallelism=2") /
+                  losses("one", "", "per_device_batch_size=4"),
+              1, 1e-5);
+}
+
+INSTANTIATE_TEST_SUITE_P(With, Transformers, ::testing::Values("llama3", "tied", "mistral"));
+
+using Conversion = TextRun;
+
+TEST_F(Conversion, ATiedRunIsExportedAsOneMatrixWithItsTokenizer) {
+  train("run", "logits_via_embedding=true rope_type=llama3.1 rope_max_timescale=500000");
+  const std::string export_it = fmt::format("convert {0}run {0}hf --to hf", dir_.path());
+  ASSERT_EQ(run_weft(export_it).status, 0);
+  EXPECT_FALSE(tensors_in(dir_.path("hf")).contains("lm_head.weight"));
+  EXPECT_LT(relative_error(logits_of(dir_.path("hf")), logits_of(dir_.path("run"))), 1e-5);
+  const Json config = read_json(dir_.path("hf/config.json"));
+  EXPECT_EQ(config["rope_scaling"]["rope_type"], "llama3");
+  EXPECT_EQ(config["rope_parameters"]["rope_theta"], 500000);
+  const auto decoded = [&](const char* name) {
+    return run_weft("decode prompt=the max_target_length=12 load_parameters_path=" +
+                    dir_.path(name))
+        .out;
+  };
+  EXPECT_THAT(decoded("run"), HasSubstr("Input `the` -> `"));
+  EXPECT_EQ(decoded("hf"), decoded("run"));
+  EXPECT_THAT(run_weft(export_it).err, HasSubstr("not an empty folder"));
+}
+
+TEST_F(Conversion, WhatWouldBeAnotherModelIsRefused) {
+  copy_tree(fixture("models/mistral"), dir_.path("m"));
+  const Json good = read_json(dir_.path("m/config.json"));
+  const auto problem = [&](const char* place, const Json& value) {
+    Json changed = good;
+    changed[Json::json_pointer(place)] = value;
+    dir_.write("m/config.json", dump_json(changed));
+    return error_of([&] { logits_of(dir_.path("m")); });
+  };
+  EXPECT_THAT(problem("/model_type", "bert"), mentions("config.json", "bert"));
+  EXPECT_THAT(problem("/attention_bias", true), HasSubstr("attention_bias"));
+  EXPECT_THAT(problem("/hidden_act", "gelu"), HasSubstr("hidden_act"));
+  EXPECT_THAT(problem("/rope_parameters/rope_type", "dynamic"), HasSubstr("dynamic"));
+  EXPECT_THAT(problem("/sliding_window", 16), HasSubstr("window of 16"));
+  EXPECT_THAT(problem("/num_hidden_layers", 1),
+              HasSubstr("model.layers.1.mlp.up_proj.weight has no place"));
+  EXPECT_THAT(problem("/intermediate_size", 8), HasSubstr("[24,16]"));
+  EXPECT_THAT(problem("/tie_word_embeddings", true), HasSubstr("is not its embedding"));
+  EXPECT_THAT(
+      run_weft("decode rope_type=default load_parameters_path=" + fixture("models/llama3")).err,
+      HasSubstr("scramble"));
+}
+
+TEST_F(Conversion, AFailureLeavesNothingBehind) {
+  train("run", "steps=1");
+  flip_byte(checkpoints("run") + "0/params.safetensors", 50000);
+  const Outcome outcome = run_weft(fmt::format("convert {0}run {0}out --to weft", dir_.path()));
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("is damaged"));
+  EXPECT_THAT(list_directory(dir_.path()), Not(::testing::Contains(HasSubstr("out"))));
+}
+
+}  // namespace
+}  // namespace weft::testing

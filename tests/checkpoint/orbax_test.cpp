@@ -1,0 +1,124 @@
+#include "support/learning.h"
+#include "support/reference_run.h"
+#include "support/text_run.h"
+#include "weft/checkpoint/formats/maxtext_names.h"
+#include "weft/checkpoint/reader.h"
+
+namespace weft::testing {
+namespace {
+
+using ::testing::Pair;
+
+class Orbax : public ::testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override { SKIP_WITHOUT_REFERENCE("orbax"); }
+  static std::string path(const std::string& name) {
+    return reference_path("orbax/" + GetParam() + '/' + name);
+  }
+
+  TempDir dir_;
+};
+
+TEST_P(Orbax, TheWeightsLoadExactly) {
+  const Trainee expected(path("config.yml"));
+  Checkpoint(path("params.safetensors"))
+      .load_parameters(expected.learner.parameter_slots(), expected.learner.buffers());
+  ASSERT_EQ(run_weft(fmt::format("convert {} {} --to weft {}", path(""), dir_.path("weft"),
+                                 path("config.yml")))
+                .status,
+            0);
+  for (const std::string& source :
+       {path("checkpoints/9/items"), path("checkpoints/9"), path(""), dir_.path("weft")}) {
+    const Trainee trainee(path("config.yml") + " cpu_device_count=4 ici_tensor_parallelism=2");
+    Checkpoint(source).load_parameters(trainee.learner.parameter_slots(),
+                                       trainee.learner.buffers());
+    EXPECT_TRUE(trainee.weights() == expected.weights()) << source;
+  }
+}
+
+TEST_P(Orbax, TheFullStateGoesOnAsMaxTextDid) {
+  Trainee trainee(reference_path("maxtext-runs/llama2/config.yml"));
+  const Checkpoint checkpoint(path(""));
+  ASSERT_EQ(checkpoint.store().steps_done(), 10);
+  checkpoint.load_parameters(trainee.learner.parameter_slots(), trainee.learner.buffers());
+  checkpoint.load_optimizer(trainee.learner.optimizer_slots(), trainee.learner.buffers());
+  const std::vector<Json> expected =
+      json_lines(reference_path("maxtext-runs/llama2/metrics.jsonl"));
+  for (int64_t step = 10; step < 20; ++step) {
+    const double loss = trainee.learner.train_step(reference_batch("llama2", step), step).loss;
+    EXPECT_NEAR(loss / expected[step]["learning/loss"].get<double>(), 1, 1e-5) << step;
+  }
+}
+
+TEST_P(Orbax, ARunGoesOnInMaxTextsFolderAndLeavesItsCheckpoint) {
+  const std::string train =
+      fmt::format("train {} base_output_directory={} steps=12 max_num_checkpoints_to_keep=1 ",
+                  path("config.yml"), dir_.path());
+  copy_tree(path("checkpoints"), dir_.path("same/checkpoints"));
+  const Outcome beside = run_weft(train + "run_name=new metrics_file=" + dir_.path("new.jsonl") +
+                                  " load_full_state_path=" + path("checkpoints/9/items"));
+  EXPECT_THAT(beside.err, HasSubstr("resuming at step 10"));
+  run_weft(train + "run_name=same metrics_file=" + dir_.path("same.jsonl"));
+  EXPECT_EQ(json_lines(dir_.path("same.jsonl")).at(1)["learning/loss"],
+            json_lines(dir_.path("new.jsonl")).at(1)["learning/loss"]);
+  EXPECT_THAT(saved_steps(dir_.path("same/checkpoints")), ElementsAre(9, 11));
+  EXPECT_THAT(run_weft(train + "base_mlp_dim=64 load_parameters_path=" + path("")).err,
+              HasSubstr("wi_0.kernel is [64,128]"));
+}
+
+TEST_P(Orbax, AMissingFileIsAnErrorAndNotZeros) {
+  copy_tree(path("checkpoints/9"), dir_.path());
+  const std::vector<FileEntry> files = files_under(dir_.path());
+  for (const FileEntry& file : files) {
+    if (file.size > 60000) remove_file(dir_.path(file.path));
+  }
+  const Trainee trainee(path("config.yml"));
+  EXPECT_THAT(error_of([&] {
+                Checkpoint(dir_.path())
+                    .load_parameters(trainee.learner.parameter_slots(), trainee.learner.buffers());
+              }),
+              HasSubstr("the array params.params."));
+}
+
+INSTANTIATE_TEST_SUITE_P(Of, Orbax, ::testing::Values("llama2-scanned", "llama2-unscanned-zarr2"));
+
+// The names and shapes are those that MaxText 0.2.7 saved.
+TEST(MaxTextNames, APipelineCountsRepeatsThenStagesThenItsOwnLayers) {
+  const std::string staged = "params.params.decoder.pipeline_module.layers.";
+  std::map<std::string, std::map<size_t, int64_t>> found;
+  for (const ArraySlice& slice :
+       unstack({{staged + "layers_0.layer_norm.scale", {2, 3, 16}},
+                {staged + "layers_1.layer_norm.scale", {2, 3, 16}},
+                {"opt_state.mu.params.decoder.layers_outside_pipeline.layer_norm.scale", {16, 2}},
+                {"params.params.decoder.decoder_norm.scale", {16}}})) {
+    EXPECT_THAT(slice.tensor.shape, ElementsAre(16));
+    found[slice.tensor.name] = slice.layer;
+  }
+  EXPECT_EQ(found.size(), 15);
+  EXPECT_THAT(found["decoder.layers_9.layer_norm.scale"], ElementsAre(Pair(0, 1), Pair(1, 1)));
+  EXPECT_THAT(found["decoder.layers_4.layer_norm.scale"], ElementsAre(Pair(0, 0), Pair(1, 2)));
+  EXPECT_THAT(found["mu.decoder.layers_13.layer_norm.scale"], ElementsAre(Pair(1, 1)));
+}
+
+// In the fixture, each element is its own index.
+TEST(Zarr, ABoxIsReadAcrossChunksFromMemoryOrFromScratch) {
+  for (const int64_t memory : {0, 100, 1 << 20}) {
+    const Checkpoint checkpoint(fixture("orbax"), memory);
+    EXPECT_EQ(checkpoint.store().tensors.size(), 4);
+    Values values(4 * 3);
+    checkpoint.store().read("decoder.layers_2.mlp.wo.kernel", {{3, 3}, {4, 3}}, values);
+    for (int i = 0; i < 12; ++i) EXPECT_EQ(values[i], (3 + i / 3) * 18 + 2 * 6 + 3 + i % 3);
+    checkpoint.store().read("token_embedder.embedding", {{6, 2}, {4, 3}}, values);
+    for (int i = 0; i < 12; ++i) EXPECT_EQ(values[i], (6 + i / 3) * 6 + 2 + i % 3);
+  }
+}
+
+TEST(Zarr, ADamagedDatabaseIsNamed) {
+  const TempDir dir;
+  copy_tree(fixture("orbax"), dir.path());
+  flip_byte(dir.path("manifest.ocdbt"), 30);
+  EXPECT_THAT(error_of([&] { Checkpoint{dir.path()}; }), mentions("manifest.ocdbt", "damaged"));
+}
+
+}  // namespace
+}  // namespace weft::testing

@@ -1,0 +1,189 @@
+// gs:// and s3://, against emulators.
+#include <csignal>
+
+#include "support/services.h"
+#include "support/text_run.h"
+#include "weft/checkpoint/reader.h"
+#include "weft/io/file.h"
+
+namespace weft::testing {
+namespace {
+
+class Buckets : public TextRun, public ::testing::WithParamInterface<std::string> {
+ protected:
+  void SetUp() override {
+    SKIP_WITHOUT_SERVICES(services_);
+    TextRun::SetUp();
+    root_ = fmt::format("{}://bucket/{}/", GetParam(), base_name(parent_of(dir_.path())));
+  }
+
+  Services* services_ = nullptr;
+  std::string root_;
+};
+
+TEST_P(Buckets, FilesSurviveEveryKindOfFault) {
+  services_->fail_every(3);
+  std::string large(40 << 20, '\0');
+  for (size_t i = 0; i < large.size(); i += 997) large[i] = static_cast<char>(i / 997);
+  write_file(root_ + "deep/er/large.bin", large);
+  for (const char* name : {"a b+ü.txt", "c.txt", "deep/d.txt"}) write_file(root_ + name, name);
+  write_file(root_ + "empty", "");
+  File::create(root_ + "never").write("unfinished");
+
+  EXPECT_TRUE(read_file(root_ + "deep/er/large.bin", 1 << 30) == large);
+  EXPECT_EQ(File::open(root_ + "a b+ü.txt").read_at(2, 4), "b+ü");
+  EXPECT_EQ(read_file(root_ + "empty", 10), "");
+  EXPECT_THAT(list_directory(root_), ElementsAre("a b+ü.txt", "c.txt", "deep", "empty"));
+  EXPECT_THAT(glob_files(root_ + "{c,e}*"), ElementsAre(root_ + "c.txt", root_ + "empty"));
+  EXPECT_EQ(glob_files(root_ + "**/*.txt").size(), 3);
+  EXPECT_TRUE(is_directory(root_ + "deep") && !is_file(root_ + "deep") &&
+              !path_exists(root_ + "dee"));
+  remove_tree(root_ + "deep");
+  EXPECT_THAT(error_of([&] { File::open(root_ + "deep/d.txt"); }), HasSubstr("no such file"));
+  EXPECT_THAT(services_->take_log(), mentions(" 429", " 503", " cut", " short"));
+}
+
+TEST_P(Buckets, ARunThereEqualsALocalOneThroughFaultsAndAResume) {
+  copy_file(fixture("records/a.parquet"), dir_.path("a.parquet"));
+  const auto keys = [](const std::string& folder) {
+    return fmt::format(
+        "grain_train_files={0}*.parquet grain_eval_files={0}train.txt "
+        "tokenizer_path={0}tokenizer.model "
+        "eval_interval=5 eval_steps=1 num_epoch=9 learning_rate_schedule_steps=10 ",
+        folder);
+  };
+  copy_tree(dir_.path(), root_);
+  train("local", keys(dir_.path()));
+  services_->fail_every(7);
+  const std::string remote =
+      keys(root_) +
+      fmt::format(
+          "base_output_directory={0} metrics_file={0}all.jsonl gcs_metrics=true log_period=4 "
+          "save_config_to_gcs=true "
+          "hf_access_token=hf_secret checkpoint_period=3 max_num_checkpoints_to_keep=2 ",
+          root_);
+  train("run", remote + "steps=6");
+  write_file(root_ + "run/checkpoints/8/params.safetensors", "left by a job that was killed");
+  EXPECT_THAT(train("run", remote).err, HasSubstr("resuming at step 6"));
+  ASSERT_EQ(run_weft(fmt::format("convert {0}run {0}hf --to hf", root_)).status, 0);
+
+  services_->fail_every(1000000);
+  copy_file(root_ + "all.jsonl", dir_.path("run.jsonl"));
+  EXPECT_EQ(series("run", "learning/loss"), series("local", "learning/loss"));
+  EXPECT_EQ(series("run", "eval/avg_loss"), series("local", "eval/avg_loss"));
+  EXPECT_THAT(list_directory(root_ + "run/checkpoints"), ElementsAre(".lock", "6", "9"));
+  EXPECT_THAT(list_directory(root_ + "run/metrics"),
+              ElementsAre("metrics_step_000000_to_step_000003.txt",
+                          "metrics_step_000004_to_step_000005.txt",
+                          "metrics_step_000006_to_step_000007.txt",
+                          "metrics_step_000008_to_step_000009.txt"));
+  EXPECT_THAT(contents_of(root_ + "run/config.yml"), Not(HasSubstr("hf_secret")));
+  EXPECT_EQ(config_of(root_ + "run/config.yml").integer("log_period"), 4);
+  EXPECT_EQ(Checkpoint(root_ + "hf").kind(), Checkpoint::Kind::kHuggingFace);
+}
+
+TEST_P(Buckets, OneThatCannotBeWrittenFailsBeforeTheFirstStep) {
+  services_->deny_writes_to("locked");
+  const std::string missing = GetParam() + "://no-such-bucket/x";
+  for (const std::string& keys :
+       {"base_output_directory=" + root_ + "locked", "base_output_directory=" + missing,
+        "metrics_file=" + root_ + "locked",
+        "enable_checkpointing=false gcs_metrics=true base_output_directory=" + root_ + "locked"}) {
+    const Outcome outcome = run_weft(command("run", keys));
+    EXPECT_EQ(outcome.status, 1) << keys;
+    EXPECT_EQ(outcome.out, "") << keys;
+    EXPECT_THAT(outcome.err, mentions("error: cannot", GetParam() + "://")) << keys;
+  }
+}
+
+TEST_P(Buckets, AStepCountsOnlyOnceItsManifestIsThere) {
+  services_->deny_writes_to("checkpoints/4/manifest.json");
+  const Outcome outcome = run_weft(command(
+      "run", "checkpoint_period=2 max_num_checkpoints_to_keep=1 base_output_directory=" + root_));
+  EXPECT_THAT(outcome.err, HasSubstr("step 4 was not saved"));
+  EXPECT_THAT(saved_steps(root_ + "run/checkpoints"), ElementsAre(2));
+}
+
+TEST_P(Buckets, ASecondJobStopsTheFirstFromSaving) {
+  const std::string keys =
+      "dataset_type=synthetic save_checkpoint_on_start=false checkpoint_period=1000000 "
+      "base_output_directory=" +
+      root_;
+  Weft first(command("run", keys + " steps=1000000"));
+  first.await("completed step: 1,");
+  train("run", keys + " steps=1");
+  first.signal(SIGTERM);
+  EXPECT_THAT(first.finish().err, HasSubstr("another job has taken over"));
+  EXPECT_THAT(saved_steps(root_ + "run/checkpoints"), ElementsAre(0));
+}
+
+TEST_P(Buckets, RanksSaveThereAndMaxTextsCheckpointLoadsFromThere) {
+  copy_tree(fixture("orbax"), root_ + "maxtext/3/items");
+  EXPECT_THAT(saved_steps(root_ + "maxtext"), ElementsAre());
+  write_file(root_ + "maxtext/3/commit_success.txt", "");
+  std::vector<float> value(1);
+  Checkpoint(root_ + "maxtext").store().read("token_embedder.embedding", {{2, 3}, {1, 1}}, value);
+  EXPECT_EQ(value[0], 15);
+
+  const std::string keys = " learning_rate_schedule_steps=10 base_output_directory=" + root_;
+  ASSERT_EQ(run_weft(mpirun(2) + command("run", "steps=5 per_device_batch_size=1" + keys)).status,
+            0);
+  train("run", keys);
+  train("local");
+  expect_close_runs("run", "local");
+}
+
+INSTANTIATE_TEST_SUITE_P(On, Buckets, ::testing::Values("gs", "s3"));
+
+// A reported MaxText command, with a smaller model and batch, and no profiler.
+TEST(Bucket, AReportedCommandTrainsOnC4AndResumes) {
+  SKIP_WITHOUT_REFERENCE("../data/c4");
+  Services* services = nullptr;
+  SKIP_WITHOUT_SERVICES(services);
+  const TempDir dir;
+  copy_tree(reference_path("../data/c4/tfds"), "gs://bucket/data");
+  dir.write("assets/tokenizer_llama3.tiktoken",
+            contents_of(reference_path("../data/tokenizers/tokenizer_llama3.tiktoken")));
+  for (const int reuses : {1, 0}) {
+    const std::string command = fmt::format(
+        "train MaxText/configs/base.yml model_name=llama3.1-8b "
+        "base_output_directory=gs://bucket/out "
+        "dataset_path=gs://bucket/data run_name=reuse{0} "
+        "tokenizer_path=assets/tokenizer_llama3.tiktoken "
+        "max_target_length=16 per_device_batch_size=1 remat_policy=full steps=35 "
+        "enable_checkpointing=true "
+        "checkpoint_period=30 use_iota_embed=true gcs_metrics=true dataset_type=tfds "
+        "reuse_example_batch={0} "
+        "attention=flash sa_block_q=2048 sa_block_q_dkv=2048 sa_block_q_dq=2048 "
+        "ici_data_parallelism=1 "
+        "ici_pipeline_parallelism=4 ici_fsdp_parallelism=1 ici_fsdp_transpose_parallelism=1 "
+        "ici_sequence_parallelism=1 "
+        "ici_tensor_parallelism=2 ici_tensor_sequence_parallelism=1 ici_expert_parallelism=1 "
+        "ici_autoregressive_parallelism=1 cpu_device_count=8 override_model_config=true "
+        "base_emb_dim=8 base_mlp_dim=16 "
+        "base_num_decoder_layers=4 base_num_query_heads=4 base_num_kv_heads=2 head_dim=4",
+        reuses);
+    const std::string run = fmt::format("gs://bucket/out/reuse{}/", reuses);
+    const auto losses = [&] {
+      const Outcome outcome =
+          run_weft(command, {}, "", {"MAXTEXT_ASSETS_ROOT=" + dir.path("assets")});
+      EXPECT_EQ(outcome.status, 0) << outcome.err;
+      std::vector<double> all;
+      for (const std::string& file : glob_files(run + "metrics/*")) {
+        for (const Json& line : json_lines(file)) all.push_back(line["learning/loss"]);
+      }
+      return std::pair(all, outcome.err);
+    };
+    const std::vector<double> whole = losses().first;
+    ASSERT_EQ(whole.size(), 35);
+    if (reuses == 1) EXPECT_LT(whole.back(), whole[0]);
+    EXPECT_THAT(saved_steps(run + "checkpoints"), ElementsAre(0, 30, 34));
+    remove_file(run + "checkpoints/34/manifest.json");
+    const auto [resumed, log] = losses();
+    EXPECT_THAT(log, HasSubstr("resuming at step 31"));
+    EXPECT_EQ(resumed, whole);
+  }
+}
+
+}  // namespace
+}  // namespace weft::testing

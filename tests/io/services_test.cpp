@@ -1,0 +1,155 @@
+// The Hub, and Google's credentials, against mocks.
+#include "support/services.h"
+
+#include <openssl/pem.h>
+#include <openssl/rsa.h>
+
+#include "support/text_run.h"
+#include "weft/io/digest.h"
+#include "weft/io/file.h"
+
+namespace weft::testing {
+namespace {
+
+class Hosted : public TextRun {
+ protected:
+  void SetUp() override {
+    SKIP_WITHOUT_SERVICES(services_);
+    TextRun::SetUp();
+  }
+
+  void publish(const std::string& name) const {
+    train("run", "steps=2");
+    remove_tree(services_->repository(name));
+    ASSERT_EQ(run_weft(fmt::format("convert {} {} --to hf", dir_.path("run"),
+                                   services_->repository(name)))
+                  .status,
+              0);
+  }
+
+  Outcome decode(const std::string& path, Strings environment = {}) const {
+    environment.push_back("HF_HOME=" + dir_.path("home"));
+    return run_weft("decode prompt=the max_target_length=8 load_parameters_path=" + path, {}, "",
+                    environment);
+  }
+
+  // The emulator stands in for the service itself, which wants credentials.
+  Outcome read_with(const std::string& credentials) const {
+    write_file("gs://bucket/run.yml", "steps: 7");
+    services_->take_log();
+    return run_weft(
+        "config gs://bucket/run.yml", {}, "",
+        {"STORAGE_EMULATOR_HOST=", "WEFT_GCS_ENDPOINT=" + services_->endpoint(), credentials});
+  }
+
+  Services* services_ = nullptr;
+};
+
+TEST_F(Hosted, AModelIsDownloadedOnceToTheHubsCache) {
+  publish("org/tiny");
+  const std::string expected = decode(dir_.path("run")).out;
+  services_->fail_every(2);
+  EXPECT_EQ(decode("hf://org/tiny").out, expected);
+  const std::string cache = dir_.path("home/hub/models--org--tiny/");
+  const std::string weights = services_->repository("org/tiny/model.safetensors");
+  EXPECT_EQ(canonical_path(cache + "snapshots/" + contents_of(cache + "refs/main") +
+                           "/model.safetensors"),
+            canonical_path(cache + "blobs/" + sha256_of_file(weights)));
+
+  services_->fail_every(1000000);
+  services_->take_log();
+  EXPECT_EQ(decode("hf://org/tiny").out, expected);
+  EXPECT_THAT(services_->take_log(), Not(HasSubstr("GET")));
+  EXPECT_EQ(decode("hf://org/tiny", {"HF_HUB_OFFLINE=1"}).out, expected);
+  EXPECT_EQ(services_->take_log(), "");
+  EXPECT_THAT(decode("hf://org/other").err, mentions("hf://org/other", "404", "Check the name"));
+  EXPECT_THAT(decode("hf://org/../x").err, HasSubstr("not a Hub path"));
+}
+
+TEST_F(Hosted, ABrokenDownloadResumesAndIsVerified) {
+  publish("org/tiny");
+  const std::string weights = services_->repository("org/tiny/model.safetensors");
+  const std::string partial =
+      "home/hub/models--org--tiny/blobs/" + sha256_of_file(weights) + ".incomplete";
+  dir_.write(partial, std::string(1000, 'x'));
+  EXPECT_THAT(decode("hf://org/tiny").err, HasSubstr("arrived damaged"));
+  dir_.write(partial, contents_of(weights).substr(0, 5000));
+  services_->take_log();
+  EXPECT_EQ(decode("hf://org/tiny").status, 0);
+  EXPECT_THAT(services_->take_log(), HasSubstr("model.safetensors bytes=5000-"));
+}
+
+TEST_F(Hosted, AGatedModelNeedsATokenThatIsNeverShown) {
+  publish("org/gated");
+  const Outcome refused = decode("hf://org/gated", {"HF_TOKEN=hf_wrong"});
+  EXPECT_THAT(refused.err, mentions("401", "HF_TOKEN"));
+  EXPECT_THAT(refused.err, Not(HasSubstr("hf_wrong")));
+  EXPECT_EQ(decode("hf://org/gated", {"HF_TOKEN=hf_secret"}).status, 0);
+  EXPECT_THAT(train("tuned", "tokenizer_path=org/gated hf_access_token=hf_secret").err,
+              Not(HasSubstr("hf_secret")));
+  EXPECT_THAT(contents_of(checkpoints("tuned") + "9/manifest.json"), Not(HasSubstr("hf_secret")));
+}
+
+TEST_F(Hosted, ADataSetStreamsAsItsFolderDoes) {
+  for (const char* name : {"train-0", "train-1", "train-2", "test-0"})
+    dir_.write(fmt::format("set/{}.parquet", name), contents_of(fixture("records/a.parquet")));
+  copy_tree(dir_.path("set"), services_->repository("datasets/org/set"));
+  train("local", "dataset_type=hf hf_path=" + dir_.path("set"));
+  services_->fail_every(5);
+  train("hub", "dataset_type=hf hf_path=org/set");
+  EXPECT_EQ(series("hub", "learning/loss"), series("local", "learning/loss"));
+}
+
+TEST_F(Hosted, AUsersLoginOrTheMachinesAccountSignsIn) {
+  const Json login = {{"type", "authorized_user"},
+                      {"client_id", "id"},
+                      {"client_secret", "dummy"},
+                      {"refresh_token", "a/b"},
+                      {"token_uri", services_->endpoint() + "/token"}};
+  dir_.write("gcloud/application_default_credentials.json", dump_json(login));
+  EXPECT_THAT(read_with("CLOUDSDK_CONFIG=" + dir_.path("gcloud")).out, HasSubstr("steps: 7"));
+  EXPECT_THAT(services_->take_log(), mentions("refresh_token=a%2Fb", "Bearer granted"));
+  EXPECT_EQ(read_with("GCE_METADATA_HOST=" + services_->endpoint().substr(7)).status, 0);
+  EXPECT_THAT(services_->take_log(), mentions("/computeMetadata/v1/", "Bearer granted"));
+  const Outcome broken = read_with("GOOGLE_APPLICATION_CREDENTIALS=" +
+                                   dir_.write("key.json", R"({"private_key": "hidden)"));
+  EXPECT_THAT(broken.err, HasSubstr("key.json"));
+  EXPECT_THAT(broken.err, Not(HasSubstr("hidden")));
+}
+
+TEST_F(Hosted, AServiceAccountSignsItsRequestForAToken) {
+  const std::unique_ptr<EVP_PKEY, void (*)(EVP_PKEY*)> key(EVP_RSA_gen(2048), EVP_PKEY_free);
+  FILE* pem = std::fopen(dir_.path("key.pem").c_str(), "w");
+  PEM_write_PrivateKey(pem, key.get(), nullptr, nullptr, 0, nullptr, nullptr);
+  std::fclose(pem);
+  const Json account = {{"type", "service_account"},
+                        {"client_email", "run@example.com"},
+                        {"private_key", contents_of(dir_.path("key.pem"))},
+                        {"token_uri", services_->endpoint() + "/token"}};
+  ASSERT_EQ(
+      read_with("GOOGLE_APPLICATION_CREDENTIALS=" + dir_.write("key.json", dump_json(account)))
+          .status,
+      0);
+
+  const std::string log = services_->take_log();
+  const Strings parts = split(split(log.substr(log.find("assertion=") + 10), '\n')[0], '.');
+  const auto decoded = [&](int index) {
+    std::string text = parts.at(index);
+    std::ranges::replace(text, '-', '+');
+    std::ranges::replace(text, '_', '/');
+    return from_base64(text.append(-text.size() % 4, '=')).value();
+  };
+  EXPECT_EQ(parse_json(decoded(1))["iss"], "run@example.com");
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> state(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  EVP_DigestVerifyInit(state.get(), nullptr, EVP_sha256(), nullptr, key.get());
+  const std::string message = parts[0] + '.' + parts[1];
+  const std::string signature = decoded(2);
+  EXPECT_EQ(
+      EVP_DigestVerify(state.get(), reinterpret_cast<const unsigned char*>(signature.data()),
+                       signature.size(), reinterpret_cast<const unsigned char*>(message.data()),
+                       message.size()),
+      1);
+}
+
+}  // namespace
+}  // namespace weft::testing

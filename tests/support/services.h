@@ -1,0 +1,35 @@
+#pragma once
+
+#include "support/files.h"
+
+namespace weft::testing {
+
+// Emulators of Cloud Storage, S3 and the Hub, which tests/services/serve.py runs on loopback. Until
+// they start, every endpoint is a closed port there, so no test can reach anything else.
+class Services {
+ public:
+  // Null if their Python environment is missing. Any earlier faults are turned off.
+  static Services* start();
+
+  const std::string& endpoint() const { return endpoint_; }
+  // The folder that is a repository of the Hub, such as "org/name" or "datasets/org/name".
+  std::string repository(const std::string& name) const { return hub_.path(name); }
+
+  void fail_every(int requests) const;
+  void deny_writes_to(const std::string& text) const;
+  // A line for each request since the last call.
+  std::string take_log() const;
+
+ private:
+  explicit Services(const std::string& python);
+  std::string order(const std::string& path) const;
+
+  TempDir hub_;
+  std::string endpoint_;
+};
+
+}  // namespace weft::testing
+
+#define SKIP_WITHOUT_SERVICES(services)            \
+  (services) = ::weft::testing::Services::start(); \
+  if ((services) == nullptr) GTEST_SKIP() << "needs the emulators that scripts/test installs"
