@@ -20,7 +20,8 @@ def main() -> None:
     quiet = ["hardware=cpu", "skip_jax_distributed_system=true", "log_config=false"]
     config = pyconfig.initialize(["", str(base), *quiet, *sys.argv[1:]])
     mesh = jax.sharding.Mesh(maxtext_utils.create_device_mesh(config), config.mesh_axes)
-    batches = make_grain_train_iterator(config, mesh, [0]).local_iterator
+    loader = make_grain_train_iterator(config, mesh, [0])
+    batches = loader.local_iterator
     next(batches)
     start, tokens = time.perf_counter(), 0
     while time.perf_counter() - start < SECONDS:

@@ -12,14 +12,17 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import sentencepiece
+import tensorstore
 import tiktoken
 from array_record.python.array_record_data_source import ArrayRecordDataSource
 from huggingface_hub import hf_hub_download
 from maxtext.input_pipeline.protos.example_pb2 import Example
 from maxtext.input_pipeline.tokenizer import TikTokenTokenizer
+from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 from measurements import BUILD, HERE, REFERENCE, print_header, print_row
@@ -31,10 +34,11 @@ THREADS = len(os.sched_getaffinity(0))
 COPIES = 32
 ROUNDS = 3
 TINY = "base_emb_dim=8 base_mlp_dim=8 base_num_decoder_layers=1 head_dim=2 vocab_size=128256"
-# 4.06 GB in float32, of which the embedding and the output weights are 1.05 GB each.
+LAYERS = 8
+# 4.05 GB in float32, of which the embedding and the output weights are 1.05 GB each.
 LARGE = (
-    "base_emb_dim=2048 base_mlp_dim=8192 base_num_decoder_layers=8 base_num_query_heads=32 "
-    "base_num_kv_heads=8 head_dim=64 vocab_size=128256 rope_type=llama3.1"
+    f"base_emb_dim=2048 base_mlp_dim=8192 base_num_decoder_layers={LAYERS} "
+    "base_num_query_heads=32 base_num_kv_heads=8 head_dim=64 vocab_size=128256 rope_type=llama3.1"
 )
 
 
@@ -124,18 +128,34 @@ def pipeline(folder: Path) -> None:
         print_row([kind, *figures])
 
 
+def save_scanned(weights: Path, folder: Path) -> None:
+    """As MaxText saves it: each array holds every layer, in one compressed chunk."""
+    tensors = load_file(weights)
+    for name in [name for name in tensors if ".layers_0." in name]:
+        layers = [tensors.pop(name.replace("_0.", f"_{i}.", 1)) for i in range(LAYERS)]
+        tensors[name.replace("_0.", ".", 1)] = np.stack(layers, axis=1)
+    for name, values in tensors.items():
+        store = {"driver": "ocdbt", "base": f"file://{folder}/", "path": f"params.params.{name}"}
+        chunks = {"chunks": values.shape, "compressor": {"id": "zstd", "level": 1}}
+        spec = {"driver": "zarr", "kvstore": store, "metadata": chunks}
+        array = tensorstore.open(spec, create=True, dtype="float32", shape=values.shape).result()
+        array.write(values).result()
+
+
 def conversion(folder: Path) -> None:
-    save_model(LARGE, folder / "run", "async_checkpointing=false")
+    save_model(LARGE, folder / "Weft", "async_checkpointing=false")
+    save_scanned(folder / "Weft/checkpoints/0/params.safetensors", folder / "Orbax")
     print_header(["from", "to", "GB", "seconds", "peak memory, GB"])
-    for source, target, kind in (("run", "hf", "hf"), ("hf", "back", "weft")):
-        arguments = ["convert", folder / source, folder / target, "--to", kind]
-        # Through a small parent, whose own memory a child's peak would otherwise start from.
+    for source, kind in (("Weft", "hf"), ("Weft-hf", "weft"), ("Orbax", "hf")):
+        target = folder / f"{source}-{kind}"
+        arguments = ["convert", folder / source, target, "--to", kind, *LARGE.split()]
+        # Through a small parent, since a child's peak starts from its parent's.
         timed = ["/usr/bin/time", "-f", "%e %M", str(BUILD / "weft"), *map(str, arguments)]
         log = subprocess.run(timed, capture_output=True, text=True, check=True).stderr
         took, kibibytes = map(float, log.split()[-2:])
-        size = sum(file.stat().st_size for file in (folder / target).iterdir())
-        names = ["Weft", "Hugging Face"][:: 1 if kind == "hf" else -1]
-        print_row([*names, f"{size / 1e9:.2f}", f"{took:.0f}", f"{kibibytes * 1024 / 1e9:.2f}"])
+        size = sum(file.stat().st_size for file in target.iterdir())
+        figures = [f"{size / 1e9:.2f}", f"{took:.0f}", f"{kibibytes * 1024 / 1e9:.2f}"]
+        print_row([source.split("-")[-1], kind, *figures])
 
 
 def main() -> None:

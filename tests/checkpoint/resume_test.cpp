@@ -196,5 +196,21 @@ TEST_F(Resume, AVersion1CheckpointGoesOnAsItDidThen) {
               ::testing::Pointwise(::testing::DoubleNear(1e-4), then));
 }
 
+// It holds places in a shuffled mixture of three formats, and a bundled Hugging Face tokenizer.
+TEST_F(Resume, AStreamedRunOfVersionOneGoesOnAsItDid) {
+  const std::string saved = source_path("tests/fixtures/checkpoint-v1-streamed/");
+  const Outcome outcome = run_weft(
+      "train",
+      {saved + "run.yml",
+       fmt::format("grain_train_files={0}a.parquet,2;{0}a.tfrecord.gz,1;{0}blocks.array_record,1",
+                   fixture("records/")),
+       "load_full_state_path=" + saved + "2", "enable_checkpointing=false",
+       "metrics_file=" + dir_.path("run.jsonl")});
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const std::vector<double> then = read_json(saved + "later-losses.json");
+  EXPECT_THAT(series("run", "learning/loss"),
+              ::testing::Pointwise(::testing::DoubleNear(1e-4), then));
+}
+
 }  // namespace
 }  // namespace weft::testing

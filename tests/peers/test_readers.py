@@ -126,7 +126,7 @@ def test_megatron_files_are_read(dtype, parts, tmp_path):
 def test_megatron_reads_the_token_files(tmp_path):
     ids = random_ids(500)
     path = write_json_lines(tmp_path / "a.jsonl", ids)
-    plain = "tokenize_train_data=false add_bos=false add_eos=false vocab_size=60000".split()
+    plain = ["tokenize_train_data=false", "add_bos=false", "add_eos=false", "vocab_size=60000"]
     weft("data", "tokenize", f"grain_train_files={path}", *plain, "--output", tmp_path / "out")
     rows = writers.megatron_library().IndexedDataset(str(tmp_path / "out/tokens-00000"))
     assert [row.tolist() for row in rows[:]] == ids

@@ -4,9 +4,11 @@
 #include "weft/base/error.h"
 #include "weft/base/function_ref.h"
 #include "weft/base/log.h"
+#include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/config/values.h"
 #include "weft/io/paths.h"
 #include "weft/io/remote/hub.h"
+#include "weft/io/remote/hub_cache.h"
 #include "weft/tokenizer/configured.h"
 
 namespace weft {
@@ -29,6 +31,14 @@ void inherit(const Checkpoint& checkpoint, Job job, ConfigSources& sources) {
   }
   if (const std::string tokenizer = checkpoint.tokenizer_path(); !tokenizer.empty()) {
     sources.inherited["tokenizer_path"] = dump_json(tokenizer);
+  }
+}
+
+bool is_on_the_hub(const std::string& path) {
+  try {
+    return path.starts_with("hf://") && fetch_from(path, kModelConfigFile);
+  } catch (const Error&) {
+    return false;
   }
 }
 
@@ -90,7 +100,7 @@ Config load_job_config(ConfigSources sources, Job job) {
   const std::string path =
       config.text("load_parameters_path") + config.text("load_full_state_path");
   if (path.empty()) return config;
-  if (job == Job::kCompile && !is_at_hand(path)) {
+  if (job == Job::kCompile && !is_at_hand(path) && !is_on_the_hub(path)) {
     config.warn(fmt::format("{} is not here, so the model is what the keys alone make it", path));
     return config;
   }

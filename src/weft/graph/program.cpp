@@ -4,6 +4,12 @@
 
 namespace weft {
 
+int64_t Program::device_bytes() const {
+  int64_t bytes = 0;
+  for (const auto& [name, type] : buffer_types_) bytes += is_on_host(name) ? 0 : type.bytes();
+  return bytes;
+}
+
 Program Program::named(std::string name) && {
   name_ = std::move(name);
   return std::move(*this);

@@ -32,6 +32,9 @@ class Program {
   // Whether the buffer is an output that is left in the host's memory.
   bool is_on_host(const std::string& buffer) const { return contains(host_buffers_, buffer); }
 
+  // Of the buffers that are not.
+  int64_t device_bytes() const;
+
  private:
   std::string name_;
   Strings host_buffers_;

@@ -21,9 +21,7 @@ int64_t least_bytes(const Program& program) {
       stacks += first.node().types[i].bytes();
     kept = std::max(kept, stacks);
   }
-  for (const auto& [name, type] : program.buffer_types())
-    kept += program.is_on_host(name) ? 0 : type.bytes();
-  return kept;
+  return kept + program.device_bytes();
 }
 
 // Programs count both in 32 bits.

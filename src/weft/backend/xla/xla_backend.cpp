@@ -142,11 +142,7 @@ class XlaBackend final : public Backend {
  private:
   // What the compiler's figure leaves out, if it speaks only of temporaries.
   static int64_t state_bytes(const Program& program, std::string_view message) {
-    if (message.find("temporaries") == std::string::npos) return 0;
-    int64_t bytes = 0;
-    for (const auto& [name, type] : program.buffer_types())
-      bytes += program.is_on_host(name) ? 0 : type.bytes();
-    return bytes;
+    return message.find("temporaries") == std::string::npos ? 0 : program.device_bytes();
   }
 
   void check_kernel(const xla::AttentionTypes& types) {

@@ -36,9 +36,7 @@ XlaExecutable::XlaExecutable(const Program& lowered, Compiled compiled, ProgramF
       compiled_(std::move(compiled)),
       facts_(std::move(facts)),
       local_(std::move(local)) {
-  int64_t bytes = facts_.peak_bytes;
-  for (const auto& [name, type] : types_) bytes -= lowered.is_on_host(name) ? 0 : type.bytes();
-  workspace_.bytes = std::max<int64_t>(0, bytes);
+  workspace_.bytes = std::max<int64_t>(0, facts_.peak_bytes - lowered.device_bytes());
   list_stored_values(lowered.function(), workspace_.items);
 }
 
