@@ -1,4 +1,4 @@
-"""Writes tests/fixtures/formats with each format's own library, and what that library reads back."""
+"""Writes tests/fixtures/formats with each format's own library, and what it reads back."""
 
 import io
 import json

@@ -9,22 +9,14 @@ from tokenizers import pre_tokenizers as pre
 PIECES = [
     *("the", " the", " Loom", "'s", "'LL", "123456", " 7", "3.14", "...", "?!", "_", "\0"),
     *(" ", "  ", "     ", "\n", "\r\n", "\n\n", "\t", "\x85", "\xa0", "\u180e", "\u3000", "\x1c"),
-    *(
-        "é",
-        "e\u0301",
-        "a\u0323\u0307",
-        "İ",
-        "ſ",
-        "Σ",
-        "ﬁ",
-        "①",
-        "한",
-        "\u1112\u1161\u11ab",
-        "日本語",
-    ),
+    *("é", "e\u0301", "a\u0323\u0307", "İ", "ſ", "Σ", "ﬁ", "①"),
+    *("한", "\u1112\u1161\u11ab", "日本語"),
     *("👩‍👩‍👧", "🇫🇷", "▁", "▁▁", "<s>", "</s>", "<|endoftext|>", "[MASK]", "weft", "<0x41>", "Ġ"),
 ]
-WORDS = ["the", "a", "weaver", "loom", "thread", "river", "sees", "follows", "red", "old", "Song.", "42", "2026,", "naïve", "über"]
+WORDS = [
+    *("the", "a", "weaver", "loom", "thread", "river", "sees", "follows", "red", "old"),
+    *("Song.", "42", "2026,", "naïve", "über"),
+]
 
 
 def random_texts(count, seed=0):

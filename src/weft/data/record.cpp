@@ -27,8 +27,8 @@ size_t Column::find_in(const Strings& fields) const {
   Strings listed;
   for (size_t i = 0; i < std::min(fields.size(), kMostListed); ++i)
     listed.push_back(excerpt(fields[i]));
-  fail("there is no field '{}', only: {}. Set {}", name, join(listed, ", "),
-       key_for(split, "{}_data_columns"));
+  fail("there is no field '{}', only: {}. Set {}", name,
+       listed.empty() ? "none" : join(listed, ", "), key_for(split, "{}_data_columns"));
 }
 
 Record Column::of_text(std::string_view text) const {

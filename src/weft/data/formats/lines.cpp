@@ -61,7 +61,7 @@ Record parse_line(std::string_view line, Format format, const Column& column) {
     const Tokens ids = parse_token_ids(line);
     return column.of_ids(std::vector<int64_t>(ids.begin(), ids.end()));
   }
-  const Json object = parse_json(line);
+  const Json object = trim(line).starts_with('[') ? Json() : parse_json(line);
   if (!object.is_object())
     fail("each line must be a JSON object, such as {{\"{}\": ...}}", column.name);
   Strings fields;
