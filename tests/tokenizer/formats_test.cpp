@@ -69,6 +69,7 @@ TEST_F(Tokenizers, AWordAtATimeGivesSentencePiecesOwnIds) {
   for (std::string& text : texts) {
     for (size_t i = random() % 12; i > 0; --i) text += parts[random() % parts.size()];
   }
+  texts.push_back(sentences(20));
   for (const std::string more : {"", " --user_defined_symbols=<x>,▁▁,oo --add_dummy_prefix=false",
                                  " --split_by_whitespace=false"}) {
     std::string model;
