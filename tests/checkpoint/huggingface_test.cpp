@@ -71,7 +71,8 @@ TEST_P(Transformers, AnExportIsWhatTransformersWrote) {
   const Json theirs = read_json(model() + "/config.json");
   const Json ours = read_json(dir_.path("hf/config.json"));
   for (const auto& item : ours.items()) {
-    if (theirs.contains(item.key()) && !item.key().ends_with("token_id"))
+    if (theirs.contains(item.key()) && !item.key().ends_with("token_id") &&
+        item.key() != "transformers_version")
       EXPECT_EQ(item.value(), theirs[item.key()]) << item.key();
   }
   EXPECT_EQ(ours["rope_theta"], theirs["rope_parameters"]["rope_theta"]);

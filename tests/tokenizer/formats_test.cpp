@@ -70,16 +70,17 @@ TEST_F(Tokenizers, AWordAtATimeGivesSentencePiecesOwnIds) {
     for (size_t i = random() % 12; i > 0; --i) text += parts[random() % parts.size()];
   }
   texts.push_back(sentences(20));
-  for (const std::string more : {"", " --user_defined_symbols=<x>,▁▁,oo --add_dummy_prefix=false",
-                                 " --split_by_whitespace=false"}) {
+  for (const std::string more :
+       {" --vocab_size=310",
+        " --vocab_size=310 --user_defined_symbols=<x>,▁▁,oo --add_dummy_prefix=false",
+        " --split_by_whitespace=false --vocab_size=380"}) {
     std::string model;
-    ASSERT_TRUE(
-        sentencepiece::SentencePieceTrainer::Train(
-            "--model_type=bpe --vocab_size=310 --byte_fallback --normalization_rule_name=identity "
-            "--remove_extra_whitespaces=false --minloglevel=2 --input=" +
-                dir_.path("train.txt") + more,
-            nullptr, &model)
-            .ok());
+    ASSERT_TRUE(sentencepiece::SentencePieceTrainer::Train(
+                    "--model_type=bpe --byte_fallback --normalization_rule_name=identity "
+                    "--remove_extra_whitespaces=false --minloglevel=2 --input=" +
+                        dir_.path("train.txt") + more,
+                    nullptr, &model)
+                    .ok());
     sentencepiece::SentencePieceProcessor library;
     ASSERT_TRUE(library.LoadFromSerializedProto(model).ok());
     const Tokenizer own(model, "t");

@@ -83,12 +83,7 @@ xla::CompilerFlags compiler_flags(const Config& config, const xla::Client& clien
 }
 
 std::string cache_directory(const Config& config) {
-  std::string directory =
-      config.is_null("jax_cache_dir") ? "" : expand_home(config.text("jax_cache_dir"));
-  if (!is_remote(directory)) return directory;
-  log_warning("compiled programs are not cached: {} is not a local folder",
-              config.cite("jax_cache_dir"));
-  return "";
+  return config.is_null("jax_cache_dir") ? "" : expand_home(config.text("jax_cache_dir"));
 }
 
 std::optional<xla::Dump> dump_of(const Config& config, const Processes& processes) {

@@ -148,6 +148,8 @@ class Converter {
   }
 
   void write_their_files(const std::string& folder) {
+    // Without a version, Transformers takes the tokenizer for a faulty one of Mistral's, and warns.
+    their_config_["transformers_version"] = "5.0.0";
     their_config_["torch_dtype"] = their_config_["dtype"] = name_of(options_.dtype);
     their_config_["bos_token_id"] =
         tokenizer_ && tokenizer_->bos() ? Json(*tokenizer_->bos()) : Json();

@@ -214,6 +214,7 @@ TEST_F(KernelModels, CudnnKeepsDocumentsApart) {
         });
   };
   check({{5, 1, 14}, {}, {9}, {3, 8}}, 3);
+  check({{4, 16}, {9, 2}}, 2);
   check({{20}, {}, {7}}, 1);
 }
 
