@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/base/error.h"
+#include "weft/base/progress.h"
 #include "weft/base/random.h"
 #include "weft/checkpoint/identity.h"
 #include "weft/decode/generator.h"
@@ -55,7 +56,9 @@ std::string decode(const Config& config, Backend& backend) {
   const bool is_greedy = config.text("decode_sampling_strategy") == "greedy";
   const double temperature = is_greedy ? 0 : config.real("decode_sampling_temperature");
   const RandomKey key = split_words(config.integer("init_weights_seed"));
+  ProgressBar bar("decoding");
   for (int64_t i = 0; i < count; ++i) {
+    bar.show(static_cast<double>(i) / static_cast<double>(count), fmt::format("{} tokens", i));
     std::vector<float> logits = generator.feed(i == 0 ? tokens : Tokens{tokens.back()});
     logits.resize(tokenizer.size());  // The rows past it only pad the vocabulary.
     const int32_t token = sample_token(logits, temperature, random_uniform(key, i));

@@ -170,8 +170,8 @@ void set_hub_token(const std::string& token) { chosen_token() = token; }
 std::optional<HubFile> find_hub_file(const HubPath& path) {
   const HttpResponse response = send_request(authorized("HEAD", file_address(path)));
   if (is_missing_file(response)) return std::nullopt;
-  if (!response.is_success()) refuse(path, response);
-  // A large file is a redirect, which tells of its target.
+  // A large file is a redirect, which tells of its target, whatever that then says to a HEAD.
+  if (!response.is_success() && !response.headers.contains("x-linked-size")) refuse(path, response);
   const auto linked_or = [&](const std::string& linked, const std::string& own) {
     return response.header(response.headers.contains(linked) ? linked : own);
   };
