@@ -147,8 +147,8 @@ TEST_F(XlaRuns, DumpTheirHlo) {
 }
 
 TEST_F(XlaRuns, ThatDoNotFitNameTheirTensorsAndKeys) {
-  const Outcome outcome =
-      run_weft(compile("memory_limit_bytes=2000000 per_device_batch_size=512 --json"));
+  const Outcome outcome = run_weft(compile(
+      "memory_limit_bytes=2000000 per_device_batch_size=512 base_num_decoder_layers=4 --json"));
   EXPECT_EQ(outcome.status, 1);
   EXPECT_EQ(parse_json(outcome.out)["fits"], false);
   EXPECT_THAT(outcome.err, mentions("does not fit", "vocab=300", "kept by the loop over layers",
