@@ -28,7 +28,7 @@ bool is_compressed_by_name(const std::string& path);
 // Without a format, each file's name must tell its own.
 FileSet file_set(const std::vector<FileEntry>& entries, std::optional<Format> format);
 
-FileSet find_tfds(const Config& config, Split split);
+FileSet find_tfds(const Config& config, Split which);
 FileSet find_huggingface(const Config& config, Split split);
 
 }  // namespace weft
