@@ -9,6 +9,8 @@
 #include "weft/base/error.h"
 #include "weft/graph/autodiff.h"
 #include "weft/graph/composites.h"
+#include "weft/graph/experts.h"
+#include "weft/graph/plain.h"
 
 namespace weft::testing {
 namespace {
@@ -109,16 +111,25 @@ Tensors random_attention(Bench& bench, bool is_packed, Tensor& result) {
   const Tensor query =
       bench.uniform(queries + Shape{kB(kv_heads.size * bench.between(1, 3)), features});
   const Tensor key = bench.uniform(keys + Shape{kv_heads, features});
-  const Tensor value = bench.uniform(key.shape());
+  const bool is_usual = bench.between(0, 2) == 0;
+  const Tensor value =
+      bench.uniform(keys + Shape{kv_heads, is_usual ? features : kD(bench.between(1, 70))});
+  const auto sometimes = [&](int64_t most) {
+    return is_usual || bench.between(0, 1) == 0 ? 0 : bench.between(1, most);
+  };
+  const AttentionPattern pattern = {sometimes(150), sometimes(150),
+                                    static_cast<float>(sometimes(4))};
   const auto scattered = [&](const Shape& tokens) {
     return TokenPlaces{bench.indices(tokens, 0, 2), bench.indices(tokens, 0, 50)};
   };
   const TokenPlaces places = is_packed ? packed_places(bench, queries) : scattered(queries);
   const auto as_keys = [&](const Tensor& x) { return rename(x, kA, axes.kv_length); };
-  result = attention(query, key, value, places,
-                     is_packed ? TokenPlaces{as_keys(places.segments), as_keys(places.positions)}
-                               : scattered(keys),
-                     axes);
+  const auto [context, log_total] =
+      attention(query, key, value, places,
+                is_packed ? TokenPlaces{as_keys(places.segments), as_keys(places.positions)}
+                          : scattered(keys),
+                axes, pattern);
+  result = is_usual ? context : context * sigmoid(log_total - 2);  // As a sink does.
   return {query, key, value};
 }
 
@@ -138,6 +149,64 @@ TEST_P(Kernels, AttentionOnTokensInAnyOrder) {
   });
 }
 
+// The plain definition gives every token to every expert, and is differentiated as it stands.
+TEST_P(Kernels, Experts) {
+  for_seeds(25, [](uint32_t seed) -> std::string {
+    Bench bench(seed);
+    const Dim experts = Axis{"experts"}(bench.between(1, 9));
+    const Dim picks = Axis{"picks"}(bench.between(1, std::min<int64_t>(3, experts.size)));
+    const Dim embed = kC(bench.between(1, 40));
+    const Dim width = kD(bench.between(1, 40));
+    const Shape tokens = {kA(bench.between(1, 3)), kB(bench.between(1, 200))};
+    // Some experts are in demand, some have no token, and some picks are of none.
+    const Tensor favour = bench.uniform(tokens + Shape{experts}) + bench.uniform({experts}, -2, 2);
+    const Tensor choices = (top_k(favour, experts.axis, picks) + 1) *
+                           less(0, bench.indices(tokens + Shape{picks}, 0, 5));
+    Tensors inputs = {bench.uniform(tokens + Shape{embed}), bench.uniform(tokens + Shape{picks}),
+                      bench.uniform({experts, embed, width}),
+                      bench.uniform({experts, embed, width}),
+                      bench.uniform({experts, width, embed})};
+    for (int64_t biases = 2 * bench.between(0, 1); biases > 0; --biases)
+      inputs.push_back(bench.uniform({experts, width}));
+    const op::Experts op = {
+        {},
+        {Gate::kSilu, static_cast<float>(bench.between(0, 2)), bench.between(0, 1) == 1},
+        bench.between(0, 1) == 1};
+    Tensors operands = inputs;
+    operands.insert(operands.begin() + 1, choices);
+
+    const Tensor cotangent = bench.uniform(inputs[0].shape());
+    const auto results_of = [&](const Tensor& y) {
+      const Linearized linear = linearize({y}, inputs);
+      Tensors outputs = linear.pullback({cotangent});
+      outputs.push_back(linear.outputs[0]);
+      return bench.run_all(outputs);
+    };
+    const std::vector<Values> fast = results_of(dispatched_experts(op, operands));
+    const WithBackend cpu("");
+    const std::vector<Values> plain = results_of(plain_definition(op, operands)[0]);
+    for (size_t i = 0; i < fast.size(); ++i) {
+      if (const double error = relative_error(fast[i], plain[i], 1); error > 64 * 0x1p-23)
+        return fmt::format("output {} is off by {}", i, error);
+    }
+    return "";
+  });
+}
+
+TEST_P(Kernels, GroupedProducts) {
+  compare(8, [](Bench& bench) {
+    const Dim groups = kD(bench.between(1, 5));
+    const Tensor sizes = bench.indices({groups}, 0, 400) * less(0, bench.indices({groups}, 0, 3));
+    const Tensor rows = bench.uniform({kA(400 * groups.size), kB(bench.between(1, 400))});
+    const Dim columns = kC(bench.between(1, 400));
+    const Dim depth = rows.shape()[1];
+    const Tensor weights = bench.uniform(bench.between(0, 1) == 1 ? Shape{groups, depth, columns}
+                                                                  : Shape{groups, columns, depth});
+    return with_gradients(bench, emit(op::GroupedDot{}, {rows, weights, sizes})[0],
+                          {rows, weights});
+  });
+}
+
 TEST_P(Kernels, CrossEntropy) {
   compare(25, [](Bench& bench) {
     const Dim embed = kB(bench.between(1, 30));
@@ -148,7 +217,8 @@ TEST_P(Kernels, CrossEntropy) {
         bench.uniform(bench.between(0, 1) == 1 ? Shape{embed, vocab} : Shape{vocab, embed});
     const CrossEntropyLoss loss = cross_entropy(
         x, projection, kB, bench.indices(tokens, 0, static_cast<int32_t>(vocab.size) - 1),
-        to_float(bench.indices(tokens, 0, 2)), {0.01F, bench.between(1, 7)});
+        to_float(bench.indices(tokens, 0, 2)),
+        {0.01F, bench.between(1, 7), static_cast<float>(3 * bench.between(0, 1))});
     Tensors outputs = with_gradients(bench, loss.loss, {x, projection});
     outputs.insert(outputs.end(), {loss.loss, loss.z_loss});
     return outputs;

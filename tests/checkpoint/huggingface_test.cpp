@@ -129,7 +129,8 @@ TEST_F(Conversion, WhatWouldBeAnotherModelIsRefused) {
   EXPECT_THAT(problem("/attention_bias", true), HasSubstr("attention_bias"));
   EXPECT_THAT(problem("/hidden_act", "gelu"), HasSubstr("hidden_act"));
   EXPECT_THAT(problem("/rope_parameters/rope_type", "dynamic"), HasSubstr("dynamic"));
-  EXPECT_THAT(problem("/sliding_window", 16), HasSubstr("window of 16"));
+  EXPECT_THAT(problem("/quantization_config/quant_method", "gptq"),
+              HasSubstr("quantization_config"));
   EXPECT_THAT(problem("/num_hidden_layers", 1),
               HasSubstr("model.layers.1.mlp.up_proj.weight has no place"));
   EXPECT_THAT(problem("/intermediate_size", 8), HasSubstr("[24,16]"));

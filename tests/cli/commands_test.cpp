@@ -102,14 +102,14 @@ TEST_F(Commands, TrainReadsAConfigurationFromAPipe) {
 
 TEST_F(Commands, TrainRefusesWhatConfigResolves) {
   const std::string keys =
-      " model_name=mixtral-8x7b compile_topology=v5e-16 tokenizer_path=absent.model";
+      " model_name=gemma4-26b compile_topology=v5e-16 tokenizer_path=absent.model";
   const Json resolved =
       parse_json(run_weft("config" + keys + " --json", {}, "", {"M_PER_DEVICE_BATCH_SIZE=2"}).out);
   EXPECT_EQ(resolved["global_batch_size_to_train_on"], 32);
   EXPECT_EQ(resolved["num_parameters"], nullptr);
   const Outcome outcome = run_weft("train" + keys);
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.err, mentions("decoder_block=mixtral", "num_experts=8"));
+  EXPECT_THAT(outcome.err, mentions("decoder_block=gemma4", "global_head_dim"));
 }
 
 TEST_F(Commands, ConfigCountsAndExplains) {

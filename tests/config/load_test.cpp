@@ -161,11 +161,11 @@ TEST_F(Load, InfersTheSourceFromItsPath) {
 }
 
 TEST_F(Load, NoKeyIsSilentlyIgnored) {
-  const Config config =
-      config_of("num_experts=4 profiler=xplane opt_type=muon dtype=float16 sa_block_q_dq=128");
+  const Config config = config_of(
+      "use_indexer=true profiler=xplane attention_type=compressed dtype=float16 sa_block_q_dq=128");
   const std::string refusal = error_of([&] { refuse_unsupported(config, Job::kTrain); });
-  EXPECT_THAT(refusal,
-              mentions("num_experts=4", "profiler=xplane", "opt_type=muon", "dtype=float16"));
+  EXPECT_THAT(refusal, mentions("use_indexer=true", "profiler=xplane", "attention_type=compressed",
+                                "dtype=float16"));
   EXPECT_THAT(refusal, Not(HasSubstr("sa_block_q")));
 }
 

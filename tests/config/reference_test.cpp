@@ -68,6 +68,7 @@ TEST(ConfigReference, PresetsHaveMaxTextsValuesAndCounts) {
     config.derive("per_device_batch_size", 1);
     config.derive("max_target_length", 4096);
     derive_accounting(config);
+    EXPECT_TRUE(preset.value()["in"] != "both" || !config.is_null("num_parameters"));
     if (config.is_null("num_parameters") || preset.value()["num_parameters"].is_null()) continue;
     ++counted;
     EXPECT_EQ(config.value("num_parameters"), preset.value()["num_parameters"]);
@@ -75,7 +76,7 @@ TEST(ConfigReference, PresetsHaveMaxTextsValuesAndCounts) {
         config.real("per_device_tflops") / preset.value()["per_device_tflops"].get<double>(), 1,
         1e-12);
   }
-  EXPECT_GE(counted, 11);
+  EXPECT_GE(counted, 49);
 }
 
 TEST(Accounting, CountsWeightsAndAttentionApart) {

@@ -14,8 +14,7 @@ int main(int argc, char** argv) {
   const Tokens tokens = parse_token_ids(config.text("prompt"));
   Generator generator(model, std::ssize(tokens), *backend);
   const Placement placement(config, Sharding(config), parameters_of(model), {});
-  Checkpoint(config.text("load_parameters_path"))
-      .load_parameters(placement.parameter_slots({0}), generator.buffers());
+  generator.load(Checkpoint(config.text("load_parameters_path")), placement.parameter_slots({0}));
   for (const int32_t token : tokens) {
     const std::vector<float> logits = generator.feed({token});
     std::fwrite(logits.data(), sizeof(float), logits.size(), stdout);

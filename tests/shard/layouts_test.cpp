@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "support/families.h"
 #include "support/learning.h"
 #include "support/program_facts.h"
 #include "weft/base/error.h"
@@ -86,7 +87,10 @@ struct Trained {
       if (metrics[step].scored_tokens != other.metrics[step].scored_tokens) return INFINITY;
       for (const auto field :
            {&StepMetrics::loss, &StepMetrics::z_loss, &StepMetrics::raw_gradient_norm,
-            &StepMetrics::gradient_norm, &StepMetrics::parameter_norm}) {
+            &StepMetrics::gradient_norm, &StepMetrics::parameter_norm, &StepMetrics::balance_loss,
+            &StepMetrics::prediction_loss, &StepMetrics::expert_imbalance,
+            &StepMetrics::dropped_tokens}) {
+        if (metrics[step].*field == other.metrics[step].*field) continue;
         const double error = std::abs(metrics[step].*field / other.metrics[step].*field - 1);
         largest = std::isnan(error) ? INFINITY : std::max(largest, error);
       }
@@ -211,7 +215,45 @@ INSTANTIATE_TEST_SUITE_P(
         Case{"pipeline=2 tensor=2 +decoder_block=simple_mlp +learning_rate=0.001", 0.3,
              bubble(2, 8)}));
 
-std::string random_layout(Bench& bench, int64_t layers, int64_t& rows) {
+// Experts' buffers have room for the worst case, so their work shows no share.
+class ExpertLayouts : public ::testing::TestWithParam<std::pair<const char*, Case>> {};
+
+TEST_P(ExpertLayouts, TrainTheSameModel) {
+  const auto& [family, example] = GetParam();
+  const std::string model =
+      kTraining + family_keys(family) +
+      "base_emb_dim=32 base_num_query_heads=4 base_num_kv_heads=2 head_dim=8 base_mlp_dim=48 "
+      "vocab_size=64 "
+      "max_target_length=16 warmup_steps_fraction=0 adam_eps=1e-4 sharding_tolerance=0.2 ";
+  const Trained reference = reference_run(model + on_mesh("", 8), 4);
+  ASSERT_GT(reference.metrics[0].raw_gradient_norm, 0.5);
+  const Trained trained(model + on_mesh(example.layout, 8), 4);
+  EXPECT_LT(trained.difference_from(reference), 1e-4);
+  EXPECT_LT(relative_error(trained.weights, reference.weights), 1e-4);
+  EXPECT_LE(trained.state_bytes / reference.state_bytes, example.state + 0.02);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Of, ExpertLayouts,
+    ::testing::Values(
+        std::pair("mixtral", Case{"expert=2 tensor=2", 1. / 4}),
+        std::pair("mixtral", Case{"expert=4 fsdp=2 use_ring_of_experts=true", 1. / 8}),
+        std::pair(
+            "dropping",
+            Case{"expert=4 expert_shard_attention_option=context context_parallel_strategy=ring",
+                 1. / 4}),
+        std::pair("qwen3_moe", Case{"fsdp=4 shard_exp_on_fsdp=true", 1. / 4}),
+        std::pair("deepseek3", Case{"pipeline=2 expert=2 fsdp=2", 1. / 4}),
+        std::pair("gpt_oss", Case{"pipeline=2 expert=2 tensor=2 use_ring_of_experts=true "
+                                  "num_layers_per_pipeline_stage=2 pipeline_parallel_layers=4",
+                                  1. / 6}),
+        std::pair("llama4", Case{"expert=4 context=2 remat_policy=minimal", 1. / 8}),
+        std::pair("qwen3_next", Case{"pipeline=2 fsdp=2 tensor=2 num_layers_per_pipeline_stage=2 "
+                                     "pipeline_parallel_layers=4",
+                                     1. / 5})));
+
+// The layers of a pipeline come in twos of `period`.
+std::string random_layout(Bench& bench, int64_t layers, int64_t& rows, int64_t period = 1) {
   const auto one_of = [&](const Strings& choices) {
     return ' ' + choices[bench.between(0, std::ssize(choices) - 1)];
   };
@@ -223,12 +265,13 @@ std::string random_layout(Bench& bench, int64_t layers, int64_t& rows) {
                        one_of({"", "remat_policy=full", "remat_policy=minimal"}) +
                        " sharding_tolerance=1";
   int64_t room = 12;
-  if (layers >= 2 && bench.between(0, 2) == 0) {
+  if (layers >= 2 * period && bench.between(0, 2) == 0) {
     const bool is_delayed = bench.between(0, 1) == 1;
     rows = is_delayed ? 4 * bench.between(1, 2) : 2 * bench.between(1, 3);
     layout += fmt::format(
-                  " pipeline=2 pipeline_parallel_layers={} pipeline_delay_activation_forwarding={}",
-                  layers / 2 * 2, is_delayed) +
+                  " pipeline=2 pipeline_parallel_layers={} pipeline_delay_activation_forwarding={} "
+                  "num_layers_per_pipeline_stage={}",
+                  layers - layers % (2 * period), is_delayed, period) +
               one_of({"", "pipeline_fsdp_ag_once=true"});
     room /= 2;
   }
@@ -272,6 +315,44 @@ TEST(RandomLayouts, TrainTheSameModelOnAnyShape) {
     return error < 1e-4 && is_divided
                ? ""
                : fmt::format("off by {}: {}{}", error, model, on_mesh(layout, rows));
+  });
+}
+
+TEST(RandomFamilyLayouts, TrainTheSameModelOnAnyShape) {
+  const char* asked = std::getenv("WEFT_MESH_CASES");
+  const std::vector<FamilyCase> families = family_cases();
+  for_seeds(asked == nullptr ? 30 : std::stoi(asked), [&](uint32_t seed) -> std::string {
+    Bench bench(seed);
+    const FamilyCase& family = families[bench.between(0, std::ssize(families) - 1)];
+    const int64_t kv_heads = bench.between(1, 3);
+    // With sparse_matmul, MaxText's checks want the mesh to divide the sizes.
+    const std::string model = kTraining + family.keys +
+                              fmt::format(
+                                  "base_num_kv_heads={} base_num_query_heads={} head_dim=8 "
+                                  "base_emb_dim={} base_mlp_dim={} vocab_size={} "
+                                  "max_target_length={} gradient_accumulation_steps={} opt_type={} "
+                                  "warmup_steps_fraction=0 adam_eps=1e-4 "
+                                  "sparse_matmul=false ",
+                                  kv_heads, kv_heads * bench.between(1, 3), bench.between(12, 24),
+                                  bench.between(6, 24), bench.between(20, 40), bench.between(8, 20),
+                                  bench.between(1, 2), bench.between(0, 4) == 0 ? "muon" : "adamw");
+    int64_t rows = bench.between(1, 7);
+    std::string layout = random_layout(
+        bench, family.layers - (family.name.starts_with("deepseek") ? 1 : 0), rows, family.period);
+    if (layout.find("expert=") != std::string::npos) {
+      layout += fmt::format(" use_ring_of_experts={} expert_shard_attention_option={}",
+                            bench.between(0, 1), bench.between(0, 1) == 0 ? "fsdp" : "context");
+    }
+    std::string complaint;
+    try {
+      const Trained trained(model + on_mesh(layout, rows), 2, {.plain = bench.between(0, 6) == 0});
+      const double error = trained.difference_from(reference_run(model + on_mesh("", rows), 2));
+      if (error < 1e-4) return "";
+      complaint = fmt::format("off by {}", error);
+    } catch (const Error& error) {
+      complaint = error.what();
+    }
+    return fmt::format("{}: {} {}{}", complaint, family.name, model, on_mesh(layout, rows));
   });
 }
 

@@ -26,7 +26,7 @@ Values Trainee::logits(const Batch& batch) {
   const DecoderOutputs out =
       trace_decoder(learner.programs().model(),
                     {array(batch.inputs), {array(batch.segments), array(batch.positions)}});
-  const Program program({{"logits", wide_dot(out.hidden, out.projection, {kEmbed})}});
+  const Program program({{"logits", out.logits(out.hidden)}});
   Buffers buffers;
   backend->allocate_missing(program, buffers);
   for (const std::string& name : program.input_names()) {

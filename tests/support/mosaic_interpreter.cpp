@@ -88,6 +88,7 @@ float apply(const Operation& op, bool is_equality, float a, float b, float c) {
       {"arith.divsi", [](float x, float y) { return std::trunc(x / y); }},
       {"arith.maximumf", [](float x, float y) { return x > y || std::isnan(x) ? x : y; }},
       {"math.exp", [](float x, float) { return std::exp(x); }},
+      {"math.tanh", [](float x, float) { return std::tanh(x); }},
       {"math.log", [](float x, float) { return std::log(x); }}};
   if (op.name == "arith.select") return a != 0 ? b : c;
   if (op.name == "arith.cmpi") return (is_equality ? a == b : a <= b) ? 1 : 0;

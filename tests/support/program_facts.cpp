@@ -19,6 +19,8 @@ double multiply_adds(const Program& program) {
       total += times * node.types[0].shape.elements() * shape(0).only(product->axes).elements();
     } else if (node.is<op::Attention, op::AttentionGrad>()) {
       total += times * shape(0).elements() * shape(1)[1].size * (node.is<op::Attention>() ? 2 : 5);
+    } else if (node.is<op::GroupedDot, op::GroupedOuter>()) {
+      total += times * shape(0).elements() * node.types[0].shape.back().size;
     } else if (node.is<op::CrossEntropy>()) {
       total += times * shape(2).elements() * shape(1).elements() * 3;
     }

@@ -1,9 +1,12 @@
 // Training against runs of MaxText itself.
 #include <cmath>
+#include <numeric>
 
 #include "support/learning.h"
 #include "support/reference_run.h"
 #include "weft/checkpoint/reader.h"
+#include "weft/config/values.h"
+#include "weft/config/yaml.h"
 
 namespace weft::testing {
 namespace {
@@ -33,13 +36,31 @@ class Parity : public ::testing::TestWithParam<std::string> {
     return reference_path("maxtext-runs/" + GetParam() + '/' + name);
   }
 
+  // As arguments, since a preset's keys would override a file's.
+  static std::string keys() {
+    std::string arguments;
+    for (const YamlEntry& entry : parse_yaml_mapping(contents_of(path("config.yml")), "config.yml"))
+      arguments += entry.key + '=' + format_value(entry.value) + ' ';
+    return arguments;
+  }
+
+  // Eight devices, with every kind of axis that the model can use.
+  static std::string mesh() {
+    const Config config = config_of(keys());
+    std::string degrees = "cpu_device_count=8 per_device_batch_size=1 ici_tensor_parallelism=2 ";
+    if (config.integer("num_experts") > 1)
+      degrees += "ici_expert_parallelism=2 sharding_tolerance=0.1 ";
+    const bool has_two_cycles = config.integer("num_decoder_layers") < 4 && GetParam() != "gpt-oss";
+    return degrees + (has_two_cycles ? "ici_pipeline_parallelism=2" : "");
+  }
+
   static void load_weights(const Trainee& trainee) {
     Checkpoint(path("params.safetensors"))
         .load_parameters(trainee.learner.parameter_slots(), trainee.learner.buffers());
   }
 
   static void check_steps(CpuOptions options, const std::string& more = "") {
-    Trainee trainee(path("config.yml") + ' ' + more, options);
+    Trainee trainee(keys() + more, options);
     load_weights(trainee);
     const std::vector<Json> expected = json_lines(path("metrics.jsonl"));
     ASSERT_EQ(expected.size(), 20);
@@ -53,6 +74,9 @@ class Parity : public ::testing::TestWithParam<std::string> {
         if (wanted != 0) worst = std::max(worst, std::abs(value / wanted - 1));
       };
       check("loss", metrics.loss);
+      check("lm_loss", metrics.language_loss());
+      check("moe_lb_loss", metrics.balance_loss);
+      check("mtp_loss", metrics.prediction_loss);
       check("raw_grad_norm", metrics.raw_gradient_norm);
       check("grad_norm", metrics.gradient_norm);
       check("param_norm", metrics.parameter_norm);
@@ -67,15 +91,11 @@ TEST_P(Parity, TwentyStepsMatch) { check_steps({}); }
 
 TEST_P(Parity, TwentyStepsMatchInPlainDefinitions) { check_steps({.plain = true}); }
 
-TEST_P(Parity, TwentyStepsMatchOnAMesh) {
-  check_steps({},
-              "cpu_device_count=8 per_device_batch_size=1 ici_tensor_parallelism=2 "
-              "ici_pipeline_parallelism=2");
-}
+TEST_P(Parity, TwentyStepsMatchOnAMesh) { check_steps({}, mesh()); }
 
 TEST_P(Parity, LossesInBFloat16StayWithinOnePercent) {
   Trainee trainee(
-      path("config.yml") +
+      keys() +
       " dtype=bfloat16 dataset_type=grain grain_train_files=unread max_segments_per_seq=4");
   load_weights(trainee);
   const std::vector<Json> expected = json_lines(path("metrics.jsonl"));
@@ -90,7 +110,7 @@ TEST_P(Parity, LossesInBFloat16StayWithinOnePercent) {
 }
 
 TEST_P(Parity, LogitsMatch) {
-  Trainee trainee(path("config.yml"));
+  Trainee trainee(keys());
   load_weights(trainee);
   const Batch batch = reference_batch(GetParam(), 0);
   const Values expected =
@@ -104,16 +124,25 @@ TEST_P(Parity, LogitsMatch) {
 }
 
 TEST_P(Parity, FreshWeightsHaveTheSameSpread) {
-  const Trainee trainee(path("config.yml"));
+  const Trainee trainee(keys());
   const SafetensorsReader file(path("params.safetensors"));
   for (const std::string& name : file.names()) {
     const Values fresh = trainee.tensor(name);
-    if (name.ends_with("scale")) {  // The reference added noise to these.
-      EXPECT_EQ(fresh, Values(fresh.size(), 1)) << name;
+    Values given = read_values<float>(file, name);
+    if (fresh == Values(fresh.size(), fresh[0])) {  // The reference added noise to these.
+      EXPECT_NEAR(
+          std::accumulate(given.begin(), given.end(), 0.0) / static_cast<double>(given.size()),
+          fresh[0], 0.2)
+          << name;
       continue;
     }
+    if (name.ends_with("A_log")) continue;  // It moved these, and shrank some embeddings.
+    if (name.ends_with("embedding") && contains({"qwen3", "gpt3"}, GetParam())) {
+      for (float& value : given)
+        value *= static_cast<float>(std::sqrt(trainee.config.real("emb_dim")));
+    }
     const Spread ours(fresh);
-    const Spread theirs(read_values<float>(file, name));
+    const Spread theirs(given);
     // Four standard errors of a difference between two samples.
     const double error = 4 / std::sqrt(fresh.size());
     EXPECT_NEAR(ours.deviation / theirs.deviation, 1, error) << name;
@@ -121,8 +150,16 @@ TEST_P(Parity, FreshWeightsHaveTheSameSpread) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(With, Parity, ::testing::Values("llama2", "llama3", "default", "sgd"),
-                         [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(With, Parity,
+                         ::testing::Values("llama2", "llama3", "default", "sgd", "muon", "moba",
+                                           "gemma", "gemma2", "gemma3", "qwen2", "qwen3",
+                                           "qwen3-moe", "qwen3-next", "gpt3", "gpt-oss", "mixtral",
+                                           "mixtral-dropping", "deepseek3", "llama4"),
+                         [](const auto& test) {
+                           std::string name = test.param;
+                           std::ranges::replace(name, '-', '_');
+                           return name;
+                         });
 
 }  // namespace
 }  // namespace weft::testing

@@ -16,6 +16,10 @@ std::string_view name_of(DType dtype) {
       return "bfloat16";
     case DType::kFloat16:
       return "float16";
+    case DType::kFloat8:
+      return "float8_e4m3fn";
+    case DType::kUint8:
+      return "uint8";
   }
   return "unknown";
 }
@@ -26,6 +30,12 @@ uint16_t float_to_bfloat16(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   if (std::isnan(value)) return bits >> 16 | 0x40;
   return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
+// Its bits, moved into a float16's places, are the value over 256.
+float float8_to_float(uint8_t bits) {
+  if ((bits & 0x7F) == 0x7F) return std::numeric_limits<float>::quiet_NaN();
+  return 256 * float16_to_float((bits & 0x80) << 8 | (bits & 0x7F) << 7);
 }
 
 float float16_to_float(uint16_t bits) {

@@ -6,6 +6,7 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/progress.h"
+#include "weft/checkpoint/formats/huggingface_export.h"
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/identity.h"
 #include "weft/io/json.h"
@@ -55,28 +56,37 @@ class Converter {
 
   // The file that makes the folder a checkpoint comes last.
   int64_t write(const std::string& folder) {
-    if (options_.to_huggingface) {
-      write_their_weights(folder);
-      write_their_files(folder);
-    } else {
+    if (!options_.to_huggingface) {
       write_ours(folder);
+      return total_;
     }
-    return total_;
+    if (model_.prediction_layers > 0)
+      log_warning("Transformers has no multi-token prediction, so those layers are left out");
+    Strings names;
+    for (const NamedShape& tensor : tensors_) names.push_back(tensor.name);
+    const int64_t written = write_huggingface_weights(
+        folder, model_, names, options_,
+        [&](const std::string& name, const Box& box) { return read(name, box); });
+    write_their_files(folder);
+    return written;
   }
 
  private:
-  void for_each_block(const NamedShape& tensor, size_t axis,
-                      FunctionRef<void(const Box&, std::span<const float>)> visit) {
+  std::vector<float> read(const std::string& name, const Box& box) {
+    std::vector<float> values(box.elements());
+    source_.store().read(name, box, values);
+    done_ += box.elements();
+    bar_.show(static_cast<double>(done_) / static_cast<double>(total_), name);
+    return values;
+  }
+
+  void for_each_block(const NamedShape& tensor, FunctionRef<void(std::span<const float>)> visit) {
     Box box = tensor.whole();
-    const int64_t slice_bytes = box.elements() / box.shape[axis] * size_of(DType::kFloat32);
+    const int64_t slice_bytes = box.elements() / box.shape[0] * size_of(DType::kFloat32);
     const int64_t step = std::max<int64_t>(1, options_.block_bytes / slice_bytes);
-    for (int64_t& first = box.origin[axis]; first < tensor.shape[axis]; first += step) {
-      box.shape[axis] = std::min(step, tensor.shape[axis] - first);
-      std::vector<float> values(box.elements());
-      source_.store().read(tensor.name, box, values);
-      visit(box, values);
-      done_ += box.elements();
-      bar_.show(static_cast<double>(done_) / static_cast<double>(total_), tensor.name);
+    for (int64_t& first = box.origin[0]; first < tensor.shape[0]; first += step) {
+      box.shape[0] = std::min(step, tensor.shape[0] - first);
+      visit(read(tensor.name, box));
     }
   }
 
@@ -89,7 +99,7 @@ class Converter {
     Manifest manifest = {.config = config_to_save(config_)};
     for (const NamedShape& tensor : tensors_) {
       RunningChecksum sum;
-      for_each_block(tensor, 0, [&](const Box& /*box*/, std::span<const float> values) {
+      for_each_block(tensor, [&](std::span<const float> values) {
         sum.add(std::as_bytes(values));
         file.write(std::as_bytes(values));
       });
@@ -102,49 +112,6 @@ class Converter {
       manifest.tokenizer_checksum = to_hex(checksum(tokenizer_->file_contents()));
     }
     write_file(join_path(folder, kManifestFile), manifest.to_text());
-  }
-
-  void write_their_tensor(const TensorLayouts& layouts, const File& file) {
-    for_each_block(layouts.ours(), layouts.axis_of_their_rows(),
-                   [&](const Box& box, std::span<const float> ours) {
-                     std::vector<float> theirs(ours.size());
-                     layouts.to_theirs(layouts.cover(box).second, ours, theirs);
-                     if (options_.dtype == DType::kFloat32)
-                       return file.write(std::as_bytes(std::span(theirs)));
-                     std::vector<uint16_t> halves(theirs.size());
-                     std::ranges::transform(theirs, halves.begin(), float_to_bfloat16);
-                     file.write(std::as_bytes(std::span(halves)));
-                   });
-  }
-
-  void write_their_weights(const std::string& folder) {
-    const std::map<std::string, TensorLayouts> layouts = huggingface_layouts(model_);
-    std::vector<std::vector<StoredTensor>> shards;
-    int64_t room = 0;
-    for (const NamedShape& tensor : tensors_) {
-      const NamedShape& theirs = layouts.at(tensor.name).theirs();
-      const StoredTensor stored = {theirs.name, options_.dtype, theirs.shape};
-      if (stored.bytes() > room) {
-        shards.emplace_back();
-        room = options_.shard_bytes;
-      }
-      room -= shards.back().emplace_back(stored).bytes();
-    }
-    Json index = {{"metadata", {{"total_size", total_ * size_of(options_.dtype)}}}};
-    auto tensor = tensors_.begin();
-    for (size_t shard = 0; shard < shards.size(); ++shard) {
-      const std::string name = shards.size() == 1 ? kWeightsFile
-                                                  : fmt::format("model-{:05}-of-{:05}.safetensors",
-                                                                shard + 1, shards.size());
-      const File file =
-          start_safetensors(join_path(folder, name), shards[shard], {{"format", "pt"}});
-      for (const StoredTensor& stored : shards[shard]) {
-        index["weight_map"][stored.name] = name;
-        write_their_tensor(layouts.at((tensor++)->name), file);
-      }
-      file.sync();
-    }
-    if (shards.size() > 1) write_file(join_path(folder, kWeightsIndexFile), dump_json(index, 2));
   }
 
   void write_their_files(const std::string& folder) {

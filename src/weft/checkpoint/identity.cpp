@@ -9,6 +9,7 @@
 #include "weft/io/paths.h"
 #include "weft/io/remote/hub.h"
 #include "weft/io/remote/hub_cache.h"
+#include "weft/models/options.h"
 #include "weft/tokenizer/configured.h"
 
 namespace weft {
@@ -50,12 +51,13 @@ std::optional<Checkpoint> own_checkpoint_for(const Config& config, Job job) {
 
 }  // namespace
 
-// A key that was not saved had its default.
+// A key that was not saved had the default of some version.
 void for_each_change(const std::map<std::string, std::string>& saved, const Config& config,
                      FunctionRef<void(const Key&, const std::string&)> visit) {
   for (const Key& key : all_keys()) {
     if (key.kind != KeyKind::kSupported || key.is_secret()) continue;
     const auto found = saved.find(key.name);
+    if (found == saved.end() && !config.origin(key.name).is_changed) continue;
     const Json before = parse_json(found == saved.end() ? key.default_json : found->second);
     if (before == config.value(key.name)) continue;
     visit(key, fmt::format("{} was {} and is now {}", key.name, excerpt(format_value(before)),
@@ -93,7 +95,9 @@ Config load_config_and_token(const ConfigSources& sources) {
   return config;
 }
 
-Config load_job_config(ConfigSources sources, Job job) {
+namespace {
+
+Config with_checkpoint_keys(ConfigSources sources, Job job) {
   sources.is_without_devices = job == Job::kData || job == Job::kConvert;
   Config config = load_config_and_token(sources);
   refuse_unsupported(config, job);
@@ -111,6 +115,14 @@ Config load_job_config(ConfigSources sources, Job job) {
   config = load_config(sources);
   refuse_unsupported(config, job);
   if (job != Job::kData) checkpoint.store().check_suits(config);
+  return config;
+}
+
+}  // namespace
+
+Config load_job_config(ConfigSources sources, Job job) {
+  Config config = with_checkpoint_keys(std::move(sources), job);
+  if (job != Job::kData) check_keys_are_used(config);
   return config;
 }
 

@@ -111,10 +111,12 @@ class LayerReader {
       if (name.empty()) return {};
       if (!contains(builtin_presets(), name)) return refuse_preset(name);
     }
-    // MaxText's model code picks this by the model's name, so its presets leave it out.
-    if (name.starts_with("llama3.1") &&
-        (!settings_.contains("rope_type") || is_boilerplate("rope_type", settings_))) {
-      settings_["rope_type"] = {"llama3.1", {Layer::kPreset, "the preset " + name}};
+    // MaxText's model code picks these by the model's name, so its presets leave them out.
+    for (const TableRow& implied : builtin_table("implied.tsv")) {
+      const std::string& key = implied.at("key");
+      if (name.starts_with(implied.at("prefix")) &&
+          (!settings_.contains(key) || is_boilerplate(key, settings_)))
+        settings_[key] = {parse_json(implied.at("value")), {Layer::kPreset, "the preset " + name}};
     }
     return is_own ? read_config_file(beside, Layer::kPreset, problems_)
                   : read_builtin_preset(name, problems_);

@@ -9,10 +9,16 @@
 namespace weft {
 namespace {
 
+// A preset that can read images or sound runs as its text model.
+bool is_left_out(const Key& key, const Origin& origin) {
+  return key.section == "Images, video and audio" && origin.layer == Layer::kPreset &&
+         key.name != "audio_decoder_block";
+}
+
 // Why the key's value cannot be run, if it cannot.
 std::optional<std::string> obstacle(const Config& config, const Key& key) {
   const Origin& origin = config.origin(key.name);
-  if (key.kind == KeyKind::kUnsupported && origin.is_changed) {
+  if (key.kind == KeyKind::kUnsupported && origin.is_changed && !is_left_out(key, origin)) {
     return fmt::format("{}: not supported yet; leave it at {}", key.section, key.default_json);
   }
   if (key.kind != KeyKind::kSupported || key.choices.empty()) return std::nullopt;
@@ -56,9 +62,12 @@ void refuse_unsupported(const Config& config, Job job) {
 void log_config(const Config& config) {
   Strings hints;
   Strings changed;
+  bool is_text_only = false;
   for (const Key& key : all_keys()) {
     if (!config.origin(key.name).is_changed) continue;
-    if (key.kind == KeyKind::kHint) {
+    if (is_left_out(key, config.origin(key.name))) {
+      is_text_only = true;
+    } else if (key.kind == KeyKind::kHint) {
       hints.push_back(key.name);
     } else {
       const std::string value = config.display(key.name);
@@ -66,6 +75,7 @@ void log_config(const Config& config) {
     }
   }
   if (config.flag("log_config") && !changed.empty()) log_info("config: {}", join(changed, " "));
+  if (is_text_only) log_info("model_name={} runs as its text model", config.text("model_name"));
   if (!hints.empty()) log_info("hints with no effect on results: {}", join(hints, ", "));
   for (const std::string& warning : config.warnings()) log_warning("{}", warning);
 }

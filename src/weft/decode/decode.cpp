@@ -38,6 +38,7 @@ std::string decode(const Config& config, Backend& backend) {
   if (path.empty())
     fail("load_parameters_path is not set; give a checkpoint, a run's folder or hf://org/name");
   if (!is_utf8(config.text("prompt"))) fail("the prompt is not UTF-8 text");
+  check_length(config);
   const ModelOptions model = ModelOptions::from(config, backend.target());
   const Checkpoint checkpoint(path);
   const Tokenizer tokenizer = configured_tokenizer(config);
@@ -49,8 +50,7 @@ std::string decode(const Config& config, Backend& backend) {
 
   Generator generator(model, config.integer("max_target_length"), backend);
   const Placement placement(config, Sharding(config), parameters_of(model), {});
-  checkpoint.load_parameters(placement.parameter_slots(backend.local_devices()),
-                             generator.buffers());
+  generator.load(checkpoint, placement.parameter_slots(backend.local_devices()));
   warn_of_model_changes(checkpoint, config, tokenizer);
 
   const bool is_greedy = config.text("decode_sampling_strategy") == "greedy";

@@ -20,12 +20,12 @@ Program decoding_program(const ModelOptions& model, int64_t width, int64_t capac
   const Tensor start = input("start", {DType::kInt32, {}});
   const TokenPlaces places = {broadcast_to(scalar(1, DType::kInt32), shape),
                               broadcast_to(start + iota(kLength(width)), shape)};
-  const DecoderOutputs out = trace_decoder(
-      model,
-      {input(tokens_buffer(width), {DType::kInt32, shape}), places, KvCache{capacity, start}});
+  const Tensor last = input("last", {DType::kInt32, {}});
+  const DecoderOutputs out =
+      trace_decoder(model, {input(tokens_buffer(width), {DType::kInt32, shape}), places,
+                            KvCache{capacity, start, last + 1}});
   NamedTensors outputs = out.variables.state_updates;
-  outputs["logits"] = wide_dot(pick(out.hidden, kLength, input("last", {DType::kInt32, {}})),
-                               out.projection, {kEmbed});
+  outputs["logits"] = out.logits(pick(out.hidden, kLength, last));
   return Program(outputs).named(width == 1 ? "generate" : "prefill");
 }
 
@@ -45,6 +45,13 @@ Generator::Generator(const ModelOptions& model, int64_t max_length, Backend& bac
   need.require_fits(backend.available_bytes(), "A smaller max_target_length shrinks the cache.");
   backend.allocate_missing(prefill, buffers_);
   backend.allocate_missing(single, buffers_);
+}
+
+void Generator::load(const Checkpoint& checkpoint, std::vector<TensorSlot> slots) const {
+  for (TensorSlot& slot : slots) {
+    if (!buffers_.contains(slot.buffer)) slot.pieces.clear();
+  }
+  checkpoint.load_parameters(slots, buffers_);
 }
 
 std::vector<float> Generator::feed(const Tokens& tokens) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "weft/backend/backend.h"
+#include "weft/checkpoint/reader.h"
 #include "weft/models/decoder.h"
 #include "weft/tokenizer/tokenizer.h"
 
@@ -16,6 +17,9 @@ class Generator {
   Generator(const ModelOptions& model, int64_t max_length, Backend& backend);
 
   const Buffers& buffers() const { return buffers_; }
+
+  // Those of the parameters that decoding uses, which multi-token prediction's are not.
+  void load(const Checkpoint& checkpoint, std::vector<TensorSlot> slots) const;
 
   // Appends `tokens`, and gives the logits of the token after them.
   std::vector<float> feed(const Tokens& tokens);

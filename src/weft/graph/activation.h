@@ -12,4 +12,11 @@ enum class Gate {
 inline constexpr float kGeluLinear = 1.5957691216057308F;
 inline constexpr float kGeluCubic = kGeluLinear * 0.044715F;
 
+// What an expert makes of its two input projections: activate(gate, x) * up.
+struct ExpertUnit {
+  Gate gate = Gate::kSilu;
+  float limit = 0;          // If positive, x is at most this, and up within this of 0.
+  bool is_shifted = false;  // GPT-OSS's x * sigmoid(1.702 * x) * (up + 1) instead.
+};
+
 }  // namespace weft

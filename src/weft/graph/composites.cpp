@@ -32,6 +32,13 @@ Tensor gated_activation(Gate gate, const Tensor& x, const Tensor& up, Where wher
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const TokenPlaces& query_places, const TokenPlaces& key_places,
                  const AttentionAxes& axes, Where where) {
+  return attention(query, key, value, query_places, key_places, axes, AttentionPattern(), where)
+      .context;
+}
+
+Attended attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                   const TokenPlaces& query_places, const TokenPlaces& key_places,
+                   const AttentionAxes& axes, const AttentionPattern& pattern, Where where) {
   const Axes key_axes = {axes.batch, axes.kv_length, axes.kv_heads, axes.features};
   Tensors operands = {move_last(query, {axes.batch, axes.length, axes.heads, axes.features}, where),
                       move_last(key, key_axes, where), move_last(value, key_axes, where)};
@@ -42,7 +49,23 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
   };
   add_places(query_places, Tensor(operands[0]));
   add_places(key_places, Tensor(operands[1]));
-  return emit(op::Attention{}, std::move(operands), where)[0];
+  const Tensors results = emit(op::Attention{{}, {}, pattern}, std::move(operands), where);
+  return {results[0], results[1]};
+}
+
+Tensor earliest_visible(const AttentionPattern& pattern, const Tensor& positions) {
+  Tensor earliest = pattern.chunk > 0 ? positions - remainder(positions, pattern.chunk)
+                                      : scalar(0, DType::kInt32);
+  if (pattern.window == 0) return earliest;
+  return maximum(earliest, positions - static_cast<double>(pattern.window - 1));
+}
+
+Tensor sees(const TokenPlaces& queries, const TokenPlaces& keys, const AttentionPattern& pattern) {
+  Tensor is_causal = equal(select(queries.segments, queries.segments, -1), keys.segments) *
+                     logical_not(less(queries.positions, keys.positions));
+  if (!pattern.is_local()) return is_causal;
+  return is_causal *
+         logical_not(less(keys.positions, earliest_visible(pattern, queries.positions)));
 }
 
 CrossEntropyLoss cross_entropy(const Tensor& x, const Tensor& projection, Axis embed,
@@ -54,7 +77,9 @@ CrossEntropyLoss cross_entropy(const Tensor& x, const Tensor& projection, Axis e
                             options.z_loss,
                             options.min_tiles,
                             false,
-                            projection.shape().without({embed}).elements()},
+                            projection.shape().without({embed}).elements(),
+                            {},
+                            options.soft_cap},
            {move_last(x, {embed}, where), projection, broadcast_to(targets, tokens, where),
             stop_gradient(broadcast_to(weights, tokens, where))},
            where);

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "weft/graph/activation.h"
+#include "weft/graph/attention_pattern.h"
 #include "weft/graph/tensor.h"
 
 // Operations that a back end may run as one fused kernel. plain.cpp defines each in primitives.
@@ -55,9 +56,26 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const TokenPlaces& query_places, const TokenPlaces& key_places,
                  const AttentionAxes& axes, Where where = {});
 
+struct Attended {
+  Tensor context;
+  Tensor log_total;  // The log-sum-exp of each query's scores, in float32.
+};
+
+// The same, with a pattern. The value may have another number of features.
+Attended attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                   const TokenPlaces& query_places, const TokenPlaces& key_places,
+                   const AttentionAxes& axes, const AttentionPattern& pattern, Where where = {});
+
+// AttentionPattern::earliest() of each position, for a local pattern.
+Tensor earliest_visible(const AttentionPattern& pattern, const Tensor& positions);
+
+// Whether each query sees each key.
+Tensor sees(const TokenPlaces& queries, const TokenPlaces& keys, const AttentionPattern& pattern);
+
 struct CrossEntropyOptions {
   float z_loss = 0;       // The weight of the squared log-normalizer.
   int64_t min_tiles = 1;  // Logits exist for at most this share of the tokens at a time.
+  float soft_cap = 0;     // Of the logits.
 };
 
 struct CrossEntropyLoss {

@@ -24,6 +24,8 @@ enum class Fn {
   kMinimum,
   kLess,
   kEqual,
+  // Two int32 operands. It rounds toward zero, and the divisor is positive.
+  kQuotient,
   // From int32 to float32.
   kToFloat,
   kSelect,

@@ -8,6 +8,7 @@
 #include "weft/graph/composites.h"
 #include "weft/graph/ops.h"
 #include "weft/graph/plain.h"
+#include "weft/graph/ragged_exchange.h"
 
 namespace weft {
 namespace {
@@ -56,6 +57,7 @@ class Pullback {
         return {Tensor(), select(a, g_, 0), select(a, 0, g_)};
       case Fn::kLess:
       case Fn::kEqual:
+      case Fn::kQuotient:
       case Fn::kToFloat:
         break;
     }
@@ -70,9 +72,15 @@ class Pullback {
     return emit(op::Reshape{in_[0].shape()}, {g_});
   }
 
-  Tensors operator()(const op::Dot& /*op*/) const {
-    return {dot_cotangent(in_[0], in_[1]), dot_cotangent(in_[1], in_[0])};
+  Tensors operator()(const op::Dot& op) const {
+    return {dot_cotangent(op, in_[0], in_[1]), dot_cotangent(op, in_[1], in_[0])};
   }
+
+  Tensors operator()(const op::RunningSum& op) const {
+    return emit(op::RunningSum{op.axis, !op.reverse}, {g_});
+  }
+
+  Tensors operator()(const op::TopK& /*op*/) const { return {}; }
 
   Tensors operator()(const op::Reduce& op) const {
     if (op.kind == op::Reduce::Kind::kSum) return {g_};
@@ -132,6 +140,21 @@ class Pullback {
     return {g_};
   }
 
+  Tensors operator()(const op::RaggedAllToAll& op) const {
+    const Tensor& lengths = in_.back();
+    return {ragged_all_to_all(g_, move_last(lengths, {lengths.shape()[0].axis}),
+                              {op.group, in_[0].shape()[0].size, op.longest_run})};
+  }
+
+  Tensors operator()(const op::Regroup& op) const { return emit(op, {g_, in_[2], in_[1]}); }
+
+  Tensors operator()(const op::GroupedDot& op) const {
+    const bool is_transposed = in_[1].shape()[1] != in_[0].shape()[1];
+    return {emit(op, {g_, in_[1], in_[2]})[0],
+            emit(op::GroupedOuter{},
+                 {is_transposed ? g_ : in_[0], is_transposed ? in_[0] : g_, in_[2]})[0]};
+  }
+
   Tensors operator()(const op::RmsNorm& op) const {
     return emit(op::RmsNormGrad{{}, op}, {in_[0], in_[1], g_});
   }
@@ -151,11 +174,12 @@ class Pullback {
   }
 
   // Of the two operand orders, prefers the one that needs no transposition afterwards.
-  Tensor dot_cotangent(const Tensor& operand, const Tensor& other) const {
-    const Axes axes = other.shape().without(operand.shape().axes()).axes();
+  Tensor dot_cotangent(const op::Dot& op, const Tensor& operand, const Tensor& other) const {
+    const op::Dot product = {other.shape().without(operand.shape().axes()).axes(), false,
+                             op.is_exact};
     const Tensor cotangent = convert(g_, other.dtype());
-    const Tensor direct = dot(cotangent, other, axes);
-    return direct.shape() == operand.shape() ? direct : dot(other, cotangent, axes);
+    const Tensor direct = emit(product, {cotangent, other})[0];
+    return direct.shape() == operand.shape() ? direct : emit(product, {other, cotangent})[0];
   }
 
   const Tensors& in_;
@@ -200,10 +224,12 @@ class Linearizer {
     Tensors results = emit(op, in_);
     for (Tensor& result : results) result = keepable(result, kAttentionContext);
     return {results, [op, inputs = in_, results](const Tensors& cotangents) {
-              if (cotangents[1]) fail("attention's log-sum-exp has no gradient");
               Tensors operands = inputs;
-              operands.insert(operands.end(), {results[0], results[1], cotangents[0]});
-              return emit(op::AttentionGrad{{}, op.ring}, std::move(operands));
+              operands.insert(operands.end(),
+                              {results[0], results[1],
+                               cotangents[0] ? cotangents[0] : zeros(results[0].type())});
+              if (cotangents[1]) operands.push_back(cotangents[1]);
+              return emit(op::AttentionGrad{{}, op.ring, op.pattern}, std::move(operands));
             }};
   }
 

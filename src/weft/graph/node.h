@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "weft/graph/activation.h"
+#include "weft/graph/attention_pattern.h"
 #include "weft/graph/device_group.h"
 #include "weft/graph/elementwise.h"
 #include "weft/graph/remat.h"
@@ -74,6 +75,7 @@ struct Dot {
   static constexpr std::string_view kName = "dot";
   Axes axes;
   bool gives_float32 = false;  // Rather than the operands' type.
+  bool is_exact = false;       // No device may round float32 operands first.
 };
 
 struct Reduce {
@@ -81,6 +83,24 @@ struct Reduce {
   enum class Kind { kSum, kMax };
   Kind kind;
   Axes axes;
+};
+
+// Each element plus all before it along `axis`, or with `reverse` all after it.
+struct RunningSum {
+  static constexpr std::string_view kName = "running_sum";
+  Axis axis;
+  bool reverse;
+};
+
+// The indices of the largest floats along the last axis, largest first. A tie goes to the earlier.
+struct TopK {
+  static constexpr std::string_view kName = "top_k";
+  Dim picks;
+};
+
+// The indices that put a vector of int32 in rising order. Equal values keep their order.
+struct SortOrder {
+  static constexpr std::string_view kName = "sort_order";
 };
 
 // (table, indices): picks along the table's first axis. An index out of range gives zeros.
@@ -219,6 +239,17 @@ struct Collective {
   bool sums() const { return kind == Kind::kAllReduce || kind == Kind::kReduceScatter; }
 };
 
+// Each member sends each member a run of its rows. What no run fills is zeros. The operands are the
+// rows; by member, the start and the length of the run for it, where that run lands, and the length
+// of the run from it; and every length, by sender and receiver. Only a back end whose Target says
+// so gets this operation.
+struct RaggedAllToAll {
+  static constexpr std::string_view kName = "ragged_all_to_all";
+  DeviceGroup group;
+  int64_t result_rows;
+  int64_t longest_run;
+};
+
 // Composites: each has a plain definition in primitives, and a back end may have a kernel for it.
 // composites.h gives their meanings. A *Grad takes the forward operands, then the cotangent.
 // They compute in float32, whatever the float types of their operands.
@@ -256,16 +287,20 @@ struct GatedActivationGrad : Composite {
 // (query[batch, length, heads, features], key and value[batch, kv_length, kv_heads, features],
 //  the query's segments and positions, the key's segments and positions)
 // -> (context like query, log-sum-exp[batch, heads, length])
+// The value, and so the context, may have another number of features.
 struct Attention : Composite {
   static constexpr std::string_view kName = "attention";
   DeviceGroup ring;  // If not empty, the keys of all its devices are attended to.
+  AttentionPattern pattern;
 };
 
-// (Attention's operands, its two results, the context's cotangent) -> query, key, value gradients
+// (Attention's operands, its two results, the context's cotangent, and perhaps the log-sum-exp's)
+// -> query, key, value gradients
 // The results may be over more keys than these, of which this then gives these keys' part.
 struct AttentionGrad : Composite {
   static constexpr std::string_view kName = "attention_grad";
   DeviceGroup ring;
+  AttentionPattern pattern;
 };
 
 // (x[tokens..., embed], projection, targets[tokens...], weights[tokens...]) -> (loss, z-loss), and
@@ -278,6 +313,36 @@ struct CrossEntropy : Composite {
   bool with_gradients;
   int64_t whole_vocab;
   DeviceGroup vocab_group;
+  float soft_cap = 0;
+};
+
+// (table[from, ...], picks[copies, to], readers[copies, from]) -> [to, ...]: the sum over the
+// copies of the rows picked. `readers` names, for each row of the table, the results that pick it,
+// so the gradient is the same operation with the two swapped. An index out of range stands for
+// none.
+struct Regroup : Composite {
+  static constexpr std::string_view kName = "regroup";
+};
+
+// (rows[rows, a], weights[groups, a and b in either order], sizes[groups]) -> [rows, b]. The rows
+// come in groups, each with its own matrix. Those after the last group give zeros.
+struct GroupedDot : Composite {
+  static constexpr std::string_view kName = "grouped_dot";
+};
+
+// (left[rows, a], right[rows, b], sizes[groups]) -> [groups, a, b], each summed over its own rows.
+struct GroupedOuter : Composite {
+  static constexpr std::string_view kName = "grouped_outer";
+};
+
+// (x[batch, length, embed], choices and weights[batch, length, picks], wi_0 and wi_1[experts,
+// embed,
+//  mlp], wo[experts, mlp, embed], and perhaps two biases[experts, mlp]) -> like x
+// Choices count from 1, and 0 is none. A token's choices differ.
+struct Experts : Composite {
+  static constexpr std::string_view kName = "experts";
+  ExpertUnit unit;
+  bool weighs_inputs;  // Rather than outputs.
 };
 
 struct SumOfSquares : Composite {
@@ -294,14 +359,14 @@ struct AdamUpdate : Composite {
 
 }  // namespace op
 
-using Op =
-    std::variant<op::Input, op::Constant, op::Iota, op::Elementwise, op::Convert, op::Transfer,
-                 op::Kernel, op::Broadcast, op::Reshape, op::Dot, op::Reduce, op::Gather,
-                 op::ScatterAdd, op::Slice, op::UpdateSlice, op::Join, op::Cut, op::FoldIn,
-                 op::RandomUniform, op::Label, op::StopGradient, op::Scan, op::DeviceIndex,
-                 op::Vary, op::Split, op::Collective, op::RmsNorm, op::RmsNormGrad, op::Rotary,
-                 op::GatedActivation, op::GatedActivationGrad, op::Attention, op::AttentionGrad,
-                 op::CrossEntropy, op::SumOfSquares, op::AdamUpdate>;
+using Op = std::variant<
+    op::Input, op::Constant, op::Iota, op::Elementwise, op::Convert, op::Transfer, op::Kernel,
+    op::Broadcast, op::Reshape, op::Dot, op::Reduce, op::Gather, op::ScatterAdd, op::Slice,
+    op::UpdateSlice, op::Join, op::Cut, op::FoldIn, op::RandomUniform, op::Label, op::StopGradient,
+    op::Scan, op::DeviceIndex, op::Vary, op::Split, op::Collective, op::RmsNorm, op::RmsNormGrad,
+    op::Rotary, op::GatedActivation, op::GatedActivationGrad, op::Attention, op::AttentionGrad,
+    op::CrossEntropy, op::SumOfSquares, op::AdamUpdate, op::RunningSum, op::TopK, op::SortOrder,
+    op::RaggedAllToAll, op::Regroup, op::GroupedDot, op::GroupedOuter, op::Experts>;
 
 std::string_view name_of(const Op& operation);
 bool is_composite(const Op& operation);

@@ -131,6 +131,16 @@ Tensor cos(const Tensor& x, Where where) { return elementwise(Fn::kCos, {x}, whe
 Tensor erf_inv(const Tensor& x, Where where) { return elementwise(Fn::kErfInv, {x}, where); }
 Tensor to_float(const Tensor& x, Where where) { return elementwise(Fn::kToFloat, {x}, where); }
 
+Tensor quotient(const Tensor& x, int64_t divisor) {
+  return binary(Fn::kQuotient, x, static_cast<double>(divisor));
+}
+
+Tensor remainder(const Tensor& x, int64_t divisor) {
+  return x - quotient(x, divisor) * static_cast<double>(divisor);
+}
+
+Tensor soft_capped(const Tensor& x, double cap) { return cap == 0 ? x : tanh(x * (1 / cap)) * cap; }
+
 Tensor convert(const Tensor& x, DType dtype, Where where) {
   if (x.dtype() == dtype) return x;
   if (is_float(x.dtype()) && is_scalar_one(x)) return scalar(1, dtype);
@@ -156,6 +166,10 @@ Tensor wide_dot(const Tensor& a, const Tensor& b, const Axes& axes, Where where)
   return emit_one(op::Dot{axes, true}, in_one_float_type({a, b}), where);
 }
 
+Tensor exact_dot(const Tensor& a, const Tensor& b, const Axes& axes, Where where) {
+  return emit_one(op::Dot{axes, false, true}, {widened(a), widened(b)}, where);
+}
+
 Tensor dot(const Tensor& a, const Tensor& b, Axis axis, Where where) {
   return dot(a, b, Axes{axis}, where);
 }
@@ -173,6 +187,40 @@ Tensor mean(const Tensor& x, Axis axis, Where where) {
 
 Tensor max(const Tensor& x, const Axes& axes, Where where) {
   return reduce(op::Reduce::Kind::kMax, x, axes, where);
+}
+
+Tensor softmax(const Tensor& x, Axis axis, Where where) {
+  const Tensor weights = exp(x - max(stop_gradient(x), {axis}, where));
+  return weights / sum(weights, {axis});
+}
+
+Tensor running_sum(const Tensor& x, Axis axis, Where where) {
+  return emit_one(op::RunningSum{axis, false}, {x}, where);
+}
+
+Tensor top_k(const Tensor& x, Axis axis, Dim picks, Where where) {
+  return emit_one(op::TopK{picks}, {move_last(widened(stop_gradient(x)), {axis}, where)}, where);
+}
+
+Tensor sort_order(const Tensor& keys, Where where) {
+  return emit_one(op::SortOrder{}, {keys}, where);
+}
+
+Tensor concatenate(const Tensors& parts, Axis axis, Where where) {
+  Tensors arranged = in_one_float_type(parts);
+  for (Tensor& part : arranged) {
+    const Shape shape = checked("concatenate", parts, where, [&] {
+      return parts[0].shape().replaced(axis, {part.shape().dim(axis)});
+    });
+    part = broadcast_to(part, shape, where);
+  }
+  return emit_one(op::Join{axis}, std::move(arranged), where);
+}
+
+Tensors cut(const Tensor& x, Axis axis, const std::vector<int64_t>& sizes, Where where) {
+  op::Cut parts = {axis};
+  for (const int64_t size : sizes) parts.parts.push_back(axis(size));
+  return emit(parts, {x}, where);
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape, Where where) {

@@ -49,6 +49,11 @@ Tensor sin(const Tensor& x, Where where = {});
 Tensor cos(const Tensor& x, Where where = {});
 Tensor erf_inv(const Tensor& x, Where where = {});
 Tensor to_float(const Tensor& x, Where where = {});
+// Of int32 that are not negative.
+Tensor quotient(const Tensor& x, int64_t divisor);
+Tensor remainder(const Tensor& x, int64_t divisor);
+// cap * tanh(x / cap), or x if the cap is 0.
+Tensor soft_capped(const Tensor& x, double cap);
 // Between float types. Other operations compute in float32 where their operands' types differ.
 Tensor convert(const Tensor& x, DType dtype, Where where = {});
 // A float as float32; an integer as it is.
@@ -65,10 +70,20 @@ Tensor dot(const Tensor& a, const Tensor& b, const Axes& axes, Where where = {})
 Tensor dot(const Tensor& a, const Tensor& b, Axis axis, Where where = {});
 // Keeps the float32 in which the product is summed.
 Tensor wide_dot(const Tensor& a, const Tensor& b, const Axes& axes, Where where = {});
+// In full float32, whatever matmul_precision says.
+Tensor exact_dot(const Tensor& a, const Tensor& b, const Axes& axes, Where where = {});
 Tensor sum(const Tensor& x, const Axes& axes, Where where = {});
 Tensor sum_all(const Tensor& x);
 Tensor mean(const Tensor& x, Axis axis, Where where = {});
 Tensor max(const Tensor& x, const Axes& axes, Where where = {});
+
+Tensor softmax(const Tensor& x, Axis axis, Where where = {});
+// Each element plus all before it.
+Tensor running_sum(const Tensor& x, Axis axis, Where where = {});
+// The indices along `axis` of the largest values, largest first. A tie goes to the earlier.
+Tensor top_k(const Tensor& x, Axis axis, Dim picks, Where where = {});
+// The indices that put a vector of int32 in rising order. Equal values keep their order.
+Tensor sort_order(const Tensor& keys, Where where = {});
 
 // Axes.
 Tensor broadcast_to(const Tensor& x, const Shape& shape, Where where = {});
@@ -77,6 +92,10 @@ Tensor move_last(const Tensor& x, const Axes& innermost, Where where = {});
 Tensor rename(const Tensor& x, Axis from, Axis to, Where where = {});
 Tensor split_axis(const Tensor& x, Axis axis, const Shape& parts, Where where = {});
 Tensor merge_axes(const Tensor& x, const Axes& parts, Axis axis, Where where = {});
+
+// Lays parts end to end along an axis, and cuts one into parts of these sizes.
+Tensor concatenate(const Tensors& parts, Axis axis, Where where = {});
+Tensors cut(const Tensor& x, Axis axis, const std::vector<int64_t>& sizes, Where where = {});
 
 // Indexing. `start` is an int32 scalar.
 Tensor take(const Tensor& table, Axis axis, const Tensor& indices, Where where = {});

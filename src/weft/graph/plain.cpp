@@ -6,6 +6,7 @@
 #include "weft/graph/autodiff.h"
 #include "weft/graph/collectives.h"
 #include "weft/graph/composites.h"
+#include "weft/graph/experts.h"
 #include "weft/graph/ops.h"
 
 namespace weft {
@@ -66,7 +67,7 @@ Tensors define(const op::GatedActivationGrad& op, const Tensors& in) {
   return plain_gradients(plain(op.forward), {in[0], in[1]}, 2, in[2]);
 }
 
-Tensors define(const op::Attention& /*op*/, const Tensors& in) {
+Tensors define(const op::Attention& op, const Tensors& in) {
   const Dim heads = in[0].shape()[2];
   const Axis features = in[0].shape()[3].axis;
   const Axis keys = in[1].shape()[1].axis;
@@ -74,8 +75,9 @@ Tensors define(const op::Attention& /*op*/, const Tensors& in) {
   const Shape grouped = {kv_heads, kGroup(heads.size / kv_heads.size)};
 
   const Tensor visible =
-      equal(in[3], in[5]) * logical_not(equal(in[3], 0)) * logical_not(less(in[4], in[6]));
-  const Tensor scores = dot(split_axis(in[0], heads.axis, grouped), in[1], features);
+      sees({in[3], in[4]}, {in[5], in[6]}, op.pattern) * logical_not(equal(in[3], 0));
+  const Tensor scores = soft_capped(dot(split_axis(in[0], heads.axis, grouped), in[1], features),
+                                    op.pattern.soft_cap);
   const Tensor sees_any = max(visible, {keys});
   const Tensor masked = select(visible, scores, -std::numeric_limits<double>::infinity());
   const Tensor peak = stop_gradient(select(sees_any, max(masked, {keys}), 0));
@@ -88,13 +90,14 @@ Tensors define(const op::Attention& /*op*/, const Tensors& in) {
 
 // The given results may be over more keys than these. These keys then pull the context toward their
 // own result, by their share of the softmax.
-Tensors define(const op::AttentionGrad& /*op*/, const Tensors& in) {
-  const auto pull = [](const Tensors& given) {
-    const Tensors own =
-        plain_definition(op::Attention{}, Tensors(given.begin(), given.begin() + 7));
-    return (own[0] - given[7]) * exp(own[1] - given[8]);
+Tensors define(const op::AttentionGrad& op, const Tensors& in) {
+  const auto pull = [&](const Tensors& given) {
+    const Tensors own = plain_definition(op::Attention{{}, {}, op.pattern},
+                                         Tensors(given.begin(), given.begin() + 7));
+    const Tensor gain = sum((own[0] - given[7]) * given[9], {own[0].shape().back().axis});
+    return sum_all((given.size() > 10 ? gain + given[10] : gain) * exp(own[1] - given[8]));
   };
-  return plain_gradients(pull, Tensors(in.begin(), in.begin() + 9), 3, in[9]);
+  return plain_gradients(pull, in, 3, scalar(1));
 }
 
 Tensors define(const op::CrossEntropy& op, const Tensors& in) {
@@ -103,7 +106,8 @@ Tensors define(const op::CrossEntropy& op, const Tensors& in) {
   const DeviceGroup& group = op.vocab_group;
   const Tensor tokens = iota(vocab) + device_index(group) * static_cast<double>(vocab.size);
   const Tensor logits = select(less(tokens, static_cast<double>(op.whole_vocab)),
-                               dot(in[0], in[1], embed), -std::numeric_limits<double>::infinity());
+                               soft_capped(dot(in[0], in[1], embed), op.soft_cap),
+                               -std::numeric_limits<double>::infinity());
   const Tensor own_peak = stop_gradient(max(logits, {vocab.axis}));
   const Tensor peak = max(all_gather(broadcast_to(own_peak, own_peak.shape() + Shape{kGroup(1)}),
                                      kGroup(group.size()), group),
@@ -123,6 +127,41 @@ Tensors define(const op::CrossEntropy& op, const Tensors& in) {
     }
   }
   return results;
+}
+
+Tensors define(const op::Regroup& /*op*/, const Tensors& in) {
+  return {sum(take(in[0], in[0].shape()[0].axis, in[1]), {in[1].shape()[0].axis})};
+}
+
+// Each row once for every group, and zeros in all but its own.
+Tensor by_group(const Tensor& rows, const Tensor& sizes) {
+  const Tensor ends = running_sum(sizes, sizes.shape()[0].axis);
+  const Tensor row = iota(rows.shape()[0]);
+  return select(less(row, ends) - less(row, ends - sizes), rows, 0);
+}
+
+Tensors define(const op::GroupedDot& /*op*/, const Tensors& in) {
+  return {dot(by_group(in[0], in[2]), in[1], {in[2].shape()[0].axis, in[0].shape()[1].axis})};
+}
+
+Tensors define(const op::GroupedOuter& /*op*/, const Tensors& in) {
+  return {dot(by_group(in[0], in[2]), in[1], in[0].shape()[0].axis)};
+}
+
+// Every expert works on every token.
+Tensors define(const op::Experts& op, const Tensors& in) {
+  const Dim experts = in[3].shape()[0];
+  const Axis embed = in[0].shape()[2].axis;
+  const Axis picks = in[1].shape()[2].axis;
+  const Tensor is_chosen = equal(in[1], iota(experts) + 1);
+  const Tensor weights = sum(select(is_chosen, in[2], 0), {picks});
+  const auto project = [&](int kernel) {
+    const Tensor y = dot(op.weighs_inputs ? in[0] * weights : in[0], in[kernel], embed);
+    return in.size() > 6 ? y + in[kernel + 3] : y;
+  };
+  const Tensor hidden = expert_unit(op.unit, project(3), project(4));
+  return {dot(hidden * (op.weighs_inputs ? to_float(max(is_chosen, {picks})) : weights), in[5],
+              {experts.axis, in[5].shape()[1].axis})};
 }
 
 Tensors define(const op::SumOfSquares& /*op*/, const Tensors& in) {

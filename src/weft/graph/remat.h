@@ -7,6 +7,9 @@ namespace weft {
 // MaxText's name for what enters an iteration.
 inline constexpr const char* kIterationInput = "decoder_layer_input";
 
+// A name that every policy keeps.
+inline constexpr const char* kAlwaysKept = "always_kept";
+
 // Which values a loop's forward pass keeps for its backward pass, which recomputes the rest.
 // What enters each iteration is always kept.
 struct RematPolicy {

@@ -24,7 +24,8 @@ bool keeps(const RematPolicy& policy, const Node& node, const TensorSet& inputs)
                     op::DeviceIndex, op::Vary, op::Split, op::Convert, op::Join>();
   }
   const auto* label = node.as<op::Label>();
-  return label != nullptr && contains(policy.kept_names, label->remat_name);
+  return label != nullptr &&
+         (label->remat_name == kAlwaysKept || contains(policy.kept_names, label->remat_name));
 }
 
 bool is_offloaded(const RematPolicy& policy, const Tensor& residual) {

@@ -17,6 +17,8 @@ struct Target {
   bool is_asynchronous = false;
   // If positive, attention needs rows of at most this many documents, in order, before any padding.
   int64_t max_documents = 0;
+  // Its devices can exchange runs of rows whose lengths are known only at run time.
+  bool has_ragged_all_to_all = false;
 };
 
 }  // namespace weft

@@ -42,6 +42,7 @@ class TypeRules {
       return {floats(shape(0))};
     }
     if (op.fn < Fn::kAdd) expect_float(0);
+    if (op.fn == Fn::kQuotient) expect(0, ints(shape(0)));
     if (op.fn >= Fn::kDivide) expect(1, type(0));
     return {op.fn == Fn::kLess || op.fn == Fn::kEqual ? ints(shape(0)) : type(0)};
   }
@@ -68,6 +69,20 @@ class TypeRules {
 
   Types operator()(const op::Reduce& op) const {
     return {{type(0).dtype, shape(0).without(shape(0).ordered(op.axes).axes())}};
+  }
+
+  Types operator()(const op::RunningSum& op) const { return {window(shape(0).dim(op.axis))}; }
+
+  Types operator()(const op::TopK& op) const {
+    expect_rank_from(0, 1);
+    const Dim last = shape(0).back();
+    return {ints(window(last.axis(op.picks.size)).shape.replaced(last.axis, {op.picks}))};
+  }
+
+  Types operator()(const op::SortOrder& /*op*/) const {
+    expect_rank(0, 1);
+    expect(0, ints(shape(0)));
+    return {type(0)};
   }
 
   Types operator()(const op::Gather& /*op*/) const {
@@ -145,6 +160,11 @@ class TypeRules {
     return results;
   }
 
+  Types operator()(const op::RaggedAllToAll& op) const {
+    expect_rank(0, 2);
+    return {like(0, {shape(0)[0].axis(op.result_rows), shape(0)[1]})};
+  }
+
   Types operator()(const op::Scan& op) const {
     const Function& body = *op.body;
     const auto stacked = [&](const Tensor& slice) {
@@ -201,11 +221,13 @@ class TypeRules {
     const Shape& key = shape(1);
     expect(0, like(0, {query[0], query[1], query[2], query[3]}));
     expect(1, like(0, {query[0], key[1], key[2], query[3]}));
-    expect(2, type(1));
+    const Dim features = shape(2).dim(query[3].axis);
+    expect(2, like(0, key.replaced(features.axis, {features})));
     for (const int i : {3, 4}) expect(i, ints({query[0], query[1]}));
     for (const int i : {5, 6}) expect(i, ints({key[0], key[1]}));
     if (query[2].size % key[2].size != 0) fail("the key heads do not divide the query heads");
-    return {type(0), floats({query[0], query[2], query[1]})};
+    return {like(0, query.replaced(features.axis, {features})),
+            floats({query[0], query[2], query[1]})};
   }
 
   Types operator()(const op::AttentionGrad& /*op*/) const {
@@ -213,6 +235,7 @@ class TypeRules {
     expect(7, forward[0]);
     expect(8, forward[1]);
     expect(9, forward[0]);
+    if (inputs_.size() > 10) expect(10, forward[1]);
     return {type(0), type(1), type(2)};
   }
 
@@ -227,6 +250,43 @@ class TypeRules {
     expect(3, floats(shape(2)));
     if (op.with_gradients) return {floats(), floats(), type(0), type(1)};
     return {floats(), floats()};
+  }
+
+  Types operator()(const op::Regroup& /*op*/) const {
+    expect_rank_from(0, 1);
+    for (const int i : {1, 2}) expect_rank(i, 2);
+    expect(1, ints(shape(1)));
+    expect(2, ints({shape(2)[0], shape(0)[0]}));
+    return {like(0, shape(0).replaced(shape(0)[0].axis, {shape(1)[1]}))};
+  }
+
+  Types operator()(const op::GroupedDot& /*op*/) const {
+    expect_rank(0, 2);
+    expect_rank(1, 3);
+    expect(1, like(0, shape(1)));
+    expect(2, ints({shape(1)[0]}));
+    const DotAxes axes(shape(0), shape(1), {shape(0)[1].axis});
+    return {like(0, axes.left + axes.right.without({shape(1)[0].axis}))};
+  }
+
+  Types operator()(const op::GroupedOuter& /*op*/) const {
+    expect_rank(0, 2);
+    expect_rank(2, 1);
+    expect(1, like(0, {shape(0)[0], shape(1).back()}));
+    expect(2, ints(shape(2)));
+    return {like(0, {shape(2)[0], shape(0)[1], shape(1)[1]})};
+  }
+
+  Types operator()(const op::Experts& /*op*/) const {
+    for (const int i : {0, 1, 3}) expect_rank(i, 3);
+    const Shape& x = shape(0);
+    const Shape& up = shape(3);
+    expect(1, ints({x[0], x[1], shape(1)[2]}));
+    expect(2, floats(shape(1)));
+    for (const int i : {3, 4}) expect(i, like(0, {up[0], x[2], up[2]}));
+    expect(5, like(0, {up[0], up[2], x[2]}));
+    for (int i = 6; i < std::ssize(inputs_); ++i) expect(i, like(0, {up[0], up[2]}));
+    return {type(0)};
   }
 
   Types operator()(const op::SumOfSquares& /*op*/) const {
@@ -263,6 +323,10 @@ class TypeRules {
   TensorType like(int operand, const Shape& dims) const {
     expect_float(operand);
     return {type(operand).dtype, dims};
+  }
+
+  void expect_rank(int operand, int rank) const {
+    if (shape(operand).rank() != rank) fail("operand {} needs {} axes", operand, rank);
   }
 
   void expect_rank_from(int operand, int rank) const {

@@ -17,13 +17,14 @@ static_assert(std::endian::native == std::endian::little, "safetensors files are
 constexpr int64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 constexpr int64_t kLengthBytes = sizeof(uint64_t);
 // In the order of DType.
-constexpr std::array<std::string_view, 4> kTypeNames = {"F32", "I32", "BF16", "F16"};
+constexpr std::array<std::string_view, 6> kTypeNames = {"F32", "I32",     "BF16",
+                                                        "F16", "F8_E4M3", "U8"};
 
 StoredTensor parse_tensor(const std::string& name, const Json& entry) {
   const auto type_name = entry.at("dtype").get<std::string>();
   const auto* type = std::find(kTypeNames.begin(), kTypeNames.end(), type_name);
   if (type == kTypeNames.end()) {
-    fail("{} has the type {}; Weft reads F32, BF16, F16 and I32", excerpt(name),
+    fail("{} has the type {}; Weft reads F32, BF16, F16, F8_E4M3, I32 and U8", excerpt(name),
          excerpt(type_name));
   }
   StoredTensor tensor{name, static_cast<DType>(type - kTypeNames.begin()), {}};

@@ -8,6 +8,22 @@
 
 namespace weft {
 
+namespace {
+
+// What only some models have.
+std::string extras(const StepMetrics& metrics) {
+  std::string text;
+  if (metrics.expert_imbalance > 0) {
+    text = fmt::format(", moe_lb_loss: {:.3f}, moe_imbalance: {:.2f}, moe_dropped_tokens: {:.0f}",
+                       metrics.balance_loss, metrics.expert_imbalance, metrics.dropped_tokens);
+  }
+  return metrics.prediction_loss == 0
+             ? text
+             : text + fmt::format(", mtp_loss: {:.3f}", metrics.prediction_loss);
+}
+
+}  // namespace
+
 Reporter::Reporter(const Config& config, int64_t first_step, bool writes_file)
     : run_name_(config.text("run_name")),
       steps_(config.integer("steps")),
@@ -31,47 +47,57 @@ void Reporter::finish() {
 }
 
 void Reporter::report_step(int64_t step, const StepMetrics& metrics, const StepCost& cost) {
-  const double perplexity = std::exp(metrics.loss);
+  const double perplexity = std::exp(metrics.language_loss());
   const bool is_ramping = step < rampup_end_step_;
   log_result(
       "{}completed step: {}, seconds: {:.3f}, TFLOP/s/device: {:.3f}, Tokens/s/device: {:.3f}, "
-      "total_weights: {}, loss: {:.3f}, lm_loss: {:.3f}, perplexity: {:.3f}",
+      "total_weights: {}, loss: {:.3f}, lm_loss: {:.3f}, perplexity: {:.3f}{}",
       is_ramping ? "[Rampup Batch Size Phase] " : "", step, cost.seconds,
       cost.teraflops / cost.seconds, cost.tokens / cost.seconds, metrics.scored_tokens,
-      metrics.loss, metrics.loss, perplexity);
-  record(step, {{"learning/loss", metrics.loss},
-                {"learning/lm_loss", metrics.loss},
-                {"learning/perplexity", perplexity},
-                {"learning/z_loss", metrics.z_loss},
-                {"learning/total_weights", metrics.scored_tokens},
-                {"learning/current_learning_rate", metrics.learning_rate},
-                {"learning/raw_grad_norm", metrics.raw_gradient_norm},
-                {"learning/grad_norm", metrics.gradient_norm},
-                {"learning/param_norm", metrics.parameter_norm},
-                // Losses that no supported model has. MaxText reports them as 0 too.
-                {"learning/moe_lb_loss", 0.0},
-                {"learning/mtp_loss", 0.0},
-                {"learning/indexer_loss", 0.0},
-                {"perf/step_time_seconds", cost.seconds},
-                {"perf/per_device_tflops", cost.teraflops},
-                {"perf/per_device_tflops_per_sec", cost.teraflops / cost.seconds},
-                {"perf/per_device_tokens", cost.tokens},
-                {"perf/per_device_tokens_per_sec", cost.tokens / cost.seconds}});
+      metrics.loss, metrics.language_loss(), perplexity, extras(metrics));
+  Json values = {{"learning/loss", metrics.loss},
+                 {"learning/lm_loss", metrics.language_loss()},
+                 {"learning/perplexity", perplexity},
+                 {"learning/z_loss", metrics.z_loss},
+                 {"learning/total_weights", metrics.scored_tokens},
+                 {"learning/current_learning_rate", metrics.learning_rate},
+                 {"learning/raw_grad_norm", metrics.raw_gradient_norm},
+                 {"learning/grad_norm", metrics.gradient_norm},
+                 {"learning/param_norm", metrics.parameter_norm},
+                 {"learning/moe_lb_loss", metrics.balance_loss},
+                 {"learning/mtp_loss", metrics.prediction_loss},
+                 // No supported model has this loss. MaxText then reports 0 too.
+                 {"learning/indexer_loss", 0.0},
+                 {"perf/step_time_seconds", cost.seconds},
+                 {"perf/per_device_tflops", cost.teraflops},
+                 {"perf/per_device_tflops_per_sec", cost.teraflops / cost.seconds},
+                 {"perf/per_device_tokens", cost.tokens},
+                 {"perf/per_device_tokens_per_sec", cost.tokens / cost.seconds}};
+  if (metrics.expert_imbalance > 0) {
+    values["learning/moe_imbalance"] = metrics.expert_imbalance;
+    values["learning/moe_dropped_tokens"] = metrics.dropped_tokens;
+  }
+  record(step, std::move(values));
   if (has_status_line()) show_progress(step, metrics.loss, cost);
 }
 
 void Reporter::report_eval(int64_t step, const EvalMetrics& metrics) {
   const double perplexity = std::exp(metrics.loss());
   const double z_loss = metrics.per_token(metrics.total_z_loss);
+  const double acceptance = 100 * static_cast<double>(metrics.accepted_guesses) /
+                            static_cast<double>(std::max<int64_t>(1, metrics.guesses));
   log_result(
       "Completed eval after train step {}, loss={:.3f}, perplexity={:.3f}, total_weights={}, "
-      "avg_z_loss={:.3f}",
-      step, metrics.loss(), perplexity, metrics.scored_tokens, z_loss);
-  record(step, {{"eval/avg_loss", metrics.loss()},
-                {"eval/avg_perplexity", perplexity},
-                {"eval/avg_z_loss", z_loss},
-                {"eval/total_loss", metrics.total_loss},
-                {"eval/total_weights", metrics.scored_tokens}});
+      "avg_z_loss={:.3f}{}",
+      step, metrics.loss(), perplexity, metrics.scored_tokens, z_loss,
+      metrics.guesses > 0 ? fmt::format(", avg_mtp_acceptance_rate={:.2f}%", acceptance) : "");
+  Json values = {{"eval/avg_loss", metrics.loss()},
+                 {"eval/avg_perplexity", perplexity},
+                 {"eval/avg_z_loss", z_loss},
+                 {"eval/total_loss", metrics.total_loss},
+                 {"eval/total_weights", metrics.scored_tokens}};
+  if (metrics.guesses > 0) values["eval/avg_mtp_acceptance_rate_percent"] = acceptance;
+  record(step, std::move(values));
 }
 
 void Reporter::record(int64_t step, Json values) const {

@@ -7,10 +7,26 @@
 
 namespace weft {
 
+namespace {
+
+// Counted as areas, so that a row's pairs are half of its length squared.
+double visible_pairs(int64_t length, const AttentionPattern& pattern) {
+  const auto triangle = [](int64_t side) {
+    return 0.5 * static_cast<double>(side) * static_cast<double>(side);
+  };
+  if (pattern.window > 0)
+    return triangle(length) - triangle(length - std::min(length, pattern.window));
+  if (pattern.chunk == 0) return triangle(length);
+  const int64_t chunks = length / pattern.chunk;
+  return static_cast<double>(chunks) * triangle(pattern.chunk) + triangle(length % pattern.chunk);
+}
+
+}  // namespace
+
 int64_t count_parameters(const ModelOptions& options) {
   int64_t count = 0;
   for (const Parameter& parameter : parameters_of(options))
-    count += parameter.value.shape().elements();
+    count += parameter.is_trained() ? parameter.value.shape().elements() : 0;
   return count;
 }
 
@@ -18,18 +34,17 @@ Teraflops training_teraflops(const ModelOptions& options, double rows, int64_t l
   // A multiply-add is two operations, and the backward pass does two for each of the forward's.
   constexpr double kPerMultiplyAdd = 6e-12;
   // Of the embedding and the output weights, tied or not, only one is multiplied.
-  int64_t multiplied = options.vocab * options.embed;
-  for (const Parameter& parameter : parameters_of(options)) {
-    const Shape& shape = parameter.value.shape();
-    if (parameter.layer_shape().rank() > 1 && !shape.has(kVocab)) multiplied += shape.elements();
-  }
-  const double tokens = rows * static_cast<double>(length);
-  const double per_key = options.has_attention()
-                             ? static_cast<double>(options.layers.count * options.attention.heads *
-                                                   options.attention.head_dim)
-                             : 0;
-  return {kPerMultiplyAdd * tokens * static_cast<double>(multiplied),
-          kPerMultiplyAdd * tokens * static_cast<double>(length) * per_key};
+  auto multiplied = static_cast<double>(options.vocab * options.embed);
+  const Variables variables = variables_of(options);
+  for (const Parameter& parameter : variables.parameters)
+    multiplied +=
+        parameter.use.multiplied * static_cast<double>(parameter.value.shape().elements());
+  double mixing = 0;
+  for (const MixingWork& work : variables.mixing)
+    mixing += work.per_token * static_cast<double>(length) +
+              work.per_pair * visible_pairs(length, work.pattern);
+  return {kPerMultiplyAdd * rows * static_cast<double>(length) * multiplied,
+          kPerMultiplyAdd * rows * mixing};
 }
 
 void derive_accounting(Config& config) {

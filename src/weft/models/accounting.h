@@ -4,6 +4,7 @@
 
 namespace weft {
 
+// Those that are trained, as in MaxText.
 int64_t count_parameters(const ModelOptions& options);
 
 // Useful work in a forward and backward pass, counted as MaxText does: no recomputation, and half

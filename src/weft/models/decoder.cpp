@@ -2,64 +2,141 @@
 
 #include <cmath>
 
-#include "weft/base/error.h"
-#include "weft/graph/ops.h"
-#include "weft/models/blocks.h"
-#include "weft/nn/axes.h"
-#include "weft/nn/layers.h"
+#include "weft/models/family.h"
 
 namespace weft {
 namespace {
 
-Block& block_named(const std::string& name) {
-  if (name == "llama2" || name == "mistral") return llama_block;
-  if (name == "default") return parallel_block;
-  if (name == "simple") return simple_block;
-  if (name == "simple_mlp") return simple_mlp_block;
-  fail("decoder_block={} is not supported yet", name);
-}
+constexpr WeightUse::Kind kTable = WeightUse::Kind::kTable;
+
+class Decoder {
+ public:
+  Decoder(const ModelOptions& model, const DecoderInputs& inputs, Variables& variables)
+      : model_(model),
+        inputs_(inputs),
+        root_(variables, inputs.dropout, model.precision),
+        scope_(root_ / "decoder"),
+        embed_{kEmbed(model.embed), "embed_vocab|embed"},
+        vocab_{kVocab(model.vocab), "vocab"},
+        sequence_{inputs.places, {}, inputs.cache} {
+    embedding_ = (root_ / "token_embedder")
+                     .computing_in(model.tied ? model.logits_operands : model.precision.activations)
+                     .parameter("embedding", {vocab_, embed_}, Initializer::normal(1), {kTable});
+    if (model.learned_positions > 0) {
+      positions_ = (scope_ / "position_embedder")
+                       .parameter("embedding", {{kVocab(model.learned_positions), "vocab"}, embed_},
+                                  Initializer::normal(1), {kTable});
+    }
+    if (!model.attention.rotates) return;
+    sequence_.rotary = rotary_table(inputs.places.positions, model.rotated_features, model.rope);
+    if (model.local_rope)
+      sequence_.local_rotary =
+          rotary_table(inputs.places.positions, model.rotated_features, *model.local_rope);
+  }
+
+  void trace(DecoderOutputs& out) const {
+    Tensor x = embedded(scope_, inputs_.tokens, inputs_.places.positions);
+    x = scope_.stack("dense_layers", {model_.dense_first_layers}, inputs_.remat, x, layer({}));
+    x = scope_.stack(model_.stack_name, model_.layers, inputs_.remat, x, cycle());
+    x = as_residual(x);
+    out.hidden = before_logits(scope_, norm(scope_ / "decoder_norm", x, model_.norm()));
+    out.projection = model_.tied
+                         ? embedding_
+                         : (scope_ / "logits_dense")
+                               .computing_in(model_.logits_operands)
+                               .parameter("kernel", {embed_, vocab_},
+                                          Initializer::truncated_normal(model_.embed), {kTable});
+    out.soft_cap = model_.logits_soft_cap;
+    for (int64_t depth = 1; depth <= model_.prediction_layers && !inputs_.cache; ++depth)
+      out.further.push_back(predict_further(depth, x));
+  }
+
+ private:
+  Tensor embedded(const Scope& scope, const Tensor& tokens, const Tensor& positions) const {
+    const Tensor table = convert(embedding_, model_.precision.activations);
+    Tensor x = scope.dropout("embedded", as_residual(take(table, kVocab, tokens)));
+    return positions_ ? x + as_residual(take(positions_, kVocab, positions)) : x;
+  }
+
+  Scope::Layer layer(const LayerKind& kind) const {
+    return [this, own = model_.for_layer(kind)](const Scope& scope, const Tensor& x) {
+      return as_residual(family_of(own.block).layer(scope, x, sequence_, own));
+    };
+  }
+
+  std::vector<Scope::Run> cycle() const {
+    std::vector<Scope::Run> runs;
+    for (size_t i = 0; i < model_.cycle.size(); ++i) {
+      if (i == 0 || model_.cycle[i] != model_.cycle[i - 1])
+        runs.push_back({0, layer(model_.cycle[i])});
+      ++runs.back().count;
+    }
+    return runs;
+  }
+
+  Tensor before_logits(const Scope& scope, const Tensor& normed) const {
+    Tensor x = with_logical_axes(scope.dropout("final", normed),
+                                 {{kBatch, "activation_embed_and_logits_batch|activation_batch"},
+                                  {kLength, "activation_length"}});
+    if (model_.tied && model_.scales_tied_logits) x = widened(x) / std::sqrt(model_.embed);
+    return convert(x, model_.logits_operands);
+  }
+
+  // One more layer, on the state before it and the embedding of the token `depth` places on.
+  Tensor predict_further(int64_t depth, Tensor& state) const {
+    constexpr Axis kBoth{"both"};
+    const Scope block = root_ / "mtp_block" / fmt::format("mtp_layer_{}", depth);
+    const auto part = [&](const Scope& scope, const char* name) {
+      return scope / fmt::format("mtp_{}_{}", depth, name);
+    };
+    const auto later = [&](const Tensor& x) {
+      return later_in_document(x, inputs_.places.segments, depth);
+    };
+    const Tensor next = embedded(block, later(inputs_.tokens), later(inputs_.places.positions));
+
+    state = block.single(inputs_.remat, state, [&](const Scope& scope, const Tensor& x) {
+      const Tensor both =
+          concatenate({norm(part(scope, "embedding_norm"), next, model_.norm_epsilon),
+                       norm(part(scope, "hidden_state_norm"), x, model_.norm_epsilon)},
+                      kEmbed);
+      // MaxText's count of work leaves this product out.
+      const Tensor joined = dense(
+          part(scope, "projection"), rename(both, kEmbed, kBoth),
+          {{kBoth(2 * model_.embed), "embed"}}, {{embed_.dim, "activation_embed"}},
+          Initializer::truncated_normal(2 * model_.embed), WeightUse{WeightUse::Kind::kMatrix});
+      return layer(model_.cycle.back())(part(scope, "transformer_layer"), as_residual(joined));
+    });
+    return before_logits(block, norm(part(block, "final_norm"), state, model_.norm_epsilon));
+  }
+
+  const ModelOptions& model_;
+  const DecoderInputs& inputs_;
+  Scope root_;
+  Scope scope_;
+  WeightDim embed_;
+  WeightDim vocab_;
+  Sequence sequence_;
+  Tensor embedding_;
+  Tensor positions_;
+};
 
 }  // namespace
 
+Tensor DecoderOutputs::logits(const Tensor& of) const {
+  return soft_capped(wide_dot(of, projection, {kEmbed}), soft_cap);
+}
+
 DecoderOutputs trace_decoder(const ModelOptions& options, const DecoderInputs& inputs) {
   DecoderOutputs out;
-  const Scope root(out.variables, inputs.dropout, options.precision);
-  const DType activations = options.precision.activations;
-  const Scope scope = root / "decoder";
-  const WeightDim embed = {kEmbed(options.embed), "embed_vocab|embed"};
-  const WeightDim vocab = {kVocab(options.vocab), "vocab"};
-
-  const Tensor embedding = (root / "token_embedder")
-                               .computing_in(options.tied ? options.logits_operands : activations)
-                               .parameter("embedding", {vocab, embed}, Initializer::normal(1));
-  Sequence sequence = {inputs.places, {}, inputs.cache};
-  if (options.has_attention()) {
-    sequence.rotary =
-        rotary_table(inputs.places.positions, options.attention.head_dim, options.rope);
-  }
-  const Tensor embedded = take(convert(embedding, activations), kVocab, inputs.tokens);
-  Tensor x = scope.dropout("embedded", as_residual(embedded));
-  x = scope.stack("layers", options.layers, inputs.remat, x,
-                  [&](const Scope& layer, const Tensor& in) {
-                    return as_residual(block_named(options.block)(layer, in, sequence, options));
-                  });
-  x = scope.dropout("final", norm(scope / "decoder_norm", as_residual(x), options.norm_epsilon));
-  x = with_logical_axes(x, {{kBatch, "activation_embed_and_logits_batch|activation_batch"},
-                            {kLength, "activation_length"}});
-
-  if (options.tied && options.scales_tied_logits) x = widened(x) / std::sqrt(options.embed);
-  out.hidden = convert(x, options.logits_operands);
-  out.projection = options.tied ? embedding
-                                : (scope / "logits_dense")
-                                      .computing_in(options.logits_operands)
-                                      .parameter("kernel", {embed, vocab},
-                                                 Initializer::truncated_normal(options.embed));
+  Decoder(options, inputs, out.variables).trace(out);
   return out;
 }
 
-Parameters parameters_of(const ModelOptions& options) {
+Variables variables_of(const ModelOptions& options) {
   const Tensor one_token = zeros({DType::kInt32, {kBatch(1), kLength(1)}});
-  return trace_decoder(options, {one_token, {one_token, one_token}}).variables.parameters;
+  return trace_decoder(options, {one_token, {one_token, one_token}}).variables;
 }
+
+Parameters parameters_of(const ModelOptions& options) { return variables_of(options).parameters; }
 
 }  // namespace weft

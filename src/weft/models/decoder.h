@@ -12,16 +12,24 @@ struct DecoderInputs {
   Dropout dropout;
 };
 
-// The logits are dot(hidden, projection, kEmbed). They are left to the caller, because a loss can
-// do without holding them.
+// The logits are dot(hidden, projection, kEmbed), under a soft cap if that is not 0. They are left
+// to the caller, because a loss can do without holding them.
 struct DecoderOutputs {
   Tensor hidden;
   Tensor projection;
   Variables variables;
+  float soft_cap = 0;
+  // From multi-token prediction, in place of `hidden`: for the token after the next, and so on.
+  Tensors further;
+
+  // Of `hidden`, one of `further`, or a part of either.
+  Tensor logits(const Tensor& of) const;
 };
 
 DecoderOutputs trace_decoder(const ModelOptions& options, const DecoderInputs& inputs);
 
+// What the model declares, whatever its batch.
+Variables variables_of(const ModelOptions& options);
 Parameters parameters_of(const ModelOptions& options);
 
 }  // namespace weft

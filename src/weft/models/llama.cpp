@@ -1,43 +1,84 @@
-#include <cmath>
+// Llama 2 and 3, Mistral, and Mixtral, which has experts in place of the MLP.
 
-#include "weft/graph/ops.h"
-#include "weft/models/blocks.h"
-#include "weft/models/huggingface.h"
-#include "weft/nn/layers.h"
+#include "weft/models/family.h"
+#include "weft/models/tensor_table.h"
+#include "weft/models/translation.h"
 
 namespace weft {
+namespace {
+
+void configure_mixtral(ModelKeys& keys, ModelOptions& model) {
+  configure_attention(keys, model);
+  configure_experts(keys, model, "mlp_dim");
+}
+
+void translate_llama(Translation& t) {
+  t.sizes();
+  t.activation();
+  t.rope();
+  t.theirs("attention_bias", false);
+  t.theirs("mlp_bias", false);
+}
+
+void translate_mistral(Translation& t) {
+  t.assume(
+      R"({"num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": 4096})");
+  translate_llama(t);
+  if (t.imports() ? t.field("sliding_window").is_null() : t.model().attention.pattern.window == 0)
+    return t.theirs("sliding_window", nullptr);
+  t.ours("attention_type", "local_sliding");
+  t.same("sliding_window_size", "sliding_window");
+}
+
+void translate_mixtral(Translation& t) {
+  t.assume(R"({"sliding_window": null, "rms_norm_eps": 1e-5, "rope_theta": 1000000})");
+  translate_mistral(t);
+  t.experts("num_local_experts", "intermediate_size");
+}
+
+// Their Llama refuses heads that do not divide the width. Their Mistral is the same, and does not.
+bool suits_llama(const ModelOptions& model) {
+  return model.embed % model.attention.heads == 0 && model.attention.pattern.window == 0;
+}
+
+}  // namespace
 
 Tensor llama_block(const Scope& scope, const Tensor& x, const Sequence& sequence,
                    const ModelOptions& options) {
-  const Tensor normed = norm(scope / "pre_self_attention_layer_norm", x, options.norm_epsilon);
-  const Tensor attended =
-      x + self_attention(scope / "self_attention", normed, sequence, options.attention);
-  const Tensor hidden =
-      norm(scope / "post_self_attention_layer_norm", attended, options.norm_epsilon);
-  return scope.dropout("output", attended + mlp(scope / "mlp", hidden, options.mlp));
+  return pre_norm_layer(
+      scope, x, options,
+      [&](const Tensor& in) {
+        return self_attention(scope / "self_attention", in, sequence, options.attention);
+      },
+      [&](const Tensor& in) {
+        return options.kind.has_experts
+                   ? mixture_of_experts(scope / "MoeBlock_0", in, sequence, options.mixture)
+                   : mlp(scope / "mlp", in, options.mlp);
+      });
 }
 
-// MaxText folds the scale of attention's scores into the query weights.
 std::vector<TensorPair> llama_tensors(const ModelOptions& options) {
-  const double query_scale = 1 / std::sqrt(options.attention.head_dim);
-  const double last_scale =
-      options.tied && options.scales_tied_logits ? std::sqrt(options.embed) : 1;
-  const std::string ours = "decoder.layers_*.";
-  const std::string theirs = "model.layers.*.";
-  return {
-      {"token_embedder.embedding", "model.embed_tokens.weight"},
-      {ours + "pre_self_attention_layer_norm.scale", theirs + "input_layernorm.weight"},
-      {ours + "self_attention.query.kernel", theirs + "self_attn.q_proj.weight", 1, query_scale,
-       true},
-      {ours + "self_attention.key.kernel", theirs + "self_attn.k_proj.weight", 1, 1, true},
-      {ours + "self_attention.value.kernel", theirs + "self_attn.v_proj.weight", 1},
-      {ours + "self_attention.out.kernel", theirs + "self_attn.o_proj.weight", 2},
-      {ours + "post_self_attention_layer_norm.scale", theirs + "post_attention_layernorm.weight"},
-      {ours + "mlp.wi_0.kernel", theirs + "mlp.gate_proj.weight", 1},
-      {ours + "mlp.wi_1.kernel", theirs + "mlp.up_proj.weight", 1},
-      {ours + "mlp.wo.kernel", theirs + "mlp.down_proj.weight", 1},
-      {"decoder.decoder_norm.scale", "model.norm.weight", 0, last_scale},
-      {"decoder.logits_dense.kernel", "lm_head.weight", 1}};
+  TensorTable table(options);
+  table.pre_norms();
+  table.attention();
+  table.mlp();
+  table.experts("MoeBlock_0", "block_sparse_moe", {"w1", "w3", "w2"});
+  return table.finish();
+}
+
+Families llama_families() {
+  const HuggingFaceFamily mistral = {"mistral", "mistral", "MistralForCausalLM", llama_tensors,
+                                     translate_mistral};
+  return {{"llama2",
+           configure_attention,
+           llama_block,
+           {{"llama2", "llama", "LlamaForCausalLM", llama_tensors, translate_llama, suits_llama},
+            mistral}},
+          {"mistral", configure_attention, llama_block, {mistral}},
+          {"mixtral",
+           configure_mixtral,
+           llama_block,
+           {{"mixtral", "mixtral", "MixtralForCausalLM", llama_tensors, translate_mixtral}}}};
 }
 
 }  // namespace weft

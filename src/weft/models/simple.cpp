@@ -10,7 +10,10 @@ namespace {
 Tensor project(const Scope& scope, const std::string& name, const Tensor& x, Axis from, Dim to) {
   const Dim in = x.shape().dim(from);
   const WeightShape shape = {{in, std::string(from.name)}, {to, std::string(to.axis.name)}};
-  return dot(x, scope.parameter(name, shape, Initializer::truncated_normal(in.size)), from);
+  return dot(x,
+             scope.parameter(name, shape, Initializer::truncated_normal(in.size),
+                             {WeightUse::Kind::kMatrix, {from}, {to.axis}, 1}),
+             from);
 }
 
 }  // namespace

@@ -13,9 +13,12 @@ inline constexpr Axis kKvHeads{"kv_heads"};
 inline constexpr Axis kHeadDim{"head_dim"};
 inline constexpr Axis kRotaryPairs{"rotary_pairs"};
 inline constexpr Axis kMlp{"mlp"};
+inline constexpr Axis kExperts{"experts"};
 inline constexpr Axis kVocab{"vocab"};
 inline constexpr Axis kLayers{"layers"};
 
+// Where layers come in cycles, kLayers counts those, and this the like layers in a row within one.
+inline constexpr Axis kLikeLayers{"like_layers"};
 // A pipeline's layers, outermost first.
 inline constexpr Axis kRepeats{"repeats"};
 inline constexpr Axis kStages{"stages"};

@@ -16,6 +16,7 @@ Initializer Initializer::truncated_normal(int64_t fan_in) {
 Tensor Initializer::sample(const Tensor& key, const Shape& shape, int64_t first_index) const {
   constexpr double kDeviationAfterCut = 0.87962566103423978;
   if (kind == Kind::kConstant) return broadcast_to(scalar(scale), shape);
+  if (kind == Kind::kLogOfUniform) return log(random_uniform(key, shape, first_index) * scale);
   const bool is_cut = kind == Kind::kTruncatedNormal;
   const double mass = is_cut ? std::erf(std::numbers::sqrt2) : 1;
   const double deviation = is_cut ? scale / kDeviationAfterCut : scale;

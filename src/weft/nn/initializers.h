@@ -7,11 +7,12 @@
 namespace weft {
 
 struct Initializer {
-  enum class Kind { kConstant, kNormal, kTruncatedNormal };
+  enum class Kind { kConstant, kNormal, kTruncatedNormal, kLogOfUniform };
   Kind kind;
-  double scale;  // The constant, or the standard deviation.
+  double scale;  // The constant, the standard deviation, or the uniform values' upper end.
 
   static Initializer ones() { return {Kind::kConstant, 1}; }
+  static Initializer zeros() { return {Kind::kConstant, 0}; }
   // The variance is 1 / fan_in.
   static Initializer normal(int64_t fan_in);
   // The same variance, from a normal distribution cut at two of its deviations.

@@ -1,22 +1,52 @@
 #include "weft/nn/layers.h"
 
-#include "weft/graph/composites.h"
-#include "weft/graph/ops.h"
-#include "weft/nn/axes.h"
+#include "weft/graph/collectives.h"
 
 namespace weft {
+namespace {
+
+Axes axes_of(const WeightShape& shape) {
+  Axes axes;
+  for (const WeightDim& named : shape) axes.push_back(named.dim.axis);
+  return axes;
+}
+
+}  // namespace
 
 Tensor dense(const Scope& scope, const Tensor& x, const WeightShape& from, WeightShape to,
              Initializer initializer, Where where) {
-  Axes contracted;
-  for (const WeightDim& named : from) contracted.push_back(named.dim.axis);
+  return dense(scope, x, from, std::move(to), initializer,
+               WeightUse{.kind = WeightUse::Kind::kMatrix, .multiplied = 1}, where);
+}
+
+Tensor dense(const Scope& scope, const Tensor& x, const WeightShape& from, WeightShape to,
+             Initializer initializer, WeightUse use, Where where) {
+  use.inputs = axes_of(from);
+  if (use.outputs.empty()) use.outputs = axes_of(to);
   to.insert(to.begin(), from.begin(), from.end());
-  return dot(x, scope.parameter("kernel", to, initializer), contracted, where);
+  return dot(x, scope.parameter("kernel", to, initializer, use), use.inputs, where);
+}
+
+Tensor biased(const Scope& scope, const Tensor& x, const WeightShape& shape) {
+  return convert(x + scope.parameter("bias", shape, Initializer::zeros()), x.dtype());
+}
+
+Tensor scaled(const Tensor& x, const Operand& factor) {
+  return !factor.tensor && factor.number == 1 ? x : convert(widened(x) * factor, x.dtype());
 }
 
 Tensor norm(const Scope& scope, const Tensor& x, float epsilon) {
-  return rms_norm(
-      x, scope.parameter("scale", {{x.shape().dim(kEmbed), "norm"}}, Initializer::ones()), epsilon);
+  return norm(scope, x, NormOptions{epsilon});
+}
+
+Tensor norm(const Scope& scope, const Tensor& x, const NormOptions& options, Axis axis) {
+  const WeightShape shape = {{x.shape().dim(axis), "norm"}};
+  if (options.kind == NormOptions::Kind::kRms)
+    return rms_norm(x, scope.parameter("scale", shape, Initializer::ones()), options.epsilon);
+  const Tensor scale = scope.parameter("scale", shape, Initializer::zeros()) + 1;
+  if (options.kind == NormOptions::Kind::kRmsAroundOne) return rms_norm(x, scale, options.epsilon);
+  const Tensor centred = x - mean(widened(x), axis);
+  return convert(biased(scope, rms_norm(centred, scale, options.epsilon), shape), x.dtype());
 }
 
 Tensor as_residual(const Tensor& x) {
@@ -28,6 +58,28 @@ Tensor as_residual(const Tensor& x) {
 Tensor as_mlp_hidden(const Tensor& x) {
   return with_logical_axes(
       x, {{kBatch, "activation_batch"}, {kLength, "activation_length"}, {kMlp, "activation_mlp"}});
+}
+
+// MaxText's versions have different names for the same axes.
+Tensor as_heads(const Tensor& x, Axis heads) {
+  return with_logical_axes(
+      x, {{kBatch, "activation_batch_attn|activation_batch"},
+          {kLength, "activation_length_attn|activation_attn_length|activation_length"},
+          {heads, heads == kKvHeads ? "activation_kv_heads" : "activation_heads"}});
+}
+
+Tensor as_tokens(const Tensor& x) {
+  return with_logical_axes(x, {{kBatch, "activation_batch"}, {kLength, "activation_norm_length"}});
+}
+
+Tensor later_in_document(const Tensor& x, const Tensor& segments, int64_t distance) {
+  const Dim length = x.shape().dim(kLength);
+  if (distance >= length.size) return zeros(x.type());
+  const auto later = [&](const Tensor& values) {
+    return resized(slice(values, kLength(length.size - distance), static_cast<double>(distance)),
+                   length);
+  };
+  return select(equal(later(segments), segments) * less(0, segments), later(x), 0);
 }
 
 }  // namespace weft

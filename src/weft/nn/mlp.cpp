@@ -9,12 +9,6 @@
 namespace weft {
 namespace {
 
-std::optional<Gate> gate_named(const std::string& name) {
-  if (name == "silu" || name == "swish") return Gate::kSilu;
-  if (name == "gelu") return Gate::kGelu;
-  return std::nullopt;
-}
-
 Tensor apply(const std::string& name, const Tensor& x) {
   if (const std::optional<Gate> gate = gate_named(name)) return activate(*gate, x);
   if (name == "relu") return maximum(x, 0);
@@ -35,6 +29,12 @@ Tensor combine(const Strings& names, const Tensors& projections) {
 
 }  // namespace
 
+std::optional<Gate> gate_named(const std::string& name) {
+  if (name == "silu" || name == "swish") return Gate::kSilu;
+  if (name == "gelu") return Gate::kGelu;
+  return std::nullopt;
+}
+
 const Strings& activation_names() {
   static const Strings kNames = {"linear", "relu", "silu", "swish", "gelu", "sigmoid", "tanh"};
   return kNames;
@@ -46,14 +46,16 @@ Tensor mlp(const Scope& scope, const Tensor& x, const MlpOptions& options) {
   Tensors projections;
   for (size_t i = 0; i < options.activations.size(); ++i) {
     const std::string name = options.activations.size() == 1 ? "wi" : "wi_" + std::to_string(i);
-    const Tensor projected = as_mlp_hidden(
+    Tensor projected = as_mlp_hidden(
         dense(scope / name, x, {embed}, {width}, Initializer::truncated_normal(embed.dim.size)));
+    if (options.has_bias) projected = biased(scope / name, projected, {width});
     projections.push_back(keepable(keepable(projected, "mlp" + name), "mlpwi"));
   }
   const Tensor hidden = scope.dropout("hidden", combine(options.activations, projections));
-  const Tensor output =
-      dense(scope / "wo", hidden, {width}, {embed}, Initializer::truncated_normal(options.width));
-  return keepable(as_residual(output), "mlpwo");
+  const Tensor output = keepable(as_residual(dense(scope / "wo", hidden, {width}, {embed},
+                                                   Initializer::truncated_normal(options.width))),
+                                 "mlpwo");
+  return options.has_bias ? biased(scope / "wo", output, {embed}) : output;
 }
 
 }  // namespace weft

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <optional>
 #include "weft/base/text.h"
+
+#include "weft/graph/activation.h"
 #include "weft/nn/scope.h"
 
 namespace weft {
@@ -8,9 +11,12 @@ namespace weft {
 struct MlpOptions {
   int64_t width;
   Strings activations;  // One input projection for each; their results are multiplied.
+  bool has_bias = false;
 };
 
 const Strings& activation_names();
+// For the activations that a gated unit fuses.
+std::optional<Gate> gate_named(const std::string& name);
 
 Tensor mlp(const Scope& scope, const Tensor& x, const MlpOptions& options);
 

@@ -1,5 +1,7 @@
 #include "weft/nn/parameters.h"
 
+#include <fmt/format.h>
+
 #include "weft/graph/ops.h"
 
 namespace weft {
@@ -13,16 +15,22 @@ std::string Parameter::layer_name(int64_t index) const {
   const size_t star = name.find('*');
   return star == std::string::npos
              ? name
-             : std::string(name).replace(star, 1, std::to_string(first_layer + index));
+             : std::string(name).replace(star, 1, std::to_string(layer_number(index)));
 }
 
 NamedTensors initial_values(const Parameters& parameters, int64_t seed) {
   const Tensor key = fold_in(random_key(seed), "initialization");
   NamedTensors values;
   for (const Parameter& parameter : parameters) {
+    // Each place in a cycle has a sequence of its own, which goes on from cycle to cycle.
+    const std::string place =
+        parameter.period == 1
+            ? ""
+            : fmt::format(" {}+{}", parameter.first_layer % parameter.period, parameter.run);
+    const int64_t earlier_layers = parameter.first_layer / parameter.period * parameter.run;
     const Tensor sampled =
-        parameter.initializer.sample(fold_in(key, parameter.name), parameter.value.shape(),
-                                     parameter.first_layer * parameter.layer_shape().elements());
+        parameter.initializer.sample(fold_in(key, parameter.name + place), parameter.value.shape(),
+                                     earlier_layers * parameter.layer_shape().elements());
     values[parameter.buffer()] = convert(sampled, parameter.value.dtype());
   }
   return values;

@@ -10,6 +10,23 @@ namespace weft {
 
 inline constexpr const char* kParameterGroup = "params";
 
+// What a layer does with a parameter, for those who treat the kinds differently.
+struct WeightUse {
+  enum class Kind {
+    kVector,      // A scale, a bias or the like.
+    kTable,       // An embedding, the output weights or a convolution's taps.
+    kMatrix,      // From `inputs` to `outputs`, with one matrix for each index of any other axis.
+    kHeadMatrix,  // The same, where the first of `outputs` counts attention's heads.
+    kRouter,
+    kSteering,  // A router's bias that its experts' loads move, and no gradient.
+  };
+
+  Kind kind = Kind::kVector;
+  Axes inputs;
+  Axes outputs;
+  double multiplied = 0;  // The share of it that counts as multiplying each token.
+};
+
 struct Parameter {
   // MaxText's name. In a stack of layers, a "*" stands for the layer's number.
   std::string name;
@@ -18,6 +35,15 @@ struct Parameter {
   Initializer initializer;
   Shape layers;  // The value's first axes, which count layers from `first_layer`.
   int64_t first_layer = 0;
+  // In a stack whose layers come in cycles, it has `run` layers in a row out of every `period`.
+  int64_t run = 1;
+  int64_t period = 1;
+  WeightUse use;
+
+  bool is_trained() const { return use.kind != WeightUse::Kind::kSteering; }
+  int64_t layer_number(int64_t index) const {
+    return first_layer + index / run * period + index % run;
+  }
 
   // Optimizer state has buffers of the same shape in other groups.
   std::string buffer(const std::string& group = kParameterGroup) const;

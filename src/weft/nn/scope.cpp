@@ -1,9 +1,16 @@
 #include "weft/nn/scope.h"
 
+#include <algorithm>
+
 #include "weft/graph/ops.h"
 #include "weft/nn/axes.h"
 
 namespace weft {
+namespace {
+
+constexpr const char* kStateGroup = "state";
+
+}  // namespace
 
 Scope Scope::operator/(const std::string& name) const {
   Scope child = *this;
@@ -17,73 +24,149 @@ Scope Scope::computing_in(DType dtype) const {
   return changed;
 }
 
-Tensor Scope::this_layer(const Tensor& declared) const {
-  return loop_ == nullptr ? declared : loop_->slice(merge_axes(declared, layers_.axes(), kLayers));
+Shape Scope::layers() const {
+  Shape all;
+  for (const Level& level : levels_) all = all + level.axes;
+  return all;
 }
 
-Tensor Scope::parameter(const std::string& name, const WeightShape& shape,
-                        Initializer initializer) const {
-  Parameter declared = {prefix_ + name, {}, {}, initializer, layers_, first_layer_};
-  Shape whole = layers_;
-  for (const Dim& dim : layers_)
+Tensor Scope::this_layer(Tensor declared) const {
+  for (const Level& level : levels_)
+    declared = level.loop->slice(merge_axes(declared, level.axes.axes(), level.loop->steps().axis));
+  return declared;
+}
+
+std::string Scope::buffer(const std::string& group, const std::string& name) const {
+  return Parameter{.name = prefix_ + name, .first_layer = first_layer_}.buffer(group);
+}
+
+void Scope::give(const std::string& buffer, const Tensor& value) const {
+  NamedTensors& at_the_top =
+      buffer.starts_with(kStateGroup) ? variables_->state_updates : variables_->reports;
+  (levels_.empty() ? at_the_top : *levels_.back().outputs)[buffer] = value;
+}
+
+Tensor Scope::parameter(const std::string& name, const WeightShape& shape, Initializer initializer,
+                        WeightUse use) const {
+  Shape whole = layers();
+  Parameter declared = {prefix_ + name, {},   {},      initializer,   whole,
+                        first_layer_,   run_, period_, std::move(use)};
+  for (const Dim& dim : whole)
     declared.logical_axes.emplace_back(dim.axis == kStages ? "layers" : "");
   for (const WeightDim& named : shape) {
     whole = whole + Shape{named.dim};
     declared.logical_axes.push_back(named.logical_name);
   }
-  declared.value = input(declared.buffer(), {precision_.weights, whole});
+  // A steering bias moves by steps that bfloat16 would lose.
+  declared.value = input(declared.buffer(),
+                         {declared.is_trained() ? precision_.weights : DType::kFloat32, whole});
   variables_->parameters.push_back(declared);
   const DType dtype = shape.size() > 1 ? precision_.activations : DType::kFloat32;
   // A pipeline sums a weight's gradient over microbatches, which needs the wider type.
-  if (layers_.has(kStages)) return convert(this_layer(widened(declared.value)), dtype);
+  if (whole.has(kStages)) return convert(this_layer(widened(declared.value)), dtype);
   return this_layer(convert(declared.value, dtype));
 }
 
 Tensor Scope::update_state(const std::string& name, const TensorType& type,
                            const std::function<Tensor(const Tensor&)>& update) const {
-  const std::string buffer = "state/" + prefix_ + name;
-  NamedTensors& updates = loop_ == nullptr ? variables_->state_updates : *layer_updates_;
-  return updates[buffer] = update(this_layer(input(buffer, {type.dtype, layers_ + type.shape})));
+  const std::string state = buffer(kStateGroup, name);
+  Tensor updated = broadcast_to(
+      update(this_layer(input(state, {type.dtype, layers() + type.shape}))), type.shape);
+  give(state, updated);
+  return updated;
+}
+
+void Scope::report(const std::string& group, const std::string& name, const Tensor& value) const {
+  give(buffer(group, name), value);
+}
+
+void Scope::count(MixingWork work) const {
+  work.per_token *= static_cast<double>(layers().elements());
+  work.per_pair *= static_cast<double>(layers().elements());
+  variables_->mixing.push_back(work);
 }
 
 Tensor Scope::dropout(const std::string& name, const Tensor& x) const {
   if (dropout_.rate == 0) return x;
-  const Tensor draws =
-      random_uniform(fold_in(dropout_.key, prefix_ + name), x.shape().without({kLength}));
+  const Tensor key =
+      levels_.empty()
+          ? dropout_.key
+          : fold_in(dropout_.key, layers_since_first_ + static_cast<double>(first_layer_));
+  const Tensor draws = random_uniform(fold_in(key, prefix_ + name), x.shape().without({kLength}));
   return convert(x * select(less(draws, dropout_.rate), 0, 1 / (1 - dropout_.rate)), x.dtype());
 }
 
 Tensor Scope::stack(const std::string& name, const LayerStack& layers, const RematPolicy& remat,
                     const Tensor& x, const Layer& layer) const {
-  const Scope inner = *this / (name + "_*");
-  if (layers.pipeline.rank() == 0)
-    return inner.run_layers({kLayers(layers.count)}, 0, remat, x, layer);
-  const int64_t pipelined = layers.pipeline.elements();
-  const Tensor y = inner.run_layers(layers.pipeline, 0, remat, x, layer);
-  return pipelined == layers.count
-             ? y
-             : inner.run_layers({kLayers(layers.count - pipelined)}, pipelined, remat, y, layer);
+  return stack(name, layers, remat, x, std::vector<Run>{{1, layer}});
 }
 
-Tensor Scope::run_layers(const Shape& layers, int64_t first, const RematPolicy& remat,
-                         const Tensor& x, const Layer& layer) const {
-  Loop loop(kLayers(layers.elements()), remat);
-  if (layers.has(kStages)) loop.allow_pipeline(layers);
-  NamedTensors updates;
-  Scope inner = *this;
-  inner.loop_ = &loop;
-  inner.layers_ = layers;
-  inner.first_layer_ = first;
-  inner.layer_updates_ = &updates;
-  if (dropout_.rate > 0)
-    inner.dropout_.key = fold_in(dropout_.key, loop.index() + static_cast<double>(first));
+Tensor Scope::stack(const std::string& name, const LayerStack& layers, const RematPolicy& remat,
+                    const Tensor& x, const std::vector<Run>& cycle) const {
+  Scope inner = *this / (name + "_*");
+  int64_t& period = inner.period_ = 0;
+  for (const Run& run : cycle) period += run.count;
 
+  Tensor y = x;
+  const auto run = [&](const Shape& cycles) {
+    y = inner.run_cycles(cycles, remat, y, cycle);
+    inner.first_layer_ += cycles.elements() * period;
+  };
+  if (const Shape& pipeline = layers.pipeline; pipeline.rank() > 0)
+    run(pipeline.replaced(kStageLayers, {kStageLayers(pipeline.size(kStageLayers) / period)}));
+  if (const int64_t cycles = (layers.count - inner.first_layer_) / period; cycles > 0)
+    run({kLayers(cycles)});
+  return inner.run_part(kLayers, layers.count - inner.first_layer_, remat, y, cycle);
+}
+
+Tensor Scope::single(const RematPolicy& remat, const Tensor& x, const Layer& layer) const {
+  return run_loop({kLayers(1)}, 1, remat, x, layer);
+}
+
+Scope Scope::from_layer(int64_t offset) const {
+  Scope later = *this;
+  later.first_layer_ += offset;
+  return later;
+}
+
+// The unit of rematerialization is a layer, so a cycle keeps whatever its layers do.
+Tensor Scope::run_cycles(const Shape& cycles, const RematPolicy& remat, const Tensor& x,
+                         const std::vector<Run>& cycle) const {
+  if (period_ == 1) return run_loop(cycles, 1, remat, x, cycle[0].layer);
+  return run_loop(cycles, period_, {}, x, [&](const Scope& one, const Tensor& in) {
+    return one.run_part(kLikeLayers, period_, remat, in, cycle);
+  });
+}
+
+// The first `count` layers of a cycle.
+Tensor Scope::run_part(Axis axis, int64_t count, const RematPolicy& remat, Tensor x,
+                       const std::vector<Run>& cycle) const {
+  int64_t done = 0;
+  for (auto run = cycle.begin(); done < count; done += (run++)->count) {
+    Scope own = from_layer(done);
+    own.run_ = std::min(run->count, count - done);
+    x = own.run_loop({axis(own.run_)}, 1, remat, x, run->layer);
+  }
+  return x;
+}
+
+Tensor Scope::run_loop(const Shape& axes, int64_t layers_per_step, const RematPolicy& remat,
+                       const Tensor& x, const Layer& step) const {
+  Loop loop((levels_.empty() ? kLayers : kLikeLayers)(axes.elements()), remat);
+  if (axes.has(kStages)) loop.allow_pipeline(axes);
+  NamedTensors outputs;
+  Scope inner = *this;
+  inner.levels_.push_back({&loop, axes, &outputs});
+  if (dropout_.rate > 0) {
+    const Tensor own = loop.index() * static_cast<double>(layers_per_step);
+    inner.layers_since_first_ = levels_.empty() ? own : layers_since_first_ + own;
+  }
   const Tensor carried = loop.carry(x);
-  loop.set_next(carried, layer(inner, carried));
-  for (const auto& [buffer, value] : updates) loop.collect(value);
+  loop.set_next(carried, step(inner, carried));
+  for (const auto& [name, value] : outputs) loop.collect(value);
   loop.finish();
-  for (const auto& [buffer, value] : updates)
-    variables_->state_updates[buffer] = loop.stacked(value);
+  for (const auto& [name, value] : outputs)
+    give(name, split_axis(loop.stacked(value), loop.steps().axis, axes));
   return loop.last(carried);
 }
 

@@ -2,16 +2,27 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
+#include "weft/graph/attention_pattern.h"
 #include "weft/graph/loop.h"
 #include "weft/nn/parameters.h"
 
 namespace weft {
 
+// The multiply-adds with which some layers mix a row's tokens.
+struct MixingWork {
+  double per_token = 0;
+  double per_pair = 0;  // Of a query and a key that it sees.
+  AttentionPattern pattern;
+};
+
 // What tracing a model declares.
 struct Variables {
   Parameters parameters;
   NamedTensors state_updates;  // By buffer name.
+  NamedTensors reports;        // Each has its layers' axes first.
+  std::vector<MixingWork> mixing;
 };
 
 struct Precision {
@@ -42,20 +53,32 @@ class Scope {
  public:
   using Layer = std::function<Tensor(const Scope&, const Tensor&)>;
 
+  // Like layers in a row.
+  struct Run {
+    int64_t count;
+    Layer layer;
+  };
+
   Scope(Variables& variables, Dropout dropout, Precision precision = {})
       : variables_(&variables), dropout_(std::move(dropout)), precision_(precision) {}
 
   Scope operator/(const std::string& name) const;
-
   Scope computing_in(DType dtype) const;
 
   // A matrix comes in the activations' type, and a vector in float32.
-  Tensor parameter(const std::string& name, const WeightShape& shape,
-                   Initializer initializer) const;
+  Tensor parameter(const std::string& name, const WeightShape& shape, Initializer initializer,
+                   WeightUse use = {}) const;
 
   // Replaces state that lasts from one run of a program to the next, and returns the new value.
   Tensor update_state(const std::string& name, const TensorType& type,
                       const std::function<Tensor(const Tensor&)>& update) const;
+
+  // Passes a float32 value for each row of the batch to the model's caller. Its name there is that
+  // of the buffer that a parameter `name` would have in `group`.
+  void report(const std::string& group, const std::string& name, const Tensor& value) const;
+
+  // For one layer.
+  void count(MixingWork work) const;
 
   // Zeroes the same features at every position of a row, as MaxText does.
   Tensor dropout(const std::string& name, const Tensor& x) const;
@@ -64,21 +87,44 @@ class Scope {
   // or twice if only some of them are in a pipeline.
   Tensor stack(const std::string& name, const LayerStack& layers, const RematPolicy& remat,
                const Tensor& x, const Layer& layer) const;
+  // The same for layers that repeat a cycle. The last cycle may be cut short, and a pipeline's
+  // stage holds whole ones.
+  Tensor stack(const std::string& name, const LayerStack& layers, const RematPolicy& remat,
+               const Tensor& x, const std::vector<Run>& cycle) const;
+  // One layer, with no number in its names, that is rematerialized like the others.
+  Tensor single(const RematPolicy& remat, const Tensor& x, const Layer& layer) const;
 
  private:
-  Tensor run_layers(const Shape& layers, int64_t first, const RematPolicy& remat, const Tensor& x,
-                    const Layer& layer) const;
-  Tensor this_layer(const Tensor& declared) const;
+  // A loop that this scope is in.
+  struct Level {
+    Loop* loop;
+    Shape axes;             // Of a parameter, for the loop's steps.
+    NamedTensors* outputs;  // State updates and reports.
+  };
+
+  Tensor run_cycles(const Shape& cycles, const RematPolicy& remat, const Tensor& x,
+                    const std::vector<Run>& cycle) const;
+  Tensor run_part(Axis axis, int64_t count, const RematPolicy& remat, Tensor x,
+                  const std::vector<Run>& cycle) const;
+  Tensor run_loop(const Shape& axes, int64_t layers_per_step, const RematPolicy& remat,
+                  const Tensor& x, const Layer& step) const;
+  Scope from_layer(int64_t offset) const;
+  Shape layers() const;
+  Tensor this_layer(Tensor declared) const;
+  std::string buffer(const std::string& group, const std::string& name) const;
+  void give(const std::string& buffer, const Tensor& value) const;
 
   Variables* variables_;
   Dropout dropout_;
   Precision precision_;
   std::string prefix_;
+
   // Inside a stack:
-  Loop* loop_ = nullptr;
-  Shape layers_;
+  std::vector<Level> levels_;
   int64_t first_layer_ = 0;
-  NamedTensors* layer_updates_ = nullptr;
+  int64_t run_ = 1;
+  int64_t period_ = 1;
+  Tensor layers_since_first_;
 };
 
 }  // namespace weft

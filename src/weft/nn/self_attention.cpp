@@ -1,67 +1,152 @@
 #include "weft/nn/self_attention.h"
 
-#include "weft/graph/ops.h"
-#include "weft/nn/axes.h"
-#include "weft/nn/layers.h"
+#include "weft/nn/rope.h"
 
 namespace weft {
 namespace {
 
-constexpr AttentionAxes kAxes = {kBatch, kLength, kHeads, kKvLength, kKvHeads, kHeadDim};
+constexpr Axis kAllFeatures{"all_features"};
 
-Tensor as_keys(const Tensor& x) { return rename(x, kLength, kKvLength); }
+class SelfAttention {
+ public:
+  SelfAttention(const Scope& scope, const Sequence& sequence, const AttentionOptions& options,
+                int64_t embed)
+      : scope_(scope),
+        sequence_(sequence),
+        options_(options),
+        embed_{kEmbed(embed), "embed_attn|embed"},
+        features_{kHeadDim(options.head_dim), "kv"} {}
 
-// MaxText's versions have different names for the same axes.
-Tensor as_heads(const Tensor& x, Axis heads) {
-  return with_logical_axes(
-      x, {{kBatch, "activation_batch_attn|activation_batch"},
-          {kLength, "activation_length_attn|activation_attn_length|activation_length"},
-          {heads, "activation_" + std::string(heads.name)}});
-}
+  Tensor operator()(const Tensor& x) const {
+    const Projections projected = options_.fuses_projections ? project_at_once(x) : project_each(x);
+    Tensor query = scaled(projected.query, options_.scale.value_or(1));
+    if (options_.tunes_temperature && !options_.rotates) query = scaled(query, temperature());
+    const Tensor key = of_keys(scope_, "cached_key", projected.key, sequence_);
+    const Tensor value = of_keys(scope_, "cached_value", projected.value, sequence_);
+    return project_out(as_heads(attend(query, key, value), kHeads), projected.gate);
+  }
 
-Tensor attend_with_cache(const Scope& scope, const Tensor& query, const Tensor& key,
-                         const Tensor& value, const TokenPlaces& places, const KvCache& cache) {
-  const Dim slots = kKvLength(cache.capacity);
-  const auto remember = [&](const std::string& name, const Tensor& fresh) {
-    return scope.update_state(
-        name, {fresh.dtype(), fresh.shape().replaced(kKvLength, {slots})},
-        [&](const Tensor& old) { return update_slice(old, kKvLength, fresh, cache.start); });
+ private:
+  struct Projections {
+    Tensor query;
+    Tensor key;
+    Tensor value;
+    Tensor gate;
   };
-  const Tensor keys = remember("cached_key", key);
-  const Tensor values = remember("cached_value", value);
-  // Slots not yet written lie in the future, so the causal mask hides them.
-  return attention(query, keys, values, places, {scalar(1, DType::kInt32), iota(slots)}, kAxes);
-}
+
+  Tensor project(const std::string& name, const Tensor& x, const WeightShape& to, int64_t fan_in,
+                 WeightUse use = {.kind = WeightUse::Kind::kHeadMatrix, .multiplied = 1}) const {
+    const Tensor y =
+        as_heads(dense(scope_ / name, x, {embed_}, to, Initializer::normal(fan_in), std::move(use)),
+                 to[to.size() - 2].dim.axis);
+    return options_.has_bias ? biased(scope_ / name, y, to) : y;
+  }
+
+  Projections project_each(const Tensor& x) const {
+    const WeightDim heads = {kHeads(options_.heads), "q_heads|heads"};
+    const WeightShape of_keys = {{kKvHeads(options_.kv_heads), "kv_heads"}, features_};
+    const int64_t width = embed_.dim.size;
+    Projections result;
+    if (options_.gates_output) {
+      // MaxText's count of work leaves the gate out.
+      const Tensors halves =
+          cut(project("query", x, {heads, {kHeadDim(2 * options_.head_dim), "kv"}}, width,
+                      {.kind = WeightUse::Kind::kHeadMatrix, .multiplied = 0.5}),
+              kHeadDim, {options_.head_dim, options_.head_dim});
+      result.query = halves[0];
+      result.gate = keepable(halves[1], "query_proj");
+    } else {
+      result.query = project("query", x, {heads, features_},
+                             options_.scale ? width : width * options_.head_dim);
+    }
+    result.query = positioned("query", result.query, kHeads);
+    result.key = positioned("key", project("key", x, of_keys, width), kKvHeads);
+    result.value = keepable(project("value", x, of_keys, width), "value_proj");
+    return result;
+  }
+
+  Projections project_at_once(const Tensor& x) const {
+    constexpr Axis kRoles{"roles"};
+    const Tensor all =
+        project("qkv_proj", x, {{kRoles(3), "qkv"}, {kHeads(options_.heads), "heads"}, features_},
+                embed_.dim.size, {WeightUse::Kind::kMatrix, {}, {kHeadDim}, 1});
+    Tensors parts = cut(all, kRoles, {1, 1, 1});
+    for (Tensor& part : parts) part = split_axis(part, kRoles, {});
+    return {positioned("query", parts[0], kHeads),
+            positioned("key", rename(parts[1], kHeads, kKvHeads), kKvHeads),
+            keepable(rename(parts[2], kHeads, kKvHeads), "value_proj")};
+  }
+
+  // Normalizes and rotates a query or a key. A norm's gradient needs what went into it, so that is
+  // what a remat policy may keep.
+  Tensor positioned(const std::string& name, Tensor x, Axis heads) const {
+    const Scope scope = scope_ / (name + "_norm");
+    const Shape of_head = x.shape().ordered({heads, kHeadDim});
+    if (options_.qk_norm == QkNorm::kPerHead) {
+      x = norm(scope, keepable(x, name + "_proj"), options_.norm, kHeadDim);
+    } else if (options_.qk_norm == QkNorm::kAcrossHeads) {
+      x = merge_axes(keepable(x, name + "_proj"), of_head.axes(), kAllFeatures);
+      x = as_heads(split_axis(norm(scope, x, options_.norm, kAllFeatures), kAllFeatures, of_head),
+                   heads);
+    }
+    if (options_.rotates) {
+      const bool is_local = options_.pattern.window > 0 && sequence_.local_rotary.cos;
+      x = rotated(x, heads, is_local ? sequence_.local_rotary : sequence_.rotary);
+    }
+    if (options_.qk_norm == QkNorm::kPerHead || options_.qk_norm == QkNorm::kAcrossHeads) return x;
+    x = keepable(x, name + "_proj");
+    if (options_.qk_norm == QkNorm::kNone || !options_.rotates) return x;
+    return rms_norm(x, broadcast_to(scalar(1), {features_.dim}), options_.norm.epsilon);
+  }
+
+  Tensor temperature() const {
+    constexpr int64_t kStep = 8192;
+    return log(to_float(quotient(sequence_.places.positions + 1, kStep) + 1)) * 0.1 + 1;
+  }
+
+  Tensor attend(Tensor query, Tensor key, const Tensor& value) const {
+    AttentionPattern pattern = options_.pattern;
+    scope_.count({.per_pair = static_cast<double>(2 * options_.heads * options_.head_dim),
+                  .pattern = pattern});
+    // A bound that no row reaches would only rule out some kernels.
+    for (int64_t* bound : {&pattern.window, &pattern.chunk}) {
+      if (*bound >= key.shape().size(kKvLength)) *bound = 0;
+    }
+    if (options_.moba.block > 0) hide_unpicked_blocks(query, key, sequence_, options_.moba);
+    const auto [context, log_total] = attention(query, key, value, sequence_.places,
+                                                key_places(sequence_), kAttentionAxes, pattern);
+    if (!options_.has_sinks) return context;
+    const Tensor sinks =
+        scope_.parameter("sinks", {{kHeads(options_.heads), ""}}, Initializer::zeros());
+    return scaled(context, sigmoid(log_total - sinks));
+  }
+
+  Tensor project_out(Tensor context, const Tensor& gate) const {
+    WeightShape from = {{kHeads(options_.heads), "heads"}, features_};
+    const int64_t fan_in = options_.heads * options_.head_dim;
+    if (gate) {
+      context =
+          merge_axes(scaled(context, sigmoid(widened(gate))), {kHeads, kHeadDim}, kAllFeatures);
+      from = {{kAllFeatures(fan_in), "heads"}};
+    }
+    const Tensor output = keepable(
+        as_residual(dense(scope_ / "out", context, from, {embed_}, Initializer::normal(fan_in))),
+        "out_proj");
+    return options_.has_output_bias ? biased(scope_ / "out", output, {embed_}) : output;
+  }
+
+  const Scope& scope_;
+  const Sequence& sequence_;
+  const AttentionOptions& options_;
+  WeightDim embed_;
+  WeightDim features_;
+};
 
 }  // namespace
 
 Tensor self_attention(const Scope& scope, const Tensor& x, const Sequence& sequence,
                       const AttentionOptions& options) {
-  const WeightDim embed = {x.shape().dim(kEmbed), "embed_attn|embed"};
-  const WeightDim features = {kHeadDim(options.head_dim), "kv"};
-  const WeightDim kv_heads = {kKvHeads(options.kv_heads), "kv_heads"};
-  const auto project = [&](const std::string& name, const WeightDim& heads, int64_t fan_in) {
-    const Axis axis = heads.dim.axis;
-    const Tensor y = as_heads(
-        dense(scope / name, x, {embed}, {heads, features}, Initializer::normal(fan_in)), axis);
-    return keepable(name == "value" ? y : rotary(y, axis, kHeadDim, sequence.rotary),
-                    name + "_proj");
-  };
-  // Scores are not scaled: 1 / sqrt(head_dim) is in the first query weights instead.
-  const Tensor query =
-      project("query", {kHeads(options.heads), "q_heads|heads"}, embed.dim.size * options.head_dim);
-  const Tensor key = as_keys(project("key", kv_heads, embed.dim.size));
-  const Tensor value = as_keys(project("value", kv_heads, embed.dim.size));
-
-  const TokenPlaces& places = sequence.places;
-  const Tensor context =
-      sequence.cache ? attend_with_cache(scope, query, key, value, places, *sequence.cache)
-                     : attention(query, key, value, places,
-                                 {as_keys(places.segments), as_keys(places.positions)}, kAxes);
-  const Tensor output =
-      dense(scope / "out", as_heads(context, kHeads), {{kHeads(options.heads), "heads"}, features},
-            {embed}, Initializer::normal(options.heads * options.head_dim));
-  return keepable(as_residual(output), "out_proj");
+  return SelfAttention(scope, sequence, options, x.shape().size(kEmbed))(x);
 }
 
 }  // namespace weft

@@ -1,29 +1,36 @@
 #pragma once
 
-#include <optional>
-
-#include "weft/graph/composites.h"
-#include "weft/nn/scope.h"
+#include "weft/nn/layers.h"
+#include "weft/nn/moba.h"
+#include "weft/nn/sequence.h"
 
 namespace weft {
+
+// How queries and keys are normalized.
+enum class QkNorm {
+  kNone,
+  kPerHead,
+  kAcrossHeads,
+  kAfterRotation,  // Per head, with no scale, and only in layers that rotate.
+};
 
 struct AttentionOptions {
   int64_t heads;
   int64_t kv_heads;
   int64_t head_dim;
-};
-
-// In decoding, slot i of each layer's cache holds the key and value of position i.
-struct KvCache {
-  int64_t capacity;
-  Tensor start;  // The slot of the first of the tokens at hand.
-};
-
-// What all layers know of the tokens at hand.
-struct Sequence {
-  TokenPlaces places;
-  RotaryTable rotary;
-  std::optional<KvCache> cache;
+  AttentionPattern pattern;
+  // Of the scores. Without one, 1 / sqrt(head_dim) is in the first query weights instead.
+  std::optional<double> scale;
+  bool fuses_projections = false;  // The query, key and value have one kernel.
+  bool has_bias = false;
+  bool has_output_bias = false;
+  QkNorm qk_norm = QkNorm::kNone;
+  NormOptions norm = {};
+  bool rotates = true;
+  bool tunes_temperature = false;  // Where it does not rotate, scores grow slowly with position.
+  bool has_sinks = false;     // Each head has a learned score that takes a share of the softmax.
+  bool gates_output = false;  // The query's kernel also gives a gate for each feature.
+  MobaOptions moba;
 };
 
 Tensor self_attention(const Scope& scope, const Tensor& x, const Sequence& sequence,

@@ -15,7 +15,27 @@ Optimizer::Optimizer(const Config& config, const Parameters& parameters, MomentS
                  static_cast<float>(config.real("adam_eps_root")),
                  static_cast<float>(config.real("adam_weight_decay"))},
       undecayed_(undecayed_parameters(config, parameters)),
-      storage_(storage) {}
+      storage_(storage),
+      muon_(config) {}
+
+bool Optimizer::keeps(const Parameter& parameter, const std::string& group) const {
+  return parameter.is_trained() && (group == "mu" || kind_ != "muon" || !muon_.takes(parameter));
+}
+
+Strings Optimizer::absent_state(const Parameters& parameters) const {
+  Strings absent;
+  for (const std::string& group : state_groups()) {
+    for (const Parameter& parameter : parameters) {
+      if (!keeps(parameter, group)) absent.push_back(parameter.buffer(group));
+    }
+  }
+  return absent;
+}
+
+Tensor Optimizer::moment(const Parameter& parameter, const std::string& group) const {
+  const Tensor kept = input(parameter.buffer(group), moment_type(parameter, group));
+  return storage_.on_host ? to_device(kept) : kept;
+}
 
 Strings Optimizer::state_groups() const { return kind_ == "sgd" ? Strings() : Strings{"mu", "nu"}; }
 
@@ -30,8 +50,10 @@ Tensor Optimizer::stored(const Tensor& moment) const {
 NamedTensors Optimizer::initial_state(const Parameters& parameters) const {
   NamedTensors state;
   for (const std::string& group : state_groups()) {
-    for (const Parameter& parameter : parameters)
-      state[parameter.buffer(group)] = stored(zeros(moment_type(parameter, group)));
+    for (const Parameter& parameter : parameters) {
+      if (keeps(parameter, group))
+        state[parameter.buffer(group)] = stored(zeros(moment_type(parameter, group)));
+    }
   }
   return state;
 }
@@ -55,6 +77,32 @@ AdamScalars Optimizer::adam_scalars(const Tensor& step, const Tensor& gradient_s
           learning_rate};
 }
 
+void Optimizer::step_with_muon(const Parameter& parameter, const Tensor& gradient,
+                               const Tensor& step, OptimizerStep& result) const {
+  const Tensor count = to_float(step) + 1;
+  const auto decayed = [&](const char* group, double beta, const Tensor& term) {
+    Tensor next = widened(moment(parameter, group)) * beta + term * (1 - beta);
+    result.updates[parameter.buffer(group)] =
+        stored(convert(next, moment_type(parameter, group).dtype));
+    return next;
+  };
+  const bool is_matrix = muon_.takes(parameter);
+  const double beta = is_matrix ? muon_.beta() : beta1_;
+  const Tensor momentum = decayed("mu", beta, gradient) * (beta / (1 - power(beta, count + 1))) +
+                          gradient * ((1 - beta) / (1 - power(beta, count)));
+  const Tensor direction = is_matrix ? muon_.direction(parameter, momentum)
+                                     : momentum / (sqrt(decayed("nu", beta2_, gradient * gradient) /
+                                                            (1 - power(beta2_, count)) +
+                                                        constants_.epsilon_root) +
+                                                   constants_.epsilon);
+  const double decay = undecayed_.contains(parameter.buffer()) ? 0
+                       : is_matrix                             ? muon_.weight_decay()
+                                                               : constants_.weight_decay;
+  const Tensor old = widened(parameter.value);
+  result.updates[parameter.buffer()] =
+      convert(old - (old * decay + direction) * result.learning_rate, parameter.value.dtype());
+}
+
 OptimizerStep Optimizer::step(const Parameters& parameters, const Tensors& gradients,
                               const Tensor& step) const {
   OptimizerStep result;
@@ -73,7 +121,13 @@ OptimizerStep Optimizer::step(const Parameters& parameters, const Tensors& gradi
   Tensor parameter_squares = scalar(0);
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Parameter& parameter = parameters[i];
+    if (!parameter.is_trained()) continue;
     Tensor& updated = result.updates[parameter.buffer()];
+    if (kind_ == "muon") {
+      step_with_muon(parameter, gradients[i] * scale, step, result);
+      parameter_squares = parameter_squares + sum_of_squares(updated);
+      continue;
+    }
     if (kind_ == "sgd") {
       updated = convert(parameter.value - gradients[i] * (scale * result.learning_rate),
                         parameter.value.dtype());
@@ -82,12 +136,9 @@ OptimizerStep Optimizer::step(const Parameters& parameters, const Tensors& gradi
     }
     AdamConstants constants = constants_;
     if (undecayed_.contains(parameter.buffer())) constants.weight_decay = 0;
-    const auto moment = [&](const char* group) {
-      const Tensor kept = input(parameter.buffer(group), moment_type(parameter, group));
-      return storage_.on_host ? to_device(kept) : kept;
-    };
-    const AdamResult adam = adam_update({parameter.value, moment("mu"), moment("nu")}, gradients[i],
-                                        scalars, constants);
+    const AdamResult adam =
+        adam_update({parameter.value, moment(parameter, "mu"), moment(parameter, "nu")},
+                    gradients[i], scalars, constants);
     updated = adam.state.parameter;
     result.updates[parameter.buffer("mu")] = stored(adam.state.mu);
     result.updates[parameter.buffer("nu")] = stored(adam.state.nu);

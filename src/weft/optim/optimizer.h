@@ -5,6 +5,7 @@
 
 #include "weft/graph/composites.h"
 #include "weft/nn/parameters.h"
+#include "weft/optim/muon.h"
 #include "weft/optim/schedule.h"
 
 namespace weft {
@@ -30,14 +31,22 @@ class Optimizer {
   // Each is a set of buffers shaped like the parameters, which start as zeros.
   Strings state_groups() const;
 
+  // The buffers of those groups that these parameters do without.
+  Strings absent_state(const Parameters& parameters) const;
   // Those zeros, by buffer name.
   NamedTensors initial_state(const Parameters& parameters) const;
+  // It leaves a parameter that is not trained alone.
   OptimizerStep step(const Parameters& parameters, const Tensors& gradients,
                      const Tensor& step) const;
 
  private:
   TensorType moment_type(const Parameter& parameter, const std::string& group) const;
+  bool keeps(const Parameter& parameter, const std::string& group) const;
+  Tensor moment(const Parameter& parameter, const std::string& group) const;
   Tensor stored(const Tensor& moment) const;
+  // Muon, or beside it Adam, each with Nesterov's momentum.
+  void step_with_muon(const Parameter& parameter, const Tensor& gradient, const Tensor& step,
+                      OptimizerStep& result) const;
   AdamScalars adam_scalars(const Tensor& step, const Tensor& gradient_scale,
                            const Tensor& learning_rate) const;
 
@@ -49,6 +58,7 @@ class Optimizer {
   AdamConstants constants_;
   std::set<std::string> undecayed_;
   MomentStorage storage_;
+  Muon muon_;
 };
 
 }  // namespace weft

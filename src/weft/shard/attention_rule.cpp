@@ -65,7 +65,9 @@ void partition_attention(Partitioner& p, const Tensor& first) {
   if (!splits_key_heads) {
     for (const int i : {1, 2}) operands[i] = own_key_heads(operands[i], query[2].size, heads);
   }
-  const Tensors results = emit(op::Attention{{}, p.mesh().group(ring)}, operands);
+  op::Attention own = std::get<op::Attention>(first.node().op);
+  own.ring = p.mesh().group(ring);
+  const Tensors results = emit(own, operands);
   for (const int i : {0, 1}) p.bind(first.sibling(i), results[i], work);
 }
 

@@ -18,12 +18,13 @@ void partition_loop(Partitioner& outer, const Tensor& first) {
       layouts[scan.constants + i] = *labelled;
   }
   Tensors parts;
-  for (size_t i = 0; i < in.size(); ++i) parts.push_back(outer.part(in[i], layouts[i]));
+  for (size_t i = 0; i < in.size(); ++i) parts.push_back(outer.varied_part(in[i], layouts[i]));
 
   Loop loop(scan.steps, scan.remat, scan.reverse);
   Partitioner inner(outer.sharding(), outer.microbatch());
   parts = loop.enter_like(scan, parts);
-  for (size_t i = 0; i < in.size(); ++i) inner.bind(body.inputs[i], parts[i], layouts[i]);
+  for (size_t i = 0; i < in.size(); ++i)
+    inner.bind(body.inputs[i], parts[i], layouts[i], outer.varying(in[i]));
   inner.partition(body.outputs);
   std::vector<Layout> result_layouts;
   Tensors results;

@@ -31,6 +31,11 @@ class NodeRules {
   void operator()(const op::SumOfSquares& op) const { run(op, splits(0)); }
   void operator()(const op::GatedActivation& op) const { run(op, splits(0).fill_from(splits(1))); }
   void operator()(const op::Attention& /*op*/) const { partition_attention(p_, first_); }
+  void operator()(const op::Experts& /*op*/) const { partition_experts(p_, first_); }
+  void operator()(const op::TopK& op) const { run(op, whole_along(splits(0), last_axis(0))); }
+  void operator()(const op::RunningSum& op) const { run(op, whole_along(splits(0), op.axis)); }
+  void operator()(const op::Cut& op) const { run(op, whole_along(splits(0), op.axis)); }
+  void operator()(const op::Join& op) const { run(op, whole_along(all_splits(), op.axis)); }
   void operator()(const op::RmsNorm& op) const { run(op, whole_along(splits(0), last_axis(0))); }
   void operator()(const op::Rotary& op) const { run(op, whole_along(splits(0), last_axis(0))); }
   void operator()(const op::Slice& op) const { run(op, whole_along(splits(0), op.window.axis)); }
@@ -43,24 +48,27 @@ class NodeRules {
   void operator()(const op::Label& op) const { run(op, p_.labelled(first_).value_or(splits(0))); }
 
   void operator()(const op::Elementwise& /*op*/) const {
-    Layout work;
-    for (int i = 0; i < std::ssize(in_); ++i) work.fill_from(splits(i));
+    Layout work = all_splits();
     if (std::all_of(in_.begin(), in_.end(), [&](const Tensor& x) { return p_.is_deferred(x); }))
       return defer(work);
     work = p_.allowed(work, first_.shape());
     p_.bind(first_, pointwise_part(p_, first_, work), work);
   }
 
-  // An axis stays split if the reshape only renames it.
+  // An axis stays split if the reshape only renames it, or if its equal parts are those of the axis
+  // that starts where it did.
   void operator()(const op::Reshape& op) const {
     const Shape& from = in_[0].shape();
-    const Layout given = splits(0);
+    const Layout given = p_.allowed(splits(0), from);
     Layout source;
     Layout result;
     for (const Dim& dim : from) {
+      const int64_t parts = p_.mesh().size(given.of(dim.axis));
       const auto same = std::find_if(op.shape.begin(), op.shape.end(), [&](const Dim& other) {
-        return other.size == dim.size && op.shape.stride(other.axis) == from.stride(dim.axis) &&
-               (dim.size > 1 || other.axis == dim.axis);
+        if (other.size * op.shape.stride(other.axis) != dim.size * from.stride(dim.axis))
+          return false;
+        if (other.size == dim.size) return dim.size > 1 || other.axis == dim.axis;
+        return dim.size % parts == 0 && other.size % parts == 0;
       });
       if (same == op.shape.end()) continue;
       source.assign(given.of(dim.axis), dim.axis);
@@ -129,6 +137,12 @@ class NodeRules {
 
  private:
   Layout splits(int operand) const { return p_.layout_of(in_[operand]).only(in_[operand].shape()); }
+  Layout all_splits() const {
+    Layout layout;
+    for (int i = 0; i < std::ssize(in_); ++i) layout.fill_from(splits(i));
+    return layout;
+  }
+
   Axis last_axis(int operand) const { return in_[operand].shape().back().axis; }
   static Layout whole_along(Layout layout, Axis axis) { return layout.clear(layout.of(axis)); }
 

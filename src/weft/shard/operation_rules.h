@@ -11,6 +11,7 @@ void partition_node(Partitioner& partitioner, const Tensor& first);
 Tensor pointwise_part(Partitioner& partitioner, const Tensor& whole, const Layout& layout);
 
 void partition_attention(Partitioner& partitioner, const Tensor& first);
+void partition_experts(Partitioner& partitioner, const Tensor& first);
 void partition_loop(Partitioner& outer, const Tensor& first);
 void partition_pipeline(Partitioner& partitioner, const Tensor& first);
 

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "weft/shard/partitioner.h"
 
 #include "weft/base/arithmetic.h"
@@ -14,7 +16,7 @@ void Partitioner::bind(const Tensor& whole, Tensor part, const Layout& layout, M
     fail("the part of {} from {} is {}, which its layout does not give", whole.type().to_string(),
          name_of(whole.node().op), part.type().to_string());
   }
-  values_[whole] = {layout, std::move(part), varying};
+  values_[whole] = {layout, std::move(part), varying | (is_float(whole.dtype()) ? inherited_ : 0)};
 }
 
 void Partitioner::bind_like_operand(const Tensor& whole) {
@@ -40,7 +42,18 @@ void Partitioner::partition(const Tensors& outputs) {
     if (const std::optional<Layout> layout = labelled(first))
       hints_.emplace(first.node().inputs[0], *layout);
   }
-  for (const Tensor& first : nodes) partition_node(*this, first);
+  for (const Tensor& first : nodes) {
+    const MeshMask before = std::exchange(inherited_, inherited_by(first));
+    partition_node(*this, first);
+    inherited_ = before;
+  }
+}
+
+MeshMask Partitioner::inherited_by(const Tensor& first) const {
+  if (!microbatch_ || first.shape().has(microbatch_->rows)) return 0;
+  MeshMask mask = 0;
+  for (const Tensor& operand : first.node().inputs) mask |= varying(operand);
+  return mask;
 }
 
 std::optional<Layout> Partitioner::labelled(const Tensor& whole) const {
@@ -56,13 +69,13 @@ Layout Partitioner::hint(const Tensor& whole) const {
 
 Tensor Partitioner::part(const Tensor& whole, const Layout& layout) {
   partition({whole});
-  return copy(whole, layout, 0);
+  return copy(whole, layout, is_float(whole.dtype()) ? inherited_ : 0);
 }
 
 Tensor Partitioner::operand(const Tensor& whole, const Layout& work,
                             const std::optional<Layout>& layout) {
   const Layout own = layout.value_or(work.only(whole.shape()));
-  return copy(whole, own, is_float(whole.dtype()) ? work.split() & ~own.split() : 0);
+  return copy(whole, own, is_float(whole.dtype()) ? (work.split() & ~own.split()) | inherited_ : 0);
 }
 
 Tensor Partitioner::copy(const Tensor& whole, const Layout& layout, MeshMask varying) {
@@ -80,7 +93,9 @@ Tensor Partitioner::copy(const Tensor& whole, const Layout& layout, MeshMask var
   } else if (value.part) {
     made = reshard(value.part, whole.shape(), value.layout, layout, mesh());
   } else {
+    const MeshMask before = std::exchange(inherited_, value.varying);
     made = pointwise_part(*this, whole, layout);
+    inherited_ = before;
   }
   values_.at(whole).copies.push_back({layout, varying, made});
   return made;
@@ -88,7 +103,7 @@ Tensor Partitioner::copy(const Tensor& whole, const Layout& layout, MeshMask var
 
 Layout Partitioner::allowed(Layout layout, const Shape& shape) const {
   if (!microbatch_) return layout;
-  layout.clear(mesh().mask({"stage"}) | layout.of(microbatch_->rows));
+  layout.clear(mesh().mask({"stage"}) | layout.of(microbatch_->rows) | inherited_);
   if (shape.has(microbatch_->rows)) layout.assign(microbatch_->row_axes, microbatch_->rows);
   return layout;
 }

@@ -44,6 +44,13 @@ class Partitioner {
   void partition(const Tensors& outputs);
 
   const Layout& layout_of(const Tensor& whole) const { return values_.at(whole).layout; }
+  // The mesh axes on which vary() has been applied to every part of it, as to a pipeline's weights.
+  MeshMask varying(const Tensor& whole) const { return values_.at(whole).varying; }
+  // A part with that much applied and no more.
+  Tensor varied_part(const Tensor& whole, const Layout& layout) {
+    return copy(whole, layout, varying(whole));
+  }
+
   // The device's part of a value, in any layout that is not partial.
   Tensor part(const Tensor& whole, const Layout& layout);
 
@@ -56,7 +63,9 @@ class Partitioner {
   // Applies a one-operand operation to its operand's part as it lies, varying or not.
   void bind_like_operand(const Tensor& whole);
   // Pointwise values with no split operand are made later, in whatever layout is asked for.
-  void defer(const Tensor& whole, const Layout& layout) { values_[whole] = {layout}; }
+  void defer(const Tensor& whole, const Layout& layout) {
+    values_[whole] = {layout, {}, is_float(whole.dtype()) ? inherited_ : 0};
+  }
   bool is_deferred(const Tensor& whole) const { return !values_.at(whole).part; }
   // The layout of a value that is itself a label with logical axes.
   std::optional<Layout> labelled(const Tensor& whole) const;
@@ -85,9 +94,12 @@ class Partitioner {
   };
 
   Tensor copy(const Tensor& whole, const Layout& layout, MeshMask varying);
+  MeshMask inherited_by(const Tensor& first) const;
 
   const Sharding& sharding_;
   std::optional<Microbatch> microbatch_;
+  // While a pipeline works on weights alone: where they vary, and so the result does.
+  MeshMask inherited_ = 0;
   BufferLayouts buffers_;
   std::unordered_map<Tensor, Value, TensorHash> values_;
   std::unordered_map<Tensor, Layout, TensorHash> hints_;

@@ -1,14 +1,19 @@
 #include "weft/shard/passes.h"
 
+#include "weft/graph/ragged_exchange.h"
+
 namespace weft {
 
 Program device_program(const NamedTensors& outputs, const BufferLayouts& layouts, const Mesh& mesh,
                        const Target& target) {
   if (mesh.devices() == 1) return Program(outputs);
   verify_replication(outputs, layouts, mesh);
-  // Vary matters only to differentiation.
   const Function plain =
-      rewrite_all(Program(outputs).function(), [](const Node& node, const Tensors& inputs) {
+      rewrite_all(Program(outputs).function(), [&](const Node& node, const Tensors& inputs) {
+        const auto* exchange = node.as<op::RaggedAllToAll>();
+        if (exchange != nullptr && !target.has_ragged_all_to_all)
+          return Tensors{padded_all_to_all(*exchange, inputs)};
+        // Vary matters only to differentiation.
         return node.is<op::Vary>() ? inputs : emit(node.op, inputs);
       });
   Function finished = expand_rings(plain);

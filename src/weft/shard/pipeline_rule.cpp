@@ -13,6 +13,7 @@ namespace weft {
 namespace {
 
 constexpr Axis kTicks{"ticks"};
+constexpr Axis kItems{"pipeline_items"};
 constexpr Axis kMicrobatches{"pipeline_microbatches"};
 
 // Stage s starts item i, which is microbatch i % M of repeat i / M, at tick i + delay * s.
@@ -42,6 +43,12 @@ class Timetable {
       if (stage == 0) item -= delay_ * stages_.size;
       return is_real(item) ? item % microbatches_ : microbatches_;
     });
+  }
+
+  // The slot for what an item reports. The last takes what is not real.
+  Dim report_slots() const { return kItems(items_ + 1); }
+  Tensor report_slot() const {
+    return table([&](int64_t item, int64_t /*stage*/) { return is_real(item) ? item : items_; });
   }
 
  private:
@@ -75,7 +82,8 @@ class Pipeline {
         row_axes_(outer.layout_of(in_[scan_.constants]).of(rows_) & ~stage_.mask),
         own_rows_(ceil_div(first.shape()[0].size, outer.mesh().size(row_axes_))),
         microbatch_rows_(ceil_div(own_rows_, options_.microbatches)) {
-    if (first.node().types.size() != 1 || scan_.carries != 1)
+    const auto has_rows = [&](const TensorType& type) { return type.shape.has(rows_); };
+    if (scan_.carries != 1 || !std::ranges::all_of(first.node().types, has_rows))
       fail("a pipelined layer cannot keep state");
   }
 
@@ -87,7 +95,7 @@ class Pipeline {
     const Tensor stage = device_index(stage_);
     const auto own = [&](const Tensor& table) { return pick(table, scan_.stages[1].axis, stage); };
     const Tensors tables = {own(timetable.microbatch()), own(timetable.repeat()),
-                            own(timetable.arrival())};
+                            own(timetable.arrival()), own(timetable.report_slot())};
 
     Loop ticks(timetable.ticks());
     const Tensor waiting =
@@ -102,13 +110,22 @@ class Pipeline {
     const Tensor microbatch = ticks.slice(tables[0]);
     const Tensor arrived =
         update_slice(waiting, kMicrobatches, in_transit[0], ticks.slice(tables[2]));
-    const Tensor result =
+    const Tensors results =
         run_layers(pick(arrived, kMicrobatches, microbatch), microbatch, ticks.slice(tables[1]));
+    const Tensor& result = results[0];
     ticks.set_next(in_transit.back(), options_.delay > 1 ? result : permute(result, 1, stage_));
     ticks.set_next(waiting, arrived);
     const Tensor latest = ticks.carry(zeros(entering.part.type()));
     ticks.set_next(latest, update_slice(latest, kMicrobatches, result, microbatch));
+    Tensors reports;
+    for (auto report = results.begin() + 1; report != results.end(); ++report) {
+      const Tensor& all = reports.emplace_back(
+          ticks.carry(zeros({report->dtype(), Shape{timetable.report_slots()} + report->shape()})));
+      ticks.set_next(all, update_slice(all, kItems, *report, ticks.slice(tables[3])));
+    }
     ticks.finish();
+    for (int i = 0; i < std::ssize(reports); ++i)
+      bind_stack(first_.sibling(1 + i), ticks.last(reports[i]));
 
     // The last stage's last results are the output. The others give zeros, so it is partial.
     const Tensor output =
@@ -155,7 +172,23 @@ class Pipeline {
     return {split_axis(part, stages, {}), layout, varying};
   }
 
-  Tensor run_layers(const Tensor& x, const Tensor& microbatch, const Tensor& repeat) const {
+  // From what a stage's layers gave for each item, every layer's for the device's rows.
+  void bind_stack(const Tensor& whole, const Tensor& by_item) const {
+    const Shape items = {scan_.stages[0], kMicrobatches(options_.microbatches)};
+    Tensor own = split_axis(resized(by_item, kItems(items.elements())), kItems,
+                            Shape{scan_.stages[1].axis(1)} + items);
+    own = resized(merge_axes(own, {kMicrobatches, rows_}, rows_), rows_(own_rows_));
+    const Tensor all =
+        merge_axes(all_gather(own, scan_.stages[1], stage_), scan_.stages.axes(), scan_.steps.axis);
+    const Layout layout = Layout().assign(row_axes_, rows_);
+    outer_.bind(whole,
+                outer_.masked(broadcast_to(all, outer_.local_shape(whole.shape(), layout)),
+                              whole.shape(), layout),
+                layout);
+  }
+
+  // The carried value, and then the stacks that the layers give.
+  Tensors run_layers(const Tensor& x, const Tensor& microbatch, const Tensor& repeat) const {
     const Dim repeats = scan_.stages[0];
     Tensors parts;
     for (const Operand& operand : operands_) {
@@ -179,10 +212,15 @@ class Pipeline {
                                                  : layers.slice(parts[i]);
       inner.bind(scan_.body->inputs[i], part, operands_[i].layout, operands_[i].varying);
     }
+    inner.partition(scan_.body->outputs);
     layers.set_next(carried, inner.part(scan_.body->outputs[0], operands_[scan_.constants].layout));
+    Tensors results = scan_.body->outputs;
+    for (auto report = results.begin() + 1; report != results.end(); ++report)
+      layers.collect(*report = inner.part(*report, inner.allowed({}, report->shape())));
     layers.finish();
-    const Tensor result = layers.last(carried);
-    return outer_.sharding().target().merges_projections ? merge_projections({result})[0] : result;
+    for (size_t i = 0; i < results.size(); ++i)
+      results[i] = i == 0 ? layers.last(carried) : layers.stacked(results[i]);
+    return outer_.sharding().target().merges_projections ? merge_projections(results) : results;
   }
 
   Partitioner& outer_;

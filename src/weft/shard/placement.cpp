@@ -38,7 +38,7 @@ Box Box::operator&(const Box& other) const {
 }
 
 Placement::Placement(const Config& config, const Sharding& sharding, Parameters parameters,
-                     Strings optimizer_groups)
+                     Strings optimizer_groups, const Strings& absent)
     : sharding_(sharding),
       parameters_(std::move(parameters)),
       optimizer_groups_(std::move(optimizer_groups)) {
@@ -46,6 +46,7 @@ Placement::Placement(const Config& config, const Sharding& sharding, Parameters 
     const Layout layout = sharding.layout(parameter.value.shape(), parameter.logical_axes);
     layouts_[parameter.buffer()] = layout;
     for (const std::string& group : optimizer_groups_) {
+      if (contains(absent, parameter.buffer(group))) continue;
       layouts_[parameter.buffer(group)] =
           config.flag("shard_optimizer_over_data")
               ? split_over_data(layout, parameter.layer_shape(), sharding.mesh())
@@ -54,7 +55,8 @@ Placement::Placement(const Config& config, const Sharding& sharding, Parameters 
   }
 }
 
-// Replicating over `data` is its purpose, and so is a pipeline's replicating the embedding.
+// Replicating over `data` is its purpose, and so is a pipeline's replicating the embedding. Vectors
+// and routers matter only in a model too small to need a mesh.
 void Placement::check_tolerance(double tolerance) const {
   const Mesh& mesh = sharding_.mesh();
   const MeshMask wanted = mesh.all() & ~mesh.mask({"data", "stage"});
@@ -65,7 +67,10 @@ void Placement::check_tolerance(double tolerance) const {
     const auto elements = static_cast<double>(parameter.value.shape().elements());
     total += elements;
     const MeshMask missing = wanted & ~layouts_.at(parameter.buffer()).split();
-    if (missing == 0) continue;
+    const WeightUse::Kind kind = parameter.use.kind;
+    if (missing == 0 || kind == WeightUse::Kind::kVector || kind == WeightUse::Kind::kSteering ||
+        kind == WeightUse::Kind::kRouter)
+      continue;
     unsharded += elements;
     Strings rules;
     for (const std::string& name : parameter.logical_axes) {
@@ -91,7 +96,9 @@ std::vector<TensorSlot> Placement::parameter_slots(const std::vector<int64_t>& d
 std::vector<TensorSlot> Placement::optimizer_slots(const std::vector<int64_t>& devices) const {
   std::vector<TensorSlot> slots;
   for (const std::string& group : optimizer_groups_) {
-    for (const Parameter& parameter : parameters_) add_slots(parameter, group, devices, slots);
+    for (const Parameter& parameter : parameters_) {
+      if (layouts_.contains(parameter.buffer(group))) add_slots(parameter, group, devices, slots);
+    }
   }
   return slots;
 }

@@ -36,8 +36,9 @@ struct TensorSlot {
 // Where the parameters and the optimizer's state lie on the mesh.
 class Placement {
  public:
+  // `absent` are the buffers of those groups that the optimizer does without.
   Placement(const Config& config, const Sharding& sharding, Parameters parameters,
-            Strings optimizer_groups);
+            Strings optimizer_groups, const Strings& absent = {});
 
   const BufferLayouts& layouts() const { return layouts_; }
 

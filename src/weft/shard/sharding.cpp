@@ -19,13 +19,34 @@ Strings names_in(const Json& value) {
   return names;
 }
 
+bool experts_split_rows(const Config& config) {
+  return config.text("expert_shard_attention_option") == "context";
+}
+
+// The `expert` axis then splits activations wherever `context` does, and not by their batch.
+void move_experts_to_length(const std::string& name, Strings& axes) {
+  if (!name.starts_with("activation")) return;
+  if (name.find("batch") != std::string::npos) std::erase(axes, "expert");
+  if (contains(axes, "context") && !contains(axes, "expert")) axes.emplace_back("expert");
+}
+
+// These read a row's tokens in their order.
+bool needs_row_order(const Config& config) {
+  return config.flag("moba") || config.integer("mtp_num_layers") > 0 ||
+         config.real("capacity_factor") > 0 ||
+         contains({"qwen3_next", "qwen3_5"}, config.text("decoder_block"));
+}
+
 }  // namespace
 
 Sharding::Sharding(const Config& config, const Target& target)
     : target_(target),
       mesh_(config),
+      context_(mesh_.mask(
+          {"context", "context_autoregressive", experts_split_rows(config) ? "expert" : ""})),
       uses_ring_(config.text("context_parallel_strategy") == "ring"),
-      token_order_(config.flag("context_parallel_load_balance")
+      uses_ring_of_experts_(config.flag("use_ring_of_experts")),
+      token_order_(config.flag("context_parallel_load_balance") && !needs_row_order(config)
                        ? config.text("context_parallel_reorder_strategy")
                        : ""),
       pipeline_{config.integer("num_pipeline_microbatches"),
@@ -35,6 +56,7 @@ Sharding::Sharding(const Config& config, const Target& target)
     Strings axes = names_in(rule[1]);
     // Outside the pipeline, its stages share out the batch.
     if (contains(axes, "data") && !contains(axes, "stage")) axes.emplace_back("stage");
+    if (experts_split_rows(config)) move_experts_to_length(rule[0], axes);
     rules_.push_back({rule[0].get<std::string>(), std::move(axes)});
   }
   const Axis rows = {"rows"};

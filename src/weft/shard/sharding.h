@@ -32,8 +32,9 @@ class Sharding {
   // The mesh axes over which the rows of an input batch are spread.
   MeshMask input_rows() const { return input_rows_; }
   // The mesh axes that split a row's queries, while each query needs all of its keys.
-  MeshMask context() const { return mesh_.mask({"context", "context_autoregressive"}); }
+  MeshMask context() const { return context_; }
   bool uses_ring() const { return uses_ring_; }
+  bool uses_ring_of_experts() const { return uses_ring_of_experts_; }
   const PipelineOptions& pipeline() const { return pipeline_; }
 
   // For each place in a row, the position of the token that goes there. With load balancing, every
@@ -52,7 +53,9 @@ class Sharding {
   Mesh mesh_;
   std::vector<Rule> rules_;
   MeshMask input_rows_ = 0;
+  MeshMask context_;
   bool uses_ring_;
+  bool uses_ring_of_experts_;
   std::string token_order_;
   PipelineOptions pipeline_;
 };

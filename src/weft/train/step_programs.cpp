@@ -13,6 +13,7 @@ constexpr Axis kPasses{"passes"};
 
 template <typename T = float>
 std::function<T()> metric(const Buffers& buffers, const std::string& name) {
+  if (!buffers.contains("metrics/" + name)) return [] { return T{0}; };  // This model has none.
   return [promise = buffers.at("metrics/" + name)->read_later(0)] {
     T value;
     std::memcpy(&value, promise().data(), sizeof value);
@@ -54,16 +55,17 @@ StepPrograms::StepPrograms(const Config& config, const Target& target)
                  {dtype_of(config, "mu_dtype", target),
                   target.has_host_memory && config.flag("optimizer_memory_host_offload")}),
       sharding_(config, target),
-      placement_(config, sharding_, parameters_, optimizer_.state_groups()),
+      placement_(config, sharding_, parameters_, optimizer_.state_groups(),
+                 optimizer_.absent_state(parameters_)),
       training_batch_("batch/", sharding_),
       evaluation_batch_("eval_batch/", sharding_),
-      loss_{static_cast<float>(config.real("z_loss_multiplier")),
-            config.integer("num_vocab_tiling")},
+      objective_(config, model_),
       length_(config.integer("max_target_length")),
       accumulation_steps_(config.integer("gradient_accumulation_steps")),
       dropout_rate_(config.flag("enable_dropout") ? config.real("dropout_rate") : 0),
       seed_(config.integer("init_weights_seed")),
       gradient_dtype_(dtype_of(config, "grad_dtype", target)) {
+  check_length(config);
   placement_.check_tolerance(config.real("sharding_tolerance"));
 }
 
@@ -76,13 +78,9 @@ Partitioner StepPrograms::partitioner() const {
   return result;
 }
 
-StepPrograms::Pass StepPrograms::forward(const BatchTensors& batch, const RematPolicy& remat,
-                                         const Dropout& dropout) const {
-  const DecoderOutputs out =
-      trace_decoder(model_, {batch.inputs, batch.places, std::nullopt, remat, dropout});
-  const CrossEntropyLoss loss =
-      cross_entropy(out.hidden, out.projection, kEmbed, batch.targets, batch.weights, loss_);
-  return {out.variables.parameters, {loss.loss, loss.z_loss}};
+DecoderOutputs StepPrograms::forward(const BatchTensors& batch, const RematPolicy& remat,
+                                     const Dropout& dropout) const {
+  return trace_decoder(model_, {batch.inputs, batch.places, std::nullopt, remat, dropout});
 }
 
 // The model is sharded first, and each device's graph is then differentiated, so the backward pass
@@ -99,14 +97,20 @@ StepPrograms::Pass StepPrograms::gradients(Partitioner& partitioner, const Batch
       *array = whole_of(partitioner, passes->slice(*array), batch.inputs.shape().without({kPasses}),
                         rows);
   }
-  Pass pass = forward(
+  const DecoderOutputs out = forward(
       part, remat,
       {dropout_rate_, fold_in(step_key, passes ? passes->index() : scalar(0, DType::kInt32))});
 
-  partitioner.partition(pass.losses);
+  Pass pass = {out.variables.parameters, objective_.training_terms(out, part, batch)};
+  std::vector<Tensor*> named = {&pass.terms.at(Objective::kLoss)};
+  for (auto& [name, term] : pass.terms) {
+    if (name != Objective::kLoss) named.push_back(&term);
+  }
   Tensors losses;
+  for (const Tensor* term : named) losses.push_back(*term);
+  partitioner.partition(losses);
+  for (Tensor& loss : losses) loss = partitioner.part(loss, {});
   Tensors weights;
-  for (const Tensor& loss : pass.losses) losses.push_back(partitioner.part(loss, {}));
   for (const Parameter& parameter : pass.parameters)
     weights.push_back(partitioner.part(parameter.value, partitioner.layout_of(parameter.value)));
   const ValueAndGradients own = value_and_gradients(losses, weights);
@@ -120,7 +124,7 @@ StepPrograms::Pass StepPrograms::gradients(Partitioner& partitioner, const Batch
                                       parameter.value.shape(),
                                       partitioner.layout_of(parameter.value)));
   }
-  for (Tensor& loss : pass.losses) loss = whole_of(partitioner, *term++, {}, {});
+  for (Tensor* total : named) *total = whole_of(partitioner, *term++, total->shape(), {});
   return pass;
 }
 
@@ -146,9 +150,8 @@ Program StepPrograms::training(int64_t rows, const RematPolicy& remat) const {
       gradients(devices, batch, remat, fold_in(fold_in(random_key(seed_), "dropout"), step));
   const OptimizerStep update = optimizer_.step(pass.parameters, pass.gradients, step);
   NamedTensors outputs = update.updates;
-  outputs.insert({{"metrics/loss", pass.losses[0]},
-                  {"metrics/z_loss", pass.losses[1]},
-                  {"metrics/scored_tokens", scored},
+  outputs.merge(objective_.conclusions(pass.terms, pass.parameters));
+  outputs.insert({{"metrics/scored_tokens", scored},
                   {"metrics/learning_rate", update.learning_rate},
                   {"metrics/raw_gradient_norm", update.raw_gradient_norm},
                   {"metrics/gradient_norm", update.gradient_norm},
@@ -158,13 +161,10 @@ Program StepPrograms::training(int64_t rows, const RematPolicy& remat) const {
 
 Program StepPrograms::evaluation(int64_t rows) const {
   Tensor scored;
-  const Pass pass =
-      forward(evaluation_batch_.tensors({kBatch(rows), kLength(length_)}, scored), {}, {});
-  return partitioner()
-      .program({{"metrics/loss", pass.losses[0]},
-                {"metrics/z_loss", pass.losses[1]},
-                {"metrics/scored_tokens", scored}})
-      .named("eval_step");
+  const BatchTensors batch = evaluation_batch_.tensors({kBatch(rows), kLength(length_)}, scored);
+  NamedTensors metrics = objective_.evaluation_metrics(forward(batch, {}, {}), batch);
+  metrics["metrics/scored_tokens"] = scored;
+  return partitioner().program(metrics).named("eval_step");
 }
 
 void StepPrograms::feed_step(const Buffers& buffers, int devices, int64_t step) {
@@ -179,16 +179,19 @@ StepMetrics StepPrograms::training_metrics(const Buffers& buffers) {
 std::function<StepMetrics()> StepPrograms::promised_metrics(const Buffers& buffers) {
   std::vector<std::function<float()>> floats;
   for (const char* name :
-       {"loss", "z_loss", "learning_rate", "raw_gradient_norm", "gradient_norm", "parameter_norm"})
+       {"loss", "z_loss", "learning_rate", "raw_gradient_norm", "gradient_norm", "parameter_norm",
+        "balance_loss", "prediction_loss", "expert_imbalance", "dropped_tokens"})
     floats.push_back(metric(buffers, name));
   return [floats, scored = metric<int32_t>(buffers, "scored_tokens")]() -> StepMetrics {
-    return {floats[0](), floats[1](), scored(), floats[2](), floats[3](), floats[4](), floats[5]()};
+    return {floats[0](), floats[1](), scored(),    floats[2](), floats[3](), floats[4](),
+            floats[5](), floats[6](), floats[7](), floats[8](), floats[9]()};
   };
 }
 
 EvalMetrics StepPrograms::evaluation_metrics(const Buffers& buffers) {
   return {metric(buffers, "loss")(), metric(buffers, "z_loss")(),
-          metric<int32_t>(buffers, "scored_tokens")()};
+          metric<int32_t>(buffers, "scored_tokens")(), metric<int32_t>(buffers, "guesses")(),
+          metric<int32_t>(buffers, "accepted_guesses")()};
 }
 
 }  // namespace weft

@@ -6,6 +6,7 @@
 #include "weft/shard/partitioner.h"
 #include "weft/shard/placement.h"
 #include "weft/train/batch_input.h"
+#include "weft/train/objective.h"
 
 namespace weft {
 
@@ -36,15 +37,16 @@ class StepPrograms {
   static EvalMetrics evaluation_metrics(const Buffers& buffers);
 
  private:
-  // What one forward pass, and perhaps its backward pass, gives.
+  // What a step's forward and backward passes give.
   struct Pass {
     Parameters parameters;
-    Tensors losses;  // The loss, and the z-loss within it.
+    NamedTensors terms;  // The objective's.
     Tensors gradients;
   };
 
   Partitioner partitioner() const;
-  Pass forward(const BatchTensors& batch, const RematPolicy& remat, const Dropout& dropout) const;
+  DecoderOutputs forward(const BatchTensors& batch, const RematPolicy& remat,
+                         const Dropout& dropout) const;
   Pass gradients(Partitioner& partitioner, const BatchTensors& batch, const RematPolicy& remat,
                  const Tensor& step_key) const;
 
@@ -55,7 +57,7 @@ class StepPrograms {
   Placement placement_;
   BatchInput training_batch_;
   BatchInput evaluation_batch_;
-  CrossEntropyOptions loss_;
+  Objective objective_;
   int64_t length_;
   int64_t accumulation_steps_;
   double dropout_rate_;

@@ -44,21 +44,23 @@ class KernelModels : public ::testing::Test {
     const Shape key = keys.segments.shape() + Shape{kC(2), kD(8)};
     Tensors operands = {bench_.uniform(query, -2, 2),
                         bench_.uniform(key),
-                        bench_.uniform(key),
+                        bench_.uniform(key.replaced(kD, {kD(value_features_)})),
                         queries.segments,
                         queries.positions,
                         keys.segments,
                         keys.positions};
-    const Tensors forward = emit(op::Attention{}, operands);
+    const Tensors forward = emit(op::Attention{{}, {}, pattern_}, operands);
     expect_equal(lowered(operands), forward, model);
-    operands.insert(operands.end(), {forward[0], forward[1], bench_.uniform(query)});
-    expect_equal(lowered(operands), emit(op::AttentionGrad{}, operands), model);
+    operands.insert(operands.end(), {forward[0], forward[1], bench_.uniform(forward[0].shape())});
+    if (pulls_log_totals_) operands.push_back(bench_.uniform(forward[1].shape()));
+    expect_equal(lowered(operands), emit(op::AttentionGrad{{}, {}, pattern_}, operands), model);
   }
 
   void expect_mosaic(const TokenPlaces& queries, const TokenPlaces& keys,
                      int64_t query_block = 128) {
     const auto lowered = [&](const Tensors& operands) {
-      return xla::mosaic_attention(operands, {.query_block = query_block, .key_block = 128});
+      return xla::mosaic_attention(operands, {.query_block = query_block, .key_block = 128},
+                                   pattern_);
     };
     expect_plain_results(
         queries, keys, lowered, [&](const Node& kernel, const std::vector<Values>& operands) {
@@ -77,6 +79,9 @@ class KernelModels : public ::testing::Test {
   const WithBackend cpu_{""};
   Bench bench_;
   int64_t products_ = 0;
+  AttentionPattern pattern_;
+  int64_t value_features_ = 8;
+  bool pulls_log_totals_ = false;
 
  private:
   void expect_equal(const Tensors& lowered, const Tensors& plain, const Model& model) {
@@ -109,6 +114,21 @@ TEST_F(KernelModels, MosaicOnPackedRowsSkipsMaskedBlocks) {
   // Of each row's 9 pairs of blocks, the first needs 6 and the second 2, and a block of padding
   // takes one. Each head has 2 products forward, 3 for the queries, and 4 for the keys and values.
   EXPECT_EQ(products_, (6 + 2 + 1) * 4 * (2 + 3 + 4));
+}
+
+TEST_F(KernelModels, MosaicSkipsBlocksBeyondAWindow) {
+  pattern_ = {.window = 100, .soft_cap = 2};
+  value_features_ = 130;
+  const TokenPlaces places = packed({{512}}, kA(512));
+  expect_mosaic(places, as_keys(places));
+  EXPECT_EQ(products_, (1 + 2 + 2 + 2) * 4 * (2 + 3 + 4));
+}
+
+TEST_F(KernelModels, MosaicWithChunksAndSinks) {
+  pattern_ = {.chunk = 150};
+  pulls_log_totals_ = true;
+  const TokenPlaces places = packed({{50, 330}}, kA(384));
+  expect_mosaic(places, as_keys(places));
 }
 
 TEST_F(KernelModels, MosaicOnTokensInAnyOrder) {

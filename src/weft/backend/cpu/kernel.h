@@ -56,6 +56,9 @@ inline Workspace scratch_of(const char* description, int64_t bytes) {
 Kernel make_kernel(const op::Constant& op, const Node& node);
 Kernel make_kernel(const op::Dot& op, const Node& node);
 Kernel make_kernel(const op::Reduce& op, const Node& node);
+Kernel make_kernel(const op::RunningSum& op, const Node& node);
+Kernel make_kernel(const op::TopK& op, const Node& node);
+Kernel make_kernel(const op::SortOrder& op, const Node& node);
 Kernel make_kernel(const op::Gather& op, const Node& node);
 Kernel make_kernel(const op::ScatterAdd& op, const Node& node);
 Kernel make_kernel(const op::Slice& op, const Node& node);
@@ -73,6 +76,9 @@ Kernel make_kernel(const op::GatedActivationGrad& op, const Node& node);
 Kernel make_kernel(const op::Attention& op, const Node& node);
 Kernel make_kernel(const op::AttentionGrad& op, const Node& node);
 Kernel make_kernel(const op::CrossEntropy& op, const Node& node);
+Kernel make_kernel(const op::Regroup& op, const Node& node);
+Kernel make_kernel(const op::GroupedDot& op, const Node& node);
+Kernel make_kernel(const op::GroupedOuter& op, const Node& node);
 Kernel make_kernel(const op::SumOfSquares& op, const Node& node);
 Kernel make_kernel(const op::AdamUpdate& op, const Node& node);
 

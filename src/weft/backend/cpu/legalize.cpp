@@ -1,6 +1,7 @@
 #include "weft/backend/cpu/legalize.h"
 
 #include "weft/base/error.h"
+#include "weft/graph/experts.h"
 #include "weft/graph/ops.h"
 #include "weft/graph/type_rules.h"
 
@@ -42,7 +43,7 @@ Tensors cut_by_slices(const op::Cut& op, const Tensor& whole) {
 }  // namespace
 
 Function legalize(const Function& function) {
-  return rewrite_all(function, [](const Node& node, Tensors inputs) {
+  return rewrite_all(with_experts_dispatched(function), [](const Node& node, Tensors inputs) {
     if (node.is<op::Transfer>()) return inputs;
     if (const auto* join = node.as<op::Join>())
       return Tensors{joined_by_updates(*join, inputs, node.types[0])};

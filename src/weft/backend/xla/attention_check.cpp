@@ -62,14 +62,16 @@ Program attention_trial(const AttentionTypes& types, int64_t max_documents) {
   const auto drawn = [&](uint64_t seed, const Shape& shape, double scale) {
     return convert((random_uniform(random_key(seed), shape) * 2 - 1) * scale, types.query.dtype);
   };
+  const Shape values =
+      types.value_features == 0 ? Shape{key[3]} : Shape{key[3].axis(types.value_features)};
   // Scores have a deviation of 2, so that a few keys matter and a wrong mask shows.
   Tensors operands = {drawn(1, queries, 6 / std::sqrt(query[3].size)), drawn(2, keys, 1),
-                      drawn(3, keys, 1)};
+                      drawn(3, keys.replaced(key[3].axis, values), 1)};
   for (const Tensor& places : packed_places(queries, keys, max_documents))
     operands.push_back(places);
-  const Tensors forward = emit(op::Attention{}, operands);
-  operands.insert(operands.end(), {forward[0], forward[1], drawn(4, queries, 1)});
-  const Tensors gradients = emit(op::AttentionGrad{}, operands);
+  const Tensors forward = emit(op::Attention{{}, {}, types.pattern}, operands);
+  operands.insert(operands.end(), {forward[0], forward[1], drawn(4, forward[0].shape(), 1)});
+  const Tensors gradients = emit(op::AttentionGrad{{}, {}, types.pattern}, operands);
   return Program({{"result", widened(forward[0])},
                   {"log-sum-exp", select(operands[3], forward[1], 0)},
                   {"query gradient", widened(gradients[0])},

@@ -21,7 +21,7 @@ int64_t block_size(const Shape& query, const Shape& key) {
 
 }  // namespace
 
-Tensors blocked_attention(const Tensors& operands) {
+Tensors blocked_attention(const Tensors& operands, const AttentionPattern& pattern) {
   const Shape& whole = operands[0].shape();
   const Tensor& key = operands[1];
   const Tensor& value = operands[2];
@@ -39,9 +39,9 @@ Tensors blocked_attention(const Tensors& operands) {
   const auto by_head = [&](const Tensor& x) { return merge_axes(x, grouped.axes(), heads); };
   const Tensor query = block_of(0);
   const Tensor segments = tiles.part_of(operands[3]);
-  const Tensor is_visible = equal(select(segments, segments, -1), operands[5]) *
-                            logical_not(less(tiles.part_of(operands[4]), operands[6]));
-  const Tensor scores = wide_dot(query, key, {features});
+  const Tensor is_visible =
+      sees({segments, tiles.part_of(operands[4])}, {operands[5], operands[6]}, pattern);
+  const Tensor scores = soft_capped(wide_dot(query, key, {features}), pattern.soft_cap);
 
   if (!is_attention_gradient(operands)) {
     const Tensor peak = max(select(is_visible, scores, kSeesNothing), {keys});
@@ -54,9 +54,12 @@ Tensors blocked_attention(const Tensors& operands) {
 
   const Tensor cotangent = block_of(9);
   const Tensor shares = select(is_visible, exp(scores - block_of(8)), 0);
-  const Tensor mean_pull = sum(widened(block_of(7)) * cotangent, {features});
-  const Tensor slope =
-      convert(shares * (wide_dot(cotangent, value, {features}) - mean_pull), dtype);
+  Tensor mean_pull = sum(widened(block_of(7)) * cotangent, {features});
+  if (pulls_log_totals(operands)) mean_pull = mean_pull - block_of(10);
+  Tensor slope = shares * (wide_dot(cotangent, value, {features}) - mean_pull);
+  if (const float cap = pattern.soft_cap; cap > 0)
+    slope = slope * (1 - scores * scores * (1 / (cap * cap)));
+  slope = convert(slope, dtype);
   const Tensors results =
       tiles.finish({wide_dot(slope, query, {kGroup, queries}),
                     wide_dot(convert(shares, dtype), cotangent, {kGroup, queries})},

@@ -21,7 +21,7 @@ Json product(bool left_is_scores, int left_axis, int right_axis) {
           {"rhs_batch_dimensions", {0, 2}}};
 }
 
-std::string settings(const Shape& query, int64_t max_documents, bool is_gradient) {
+std::string settings(const Shape& query, int64_t max_documents, int64_t window, bool is_gradient) {
   const int64_t length = query[1].size;
   Json fused = {{"algorithm",
                  {{"algo_id", 0},
@@ -39,6 +39,7 @@ std::string settings(const Shape& query, int64_t max_documents, bool is_gradient
                 {"is_flash_attention", true},
                 {"mask_type", "PADDING_CAUSAL"},
                 {"max_seg_per_batch", max_documents}};
+  if (window > 0) fused["sliding_window_length"] = window;
   if (is_gradient) {
     fused["bmm1_grad_gemm1_dot_dimension_numbers"] = product(true, 2, 1);
     fused["bmm1_grad_gemm2_dot_dimension_numbers"] = product(true, 3, 1);
@@ -60,7 +61,7 @@ void add_result(op::Kernel& kernel, const Tensor& x) {
 
 }  // namespace
 
-Tensors cudnn_attention(const Tensors& operands, int64_t max_documents) {
+Tensors cudnn_attention(const Tensors& operands, int64_t max_documents, int64_t window) {
   const Shape& query = operands[0].shape();
   const Shape& key = operands[1].shape();
   const bool is_gradient = is_attention_gradient(operands);
@@ -71,7 +72,7 @@ Tensors cudnn_attention(const Tensors& operands, int64_t max_documents) {
 
   op::Kernel kernel = {
       .target = is_gradient ? "__cudnn$fmhaSoftmaxBackward" : "__cudnn$fmhaSoftmax",
-      .settings = settings(query, max_documents, is_gradient),
+      .settings = settings(query, max_documents, window, is_gradient),
       .needs_workspace = true};
   Tensors given(operands.begin(), operands.begin() + 3);
   for (int i = 0; i < (is_gradient ? 3 : 1); ++i) add_result(kernel, operands[i]);

@@ -6,6 +6,7 @@
 #include "weft/backend/xla/tiled_cross_entropy.h"
 #include "weft/base/random.h"
 #include "weft/graph/collectives.h"
+#include "weft/graph/experts.h"
 #include "weft/graph/node.h"
 #include "weft/graph/ops.h"
 #include "weft/graph/plain.h"
@@ -61,14 +62,29 @@ Tensor known_key(const op::Constant& key, const op::Constant& data) {
 
 // The rows must attend to themselves. Without context parallelism, equal lengths mean that.
 bool suits_cudnn(const AttentionTypes& types) {
-  return types.query.dtype == DType::kBFloat16 &&
+  return types.query.dtype == DType::kBFloat16 && types.pattern.chunk == 0 &&
+         types.pattern.soft_cap == 0 && types.query.shape[3].size % 8 == 0 &&
+         types.query.shape[3].size <= 256 && types.value_features <= types.query.shape[3].size &&
          types.query.shape[1].size == types.key.shape[1].size &&
          types.query.shape.elements() <= std::numeric_limits<int32_t>::max();
 }
 
+// cuDNN wants as many features in a value as in a key, so narrower values get zeros.
+Tensors cudnn_with_any_values(Tensors in, int64_t max_documents, int64_t window) {
+  const Dim features = in[2].shape()[3];
+  for (const size_t i : {2, 7, 9}) {
+    if (i < in.size()) in[i] = resized(in[i], in[0].shape()[3]);
+  }
+  Tensors results = cudnn_attention(in, max_documents, window);
+  Tensor& of_values = results[is_attention_gradient(in) ? 2 : 0];
+  of_values = resized(of_values, features);
+  return results;
+}
+
 class Lowering {
  public:
-  explicit Lowering(const AttentionMethod& method) : method_(method) {}
+  Lowering(const AttentionMethod& method, bool has_ragged_dot)
+      : method_(method), has_ragged_dot_(has_ragged_dot) {}
 
   Tensors rewrite(const Node& node, const Tensors& in) {
     if (node.is<op::FoldIn>()) {
@@ -77,7 +93,15 @@ class Lowering {
       if (key != nullptr && data != nullptr) return {known_key(*key, *data)};
     }
 
-    if (node.is<op::Attention, op::AttentionGrad>()) return attention(in);
+    if (const auto* forward = node.as<op::Attention>()) return attention(in, forward->pattern);
+    if (const auto* backward = node.as<op::AttentionGrad>())
+      return attention(in, backward->pattern);
+    if (node.is<op::Regroup>())  // The plain definition would move float32.
+      return {sum(take(in[0], in[0].shape()[0].axis, in[1]), {in[1].shape()[0].axis})};
+    if (node.is<op::GroupedDot, op::GroupedOuter>()) {
+      if (has_ragged_dot_) return emit(node.op, in);
+      return {node.is<op::GroupedDot>() ? tiled_grouped_dot(in) : tiled_grouped_outer(in)};
+    }
     if (const auto* loss = node.as<op::CrossEntropy>()) return tiled_cross_entropy(*loss, in);
     if (const auto* rotary = node.as<op::Rotary>()) return {rotary_by_shifts(*rotary, in)};
     if (const auto* norm = node.as<op::RmsNorm>())
@@ -89,27 +113,30 @@ class Lowering {
   const std::vector<AttentionTypes>& kernel_uses() const { return kernel_uses_; }
 
  private:
-  Tensors attention(const Tensors& in) {
+  Tensors attention(const Tensors& in, const AttentionPattern& pattern) {
     using Kernel = AttentionMethod::Kernel;
-    const AttentionTypes types = {in[0].type(), in[1].type()};
-    const bool is_cudnn = method_.kernel == Kernel::kCudnn && suits_cudnn(types);
+    const AttentionTypes types = {in[0].type(), in[1].type(), in[2].shape()[3].size, pattern};
+    const bool is_cudnn =
+        method_.kernel == Kernel::kCudnn && suits_cudnn(types) && !pulls_log_totals(in);
     if (!is_cudnn && (method_.kernel != Kernel::kMosaic || !suits_mosaic(types, method_)))
-      return blocked_attention(in);
+      return blocked_attention(in, pattern);
     if (std::find(kernel_uses_.begin(), kernel_uses_.end(), types) == kernel_uses_.end())
       kernel_uses_.push_back(types);
-    return is_cudnn ? cudnn_attention(in, method_.max_documents) : mosaic_attention(in, method_);
+    return is_cudnn ? cudnn_with_any_values(in, method_.max_documents, pattern.window)
+                    : mosaic_attention(in, method_, pattern);
   }
 
   const AttentionMethod& method_;
+  bool has_ragged_dot_;
   std::vector<AttentionTypes> kernel_uses_;
 };
 
 }  // namespace
 
-Lowered lower(const Program& program, const AttentionMethod& method) {
-  Lowering lowering(method);
-  const Function function =
-      rewrite_all(program.function(), [&](const Node& node, const Tensors& inputs) {
+Lowered lower(const Program& program, const AttentionMethod& method, bool has_ragged_dot) {
+  Lowering lowering(method, has_ragged_dot);
+  const Function function = rewrite_all(
+      with_experts_dispatched(program.function()), [&](const Node& node, const Tensors& inputs) {
         Tensors results = lowering.rewrite(node, inputs);
         for (size_t i = 0; i < results.size(); ++i)
           results[i] = broadcast_to(results[i], node.types[i].shape);

@@ -19,6 +19,8 @@ struct AttentionMethod {
 struct AttentionTypes {
   TensorType query;
   TensorType key;
+  int64_t value_features = 0;  // 0: as many as the key has.
+  AttentionPattern pattern;
   bool operator==(const AttentionTypes&) const = default;
 };
 
@@ -28,15 +30,22 @@ struct Lowered {
 };
 
 // Replaces each composite with the primitives or the kernel that suit XLA.
-Lowered lower(const Program& program, const AttentionMethod& method);
+// Without `has_ragged_dot`, a grouped product becomes a loop of plain ones.
+Lowered lower(const Program& program, const AttentionMethod& method, bool has_ragged_dot = true);
 
 // The pieces of that. Each attention takes the operands of Attention or AttentionGrad, and gives
 // the results of the same.
-Tensors blocked_attention(const Tensors& operands);
-Tensors cudnn_attention(const Tensors& operands, int64_t max_documents);
-Tensors mosaic_attention(const Tensors& operands, const AttentionMethod& method);
+Tensors blocked_attention(const Tensors& operands, const AttentionPattern& pattern = {});
+Tensors cudnn_attention(const Tensors& operands, int64_t max_documents, int64_t window = 0);
+Tensors mosaic_attention(const Tensors& operands, const AttentionMethod& method,
+                         const AttentionPattern& pattern = {});
 bool suits_mosaic(const AttentionTypes& types, const AttentionMethod& method);
 
 inline bool is_attention_gradient(const Tensors& operands) { return operands.size() > 7; }
+inline bool pulls_log_totals(const Tensors& operands) { return operands.size() > 10; }
+
+// op::GroupedDot and op::GroupedOuter, for a tile of rows at a time.
+Tensor tiled_grouped_dot(const Tensors& operands);
+Tensor tiled_grouped_outer(const Tensors& operands);
 
 }  // namespace weft::xla

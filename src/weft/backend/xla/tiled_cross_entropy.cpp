@@ -39,7 +39,8 @@ Tensors tiled_cross_entropy(const op::CrossEntropy& op, const Tensors& operands)
   const Tensor x = tile_of(0, {embed});
   const Tensor weights = tile_of(3, {});
   const Tensor is_target = equal(tile_of(2, {}), ids);
-  Tensor logits = wide_dot(x, projection, {embed.axis});
+  const Tensor capped = soft_capped(wide_dot(x, projection, {embed.axis}), op.soft_cap);
+  Tensor logits = capped;
   if (vocab.size * group.size() != op.whole_vocab)
     logits = select(less(ids, static_cast<double>(op.whole_vocab)), logits,
                     -std::numeric_limits<double>::infinity());
@@ -58,9 +59,10 @@ Tensors tiled_cross_entropy(const op::CrossEntropy& op, const Tensors& operands)
       sum_all(weights * z_loss)};
   if (!op.with_gradients) return tiles.finish(losses, {});
 
-  const Tensor slope = convert(
-      weights * (exp(logits - log_total) * (1 + 2 * op.z_loss * log_total) - to_float(is_target)),
-      x.dtype());
+  Tensor slope =
+      weights * (exp(logits - log_total) * (1 + 2 * op.z_loss * log_total) - to_float(is_target));
+  if (op.soft_cap > 0) slope = slope * (1 - capped * capped * (1 / (op.soft_cap * op.soft_cap)));
+  slope = convert(slope, x.dtype());
   const Tensor outer = projection.shape()[0] == embed ? wide_dot(x, slope, {kTokens})
                                                       : wide_dot(slope, x, {kTokens});
   const Tensors results =

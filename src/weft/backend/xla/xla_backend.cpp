@@ -83,7 +83,8 @@ class XlaBackend final : public Backend {
             .schedules_collectives = true,
             .merges_projections = client_->platform() == "tpu" || client_->platform() == "cpu",
             .is_asynchronous = true,
-            .max_documents = attention.kernel == Kernel::kCudnn ? attention.max_documents : 0};
+            .max_documents = attention.kernel == Kernel::kCudnn ? attention.max_documents : 0,
+            .has_ragged_all_to_all = contains({"tpu", "cuda"}, client_->platform())};
   }
 
   std::vector<int64_t> local_devices() const override { return numbers_; }
@@ -98,7 +99,8 @@ class XlaBackend final : public Backend {
   }
 
   std::unique_ptr<Executable> compile(const Program& program) override {
-    const xla::Lowered lowered = xla::lower(program, options_.attention);
+    const xla::Lowered lowered =
+        xla::lower(program, options_.attention, client_->platform() == "tpu");
     for (const xla::AttentionTypes& types : lowered.kernel_uses) check_kernel(types);
     const std::string module = xla::print_module(
         lowered.program, {std::ssize(devices_), options_.precision, client_->platform() != "cpu"});

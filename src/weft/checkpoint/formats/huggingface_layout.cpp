@@ -8,6 +8,9 @@
 namespace weft {
 namespace {
 
+using Arrangement = TensorPair::Arrangement;
+using Offsets = std::vector<int64_t>;
+
 // Widens all but the first of some axes to the whole, and gives the range that they then cover.
 std::pair<int64_t, int64_t> flatten(Box& box, const std::vector<int64_t>& shape, size_t first,
                                     size_t end) {
@@ -19,9 +22,24 @@ std::pair<int64_t, int64_t> flatten(Box& box, const std::vector<int64_t>& shape,
   return {box.origin[first] * inner, box.shape[first] * inner};
 }
 
-std::string for_layer(std::string name, int64_t layer) {
-  const size_t star = name.find('*');
-  return star == std::string::npos ? name : name.replace(star, 1, std::to_string(layer));
+std::string numbered(std::string name, char mark, int64_t number) {
+  const size_t at = name.find(mark);
+  return at == std::string::npos ? name : name.replace(at, 1, std::to_string(number));
+}
+
+std::vector<std::pair<size_t, size_t>> spans_of(const TensorPair& pair, size_t rank) {
+  const size_t first = pair.arrangement == Arrangement::kEachExpert ? 1 : 0;
+  const size_t outputs = first + pair.input_axes;
+  const bool is_in_order = pair.arrangement == Arrangement::kInputsFirst;
+  if (pair.input_axes > 0) {
+    if (is_in_order) return {{first, outputs}, {outputs, rank}};
+    return {{outputs, rank}, {first, outputs}};
+  }
+  if (is_in_order) return {{0, rank}};
+  std::vector<std::pair<size_t, size_t>> spans;
+  for (size_t axis = 0; axis < rank; ++axis) spans.emplace_back(axis, axis + 1);
+  if (pair.arrangement == Arrangement::kReversed) std::ranges::reverse(spans);
+  return spans;
 }
 
 }  // namespace
@@ -29,41 +47,70 @@ std::string for_layer(std::string name, int64_t layer) {
 TensorLayouts::TensorLayouts(TensorPair pair, std::vector<int64_t> shape, bool pairs_neighbours)
     : pair_(std::move(pair)),
       ours_{pair_.name, std::move(shape)},
-      theirs_{pair_.their_name},
-      reorders_features_(pair_.is_rotated && pairs_neighbours) {
-  theirs_.shape = cover(ours_.whole()).second.shape;
+      spans_(spans_of(pair_, ours_.shape.size())),
+      row_axis_(static_cast<int>(spans_[0].first)),
+      reorders_features_(pair_.is_rotated && pairs_neighbours) {}
+
+bool TensorLayouts::is_shared() const {
+  return pair_.arrangement == Arrangement::kHalf || pair_.arrangement == Arrangement::kAlternate;
+}
+
+NamedShape TensorLayouts::theirs(int64_t expert) const {
+  return {numbered(pair_.their_name, '#', expert), cover(ours_.whole()).second.shape};
 }
 
 std::pair<Box, Box> TensorLayouts::cover(Box box) const {
-  if (pair_.input_axes == 0) return {box, box};
-  const auto [first_input, inputs] = flatten(box, ours_.shape, 0, pair_.input_axes);
-  const auto [first_output, outputs] =
-      flatten(box, ours_.shape, pair_.input_axes, ours_.shape.size());
-  return {box, {{first_output, first_input}, {outputs, inputs}}};
+  if (is_by_expert()) box.shape[0] = 1;
+  if (reorders_features_ || is_shared()) {
+    box.origin.back() = 0;
+    box.shape.back() = ours_.shape.back();
+  }
+  Box their_box;
+  for (const auto& [first, end] : spans_) {
+    const auto [origin, size] = flatten(box, ours_.shape, first, end);
+    their_box.origin.push_back(origin);
+    their_box.shape.push_back(size);
+  }
+  if (is_shared()) their_box.shape.back() *= 2;
+  return {box, their_box};
 }
 
-// Transformers pairs feature i with i + half.
+// Our elements are rows of our last span, and each row and each column has its offset in theirs.
 template <typename Copy>
 void TensorLayouts::for_each_element(const Box& their_box, const Copy& copy) const {
+  std::map<size_t, Offsets> by_span;
+  int64_t stride = 1;
+  for (size_t axis = spans_.size(); axis-- > 0; stride *= their_box.shape[axis]) {
+    const bool is_last = spans_[axis].second == ours_.shape.size();
+    const int64_t features = ours_.shape.back();
+    Offsets& offsets = by_span[spans_[axis].first];
+    for (int64_t i = 0; i < (is_last && is_shared() ? features : their_box.shape[axis]); ++i) {
+      const int64_t feature = i % features;
+      const int64_t place =
+          !is_last             ? i
+          : reorders_features_ ? i - feature + feature / 2 + feature % 2 * (features / 2)
+          : pair_.arrangement == Arrangement::kAlternate ? 2 * i + pair_.part
+                                                         : i + pair_.part * features;
+      offsets.push_back(place * stride);
+    }
+  }
+  const Offsets columns = std::move(by_span.extract(std::prev(by_span.end())).mapped());
+  Offsets rows = {0};
+  for (const auto& item : by_span) {
+    Offsets longer;
+    for (const int64_t outer : rows) {
+      for (const int64_t inner : item.second) longer.push_back(outer + inner);
+    }
+    rows = std::move(longer);
+  }
+
   constexpr int64_t kTile = 16;
-  if (pair_.input_axes == 0) {
-    for (int64_t at = 0, count = their_box.elements(); at < count; ++at) copy(at, at);
-    return;
-  }
-  const int64_t outputs = their_box.shape[0];
-  const int64_t inputs = their_box.shape[1];
-  const int64_t features = ours_.shape.back();
-  std::vector<int64_t> rows(outputs);
-  for (int64_t output = 0; output < outputs; ++output) {
-    const int64_t feature = output % features;
-    rows[output] =
-        reorders_features_ ? output - feature + feature / 2 + feature % 2 * (features / 2) : output;
-  }
-  for (int64_t first = 0; first < inputs; first += kTile) {
-    for (int64_t tile = 0; tile < outputs; tile += kTile) {
-      for (int64_t input = first; input < std::min(inputs, first + kTile); ++input) {
-        for (int64_t output = tile; output < std::min(outputs, tile + kTile); ++output)
-          copy(input * outputs + output, rows[output] * inputs + input);
+  const int64_t width = std::ssize(columns);
+  for (int64_t first = 0; first < std::ssize(rows); first += kTile) {
+    for (int64_t tile = 0; tile < width; tile += kTile) {
+      for (int64_t row = first; row < std::min(std::ssize(rows), first + kTile); ++row) {
+        for (int64_t column = tile; column < std::min(width, tile + kTile); ++column)
+          copy(row * width + column, rows[row] + columns[column]);
       }
     }
   }
@@ -71,28 +118,35 @@ void TensorLayouts::for_each_element(const Box& their_box, const Copy& copy) con
 
 void TensorLayouts::to_ours(const Box& their_box, std::span<const float> theirs,
                             std::span<float> ours) const {
+  // Adding a negative zero changes no bit of anything.
+  const double offset = pair_.offset == 0 ? -0.0 : pair_.offset;
   for_each_element(their_box, [&](int64_t our_place, int64_t their_place) {
-    ours[our_place] = static_cast<float>(theirs[their_place] * pair_.scale);
+    ours[our_place] = static_cast<float>(theirs[their_place] * pair_.scale + offset);
   });
 }
 
 void TensorLayouts::to_theirs(const Box& their_box, std::span<const float> ours,
                               std::span<float> theirs) const {
   for_each_element(their_box, [&, scale = 1 / pair_.scale](int64_t our_place, int64_t their_place) {
-    theirs[their_place] = static_cast<float>(ours[our_place] * scale);
+    theirs[their_place] = static_cast<float>((ours[our_place] - pair_.offset) * scale);
   });
 }
 
-std::map<std::string, TensorLayouts> huggingface_layouts(const ModelOptions& options) {
+std::map<std::string, TensorLayouts> huggingface_layouts(const ModelOptions& options,
+                                                         double query_scale) {
   const std::vector<TensorPair> pairs = huggingface_family(options.block).tensors(options);
   std::map<std::string, TensorLayouts> layouts;
-  for (const Parameter& parameter : parameters_of(options)) {
+  ModelOptions without_prediction = options;
+  without_prediction.prediction_layers = 0;
+  for (const Parameter& parameter : parameters_of(without_prediction)) {
     const auto found = std::ranges::find(pairs, parameter.name, &TensorPair::name);
     if (found == pairs.end()) fail("Transformers has no place for {}", parameter.name);
     for (int64_t index = 0; index < parameter.layers.elements(); ++index) {
       TensorPair pair = *found;
+      if (pair.is_query) pair.scale *= query_scale;
       pair.name = parameter.layer_name(index);
-      pair.their_name = for_layer(pair.their_name, parameter.first_layer + index);
+      pair.their_name = numbered(
+          pair.their_name, '*', parameter.layer_number(index) * pair.layer_step + pair.first_layer);
       layouts.try_emplace(pair.name, pair, parameter.layer_shape().sizes(),
                           options.rope.interleaved);
     }

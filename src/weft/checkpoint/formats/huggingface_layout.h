@@ -9,34 +9,42 @@ inline constexpr const char* kModelConfigFile = "config.json";
 inline constexpr const char* kWeightsFile = "model.safetensors";
 inline constexpr const char* kWeightsIndexFile = "model.safetensors.index.json";
 
-// One tensor in its two layouts.
+// One tensor in its two layouts. Theirs may be half of a tensor, or one for each expert.
 class TensorLayouts {
  public:
   TensorLayouts(TensorPair pair, std::vector<int64_t> shape, bool pairs_neighbours);
 
   const NamedShape& ours() const { return ours_; }
-  const NamedShape& theirs() const { return theirs_; }
+  // 0 unless they have a tensor for each index of our first axis.
+  int64_t experts() const { return is_by_expert() ? ours_.shape[0] : 0; }
+  NamedShape theirs(int64_t expert = 0) const;
 
-  // The smallest box around `box` that is a box in their layout too, and that one.
+  // A box that holds `box`, and the smallest of theirs that holds it. With experts, it takes one.
   std::pair<Box, Box> cover(Box box) const;
   // Their rows are counted by this axis of ours, in groups.
-  int axis_of_their_rows() const { return pair_.input_axes; }
+  int axis_of_their_rows() const { return row_axis_; }
 
-  // For the two boxes that cover() gives.
+  // For the two boxes that cover() gives. What is not this tensor's is left alone.
   void to_ours(const Box& their_box, std::span<const float> theirs, std::span<float> ours) const;
   void to_theirs(const Box& their_box, std::span<const float> ours, std::span<float> theirs) const;
 
  private:
+  bool is_by_expert() const { return pair_.arrangement == TensorPair::Arrangement::kEachExpert; }
+  bool is_shared() const;
   template <typename Copy>
   void for_each_element(const Box& their_box, const Copy& copy) const;
 
   TensorPair pair_;
   NamedShape ours_;
-  NamedShape theirs_;
+  // For each of their axes, the range of ours that it flattens.
+  std::vector<std::pair<size_t, size_t>> spans_;
+  int row_axis_;
   bool reorders_features_;
 };
 
-// Of every parameter of the model, by Weft's name.
-std::map<std::string, TensorLayouts> huggingface_layouts(const ModelOptions& options);
+// Of every parameter of the model but multi-token prediction's, by Weft's name. Their queries are
+// multiplied by `query_scale` too.
+std::map<std::string, TensorLayouts> huggingface_layouts(const ModelOptions& options,
+                                                         double query_scale = 1);
 
 }  // namespace weft

@@ -1,5 +1,6 @@
 #include "weft/checkpoint/formats/tensor_store.h"
 
+#include <array>
 #include <cstring>
 
 #include "weft/checkpoint/blocks.h"
@@ -10,6 +11,18 @@ namespace {
 void widen(DType dtype, const std::byte* bytes, std::span<float> values) {
   if (dtype == DType::kFloat32) {
     std::memcpy(values.data(), bytes, values.size_bytes());
+    return;
+  }
+  if (size_of(dtype) == 1) {
+    static const std::array<float, 256> kFloat8 = [] {
+      std::array<float, 256> table;
+      for (size_t bits = 0; bits < table.size(); ++bits) table[bits] = float8_to_float(bits);
+      return table;
+    }();
+    for (float& value : values) {
+      const auto bits = static_cast<uint8_t>(*bytes++);
+      value = dtype == DType::kFloat8 ? kFloat8[bits] : static_cast<float>(bits);
+    }
     return;
   }
   for (float& value : values) {

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "weft/graph/collectives.h"
 #include "weft/graph/composites.h"
 #include "weft/graph/loop.h"
@@ -19,11 +21,12 @@ Tensors with_travelling_keys(Loop& loop, Tensors operands, const DeviceGroup& ri
 }
 
 // Each step's softmax is merged into the total by its log-sum-exp.
-Tensors ring_attention(const Node& node, const Tensors& inputs, const DeviceGroup& ring) {
+Tensors ring_attention(const Node& node, const Tensors& inputs, op::Attention op) {
+  const DeviceGroup ring = std::exchange(op.ring, {});
   Loop loop(kRingSteps(ring.size()));
   const Tensor context = loop.carry(zeros({DType::kFloat32, node.types[0].shape}));
   const Tensor log_total = loop.carry(broadcast_to(scalar(kSeesNothing), node.types[1].shape));
-  const Tensors step = emit(op::Attention{}, with_travelling_keys(loop, inputs, ring));
+  const Tensors step = emit(op, with_travelling_keys(loop, inputs, ring));
   const Tensor peak = maximum(log_total, step[1]);
   const Tensor old_weight = exp(log_total - peak);
   const Tensor new_weight = exp(step[1] - peak);
@@ -35,9 +38,10 @@ Tensors ring_attention(const Node& node, const Tensors& inputs, const DeviceGrou
 }
 
 // The keys' gradients travel with them, and are home after a whole turn.
-Tensors ring_attention_grad(const Node& node, const Tensors& inputs, const DeviceGroup& ring) {
+Tensors ring_attention_grad(const Node& node, const Tensors& inputs, op::AttentionGrad op) {
+  const DeviceGroup ring = std::exchange(op.ring, {});
   Loop loop(kRingSteps(ring.size()));
-  const Tensors step = emit(op::AttentionGrad{}, with_travelling_keys(loop, inputs, ring));
+  const Tensors step = emit(op, with_travelling_keys(loop, inputs, ring));
   Tensors sums;
   for (int i = 0; i < 3; ++i) {
     sums.push_back(loop.carry(zeros({DType::kFloat32, node.types[i].shape})));
@@ -55,11 +59,11 @@ Function expand_rings(const Function& function) {
   return rewrite_all(function, [](const Node& node, const Tensors& inputs) {
     if (const auto* forward = node.as<op::Attention>();
         forward != nullptr && forward->ring.size() > 1) {
-      return ring_attention(node, inputs, forward->ring);
+      return ring_attention(node, inputs, *forward);
     }
     if (const auto* backward = node.as<op::AttentionGrad>();
         backward != nullptr && backward->ring.size() > 1) {
-      return ring_attention_grad(node, inputs, backward->ring);
+      return ring_attention_grad(node, inputs, *backward);
     }
     return emit(node.op, inputs);
   });

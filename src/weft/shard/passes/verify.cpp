@@ -27,6 +27,7 @@ Masks of_node(const Node& node, const Masks& operands) {
   for (const MeshMask mask : operands) any |= mask;
   if (const auto* index = node.as<op::DeviceIndex>()) any |= index->group.mask;
   if (const auto* part = node.as<op::Split>()) any |= part->group.mask;
+  if (const auto* exchange = node.as<op::RaggedAllToAll>()) any |= exchange->group.mask;
   if (const auto* collective = node.as<op::Collective>()) {
     const bool equalizes =
         !collective->splits() && collective->kind != op::Collective::Kind::kPermute;

@@ -10,7 +10,7 @@ namespace {
 
 class AttentionLayout {
  public:
-  explicit AttentionLayout(const Node& node) {
+  AttentionLayout(const Node& node, const AttentionPattern& pattern) : pattern_(pattern) {
     const Shape& query = node.inputs[0].shape();
     const Shape& key = node.inputs[1].shape();
     batch = query[0].size;
@@ -19,6 +19,8 @@ class AttentionLayout {
     kv_length = key[1].size;
     kv_heads = key[2].size;
     features = query[3].size;
+    value_features = node.inputs[2].shape()[3].size;
+    width = padded_features(std::max(features, value_features));
   }
 
   int64_t group() const { return heads / kv_heads; }
@@ -30,11 +32,9 @@ class AttentionLayout {
     return round_up(batch * key_blocks() * static_cast<int64_t>(sizeof(TokenSpan)) / kElementBytes,
                     kWidestVector);
   }
-  int64_t shared_floats() const {
-    return span_floats() + workers_ * attention_tile_floats(features);
-  }
+  int64_t shared_floats() const { return span_floats() + workers_ * attention_tile_floats(width); }
   float* tiles(const Arguments& args, int worker) const {
-    return args.scratch() + span_floats() + worker * attention_tile_floats(features);
+    return args.scratch() + span_floats() + worker * attention_tile_floats(width);
   }
 
   void find_key_spans(const Arguments& args) const {
@@ -48,8 +48,9 @@ class AttentionLayout {
     }
   }
 
+  // In vectors of features.
   int64_t query_offset(int64_t row, int64_t head, int64_t block) const {
-    return ((row * length + block * kAttentionBlock) * heads + head) * features;
+    return (row * length + block * kAttentionBlock) * heads + head;
   }
   int64_t log_total_offset(int64_t row, int64_t head, int64_t block) const {
     return (row * heads + head) * length + block * kAttentionBlock;
@@ -57,18 +58,20 @@ class AttentionLayout {
 
   AttentionBlock block_of(const Arguments& args, int64_t row, int64_t head, int64_t block) const {
     const int64_t first = block * kAttentionBlock;
-    const int64_t key_offset = (row * kv_length * kv_heads + head / group()) * features;
+    const int64_t key_offset = row * kv_length * kv_heads + head / group();
     const auto tokens = [&](int segments, int64_t start, int64_t count, int64_t head_count) {
-      return TokenRows{count, head_count * features, args.in<int32_t>(segments) + start,
+      return TokenRows{count, head_count, args.in<int32_t>(segments) + start,
                        args.in<int32_t>(segments + 1) + start};
     };
     return {features,
             tokens(3, row * length + first, std::min(kAttentionBlock, length - first), heads),
             tokens(5, row * kv_length, kv_length, kv_heads),
             args.scratch<TokenSpan>() + row * key_blocks(),
-            args.in(0) + query_offset(row, head, block),
-            args.in(1) + key_offset,
-            args.in(2) + key_offset};
+            args.in(0) + query_offset(row, head, block) * features,
+            args.in(1) + key_offset * features,
+            args.in(2) + key_offset * value_features,
+            value_features,
+            pattern_};
   }
 
   int64_t batch;
@@ -77,19 +80,22 @@ class AttentionLayout {
   int64_t kv_length;
   int64_t kv_heads;
   int64_t features;
+  int64_t value_features;
+  int64_t width;
 
  private:
+  AttentionPattern pattern_;
   int64_t workers_ = thread_count();
 };
 
 // A task adds up the key and value gradients of one key head, from a share of its query blocks.
 class AttentionBackward {
  public:
-  explicit AttentionBackward(const Node& node)
-      : layout_(node),
+  AttentionBackward(const op::AttentionGrad& op, const Node& node)
+      : layout_(node, op.pattern),
         key_heads_(layout_.batch * layout_.kv_heads),
         splits_(std::min(ceil_div(kWantedTasks, key_heads_), layout_.query_blocks())),
-        sum_floats_(layout_.kv_length * padded_features(layout_.features)) {}
+        sum_floats_(layout_.kv_length * layout_.width) {}
 
   Workspace scratch() const {
     return scratch_of(
@@ -119,10 +125,15 @@ class AttentionBackward {
     for (int64_t block = task % splits_; block < layout_.query_blocks(); block += splits_) {
       for (int64_t head = first_head; head < first_head + layout_.group(); ++head) {
         const int64_t at = layout_.query_offset(row, head, block);
+        const int64_t totals = layout_.log_total_offset(row, head, block);
         const AttentionGradients gradients = {
-            args.in(7) + at, args.in(8) + layout_.log_total_offset(row, head, block),
-            args.in(9) + at, args.out(0) + at,
-            key_sums,        key_sums + sum_floats_};
+            args.in(7) + at * layout_.value_features,
+            args.in(8) + totals,
+            args.in(9) + at * layout_.value_features,
+            args.out(0) + at * layout_.features,
+            key_sums,
+            key_sums + sum_floats_,
+            args.operands.size() > 10 ? args.in(10) + totals : nullptr};
         simd().attend_grad(layout_.block_of(args, row, head, block), gradients,
                            layout_.tiles(args, worker));
       }
@@ -134,10 +145,11 @@ class AttentionBackward {
     const int64_t head = key_head % layout_.kv_heads;
     for (const int result : {1, 2}) {
       const float* from = sums(args, key_head * splits_) + (result - 1) * sum_floats_;
+      const int64_t features = result == 1 ? layout_.features : layout_.value_features;
       for (int64_t key = 0; key < layout_.kv_length; ++key) {
         const int64_t at = ((row * layout_.kv_length + key) * layout_.kv_heads + head);
-        simd().sum_rows(from + key * padded_features(layout_.features), splits_, 2 * sum_floats_,
-                        args.out(result) + at * layout_.features, layout_.features);
+        simd().sum_rows(from + key * layout_.width, splits_, 2 * sum_floats_,
+                        args.out(result) + at * features, features);
       }
     }
   }
@@ -150,8 +162,8 @@ class AttentionBackward {
 
 }  // namespace
 
-Kernel make_kernel(const op::Attention& /*op*/, const Node& node) {
-  const AttentionLayout layout(node);
+Kernel make_kernel(const op::Attention& op, const Node& node) {
+  const AttentionLayout layout(node, op.pattern);
   const auto run = [layout](const Arguments& args) {
     layout.find_key_spans(args);
     const int64_t blocks = layout.query_blocks();
@@ -160,7 +172,7 @@ Kernel make_kernel(const op::Attention& /*op*/, const Node& node) {
       const int64_t head = task / blocks % layout.heads;
       const int64_t row = task / blocks / layout.heads;
       simd().attend(layout.block_of(args, row, head, block),
-                    args.out(0) + layout.query_offset(row, head, block),
+                    args.out(0) + layout.query_offset(row, head, block) * layout.value_features,
                     args.out(1) + layout.log_total_offset(row, head, block),
                     layout.tiles(args, worker));
     });
@@ -168,8 +180,8 @@ Kernel make_kernel(const op::Attention& /*op*/, const Node& node) {
   return {run, {}, scratch_of("attention's tiles", layout.shared_floats() * kElementBytes)};
 }
 
-Kernel make_kernel(const op::AttentionGrad& /*op*/, const Node& node) {
-  const AttentionBackward backward(node);
+Kernel make_kernel(const op::AttentionGrad& op, const Node& node) {
+  const AttentionBackward backward(op, node);
   return {backward, {}, backward.scratch()};
 }
 

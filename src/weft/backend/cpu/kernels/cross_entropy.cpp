@@ -38,9 +38,9 @@ class TiledLoss {
         vocab_first_(node.inputs[1].shape().back() == node.inputs[0].shape().back()) {}
 
   Workspace scratch() const {
-    return scratch_of(
-        "a tile of logits",
-        checked_product(tile_, vocab_ * kElementBytes + op_.vocab_group.size() * kPartBytes));
+    return scratch_of("a tile of logits",
+                      checked_product(tile_, planes() * vocab_ * kElementBytes +
+                                                 op_.vocab_group.size() * kPartBytes));
   }
 
   void operator()(const Arguments& args) const {
@@ -54,6 +54,9 @@ class TiledLoss {
  private:
   static constexpr int64_t kPartBytes = sizeof(RowPart);
 
+  // The slopes of a soft cap follow the logits.
+  int64_t planes() const { return op_.soft_cap > 0 ? 2 : 1; }
+
   void run_tile(const Arguments& args, int64_t first, int64_t rows, Losses& total) const {
     const int64_t member = op_.vocab_group.index_of(args.device.number());
     const int64_t real = std::clamp<int64_t>(op_.whole_vocab - member * vocab_, 0, vocab_);
@@ -66,9 +69,10 @@ class TiledLoss {
         for (int64_t row = begin; row < end; ++row) visit(row, args.scratch() + row * vocab_);
       });
     };
-    auto* parts = reinterpret_cast<RowPart*>(args.scratch() + tile_ * vocab_);
+    auto* parts = reinterpret_cast<RowPart*>(args.scratch() + planes() * tile_ * vocab_);
     RowPart* own = parts + member * rows;
     const auto exponentiate = [&](int64_t row, float* logits) {
+      if (op_.soft_cap > 0) simd().soft_cap(op_.soft_cap, logits, logits + tile_ * vocab_, real);
       own[row].target_logit = target_of(row) == nullptr ? 0 : *target_of(row);
       own[row].exponentials = simd().exponentiate(logits, real);
     };
@@ -80,6 +84,9 @@ class TiledLoss {
       simd().scale(logits, static_cast<float>(weight * (1 + 2 * op_.z_loss * log_total) * share),
                    real);
       if (target_of(row) != nullptr) *target_of(row) -= weight;
+      if (op_.soft_cap > 0)
+        simd().map(Fn::kMultiply, DType::kFloat32, logits, logits + tile_ * vocab_, nullptr, logits,
+                   real);
     };
 
     matmul({rows, vocab_, embed_}, {args.in(0) + first * embed_}, {args.in(1), vocab_first_},

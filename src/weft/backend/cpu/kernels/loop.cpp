@@ -8,6 +8,19 @@
 namespace weft::cpu {
 namespace {
 
+StatePairs state_of(const op::Scan& op);
+
+// The value of which `output` changes only a part, itself or in an inner loop; or none.
+Tensor updated_by(const Tensor& output) {
+  const Node& node = output.node();
+  if (node.is<op::UpdateSlice>()) return without_aliases(node.inputs[0]);
+  const auto* inner = node.as<op::Scan>();
+  if (inner == nullptr || output.index() < inner->carries) return {};
+  const StatePairs state = state_of(*inner);
+  return state.contains(output.index()) ? without_aliases(node.inputs[state.at(output.index())])
+                                        : Tensor();
+}
+
 // Carried values, and stacks of which the body changes only a part, such as a KV cache.
 StatePairs state_of(const op::Scan& op) {
   const Function& body = *op.body;
@@ -15,10 +28,10 @@ StatePairs state_of(const op::Scan& op) {
   for (int i = 0; i < op.carries; ++i) state[i] = op.constants + i;
   Tensors unpaired = body.inputs;
   for (int i = op.carries; i < std::ssize(body.outputs); ++i) {
-    const Tensor output = without_aliases(body.outputs[i]);
-    if (!output.node().is<op::UpdateSlice>()) continue;
-    const auto stack = std::find(unpaired.begin() + op.constants + op.carries, unpaired.end(),
-                                 without_aliases(output.node().inputs[0]));
+    const Tensor updated = updated_by(without_aliases(body.outputs[i]));
+    if (!updated) continue;
+    const auto stack =
+        std::find(unpaired.begin() + op.constants + op.carries, unpaired.end(), updated);
     if (stack == unpaired.end()) continue;
     state[i] = static_cast<int>(stack - unpaired.begin());
     *stack = Tensor();

@@ -2,7 +2,10 @@
 
 #include <dnnl.h>
 
+#include <algorithm>
+
 #include "weft/backend/cpu/kernel.h"
+#include "weft/backend/cpu/parallel.h"
 #include "weft/base/error.h"
 #include "weft/graph/type_rules.h"
 
@@ -19,6 +22,18 @@ void matmul(const ProductShape& shape, Matrix a, Matrix b, float* out, Write wri
   }
 }
 
+void matmul_each(int64_t count, FunctionRef<Product(int64_t)> product) {
+  constexpr int64_t kLargeWork = int64_t{1} << 24;
+  const auto run_if = [&](int64_t index, bool is_large) {
+    const auto [shape, a, b, out] = product(index);
+    const int64_t work = shape.rows * shape.columns * shape.depth;
+    if ((work >= kLargeWork) != is_large) return;
+    work > 0 ? matmul(shape, a, b, out) : void(std::fill_n(out, shape.rows * shape.columns, 0.0F));
+  };
+  parallel_tasks(count, [&](int64_t index, int /*worker*/) { run_if(index, false); });
+  for (int64_t index = 0; index < count; ++index) run_if(index, true);
+}
+
 Kernel make_kernel(const op::Dot& op, const Node& node) {
   const Shape& lhs = node.inputs[0].shape();
   const Shape& rhs = node.inputs[1].shape();
@@ -29,11 +44,12 @@ Kernel make_kernel(const op::Dot& op, const Node& node) {
       [shape, batches = axes.batch.elements(),
        lhs_transposed = lhs != axes.batch + axes.left + axes.contracted,
        rhs_transposed = rhs != axes.batch + axes.contracted + axes.right](const Arguments& args) {
-        for (int64_t batch = 0; batch < batches; ++batch) {
-          matmul(shape, {args.in(0) + batch * shape.rows * shape.depth, lhs_transposed},
-                 {args.in(1) + batch * shape.depth * shape.columns, rhs_transposed},
-                 args.out(0) + batch * shape.rows * shape.columns);
-        }
+        matmul_each(batches, [&](int64_t batch) -> Product {
+          return {shape,
+                  {args.in(0) + batch * shape.rows * shape.depth, lhs_transposed},
+                  {args.in(1) + batch * shape.depth * shape.columns, rhs_transposed},
+                  args.out(0) + batch * shape.rows * shape.columns};
+        });
       }};
 }
 

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "weft/base/function_ref.h"
+
 namespace weft::cpu {
 
 // A dense row-major matrix, or the transpose of one.
@@ -21,5 +23,15 @@ enum class Write { kReplace, kAdd };
 // out[rows, columns] = or += a[rows, depth] b[depth, columns], on all threads.
 void matmul(const ProductShape& shape, Matrix a, Matrix b, float* out,
             Write write = Write::kReplace);
+
+struct Product {
+  ProductShape shape;  // Any of its sizes may be 0.
+  Matrix a;
+  Matrix b;
+  float* out;
+};
+
+// Independent products. The threads share each large one, and take the small ones whole.
+void matmul_each(int64_t count, FunctionRef<Product(int64_t index)> product);
 
 }  // namespace weft::cpu

@@ -3,19 +3,20 @@
 namespace weft::cpu::HWY_NAMESPACE {
 
 // A block's tiles in a worker's scratch memory. "Columns" hold one query each, and rows are
-// kAttentionBlock floats apart; "rows" hold one token each, padded_features() apart.
+// kAttentionBlock floats apart; "rows" hold one token each, the block's width() apart.
 class AttentionTiles {
  public:
   AttentionTiles(const AttentionBlock& block, float* memory)
       : block_(block),
-        width_(padded_features(block.features)),
+        width_(block.width()),
         lanes_(round_up(block.queries.count, kLanes)),
         span_(TokenSpan::of(block.queries.segments, block.queries.positions, block.queries.count)),
         free_(memory) {
-    copy_to_columns(block.query, query_columns_);
+    copy_to_columns(block.query, block.features, query_columns_);
     for (int64_t i = 0; i < lanes_; ++i) {
       segments_[i] = i < block.queries.count ? block.queries.segments[i] : 0;
       positions_[i] = i < block.queries.count ? block.queries.positions[i] : 0;
+      earliest_[i] = static_cast<int32_t>(block.pattern.earliest(positions_[i]));
     }
   }
 
@@ -34,70 +35,86 @@ class AttentionTiles {
   // Loads the keys from `first` and scores them, unless no query sees any.
   bool score_keys(int64_t first) {
     const TokenSpan& key_span = block_.key_spans[first / kAttentionBlock];
-    if (span_.sees_none_of(key_span)) return false;
+    if (span_.sees_none_of(key_span, block_.pattern)) return false;
     keys_ = std::min(kAttentionBlock, block_.keys.count - first);
-    const int64_t stride = block_.keys.stride;
-    copy_to_rows(block_.key + first * stride, stride, keys_, key_rows_);
-    copy_to_rows(block_.value + first * stride, stride, keys_, value_rows_);
-    pair_up(key_rows_, query_columns_, scores_);
-    if (!span_.sees_all_of(key_span)) mask(first);
+    const int64_t heads = block_.keys.heads;
+    const int64_t features = block_.features;
+    const int64_t value_features = block_.value_features;
+    copy_to_rows(block_.key + first * heads * features, heads, features, keys_, key_rows_);
+    copy_to_rows(block_.value + first * heads * value_features, heads, value_features, keys_,
+                 value_rows_);
+    pair_up(key_rows_, query_columns_, features, scores_);
+    if (block_.pattern.soft_cap > 0) cap_scores();
+    if (!span_.sees_all_of(key_span, block_.pattern)) mask(first);
     return true;
   }
 
   // pairs[key, query] = rows[key, :] . columns[:, query]
-  void pair_up(const float* rows, const float* columns, float* pairs) const {
+  void pair_up(const float* rows, const float* columns, int64_t features, float* pairs) const {
     multiply_tiles(
-        {rows, width_, 1, columns, kAttentionBlock, pairs, kAttentionBlock, block_.features, false},
-        keys_, lanes_);
+        {rows, width_, 1, columns, kAttentionBlock, pairs, kAttentionBlock, features, false}, keys_,
+        lanes_);
   }
 
   // columns[feature, query] += rows[:, feature] . pairs[:, query]
-  void add_to_queries(const float* rows, const float* pairs, float* columns) const {
+  void add_to_queries(const float* rows, const float* pairs, int64_t features,
+                      float* columns) const {
     multiply_tiles({rows, 1, width_, pairs, kAttentionBlock, columns, kAttentionBlock, keys_, true},
-                   block_.features, lanes_);
+                   features, lanes_);
   }
 
   // sums[key, feature] += pairs[key, :] . rows[:, feature]
-  void add_to_keys(const float* pairs, const float* rows, float* sums) const {
+  void add_to_keys(const float* pairs, const float* rows, int64_t features, float* sums) const {
     multiply_tiles(
         {pairs, kAttentionBlock, 1, rows, width_, sums, width_, block_.queries.count, true}, keys_,
-        round_up(block_.features, kLanes));
+        round_up(features, kLanes));
   }
 
   // Packing also spares the cache, in which the tensors' own strides would collide.
-  void copy_to_rows(const float* from, int64_t stride, int64_t count, float* rows) const {
+  void copy_to_rows(const float* from, int64_t heads, int64_t features, int64_t count,
+                    float* rows) const {
     for (int64_t i = 0; i < count; ++i) {
-      for_vectors(block_.features, [&](auto v) HWY_ATTR {
-        store(v.read(from + i * stride), rows + i * width_ + v.at);
+      for_vectors(features, [&](auto v) HWY_ATTR {
+        store(v.read(from + i * heads * features), rows + i * width_ + v.at);
       });
     }
   }
 
-  void copy_to_columns(const float* from, float* columns) const {
+  void copy_to_columns(const float* from, int64_t features, float* columns) const {
     for (int64_t i = 0; i < lanes_; ++i) {
       const bool is_query = i < block_.queries.count;
-      for (int64_t feature = 0; feature < block_.features; ++feature) {
+      for (int64_t feature = 0; feature < features; ++feature) {
         columns[feature * kAttentionBlock + i] =
-            is_query ? from[i * block_.queries.stride + feature] : 0;
+            is_query ? from[i * block_.queries.heads * features + feature] : 0;
       }
     }
   }
 
-  void copy_from_column(const float* columns, int64_t query, float factor, float* to) const {
-    for (int64_t feature = 0; feature < block_.features; ++feature) {
-      to[query * block_.queries.stride + feature] =
+  void copy_from_column(const float* columns, int64_t query, int64_t features, float factor,
+                        float* to) const {
+    for (int64_t feature = 0; feature < features; ++feature) {
+      to[query * block_.queries.heads * features + feature] =
           columns[feature * kAttentionBlock + query] * factor;
     }
   }
 
  private:
+  void cap_scores() {
+    const float cap = block_.pattern.soft_cap;
+    for (int64_t row = 0; row < keys_ * kAttentionBlock; row += kAttentionBlock) {
+      for (float* at = scores_ + row; at < scores_ + row + lanes_; at += kLanes)
+        store(hyperbolic_tangent(load(at) * splat(1 / cap)) * splat(cap), at);
+    }
+  }
+
   void mask(int64_t first) {
     for (int64_t key = 0; key < keys_; ++key) {
       const int32_t segment = block_.keys.segments[first + key];
       const auto key_segment = hn::Set(Ints(), segment);
       const auto key_position = hn::Set(Ints(), block_.keys.positions[first + key]);
       for (int64_t lane = 0; lane < lanes_; lane += kLanes) {
-        const auto visible = hn::AndNot(hn::LoadU(Ints(), &positions_[lane]) < key_position,
+        const auto visible = hn::AndNot(hn::Or(hn::LoadU(Ints(), &positions_[lane]) < key_position,
+                                               key_position < hn::LoadU(Ints(), &earliest_[lane])),
                                         hn::LoadU(Ints(), &segments_[lane]) == key_segment);
         float* at = scores_ + key * kAttentionBlock + lane;
         const Vec hidden = splat(-kInfinity);
@@ -120,11 +137,12 @@ class AttentionTiles {
   int64_t keys_ = 0;
   std::array<int32_t, kAttentionBlock> segments_;
   std::array<int32_t, kAttentionBlock> positions_;
+  std::array<int32_t, kAttentionBlock> earliest_;
 };
 
 inline void attend(const AttentionBlock& block, float* context, float* log_totals, float* memory) {
   AttentionTiles tiles(block, memory);
-  float* sums = tiles.take_zeroed(padded_features(block.features));
+  float* sums = tiles.take_zeroed(block.value_features);
   float* totals = tiles.take_zeroed(1);
   float* peaks = tiles.take(1);
   // Finite, so that a query that has seen no key yet subtracts no infinity from another.
@@ -146,23 +164,27 @@ inline void attend(const AttentionBlock& block, float* context, float* log_total
       }
       store(peak, peaks + lane);
       store(total, totals + lane);
-      for (int64_t at = lane; at < block.features * kAttentionBlock; at += kAttentionBlock) {
+      for (int64_t at = lane; at < block.value_features * kAttentionBlock; at += kAttentionBlock) {
         store(load(sums + at) * shrink, sums + at);
       }
     }
-    tiles.add_to_queries(tiles.value_rows(), tiles.scores(), sums);
+    tiles.add_to_queries(tiles.value_rows(), tiles.scores(), block.value_features, sums);
   }
 
   for (int64_t query = 0; query < block.queries.count; ++query) {
     const bool sees_any = totals[query] != 0;
-    tiles.copy_from_column(sums, query, sees_any ? 1 / totals[query] : 0, context);
+    tiles.copy_from_column(sums, query, block.value_features, sees_any ? 1 / totals[query] : 0,
+                           context);
     log_totals[query] = sees_any ? peaks[query] + std::log(totals[query]) : kSeesNothing;
   }
 }
 
 inline void attend_grad(const AttentionBlock& block, const AttentionGradients& gradients,
                         float* memory) {
-  const int64_t width = padded_features(block.features);
+  const int64_t width = block.width();
+  const int64_t features = block.features;
+  const int64_t value_features = block.value_features;
+  const float cap = block.pattern.soft_cap;
   const TokenRows& queries = block.queries;
   AttentionTiles tiles(block, memory);
   float* query_rows = tiles.take_features();
@@ -172,35 +194,45 @@ inline void attend_grad(const AttentionBlock& block, const AttentionGradients& g
   float* slopes = tiles.take(kAttentionBlock);
   float* log_totals = tiles.take_zeroed(1);
   float* mean_slopes = tiles.take_zeroed(1);
-  tiles.copy_to_rows(block.query, queries.stride, queries.count, query_rows);
-  tiles.copy_to_rows(gradients.cotangent, queries.stride, queries.count, cotangent_rows);
-  tiles.copy_to_columns(gradients.cotangent, cotangent_columns);
+  tiles.copy_to_rows(block.query, queries.heads, features, queries.count, query_rows);
+  tiles.copy_to_rows(gradients.cotangent, queries.heads, value_features, queries.count,
+                     cotangent_rows);
+  tiles.copy_to_columns(gradients.cotangent, value_features, cotangent_columns);
   for (int64_t query = 0; query < queries.count; ++query) {
     log_totals[query] = gradients.log_totals[query];
-    mean_slopes[query] = inner_product(gradients.context + query * queries.stride,
-                                       cotangent_rows + query * width, block.features);
+    mean_slopes[query] = inner_product(gradients.context + query * queries.heads * value_features,
+                                       cotangent_rows + query * width, value_features);
+    if (gradients.log_total_cotangents != nullptr)
+      mean_slopes[query] -= gradients.log_total_cotangents[query];
   }
 
   for (int64_t first = 0; first < block.keys.count; first += kAttentionBlock) {
     if (!tiles.score_keys(first)) continue;
-    tiles.pair_up(tiles.value_rows(), cotangent_columns, slopes);
+    tiles.pair_up(tiles.value_rows(), cotangent_columns, value_features, slopes);
     float* weights = tiles.scores();
     const int64_t end = tiles.keys() * kAttentionBlock;
     for (int64_t lane = 0; lane < tiles.lanes(); lane += kLanes) {
       const Vec log_total = load(log_totals + lane);
       const Vec mean_slope = load(mean_slopes + lane);
       for (int64_t at = lane; at < end; at += kAttentionBlock) {
-        const Vec weight = exponential(load(weights + at) - log_total);
+        const Vec score = load(weights + at);
+        const Vec weight = exponential(score - log_total);
+        Vec slope = weight * (load(slopes + at) - mean_slope);
+        if (cap > 0) {  // A masked score is infinite.
+          const Vec unit = hn::Max(score * splat(1 / cap), splat(-1));
+          slope *= hn::NegMulAdd(unit, unit, splat(1));
+        }
         store(weight, weights + at);
-        store(weight * (load(slopes + at) - mean_slope), slopes + at);
+        store(slope, slopes + at);
       }
     }
-    tiles.add_to_keys(weights, cotangent_rows, gradients.value_sums + first * width);
-    tiles.add_to_keys(slopes, query_rows, gradients.key_sums + first * width);
-    tiles.add_to_queries(tiles.key_rows(), slopes, query_sums);
+    tiles.add_to_keys(weights, cotangent_rows, value_features,
+                      gradients.value_sums + first * width);
+    tiles.add_to_keys(slopes, query_rows, features, gradients.key_sums + first * width);
+    tiles.add_to_queries(tiles.key_rows(), slopes, features, query_sums);
   }
   for (int64_t query = 0; query < queries.count; ++query) {
-    tiles.copy_from_column(query_sums, query, 1, gradients.query);
+    tiles.copy_from_column(query_sums, query, features, 1, gradients.query);
   }
 }
 

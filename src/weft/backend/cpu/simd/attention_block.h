@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "weft/base/arithmetic.h"
+#include "weft/graph/attention_pattern.h"
 
 namespace weft::cpu {
 
@@ -38,18 +39,24 @@ struct TokenSpan {
     return span;
   }
 
-  bool sees_none_of(const TokenSpan& keys) const {
-    return keys.first > last || keys.last >> 32 < first >> 32;
+  // The first place that the query at `place` sees.
+  static int64_t reach(int64_t place, const AttentionPattern& pattern) {
+    constexpr int64_t kOffset = int64_t{1} << 31;
+    return (place >> 32 << 32) + kOffset + pattern.earliest((place & (2 * kOffset - 1)) - kOffset);
   }
-  bool sees_all_of(const TokenSpan& keys) const {
-    return !has_padding && !keys.has_padding && keys.first >> 32 == last >> 32 &&
+
+  bool sees_none_of(const TokenSpan& keys, const AttentionPattern& pattern = {}) const {
+    return keys.first > last || keys.last < reach(first, pattern);
+  }
+  bool sees_all_of(const TokenSpan& keys, const AttentionPattern& pattern = {}) const {
+    return !has_padding && !keys.has_padding && keys.first >= reach(last, pattern) &&
            keys.last <= first;
   }
 };
 
 struct TokenRows {
   int64_t count;
-  int64_t stride;  // Floats from one token's features to the next's.
+  int64_t heads;  // That each token has.
   const int32_t* segments;
   const int32_t* positions;
 };
@@ -63,6 +70,11 @@ struct AttentionBlock {
   const float* query;
   const float* key;
   const float* value;
+  int64_t value_features;
+  AttentionPattern pattern;
+
+  // Of a row in the scratch memory.
+  int64_t width() const { return padded_features(std::max(features, value_features)); }
 };
 
 struct AttentionGradients {
@@ -70,9 +82,10 @@ struct AttentionGradients {
   const float* log_totals;
   const float* cotangent;
   float* query;
-  // Added to, with padded_features() floats for each key.
+  // Added to, with the block's width() floats for each key.
   float* key_sums;
   float* value_sums;
+  const float* log_total_cotangents;  // Null if there are none.
 };
 
 }  // namespace weft::cpu

@@ -49,7 +49,8 @@ const SimdKernels* kernel_table() {
                                      scale,
                                      adam,
                                      attend,
-                                     attend_grad};
+                                     attend_grad,
+                                     soft_cap};
   return &kTable;
 }
 

@@ -69,6 +69,9 @@ struct SimdKernels {
   void (*attend)(const AttentionBlock& block, float* context, float* log_totals, float* tiles);
   void (*attend_grad)(const AttentionBlock& block, const AttentionGradients& gradients,
                       float* tiles);
+
+  // Caps each of `x`, and gives the slope of that.
+  void (*soft_cap)(float cap, float* x, float* slopes, int64_t n);
 };
 
 // Those for the best instruction set that this processor has.

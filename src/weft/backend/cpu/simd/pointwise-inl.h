@@ -72,7 +72,8 @@ inline void map(Fn fn, DType dtype, const void* a, const void* b, const void* c,
     case Fn::kSqrt:
       return each([&](int64_t i) HWY_ATTR { return std::sqrt(x[i]); });
     case Fn::kTanh:
-      return each([&](int64_t i) HWY_ATTR { return std::tanh(x[i]); });
+      return for_vectors(n,
+                         [&](auto v) HWY_ATTR { v.write(hyperbolic_tangent(v.read(x)), result); });
     case Fn::kSin:
       return each([&](int64_t i) HWY_ATTR { return std::sin(x[i]); });
     case Fn::kCos:
@@ -83,6 +84,10 @@ inline void map(Fn fn, DType dtype, const void* a, const void* b, const void* c,
       return each([&](int64_t i) HWY_ATTR { return std::pow(x[i], y[i]); });
     case Fn::kToFloat:
       return each([&](int64_t i) HWY_ATTR { return static_cast<float>(integers[i]); });
+    case Fn::kQuotient:
+      return fill_with<int32_t>(out, n, [&](int64_t i) HWY_ATTR {
+        return integers[i] / std::max(1, static_cast<const int32_t*>(b)[i]);
+      });
     case Fn::kSelect:
       return fill_with<int32_t>(out, n, [&](int64_t i) HWY_ATTR {
         const int32_t if_true = static_cast<const int32_t*>(b)[i];

@@ -19,6 +19,14 @@ inline Exponentials exponentiate(float* logits, int64_t n) {
   return {hn::GetLane(peak), static_cast<float>(total)};
 }
 
+inline void soft_cap(float cap, float* x, float* slopes, int64_t n) {
+  for_vectors(n, [&](auto v) HWY_ATTR {
+    const Vec unit = hyperbolic_tangent(v.read(x) * splat(1 / cap));
+    v.write(unit * splat(cap), x);
+    v.write(hn::NegMulAdd(unit, unit, splat(1)), slopes);
+  });
+}
+
 inline void scale(float* x, float factor, int64_t n) {
   for_vectors(n, [&](auto v) HWY_ATTR { v.write(v.read(x) * splat(factor), x); });
 }

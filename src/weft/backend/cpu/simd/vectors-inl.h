@@ -78,6 +78,11 @@ HWY_INLINE Vec exponential(Vec x) {
 
 HWY_INLINE Vec logistic(Vec x) { return splat(1) / (splat(1) + exponential(hn::Neg(x))); }
 
+// Highway's can lose a NaN.
+HWY_INLINE Vec hyperbolic_tangent(Vec x) {
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(Floats(), x));
+}
+
 inline void sum_rows(const float* from, int64_t rows, int64_t stride, float* out, int64_t n) {
   for_vectors(n, [&](auto v) HWY_ATTR {
     Vec total = v.read(from);

@@ -44,6 +44,13 @@ class Hlo : public Mlir {
 Value print_device_index(Hlo& hlo, const DeviceGroup& group);
 Value print_split(Hlo& hlo, const op::Split& op, const Shape& shape, const Value& x);
 Values print_collective(Hlo& hlo, const Node& node, const Values& operands);
+Value print_ragged_all_to_all(Hlo& hlo, const Node& node, const Values& operands);
+Value print_running_sum(Hlo& hlo, int64_t axis, bool reverse, const Value& x);
+Value print_top_k(Hlo& hlo, int64_t picks, const Value& x);
+Value print_sort_order(Hlo& hlo, const Value& keys);
+// op::GroupedDot or op::GroupedOuter.
+Value print_grouped_product(Hlo& hlo, const Node& node, const Values& operands,
+                            const std::string& precision);
 Value print_fold_in(Hlo& hlo, const Value& key, const Value& data);
 Value print_random_uniform(Hlo& hlo, const op::RandomUniform& op, const Values& operands);
 

@@ -89,6 +89,17 @@ Value print_split(Hlo& hlo, const op::Split& op, const Shape& shape, const Value
   return hlo.slice(hlo.resize(x, axis, part * op.group.size()), axis, start, part);
 }
 
+Value print_ragged_all_to_all(Hlo& hlo, const Node& node, const Values& operands) {
+  const Type result = tensor_type(node.types[0]);
+  return hlo.op(
+      "custom_call",
+      {operands[0], hlo.splat(0, result), operands[1], operands[2], operands[3], operands[4]},
+      result,
+      fmt::format(
+          R"(call_target_name = "ragged_all_to_all", api_version = 4 : i32, backend_config = {{{}}})",
+          replica_groups(std::get<op::RaggedAllToAll>(node.op).group, hlo.replicas())));
+}
+
 Values print_collective(Hlo& hlo, const Node& node, const Values& operands) {
   const auto& op = std::get<op::Collective>(node.op);
   Values results;

@@ -51,6 +51,20 @@ class NodePrinter {
   Values operator()(const op::Split& op) { return {print_split(hlo_, op, shape(0), in_[0])}; }
   Values operator()(const op::Collective& /*op*/) { return print_collective(hlo_, node_, in_); }
 
+  Values operator()(const op::RaggedAllToAll& /*op*/) {
+    return {print_ragged_all_to_all(hlo_, node_, in_)};
+  }
+  Values operator()(const op::TopK& op) { return {print_top_k(hlo_, op.picks.size, in_[0])}; }
+  Values operator()(const op::SortOrder& /*op*/) { return {print_sort_order(hlo_, in_[0])}; }
+  Values operator()(const op::GroupedDot& /*op*/) {
+    return {print_grouped_product(hlo_, node_, in_, precision())};
+  }
+  Values operator()(const op::GroupedOuter& /*op*/) { return (*this)(op::GroupedDot{}); }
+
+  Values operator()(const op::RunningSum& op) {
+    return {print_running_sum(hlo_, shape(0).index_of(op.axis), op.reverse, in_[0])};
+  }
+
   Values operator()(const op::Elementwise& op) {
     static const std::map<Fn, const char*> kNames = {
         {Fn::kExp, "exponential"}, {Fn::kLog, "log"},           {Fn::kSqrt, "sqrt"},
@@ -58,7 +72,7 @@ class NodePrinter {
         {Fn::kCos, "cosine"},      {Fn::kDivide, "divide"},     {Fn::kPower, "power"},
         {Fn::kAdd, "add"},         {Fn::kSubtract, "subtract"}, {Fn::kMultiply, "multiply"},
         {Fn::kMaximum, "maximum"}, {Fn::kMinimum, "minimum"},   {Fn::kToFloat, "convert"},
-        {Fn::kSelect, "select"}};
+        {Fn::kSelect, "select"},   {Fn::kQuotient, "divide"}};
     if (op.fn == Fn::kLess || op.fn == Fn::kEqual)
       return {hlo_.convert(hlo_.compare(op.fn == Fn::kLess ? "LT" : "EQ", in_[0], in_[1]), "i32")};
     if (op.fn == Fn::kErfInv) return {hlo_.op("chlo.erf_inv", in_, type_)};
@@ -88,8 +102,7 @@ class NodePrinter {
                     "lhs_contracting_dimensions = {2}, rhs_contracting_dimensions = {3}>, "
                     "precision_config = [#stablehlo<precision {4}>, #stablehlo<precision {4}>]",
                     of(axes.batch, 0), of(axes.batch, 1), of(axes.contracted, 0),
-                    of(axes.contracted, 1),
-                    in_[0].type.element == "f32" ? options_.precision : "DEFAULT"))};
+                    of(axes.contracted, 1), op.is_exact ? "HIGHEST" : precision()))};
   }
 
   Values operator()(const op::Reduce& op) {
@@ -225,6 +238,10 @@ class NodePrinter {
 
  private:
   const Shape& shape(int operand) const { return node_.inputs[operand].shape(); }
+
+  std::string precision() const {
+    return in_[0].type.element == "f32" ? options_.precision : "DEFAULT";
+  }
 
   std::optional<int64_t> known_start(const Dim& window) const {
     const auto* start = node_.inputs.back().node().as<op::Constant>();

@@ -20,7 +20,8 @@ constexpr Axis kRow{"row"};
 // Below kSeesNothing, so that its weight is 0 beside any peak.
 constexpr double kMasked = 2.0 * kSeesNothing;
 
-// A kernel's blocks. The forward kernel's inputs end before kLogTotal.
+// A kernel's blocks. The forward kernel's inputs end before kLogTotal. With a local pattern, either
+// kernel has one more: the earliest position that each query sees.
 enum Block {
   kQuery,
   kKey,
@@ -54,14 +55,29 @@ struct Point {
   Value is_needed;
 };
 
-Value masked_scores(Mosaic& m, const Values& blocks) {
-  const Value scores = m.product(m.load(blocks[kKey]), 1, m.load(blocks[kQuery]), 1);
+struct Scores {
+  Value masked;
+  Value unit;  // With a soft cap, the scores over it.
+};
+
+Scores scores_of(Mosaic& m, const Values& inputs, const AttentionPattern& pattern) {
+  Value scores = m.product(m.load(inputs[kKey]), 1, m.load(inputs[kQuery]), 1);
+  Value unit;
+  if (pattern.soft_cap > 0) {
+    unit = m.math("tanh", m.arith("mulf", scores, m.splat(1 / pattern.soft_cap, scores.type)));
+    scores = m.arith("mulf", unit, m.splat(pattern.soft_cap, scores.type));
+  }
   const auto of_keys = [&](Block block) {
-    return m.as_column(m.load(blocks[block]), scores.type.sizes[1]);
+    return m.as_column(m.load(inputs[block]), scores.type.sizes[1]);
   };
-  const Value is_own = m.equal(of_keys(kKeySegments), m.load(blocks[kQuerySegments]));
-  const Value is_past = m.at_most(of_keys(kKeyPositions), m.load(blocks[kQueryPositions]));
-  return m.select(m.arith("andi", is_own, is_past), scores, kMasked);
+  const Value is_own = m.equal(of_keys(kKeySegments), m.load(inputs[kQuerySegments]));
+  const Value positions = of_keys(kKeyPositions);
+  Value is_seen = m.arith("andi", is_own, m.at_most(positions, m.load(inputs[kQueryPositions])));
+  if (pattern.is_local())
+    is_seen =
+        m.arith("andi", is_seen,
+                m.at_most(m.broadcast(m.load(inputs.back()), positions.type.sizes), positions));
+  return {m.select(is_seen, scores, kMasked), unit};
 }
 
 struct Slopes {
@@ -69,12 +85,15 @@ struct Slopes {
   Value scores;
 };
 
-Slopes slopes(Mosaic& m, const Values& blocks) {
-  const Value shares =
-      m.math("exp", m.arith("subf", masked_scores(m, blocks), m.load(blocks[kLogTotal])));
+Slopes slopes(Mosaic& m, const Values& blocks, const AttentionPattern& pattern) {
+  const auto [masked, unit] = scores_of(m, blocks, pattern);
+  const Value shares = m.math("exp", m.arith("subf", masked, m.load(blocks[kLogTotal])));
   const Value value = m.load(blocks[kValue]);
   const Value pulls = m.product(value, 1, m.load(blocks[kCotangent]), 1);
-  const Value scores = m.arith("mulf", shares, m.arith("subf", pulls, m.load(blocks[kMeanPull])));
+  Value scores = m.arith("mulf", shares, m.arith("subf", pulls, m.load(blocks[kMeanPull])));
+  if (pattern.soft_cap > 0)
+    scores = m.arith("mulf", scores,
+                     m.arith("subf", m.splat(1, unit.type), m.arith("mulf", unit, unit)));
   return {m.narrowed(shares, value.type.element), m.narrowed(scores, value.type.element)};
 }
 
@@ -88,8 +107,10 @@ void add_to(Mosaic& m, const Value& scratch, const Value& term) {
 
 class FlashAttention {
  public:
-  FlashAttention(const Tensors& operands, const AttentionMethod& method)
+  FlashAttention(const Tensors& operands, const AttentionMethod& method,
+                 const AttentionPattern& pattern)
       : in_(operands),
+        pattern_(pattern),
         query_(operands[0].shape()),
         key_(operands[1].shape()),
         query_block_(block_size(operands[0].type(), method.query_block)),
@@ -97,6 +118,7 @@ class FlashAttention {
         query_blocks_(ceil_div(query_[1].size, query_block_)),
         key_blocks_(ceil_div(key_[1].size, key_block_)),
         features_(round_up(query_[3].size, kLanes)),
+        values_(operands[2].shape()[3]),
         group_(query_[2].size / key_[2].size),
         is_exact_(method.is_exact) {
     const auto in_blocks = [&](int operand, Axis blocks, int64_t size) {
@@ -106,24 +128,29 @@ class FlashAttention {
     };
     is_needed_ = may_see(
         {in_blocks(3, kQueryBlocks, query_block_), in_blocks(4, kQueryBlocks, query_block_)},
-        {in_blocks(5, kKeyBlocks, key_block_), in_blocks(6, kKeyBlocks, key_block_)}, kWithin);
+        {in_blocks(5, kKeyBlocks, key_block_), in_blocks(6, kKeyBlocks, key_block_)}, kWithin,
+        pattern);
     const Tensor segments = padded(in_[3]);
     arrays_ = {
         matrices(in_[0]), matrices(in_[1]), matrices(in_[2]), rows(select(segments, segments, -1)),
         rows(in_[4]),     rows(in_[5]),     rows(in_[6])};
-    if (!is_attention_gradient(in_)) return;
-    const Tensor mean_pull = sum(widened(in_[7]) * in_[9], {query_[3].axis});
-    arrays_.insert(arrays_.end(), {rows(in_[8]), rows(mean_pull), matrices(in_[9])});
+    if (is_attention_gradient(in_)) {
+      Tensor mean_pull = sum(widened(in_[7]) * in_[9], {query_[3].axis});
+      if (pulls_log_totals(in_)) mean_pull = mean_pull - in_[10];
+      arrays_.insert(arrays_.end(), {rows(in_[8]), rows(mean_pull), matrices(in_[9])});
+    }
+    if (pattern.is_local()) arrays_.push_back(rows(earliest_visible(pattern, in_[4])));
   }
 
   Tensors forward() const {
     MosaicKernel kernel = plan("attention", false, 2);
     const Shape& query = arrays_[kQuery].shape();
-    kernel.outputs = {kernel.inputs[kQuery],
+    const Dim values = arrays_[kValue].shape().back();
+    kernel.outputs = {window({in_[0].dtype(), query.replaced(values.axis, {values})}, false),
                       window({DType::kFloat32, {query[0], query[1], kRow(1), query[2]}}, false)};
-    kernel.scratch = {{features_, query_block_}, {1, query_block_}, {1, query_block_}};
+    kernel.scratch = {{values.size, query_block_}, {1, query_block_}, {1, query_block_}};
     kernel.body = [&](Mosaic& m, const Values& at, const Values& blocks) {
-      const auto own = blocks.begin() + kLogTotal;
+      const auto own = blocks.begin() + std::ssize(arrays_);
       const Value& context = own[2];
       const Value& peak = own[3];
       const Value& total = own[4];
@@ -133,7 +160,7 @@ class FlashAttention {
         fill(m, total, 0);
       });
       m.when(point(m, at, false).is_needed, [&] {
-        const Value scores = masked_scores(m, blocks);
+        const Value scores = scores_of(m, inputs(blocks), pattern_).masked;
         const Value old_peak = m.load(peak);
         const Value new_peak = m.arith("maximumf", old_peak, m.reduce_rows("maximumf", scores));
         const Value weights = m.math("exp", m.arith("subf", scores, new_peak));
@@ -155,7 +182,8 @@ class FlashAttention {
       });
     };
     const Tensors results = run(kernel, false);
-    return {trimmed(results[0], query_), resized(split_axis(results[1], kRow, {}), query_[1])};
+    return {resized(resized(results[0], query_[1]), values_),
+            resized(split_axis(results[1], kRow, {}), query_[1])};
   }
 
   Tensor query_gradient() const {
@@ -166,11 +194,11 @@ class FlashAttention {
       const Value& sum = blocks.back();
       m.when(m.equal(at[3], m.integer(0)), [&] { fill(m, sum, 0); });
       m.when(point(m, at, false).is_needed, [&] {
-        const Value slope = slopes(m, blocks).scores;
+        const Value slope = slopes(m, inputs(blocks), pattern_).scores;
         add_to(m, sum, m.product(m.load(blocks[kKey]), 0, slope, 0));
       });
       m.when(m.equal(at[3], m.integer(key_blocks_ - 1)),
-             [&] { m.store(blocks[kCotangent + 1], m.transposed(m.load(sum))); });
+             [&] { m.store(blocks[arrays_.size()], m.transposed(m.load(sum))); });
     };
     return trimmed(run(kernel, false)[0], query_);
   }
@@ -178,15 +206,15 @@ class FlashAttention {
   Tensors key_gradients() const {
     MosaicKernel kernel = plan("attention_keys", true, 4);
     kernel.outputs = {kernel.inputs[kKey], kernel.inputs[kValue]};
-    kernel.scratch = {{key_block_, features_}, {key_block_, features_}};
+    kernel.scratch = {{key_block_, features_}, {key_block_, arrays_[kValue].shape().back().size}};
     kernel.body = [&](Mosaic& m, const Values& at, const Values& blocks) {
-      const auto own = blocks.begin() + kCotangent + 1;
+      const auto own = blocks.begin() + std::ssize(arrays_);
       const Value step = flat_index(m, {at[3], at[4]}, {query_blocks_});
       m.when(m.equal(step, m.integer(0)), [&] {
         for (const int i : {2, 3}) fill(m, own[i], 0);
       });
       m.when(point(m, at, true).is_needed, [&] {
-        const Slopes found = slopes(m, blocks);
+        const Slopes found = slopes(m, inputs(blocks), pattern_);
         add_to(m, own[2], m.product(found.scores, 1, m.load(blocks[kQuery]), 0));
         add_to(m, own[3], m.product(found.shares, 1, m.load(blocks[kCotangent]), 0));
       });
@@ -195,10 +223,14 @@ class FlashAttention {
       });
     };
     const Tensors results = run(kernel, true);
-    return {trimmed(results[0], key_), trimmed(results[1], key_)};
+    return {trimmed(results[0], key_), trimmed(results[1], in_[2].shape())};
   }
 
  private:
+  Values inputs(const Values& blocks) const {
+    return {blocks.begin(), blocks.begin() + std::ssize(arrays_)};
+  }
+
   bool is_of_keys(const Shape& shape) const { return shape.has(key_[1].axis); }
 
   Tensor padded(const Tensor& x) const {
@@ -208,7 +240,7 @@ class FlashAttention {
 
   // [batch, heads, tokens, features]
   Tensor matrices(const Tensor& x) const {
-    return move_last(resized(padded(x), query_[3].axis(features_)),
+    return move_last(resized(padded(x), query_[3].axis(round_up(x.shape()[3].size, kLanes))),
                      {x.shape()[1].axis, query_[3].axis});
   }
 
@@ -249,7 +281,7 @@ class FlashAttention {
     const bool is_row = array.shape.has(kRow);
     const int64_t tokens = of_keys ? key_block_ : query_block_;
     Sizes block(array.shape.rank() - 2, 1);
-    block.insert(block.end(), {is_row ? 1 : tokens, is_row ? tokens : features_});
+    block.insert(block.end(), {is_row ? 1 : tokens, is_row ? tokens : array.shape.back().size});
     return {array, block, [=, this](Mosaic& m, const Values& at) {
               const Point here = point(m, at, by_keys);
               Values index = {here.batch};
@@ -285,6 +317,7 @@ class FlashAttention {
   }
 
   const Tensors& in_;
+  AttentionPattern pattern_;
   Shape query_;
   Shape key_;
   int64_t query_block_;
@@ -292,6 +325,7 @@ class FlashAttention {
   int64_t query_blocks_;
   int64_t key_blocks_;
   int64_t features_;
+  Dim values_;
   int64_t group_;
   bool is_exact_;
   Tensor is_needed_;
@@ -309,8 +343,9 @@ bool suits_mosaic(const AttentionTypes& types, const AttentionMethod& method) {
   return query[1].size >= kLanes && query[3].size <= 8 * kLanes && table <= kMaxTable;
 }
 
-Tensors mosaic_attention(const Tensors& operands, const AttentionMethod& method) {
-  const FlashAttention attention(operands, method);
+Tensors mosaic_attention(const Tensors& operands, const AttentionMethod& method,
+                         const AttentionPattern& pattern) {
+  const FlashAttention attention(operands, method, pattern);
   if (!is_attention_gradient(operands)) return attention.forward();
   const Tensors keys = attention.key_gradients();
   return {attention.query_gradient(), keys[0], keys[1]};

@@ -20,7 +20,8 @@ Tensor smallest(const Tensor& among, const Tensor& x, Axis axis) {
 
 // Tokens are ordered by document and then by position. The first key must not follow the last
 // query, and the last key's document must not precede the first query's.
-Tensor may_see(const TokenPlaces& queries, const TokenPlaces& keys, Axis within) {
+Tensor may_see(const TokenPlaces& queries, const TokenPlaces& keys, Axis within,
+               const AttentionPattern& pattern) {
   const Tensor last_document = largest(queries.segments, queries.segments, within);
   const Tensor last_position =
       largest(equal(queries.segments, last_document), queries.positions, within);
@@ -30,8 +31,16 @@ Tensor may_see(const TokenPlaces& queries, const TokenPlaces& keys, Axis within)
   const Tensor is_future =
       select(equal(first_document, last_document), less(last_position, first_position),
              less(last_document, first_document));
-  const Tensor is_past = less(largest(keys.segments, keys.segments, within),
-                              smallest(queries.segments, queries.segments, within));
+  const Tensor newest_keys = largest(keys.segments, keys.segments, within);
+  const Tensor oldest_queries = smallest(queries.segments, queries.segments, within);
+  Tensor is_past = less(newest_keys, oldest_queries);
+  if (pattern.is_local()) {
+    const Tensor reach = smallest(equal(queries.segments, oldest_queries),
+                                  earliest_visible(pattern, queries.positions), within);
+    is_past = is_past +
+              equal(newest_keys, oldest_queries) *
+                  less(largest(equal(keys.segments, newest_keys), keys.positions, within), reach);
+  }
   return logical_not(is_future + is_past);
 }
 

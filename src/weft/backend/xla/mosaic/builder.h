@@ -20,9 +20,11 @@ class Mosaic : public Mlir {
   Value math(const std::string& function, const Value& x);
   Value equal(const Value& a, const Value& b) { return compare(0, a, b); }
   Value at_most(const Value& a, const Value& b) { return compare(3, a, b); }
+
   Value select(const Value& condition, const Value& if_true, double if_false);
   Value narrowed(const Value& x, const std::string& element);
   Value transposed(const Value& x);
+  Value broadcast(const Value& x, const Sizes& sizes);
   // A row as a column, repeated to `width`.
   Value as_column(const Value& row, int64_t width);
   // To a row, by `add` or `maximumf`.
@@ -38,7 +40,7 @@ class Mosaic : public Mlir {
 
  private:
   Value compare(int predicate, const Value& a, const Value& b);
-  Value broadcast(const Value& x, const Sizes& sizes);
+
   Value reshaped(const Value& x, const Sizes& sizes);
 
   bool is_exact_;

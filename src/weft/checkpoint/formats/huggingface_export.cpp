@@ -1,0 +1,100 @@
+#include "weft/checkpoint/formats/huggingface_export.h"
+
+#include <algorithm>
+
+#include "weft/checkpoint/formats/huggingface_layout.h"
+#include "weft/io/json.h"
+#include "weft/io/paths.h"
+#include "weft/io/safetensors.h"
+
+namespace weft {
+namespace {
+
+// One of their tensors, and those of ours that fill it.
+struct Exported {
+  StoredTensor stored;
+  int64_t expert;
+  std::vector<const TensorLayouts*> parts;
+};
+
+std::vector<Exported> plan(const std::map<std::string, TensorLayouts>& layouts,
+                           const Strings& names, DType dtype) {
+  std::vector<Exported> tensors;
+  std::map<std::string, size_t> places;
+  for (const std::string& name : names) {
+    if (!layouts.contains(name)) continue;
+    const TensorLayouts& own = layouts.at(name);
+    for (int64_t expert = 0; expert < std::max<int64_t>(1, own.experts()); ++expert) {
+      const NamedShape theirs = own.theirs(expert);
+      const auto [place, is_new] = places.emplace(theirs.name, tensors.size());
+      if (is_new) tensors.push_back({{theirs.name, dtype, theirs.shape}, expert});
+      tensors[place->second].parts.push_back(&own);
+    }
+  }
+  return tensors;
+}
+
+void write_values(const File& file, std::span<const float> values, DType dtype) {
+  if (dtype == DType::kFloat32) return file.write(std::as_bytes(values));
+  std::vector<uint16_t> halves(values.size());
+  std::ranges::transform(values, halves.begin(), float_to_bfloat16);
+  file.write(std::as_bytes(std::span(halves)));
+}
+
+void write_tensor(const File& file, const Exported& tensor, int64_t block_bytes,
+                  BlockSource source) {
+  const TensorLayouts& first = *tensor.parts[0];
+  Box box = first.cover(first.ours().whole()).first;
+  box.origin[0] = tensor.expert;
+  const int axis = first.axis_of_their_rows();
+  const int64_t rows = box.shape[axis];
+  const int64_t row_bytes = tensor.stored.elements() / rows * size_of(DType::kFloat32);
+  // A vector's features may be reordered, so it goes whole.
+  const int64_t step = box.shape.size() == 1 ? rows : std::max<int64_t>(1, block_bytes / row_bytes);
+  for (int64_t& row = box.origin[axis]; row < rows; row += step) {
+    box.shape[axis] = std::min(step, rows - row);
+    const Box their_box = first.cover(box).second;
+    std::vector<float> theirs(their_box.elements());
+    for (const TensorLayouts* part : tensor.parts)
+      part->to_theirs(their_box, source(part->ours().name, box), theirs);
+    write_values(file, theirs, tensor.stored.dtype);
+  }
+}
+
+}  // namespace
+
+int64_t write_huggingface_weights(const std::string& folder, const ModelOptions& model,
+                                  const Strings& names, const ConversionOptions& options,
+                                  BlockSource source) {
+  const std::map<std::string, TensorLayouts> layouts = huggingface_layouts(model);
+  const std::vector<Exported> tensors = plan(layouts, names, options.dtype);
+  std::vector<std::vector<StoredTensor>> shards;
+  int64_t room = 0;
+  int64_t values = 0;
+  for (const Exported& tensor : tensors) {
+    if (tensor.stored.bytes() > room) {
+      shards.emplace_back();
+      room = options.shard_bytes;
+    }
+    room -= shards.back().emplace_back(tensor.stored).bytes();
+    values += tensor.stored.elements();
+  }
+
+  Json index = {{"metadata", {{"total_size", values * size_of(options.dtype)}}}};
+  auto tensor = tensors.begin();
+  for (size_t shard = 0; shard < shards.size(); ++shard) {
+    const std::string name = shards.size() == 1 ? kWeightsFile
+                                                : fmt::format("model-{:05}-of-{:05}.safetensors",
+                                                              shard + 1, shards.size());
+    const File file = start_safetensors(join_path(folder, name), shards[shard], {{"format", "pt"}});
+    for (const StoredTensor& stored : shards[shard]) {
+      index["weight_map"][stored.name] = name;
+      write_tensor(file, *tensor++, options.block_bytes, source);
+    }
+    file.sync();
+  }
+  if (shards.size() > 1) write_file(join_path(folder, kWeightsIndexFile), dump_json(index, 2));
+  return values;
+}
+
+}  // namespace weft

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <deque>
+#include <set>
+
+#include "weft/base/error.h"
+#include "weft/checkpoint/formats/tensor_store.h"
+#include "weft/io/json.h"
+#include "weft/io/safetensors.h"
+
+namespace weft {
+
+// Throws unless a text model's weights are plain, in FP8 by blocks, or in MXFP4.
+void check_quantization(const Json& text_model);
+
+// The tensors of a Hugging Face model's text part, under the names that it has alone, as floats.
+class HuggingFaceWeights {
+ public:
+  // `embedding` is that tensor's name. `is_part` says that the files hold other towers too.
+  HuggingFaceWeights(const std::string& folder, const Json& text_model,
+                     const std::string& embedding, bool is_part);
+
+  // A tied matrix may be saved under either name, or both. This leaves the embedding's.
+  void merge_tied_copies();
+
+  // Notes that it has been asked for, and any way in which it is not as wanted.
+  void claim(const NamedShape& wanted, Problems& problems);
+  Strings unclaimed() const;
+
+  // Of a tensor that was claimed without a problem.
+  std::vector<float> read(const std::string& name, const Box& box) const;
+
+ private:
+  struct Place {
+    const SafetensorsReader* file;
+    const StoredTensor* tensor;
+  };
+
+  void expect(const NamedShape& wanted, std::optional<DType> dtype, Problems& problems);
+  std::vector<float> read_stored(const std::string& name, const Box& box) const;
+  std::vector<float> read_fp8(const std::string& name, const Box& box) const;
+  std::vector<float> read_mxfp4(const std::string& name, const Box& box) const;
+
+  std::string folder_;
+  std::string embedding_;
+  std::array<int64_t, 2> fp8_block_;
+  std::deque<SafetensorsReader> files_;
+  std::map<std::string, Place> places_;
+  std::set<std::string> claimed_;
+};
+
+}  // namespace weft

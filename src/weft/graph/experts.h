@@ -1,0 +1,46 @@
+#pragma once
+
+#include "weft/graph/function.h"
+#include "weft/graph/node.h"
+
+namespace weft {
+
+// The experts' weights. Each has the experts' axis, the embedding's and the hidden one.
+struct ExpertWeights {
+  Tensor gate;
+  Tensor up;
+  Tensor down;
+  // Both or neither, without the embedding's axis.
+  Tensor gate_bias;
+  Tensor up_bias;
+};
+
+// Each token's experts, counted from 1 with 0 for none, and their weights in float32.
+struct ExpertChoices {
+  Tensor experts;
+  Tensor weights;
+};
+
+// The weighted sum of what each token's experts make of it. `x` is [batch, length, embed], the
+// choices have one more axis in place of the embedding, and the weights are as op::Experts says.
+Tensor experts(const Tensor& x, const ExpertChoices& choices, const ExpertWeights& weights,
+               const op::Experts& op, Where where = {});
+
+Tensor expert_unit(const ExpertUnit& unit, const Tensor& x, const Tensor& up);
+
+// The devices that share the experts out, and how the tokens reach theirs.
+struct ExpertExchange {
+  DeviceGroup group;
+  // Every device sees all of the group's tokens. Otherwise an all-to-all sends each where it goes.
+  bool is_ring = false;
+};
+
+// op::Experts as it is run: the tokens are sorted by expert, for grouped products. The operands
+// hold one device's tokens and experts.
+Tensor dispatched_experts(const op::Experts& op, const Tensors& operands,
+                          const ExpertExchange& exchange = {});
+
+// For a program that was never sharded.
+Function with_experts_dispatched(const Function& function);
+
+}  // namespace weft

@@ -1,0 +1,99 @@
+// Qwen 2, Qwen 3 and its mixtures of experts: Llama's layer, with scaled scores.
+
+#include "weft/models/family.h"
+#include "weft/models/tensor_table.h"
+#include "weft/models/translation.h"
+
+namespace weft {
+namespace {
+
+void configure(ModelKeys& keys, ModelOptions& model) {
+  configure_attention(keys, model);
+  scale_scores(model);
+  if (keys.flag("use_qk_norm")) model.attention.qk_norm = QkNorm::kPerHead;
+  if (model.block == "qwen2") model.attention.has_bias = keys.flag("attention_bias");
+  if (model.block == "qwen3_moe") configure_experts(keys, model, "moe_mlp_dim");
+}
+
+Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
+             const ModelOptions& model) {
+  if (!model.kind.has_experts) return llama_block(scope, x, sequence, model);
+  return pre_norm_layer(
+      scope, x, model,
+      [&](const Tensor& in) {
+        return self_attention(scope / "self_attention", in, sequence, model.attention);
+      },
+      [&](const Tensor& in) {
+        return mixture_of_experts(scope / "moe_block", in, sequence, model.mixture);
+      });
+}
+
+std::vector<TensorPair> tensors(const ModelOptions& model) {
+  TensorTable table(model);
+  table.pre_norms();
+  table.attention();
+  table.mlp();
+  table.experts("moe_block");
+  return table.finish();
+}
+
+void translate_any(Translation& t, bool is_qwen2) {
+  t.assume(R"({"max_position_embeddings": 32768})");
+  t.sizes();
+  t.activation();
+  t.rope();
+  t.ours("use_qk_norm", !is_qwen2);
+  t.theirs("use_sliding_window", false);
+  is_qwen2 ? t.ours("attention_bias", true) : t.theirs("attention_bias", false);
+}
+
+void translate_qwen2(Translation& t) { translate_any(t, true); }
+
+void translate_qwen3(Translation& t) {
+  t.assume(R"({"head_dim": 128})");
+  translate_any(t, false);
+}
+
+void translate_qwen3_moe(Translation& t) {
+  t.assume(R"({"norm_topk_prob": false})");
+  translate_any(t, false);
+  translate_qwen_experts(t);
+}
+
+void translate_omni(Translation& t) {
+  t.assume(R"({"norm_topk_prob": true, "rope_theta": 1000000})");
+  translate_qwen3_moe(t);
+}
+
+}  // namespace
+
+void translate_qwen_experts(Translation& t) {
+  t.experts("num_experts", "moe_intermediate_size");
+  t.theirs("decoder_sparse_step", 1);
+  t.theirs("mlp_only_layers", Json::array());
+  if (t.imports()) {
+    t.same("norm_topk_prob", "norm_topk_prob");
+    if (t.field("norm_topk_prob") == false) t.ours("normalize_routed_weights", false);
+  } else {
+    t.theirs("norm_topk_prob", t.key("normalize_routed_weights") != false);
+  }
+}
+
+Families qwen_families() {
+  return {{"qwen2",
+           configure,
+           layer,
+           {{"qwen2", "qwen2", "Qwen2ForCausalLM", tensors, translate_qwen2}}},
+          {"qwen3",
+           configure,
+           layer,
+           {{"qwen3", "qwen3", "Qwen3ForCausalLM", tensors, translate_qwen3},
+            {"qwen3", "qwen3_vl_text", "", tensors, translate_qwen3}}},
+          {"qwen3_moe",
+           configure,
+           layer,
+           {{"qwen3_moe", "qwen3_moe", "Qwen3MoeForCausalLM", tensors, translate_qwen3_moe},
+            {"qwen3_moe", "qwen3_omni_moe_text", "", tensors, translate_omni}}}};
+}
+
+}  // namespace weft

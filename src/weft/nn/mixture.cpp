@@ -1,0 +1,41 @@
+#include "weft/nn/mixture.h"
+
+#include "weft/nn/layers.h"
+
+namespace weft {
+
+Tensor mixture_of_experts(const Scope& scope, const Tensor& x, const Sequence& sequence,
+                          const MixtureOptions& options) {
+  const char* of_embed = "embed_moe|embed_no_exp";
+  const WeightDim each = {kExperts(options.router.experts),
+                          options.shards_experts_on_fsdp ? of_embed : "exp"};
+  const WeightDim embed = {x.shape().dim(kEmbed), options.shards_experts_on_fsdp ? "" : of_embed};
+  const WeightDim width = {kMlp(options.width), "mlp_moe|mlp"};
+  const double share =
+      static_cast<double>(options.router.picks) / static_cast<double>(each.dim.size);
+  // MaxText takes the experts times the outputs for the fan-in.
+  const auto kernel = [&](const char* name, const WeightDim& from, const WeightDim& to) {
+    return scope.parameter(name, {each, from, to},
+                           Initializer::truncated_normal(each.dim.size * to.dim.size),
+                           {WeightUse::Kind::kMatrix, {from.dim.axis}, {to.dim.axis}, share});
+  };
+  const auto bias = [&](const char* name, const WeightDim& of) {
+    return options.has_bias ? scope.parameter(name, {each, of}, Initializer::zeros()) : Tensor();
+  };
+
+  const ExpertChoices choices = route(scope / "gate", x, sequence, options.router);
+  const ExpertWeights weights = {kernel("wi_0", embed, width), kernel("wi_1", embed, width),
+                                 kernel("wo", width, embed), bias("wi_0_bias", width),
+                                 bias("wi_1_bias", width)};
+  const Tensor mixed =
+      as_residual(experts(x, choices, weights, {{}, options.unit, options.weighs_inputs}));
+  Tensor output = keepable(keepable(mixed, "moe_mlpwo"), "mlpwo");
+  if (!options.has_bias) return output;
+
+  const Tensor by_expert =
+      sum(select(equal(choices.experts, iota(each.dim) + 1), choices.weights, 0),
+          choices.experts.shape().without({kBatch, kLength}).axes());
+  return output + as_residual(dot(convert(by_expert, x.dtype()), bias("wo_bias", embed), kExperts));
+}
+
+}  // namespace weft

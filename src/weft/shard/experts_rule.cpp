@@ -1,0 +1,38 @@
+// A mixture of experts splits by token, by expert along the `expert` axis, and by the hidden width.
+// Its weights are gathered along every other mesh axis.
+
+#include "weft/graph/experts.h"
+#include "weft/shard/operation_rules.h"
+
+namespace weft {
+
+void partition_experts(Partitioner& p, const Tensor& first) {
+  const Tensors& in = first.node().inputs;
+  const Mesh& mesh = p.mesh();
+  const Shape& x = in[0].shape();
+  const Shape& kernel = in[3].shape();
+  const Layout stored = p.layout_of(in[3]);
+  const auto if_even = [&](MeshMask axes, const Dim& dim) {
+    return dim.size % mesh.size(axes) == 0 ? axes : 0;
+  };
+
+  Layout work = p.allowed(p.layout_of(in[0]).only(x.without({x[2].axis})), x);
+  const MeshMask of_experts = if_even(stored.of(kernel[0].axis) & mesh.mask({"expert"}), kernel[0]);
+  const MeshMask of_width = if_even(stored.of(kernel[2].axis) & ~work.of(x[0].axis), kernel[2]);
+  work.assign(of_width, kernel[2].axis);
+  // Whatever would otherwise repeat work takes a share of each row.
+  work.assign(p.allowed(Layout().assign(mesh.all(), x[1].axis), x).of(x[1].axis) & ~work.split(),
+              x[1].axis);
+  const Layout weights =
+      Layout().assign(of_experts, kernel[0].axis).assign(of_width, kernel[2].axis);
+
+  Tensors operands;
+  for (int i = 0; i < std::ssize(in); ++i)
+    operands.push_back(p.operand(in[i], work, (i < 3 ? work : weights).only(in[i].shape())));
+  p.bind(first,
+         dispatched_experts(std::get<op::Experts>(first.node().op), operands,
+                            {mesh.group(of_experts), p.sharding().uses_ring_of_experts()}),
+         work.summed_to(x));
+}
+
+}  // namespace weft
