@@ -14,6 +14,8 @@ class Shape:
     vocab: int
     batch: int
     length: int
+    experts: int = 0
+    experts_per_token: int = 0
 
     @property
     def tokens(self) -> int:
@@ -36,6 +38,10 @@ class Shape:
             "per_device_batch_size": self.batch,
             "max_target_length": self.length,
         }
+        if self.experts:
+            keys["decoder_block"] = "mixtral"
+            keys["num_experts"] = self.experts
+            keys["num_experts_per_tok"] = self.experts_per_token
         return [f"{key}={value}" for key, value in keys.items()]
 
 
@@ -44,5 +50,6 @@ SHAPES = {
     "small": Shape(512, 6, 8, 4, 64, 1536, 32000, 2, 1024),
     "long": Shape(256, 4, 4, 2, 64, 768, 8192, 1, 8192),
     "wide": Shape(2048, 2, 16, 4, 128, 5632, 8192, 1, 1024),
+    "moe": Shape(512, 4, 8, 4, 64, 768, 8192, 2, 1024, experts=8, experts_per_token=2),
 }
 ALL_SHAPES = SHAPES | {"1b": Shape(2048, 16, 32, 8, 64, 8192, 32000, 8, 2048)}

@@ -1,4 +1,4 @@
-"""Trains Transformers' Llama on one shape, and prints each step's time as Weft does."""
+"""Trains Transformers' Llama or Mixtral on one shape, and prints each step's time as Weft does."""
 
 import argparse
 import itertools
@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
-from transformers import LlamaConfig, LlamaForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 
 from shapes import ALL_SHAPES, Shape
 
@@ -18,8 +18,9 @@ RANK = int(os.environ.get("OMPI_COMM_WORLD_RANK", "0"))
 LossOf = Callable[[torch.Tensor], torch.Tensor]
 
 
-def make_model(shape: Shape) -> LlamaForCausalLM:
-    config = LlamaConfig(
+def make_model(shape: Shape, experts_kernel: str) -> PreTrainedModel:
+    config = AutoConfig.for_model(
+        "mixtral" if shape.experts else "llama",
         hidden_size=shape.embed,
         num_hidden_layers=shape.layers,
         num_attention_heads=shape.heads,
@@ -31,12 +32,16 @@ def make_model(shape: Shape) -> LlamaForCausalLM:
         rms_norm_eps=1e-5,
         tie_word_embeddings=False,
         use_cache=False,
-        attn_implementation="sdpa",
     )
-    return LlamaForCausalLM(config)
+    kernels = {"attn_implementation": "sdpa"}
+    if shape.experts:
+        config.num_local_experts = shape.experts
+        config.num_experts_per_tok = shape.experts_per_token
+        kernels["experts_implementation"] = experts_kernel
+    return AutoModelForCausalLM.from_config(config, **kernels)
 
 
-def shard(model: LlamaForCausalLM, compiles: bool) -> None:
+def shard(model: PreTrainedModel, compiles: bool) -> None:
     """Applies FSDP2 layer by layer, over the ranks that mpirun started on this machine."""
     ranks = int(os.environ["OMPI_COMM_WORLD_SIZE"])
     meeting_place = f"file://{tempfile.gettempdir()}/weft-peer-{os.getppid()}"
@@ -72,7 +77,7 @@ def timed_on_gpu(step_once: Callable[[], None], steps: int) -> Iterator[float]:
         yield start.elapsed_time(end) / 1000
 
 
-def train(model: LlamaForCausalLM, loss_of: LossOf, shape: Shape, steps: int) -> None:
+def train(model: PreTrainedModel, loss_of: LossOf, shape: Shape, steps: int) -> None:
     optimizer = torch.optim.AdamW(
         model.parameters(), lr=3e-5, betas=(0.9, 0.95), weight_decay=0.1, fused=True
     )
@@ -97,12 +102,13 @@ def main() -> None:
     parser.add_argument("--compile", action="store_true")
     parser.add_argument("--fsdp", action="store_true", help="shard over mpirun's ranks")
     parser.add_argument("--bfloat16", action="store_true", help="with float32 master weights")
+    parser.add_argument("--experts", choices=["grouped_mm", "eager"], default="grouped_mm")
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
 
     shape = ALL_SHAPES[arguments.shape]
     with torch.device(arguments.device):
-        model = make_model(shape).train()
+        model = make_model(shape, arguments.experts).train()
 
     # Returning only the loss lets the compiler drop the logits.
     def loss_of(batch: torch.Tensor) -> torch.Tensor:

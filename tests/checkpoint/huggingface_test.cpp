@@ -1,7 +1,10 @@
+#include "weft/models/huggingface.h"
+#include "support/families.h"
 #include "support/learning.h"
 #include "support/reference_run.h"
 #include "support/text_run.h"
 #include "weft/checkpoint/convert.h"
+#include "weft/checkpoint/formats/huggingface_weights.h"
 #include "weft/checkpoint/identity.h"
 #include "weft/decode/generator.h"
 
@@ -95,7 +98,123 @@ TEST_P(Transformers, AMeshLoadsTheSameWeights) {
 
 INSTANTIATE_TEST_SUITE_P(With, Transformers, ::testing::Values("llama3", "tied", "mistral"));
 
+class TransformersFamilies : public ::testing::TestWithParam<std::string> {
+ protected:
+  std::string model() const { return fixture("families/" + GetParam()); }
+
+  // The fixture has every fourth position.
+  double error_of_logits(const std::string& checkpoint) const {
+    const Values all = logits_of(checkpoint);
+    Values some;
+    for (auto row = all.begin(); row != all.end(); row += ptrdiff_t{4} * 40)
+      some.insert(some.end(), row, row + 40);
+    return relative_error(some,
+                          read_values<float>(SafetensorsReader(model() + ".logits"), "logits"));
+  }
+
+  TempDir dir_;
+};
+
+TEST_P(TransformersFamilies, AnImportGivesItsLogits) {
+  EXPECT_LT(error_of_logits(model()), 1e-5);
+  convert(model(), {.destination = dir_.path("weft"), .block_bytes = 100});
+  EXPECT_EQ(logits_of(dir_.path("weft")), logits_of(model()));
+}
+
+TEST_P(TransformersFamilies, AnExportHasItsTensorsAndLogits) {
+  convert(model(), {dir_.path("hf"), true, DType::kFloat32, 100, 3000});
+  EXPECT_LT(error_of_logits(dir_.path("hf")), 1e-5);
+  std::map<std::string, Values> exported = tensors_in(dir_.path("hf"));
+  for (const auto& [name, values] : tensors_in(model())) {
+    // An export of Gemma 2 states the usual scale for the scores.
+    if (GetParam() != "gemma2" || !name.ends_with("q_proj.weight"))
+      EXPECT_LT(relative_error(exported[name], values), 1e-6) << name;
+    exported.erase(name);
+  }
+  EXPECT_TRUE(exported.empty());
+}
+
+// As a device of a mesh does.
+TEST_P(TransformersFamilies, AnyBoxOfATensorCanBeRead) {
+  const Checkpoint checkpoint(model());
+  Bench bench;
+  for (const NamedShape& tensor : checkpoint.store().tensors) {
+    Box box = tensor.whole();
+    Values whole(box.elements());
+    checkpoint.store().read(tensor.name, box, whole);
+    for (size_t axis = 0; axis < box.shape.size(); ++axis) {
+      box.origin[axis] = bench.between(0, tensor.shape[axis] - 1);
+      box.shape[axis] = bench.between(1, tensor.shape[axis] - box.origin[axis]);
+    }
+    Values expected(box.elements());
+    const auto read_at = [&](int64_t offset, std::span<std::byte> bytes) {
+      std::memcpy(bytes.data(), &whole[offset / sizeof(float)], bytes.size());
+    };
+    StoredBlock{tensor.whole(), DType::kFloat32, read_at}.copy_to(box, expected);
+    Values part(box.elements());
+    checkpoint.store().read(tensor.name, box, part);
+    EXPECT_EQ(part, expected) << tensor.name;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(With, TransformersFamilies,
+                         ::testing::Values("mistral", "mixtral", "gemma", "gemma2", "gemma3_text",
+                                           "qwen2", "qwen3", "qwen3_moe", "qwen3_next",
+                                           "qwen3_5_text", "qwen3_5_moe_text", "gpt2", "gpt_oss",
+                                           "llama4_text", "deepseek_v2", "deepseek_v3", "olmo3"),
+                         [](const auto& test) { return test.param; });
+
+// The values are from the formats' definitions: OCP's E4M3, and its microscaled E2M1.
+TEST(QuantizedWeights, AreMultipliedOut) {
+  const TempDir dir;
+  std::vector<std::vector<uint8_t>> bytes = {
+      {0x38, 0x01, 0xFE, 0xC4, 0x40, 0x30}, {}, std::vector<uint8_t>(32), {128, 126}};
+  const Values factors = {1, 10, 100, 1000};
+  bytes[1].resize(sizeof(float) * factors.size());
+  std::memcpy(bytes[1].data(), factors.data(), bytes[1].size());
+  bytes[2][0] = 0xF1;
+  bytes[2][31] = 0x5A;
+  write_safetensors(dir.path("model.safetensors"),
+                    {{"model.a", DType::kFloat8, {2, 3}},
+                     {"model.a_scale_inv", DType::kFloat32, {2, 2}},
+                     {"model.b_blocks", DType::kUint8, {1, 2, 1, 16}},
+                     {"model.b_scales", DType::kUint8, {1, 2, 1}}},
+                    [&](size_t i) { return std::as_bytes(std::span(bytes[i])); });
+  HuggingFaceWeights weights(
+      dir.path(),
+      parse_json(
+          R"({"quantization_config": {"quant_method": "fp8", "weight_block_size": [1, 2]}})"),
+      "model.embedding", false);
+  Problems problems;
+  weights.claim({"model.a", {2, 3}}, problems);
+  weights.claim({"model.b", {1, 32, 2}}, problems);
+  EXPECT_TRUE(problems.empty() && weights.unclaimed().empty());
+  EXPECT_EQ(weights.read("model.a", {{0, 0}, {2, 3}}), (Values{1, 0x1p-9, -4480, -300, 200, 500}));
+  EXPECT_EQ(weights.read("model.a", {{1, 1}, {1, 2}}), (Values{200, 500}));
+  EXPECT_EQ(weights.read("model.b", {{0, 0, 0}, {1, 2, 2}}), (Values{1, 0, -12, 0}));
+  EXPECT_EQ(weights.read("model.b", {{0, 30, 1}, {1, 2, 1}}), (Values{-0.5, 1.5}));
+  Values room(6);
+  EXPECT_THAT(
+      error_of([&] {
+        Checkpoint(dir.path("model.safetensors")).store().read("model.a", {{0, 0}, {2, 3}}, room);
+      }),
+      HasSubstr("not the floats"));
+}
+
 using Conversion = TextRun;
+
+TEST_F(Conversion, WhatTransformersCannotExpressIsNotExported) {
+  const auto refusal = [](const std::string& keys) {
+    return error_of([&] { huggingface_config(config_of(tiny(keys))); });
+  };
+  EXPECT_THAT(refusal("moba=true"), mentions("moba=true", "Transformers' llama"));
+  EXPECT_THAT(refusal("trainable_position_size=16"), HasSubstr("trainable_position_size"));
+  EXPECT_THAT(refusal("decoder_block=qwen3"), HasSubstr("use_qk_norm"));
+  EXPECT_THAT(refusal(family_keys("gemma3") + "attn_logits_soft_cap=5"),
+              HasSubstr("attn_logits_soft_cap"));
+  EXPECT_THAT(refusal(family_keys("llama4") + "rope_type=default"), HasSubstr("rope_type"));
+  EXPECT_THAT(refusal(family_keys("envy")), HasSubstr("no model like"));
+}
 
 TEST_F(Conversion, ATiedRunIsExportedAsOneMatrixWithItsTokenizer) {
   train("run", "logits_via_embedding=true rope_type=llama3.1 rope_max_timescale=500000");

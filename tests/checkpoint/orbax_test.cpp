@@ -100,6 +100,39 @@ TEST(MaxTextNames, APipelineCountsRepeatsThenStagesThenItsOwnLayers) {
   EXPECT_THAT(found["mu.decoder.layers_13.layer_norm.scale"], ElementsAre(Pair(1, 1)));
 }
 
+// The names and shapes are those that MaxText 0.2.7 saved for each family.
+TEST(MaxTextNames, CyclesAndDeepSeeksStacksComeApart) {
+  using ::testing::Pair;
+  const auto layers_of = [](std::vector<NamedShape> arrays) {
+    for (NamedShape& array : arrays)
+      array.name.insert(
+          0, array.name.ends_with("bias") ? "nnx_aux.model.decoder." : "params.params.decoder.");
+    arrays.push_back({"params.params.decoder.decoder_norm.scale", {16}});
+    std::map<std::string, std::map<size_t, int64_t>> found;
+    for (const ArraySlice& slice : unstack(arrays)) found[slice.tensor.name] = slice.layer;
+    return found;
+  };
+  const auto gemma = layers_of({{"layers.layers_0.x", {16, 2}},
+                                {"layers.layers_5.x", {16, 2}},
+                                {"layers_remainder.layers_1.x", {16}}});
+  EXPECT_THAT(gemma.at("decoder.layers_11.x"), ElementsAre(Pair(1, 1)));
+  EXPECT_THAT(gemma.at("decoder.layers_13.x"), ElementsAre());
+
+  const auto qwen = layers_of({{"layers.local_layers.x", {16, 3, 2}},
+                               {"layers.global_layer.y", {16, 3}},
+                               {"layers_remainder.local_layers.x", {16, 2}}});
+  EXPECT_THAT(qwen.at("decoder.layers_6.x"), ElementsAre(Pair(1, 2), Pair(2, 0)));
+  EXPECT_THAT(qwen.at("decoder.layers_5.y"), ElementsAre(Pair(1, 1)));
+  EXPECT_THAT(qwen.at("decoder.layers_10.x"), ElementsAre(Pair(1, 1)));
+
+  const auto deepseek = layers_of({{"dense_layers.self_attention.wkv_a", {16, 2, 5}},
+                                   {"moe_layers.x", {16, 3}},
+                                   {"moe_layers.gate.bias", {3, 4}}});
+  EXPECT_THAT(deepseek.at("decoder.dense_layers_1.self_attention.wkv_a"), ElementsAre(Pair(1, 1)));
+  EXPECT_THAT(deepseek.at("decoder.moe_layers_2.x"), ElementsAre(Pair(1, 2)));
+  EXPECT_THAT(deepseek.at("decoder.moe_layers_2.gate.bias"), ElementsAre(Pair(0, 2)));
+}
+
 // In the fixture, each element is its own index.
 TEST(Zarr, ABoxIsReadAcrossChunksFromMemoryOrFromScratch) {
   for (const int64_t memory : {0, 100, 1 << 20}) {

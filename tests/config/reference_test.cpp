@@ -70,11 +70,17 @@ TEST(ConfigReference, PresetsHaveMaxTextsValuesAndCounts) {
     derive_accounting(config);
     EXPECT_TRUE(preset.value()["in"] != "both" || !config.is_null("num_parameters"));
     if (config.is_null("num_parameters") || preset.value()["num_parameters"].is_null()) continue;
+    if (config.text("weight_dtype") != "float32") continue;  // MaxText counts FP8's scales too.
     ++counted;
+    // It also counts a router in the half of Envy's layers that have none.
+    const double routers = config.text("decoder_block") != "envy"
+                               ? 0
+                               : 6e-12 * 4096 * config.real("num_decoder_layers") / 2 *
+                                     config.real("emb_dim") * config.real("num_experts");
     EXPECT_EQ(config.value("num_parameters"), preset.value()["num_parameters"]);
-    EXPECT_NEAR(
-        config.real("per_device_tflops") / preset.value()["per_device_tflops"].get<double>(), 1,
-        1e-12);
+    EXPECT_NEAR((config.real("per_device_tflops") + routers) /
+                    preset.value()["per_device_tflops"].get<double>(),
+                1, 1e-12);
   }
   EXPECT_GE(counted, 49);
 }

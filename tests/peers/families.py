@@ -19,6 +19,7 @@ LINEAR = {"linear_key_head_dim": 3, "linear_value_head_dim": 5, "linear_conv_ker
 LINEAR |= {"linear_num_key_heads": 2, "linear_num_value_heads": 4}
 LOCAL, GLOBAL = "sliding_attention", "full_attention"
 PLAIN = {"attn_implementation": "eager", "experts_implementation": "eager"}
+HYBRID = LINEAR | {"head_dim": 8, "layer_types": ["linear_attention", GLOBAL]}
 TWO_ROPES = {
     LOCAL: {"rope_type": "default", "rope_theta": 50.0},
     GLOBAL: {"rope_type": "linear", "rope_theta": 900.0, "factor": 2.0},
@@ -37,10 +38,9 @@ FAMILIES = {
     "qwen2": {"rope_parameters": LLAMA3},
     "qwen3": {"rope_parameters": YARN, "tie_word_embeddings": True} | LONG,
     "qwen3_moe": EXPERTS,
-    "qwen3_next": EXPERTS
-    | LINEAR
-    | {"head_dim": 8, "shared_expert_intermediate_size": 7}
-    | {"layer_types": ["linear_attention", GLOBAL]},
+    "qwen3_next": HYBRID | EXPERTS | {"shared_expert_intermediate_size": 7},
+    "qwen3_5_text": HYBRID,
+    "qwen3_5_moe_text": HYBRID | EXPERTS | {"shared_expert_intermediate_size": 5},
     "gpt2": {"n_inner": 12, "n_positions": 160},
     "gpt_oss": LOCAL_EXPERTS
     | {"sliding_window": 7, "rope_parameters": YARN | {"truncate": False}, "swiglu_limit": 2.0}

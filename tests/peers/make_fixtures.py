@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+import sys
 
 import numpy as np
 import sentencepiece
@@ -10,6 +11,7 @@ import tensorstore
 import torch
 import writers
 from driver import ROOT
+from families import FAMILIES, family_model
 from safetensors.torch import save_file
 from samples import random_texts, recipes, sentences, small_tokenizer, their_logits, tiny_model
 from tokenizers import normalizers
@@ -74,6 +76,16 @@ def write_models(folder):
         save_file({"logits": logits}, folder / f"{name}.logits")
 
 
+def write_families(folder):
+    ids = [i * 7 % 40 for i in range(48)]
+    for kind in FAMILIES:
+        model = family_model(kind)
+        logits = torch.tensor(their_logits(model, ids)[::4].copy())
+        model.bfloat16().save_pretrained(folder / kind)
+        (folder / kind / "generation_config.json").unlink()
+        save_file({"logits": logits}, folder / f"{kind}.logits")
+
+
 def write_orbax(folder):
     """Arrays of many chunks, in a tree of several levels. Each element is its own index."""
     store = {"driver": "ocdbt", "base": f"file://{folder}/"}
@@ -98,8 +110,9 @@ def write_orbax(folder):
 
 
 if __name__ == "__main__":
-    shutil.rmtree(OUT, ignore_errors=True)
-    for write in (write_records, write_tokenizers, write_models, write_orbax):
+    for write in (write_records, write_tokenizers, write_models, write_families, write_orbax):
         place = OUT / write.__name__.removeprefix("write_")
-        place.mkdir(parents=True)
-        write(place)
+        if place.name in (sys.argv[1:] or [place.name]):
+            shutil.rmtree(place, ignore_errors=True)
+            place.mkdir(parents=True)
+            write(place)

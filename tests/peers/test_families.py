@@ -26,9 +26,9 @@ def load(name):
     return model
 
 
-def check(checkpoint, model, ids=IDS, keys=()):
-    expected = their_logits(model, ids)
-    found = np.abs(logits(checkpoint, ids, *keys) - expected).max()
+def check(checkpoint, model):
+    expected = their_logits(model, IDS)
+    found = np.abs(logits(checkpoint, IDS) - expected).max()
     print(f"{model.config.model_type}: off by {found:.1e}, in logits to {expected.max():.1f}")
     assert found < 1e-4
 
@@ -63,14 +63,24 @@ def test_import_of_variants(kind, changes, tmp_path):
     check(tmp_path, model)
 
 
+def test_import_of_experts_in_one_tensor(tmp_path):
+    model = family_model("qwen3_5_moe_text")
+    model.save_pretrained(tmp_path, save_original_format=False)
+    assert "model.layers.0.mlp.experts.gate_up_proj" in load_file(tmp_path / "model.safetensors")
+    check(tmp_path, model)
+
+
 def test_temperature_tuning_past_8192_tokens(tmp_path):
-    model = family_model("llama4_text", max_position_embeddings=9000)
+    """Sums over so many keys round by 1e-4, so this compares with the size of the effect."""
+    model, ids = family_model("llama4_text", no_rope_layer_interval=1), (IDS * 56)[:8300]
     model.save_pretrained(tmp_path)
     model.set_attn_implementation("sdpa")
-    check(tmp_path, model, (IDS * 56)[:8300])
+    expected = their_logits(model, ids)
+    effect = np.abs(logits(tmp_path, ids, "temperature_tuning=false") - expected).max()
+    assert np.abs(logits(tmp_path, ids) - expected).max() < effect / 200
 
 
-@pytest.mark.parametrize("name", [name for name in OURS if name != "moba"])
+@pytest.mark.parametrize("name", [name for name in OURS if name not in ("moba", "envy")])
 def test_export(name, tmp_path):
     sizes = "base_emb_dim=32 base_mlp_dim=20 base_num_query_heads=4 base_num_kv_heads=2"
     sizes += f" head_dim={8 if name == 'gpt3' else 12} base_num_decoder_layers={OURS[name]['layers']}"

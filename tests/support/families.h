@@ -7,7 +7,7 @@
 
 namespace weft::testing {
 
-// A small model of each kind, from tests/families.tsv. Those with cycles have at least two.
+// A small model of each kind, from tests/families.tsv. `period` is that of its layers.
 struct FamilyCase {
   std::string name;
   int64_t layers;

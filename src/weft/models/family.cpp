@@ -14,7 +14,7 @@ Families collect_families() {
                   {"simple_mlp", configure_nothing, simple_mlp_block}};
   for (const auto more :
        {llama_families, gemma_families, qwen_families, qwen3_next_families, gpt3_families,
-        gpt_oss_families, deepseek_families, llama4_families, olmo3_families})
+        gpt_oss_families, deepseek_families, llama4_families, olmo3_families, envy_families})
     std::ranges::move(more(), std::back_inserter(all));
   return all;
 }

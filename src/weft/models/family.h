@@ -22,6 +22,7 @@ const Family& family_of(const std::string& block);
 
 // Each has a file of its own.
 Families deepseek_families();
+Families envy_families();
 Families gemma_families();
 Families gpt3_families();
 Families gpt_oss_families();

@@ -35,6 +35,13 @@ struct TensorPair {
   // Their layer's number is ours times the step, plus the first.
   int64_t layer_step = 1;
   int64_t first_layer = 0;
+
+  // If there are any, their matrix is not kept whole, but as these: each with some of its rows.
+  struct Portion {
+    std::string name;
+    std::vector<int64_t> rows;
+  };
+  std::vector<Portion> portions;
 };
 
 class Translation;

@@ -1,4 +1,7 @@
-// Qwen3-Next: gated delta nets, with gated attention in the last layer of each cycle, and experts.
+// Qwen3-Next and Qwen 3.5: gated delta nets, with gated attention in the last layer of each cycle.
+// All have experts, except the smaller of Qwen 3.5.
+
+#include <numeric>
 
 #include "weft/models/family.h"
 #include "weft/models/tensor_table.h"
@@ -27,6 +30,7 @@ void configure(ModelKeys& keys, ModelOptions& model) {
                {"gdn_num_value_heads", "gdn_num_key_heads"},
                "the key heads must divide the value heads");
 
+  if (model.block == "qwen3_5" && keys.integer("num_experts") == 1) return;
   configure_experts(keys, model, "moe_mlp_dim");
   if (keys.integer("shared_experts") == 0) return;
   const auto width = static_cast<int64_t>(keys.positive("shared_intermediate_size"));
@@ -36,6 +40,7 @@ void configure(ModelKeys& keys, ModelOptions& model) {
 Tensor experts_and_shared(const Scope& scope, const Tensor& x, const Sequence& sequence,
                           const ModelOptions& model) {
   constexpr Axis kOne{"one"};
+  if (!model.kind.has_experts) return mlp(scope, x, model.mlp);
   Tensor routed = mixture_of_experts(scope / "routed_experts", x, sequence, model.mixture);
   if (model.shared_width == 0) return routed;
   // MaxText's count of work leaves the gate out.
@@ -60,25 +65,58 @@ Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
                                     sequence, model);
 }
 
+// Ours has each key head's parts side by side. This takes some of the parts, each for every head.
+TensorPair::Portion portion(const char* name, const DeltaNetOptions& net,
+                            const std::vector<int64_t>& sizes, int first, int end) {
+  TensorPair::Portion taken = {fmt::format("model.layers.*.linear_attn.in_proj_{}.weight", name)};
+  const auto before = [&](int64_t part) {
+    return std::accumulate(sizes.begin(), sizes.begin() + part, int64_t{0});
+  };
+  for (int part = first; part < end; ++part) {
+    for (int64_t at = 0; at < net.key_heads * sizes[part]; ++at)
+      taken.rows.push_back(at / sizes[part] * before(std::ssize(sizes)) + before(part) +
+                           at % sizes[part]);
+  }
+  return taken;
+}
+
+void add_projections(TensorTable& table, const ModelOptions& model) {
+  const DeltaNetOptions& net = model.delta_net;
+  const int64_t group = net.value_heads / net.key_heads;
+  const auto add = [&](const char* name, const std::vector<int64_t>& sizes, const char* most,
+                       const char* last) {
+    TensorPair& pair = table.add(fmt::format("attention.in_proj_{}.kernel", name),
+                                 fmt::format("linear_attn.in_proj_{}.weight", name), 1);
+    const auto parts = static_cast<int>(sizes.size());
+    if (model.block == "qwen3_5")
+      pair.portions = {portion(most, net, sizes, 0, parts - 1),
+                       portion(last, net, sizes, parts - 1, parts)};
+  };
+  add("qkvz",
+      {net.key_features, net.key_features, group * net.value_features, group * net.value_features},
+      "qkv", "z");
+  add("ba", {group, group}, "b", "a");
+}
+
 std::vector<TensorPair> tensors(const ModelOptions& model) {
   TensorTable table(model, 1);
   for (const char* name : {"input_layernorm", "post_attention_layernorm"}) table.norm(name, name);
   table.attention("attention.attention");
-  for (const char* name : {"in_proj_qkvz", "in_proj_ba", "out_proj"})
-    table.add(fmt::format("attention.{}.kernel", name), fmt::format("linear_attn.{}.weight", name),
-              1);
+  add_projections(table, model);
+  table.add("attention.out_proj.kernel", "linear_attn.out_proj.weight", 1);
   table.add("attention.conv1d.kernel", "linear_attn.conv1d.weight", 0,
             TensorPair::Arrangement::kReversed);
   table.add("attention.A_log", "linear_attn.A_log");
   table.add("attention.dt_bias", "linear_attn.dt_bias");
   table.add("attention.norm.rms_norm.scale", "linear_attn.norm.weight");
+  table.mlp();
   table.experts("mlp.routed_experts");
   table.mlp("mlp.shared_expert", "mlp.shared_expert");
   table.add("mlp.shared_expert_gate.kernel", "mlp.shared_expert_gate.weight", 1);
   return table.finish();
 }
 
-void translate(Translation& t) {
+void translate_dense(Translation& t) {
   t.assume(
       R"({"head_dim": 256, "max_position_embeddings": 32768, "partial_rotary_factor": 0.25, "norm_topk_prob": true,
                "full_attention_interval": 4})");
@@ -98,7 +136,11 @@ void translate(Translation& t) {
   for (const char* size :
        {"num_key_heads", "num_value_heads", "key_head_dim", "value_head_dim", "conv_kernel_dim"})
     t.same(fmt::format("gdn_{}", size), fmt::format("linear_{}", size));
+}
 
+void translate(Translation& t) {
+  if (t.imports()) t.fields().emplace("intermediate_size", t.field("moe_intermediate_size"));
+  translate_dense(t);
   translate_qwen_experts(t);
   t.ours("shared_experts", 1);
   t.ignore({"shared_intermediate_size"});
@@ -109,13 +151,28 @@ void translate(Translation& t) {
   }
 }
 
+// Its router always normalizes.
+void translate_later(Translation& t) {
+  translate(t);
+  t.require(t.field("norm_topk_prob") == true,
+            t.imports() ? "norm_topk_prob" : "normalize_routed_weights");
+}
+
+bool has_experts(const ModelOptions& model) { return model.has_experts(); }
+
 }  // namespace
 
 Families qwen3_next_families() {
   return {{"qwen3_next",
            configure,
            layer,
-           {{"qwen3_next", "qwen3_next", "Qwen3NextForCausalLM", tensors, translate}}}};
+           {{"qwen3_next", "qwen3_next", "Qwen3NextForCausalLM", tensors, translate}}},
+          {"qwen3_5",
+           configure,
+           layer,
+           {{"qwen3_5", "qwen3_5_moe_text", "Qwen3_5MoeForCausalLM", tensors, translate_later,
+             has_experts},
+            {"qwen3_5", "qwen3_5_text", "Qwen3_5ForCausalLM", tensors, translate_dense}}}};
 }
 
 }  // namespace weft

@@ -54,9 +54,25 @@ class HuggingFace final : public TensorStore {
   }
 
  private:
+  std::vector<float> read_theirs(const TensorLayouts& layouts, int64_t expert,
+                                 const Box& box) const {
+    if (layouts.portions().empty()) return weights_->read(layouts.theirs(expert).name, box);
+    const int64_t width = box.shape[1];
+    std::vector<float> values(box.elements());
+    for (const auto& [name, rows] : layouts.portions()) {
+      const std::vector<float> own =
+          weights_->read(name, {{0, box.origin[1]}, {std::ssize(rows), width}});
+      for (int64_t i = 0; i < std::ssize(rows); ++i) {
+        if (const int64_t row = rows[i] - box.origin[0]; row >= 0 && row < box.shape[0])
+          std::copy_n(&own[i * width], width, &values[row * width]);
+      }
+    }
+    return values;
+  }
+
   void read_part(const TensorLayouts& layouts, const Box& box, std::span<float> values) const {
     const auto [cover, their_box] = layouts.cover(box);
-    const std::vector<float> theirs = weights_->read(layouts.theirs(box.origin[0]).name, their_box);
+    const std::vector<float> theirs = read_theirs(layouts, box.origin[0], their_box);
     if (cover == box) return layouts.to_ours(their_box, theirs, values);
     std::vector<float> covered(cover.elements());
     layouts.to_ours(their_box, theirs, covered);
@@ -67,19 +83,24 @@ class HuggingFace final : public TensorStore {
   }
 
   void open_weights() {
-    constexpr int64_t kMostMissing = 1000;
     auto weights = std::make_unique<HuggingFaceWeights>(
         folder_, text_model_, layouts_.at("token_embedder.embedding").theirs().name, is_part_);
     if (config.at("logits_via_embedding") == "true") weights->merge_tied_copies();
     Problems problems;
     for (const auto& item : layouts_) {
+      for (const TensorPair::Portion& portion : item.second.portions())
+        weights->claim(item.second.theirs(portion), problems);
+      if (!item.second.portions().empty()) continue;
       for (int64_t expert = 0; expert < std::max<int64_t>(1, item.second.experts()); ++expert) {
-        if (expert == kMostMissing && !problems.empty()) break;
+        if (expert > 0 && !problems.empty()) break;  // There may be very many.
         weights->claim(item.second.theirs(expert), problems);
       }
     }
-    for (const std::string& name : weights->unclaimed())
-      problems.add("{} has no place in the model", excerpt(name));
+    const bool is_complete = problems.empty();
+    for (const std::string& name : weights->unclaimed()) {
+      if (is_complete || name.find(".experts.") == std::string::npos)
+        problems.add("{} has no place in the model", excerpt(name));
+    }
     problems.raise_if_any(
         fmt::format("the weights of {} do not fit its {}", folder_, kModelConfigFile));
     weights_ = std::move(weights);

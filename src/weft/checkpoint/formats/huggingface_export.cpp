@@ -15,6 +15,7 @@ struct Exported {
   StoredTensor stored;
   int64_t expert;
   std::vector<const TensorLayouts*> parts;
+  const TensorPair::Portion* portion = nullptr;
 };
 
 std::vector<Exported> plan(const std::map<std::string, TensorLayouts>& layouts,
@@ -24,6 +25,9 @@ std::vector<Exported> plan(const std::map<std::string, TensorLayouts>& layouts,
   for (const std::string& name : names) {
     if (!layouts.contains(name)) continue;
     const TensorLayouts& own = layouts.at(name);
+    for (const TensorPair::Portion& portion : own.portions())
+      tensors.push_back({{portion.name, dtype, own.theirs(portion).shape}, 0, {&own}, &portion});
+    if (!own.portions().empty()) continue;
     for (int64_t expert = 0; expert < std::max<int64_t>(1, own.experts()); ++expert) {
       const NamedShape theirs = own.theirs(expert);
       const auto [place, is_new] = places.emplace(theirs.name, tensors.size());
@@ -41,8 +45,19 @@ void write_values(const File& file, std::span<const float> values, DType dtype) 
   file.write(std::as_bytes(std::span(halves)));
 }
 
+void write_portion(const File& file, const Exported& tensor, BlockSource source) {
+  const TensorLayouts& layouts = *tensor.parts[0];
+  const Box whole = layouts.theirs().whole();
+  std::vector<float> theirs(whole.elements());
+  layouts.to_theirs(whole, source(layouts.ours().name, layouts.ours().whole()), theirs);
+  for (const int64_t row : tensor.portion->rows)
+    write_values(file, std::span(theirs).subspan(row * whole.shape[1], whole.shape[1]),
+                 tensor.stored.dtype);
+}
+
 void write_tensor(const File& file, const Exported& tensor, int64_t block_bytes,
                   BlockSource source) {
+  if (tensor.portion != nullptr) return write_portion(file, tensor, source);
   const TensorLayouts& first = *tensor.parts[0];
   Box box = first.cover(first.ours().whole()).first;
   box.origin[0] = tensor.expert;

@@ -145,8 +145,11 @@ std::map<std::string, TensorLayouts> huggingface_layouts(const ModelOptions& opt
       TensorPair pair = *found;
       if (pair.is_query) pair.scale *= query_scale;
       pair.name = parameter.layer_name(index);
-      pair.their_name = numbered(
-          pair.their_name, '*', parameter.layer_number(index) * pair.layer_step + pair.first_layer);
+      const int64_t their_layer =
+          parameter.layer_number(index) * pair.layer_step + pair.first_layer;
+      pair.their_name = numbered(pair.their_name, '*', their_layer);
+      for (TensorPair::Portion& portion : pair.portions)
+        portion.name = numbered(portion.name, '*', their_layer);
       layouts.try_emplace(pair.name, pair, parameter.layer_shape().sizes(),
                           options.rope.interleaved);
     }

@@ -19,6 +19,12 @@ class TensorLayouts {
   int64_t experts() const { return is_by_expert() ? ours_.shape[0] : 0; }
   NamedShape theirs(int64_t expert = 0) const;
 
+  // If there are any, these hold that tensor's rows.
+  const std::vector<TensorPair::Portion>& portions() const { return pair_.portions; }
+  NamedShape theirs(const TensorPair::Portion& portion) const {
+    return {portion.name, {std::ssize(portion.rows), theirs().shape[1]}};
+  }
+
   // A box that holds `box`, and the smallest of theirs that holds it. With experts, it takes one.
   std::pair<Box, Box> cover(Box box) const;
   // Their rows are counted by this axis of ours, in groups.

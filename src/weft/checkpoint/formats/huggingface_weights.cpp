@@ -124,10 +124,30 @@ void HuggingFaceWeights::expect(const NamedShape& wanted, std::optional<DType> d
                format_shape(wanted.shape));
 }
 
+std::optional<HuggingFaceWeights::Fused> HuggingFaceWeights::fused(const std::string& name) const {
+  constexpr std::string_view kMark = ".experts.";
+  const size_t at = name.find(kMark);
+  if (at == std::string::npos || places_.contains(name)) return std::nullopt;
+  const Strings rest = split(name.substr(at + kMark.size()), '.');
+  const std::optional<int64_t> expert = parse_integer(rest[0]);
+  if (!expert) return std::nullopt;
+  const bool is_down = rest[1] == "down_proj";
+  Fused found = {name.substr(0, at + kMark.size()) + (is_down ? "down_proj" : "gate_up_proj"),
+                 *expert, is_down ? 1 : 2, rest[1] == "up_proj" ? 1 : 0};
+  const auto place = places_.find(found.name);
+  if (place == places_.end() || place->second.tensor->shape.size() != 3 ||
+      *expert >= place->second.tensor->shape[0])
+    return std::nullopt;
+  return found;
+}
+
 void HuggingFaceWeights::claim(const NamedShape& wanted, Problems& problems) {
   const auto& [name, shape] = wanted;
-  if (places_.contains(name + kMxBlocks) && !places_.contains(name) && shape.size() == 3 &&
-      shape[1] % kMxBlock == 0) {
+  if (const std::optional<Fused> all = fused(name)) {
+    expect({all->name, {places_.at(all->name).tensor->shape[0], all->parts * shape[0], shape[1]}},
+           std::nullopt, problems);
+  } else if (places_.contains(name + kMxBlocks) && !places_.contains(name) && shape.size() == 3 &&
+             shape[1] % kMxBlock == 0) {
     expect({name + kMxBlocks, {shape[0], shape[2], shape[1] / kMxBlock, kMxBlock / 2}},
            DType::kUint8, problems);
     expect({name + kMxScales, {shape[0], shape[2], shape[1] / kMxBlock}}, DType::kUint8, problems);
@@ -151,6 +171,11 @@ Strings HuggingFaceWeights::unclaimed() const {
 }
 
 std::vector<float> HuggingFaceWeights::read(const std::string& name, const Box& box) const {
+  if (const std::optional<Fused> all = fused(name)) {
+    const int64_t first_row = all->part * places_.at(all->name).tensor->shape[1] / all->parts;
+    return read_stored(all->name, {{all->expert, first_row + box.origin[0], box.origin[1]},
+                                   {1, box.shape[0], box.shape[1]}});
+  }
   if (!places_.contains(name)) return read_mxfp4(name, box);
   return places_.at(name).tensor->dtype == DType::kFloat8 ? read_fp8(name, box)
                                                           : read_stored(name, box);

@@ -36,6 +36,15 @@ class HuggingFaceWeights {
     const StoredTensor* tensor;
   };
 
+  // Where an expert's matrix lies, if the files hold every expert's in one tensor.
+  struct Fused {
+    std::string name;
+    int64_t expert;
+    int64_t parts;  // The gate and up matrices share one, and this is the `part`th.
+    int64_t part;
+  };
+
+  std::optional<Fused> fused(const std::string& name) const;
   void expect(const NamedShape& wanted, std::optional<DType> dtype, Problems& problems);
   std::vector<float> read_stored(const std::string& name, const Box& box) const;
   std::vector<float> read_fp8(const std::string& name, const Box& box) const;

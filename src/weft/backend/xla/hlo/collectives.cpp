@@ -89,6 +89,7 @@ Value print_split(Hlo& hlo, const op::Split& op, const Shape& shape, const Value
   return hlo.slice(hlo.resize(x, axis, part * op.group.size()), axis, start, part);
 }
 
+// XLA needs a channel here. Channel 0 is none, so the groups are still of replicas.
 Value print_ragged_all_to_all(Hlo& hlo, const Node& node, const Values& operands) {
   const Type result = tensor_type(node.types[0]);
   return hlo.op(
@@ -96,7 +97,7 @@ Value print_ragged_all_to_all(Hlo& hlo, const Node& node, const Values& operands
       {operands[0], hlo.splat(0, result), operands[1], operands[2], operands[3], operands[4]},
       result,
       fmt::format(
-          R"(call_target_name = "ragged_all_to_all", api_version = 4 : i32, backend_config = {{{}}})",
+          R"(call_target_name = "ragged_all_to_all", api_version = 4 : i32, backend_config = {{channel_id = 0 : i64, {}}})",
           replica_groups(std::get<op::RaggedAllToAll>(node.op).group, hlo.replicas())));
 }
 

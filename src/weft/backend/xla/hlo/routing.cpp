@@ -6,6 +6,23 @@
 
 namespace weft::xla {
 
+namespace {
+
+// The TPU kernel's tiles of rows, depth and columns. It would take 128 of each, which MaxText too
+// replaces with these.
+std::string tiling(const Sizes& sizes, bool is_wide) {
+  constexpr int64_t kLanes = 128;
+  Sizes tiles = {512, is_wide ? 512 : 1024, is_wide ? 512 : 1024};
+  for (size_t i = 0; i < tiles.size(); ++i) {
+    if (sizes[i] % kLanes != 0) return "";
+    while (sizes[i] % tiles[i] != 0) tiles[i] -= kLanes;
+  }
+  return fmt::format(R"(, mhlo.frontend_attributes = {{ragged_dot_tiling = "{}"}})",
+                     fmt::join(tiles, ","));
+}
+
+}  // namespace
+
 Value print_running_sum(Hlo& hlo, int64_t axis, bool reverse, const Value& x) {
   const Sizes& sizes = x.type.sizes;
   Sizes window(sizes.size(), 1);
@@ -47,9 +64,11 @@ Value print_grouped_product(Hlo& hlo, const Node& node, const Values& operands,
       fmt::format(
           "ragged_dot_dimension_numbers = #chlo.ragged_dot<lhs_contracting_dimensions = [{0}], "
           "rhs_contracting_dimensions = [{1}], lhs_ragged_dimensions = [0]{2}>, "
-          "precision_config = [#chlo<precision {3}>, #chlo<precision {3}>]",
+          "precision_config = [#chlo<precision {3}>, #chlo<precision {3}>]{4}",
           depth, node.inputs[1].shape().index_of(node.inputs[0].shape()[depth].axis),
-          is_outer ? "" : ", rhs_group_dimensions = [0]", precision));
+          is_outer ? "" : ", rhs_group_dimensions = [0]", precision,
+          tiling({operands[0].type.sizes[0], operands[0].type.sizes[1], type.sizes.back()},
+                 type.element == "f32")));
   if (is_outer) return product;
 
   // A kernel may leave the rows after the last group unwritten.

@@ -1,0 +1,37 @@
+// Envy: Qwen 3's attention, with experts in some layers, and perhaps a norm after them.
+
+#include "weft/models/family.h"
+
+namespace weft {
+namespace {
+
+void configure(ModelKeys& keys, ModelOptions& model) {
+  configure_attention(keys, model);
+  scale_scores(model);
+  if (keys.flag("use_qk_norm")) model.attention.qk_norm = QkNorm::kPerHead;
+  model.norms_mlp_output = keys.flag("use_post_ffw_norm");
+  configure_experts(keys, model, "moe_mlp_dim");
+  model.cycle.insert(model.cycle.begin(), keys.integer("interleave_moe_layer_step") - 1, {});
+  keys.tolerate("inhomogeneous_layer_cycle_interval");
+}
+
+Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
+             const ModelOptions& model) {
+  return pre_norm_layer(
+      scope, x, model,
+      [&](const Tensor& in) {
+        return self_attention(scope / "self_attention", in, sequence, model.attention);
+      },
+      [&](const Tensor& in) {
+        const Tensor y = model.kind.has_experts
+                             ? mixture_of_experts(scope / "MoeBlock_0", in, sequence, model.mixture)
+                             : mlp(scope / "mlp", in, model.mlp);
+        return model.norms_mlp_output ? norm(scope / "post_ffw_norm", y, model.norm()) : y;
+      });
+}
+
+}  // namespace
+
+Families envy_families() { return {{"envy", configure, layer}}; }
+
+}  // namespace weft
