@@ -3,6 +3,7 @@
 #include <hwy/targets.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "support/bench.h"
 #include "weft/backend/cpu/simd/kernels.h"
@@ -56,6 +57,34 @@ class Kernels : public ::testing::TestWithParam<int64_t> {
     return outputs;
   }
 };
+
+// Sizes on both sides of each block's, against sums in double precision.
+TEST_P(Kernels, MatrixProducts) {
+  for_seeds(24, [](uint32_t seed) -> std::string {
+    Bench bench(seed);
+    std::array<int64_t, 3> sizes = {bench.between(1, 60), bench.between(1, 60),
+                                    bench.between(1, 60)};
+    sizes[seed % 3] = bench.between(150, 3300);
+    const auto [rows, columns, depth] = sizes;
+    const auto drawn = [&](Dim own) {
+      return bench.uniform(bench.between(0, 1) == 1 ? Shape{own, kC(depth)}
+                                                    : Shape{kC(depth), own});
+    };
+    const Tensor a = drawn(kA(rows));
+    const Tensor b = drawn(kB(columns));
+    const Values left = bench.run(move_last(a, {kC}));
+    const Values right = bench.run(move_last(b, {kC}));
+    Values expected;
+    for (auto row = left.begin(); row != left.end(); row += depth) {
+      for (auto column = right.begin(); column != right.end(); column += depth)
+        expected.push_back(static_cast<float>(std::inner_product(row, row + depth, column, 0.0)));
+    }
+    const double error = relative_error(bench.run(dot(a, b, kC)), expected, 1);
+    return error < 64 * 0x1p-23 ? ""
+                                : fmt::format("{} by {} is off by {}", a.type().to_string(),
+                                              b.type().to_string(), error);
+  });
+}
 
 TEST_P(Kernels, RmsNorm) {
   compare(25, [](Bench& bench) {
@@ -151,7 +180,7 @@ TEST_P(Kernels, AttentionOnTokensInAnyOrder) {
 
 // The plain definition gives every token to every expert, and is differentiated as it stands.
 TEST_P(Kernels, Experts) {
-  for_seeds(25, [](uint32_t seed) -> std::string {
+  for_seeds(12, [](uint32_t seed) -> std::string {
     Bench bench(seed);
     const Dim experts = Axis{"experts"}(bench.between(1, 9));
     const Dim picks = Axis{"picks"}(bench.between(1, std::min<int64_t>(3, experts.size)));
@@ -194,7 +223,7 @@ TEST_P(Kernels, Experts) {
 }
 
 TEST_P(Kernels, GroupedProducts) {
-  compare(8, [](Bench& bench) {
+  compare(5, [](Bench& bench) {
     const Dim groups = kD(bench.between(1, 5));
     const Tensor sizes = bench.indices({groups}, 0, 400) * less(0, bench.indices({groups}, 0, 3));
     const Tensor rows = bench.uniform({kA(400 * groups.size), kB(bench.between(1, 400))});

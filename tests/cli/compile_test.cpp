@@ -97,6 +97,21 @@ TEST_F(Compile, TheKernelsCheckAndTheFirstWeightsForEachChip) {
   }
 }
 
+TEST_F(Compile, ExpertsGetTheRaggedKernelsOfTpus) {
+  SKIP_WITHOUT_PLUGIN("tpu");
+  const Outcome outcome = compile(
+      model_ +
+      "compile_topology=v5e-4 compile_topology_num_slices=1 ici_expert_parallelism=4 "
+      "decoder_block=mixtral "
+      "base_num_decoder_layers=1 base_emb_dim=256 base_mlp_dim=256 num_experts=8 "
+      "num_experts_per_tok=2 "
+      "attention_sink=true attention_type=local_sliding sliding_window_size=300 remat_policy=full");
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const std::string program = optimized_hlo();
+  for (const char* part : {"ragged-dot", "ragged-all-to-all", "attention_keys"})
+    EXPECT_NE(program.find(part), std::string::npos) << part;
+}
+
 TEST_F(Compile, ReportsARunThatCannotFit) {
   SKIP_WITHOUT_PLUGIN("tpu");
   const Outcome outcome = compile(

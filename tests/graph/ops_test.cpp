@@ -23,6 +23,17 @@ TEST_F(Ops, BroadcastByName) {
               ElementsAre(1, 2, 3, 40, 50, 60));
 }
 
+TEST_F(Ops, RankSortAndAddUp) {
+  const Tensor scores = bench_.floats({kB(5), kA(1)}, {3, 7, -INFINITY, 7, 5});
+  EXPECT_THAT(bench_.run(top_k(scores, kB, kC(3))), ElementsAre(1, 3, 4));
+  const Tensor keys = bench_.ints({kA(5)}, {7, -1, 7, 0, 5});
+  EXPECT_THAT(bench_.run(sort_order(keys)), ElementsAre(1, 3, 4, 0, 2));
+  EXPECT_THAT(bench_.run(remainder(keys + 1, 3)), ElementsAre(2, 0, 2, 1, 0));
+  EXPECT_THAT(bench_.run(running_sum(matrix(), kB)), ElementsAre(1, 3, 6, 4, 9, 15));
+  EXPECT_THAT(bench_.run(emit(op::RunningSum{kA, true}, {matrix()})[0]),
+              ElementsAre(5, 7, 9, 4, 5, 6));
+}
+
 TEST_F(Ops, ContractByNameInAnyLayout) {
   const Tensor weights = bench_.floats({kC(2), kB(3)}, {1, 0, 1, 0, 1, 0});
   for (const Tensor& x : {matrix(), transposed()}) {

@@ -4,8 +4,8 @@
 
 #include "weft/base/function_ref.h"
 
-// The thread pool, which oneDNN shares. Work is cut by size and never by the number of threads, so
-// that sums keep their order on every machine.
+// The thread pool, which oneDNN shares. A sum is cut by size and never by the number of threads, so
+// that it keeps its order on every machine.
 namespace weft::cpu {
 
 // Enough elements to outweigh handing them to a thread.

@@ -3,15 +3,30 @@
 #include <dnnl.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "weft/backend/cpu/kernel.h"
+#include "weft/backend/cpu/pages.h"
 #include "weft/backend/cpu/parallel.h"
+#include "weft/backend/cpu/simd/kernels.h"
 #include "weft/base/error.h"
 #include "weft/graph/type_rules.h"
 
 namespace weft::cpu {
+namespace {
 
-void matmul(const ProductShape& shape, Matrix a, Matrix b, float* out, Write write) {
+constexpr int64_t kLeastTask = int64_t{1} << 18;  // Multiply-adds.
+
+int64_t work_of(const ProductShape& shape) { return shape.rows * shape.columns * shape.depth; }
+
+// So few rows would not repay packing the right matrix. With AVX-512 the two are unmeasured.
+bool suits_onednn(const ProductShape& shape) {
+  constexpr int64_t kFewRows = 12;
+  return work_of(shape) > 0 && (shape.rows < kFewRows || simd().has_widest_vectors);
+}
+
+void multiply_by_onednn(const Product& product, Write write) {
+  const auto& [shape, a, b, out] = product;
   const dnnl_status_t status = dnnl_sgemm(
       a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', shape.rows, shape.columns, shape.depth, 1,
       a.data, a.transposed ? shape.rows : shape.depth, b.data,
@@ -22,16 +37,103 @@ void matmul(const ProductShape& shape, Matrix a, Matrix b, float* out, Write wri
   }
 }
 
-void matmul_each(int64_t count, FunctionRef<Product(int64_t)> product) {
-  constexpr int64_t kLargeWork = int64_t{1} << 24;
-  const auto run_if = [&](int64_t index, bool is_large) {
-    const auto [shape, a, b, out] = product(index);
-    const int64_t work = shape.rows * shape.columns * shape.depth;
-    if ((work >= kLargeWork) != is_large) return;
-    work > 0 ? matmul(shape, a, b, out) : void(std::fill_n(out, shape.rows * shape.columns, 0.0F));
+// In one huge page, so that a packed block does not collide with itself in the cache.
+float* thread_packing() {
+  constexpr int64_t kHugePage = 2 << 20;
+  static_assert(kPackingFloats * kElementBytes <= kHugePage);
+  thread_local const Pages kMemory(2 * kHugePage);
+  const auto address = static_cast<int64_t>(reinterpret_cast<uintptr_t>(kMemory.data()));
+  return reinterpret_cast<float*>(kMemory.data() + (round_up(address, kHugePage) - address));
+}
+
+// A product's result, cut into tiles that are as square as their number allows.
+class Grid {
+ public:
+  Grid(const ProductShape& shape, int64_t tiles) : rows_(shape.rows), columns_(shape.columns) {
+    constexpr int64_t kRowUnit = 6;
+    constexpr int64_t kColumnUnit = 32;
+    int64_t best = 1;
+    const auto perimeter = [&](int64_t down) {
+      return shape.rows / down + shape.columns * down / tiles;
+    };
+    for (int64_t down = 2; down <= tiles; ++down) {
+      if (tiles % down == 0 && perimeter(down) <= perimeter(best)) best = down;
+    }
+    rows_ = round_up(ceil_div(shape.rows, best), kRowUnit);
+    columns_ = round_up(ceil_div(shape.columns, tiles / best), kColumnUnit);
+    across_ = tiles / best;
+  }
+
+  void multiply(const Product& product, int64_t tile, Write write) const {
+    const auto& [shape, a, b, out] = product;
+    const int64_t row = tile / across_ * rows_;
+    const int64_t column = tile % across_ * columns_;
+    if (row >= shape.rows || column >= shape.columns) return;
+    simd().multiply_packed(
+        {std::min(rows_, shape.rows - row), std::min(columns_, shape.columns - column), shape.depth,
+         MatrixView{a.data, a.transposed ? shape.rows : shape.depth, a.transposed}.from(row, 0),
+         MatrixView{b.data, b.transposed ? shape.depth : shape.columns, b.transposed}.from(0,
+                                                                                           column),
+         out + row * shape.columns + column, shape.columns, write == Write::kAdd},
+        thread_packing());
+  }
+
+ private:
+  int64_t rows_;
+  int64_t columns_;
+  int64_t across_;
+};
+
+}  // namespace
+
+void matmul(const ProductShape& shape, Matrix a, Matrix b, float* out, Write write) {
+  matmul_each(
+      1,
+      [&](int64_t /*index*/) {
+        return Product{shape, a, b, out};
+      },
+      write);
+}
+
+// Each thread takes the next tile that is free. The last products are cut finer, so that the
+// threads finish together. oneDNN shares out a large product by itself.
+void matmul_each(int64_t count, FunctionRef<Product(int64_t)> product, Write write) {
+  const auto is_shared_out = [](const ProductShape& shape) {
+    return suits_onednn(shape) && work_of(shape) >= kLeastTask;
   };
-  parallel_tasks(count, [&](int64_t index, int /*worker*/) { run_if(index, false); });
-  for (int64_t index = 0; index < count; ++index) run_if(index, true);
+  int64_t total = 0;
+  for (int64_t index = 0; index < count; ++index) {
+    const Product own = product(index);
+    is_shared_out(own.shape) ? multiply_by_onednn(own, write)
+                             : void(total += 1 + work_of(own.shape));
+  }
+  const int64_t threads = std::clamp<int64_t>(total / kLeastTask, 1, thread_count());
+  std::atomic<int64_t> free_tile = 0;
+  parallel_tasks(threads, [&](int64_t /*task*/, int /*worker*/) {
+    int64_t tile = free_tile++;
+    int64_t left = total;
+    for (int64_t index = 0, first = 0; index < count; ++index) {
+      const Product own = product(index);
+      if (is_shared_out(own.shape)) continue;
+      const int64_t work = work_of(own.shape);
+      const int64_t wanted = count == 1 || threads == 1
+                                 ? threads
+                                 : ceil_div(work, std::max(kLeastTask, left / (2 * threads)));
+      const int64_t tiles = work == 0 || suits_onednn(own.shape) ? 1 : wanted;
+      for (; tile < first + tiles; tile = free_tile++) {
+        if (work == 0) {
+          if (write == Write::kReplace)
+            std::fill_n(own.out, own.shape.rows * own.shape.columns, 0.0F);
+        } else if (suits_onednn(own.shape)) {
+          multiply_by_onednn(own, write);
+        } else {
+          Grid(own.shape, tiles).multiply(own, tile - first, write);
+        }
+      }
+      first += tiles;
+      left -= 1 + work;
+    }
+  });
 }
 
 Kernel make_kernel(const op::Dot& op, const Node& node) {

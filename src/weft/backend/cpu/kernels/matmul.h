@@ -31,7 +31,8 @@ struct Product {
   float* out;
 };
 
-// Independent products. The threads share each large one, and take the small ones whole.
-void matmul_each(int64_t count, FunctionRef<Product(int64_t index)> product);
+// Independent products, on all threads.
+void matmul_each(int64_t count, FunctionRef<Product(int64_t index)> product,
+                 Write write = Write::kReplace);
 
 }  // namespace weft::cpu

@@ -28,6 +28,7 @@ HWY_BEFORE_NAMESPACE();
 #include "weft/backend/cpu/simd/layers-inl.h"
 #include "weft/backend/cpu/simd/training-inl.h"
 #include "weft/backend/cpu/simd/tile_product-inl.h"
+#include "weft/backend/cpu/simd/packed_product-inl.h"
 #include "weft/backend/cpu/simd/attention-inl.h"
 // clang-format on
 
@@ -50,7 +51,9 @@ const SimdKernels* kernel_table() {
                                      adam,
                                      attend,
                                      attend_grad,
-                                     soft_cap};
+                                     soft_cap,
+                                     multiply_packed,
+                                     kLanes == kWidestVector};
   return &kTable;
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "weft/backend/cpu/simd/attention_block.h"
+#include "weft/backend/cpu/simd/packed_product.h"
 #include "weft/base/dtype.h"
 #include "weft/graph/activation.h"
 #include "weft/graph/elementwise.h"
@@ -72,6 +73,10 @@ struct SimdKernels {
 
   // Caps each of `x`, and gives the slope of that.
   void (*soft_cap)(float cap, float* x, float* slopes, int64_t n);
+
+  // `packing` has room for kPackingFloats.
+  void (*multiply_packed)(const PackedProduct& product, float* packing);
+  bool has_widest_vectors;
 };
 
 // Those for the best instruction set that this processor has.

@@ -1,0 +1,202 @@
+// Large matrix products, on one thread. While it multiplies, it fetches what comes next.
+namespace weft::cpu::HWY_NAMESPACE {
+
+inline constexpr int64_t kPanel = kTileVectors * kLanes;  // Columns.
+inline constexpr int64_t kLine = 16;                      // The floats in a cache line.
+
+HWY_INLINE void fetch_soon(const float* line) { __builtin_prefetch(line, 0, 2); }
+
+HWY_INLINE void transpose_four(const float* from, int64_t stride, float* to) {
+#if HWY_TARGET == HWY_SCALAR
+  for (int i = 0; i < 16; ++i) to[i / 4 * kPanel + i % 4] = from[i % 4 * stride + i / 4];
+#else
+  const hn::Full128<float> four;
+  const auto row = [&](int i) HWY_ATTR { return hn::LoadU(four, from + i * stride); };
+  const auto write = [&](int i, auto first, auto second) HWY_ATTR {
+    hn::StoreU(hn::InterleaveLower(four, first, second), four, to + i * kPanel);
+    hn::StoreU(hn::InterleaveUpper(four, first, second), four, to + (i + 1) * kPanel);
+  };
+  write(0, hn::InterleaveLower(four, row(0), row(2)), hn::InterleaveLower(four, row(1), row(3)));
+  write(2, hn::InterleaveUpper(four, row(0), row(2)), hn::InterleaveUpper(four, row(1), row(3)));
+#endif
+}
+
+// Into panels of [depth, kPanel]. The last may end in zeros.
+inline void pack_columns(const MatrixView b, int64_t depth, int64_t columns, float* packed) {
+  const int64_t whole = kPanel < 4 ? 0 : columns / kPanel * kPanel;
+  const int64_t even = depth / 4 * 4;
+  if (b.transposed) {
+    for (int64_t column = 0; column < whole; column += 4) {
+      float* to = packed + column / kPanel * kPanel * depth + column % kPanel;
+      for (int64_t k = 0; k < even; k += 4)
+        transpose_four(b.data + column * b.stride + k, b.stride, to + k * kPanel);
+    }
+  } else {
+    for (int64_t first = 0; first < even; first += 4) {
+      for (int64_t column = 0; column < whole; column += kPanel) {
+        for (int64_t k = first; k < first + 4; ++k)
+          std::memcpy(packed + column * depth + k * kPanel, b.data + k * b.stride + column,
+                      kPanel * sizeof(float));
+      }
+    }
+  }
+  for (int64_t column = even == depth ? whole : 0; column < round_up(columns, kPanel); ++column) {
+    float* to = packed + column / kPanel * kPanel * depth + column % kPanel;
+    for (int64_t k = column < whole ? even : 0; k < depth; ++k)
+      to[k * kPanel] = column < columns ? *b.from(k, column).data : 0;
+  }
+}
+
+// A transposed matrix, into panels of [depth, kTileRows].
+inline void pack_rows(const MatrixView a, int64_t rows, int64_t depth, float* packed) {
+  constexpr int64_t kAtOnce = 8;
+  for (int64_t first = 0; first < depth; first += kAtOnce) {
+    const int64_t end = std::min(depth, first + kAtOnce);
+    for (int64_t row = 0; row < rows; row += kTileRows) {
+      const bool starts_line = row % kLine < kTileRows;
+      for (int64_t k = first; k < end; ++k) {
+        const float* from = a.data + k * a.stride + row;
+        float* to = packed + row * depth + k * kTileRows;
+        if (starts_line) fetch_soon(from + kAtOnce * a.stride);
+        row + kTileRows <= rows ? std::memcpy(to, from, kTileRows * sizeof(float))
+                                : std::memcpy(to, from, (rows - row) * sizeof(float));
+      }
+    }
+  }
+}
+
+// A few rows against a packed block.
+struct Sweep {
+  const float* a;
+  int64_t a_stride;  // Unless they are packed.
+  const float* b;
+  int64_t depth;
+  int64_t columns;
+  float* out;
+  int64_t out_stride;
+  bool adds;
+  // Each panel fetches a run of memory: first the next rows, and then these.
+  const float* later;
+  int64_t later_stride;
+};
+
+template <int kRows>
+HWY_INLINE void write_sums(const Vec (&sums)[kRows][kTileVectors], const Sweep& sweep,
+                           int64_t column) {
+  for (int r = 0; r < kRows; ++r) {
+    for (int v = 0; v < kTileVectors; ++v) {
+      float* to = sweep.out + r * sweep.out_stride + column + v * kLanes;
+      store(sweep.adds ? sums[r][v] + load(to) : sums[r][v], to);
+    }
+  }
+}
+
+template <int kRows, bool kIsPacked>
+HWY_NOINLINE void sweep_panels(const Sweep sweep) {
+  const int64_t row_step = kIsPacked ? 1 : sweep.a_stride;
+  for (int64_t panel = 0; panel * kPanel < sweep.columns; ++panel) {
+    const float* upcoming =
+        panel < kTileRows ? sweep.a + (kTileRows + panel) * (kIsPacked ? sweep.depth : row_step)
+                          : sweep.later + (panel - kTileRows) * sweep.later_stride;
+    const float* a = sweep.a;
+    const float* b = sweep.b + panel * kPanel * sweep.depth;
+    Vec sums[kRows][kTileVectors];
+    for (int r = 0; r < kRows; ++r) {
+      for (Vec& sum : sums[r]) sum = splat(0);
+      for (int64_t at = 0; at < kPanel; at += kLine)
+        __builtin_prefetch(sweep.out + r * sweep.out_stride + panel * kPanel + at, 1);
+    }
+    const auto step = [&]() HWY_ATTR {
+      for (int r = 0; r < kRows; ++r) {
+        const Vec factor = splat(a[r * row_step]);
+        for (int v = 0; v < kTileVectors; ++v)
+          sums[r][v] = hn::MulAdd(factor, load(b + v * kLanes), sums[r][v]);
+      }
+      a += kIsPacked ? kTileRows : 1;
+      b += kPanel;
+    };
+    int64_t k = 0;
+    for (; k + kLine <= sweep.depth; k += kLine) {
+      fetch_soon(upcoming + k);
+#pragma GCC unroll 4
+      for (int i = 0; i < kLine; ++i) step();
+    }
+    for (; k < sweep.depth; ++k) step();
+    write_sums<kRows>(sums, sweep, panel * kPanel);
+  }
+}
+
+template <bool kIsPacked>
+void sweep_rows(Sweep sweep, int64_t rows) {
+  if (rows == kTileRows) return sweep_panels<kTileRows, kIsPacked>(sweep);
+  for (int64_t done = 0; done < rows; done += 2) {
+    done + 1 < rows ? sweep_panels<2, kIsPacked>(sweep) : sweep_panels<1, kIsPacked>(sweep);
+    sweep.a += 2 * (kIsPacked ? 1 : sweep.a_stride);
+    sweep.out += 2 * sweep.out_stride;
+  }
+}
+
+// Columns that do not fill a panel go by way of one that is whole.
+inline void sweep_any(Sweep sweep, int64_t rows, bool is_packed) {
+  const auto run = is_packed ? sweep_rows<true> : sweep_rows<false>;
+  const int64_t rest = sweep.columns % kPanel;
+  sweep.columns -= rest;
+  run(sweep, rows);
+  if (rest == 0) return;
+  std::array<float, kTileRows * kPanel> tile;
+  run({sweep.a, sweep.a_stride, sweep.b + sweep.columns * sweep.depth, sweep.depth, kPanel,
+       tile.data(), kPanel, false},
+      rows);
+  for (int64_t row = 0; row < rows; ++row) {
+    float* to = sweep.out + row * sweep.out_stride + sweep.columns;
+    for (int64_t i = 0; i < rest; ++i) to[i] = tile[row * kPanel + i] + (sweep.adds ? to[i] : 0);
+  }
+}
+
+// For at most kPackedRows rows of a transposed left matrix.
+inline void multiply_rows(const PackedProduct& product, float* packing) {
+  constexpr int64_t kRunsInSweep = std::max<int64_t>(1, kPackedColumns / kPanel - kTileRows);
+  float* const packed_rows = packing + kPackedDepth * kPackedColumns;
+  const bool is_packed = product.a.transposed;
+  const int64_t sweeps = ceil_div(product.rows, kTileRows);
+  for (int64_t k = 0; k < product.depth; k += kPackedDepth) {
+    const int64_t depth = std::min(kPackedDepth, product.depth - k);
+    if (is_packed) pack_rows(product.a.from(0, k), product.rows, depth, packed_rows);
+    for (int64_t column = 0; column < product.columns; column += kPackedColumns) {
+      const int64_t columns = std::min(kPackedColumns, product.columns - column);
+      pack_columns(product.b.from(k, column), depth, columns, packing);
+
+      // The last sweeps fetch the next block.
+      const bool is_last = column + kPackedColumns >= product.columns;
+      const MatrixView next =
+          is_last ? product.b.from(k + depth, 0) : product.b.from(k, column + columns);
+      const int64_t runs = is_last && k + depth == product.depth ? 0
+                           : next.transposed                     ? kPackedColumns
+                                                                 : kPackedDepth;
+      const int64_t idle = std::max<int64_t>(0, sweeps - ceil_div(runs, kRunsInSweep));
+      for (int64_t index = 0; index < sweeps; ++index) {
+        const int64_t row = index * kTileRows;
+        sweep_any(
+            {is_packed ? packed_rows + row * depth : product.a.from(row, k).data, product.a.stride,
+             packing, depth, columns, product.out + row * product.out_stride + column,
+             product.out_stride, product.adds || k > 0,
+             index < idle ? packing : next.data + (index - idle) * kRunsInSweep * next.stride,
+             index < idle ? 0 : next.stride},
+            std::min<int64_t>(kTileRows, product.rows - row), is_packed);
+      }
+    }
+  }
+}
+
+inline void multiply_packed(const PackedProduct& product, float* packing) {
+  const int64_t most = ceil_div(product.rows, ceil_div(product.rows, kPackedRows));
+  for (int64_t row = 0; row < product.rows; row += most) {
+    PackedProduct part = product;
+    part.rows = std::min(most, product.rows - row);
+    part.a = product.a.from(row, 0);
+    part.out += row * product.out_stride;
+    multiply_rows(part, packing);
+  }
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE
