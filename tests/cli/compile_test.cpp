@@ -108,7 +108,8 @@ TEST_F(Compile, ExpertsGetTheRaggedKernelsOfTpus) {
       "attention_sink=true attention_type=local_sliding sliding_window_size=300 remat_policy=full");
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   const std::string program = optimized_hlo();
-  for (const char* part : {"ragged-dot", "ragged-all-to-all", "attention_keys"})
+  // The first marks a product that skips the tiles of other experts' rows.
+  for (const char* part : {R"("is_ragged_dot":true)", "ragged-all-to-all", "tpu_custom_call"})
     EXPECT_NE(program.find(part), std::string::npos) << part;
 }
 
