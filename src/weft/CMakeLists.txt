@@ -19,10 +19,11 @@ weft_layer(checkpoint ON backend shard models data)
 weft_layer(metrics ON config)
 weft_layer(train ON models optim checkpoint metrics)
 weft_layer(decode ON models checkpoint)
+weft_layer(plan ON train)
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(weft ${commands})
-target_link_libraries(weft PRIVATE weft_train weft_decode CLI11::CLI11)
+target_link_libraries(weft PRIVATE weft_plan weft_decode CLI11::CLI11)
 set_source_files_properties(cli/main.cpp cluster/agreement.cpp PROPERTIES
   COMPILE_DEFINITIONS WEFT_VERSION="${PROJECT_VERSION}")
 weft_warnings(weft)

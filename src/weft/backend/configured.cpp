@@ -20,8 +20,8 @@ bool is_packed(const Config& config) {
 }
 
 // Why cuDNN cannot do this run's attention; empty if it can.
-std::string cudnn_obstacle(const Config& config, const xla::Client& client) {
-  const double capability = std::strtod(client.devices()[0].compute_capability.c_str(), nullptr);
+std::string cudnn_obstacle(const Config& config, const xla::DeviceTraits& devices) {
+  const double capability = devices.compute_capability;
   const int64_t head_dim = config.integer("head_dim");
   if (config.text("dtype") != "bfloat16") return "it needs dtype=bfloat16";
   if (capability < (is_packed(config) ? 9 : 8))
@@ -33,33 +33,9 @@ std::string cudnn_obstacle(const Config& config, const xla::Client& client) {
         config.value(mesh).contains("context_autoregressive"))
       return "context parallelism splits the rows";
   }
-  if (client.can_run() || xla::can_plan_cudnn()) return "";
+  if (devices.has_cudnn) return "";
   return "without a card, compiling it takes cuDNN and the driver's libcuda.so.1 (as in "
          "cuda-compat)";
-}
-
-xla::AttentionMethod attention_method(const Config& config, const xla::Client& client, Job job) {
-  if (config.text("attention") == "dot_product") return {};
-  if (client.platform() == "tpu") {
-    // Large blocks take fewer steps, but on a short row much of them lies above the diagonal.
-    const int64_t usual = config.integer("max_target_length") >= 8192 ? 1024 : 512;
-    const auto block = [&](const char* key) {
-      return config.is_set(key) ? config.integer(key) : usual;
-    };
-    return {.kernel = Kernel::kMosaic,
-            .query_block = block("sa_block_q"),
-            .key_block = block("sa_block_kv"),
-            .is_exact = contains({"high", "highest", "float32"}, config.text("matmul_precision"))};
-  }
-  if (client.platform() != "cuda" || job != Job::kTrain) return {};
-  const int64_t documents = is_packed(config) ? std::min(config.integer("max_segments_per_seq"),
-                                                         config.integer("max_target_length"))
-                                              : 1;
-  std::string obstacle = cudnn_obstacle(config, client);
-  if (obstacle.empty() && documents <= 0) obstacle = "max_segments_per_seq sets no bound";
-  if (obstacle.empty()) return {.kernel = Kernel::kCudnn, .max_documents = documents};
-  log_info("attention takes its plain form, not cuDNN's: {}", obstacle);
-  return {};
 }
 
 xla::CompilerFlags compiler_flags(const Config& config, const xla::Client& client) {
@@ -97,6 +73,17 @@ std::optional<xla::Dump> dump_of(const Config& config, const Processes& processe
                    config.text("dump_hlo_module_name"), config.flag("dump_hlo_delete_local_after")};
 }
 
+constexpr const char* kBeyondCpus =
+    "the CPU back end cannot do what these ask; remove them, or use backend=xla";
+
+Problems bfloat16_storage(const Config& config) {
+  Problems problems;
+  for (const char* key : {"weight_dtype", "grad_dtype", "mu_dtype"}) {
+    if (config.text(key) == "bfloat16") problems.add("{}", config.cite(key));
+  }
+  return problems;
+}
+
 void require_mesh_on(const Config& config, const xla::Client& client) {
   const int64_t wanted = config.integer("num_target_devices");
   const char* key = config.text("compile_topology").empty() ? "subslice_shape" : "compile_topology";
@@ -110,41 +97,79 @@ void require_mesh_on(const Config& config, const xla::Client& client) {
 
 }  // namespace
 
-bool needs_document_bound(const Config& config, const xla::Client& client) {
-  return client.platform() == "cuda" && config.text("attention") != "dot_product" &&
-         is_packed(config) && cudnn_obstacle(config, client).empty();
+xla::DeviceTraits traits_of(const xla::Client& client) {
+  return {client.platform(), std::strtod(client.devices()[0].compute_capability.c_str(), nullptr),
+          client.platform() == "cuda" && (client.can_run() || xla::can_plan_cudnn())};
+}
+
+bool needs_document_bound(const Config& config, const xla::DeviceTraits& devices) {
+  return devices.platform == "cuda" && config.text("attention") != "dot_product" &&
+         is_packed(config) && cudnn_obstacle(config, devices).empty();
+}
+
+AttentionChoice choose_attention(const Config& config, const xla::DeviceTraits& devices, Job job) {
+  if (config.text("attention") == "dot_product") return {};
+  if (devices.platform == "tpu") {
+    // Large blocks take fewer steps, but on a short row much of them lies above the diagonal.
+    const int64_t usual = config.integer("max_target_length") >= 8192 ? 1024 : 512;
+    const auto block = [&](const char* key) {
+      return config.is_set(key) ? config.integer(key) : usual;
+    };
+    return {{.kernel = Kernel::kMosaic,
+             .query_block = block("sa_block_q"),
+             .key_block = block("sa_block_kv"),
+             .is_exact = multiplies_exactly(config)}};
+  }
+  if (devices.platform != "cuda" || job != Job::kTrain) return {};
+  const int64_t documents = is_packed(config) ? std::min(config.integer("max_segments_per_seq"),
+                                                         config.integer("max_target_length"))
+                                              : 1;
+  std::string obstacle = cudnn_obstacle(config, devices);
+  if (obstacle.empty() && documents <= 0) obstacle = "max_segments_per_seq sets no bound";
+  if (!obstacle.empty()) return {{}, obstacle};
+  return {{.kernel = Kernel::kCudnn, .max_documents = documents}};
+}
+
+bool multiplies_exactly(const Config& config) {
+  return contains({"high", "highest", "float32"}, config.text("matmul_precision"));
+}
+
+std::vector<int64_t> slice_mesh_of(const Config& config) {
+  std::vector<int64_t> sizes;
+  for (const std::string& axis : config.strings("mesh_axes"))
+    sizes.push_back(config.value("ici_mesh").value(axis, int64_t{1}));
+  return sizes;
 }
 
 XlaOptions xla_options(const Config& config, const xla::Client& client, Job job,
                        Processes& processes) {
   if (job == Job::kTrain) require_mesh_on(config, client);
-  const std::string& precision = config.text("matmul_precision");
+  const AttentionChoice attention = choose_attention(config, traits_of(client), job);
+  if (!attention.obstacle.empty())
+    log_info("attention takes its plain form, not cuDNN's: {}", attention.obstacle);
   XlaOptions options = {.slices = config.integer("num_slices"),
                         .memory_limit = config.integer("memory_limit_bytes"),
-                        .precision = precision == "high"                                ? "HIGH"
-                                     : precision == "highest" || precision == "float32" ? "HIGHEST"
-                                                                                        : "DEFAULT",
-                        .attention = attention_method(config, client, job),
+                        .precision = config.text("matmul_precision") == "high" ? "HIGH"
+                                     : multiplies_exactly(config)              ? "HIGHEST"
+                                                                               : "DEFAULT",
+                        .attention = attention.method,
                         .flags = compiler_flags(config, client),
                         .cache_directory = cache_directory(config),
                         .dump = dump_of(config, processes),
                         .processes = &processes};
-  for (const std::string& axis : config.strings("mesh_axes"))
-    options.slice_mesh.push_back(config.value("ici_mesh").value(axis, int64_t{1}));
+  options.slice_mesh = slice_mesh_of(config);
   return options;
 }
 
+void require_cpu_types(const Config& config) { bfloat16_storage(config).raise_if_any(kBeyondCpus); }
+
 std::unique_ptr<Backend> configured_cpu_backend(const Config& config, Processes& processes) {
-  Problems problems;
-  for (const char* key : {"weight_dtype", "grad_dtype", "mu_dtype"}) {
-    if (config.text(key) == "bfloat16") problems.add("{}", config.cite(key));
-  }
+  Problems problems = bfloat16_storage(config);
   if (config.flag("dump_hlo")) problems.add("{}", config.cite("dump_hlo"));
   for (const char* key : {"compile_topology", "compiled_trainstep_file"}) {
     if (!config.text(key).empty()) problems.add("{}", config.cite(key));
   }
-  problems.raise_if_any(
-      "the CPU back end cannot do what these ask; remove them, or use backend=xla");
+  problems.raise_if_any(kBeyondCpus);
   if (config.text("dtype") != "float32")
     log_info("dtype={}: the CPU back end computes in float32", config.text("dtype"));
   return make_cpu_backend({.memory_limit = config.integer("memory_limit_bytes"),

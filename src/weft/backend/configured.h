@@ -1,5 +1,6 @@
 #pragma once
 
+#include "weft/backend/xla/traits.h"
 #include "weft/backend/xla/xla_backend.h"
 #include "weft/config/config.h"
 #include "weft/config/support.h"
@@ -9,11 +10,29 @@ namespace weft {
 // The bound on a row's documents that cuDNN gets when max_segments_per_seq leaves it open.
 inline constexpr int64_t kChosenMaxDocuments = 32;
 
+xla::DeviceTraits traits_of(const xla::Client& client);
+
 // Whether the job's attention would be cuDNN's on packed rows, which needs such a bound.
-bool needs_document_bound(const Config& config, const xla::Client& client);
+bool needs_document_bound(const Config& config, const xla::DeviceTraits& devices);
+
+struct AttentionChoice {
+  xla::AttentionMethod method;
+  std::string obstacle;  // Why it is not cuDNN's, if the user might expect that.
+};
+
+AttentionChoice choose_attention(const Config& config, const xla::DeviceTraits& devices, Job job);
+
+// Whether matmul_precision keeps a device from rounding float32 operands.
+bool multiplies_exactly(const Config& config);
+
+// The sizes of the mesh's axes within a slice, in the order of mesh_axes.
+std::vector<int64_t> slice_mesh_of(const Config& config);
 
 XlaOptions xla_options(const Config& config, const xla::Client& client, Job job,
                        Processes& processes = Processes::alone());
+
+// Throws if the keys ask for stored types that the CPU back end lacks.
+void require_cpu_types(const Config& config);
 
 // The CPU back end, as the keys ask. Throws if they ask for what only XLA does.
 std::unique_ptr<Backend> configured_cpu_backend(const Config& config,

@@ -98,7 +98,7 @@ Config load_config_and_token(const ConfigSources& sources) {
 namespace {
 
 Config with_checkpoint_keys(ConfigSources sources, Job job) {
-  sources.is_without_devices = job == Job::kData || job == Job::kConvert;
+  sources.is_without_devices |= job == Job::kData || job == Job::kConvert;
   Config config = load_config_and_token(sources);
   refuse_unsupported(config, job);
   const std::string path =

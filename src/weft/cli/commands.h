@@ -5,6 +5,7 @@
 #include <string>
 
 #include "weft/backend/backend.h"
+#include "weft/backend/xla/traits.h"
 #include "weft/cluster/processes.h"
 #include "weft/config/load.h"
 #include "weft/config/support.h"
@@ -34,9 +35,34 @@ struct ConvertFlags {
   std::string dtype = "float32";
 };
 
+struct SimulateFlags {
+  std::string hardware;
+  std::string trace;
+  bool json = false;
+};
+
+struct PlanFlags {
+  std::string hardware;
+  double global_batch_tokens = 0;
+  double tokens = 0;
+  double chip_hour_price = 0;
+  int64_t count = 5;
+  bool verify = false;
+  bool json = false;
+};
+
+struct CalibrateFlags {
+  std::string output;
+  std::string runs;
+  std::string hardware;
+};
+
 int train_command(const ConfigSources& sources);
 int decode_command(const ConfigSources& sources);
 int compile_command(const ConfigSources& sources, bool json);
+int simulate_command(const ConfigSources& sources, const SimulateFlags& flags);
+int plan_command(const ConfigSources& sources, const PlanFlags& flags);
+int calibrate_command(const ConfigSources& sources, const CalibrateFlags& flags);
 int devices_command(const ConfigSources& sources);
 int plugins_list_command();
 int plugins_install_command(const Strings& names, const std::string& wheel);
@@ -51,6 +77,7 @@ int tokenizer_decode_command(const ConfigSources& sources);
 struct StartedJob {
   Config config;
   std::unique_ptr<Backend> backend;
+  std::optional<xla::DeviceTraits> devices;  // Nothing on the CPU back end.
 };
 
 // Finds the devices, resolves and logs the configuration for them, and opens the back end.

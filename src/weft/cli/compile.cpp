@@ -1,16 +1,35 @@
 #include <nlohmann/json.hpp>
 
+#include "weft/base/environment.h"
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
 #include "weft/cli/commands.h"
 #include "weft/io/json.h"
+#include "weft/io/paths.h"
+#include "weft/plan/run_file.h"
+#include "weft/plan/simulation.h"
 #include "weft/train/preparation.h"
 
 namespace weft {
 
+namespace {
+
+// dump_hlo's, or else the one that XLA_FLAGS asks for. Empty if there is none.
+std::string dump_directory(const Config& config) {
+  constexpr std::string_view kFlag = "--xla_dump_to=";
+  if (config.flag("dump_hlo")) return config.text("dump_hlo_gcs_dir");
+  std::string directory;
+  for (const std::string& flag : split(environment_variable("XLA_FLAGS").value_or(""), ' ')) {
+    if (flag.starts_with(kFlag)) directory = flag.substr(kFlag.size());
+  }
+  return is_directory(directory) ? directory : "";
+}
+
+}  // namespace
+
 int compile_command(const ConfigSources& sources, bool json) {
   const Stopwatch stopwatch;
-  const auto [config, backend] = start_compiling(sources);
+  const auto [config, backend, devices] = start_compiling(sources);
   const bool saves = !train_step_path(config).empty();
   const StepPrograms programs(config, backend->target());
   const TrainingPlan plan(config, programs, *backend);
@@ -32,6 +51,8 @@ int compile_command(const ConfigSources& sources, bool json) {
                format_bytes(plan.need.buffer_bytes()),
                plan.fits() ? "It fits." : "It does not fit.");
   }
+  if (const std::string dump = dump_directory(config); !dump.empty())
+    write_run(plan::run_of(config, plan.training->program, plan.remat_name, devices), dump);
   plan.require_fits();
   if (saves) save_train_step(config, plan);
   return 0;

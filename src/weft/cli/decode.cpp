@@ -7,7 +7,7 @@
 namespace weft {
 
 int decode_command(const ConfigSources& sources) {
-  const auto [config, backend] = start_job(sources, Job::kDecode);
+  const auto [config, backend, devices] = start_job(sources, Job::kDecode);
   log_result("Input `{}` -> `{}`", config.text("prompt"), decode(config, *backend));
   return 0;
 }

@@ -28,13 +28,14 @@ StartedJob start_job(const ConfigSources& sources, Job job, Processes& processes
   require_same_config(config, processes);
   processes.set_timeout(config.real("rank_timeout_seconds"));
   log_config(config);
-  if (is_training) settle_document_bound(config, client && needs_document_bound(config, *client));
+  if (is_training)
+    settle_document_bound(config, client && needs_document_bound(config, traits_of(*client)));
   if (!client) return {config, configured_cpu_backend(config, processes)};
 
   XlaOptions options = xla_options(config, *client, job, processes);
   if (is_training && !config.text("compiled_trainstep_file").empty())
     options.train_step = load_train_step(config);
-  return {config, make_xla_backend(client, std::move(options))};
+  return {config, make_xla_backend(client, std::move(options)), traits_of(*client)};
 }
 
 StartedJob start_compiling(const ConfigSources& sources) {
@@ -47,8 +48,9 @@ StartedJob start_compiling(const ConfigSources& sources) {
   Config config = load_job_config(on_devices_of(client.get(), sources), Job::kCompile);
   log_config(config);
   if (!client) client = xla::open_compiler(config);
-  settle_document_bound(config, needs_document_bound(config, *client), Job::kCompile);
-  return {config, make_xla_backend(client, xla_options(config, *client, Job::kTrain))};
+  settle_document_bound(config, needs_document_bound(config, traits_of(*client)), Job::kCompile);
+  return {config, make_xla_backend(client, xla_options(config, *client, Job::kTrain)),
+          traits_of(*client)};
 }
 
 }  // namespace weft

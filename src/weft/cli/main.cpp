@@ -24,6 +24,7 @@ class CommandLine {
         [this](const ConfigSources& given) { return compile_command(given, as_json_); })
         ->add_flag("--json", as_json_, "Print the result as one JSON object");
     add(app_, "devices", "Show the devices that a job would use", devices_command);
+    add_planning();
     add_plugins();
     add_config();
     add_convert();
@@ -56,6 +57,65 @@ class CommandLine {
 
   CLI::App& add_group(const char* name, const char* help) {
     return *app_.add_subcommand(name, help)->require_subcommand(1);
+  }
+
+  static void add_hardware(CLI::App& command, std::string& file) {
+    command.add_option("--hardware", file, "A chip's description, in place of a built-in one")
+        ->type_name("FILE");
+  }
+
+  void add_planning() {
+    CLI::App& simulate =
+        *add(app_, "simulate",
+             "Estimate the step time and memory of a run, or of a dump from `weft compile`",
+             [this](const ConfigSources& given) { return simulate_command(given, simulate_); });
+    simulate.add_flag("--json", simulate_.json, "Print the result as one JSON object");
+    simulate.add_option("--trace", simulate_.trace, "Write a timeline for Perfetto")
+        ->type_name("FILE");
+    add_hardware(simulate, simulate_.hardware);
+
+    CLI::App& plan =
+        *add(app_, "plan", "Search for the fastest layout that fits, keeping the keys that are set",
+             [this](const ConfigSources& given) { return plan_command(given, plan_); });
+    const CLI::Validator positive(
+        [](const std::string& text) {
+          const double value = std::strtod(text.c_str(), nullptr);
+          return value > 0 && value < 1e18 ? ""
+                                           : "write a positive number, such as 4194304 or 15e12";
+        },
+        "");
+    plan.add_option("--global-batch-tokens", plan_.global_batch_tokens, "The tokens in a step")
+        ->check(positive);
+    CLI::Option* tokens =
+        plan.add_option("--tokens", plan_.tokens, "The tokens to train on, for the days")
+            ->check(positive);
+    plan.add_option("--chip-hour-price", plan_.chip_hour_price,
+                    "The price of one chip for an hour, for the cost")
+        ->check(positive)
+        ->needs(tokens);
+    plan.add_option("--count", plan_.count, "Layouts to show")
+        ->check(positive)
+        ->capture_default_str();
+    plan.add_flag("--verify", plan_.verify, "Confirm the winner's memory with the real compiler");
+    plan.add_flag("--json", plan_.json, "Print a JSON list, best first");
+    add_hardware(plan, plan_.hardware);
+
+    CLI::App& calibrate =
+        *add(app_, "calibrate",
+             "Measure this machine for `weft simulate`, or fit chips to measured runs",
+             [this](const ConfigSources& given) { return calibrate_command(given, calibrate_); });
+    CLI::Option* output = calibrate
+                              .add_option("-o,--output", calibrate_.output,
+                                          "The file to write, if not the one in the cache")
+                              ->type_name("FILE");
+    CLI::Option* runs =
+        calibrate
+            .add_option("--runs", calibrate_.runs,
+                        "Fit efficiencies to a table of name, step_seconds and args")
+            ->type_name("FILE")
+            ->excludes(output);
+    add_hardware(calibrate, calibrate_.hardware);
+    calibrate.get_option("--hardware")->needs(runs);
   }
 
   void add_plugins() {
@@ -152,6 +212,9 @@ class CommandLine {
   ConfigFlags config_;
   ConvertFlags convert_;
   DataFlags data_;
+  SimulateFlags simulate_;
+  PlanFlags plan_;
+  CalibrateFlags calibrate_;
 };
 
 }  // namespace

@@ -44,10 +44,19 @@ std::vector<TableRow> builtin_table(std::string_view name) {
 }
 
 std::optional<TableRow> builtin_topology(std::string_view name) {
-  for (const TableRow& row : builtin_table("topologies.tsv")) {
-    if (row.at("name") == to_lower(name)) return row;
+  static const std::vector<TableRow> kRows = builtin_table("topologies.tsv");
+  const std::string wanted = to_lower(name);
+  for (const TableRow& row : kRows) {
+    if (row.at("name") == wanted) return row;
   }
   return std::nullopt;
+}
+
+std::optional<int64_t> devices_of_own_topology(std::string_view topology, std::string_view chip) {
+  constexpr int64_t kMaxDevices = 1 << 20;
+  if (chip.empty() || !to_lower(topology).starts_with(to_lower(chip) + '-')) return std::nullopt;
+  const std::optional<int64_t> devices = parse_integer(topology.substr(chip.size() + 1));
+  return devices > 0 && devices <= kMaxDevices ? devices : std::nullopt;
 }
 
 }  // namespace weft

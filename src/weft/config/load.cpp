@@ -56,6 +56,17 @@ Config preview_config(const ConfigSources& sources) {
   return config;
 }
 
+DeviceCounts count_devices(const ConfigSources& sources) {
+  Problems problems;
+  Config config;
+  Rules rules(config, problems);
+  apply(read_layers(sources, problems).settings, config, rules, problems);
+  derive_devices(rules, sources);
+  problems.raise_if_any("the configuration is not valid");
+  return {config.integer("num_slices"),
+          config.integer("num_target_devices") / config.integer("num_slices")};
+}
+
 Config load_config(const ConfigSources& sources) {
   Problems problems;
   Layers layers = read_layers(sources, problems);
@@ -70,7 +81,8 @@ Config load_config(const ConfigSources& sources) {
   derive_run(rules, sources);
   derive_sources(rules, layers.directory);
   derive_model(rules);
-  derive_mesh(rules, sources);
+  derive_devices(rules, sources);
+  derive_mesh(rules);
   derive_logical_rules(config);
   derive_batches(rules);
   derive_pipeline(rules);

@@ -21,6 +21,8 @@ struct ConfigSources {
   int64_t slices = 1;
   // The job computes nothing, so a pod's mesh and batch are left out and need not fit this machine.
   bool is_without_devices = false;
+  // A kind of chip that the user described. compile_topology may then be its name and a count.
+  std::string own_chip;
 };
 
 Strings process_environment();
@@ -28,6 +30,14 @@ Strings process_environment();
 // Layers the sources, derives values and checks them. One Error lists every problem.
 // It opens configuration files only.
 Config load_config(const ConfigSources& sources);
+
+struct DeviceCounts {
+  int64_t slices;
+  int64_t in_a_slice;
+};
+
+// Whatever the mesh's degrees say. Throws if the keys that count the devices are not valid.
+DeviceCounts count_devices(const ConfigSources& sources);
 
 // Enough to find the devices, which the rest depends on. It leaves every problem for load_config().
 Config preview_config(const ConfigSources& sources);

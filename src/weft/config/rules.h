@@ -19,6 +19,7 @@ class Rules {
   bool require(bool holds, const Strings& keys, const std::string& reason);
 
   void distrust(const std::string& key) { distrusted_.insert(key); }
+  bool trusts(const std::string& key) const { return !distrusted_.contains(key); }
 
   Config& config;
 
@@ -31,7 +32,8 @@ class Rules {
 void derive_run(Rules& rules, const ConfigSources& sources);
 void derive_sources(Rules& rules, const std::string& config_directory);
 void derive_model(Rules& rules);
-void derive_mesh(Rules& rules, const ConfigSources& sources);
+void derive_devices(Rules& rules, const ConfigSources& sources);
+void derive_mesh(Rules& rules);
 void derive_logical_rules(Config& config);
 void derive_batches(Rules& rules);
 void derive_pipeline(Rules& rules);

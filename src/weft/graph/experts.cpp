@@ -76,8 +76,12 @@ class Dispatch {
     const Sorting sorting(choices, experts_);
     const Tensor by_row = weights ? sorting.rows_of_picks(weights) : Tensor();
     const Tensor rows = weighted(sorting.rows_of_tokens(x), op_.weighs_inputs ? by_row : Tensor());
+    // With even routing, as many rows arrive as the device's own tokens send.
+    const op::GroupedDot product = {{},
+                                    std::min(1.0, static_cast<double>(in_[1].shape().elements()) /
+                                                      static_cast<double>(rows.shape()[0].size))};
     const auto project = [&](int index) {
-      Tensor y = emit(op::GroupedDot{}, {rows, in_[3 + index], sorting.sizes()})[0];
+      Tensor y = emit(product, {rows, in_[3 + index], sorting.sizes()})[0];
       if (in_.size() > 6) y = y + take(in_[6 + index], experts_.axis, sorting.experts_of_rows());
       const std::string name = "mlpwi_" + std::to_string(index);
       return keepable(keepable(keepable(y, "moe_" + name), name), "mlpwi");
@@ -85,7 +89,7 @@ class Dispatch {
     const Tensor gate = project(0);
     const Tensor hidden =
         weighted(expert_unit(op_.unit, gate, project(1)), op_.weighs_inputs ? Tensor() : by_row);
-    return sorting.tokens_of_rows(emit(op::GroupedDot{}, {hidden, in_[5], sorting.sizes()})[0]);
+    return sorting.tokens_of_rows(emit(product, {hidden, in_[5], sorting.sizes()})[0]);
   }
 
   Tensor in_a_ring(const Tensor& x, const Tensor& choices, const Tensor& weights,

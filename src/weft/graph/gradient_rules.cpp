@@ -151,7 +151,7 @@ class Pullback {
   Tensors operator()(const op::GroupedDot& op) const {
     const bool is_transposed = in_[1].shape()[1] != in_[0].shape()[1];
     return {emit(op, {g_, in_[1], in_[2]})[0],
-            emit(op::GroupedOuter{},
+            emit(op::GroupedOuter{{}, op.fill},
                  {is_transposed ? g_ : in_[0], is_transposed ? in_[0] : g_, in_[2]})[0]};
   }
 

@@ -328,16 +328,18 @@ struct Regroup : Composite {
 // come in groups, each with its own matrix. Those after the last group give zeros.
 struct GroupedDot : Composite {
   static constexpr std::string_view kName = "grouped_dot";
+  double fill = 1;  // The share of the rows that is likely to be in a group. Only estimates use it.
 };
 
 // (left[rows, a], right[rows, b], sizes[groups]) -> [groups, a, b], each summed over its own rows.
 struct GroupedOuter : Composite {
   static constexpr std::string_view kName = "grouped_outer";
+  double fill = 1;
 };
 
-// (x[batch, length, embed], choices and weights[batch, length, picks], wi_0 and wi_1[experts,
-// embed,
-//  mlp], wo[experts, mlp, embed], and perhaps two biases[experts, mlp]) -> like x
+// (x[batch, length, embed], choices and weights[batch, length, picks], wi_0 and
+//  wi_1[experts, embed, mlp], wo[experts, mlp, embed], and perhaps two biases[experts, mlp])
+// -> like x
 // Choices count from 1, and 0 is none. A token's choices differ.
 struct Experts : Composite {
   static constexpr std::string_view kName = "experts";

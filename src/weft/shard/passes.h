@@ -10,6 +10,9 @@
 // What happens to a device's program after it is differentiated.
 namespace weft {
 
+// The axis of a pipeline's loop.
+inline constexpr Axis kTicks{"ticks"};
+
 // Verifies the outputs, runs the passes below, and makes the program.
 Program device_program(const NamedTensors& outputs, const BufferLayouts& layouts, const Mesh& mesh,
                        const Target& target = {});

@@ -12,7 +12,6 @@
 namespace weft {
 namespace {
 
-constexpr Axis kTicks{"ticks"};
 constexpr Axis kItems{"pipeline_items"};
 constexpr Axis kMicrobatches{"pipeline_microbatches"};
 

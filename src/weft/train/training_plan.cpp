@@ -24,7 +24,7 @@ int64_t least_bytes(const Program& program) {
   return kept + program.device_bytes();
 }
 
-// Programs count both in 32 bits.
+}  // namespace
 void require_countable(const Config& config) {
   constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
   if (config.integer("steps") > kLargest)
@@ -34,8 +34,6 @@ void require_countable(const Config& config) {
          config.cite("per_device_batch_size"), config.cite("max_target_length"), kLargest);
   }
 }
-
-}  // namespace
 
 TrainingPlan::TrainingPlan(const Config& config, const StepPrograms& programs, Backend& backend)
     : target(backend.target()), available_bytes(backend.available_bytes()) {

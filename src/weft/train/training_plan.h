@@ -8,6 +8,9 @@
 
 namespace weft {
 
+// Throws unless the run's steps, and a step's tokens, can be counted in 32 bits, as programs do.
+void require_countable(const Config& config);
+
 // A run's programs, compiled with the first remat policy that fits, or else with the last.
 // It takes no device memory.
 struct TrainingPlan {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "weft/backend/xla/cards.h"
 #include "weft/backend/xla/machine.h"
 #include "weft/backend/xla/mlir.h"
 #include "weft/backend/xla/plugins/catalog.h"
@@ -101,22 +102,6 @@ std::string machine_and_cards() {
   return name.data() + (' ' + environment_variable("CUDA_VISIBLE_DEVICES").value_or(""));
 }
 
-// A GpuTargetConfigProto: the published limits of the H100 SXM with 80 GB.
-constexpr int64_t kH100Bytes = 84942979072;
-constexpr const char* kH100 = R"(
-platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3"
-dnn_version_info {{ major: 9 minor: 10 }}
-gpu_device_info {{
-  name: "NVIDIA H100 80GB HBM3" cuda_compute_capability {{ major: 9 feature_extension: ACCELERATED_FEATURES }}
-  driver_version: "13.0.0" runtime_version: "13.0.0" dnn_version: "9.10.0"
-  core_count: 132 fpus_per_core: 128 clock_rate_ghz: 1.98
-  device_memory_size: {} memory_bandwidth: 3352320000000 l2_cache_size: 52428800
-  threads_per_warp: 32 threads_per_block_limit: 1024 threads_per_core_limit: 2048
-  shared_memory_per_block: 49152 shared_memory_per_block_optin: 232448 shared_memory_per_core: 233472
-  registers_per_block_limit: 65536 registers_per_core_limit: 65536
-  block_dim_limit_x: 2147483647 block_dim_limit_y: 65535 block_dim_limit_z: 65535
-}})";
-
 }  // namespace
 
 std::shared_ptr<Client> open_client(const Config& config, Processes& processes) {
@@ -177,10 +162,11 @@ std::shared_ptr<Client> open_compiler(const Config& config) {
     const int64_t cards = slices * std::stoll(row.at("devices_per_slice"));
     const std::string topology = fmt::format(
         "{}x1x{}", std::max<int64_t>(1, cards / kCardsInMachine), std::min(cards, kCardsInMachine));
+    const Card card = described_card(row.at("chip"));
     return Client::describe(
         load_plugin(config, "cuda", "compile_topology", ""), "",
-        {{"target_config", fmt::format(kH100, kH100Bytes)}, {"topology", topology}},
-        static_cast<int64_t>(kGpuMemoryShare * kH100Bytes));
+        {{"target_config", card.target_config}, {"topology", topology}},
+        static_cast<int64_t>(kGpuMemoryShare * static_cast<double>(card.memory_bytes)));
   }
   std::vector<int64_t> host;
   for (const std::string& size : split(row.at("host"), 'x')) host.push_back(std::stoll(size));

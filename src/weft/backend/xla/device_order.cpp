@@ -69,11 +69,7 @@ void order_slice(std::span<Device> devices, const Sizes& mesh) {
   if (rank < 3 || product(room) != std::ssize(devices)) return;
   const bool is_tray = product(room) <= kLargestTray * room.back();
 
-  std::vector<Sizes> shares;  // Of the mesh's axes, last first.
-  for (auto size = mesh.rbegin(); size != mesh.rend(); ++size) {
-    shares.push_back(best_share(*size, room));
-    for (size_t axis = 0; axis < rank; ++axis) room[axis] /= shares.back()[axis];
-  }
+  const std::vector<Sizes> shares = torus_shares(room, mesh);
   const auto number = [&](const Device& device) {
     Sizes rest = device.coordinates;
     for (size_t axis = 0; axis < rank; ++axis) rest[axis] -= origin[axis];
@@ -94,6 +90,15 @@ void order_slice(std::span<Device> devices, const Sizes& mesh) {
 }
 
 }  // namespace
+
+std::vector<Sizes> torus_shares(Sizes room, const Sizes& mesh) {
+  std::vector<Sizes> shares;
+  for (auto size = mesh.rbegin(); size != mesh.rend(); ++size) {
+    shares.push_back(best_share(*size, room));
+    for (size_t axis = 0; axis < room.size(); ++axis) room[axis] /= shares.back()[axis];
+  }
+  return shares;
+}
 
 int64_t count_slices(const std::vector<Device>& devices) {
   std::set<int64_t> slices;

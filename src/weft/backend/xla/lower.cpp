@@ -93,9 +93,10 @@ class Lowering {
       if (key != nullptr && data != nullptr) return {known_key(*key, *data)};
     }
 
-    if (const auto* forward = node.as<op::Attention>()) return attention(in, forward->pattern);
+    if (const auto* forward = node.as<op::Attention>())
+      return attention(node, in, forward->pattern);
     if (const auto* backward = node.as<op::AttentionGrad>())
-      return attention(in, backward->pattern);
+      return attention(node, in, backward->pattern);
     if (node.is<op::Regroup>())  // The plain definition would move float32.
       return {sum(take(in[0], in[0].shape()[0].axis, in[1]), {in[1].shape()[0].axis})};
     if (node.is<op::GroupedDot, op::GroupedOuter>()) {
@@ -113,13 +114,14 @@ class Lowering {
   const std::vector<AttentionTypes>& kernel_uses() const { return kernel_uses_; }
 
  private:
-  Tensors attention(const Tensors& in, const AttentionPattern& pattern) {
+  Tensors attention(const Node& node, const Tensors& in, const AttentionPattern& pattern) {
     using Kernel = AttentionMethod::Kernel;
     const AttentionTypes types = {in[0].type(), in[1].type(), in[2].shape()[3].size, pattern};
     const bool is_cudnn =
         method_.kernel == Kernel::kCudnn && suits_cudnn(types) && !pulls_log_totals(in);
     if (!is_cudnn && (method_.kernel != Kernel::kMosaic || !suits_mosaic(types, method_)))
       return blocked_attention(in, pattern);
+    if (method_.is_left_whole) return emit(node.op, in);
     if (std::find(kernel_uses_.begin(), kernel_uses_.end(), types) == kernel_uses_.end())
       kernel_uses_.push_back(types);
     return is_cudnn ? cudnn_with_any_values(in, method_.max_documents, pattern.window)

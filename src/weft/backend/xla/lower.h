@@ -13,6 +13,8 @@ struct AttentionMethod {
   int64_t query_block = 512;      // For Mosaic.
   int64_t key_block = 512;
   bool is_exact = false;  // Mosaic multiplies float32 in full, not in bfloat16.
+  // Leaves what the kernel would take as a composite, whose work an estimate can read.
+  bool is_left_whole = false;
 };
 
 // The types of an attention's query and key.
@@ -40,6 +42,8 @@ Tensors cudnn_attention(const Tensors& operands, int64_t max_documents, int64_t 
 Tensors mosaic_attention(const Tensors& operands, const AttentionMethod& method,
                          const AttentionPattern& pattern = {});
 bool suits_mosaic(const AttentionTypes& types, const AttentionMethod& method);
+// The tokens in one of that kernel's blocks of queries or keys.
+int64_t mosaic_block_size(const TensorType& type, int64_t wanted);
 
 inline bool is_attention_gradient(const Tensors& operands) { return operands.size() > 7; }
 inline bool pulls_log_totals(const Tensors& operands) { return operands.size() > 10; }

@@ -10,6 +10,7 @@
 #include "weft/backend/xla/device_order.h"
 #include "weft/backend/xla/hlo/print.h"
 #include "weft/backend/xla/program_cache.h"
+#include "weft/backend/xla/traits.h"
 #include "weft/backend/xla/xla_executable.h"
 #include "weft/base/checksum.h"
 #include "weft/base/log.h"
@@ -18,7 +19,6 @@ namespace weft {
 namespace {
 
 using xla::ProgramFile;
-using Kernel = xla::AttentionMethod::Kernel;
 
 std::string signature_of(const Program& program) {
   std::string text =
@@ -76,16 +76,7 @@ class XlaBackend final : public Backend {
     return fmt::format("{} x {} through XLA", devices_.size(), devices_[0].kind);
   }
 
-  Target target() const override {
-    const xla::AttentionMethod& attention = options_.attention;
-    return {.has_bfloat16 = true,
-            .has_host_memory = true,
-            .schedules_collectives = true,
-            .merges_projections = client_->platform() == "tpu" || client_->platform() == "cpu",
-            .is_asynchronous = true,
-            .max_documents = attention.kernel == Kernel::kCudnn ? attention.max_documents : 0,
-            .has_ragged_all_to_all = contains({"tpu", "cuda"}, client_->platform())};
-  }
+  Target target() const override { return xla::target_of(client_->platform(), options_.attention); }
 
   std::vector<int64_t> local_devices() const override { return numbers_; }
   int64_t available_bytes() const override { return capacity_; }
@@ -100,7 +91,7 @@ class XlaBackend final : public Backend {
 
   std::unique_ptr<Executable> compile(const Program& program) override {
     const xla::Lowered lowered =
-        xla::lower(program, options_.attention, client_->platform() == "tpu");
+        xla::lower(program, options_.attention, xla::has_ragged_dot(client_->platform()));
     for (const xla::AttentionTypes& types : lowered.kernel_uses) check_kernel(types);
     const std::string module = xla::print_module(
         lowered.program, {std::ssize(devices_), options_.precision, client_->platform() != "cpu"});

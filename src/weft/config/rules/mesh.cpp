@@ -19,15 +19,17 @@ std::string degree_key(const std::string& network, const std::string& axis) {
   return fmt::format("{}_{}_parallelism", network, axis == "stage" ? "pipeline" : axis);
 }
 
-std::optional<int64_t> topology_devices(Rules& rules) {
+std::optional<int64_t> topology_devices(Rules& rules, const std::string& own_chip) {
   const std::string wanted = to_lower(rules.config.text("compile_topology"));
   if (const std::optional<TableRow> row = builtin_topology(wanted))
     return parse_integer(row->at("devices_per_slice"));
+  if (const std::optional<int64_t> own = devices_of_own_topology(wanted, own_chip)) return own;
   Strings names;
   for (const TableRow& row : builtin_table("topologies.tsv")) names.push_back(row.at("name"));
-  rules.require(false, {"compile_topology"},
-                "there is no such topology; try one such as " +
-                    closest_match(wanted, names).value_or("v5e-256"));
+  rules.require(
+      false, {"compile_topology"},
+      "there is no such topology; try one such as " +
+          closest_match(wanted, names).value_or(own_chip.empty() ? "v5e-256" : own_chip + "-8"));
   return std::nullopt;
 }
 
@@ -156,14 +158,14 @@ int64_t mesh_size(const Config& config, const std::string& axis) {
          config.value("dcn_mesh").value(axis, int64_t{1});
 }
 
-void derive_mesh(Rules& rules, const ConfigSources& sources) {
+void derive_devices(Rules& rules, const ConfigSources& sources) {
   Config& config = rules.config;
   const int64_t processes = sources.processes;
   const int64_t slices =
       count_slices(rules, config.text("compile_topology").empty() ? sources.slices : 1);
   std::optional<int64_t> per_slice;
   if (!config.text("compile_topology").empty()) {
-    per_slice = topology_devices(rules);
+    per_slice = topology_devices(rules, sources.own_chip);
   } else if (!config.text("subslice_shape").empty() && config.flag("enable_single_controller")) {
     per_slice = subslice_devices(rules);
   } else if (const int64_t devices = sources.accelerators > 0
@@ -177,7 +179,15 @@ void derive_mesh(Rules& rules, const ConfigSources& sources) {
   config.derive("num_slices", slices);
   config.derive("num_target_devices", per_slice.value_or(1) * slices);
   if (!per_slice) rules.distrust("num_target_devices");
-  config.derive("ici_mesh", per_slice ? filled_mesh(rules, "ici", *per_slice) : Json::object());
+}
+
+void derive_mesh(Rules& rules) {
+  Config& config = rules.config;
+  const int64_t slices = config.integer("num_slices");
+  config.derive("ici_mesh",
+                rules.trusts("num_target_devices")
+                    ? filled_mesh(rules, "ici", config.integer("num_target_devices") / slices)
+                    : Json::object());
   config.derive("dcn_mesh", filled_mesh(rules, "dcn", slices));
 
   // Neither version of MaxText's own list has every axis.

@@ -60,9 +60,16 @@ Value Hlo::binary(std::string_view operation, const Value& a, int64_t b) {
   return binary(operation, a, splat(b, a.type));
 }
 
+// Without a comparison type, MLIR folds integer constants as if they had no sign.
 Value Hlo::compare(std::string_view direction, const Value& a, const Value& b) {
+  const std::string& element = a.type.element;
+  const char* kind = element.find('f') != std::string::npos        ? "FLOAT"
+                     : element.starts_with('u') || element == "i1" ? "UNSIGNED"
+                                                                   : "SIGNED";
   return op("compare", {a, b}, a.type.of("i1"),
-            fmt::format("comparison_direction = #stablehlo<comparison_direction {}>", direction));
+            fmt::format("comparison_direction = #stablehlo<comparison_direction {}>, compare_type "
+                        "= #stablehlo<comparison_type {}>",
+                        direction, kind));
 }
 
 Value Hlo::convert(const Value& x, const std::string& element) {

@@ -9,10 +9,10 @@ namespace weft::xla {
 namespace {
 
 // The TPU kernel's tiles of rows, depth and columns. It would take 128 of each, which MaxText too
-// replaces with these.
-std::string tiling(const Sizes& sizes, bool is_wide) {
+// replaces with larger ones. These fit the 16 MiB of vector memory that a kernel may use.
+std::string tiling(const Sizes& sizes, bool is_wide, bool is_outer) {
   constexpr int64_t kLanes = 128;
-  Sizes tiles = {512, is_wide ? 512 : 1024, is_wide ? 512 : 1024};
+  Sizes tiles = {512, is_wide || is_outer ? 512 : 1024, is_wide ? 512 : 1024};
   for (size_t i = 0; i < tiles.size(); ++i) {
     if (sizes[i] % kLanes != 0) return "";
     while (sizes[i] % tiles[i] != 0) tiles[i] -= kLanes;
@@ -68,7 +68,7 @@ Value print_grouped_product(Hlo& hlo, const Node& node, const Values& operands,
           depth, node.inputs[1].shape().index_of(node.inputs[0].shape()[depth].axis),
           is_outer ? "" : ", rhs_group_dimensions = [0]", precision,
           tiling({operands[0].type.sizes[0], operands[0].type.sizes[1], type.sizes.back()},
-                 type.element == "f32")));
+                 type.element == "f32", is_outer)));
   if (is_outer) return product;
 
   // A kernel may leave the rows after the last group unwritten.

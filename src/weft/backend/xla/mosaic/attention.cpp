@@ -334,6 +334,10 @@ class FlashAttention {
 
 }  // namespace
 
+int64_t mosaic_block_size(const TensorType& type, int64_t wanted) {
+  return block_size(type, wanted);
+}
+
 bool suits_mosaic(const AttentionTypes& types, const AttentionMethod& method) {
   constexpr int64_t kMaxTable = int64_t{1} << 17;  // Half of the scalar memory.
   const Shape& query = types.query.shape;

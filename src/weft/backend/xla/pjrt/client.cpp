@@ -143,8 +143,13 @@ Compiled Client::deserialize(std::string_view bytes) const {
 int64_t Client::peak_bytes(const Compiled& compiled) const {
   const auto memory =
       WEFT_PJRT(api_, Executable_GetCompiledMemoryStats, .executable = compiled.program.get());
-  // Only the TPU's compiler packs memory as tightly as the peak that it reports.
-  if (platform_ == "tpu" && memory.peak_memory_in_bytes > 0) return memory.peak_memory_in_bytes;
+  // Only the TPU's compiler packs memory as tightly as the peak that it reports, and that peak
+  // counts the host's memory too.
+  const bool uses_host = memory.host_argument_size_in_bytes + memory.host_output_size_in_bytes +
+                             memory.host_temp_size_in_bytes >
+                         0;
+  if (platform_ == "tpu" && !uses_host && memory.peak_memory_in_bytes > 0)
+    return memory.peak_memory_in_bytes;
   return memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes +
          memory.temp_size_in_bytes;
 }

@@ -1,0 +1,26 @@
+# TPU v4, from Google Cloud's figures. The memory is what libtpu lets a program use, and the
+# vector rate follows from the clock.
+name: v4
+platform: tpu
+memory_gib: 30.747
+host_memory_gib: 93
+memory_gb_per_second: 1200
+matrix_teraflops: 275
+exact_teraflops: 46
+vector_teraops: 4.3
+matrix_tile: 128
+launch_microseconds: 1
+overlaps_sums: false
+torus_axes: 3
+ring_multiple: 4
+link_gb_per_second: 45
+network_gb_per_second: 6.25
+host_gb_per_second: 16
+
+# Fitted to MaxText's published runs on this chip.
+matrix_efficiency: 0.813
+attention_efficiency: 0.660
+memory_efficiency: 0.760
+link_efficiency: 0.886
+interference: 0.090
+straggling: 0.130

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "weft/backend/xla/lower.h"
+#include "weft/graph/target.h"
+
+namespace weft::xla {
+
+// What decides the form of a program for some devices. No plugin is needed to know it.
+struct DeviceTraits {
+  std::string platform;  // cpu, cuda, rocm or tpu
+  double compute_capability = 0;
+  bool has_cudnn = true;
+};
+
+inline Target target_of(const std::string& platform, const AttentionMethod& attention) {
+  const bool is_cudnn = attention.kernel == AttentionMethod::Kernel::kCudnn;
+  return {.has_bfloat16 = true,
+          .has_host_memory = true,
+          .schedules_collectives = true,
+          .merges_projections = platform == "tpu" || platform == "cpu",
+          .is_asynchronous = true,
+          .max_documents = is_cudnn ? attention.max_documents : 0,
+          .has_ragged_all_to_all = platform == "tpu" || platform == "cuda"};
+}
+
+inline bool has_ragged_dot(const std::string& platform) { return platform == "tpu"; }
+
+}  // namespace weft::xla

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+
+#include "weft/plan/hardware.h"
+#include "weft/plan/workload.h"
+
+// Fits the chips' efficiencies to step times that were measured on them.
+namespace weft::plan {
+
+struct MeasuredRun {
+  std::string name;
+  double seconds;
+  Hardware hardware;
+  Run run;
+};
+
+// A tab-separated file with the columns name, step_seconds and args.
+std::vector<MeasuredRun> read_measured_runs(const std::string& path,
+                                            const std::string& hardware_file = "");
+
+struct Fit {
+  const Efficiencies& of(const std::string& chip) const {
+    return by_chip.contains(chip) ? by_chip.at(chip) : shared;
+  }
+
+  Efficiencies shared;  // Of all chips together, and so for one without runs.
+  std::map<std::string, Efficiencies> by_chip;
+};
+
+// It starts from the defaults, and not from the chips' files.
+Fit fit_efficiencies(const std::vector<MeasuredRun>& runs);
+
+// The estimate over the measurement, less 1.
+double error_of(const MeasuredRun& measured, const Efficiencies& efficiencies);
+
+// Each run's error when the fit has seen no run of its model.
+std::vector<double> held_out_errors(const std::vector<MeasuredRun>& runs);
+
+}  // namespace weft::plan

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "weft/backend/xla/traits.h"
+
+namespace weft::plan {
+
+// What a data sheet does not say. Each is a share, from 0 to 1.
+struct Efficiencies {
+  double matrix = 0.8;     // Of the peak, that a large product reaches.
+  double attention = 0.6;  // Of the peak, that a fused attention kernel's products reach.
+  double memory = 0.8;     // Of the memory's bandwidth.
+  double link = 0.8;       // Of a link's, the network's or the host's.
+  // Of the time that a transfer spends beside computing, what the computing loses to it.
+  double interference = 0.1;
+  // What waiting for the slowest of 1,024 devices adds to a step.
+  double straggling = 0.1;
+};
+
+struct NamedEfficiency {
+  std::string_view key;
+  double Efficiencies::*value;
+};
+
+inline constexpr std::array<NamedEfficiency, 6> kEfficiencies = {
+    {{"matrix_efficiency", &Efficiencies::matrix},
+     {"attention_efficiency", &Efficiencies::attention},
+     {"memory_efficiency", &Efficiencies::memory},
+     {"link_efficiency", &Efficiencies::link},
+     {"interference", &Efficiencies::interference},
+     {"straggling", &Efficiencies::straggling}}};
+
+// One kind of chip, as its file gives it. docs/planning.md has each figure's meaning.
+struct Hardware {
+  // Nothing for Weft's own CPU back end.
+  std::optional<xla::DeviceTraits> traits() const;
+
+  std::string name;
+  std::string platform;  // cpu, cuda, tpu or xla
+  double compute_capability = 0;
+  double devices_per_chip = 1;
+  bool overlaps_sums = true;  // It can compute during an all-reduce or a reduce-scatter.
+
+  // For a whole chip.
+  double memory_gib = 0;
+  double host_memory_gib = 0;
+  double memory_gb_per_second = 0;
+  double matrix_teraflops = 0;
+  double float32_teraflops = 0;
+  double exact_teraflops = 0;
+  double vector_teraops = 0;
+  double matrix_tile = 1;
+  double launch_microseconds = 0;
+
+  double torus_axes = 0;
+  double ring_multiple = 0;
+  double node_chips = 0;
+  // In one direction.
+  double link_gb_per_second = 0;
+  double die_gb_per_second = 0;
+  double network_gb_per_second = 0;
+  double host_gb_per_second = 0;
+  double hop_microseconds = 1;
+  double network_microseconds = 25;
+
+  Efficiencies efficiencies;
+};
+
+// The value of `platform` for such devices.
+std::string platform_name(const std::optional<xla::DeviceTraits>& devices);
+
+// Throws an Error that lists every problem, by `name` and line.
+Hardware parse_hardware(std::string text, const std::string& name);
+std::string to_yaml(const Hardware& hardware);
+
+// Where `weft calibrate` leaves this machine's file.
+std::string local_hardware_path();
+
+// `file` if there is one, or else the topology's chip, or else this machine.
+Hardware find_hardware(const std::string& topology, const std::string& file = "");
+
+// The name of a built-in topology's chip; empty for any other.
+std::string chip_of_topology(const std::string& topology);
+
+}  // namespace weft::plan

@@ -1,0 +1,195 @@
+#include "weft/plan/operation_work.h"
+
+#include <algorithm>
+
+#include "weft/base/arithmetic.h"
+#include "weft/base/error.h"
+#include "weft/graph/type_rules.h"
+
+namespace weft::plan {
+namespace {
+
+// Vector operations for each element.
+constexpr double kTranscendental = 8;
+constexpr double kRandom = 60;  // Threefry's 20 rounds give two words.
+constexpr double kSoftmax = 4 + kTranscendental;
+constexpr double kSort = 100;
+
+double elements_of(const Tensor& x) { return static_cast<double>(x.shape().elements()); }
+
+// Of all pairs of a query and a key, those in blocks that are not wholly masked. A row is taken to
+// be one document.
+double visited_share(int64_t length, int64_t block, const AttentionPattern& pattern) {
+  block = std::max(block, length / 1024);
+  const int64_t blocks = ceil_div(length, block);
+  int64_t visited = 0;
+  for (int64_t index = 0; index < blocks; ++index)
+    visited += index + 1 - std::max<int64_t>(0, pattern.earliest(index * block)) / block;
+  return static_cast<double>(visited) / static_cast<double>(blocks * blocks);
+}
+
+class Work {
+ public:
+  Work(const Node& node, const Manner& manner) : node_(node), in_(node.inputs), manner_(manner) {}
+
+  template <typename Kind>
+  Task operator()(const Kind& /*op*/) const {
+    if constexpr (std::is_base_of_v<op::Composite, Kind>) return vector_work(4);
+    return vector_work(0);
+  }
+
+  Task operator()(const op::Elementwise& op) const {
+    return vector_work(op.fn <= Fn::kPower ? kTranscendental : 1);
+  }
+  Task operator()(const op::Convert& /*op*/) const { return vector_work(1); }
+  Task operator()(const op::RandomUniform& /*op*/) const { return vector_work(kRandom); }
+  Task operator()(const op::SortOrder& /*op*/) const { return vector_work(kSort); }
+  Task operator()(const op::GatedActivation& /*op*/) const { return vector_work(kSoftmax); }
+  Task operator()(const op::GatedActivationGrad& /*op*/) const { return vector_work(kSoftmax + 4); }
+  Task operator()(const op::AdamUpdate& /*op*/) const { return vector_work(kSoftmax + 4); }
+
+  Task operator()(const op::Reduce& /*op*/) const { return over_operand(1); }
+  Task operator()(const op::RunningSum& /*op*/) const { return over_operand(4); }
+  Task operator()(const op::TopK& op) const {
+    return over_operand(2 * static_cast<double>(op.picks.size));
+  }
+
+  Task operator()(const op::Dot& op) const {
+    const DotAxes axes(in_[0].shape(), in_[1].shape(), op.axes);
+    return products(
+        {{static_cast<double>(axes.batch.elements()), axes.left.elements(), axes.right.elements(),
+          axes.contracted.elements(), op.is_exact ? Arithmetic::kExact : arithmetic()}});
+  }
+
+  Task operator()(const op::GroupedDot& op) const {
+    return products({{elements_of(in_[2]), rows_of_group(op.fill), node_.types[0].shape[1].size,
+                      in_[0].shape()[1].size, arithmetic()}});
+  }
+
+  Task operator()(const op::GroupedOuter& op) const {
+    return products({{elements_of(in_[2]), in_[0].shape()[1].size, in_[1].shape()[1].size,
+                      rows_of_group(op.fill), arithmetic()}});
+  }
+
+  // The CPU's kernel. For XLA it has been written out.
+  Task operator()(const op::CrossEntropy& op) const {
+    constexpr int64_t kTileRows = 1024;
+    const int64_t tokens = in_[2].shape().elements();
+    const int64_t embed = in_[0].shape().back().size;
+    const int64_t vocab = in_[1].shape().elements() / embed;
+    const int64_t tiles = std::max(op.min_tiles, ceil_div(tokens, kTileRows));
+    Task task = products({{op.with_gradients ? 3.0 : 1.0, tokens, vocab, embed, arithmetic()}});
+    task.vector_operations = static_cast<double>(tokens * vocab) * kSoftmax;
+    task.scratch_bytes = ceil_div(tokens, tiles) * vocab * size_of(DType::kFloat32);
+    return task;
+  }
+
+  Task operator()(const op::Attention& op) const { return attention(op.pattern, 1, 1); }
+
+  // The TPU's two kernels each score the keys again.
+  Task operator()(const op::AttentionGrad& op) const {
+    return is_mosaic() ? attention(op.pattern, 4, 3) : attention(op.pattern, 3, 2);
+  }
+
+  Task operator()(const op::Collective& op) const {
+    using Kind = op::Collective::Kind;
+    double bytes = 0;
+    for (size_t i = 0; i < in_.size(); ++i)
+      bytes += static_cast<double>(std::max(in_[i].type().bytes(), node_.types[i].bytes()));
+    switch (op.kind) {
+      case Kind::kAllReduce:
+        return exchange(Activity::kAllReduce, "all-reduce", op.group, bytes);
+      case Kind::kAllGather:
+        return exchange(Activity::kAllGather, "all-gather", op.group, bytes);
+      case Kind::kReduceScatter:
+        return exchange(Activity::kReduceScatter, "reduce-scatter", op.group, bytes);
+      case Kind::kAllToAll:
+        return exchange(Activity::kAllToAll, "all-to-all", op.group, bytes);
+      case Kind::kPermute:
+        break;
+    }
+    return exchange(Activity::kPermute, "permute", op.group, bytes);
+  }
+
+  // The larger side is only room.
+  Task operator()(const op::RaggedAllToAll& op) const {
+    return exchange(Activity::kAllToAll, "all-to-all", op.group,
+                    static_cast<double>(std::min(in_[0].type().bytes(), node_.types[0].bytes())));
+  }
+
+  Task operator()(const op::Transfer& op) const {
+    return {.activity = op.to_host ? Activity::kToHost : Activity::kFromHost,
+            .name = op.to_host ? "copies to the host" : "copies from the host",
+            .bytes = static_cast<double>(node_.types[0].bytes())};
+  }
+
+ private:
+  bool is_mosaic() const {
+    return manner_.attention.kernel == xla::AttentionMethod::Kernel::kMosaic;
+  }
+
+  Arithmetic arithmetic() const {
+    if (in_[0].dtype() == DType::kBFloat16) return Arithmetic::kBFloat16;
+    return manner_.is_exact ? Arithmetic::kExact : Arithmetic::kFloat32;
+  }
+
+  int64_t rows_of_group(double fill) const {
+    return 1 + static_cast<int64_t>((static_cast<double>(in_[0].shape()[0].size) * fill - 1) /
+                                    elements_of(in_[2]));
+  }
+
+  Task vector_work(double for_each) const {
+    return {.name = fmt::format("{} {}", name_of(node_.op), node_.types[0].to_string()),
+            .vector_operations = for_each * static_cast<double>(node_.types[0].shape.elements())};
+  }
+
+  Task over_operand(double for_each) const {
+    Task task = vector_work(0);
+    task.vector_operations = for_each * elements_of(in_[0]);
+    return task;
+  }
+
+  Task products(std::vector<Product> all, Activity activity = Activity::kMatrix) const {
+    Task task = vector_work(0);
+    task.activity = activity;
+    task.products = std::move(all);
+    return task;
+  }
+
+  // With so many products over the keys' features, and so many over the values'.
+  Task attention(const AttentionPattern& pattern, double of_keys, double of_values) const {
+    const Shape& query = in_[0].shape();
+    const int64_t keys = in_[1].shape()[1].size;
+    const int64_t block = is_mosaic()
+                              ? xla::mosaic_block_size(in_[0].type(), manner_.attention.query_block)
+                          : manner_.is_xla ? 128
+                                           : 64;
+    const double heads = static_cast<double>(query[0].size * query[2].size) *
+                         manner_.attention_imbalance *
+                         visited_share(manner_.row_length, block, pattern);
+    Task task =
+        products({{heads * of_keys, query[1].size, keys, query[3].size, arithmetic()},
+                  {heads * of_values, query[1].size, keys, in_[2].shape()[3].size, arithmetic()}},
+                 Activity::kAttention);
+    return task;
+  }
+
+  Task exchange(Activity activity, const char* name, const DeviceGroup& group, double bytes) const {
+    return {.activity = activity,
+            .name = fmt::format("{} over {}", name, manner_.name_of_group(group)),
+            .bytes = bytes,
+            .group = group};
+  }
+
+  const Node& node_;
+  const Tensors& in_;
+  const Manner& manner_;
+};
+
+}  // namespace
+
+Task work_of(const Node& node, const Manner& manner) {
+  return std::visit(Work(node, manner), node.op);
+}
+
+}  // namespace weft::plan

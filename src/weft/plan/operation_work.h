@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+
+#include "weft/backend/xla/lower.h"
+#include "weft/graph/node.h"
+#include "weft/plan/workload.h"
+
+namespace weft::plan {
+
+// How a back end runs a program, as far as its cost goes.
+struct Manner {
+  bool is_xla = false;
+  bool fuses_products = false;  // With the elementwise work before and after them.
+  bool is_exact = false;        // It does not round float32 operands.
+  xla::AttentionMethod attention;
+  int64_t row_length = 1;  // Before any mesh splits it.
+  // The busiest device's attention over the mean, where rows are split without balancing.
+  double attention_imbalance = 1;
+  int64_t pipeline_items = 0;  // The ticks in which a stage has real work.
+  std::function<std::string(const DeviceGroup&)> name_of_group;
+};
+
+// A node's own arithmetic or communication, and its name. `bytes` is what it moves beyond reading
+// each operand and writing each result once.
+Task work_of(const Node& node, const Manner& manner);
+
+}  // namespace weft::plan

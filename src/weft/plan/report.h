@@ -1,0 +1,24 @@
+#pragma once
+
+#include "weft/io/json_fwd.h"
+#include "weft/plan/simulation.h"
+
+namespace weft::plan {
+
+// Such as "12.3 s" or "45.6 ms".
+std::string format_seconds(double seconds);
+// Such as "4.19 M".
+std::string format_count(double count);
+// Such as "2 slices of 256 x v5e (fsdp 256 x data 2)".
+std::string describe_devices(const Run& run, const Hardware& hardware);
+
+// What limits the step, in a sentence.
+std::string bottleneck(const Run& run, const Estimate& estimate);
+
+std::string report_text(const Run& run, const Hardware& hardware, const Estimate& estimate);
+Json report_json(const Run& run, const Hardware& hardware, const Estimate& estimate);
+
+// Adds a line to estimated_cost_ns.jsonl in the run's folder, and returns that file's path.
+std::string append_cost(const Run& run, const Hardware& hardware, const Estimate& estimate);
+
+}  // namespace weft::plan

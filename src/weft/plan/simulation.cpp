@@ -1,0 +1,137 @@
+#include "weft/plan/simulation.h"
+
+#include <nlohmann/json.hpp>
+
+#include "weft/backend/configured.h"
+#include "weft/backend/cpu/legalize.h"
+#include "weft/checkpoint/identity.h"
+#include "weft/models/accounting.h"
+#include "weft/plan/fusion.h"
+#include "weft/train/remat_policies.h"
+#include "weft/train/training_plan.h"
+
+namespace weft::plan {
+namespace {
+
+Program lowered(const Program& step, const Manner& manner,
+                const std::optional<xla::DeviceTraits>& devices) {
+  if (devices)
+    return xla::lower(step, manner.attention, xla::has_ragged_dot(devices->platform)).program;
+  const Function function = cpu::legalize(step.function());
+  NamedTensors outputs;
+  for (size_t i = 0; i < function.outputs.size(); ++i)
+    outputs[step.output_names()[i]] = function.outputs[i];
+  return Program(outputs);
+}
+
+Manner manner_of(const Config& config, const Mesh& mesh,
+                 const std::optional<xla::DeviceTraits>& devices) {
+  Manner manner = {.is_xla = devices.has_value(),
+                   .fuses_products = devices && devices->platform == "tpu",
+                   .is_exact = multiplies_exactly(config),
+                   .row_length = config.integer("max_target_length"),
+                   .name_of_group = [&](const DeviceGroup& group) {
+                     return join(mesh.names(group.mask), " and ");
+                   }};
+  if (devices) manner.attention = choose_attention(config, *devices, Job::kTrain).method;
+  manner.attention.is_left_whole = true;
+  if (!config.flag("context_parallel_load_balance"))
+    manner.attention_imbalance = 2 - 1 / config.real("context_parallel_size");
+  if (config.flag("using_pipeline_parallelism"))
+    manner.pipeline_items =
+        config.integer("num_pipeline_microbatches") * config.integer("num_pipeline_repeats");
+  return manner;
+}
+
+}  // namespace
+
+Setup::Setup(ConfigSources given, const std::string& hardware_file) : sources(std::move(given)) {
+  const std::string topology = preview_config(sources).text("compile_topology");
+  // A fault in the keys, such as a misspelt topology, is the one to report.
+  if (hardware_file.empty() && chip_of_topology(topology).empty()) {
+    ConfigSources checked = sources;
+    checked.is_without_devices = topology.empty();
+    load_config(checked);
+  }
+  hardware = find_hardware(topology, hardware_file);
+  if (!hardware_file.empty()) sources.own_chip = hardware.name;
+}
+
+Config Setup::config() const {
+  Config config = load_job_config(sources, Job::kCompile);
+  if (hardware.platform == "cpu") require_cpu_types(config);
+  return config;
+}
+
+Run run_of(const Config& config, const Program& step, const std::string& remat_policy,
+           const std::optional<xla::DeviceTraits>& devices) {
+  const Mesh mesh(config);
+  const Manner manner = manner_of(config, mesh, devices);
+  const ModelOptions model = ModelOptions::from(config);
+  const double rows = config.real("global_batch_size_to_train_on");
+  const bool is_on_cpus = !devices || devices->platform == "cpu";
+  return {.name = config.text("run_name"),
+          .output_directory = config.text("base_output_directory"),
+          .model = config.text("model_name"),
+          .topology = to_lower(config.text("compile_topology")),
+          .platform = platform_name(devices),
+          .slices = config.integer("num_slices"),
+          .slice_mesh = slice_mesh_of(config),
+          .sharers = is_on_cpus && config.text("compile_topology").empty()
+                         ? config.integer("cpu_device_count")
+                         : 1,
+          .mesh = mesh.to_string(),
+          .remat_policy = remat_policy,
+          .memory_limit = config.integer("memory_limit_bytes"),
+          .parameters = count_parameters(model),
+          .tokens = rows * config.real("max_target_length"),
+          .flops = 1e12 * training_teraflops(model, rows / config.real("num_target_devices"),
+                                             manner.row_length)
+                              .total(),
+          .workload = fuse(lowered(step, manner, devices), manner)};
+}
+
+Run trace_run(Config config, const Hardware& hardware) {
+  require_countable(config);
+  const std::optional<xla::DeviceTraits> devices = hardware.traits();
+  if (devices && config.integer("max_segments_per_seq") <= 0 &&
+      needs_document_bound(config, *devices))
+    config.derive("max_segments_per_seq", kChosenMaxDocuments);
+  const Target target = devices
+                            ? xla::target_of(devices->platform,
+                                             choose_attention(config, *devices, Job::kTrain).method)
+                            : Target();
+  const StepPrograms programs(config, target);
+  Run run;
+  const Strings candidates = remat_candidates(config);
+  for (const std::string& name : candidates) {
+    const Program step = programs.training(config.integer("micro_batch_size_to_train_on"),
+                                           remat_policy_named(name, config, target));
+    run = run_of(config, step, name, devices);
+    if (candidates.size() > 1 && Estimate(run, hardware).fits()) break;
+  }
+  return run;
+}
+
+Estimate::Estimate(const Run& run, const Hardware& hardware) : memory(peak_memory(run.workload)) {
+  BodyTiming step = std::move(time_run(run, hardware)[0]);
+  const double sharers = hardware.devices_per_chip * static_cast<double>(run.sharers);
+  const auto share_of = [&](double gib) {
+    return static_cast<int64_t>(std::ldexp(gib, 30) / sharers);
+  };
+  seconds = step.seconds;
+  tokens_per_second = run.tokens / seconds;
+  mfu = run.flops * sharers / (seconds * hardware.matrix_teraflops * 1e12);
+  parts = std::move(step.parts);
+  capacity = share_of(hardware.memory_gib);
+  if (run.memory_limit > 0)
+    capacity = hardware.platform == "cpu" ? run.memory_limit : std::min(capacity, run.memory_limit);
+  host_capacity = share_of(hardware.host_memory_gib);
+}
+
+double Estimate::fullness() const {
+  return std::max(static_cast<double>(memory.on_device()) / static_cast<double>(capacity),
+                  static_cast<double>(memory[Use::kHost]) / static_cast<double>(host_capacity));
+}
+
+}  // namespace weft::plan

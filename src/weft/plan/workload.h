@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "weft/graph/device_group.h"
+
+// One device's program as the work that it is: fused tasks, and the values that they store. It has
+// no speeds, so any chip of its platform can price it.
+namespace weft::plan {
+
+enum class Activity {
+  kMatrix,
+  kAttention,
+  kVector,
+  kLoop,
+  kAllReduce,
+  kAllGather,
+  kReduceScatter,
+  kAllToAll,
+  kPermute,
+  kToHost,
+  kFromHost,
+};
+
+constexpr bool is_transfer(Activity activity) { return activity > Activity::kLoop; }
+
+enum class Arithmetic { kBFloat16, kFloat32, kExact };
+
+// `count` products of [rows, depth] by [depth, columns].
+struct Product {
+  double count;
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  Arithmetic arithmetic;
+};
+
+enum class Use { kWeights, kOptimizer, kGradients, kActivations, kExchanged, kWorking, kHost };
+
+struct Value {
+  int64_t bytes = 0;  // 0 if it lies within another, as a loop's slice does.
+  Use use = Use::kWorking;
+  bool lasts = false;  // Until the end of its body.
+};
+
+struct Task {
+  Activity activity = Activity::kVector;
+  // A transfer's is also the heading under which its time is reported.
+  std::string name;
+  std::vector<int> reads;
+  std::vector<int> writes;
+  int overwrites = 0;  // So many of the first writes may each replace a read that ends here.
+  int64_t scratch_bytes = 0;
+
+  // Through the memory; or for a transfer, the whole that is gathered, summed or sent.
+  double bytes = 0;
+  double vector_operations = 0;
+  std::vector<Product> products;
+  DeviceGroup group;
+
+  int body = 0;  // A loop's, which comes after the body that holds it.
+  int64_t steps = 0;
+  int64_t idle_steps = 0;  // A pipeline's bubble.
+};
+
+// A task comes after those whose values it reads.
+struct Body {
+  std::vector<Value> values;
+  std::vector<Task> tasks;
+};
+
+// The first body is the program.
+using Workload = std::vector<Body>;
+
+// A training step, with what is needed to place it on a machine and to report on it.
+struct Run {
+  std::string name;
+  std::string output_directory;  // Above the run's own folder.
+  std::string model;
+  std::string topology;  // Empty for the machine at hand.
+  std::string platform;
+  int64_t slices = 1;
+  std::vector<int64_t> slice_mesh;
+  int64_t sharers = 1;  // The devices that divide one CPU.
+  std::string mesh;
+  std::string remat_policy;
+  int64_t memory_limit = 0;
+  int64_t parameters = 0;
+  double tokens = 0;  // In a step.
+  double flops = 0;   // Useful ones in a step, on one device.
+  Workload workload;
+
+  int64_t slice_devices() const {
+    int64_t devices = 1;
+    for (const int64_t size : slice_mesh) devices *= size;
+    return devices;
+  }
+  int64_t devices() const { return slices * slice_devices(); }
+};
+
+}  // namespace weft::plan
