@@ -101,16 +101,33 @@ TEST_F(Compile, ExpertsGetTheRaggedKernelsOfTpus) {
   SKIP_WITHOUT_PLUGIN("tpu");
   const Outcome outcome = compile(
       model_ +
-      "compile_topology=v5e-4 compile_topology_num_slices=1 ici_expert_parallelism=4 "
+      "compile_topology=v5p-8 ici_expert_parallelism=4 "
       "decoder_block=mixtral "
-      "base_num_decoder_layers=1 base_emb_dim=256 base_mlp_dim=256 num_experts=8 "
+      "base_num_decoder_layers=1 num_experts=8 "
       "num_experts_per_tok=2 "
       "attention_sink=true attention_type=local_sliding sliding_window_size=300 remat_policy=full");
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   const std::string program = optimized_hlo();
-  // The first marks a product that skips the tiles of other experts' rows.
-  for (const char* part : {R"("is_ragged_dot":true)", "ragged-all-to-all", "tpu_custom_call"})
+  for (const char* part :
+       {"%ragged-dot", "ragged-all-to-all", R"(ragged_dot_tiling="512,1024,1024")"})
     EXPECT_NE(program.find(part), std::string::npos) << part;
+}
+
+TEST_F(Compile, WhatIsOffloadedTakesNoDeviceMemoryAndTheDumpSimulates) {
+  SKIP_WITHOUT_PLUGIN("tpu");
+  const std::string keys = model_ +
+                           "compile_topology=v5e-1 base_num_decoder_layers=16 "
+                           "per_device_batch_size=32 remat_policy=minimal_offloaded "
+                           "memory_limit_bytes=6000000000 base_output_directory=" +
+                           dir_.path();
+  const Outcome outcome = compile(keys);
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const Json estimate = parse_json(run_weft("simulate --json " + dir_.path("dump")).out);
+  EXPECT_EQ(estimate, parse_json(run_weft("simulate --json" + keys).out));
+  EXPECT_GT(estimate["host_memory_bytes"], 6e9);
+  EXPECT_NEAR(estimate["peak_memory_bytes"].get<double>() /
+                  parse_json(outcome.out)["peak_memory_bytes"].get<double>(),
+              1, 0.1);
 }
 
 TEST_F(Compile, ReportsARunThatCannotFit) {

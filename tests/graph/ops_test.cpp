@@ -23,6 +23,13 @@ TEST_F(Ops, BroadcastByName) {
               ElementsAre(1, 2, 3, 40, 50, 60));
 }
 
+TEST_F(Ops, ConstantsCompareWithTheirSigns) {
+  const Tensor zero = iota(kA(1));
+  EXPECT_THAT(bench_.run(less(-1, zero - zero) + bench_.ints({kB(1)}, {0})), ElementsAre(1));
+  EXPECT_THAT(bench_.run(less(scalar(3, DType::kInt32), -2) + bench_.ints({kB(1)}, {0})),
+              ElementsAre(0));
+}
+
 TEST_F(Ops, RankSortAndAddUp) {
   const Tensor scores = bench_.floats({kB(5), kA(1)}, {3, 7, -INFINITY, 7, 5});
   EXPECT_THAT(bench_.run(top_k(scores, kB, kC(3))), ElementsAre(1, 3, 4));

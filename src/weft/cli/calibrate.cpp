@@ -55,7 +55,8 @@ int calibrate_command(const ConfigSources& sources, const CalibrateFlags& flags)
   if (!parent_of(path).empty()) require_writable(parent_of(path));
   const StartedJob job = start_job(sources, Job::kTrain);
   log_info("measuring {}; leave the machine idle", job.backend->description());
-  const std::string text = to_yaml(plan::measure_hardware(*job.backend, job.devices));
+  const std::string text =
+      to_yaml(plan::measure_hardware(*job.backend, job.devices, flags.seconds));
   replace_file(
       path,
       "# Measured by `weft calibrate`, but for the network and the latencies of links.\n" + text);

@@ -53,6 +53,7 @@ struct PlanFlags {
 
 struct CalibrateFlags {
   std::string output;
+  double seconds = 20;
   std::string runs;
   std::string hardware;
 };

@@ -114,6 +114,10 @@ class CommandLine {
                         "Fit efficiencies to a table of name, step_seconds and args")
             ->type_name("FILE")
             ->excludes(output);
+    calibrate.add_option("--seconds", calibrate_.seconds, "How long to measure for")
+        ->check(positive)
+        ->capture_default_str()
+        ->excludes(runs);
     add_hardware(calibrate, calibrate_.hardware);
     calibrate.get_option("--hardware")->needs(runs);
   }

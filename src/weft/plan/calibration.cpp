@@ -73,7 +73,7 @@ Trial attention_both_ways(int64_t scale, DType dtype, Manner manner) {
 }
 
 Tensor long_vector(const std::string& name, int64_t scale) {
-  return input(name, {DType::kFloat32, {kLength(8192 * scale), kEmbed(1024 * scale)}});
+  return input(name, {DType::kFloat32, {kLength(16384 * scale), kEmbed(1024 * scale)}});
 }
 
 // Two arrays read, and one written over.
@@ -101,98 +101,116 @@ Trial sum_among(int64_t scale, int64_t devices) {
           2 * static_cast<double>(x.type().bytes() * (devices - 1)) / static_cast<double>(devices)};
 }
 
-class Meter {
+// A trial, compiled at the first scale that takes long enough to time.
+class Probe {
  public:
-  explicit Meter(Backend& backend) : backend_(backend) {}
-
-  // Work a second on one device, at the first scale that takes long enough to time.
-  double rate(const std::function<Trial(int64_t scale)>& trial_of, int64_t largest) const {
-    constexpr double kLongEnough = 0.015;
-    constexpr int64_t kRoom = 4;
-    double rate = 0;
+  Probe(Backend& backend, const std::function<Trial(int64_t scale)>& trial_of, int64_t largest) {
+    constexpr double kLongEnough = 0.005;
+    constexpr int64_t kRoom = 16;
     for (int64_t scale = 1; scale <= largest; scale *= 2) {
-      const Trial trial = trial_of(scale);
-      NamedTensors outputs = trial.outputs;
-      outputs["done"] = scalar(1);
-      const Program program(outputs);
-      if (rate > 0 && program.device_bytes() > backend_.available_bytes() / kRoom) break;
-      const double seconds = median_seconds(program, kLongEnough);
-      rate = trial.work / seconds;
-      if (seconds >= kLongEnough) break;
+      Trial trial = trial_of(scale);
+      trial.outputs["done"] = scalar(1);
+      const Program program(trial.outputs);
+      if (scale > 1 && program.device_bytes() > backend.available_bytes() / kRoom) break;
+      load(backend, program);
+      work_ = trial.work;
+      run_once();
+      if (run_once() >= kLongEnough) break;
     }
-    return rate;
+  }
+
+  void sample() {
+    constexpr double kSeconds = 0.2;
+    double seconds = 0;
+    double work = 0;
+    for (; seconds < kSeconds; work += work_) seconds += run_once();
+    rates_.push_back(work / seconds);
+  }
+
+  // The median, in work a second on one device.
+  double rate() {
+    std::ranges::sort(rates_);
+    return rates_[rates_.size() / 2];
   }
 
  private:
-  double median_seconds(const Program& program, double long_enough) const {
-    constexpr double kPatience = 1.5;
-    constexpr size_t kFewest = 5;
+  void load(Backend& backend, const Program& program) {
     NamedTensors contents;
     for (const std::string& name : program.input_names()) {
       const TensorType& type = program.buffer_types().at(name);
       contents[name] =
           convert(random_uniform(fold_in(random_key(0), name), type.shape) - 0.5, type.dtype);
     }
-    Buffers buffers;
-    backend_.run_once(Program(contents), buffers);
-    backend_.allocate_missing(program, buffers);
-    const std::unique_ptr<Executable> executable = backend_.compile(program);
-    std::vector<double> times;
-    const Stopwatch all;
-    while (times.size() < kFewest ||
-           all.seconds() < (times.back() < long_enough ? 0.2 : kPatience)) {
-      const Stopwatch once;
-      executable->run(buffers);
-      buffers.at("done")->values<float>();
-      times.push_back(once.seconds());
-    }
-    std::ranges::sort(times);
-    return times[times.size() / 2];
+    buffers_.clear();
+    backend.run_once(Program(contents), buffers_);
+    backend.allocate_missing(program, buffers_);
+    executable_ = backend.compile(program);
   }
 
-  Backend& backend_;
+  double run_once() {
+    const Stopwatch stopwatch;
+    executable_->run(buffers_);
+    buffers_.at("done")->values<float>();
+    return stopwatch.seconds();
+  }
+
+  Buffers buffers_;
+  std::unique_ptr<Executable> executable_;
+  double work_ = 0;
+  std::vector<double> rates_;
 };
 
 }  // namespace
 
-Hardware measure_hardware(Backend& backend, const std::optional<xla::DeviceTraits>& devices) {
-  constexpr double kTenGigabits = 1.25;
-  const Meter meter(backend);
+Hardware measure_hardware(Backend& backend, const std::optional<xla::DeviceTraits>& devices,
+                          double seconds) {
   const int64_t count = std::ssize(backend.local_devices());
   const bool is_cpu = !devices || devices->platform == "cpu";
-  // A CPU's figures are for all of it, however many devices divide it.
-  const auto sharers = static_cast<double>(is_cpu ? count : 1);
   const DType dtype = is_cpu ? DType::kFloat32 : DType::kBFloat16;
-  const auto tera = [&](const std::function<Trial(int64_t)>& trial_of) {
-    return meter.rate(trial_of, 16) * sharers / 1e12;
+  std::map<std::string, Probe> probes;
+  const auto add = [&](const char* name, const std::function<Trial(int64_t)>& trial_of,
+                       int64_t largest = 16) {
+    probes.try_emplace(name, backend, trial_of, largest);
   };
-
-  Hardware chip = {.name = "local",
-                   .platform = platform_name(devices),
-                   .compute_capability = devices ? devices->compute_capability : 0};
-  chip.memory_gib = std::ldexp(static_cast<double>(backend.available_bytes()) * sharers, -30);
-  chip.matrix_teraflops = tera([&](int64_t scale) { return products(scale, dtype); });
-  if (!is_cpu)
-    chip.float32_teraflops = tera([](int64_t scale) { return products(scale, DType::kFloat32); });
-  const double attention = tera([&](int64_t scale) {
+  add("matrix", [&](int64_t scale) { return products(scale, dtype); });
+  if (!is_cpu) add("float32", [](int64_t scale) { return products(scale, DType::kFloat32); });
+  add("attention", [&](int64_t scale) {
     return attention_both_ways(scale, dtype, {.is_xla = devices.has_value()});
   });
-  chip.memory_gb_per_second = 1000 * tera(stream);
-  chip.vector_teraops = tera(exponentials);
-  chip.launch_microseconds = 1e6 / meter.rate(tiny_tasks, 1);
-  chip.link_gb_per_second =
-      count > 1 ? 1000 * tera([&](int64_t scale) { return sum_among(scale, count); })
-                : chip.memory_gb_per_second / 2;
-  chip.network_gb_per_second = kTenGigabits;
-  chip.node_chips = is_cpu ? 1 : static_cast<double>(count);
-  // What is measured needs no discount.
-  chip.efficiencies = {.matrix = 1,
-                       .attention = std::min(1.0, attention / chip.matrix_teraflops),
-                       .memory = 1,
-                       .link = 1};
-  // On a CPU, the cores that compute also copy.
-  if (is_cpu) chip.efficiencies.interference = 1;
-  return chip;
+  add("memory", stream);
+  add("vector", exponentials);
+  add("launch", tiny_tasks, 1);
+  if (count > 1) add("link", [&](int64_t scale) { return sum_among(scale, count); });
+  // They take turns, so that a passing disturbance spoils only a few samples of each.
+  const Stopwatch stopwatch;
+  do {
+    for (auto& [name, probe] : probes) probe.sample();
+  } while (stopwatch.seconds() < seconds);
+
+  // A CPU's figures are for all of it, however many devices divide it.
+  const auto sharers = static_cast<double>(is_cpu ? count : 1);
+  const auto giga = [&](const char* name) {
+    return probes.contains(name) ? probes.at(name).rate() * sharers / 1e9 : 0;
+  };
+  constexpr double kTenGigabits = 1.25;
+  return {.name = "local",
+          .platform = platform_name(devices),
+          .compute_capability = devices ? devices->compute_capability : 0,
+          .memory_gib = std::ldexp(static_cast<double>(backend.available_bytes()) * sharers, -30),
+          .memory_gb_per_second = giga("memory"),
+          .matrix_teraflops = giga("matrix") / 1000,
+          .float32_teraflops = giga("float32") / 1000,
+          .vector_teraops = giga("vector") / 1000,
+          .launch_microseconds = 1e6 / probes.at("launch").rate(),
+          .node_chips = is_cpu ? 1 : static_cast<double>(count),
+          .link_gb_per_second = count > 1 ? giga("link") : giga("memory") / 2,
+          .network_gb_per_second = kTenGigabits,
+          // What is measured needs no discount. On a CPU, the cores that compute also copy.
+          .efficiencies = {.matrix = 1,
+                           .attention = std::min(1.0, giga("attention") / giga("matrix")),
+                           .memory = 1,
+                           .link = 1,
+                           .interference = is_cpu ? 1 : Efficiencies().interference}};
 }
 
 }  // namespace weft::plan

@@ -141,10 +141,12 @@ Hardware parse_hardware(std::string text, const std::string& name) {
 
 std::string to_yaml(const Hardware& hardware) {
   Hardware copy = hardware;
-  std::string text = fmt::format("name: {}\nplatform: {}\noverlaps_sums: {}\n", copy.name,
-                                 copy.platform, copy.overlaps_sums);
-  for (const Figure& figure : figures_of(copy)) {
-    if (*figure.value >= figure.least)
+  std::string text = fmt::format("name: {}\nplatform: {}\n{}", copy.name, copy.platform,
+                                 copy.overlaps_sums ? "" : "overlaps_sums: false\n");
+  Hardware blank;
+  const std::vector<Figure> usual = figures_of(blank);
+  for (size_t index = 0; const Figure& figure : figures_of(copy)) {
+    if (*figure.value != *usual[index++].value)
       text += fmt::format("{}: {:.5g}\n", figure.key, *figure.value);
   }
   return text;
