@@ -31,7 +31,7 @@ NIGHTLY = {
 }
 
 
-def answer(*arguments: str, launcher: tuple[str, ...] = ()) -> Any:
+def answer(*arguments: str, launcher: tuple[str, ...] = ()) -> Any:  # noqa: ANN401
     command = [*launcher, str(BUILD / "weft"), *arguments, "--json"]
     outcome = subprocess.run(command, capture_output=True, text=True, check=False)
     if not outcome.stdout:
@@ -48,12 +48,18 @@ def report_cpu() -> None:
     """A shared machine's speed drifts, so each shape gets a calibration of its own."""
     print_header(["shape", "seconds", "estimate", "error"])
     for name, shape in SHAPES.items():
-        subprocess.run([BUILD / "weft", "calibrate", "-o", "cpu.yml"], capture_output=True, check=True)
-        estimate = answer("simulate", "--hardware=cpu.yml", *shape.weft_arguments())["step_time_seconds"]
+        subprocess.run(
+            [BUILD / "weft", "calibrate", "-o", "cpu.yml"], capture_output=True, check=True
+        )
+        estimate = answer("simulate", "--hardware=cpu.yml", *shape.weft_arguments())[
+            "step_time_seconds"
+        ]
         real = Measurements()
         real.add_run(weft_command(name, WARM_UP_STEPS + max(3, round(10 / estimate))))
         seconds = statistics.median(real.step_seconds)
-        print_row([f"`{name}`", f"{seconds:.2f}", f"{estimate:.2f}", f"{estimate / seconds - 1:+.0%}"])
+        print_row(
+            [f"`{name}`", f"{seconds:.2f}", f"{estimate:.2f}", f"{estimate / seconds - 1:+.0%}"]
+        )
 
 
 def report_memory() -> None:
@@ -62,8 +68,18 @@ def report_memory() -> None:
         real = answer("compile", *run["args"].split(), launcher=("unshare", "-rn"))
         estimate = answer("simulate", *run["args"].split())
         ours, theirs = estimate["peak_memory_bytes"], real["peak_memory_bytes"]
-        fits = "they differ" if estimate["fits"] != real["fits"] else "yes" if real["fits"] else "no"
-        print_row([run["name"], f"{theirs / GIB:.1f}", f"{ours / GIB:.1f}", f"{ours / theirs - 1:+.0%}", fits])
+        fits = (
+            "they differ" if estimate["fits"] != real["fits"] else "yes" if real["fits"] else "no"
+        )
+        print_row(
+            [
+                run["name"],
+                f"{theirs / GIB:.1f}",
+                f"{ours / GIB:.1f}",
+                f"{ours / theirs - 1:+.0%}",
+                fits,
+            ]
+        )
 
 
 def report_plans() -> None:
@@ -73,8 +89,12 @@ def report_plans() -> None:
         published = answer("simulate", *keys)
         layout = ("ici_", "per_device_batch_size", "remat_policy")
         model = [key for key in keys if not key.startswith(layout) and not key.endswith("=offload")]
-        best = answer("plan", f"--global-batch-tokens={published['global_batch_tokens']}", *model)[0]
-        print_row([run["name"], f"{best['step_time_seconds'] / published['step_time_seconds']:.2f}"])
+        best = answer("plan", f"--global-batch-tokens={published['global_batch_tokens']}", *model)[
+            0
+        ]
+        print_row(
+            [run["name"], f"{best['step_time_seconds'] / published['step_time_seconds']:.2f}"]
+        )
 
 
 def report_speed() -> None:
@@ -82,19 +102,34 @@ def report_speed() -> None:
     for model, topology in NIGHTLY.items():
         for slices in (1, 2, 4, 8):
             file = HERE.parent / f"configs/tpu/{model}.yml"
-            answer("simulate", str(file), f"compile_topology={topology}", f"compile_topology_num_slices={slices}")
+            answer(
+                "simulate",
+                str(file),
+                f"compile_topology={topology}",
+                f"compile_topology_num_slices={slices}",
+            )
     print(f"24 simulations: {time.perf_counter() - start:.1f} s")
     start = time.perf_counter()
-    keys = ["model_name=deepseek3-671b", "compile_topology=v5p-1024", "compile_topology_num_slices=8"]
+    keys = [
+        "model_name=deepseek3-671b",
+        "compile_topology=v5p-1024",
+        "compile_topology_num_slices=8",
+    ]
     process = subprocess.Popen([BUILD / "weft", "plan", *keys], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         raise SystemExit("the plan failed")
-    print(f"a plan for DeepSeek 3: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1e3:.0f} MB")
+    seconds = time.perf_counter() - start
+    print(f"a plan for DeepSeek 3: {seconds:.1f} s, {usage.ru_maxrss / 1e3:.0f} MB")
 
 
 def main() -> None:
-    reports = {"cpu": report_cpu, "memory": report_memory, "plans": report_plans, "speed": report_speed}
+    reports = {
+        "cpu": report_cpu,
+        "memory": report_memory,
+        "plans": report_plans,
+        "speed": report_speed,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=reports)
     parts = parser.parse_args().parts

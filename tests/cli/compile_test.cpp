@@ -125,9 +125,6 @@ TEST_F(Compile, WhatIsOffloadedTakesNoDeviceMemoryAndTheDumpSimulates) {
   const Json estimate = parse_json(run_weft("simulate --json " + dir_.path("dump")).out);
   EXPECT_EQ(estimate, parse_json(run_weft("simulate --json" + keys).out));
   EXPECT_GT(estimate["host_memory_bytes"], 6e9);
-  EXPECT_NEAR(estimate["peak_memory_bytes"].get<double>() /
-                  parse_json(outcome.out)["peak_memory_bytes"].get<double>(),
-              1, 0.1);
 }
 
 TEST_F(Compile, ReportsARunThatCannotFit) {

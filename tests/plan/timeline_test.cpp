@@ -96,7 +96,7 @@ Body two_layers(Activity activity) {
 
 TEST(Timeline, OnlyWhatCannotBeHiddenIsExposed) {
   Hardware hardware = ideal();
-  const Run run = on_mesh({2}, {two_layers(Activity::kAllGather)});
+  const plan::Run run = on_mesh({2}, {two_layers(Activity::kAllGather)});
   EXPECT_THAT(
       time_run(run, hardware)[0].parts,
       UnorderedElementsAre(Pair("transfer", 1), Pair(kOtherCompute, 6), Pair(kStragglers, 0)));
@@ -105,7 +105,7 @@ TEST(Timeline, OnlyWhatCannotBeHiddenIsExposed) {
 }
 
 TEST(Timeline, SomeChipsCannotComputeWhileTheySum) {
-  const Run run = on_mesh({2}, {two_layers(Activity::kAllReduce)});
+  const plan::Run run = on_mesh({2}, {two_layers(Activity::kAllReduce)});
   EXPECT_DOUBLE_EQ(time_run(run, ideal())[0].seconds, 7);
   EXPECT_DOUBLE_EQ(time_run(run, ideal("overlaps_sums: false"))[0].seconds, 8);
 }
