@@ -19,10 +19,13 @@ constexpr int64_t kLeastTask = int64_t{1} << 18;  // Multiply-adds.
 
 int64_t work_of(const ProductShape& shape) { return shape.rows * shape.columns * shape.depth; }
 
-// So few rows would not repay packing the right matrix. With AVX-512 the two are unmeasured.
+// So few rows would not repay packing the right matrix. With AVX-512, oneDNN is faster on the
+// largest products.
 bool suits_onednn(const ProductShape& shape) {
   constexpr int64_t kFewRows = 12;
-  return work_of(shape) > 0 && (shape.rows < kFewRows || simd().has_widest_vectors);
+  constexpr int64_t kLongSide = 1024;
+  const bool is_large = std::min({shape.rows, shape.columns, shape.depth}) >= kLongSide;
+  return work_of(shape) > 0 && (shape.rows < kFewRows || (is_large && simd().has_widest_vectors));
 }
 
 void multiply_by_onednn(const Product& product, Write write) {
