@@ -44,7 +44,8 @@ class Measurements:
 
 
 def weft_command(shape: str, steps: int) -> list[str]:
-    return [str(BUILD / "weft"), "train", *ALL_SHAPES[shape].weft_arguments(), f"steps={steps}"]
+    keys = [*ALL_SHAPES[shape].weft_arguments(), f"base_output_directory={BUILD / 'runs'}"]
+    return [str(BUILD / "weft"), "train", *keys, f"steps={steps}"]
 
 
 def peer_command(shape: str, steps: int, *flags: str) -> list[str]:

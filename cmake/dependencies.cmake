@@ -16,6 +16,7 @@ find_path(protozero_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(compression REQUIRED IMPORTED_TARGET zlib libzstd libbrotlidec snappy)
 pkg_check_modules(unicode REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
+pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
 
 # These are found by hand: Debian has no package files for them, or ones that demand OpenCL and

@@ -5,7 +5,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/(fake_plugin|peers)/")
 add_executable(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(weft_tests PRIVATE weft_plan weft_decode GTest::gmock GTest::gtest_main
+target_link_libraries(weft_tests PRIVATE weft_bench weft_decode GTest::gmock GTest::gtest_main
                       rapidcheck)
 # Tests spend their time in the product, so compiling them quickly matters more.
 target_compile_options(weft_tests PRIVATE -O0)
@@ -17,9 +17,13 @@ add_library(fake_pjrt MODULE support/fake_plugin/plugin.cpp)
 target_link_libraries(fake_pjrt PRIVATE external::pjrt)
 set_target_properties(fake_pjrt PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+add_library(profiled_pjrt MODULE support/fake_plugin/profiled.cpp)
+target_link_libraries(profiled_pjrt PRIVATE external::pjrt ${CMAKE_DL_LIBS})
+set_target_properties(profiled_pjrt PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
 add_executable(weft_logits peers/logits.cpp)
 target_link_libraries(weft_logits PRIVATE weft_decode)
 add_dependencies(weft_logits weft)
 
-add_dependencies(weft_tests weft fake_pjrt)
+add_dependencies(weft_tests weft fake_pjrt profiled_pjrt)
 add_test(NAME weft_tests COMMAND weft_tests)

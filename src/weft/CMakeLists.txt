@@ -20,11 +20,13 @@ weft_layer(metrics ON config)
 weft_layer(train ON models optim checkpoint metrics)
 weft_layer(decode ON models checkpoint)
 weft_layer(plan ON train)
+weft_layer(report ON metrics)
+weft_layer(bench ON plan report USES PkgConfig::sqlite)
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(weft ${commands})
-target_link_libraries(weft PRIVATE weft_plan weft_decode CLI11::CLI11)
-set_source_files_properties(cli/main.cpp cluster/agreement.cpp PROPERTIES
+target_link_libraries(weft PRIVATE weft_bench weft_decode CLI11::CLI11)
+set_source_files_properties(cli/main.cpp cluster/agreement.cpp bench/summary.cpp PROPERTIES
   COMPILE_DEFINITIONS WEFT_VERSION="${PROJECT_VERSION}")
 weft_warnings(weft)
 if(NOT WEFT_SANITIZERS)

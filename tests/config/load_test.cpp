@@ -162,10 +162,11 @@ TEST_F(Load, InfersTheSourceFromItsPath) {
 
 TEST_F(Load, NoKeyIsSilentlyIgnored) {
   const Config config = config_of(
-      "use_indexer=true profiler=xplane attention_type=compressed dtype=float16 sa_block_q_dq=128");
+      "use_indexer=true enable_jax_profiler=true attention_type=compressed dtype=float16 "
+      "sa_block_q_dq=128");
   const std::string refusal = error_of([&] { refuse_unsupported(config, Job::kTrain); });
-  EXPECT_THAT(refusal, mentions("use_indexer=true", "profiler=xplane", "attention_type=compressed",
-                                "dtype=float16"));
+  EXPECT_THAT(refusal, mentions("use_indexer=true", "enable_jax_profiler=true",
+                                "attention_type=compressed", "dtype=float16"));
   EXPECT_THAT(refusal, Not(HasSubstr("sa_block_q")));
 }
 

@@ -10,7 +10,12 @@ from driver import ROOT, logits, weft
 from families import FAMILIES, PLAIN, config_of, family_model, stirred
 from safetensors.torch import load_file, save_file
 from samples import their_logits
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, AutoTokenizer
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoTokenizer,
+)
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 IDS = [i * i * 7 % 40 for i in range(150)]
@@ -83,7 +88,9 @@ def test_temperature_tuning_past_8192_tokens(tmp_path):
 @pytest.mark.parametrize("name", [name for name in OURS if name not in ("moba", "envy")])
 def test_export(name, tmp_path):
     sizes = "base_emb_dim=32 base_mlp_dim=20 base_num_query_heads=4 base_num_kv_heads=2"
-    sizes += f" head_dim={8 if name == 'gpt3' else 12} base_num_decoder_layers={OURS[name]['layers']}"
+    sizes += (
+        f" head_dim={8 if name == 'gpt3' else 12} base_num_decoder_layers={OURS[name]['layers']}"
+    )
     run = "vocab_size=40 max_target_length=32 learning_rate=0.02 steps=6 run_name=run"
     weft("train", *f"{sizes} {run} base_output_directory={tmp_path} {OURS[name]['keys']}".split())
     weft("convert", tmp_path / "run", tmp_path / "hf", "--to", "hf")

@@ -1,4 +1,4 @@
-"""Storage emulators, a Hub and Google's token service on loopback, behind a proxy that fails.
+"""Storage emulators, a Hub, BigQuery and a token service on loopback, behind a proxy that fails.
 
 It prints its port, and ends when its input does. The proxy takes orders under /control:
 `faults?every=N` fails every Nth request in turn with a 429, a 503, a connection cut before the
@@ -18,12 +18,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from bigquery import BigQuery
 from gcp_storage_emulator.server import create_server
 from moto.server import ThreadedMotoServer
 
 HUB = Path(sys.argv[1])
 COMMIT = "c" * 40
 BUCKET = "bucket"
+BIGQUERY = BigQuery()
 
 
 def free_port():
@@ -78,6 +80,8 @@ class Proxy(BaseHTTPRequestHandler):
     def answer(self, body):
         parts = urlsplit(self.path)
         path, query = unquote(parts.path), dict(parse_qsl(parts.query))
+        if path.startswith("/bigquery/"):
+            return BIGQUERY.answer(self.command, path, query, self.headers, body)
         if path.startswith("/api/"):
             return hub_tree(path, query)
         if "/resolve/" in path:
@@ -99,6 +103,8 @@ class Proxy(BaseHTTPRequestHandler):
 
     def control(self):
         parts = urlsplit(self.path)
+        if parts.path.startswith("/control/bigquery/"):
+            return BIGQUERY.control(parts.path.rpartition("/")[2], dict(parse_qsl(parts.query)))
         if parts.path == "/control/log":
             lines, Proxy.requests = self.requests, []
             return 200, {}, "\n".join(lines).encode()
@@ -141,7 +147,7 @@ class Proxy(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(data[: len(data) // 2] if is_short else data)
 
-    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = handle_any
+    do_GET = do_HEAD = do_PUT = do_POST = do_PATCH = do_DELETE = handle_any
 
 
 class Server(ThreadingHTTPServer):

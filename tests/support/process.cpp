@@ -11,6 +11,7 @@
 #include "support/configs.h"
 #include "weft/base/error.h"
 #include "weft/base/stopwatch.h"
+#include "weft/bench/child.h"
 
 namespace weft::testing {
 namespace {
@@ -33,6 +34,13 @@ std::string mpirun(int ranks) {
       "mpirun -n {} --allow-run-as-root --oversubscribe --bind-to none --mca oob_tcp_if_include lo "
       "--mca btl self,vader --mca btl_vader_single_copy_mechanism none WEFT ",
       ranks);
+}
+
+Outcome run_program(const Strings& words) {
+  constexpr double kPatienceSeconds = 300;
+  const TempDir dir;
+  const bench::Exit exit = bench::run_child({words}, dir.path("out"), kPatienceSeconds, false);
+  return {exit.kind == bench::Exit::Kind::kExited ? exit.number : -1, contents_of(dir.path("out"))};
 }
 
 Weft::Weft(const std::string& command, const Strings& more, const std::string& input,

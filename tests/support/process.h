@@ -37,6 +37,9 @@ class Weft {
   pid_t pid_ = 0;
 };
 
+// Another program, with all its output in `out`. Its status is 127 if it is not installed.
+Outcome run_program(const Strings& words);
+
 inline Outcome run_weft(const std::string& command, const Strings& more = {},
                         const std::string& input = "", const Strings& environment = {}) {
   return Weft(command, more, input, environment).finish();

@@ -15,8 +15,8 @@ namespace weft::testing {
 namespace {
 
 void point_at(const std::string& endpoint) {
-  for (const char* name :
-       {"STORAGE_EMULATOR_HOST", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "HF_ENDPOINT"})
+  for (const char* name : {"STORAGE_EMULATOR_HOST", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3",
+                           "HF_ENDPOINT", "BIGQUERY_EMULATOR_HOST"})
     setenv(name, endpoint.c_str(), 1);
 }
 
@@ -85,6 +85,19 @@ void Services::fail_every(int requests) const { order(fmt::format("faults?every=
 void Services::deny_writes_to(const std::string& text) const {
   order("deny?text=" + url_encoded(text));
 }
+Json Services::bigquery(const std::string& order) const {
+  return parse_json(this->order("bigquery/" + order));
+}
+
+std::string Services::google_login() const {
+  const Json login = {{"type", "authorized_user"},
+                      {"client_id", "dummy"},
+                      {"client_secret", "dummy"},
+                      {"refresh_token", "dummy"},
+                      {"token_uri", endpoint_ + "/token"}};
+  return "GOOGLE_APPLICATION_CREDENTIALS=" + hub_.write("login.json", dump_json(login));
+}
+
 std::string Services::take_log() const { return order("log"); }
 
 }  // namespace weft::testing

@@ -4,8 +4,9 @@
 
 namespace weft::testing {
 
-// Emulators of Cloud Storage, S3 and the Hub, which tests/services/serve.py runs on loopback. Until
-// they start, every endpoint is a closed port there, so no test can reach anything else.
+// Emulators of Cloud Storage, S3, BigQuery and the Hub, which tests/services/serve.py runs on
+// loopback. Until they start, every endpoint is a closed port there, so no test can reach anything
+// else.
 class Services {
  public:
   // Null if their Python environment is missing. Any earlier faults are turned off.
@@ -19,6 +20,10 @@ class Services {
   void deny_writes_to(const std::string& text) const;
   // A line for each request since the last call.
   std::string take_log() const;
+  // Gives tests/services/bigquery.py an order, and returns its state.
+  Json bigquery(const std::string& order = "state") const;
+  // For a process's environment: a user's login at this token service.
+  std::string google_login() const;
 
  private:
   explicit Services(const std::string& python);

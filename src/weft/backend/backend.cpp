@@ -19,6 +19,8 @@ Buffer& buffer_for(const Buffers& buffers, const std::string& name, const Tensor
   return *found->second;
 }
 
+void Backend::start_profile() { fail("{} has no profiler", description()); }
+
 void Backend::allocate_missing(const Program& program, Buffers& buffers) {
   for (const auto& [name, type] : program.buffer_types()) {
     if (!buffers.contains(name))

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "weft/backend/profile.h"
 #include "weft/graph/program.h"
 #include "weft/graph/target.h"
 
@@ -88,6 +89,16 @@ class Backend {
   }
   // Takes no device memory, so a job can compile first and then see whether it fits.
   virtual std::unique_ptr<Executable> compile(const Program& program) = 0;
+
+  // What is in use on a device now; 0 if unknown.
+  virtual int64_t used_bytes() const { return 0; }
+  // A device's peak in float32, if the back end can time it. Every process asks at once.
+  virtual double measure_teraflops() { return 0; }
+  // The plugin's name for a device, such as "TPU v5 lite".
+  virtual std::string device_kind() const { return "cpu"; }
+  // Records what runs until finish_profile(). Throws if it cannot.
+  virtual void start_profile();
+  virtual Profile finish_profile() { return {}; }
 
   // Adds the inputs and outputs of `program` that `buffers` lacks.
   void allocate_missing(const Program& program, Buffers& buffers);

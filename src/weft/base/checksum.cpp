@@ -4,6 +4,8 @@
 #include <isa-l/crc.h>
 #include <xxhash.h>
 
+#include <bit>
+
 namespace weft {
 
 uint64_t checksum(std::span<const std::byte> bytes, uint64_t seed) {
@@ -31,6 +33,11 @@ uint32_t crc32c(std::string_view bytes) {
                       static_cast<int>(part.size()), crc);
   }
   return ~crc;
+}
+
+uint32_t masked_crc32c(std::string_view bytes) {
+  constexpr uint32_t kMask = 0xA282EAD8;
+  return std::rotr(crc32c(bytes), 15) + kMask;
 }
 
 std::string to_hex(uint64_t value) { return fmt::format("{:016x}", value); }

@@ -28,6 +28,8 @@ class RunningChecksum {
 };
 
 uint32_t crc32c(std::string_view bytes);
+// As TFRecord files hold it.
+uint32_t masked_crc32c(std::string_view bytes);
 
 std::string to_hex(uint64_t value);
 

@@ -58,12 +58,48 @@ struct CalibrateFlags {
   std::string hardware;
 };
 
+struct ReportFlags {
+  Strings runs;
+  std::string output = "report.html";
+  double tolerance = 0;
+};
+
+struct BenchFlags {
+  std::string output = "runs/bench";
+  std::string database;
+  Strings cases;
+  // For a recipe.
+  Strings excluded;
+  std::string junit;
+  bool dry_run = false;
+  bool resume = false;
+  bool fresh = false;
+  // For `results`.
+  Strings recipes;
+  Strings models;
+  Strings hardware;
+  std::string since;
+  bool failed = false;
+  bool regressions = false;
+  bool json = false;
+  bool csv = false;
+  std::string report;
+  // For `upload`.
+  std::string project;
+  std::string dataset;
+};
+
 int train_command(const ConfigSources& sources);
 int decode_command(const ConfigSources& sources);
 int compile_command(const ConfigSources& sources, bool json);
 int simulate_command(const ConfigSources& sources, const SimulateFlags& flags);
 int plan_command(const ConfigSources& sources, const PlanFlags& flags);
 int calibrate_command(const ConfigSources& sources, const CalibrateFlags& flags);
+int report_command(const ReportFlags& flags);
+int compare_command(const ReportFlags& flags);
+int bench_command(const Strings& arguments, const BenchFlags& flags);
+int bench_results_command(const BenchFlags& flags);
+int bench_upload_command(const BenchFlags& flags);
 int devices_command(const ConfigSources& sources);
 int plugins_list_command();
 int plugins_install_command(const Strings& names, const std::string& wheel);
@@ -74,6 +110,9 @@ int data_tokenize_command(const ConfigSources& sources, const DataFlags& flags);
 int tokenizer_train_command(const ConfigSources& sources, bool overwrite);
 int tokenizer_encode_command(const ConfigSources& sources);
 int tokenizer_decode_command(const ConfigSources& sources);
+
+// A file that the user named, and the folders above it.
+void write_output(const std::string& path, const std::string& contents);
 
 struct StartedJob {
   Config config;

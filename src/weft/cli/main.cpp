@@ -25,6 +25,8 @@ class CommandLine {
         ->add_flag("--json", as_json_, "Print the result as one JSON object");
     add(app_, "devices", "Show the devices that a job would use", devices_command);
     add_planning();
+    add_reports();
+    add_bench();
     add_plugins();
     add_config();
     add_convert();
@@ -120,6 +122,81 @@ class CommandLine {
         ->excludes(runs);
     add_hardware(calibrate, calibrate_.hardware);
     calibrate.get_option("--hardware")->needs(runs);
+  }
+
+  void add_reports() {
+    constexpr int kMostRuns = 64;
+    constexpr const char* kRuns = "A run's folder, its TensorBoard events or its metrics_file";
+    CLI::App& report = *app_.add_subcommand("report", "Write one HTML page about some runs");
+    report.add_option("runs", report_.runs, kRuns)
+        ->required()
+        ->expected(1, kMostRuns)
+        ->type_name("");
+    report.add_option("-o,--output", report_.output, "The page to write")
+        ->type_name("FILE")
+        ->capture_default_str();
+    report.callback([this] { status_ = report_command(report_); });
+
+    CLI::App& compare =
+        *app_.add_subcommand("compare", "Find the first step at which two runs part");
+    compare.add_option("runs", report_.runs, kRuns)->required()->expected(2)->type_name("");
+    compare.add_option("--tolerance", report_.tolerance, "The relative difference to allow")
+        ->capture_default_str();
+    compare.callback([this] { status_ = compare_command(report_); });
+  }
+
+  static void add_patterns(CLI::App& command, const char* name, Strings& patterns,
+                           const char* help) {
+    command.add_option(name, patterns, help)->type_name("PATTERN")->allow_extra_args(false);
+  }
+
+  void add_bench() {
+    CLI::App& bench =
+        *app_.add_subcommand("bench", "Run a recipe's matrix of cases, and keep their results");
+    bench.add_option("settings", sources_.arguments, "A recipe, then key=value")->type_name("");
+    bench.add_flag("--dry-run", bench_.dry_run, "Print each case's commands, and run nothing");
+    add_patterns(bench, "--exclude", bench_.excluded, "Leave out the cases of such names");
+    bench.add_option("--junit", bench_.junit, "Write JUnit's XML")->type_name("FILE");
+    bench
+        .add_flag("--resume", bench_.resume,
+                  "Continue the last sweep, even if it finished or had other cases")
+        ->excludes(bench.add_flag("--fresh", bench_.fresh,
+                                  "Start again, even if the last sweep is unfinished"));
+    bench.callback([this, &bench] {
+      if (bench.get_subcommands().empty()) status_ = bench_command(sources_.arguments, bench_);
+    });
+
+    CLI::App& results = *bench.add_subcommand("results", "List, export or plot the results");
+    add_patterns(results, "--recipe", bench_.recipes, "Only the recipes of such names");
+    add_patterns(results, "--model", bench_.models, "Only the models of such names");
+    add_patterns(results, "--hardware", bench_.hardware, "Only the chips of such names");
+    results.add_option("--since", bench_.since, "Only from this day on, in UTC")
+        ->type_name("YYYY-MM-DD");
+    results.add_flag("--failed", bench_.failed, "Only failures");
+    results.add_flag("--regressions", bench_.regressions,
+                     "Only cases whose newest run regressed; fail if there is one");
+    results.add_flag("--json", bench_.json, "Print whole rows as a JSON list")
+        ->excludes(results.add_flag("--csv", bench_.csv, "Print whole rows as CSV"));
+    results.add_option("--report", bench_.report, "Plot each case's history in an HTML page")
+        ->type_name("FILE");
+    results.callback([this] { status_ = bench_results_command(bench_); });
+
+    CLI::App& upload = *bench.add_subcommand("upload", "Send the queued rows to BigQuery");
+    CLI::Option* project =
+        upload.add_option("--project", bench_.project, "In place of each row's own");
+    project->needs(upload.add_option("--dataset", bench_.dataset, "In place of each row's own")
+                       ->needs(project));
+    upload.callback([this] { status_ = bench_upload_command(bench_); });
+
+    for (CLI::App* command : {&bench, &results})
+      add_patterns(*command, "--filter", bench_.cases, "Only the cases of such names");
+    for (CLI::App* command : {&bench, &results, &upload}) {
+      command->add_option("-o,--output", bench_.output, "Where logs and results.db are")
+          ->type_name("FOLDER")
+          ->capture_default_str();
+      command->add_option("--db", bench_.database, "The results, if they are elsewhere")
+          ->type_name("FILE");
+    }
   }
 
   void add_plugins() {
@@ -219,6 +296,8 @@ class CommandLine {
   SimulateFlags simulate_;
   PlanFlags plan_;
   CalibrateFlags calibrate_;
+  ReportFlags report_;
+  BenchFlags bench_;
 };
 
 }  // namespace

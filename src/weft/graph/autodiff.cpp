@@ -40,6 +40,7 @@ Tensors run_backward(const std::vector<TapeEntry>& tape, const Tensors& outputs,
       arriving.push_back(lookup(cotangents, entry->first_result.sibling(i)));
     }
     if (std::count(arriving.begin(), arriving.end(), Tensor()) == std::ssize(arriving)) continue;
+    const AttributedTo source(Provenance{node.provenance.layer, Provenance::Pass::kBackward});
     const Tensors leaving = entry->pullback(arriving);
     for (size_t i = 0; i < leaving.size(); ++i) {
       if (entry->wanted[i]) accumulate(cotangents, node.inputs[i], leaving[i]);
@@ -68,6 +69,7 @@ Linearized linearize(const Tensors& outputs, const Tensors& inputs) {
     }
     const bool is_active = std::find(wanted.begin(), wanted.end(), true) != wanted.end();
     if (!is_active && operands == node.inputs) continue;
+    const AttributedTo source(node.provenance);
 
     const Linearized linear = is_active ? linearize_node(node.op, operands, wanted)
                                         : Linearized{emit(node.op, operands), nullptr};

@@ -33,6 +33,7 @@ Tensors replay(const Tensors& outputs, TensorMap replacements, const Rewriter& r
       replacements.emplace(first, first);
       continue;
     }
+    const AttributedTo source(node.provenance);
     const Tensors inputs = replaced(node.inputs);
     const Tensors results = rewrite ? rewrite(node, inputs) : emit(node.op, inputs);
     for (int i = 0; i < std::ssize(node.types); ++i) {

@@ -12,6 +12,7 @@
 #include "weft/graph/attention_pattern.h"
 #include "weft/graph/device_group.h"
 #include "weft/graph/elementwise.h"
+#include "weft/graph/provenance.h"
 #include "weft/graph/remat.h"
 #include "weft/graph/tensor.h"
 
@@ -379,6 +380,7 @@ struct Node {
   Tensors inputs;
   std::vector<TensorType> types;
   int64_t order;  // Rises with each node made. Programs run their nodes in this order.
+  Provenance provenance = current_provenance();
 
   template <typename Kind>
   const Kind* as() const {

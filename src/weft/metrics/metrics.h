@@ -26,6 +26,11 @@ struct StepCost {
   double seconds;
   double tokens;  // Padding included, as in MaxText.
   double teraflops;
+  // These are 0 if unknown.
+  double peak_teraflops = 0;
+  int64_t memory_bytes = 0;
+
+  double mfu() const { return teraflops / seconds / peak_teraflops; }
 };
 
 // Sums, so that batches add up with every token weighing the same.

@@ -2,9 +2,12 @@
 
 #include <cmath>
 
+#include "weft/base/environment.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/config/key_table.h"
 #include "weft/io/json.h"
+#include "weft/io/paths.h"
 
 namespace weft {
 
@@ -26,11 +29,39 @@ std::string extras(const StepMetrics& metrics) {
 
 Reporter::Reporter(const Config& config, int64_t first_step, bool writes_file)
     : run_name_(config.text("run_name")),
+      first_step_(first_step),
       steps_(config.integer("steps")),
       rampup_end_step_(config.integer("rampup_end_step")) {
   if (!writes_file) return;
   sinks_ = open_sinks(config, first_step);
   if (config.flag("save_config_to_gcs")) save_config(config);
+  if (config.flag("enable_tensorboard") && first_step < steps_) open_events(config);
+}
+
+void Reporter::open_events(const Config& config) {
+  const std::string folder = join_path(config.text("tensorboard_dir"), run_name_);
+  try {
+    // Without checkpoints, running it again is a new run.
+    if (config.flag("enable_checkpointing")) earlier_ = goodput_before(folder, first_step_);
+  } catch (const Error& error) {
+    log_warning("goodput leaves out the time before this start: {}", error.what());
+  }
+  events_.emplace(folder, first_step_);
+  report_goodput(first_step_, {});
+  std::map<std::string, std::string> texts = {
+      {"libtpu_init_args", environment_variable("LIBTPU_INIT_ARGS").value_or("")}};
+  for (const Key& key : all_keys()) texts[key.name] = config.display(key.name);
+  report_texts(texts);
+}
+
+void Reporter::report_texts(const std::map<std::string, std::string>& texts) {
+  if (events_) events_->add_texts(first_step_, texts);
+}
+
+Goodput Reporter::report_goodput(int64_t steps_done, const Goodput& own) {
+  const Goodput sum = earlier_ + own;
+  if (events_) events_->add_scalars(steps_done, sum.to_json());
+  return sum;
 }
 
 Reporter::~Reporter() {
@@ -43,6 +74,8 @@ Reporter::~Reporter() {
 }
 
 void Reporter::finish() {
+  if (events_) events_->flush();
+  events_.reset();
   for (const auto& sink : std::exchange(sinks_, {})) sink->flush();
 }
 
@@ -51,10 +84,11 @@ void Reporter::report_step(int64_t step, const StepMetrics& metrics, const StepC
   const bool is_ramping = step < rampup_end_step_;
   log_result(
       "{}completed step: {}, seconds: {:.3f}, TFLOP/s/device: {:.3f}, Tokens/s/device: {:.3f}, "
-      "total_weights: {}, loss: {:.3f}, lm_loss: {:.3f}, perplexity: {:.3f}{}",
+      "total_weights: {}, loss: {:.3f}, lm_loss: {:.3f}, perplexity: {:.3f}{}{}",
       is_ramping ? "[Rampup Batch Size Phase] " : "", step, cost.seconds,
       cost.teraflops / cost.seconds, cost.tokens / cost.seconds, metrics.scored_tokens,
-      metrics.loss, metrics.language_loss(), perplexity, extras(metrics));
+      metrics.loss, metrics.language_loss(), perplexity, extras(metrics),
+      cost.peak_teraflops > 0 ? fmt::format(", MFU: {:.1f}%", 100 * cost.mfu()) : "");
   Json values = {{"learning/loss", metrics.loss},
                  {"learning/lm_loss", metrics.language_loss()},
                  {"learning/perplexity", perplexity},
@@ -73,6 +107,8 @@ void Reporter::report_step(int64_t step, const StepMetrics& metrics, const StepC
                  {"perf/per_device_tflops_per_sec", cost.teraflops / cost.seconds},
                  {"perf/per_device_tokens", cost.tokens},
                  {"perf/per_device_tokens_per_sec", cost.tokens / cost.seconds}};
+  if (cost.peak_teraflops > 0) values["perf/mfu"] = cost.mfu();
+  if (cost.memory_bytes > 0) values["perf/per_device_memory_bytes"] = cost.memory_bytes;
   if (metrics.expert_imbalance > 0) {
     values["learning/moe_imbalance"] = metrics.expert_imbalance;
     values["learning/moe_dropped_tokens"] = metrics.dropped_tokens;
@@ -100,7 +136,8 @@ void Reporter::report_eval(int64_t step, const EvalMetrics& metrics) {
   record(step, std::move(values));
 }
 
-void Reporter::record(int64_t step, Json values) const {
+void Reporter::record(int64_t step, Json values) {
+  if (events_) events_->add_scalars(step, values);
   values["step"] = step;
   values["run_name"] = run_name_;
   for (const auto& sink : sinks_) sink->add(step, dump_json(values) + '\n');
@@ -113,9 +150,11 @@ void Reporter::show_progress(int64_t step, double loss, const StepCost& cost) {
       kSmoothing * typical_seconds_.value_or(cost.seconds) + (1 - kSmoothing) * cost.seconds;
   typical_seconds_ = seconds;
   const int64_t done = step + 1;
-  set_status_line(fmt::format("[{:<{}}] {}/{}  loss {:.3f}  {:.0f} tokens/s  {} left",
+  const std::string mfu =
+      cost.peak_teraflops > 0 ? fmt::format("  MFU {:.0f}%", 100 * cost.mfu()) : "";
+  set_status_line(fmt::format("[{:<{}}] {}/{}  loss {:.3f}  {:.0f} tokens/s{}  {} left",
                               std::string(kWidth * done / steps_, '='), kWidth, done, steps_, loss,
-                              cost.tokens / seconds,
+                              cost.tokens / seconds, mfu,
                               format_duration(seconds * static_cast<double>(steps_ - done))));
 }
 

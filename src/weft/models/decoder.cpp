@@ -53,6 +53,7 @@ class Decoder {
 
  private:
   Tensor embedded(const Scope& scope, const Tensor& tokens, const Tensor& positions) const {
+    const AttributedTo named("token_embedder");
     const Tensor table = convert(embedding_, model_.precision.activations);
     Tensor x = scope.dropout("embedded", as_residual(take(table, kVocab, tokens)));
     return positions_ ? x + as_residual(take(positions_, kVocab, positions)) : x;
@@ -127,6 +128,7 @@ Tensor DecoderOutputs::logits(const Tensor& of) const {
 }
 
 DecoderOutputs trace_decoder(const ModelOptions& options, const DecoderInputs& inputs) {
+  const AttributedTo named("decoder");
   DecoderOutputs out;
   Decoder(options, inputs, out.variables).trace(out);
   return out;

@@ -83,6 +83,7 @@ extern "C" void weft_http(const weft::HttpRequest& request, weft::HttpResponse& 
   curl.set(CURLOPT_HTTPHEADER, headers);
   curl.set(CURLOPT_USERAGENT, "weft");
   curl.set(CURLOPT_NOSIGNAL, 1L);
+  curl.set(CURLOPT_FRESH_CONNECT, request.is_repeatable ? 0L : 1L);
   curl.set(CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
   curl.set(CURLOPT_LOW_SPEED_LIMIT, 1L);
   curl.set(CURLOPT_LOW_SPEED_TIME, kSilentSeconds);

@@ -171,6 +171,7 @@ class DeltaNet {
 
 Tensor gated_delta_net(const Scope& scope, const Tensor& x, const Sequence& sequence,
                        const DeltaNetOptions& options) {
+  const AttributedTo named = scope.naming();
   return DeltaNet(scope, sequence, options, x.shape().size(kEmbed))(x);
 }
 

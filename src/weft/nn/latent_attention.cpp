@@ -120,6 +120,7 @@ class LatentAttention {
 
 Tensor latent_attention(const Scope& scope, const Tensor& x, const Sequence& sequence,
                         const LatentAttentionOptions& options) {
+  const AttributedTo named = scope.naming();
   return LatentAttention(scope, sequence, options, x.shape().size(kEmbed))(x);
 }
 

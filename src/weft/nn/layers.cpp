@@ -21,6 +21,7 @@ Tensor dense(const Scope& scope, const Tensor& x, const WeightShape& from, Weigh
 
 Tensor dense(const Scope& scope, const Tensor& x, const WeightShape& from, WeightShape to,
              Initializer initializer, WeightUse use, Where where) {
+  const AttributedTo named = scope.naming();
   use.inputs = axes_of(from);
   if (use.outputs.empty()) use.outputs = axes_of(to);
   to.insert(to.begin(), from.begin(), from.end());
@@ -40,6 +41,7 @@ Tensor norm(const Scope& scope, const Tensor& x, float epsilon) {
 }
 
 Tensor norm(const Scope& scope, const Tensor& x, const NormOptions& options, Axis axis) {
+  const AttributedTo named = scope.naming();
   const WeightShape shape = {{x.shape().dim(axis), "norm"}};
   if (options.kind == NormOptions::Kind::kRms)
     return rms_norm(x, scope.parameter("scale", shape, Initializer::ones()), options.epsilon);

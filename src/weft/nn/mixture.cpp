@@ -6,6 +6,7 @@ namespace weft {
 
 Tensor mixture_of_experts(const Scope& scope, const Tensor& x, const Sequence& sequence,
                           const MixtureOptions& options) {
+  const AttributedTo named = scope.naming();
   const char* of_embed = "embed_moe|embed_no_exp";
   const WeightDim each = {kExperts(options.router.experts),
                           options.shards_experts_on_fsdp ? of_embed : "exp"};

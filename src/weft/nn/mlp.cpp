@@ -41,6 +41,7 @@ const Strings& activation_names() {
 }
 
 Tensor mlp(const Scope& scope, const Tensor& x, const MlpOptions& options) {
+  const AttributedTo named = scope.naming();
   const WeightDim embed = {x.shape().dim(kEmbed), "embed"};
   const WeightDim width = {kMlp(options.width), "mlp"};
   Tensors projections;

@@ -24,6 +24,10 @@ Scope Scope::computing_in(DType dtype) const {
   return changed;
 }
 
+AttributedTo Scope::naming() const {
+  return AttributedTo(std::string_view(prefix_).substr(0, prefix_.size() - 1));
+}
+
 Shape Scope::layers() const {
   Shape all;
   for (const Level& level : levels_) all = all + level.axes;
@@ -152,6 +156,7 @@ Tensor Scope::run_part(Axis axis, int64_t count, const RematPolicy& remat, Tenso
 
 Tensor Scope::run_loop(const Shape& axes, int64_t layers_per_step, const RematPolicy& remat,
                        const Tensor& x, const Layer& step) const {
+  const AttributedTo named = naming();
   Loop loop((levels_.empty() ? kLayers : kLikeLayers)(axes.elements()), remat);
   if (axes.has(kStages)) loop.allow_pipeline(axes);
   NamedTensors outputs;

@@ -6,6 +6,7 @@
 
 #include "weft/graph/attention_pattern.h"
 #include "weft/graph/loop.h"
+#include "weft/graph/provenance.h"
 #include "weft/nn/parameters.h"
 
 namespace weft {
@@ -64,6 +65,8 @@ class Scope {
 
   Scope operator/(const std::string& name) const;
   Scope computing_in(DType dtype) const;
+  // While the result lives, profiles name new operations after this scope.
+  AttributedTo naming() const;
 
   // A matrix comes in the activations' type, and a vector in float32.
   Tensor parameter(const std::string& name, const WeightShape& shape, Initializer initializer,

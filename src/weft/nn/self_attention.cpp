@@ -146,6 +146,7 @@ class SelfAttention {
 
 Tensor self_attention(const Scope& scope, const Tensor& x, const Sequence& sequence,
                       const AttentionOptions& options) {
+  const AttributedTo named = scope.naming();
   return SelfAttention(scope, sequence, options, x.shape().size(kEmbed))(x);
 }
 

@@ -1,5 +1,7 @@
 #include "weft/optim/optimizer.h"
 
+#include "weft/graph/provenance.h"
+
 #include "weft/graph/ops.h"
 #include "weft/optim/decay_mask.h"
 
@@ -105,6 +107,7 @@ void Optimizer::step_with_muon(const Parameter& parameter, const Tensor& gradien
 
 OptimizerStep Optimizer::step(const Parameters& parameters, const Tensors& gradients,
                               const Tensor& step) const {
+  const AttributedTo named("optimizer");
   OptimizerStep result;
   Tensor gradient_squares = scalar(0);
   for (const Tensor& gradient : gradients)

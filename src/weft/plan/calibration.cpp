@@ -32,11 +32,7 @@ Task total_work(const NamedTensors& outputs, const Manner& manner) {
 }
 
 Trial counting_flops(const NamedTensors& outputs, const Manner& manner) {
-  double flops = 0;
-  for (const Product& product : total_work(outputs, manner).products)
-    flops +=
-        2 * product.count * static_cast<double>(product.rows * product.columns * product.depth);
-  return {outputs, flops};
+  return {outputs, flops_of(total_work(outputs, manner))};
 }
 
 // A projection, forward and backward.

@@ -188,6 +188,14 @@ class Work {
 
 }  // namespace
 
+double flops_of(const Task& task) {
+  double flops = 0;
+  for (const Product& product : task.products)
+    flops +=
+        2 * product.count * static_cast<double>(product.rows * product.columns * product.depth);
+  return flops;
+}
+
 Task work_of(const Node& node, const Manner& manner) {
   return std::visit(Work(node, manner), node.op);
 }

@@ -24,5 +24,7 @@ struct Manner {
 // A node's own arithmetic or communication, and its name. `bytes` is what it moves beyond reading
 // each operand and writing each result once.
 Task work_of(const Node& node, const Manner& manner);
+// In its products, with no padding.
+double flops_of(const Task& task);
 
 }  // namespace weft::plan

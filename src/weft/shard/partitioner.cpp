@@ -44,6 +44,7 @@ void Partitioner::partition(const Tensors& outputs) {
   }
   for (const Tensor& first : nodes) {
     const MeshMask before = std::exchange(inherited_, inherited_by(first));
+    const AttributedTo source(first.node().provenance);
     partition_node(*this, first);
     inherited_ = before;
   }
@@ -94,6 +95,7 @@ Tensor Partitioner::copy(const Tensor& whole, const Layout& layout, MeshMask var
     made = reshard(value.part, whole.shape(), value.layout, layout, mesh());
   } else {
     const MeshMask before = std::exchange(inherited_, value.varying);
+    const AttributedTo source(whole.node().provenance);
     made = pointwise_part(*this, whole, layout);
     inherited_ = before;
   }

@@ -63,6 +63,7 @@ Tensor Objective::prediction_loss(const DecoderOutputs& out, const BatchTensors&
 
 NamedTensors Objective::training_terms(const DecoderOutputs& out, const BatchTensors& batch,
                                        const BatchTensors& step) const {
+  const AttributedTo named("loss");
   NamedTensors terms = language_terms(out, batch);
   const auto add = [&](const std::string& name, const Tensor& term) {
     Tensor& total = terms[name];

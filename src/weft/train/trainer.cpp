@@ -15,6 +15,7 @@
 #include "weft/io/paths.h"
 #include "weft/metrics/reporter.h"
 #include "weft/models/accounting.h"
+#include "weft/train/profiler.h"
 #include "weft/train/run_state.h"
 #include "weft/train/stop_signal.h"
 
@@ -23,8 +24,10 @@ namespace {
 
 class Trainer {
  public:
-  Trainer(const Config& config, Backend& backend, Processes& processes)
+  Trainer(const Config& config, Backend& backend, Processes& processes, const Yardstick& yardstick)
       : config_(config),
+        backend_(backend),
+        yardstick_(yardstick),
         processes_(processes),
         stages_(batch_stages(config)),
         learner_(config, backend),
@@ -36,6 +39,7 @@ class Trainer {
                        ? make_source(config, Split::kEval, tokenizer_, processes)
                        : nullptr),
         state_(config, processes, learner_, *data_, tokenizer_),
+        profiler_(config, backend, yardstick, processes.rank(), state_.next_step()),
         reporter_(config, state_.next_step(), processes.rank() == 0),
         prefetcher_(*data_),
         teraflops_per_row_(
@@ -43,9 +47,14 @@ class Trainer {
                 .total()) {
     processes.require_same("the tokenizer's checksum",
                            tokenizer_ ? to_hex(checksum(tokenizer_->file_contents())) : "");
+    const int64_t parameters = count_parameters(learner_.programs().model());
+    reporter_.report_texts({{"num_model_parameters", std::to_string(parameters)},
+                            {"devices", backend.description()},
+                            {"device_kind", backend.device_kind()},
+                            {"processes", std::to_string(processes.size())}});
     log_info("training {} parameters on {}: remat_policy={}, {} of memory on each device",
-             count_parameters(learner_.programs().model()), backend.description(),
-             learner_.remat_policy(), format_bytes(learner_.planned_bytes()));
+             parameters, backend.description(), learner_.remat_policy(),
+             format_bytes(learner_.planned_bytes()));
     if (const Mesh& mesh = learner_.programs().mesh(); mesh.devices() > 1) {
       log_info("mesh: {}, with {} bytes of weights and state on each device", mesh.to_string(),
                learner_.state_bytes());
@@ -70,16 +79,21 @@ class Trainer {
     } else {
       prefetcher_.request(rows_at(state_.next_step()));
     }
+    goodput_.start_up = yardstick_.since_launch.seconds();
     bool goes_on = true;
     for (int64_t number = state_.next_step(); goes_on && number < steps && agreed_signal() == 0;
          ++number)
       goes_on = step(number);
     finish_running();
+    profiler_.finish(state_.next_step());
 
     const int signal = agreed_signal();
     if (signal != 0) log_info("stopping on a signal, before step {}", state_.next_step());
+    const Stopwatch saving;
     if (signal != 0 || config_.flag("save_checkpoint_on_completion")) state_.save();
     state_.finish_saving();
+    goodput_.checkpoints += saving.seconds();
+    if (goodput_.steps > 0) log_info("goodput: {}", report_goodput().to_string());
     reporter_.finish();
     if (dropped_tokens_ > 0)
       log_info("truncation dropped {} tokens of long documents", dropped_tokens_);
@@ -90,6 +104,7 @@ class Trainer {
     int64_t number;
     Prefetcher::Item item;
     double started_at;
+    double fed_at;
     std::future<std::pair<StepMetrics, double>> outcome;  // With the time at which it ended.
   };
 
@@ -118,8 +133,13 @@ class Trainer {
   // Returns whether the run should go on. A step is queued before the one before it is waited for,
   // so the devices never idle, unless something needs the state between the two.
   bool step(int64_t number) {
+    if (profiler_.steps().starts_at(number)) {
+      finish_running();
+      profiler_.start(number);
+    }
     const double started_at = clock_.seconds();
     Prefetcher::Item item = saving_on_failure([&] { return prefetcher_.take(); });
+    const double fed_at = clock_.seconds();
     if (!item.batch) {
       if (number == 0) fail("{}: every document is empty", cite_data(config_, Split::kTrain));
       log_warning("the data ended after {} of {} steps; raise num_epoch={} to train for longer",
@@ -135,14 +155,31 @@ class Trainer {
                                 return std::pair(metrics, clock_.seconds());
                               });
     finish_running();
-    running_ = {number, std::move(item), started_at, std::move(outcome)};
-    if (is_asynchronous && !is_eval_due(number) && !state_.may_save_after(number)) return true;
+    running_ = {number, std::move(item), started_at, fed_at, std::move(outcome)};
+    const bool ends_profile = profiler_.steps().ends_at(number);
+    const bool may_save = state_.may_save_after(number);
+    if (is_asynchronous && !is_eval_due(number) && !may_save && !ends_profile) return true;
 
     finish_running();
-    const bool reached_target =
-        is_eval_due(number) && saving_on_failure([&] { return evaluate(number); });
-    state_.save_if_due();
+    if (ends_profile) profiler_.finish(number + 1);
+    bool reached_target = false;
+    if (is_eval_due(number)) {
+      const Stopwatch evaluating;
+      reached_target = saving_on_failure([&] { return evaluate(number); });
+      goodput_.evaluation += evaluating.seconds();
+    }
+    if (may_save) {
+      const Stopwatch saving;
+      state_.save_if_due();
+      goodput_.checkpoints += saving.seconds();
+      report_goodput();
+    }
     return !reached_target;
+  }
+
+  Goodput report_goodput() {
+    goodput_.other += yardstick_.since_launch.seconds() - goodput_.total();
+    return reporter_.report_goodput(state_.next_step(), goodput_);
   }
 
   void finish_running() {
@@ -153,14 +190,18 @@ class Trainer {
     const auto [metrics, ended_at] = done.outcome.get();
     constexpr double kShortestStep = 1e-6;
     const double seconds = std::max(kShortestStep, ended_at - std::max(done.started_at, last_end_));
+    const double waited = std::max(0.0, done.fed_at - std::max(done.started_at, last_end_));
+    goodput_.data += waited;
+    goodput_.steps += seconds - waited;
     last_end_ = ended_at;
     const double rows = static_cast<double>(batch.rows) / config_.real("num_target_devices");
-    reporter_.report_step(
-        number, metrics,
-        {seconds, rows * static_cast<double>(batch.length), rows * teraflops_per_row_});
+    reporter_.report_step(number, metrics,
+                          {seconds, rows * static_cast<double>(batch.length),
+                           rows * teraflops_per_row_, yardstick_.teraflops, backend_.used_bytes()});
     note_dropped(batch.dropped_tokens);
     stop_if_diverged(number, metrics);
     state_.complete_step(done.item.position_after, std::isfinite(metrics.parameter_norm));
+    if (number % std::max<int64_t>(1, config_.integer("log_period")) == 0) report_goodput();
   }
 
   void note_dropped(int64_t tokens) {
@@ -216,6 +257,8 @@ class Trainer {
   }
 
   const Config& config_;
+  Backend& backend_;
+  const Yardstick& yardstick_;
   Processes& processes_;
   std::vector<BatchStage> stages_;
   Learner learner_;
@@ -223,10 +266,12 @@ class Trainer {
   std::unique_ptr<BatchSource> data_;
   std::unique_ptr<BatchSource> eval_data_;
   RunState state_;
+  Profiler profiler_;
   Reporter reporter_;
   Prefetcher prefetcher_;
   double teraflops_per_row_;
   int64_t dropped_tokens_ = 0;
+  Goodput goodput_;
   Stopwatch clock_;
   double last_end_ = 0;
   std::optional<Running> running_;
@@ -234,8 +279,9 @@ class Trainer {
 
 }  // namespace
 
-int train(const Config& config, Backend& backend, Processes& processes) {
-  Trainer trainer(config, backend, processes);
+int train(const Config& config, Backend& backend, Processes& processes,
+          const Yardstick& yardstick) {
+  Trainer trainer(config, backend, processes, yardstick);
   return processes.guard([&] { return trainer.run(); });
 }
 

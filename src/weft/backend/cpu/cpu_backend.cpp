@@ -5,8 +5,10 @@
 #include "weft/backend/cpu/cpu_buffer.h"
 #include "weft/backend/cpu/host.h"
 #include "weft/backend/cpu/legalize.h"
+#include "weft/backend/cpu/limits.h"
 #include "weft/backend/cpu/local_devices.h"
 #include "weft/backend/cpu/parallel.h"
+#include "weft/backend/cpu/recorder.h"
 #include "weft/backend/cpu/routine.h"
 #include "weft/backend/cpu/simd/kernels.h"
 #include "weft/base/error.h"
@@ -75,6 +77,8 @@ class CpuBackend final : public Backend {
     }
     const int allowed = cpu::processor_quota().value_or(share.threads * share.ranks) / share.ranks;
     threads_ = std::max(1, std::min(share.threads, allowed) / options.devices);
+    busy_share_ = std::min(
+        1.0, std::max(1, std::min(share.threads, allowed)) / static_cast<double>(options.devices));
     devices_ = std::make_shared<cpu::LocalDevices>(processes, options.devices, threads_);
     available_bytes_ = processes.minimum(
         options.memory_limit > 0 ? options.memory_limit
@@ -110,8 +114,27 @@ class CpuBackend final : public Backend {
         program, cpu::legalize(options_.plain ? without_composites(function) : function), devices_);
   }
 
+  int64_t used_bytes() const override { return cpu::resident_memory() / options_.devices; }
+
+  // Devices that outnumber the cores take turns on them.
+  double measure_teraflops() override {
+    cpu::set_thread_count(threads_);
+    return cpu::peak_teraflops() * busy_share_;
+  }
+
+  void start_profile() override { devices_->first().record_with(&recorder_.emplace()); }
+
+  Profile finish_profile() override {
+    devices_->first().record_with(nullptr);
+    Profile profile = std::exchange(recorder_, std::nullopt).value().take();
+    profile.bytes_per_second = cpu::memory_bytes_per_second() * busy_share_;
+    return profile;
+  }
+
  private:
   CpuOptions options_;
+  std::optional<cpu::Recorder> recorder_;
+  double busy_share_;
   int threads_;
   int64_t available_bytes_;
   std::shared_ptr<cpu::LocalDevices> devices_;

@@ -8,6 +8,8 @@
 
 namespace weft::cpu {
 
+class Recorder;
+
 // One of a process's devices, as its kernels see it. Its communication runs in the order in which
 // it is asked for, and every device asks in the same order, so none can wait for ever.
 class Device {
@@ -15,6 +17,9 @@ class Device {
   Device(int64_t number, Links& links) : number_(number), links_(links) {}
 
   int64_t number() const { return number_; }
+  // Null unless it is being profiled.
+  Recorder* recorder() const { return recorder_; }
+  void record_with(Recorder* recorder) { recorder_ = recorder; }
 
   // Runs `communicate` on a second thread, while kernels go on. Returns a ticket for finish().
   int64_t start(std::function<void()> communicate);
@@ -32,6 +37,7 @@ class Device {
  private:
   int64_t number_;
   Links& links_;
+  Recorder* recorder_ = nullptr;
   int64_t started_ = 0;
   std::deque<std::future<void>> in_flight_;
   std::atomic<bool> is_waiting_ = true;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
@@ -60,6 +61,13 @@ int64_t available_memory(const std::string& root) {
     bytes = std::min(bytes, std::max<int64_t>(0, *limit - held));
   }
   return bytes;
+}
+
+int64_t resident_memory() {
+  int64_t mapped = 0;
+  int64_t resident = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> resident;
+  return resident * sysconf(_SC_PAGESIZE);
 }
 
 std::optional<int> processor_quota(const std::string& root) {

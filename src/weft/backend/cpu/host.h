@@ -10,6 +10,8 @@ namespace weft::cpu {
 
 int64_t available_memory(const std::string& root = "/");
 
+// What this process has in memory now.
+int64_t resident_memory();
 // The processors' worth of time that a control group allows, rounded up.
 std::optional<int> processor_quota(const std::string& root = "/");
 

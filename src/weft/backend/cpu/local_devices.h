@@ -15,6 +15,7 @@ class LocalDevices {
   int count() const { return static_cast<int>(seats_.size()); }
   int64_t number(int index) const { return seats_[index].device.number(); }
 
+  Device& first() { return seats_[0].device; }
   // Runs `work` for all devices at once, and rethrows the first failure.
   void run(int64_t workspace_bytes,
            FunctionRef<void(int index, Device& device, std::byte* workspace)> work);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "weft/backend/cpu/device.h"
 #include "weft/backend/cpu/overlap.h"
+#include "weft/backend/cpu/recorder.h"
 
 namespace weft::cpu {
 
@@ -18,12 +20,15 @@ void Routine::run(std::span<std::byte* const> ports, std::byte* arena, Device& d
     const Location& location = plan_.locations[storage];
     return location.port == kInArena ? arena + location.offset : ports[location.port];
   };
+  Recorder* const recorder = device.recorder();
   for (const Call& call : plan_.calls) {
+    const double start = recorder == nullptr ? 0 : recorder->now();
     const std::span operands(addresses_.data(), call.operands.size());
     const std::span results(addresses_.data() + operands.size(), call.results.size());
     std::transform(call.operands.begin(), call.operands.end(), operands.begin(), resolve);
     std::transform(call.results.begin(), call.results.end(), results.begin(), resolve);
     call.run({operands, results, call.scratch ? resolve(*call.scratch) : nullptr, device});
+    if (recorder != nullptr) recorder->note(call, start);
   }
 }
 

@@ -21,6 +21,18 @@ struct Storage {
   std::vector<SizedItem> items;
 };
 
+int64_t bytes_touched(const Step& step) {
+  if (step.results.empty()) return 0;
+  const Node& node = step.results[0].node();
+  if (node.is<op::Slice, op::Gather>()) return 2 * node.types[0].bytes();
+  if (node.is<op::UpdateSlice>()) return 2 * node.inputs[1].type().bytes();
+  int64_t bytes = 0;
+  for (const Tensors* values : {&step.operands, &step.results}) {
+    for (const Tensor& value : *values) bytes += value.type().bytes();
+  }
+  return bytes;
+}
+
 class Planner {
  public:
   Planner(const Function& function, const StatePairs& state) : function_(function), state_(state) {}
@@ -80,7 +92,9 @@ class Planner {
   }
 
   void place(Step step, int index) {
-    Call call = {std::move(step.kernel.run)};
+    Call call = {.run = std::move(step.kernel.run),
+                 .subject = step.results.empty() ? step.operands.back() : step.results[0],
+                 .bytes = bytes_touched(step)};
     for (const Tensor& operand : step.operands) call.operands.push_back(storage_of_.at(operand));
     std::set<int> taken;
     for (const auto [result, operand] : step.kernel.in_place) {
@@ -132,11 +146,12 @@ class Planner {
   }
 
   void add_copy(int from, int to) {
-    plan_.calls.push_back({[bytes = storages_[from].life.bytes](const Arguments& args) {
-                             parallel_copy(args.out(0), args.in(0), bytes);
-                           },
-                           {from},
-                           {to}});
+    const int64_t bytes = storages_[from].life.bytes;
+    plan_.calls.push_back(
+        {.run = [bytes](const Arguments& args) { parallel_copy(args.out(0), args.in(0), bytes); },
+         .operands = {from},
+         .results = {to},
+         .bytes = 2 * bytes});
   }
 
   void lay_out() {

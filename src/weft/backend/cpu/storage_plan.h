@@ -25,6 +25,9 @@ struct Call {
   std::vector<int> operands;
   std::vector<int> results;
   std::optional<int> scratch;
+  // For profiles: what it computes or waits for, and the least that it reads and writes.
+  Tensor subject;
+  int64_t bytes = 0;
 };
 
 struct StoragePlan {

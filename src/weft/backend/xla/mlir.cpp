@@ -23,7 +23,8 @@ Values Mlir::emit(std::string_view operation, const Values& operands, const Type
                        name_list(operands));
   if (!regions.empty()) text_ += " (" + join(regions, ", ") + ')';
   if (!attributes.empty()) text_ += " {" + attributes + '}';
-  text_ += fmt::format(" : ({}) -> ({})\n", type_list(types_of(operands)), type_list(results));
+  text_ += fmt::format(" : ({}) -> ({}){}\n", type_list(types_of(operands)), type_list(results),
+                       name_.empty() ? "" : " loc(" + string_attribute(name_) + ')');
   return made;
 }
 

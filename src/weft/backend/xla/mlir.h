@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "weft/base/text.h"
@@ -49,11 +50,15 @@ class Mlir {
   // A block that passes what `body` gives to `terminator`. It may use earlier values.
   std::string region(const Types& arguments, std::string_view terminator, const Body& body);
 
+  // Gives the operations from now on this name in XLA's profiles, and returns the one before.
+  std::string name_operations(std::string name) { return std::exchange(name_, std::move(name)); }
+
   Value fresh(const Type& type) { return {'%' + std::to_string(values_++), type}; }
   std::string take_text() { return std::move(text_); }
 
  private:
   std::string prefix_;
+  std::string name_;
   std::string text_;
   int64_t values_ = 0;
 };

@@ -9,9 +9,11 @@
 #include "weft/backend/xla/attention_check.h"
 #include "weft/backend/xla/device_order.h"
 #include "weft/backend/xla/hlo/print.h"
+#include "weft/backend/xla/pjrt/tracer.h"
 #include "weft/backend/xla/program_cache.h"
 #include "weft/backend/xla/traits.h"
 #include "weft/backend/xla/xla_executable.h"
+#include "weft/backend/xla/xspace.h"
 #include "weft/base/checksum.h"
 #include "weft/base/log.h"
 
@@ -132,6 +134,25 @@ class XlaBackend final : public Backend {
     return executable;
   }
 
+  int64_t used_bytes() const override {
+    if (local_->devices.empty()) return 0;
+    return client_->platform() == "cpu" ? cpu::resident_memory() / std::ssize(local_->devices)
+                                        : client_->used_bytes(local_->devices[0]);
+  }
+
+  std::string device_kind() const override { return devices_[0].kind; }
+  void start_profile() override { tracer_ = std::make_unique<xla::Tracer>(client_->plugin()); }
+
+  Profile finish_profile() override {
+    Profile profile = {.xspace = std::exchange(tracer_, nullptr)->finish()};
+    try {
+      profile.operations = xla::device_operations(profile.xspace);
+    } catch (const Error& error) {
+      log_warning("the plugin's trace cannot be summed up: {}", error.what());
+    }
+    return profile;
+  }
+
  private:
   // What the compiler's figure leaves out, if it speaks only of temporaries.
   static int64_t state_bytes(const Program& program, std::string_view message) {
@@ -184,6 +205,7 @@ class XlaBackend final : public Backend {
   int64_t capacity_;
   bool checks_kernels_ = true;
   std::vector<xla::AttentionTypes> checked_;
+  std::unique_ptr<xla::Tracer> tracer_;
 };
 
 }  // namespace

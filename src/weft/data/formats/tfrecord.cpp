@@ -1,6 +1,5 @@
 // A record is its length, a checksum of that, its bytes and their checksum. A cursor is a byte of
 // the decompressed file, and the number of records before it.
-#include <bit>
 
 #include "weft/base/byte_reader.h"
 #include "weft/base/checksum.h"
@@ -15,11 +14,10 @@ constexpr int64_t kChecksumBytes = 4;
 
 // The first `count` bytes, if the checksum after them agrees.
 std::optional<std::string_view> verified(std::string_view bytes, int64_t count) {
-  constexpr uint32_t kMask = 0xA282EAD8;
   if (std::ssize(bytes) < count + kChecksumBytes) return std::nullopt;
   ByteReader reader(bytes);
   const std::string_view contents = reader.take(count);
-  if (reader.fixed<uint32_t>() != std::rotr(crc32c(contents), 15) + kMask) return std::nullopt;
+  if (reader.fixed<uint32_t>() != masked_crc32c(contents)) return std::nullopt;
   return contents;
 }
 

@@ -42,10 +42,11 @@ std::string rsa_signature(const std::string& pem, const std::string& message) {
   return signature.substr(0, size);
 }
 
-std::string signed_assertion(const Json& account, const std::string& audience) {
+std::string signed_assertion(const Json& account, const std::string& audience,
+                             const std::string& scope) {
   const std::time_t now = std::time(nullptr);
   const Json claims = {{"iss", account.at("client_email")},
-                       {"scope", "https://www.googleapis.com/auth/devstorage.read_write"},
+                       {"scope", "https://www.googleapis.com/auth/" + scope},
                        {"aud", audience},
                        {"iat", now},
                        {"exp", now + 3600}};
@@ -54,13 +55,13 @@ std::string signed_assertion(const Json& account, const std::string& audience) {
   return message + '.' + base64_for_urls(rsa_signature(account.at("private_key"), message));
 }
 
-HttpResponse token_for(const Json& account) {
+HttpResponse token_for(const Json& account, const std::string& scope) {
   const std::string url = account.value("token_uri", "https://oauth2.googleapis.com/token");
   const std::string type = account.at("type");
   std::string form;
   if (type == "service_account") {
     form = "grant_type=" + url_encoded("urn:ietf:params:oauth:grant-type:jwt-bearer") +
-           "&assertion=" + signed_assertion(account, url);
+           "&assertion=" + signed_assertion(account, url, scope);
   } else if (type == "authorized_user") {
     form = "grant_type=refresh_token";
     for (const char* field : {"client_id", "client_secret", "refresh_token"})
@@ -110,7 +111,7 @@ Strings GoogleCredentials::headers() {
     } else {
       require_local(path);
       const Json account = Json::parse(read_file(path, kMaxFileBytes));
-      response = token_for(account);
+      response = token_for(account, scope_);
       if (const std::string project = account.value("quota_project_id", ""); !project.empty())
         fresh.push_back("X-Goog-User-Project: " + project);
     }

@@ -16,6 +16,8 @@ struct HttpRequest {
   std::string url;
   Strings headers;
   std::string_view body;
+  // If not, it gets a new connection: libcurl sends again by itself when a used one breaks.
+  bool is_repeatable = true;
 };
 
 struct HttpResponse {

@@ -45,6 +45,7 @@ class Bucketer {
   }
 
   void copy(const Tensor& first) {
+    const AttributedTo source(first.node().provenance);
     Op operation = first.node().op;
     if (auto* scan = std::get_if<op::Scan>(&operation)) {
       scan->body = std::make_shared<const Function>(bucket_collectives(*scan->body));
@@ -72,6 +73,7 @@ class Bucketer {
                held.op().group == leader.op().group && held.op().shift == leader.op().shift &&
                held.result.dtype() == leader.result.dtype();
       });
+      const AttributedTo source(leader.result.node().provenance);
       op::Collective merged = leader.op();
       merged.routes.clear();
       Tensors operands;

@@ -13,6 +13,7 @@ struct StackGather {
   Tensor stack;
 
   Tensor at(Axis steps, const Operand& index) const {
+    const AttributedTo source(result.node().provenance);
     return emit(result.node().op, {pick(stack, steps, index)})[0];
   }
 };

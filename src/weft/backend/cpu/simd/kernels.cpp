@@ -34,6 +34,21 @@ HWY_BEFORE_NAMESPACE();
 
 namespace weft::cpu::HWY_NAMESPACE {
 
+double multiply_and_add(float seed, int64_t rounds, float* sum) {
+  constexpr int kSums = HWY_ARCH_ARM_A64 ? 24 : 12;
+  const Vec factor = splat(seed);
+  Vec sums[kSums];
+#pragma GCC unroll 24
+  for (int i = 0; i < kSums; ++i) sums[i] = splat(seed * static_cast<float>(i));
+  for (int64_t round = 0; round < rounds; ++round) {
+#pragma GCC unroll 24
+    for (Vec& own : sums) own = hn::MulAdd(factor, factor, own);
+  }
+#pragma GCC unroll 24
+  for (const Vec& own : sums) *sum += hn::GetLane(own);
+  return 2.0 * kSums * kLanes * static_cast<double>(rounds);
+}
+
 const SimdKernels* kernel_table() {
   static const SimdKernels kTable = {hwy::TargetName(HWY_TARGET),
                                      map,
@@ -53,6 +68,7 @@ const SimdKernels* kernel_table() {
                                      attend_grad,
                                      soft_cap,
                                      multiply_packed,
+                                     multiply_and_add,
                                      kLanes == kWidestVector};
   return &kTable;
 }

@@ -76,6 +76,8 @@ struct SimdKernels {
 
   // `packing` has room for kPackingFloats.
   void (*multiply_packed)(const PackedProduct& product, float* packing);
+  // Keeps every multiply-add unit busy, and returns the operations done.
+  double (*multiply_and_add)(float seed, int64_t rounds, float* sum);
   bool has_widest_vectors;
 };
 

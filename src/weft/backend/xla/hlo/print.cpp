@@ -14,6 +14,13 @@ namespace {
 Values print_function(Hlo& hlo, const PrintOptions& options, const Function& function,
                       const Values& arguments);
 
+// XProf nests operations by the slashes in their names.
+std::string profile_name(const Node& node) {
+  const auto& [layer, pass] = node.provenance;
+  if (layer.empty()) return "";
+  return fmt::format("{}/{}/{}", name_of(pass), join(split(layer, '.'), "/"), name_of(node.op));
+}
+
 Sizes positions(const Shape& part, const Shape& whole) {
   Sizes found;
   for (const Dim& dim : part) found.push_back(whole.index_of(dim.axis));
@@ -312,8 +319,10 @@ Values print_function(Hlo& hlo, const PrintOptions& options, const Function& fun
     const auto* collective = node.as<op::Collective>();
     if (collective != nullptr && collective->kind == op::Collective::Kind::kReduceScatter)
       scattered.push_back(first);
+    std::string outer = hlo.name_operations(profile_name(node));
     const Values results =
         std::visit(NodePrinter(hlo, options, node, values_of(node.inputs)), node.op);
+    hlo.name_operations(std::move(outer));
     for (int i = 0; i < std::ssize(node.types); ++i) printed[first.sibling(i)] = results[i];
   }
   return values_of(function.outputs);

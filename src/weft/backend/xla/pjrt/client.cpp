@@ -140,6 +140,12 @@ Compiled Client::deserialize(std::string_view bytes) const {
                           .loaded_executable);
 }
 
+int64_t Client::used_bytes(const Device& device) const {
+  if (device.handle == nullptr || device.memory_bytes == 0) return 0;
+  const auto memory = WEFT_PJRT(api_, Device_MemoryStats, .device = device.handle);
+  return memory.bytes_in_use + (memory.bytes_reserved_is_set ? memory.bytes_reserved : 0);
+}
+
 int64_t Client::peak_bytes(const Compiled& compiled) const {
   const auto memory =
       WEFT_PJRT(api_, Executable_GetCompiledMemoryStats, .executable = compiled.program.get());

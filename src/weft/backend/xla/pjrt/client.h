@@ -63,6 +63,9 @@ class Client : public std::enable_shared_from_this<Client> {
   // The most that it holds on a device at once, arguments included.
   int64_t peak_bytes(const Compiled& compiled) const;
 
+  // What is allocated on it, and reserved for programs; 0 if the plugin does not say.
+  int64_t used_bytes(const Device& device) const;
+
   Array upload(const Device& device, bool on_host, const TensorType& type,
                std::span<const std::byte> bytes) const;
   // Starts the copy. The result waits for it.

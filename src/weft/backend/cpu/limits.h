@@ -1,0 +1,13 @@
+#pragma once
+
+// What the calling thread's pool can do at best.
+namespace weft::cpu {
+
+// Float32 multiply-adds on registers alone. This takes a hundredth of a second.
+double peak_teraflops();
+// The same, as the best of two seconds.
+double careful_peak_teraflops();
+// Read and written, in an array that no cache holds.
+double memory_bytes_per_second();
+
+}  // namespace weft::cpu

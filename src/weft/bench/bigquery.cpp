@@ -1,0 +1,183 @@
+#include "weft/bench/bigquery.h"
+
+#include "weft/bench/columns.h"
+#include "weft/io/json.h"
+#include "weft/io/remote/backoff.h"
+#include "weft/train/stop_signal.h"
+
+namespace weft::bench {
+namespace {
+
+constexpr int kUnauthorized = 401;
+constexpr int kForbidden = 403;
+constexpr int kNotFound = 404;
+constexpr int kConflict = 409;
+constexpr int kStale = 412;
+
+std::string endpoint() {
+  std::string url =
+      environment_variable("BIGQUERY_EMULATOR_HOST").value_or("https://bigquery.googleapis.com");
+  if (url.find("://") == std::string::npos) url = "http://" + url;
+  return url.substr(0, url.find_last_not_of('/') + 1);
+}
+
+// Null if the reply lacks it, or is not JSON.
+Json part_of(const HttpResponse& response, const char* place) {
+  const Json reply = Json::parse(response.body, nullptr, false);
+  const Json::json_pointer pointer(place);
+  return reply.contains(pointer) ? reply[pointer] : Json();
+}
+
+std::string text_in(const Json& object, const char* name) {
+  return object.contains(name) && object[name].is_string() ? object[name].get<std::string>() : "";
+}
+
+// Too many requests at once is a 403 here.
+bool may_pass(const HttpResponse& response) {
+  return response.is_passing_fault() ||
+         part_of(response, "/error/errors/0/reason") == "rateLimitExceeded";
+}
+
+bool wait(Backoff& backoff, bool has_worked, const HttpResponse& response) {
+  return StopSignal::received() == 0 && backoff.wait(has_worked, !response.is_unreachable);
+}
+
+Json field_of(const Column& column, bool may_require) {
+  return {{"name", column.name},
+          {"type", column.type},
+          {"mode", column.is_required && may_require ? "REQUIRED" : "NULLABLE"}};
+}
+
+// What a 200 says against its one row.
+struct RowErrors {
+  RowErrors(const HttpResponse& response, bool is_table_changed) {
+    for (const Json& error : part_of(response, "/insertErrors/0/errors")) {
+      const std::string reason = text_in(error, "reason");
+      const std::string message = text_in(error, "message");
+      messages.push_back(
+          fmt::format("{} {}: {}", reason, text_in(error, "location"), excerpt(message)));
+      const bool is_unsure = contains({"backendError", "internalError", "timeout"}, reason);
+      is_in_doubt |= is_unsure;
+      may_pass &= is_unsure || reason == "stopped" ||
+                  (is_table_changed && message.starts_with("no such field"));
+    }
+  }
+
+  Strings messages;
+  bool may_pass = true;
+  bool is_in_doubt = false;
+};
+
+}  // namespace
+
+BigQueryTable::BigQueryTable(Dataset dataset)
+    : dataset_(std::move(dataset)),
+      tables_(fmt::format("datasets/{}/tables", url_encoded(dataset_.name))) {
+  for (Backoff backoff;;) {
+    const HttpResponse response = prepare_once();
+    if (response.is_success()) return;
+    // Another writer may have made or changed it meanwhile.
+    const bool is_raced = response.status == kConflict || response.status == kStale;
+    if (!(is_raced || may_pass(response)) || !wait(backoff, has_worked_, response))
+      refuse("prepare", response);
+  }
+}
+
+HttpResponse BigQueryTable::send(const std::string& method, const std::string& path,
+                                 const Json& body, const std::string& header) {
+  const std::string text = body.is_null() ? "" : dump_json(body);
+  HttpRequest request = {
+      method,
+      fmt::format("{}/bigquery/v2/projects/{}/{}", endpoint(), url_encoded(dataset_.project), path),
+      credentials_.headers(), text, method == "GET"};
+  if (!text.empty()) request.headers.emplace_back("Content-Type: application/json");
+  if (!header.empty()) request.headers.push_back(header);
+  HttpResponse response = send_once(request);
+  // A proxy's page is no sign that BigQuery took anything.
+  if (response.is_success() && !part_of(response, "").is_object())
+    response.failure = "the reply is not JSON";
+  has_worked_ |= response.is_success();
+  return response;
+}
+
+HttpResponse BigQueryTable::prepare_once() {
+  const std::string table = tables_ + '/' + kTable;
+  HttpResponse found = send("GET", table, nullptr);
+  const bool is_new = found.status == kNotFound;
+  if (!is_new && !found.is_success()) return found;
+  Json fields = part_of(found, "/schema/fields");
+  if (!fields.is_array()) fields = Json::array();
+  Strings present;
+  for (const Json& field : fields) present.push_back(to_lower(text_in(field, "name")));
+  for (const Column& column : columns()) {
+    if (!contains(present, column.name)) fields.push_back(field_of(column, is_new));
+  }
+  if (fields.size() == present.size()) return found;
+  is_changed_ = true;
+  Json body = {{"schema", {{"fields", fields}}}};
+  if (!is_new) {
+    const std::string version = text_in(part_of(found, ""), "etag");
+    return send("PATCH", table, body, version.empty() ? "" : "If-Match: " + version);
+  }
+  body["tableReference"] = {
+      {"projectId", dataset_.project}, {"datasetId", dataset_.name}, {"tableId", kTable}};
+  return send("POST", tables_, body);
+}
+
+bool BigQueryTable::holds(const std::string& run_id) {
+  Json query = {
+      {"query", fmt::format("SELECT run_id FROM `{}.{}.{}` WHERE run_id = @run_id LIMIT 1",
+                            dataset_.project, dataset_.name, kTable)},
+      {"useLegacySql", false},
+      {"useQueryCache", false},
+      {"timeoutMs", 30000},
+      {"parameterMode", "NAMED"}};
+  query["queryParameters"].push_back({{"name", "run_id"},
+                                      {"parameterType", {{"type", "STRING"}}},
+                                      {"parameterValue", {{"value", run_id}}}});
+  for (Backoff backoff;;) {
+    HttpResponse response = send("POST", "queries", query);
+    if (response.is_success()) {
+      if (part_of(response, "/jobComplete") == true) return !part_of(response, "/rows").empty();
+      response.failure = "the query did not finish";
+    }
+    if (!may_pass(response) || !wait(backoff, has_worked_, response))
+      refuse("look for an earlier try in", response);
+  }
+}
+
+void BigQueryTable::insert(const Json& row, bool may_have_arrived, FunctionRef<void(bool)> note) {
+  Json request;
+  request["rows"].push_back({{"insertId", row.at("run_id")}, {"json", row}});
+  for (Backoff backoff; !may_have_arrived || !holds(row.at("run_id"));) {
+    note(true);
+    const HttpResponse response =
+        send("POST", fmt::format("{}/{}/insertAll", tables_, kTable), request);
+    if (response.is_success() && part_of(response, "/insertErrors").empty()) return;
+    const RowErrors errors(response, is_changed_);
+    const bool is_declined = response.status / 100 == 4 || response.is_unreachable;
+    may_have_arrived |= response.is_success() ? errors.is_in_doubt : !is_declined;
+    note(may_have_arrived);
+    if (response.is_success()) {
+      if (!errors.may_pass || !wait(backoff, has_worked_, response))
+        throw RowRefused("BigQuery refused the row: " + join(errors.messages, "; "));
+    } else if (!(may_pass(response) || (is_changed_ && response.status == kNotFound)) ||
+               !wait(backoff, has_worked_, response)) {
+      refuse("write to", response);
+    }
+  }
+}
+
+void BigQueryTable::refuse(const std::string& action, const HttpResponse& response) const {
+  const char* advice =
+      response.status == kNotFound ? "; create the data set, or mend its name"
+      : response.status == kUnauthorized
+          ? "; set GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`"
+      : response.status == kForbidden
+          ? "; check the quotas, and that the account is a BigQuery Data Editor and Job User"
+          : "";
+  fail("cannot {} BigQuery's {}.{}.{}: {}{}", action, dataset_.project, dataset_.name, kTable,
+       response.describe(), advice);
+}
+
+}  // namespace weft::bench

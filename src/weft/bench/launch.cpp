@@ -1,0 +1,89 @@
+#include "weft/bench/launch.h"
+
+#include <fmt/format.h>
+
+#include "weft/base/checksum.h"
+#include "weft/config/yaml.h"
+#include "weft/io/file.h"
+#include "weft/io/json.h"
+#include "weft/io/paths.h"
+
+namespace weft::bench {
+namespace {
+
+TextMap device_keys(const Recipe& recipe, const Case& own) {
+  if (!own.machines) return {};
+  const std::string slices = std::to_string(own.slices);
+  if (own.machines->is_cpu()) {
+    const int64_t in_a_process =
+        recipe.launcher == "local" ? own.machines->devices * own.slices : 1;
+    return {{"hardware", "cpu"},
+            {"cpu_device_count", std::to_string(in_a_process)},
+            {"num_slices", slices}};
+  }
+  if (recipe.trains()) return {};
+  return {{"compile_topology", own.topology}, {"compile_topology_num_slices", slices}};
+}
+
+Strings launcher_words(const Recipe& recipe, const Case& own) {
+  if (recipe.launcher == "local" || !own.machines) return {};
+  const std::string processes = std::to_string(own.machines->hosts * own.slices);
+  Strings words;
+  if (recipe.launcher == "mpirun") {
+    words = {"mpirun", "-n", processes, "--bind-to", "none"};
+    if (!own.machines->is_cpu()) words.insert(words.end(), {"--map-by", "ppr:1:node"});
+    for (const auto& [name, value] : recipe.environment) words.insert(words.end(), {"-x", name});
+  } else {
+    words = {"srun", "--ntasks=" + processes, "--mpi=pmix", "--kill-on-bad-exit=1",
+             "--job-name=" + own.name};
+    if (!own.machines->is_cpu()) words.push_back("--nodes=" + processes);
+  }
+  words.insert(words.end(), recipe.launcher_args.begin(), recipe.launcher_args.end());
+  return words;
+}
+
+}  // namespace
+
+std::string Launch::run_folder() const { return join_path(runs, own.name); }
+
+std::string Launch::log(const std::string& stage) const {
+  return join_path(logs, fmt::format("{}.{}.log", own.name, stage));
+}
+
+Strings Launch::arguments(const std::string& stage) const {
+  TextMap keys = {{"run_name", own.name}, {"base_output_directory", runs}};
+  const bool is_dumped = recipe.stages.size() > 1;
+  const std::string dump = join_path(run_folder(), "xla_dump");
+  Strings words;
+  if (is_dumped && stage == "simulate") {
+    words.push_back(dump);
+  } else {
+    if (!own.config.empty()) words.push_back(own.config);
+    if (stage == "train") keys["enable_tensorboard"] = "true";
+    if (is_dumped) {
+      keys.insert({{"dump_hlo", "true"},
+                   {"dump_hlo_gcs_dir", dump},
+                   {"dump_hlo_local_dir", is_remote(dump) ? join_path(logs, own.name) : dump}});
+    }
+    keys.insert(own.keys.begin(), own.keys.end());
+    keys.merge(device_keys(recipe, own));
+  }
+  for (const auto& [name, value] : keys) words.push_back(name + '=' + value);
+  return words;
+}
+
+Command Launch::command(const std::string& stage) const {
+  Command command = {launcher_words(recipe, own), recipe.environment, recipe.launcher != "local"};
+  command.words.insert(command.words.end(), {canonical_path("/proc/self/exe"), stage});
+  for (const std::string& argument : arguments(stage)) command.words.push_back(argument);
+  if (stage != "train") command.words.emplace_back("--json");
+  return command;
+}
+
+std::string Launch::fingerprint() const {
+  const std::string file = own.config.empty() ? "" : read_file(own.config, kMaxConfigBytes);
+  return to_hex(checksum(dump_json(Json::array(
+      {own.name, own.keys, file, recipe.stages.back(), recipe.launcher, recipe.environment}))));
+}
+
+}  // namespace weft::bench

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "weft/bench/child.h"
+
+namespace weft::bench {
+
+// A case, and where one sweep puts its files.
+struct Launch {
+  std::string run_folder() const;
+  std::string log(const std::string& stage) const;
+  // Weft's, for that stage: a file, and then keys.
+  Strings arguments(const std::string& stage) const;
+  // For every launcher but `jobset`.
+  Command command(const std::string& stage) const;
+  // Changes with whatever could change its result.
+  std::string fingerprint() const;
+
+  const Recipe& recipe;
+  const Case& own;
+  std::string logs;  // A local folder.
+  std::string runs;  // The cases' base_output_directory.
+};
+
+}  // namespace weft::bench

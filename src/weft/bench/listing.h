@@ -1,0 +1,35 @@
+#pragma once
+
+#include "weft/bench/store.h"
+
+namespace weft::bench {
+
+// Patterns match any of what is given, and an empty list everything.
+struct Filter {
+  Strings recipes;
+  Strings cases;
+  Strings models;
+  Strings hardware;
+  std::string since;  // A day, or a time.
+  bool only_failed = false;
+};
+
+struct Listed {
+  Result result;
+  double regression;
+  bool is_newest;  // Of its case.
+};
+
+// Its figures or its error, on a line.
+std::string describe(const Result& result);
+
+std::vector<Listed> select(const Store& store, const Filter& filter);
+
+std::string as_table(const std::vector<Listed>& listed);
+// Whole rows. A spreadsheet takes none of its cells for a formula.
+std::string as_csv(const Store& store, const std::vector<Listed>& listed);
+std::string as_json(const Store& store, const std::vector<Listed>& listed);
+// A chart of each case's step time, and the table.
+std::string as_page(const std::vector<Listed>& listed);
+
+}  // namespace weft::bench

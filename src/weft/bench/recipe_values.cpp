@@ -1,0 +1,123 @@
+#include "weft/bench/recipe_values.h"
+
+#include <algorithm>
+
+#include "weft/base/error.h"
+#include "weft/config/key_table.h"
+#include "weft/io/json.h"
+
+namespace weft::bench {
+namespace {
+
+bool is_made_of(const std::string& text, std::string_view marks) {
+  return !text.empty() && std::ranges::all_of(text, [&](unsigned char letter) {
+    return std::isalnum(letter) != 0 || marks.find(static_cast<char>(letter)) != std::string::npos;
+  });
+}
+
+Json mapping_of(const Json& value) {
+  if (!value.is_object() && !value.is_null()) fail("write lines of `name: value` under it");
+  return value.is_null() ? Json::object() : value;
+}
+
+void add_key(const std::string& name, const Json& value, TextMap& keys) {
+  if (is_key_group(name) && value.is_object()) {
+    for (const auto& [child, own] : value.items()) add_key(name + '.' + to_lower(child), own, keys);
+    return;
+  }
+  const Key* key = find_key(name);
+  if (key == nullptr) fail("{}", describe_unknown_key(name));
+  if (key->is_secret())
+    fail("{} would be saved with the results; set HF_TOKEN for `weft bench`", name);
+  if (contains({"run_name", "base_output_directory", "enable_tensorboard", "compile_topology",
+                "compile_topology_num_slices", "num_slices"},
+               name))
+    fail("{} is set for each case; use the recipe's base_output_directory, topologies and slices",
+         name);
+  if (!keys.emplace(name, value.is_structured() ? dump_json(value) : text_of(value)).second)
+    fail("{} is already set; remove one", name);
+}
+
+}  // namespace
+
+void refuse_unknown(const std::string& word, const Strings& known) {
+  const std::optional<std::string> close = closest_match(word, known);
+  fail("'{}' is unknown; {}", excerpt(word),
+       close ? "did you mean " + *close + '?' : "choose one of " + join(known, ", "));
+}
+
+std::string text_of(const Json& value) {
+  if (value.is_structured()) fail("write one value, not a list or a mapping");
+  std::string text = value.is_null() ? "" : value.get<std::string>();
+  if (text.find('\0') != std::string::npos) fail("a value cannot hold a NUL character");
+  return text;
+}
+
+Strings texts_of(const Json& value) {
+  if (value.is_null()) return {};
+  Strings texts;
+  for (const Json& item : value.is_array() ? value : Json::array({value}))
+    texts.push_back(text_of(item));
+  return texts;
+}
+
+int64_t count_of(const Json& value, int64_t most) {
+  const int64_t count = parse_integer(trim(text_of(value))).value_or(0);
+  if (count < 1 || count > most)
+    fail("'{}' is not a whole number from 1 to {}", excerpt(text_of(value)), most);
+  return count;
+}
+
+bool flag_of(const Json& value) {
+  return contains({"true", "yes", "on"},
+                  choice_of(value, {"true", "false", "yes", "no", "on", "off"}));
+}
+
+std::string choice_of(const Json& value, const Strings& choices) {
+  std::string choice = to_lower(trim(text_of(value)));
+  if (!contains(choices, choice)) refuse_unknown(choice, choices);
+  return choice;
+}
+
+std::string name_of(const Json& value) {
+  constexpr size_t kLongest = 80;
+  std::string name(trim(text_of(value)));
+  if (!is_made_of(name, "._-") || name[0] == '.' || name[0] == '-' || name.size() > kLongest) {
+    fail("'{}' cannot be a name; use up to {} letters, digits, dots, dashes and underscores",
+         excerpt(name), kLongest);
+  }
+  return name;
+}
+
+Json fields_of(const Json& value, const Strings& known) {
+  const Json written = mapping_of(value);
+  Json fields = Json::object();
+  for (const auto& [name, own] : written.items()) {
+    if (!fields.emplace(choice_of(name, known), own).second)
+      fail("{} is already set; remove one", excerpt(name));
+  }
+  return fields;
+}
+
+TextMap keys_of(const Json& value) {
+  const Json written = mapping_of(value);
+  TextMap keys;
+  for (const auto& [name, own] : written.items()) add_key(to_lower(trim(name)), own, keys);
+  return keys;
+}
+
+TextMap variables_of(const Json& value) {
+  const Json written = mapping_of(value);
+  TextMap variables;
+  for (const auto& [name, own] : written.items()) {
+    if (!is_made_of(name, "_")) fail("'{}' cannot be a variable's name", excerpt(name));
+    for (const std::string& word : split(to_upper(name), '_')) {
+      if (contains({"TOKEN", "SECRET", "KEY", "APIKEY", "PASSWORD", "PASSWD"}, word))
+        fail("{} would be saved with the results; set it for `weft bench` itself", excerpt(name));
+    }
+    variables[name] = text_of(own);
+  }
+  return variables;
+}
+
+}  // namespace weft::bench

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "weft/backend/profile.h"
+#include "weft/train/yardstick.h"
+
+namespace weft {
+
+// The operations that took the most time in so many steps, each against its roofline: the longer
+// of its products at the peak and its bytes at the memory's bandwidth.
+std::string operation_table(const Profile& profile, int64_t steps, const Yardstick& yardstick,
+                            size_t rows);
+
+// The calls, in the JSON that Perfetto opens.
+std::string perfetto_trace(const Profile& profile);
+
+}  // namespace weft
