@@ -142,14 +142,14 @@ class Runner {
       log_warning("{}", error.what());
       is_upload_failing_ = true;
     }
-    failed_at_ = clock_.seconds();
+    tried_at_ = clock_.seconds();
   }
 
   void finish_uploads() {
     const double now = clock_.seconds();
     uploader_
         .submit([this, now] {
-          is_upload_failing_ = is_upload_failing_ && failed_at_ > now;
+          is_upload_failing_ = is_upload_failing_ && tried_at_ > now;
           if (StopSignal::received() == 0) upload();
         })
         .wait();
@@ -175,7 +175,7 @@ class Runner {
   // The uploader's own.
   int64_t sent_ = 0;
   bool is_upload_failing_ = false;
-  double failed_at_ = 0;
+  double tried_at_ = 0;
   Worker uploader_;
 };
 

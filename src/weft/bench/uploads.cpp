@@ -4,12 +4,15 @@
 #include "weft/bench/bigquery.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
+#include "weft/io/remote/backoff.h"
+#include "weft/train/stop_signal.h"
 
 namespace weft::bench {
 
 UploadCounts upload_queued(const Store& store, const std::optional<Dataset>& instead) {
   const File lock = File::append_to(canonical_path(store.path()) + ".uploading");
-  if (!lock.try_lock()) {
+  for (Backoff backoff; !lock.try_lock();) {
+    if (StopSignal::received() == 0 && backoff.wait(true, true)) continue;
     log_info("another process is uploading the rows of {}", store.path());
     return {0, std::ssize(store.queued_uploads())};
   }

@@ -10,7 +10,7 @@ struct UploadCounts {
 };
 
 // Sends the queued rows to BigQuery, each to its own data set unless `instead` names one. What
-// cannot be sent is logged, and stays queued. One process uploads at a time; others leave it to it.
+// cannot be sent is logged, and stays queued. Processes take turns.
 UploadCounts upload_queued(const Store& store,
                            const std::optional<Dataset>& instead = std::nullopt);
 
