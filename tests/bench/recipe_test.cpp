@@ -39,6 +39,7 @@ quarantined: ["*v4-8-b"]
 TEST_F(Recipes, NameEachFaultAndItsLine) {
   for (const auto& [text, reason] : std::map<std::string, std::string>{
            {"\nslice: 2", "r.yml:2: 'slice' is unknown; did you mean slices?"},
+           {"# Nothing\n", "is empty"},
            {"keys: {stepz: 1}", "steps"},
            {"keys: {run_name: x}", "is set for each case"},
            {"keys: {hf_access_token: hf_secret}", "set HF_TOKEN"},

@@ -59,6 +59,8 @@ TEST_F(Report, SaysWhatIsWrongWithARun) {
     EXPECT_EQ(outcome.status, 1);
     return outcome.err;
   };
+  dir_.write("text.jsonl", R"({"step": 0, "learning/loss": "n/a"})");
+  EXPECT_THAT(refusal("text.jsonl"), HasSubstr("text.jsonl:1: learning/loss is not a number"));
   EXPECT_THAT(refusal("absent"), HasSubstr("absent"));
   EXPECT_THAT(refusal(""), HasSubstr("the events of 2 runs"));
   EXPECT_THAT(refusal("a/checkpoints"), HasSubstr("no TensorBoard events"));

@@ -65,6 +65,7 @@ class RecipeReader {
           fail("{} is already set; remove one", excerpt(entry.key));
       });
     }
+    if (fields_.empty() && problems_.empty()) fail("{} is empty; list some models or keys", path_);
     for (const std::string& assignment : assignments)
       attempt("the arguments", [&] { assign(assignment); });
   }

@@ -143,12 +143,15 @@ History read_metrics_file(const std::string& path, const Strings& prefixes) {
       return true;
     }
     for (const auto& [tag, value] : values.items()) {
-      if (starts_with_any(tag, prefixes) && (value.is_number() || value.is_null()))
-        history.scalars[tag].add(std::llround(step), value.is_null() ? NAN : value.get<float>());
+      if (!starts_with_any(tag, prefixes)) continue;
+      if (!value.is_number() && !value.is_null())
+        fail("{}:{}: {} is not a number", path, line.number, excerpt(tag));
+      history.scalars[tag].add(std::llround(step), value.is_null() ? NAN : value.get<float>());
     }
     return true;
   });
   if (bad_line && history.scalars.empty()) refuse();
+  if (bad_line) log_warning("{}:{}: this last line is not whole, and is left out", path, *bad_line);
   return history;
 }
 

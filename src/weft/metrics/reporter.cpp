@@ -40,7 +40,8 @@ Reporter::Reporter(const Config& config, int64_t first_step, bool writes_file)
 
 void Reporter::open_events(const Config& config) {
   const bool would_leave = run_name_.starts_with('/') || contains(split(run_name_, '/'), "..");
-  const std::string folder = join_path(config.text("tensorboard_dir"), would_leave ? "run" : run_name_);
+  const std::string folder =
+      join_path(config.text("tensorboard_dir"), would_leave ? "run" : run_name_);
   try {
     // Without checkpoints, running it again is a new run.
     if (config.flag("enable_checkpointing")) earlier_ = goodput_before(folder, first_step_);

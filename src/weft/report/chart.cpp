@@ -45,9 +45,9 @@ struct Column {
   bool has_fault = false;  // A value that is not finite.
 };
 
-// About five round numbers.
+// Up to eight round numbers.
 std::vector<double> ticks(const Range& range, double least_gap) {
-  const double rough = std::max(least_gap, (range.high - range.low) / 5);
+  const double rough = std::max(least_gap, (range.high - range.low) / 7);
   double gap = std::pow(10, std::floor(std::log10(rough)));
   gap *= rough > 5 * gap ? 10 : rough > 2 * gap ? 5 : rough > gap ? 2 : 1;
   std::vector<double> values;

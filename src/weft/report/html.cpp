@@ -20,7 +20,7 @@ h2 { font-size: 16px; margin: 22px 0 8px }
 p { color: var(--faint) }
 label { display: inline-block; margin: 0 18px 10px 0; font-weight: 600; overflow-wrap: anywhere }
 input { accent-color: currentColor; color: inherit }
-.charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(380px, 100%), 1fr)); gap: 12px }
+.charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)); gap: 12px }
 figure, .table { margin: 0; padding: 10px 12px; background: var(--card); border: 1px solid var(--rule); border-radius: 6px }
 figcaption { font-weight: 600; overflow-wrap: anywhere }
 svg { display: block; width: 100% }
