@@ -65,7 +65,9 @@ TEST_P(Kernels, MatrixProducts) {
     std::array<int64_t, 3> sizes = {bench.between(1, 60), bench.between(1, 60),
                                     bench.between(1, 60)};
     sizes[seed % 3] = bench.between(150, 3300);
-    const auto [rows, columns, depth] = sizes;
+    const int64_t rows = sizes[0];
+    const int64_t columns = sizes[1];
+    const int64_t depth = sizes[2];
     const auto drawn = [&](Dim own) {
       return bench.uniform(bench.between(0, 1) == 1 ? Shape{own, kC(depth)}
                                                     : Shape{kC(depth), own});

@@ -19,7 +19,8 @@ struct Layout {
   bool offloads_optimizer = false;
   bool has_ring_of_experts = false;
 
-  auto operator<=>(const Layout&) const = default;
+  // clang-tidy 14 takes the 0 in the generated comparison for a pointer.
+  auto operator<=>(const Layout&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // The layouts that keep whatever the user set.
