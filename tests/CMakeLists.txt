@@ -5,8 +5,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/(fake_plugin|peers)/")
 add_executable(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(weft_tests PRIVATE weft_bench weft_decode GTest::gmock GTest::gtest_main
-                      rapidcheck)
+target_link_libraries(weft_tests PRIVATE weft_bench weft_decode weft_chat GTest::gmock
+                      GTest::gtest_main rapidcheck)
 # Tests spend their time in the product, so compiling them quickly matters more.
 target_compile_options(weft_tests PRIVATE -O0)
 set_source_files_properties(support/files.cpp support/process.cpp PROPERTIES COMPILE_DEFINITIONS
@@ -24,6 +24,10 @@ set_target_properties(profiled_pjrt PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJEC
 add_executable(weft_logits peers/logits.cpp)
 target_link_libraries(weft_logits PRIVATE weft_decode)
 add_dependencies(weft_logits weft)
+
+add_executable(weft_render peers/render.cpp)
+target_link_libraries(weft_render PRIVATE weft_chat)
+add_dependencies(weft_render weft)
 
 add_dependencies(weft_tests weft fake_pjrt profiled_pjrt)
 add_test(NAME weft_tests COMMAND weft_tests)

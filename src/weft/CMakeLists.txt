@@ -14,6 +14,7 @@ weft_layer(optim ON nn config USES PkgConfig::re2)
 weft_layer(models ON nn config)
 weft_layer(tokenizer ON config USES external::sentencepiece_train external::sentencepiece
            PkgConfig::unicode)
+weft_layer(chat ON tokenizer)
 weft_layer(data ON tokenizer cluster USES external::highwayhash)
 weft_layer(checkpoint ON backend shard models data)
 weft_layer(metrics ON config)

@@ -1,0 +1,105 @@
+#include "weft/chat/chat_template.h"
+
+#include "weft/base/error.h"
+#include "weft/chat/jinja/syntax.h"
+#include "weft/chat/variables.h"
+#include "weft/tokenizer/files.h"
+
+namespace weft {
+namespace {
+
+using jinja::Kind;
+using jinja::Value;
+
+constexpr const char* kTemplateFile = "chat_template.jinja";
+
+template <typename Work>
+auto at_some_line_of(const std::string& name, const Work& work) {
+  int line = 1;
+  try {
+    return work(line);
+  } catch (const Error& error) {
+    fail("{}, line {}: {}", name, line, error.what());
+  }
+}
+
+struct Program {
+  Program(std::string_view source, std::string program_name)
+      : name(std::move(program_name)),
+        body(at_some_line_of(name, [&](int& line) { return jinja::parse(source, line); })) {}
+
+  std::string name;
+  jinja::Node body;
+};
+
+// Of the template called `wanted`. A lone one is the default.
+const Value* source_named(const Value& templates, std::string_view wanted) {
+  if (templates.is(Kind::kString)) return wanted == "default" ? &templates : nullptr;
+  if (templates.is(Kind::kDict)) return templates.dict().find_name(wanted);
+  if (!templates.is_array()) return nullptr;
+  for (const Value& entry : templates.items()) {
+    const Value* name = entry.is(Kind::kDict) ? entry.dict().find_name("name") : nullptr;
+    if (name && equal(*name, wanted)) return entry.dict().find_name("template");
+  }
+  return nullptr;
+}
+
+std::optional<Program> program_named(const Value& templates, std::string_view wanted) {
+  const Value* source = source_named(templates, wanted);
+  if (!source || !source->is(Kind::kString)) return std::nullopt;
+  const std::string label = templates.is(Kind::kString) ? "" : fmt::format(" '{}'", wanted);
+  return Program(source->text(), fmt::format("{}'s chat_template{}", kTokenizerConfig, label));
+}
+
+}  // namespace
+
+struct ChatTemplate::Parts {
+  jinja::Dict special_tokens;
+  Program usual;
+  std::optional<Program> for_tools;
+};
+
+std::optional<ChatTemplate> ChatTemplate::of(const Tokenizer& tokenizer) {
+  jinja::renew_budget();
+  const NamedFiles files = huggingface_files(tokenizer);
+  std::optional<Program> usual;
+  std::optional<Program> for_tools;
+  if (files.contains(kTemplateFile)) {
+    usual.emplace(files.at(kTemplateFile), kTemplateFile);
+  } else {
+    const jinja::Dict config = settings_in(files, kTokenizerConfig);
+    const Value* templates = config.find_name("chat_template");
+    if (!templates || !templates->is_true()) return std::nullopt;
+    usual = program_named(*templates, "default");
+    for_tools = program_named(*templates, "tool_use");
+  }
+  if (!usual) {
+    fail("{}: chat_template must be a string, or a list with a template named 'default'",
+         kTokenizerConfig);
+  }
+  return ChatTemplate(std::make_shared<const Parts>(
+      Parts{special_tokens(tokenizer, files), std::move(*usual), std::move(for_tools)}));
+}
+
+ChatTemplate::ChatTemplate(std::string_view source, std::string name, const Tokenizer& tokenizer) {
+  jinja::renew_budget();
+  Program program(source, std::move(name));
+  parts_ = std::make_shared<const Parts>(
+      Parts{special_tokens(tokenizer, huggingface_files(tokenizer)), std::move(program)});
+}
+
+std::string ChatTemplate::render(std::string_view variables) const {
+  jinja::renew_budget();
+  jinja::Dict values;
+  try {
+    values = template_variables(variables, parts_->special_tokens);
+  } catch (const Error& error) {
+    fail("the variables for {}: {}", parts_->usual.name, error.what());
+  }
+  const bool uses_tools = parts_->for_tools && values.find_name("tools")->is_set();
+  const Program& program = uses_tools ? *parts_->for_tools : parts_->usual;
+  return at_some_line_of(program.name,
+                         [&](int& line) { return jinja::evaluate(program.body, values, line); });
+}
+
+}  // namespace weft

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "weft/tokenizer/tokenizer.h"
+
+namespace weft {
+
+// A Jinja template that makes a prompt of a conversation, as Transformers' apply_chat_template
+// does. Copies are cheap, and any thread may use one. Errors give the template's name and line.
+class ChatTemplate {
+ public:
+  // The tokenizer's own (chat_template.jinja, else tokenizer_config.json's, which may be a list of
+  // named ones), or nothing.
+  static std::optional<ChatTemplate> of(const Tokenizer& tokenizer);
+  // A template given by the user. bos_token, eos_token and the other special tokens come from the
+  // tokenizer.
+  ChatTemplate(std::string_view source, std::string name, const Tokenizer& tokenizer);
+
+  // `variables` is the text of a JSON object, such as {"messages": [...], "tools": [...],
+  // "add_generation_prompt": true}. It is text so that the keys keep their order.
+  std::string render(std::string_view variables) const;
+
+ private:
+  struct Parts;
+  explicit ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace weft
