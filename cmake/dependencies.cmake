@@ -18,6 +18,7 @@ pkg_check_modules(compression REQUIRED IMPORTED_TARGET zlib libzstd libbrotlidec
 pkg_check_modules(unicode REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
 pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
+pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd)
 
 # These are found by hand: Debian has no package files for them, or ones that demand OpenCL and
 # protobuf development files that Weft does not use.

@@ -5,7 +5,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/(fake_plugin|peers)/")
 add_executable(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(weft_tests PRIVATE weft_bench weft_decode weft_chat GTest::gmock
+target_link_libraries(weft_tests PRIVATE weft_bench weft_decode GTest::gmock
                       GTest::gtest_main rapidcheck)
 # Tests spend their time in the product, so compiling them quickly matters more.
 target_compile_options(weft_tests PRIVATE -O0)

@@ -19,14 +19,15 @@ weft_layer(data ON tokenizer cluster USES external::highwayhash)
 weft_layer(checkpoint ON backend shard models data)
 weft_layer(metrics ON config)
 weft_layer(train ON models optim checkpoint metrics)
-weft_layer(decode ON models checkpoint)
+weft_layer(decode ON models checkpoint chat)
+weft_layer(serve ON decode)
 weft_layer(plan ON train)
 weft_layer(report ON metrics)
 weft_layer(bench ON plan report USES PkgConfig::sqlite)
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(weft ${commands})
-target_link_libraries(weft PRIVATE weft_bench weft_decode CLI11::CLI11)
+target_link_libraries(weft PRIVATE weft_bench weft_serve CLI11::CLI11)
 set_source_files_properties(cli/main.cpp cluster/agreement.cpp bench/summary.cpp PROPERTIES
   COMPILE_DEFINITIONS WEFT_VERSION="${PROJECT_VERSION}")
 weft_warnings(weft)
@@ -38,6 +39,7 @@ endif()
 
 weft_module(mpi MPI::MPI_CXX)
 weft_module(http PkgConfig::curl)
+weft_module(server PkgConfig::microhttpd)
 weft_module(s3 external::arrow_s3 external::arrow)
 weft_module(tables external::parquet external::arrow)
 
@@ -48,7 +50,9 @@ add_custom_command(OUTPUT ${embedded} DEPENDS ${configs} ${PROJECT_SOURCE_DIR}/c
           -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 target_sources(weft_config PRIVATE ${embedded})
 
+# Its loops compare floats, which vectorizes only if they cannot trap.
+set_source_files_properties(checkpoint/quantize.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 # Contraction into fused multiply-adds is written out where it is wanted, so that a result never
 # depends on how a compiler split a loop.
-set_source_files_properties(backend/cpu/simd/kernels.cpp PROPERTIES
+set_source_files_properties(backend/cpu/simd/kernels.cpp backend/cpu/simd/decoding.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-math-errno;-fno-trapping-math;-fno-strict-aliasing")

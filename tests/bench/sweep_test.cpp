@@ -67,6 +67,13 @@ TEST_F(Sweeps, TheNightlyRecipeGivesAnEstimateAndARowForEachOf24) {
   EXPECT_EQ(rows("--hardware v5e --model 1*").size(), 8);
 }
 
+TEST_F(Sweeps, AResultCountsOnlyForTheStagesThatGaveIt) {
+  const std::string one = source_path("configs/recipes/nightly.yml") + " --filter 52b-8xv4-384 ";
+  ASSERT_EQ(bench(one + "stages=simulate").status, 0);
+  bench(one + "stages=[compile,simulate] timeout_seconds=1 --resume");
+  EXPECT_EQ(rows().size(), 2);
+}
+
 TEST_F(Sweeps, FailuresGetRowsAndStopNothing) {
   const std::string file = recipe(fmt::format(R"(timeout_seconds: 8
 concurrency: 2

@@ -17,12 +17,8 @@ Values logits_of(const std::string& checkpoint) {
              checkpoint)},
       Job::kTrain);
   const std::unique_ptr<Backend> backend = make_cpu_backend({});
-  const ModelOptions model = ModelOptions::from(config);
-  Generator generator(model, 48, *backend);
-  Checkpoint(checkpoint)
-      .load_parameters(
-          Placement(config, Sharding(config), parameters_of(model), {}).parameter_slots({0}),
-          generator.buffers());
+  Runner runner(config, Checkpoint(checkpoint), *backend, 1);
+  Generator generator(runner);
   Values all;
   for (int32_t i = 0; i < 48; ++i) {
     const Values next = generator.feed({i * 7 % 40});

@@ -6,69 +6,22 @@
 #include "support/errors.h"
 #include "support/learning.h"
 #include "support/text_run.h"
-#include "weft/checkpoint/blocks.h"
 #include "weft/config/builtin.h"
 #include "weft/config/support.h"
 #include "weft/config/values.h"
 #include "weft/config/yaml.h"
-#include "weft/decode/generator.h"
 
 namespace weft::testing {
 namespace {
 
-Tokens document(int32_t length, int32_t step = 37) {
-  Tokens tokens;
-  for (int32_t i = 0; i < length; ++i) tokens.push_back((i * i + i * step + 1) % 300);
-  return tokens;
-}
-
-Values rows_of(const Values& logits, int64_t first, int64_t count) {
-  return {logits.begin() + first * 300, logits.begin() + (first + count) * 300};
-}
-
-void set_tensor(const Trainee& trainee, const std::string& name, const Values& values) {
-  for (const TensorSlot& slot : trainee.learner.parameter_slots()) {
-    if (slot.name == name)
-      write_overlap(*trainee.learner.buffers().at(slot.buffer), slot.pieces[0], slot.whole,
-                    std::as_bytes(std::span(values)));
-  }
-}
-
 class Families : public ::testing::TestWithParam<FamilyCase> {
  protected:
-  // No weight is a constant, no token is dropped, and a delta net remembers.
   Trainee& stirred() {
-    Trainee& trainee = trainee_.emplace(tiny(GetParam().keys + " capacity_factor=-1"));
-    Bench bench;
-    for (const TensorSlot& slot : trainee.learner.parameter_slots()) {
-      Values values = trainee.tensor(slot.name);
-      const float shift = slot.name.ends_with("A_log") ? -5 : 0;
-      for (float& value : values)
-        value += shift + static_cast<float>(bench.between(-100, 100)) / 1000;
-      set_tensor(trainee, slot.name, values);
-    }
-    return trainee;
+    return trainee_.emplace(tiny(GetParam().keys + " capacity_factor=-1")).stir();
   }
 
   std::optional<Trainee> trainee_;
 };
-
-TEST_P(Families, TheCacheGivesTheLogitsOfAWholePass) {
-  Trainee& trainee = stirred();
-  const Tokens tokens = document(150);
-  const Values whole = trainee.logits(batch_of({{tokens}}, 150));
-  Generator generator(trainee.learner.programs().model(), 150, *trainee.backend);
-  for (const auto& [name, buffer] : generator.buffers()) {
-    if (name.starts_with("params/"))
-      buffer->assign(trainee.learner.buffers().at(name)->values<float>());
-  }
-  int64_t fed = 0;
-  for (const int64_t count : {70, 1, 1, 65, 2, 10, 1}) {
-    const Values logits = generator.feed({tokens.begin() + fed, tokens.begin() + fed + count});
-    fed += count;
-    EXPECT_LT(relative_error(logits, rows_of(whole, fed - 1, 1)), 1e-5) << "after " << fed;
-  }
-}
 
 TEST_P(Families, APackedDocumentGivesTheLogitsThatItDoesAlone) {
   Trainee& trainee = stirred();
@@ -138,8 +91,8 @@ class OneBusyExpert : public ::testing::Test {
                           "num_experts_per_tok=1 n_routing_groups=-1 mtp_num_layers=0 "
                           "base_num_decoder_layers=2 " +
                           more));
-    set_tensor(*trainee_, gate_ + "kernel", Values(size_t{32} * 8));
-    set_tensor(*trainee_, gate_ + "bias", {1, 0, 0, 0, 0, 0, 0, 0});
+    trainee_->set_tensor(gate_ + "kernel", Values(size_t{32} * 8));
+    trainee_->set_tensor(gate_ + "bias", {1, 0, 0, 0, 0, 0, 0, 0});
     return trainee_->learner.train_step(batch_of({{document(16)}, {document(10)}}, 16), 1);
   }
 

@@ -2,6 +2,7 @@
 
 #include "weft/base/error.h"
 #include "weft/checkpoint/blocks.h"
+#include "weft/io/safetensors.h"
 #include "weft/nn/axes.h"
 
 namespace weft::testing {
@@ -9,6 +10,16 @@ Batch batch_of(const std::vector<std::vector<Tokens>>& rows, int64_t length) {
   Batch batch(std::ssize(rows), length);
   for (int64_t row = 0; row < batch.rows; ++row) PackedRow{rows[row]}.write_to(batch, row);
   return batch;
+}
+
+Tokens document(int32_t length, int32_t step) {
+  Tokens tokens;
+  for (int32_t i = 0; i < length; ++i) tokens.push_back((i * i + i * step + 1) % 300);
+  return tokens;
+}
+
+Values rows_of(const Values& logits, int64_t first, int64_t count) {
+  return {logits.begin() + first * 300, logits.begin() + (first + count) * 300};
 }
 
 Trainee::Trainee(const std::string& arguments, CpuOptions options)
@@ -58,6 +69,37 @@ Values Trainee::tensor(const std::string& name) const {
     return values;
   }
   fail("the model has no {}", name);
+}
+
+void Trainee::set_tensor(const std::string& name, const Values& values) const {
+  for (const TensorSlot& slot : learner.parameter_slots()) {
+    if (slot.name == name)
+      write_overlap(*learner.buffers().at(slot.buffer), slot.pieces[0], slot.whole,
+                    std::as_bytes(std::span(values)));
+  }
+}
+
+Trainee& Trainee::stir() {
+  Bench bench;
+  for (const TensorSlot& slot : learner.parameter_slots()) {
+    Values values = tensor(slot.name);
+    const float shift = slot.name.ends_with("A_log") ? -5 : 0;
+    for (float& value : values)
+      value += shift + static_cast<float>(bench.between(-100, 100)) / 1000;
+    set_tensor(slot.name, values);
+  }
+  return *this;
+}
+
+std::string Trainee::save_weights(const std::string& path) const {
+  std::vector<StoredTensor> stored;
+  for (const TensorSlot& slot : learner.parameter_slots())
+    stored.push_back({slot.name, DType::kFloat32, slot.whole.shape});
+  Values values;
+  write_safetensors(path, stored, [&](size_t index) {
+    return std::as_bytes(std::span(values = tensor(stored[index].name)));
+  });
+  return path;
 }
 
 }  // namespace weft::testing

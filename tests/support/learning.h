@@ -13,6 +13,10 @@ namespace weft::testing {
 // Each row is a list of documents.
 Batch batch_of(const std::vector<std::vector<Tokens>>& rows, int64_t length);
 
+// Of the 300 tokens of tiny().
+Tokens document(int32_t length, int32_t step = 37);
+Values rows_of(const Values& logits, int64_t first, int64_t count);
+
 // A freshly initialized model and its optimizer.
 struct Trainee {
   explicit Trainee(const std::string& arguments, CpuOptions options = {});
@@ -22,6 +26,11 @@ struct Trainee {
   // Every parameter, one after another.
   Values weights() const;
   Values tensor(const std::string& name) const;
+  void set_tensor(const std::string& name, const Values& values) const;
+  // Afterwards no weight is a constant, and a delta net remembers.
+  Trainee& stir();
+  // As a bare .safetensors file. Returns the path.
+  std::string save_weights(const std::string& path) const;
 
   Config config;
   std::unique_ptr<Backend> backend;

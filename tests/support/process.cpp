@@ -78,12 +78,12 @@ Weft::~Weft() {
   waitpid(pid_, nullptr, 0);
 }
 
-void Weft::await(const std::string& text) const {
+std::string Weft::await(const std::string& text) const {
   constexpr double kPatienceSeconds = 120;
   const Stopwatch stopwatch;
   while (true) {
-    const std::string seen = contents_of(streams_.path("out")) + contents_of(streams_.path("err"));
-    if (seen.find(text) != std::string::npos) return;
+    std::string seen = contents_of(streams_.path("out")) + contents_of(streams_.path("err"));
+    if (seen.find(text) != std::string::npos) return seen;
     if (stopwatch.seconds() > kPatienceSeconds) fail("never saw '{}' in: {}", text, seen);
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }

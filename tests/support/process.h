@@ -26,8 +26,8 @@ class Weft {
                 const Strings& environment = {});
   ~Weft();
 
-  // Waits until the output or the log holds `text`.
-  void await(const std::string& text) const;
+  // Waits until the output or the log holds `text`, and gives both.
+  std::string await(const std::string& text) const;
   void signal(int number) const;
   void signal_rank(int rank, int number) const;
   Outcome finish();

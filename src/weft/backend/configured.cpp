@@ -108,7 +108,8 @@ bool needs_document_bound(const Config& config, const xla::DeviceTraits& devices
 }
 
 AttentionChoice choose_attention(const Config& config, const xla::DeviceTraits& devices, Job job) {
-  if (config.text("attention") == "dot_product") return {};
+  if (config.text("attention") == "dot_product" || job == Job::kDecode || job == Job::kEvaluate)
+    return {};
   if (devices.platform == "tpu") {
     // Large blocks take fewer steps, but on a short row much of them lies above the diagonal.
     const int64_t usual = config.integer("max_target_length") >= 8192 ? 1024 : 512;
@@ -143,7 +144,7 @@ std::vector<int64_t> slice_mesh_of(const Config& config) {
 
 XlaOptions xla_options(const Config& config, const xla::Client& client, Job job,
                        Processes& processes) {
-  if (job == Job::kTrain) require_mesh_on(config, client);
+  require_mesh_on(config, client);
   const AttentionChoice attention = choose_attention(config, traits_of(client), job);
   if (!attention.obstacle.empty())
     log_info("attention takes its plain form, not cuDNN's: {}", attention.obstacle);
@@ -163,8 +164,9 @@ XlaOptions xla_options(const Config& config, const xla::Client& client, Job job,
 
 void require_cpu_types(const Config& config) { bfloat16_storage(config).raise_if_any(kBeyondCpus); }
 
-std::unique_ptr<Backend> configured_cpu_backend(const Config& config, Processes& processes) {
-  Problems problems = bfloat16_storage(config);
+std::unique_ptr<Backend> configured_cpu_backend(const Config& config, Processes& processes,
+                                                Job job) {
+  Problems problems = job == Job::kTrain ? bfloat16_storage(config) : Problems();
   if (config.flag("dump_hlo")) problems.add("{}", config.cite("dump_hlo"));
   for (const char* key : {"compile_topology", "compiled_trainstep_file"}) {
     if (!config.text(key).empty()) problems.add("{}", config.cite(key));

@@ -36,6 +36,7 @@ void require_cpu_types(const Config& config);
 
 // The CPU back end, as the keys ask. Throws if they ask for what only XLA does.
 std::unique_ptr<Backend> configured_cpu_backend(const Config& config,
-                                                Processes& processes = Processes::alone());
+                                                Processes& processes = Processes::alone(),
+                                                Job job = Job::kTrain);
 
 }  // namespace weft

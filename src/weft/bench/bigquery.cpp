@@ -1,9 +1,9 @@
 #include "weft/bench/bigquery.h"
 
+#include "weft/base/stop_signal.h"
 #include "weft/bench/columns.h"
 #include "weft/io/json.h"
 #include "weft/io/remote/backoff.h"
-#include "weft/train/stop_signal.h"
 
 namespace weft::bench {
 namespace {

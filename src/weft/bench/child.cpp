@@ -11,11 +11,11 @@
 #include <thread>
 
 #include "weft/base/error.h"
+#include "weft/base/stop_signal.h"
 #include "weft/base/stopwatch.h"
 #include "weft/config/load.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
-#include "weft/train/stop_signal.h"
 
 namespace weft::bench {
 namespace {

@@ -7,13 +7,13 @@
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/base/stop_signal.h"
 #include "weft/base/stopwatch.h"
 #include "weft/config/key_table.h"
 #include "weft/config/load.h"
 #include "weft/io/file.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
-#include "weft/train/stop_signal.h"
 
 namespace weft::bench {
 namespace {

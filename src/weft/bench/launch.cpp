@@ -83,7 +83,7 @@ Command Launch::command(const std::string& stage) const {
 std::string Launch::fingerprint() const {
   const std::string file = own.config.empty() ? "" : read_file(own.config, kMaxConfigBytes);
   return to_hex(checksum(dump_json(Json::array(
-      {own.name, own.keys, file, recipe.stages.back(), recipe.launcher, recipe.environment}))));
+      {own.name, own.keys, file, join(recipe.stages, ","), recipe.launcher, recipe.environment}))));
 }
 
 }  // namespace weft::bench

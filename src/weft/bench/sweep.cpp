@@ -8,6 +8,7 @@
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/base/stop_signal.h"
 #include "weft/base/stopwatch.h"
 #include "weft/base/threads.h"
 #include "weft/base/worker.h"
@@ -17,7 +18,6 @@
 #include "weft/bench/uploads.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
-#include "weft/train/stop_signal.h"
 
 namespace weft::bench {
 namespace {

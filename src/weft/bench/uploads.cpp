@@ -1,11 +1,11 @@
 #include "weft/bench/uploads.h"
 
 #include "weft/base/log.h"
+#include "weft/base/stop_signal.h"
 #include "weft/bench/bigquery.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
 #include "weft/io/remote/backoff.h"
-#include "weft/train/stop_signal.h"
 
 namespace weft::bench {
 

@@ -9,6 +9,7 @@
 #include "weft/checkpoint/formats/huggingface_export.h"
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/identity.h"
+#include "weft/checkpoint/quantize.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
 #include "weft/io/safetensors.h"
@@ -46,6 +47,12 @@ class Converter {
     for (const NamedShape& tensor : source_.store().tensors) {
       if (!tensor.is_optimizer_state()) tensors_.push_back(tensor);
     }
+    for (const Parameter& parameter : parameters_of(model_)) {
+      const std::optional<MatrixForm> form = matrix_form(parameter.layer_shape(), parameter.use);
+      if (!form || !is_scaled(format_for(parameter, options.weights))) continue;
+      for (int64_t layer = 0; layer < parameter.layers.elements(); ++layer)
+        quantized_[parameter.layer_name(layer)] = {format_for(parameter, options.weights), *form};
+    }
     if (options.to_huggingface) their_config_ = huggingface_config(config_);
     tokenizer_ = tokenizer_to_carry(config_);
     warn_of_model_changes(source_, config_, tokenizer_);
@@ -75,36 +82,65 @@ class Converter {
   std::vector<float> read(const std::string& name, const Box& box) {
     std::vector<float> values(box.elements());
     source_.store().read(name, box, values);
-    done_ += box.elements();
-    bar_.show(static_cast<double>(done_) / static_cast<double>(total_), name);
+    note_done(name, box.elements());
     return values;
   }
 
-  void for_each_block(const NamedShape& tensor, FunctionRef<void(std::span<const float>)> visit) {
+  void note_done(const std::string& name, int64_t elements) {
+    done_ += elements;
+    bar_.show(static_cast<double>(done_) / static_cast<double>(total_), name);
+  }
+
+  std::optional<StoredQuantization> quantization_of(const NamedShape& tensor) const {
+    const auto found = quantized_.find(tensor.name);
+    return found == quantized_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  StoredTensor stored_form(const NamedShape& tensor) const {
+    const std::optional<StoredQuantization> kind = quantization_of(tensor);
+    if (!kind) return {tensor.name, DType::kFloat32, tensor.shape};
+    return {tensor.name,
+            DType::kUint8,
+            {tensor.whole().elements() / kind->form.elements(), kind->matrix_bytes()}};
+  }
+
+  void for_each_block(const NamedShape& tensor,
+                      FunctionRef<void(std::span<const std::byte>)> visit) {
+    if (const std::optional<StoredQuantization> kind = quantization_of(tensor)) {
+      for (int64_t matrix = 0; matrix < stored_form(tensor).shape[0]; ++matrix) {
+        std::vector<float> moments =
+            options_.moments ? options_.moments(tensor.name) : std::vector<float>();
+        visit(quantized_matrix(source_.store(), tensor, *kind, matrix, std::move(moments))
+                  .to_bytes());
+        note_done(tensor.name, kind->form.elements());
+      }
+      return;
+    }
     Box box = tensor.whole();
     const int64_t slice_bytes = box.elements() / box.shape[0] * size_of(DType::kFloat32);
     const int64_t step = std::max<int64_t>(1, options_.block_bytes / slice_bytes);
     for (int64_t& first = box.origin[0]; first < tensor.shape[0]; first += step) {
       box.shape[0] = std::min(step, tensor.shape[0] - first);
-      visit(read(tensor.name, box));
+      const std::vector<float> values = read(tensor.name, box);
+      visit(std::as_bytes(std::span(values)));
     }
   }
 
   void write_ours(const std::string& folder) {
     const std::string name = kParameterFiles + std::string(".safetensors");
     std::vector<StoredTensor> stored;
-    for (const NamedShape& tensor : tensors_)
-      stored.push_back({tensor.name, DType::kFloat32, tensor.shape});
+    for (const NamedShape& tensor : tensors_) stored.push_back(stored_form(tensor));
     const File file = start_safetensors(join_path(folder, name), stored);
     Manifest manifest = {.config = config_to_save(config_)};
     for (const NamedShape& tensor : tensors_) {
       RunningChecksum sum;
-      for_each_block(tensor, [&](std::span<const float> values) {
-        sum.add(std::as_bytes(values));
-        file.write(std::as_bytes(values));
+      for_each_block(tensor, [&](std::span<const std::byte> bytes) {
+        sum.add(bytes);
+        file.write(bytes);
       });
       manifest.tensors[tensor.name] = {tensor.shape,
-                                       {{tensor.whole(), name, tensor.name, to_hex(sum.value())}}};
+                                       {{tensor.whole(), name, tensor.name, to_hex(sum.value())}},
+                                       quantization_of(tensor)};
     }
     file.sync();
     if (tokenizer_) {
@@ -133,6 +169,7 @@ class Converter {
   ModelOptions model_;
   Checkpoint source_;
   std::vector<NamedShape> tensors_;
+  std::map<std::string, StoredQuantization> quantized_;
   Json their_config_;
   std::optional<Tokenizer> tokenizer_;
   int64_t total_;

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <functional>
+
 #include "weft/base/dtype.h"
+#include "weft/base/number_format.h"
 #include "weft/config/config.h"
 
 namespace weft {
@@ -11,6 +14,10 @@ struct ConversionOptions {
   DType dtype = DType::kFloat32;  // Of a Hugging Face model.
   int64_t block_bytes = 96 << 20;
   int64_t shard_bytes = 5'000'000'000;
+  NumberFormat weights = NumberFormat::kFloat32;  // Of Weft's own: this, int8 or int4.
+  // The moments of a matrix's inputs, by its name; or none. They are asked for in the source's
+  // order.
+  std::function<std::vector<float>(const std::string&)> moments;
 };
 
 // Writes the weights, model keys and tokenizer of load_parameters_path to a new folder, a block of

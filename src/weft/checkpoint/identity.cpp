@@ -26,8 +26,9 @@ void inherit(const Checkpoint& checkpoint, Job job, ConfigSources& sources) {
     const Key* key = find_key(name);
     if (key == nullptr)
       fail("{} sets the unknown key {}; use a newer Weft", checkpoint.path(), excerpt(name));
-    const bool suits_decoding = (job == Job::kDecode || job == Job::kConvert) &&
-                                contains({"max_target_length", "add_bos", "dtype"}, name);
+    const bool suits_decoding =
+        (job == Job::kDecode || job == Job::kConvert || job == Job::kEvaluate) &&
+        contains({"max_target_length", "add_bos", "dtype"}, name);
     if (key->role == KeyRole::kModel || suits_decoding) sources.inherited[name] = value;
   }
   if (const std::string tokenizer = checkpoint.tokenizer_path(); !tokenizer.empty()) {

@@ -25,6 +25,22 @@ int64_t count_at(const Json& object, const char* name) {
   return count;
 }
 
+StoredQuantization parse_quantization(const std::string& name, const Json& entry,
+                                      const TensorRecord& record) {
+  const Json& matrix = entry.at("matrix");
+  const StoredQuantization found = {
+      entry.at("dtype") == "int8" ? NumberFormat::kInt8 : NumberFormat::kInt4,
+      {count_at(matrix, "depth"), count_at(matrix, "columns"), matrix.at("transposed")}};
+  int64_t elements = 1;
+  for (const int64_t size : record.shape) elements = checked_product(elements, size);
+  const int64_t each = checked_product(found.form.depth, found.form.columns);
+  if (entry.at("dtype") != facts_of(found.format).name || record.chunks.size() != 1 ||
+      record.shape.empty() || record.chunks[0].box.shape != record.shape ||
+      (elements != each && elements / record.shape[0] != each))
+    fail("the quantization of {} is not valid", excerpt(name));
+  return found;
+}
+
 TensorRecord parse_tensor(const std::string& name, const Json& entry) {
   TensorRecord record = {entry.at("shape")};
   for (const Json& stored : entry.at("chunks")) {
@@ -44,15 +60,17 @@ TensorRecord parse_tensor(const std::string& name, const Json& entry) {
     record.chunks.push_back(chunk);
   }
   if (record.chunks.empty()) fail("{} has no chunk", excerpt(name));
+  if (entry.contains("matrix")) record.quantization = parse_quantization(name, entry, record);
   return record;
 }
 
 Manifest parse_manifest(const Json& document) {
   if (!document.is_object() || document.value("format", "") != kFormat)
     fail("this is not a Weft checkpoint");
-  if (document.at("version") != kCheckpointVersion) {
-    fail("it has format version {} and this Weft reads version {}; use a newer Weft",
-         dump_json(document.at("version")), kCheckpointVersion);
+  if (document.at("version") != kCheckpointVersion &&
+      document.at("version") != kQuantizedCheckpointVersion) {
+    fail("it has format version {} and this Weft reads up to version {}; use a newer Weft",
+         dump_json(document.at("version")), kQuantizedCheckpointVersion);
   }
   if (document.at("checksum") != checksum_of(document)) {
     fail("it was damaged or edited; restore it, or use an earlier checkpoint");
@@ -113,6 +131,12 @@ std::string Manifest::to_text() const {
                         {"checksum", chunk.checksum}});
     }
     document["tensors"][name] = {{"dtype", "float32"}, {"shape", record.shape}, {"chunks", chunks}};
+    if (!record.quantization) continue;
+    const auto& [format, form] = *record.quantization;
+    document["version"] = kQuantizedCheckpointVersion;
+    document["tensors"][name]["dtype"] = facts_of(format).name;
+    document["tensors"][name]["matrix"] = {
+        {"depth", form.depth}, {"columns", form.columns}, {"transposed", form.is_transposed}};
   }
   document["checksum"] = checksum_of(document);
   return dump_json(document, 1) + '\n';

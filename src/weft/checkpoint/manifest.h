@@ -1,15 +1,19 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "weft/checkpoint/quantized_matrix.h"
 #include "weft/data/source.h"
 #include "weft/shard/placement.h"
 
 namespace weft {
 
 inline constexpr int kCheckpointVersion = 1;
+// Only a checkpoint with quantized tensors has it, so that older releases read all others.
+inline constexpr int kQuantizedCheckpointVersion = 2;
 inline constexpr const char* kManifestFile = "manifest.json";
 // The tensors' files start with these.
 inline constexpr const char* kParameterFiles = "params";
@@ -27,6 +31,7 @@ struct Chunk {
 struct TensorRecord {
   std::vector<int64_t> shape;
   std::vector<Chunk> chunks;
+  std::optional<StoredQuantization> quantization;  // Then it has one chunk, of bytes.
 };
 
 // What a checkpoint says of itself. docs/checkpoints.md gives the format.

@@ -153,6 +153,16 @@ std::string Checkpoint::tokenizer_path() const {
   return path;
 }
 
+bool Checkpoint::is_quantized() const {
+  return std::ranges::any_of(
+      tensors_, [](const auto& entry) { return entry.second.quantization.has_value(); });
+}
+
+std::optional<StoredQuantization> Checkpoint::quantization_of(const std::string& tensor) const {
+  const auto found = tensors_.find(tensor);
+  return found == tensors_.end() ? std::nullopt : found->second.quantization;
+}
+
 bool Checkpoint::covers(const std::vector<TensorSlot>& slots) const {
   return std::all_of(slots.begin(), slots.end(), [&](const TensorSlot& slot) {
     const auto found = tensors_.find(slot.name);
@@ -202,7 +212,8 @@ void Checkpoint::check_contents(std::string_view files,
 void Checkpoint::load(std::string_view files, const std::vector<TensorSlot>& slots,
                       const Buffers& buffers) const {
   check_contents(files, slots);
-  if (kind_ == Kind::kWeft || kind_ == Kind::kBare) return load_chunks(slots, buffers);
+  if ((kind_ == Kind::kWeft && !is_quantized()) || kind_ == Kind::kBare)
+    return load_chunks(slots, buffers);
   load_from_store(slots, buffers);
 }
 

@@ -38,6 +38,9 @@ class Checkpoint {
   std::string tokenizer_path() const;
   TensorStore& store() const { return *store_; }
 
+  bool is_quantized() const;
+  std::optional<StoredQuantization> quantization_of(const std::string& tensor) const;
+
   // Whether it has every piece of `slots`. A rank's local checkpoint has only what that rank held.
   bool covers(const std::vector<TensorSlot>& slots) const;
   // Throws unless it has these parameters, and no others.

@@ -1,12 +1,12 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/base/stop_signal.h"
 #include "weft/bench/junit.h"
 #include "weft/bench/listing.h"
 #include "weft/bench/sweep.h"
 #include "weft/bench/uploads.h"
 #include "weft/cli/commands.h"
 #include "weft/io/paths.h"
-#include "weft/train/stop_signal.h"
 
 namespace weft {
 namespace {
@@ -42,7 +42,6 @@ bench::Recipe chosen_cases(const Strings& arguments, const BenchFlags& flags) {
 }  // namespace
 
 int bench_command(const Strings& arguments, const BenchFlags& flags) {
-  constexpr int kSignalStatus = 128;
   using Resuming = bench::SweepOptions::Resuming;
   const bench::Recipe recipe = chosen_cases(arguments, flags);
   const bench::SweepOptions options = {expand_home(flags.output), database_of(flags),
@@ -65,7 +64,7 @@ int bench_command(const Strings& arguments, const BenchFlags& flags) {
   if (results.size() == recipe.cases.size()) return failed > 0 ? 1 : 0;
   log_info("stopped on a signal; the same command runs the other {}",
            recipe.cases.size() - results.size());
-  return kSignalStatus + StopSignal::received();
+  return status_after_signal(StopSignal::received());
 }
 
 int bench_results_command(const BenchFlags& flags) {

@@ -33,6 +33,22 @@ struct ConvertFlags {
   std::string destination;
   std::string format;
   std::string dtype = "float32";
+  std::string quantize;
+  std::optional<int64_t> calibration_tokens;
+};
+
+struct EvalFlags {
+  bool is_training_data = false;
+  int64_t rows = 0;
+  bool json = false;
+};
+
+struct ServeFlags {
+  std::string host = "127.0.0.1";
+  int port = 8000;
+  std::string api_key;
+  std::string name;
+  int64_t queue = 64;
 };
 
 struct SimulateFlags {
@@ -91,6 +107,9 @@ struct BenchFlags {
 
 int train_command(const ConfigSources& sources);
 int decode_command(const ConfigSources& sources);
+int chat_command(const ConfigSources& sources);
+int serve_command(const ConfigSources& sources, const ServeFlags& flags);
+int eval_command(const ConfigSources& sources, const EvalFlags& flags);
 int compile_command(const ConfigSources& sources, bool json);
 int simulate_command(const ConfigSources& sources, const SimulateFlags& flags);
 int plan_command(const ConfigSources& sources, const PlanFlags& flags);
@@ -123,7 +142,14 @@ struct StartedJob {
 // Finds the devices, resolves and logs the configuration for them, and opens the back end.
 StartedJob start_job(const ConfigSources& sources, Job job,
                      Processes& processes = Processes::alone());
-// The same for compile_topology, or without one for this machine's devices through XLA.
+// Joins the job's other processes, if it has any, starts it, and gives what `work` does.
+int run_job(const ConfigSources& sources, Job job,
+            FunctionRef<int(const StartedJob&, Processes&)> work);
+// The same for a job that decodes. Only the first process does `work`; the others follow its steps.
+struct LoadedModel;
+int run_decoding(const ConfigSources& sources, Job job, bool is_batched,
+                 FunctionRef<int(LoadedModel&)> work);
+// As start_job(), for compile_topology, or without one for this machine's devices through XLA.
 StartedJob start_compiling(const ConfigSources& sources);
 
 }  // namespace weft

@@ -20,6 +20,7 @@ class CommandLine {
     add(app_, "train", "Train a model, or resume its run", train_command);
     add(app_, "decode", "Continue a prompt with the weights at load_parameters_path",
         decode_command);
+    add_serving();
     add(app_, "compile", "Compile the train step for compile_topology, and say whether it fits",
         [this](const ConfigSources& given) { return compile_command(given, as_json_); })
         ->add_flag("--json", as_json_, "Print the result as one JSON object");
@@ -64,6 +65,32 @@ class CommandLine {
   static void add_hardware(CLI::App& command, std::string& file) {
     command.add_option("--hardware", file, "A chip's description, in place of a built-in one")
         ->type_name("FILE");
+  }
+
+  void add_serving() {
+    add(app_, "chat", "Talk with the model at load_parameters_path, a line at a time",
+        chat_command);
+    CLI::App& serve =
+        *add(app_, "serve", "Answer OpenAI's API with the model at load_parameters_path",
+             [this](const ConfigSources& given) { return serve_command(given, serve_); });
+    serve.add_option("--port", serve_.port, "0 takes any that is free")
+        ->check(CLI::Range(0, 65535))
+        ->capture_default_str();
+    serve.add_option("--host", serve_.host, "The address to listen at")->capture_default_str();
+    serve.add_option("--api-key", serve_.api_key, "The bearer token that requests must have")
+        ->envname("WEFT_API_KEY");
+    serve.add_option("--name", serve_.name, "The model's name in requests, if not its path's");
+    serve.add_option("--queue", serve_.queue, "Requests that may wait; more get 429")
+        ->check(CLI::Range(0, 4096))
+        ->capture_default_str();
+
+    CLI::App& eval = *add(
+        app_, "eval", "Give the loss and perplexity of load_parameters_path on the evaluation data",
+        [this](const ConfigSources& given) { return eval_command(given, eval_); });
+    eval.add_flag("--train", eval_.is_training_data, "Take the training data instead");
+    eval.add_option("--rows", eval_.rows, "Rows to score, if not those of eval_steps, or all")
+        ->check(CLI::NonNegativeNumber);
+    eval.add_flag("--json", eval_.json, "Print the result as one JSON object");
   }
 
   void add_planning() {
@@ -238,11 +265,22 @@ class CommandLine {
         ->required()
         ->type_name("");
     convert->add_option("--to", convert_.format, "The format to write")
-        ->required()
         ->transform(CLI::IsMember({"hf", "weft"}, CLI::ignore_case));
     convert->add_option("--dtype", convert_.dtype, "The type of a Hugging Face model's weights")
         ->transform(CLI::IsMember({"float32", "bfloat16"}, CLI::ignore_case))
         ->capture_default_str();
+    CLI::Option* quantize =
+        convert
+            ->add_option("--quantize", convert_.quantize,
+                         "Write Weft's format with narrow weights, for decoding")
+            ->transform(CLI::IsMember({"int8", "int4"}, CLI::ignore_case));
+    convert
+        ->add_option_function<int64_t>(
+            "--calibration-tokens",
+            [this](int64_t tokens) { convert_.calibration_tokens = tokens; },
+            "Tokens that the model samples, to round by: 16384 for int4, and 0 for int8")
+        ->check(CLI::Range(0, 1 << 24))
+        ->needs(quantize);
     with_settings(convert,
                   [this](const ConfigSources& given) { return convert_command(given, convert_); });
   }
@@ -292,6 +330,8 @@ class CommandLine {
   std::string wheel_;
   ConfigFlags config_;
   ConvertFlags convert_;
+  ServeFlags serve_;
+  EvalFlags eval_;
   DataFlags data_;
   SimulateFlags simulate_;
   PlanFlags plan_;

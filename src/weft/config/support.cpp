@@ -22,7 +22,8 @@ std::optional<std::string> obstacle(const Config& config, const Key& key) {
     return fmt::format("{}: not supported yet; leave it at {}", key.section, key.default_json);
   }
   if (key.kind != KeyKind::kSupported || key.choices.empty()) return std::nullopt;
-  if (contains(key.runnable_choices, config.text(key.name))) return std::nullopt;
+  if (config.is_null(key.name) || contains(key.runnable_choices, config.text(key.name)))
+    return std::nullopt;
   return fmt::format("not supported yet; choose one of '{}'", join(key.runnable_choices, "', '"));
 }
 
@@ -32,6 +33,7 @@ bool bears_on(const Key& key, Job job) {
     return key.role == KeyRole::kData ||
            contains({"Other data pipelines", "Fine-tuning objectives"}, key.section);
   }
+  if (job == Job::kEvaluate) return bears_on(key, Job::kData) || bears_on(key, Job::kDecode);
   if (job == Job::kCompile && key.role == KeyRole::kData) return false;
   if (key.role == KeyRole::kGeneral || key.role == KeyRole::kModel) return true;
   return (key.role == KeyRole::kDecode) == (job == Job::kDecode);
@@ -50,11 +52,6 @@ void refuse_unsupported(const Config& config, Job job) {
   for (const Key& key : all_keys()) {
     const std::optional<std::string> reason = obstacle(config, key);
     if (reason && bears_on(key, job)) problems.add("{}: {}", config.cite(key.name), *reason);
-  }
-  if (job == Job::kDecode && config.integer("num_target_devices") > 1) {
-    problems.add(
-        "decoding runs on one device; remove cpu_device_count, the launcher and the mesh's "
-        "degrees");
   }
   problems.raise_if_any("Weft cannot run this configuration");
 }

@@ -5,7 +5,7 @@
 // What a job can honour of a configuration that resolves.
 namespace weft {
 
-enum class Job { kTrain, kDecode, kCompile, kData, kConvert };
+enum class Job { kTrain, kDecode, kCompile, kData, kConvert, kEvaluate };
 
 // Whether every model key has a value that Weft can build.
 bool is_model_supported(const Config& config);

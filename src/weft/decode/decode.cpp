@@ -1,14 +1,7 @@
 #include "weft/decode/decode.h"
 
-#include <algorithm>
-
-#include "weft/base/error.h"
 #include "weft/base/progress.h"
-#include "weft/base/random.h"
-#include "weft/checkpoint/identity.h"
-#include "weft/decode/generator.h"
-#include "weft/decode/sampling.h"
-#include "weft/tokenizer/configured.h"
+#include "weft/decode/engine.h"
 
 namespace weft {
 namespace {
@@ -32,42 +25,28 @@ int64_t tokens_to_generate(const Config& config, int64_t prompt_tokens) {
 
 }  // namespace
 
-std::string decode(const Config& config, Backend& backend) {
-  const std::string path =
-      config.text("load_parameters_path") + config.text("load_full_state_path");
-  if (path.empty())
-    fail("load_parameters_path is not set; give a checkpoint, a run's folder or hf://org/name");
+Progress decode(LoadedModel& model) {
+  const Config& config = model.config;
   if (!is_utf8(config.text("prompt"))) fail("the prompt is not UTF-8 text");
-  check_length(config);
-  const ModelOptions model = ModelOptions::from(config, backend.target());
-  const Checkpoint checkpoint(path);
-  const Tokenizer tokenizer = configured_tokenizer(config);
-  tokenizer.check_fits(model.vocab);
-  Tokens tokens = tokenizer.framing(starts_prompt_with_bos(checkpoint, config, tokenizer), false)
-                      .apply(tokenizer.encode(config.text("prompt")));
-  const int64_t count = tokens_to_generate(config, std::ssize(tokens));
-  const size_t prompt_bytes = tokenizer.decode(tokens).size();
+  Request request = {.prompt = model.encode_prompt(config.text("prompt")),
+                     .sampling = Sampling::from(config),
+                     .stops = configured_stops(config)};
+  request.max_tokens = tokens_to_generate(config, std::ssize(request.prompt));
+  if (config.flag("return_log_prob")) request.alternatives = 0;
 
-  Generator generator(model, config.integer("max_target_length"), backend);
-  const Placement placement(config, Sharding(config), parameters_of(model), {});
-  generator.load(checkpoint, placement.parameter_slots(backend.local_devices()));
-  warn_of_model_changes(checkpoint, config, tokenizer);
-
-  const bool is_greedy = config.text("decode_sampling_strategy") == "greedy";
-  const double temperature = is_greedy ? 0 : config.real("decode_sampling_temperature");
-  const RandomKey key = split_words(config.integer("init_weights_seed"));
   ProgressBar bar("decoding");
-  for (int64_t i = 0; i < count; ++i) {
-    bar.show(static_cast<double>(i) / static_cast<double>(count), fmt::format("{} tokens", i));
-    std::vector<float> logits = generator.feed(i == 0 ? tokens : Tokens{tokens.back()});
-    logits.resize(tokenizer.size());  // The rows past it only pad the vocabulary.
-    const int32_t token = sample_token(logits, temperature, random_uniform(key, i));
-    if (tokenizer.ends_generation(token)) break;
-    tokens.push_back(token);
-  }
-  // Decoded whole, because a piece's leading space depends on what comes before it.
-  const std::string text = tokenizer.decode(tokens);
-  return text.substr(std::min(prompt_bytes, text.size()));
+  size_t done = 0;
+  return Engine(config, model.runner, model.tokenizer, 0)
+      .complete(request, [&](const Progress& news) {
+        done += news.tokens.size();
+        bar.show(static_cast<double>(done) / static_cast<double>(request.max_tokens),
+                 fmt::format("{} tokens", done));
+      });
+}
+
+std::string decode(const Config& config, Backend& backend) {
+  LoadedModel model(config, backend, 1, Processes::alone());
+  return decode(model).text;
 }
 
 }  // namespace weft

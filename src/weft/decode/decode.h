@@ -1,13 +1,18 @@
 #pragma once
 
+#include <istream>
 #include <string>
 
 #include "weft/backend/backend.h"
 #include "weft/config/config.h"
+#include "weft/decode/loaded_model.h"
+#include "weft/decode/request.h"
 
 namespace weft {
 
-// The model's continuation of the configured prompt, up to EOS or the length allowed.
+// The model's continuation of the configured prompt, up to EOS, a stop string or the length
+// allowed.
+Progress decode(LoadedModel& model);
 std::string decode(const Config& config, Backend& backend);
 
 }  // namespace weft

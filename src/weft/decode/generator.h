@@ -1,37 +1,28 @@
 #pragma once
 
-#include <memory>
-#include <vector>
-
-#include "weft/backend/backend.h"
-#include "weft/checkpoint/reader.h"
-#include "weft/models/decoder.h"
+#include "weft/base/function_ref.h"
+#include "weft/decode/runner.h"
 #include "weft/tokenizer/tokenizer.h"
 
 namespace weft {
 
-// A model with a KV cache, fed one document from its start.
+// One document, from its start, that has all of a runner's cache to itself.
 class Generator {
  public:
-  // Throws before it allocates if it would not fit. The weights start as zeros.
-  Generator(const ModelOptions& model, int64_t max_length, Backend& backend);
-
-  const Buffers& buffers() const { return buffers_; }
-
-  // Those of the parameters that decoding uses, which multi-token prediction's are not.
-  void load(const Checkpoint& checkpoint, std::vector<TensorSlot> slots) const;
+  explicit Generator(Runner& runner);
 
   // Appends `tokens`, and gives the logits of the token after them.
   std::vector<float> feed(const Tokens& tokens);
+  // Appends `tokens`, and visits the logits after each, with its index among them.
+  void feed(std::span<const int32_t> tokens,
+            FunctionRef<void(int64_t, std::span<const float>)> visit);
 
  private:
-  void run(Executable& executable, int64_t width, std::span<const int32_t> tokens);
+  std::span<const float> run(std::span<const int32_t> rest, Wanted wanted);
 
-  int64_t max_length_;
+  Runner& runner_;
+  std::vector<int32_t> pages_;
   int64_t length_ = 0;
-  std::unique_ptr<Executable> prefill_;
-  std::unique_ptr<Executable> single_;
-  Buffers buffers_;
 };
 
 }  // namespace weft

@@ -2,25 +2,155 @@
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
+#include <limits>
+#include <numeric>
 
+#include "weft/backend/cpu/simd/kernels.h"
 #include "weft/base/error.h"
+#include "weft/base/log.h"
+#include "weft/base/random.h"
 
 namespace weft {
+namespace {
+
+constexpr float kExcluded = -std::numeric_limits<float>::infinity();
+
+void require_finite(std::span<const float> logits) {
+  if (!std::isfinite(cpu::simd().sum_of_squares(logits.data(), std::ssize(logits))))
+    fail("the model's logits are not finite, so its weights are damaged or have diverged");
+}
+
+int32_t likeliest_token(std::span<const float> logits) {
+  int32_t best = 0;
+  float peak = logits[0];
+  for (int32_t token = 1; token < std::ssize(logits); ++token) {
+    if (logits[token] > peak) [[unlikely]]
+      peak = logits[best = token];
+  }
+  return best;
+}
+
+// In proportion to the tempered probabilities.
+std::vector<float> weights_of(std::span<const float> logits, double temperature) {
+  const float peak = logits[likeliest_token(logits)];
+  const auto sharpness = static_cast<float>(std::min(1 / temperature, 1e30));
+  std::vector<float> weights;
+  weights.reserve(logits.size());
+  for (const float logit : logits)
+    weights.push_back(logit == kExcluded ? logit : (logit - peak) * sharpness);
+  cpu::simd().exponentiate(weights.data(), std::ssize(weights));
+  return weights;
+}
+
+// Likeliest first. A tie goes to the earlier.
+std::vector<int32_t> ranked(std::span<const float> logits, int64_t count) {
+  std::vector<int32_t> tokens(logits.size());
+  std::iota(tokens.begin(), tokens.end(), 0);
+  count = std::min(count, std::ssize(tokens));
+  std::partial_sort(tokens.begin(), tokens.begin() + count, tokens.end(),
+                    [&](int32_t a, int32_t b) {
+                      return logits[a] > logits[b] || (logits[a] == logits[b] && a < b);
+                    });
+  tokens.resize(count);
+  return tokens;
+}
+
+void keep_only(std::span<const int32_t> tokens, std::vector<float>& logits) {
+  std::vector<float> kept(logits.size(), kExcluded);
+  for (const int32_t token : tokens) kept[token] = logits[token];
+  logits = std::move(kept);
+}
+
+// The nucleus is usually small, so it ranks a few tokens, and more if those fall short.
+void keep_nucleus(double share, double temperature, std::vector<float>& logits) {
+  const std::vector<float> weights = weights_of(logits, temperature);
+  const double wanted = share * std::accumulate(weights.begin(), weights.end(), 0.0);
+  for (int64_t count = 64; count / 32 < std::ssize(logits) || count == 64; count *= 32) {
+    const std::vector<int32_t> tokens = ranked(logits, count);
+    double total = 0;
+    for (size_t i = 0; i < tokens.size(); ++i) {
+      if ((total += weights[tokens[i]]) >= wanted)
+        return keep_only(std::span(tokens).first(i + 1), logits);
+    }
+  }
+}
+
+int32_t draw_token(std::span<const float> logits, double temperature, double draw) {
+  if (temperature == 0) return likeliest_token(logits);
+  const std::vector<float> weights = weights_of(logits, temperature);
+  double left = draw * std::accumulate(weights.begin(), weights.end(), 0.0);
+  for (int32_t token = 0; token < std::ssize(weights); ++token) {
+    if ((left -= weights[token]) < 0) return token;
+  }
+  return likeliest_token(logits);
+}
+
+}  // namespace
+
+Sampling Sampling::from(const Config& config) {
+  const std::string& strategy = config.text("decode_sampling_strategy");
+  Sampling sampling = {
+      .temperature = strategy == "greedy" ? 0 : config.real("decode_sampling_temperature"),
+      .seed = static_cast<uint64_t>(config.integer("init_weights_seed"))};
+  const auto takes = [&](const char* key, const char* own_strategy, bool is_valid,
+                         const char* range) {
+    const bool is_used = strategy == own_strategy || strategy == "composite";
+    if (is_used && !is_valid)
+      fail("{} needs {}: {}", config.cite("decode_sampling_strategy"), range, config.cite(key));
+    if (!is_used && config.origin(key).is_changed)
+      log_warning("{} has no effect unless decode_sampling_strategy is {} or composite",
+                  config.cite(key), own_strategy);
+    return is_used;
+  };
+  const int64_t count = config.integer("decode_sampling_top_k");
+  const double share = config.real("decode_sampling_nucleus_p");
+  if (takes("decode_sampling_top_k", "topk", count > 0, "a count of 1 or more"))
+    sampling.top_k = count;
+  if (takes("decode_sampling_nucleus_p", "nucleus", share >= 0 && share <= 1,
+            "a share from 0 to 1"))
+    sampling.top_p = share;
+  return sampling;
+}
 
 int32_t sample_token(std::span<const float> logits, double temperature, double draw) {
-  if (!std::all_of(logits.begin(), logits.end(),
-                   [](float logit) { return std::isfinite(logit); })) {
-    fail("the model's logits are not finite, so its weights are damaged or have diverged");
+  require_finite(logits);
+  return draw_token(logits, temperature, draw);
+}
+
+int32_t sample_token(std::span<const float> logits, const Sampling& sampling,
+                     std::span<const int32_t> generated) {
+  require_finite(logits);
+  const bool is_penalized = sampling.presence_penalty != 0 || sampling.frequency_penalty != 0;
+  if (sampling.temperature == 0 && !is_penalized && sampling.bias.empty())
+    return likeliest_token(logits);
+
+  std::vector<float> own(logits.begin(), logits.end());
+  for (const auto& [token, bias] : sampling.bias) own.at(token) += bias;
+  for (std::vector<bool> is_present(own.size()); const int32_t token : generated) {
+    own[token] -= static_cast<float>(sampling.frequency_penalty +
+                                     (is_present[token] ? 0 : sampling.presence_penalty));
+    is_present[token] = true;
   }
-  const auto likeliest = std::max_element(logits.begin(), logits.end());
-  if (temperature == 0) return static_cast<int32_t>(likeliest - logits.begin());
-  std::vector<double> cumulative;
-  double total = 0;
-  for (const float logit : logits)
-    cumulative.push_back(total += std::exp((logit - *likeliest) / temperature));
-  const auto chosen = std::upper_bound(cumulative.begin(), cumulative.end() - 1, draw * total);
-  return static_cast<int32_t>(chosen - cumulative.begin());
+  if (sampling.temperature == 0) return likeliest_token(own);
+  if (sampling.top_k > 0) keep_only(ranked(own, sampling.top_k), own);
+  if (sampling.top_p < 1)
+    keep_nucleus(sampling.top_p, sampling.tempers_first ? sampling.temperature : 1, own);
+  return draw_token(own, sampling.temperature,
+                    random_uniform(split_words(sampling.seed), generated.size()));
+}
+
+TokenScore score_token(std::span<const float> logits, int32_t token, int64_t alternatives) {
+  require_finite(logits);
+  std::vector<float> weights(logits.begin(), logits.end());
+  const cpu::Exponentials sum = cpu::simd().exponentiate(weights.data(), std::ssize(weights));
+  const auto chance_of = [&](int32_t one) {
+    return TokenChance{one, logits[one] - sum.peak - std::log(sum.total)};
+  };
+  TokenScore score = {chance_of(token)};
+  if (alternatives == 0) return score;
+  for (const int32_t other : ranked(logits, alternatives))
+    score.likeliest.push_back(chance_of(other));
+  return score;
 }
 
 }  // namespace weft

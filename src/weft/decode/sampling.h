@@ -1,12 +1,47 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
+#include <vector>
+
+#include "weft/config/config.h"
 
 namespace weft {
+
+struct Sampling {
+  static Sampling from(const Config& config);
+
+  double temperature = 0;  // 0 gives the likeliest token.
+  int64_t top_k = 0;       // If positive, only so many of the likeliest are drawn from.
+  double top_p = 1;        // And of those, the fewest that have this share.
+  // That share is of the tempered distribution, as in OpenAI's API, and not as in MaxText.
+  bool tempers_first = false;
+  uint64_t seed = 0;
+  double presence_penalty = 0;
+  double frequency_penalty = 0;
+  std::map<int32_t, float> bias;
+};
 
 // The token at `draw`, from 0 to 1, of the distribution softmax(logits / temperature).
 // A temperature of 0 gives the likeliest token.
 int32_t sample_token(std::span<const float> logits, double temperature, double draw);
+
+// The token to follow those `generated` so far. Throws if a logit is not finite.
+int32_t sample_token(std::span<const float> logits, const Sampling& sampling,
+                     std::span<const int32_t> generated);
+
+struct TokenChance {
+  int32_t token;
+  float log_probability;
+};
+
+// Of the model itself, whatever the sampling.
+struct TokenScore {
+  TokenChance own;
+  std::vector<TokenChance> likeliest;
+};
+
+TokenScore score_token(std::span<const float> logits, int32_t token, int64_t alternatives);
 
 }  // namespace weft

@@ -13,6 +13,8 @@ enum class Fn {
   kSin,
   kCos,
   kErfInv,
+  kRound,   // To the nearest whole number, and a tie to the even one.
+  kBinade,  // The greatest power of two that is at most its size.
   // Two float32 operands.
   kDivide,
   kPower,

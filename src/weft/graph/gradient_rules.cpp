@@ -8,6 +8,7 @@
 #include "weft/graph/composites.h"
 #include "weft/graph/ops.h"
 #include "weft/graph/plain.h"
+#include "weft/graph/quantized.h"
 #include "weft/graph/ragged_exchange.h"
 
 namespace weft {
@@ -55,6 +56,8 @@ class Pullback {
         return route(less(a, b));
       case Fn::kSelect:
         return {Tensor(), select(a, g_, 0), select(a, 0, g_)};
+      case Fn::kRound:
+      case Fn::kBinade:
       case Fn::kLess:
       case Fn::kEqual:
       case Fn::kQuotient:
@@ -208,6 +211,10 @@ class Linearizer {
   }
 
   Linearized operator()(const op::Scan& op) const { return linearize_scan(op, in_, wanted_); }
+
+  Linearized operator()(const op::QuantizedDot& op) const {
+    return linearize_quantized_dot(op, in_);
+  }
 
   Linearized operator()(const op::Cut& op) const {
     const Tensors results = emit(op, in_);

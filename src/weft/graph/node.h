@@ -12,6 +12,7 @@
 #include "weft/graph/attention_pattern.h"
 #include "weft/graph/device_group.h"
 #include "weft/graph/elementwise.h"
+#include "weft/graph/packed_layout.h"
 #include "weft/graph/provenance.h"
 #include "weft/graph/remat.h"
 #include "weft/graph/tensor.h"
@@ -75,8 +76,12 @@ struct Reshape {
 struct Dot {
   static constexpr std::string_view kName = "dot";
   Axes axes;
-  bool gives_float32 = false;  // Rather than the operands' type.
-  bool is_exact = false;       // No device may round float32 operands first.
+  bool gives_float32 = false;    // Rather than the operands' type.
+  bool is_exact = false;         // No device may round float32 operands first.
+  bool has_fixed_order = false;  // On the CPU, no sum's order depends on the number of rows.
+  // Narrow formats that hold the operands' values exactly, for a device that multiplies in them.
+  NumberFormat left = NumberFormat::kFloat32;
+  NumberFormat right = NumberFormat::kFloat32;
 };
 
 struct Reduce {
@@ -112,6 +117,24 @@ struct Gather {
 // (table, indices, updates): adds each update to the row that Gather would pick, in order.
 struct ScatterAdd {
   static constexpr std::string_view kName = "scatter_add";
+};
+
+// The same, but each update takes the row's place. No two indices in range are equal.
+struct Scatter {
+  static constexpr std::string_view kName = "scatter";
+};
+
+// float32[..., a word's fields] -> int32[...]. The format holds the values, or is bfloat16.
+struct Encode {
+  static constexpr std::string_view kName = "encode";
+  NumberFormat format;
+};
+
+// The reverse.
+struct Decode {
+  static constexpr std::string_view kName = "decode";
+  NumberFormat format;
+  Axis fields;
 };
 
 // (x, start): `window.size` elements along an axis. The start is clamped so that they fit.
@@ -348,6 +371,43 @@ struct Experts : Composite {
   bool weighs_inputs;  // Rather than outputs.
 };
 
+// (x, weights, and if the rounding is delayed, the three tensors' largest sizes at earlier steps)
+// A Dot of operands that are scaled and rounded; so are those of its gradients. The third operand's
+// "gradient" is the largest sizes now. The groups hold the other parts of the axes.
+struct QuantizedDot : Composite {
+  static constexpr std::string_view kName = "quantized_dot";
+  Axes axes;
+  ProductRounding rounding;
+  DeviceGroup along_sum;
+  DeviceGroup along_left;
+  DeviceGroup along_right;
+};
+
+// int32[layers..., words] -> [layers..., weights' axes]
+struct Unpack : Composite {
+  static constexpr std::string_view kName = "unpack";
+  PackedLayout layout;
+  TensorType weights;
+};
+
+// (pool[pages, a page's tokens, heads, words], codes[batch, length, heads, features],
+//  scales[batch, length, heads], slots[batch, length]) -> the pool, with each token at its slot.
+// Slots count tokens from the pool's start, and one out of range is none.
+struct CacheWrite : Composite {
+  static constexpr std::string_view kName = "cache_write";
+  CacheLayout layout;
+};
+
+// (pool, pages[batch, a row's pages], lengths[batch]) -> [batch, tokens, heads, features], with
+// zeros past each row's length.
+struct CacheRead : Composite {
+  static constexpr std::string_view kName = "cache_read";
+  CacheLayout layout;
+  Axis tokens;
+  Axis features;
+  DType dtype;
+};
+
 struct SumOfSquares : Composite {
   static constexpr std::string_view kName = "sum_of_squares";
 };
@@ -369,7 +429,8 @@ using Op = std::variant<
     op::Scan, op::DeviceIndex, op::Vary, op::Split, op::Collective, op::RmsNorm, op::RmsNormGrad,
     op::Rotary, op::GatedActivation, op::GatedActivationGrad, op::Attention, op::AttentionGrad,
     op::CrossEntropy, op::SumOfSquares, op::AdamUpdate, op::RunningSum, op::TopK, op::SortOrder,
-    op::RaggedAllToAll, op::Regroup, op::GroupedDot, op::GroupedOuter, op::Experts>;
+    op::RaggedAllToAll, op::Regroup, op::GroupedDot, op::GroupedOuter, op::Experts, op::Scatter,
+    op::Encode, op::Decode, op::QuantizedDot, op::Unpack, op::CacheWrite, op::CacheRead>;
 
 std::string_view name_of(const Op& operation);
 bool is_composite(const Op& operation);

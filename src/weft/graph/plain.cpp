@@ -8,6 +8,8 @@
 #include "weft/graph/composites.h"
 #include "weft/graph/experts.h"
 #include "weft/graph/ops.h"
+#include "weft/graph/packed.h"
+#include "weft/graph/quantized.h"
 
 namespace weft {
 namespace {
@@ -163,6 +165,14 @@ Tensors define(const op::Experts& op, const Tensors& in) {
   return {dot(hidden * (op.weighs_inputs ? to_float(max(is_chosen, {picks})) : weights), in[5],
               {experts.axis, in[5].shape()[1].axis})};
 }
+
+Tensors define(const op::QuantizedDot& op, const Tensors& in) {
+  return linearize_quantized_dot(op, in).outputs;
+}
+
+Tensors define(const op::Unpack& op, const Tensors& in) { return {plain_unpack(op, in[0])}; }
+Tensors define(const op::CacheWrite& op, const Tensors& in) { return {plain_cache_write(op, in)}; }
+Tensors define(const op::CacheRead& op, const Tensors& in) { return {plain_cache_read(op, in)}; }
 
 Tensors define(const op::SumOfSquares& /*op*/, const Tensors& in) {
   return {sum_all(in[0] * in[0])};

@@ -19,6 +19,8 @@ struct Target {
   int64_t max_documents = 0;
   // Its devices can exchange runs of rows whose lengths are known only at run time.
   bool has_ragged_all_to_all = false;
+  // It has kernels for weights in panels and for a cache in pages, and compiles in no time.
+  bool has_decoding_kernels = true;
 };
 
 }  // namespace weft

@@ -97,6 +97,23 @@ class TypeRules {
     return {type(0)};
   }
 
+  Types operator()(const op::Scatter& /*op*/) const {
+    expect(2, (*this)(op::Gather{})[0]);
+    return {type(0)};
+  }
+
+  Types operator()(const op::Encode& op) const {
+    expect_rank_from(0, 1);
+    const Axis fields = shape(0).back().axis;
+    expect(0, floats(shape(0).replaced(fields, {fields(fields_in_word(op.format))})));
+    return {ints(shape(0).without({fields}))};
+  }
+
+  Types operator()(const op::Decode& op) const {
+    expect(0, ints(shape(0)));
+    return {floats(shape(0) + Shape{op.fields(fields_in_word(op.format))})};
+  }
+
   Types operator()(const op::Slice& op) const {
     expect(1, ints());
     return {window(op.window)};
@@ -289,6 +306,35 @@ class TypeRules {
     return {type(0)};
   }
 
+  Types operator()(const op::QuantizedDot& op) const { return (*this)(op::Dot{op.axes}); }
+
+  Types operator()(const op::Unpack& op) const {
+    const Axis words = shape(0).back().axis;
+    expect(0,
+           ints(shape(0).replaced(words, {words(op.layout.matrices * op.layout.matrix_words())})));
+    return {{op.weights.dtype, shape(0).replaced(words, op.weights.shape)}};
+  }
+
+  Types operator()(const op::CacheWrite& op) const {
+    expect_pool(op.layout);
+    expect_rank(3, 2);
+    const Shape heads = shape(3) + Shape{shape(0)[2]};
+    expect(1, floats(heads + Shape{shape(1).back().axis(op.layout.features)}));
+    expect(2, floats(heads));
+    expect(3, ints(shape(3)));
+    return {type(0)};
+  }
+
+  Types operator()(const op::CacheRead& op) const {
+    expect_pool(op.layout);
+    expect_rank(1, 2);
+    expect(1, ints(shape(1)));
+    expect(2, ints({shape(1)[0]}));
+    return {{op.dtype,
+             {shape(1)[0], op.tokens(shape(1)[1].size * shape(0)[1].size), shape(0)[2],
+              op.features(op.layout.features)}}};
+  }
+
   Types operator()(const op::SumOfSquares& /*op*/) const {
     expect_float(0);
     return {floats()};
@@ -313,6 +359,13 @@ class TypeRules {
 
   void expect(int operand, const TensorType& wanted) const {
     if (type(operand) != wanted) fail("operand {} must be {}", operand, wanted.to_string());
+  }
+
+  void expect_pool(const CacheLayout& layout) const {
+    expect_rank(0, 4);
+    const Shape& pool = shape(0);
+    expect(0, ints({pool[0], pool[1].axis(round_up(pool[1].size, kLineWords)), pool[2],
+                    pool[3].axis(layout.words())}));
   }
 
   void expect_float(int operand) const {

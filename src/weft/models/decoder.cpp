@@ -19,9 +19,10 @@ class Decoder {
         embed_{kEmbed(model.embed), "embed_vocab|embed"},
         vocab_{kVocab(model.vocab), "vocab"},
         sequence_{inputs.places, {}, inputs.cache} {
-    embedding_ = (root_ / "token_embedder")
-                     .computing_in(model.tied ? model.logits_operands : model.precision.activations)
-                     .parameter("embedding", {vocab_, embed_}, Initializer::normal(1), {kTable});
+    embedding_ =
+        (root_ / "token_embedder")
+            .computing_in(model.tied ? model.logits_operands : model.precision.activations)
+            .parameter("embedding", {vocab_, embed_}, Initializer::normal(1), {kTable, {kEmbed}});
     if (model.learned_positions > 0) {
       positions_ = (scope_ / "position_embedder")
                        .parameter("embedding", {{kVocab(model.learned_positions), "vocab"}, embed_},
@@ -40,12 +41,12 @@ class Decoder {
     x = scope_.stack(model_.stack_name, model_.layers, inputs_.remat, x, cycle());
     x = as_residual(x);
     out.hidden = before_logits(scope_, norm(scope_ / "decoder_norm", x, model_.norm()));
-    out.projection = model_.tied
-                         ? embedding_
-                         : (scope_ / "logits_dense")
-                               .computing_in(model_.logits_operands)
-                               .parameter("kernel", {embed_, vocab_},
-                                          Initializer::truncated_normal(model_.embed), {kTable});
+    out.projection = model_.tied ? embedding_
+                                 : (scope_ / "logits_dense")
+                                       .computing_in(model_.logits_operands)
+                                       .parameter("kernel", {embed_, vocab_},
+                                                  Initializer::truncated_normal(model_.embed),
+                                                  {kTable, {kEmbed}});
     out.soft_cap = model_.logits_soft_cap;
     for (int64_t depth = 1; depth <= model_.prediction_layers && !inputs_.cache; ++depth)
       out.further.push_back(predict_further(depth, x));
@@ -86,7 +87,7 @@ class Decoder {
   // One more layer, on the state before it and the embedding of the token `depth` places on.
   Tensor predict_further(int64_t depth, Tensor& state) const {
     constexpr Axis kBoth{"both"};
-    const Scope block = root_ / "mtp_block" / fmt::format("mtp_layer_{}", depth);
+    const Scope block = root_.without_rounding() / "mtp_block" / fmt::format("mtp_layer_{}", depth);
     const auto part = [&](const Scope& scope, const char* name) {
       return scope / fmt::format("mtp_{}_{}", depth, name);
     };

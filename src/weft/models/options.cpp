@@ -1,6 +1,7 @@
 #include "weft/models/options.h"
 
 #include "weft/models/family.h"
+#include "weft/models/quantization.h"
 
 namespace weft {
 namespace {
@@ -85,7 +86,8 @@ DType dtype_of(const Config& config, const std::string& key, const Target& targe
 ModelOptions ModelOptions::from(const Config& config, const Target& target) {
   ModelKeys keys(config);
   ModelOptions model = from(keys);
-  model.precision = {dtype_of(config, "weight_dtype", target), dtype_of(config, "dtype", target)};
+  model.precision = {dtype_of(config, "weight_dtype", target), dtype_of(config, "dtype", target),
+                     product_rounding(config)};
   if (!config.flag("logits_dot_in_fp32")) model.logits_operands = model.precision.activations;
   return model;
 }

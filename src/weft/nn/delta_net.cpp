@@ -46,7 +46,7 @@ class DeltaNet {
         .log_decay = log_decay(widened(by_value_head(narrow[1], {}))),
         .strength = sigmoid(widened(by_value_head(narrow[0], {}))),
         .positions = sequence_.places.positions};
-    if (sequence_.cache && sequence_.cache->count) {
+    if (sequence_.cache) {
       const Tensor is_real = less(iota(x.shape().dim(kLength)), sequence_.cache->count);
       for (Tensor* gate : {&in.log_decay, &in.strength}) *gate = select(is_real, *gate, 0);
     }
@@ -107,12 +107,10 @@ class DeltaNet {
     const Dim history = kLength(options_.taps - 1);
     const TensorType type = {x.dtype(), x.shape().replaced(kLength, {history})};
     if (!sequence_.cache) return concatenate({zeros(type), x}, kLength);
-    const Tensor& count = sequence_.cache->count;
     Tensor all;
-    scope_.update_state("recent_" + name, type, [&](const Tensor& recent) {
+    update_documents(scope_, "recent_" + name, type, sequence_, [&](const Tensor& recent) {
       all = concatenate({recent, x}, kLength);
-      return slice(all, history,
-                   count ? Operand(count) : static_cast<double>(x.shape().size(kLength)));
+      return slice(all, history, sequence_.cache->count);
     });
     return all;
   }
@@ -152,7 +150,7 @@ class DeltaNet {
                                kValueDim(options_.value_features)}};
     if (!sequence_.cache) return gated_delta_rule(in, zeros(state), options_.chunk).output;
     DeltaRuleResult result;
-    scope_.update_state("recurrent", state, [&](const Tensor& before) {
+    update_documents(scope_, "recurrent", state, sequence_, [&](const Tensor& before) {
       result = gated_delta_rule(in, before, options_.chunk);
       return result.state;
     });

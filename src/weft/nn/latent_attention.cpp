@@ -1,6 +1,7 @@
 #include "weft/nn/latent_attention.h"
 
 #include "weft/nn/layers.h"
+#include "weft/nn/rounded_product.h"
 
 namespace weft {
 namespace {
@@ -84,8 +85,9 @@ class LatentAttention {
 
   Tensor attend_by_head(const Tensors& query, const Tensor& latent, const Tensor& shared_key,
                         const Tensor& up) const {
-    const Tensors both = cut(as_heads(dot(latent, up, kLatent), kKvHeads), kHeadDim,
-                             {options_.plain_features, options_.value_features});
+    const Tensors both =
+        cut(as_heads(rounded_dot(scope_ / "wkv_b", latent, up, {kLatent}), kKvHeads), kHeadDim,
+            {options_.plain_features, options_.value_features});
     const Tensor key = concatenate(
         {keepable(both[0], "key_proj"), split_axis(shared_key, kKvHeads, {})}, kHeadDim);
     const Tensor value = keepable(both[1], "value_proj");
@@ -104,7 +106,7 @@ class LatentAttention {
         move_last(rename(dot(query[0], both[0], kHeadDim), kLatent, kHeadDim), {kHeads, kHeadDim});
     const Tensor cached =
         of_keys(scope_, "cached_latent", concatenate({as_one_head(latent), shared_key}, kHeadDim),
-                sequence_);
+                sequence_, Cached::kValues);
     const Tensor mixed =
         slice(attend({absorbed, query[1]}, cached, cached), kHeadDim(options_.latent_rank), 0);
     return dot(rename(mixed, kHeadDim, kLatent), both[1], kLatent);

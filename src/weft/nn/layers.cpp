@@ -1,6 +1,7 @@
 #include "weft/nn/layers.h"
 
 #include "weft/graph/collectives.h"
+#include "weft/nn/rounded_product.h"
 
 namespace weft {
 namespace {
@@ -25,7 +26,7 @@ Tensor dense(const Scope& scope, const Tensor& x, const WeightShape& from, Weigh
   use.inputs = axes_of(from);
   if (use.outputs.empty()) use.outputs = axes_of(to);
   to.insert(to.begin(), from.begin(), from.end());
-  return dot(x, scope.parameter("kernel", to, initializer, use), use.inputs, where);
+  return rounded_dot(scope, x, scope.parameter("kernel", to, initializer, use), use.inputs, where);
 }
 
 Tensor biased(const Scope& scope, const Tensor& x, const WeightShape& shape) {

@@ -19,6 +19,7 @@ struct WeightUse {
     kHeadMatrix,  // The same, where the first of `outputs` counts attention's heads.
     kRouter,
     kSteering,  // A router's bias that its experts' loads move, and no gradient.
+    kRanges,    // A delayed product's history. It is saved with the optimizer's state.
   };
 
   Kind kind = Kind::kVector;
@@ -40,7 +41,8 @@ struct Parameter {
   int64_t period = 1;
   WeightUse use;
 
-  bool is_trained() const { return use.kind != WeightUse::Kind::kSteering; }
+  bool is_history() const { return use.kind == WeightUse::Kind::kRanges; }
+  bool is_trained() const { return use.kind != WeightUse::Kind::kSteering && !is_history(); }
   int64_t layer_number(int64_t index) const {
     return first_layer + index / run * period + index % run;
   }
@@ -54,6 +56,8 @@ struct Parameter {
 };
 
 using Parameters = std::vector<Parameter>;
+
+inline constexpr const char* kRangesName = "fp8_ranges";
 
 // By buffer name. Each value depends only on the seed, its tensor's name, its layer and its index.
 NamedTensors initial_values(const Parameters& parameters, int64_t seed);

@@ -24,6 +24,12 @@ Scope Scope::computing_in(DType dtype) const {
   return changed;
 }
 
+Scope Scope::without_rounding() const {
+  Scope changed = *this;
+  changed.precision_.products.reset();
+  return changed;
+}
+
 AttributedTo Scope::naming() const {
   return AttributedTo(std::string_view(prefix_).substr(0, prefix_.size() - 1));
 }
@@ -65,19 +71,29 @@ Tensor Scope::parameter(const std::string& name, const WeightShape& shape, Initi
   declared.value = input(declared.buffer(),
                          {declared.is_trained() ? precision_.weights : DType::kFloat32, whole});
   variables_->parameters.push_back(declared);
-  const DType dtype = shape.size() > 1 ? precision_.activations : DType::kFloat32;
+  const DType dtype =
+      shape.size() > 1 && declared.is_trained() ? precision_.activations : DType::kFloat32;
   // A pipeline sums a weight's gradient over microbatches, which needs the wider type.
   if (whole.has(kStages)) return convert(this_layer(widened(declared.value)), dtype);
   return this_layer(convert(declared.value, dtype));
 }
 
-Tensor Scope::update_state(const std::string& name, const TensorType& type,
-                           const std::function<Tensor(const Tensor&)>& update) const {
+void Scope::update_pool(const std::string& name, DType dtype, const WeightShape& shape,
+                        const PoolUpdate& update) const {
   const std::string state = buffer(kStateGroup, name);
-  Tensor updated = broadcast_to(
-      update(this_layer(input(state, {type.dtype, layers() + type.shape}))), type.shape);
-  give(state, updated);
-  return updated;
+  std::vector<Dim> dims;
+  for (const WeightDim& named : shape) {
+    dims.push_back(named.dim);
+    variables_->pool_axes[state].push_back(named.logical_name);
+  }
+  dims[0].size *= layers().elements();
+  Tensor pool = input(state, {dtype, Shape(dims)});
+  Tensor layer = scalar(0, DType::kInt32);
+  for (const Level& level : levels_) {
+    pool = (*level.pools)[state] = level.loop->carry(pool);
+    layer = layer * static_cast<double>(level.axes.elements()) + level.loop->index();
+  }
+  give(state, update(pool, layer * static_cast<double>(shape[0].dim.size)));
 }
 
 void Scope::report(const std::string& group, const std::string& name, const Tensor& value) const {
@@ -160,16 +176,19 @@ Tensor Scope::run_loop(const Shape& axes, int64_t layers_per_step, const RematPo
   Loop loop((levels_.empty() ? kLayers : kLikeLayers)(axes.elements()), remat);
   if (axes.has(kStages)) loop.allow_pipeline(axes);
   NamedTensors outputs;
+  NamedTensors pools;
   Scope inner = *this;
-  inner.levels_.push_back({&loop, axes, &outputs});
+  inner.levels_.push_back({&loop, axes, &outputs, &pools});
   if (dropout_.rate > 0) {
     const Tensor own = loop.index() * static_cast<double>(layers_per_step);
     inner.layers_since_first_ = levels_.empty() ? own : layers_since_first_ + own;
   }
   const Tensor carried = loop.carry(x);
   loop.set_next(carried, step(inner, carried));
+  for (const auto& [name, pool] : pools) loop.set_next(pool, outputs.extract(name).mapped());
   for (const auto& [name, value] : outputs) loop.collect(value);
   loop.finish();
+  for (const auto& [name, pool] : pools) give(name, loop.last(pool));
   for (const auto& [name, value] : outputs)
     give(name, split_axis(loop.stacked(value), loop.steps().axis, axes));
   return loop.last(carried);

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "weft/graph/attention_pattern.h"
 #include "weft/graph/loop.h"
+#include "weft/graph/packed_layout.h"
 #include "weft/graph/provenance.h"
 #include "weft/nn/parameters.h"
 
@@ -24,11 +26,16 @@ struct Variables {
   NamedTensors state_updates;  // By buffer name.
   NamedTensors reports;        // Each has its layers' axes first.
   std::vector<MixingWork> mixing;
+  std::map<std::string, Strings> pool_axes;  // The logical axes of those states that are pools.
 };
+
+inline constexpr const char* kInputReport = "inputs";
 
 struct Precision {
   DType weights = DType::kFloat32;
   DType activations = DType::kFloat32;
+  std::optional<ProductRounding> products;  // Of the decoder's dense layers.
+  bool reports_inputs = false;              // Of each matrix, in the group kInputReport.
 };
 
 struct Dropout {
@@ -65,6 +72,8 @@ class Scope {
 
   Scope operator/(const std::string& name) const;
   Scope computing_in(DType dtype) const;
+  Scope without_rounding() const;
+  const Precision& precision() const { return precision_; }
   // While the result lives, profiles name new operations after this scope.
   AttributedTo naming() const;
 
@@ -72,9 +81,11 @@ class Scope {
   Tensor parameter(const std::string& name, const WeightShape& shape, Initializer initializer,
                    WeightUse use = {}) const;
 
-  // Replaces state that lasts from one run of a program to the next, and returns the new value.
-  Tensor update_state(const std::string& name, const TensorType& type,
-                      const std::function<Tensor(const Tensor&)>& update) const;
+  // Updates state that lasts from one run of a program to the next. The layers of a stack lie end
+  // to end along its first axis, and each gets the whole, so that no back end copies a part of it.
+  using PoolUpdate = std::function<Tensor(const Tensor& pool, const Tensor& own_start)>;
+  void update_pool(const std::string& name, DType dtype, const WeightShape& shape,
+                   const PoolUpdate& update) const;
 
   // Passes a float32 value for each row of the batch to the model's caller. Its name there is that
   // of the buffer that a parameter `name` would have in `group`.
@@ -103,6 +114,7 @@ class Scope {
     Loop* loop;
     Shape axes;             // Of a parameter, for the loop's steps.
     NamedTensors* outputs;  // State updates and reports.
+    NamedTensors* pools;    // As the loop carries them.
   };
 
   Tensor run_cycles(const Shape& cycles, const RematPolicy& remat, const Tensor& x,

@@ -21,8 +21,9 @@ class SelfAttention {
     const Projections projected = options_.fuses_projections ? project_at_once(x) : project_each(x);
     Tensor query = scaled(projected.query, options_.scale.value_or(1));
     if (options_.tunes_temperature && !options_.rotates) query = scaled(query, temperature());
-    const Tensor key = of_keys(scope_, "cached_key", projected.key, sequence_);
-    const Tensor value = of_keys(scope_, "cached_value", projected.value, sequence_);
+    const Tensor key = of_keys(scope_, "cached_key", projected.key, sequence_, Cached::kKeys);
+    const Tensor value =
+        of_keys(scope_, "cached_value", projected.value, sequence_, Cached::kValues);
     return project_out(as_heads(attend(query, key, value), kHeads), projected.gate);
   }
 

@@ -1,22 +1,82 @@
 #include "weft/nn/sequence.h"
 
 #include "weft/graph/ops.h"
+#include "weft/graph/packed.h"
+#include "weft/graph/quantized.h"
 
 namespace weft {
+namespace {
+
+constexpr Axis kPages{"pages"};
+constexpr Axis kPageTokens{"page_tokens"};
+constexpr Axis kWords{"words"};
+constexpr Axis kSeats{"seats"};
+
+Tensor from_on(const Tensor& first, const Tensor& indices) {
+  return select(less(indices, 0), -1, indices + first);
+}
+
+// Split as the queries are.
+Tensor by_row(const Tensor& x) {
+  return with_logical_axes(x, {{kBatch, "activation_batch_attn|activation_batch"}});
+}
+
+Quantized to_store(const Tensor& x, const CacheOptions& options) {
+  if (!is_scaled(options.format)) return {x, scalar(1)};
+  return quantized(x, options.scales_each_head ? Axes{kHeadDim} : Axes{kKvHeads, kHeadDim},
+                   options.format);
+}
+
+}  // namespace
 
 Tensor of_keys(const Scope& scope, const std::string& name, const Tensor& fresh,
-               const Sequence& sequence) {
-  Tensor keys = rename(fresh, kLength, kKvLength);
-  if (!sequence.cache) return keys;
-  const Shape all = keys.shape().replaced(kKvLength, {kKvLength(sequence.cache->capacity)});
-  return scope.update_state(name, {keys.dtype(), all}, [&](const Tensor& old) {
-    return update_slice(old, kKvLength, keys, sequence.cache->start);
+               const Sequence& sequence, Cached role) {
+  if (!sequence.cache) return rename(fresh, kLength, kKvLength);
+  const KvCache& cache = *sequence.cache;
+  const CacheOptions& options = cache.options;
+  const Shape shape = fresh.shape().ordered({kBatch, kLength, kKvHeads, kHeadDim});
+  const CacheLayout layout = {options.format, shape[3].size, role == Cached::kKeys};
+  const Quantized stored = to_store(widened(fresh), options);
+  Tensor all;
+  scope.update_pool(
+      name, DType::kInt32,
+      {{kPages(options.pages), ""},
+       {kPageTokens(options.page_tokens), ""},
+       {shape[2], "cache_heads"},
+       {kWords(layout.words()), ""}},
+      [&](const Tensor& pool, const Tensor& first_page) {
+        Tensor written =
+            emit(op::CacheWrite{{}, layout},
+                 {pool, broadcast_to(stored.codes, shape),
+                  broadcast_to(stored.scale, shape.without({kHeadDim})),
+                  from_on(first_page * static_cast<double>(options.page_tokens), cache.slots)})[0];
+        all = emit(op::CacheRead{{}, layout, kKvLength, kHeadDim, fresh.dtype()},
+                   {written, by_row(cache.pages + first_page), cache.lengths})[0];
+        return written;
+      });
+  return all;
+}
+
+void update_documents(const Scope& scope, const std::string& name, const TensorType& type,
+                      const Sequence& sequence,
+                      const std::function<Tensor(const Tensor&)>& update) {
+  const KvCache& cache = *sequence.cache;
+  WeightShape shape = {{kSeats(cache.options.seats), ""}};
+  for (const Dim& dim : type.shape.without({kBatch})) shape.push_back({dim, ""});
+  scope.update_pool(name, type.dtype, shape, [&](const Tensor& pool, const Tensor& first_seat) {
+    const Tensor seats = from_on(first_seat, cache.seats);
+    const Tensor is_under_way = less(cache.count, cache.lengths);
+    const Tensor before = take(pool, kSeats, select(is_under_way, seats, -1));
+    return scatter(pool, seats, update(broadcast_to(before, type.shape)));
   });
 }
 
 // Slots not yet written lie in the future, so the causal mask hides them.
 TokenPlaces key_places(const Sequence& sequence) {
-  if (sequence.cache) return {scalar(1, DType::kInt32), iota(kKvLength(sequence.cache->capacity))};
+  if (const std::optional<KvCache>& cache = sequence.cache) {
+    return {scalar(1, DType::kInt32),
+            iota(kKvLength(cache->pages.shape().size(kRowPages) * cache->options.page_tokens))};
+  }
   return {rename(sequence.places.segments, kLength, kKvLength),
           rename(sequence.places.positions, kLength, kKvLength)};
 }

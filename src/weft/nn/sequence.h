@@ -8,11 +8,25 @@
 
 namespace weft {
 
-// In decoding, slot i of each layer's cache holds the key and value of position i.
+inline constexpr Axis kRowPages{"row_pages"};
+
+struct CacheOptions {
+  int64_t pages;
+  int64_t page_tokens;  // A multiple of kLineWords.
+  int64_t seats;        // The documents that may be under way at once.
+  NumberFormat format = NumberFormat::kFloat32;
+  bool scales_each_head = false;  // Rather than all of a token's heads together.
+};
+
+// In decoding, each row of the batch goes on with a document whose keys and values lie in pages.
+// All are int32, and an index of -1 is none.
 struct KvCache {
-  int64_t capacity;
-  Tensor start;  // The slot of the first of the tokens at hand.
-  Tensor count;  // How many of those are real, before padding. None: all.
+  CacheOptions options;
+  Tensor pages;    // By row, along kRowPages.
+  Tensor lengths;  // By row: the tokens in its pages, with those at hand.
+  Tensor seats;    // By row: where its document's other state is.
+  Tensor slots;    // By token: page * page_tokens + its place in that page.
+  Tensor count;    // A scalar: the real tokens of each row, which come before its padding.
 };
 
 // What all layers know of the tokens at hand.
@@ -28,8 +42,13 @@ inline constexpr AttentionAxes kAttentionAxes = {kBatch,    kLength,  kHeads,
 
 // Something of each token, for every token that those at hand may attend to: along kKvLength, and
 // in decoding from the scope's state of that name.
+enum class Cached { kKeys, kValues };
 Tensor of_keys(const Scope& scope, const std::string& name, const Tensor& fresh,
-               const Sequence& sequence);
+               const Sequence& sequence, Cached role);
+
+// In decoding, replaces the state that each row's document keeps. It starts as zeros.
+void update_documents(const Scope& scope, const std::string& name, const TensorType& type,
+                      const Sequence& sequence, const std::function<Tensor(const Tensor&)>& update);
 
 TokenPlaces key_places(const Sequence& sequence);
 

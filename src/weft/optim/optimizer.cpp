@@ -110,8 +110,10 @@ OptimizerStep Optimizer::step(const Parameters& parameters, const Tensors& gradi
   const AttributedTo named("optimizer");
   OptimizerStep result;
   Tensor gradient_squares = scalar(0);
-  for (const Tensor& gradient : gradients)
-    gradient_squares = gradient_squares + sum_of_squares(gradient);
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (!parameters[i].is_history())
+      gradient_squares = gradient_squares + sum_of_squares(gradients[i]);
+  }
   result.raw_gradient_norm = sqrt(gradient_squares);
   const Tensor scale =
       clipping_threshold_ > 0

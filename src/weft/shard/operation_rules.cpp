@@ -6,6 +6,7 @@
 
 #include "weft/base/error.h"
 #include "weft/graph/ops.h"
+#include "weft/graph/type_rules.h"
 
 namespace weft {
 namespace {
@@ -79,17 +80,23 @@ class NodeRules {
             result);
   }
 
-  // Where the operands want one mesh axis for different axes, the result's label decides, and
-  // failing that the left operand. So FSDP gathers weights, and tensor parallelism activations.
-  void operator()(const op::Dot& op) const {
-    const Layout right = splits(1);
-    const Layout wanted = p_.hint(first_);
-    Layout work = splits(0).fill_from(right).fill_from(wanted);
-    for (const MeshMask axis : bits_of(right.split())) {
-      const std::optional<Axis> own = right.axis_on(axis);
-      if (own && own == wanted.axis_on(axis)) work.assign(axis, *own);
-    }
+  void operator()(const op::Dot& op) const { run(op, split_of_product()); }
+
+  // A scale is found over all the parts of its vector, so no mesh changes it.
+  void operator()(op::QuantizedDot op) const {
+    const DotAxes axes(in_[0].shape(), in_[1].shape(), op.axes);
+    const Layout work = p_.allowed(split_of_product(), axes.left + axes.contracted + axes.right);
+    op.along_sum = p_.mesh().group(work.only(axes.contracted).split());
+    op.along_left = p_.mesh().group(work.only(axes.left).split());
+    op.along_right = p_.mesh().group(work.only(axes.right).split());
     run(op, work);
+  }
+
+  // Each device that holds a head's cache writes every token to it.
+  void operator()(const op::CacheWrite& op) const { run(op, splits(0)); }
+  void operator()(const op::CacheRead& op) const { run(op, splits(0).fill_from(splits(1))); }
+  void operator()(const op::Scatter& op) const {
+    run(op, whole_along(splits(0), in_[0].shape()[0].axis));
   }
 
   void operator()(const op::Reduce& op) const {
@@ -141,6 +148,19 @@ class NodeRules {
     Layout layout;
     for (int i = 0; i < std::ssize(in_); ++i) layout.fill_from(splits(i));
     return layout;
+  }
+
+  // Where the operands want one mesh axis for different axes, the result's label decides, and
+  // failing that the left operand. So FSDP gathers weights, and tensor parallelism activations.
+  Layout split_of_product() const {
+    const Layout right = splits(1);
+    const Layout wanted = p_.hint(first_);
+    Layout work = splits(0).fill_from(right).fill_from(wanted);
+    for (const MeshMask axis : bits_of(right.split())) {
+      const std::optional<Axis> own = right.axis_on(axis);
+      if (own && own == wanted.axis_on(axis)) work.assign(axis, *own);
+    }
+    return work;
   }
 
   Axis last_axis(int operand) const { return in_[operand].shape().back().axis; }

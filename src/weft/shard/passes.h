@@ -26,6 +26,10 @@ void verify_replication(const NamedTensors& outputs, const BufferLayouts& layout
 // value by several weights, it does so at once.
 Tensors merge_projections(const Tensors& results);
 
+// The program with these inputs in words, under the same names. Each is unpacked a layer at a time,
+// beside its reader, where a back end can fuse the two.
+Program with_packed_inputs(const Program& program, const std::map<std::string, op::Unpack>& packed);
+
 // Writes ring attention out as a loop of plain attention on keys that travel.
 Function expand_rings(const Function& function);
 

@@ -68,7 +68,7 @@ void Placement::check_tolerance(double tolerance) const {
     total += elements;
     const MeshMask missing = wanted & ~layouts_.at(parameter.buffer()).split();
     const WeightUse::Kind kind = parameter.use.kind;
-    if (missing == 0 || kind == WeightUse::Kind::kVector || kind == WeightUse::Kind::kSteering ||
+    if (missing == 0 || kind == WeightUse::Kind::kVector || !parameter.is_trained() ||
         kind == WeightUse::Kind::kRouter)
       continue;
     unsharded += elements;
@@ -88,8 +88,9 @@ void Placement::check_tolerance(double tolerance) const {
 
 std::vector<TensorSlot> Placement::parameter_slots(const std::vector<int64_t>& devices) const {
   std::vector<TensorSlot> slots;
-  for (const Parameter& parameter : parameters_)
-    add_slots(parameter, kParameterGroup, devices, slots);
+  for (const Parameter& parameter : parameters_) {
+    if (!parameter.is_history()) add_slots(parameter, kParameterGroup, devices, slots);
+  }
   return slots;
 }
 
@@ -99,6 +100,9 @@ std::vector<TensorSlot> Placement::optimizer_slots(const std::vector<int64_t>& d
     for (const Parameter& parameter : parameters_) {
       if (layouts_.contains(parameter.buffer(group))) add_slots(parameter, group, devices, slots);
     }
+  }
+  for (const Parameter& parameter : parameters_) {
+    if (parameter.is_history()) add_slots(parameter, kParameterGroup, devices, slots);
   }
   return slots;
 }

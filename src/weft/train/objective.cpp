@@ -103,7 +103,7 @@ NamedTensors Objective::conclusions(const NamedTensors& sums, const Parameters& 
     worst = maximum(worst ? worst : scalar(1), max(ratios, ratios.shape().axes()));
   }
   for (const Parameter& bias : parameters) {
-    if (bias.is_trained() || bias_rate_ == 0) continue;
+    if (bias.use.kind != WeightUse::Kind::kSteering || bias_rate_ == 0) continue;
     // Whole numbers, so that an expert with just its share stays where it is on any device.
     const Tensor& load = sums.at(bias.buffer(kLoadReport));
     const Tensor own = load * static_cast<double>(load.shape().size(kExperts));

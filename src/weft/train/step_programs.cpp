@@ -2,9 +2,12 @@
 
 #include <cstring>
 
+#include "weft/base/error.h"
 #include "weft/graph/autodiff.h"
 #include "weft/graph/ops.h"
+#include "weft/graph/quantized.h"
 #include "weft/nn/axes.h"
+#include "weft/nn/rounded_product.h"
 
 namespace weft {
 namespace {
@@ -34,11 +37,12 @@ std::vector<Tensor*> tensors_of(BatchTensors& batch) {
           &batch.weights};
 }
 
-// Ends the loop, and gives each term's sum over its iterations.
+// Ends the loop, and gives each term's sum over its iterations; or of ranges, the largest.
 Tensors finish_summing(Loop& loop, Tensors terms) {
   for (Tensor& term : terms) {
     const Tensor total = loop.carry(zeros({DType::kFloat32, term.shape()}));
-    loop.set_next(total, total + term);
+    loop.set_next(total,
+                  term.shape().has(kRangedTensors.axis) ? maximum(total, term) : total + term);
     term = total;
   }
   loop.finish();
@@ -66,6 +70,10 @@ StepPrograms::StepPrograms(const Config& config, const Target& target)
       seed_(config.integer("init_weights_seed")),
       gradient_dtype_(dtype_of(config, "grad_dtype", target)) {
   check_length(config);
+  if (model_.precision.products && model_.precision.products->is_delayed &&
+      model_.layers.pipeline.rank() > 0) {
+    fail("{}: a pipeline keeps no history of scales; use fp8_full", config.cite("quantization"));
+  }
   placement_.check_tolerance(config.real("sharding_tolerance"));
 }
 
@@ -120,9 +128,9 @@ StepPrograms::Pass StepPrograms::gradients(Partitioner& partitioner, const Batch
   if (passes) terms = finish_summing(*passes, terms);
   auto term = terms.begin();
   for (const Parameter& parameter : pass.parameters) {
-    pass.gradients.push_back(whole_of(partitioner, convert(*term++, gradient_dtype_),
-                                      parameter.value.shape(),
-                                      partitioner.layout_of(parameter.value)));
+    pass.gradients.push_back(whole_of(
+        partitioner, convert(*term++, parameter.is_history() ? DType::kFloat32 : gradient_dtype_),
+        parameter.value.shape(), partitioner.layout_of(parameter.value)));
   }
   for (Tensor* total : named) *total = whole_of(partitioner, *term++, total->shape(), {});
   return pass;
@@ -151,6 +159,10 @@ Program StepPrograms::training(int64_t rows, const RematPolicy& remat) const {
   const OptimizerStep update = optimizer_.step(pass.parameters, pass.gradients, step);
   NamedTensors outputs = update.updates;
   outputs.merge(objective_.conclusions(pass.terms, pass.parameters));
+  for (size_t i = 0; i < pass.parameters.size(); ++i) {
+    if (const Parameter& ranges = pass.parameters[i]; ranges.is_history())
+      outputs[ranges.buffer()] = advanced_history(ranges.value, pass.gradients[i]);
+  }
   outputs.insert({{"metrics/scored_tokens", scored},
                   {"metrics/learning_rate", update.learning_rate},
                   {"metrics/raw_gradient_norm", update.raw_gradient_norm},

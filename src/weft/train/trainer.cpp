@@ -5,9 +5,11 @@
 #include <limits>
 #include <utility>
 
+#include "weft/backend/cpu/kernels/byte_product.h"
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/base/stop_signal.h"
 #include "weft/base/stopwatch.h"
 #include "weft/checkpoint/identity.h"
 #include "weft/config/rampup.h"
@@ -17,10 +19,23 @@
 #include "weft/models/accounting.h"
 #include "weft/train/profiler.h"
 #include "weft/train/run_state.h"
-#include "weft/train/stop_signal.h"
 
 namespace weft {
 namespace {
+
+void log_rounding(const Config& config, const ModelOptions& model, const Backend& backend) {
+  if (!model.precision.products) return;
+  const auto& [operands, gradient, is_delayed] = *model.precision.products;
+  const char* arithmetic = !backend.target().has_decoding_kernels ? "given to XLA in those types"
+                           : is_integer(operands) && cpu::has_byte_products()
+                               ? "multiplied as bytes"
+                               : "emulated in float32, with no gain in speed";
+  log_info(
+      "quantization={}: the dense layers round to {}, and their gradients to {}, with {}; {}{}",
+      config.text("quantization"), facts_of(operands).name, facts_of(gradient).name,
+      is_delayed ? "a scale for each tensor from earlier steps" : "a scale for each vector",
+      arithmetic, model.has_experts() ? ". Routers and routed experts are not rounded" : "");
+}
 
 class Trainer {
  public:
@@ -55,6 +70,7 @@ class Trainer {
     log_info("training {} parameters on {}: remat_policy={}, {} of memory on each device",
              parameters, backend.description(), learner_.remat_policy(),
              format_bytes(learner_.planned_bytes()));
+    log_rounding(config, learner_.programs().model(), backend);
     if (const Mesh& mesh = learner_.programs().mesh(); mesh.devices() > 1) {
       log_info("mesh: {}, with {} bytes of weights and state on each device", mesh.to_string(),
                learner_.state_bytes());

@@ -3,6 +3,7 @@
 #include "weft/base/error.h"
 #include "weft/graph/experts.h"
 #include "weft/graph/ops.h"
+#include "weft/graph/plain.h"
 #include "weft/graph/type_rules.h"
 
 namespace weft::cpu {
@@ -43,7 +44,12 @@ Tensors cut_by_slices(const op::Cut& op, const Tensor& whole) {
 }  // namespace
 
 Function legalize(const Function& function) {
-  return rewrite_all(with_experts_dispatched(function), [](const Node& node, Tensors inputs) {
+  const Function in_kernels =
+      rewrite_all(with_experts_dispatched(function), [](const Node& node, const Tensors& inputs) {
+        return node.is<op::QuantizedDot>() ? plain_definition(node.op, inputs)
+                                           : emit(node.op, inputs);
+      });
+  return rewrite_all(in_kernels, [](const Node& node, Tensors inputs) {
     if (node.is<op::Transfer>()) return inputs;
     if (const auto* join = node.as<op::Join>())
       return Tensors{joined_by_updates(*join, inputs, node.types[0])};

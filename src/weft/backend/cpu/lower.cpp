@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "weft/backend/cpu/fused.h"
 #include "weft/backend/cpu/pointwise.h"
 #include "weft/base/error.h"
 
@@ -18,13 +19,20 @@ Kernel kernel_for(const Node& node) {
         if constexpr (kIsOneOf<Kind, op::Input, op::Reshape, op::Label, op::StopGradient, op::Vary,
                                op::Elementwise, op::Broadcast, op::Iota, op::RandomUniform,
                                op::Convert, op::Transfer, op::Kernel, op::Join, op::Cut,
-                               op::RaggedAllToAll, op::Experts>) {
+                               op::RaggedAllToAll, op::Experts, op::QuantizedDot>) {
           fail("{} has no kernel of its own", Kind::kName);
         } else {
           return make_kernel(kind, node);
         }
       },
       node.op);
+}
+
+Step step_for(const Node& node) {
+  for (const auto fuse : {fuse_packed_weights, fuse_paged_attention}) {
+    if (std::optional<Step> step = fuse(node)) return std::move(*step);
+  }
+  return {kernel_for(node), node.inputs};
 }
 
 // The values that one node alone reads.
@@ -62,8 +70,7 @@ std::vector<Step> lower(const Function& function) {
   for (auto first = nodes.rbegin(); first != nodes.rend(); ++first) {
     const Node& node = first->node();
     if (!needed.contains(&node) || node.is<op::Input>()) continue;
-    Step step =
-        is_pointwise(node) ? fuse_pointwise(*first, fusible) : Step{kernel_for(node), node.inputs};
+    Step step = is_pointwise(node) ? fuse_pointwise(*first, fusible) : step_for(node);
     for (Tensor& operand : step.operands) {
       operand = without_aliases(operand);
       needed.insert(&operand.node());

@@ -39,6 +39,8 @@ void set_thread_count(int threads) {
   if (std::getenv("OMP_NUM_THREADS") == nullptr) omp_set_num_threads(threads);
 }
 
+void release_threads() { omp_pause_resource_all(omp_pause_soft); }
+
 void parallel_tasks(int64_t tasks, FunctionRef<void(int64_t, int)> body) {
   if (tasks == 1) return body(0, 0);
 #pragma omp parallel for schedule(dynamic)

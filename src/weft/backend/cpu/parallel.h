@@ -16,6 +16,10 @@ int thread_count();
 // Sizes the calling thread's pool, unless OMP_NUM_THREADS does.
 void set_thread_count(int threads);
 
+// Ends the calling thread's pool, before another thread takes over the work. While more threads
+// exist than cores, OpenMP's sleep between tasks, and a short task is mostly waking them.
+void release_threads();
+
 // Runs each task once, and tells it which of thread_count() workers it is on.
 void parallel_tasks(int64_t tasks, FunctionRef<void(int64_t task, int worker)> body);
 

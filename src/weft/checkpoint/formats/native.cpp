@@ -1,9 +1,11 @@
 #include "weft/checkpoint/formats/native.h"
 
+#include <cstring>
 #include <set>
 
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
+#include "weft/checkpoint/blocks.h"
 #include "weft/io/paths.h"
 
 namespace weft {
@@ -29,6 +31,7 @@ class Native final : public TensorStore {
   }
 
   void read(const std::string& name, const Box& box, std::span<float> values) override {
+    if (records_.at(name).quantization) return read_as_floats(name, box, values);
     for (const Chunk& chunk : records_.at(name).chunks) {
       if ((chunk.box & box).elements() == 0) continue;
       const SafetensorsReader& file = opened(is_bare_ ? path_ : join_path(path_, chunk.file));
@@ -42,7 +45,36 @@ class Native final : public TensorStore {
     }
   }
 
+  std::optional<QuantizedMatrix> read_quantized(const std::string& name, int64_t matrix) override {
+    const TensorRecord& record = records_.at(name);
+    if (!record.quantization) return std::nullopt;
+    const Chunk& chunk = record.chunks[0];
+    const SafetensorsReader& file = opened(join_path(path_, chunk.file));
+    const StoredTensor* stored = file.find(chunk.name);
+    const int64_t each = record.quantization->matrix_bytes();
+    if (stored == nullptr ||
+        stored->bytes() != chunk.box.elements() / record.quantization->form.elements() * each)
+      fail("{}: the tensor {} is missing, or has another size", file.path(), name);
+    if (verified_.insert(&chunk).second)
+      verify_chunk(file, chunk, name, checksum_in_parts(file, *stored));
+    std::vector<std::byte> bytes(each);
+    file.read_at(chunk.name, matrix * each, bytes);
+    return QuantizedMatrix(*record.quantization, bytes);
+  }
+
  private:
+  void read_as_floats(const std::string& name, const Box& box, std::span<float> values) {
+    const TensorRecord& record = records_.at(name);
+    const MatrixForm& form = record.quantization->form;
+    for (int64_t matrix = 0; matrix < record.chunks[0].box.elements() / form.elements(); ++matrix) {
+      const Box own = box_of_matrix(record.shape, form, matrix);
+      if ((own & box).elements() == 0) continue;
+      const std::vector<float> all = read_quantized(name, matrix)->values();
+      for_each_common_run(own, box, [&](int64_t from, int64_t to, int64_t bytes) {
+        std::memcpy(&values[to / sizeof(float)], &all[from / sizeof(float)], bytes);
+      });
+    }
+  }
   const SafetensorsReader& opened(const std::string& path) {
     constexpr size_t kMostOpen = 256;
     if (files_.size() > kMostOpen) files_.clear();

@@ -35,6 +35,14 @@ void widen(DType dtype, const std::byte* bytes, std::span<float> values) {
 }  // namespace
 
 // Runs that lie close together are read at once.
+Box box_of_matrix(const std::vector<int64_t>& shape, const MatrixForm& form, int64_t matrix) {
+  Box box = NamedShape{"", shape}.whole();
+  if (box.elements() == form.elements()) return box;
+  box.origin[0] = matrix;
+  box.shape[0] = 1;
+  return box;
+}
+
 void StoredBlock::copy_to(const Box& wanted, std::span<float> values) const {
   constexpr int64_t kMostAtOnce = 4 << 20;  // These count elements.
   const int64_t longest_gap = is_remote ? kMostAtOnce : 1 << 10;

@@ -7,6 +7,7 @@
 
 #include "weft/base/dtype.h"
 #include "weft/base/function_ref.h"
+#include "weft/checkpoint/quantized_matrix.h"
 #include "weft/config/config.h"
 #include "weft/shard/placement.h"
 
@@ -17,7 +18,9 @@ struct NamedShape {
   std::vector<int64_t> shape;
 
   Box whole() const { return {std::vector<int64_t>(shape.size()), shape}; }
-  bool is_optimizer_state() const { return name.starts_with("mu.") || name.starts_with("nu."); }
+  bool is_optimizer_state() const {
+    return name.starts_with("mu.") || name.starts_with("nu.") || name.ends_with(kRangesName);
+  }
 };
 
 // A checkpoint of some format, seen as float32 tensors with MaxText's unscanned names and shapes.
@@ -27,6 +30,11 @@ class TensorStore {
 
   // Needs little memory beyond `values`, which is the box in row-major order.
   virtual void read(const std::string& name, const Box& box, std::span<float> values) = 0;
+  // One of a tensor's matrices as it is stored, if that is quantized.
+  virtual std::optional<QuantizedMatrix> read_quantized(const std::string& /*name*/,
+                                                        int64_t /*matrix*/) {
+    return std::nullopt;
+  }
   // Throws if the configuration would quietly make another model of these weights.
   virtual void check_suits(const Config& /*config*/) const {}
   // The steps behind its optimizer's state, if it has any.
@@ -35,6 +43,9 @@ class TensorStore {
   std::vector<NamedShape> tensors;            // In the order that is cheapest to read.
   std::map<std::string, std::string> config;  // The model keys that it tells, as JSON.
 };
+
+// The block of a tensor that is one of its matrices. If it has several, its first axis counts them.
+Box box_of_matrix(const std::vector<int64_t>& shape, const MatrixForm& form, int64_t matrix);
 
 // A row-major block of a tensor in a file.
 struct StoredBlock {

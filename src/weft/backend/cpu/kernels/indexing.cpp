@@ -94,6 +94,19 @@ Kernel make_kernel(const op::ScatterAdd& /*op*/, const Node& node) {
   return {run, {{0, 0}}};
 }
 
+Kernel make_kernel(const op::Scatter& /*op*/, const Node& node) {
+  const auto run = [rows = Rows(node)](const Arguments& args) {
+    const int64_t bytes = rows.width * kElementBytes;
+    parallel_copy(args.results[0], args.operands[0], rows.count * bytes);
+    for (int64_t pick = 0; pick < rows.picks; ++pick) {
+      const int64_t row = args.in<int32_t>(1)[pick];
+      if (rows.has(row))
+        parallel_copy(args.results[0] + row * bytes, args.operands[2] + pick * bytes, bytes);
+    }
+  };
+  return {run, {{0, 0}}};
+}
+
 Kernel make_kernel(const op::Slice& op, const Node& node) {
   return {[window = Window(node.inputs[0].shape(), op.window)](const Arguments& args) {
     window.for_each_run(*args.in<int32_t>(1), [&](int64_t whole, int64_t part, int64_t bytes) {

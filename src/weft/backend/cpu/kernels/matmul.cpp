@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "weft/backend/cpu/kernel.h"
+#include "weft/backend/cpu/kernels/byte_product.h"
 #include "weft/backend/cpu/pages.h"
 #include "weft/backend/cpu/parallel.h"
 #include "weft/backend/cpu/simd/kernels.h"
@@ -21,7 +22,9 @@ int64_t work_of(const ProductShape& shape) { return shape.rows * shape.columns *
 
 // So few rows would not repay packing the right matrix. With AVX-512, oneDNN is faster on the
 // largest products.
-bool suits_onednn(const ProductShape& shape) {
+bool suits_onednn(const Product& product) {
+  if (product.has_fixed_order) return false;
+  const ProductShape& shape = product.shape;
   constexpr int64_t kFewRows = 12;
   constexpr int64_t kLongSide = 1024;
   const bool is_large = std::min({shape.rows, shape.columns, shape.depth}) >= kLongSide;
@@ -29,7 +32,7 @@ bool suits_onednn(const ProductShape& shape) {
 }
 
 void multiply_by_onednn(const Product& product, Write write) {
-  const auto& [shape, a, b, out] = product;
+  const auto& [shape, a, b, out, has_fixed_order] = product;
   const dnnl_status_t status = dnnl_sgemm(
       a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', shape.rows, shape.columns, shape.depth, 1,
       a.data, a.transposed ? shape.rows : shape.depth, b.data,
@@ -68,7 +71,7 @@ class Grid {
   }
 
   void multiply(const Product& product, int64_t tile, Write write) const {
-    const auto& [shape, a, b, out] = product;
+    const auto& [shape, a, b, out, has_fixed_order] = product;
     const int64_t row = tile / across_ * rows_;
     const int64_t column = tile % across_ * columns_;
     if (row >= shape.rows || column >= shape.columns) return;
@@ -101,14 +104,13 @@ void matmul(const ProductShape& shape, Matrix a, Matrix b, float* out, Write wri
 // Each thread takes the next tile that is free. The last products are cut finer, so that the
 // threads finish together. oneDNN shares out a large product by itself.
 void matmul_each(int64_t count, FunctionRef<Product(int64_t)> product, Write write) {
-  const auto is_shared_out = [](const ProductShape& shape) {
-    return suits_onednn(shape) && work_of(shape) >= kLeastTask;
+  const auto is_shared_out = [](const Product& own) {
+    return suits_onednn(own) && work_of(own.shape) >= kLeastTask;
   };
   int64_t total = 0;
   for (int64_t index = 0; index < count; ++index) {
     const Product own = product(index);
-    is_shared_out(own.shape) ? multiply_by_onednn(own, write)
-                             : void(total += 1 + work_of(own.shape));
+    is_shared_out(own) ? multiply_by_onednn(own, write) : void(total += 1 + work_of(own.shape));
   }
   const int64_t threads = std::clamp<int64_t>(total / kLeastTask, 1, thread_count());
   std::atomic<int64_t> free_tile = 0;
@@ -117,17 +119,17 @@ void matmul_each(int64_t count, FunctionRef<Product(int64_t)> product, Write wri
     int64_t left = total;
     for (int64_t index = 0, first = 0; index < count; ++index) {
       const Product own = product(index);
-      if (is_shared_out(own.shape)) continue;
+      if (is_shared_out(own)) continue;
       const int64_t work = work_of(own.shape);
       const int64_t wanted = count == 1 || threads == 1
                                  ? threads
                                  : ceil_div(work, std::max(kLeastTask, left / (2 * threads)));
-      const int64_t tiles = work == 0 || suits_onednn(own.shape) ? 1 : wanted;
+      const int64_t tiles = work == 0 || suits_onednn(own) ? 1 : wanted;
       for (; tile < first + tiles; tile = free_tile++) {
         if (work == 0) {
           if (write == Write::kReplace)
             std::fill_n(own.out, own.shape.rows * own.shape.columns, 0.0F);
-        } else if (suits_onednn(own.shape)) {
+        } else if (suits_onednn(own)) {
           multiply_by_onednn(own, write);
         } else {
           Grid(own.shape, tiles).multiply(own, tile - first, write);
@@ -145,15 +147,17 @@ Kernel make_kernel(const op::Dot& op, const Node& node) {
   const DotAxes axes(lhs, rhs, op.axes);
   const ProductShape shape = {axes.left.elements(), axes.right.elements(),
                               axes.contracted.elements()};
+  if (is_integer(op.left) && has_byte_products()) return byte_product_kernel(op, node);
   return {
-      [shape, batches = axes.batch.elements(),
+      [shape, has_fixed_order = op.has_fixed_order, batches = axes.batch.elements(),
        lhs_transposed = lhs != axes.batch + axes.left + axes.contracted,
        rhs_transposed = rhs != axes.batch + axes.contracted + axes.right](const Arguments& args) {
         matmul_each(batches, [&](int64_t batch) -> Product {
           return {shape,
                   {args.in(0) + batch * shape.rows * shape.depth, lhs_transposed},
                   {args.in(1) + batch * shape.depth * shape.columns, rhs_transposed},
-                  args.out(0) + batch * shape.rows * shape.columns};
+                  args.out(0) + batch * shape.rows * shape.columns,
+                  has_fixed_order};
         });
       }};
 }

@@ -29,6 +29,7 @@ struct Product {
   Matrix a;
   Matrix b;
   float* out;
+  bool has_fixed_order = false;  // Whatever its number of rows.
 };
 
 // Independent products, on all threads.

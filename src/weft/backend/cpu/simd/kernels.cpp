@@ -11,11 +11,9 @@
 #include "weft/base/random.h"
 #include "weft/graph/composites.h"
 
-// The kernels keep vectors in arrays, which needs their size at compile time.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
-
 // Highway compiles this file again for each instruction set. The order of includes matters.
 // clang-format off
+#include "weft/backend/cpu/simd/targets.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "weft/backend/cpu/simd/kernels.cpp"
 #include <hwy/foreach_target.h>

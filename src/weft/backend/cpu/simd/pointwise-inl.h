@@ -67,6 +67,11 @@ inline void map(Fn fn, DType dtype, const void* a, const void* b, const void* c,
       return for_vectors(n, [&](auto v) HWY_ATTR { v.write(logistic(v.read(x)), result); });
     case Fn::kErfInv:
       return for_vectors(n, [&](auto v) HWY_ATTR { v.write(inverse_erf(v.read(x)), result); });
+    case Fn::kRound:
+      return for_vectors(n, [&](auto v) HWY_ATTR { v.write(hn::Round(v.read(x)), result); });
+    case Fn::kBinade:
+      return for_vectors(
+          n, [&](auto v) HWY_ATTR { v.write(hn::And(v.read(x), splat(kInfinity)), result); });
     case Fn::kLog:
       return each([&](int64_t i) HWY_ATTR { return std::log(x[i]); });
     case Fn::kSqrt:

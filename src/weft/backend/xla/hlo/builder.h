@@ -51,6 +51,11 @@ Value print_sort_order(Hlo& hlo, const Value& keys);
 // op::GroupedDot or op::GroupedOuter.
 Value print_grouped_product(Hlo& hlo, const Node& node, const Values& operands,
                             const std::string& precision);
+Value print_encode(Hlo& hlo, NumberFormat format, const Value& values);
+Value print_decode(Hlo& hlo, NumberFormat format, const Value& words);
+Value print_binade(Hlo& hlo, const Value& x);
+// MLIR's name for the type of a format's values.
+std::string element_of(NumberFormat format);
 Value print_fold_in(Hlo& hlo, const Value& key, const Value& data);
 Value print_random_uniform(Hlo& hlo, const op::RandomUniform& op, const Values& operands);
 

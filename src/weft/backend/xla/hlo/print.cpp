@@ -79,7 +79,8 @@ class NodePrinter {
         {Fn::kCos, "cosine"},      {Fn::kDivide, "divide"},     {Fn::kPower, "power"},
         {Fn::kAdd, "add"},         {Fn::kSubtract, "subtract"}, {Fn::kMultiply, "multiply"},
         {Fn::kMaximum, "maximum"}, {Fn::kMinimum, "minimum"},   {Fn::kToFloat, "convert"},
-        {Fn::kSelect, "select"},   {Fn::kQuotient, "divide"}};
+        {Fn::kSelect, "select"},   {Fn::kQuotient, "divide"},   {Fn::kRound, "round_nearest_even"}};
+    if (op.fn == Fn::kBinade) return {print_binade(hlo_, in_[0])};
     if (op.fn == Fn::kLess || op.fn == Fn::kEqual)
       return {hlo_.convert(hlo_.compare(op.fn == Fn::kLess ? "LT" : "EQ", in_[0], in_[1]), "i32")};
     if (op.fn == Fn::kErfInv) return {hlo_.op("chlo.erf_inv", in_, type_)};
@@ -102,15 +103,24 @@ class NodePrinter {
     const auto of = [&](const Shape& part, int operand) {
       return list(positions(part, shape(operand)));
     };
-    return {hlo_.op(
-        "dot_general", in_, type_,
+    Type sums = type_;
+    if (is_scaled(op.left)) {
+      in_ = {hlo_.convert(in_[0], element_of(op.left)), hlo_.convert(in_[1], element_of(op.right))};
+      if (is_integer(op.left)) sums = sums.of("i32");
+    }
+    const Value product = hlo_.op(
+        "dot_general", in_, sums,
         fmt::format("dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = {0}, "
                     "rhs_batching_dimensions = {1}, "
                     "lhs_contracting_dimensions = {2}, rhs_contracting_dimensions = {3}>, "
                     "precision_config = [#stablehlo<precision {4}>, #stablehlo<precision {4}>]",
                     of(axes.batch, 0), of(axes.batch, 1), of(axes.contracted, 0),
-                    of(axes.contracted, 1), op.is_exact ? "HIGHEST" : precision()))};
+                    of(axes.contracted, 1), op.is_exact ? "HIGHEST" : precision()));
+    return {hlo_.convert(product, type_.element)};
   }
+
+  Values operator()(const op::Encode& op) { return {print_encode(hlo_, op.format, in_[0])}; }
+  Values operator()(const op::Decode& op) { return {print_decode(hlo_, op.format, in_[0])}; }
 
   Values operator()(const op::Reduce& op) {
     const bool is_sum = op.kind == op::Reduce::Kind::kSum;
@@ -145,16 +155,13 @@ class NodePrinter {
   }
 
   Values operator()(const op::ScatterAdd& /*op*/) {
-    const int rank = shape(1).rank();
-    const Value total =
-        hlo_.op("scatter", {hlo_.convert(in_[0], "f32"), in_[1], hlo_.convert(in_[2], "f32")},
-                type_.of("f32"),
-                fmt::format("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = "
-                            "{}, inserted_window_dims = [0], "
-                            "scatter_dims_to_operand_dims = [0], index_vector_dim = {}>",
-                            list(range(rank, shape(2).rank())), rank),
-                {hlo_.combiner("add", "f32")});
-    return {hlo_.convert(total, type_.element)};
+    for (const int i : {0, 2}) in_[i] = hlo_.convert(in_[i], "f32");
+    return {hlo_.convert(scatter(hlo_.combiner("add", "f32")), type_.element)};
+  }
+
+  Values operator()(const op::Scatter& /*op*/) {
+    return {scatter(hlo_.region(Types(2, scalar_type(type_.element)), "return",
+                                [](const Values& pair) { return Values{pair[1]}; }))};
   }
 
   Values operator()(const op::Slice& op) {
@@ -245,6 +252,17 @@ class NodePrinter {
 
  private:
   const Shape& shape(int operand) const { return node_.inputs[operand].shape(); }
+
+  Value scatter(const std::string& combiner) {
+    const int rank = shape(1).rank();
+    return hlo_.op(
+        "scatter", in_, in_[0].type,
+        fmt::format("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = "
+                    "{}, inserted_window_dims = [0], "
+                    "scatter_dims_to_operand_dims = [0], index_vector_dim = {}>",
+                    list(range(rank, shape(2).rank())), rank),
+        {combiner});
+  }
 
   std::string precision() const {
     return in_[0].type.element == "f32" ? options_.precision : "DEFAULT";

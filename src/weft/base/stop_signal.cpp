@@ -1,4 +1,4 @@
-#include "weft/train/stop_signal.h"
+#include "weft/base/stop_signal.h"
 
 #include <atomic>
 #include <csignal>

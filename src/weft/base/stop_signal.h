@@ -14,4 +14,7 @@ class StopSignal {
   static int received();
 };
 
+// The exit status of a job that stopped on that signal, or on none.
+constexpr int status_after_signal(int number) { return number == 0 ? 0 : 128 + number; }
+
 }  // namespace weft

@@ -1,0 +1,71 @@
+"""Starts `weft serve` on a free port of the loopback interface, and talks to it."""
+
+import json
+import re
+import signal
+import socket
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from measurements import BUILD
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+class Server:
+    def __init__(self, port: int) -> None:
+        self.port = port
+        self.url = f"http://127.0.0.1:{port}"
+
+    def post(self, path: str, body: bytes) -> tuple[int, bytes]:
+        request = urllib.request.Request(
+            self.url + path, body, {"Content-Type": "application/json"}
+        )
+        try:
+            with DIRECT.open(request) as response:
+                return response.status, response.read()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read()
+
+    def complete(self, request: dict[str, Any]) -> list[str]:
+        status, body = self.post("/v1/completions", json.dumps(request).encode())
+        if status != 200:
+            sys.exit(f"the server answered {status}: {body.decode()}")
+        return [choice["text"] for choice in json.loads(body)["choices"]]
+
+    def start(self, path: str, body: bytes) -> socket.socket:
+        connection = socket.create_connection(("127.0.0.1", self.port))
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+        connection.sendall(head.encode() + body)
+        return connection
+
+    def metrics(self) -> dict[str, float]:
+        with DIRECT.open(self.url + "/metrics") as response:
+            lines = response.read().decode().splitlines()
+        return {line.split()[0]: float(line.split()[1]) for line in lines if line[0] != "#"}
+
+
+@contextmanager
+def serving(*arguments: str) -> Iterator[Server]:
+    command = [str(BUILD / "weft"), "serve", "--port=0", f"load_parameters_path=hf://{MODEL}"]
+    with subprocess.Popen([*command, *arguments], stderr=subprocess.PIPE, text=True) as process:
+        log = ""
+        for line in process.stderr or []:
+            log += line
+            if found := re.search(r"http://127.0.0.1:(\d+)", line):
+                break
+        else:
+            sys.exit(log)
+        try:
+            yield Server(int(found[1]))
+        finally:
+            process.send_signal(signal.SIGTERM)
+            log += process.communicate()[1]
+        if process.returncode != 0:
+            sys.exit(f"the server ended with {process.returncode}:\n{log}")

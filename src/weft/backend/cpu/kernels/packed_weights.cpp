@@ -1,0 +1,162 @@
+// Products and lookups that read packed weights where they lie.
+#include <algorithm>
+
+#include "weft/backend/cpu/fused.h"
+#include "weft/backend/cpu/parallel.h"
+#include "weft/backend/cpu/simd/decoding.h"
+#include "weft/graph/type_rules.h"
+
+namespace weft::cpu {
+namespace {
+
+constexpr int64_t kScratchFloats = kBlockFloats + kStripRows * kStripColumns;
+
+Workspace product_scratch() {
+  return scratch_of("blocks of weights", thread_count() * kScratchFloats * kElementBytes);
+}
+
+// Whole strips if there are many, so that a thread that falls behind takes fewer.
+int64_t panels_in_task(const PackedLayout& layout, int64_t rows) {
+  constexpr int64_t kLeastWork = int64_t{1} << 15;
+  constexpr int64_t kManyPanels = 128;
+  if (rows * layout.depth * layout.columns < kLeastWork) return layout.panels();
+  return std::min(ceil_div(layout.panels(), thread_count()), kManyPanels);
+}
+
+void multiply(const float* x, int64_t rows, const PackedMatrix& matrix, float* out,
+              float* scratch) {
+  const int64_t panels = matrix.layout.panels();
+  const int64_t share = panels_in_task(matrix.layout, rows);
+  parallel_tasks(ceil_div(panels, share), [&](int64_t task, int worker) {
+    decoding_simd().multiply(x, rows, matrix, task * share, std::min(panels, (task + 1) * share),
+                             out, scratch + worker * kScratchFloats);
+  });
+}
+
+// Gives the scaled weights of a panel, as (depth, lane, value).
+template <typename Visit>
+void for_each_weight(const PackedMatrix& matrix, int64_t panel, int64_t first_lane,
+                     int64_t end_lane, const Visit& visit) {
+  alignas(64) std::array<float, kBlockFloats> block;
+  const float* scales = matrix.scales(panel);
+  for (int64_t first = 0; first < matrix.layout.depth; first += kBlockDepth) {
+    const int64_t depth = std::min(kBlockDepth, matrix.layout.depth - first);
+    decoding_simd().unpack(matrix.strip(panel, 1), first, depth, block.data());
+    for (int64_t k = 0; k < depth; ++k) {
+      for (int64_t lane = first_lane; lane < end_lane; ++lane)
+        visit(first + k, lane,
+              block[k * kStripColumns + lane] * (scales == nullptr ? 1 : scales[lane]));
+    }
+  }
+}
+
+Kernel dot_kernel(const PackedLayout& layout, int64_t rows) {
+  return {[=](const Arguments& args) {
+            multiply(args.in(0), rows, {layout, args.in<int32_t>(1)}, args.out(0), args.scratch());
+          },
+          {},
+          product_scratch()};
+}
+
+Kernel grouped_dot_kernel(const PackedLayout& layout, int64_t rows) {
+  const auto run = [=](const Arguments& args) {
+    int64_t first = 0;
+    for (int64_t group = 0; group < layout.matrices; ++group) {
+      const int64_t count = std::clamp<int64_t>(args.in<int32_t>(2)[group], 0, rows - first);
+      if (count == 0) continue;
+      multiply(args.in(0) + first * layout.depth, count,
+               {layout, args.in<int32_t>(1) + group * layout.matrix_words()},
+               args.out(0) + first * layout.columns, args.scratch());
+      first += count;
+    }
+    std::fill(args.out(0) + first * layout.columns, args.out(0) + rows * layout.columns, 0.0F);
+  };
+  return {run, {}, product_scratch()};
+}
+
+Kernel lookup_kernel(const PackedLayout& layout, int64_t picks) {
+  return {[=](const Arguments& args) {
+    parallel_ranges(picks, rows_per_task(layout.depth), [&](int64_t begin, int64_t end) {
+      for (int64_t pick = begin; pick < end; ++pick) {
+        const int64_t column = args.in<int32_t>(1)[pick];
+        float* to = args.out(0) + pick * layout.depth;
+        std::fill_n(to, layout.depth, 0.0F);
+        if (column < 0 || column >= layout.columns) continue;
+        const int64_t lane = column % kLineWords;
+        for_each_weight({layout, args.in<int32_t>(0)}, column / kLineWords, lane, lane + 1,
+                        [&](int64_t k, int64_t /*lane*/, float value) { to[k] = value; });
+      }
+    });
+  }};
+}
+
+bool is_plain_product(const op::Dot& op, const Node& node, const PackedLayout& layout) {
+  const Shape& lhs = node.inputs[0].shape();
+  const Shape& rhs = node.inputs[1].shape();
+  const DotAxes axes(lhs, rhs, op.axes);
+  return lhs == axes.left + axes.contracted && axes.contracted.elements() == layout.depth &&
+         rhs ==
+             (layout.is_transposed ? axes.right + axes.contracted : axes.contracted + axes.right) &&
+         axes.right.elements() == layout.columns;
+}
+
+}  // namespace
+
+std::optional<Step> fuse_packed_weights(const Node& node) {
+  if (!node.is<op::Dot, op::GroupedDot, op::Gather>()) return std::nullopt;
+  const int index = node.is<op::Gather>() ? 0 : 1;
+  const Tensor weights = without_aliases(node.inputs[index]);
+  const auto* unpack = weights.node().as<op::Unpack>();
+  if (unpack == nullptr || weights.shape() != node.inputs[index].shape()) return std::nullopt;
+  const PackedLayout& layout = unpack->layout;
+  Tensors operands = node.inputs;
+  operands[index] = weights.node().inputs[0];
+  const int64_t elements = node.inputs[1 - index].shape().elements();
+  if (node.is<op::Gather>()) {
+    if (!layout.is_transposed) return std::nullopt;
+    return Step{lookup_kernel(layout, elements), operands};
+  }
+  if (node.is<op::GroupedDot>())
+    return Step{grouped_dot_kernel(layout, elements / layout.depth), operands};
+  if (!is_plain_product(*node.as<op::Dot>(), node, layout)) return std::nullopt;
+  return Step{dot_kernel(layout, elements / layout.depth), operands};
+}
+
+Kernel make_kernel(const op::Unpack& op, const Node& node) {
+  const int64_t matrices = node.inputs[0].shape().elements() / op.layout.matrix_words();
+  return {[matrices, layout = op.layout](const Arguments& args) {
+    parallel_tasks(matrices * layout.panels(), [&](int64_t task, int /*worker*/) {
+      const int64_t matrix = task / layout.panels();
+      const int64_t first = task % layout.panels() * kLineWords;
+      const int64_t down = layout.is_transposed ? 1 : layout.columns;
+      const int64_t across = layout.is_transposed ? layout.depth : 1;
+      float* to = args.out(0) + matrix * layout.depth * layout.columns + first * across;
+      for_each_weight(
+          {layout, args.in<int32_t>(0) + matrix * layout.matrix_words()}, first / kLineWords, 0,
+          std::min(kLineWords, layout.columns - first),
+          [&](int64_t k, int64_t lane, float value) { to[k * down + lane * across] = value; });
+    });
+  }};
+}
+
+Kernel make_kernel(const op::Encode& op, const Node& node) {
+  return {[format = op.format, words = node.types[0].shape.elements()](const Arguments& args) {
+    const float* value = args.in(0);
+    for (uint32_t& word : std::span(args.out<uint32_t>(0), words)) {
+      word = 0;
+      for (int shift = 0; shift < 32; shift += bits_of(format))
+        word |= to_field(format, *value++) << shift;
+    }
+  }};
+}
+
+Kernel make_kernel(const op::Decode& op, const Node& node) {
+  return {[format = op.format, count = node.types[0].shape.elements()](const Arguments& args) {
+    const int fields = fields_in_word(format);
+    for (int64_t i = 0; i < count; ++i)
+      args.out(0)[i] =
+          from_field(format, args.in<uint32_t>(0)[i / fields], static_cast<int>(i % fields));
+  }};
+}
+
+}  // namespace weft::cpu

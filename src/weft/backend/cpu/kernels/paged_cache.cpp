@@ -1,0 +1,215 @@
+// Writing and reading a paged cache, and attending to it where it lies.
+#include <algorithm>
+
+#include "weft/backend/cpu/fused.h"
+#include "weft/backend/cpu/parallel.h"
+#include "weft/backend/cpu/simd/decoding.h"
+
+namespace weft::cpu {
+namespace {
+
+CachedHead head_of(const CacheLayout& layout, const Tensor& pool) {
+  return {layout, nullptr, pool.shape()[1].size, pool.shape()[2].size, 0};
+}
+
+CachedHead at(CachedHead cache, std::byte* pool, int64_t head, const int32_t* pages = nullptr) {
+  cache.pool = reinterpret_cast<int32_t*>(pool);
+  cache.head = head;
+  cache.pages = pages;
+  return cache;
+}
+
+void write_token(const CachedHead& cache, int64_t slot, const float* codes, float scale) {
+  const NumberFormat format = cache.layout.format;
+  const int bits = bits_of(format);
+  const int64_t features = cache.layout.features;
+  const int64_t token = slot % kLineWords;
+  int32_t* block = cache.block_at_slot(slot);
+  if (is_scaled(format)) cache.scales(block)[token] = scale;
+  for (int64_t first = 0; first < features; first += kLineWords) {
+    std::array<uint32_t, kLineWords> fields = {};
+    to_fields(format, codes + first, std::min(kLineWords, features - first), fields.data());
+    uint32_t* lines = reinterpret_cast<uint32_t*>(block) + first * bits / 32 * kLineWords;
+    if (cache.layout.is_of_keys) {
+      for (int64_t line = 0, next = 0; next < kLineWords; ++line) {
+        uint32_t word = 0;
+        for (int shift = 0; shift < 32; shift += bits) word |= fields[next++] << shift;
+        lines[line * kLineWords + token] = word;
+      }
+      continue;
+    }
+    const int64_t shift = token * bits % 32;
+    const uint32_t kept = ~(~0U >> (32 - bits) << shift);
+    uint32_t* line = lines + token * bits / 32 * kLineWords;
+    for (int64_t lane = 0; lane < kLineWords; ++lane)
+      line[lane] = (line[lane] & kept) | fields[lane] << shift;
+  }
+}
+
+// The first `count` tokens from a block's start on, to rows that are `stride` apart.
+void read_block(const CachedHead& cache, int64_t position, int64_t count, float* to,
+                int64_t stride) {
+  alignas(64) std::array<float, kBlockFloats> floats;
+  const CacheLayout& layout = cache.layout;
+  int32_t* block = cache.block_at(position);
+  for (int64_t first = 0; first < layout.features; first += kStripColumns) {
+    const int64_t width = std::min(kStripColumns, layout.features - first);
+    layout.is_of_keys
+        ? decoding_simd().unpack({layout.format, 1, {block}}, first, width, floats.data())
+        : decoding_simd().unpack(cache.values(block, first), 0, count, floats.data());
+    const int64_t step = layout.is_of_keys ? kStripColumns : 1;
+    for (int64_t token = 0; token < count; ++token) {
+      const float scale = is_scaled(layout.format) ? cache.scales(block)[token] : 1;
+      const float* from = floats.data() + token * (kStripColumns / step);
+      for (int64_t i = 0; i < width; ++i) to[token * stride + first + i] = from[i * step] * scale;
+    }
+  }
+}
+
+class PagedAttention {
+ public:
+  enum Operand { kQuery, kSegments, kPositions, kKeyPool, kValuePool, kPages };
+
+  PagedAttention(const Node& node, const Node& keys, const Node& values)
+      : pattern_(node.as<op::Attention>()->pattern),
+        keys_(head_of(keys.as<op::CacheRead>()->layout, keys.inputs[0])),
+        values_(head_of(values.as<op::CacheRead>()->layout, values.inputs[0])),
+        batch_(node.types[0].shape[0].size),
+        length_(node.types[0].shape[1].size),
+        group_(node.types[0].shape[2].size / keys_.heads),
+        row_pages_(keys.inputs[1].shape()[1].size),
+        tile_(std::clamp<int64_t>(kMostRows / group_, 1, length_)),
+        width_(round_up(values_.layout.features, kStripColumns)) {}
+
+  int64_t scratch_floats() const {
+    const int64_t scores = row_pages_ * keys_.page_tokens + 2 * kStripColumns;
+    return kBlockFloats +
+           round_up(tile_ * group_ * (scores + width_ + keys_.layout.features + 2), kLineWords);
+  }
+
+  // The last tokens see the most, so they go first.
+  void operator()(const Arguments& args) const {
+    const int64_t tiles = ceil_div(length_, tile_);
+    const int64_t across = batch_ * keys_.heads;
+    parallel_tasks(tiles * across, [&](int64_t task, int worker) {
+      attend(args, task % across / keys_.heads, task % keys_.heads,
+             (tiles - 1 - task / across) * tile_, args.scratch() + worker * scratch_floats());
+    });
+  }
+
+ private:
+  static constexpr int64_t kMostRows = 48;
+
+  void attend(const Arguments& args, int64_t row, int64_t head, int64_t first,
+              float* scratch) const {
+    const int64_t rows = std::min(tile_, length_ - first) * group_;
+    const int64_t heads = keys_.heads * group_;
+    const int64_t features = keys_.layout.features;
+    float* const context = scratch + kBlockFloats;
+    float* const scores = context + rows * width_;
+    float* const queries = scratch + scratch_floats() - rows * (features + 2);
+    float* const log_totals = queries + rows * features;
+    auto* const positions = reinterpret_cast<int32_t*>(log_totals + rows);
+    const auto token_of = [&](int64_t i) { return row * length_ + first + i / group_; };
+    const auto head_at = [&](int64_t i) { return head * group_ + i % group_; };
+    for (int64_t i = 0; i < rows; ++i) {
+      std::copy_n(args.in(kQuery) + (token_of(i) * heads + head_at(i)) * features, features,
+                  queries + i * features);
+      positions[i] = args.in<int32_t>(kSegments)[token_of(i)] == 0
+                         ? -1
+                         : args.in<int32_t>(kPositions)[token_of(i)];
+    }
+    const int32_t* pages = args.in<int32_t>(kPages) + row * row_pages_;
+    decoding_simd().attend(
+        {rows, queries, positions, pattern_, at(keys_, args.operands[kKeyPool], head, pages),
+         at(values_, args.operands[kValuePool], head, pages), context, log_totals, scores},
+        scratch);
+    for (int64_t i = 0; i < rows; ++i) {
+      const int64_t count = values_.layout.features;
+      std::copy_n(context + i * width_, count,
+                  args.out(0) + (token_of(i) * heads + head_at(i)) * count);
+      args.out(1)[(row * heads + head_at(i)) * length_ + first + i / group_] = log_totals[i];
+    }
+  }
+
+  AttentionPattern pattern_;
+  CachedHead keys_;
+  CachedHead values_;
+  int64_t batch_;
+  int64_t length_;
+  int64_t group_;
+  int64_t row_pages_;
+  int64_t tile_;  // In tokens.
+  int64_t width_;
+};
+
+}  // namespace
+
+// A cache's keys are at their positions, and its keys and values have the same pages.
+std::optional<Step> fuse_paged_attention(const Node& node) {
+  if (!node.is<op::Attention>()) return std::nullopt;
+  const Tensors& in = node.inputs;
+  for (const int i : {1, 2}) {
+    const Tensor source = without_aliases(in[i]);
+    const auto* read = source.node().as<op::CacheRead>();
+    if (read == nullptr || read->layout.is_of_keys != (i == 1) || source.shape() != in[i].shape())
+      return std::nullopt;
+  }
+  const Node& keys = without_aliases(in[1]).node();
+  const Node& values = without_aliases(in[2]).node();
+  const PagedAttention attention(node, keys, values);
+  return Step{{attention,
+               {},
+               scratch_of("attention's scores",
+                          thread_count() * attention.scratch_floats() * kElementBytes)},
+              {in[0], in[3], in[4], keys.inputs[0], values.inputs[0], keys.inputs[1]}};
+}
+
+Kernel make_kernel(const op::CacheWrite& op, const Node& node) {
+  const Shape& pool = node.inputs[0].shape();
+  const auto run = [cache = head_of(op.layout, node.inputs[0]), bytes = node.types[0].bytes(),
+                    slots = pool[0].size * pool[1].size,
+                    tokens = node.inputs[3].shape().elements()](const Arguments& args) {
+    parallel_copy(args.results[0], args.operands[0], bytes);
+    // Neighbouring tokens share words, so threads share out the heads.
+    const int64_t features = cache.layout.features;
+    parallel_ranges(cache.heads, rows_per_task(8 * tokens * features),
+                    [&](int64_t begin, int64_t end) {
+                      for (int64_t head = begin; head < end; ++head) {
+                        for (int64_t token = 0; token < tokens; ++token) {
+                          const int64_t slot = args.in<int32_t>(3)[token];
+                          const int64_t index = token * cache.heads + head;
+                          if (slot >= 0 && slot < slots)
+                            write_token(at(cache, args.results[0], head), slot,
+                                        args.in(1) + index * features, args.in(2)[index]);
+                        }
+                      }
+                    });
+  };
+  return {run, {{0, 0}}};
+}
+
+Kernel make_kernel(const op::CacheRead& op, const Node& node) {
+  return {[cache = head_of(op.layout, node.inputs[0]), batch = node.types[0].shape[0].size,
+           tokens = node.types[0].shape[1].size](const Arguments& args) {
+    const int64_t stride = cache.heads * cache.layout.features;
+    const int64_t blocks = tokens / kLineWords;
+    parallel_ranges(
+        batch * blocks, rows_per_task(kLineWords * stride), [&](int64_t begin, int64_t end) {
+          for (int64_t block = begin; block < end; ++block) {
+            const int64_t row = block / blocks;
+            const int64_t position = block % blocks * kLineWords;
+            const int64_t count =
+                std::clamp<int64_t>(args.in<int32_t>(2)[row] - position, 0, kLineWords);
+            const int32_t* pages = args.in<int32_t>(1) + row * tokens / cache.page_tokens;
+            float* to = args.out(0) + block * kLineWords * stride;
+            std::fill(to + count * stride, to + kLineWords * stride, 0.0F);
+            for (int64_t head = 0; count > 0 && head < cache.heads; ++head)
+              read_block(at(cache, args.operands[0], head, pages), position, count,
+                         to + head * cache.layout.features, stride);
+          }
+        });
+  }};
+}
+
+}  // namespace weft::cpu

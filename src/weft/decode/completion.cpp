@@ -1,0 +1,54 @@
+#include "weft/decode/completion.h"
+
+#include <utility>
+
+namespace weft {
+
+Completion::Completion(Request request, const Tokenizer& tokenizer,
+                       std::shared_ptr<Mailbox> mailbox, size_t index, bool wants_each_token)
+    : request_(std::move(request)),
+      tokenizer_(tokenizer),
+      mailbox_(std::move(mailbox)),
+      index_(index),
+      wants_each_token_(wants_each_token),
+      tokens_(request_.prompt),
+      text_(tokenizer, request_.starts_text ? Tokens() : request_.prompt, request_.stops) {}
+
+void Completion::take(int64_t position, std::span<const float> logits) {
+  try {
+    if (position + 1 == std::ssize(tokens_))
+      return request_.max_tokens == 0 ? end(Ending::kLimit) : generate(logits);
+    if (!is_scoring() || position != scored_) return;
+    news_.prompt_scores.push_back(
+        score_token(logits, tokens_[++scored_], request_.alternatives.value_or(0)));
+  } catch (const std::exception& error) {
+    end(Ending::kFailed, error.what());
+  }
+}
+
+void Completion::generate(std::span<const float> logits) {
+  // The logits past the tokenizer's size only pad the vocabulary.
+  const int32_t token = sample_token(logits.first(tokenizer_.size()), request_.sampling,
+                                     std::span(tokens_).subspan(request_.prompt.size()));
+  tokens_.push_back(token);
+  news_.tokens.push_back(token);
+  const bool is_eos = !request_.ignores_eos && tokenizer_.ends_generation(token);
+  if (request_.alternatives && !is_eos)
+    news_.scores.push_back(score_token(logits, token, *request_.alternatives));
+  if (!is_eos) news_.text += text_.add(token);
+  if (is_eos || text_.has_stopped() || generated_tokens() == request_.max_tokens) {
+    news_.text += text_.finish();
+    end(is_eos || text_.has_stopped() ? Ending::kStop : Ending::kLimit);
+  } else if (wants_each_token_) {
+    mailbox_->post(index_, std::exchange(news_, {}));
+  }
+}
+
+void Completion::end(Ending ending, std::string failure) {
+  news_.ending = ending_ = ending;
+  news_.failure = std::move(failure);
+}
+
+void Completion::deliver() { mailbox_->post(index_, std::exchange(news_, {})); }
+
+}  // namespace weft

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+
+#include "weft/base/stopwatch.h"
+#include "weft/decode/page_pool.h"
+#include "weft/decode/request.h"
+#include "weft/decode/text_stream.h"
+
+namespace weft {
+
+// A request on its way: its tokens so far, and what the logits after each lead to.
+class Completion {
+ public:
+  // `wants_each_token` is false for a reader who waits for the end, and need not be woken before.
+  Completion(Request request, const Tokenizer& tokenizer, std::shared_ptr<Mailbox> mailbox,
+             size_t index, bool wants_each_token);
+
+  const Tokens& tokens() const { return tokens_; }
+  int64_t prompt_tokens() const { return std::ssize(request_.prompt); }
+  int64_t generated_tokens() const { return std::ssize(tokens_) - prompt_tokens(); }
+  int64_t most_tokens() const { return prompt_tokens() + request_.max_tokens; }
+  // Whether it needs the logits after each of its prompt's tokens.
+  bool is_scoring() const { return request_.scores_prompt && scored_ + 1 < prompt_tokens(); }
+  bool is_abandoned() const { return mailbox_->is_closed(); }
+  const std::optional<Ending>& ending() const { return ending_; }
+  double age() const { return since_arrival_.seconds(); }
+
+  void note_reused(int64_t count) { news_.reused_tokens = count; }
+  // Takes the logits that follow the token at a position. A failure ends this request alone.
+  void take(int64_t position, std::span<const float> logits);
+  void end(Ending ending, std::string failure = "");
+
+  // Tells the reader of the end.
+  void deliver();
+
+  // The scheduler's.
+  PageList pages;
+  int64_t cached = 0;  // Of its tokens, those that the model has read.
+  int32_t seat = -1;
+
+ private:
+  void generate(std::span<const float> logits);
+
+  Request request_;
+  const Tokenizer& tokenizer_;
+  std::shared_ptr<Mailbox> mailbox_;
+  size_t index_;
+  bool wants_each_token_;
+  Tokens tokens_;
+  TextStream text_;
+  int64_t scored_ = 0;
+  Progress news_;
+  std::optional<Ending> ending_;
+  Stopwatch since_arrival_;
+};
+
+}  // namespace weft

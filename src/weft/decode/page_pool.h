@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace weft {
+
+// A document's pages, in order.
+struct PageList {
+  std::vector<int32_t> pages;
+  int64_t known = 0;    // So many of them hold a prefix that the pool knows of.
+  uint64_t prefix = 0;  // The pool's number for that prefix.
+};
+
+// Who has each page of a cache. A full page that nobody uses stays findable by the tokens up to its
+// end, until it is the least recently used and its room is needed.
+class PagePool {
+ public:
+  // At most `most_idle` are kept for that. With 0, no page is ever shared.
+  PagePool(int64_t pages, int64_t page_tokens, int64_t most_idle);
+
+  int64_t in_use() const { return std::ssize(pages_) - available(); }
+  int64_t idle() const { return std::ssize(idle_); }
+  int64_t available() const { return std::ssize(free_) + idle(); }
+
+  // Starts an empty list with the pages that hold the longest known prefix. Returns its length.
+  int64_t reuse(PageList& list, std::span<const int32_t> tokens);
+  // Gives the list room for so many tokens, or if there is too little, nothing.
+  bool grow(PageList& list, int64_t tokens);
+  // Notes that the list's pages now hold these tokens.
+  void publish(PageList& list, std::span<const int32_t> tokens);
+  void release(PageList& list);
+
+ private:
+  // The prefix before a page, and the page's own tokens. No hash, so no collision.
+  using Contents = std::pair<uint64_t, std::vector<int32_t>>;
+  struct Entry {
+    int32_t page;
+    uint64_t prefix;
+  };
+  struct Page {
+    int64_t users = 0;
+    std::optional<std::map<Contents, Entry>::iterator> entry;
+    std::list<int32_t>::iterator among_idle;
+  };
+
+  Contents next_contents(const PageList& list, std::span<const int32_t> tokens) const;
+  void forget_oldest();
+
+  int64_t page_tokens_;
+  int64_t most_idle_;
+  std::vector<Page> pages_;
+  std::vector<int32_t> free_;  // The last freed goes first, so that little memory is touched.
+  std::list<int32_t> idle_;    // Oldest first.
+  std::map<Contents, Entry> entries_;
+  uint64_t prefixes_ = 0;
+};
+
+}  // namespace weft

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <compare>
+
+#include "weft/decode/weights.h"
+#include "weft/models/decoder.h"
+
+namespace weft {
+
+inline constexpr const char* kPromptProgram = "prefill";
+inline constexpr const char* kGenerateProgram = "generate";
+
+enum class Wanted { kLastLogits, kAllLogits, kInputs };
+
+// A program's sizes. Its one input is int32: the count of real tokens in a row; each row's length,
+// and then its seat; the tokens, and then their slots; and each row's pages.
+struct StepShape {
+  int64_t rows;
+  int64_t length;
+  int64_t pages;
+  Wanted wanted;
+
+  int64_t feed_size() const { return 1 + rows * (2 + 2 * length + pages); }
+  int64_t logit_rows() const { return rows * (wanted == Wanted::kAllLogits ? length : 1); }
+  std::string feed_buffer() const { return "feed/" + std::to_string(feed_size()); }
+  std::string logits_buffer() const { return "logits/" + std::to_string(logit_rows()); }
+  auto operator<=>(const StepShape&) const = default;
+};
+
+// One device's program.
+Program decoding_program(ModelOptions model, const Sharding& sharding,
+                         const DecodingWeights& weights, const CacheOptions& cache,
+                         const StepShape& shape);
+
+}  // namespace weft

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+
+#include "weft/base/text.h"
+#include "weft/decode/sampling.h"
+#include "weft/tokenizer/tokenizer.h"
+
+namespace weft {
+
+struct Request {
+  Tokens prompt;
+  int64_t max_tokens = 0;
+  Sampling sampling;
+  Strings stops;
+  // If set, each token is scored, beside so many of the likeliest.
+  std::optional<int64_t> alternatives;
+  bool scores_prompt = false;  // From its second token on.
+  bool ignores_eos = false;
+  bool starts_text = false;  // The output is no continuation of the prompt's text, but an answer.
+};
+
+enum class Ending { kStop, kLimit, kCancelled, kFailed };
+
+// What a request has produced.
+struct Progress {
+  void append(Progress&& more);
+
+  std::string text;
+  Tokens tokens;  // With the one that ended it.
+  std::vector<TokenScore> prompt_scores;
+  std::vector<TokenScore> scores;
+  int64_t reused_tokens = 0;  // Of the prompt, from the cache.
+  std::optional<Ending> ending;
+  std::string failure;
+};
+
+// Passes progress from the engine's thread to the one that asked, for one or several requests.
+class Mailbox {
+ public:
+  explicit Mailbox(size_t requests) : unread_(requests) {}
+
+  void post(size_t index, Progress progress);
+  // What is new for each request. Waits up to so long for there to be anything.
+  std::vector<Progress> collect(double seconds);
+
+  // The engine then drops the requests.
+  void close() { is_closed_ = true; }
+  bool is_closed() const { return is_closed_; }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+  std::vector<Progress> unread_;
+  bool has_news_ = false;
+  std::atomic<bool> is_closed_ = false;
+};
+
+}  // namespace weft

@@ -1,0 +1,234 @@
+#include "weft/decode/runner.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <limits>
+
+#include "weft/base/error.h"
+#include "weft/base/stop_signal.h"
+
+namespace weft {
+namespace {
+
+constexpr int64_t kScoredAtOnce = 64;  // Each has a whole vocabulary of logits.
+constexpr int kShapeWords = 4;
+
+ModelOptions model_for_decoding(const Config& config, const Target& target) {
+  check_length(config);
+  ModelOptions model = ModelOptions::from(config, target);
+  model.precision.products.reset();
+  if (model.layers.pipeline.rank() > 0)
+    fail(
+        "decoding has no pipeline; use ici_tensor_parallelism, ici_autoregressive_parallelism or "
+        "ici_expert_parallelism");
+  return model;
+}
+
+// Merging or fetching weights ahead would copy them at every token.
+Target for_decoding(Target target) {
+  target.merges_projections = false;
+  target.schedules_collectives = true;
+  return target;
+}
+
+NumberFormat cache_format(const Config& config, const Target& target, NumberFormat of_weights) {
+  if (config.flag("quantize_kvcache")) {
+    const std::string& name = config.text("kv_quant_dtype");
+    return name == "int8"   ? NumberFormat::kInt8
+           : name == "int4" ? NumberFormat::kInt4
+                            : NumberFormat::kE4M3;
+  }
+  const bool may_round = target.has_bfloat16 || of_weights != NumberFormat::kFloat32;
+  return may_round && config.text("dtype") == "bfloat16" ? NumberFormat::kBFloat16
+                                                         : NumberFormat::kFloat32;
+}
+
+// Wastes at most an eighth, with eight sizes for each doubling.
+int64_t rounded_size(int64_t size, int64_t least_unit) {
+  return round_up(size, std::max<int64_t>(least_unit, std::bit_floor<uint64_t>(size) / 8));
+}
+
+}  // namespace
+
+Runner::Runner(const Config& config, const Checkpoint& checkpoint, Backend& backend, int64_t seats,
+               Processes& processes)
+    : backend_(backend),
+      processes_(processes),
+      model_(model_for_decoding(config, backend.target())),
+      sharding_(config, for_decoding(backend.target())),
+      weights_(config, sharding_, parameters_of(model_), checkpoint),
+      cache_{1, round_up(config.integer("pagedattn_tokens_per_page"), kLineWords), seats,
+             cache_format(config, backend.target(), weights_.narrowest()),
+             config.text("kv_quant_axis") == "dkv"},
+      chunk_(config.integer("prefill_chunk_size")),
+      max_length_(config.integer("max_target_length")) {
+  size_cache(config);
+  chunk_ = std::min(chunk_, max_length_);
+  const int64_t pages = ceil_div(max_length_, cache_.page_tokens);
+  std::vector<Program> largest;
+  for (const StepShape& shape : {shape_for(seats, 1, pages, Wanted::kLastLogits),
+                                 shape_for(1, chunk_, pages, Wanted::kLastLogits)}) {
+    largest.push_back(program(shape));
+    need_.add(largest.back(), *(executables_[shape] = backend.compile(largest.back())));
+  }
+  need_.require_fits(
+      backend.available_bytes(),
+      "These keys would help: weight_dtype=bfloat16, quantization=int8, quantize_kvcache=true; a "
+      "smaller max_target_length, pagedattn_num_pages or prefill_chunk_size.");
+  for (const Program& one : largest) backend.allocate_missing(one, buffers_);
+  weights_.load(checkpoint, backend.local_devices(), buffers_);
+}
+
+// Unless the keys say otherwise, every seat can have a whole row, as far as memory allows.
+void Runner::size_cache(const Config& config) {
+  constexpr double kUsableShare = 0.8;  // Of what the weights leave.
+  const Program smallest = program({1, 1, 1, Wanted::kLastLogits});
+  int64_t slots_in_page = 1;
+  for (const auto& [name, type] : smallest.buffer_types()) {
+    if (type.dtype != DType::kInt32 || !contains(smallest.output_names(), name)) continue;
+    page_bytes_ += type.bytes();
+    slots_in_page = std::max(slots_in_page, type.shape[0].size * type.shape[1].size);
+  }
+  const int64_t asked_tokens = config.integer("pagedattn_tokens_per_page");
+  const auto own_pages = [&](const char* key) {
+    return ceil_div(checked_product(config.integer(key), asked_tokens), cache_.page_tokens);
+  };
+  const int64_t row = ceil_div(max_length_, cache_.page_tokens);
+  const int64_t countable = std::numeric_limits<int32_t>::max() / slots_in_page;
+  if (cache_.seats == 1) {
+    cache_.pages = row;
+  } else if (config.is_set("pagedattn_num_pages") || config.text("attention") == "paged") {
+    cache_.pages = std::max<int64_t>(1, own_pages("pagedattn_num_pages"));
+  } else {
+    const auto left = static_cast<double>(backend_.available_bytes() - smallest.device_bytes());
+    const auto fitting =
+        static_cast<int64_t>(kUsableShare * left) / std::max<int64_t>(1, page_bytes_);
+    cache_.pages = std::clamp(std::min(fitting, countable), row, row * cache_.seats);
+  }
+  if (cache_.pages > countable) {
+    fail("a cache has at most {} tokens; lower max_target_length or pagedattn_num_pages",
+         countable * cache_.page_tokens);
+  }
+  if (cache_.seats > 1)
+    max_length_ =
+        std::min(max_length_, std::min(cache_.pages, own_pages("pagedattn_max_pages_per_group")) *
+                                  cache_.page_tokens);
+}
+
+bool Runner::is_recurrent() const {
+  return std::ranges::any_of(model_.cycle, &LayerKind::is_recurrent);
+}
+
+int64_t Runner::longest_step(Wanted wanted) const {
+  return wanted == Wanted::kAllLogits ? std::min(chunk_, kScoredAtOnce) : chunk_;
+}
+
+std::string Runner::description() const {
+  const NumberFormat weights = weights_.narrowest();
+  const Mesh& mesh = sharding_.mesh();
+  return fmt::format("{}{}: {} weights, {} pages of {} tokens in {}, {} of memory on each device",
+                     backend_.description(), mesh.devices() > 1 ? ", mesh " + mesh.to_string() : "",
+                     facts_of(weights).name, cache_.pages, cache_.page_tokens,
+                     facts_of(cache_.format).name, format_bytes(need_.total_bytes()));
+}
+
+// Where compiling is slow, or a sum's order could depend on the sizes, each kind of step has one.
+StepShape Runner::shape_for(int64_t rows, int64_t length, int64_t pages, Wanted wanted) const {
+  constexpr int64_t kLengthUnit = 8;
+  const int64_t most_pages = ceil_div(max_length_, cache_.page_tokens);
+  StepShape shape = length == 1 && wanted == Wanted::kLastLogits
+                        ? StepShape{cache_.seats, 1, most_pages, wanted}
+                        : StepShape{1, longest_step(wanted), most_pages, wanted};
+  if (!sharding_.target().has_decoding_kernels) return shape;
+  shape.rows = std::min(shape.rows, rounded_size(rows, 1));
+  if (wanted == Wanted::kLastLogits)
+    shape.length = std::min(shape.length, rounded_size(length, kLengthUnit));
+  while (shape.pages >= 4 * std::max<int64_t>(pages, 4)) shape.pages = ceil_div(shape.pages, 4);
+  return shape;
+}
+
+Program Runner::program(const StepShape& shape) const {
+  return decoding_program(model_, sharding_, weights_, cache_, shape);
+}
+
+std::span<const float> Runner::run(std::span<const RowStep> rows, Wanted wanted) {
+  const int64_t count = std::ssize(rows[0].tokens);
+  int64_t longest = 0;
+  for (const RowStep& row : rows) longest = std::max(longest, row.start + count);
+  const StepShape shape =
+      shape_for(std::ssize(rows), count, ceil_div(longest, cache_.page_tokens), wanted);
+  if (longest > max_length_ || count > shape.length || std::ssize(rows) > shape.rows)
+    fail("a step of {} rows of {} tokens, up to position {}, is too large", rows.size(), count,
+         longest);
+
+  std::vector<int32_t> feed(shape.feed_size());
+  feed[0] = static_cast<int32_t>(count);
+  int32_t* const lengths = &feed[1];
+  int32_t* const seats = lengths + shape.rows;
+  int32_t* const tokens = seats + shape.rows;
+  int32_t* const slots = tokens + shape.rows * shape.length;
+  int32_t* const pages = slots + shape.rows * shape.length;
+  std::fill(seats, tokens, -1);
+  std::fill(slots, pages, -1);
+  for (int64_t i = 0; i < std::ssize(rows); ++i) {
+    const RowStep& row = rows[i];
+    lengths[i] = static_cast<int32_t>(row.start + count);
+    seats[i] = row.seat;
+    std::ranges::copy(row.tokens, tokens + i * shape.length);
+    std::copy_n(row.pages.begin(), ceil_div(lengths[i], cache_.page_tokens),
+                pages + i * shape.pages);
+    for (int64_t at = row.start; at < lengths[i]; ++at)
+      slots[i * shape.length + at - row.start] = static_cast<int32_t>(
+          row.pages[at / cache_.page_tokens] * cache_.page_tokens + at % cache_.page_tokens);
+  }
+  if (processes_.size() > 1) {
+    std::vector<int32_t> message = feed;
+    for (const int64_t word :
+         {shape.rows, shape.length, shape.pages, static_cast<int64_t>(shape.wanted)})
+      message.push_back(static_cast<int32_t>(word));
+    announce(message);
+  }
+  processes_.guard([&] { execute(shape, feed); });
+
+  const int64_t size = std::ssize(rows) * (wanted == Wanted::kAllLogits ? count : 1) * model_.vocab;
+  if (std::ssize(logits_) < size) logits_.resize(size);
+  const std::span logits(logits_.data(), size);
+  buffers_.at(shape.logits_buffer())->read(0, 0, std::as_writable_bytes(logits));
+  return logits;
+}
+
+void Runner::execute(const StepShape& shape, const std::vector<int32_t>& feed) {
+  if (!executables_.contains(shape)) {
+    const Program fresh = program(shape);
+    backend_.allocate_missing(fresh, buffers_);
+    executables_.emplace(shape, backend_.compile(fresh));
+  }
+  for (int device = 0; device < std::ssize(backend_.local_devices()); ++device)
+    buffers_.at(shape.feed_buffer())->assign(feed, device);
+  executables_.at(shape)->run(buffers_);
+}
+
+std::vector<int32_t> Runner::announce(const std::vector<int32_t>& message) {
+  std::string bytes(message.size() * sizeof(int32_t), '\0');
+  std::ranges::copy(std::as_bytes(std::span(message)), reinterpret_cast<std::byte*>(bytes.data()));
+  bytes = processes_.all_gather(Channel::kMain, bytes)[0];
+  std::vector<int32_t> heard(bytes.size() / sizeof(int32_t));
+  std::ranges::copy(bytes, reinterpret_cast<char*>(heard.data()));
+  return heard;
+}
+
+void Runner::dismiss_followers() { announce({0}); }
+
+void Runner::follow() {
+  const StopSignal ignored;  // The first process says when to stop.
+  for (std::vector<int32_t> feed; (feed = announce({})).size() != 1;) {
+    if (feed.empty()) continue;
+    const auto words = feed.end() - kShapeWords;
+    const StepShape shape = {words[0], words[1], words[2], static_cast<Wanted>(words[3])};
+    feed.erase(words, feed.end());
+    execute(shape, feed);
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <span>
+
+#include "weft/backend/memory_need.h"
+#include "weft/cluster/processes.h"
+#include "weft/decode/programs.h"
+
+namespace weft {
+
+// More tokens of a document.
+struct RowStep {
+  std::span<const int32_t> tokens;
+  int64_t start;                   // The position of the first.
+  std::span<const int32_t> pages;  // With room for these tokens.
+  int32_t seat;
+};
+
+// A model with a paged cache, on a back end. It leaves the pages' owners to its caller. With
+// several processes, the first one calls run(), and the others follow().
+class Runner {
+ public:
+  // For so many documents at once. Throws before it allocates if it would not fit.
+  Runner(const Config& config, const Checkpoint& checkpoint, Backend& backend, int64_t seats,
+         Processes& processes = Processes::alone());
+
+  const ModelOptions& model() const { return model_; }
+  const CacheOptions& cache() const { return cache_; }
+  const Buffers& buffers() const { return buffers_; }
+  // Of a document.
+  int64_t max_length() const { return max_length_; }
+  // On each device.
+  int64_t page_bytes() const { return page_bytes_; }
+  // Whether a document has state beside its pages.
+  bool is_recurrent() const;
+  // Of the tokens that one row may take at once.
+  int64_t longest_step(Wanted wanted) const;
+  std::string description() const;
+
+  // Takes one token of each of up to `seats` rows, or several tokens of one row. Gives the logits
+  // that follow each row, or each token; they last until the next call.
+  std::span<const float> run(std::span<const RowStep> rows, Wanted wanted = Wanted::kLastLogits);
+
+  // Tells the followers, who would give up on silence, that there is nothing to do now, or ever.
+  void keep_alive() { announce({}); }
+  void dismiss_followers();
+  void follow();
+
+ private:
+  StepShape shape_for(int64_t rows, int64_t length, int64_t pages, Wanted wanted) const;
+  Program program(const StepShape& shape) const;
+  void size_cache(const Config& config);
+  std::vector<int32_t> announce(const std::vector<int32_t>& message);
+  void execute(const StepShape& shape, const std::vector<int32_t>& feed);
+
+  Backend& backend_;
+  Processes& processes_;
+  ModelOptions model_;
+  Sharding sharding_;
+  DecodingWeights weights_;
+  CacheOptions cache_;
+  int64_t chunk_;
+  int64_t max_length_;
+  int64_t page_bytes_ = 0;
+  std::map<StepShape, std::unique_ptr<Executable>> executables_;
+  MemoryNeed need_;
+  Buffers buffers_;
+  std::vector<float> logits_;
+};
+
+}  // namespace weft

@@ -1,0 +1,148 @@
+#include "weft/decode/scheduler.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "weft/base/log.h"
+
+namespace weft {
+namespace {
+
+int64_t unread(const Completion& completion) {
+  return std::ssize(completion.tokens()) - completion.cached;
+}
+
+bool is_reading(const std::unique_ptr<Completion>& completion) { return unread(*completion) > 1; }
+
+int64_t pages_to_keep(const Config& config, const Runner& runner) {
+  if (!config.flag("enable_prefix_caching")) return 0;
+  if (!runner.is_recurrent())
+    return config.integer("prefix_caching_hbm_byte") / std::max<int64_t>(1, runner.page_bytes());
+  log_warning("enable_prefix_caching has no effect: this model's recurrent state is not in pages");
+  return 0;
+}
+
+}  // namespace
+
+Scheduler::Scheduler(const Config& config, Runner& runner)
+    : runner_(runner),
+      pool_(runner.cache().pages, runner.cache().page_tokens, pages_to_keep(config, runner)),
+      interleaves_(config.flag("use_chunked_prefill")),
+      free_seats_(runner.cache().seats) {
+  std::iota(free_seats_.rbegin(), free_seats_.rend(), 0);
+}
+
+Scheduler::Completions Scheduler::step() {
+  Completions ended;
+  retire(ended);
+  admit();
+  const auto reader = std::ranges::find_if(running_, is_reading);
+  const bool yields = interleaves_ && has_just_read_ && running_.size() > 1;
+  has_just_read_ = reader != running_.end() && !yields;
+  const Stopwatch clock;
+  has_just_read_ ? read_prompt(**reader) : generate();
+  (has_just_read_ ? counts_.prompt_seconds : counts_.generating_seconds) += clock.seconds();
+  retire(ended);
+  return ended;
+}
+
+// One prompt is read at a time, so that the next can reuse its pages.
+void Scheduler::admit() {
+  while (!waiting_.empty() && !free_seats_.empty() && std::ranges::none_of(running_, is_reading)) {
+    Completion& next = *waiting_.front();
+    const std::span tokens(next.tokens());
+    next.cached = next.is_scoring() ? 0 : pool_.reuse(next.pages, tokens.first(tokens.size() - 1));
+    // Reading again would round a recurrent state otherwise, so such a request never has to.
+    const int64_t room = runner_.is_recurrent()
+                             ? next.most_tokens()
+                             : std::min(next.most_tokens(), std::ssize(tokens) + 1);
+    if (!pool_.grow(next.pages, room)) return pool_.release(next.pages);
+    if (next.generated_tokens() == 0) next.note_reused(next.cached);
+    counts_.reused_tokens += next.cached;
+    next.seat = free_seats_.back();
+    free_seats_.pop_back();
+    running_.push_back(std::move(waiting_.front()));
+    waiting_.pop_front();
+  }
+}
+
+void Scheduler::read_prompt(Completion& completion) {
+  const Wanted wanted = completion.is_scoring() ? Wanted::kAllLogits : Wanted::kLastLogits;
+  run({&completion}, std::min(unread(completion), runner_.longest_step(wanted)), wanted);
+}
+
+void Scheduler::generate() {
+  std::vector<Completion*> batch;
+  for (size_t i = 0; i < running_.size();) {
+    Completion& one = *running_[i];
+    if (pool_.grow(one.pages, std::ssize(one.tokens()))) {
+      if (unread(one) == 1) batch.push_back(&one);
+      ++i;
+      continue;
+    }
+    unseat(*running_.back());
+    waiting_.push_front(std::move(running_.back()));
+    running_.pop_back();
+    ++counts_.preemptions;
+  }
+  if (!batch.empty()) run(batch, 1, Wanted::kLastLogits);
+}
+
+void Scheduler::run(const std::vector<Completion*>& batch, int64_t count, Wanted wanted) {
+  std::vector<RowStep> rows;
+  for (const Completion* one : batch)
+    rows.push_back({std::span(one->tokens()).subspan(one->cached, count), one->cached,
+                    one->pages.pages, one->seat});
+  std::span<const float> logits;
+  try {
+    logits = runner_.run(rows, wanted);
+  } catch (const std::exception& error) {
+    for (Completion* one : batch) one->end(Ending::kFailed, error.what());
+    return;
+  }
+  const int64_t vocab = runner_.model().vocab;
+  for (Completion* one : batch) {
+    const int64_t generated = one->generated_tokens();
+    one->cached += count;
+    pool_.publish(one->pages, std::span(one->tokens()).first(one->cached));
+    for (int64_t left = wanted == Wanted::kAllLogits ? count : 1; left > 0;
+         --left, logits = logits.subspan(vocab)) {
+      if (!one->ending()) one->take(one->cached - left, logits.first(vocab));
+    }
+    if (one->generated_tokens() == generated) continue;
+    ++counts_.generated_tokens;
+    if (generated > 0) continue;
+    ++counts_.first_tokens;
+    counts_.first_token_seconds += one->age();
+  }
+}
+
+void Scheduler::unseat(Completion& completion) {
+  pool_.release(completion.pages);
+  if (completion.seat >= 0) free_seats_.push_back(std::exchange(completion.seat, -1));
+}
+
+void Scheduler::retire(Completions& ended) {
+  for (auto* queue : {&running_, &waiting_}) {
+    for (std::unique_ptr<Completion>& one : *queue) {
+      if (!one->ending() && one->is_abandoned()) one->end(Ending::kCancelled);
+      if (!one->ending()) continue;
+      unseat(*one);
+      ++counts_.endings.at(static_cast<size_t>(*one->ending()));
+      counts_.prompt_tokens += one->generated_tokens() > 0 ? one->prompt_tokens() : one->cached;
+      ended.push_back(std::move(one));
+    }
+    std::erase(*queue, nullptr);
+  }
+}
+
+EngineCounts Scheduler::counts() const {
+  EngineCounts now = counts_;
+  now.running = std::ssize(running_);
+  now.waiting = std::ssize(waiting_);
+  now.pages_in_use = pool_.in_use();
+  now.idle_pages = pool_.idle();
+  return now;
+}
+
+}  // namespace weft

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <deque>
+
+#include "weft/decode/completion.h"
+#include "weft/decode/runner.h"
+
+namespace weft {
+
+struct EngineCounts {
+  // Now.
+  int64_t running = 0;
+  int64_t waiting = 0;
+  int64_t pages_in_use = 0;
+  int64_t idle_pages = 0;
+  // Since the start.
+  int64_t prompt_tokens = 0;
+  int64_t reused_tokens = 0;
+  int64_t generated_tokens = 0;
+  int64_t preemptions = 0;
+  std::array<int64_t, 4> endings = {};  // By Ending.
+  double prompt_seconds = 0;
+  double generating_seconds = 0;
+  int64_t first_tokens = 0;
+  double first_token_seconds = 0;
+};
+
+// Continuous batching: each step reads a chunk of one prompt, or gives every other request a token.
+// Requests start in order. When pages run out the newest gives its own up, and is read again later.
+class Scheduler {
+ public:
+  using Completions = std::vector<std::unique_ptr<Completion>>;
+
+  Scheduler(const Config& config, Runner& runner);
+
+  void add(std::unique_ptr<Completion> completion) { waiting_.push_back(std::move(completion)); }
+  bool is_idle() const { return running_.empty() && waiting_.empty(); }
+  // Gives the requests that have ended.
+  Completions step();
+  EngineCounts counts() const;
+
+ private:
+  void admit();
+  void read_prompt(Completion& completion);
+  void generate();
+  void run(const std::vector<Completion*>& batch, int64_t count, Wanted wanted);
+  void unseat(Completion& completion);
+  void retire(Completions& ended);
+
+  Runner& runner_;
+  PagePool pool_;
+  bool interleaves_;
+  bool has_just_read_ = false;
+  std::vector<int32_t> free_seats_;
+  std::deque<std::unique_ptr<Completion>> running_;  // Oldest first.
+  std::deque<std::unique_ptr<Completion>> waiting_;
+  EngineCounts counts_;
+};
+
+}  // namespace weft

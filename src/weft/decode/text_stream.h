@@ -1,0 +1,38 @@
+#pragma once
+
+#include "weft/base/text.h"
+#include "weft/tokenizer/tokenizer.h"
+
+namespace weft {
+
+// Stands for bytes that are no whole character.
+inline constexpr std::string_view kReplacementCharacter = "\xEF\xBF\xBD";
+
+// Turns tokens into text as they come. It holds back half a character, and what may become a stop
+// string; the text ends before the first of those.
+class TextStream {
+ public:
+  // A token's leading space can depend on what comes before it.
+  TextStream(const Tokenizer& tokenizer, const Tokens& before, Strings stops);
+
+  // Both give the text that is now certain.
+  std::string add(int32_t token);
+  std::string finish();
+
+  bool has_stopped() const { return has_stopped_; }
+
+ private:
+  std::string release(bool is_last);
+
+  const Tokenizer& tokenizer_;
+  Strings stops_;
+  Tokens window_;       // Some tokens whose text is out, and then those whose text is not.
+  size_t settled_ = 0;  // The count of the first kind.
+  std::string held_;
+  bool has_stopped_ = false;
+};
+
+// A token's text in the middle of a document.
+std::string text_of_token(const Tokenizer& tokenizer, int32_t token);
+
+}  // namespace weft

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "weft/graph/node.h"
+
+// The plain definitions of what holds its numbers in words: packed weights, and a KV cache.
+namespace weft {
+
+Tensor plain_unpack(const op::Unpack& op, const Tensor& words);
+Tensor plain_cache_write(const op::CacheWrite& op, const Tensors& operands);
+Tensor plain_cache_read(const op::CacheRead& op, const Tensors& operands);
+
+// The table, with each update in place of the row of its first axis that the index picks.
+Tensor scatter(const Tensor& table, const Tensor& indices, const Tensor& updates);
+
+}  // namespace weft

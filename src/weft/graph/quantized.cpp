@@ -1,0 +1,128 @@
+#include "weft/graph/quantized.h"
+
+#include <cmath>
+
+#include "weft/graph/collectives.h"
+#include "weft/graph/ops.h"
+#include "weft/graph/type_rules.h"
+
+namespace weft {
+namespace {
+
+Tensor mapped(Fn fn, const Tensor& x) { return emit(op::Elementwise{fn}, {x})[0]; }
+
+Tensor rounded_to(NumberFormat format, const Tensor& x) {
+  const FormatFacts facts = facts_of(format);
+  // A vector's largest element falls on a tie, so with -128 its last bit would decide its code.
+  const Tensor within = maximum(minimum(x, facts.largest), -facts.largest);
+  if (is_integer(format)) return mapped(Fn::kRound, within);
+  const Tensor step = maximum(mapped(Fn::kBinade, within), std::ldexp(1, facts.least_exponent)) *
+                      std::ldexp(1, -facts.fraction_bits);
+  return mapped(Fn::kRound, within / step) * step;
+}
+
+Tensor largest_among(const Tensor& own, const DeviceGroup& group) {
+  constexpr Axis kMembers{"members"};
+  if (group.size() == 1) return own;
+  const Tensor one = broadcast_to(own, Shape{kMembers(1)} + own.shape());
+  return max(all_gather(one, kMembers(group.size()), group), {kMembers});
+}
+
+Tensor largest_size(const Tensor& x, const Axes& axes) {
+  const Tensor sizes = maximum(x, -x);
+  return axes.empty() ? sizes : max(sizes, axes);
+}
+
+Quantized within_range(const Tensor& x, const Tensor& range, NumberFormat format) {
+  constexpr double kLeastScale = 0x1p-63;  // The root of the least normal float.
+  const Tensor fitting = range / (facts_of(format).largest + (is_integer(format) ? 0.5 : 0));
+  const Tensor scale = select(less(fitting, kLeastScale), 1, fitting);
+  return {rounded_to(format, x / scale), scale};
+}
+
+// Takes the operands in the order that needs no transposition to give `wanted`, if one does.
+Tensor narrow_dot(const Tensor& a, NumberFormat of_a, const Tensor& b, NumberFormat of_b,
+                  const Axes& axes, const Shape& wanted) {
+  const Tensor direct = emit(op::Dot{.axes = axes, .left = of_a, .right = of_b}, {a, b})[0];
+  if (direct.shape() == wanted) return direct;
+  return emit(op::Dot{.axes = axes, .left = of_b, .right = of_a}, {b, a})[0];
+}
+
+class Product {
+ public:
+  Product(const op::QuantizedDot& op, const Tensors& operands)
+      : op_(op), in_(operands), axes_(operands[0].shape(), operands[1].shape(), op.axes) {
+    for (const int i : {0, 1}) {
+      const Tensor wide = widened(in_[i]);
+      rounded_[i] =
+          op.rounding.is_delayed
+              ? within_range(wide, pick(in_[2], kRangedTensors.axis, i), op.rounding.operands)
+              : quantized(wide, op.axes, op.rounding.operands, op.along_sum);
+    }
+  }
+
+  Tensor result() const {
+    const NumberFormat format = op_.rounding.operands;
+    const Tensor sums = narrow_dot(rounded_[0].codes, format, rounded_[1].codes, format, op_.axes,
+                                   axes_.left + axes_.right);
+    return convert(sums * rounded_[0].scale * rounded_[1].scale, in_[0].dtype());
+  }
+
+  Tensors gradients(const Tensor& cotangent) const {
+    const Tensor arriving = widened(cotangent);
+    Tensors found = {gradient(0, arriving, axes_.right.axes(), op_.along_right),
+                     gradient(1, arriving, axes_.left.axes(), op_.along_left)};
+    if (op_.rounding.is_delayed) found.push_back(ranges(arriving));
+    return found;
+  }
+
+ private:
+  // The other operand keeps its codes. Its scales vary along what is now summed, so they go into
+  // the gradient before that is rounded.
+  Tensor gradient(int operand, const Tensor& arriving, const Axes& summed,
+                  const DeviceGroup& group) const {
+    const Quantized& other = rounded_[1 - operand];
+    const NumberFormat format = op_.rounding.gradient;
+    const bool is_delayed = op_.rounding.is_delayed;
+    const Quantized own = is_delayed
+                              ? within_range(arriving, pick(in_[2], kRangedTensors.axis, 2), format)
+                              : quantized(arriving * other.scale, summed, format, group);
+    const Tensor sums = narrow_dot(own.codes, format, other.codes, op_.rounding.operands, summed,
+                                   in_[operand].shape());
+    return convert(sums * (is_delayed ? own.scale * other.scale : own.scale), in_[operand].dtype());
+  }
+
+  // The devices that share the work add these up, as they would a gradient.
+  Tensor ranges(const Tensor& arriving) const {
+    const auto of = [](const Tensor& x) { return largest_size(widened(x), x.shape().axes()); };
+    const Tensor index = iota(kRangedTensors);
+    Tensor found =
+        select(equal(index, 0), of(in_[0]), select(equal(index, 1), of(in_[1]), of(arriving)));
+    double devices = 1;
+    for (const DeviceGroup& group : {op_.along_sum, op_.along_left, op_.along_right}) {
+      found = largest_among(found, group);
+      devices *= static_cast<double>(group.size());
+    }
+    return found / devices;
+  }
+
+  op::QuantizedDot op_;
+  Tensors in_;
+  DotAxes axes_;
+  Quantized rounded_[2];
+};
+
+}  // namespace
+
+Quantized quantized(const Tensor& x, const Axes& axes, NumberFormat format,
+                    const DeviceGroup& group) {
+  return within_range(x, largest_among(largest_size(x, axes), group), format);
+}
+
+Linearized linearize_quantized_dot(const op::QuantizedDot& op, const Tensors& operands) {
+  const Product product(op, operands);
+  return {{product.result()},
+          [product](const Tensors& cotangents) { return product.gradients(cotangents[0]); }};
+}
+
+}  // namespace weft

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "weft/graph/autodiff.h"
+#include "weft/graph/node.h"
+
+// Scaling and rounding to narrow formats, and the products of quantized training.
+namespace weft {
+
+// A delayed product's ranges are those of its two operands, and of its result's gradient.
+inline constexpr Dim kRangedTensors = Axis{"ranged_tensors"}(3);
+
+struct Quantized {
+  Tensor codes;  // float32 values that the format holds.
+  Tensor scale;  // codes * scale is near the original.
+};
+
+// With a scale for each vector along `axes`, which puts its largest element at the format's bound.
+// `group` holds the other parts of those axes.
+Quantized quantized(const Tensor& x, const Axes& axes, NumberFormat format,
+                    const DeviceGroup& group = {});
+
+Linearized linearize_quantized_dot(const op::QuantizedDot& op, const Tensors& operands);
+
+}  // namespace weft

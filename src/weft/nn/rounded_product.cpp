@@ -1,0 +1,37 @@
+#include "weft/nn/rounded_product.h"
+
+#include "weft/graph/ops.h"
+#include "weft/graph/quantized.h"
+
+namespace weft {
+namespace {
+
+constexpr Dim kRecentSteps = Axis{"recent_steps"}(1024);
+
+}  // namespace
+
+Tensor rounded_dot(const Scope& scope, const Tensor& x, const Tensor& weights, const Axes& axes,
+                   Where where) {
+  if (scope.precision().reports_inputs)
+    scope.report(kInputReport, "kernel", move_last(widened(x), axes));
+  const std::optional<ProductRounding>& rounding = scope.precision().products;
+  if (!rounding) return dot(x, weights, axes, where);
+  Tensors operands = {convert(x, weights.dtype()), weights};
+  if (rounding->is_delayed) {
+    const Tensor history = scope.parameter(kRangesName, {{kRecentSteps, ""}, {kRangedTensors, ""}},
+                                           Initializer::zeros(), {WeightUse::Kind::kRanges});
+    // The gradient, which is this step's ranges, goes to the newest entry.
+    const Tensor newest = pick(history, kRecentSteps.axis, 0);
+    operands.push_back(max(stop_gradient(history), {kRecentSteps.axis}) +
+                       (newest - stop_gradient(newest)));
+  }
+  return emit(op::QuantizedDot{{}, axes, *rounding}, operands, where)[0];
+}
+
+Tensor advanced_history(const Tensor& history, const Tensor& gradient) {
+  const Axis steps = kRecentSteps.axis;
+  return concatenate(
+      {slice(gradient, steps(1), 0), slice(history, steps(kRecentSteps.size - 1), 0)}, steps);
+}
+
+}  // namespace weft

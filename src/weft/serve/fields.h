@@ -1,0 +1,33 @@
+#pragma once
+
+#include <set>
+
+#include "weft/io/json.h"
+#include "weft/serve/api_error.h"
+
+namespace weft {
+
+// A request's body. Null counts as absent, and each refusal names its field.
+class Fields {
+ public:
+  explicit Fields(std::string_view body);
+
+  // Null if it is absent.
+  const Json& value(const std::string& name);
+  bool flag(const std::string& name, bool usual = false);
+  int64_t integer(const std::string& name, int64_t usual, int64_t least, int64_t most);
+  double real(const std::string& name, double usual, double least, double most);
+
+  // Refuses a field that is there with any value but this.
+  void require_usual(const std::string& name, const Json& usual, std::string_view reason);
+  // Refuses a field that nothing has asked for.
+  void require_all_known() const;
+
+  [[noreturn]] static void refuse(const std::string& name, std::string_view reason);
+
+ private:
+  Json body_;
+  std::set<std::string> known_;
+};
+
+}  // namespace weft

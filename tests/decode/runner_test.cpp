@@ -1,0 +1,212 @@
+// The paged cache, batches of rows, meshes, and narrow weights and caches.
+#include <hwy/targets.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "support/decoding.h"
+#include "support/errors.h"
+#include "support/families.h"
+#include "support/meshes.h"
+#include "weft/backend/cpu/simd/kernels.h"
+
+namespace weft::testing {
+namespace {
+
+constexpr const char* kPages =
+    " max_target_length=150 prefill_chunk_size=64 pagedattn_tokens_per_page=16 ";
+
+class Cache : public ::testing::TestWithParam<FamilyCase> {
+ protected:
+  static std::string keys() { return tiny(GetParam().keys + " capacity_factor=-1"); }
+
+  TempDir dir_;
+};
+
+TEST_P(Cache, GivesTheLogitsOfAWholePass) {
+  const Tokens tokens = document(150);
+  Values whole;
+  {
+    const WithBackend cpu("");
+    Trainee trainee(keys());
+    trainee.stir().save_weights(dir_.path("weights"));
+    whole = trainee.logits(batch_of({{tokens}}, 150));
+  }
+  Decoding decoding(keys() + kPages, dir_.path("weights"));
+  Generator generator(decoding.runner);
+  int64_t fed = 0;
+  for (const int64_t count : {70, 1, 1, 65, 2, 10, 1}) {
+    const Values logits = generator.feed({tokens.begin() + fed, tokens.begin() + fed + count});
+    fed += count;
+    EXPECT_LT(relative_error(logits, rows_of(whole, fed - 1, 1)), 1e-5) << "after " << fed;
+  }
+  Values all;
+  Generator(decoding.runner).feed(tokens, [&](int64_t /*index*/, std::span<const float> logits) {
+    all.insert(all.end(), logits.begin(), logits.end());
+  });
+  EXPECT_LT(relative_error(all, whole), 1e-5);
+}
+
+TEST_P(Cache, ARowHasTheSameBitsInAnyBatchSeatAndPages) {
+  constexpr int32_t kRows = 13;
+  Decoding decoding(keys() + kPages, stirred_weights(keys(), dir_.path("weights")), kRows);
+  const auto prompt = [](int32_t row) { return document(2 + row * 11, row); };
+  const Tokens next = {7};
+  std::vector<Values> alone;
+  for (int32_t row = 0; row < kRows; ++row) {
+    Generator generator(decoding.runner);
+    generator.feed(prompt(row));
+    alone.push_back(generator.feed(next));
+  }
+
+  std::vector<Tokens> pages(kRows);
+  std::vector<RowStep> batch;
+  for (int32_t row = 0; row < kRows; ++row) {
+    for (int32_t page = 9; page >= 0; --page) pages[row].push_back(page * kRows + row);
+    const Tokens tokens = prompt(row);
+    for (int64_t start = 0; start < std::ssize(tokens); start += 64) {
+      const RowStep chunk = {
+          std::span(tokens).subspan(start, std::min<int64_t>(64, std::ssize(tokens) - start)),
+          start, pages[row], kRows - 1 - row};
+      decoding.runner.run({&chunk, 1});
+    }
+    batch.push_back({next, std::ssize(tokens), pages[row], kRows - 1 - row});
+  }
+  const std::span<const float> logits = decoding.runner.run(batch);
+  for (int32_t row = 0; row < kRows; ++row)
+    EXPECT_TRUE(rows_of({logits.begin(), logits.end()}, row, 1) == alone[row]) << row;
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Of, Cache, ::testing::ValuesIn([] {
+      std::vector<FamilyCase> cases = family_cases();
+      cases.push_back({"llama3", 2, 1, " rope_type=llama3.1 "});
+      cases.push_back({"tied", 2, 1, " decoder_block=default logits_via_embedding=true "});
+      cases.push_back({"simple", 2, 1, " decoder_block=simple "});
+      return cases;
+    }()),
+    [](const auto& one) { return one.param.name; });
+
+struct MeshCase {
+  std::string layout;
+  std::string family;
+  std::string formats;
+};
+
+std::ostream& operator<<(std::ostream& out, const MeshCase& one) {
+  return out << one.layout << ' ' << one.family << ' ' << one.formats;
+}
+
+class DecodingMeshes : public ::testing::TestWithParam<MeshCase> {};
+
+int64_t bytes_of(const Runner& runner, std::string_view group) {
+  int64_t bytes = 0;
+  for (const auto& [name, buffer] : runner.buffers())
+    bytes += name.starts_with(group) ? buffer->type().bytes() : 0;
+  return bytes;
+}
+
+TEST_P(DecodingMeshes, GiveOneDevicesLogits) {
+  const TempDir dir;
+  const std::string model = tiny((GetParam().family.empty() ? "" : family_keys(GetParam().family)) +
+                                 " base_mlp_dim=96 capacity_factor=-1");
+  const std::string weights = stirred_weights(model, dir.path("weights"));
+  const std::string keys = model + kPages + GetParam().formats;
+  Decoding sharded(keys + on_mesh(GetParam().layout, 8) + " sharding_tolerance=1", weights, 3);
+  const WithBackend cpu("");
+  Decoding one(keys, weights, 3);
+  EXPECT_LT(relative_error(sharded.sample_logits(), one.sample_logits()), 2e-5);
+  if (GetParam().layout != "tensor=2") return;
+  EXPECT_EQ(2 * bytes_of(sharded.runner, "state/") <= bytes_of(one.runner, "state/"),
+            GetParam().family.empty());
+}
+
+INSTANTIATE_TEST_SUITE_P(Of, DecodingMeshes,
+                         ::testing::ValuesIn(std::vector<MeshCase>{
+                             {"tensor=2", "", "quantization=int8"},
+                             {"autoregressive=2", "", "quantization=int4"},
+                             {"tensor=4", "", "quantization=int4"},
+                             {"expert=2 tensor=2", "mixtral", "quantization=int8"},
+                             {"tensor=3", "", "quantization=int8"},
+                             {"fsdp=2 data=2", "gemma3", "quantization=int4"},
+                             {"expert=4", "gpt_oss", ""},
+                             {"tensor=2", "deepseek3", ""},
+                             {"autoregressive=2 expert=2", "qwen3_next", ""},
+                             {"tensor=2 autoregressive=2", "gpt3", "quantization=int8"},
+                             {"context=2 tensor_sequence=2", "", ""},
+                             {"autoregressive=2", "moba", ""}}));
+
+class Narrow : public ::testing::Test {
+ protected:
+  // No size is a multiple of a panel, and heads are wider than a strip.
+  const std::string model_ = tiny(
+      "base_emb_dim=72 base_mlp_dim=150 head_dim=84 base_num_query_heads=6 "
+      "logits_via_embedding=true");
+  TempDir dir_;
+  const std::string weights_ = stirred_weights(model_, dir_.path("weights"));
+
+  Values logits(const std::string& keys, CpuOptions options = {}) const {
+    return Decoding(model_ + kPages + keys, weights_, 1, options).sample_logits();
+  }
+};
+
+// One layer, so that few values can fall on the other side of a code's edge.
+TEST_F(Narrow, EveryInstructionSetMatchesTheDefinitions) {
+  const std::string model = model_ + " base_num_decoder_layers=1 ";
+  const std::string weights = stirred_weights(model, dir_.path("one layer"));
+  for (const char* keys : {"", "quantization=int8 quantize_kvcache=true",
+                           "quantization=int4 quantize_kvcache=true kv_quant_dtype=int4",
+                           "quantize_kvcache=true kv_quant_dtype=fp8 kv_quant_axis=dkv"}) {
+    const auto run = [&](CpuOptions options) {
+      return Decoding(model + kPages + keys, weights, 1, options).sample_logits();
+    };
+    const Values plain = run({.plain = true});
+    for (int64_t rest = cpu::simd_targets(); rest != 0; rest &= rest - 1) {
+      hwy::SetSupportedTargetsForTest(rest & -rest);
+      EXPECT_LT(relative_error(run({}), plain), 1e-4) << keys << " on " << cpu::simd().target;
+      hwy::SetSupportedTargetsForTest(0);
+      if (backend_keys().find("backend=cpu") == std::string::npos) break;
+    }
+  }
+}
+
+// The logits move, and by no more than a few of the format's steps. The test above is the exact
+// one.
+TEST_F(Narrow, FormatsStayNearFloat32) {
+  const Values exact = logits("");
+  for (const auto& [keys, step] : std::vector<std::pair<std::string, double>>{
+           {"weight_dtype=bfloat16", 0x1p-8},
+           {"weight_dtype=bfloat16 dtype=bfloat16", 0x1p-8},
+           {"quantization=int8", 1.0 / 127},
+           {"quantization=int4", 1.0 / 15},
+           {"quantize_kvcache=true", 1.0 / 127},
+           {"quantize_kvcache=true kv_quant_dtype=fp8", 1.0 / 16},
+           {"quantize_kvcache=true kv_quant_dtype=int4 kv_quant_axis=dkv", 1.0 / 14}}) {
+    const double error = relative_error(logits(keys), exact);
+    EXPECT_LT(error, 6 * step) << keys;
+    EXPECT_GT(error, step / 6) << keys;
+  }
+}
+
+TEST_F(Narrow, WhatAPageHeldBeforeChangesNothing) {
+  for (const char* keys : {"", "quantize_kvcache=true"}) {
+    Decoding decoding(model_ + kPages + keys, weights_);
+    const Values clean = decoding.sample_logits();
+    for (const auto& [name, buffer] : decoding.runner.buffers()) {
+      if (name.starts_with("state/")) buffer->assign(Values(buffer->type().shape.elements(), NAN));
+    }
+    EXPECT_TRUE(decoding.sample_logits() == clean) << keys;
+  }
+}
+
+TEST_F(Narrow, RefusalsNameTheirKeys) {
+  EXPECT_THAT(error_of([&] { logits("quantization=fp8"); }), mentions("quantization=fp8", "int8"));
+  EXPECT_THAT(error_of([&] { logits("checkpoint_is_quantized=true"); }),
+              mentions("checkpoint_is_quantized", "quantization=int8"));
+  EXPECT_THAT(error_of([&] { logits(on_mesh("pipeline=2", 8)); }), mentions("no pipeline"));
+  EXPECT_THAT(error_of([&] { logits("memory_limit_bytes=1000", {.memory_limit = 1000}); }),
+              mentions("quantize_kvcache"));
+}
+
+}  // namespace
+}  // namespace weft::testing

@@ -1,0 +1,122 @@
+#include "weft/decode/sampling.h"
+
+#include <cmath>
+
+#include "support/bench.h"
+#include "support/configs.h"
+#include "support/errors.h"
+#include "weft/decode/text_stream.h"
+#include "weft/tokenizer/training.h"
+
+namespace weft::testing {
+namespace {
+
+TEST(Sampling, FollowsTheTemperedDistribution) {
+  const Values logits = {0, std::log(3.0F), -100};
+  EXPECT_EQ(sample_token(logits, 0, 0.01), 1);
+  EXPECT_EQ(sample_token(logits, 1, 0.24), 0);
+  EXPECT_EQ(sample_token(logits, 1, 0.26), 1);
+  EXPECT_EQ(sample_token(logits, 0.5, 0.09), 0);
+  EXPECT_EQ(sample_token(logits, 0.5, 0.11), 1);
+  EXPECT_EQ(sample_token(logits, 1, 0.9999), 1);
+  EXPECT_EQ(sample_token(logits, 1e-300, 0.01), 1);
+  EXPECT_THAT(error_of([] { sample_token(Values{0, NAN}, 0, 0); }), mentions("not finite"));
+}
+
+const Values kLogits = {std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
+
+void expect_shares(Sampling sampling, const std::vector<double>& expected) {
+  constexpr int kDraws = 4000;
+  std::vector<double> shares(expected.size());
+  for (sampling.seed = 0; sampling.seed < kDraws; ++sampling.seed)
+    shares[sample_token(kLogits, sampling, {})] += 1.0 / kDraws;
+  for (size_t i = 0; i < shares.size(); ++i)
+    EXPECT_NEAR(shares[i], expected[i],
+                4 * std::sqrt(expected[i] * (1 - expected[i]) / kDraws) + 1e-9)
+        << i;
+}
+
+Sampling strategy(const std::string& keys) {
+  return Sampling::from(config_of("decode_sampling_strategy=" + keys));
+}
+
+TEST(Sampling, StrategiesHaveMaxTextsMeanings) {
+  expect_shares(strategy("greedy"), {0, 1, 0, 0});
+  expect_shares(strategy("weighted"), {0.1, 0.4, 0.2, 0.3});
+  expect_shares(strategy("topk decode_sampling_top_k=2"), {0, 4 / 7.0, 0, 3 / 7.0});
+  expect_shares(strategy("nucleus decode_sampling_nucleus_p=0.75"), {0, 4 / 9.0, 2 / 9.0, 3 / 9.0});
+  expect_shares(strategy("nucleus decode_sampling_nucleus_p=0"), {0, 1, 0, 0});
+  // The best three, of which two have 7/9.
+  expect_shares(strategy("composite decode_sampling_top_k=3 decode_sampling_nucleus_p=0.75"),
+                {0, 4 / 7.0, 0, 3 / 7.0});
+
+  Sampling cold =
+      strategy("nucleus decode_sampling_nucleus_p=0.75 decode_sampling_temperature=0.5");
+  expect_shares(cold, {0, 16 / 29.0, 4 / 29.0, 9 / 29.0});
+  cold.tempers_first = true;
+  expect_shares(cold, {0, 16 / 25.0, 0, 9 / 25.0});
+
+  EXPECT_THAT(error_of([] { strategy("topk"); }), mentions("decode_sampling_top_k"));
+  EXPECT_THAT(error_of([] { strategy("nucleus"); }), mentions("decode_sampling_nucleus_p"));
+}
+
+TEST(Sampling, AWideNucleusIsFoundWhole) {
+  const Values flat(5000);
+  int32_t largest = 0;
+  for (uint64_t seed = 0; seed < 60; ++seed)
+    largest =
+        std::max(largest, sample_token(flat, {.temperature = 1, .top_p = 0.6, .seed = seed}, {}));
+  EXPECT_THAT(largest, ::testing::AllOf(::testing::Gt(2500), ::testing::Lt(3000)));
+}
+
+TEST(Sampling, PenaltiesAndBiasMoveTheLogits) {
+  EXPECT_EQ(sample_token(kLogits, {.presence_penalty = 0.2}, Tokens{1, 1}), 1);
+  EXPECT_EQ(sample_token(kLogits, {.frequency_penalty = 0.2}, Tokens{1, 1}), 3);
+  EXPECT_EQ(sample_token(kLogits, {.bias = {{0, 1.5F}}}, {}), 0);
+}
+
+TEST(Sampling, ScoresAreLogProbabilities) {
+  const TokenScore score = score_token(Values{1, 1 + std::log(3.0F), 1 + std::log(4.0F)}, 0, 2);
+  EXPECT_NEAR(score.own.log_probability, std::log(1 / 8.0), 1e-6);
+  ASSERT_EQ(score.likeliest.size(), 2);
+  EXPECT_EQ(score.likeliest[0].token, 2);
+  EXPECT_NEAR(score.likeliest[1].log_probability, std::log(3 / 8.0), 1e-6);
+}
+
+class TextStreams : public ::testing::Test {
+ protected:
+  Strings pieces(const std::string& before, const std::string& text,
+                 const Strings& stops = {}) const {
+    const Tokens prompt = tokenizer_.encode(before);
+    const Tokens all = tokenizer_.encode(before + text);
+    TextStream stream(tokenizer_, prompt, stops);
+    Strings found;
+    for (size_t i = prompt.size(); i < all.size() && !stream.has_stopped(); ++i)
+      found.push_back(stream.add(all[i]));
+    found.push_back(stream.finish());
+    return found;
+  }
+
+  const Tokenizer tokenizer_ =
+      train_tokenizer(Strings(20, "the cat sees the loom and a red thread"), 285);
+};
+
+TEST_F(TextStreams, KeepSpacesAndWholeCharacters) {
+  for (const std::string before : {"the", "織る織る織る", "a 🧵🧵🧵"}) {
+    for (const std::string text : {" cat sees", " 織る🧵 é the  loom", "🧵"}) {
+      const Strings found = pieces(before, text);
+      EXPECT_EQ(join(found, ""), text);
+      for (const std::string& piece : found) EXPECT_TRUE(is_utf8(piece));
+    }
+  }
+}
+
+TEST_F(TextStreams, EndBeforeTheFirstStop) {
+  EXPECT_EQ(join(pieces("the", " cat sees the loom", {"loom", "es th"}), ""), " cat se");
+  EXPECT_EQ(join(pieces("the", " cat sees the loom", {"cat sews", "loomed", ""}), ""),
+            " cat sees the loom");
+  EXPECT_EQ(join(pieces("the", " red 🧵 cat", {"🧵"}), ""), " red ");
+}
+
+}  // namespace
+}  // namespace weft::testing
