@@ -56,7 +56,7 @@ def with_symmetric_integers(convert):
 
 
 def delayed(kind, x, w, g):
-    """The second step, after one whose tensors were 0.7 times as large, so that some values clip."""
+    """The second step, after one whose tensors were 0.7 times as large, so that some clip."""
     product = kind()
     state = product.init(jax.random.key(0), x, w, AXES)
     for factor in (0.7, 1):

@@ -205,6 +205,8 @@ TEST_F(Serving, AFullQueueAnswers429AndADisconnectFreesItsRoom) {
   }
   server.await_metric("weft_completions_total{ending=\"cancelled\"}", 3);
   EXPECT_EQ(server.metric("weft_cache_pages_in_use"), 0);
+  EXPECT_THAT(server.post(kCompletions, dump_json(with(endless(false), {{"logprobs", 5}}))).body,
+              mentions("at most 1000000 log-probabilities"));
   EXPECT_EQ(server.post(kCompletions, dump_json(greedy("a", 1))).status, 200);
 }
 

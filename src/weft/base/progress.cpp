@@ -14,11 +14,12 @@ void ProgressBar::show(double fraction, const std::string& detail) {
   const double now = clock_.seconds();
   if (now - shown_at_ < (has_status_line() ? 0.1 : 10)) return;
   shown_at_ = now;
-  fraction = std::clamp(fraction, 1e-6, 1.0);
+  fraction = std::min(fraction, 1.0);
   const std::string line =
-      fmt::format("{} [{:<{}}] {:.0f}%  {}  {} left", label_,
-                  std::string(static_cast<size_t>(kWidth * fraction), '='), kWidth, 100 * fraction,
-                  detail, format_duration(now / fraction - now));
+      fraction <= 0 ? fmt::format("{}: {}", label_, detail)
+                    : fmt::format("{} [{:<{}}] {:.0f}%  {}  {} left", label_,
+                                  std::string(static_cast<size_t>(kWidth * fraction), '='), kWidth,
+                                  100 * fraction, detail, format_duration(now / fraction - now));
   if (has_status_line()) {
     set_status_line(line);
   } else {

@@ -13,6 +13,7 @@ class ProgressBar {
   ProgressBar(const ProgressBar&) = delete;
   ~ProgressBar();
 
+  // With no `fraction` done, it shows the detail alone.
   void show(double fraction, const std::string& detail);
 
  private:

@@ -22,7 +22,7 @@ int chat_command(const ConfigSources& sources) {
       try {
         const Ending ending = conversation.answer(
             said, [](std::string_view text) { std::cout << text << std::flush; });
-        std::cout << std::endl;
+        std::cout << '\n' << std::flush;
         if (ending == Ending::kLimit)
           log_warning("the answer was cut off at {}", model.config.cite("max_target_length"));
       } catch (const Error& error) {

@@ -2,6 +2,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/checkpoint/identity.h"
 #include "weft/cli/commands.h"
 #include "weft/decode/evaluate.h"
 #include "weft/decode/loaded_model.h"
@@ -30,10 +31,12 @@ int eval_command(const ConfigSources& sources, const EvalFlags& flags) {
     config.set("num_epoch", 1, {Layer::kArgument});
     config.derive("reuse_example_batch", 0);
     const Split split = flags.is_training_data ? Split::kTrain : Split::kEval;
-    const std::unique_ptr<BatchSource> data =
-        make_source(config, split, tokenizer_for_data(config), processes);
+    const std::optional<Tokenizer> tokenizer = tokenizer_for_data(config);
+    const std::unique_ptr<BatchSource> data = make_source(config, split, tokenizer, processes);
+    const Checkpoint checkpoint = checkpoint_to_decode(config);
+    warn_of_model_changes(checkpoint, config, tokenizer);
     // Every process reads the same rows, and so takes the same steps.
-    Runner runner(config, checkpoint_to_decode(config), *job.backend, 1);
+    Runner runner(config, checkpoint, *job.backend, 1);
     log_info("evaluating on {}", runner.description());
     const Evaluation result = evaluate(runner, *data, rows_to_score(config, flags));
     if (result.tokens == 0) fail("{}: there is no token to score", cite_data(config, split));

@@ -43,7 +43,7 @@ Quantized within_range(const Tensor& x, const Tensor& range, NumberFormat format
 // Takes the operands in the order that needs no transposition to give `wanted`, if one does.
 Tensor narrow_dot(const Tensor& a, NumberFormat of_a, const Tensor& b, NumberFormat of_b,
                   const Axes& axes, const Shape& wanted) {
-  const Tensor direct = emit(op::Dot{.axes = axes, .left = of_a, .right = of_b}, {a, b})[0];
+  Tensor direct = emit(op::Dot{.axes = axes, .left = of_a, .right = of_b}, {a, b})[0];
   if (direct.shape() == wanted) return direct;
   return emit(op::Dot{.axes = axes, .left = of_b, .right = of_a}, {b, a})[0];
 }

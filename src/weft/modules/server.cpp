@@ -19,11 +19,20 @@ bool is_gone(int socket) {
   return ::poll(&watched, 1, 0) > 0;
 }
 
+// Time spent on the answer is no silence of the client's. Setting the limit again restarts it.
+template <typename Work>
+auto untimed(MHD_Connection* connection, const Work& work) {
+  MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+  auto result = work();
+  MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, kSilentSeconds);
+  return result;
+}
+
 // One request, from its headers to the end of its answer.
 struct Exchange {
   ssize_t read_piece(char* to, size_t room) {
     if (sent == outgoing->body.size()) {
-      outgoing->body = outgoing->next_piece();
+      outgoing->body = untimed(connection, outgoing->next_piece);
       sent = 0;
     }
     const size_t count = outgoing->body.copy(to, room, sent);
@@ -31,6 +40,7 @@ struct Exchange {
     return count == 0 ? MHD_CONTENT_READER_END_OF_STREAM : static_cast<ssize_t>(count);
   }
 
+  MHD_Connection* connection;
   Incoming incoming;
   int64_t received = 0;
   bool is_open = false;
@@ -75,13 +85,15 @@ class Server final : public HttpServer {
                             size_t* size, void** state) {
     auto& server = *static_cast<Server*>(self);
     if (*state == nullptr)
-      return server.begin(connection,
-                          *static_cast<Exchange*>(*state = new Exchange{{method, path}}));
+      return server.begin(
+          connection, *static_cast<Exchange*>(*state = new Exchange{connection, {method, path}}));
     auto& exchange = *static_cast<Exchange*>(*state);
     if (*size > 0) return server.receive(exchange, {data, std::exchange(*size, 0)});
     exchange.is_open = true;
     ++server.open_requests_;
-    if (!exchange.outgoing) exchange.outgoing = server.options_.answer(exchange.incoming);
+    if (!exchange.outgoing)
+      exchange.outgoing =
+          untimed(connection, [&] { return server.options_.answer(exchange.incoming); });
     return send(connection, exchange);
   }
 

@@ -14,6 +14,7 @@ namespace {
 
 constexpr int64_t kMostCompletions = 128;
 constexpr int64_t kMostAlternatives = 20;
+constexpr int64_t kMostScores = 1'000'000;
 constexpr int64_t kMostTokens = std::numeric_limits<int32_t>::max();
 
 std::string name_of_model(const Checkpoint& checkpoint) {
@@ -88,17 +89,29 @@ Request parse_common(Fields& fields, const ServedModel& served, Order& order) {
           .ignores_eos = fields.flag("ignore_eos")};
 }
 
-void add_choices(Order& order, Request request) {
+void add_choices(Order& order, Request request, int64_t max_length) {
   if (std::ssize(order.requests) + order.choices > kMostCompletions)
     Fields::refuse("prompt", fmt::format("a request has at most {} completions", kMostCompletions));
   for (int64_t choice = 0; choice < order.choices; ++choice) {
     order.requests.push_back(request);
     request.sampling.seed = random_bits(split_words(request.sampling.seed), 0);
   }
+  if (!request.alternatives) return;
+  int64_t scores = 0;
+  for (const Request& one : order.requests)
+    scores +=
+        (std::min(one.max_tokens, max_length) + (one.scores_prompt ? std::ssize(one.prompt) : 0)) *
+        (1 + *request.alternatives);
+  if (scores > kMostScores)
+    Fields::refuse(
+        "logprobs",
+        fmt::format(
+            "an answer has at most {} log-probabilities; ask for fewer, or for fewer tokens",
+            kMostScores));
 }
 
 // Tokenizing takes time, so a text that cannot fit is refused first.
-const std::string& short_enough(const std::string& text, const ServedModel& served) {
+std::string_view short_enough(std::string_view text, const ServedModel& served) {
   constexpr int64_t kLongestMeanToken = 32;
   if (std::ssize(text) > kLongestMeanToken * served.max_length)
     throw TooLong(
@@ -198,7 +211,7 @@ Order parse_completion(std::string_view body, const ServedModel& served) {
   for (size_t i = 0; i < (is_list ? given.size() : 1); ++i) {
     const Json& prompt = is_list ? given[i] : given;
     request.prompt = parse_prompt(prompt, served);
-    add_choices(order, request);
+    add_choices(order, request, served.max_length);
     if (echoes)
       order.echoes.push_back(prompt.is_string() ? prompt.get<std::string>()
                                                 : served.model.tokenizer.decode(request.prompt));
@@ -230,7 +243,7 @@ Order parse_chat_completion(std::string_view body, const ServedModel& served) {
   request.max_tokens =
       most > 0 ? most : std::max<int64_t>(1, served.max_length - std::ssize(request.prompt));
   request.starts_text = true;
-  add_choices(order, request);
+  add_choices(order, request, served.max_length);
   return order;
 }
 

@@ -29,7 +29,7 @@ std::set<std::string> weight_files(const std::string& folder) {
   if (!contents.contains("weight_map")) fail("{} has no weight_map", *index);
   std::set<std::string> names;
   for (const Json& name : contents["weight_map"]) {
-    if (!name.is_string() || base_name(name) != name)
+    if (!name.is_string() || base_name(name) != name.get<std::string>())
       fail("{} names a file outside its folder", *index);
     names.insert(name.get<std::string>());
   }
