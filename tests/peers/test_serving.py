@@ -155,9 +155,9 @@ def test_lm_eval_scores_as_with_transformers(server, tmp_path, monkeypatch):
         },
     ]
 
-    def evaluate(model, **arguments):
+    def evaluate(kind, **arguments):
         return lm_eval.simple_evaluate(
-            model,
+            kind,
             arguments,
             tasks=json.loads(json.dumps(tasks)),
             device="cpu",

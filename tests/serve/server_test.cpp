@@ -94,7 +94,7 @@ TEST_F(Serving, AStreamAddsUpToTheWholeAnswer) {
         text += is_chat ? part["delta"]["content"] : part["text"];
         for (const Json& score : part["logprobs"][scores]) streamed.push_back(score);
       }
-      EXPECT_EQ(text, is_chat ? choice["message"]["content"] : choice["text"]);
+      EXPECT_EQ(Json(text), is_chat ? choice["message"]["content"] : choice["text"]);
       EXPECT_EQ(streamed, choice["logprobs"][scores]);
     }
     EXPECT_NE(whole["choices"][0]["logprobs"], whole["choices"][1]["logprobs"]);

@@ -33,7 +33,7 @@ TEST_F(Tokenizers, EachStageGivesItsLibrarysIdsAndText) {
       const Tokens ids = item.value()[i][0];
       EXPECT_EQ(tokenizer.encode(expected["texts"][i].get<std::string>()), ids)
           << item.key() << ' ' << i;
-      EXPECT_EQ(tokenizer.decode(ids), item.value()[i][1]) << item.key() << ' ' << i;
+      EXPECT_EQ(Json(tokenizer.decode(ids)), item.value()[i][1]) << item.key() << ' ' << i;
     }
   }
 }

@@ -12,10 +12,9 @@ CachedHead head_of(const CacheLayout& layout, const Tensor& pool) {
   return {layout, nullptr, pool.shape()[1].size, pool.shape()[2].size, 0};
 }
 
-CachedHead at(CachedHead cache, std::byte* pool, int64_t head, const int32_t* pages = nullptr) {
+CachedHead at(CachedHead cache, std::byte* pool, int64_t head) {
   cache.pool = reinterpret_cast<int32_t*>(pool);
   cache.head = head;
-  cache.pages = pages;
   return cache;
 }
 
@@ -24,7 +23,8 @@ void write_token(const CachedHead& cache, int64_t slot, const float* codes, floa
   const int bits = bits_of(format);
   const int64_t features = cache.layout.features;
   const int64_t token = slot % kLineWords;
-  int32_t* block = cache.block_at_slot(slot);
+  int32_t* block =
+      cache.block(cache.block_number(slot / cache.page_tokens, slot % cache.page_tokens));
   if (is_scaled(format)) cache.scales(block)[token] = scale;
   for (int64_t first = 0; first < features; first += kLineWords) {
     std::array<uint32_t, kLineWords> fields = {};
@@ -47,11 +47,12 @@ void write_token(const CachedHead& cache, int64_t slot, const float* codes, floa
 }
 
 // The first `count` tokens from a block's start on, to rows that are `stride` apart.
-void read_block(const CachedHead& cache, int64_t position, int64_t count, float* to,
-                int64_t stride) {
+void read_block(const CachedHead& cache, const int32_t* pages, int64_t position, int64_t count,
+                float* to, int64_t stride) {
   alignas(64) std::array<float, kBlockFloats> floats;
   const CacheLayout& layout = cache.layout;
-  int32_t* block = cache.block_at(position);
+  int32_t* block = cache.block(
+      cache.block_number(pages[position / cache.page_tokens], position % cache.page_tokens));
   for (int64_t first = 0; first < layout.features; first += kStripColumns) {
     const int64_t width = std::min(kStripColumns, layout.features - first);
     layout.is_of_keys
@@ -84,7 +85,8 @@ class PagedAttention {
   int64_t scratch_floats() const {
     const int64_t scores = row_pages_ * keys_.page_tokens + 2 * kStripColumns;
     return kBlockFloats +
-           round_up(tile_ * group_ * (scores + width_ + keys_.layout.features + 2), kLineWords);
+           round_up(tile_ * group_ * (scores + width_ + keys_.layout.features + 2) + row_blocks(),
+                    kLineWords);
   }
 
   // The last tokens see the most, so they go first.
@@ -99,6 +101,8 @@ class PagedAttention {
 
  private:
   static constexpr int64_t kMostRows = 48;
+
+  int64_t row_blocks() const { return row_pages_ * keys_.page_tokens / kLineWords; }
 
   void attend(const Arguments& args, int64_t row, int64_t head, int64_t first,
               float* scratch) const {
@@ -119,10 +123,16 @@ class PagedAttention {
                          ? -1
                          : args.in<int32_t>(kPositions)[token_of(i)];
     }
-    const int32_t* pages = args.in<int32_t>(kPages) + row * row_pages_;
+    const CachedHead keys = at(keys_, args.operands[kKeyPool], head);
+    int32_t* const blocks = reinterpret_cast<int32_t*>(queries) - row_blocks();
+    int32_t* next = blocks;
+    for (const int32_t page : std::span(args.in<int32_t>(kPages) + row * row_pages_, row_pages_)) {
+      for (int64_t token = 0; token < keys.page_tokens; token += kLineWords)
+        *next++ = static_cast<int32_t>(keys.block_number(page, token));
+    }
     decoding_simd().attend(
-        {rows, queries, positions, pattern_, at(keys_, args.operands[kKeyPool], head, pages),
-         at(values_, args.operands[kValuePool], head, pages), context, log_totals, scores},
+        {rows, queries, positions, pattern_, keys, at(values_, args.operands[kValuePool], head),
+         blocks, context, log_totals, scores},
         scratch);
     for (int64_t i = 0; i < rows; ++i) {
       const int64_t count = values_.layout.features;
@@ -205,7 +215,7 @@ Kernel make_kernel(const op::CacheRead& op, const Node& node) {
             float* to = args.out(0) + block * kLineWords * stride;
             std::fill(to + count * stride, to + kLineWords * stride, 0.0F);
             for (int64_t head = 0; count > 0 && head < cache.heads; ++head)
-              read_block(at(cache, args.operands[0], head, pages), position, count,
+              read_block(at(cache, args.operands[0], head), pages, position, count,
                          to + head * cache.layout.features, stride);
           }
         });

@@ -25,19 +25,22 @@ struct Strip {
   std::array<const int32_t*, kStripPanels> groups = {};  // Null if it has none.
 };
 
-// A matrix whose layout has panels of kLineWords.
+// A matrix whose layout has panels of kLineWords. This and the next keep the sizes that take a
+// division, which would otherwise cost as much as a block's arithmetic.
 struct PackedMatrix {
   const PackedLayout& layout;
   const int32_t* words;
+  int64_t panel_words = layout.rows() * kLineWords;
+  int64_t first_code = panel_words - layout.code_rows() * kLineWords;
 
-  const int32_t* panel(int64_t index) const { return words + index * layout.rows() * kLineWords; }
+  const int32_t* panel(int64_t index) const { return words + index * panel_words; }
   const float* scales(int64_t index) const {
     return is_scaled(layout.format) ? reinterpret_cast<const float*>(panel(index)) : nullptr;
   }
   Strip strip(int64_t first, int64_t count) const {
     Strip result = {layout.format, count};
     for (int64_t i = 0; i < count; ++i) {
-      result.codes[i] = panel(first + i) + (layout.rows() - layout.code_rows()) * kLineWords;
+      result.codes[i] = panel(first + i) + first_code;
       if (layout.has_groups()) result.groups[i] = panel(first + i) + kLineWords;
     }
     return result;
@@ -53,17 +56,15 @@ struct CachedHead {
   int64_t page_tokens;
   int64_t heads;
   int64_t head;
-  const int32_t* pages = nullptr;
+  int64_t block_words = layout.words() * kLineWords;
 
-  int32_t* block_at_slot(int64_t slot) const {
-    const int64_t first = slot % page_tokens / kLineWords * kLineWords;
-    return pool + ((slot / page_tokens * heads + head) * page_tokens + first) * layout.words();
+  // The number in the pool of the block that has a page's token.
+  int64_t block_number(int64_t page, int64_t token) const {
+    return ((page * heads + head) * page_tokens + token) / kLineWords;
   }
-  int32_t* block_at(int64_t position) const {
-    return block_at_slot(pages[position / page_tokens] * page_tokens + position % page_tokens);
-  }
+  int32_t* block(int64_t number) const { return pool + number * block_words; }
   float* scales(int32_t* block) const {
-    return reinterpret_cast<float*>(block + layout.code_words() * kLineWords);
+    return reinterpret_cast<float*>(block + block_words - kLineWords);
   }
   // Of the values in a block, from a feature on.
   Strip values(const int32_t* block, int64_t feature) const {
@@ -71,7 +72,7 @@ struct CachedHead {
                     std::min(kStripPanels, ceil_div(layout.features - feature, kLineWords))};
     for (int64_t i = 0; i < result.panels; ++i)
       result.codes[i] =
-          block + (feature + i * kLineWords) * kLineWords / fields_in_word(layout.format);
+          block + (feature + i * kLineWords) * kLineWords * bits_of(layout.format) / 32;
     return result;
   }
 };
@@ -84,7 +85,8 @@ struct PagedQueries {
   AttentionPattern pattern;
   CachedHead keys;
   CachedHead values;
-  float* context;  // [rows, features padded to kStripColumns]
+  const int32_t* blocks;  // The numbers of those that hold the row's tokens, in order.
+  float* context;         // [rows, features padded to kStripColumns]
   float* log_totals;
   float* scores;  // Room for each row's keys, and for two strips more.
 };

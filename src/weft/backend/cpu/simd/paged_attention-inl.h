@@ -11,6 +11,13 @@ class PagedAttention {
     }
     first_ = std::min(first_, end_);
     stride_ = round_up(end_ - first_, kStripColumns) + kLineWords;  // Rows fall in different sets.
+    const int64_t features = q_.keys.layout.features;
+    // Few queries wait on memory, so they score in parts that each fetch a block of the next keys.
+    part_ = q_.rows > 2 * kBlockRows
+                ? kBlockDepth
+                : std::min(kBlockDepth, round_up(ceil_div(features, kStripPanels), kLineWords));
+    key_step_ = ceil_div(4 * q_.keys.block_words, fetches_of(q_.rows, kStripColumns, part_));
+    value_step_ = ceil_div(4 * q_.values.block_words, fetches_of(q_.rows, width(), kLineWords));
   }
 
   void run() const {
@@ -28,27 +35,28 @@ class PagedAttention {
   }
   int64_t width() const { return round_up(q_.values.layout.features, kStripColumns); }
 
-  // The block of `head` at a position, if there is one, over so many fetches.
-  Upcoming fetching(const CachedHead& head, int64_t position, int64_t fetches) const {
+  int32_t* block_at(const CachedHead& head, int64_t position) const {
+    return head.block(q_.blocks[position / kLineWords]);
+  }
+
+  Upcoming fetching(const CachedHead& head, int64_t position, int64_t step) const {
     if (position >= end_) return {reinterpret_cast<const char*>(block_)};
-    const int64_t bytes = head.layout.words() * kLineWords * 4;
-    return {reinterpret_cast<const char*>(head.block_at(position)), ceil_div(bytes, fetches)};
+    return {reinterpret_cast<const char*>(block_at(head, position)), step};
   }
 
   void score(int64_t key) const {
     const int64_t features = q_.keys.layout.features;
     Strip strip = {q_.keys.layout.format, std::min(kStripPanels, ceil_div(end_ - key, kLineWords))};
     for (int64_t i = 0; i < strip.panels; ++i)
-      strip.codes[i] = q_.keys.block_at(key + i * kLineWords);
-    // Few queries wait on memory, so they work in parts that each fetch a block of the next keys.
-    const int64_t part =
-        q_.rows > 2 * kBlockRows
-            ? kBlockDepth
-            : std::min(kBlockDepth, round_up(ceil_div(features, kStripPanels), kLineWords));
-    for (int64_t first = 0; first < features; first += part) {
-      const int64_t depth = std::min(part, features - first);
-      Upcoming next = fetching(q_.keys, key + kStripColumns + first / part * kLineWords,
-                               fetches_of(q_.rows, kStripColumns, depth));
+      strip.codes[i] = block_at(q_.keys, key + i * kLineWords);
+    for (int64_t first = 0, later = key + kStripColumns; first < features;
+         first += part_, later += kLineWords) {
+      const int64_t depth = std::min(part_, features - first);
+      // After the last keys come the first values.
+      Upcoming next =
+          later < end_
+              ? fetching(q_.keys, later, key_step_)
+              : fetching(q_.values, first_ + (later - end_) / kLineWords * kLineWords, key_step_);
       unpack_strip(strip, first, depth, block_);
       multiply_block({q_.queries + first, features, block_, depth, q_.scores + key - first_,
                       stride_, first > 0},
@@ -59,7 +67,7 @@ class PagedAttention {
   void scale_by_token(const CachedHead& head) const {
     if (!is_scaled(head.layout.format)) return;
     for (int64_t key = first_; key < end_; key += kLineWords) {
-      const float* scales = head.scales(head.block_at(key));
+      const float* scales = head.scales(block_at(head, key));
       for (int64_t row = 0; row < q_.rows; ++row) {
         float* scores = q_.scores + row * stride_ + key - first_;
         for_vectors(kLineWords,
@@ -89,10 +97,10 @@ class PagedAttention {
 
   // Stops at the last key, since what an earlier owner left in the page may not be finite.
   void mix(int64_t key) const {
-    constexpr int64_t kLead = 2 * kLineWords;
+    constexpr int64_t kLead = 4 * kLineWords;
     const int64_t depth = std::min(kLineWords, end_ - key);
-    const int32_t* words = q_.values.block_at(key);
-    Upcoming next = fetching(q_.values, key + kLead, fetches_of(q_.rows, width(), depth));
+    const int32_t* words = block_at(q_.values, key);
+    Upcoming next = fetching(q_.values, key + kLead, value_step_);
     for (int64_t feature = 0; feature < q_.values.layout.features; feature += kStripColumns) {
       const Strip strip = q_.values.values(words, feature);
       unpack_strip(strip, 0, depth, block_);
@@ -107,6 +115,9 @@ class PagedAttention {
   int64_t first_ = std::numeric_limits<int32_t>::max();
   int64_t end_ = 0;
   int64_t stride_;
+  int64_t part_;
+  int64_t key_step_;
+  int64_t value_step_;
 };
 
 inline void attend_to_pages(const PagedQueries& queries, float* scratch) {
