@@ -149,6 +149,7 @@ class ObjectUpload final : public Upload {
       const int64_t from = arrived.value_or(end);
       HttpRequest request = authorized("PUT", session_);
       request.body = std::string_view(pending_).substr(from - start_);
+      request.is_repeatable = false;  // Some of it may have arrived.
       request.headers.emplace_back("Content-Type: application/octet-stream");
       request.headers.push_back(
           from == end ? "Content-Range: bytes */" + total
