@@ -15,6 +15,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 option(WEFT_WARNINGS_AS_ERRORS "Fail the build on a compiler warning in src/" OFF)
 option(WEFT_BUILD_TESTS "Build the tests and benchmark programs" ON)
+option(WEFT_BATCHES "Compile up to ten sources of a folder at a time" ON)
 set(WEFT_SANITIZERS "" CACHE STRING "The value of -fsanitize=, if any")
 
 find_program(CCACHE ccache)
@@ -31,6 +32,7 @@ include(cmake/dependencies.cmake)
 include(cmake/wheel.cmake)
 include(cmake/arrow.cmake)
 include(cmake/pjrt.cmake)
+include(cmake/batches.cmake)
 include(cmake/layer.cmake)
 add_subdirectory(src/weft)
 

@@ -6,20 +6,21 @@ target_include_directories(weft_io SYSTEM PUBLIC ${protozero_INCLUDE_DIR})
 weft_layer(config ON io USES PkgConfig::yaml_cpp)
 weft_layer(cluster ON config)
 weft_layer(graph ON base)
-weft_layer(nn ON graph)
+weft_layer(nn ON graph USES PkgConfig::re2)
 weft_layer(shard ON nn config)
 weft_layer(backend ON graph cluster USES external::dnnl PkgConfig::highway OpenMP::OpenMP_CXX
            external::pjrt PkgConfig::zip)
-weft_layer(optim ON nn config USES PkgConfig::re2)
+weft_layer(optim ON nn config)
 weft_layer(models ON nn config)
 weft_layer(tokenizer ON config USES external::sentencepiece_train external::sentencepiece
            PkgConfig::unicode)
 weft_layer(chat ON tokenizer)
-weft_layer(data ON tokenizer cluster USES external::highwayhash)
+weft_layer(image ON tokenizer USES PkgConfig::images)
+weft_layer(data ON chat image cluster USES external::highwayhash)
 weft_layer(checkpoint ON backend shard models data)
 weft_layer(metrics ON config)
 weft_layer(train ON models optim checkpoint metrics)
-weft_layer(decode ON models checkpoint chat)
+weft_layer(decode ON models checkpoint)
 weft_layer(serve ON decode)
 weft_layer(plan ON train)
 weft_layer(report ON metrics)
@@ -31,6 +32,7 @@ target_link_libraries(weft PRIVATE weft_bench weft_serve CLI11::CLI11)
 set_source_files_properties(cli/main.cpp cluster/agreement.cpp bench/summary.cpp PROPERTIES
   COMPILE_DEFINITIONS WEFT_VERSION="${PROJECT_VERSION}")
 weft_warnings(weft)
+weft_batches(weft ${commands})
 if(NOT WEFT_SANITIZERS)
   # XLA's compilers spend a tenth of their time in the C library's allocator.
   weft_find_library(tcmalloc_minimal gperftools/tcmalloc.h)
@@ -41,7 +43,7 @@ weft_module(mpi MPI::MPI_CXX)
 weft_module(http PkgConfig::curl)
 weft_module(server PkgConfig::microhttpd)
 weft_module(s3 external::arrow_s3 external::arrow)
-weft_module(tables external::parquet external::arrow)
+weft_module(tables external::parquet external::arrow nlohmann_json::nlohmann_json)
 
 file(GLOB_RECURSE configs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
@@ -50,6 +52,10 @@ add_custom_command(OUTPUT ${embedded} DEPENDS ${configs} ${PROJECT_SOURCE_DIR}/c
           -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 target_sources(weft_config PRIVATE ${embedded})
 
+# Each family, and each store, names its parts as the others do.
+set_source_files_properties(models/deepseek.cpp models/envy.cpp models/gemma.cpp models/gpt3.cpp
+  models/gpt_oss.cpp models/llama4.cpp models/olmo3.cpp models/qwen.cpp models/qwen3_next.cpp
+  io/remote/hub.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Its loops compare floats, which vectorizes only if they cannot trap.
 set_source_files_properties(checkpoint/quantize.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 # Contraction into fused multiply-adds is written out where it is wanted, so that a result never

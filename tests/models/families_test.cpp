@@ -159,7 +159,7 @@ TEST(ModelKeys, OneThatTheFamilyDoesNotReadIsRefused) {
               HasSubstr("only 2048 positions"));
   EXPECT_THAT(refusal_of("model_name=gpt-oss-20b cpu_device_count=2 ici_pipeline_parallelism=2"),
               HasSubstr("a multiple of 2"));
-  EXPECT_THAT(refusal_of("model_name=gemma3-4b use_multimodal=true"), HasSubstr("use_multimodal"));
+  EXPECT_THAT(refusal_of("model_name=qwen3-4b use_multimodal=true"), HasSubstr("use_multimodal"));
   EXPECT_THAT(refusal_of("model_name=deepseek3.2-671b"), HasSubstr("use_indexer"));
 
   Config config = config_of(family_keys("mixtral") + "capacity_factor=2");

@@ -5,6 +5,7 @@
 #include "weft/backend/configured.h"
 #include "weft/checkpoint/identity.h"
 #include "weft/decode/generator.h"
+#include "weft/decode/loaded_model.h"
 #include "weft/io/json.h"
 
 int main(int argc, char** argv) {
@@ -13,7 +14,7 @@ int main(int argc, char** argv) {
   const std::unique_ptr<Backend> backend = configured_cpu_backend(config, Processes::alone());
   const Tokens tokens = parse_token_ids(config.text("prompt"));
   config.derive("max_target_length", tokens.size());
-  Runner runner(config, Checkpoint(config.text("load_parameters_path")), *backend, 1);
+  Runner runner(config, checkpoint_to_decode(config), *backend, 1);
   Generator generator(runner);
   for (const int32_t token : tokens) {
     const std::vector<float> logits = generator.feed({token});

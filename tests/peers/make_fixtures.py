@@ -6,15 +6,21 @@ import shutil
 import sys
 
 import numpy as np
+import seeing
 import sentencepiece
 import tensorstore
 import torch
+import tuning
 import writers
+from datasets import Dataset
+from datasets import Image as ImageColumn
 from driver import ROOT
 from families import FAMILIES, family_model
+from PIL import Image, ImageOps
 from safetensors.torch import save_file
 from samples import random_texts, recipes, sentences, small_tokenizer, their_logits, tiny_model
 from tokenizers import normalizers
+from transformers import AutoModelForCausalLM
 
 OUT = ROOT / "tests/fixtures/formats"
 
@@ -109,8 +115,81 @@ def write_orbax(folder):
             array.write(values).result()
 
 
+def write_images(folder):
+    """Each kind of file, and its pixels as Pillow shows them over white."""
+    plain, exif = Image.open(seeing.noise(folder / "plain.png", 5, 3)), Image.Exif()
+    veiled = plain.convert("RGBA")
+    veiled.putalpha(plain.getchannel("R"))
+    veiled.save(folder / "alpha.png")
+    veiled.convert("LA").save(folder / "grey-alpha.png")
+    plain.convert("1").save(folder / "bits.png")
+    plain.quantize(4).save(folder / "palette.png", transparency=1)
+    plain.save(folder / "progressive.jpg", progressive=True)
+    plain.convert("CMYK").save(folder / "inks.jpg")
+    for ending in ("png", "jpg"):
+        plain.convert("L").save(folder / f"grey.{ending}")
+        for exif[0x0112] in range(2, 9) if ending == "png" else [6]:
+            plain.save(folder / f"turned-{exif[0x0112]}.{ending}", exif=exif)
+    expected = {}
+    for path in sorted(folder.iterdir()):
+        shown = ImageOps.exif_transpose(Image.open(path)).convert("RGBA")
+        shown = Image.alpha_composite(Image.new("RGBA", shown.size, "white"), shown).convert("RGB")
+        expected[path.name] = {"width": shown.width, "pixels": list(shown.tobytes())}
+    dump(folder / "expected.json", expected)
+
+
+def write_seeing(folder):
+    """The logits are of Weft's tiles, which may differ from the processor's by rounding."""
+    paths = [seeing.noise(folder / "wide.png", 27, 12), seeing.noise(folder / "small.png", 9, 13)]
+    rows = [{"prompt": "?", "completion": path.stem, "image": path.name} for path in paths]
+    (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    held = [row | {"image": {"bytes": (folder / row["image"]).read_bytes()}} for row in rows]
+    Dataset.from_list(held).cast_column("image", ImageColumn()).to_parquet(folder / "rows.parquet")
+    for kind in seeing.KINDS:
+        model, processor = seeing.seeing_model(kind)
+        model.save_pretrained(folder / kind)
+        processor.tokenizer.save_pretrained(folder / kind)
+        prompt, images = "<|image|> or <|image|>?", [Image.open(path) for path in paths]
+        inputs = seeing.their_inputs(kind, processor, prompt, images)
+        logits = seeing.logits_of(model, inputs, seeing.our_sight(folder / kind, prompt, paths, 16)[1])
+        tiles = seeing.in_levels(inputs["pixel_values"]).round().byte().permute(0, 2, 3, 1)
+        expected = {"tokens": inputs["input_ids"].int(), "tiles": tiles.contiguous()}
+        save_file(expected | {"logits": torch.tensor(logits[-3:])}, folder / f"{kind}.expected")
+        model.bfloat16().save_pretrained(folder / kind)
+        (folder / kind / "generation_config.json").unlink()
+
+
+def write_tuning(folder):
+    tokenizer = seeing.tokenizer_of("llama4")
+    tokenizer.chat_template = (
+        "<bos>{% for m in messages %}{{ m.role[0] }}:{{ m.content }}<|eot|>{% endfor %}"
+        "{% if add_generation_prompt %}a:{% endif %}"
+    )
+    tokenizer.save_pretrained(folder / "base")
+    family_model("mistral", vocab_size=270).bfloat16().save_pretrained(folder / "base")
+    (folder / "base/generation_config.json").unlink()
+
+    def model(has_adapter):
+        base = AutoModelForCausalLM.from_pretrained(folder / "base", dtype=torch.float32)
+        return tuning.adapted(base, r=2, lora_alpha=1, init_lora_weights=False) if has_adapter else base
+
+    model(True).save_pretrained(folder / "adapter")
+    (folder / "adapter/README.md").unlink()
+    settings = json.loads((folder / "adapter/adapter_config.json").read_text())
+    dump(folder / "adapter/adapter_config.json", settings | {"base_model_name_or_path": None})
+    expected = {}
+    for name, answers in {"sft": ["completion"], "dpo": ["chosen", "rejected"]}.items():
+        rows = tuning.examples(*answers, letters=8)
+        (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        for suffix in ("", "-lora"):
+            steps = tuning.their_steps(model(bool(suffix)), rows, 0.01, tokenizer)
+            expected[name + suffix] = {key: [s[key] for s in steps] for key in ("loss", "grad_norm")}
+    dump(folder / "expected.json", expected)
+
+
 if __name__ == "__main__":
-    for write in (write_records, write_tokenizers, write_models, write_families, write_orbax):
+    writes = [write_records, write_tokenizers, write_models, write_families, write_orbax]
+    for write in [*writes, write_images, write_seeing, write_tuning]:
         place = OUT / write.__name__.removeprefix("write_")
         if place.name in (sys.argv[1:] or [place.name]):
             shutil.rmtree(place, ignore_errors=True)

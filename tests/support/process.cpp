@@ -82,9 +82,12 @@ std::string Weft::await(const std::string& text) const {
   constexpr double kPatienceSeconds = 120;
   const Stopwatch stopwatch;
   while (true) {
+    siginfo_t ended = {};
+    waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT);
     std::string seen = contents_of(streams_.path("out")) + contents_of(streams_.path("err"));
     if (seen.find(text) != std::string::npos) return seen;
-    if (stopwatch.seconds() > kPatienceSeconds) fail("never saw '{}' in: {}", text, seen);
+    if (ended.si_pid != 0 || stopwatch.seconds() > kPatienceSeconds)
+      fail("never saw '{}' in: {}", text, seen);
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
 }

@@ -7,6 +7,8 @@
 #include "weft/backend/xla/machine.h"
 #include "weft/base/environment.h"
 #include "weft/base/log.h"
+#include "weft/config/fine_tuning.h"
+#include "weft/config/images.h"
 #include "weft/io/paths.h"
 
 namespace weft {
@@ -15,8 +17,8 @@ namespace {
 using Kernel = xla::AttentionMethod::Kernel;
 
 bool is_packed(const Config& config) {
-  return config.flag("packing") && config.text("dataset_type") != "synthetic" &&
-         config.integer("max_segments_per_seq") != 1;
+  return config.flag("packing") && !config.flag("use_dpo") &&
+         config.text("dataset_type") != "synthetic" && config.integer("max_segments_per_seq") != 1;
 }
 
 // Why cuDNN cannot do this run's attention; empty if it can.
@@ -24,7 +26,8 @@ std::string cudnn_obstacle(const Config& config, const xla::DeviceTraits& device
   const double capability = devices.compute_capability;
   const int64_t head_dim = config.integer("head_dim");
   if (config.text("dtype") != "bfloat16") return "it needs dtype=bfloat16";
-  if (capability < (is_packed(config) ? 9 : 8))
+  if (reads_images(config)) return "it is causal, and attention within an image is not";
+  if (capability < (is_packed(config) || config.flag("use_dpo") ? 9 : 8))
     return "it needs an H100 or later for packed rows, and else an A100";
   if (head_dim % 8 != 0 || head_dim > (capability < 9 ? 128 : 256))
     return "it does not take this head_dim";
@@ -124,7 +127,7 @@ AttentionChoice choose_attention(const Config& config, const xla::DeviceTraits& 
   if (devices.platform != "cuda" || job != Job::kTrain) return {};
   const int64_t documents = is_packed(config) ? std::min(config.integer("max_segments_per_seq"),
                                                          config.integer("max_target_length"))
-                                              : 1;
+                                              : sequences_in_row(config);
   std::string obstacle = cudnn_obstacle(config, devices);
   if (obstacle.empty() && documents <= 0) obstacle = "max_segments_per_seq sets no bound";
   if (!obstacle.empty()) return {{}, obstacle};

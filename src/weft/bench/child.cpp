@@ -21,7 +21,7 @@ namespace weft::bench {
 namespace {
 
 constexpr double kGraceSeconds = 5;
-constexpr int kNotFound = 127;
+constexpr int kCommandNotFound = 127;
 
 std::string quoted(const std::string& word) {
   const bool is_plain = !word.empty() && std::ranges::all_of(word, [](unsigned char letter) {
@@ -60,7 +60,7 @@ pid_t start(const Command& command, const std::string& log) {
       dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0)
     execvpe(arguments[0], arguments.data(), environment.data());
   [[maybe_unused]] const ssize_t written = write(output, complaint.data(), complaint.size());
-  _exit(kNotFound);
+  _exit(kCommandNotFound);
 }
 
 // Leaves it unreaped, so that its number cannot pass to another process.

@@ -1,5 +1,8 @@
 #include "weft/chat/chat_template.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "weft/base/error.h"
 #include "weft/chat/jinja/syntax.h"
 #include "weft/chat/variables.h"
@@ -44,6 +47,23 @@ const Value* source_named(const Value& templates, std::string_view wanted) {
   return nullptr;
 }
 
+// The special tokens that encode() never gives, by their spellings.
+std::map<std::string, int32_t> tokens_read_as_text(const Tokenizer& tokenizer,
+                                                   const jinja::Dict& named) {
+  std::map<std::string, int32_t> tokens;
+  if (tokenizer.type() == "tiktoken") {
+    for (int32_t id = tokenizer.bos().value(); id < tokenizer.size(); ++id)
+      tokens[tokenizer.decode({id})] = id;
+  } else if (tokenizer.type() == "sentencepiece") {
+    for (const auto& [name, id] :
+         {std::pair("bos_token", tokenizer.bos()), {"eos_token", tokenizer.eos()}}) {
+      if (const Value* spelling = named.find_name(name); spelling && id)
+        tokens[std::string(spelling->text())] = *id;
+    }
+  }
+  return tokens;
+}
+
 std::optional<Program> program_named(const Value& templates, std::string_view wanted) {
   const Value* source = source_named(templates, wanted);
   if (!source || !source->is(Kind::kString)) return std::nullopt;
@@ -57,6 +77,8 @@ struct ChatTemplate::Parts {
   jinja::Dict special_tokens;
   Program usual;
   std::optional<Program> for_tools;
+  Tokenizer tokenizer;
+  std::map<std::string, int32_t> unspelled = tokens_read_as_text(tokenizer, special_tokens);
 };
 
 std::optional<ChatTemplate> ChatTemplate::of(const Tokenizer& tokenizer) {
@@ -78,14 +100,39 @@ std::optional<ChatTemplate> ChatTemplate::of(const Tokenizer& tokenizer) {
          kTokenizerConfig);
   }
   return ChatTemplate(std::make_shared<const Parts>(
-      Parts{special_tokens(tokenizer, files), std::move(*usual), std::move(for_tools)}));
+      Parts{special_tokens(tokenizer, files), std::move(*usual), std::move(for_tools), tokenizer}));
 }
 
 ChatTemplate::ChatTemplate(std::string_view source, std::string name, const Tokenizer& tokenizer) {
   jinja::renew_budget();
   Program program(source, std::move(name));
-  parts_ = std::make_shared<const Parts>(
-      Parts{special_tokens(tokenizer, huggingface_files(tokenizer)), std::move(program)});
+  parts_ =
+      std::make_shared<const Parts>(Parts{special_tokens(tokenizer, huggingface_files(tokenizer)),
+                                          std::move(program), std::nullopt, tokenizer});
+}
+
+Tokens ChatTemplate::encode(std::string_view rendered) const {
+  Tokens tokens;
+  const auto take_text = [&](size_t length) {
+    if (length > 0)
+      std::ranges::copy(parts_->tokenizer.encode(rendered.substr(0, length)),
+                        std::back_inserter(tokens));
+    rendered.remove_prefix(length);
+  };
+  for (size_t at = 0; (at = rendered.find('<', at)) != std::string_view::npos;) {
+    const auto special = std::ranges::find_if(parts_->unspelled, [&](const auto& entry) {
+      return rendered.substr(at).starts_with(entry.first);
+    });
+    if (special == parts_->unspelled.end()) {
+      ++at;
+      continue;
+    }
+    take_text(std::exchange(at, 0));
+    tokens.push_back(special->second);
+    rendered.remove_prefix(special->first.size());
+  }
+  take_text(rendered.size());
+  return tokens;
 }
 
 std::string ChatTemplate::render(std::string_view variables) const {

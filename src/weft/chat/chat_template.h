@@ -23,6 +23,9 @@ class ChatTemplate {
   // `variables` is the text of a JSON object, such as {"messages": [...], "tools": [...],
   // "add_generation_prompt": true}. It is text so that the keys keep their order.
   std::string render(std::string_view variables) const;
+  // The tokens of what was rendered. A special token's spelling stands for that token, even where
+  // the tokenizer takes it for text. Nothing is added: a template writes BOS itself.
+  Tokens encode(std::string_view rendered) const;
 
  private:
   struct Parts;

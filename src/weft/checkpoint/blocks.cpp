@@ -53,10 +53,32 @@ void for_each_common_run(const Box& a, const Box& b,
     visit(offset_in(a, element), offset_in(b, element), run * kBytes);
 }
 
+std::vector<int64_t> indices_in_whole(const Box& piece, const Box& whole, size_t first,
+                                      size_t end) {
+  std::vector<int64_t> indices = {0};
+  for (size_t axis = first; axis < end; ++axis) {
+    std::vector<int64_t> longer;
+    for (const int64_t outer : indices) {
+      for (int64_t at = piece.origin[axis]; at < piece.origin[axis] + piece.shape[axis]; ++at)
+        longer.push_back(outer < 0 || at >= whole.shape[axis] ? -1
+                                                              : outer * whole.shape[axis] + at);
+    }
+    indices = std::move(longer);
+  }
+  return indices;
+}
+
 void read_overlap(const Buffer& buffer, const Piece& piece, const Box& block,
                   std::span<std::byte> bytes) {
   for_each_common_run(piece.box, block, [&](int64_t in_piece, int64_t in_block, int64_t length) {
     read_floats(buffer, piece.device, piece.offset + in_piece, bytes.subspan(in_block, length));
+  });
+}
+
+void copy_overlap(const Box& from, std::span<const float> source, const Box& to,
+                  std::span<float> values) {
+  for_each_common_run(from, to, [&](int64_t at, int64_t place, int64_t bytes) {
+    std::memcpy(&values[place / sizeof(float)], &source[at / sizeof(float)], bytes);
   });
 }
 

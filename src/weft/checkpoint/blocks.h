@@ -14,8 +14,14 @@ namespace weft {
 void for_each_common_run(const Box& a, const Box& b,
                          FunctionRef<void(int64_t, int64_t, int64_t)> visit);
 
+// For each index of a piece's axes from `first` to `end`, that of the whole; or -1 for padding.
+std::vector<int64_t> indices_in_whole(const Box& piece, const Box& whole, size_t first, size_t end);
+
 void read_overlap(const Buffer& buffer, const Piece& piece, const Box& block,
                   std::span<std::byte> bytes);
+// Between two blocks in host memory.
+void copy_overlap(const Box& from, std::span<const float> source, const Box& to,
+                  std::span<float> values);
 void write_overlap(Buffer& buffer, const Piece& piece, const Box& block,
                    std::span<const std::byte> bytes);
 

@@ -6,15 +6,20 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/progress.h"
+#include "weft/chat/configured.h"
 #include "weft/checkpoint/formats/huggingface_export.h"
 #include "weft/checkpoint/formats/huggingface_layout.h"
+#include "weft/checkpoint/formats/peft.h"
 #include "weft/checkpoint/identity.h"
 #include "weft/checkpoint/quantize.h"
+#include "weft/config/fine_tuning.h"
+#include "weft/image/markers.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
 #include "weft/io/safetensors.h"
 #include "weft/models/accounting.h"
 #include "weft/models/decoder.h"
+#include "weft/models/vision_in_transformers.h"
 #include "weft/tokenizer/configured.h"
 
 namespace weft {
@@ -40,12 +45,14 @@ class Converter {
       : config_(std::move(config)),
         options_(options),
         model_(ModelOptions::from(config_)),
-        source_(config_.text("load_parameters_path"), 3 * options.block_bytes),
+        source_(
+            open_weights(config_.text("load_parameters_path"), config_, 3 * options.block_bytes)),
         total_(count_parameters(model_)) {
     const Placement placement(config_, Sharding(config_), parameters_of(model_), {});
     source_.check_parameters(placement.parameter_slots({0}));
     for (const NamedShape& tensor : source_.store().tensors) {
-      if (!tensor.is_optimizer_state()) tensors_.push_back(tensor);
+      if (!tensor.is_optimizer_state() && (model_.vision || !tensor.is_of_vision()))
+        tensors_.push_back(tensor);
     }
     for (const Parameter& parameter : parameters_of(model_)) {
       const std::optional<MatrixForm> form = matrix_form(parameter.layer_shape(), parameter.use);
@@ -53,6 +60,8 @@ class Converter {
       for (int64_t layer = 0; layer < parameter.layers.elements(); ++layer)
         quantized_[parameter.layer_name(layer)] = {format_for(parameter, options.weights), *form};
     }
+    config_.derive("chat_template", given_chat_template(config_));
+    config_.derive("chat_template_path", "");
     if (options.to_huggingface) their_config_ = huggingface_config(config_);
     tokenizer_ = tokenizer_to_carry(config_);
     warn_of_model_changes(source_, config_, tokenizer_);
@@ -150,6 +159,17 @@ class Converter {
     write_file(join_path(folder, kManifestFile), manifest.to_text());
   }
 
+  void describe_images(const ImageGeometry& geometry, NamedFiles& files) {
+    for (const auto& [name, contents] : processor_files(geometry))
+      files[name] = dump_json(contents, 2) + '\n';
+    for (const char* field : {"bos_token_id", "eos_token_id"})
+      their_config_["text_config"][field] = their_config_[field];
+    if (!tokenizer_) return;
+    const auto [start, end, filler] = ImageMarkers::from(config_, *tokenizer_).value().tokens();
+    their_config_.update({{"boi_token_index", start}, {"eoi_token_index", end}});
+    if (filler != start) their_config_["image_token_index"] = filler;
+  }
+
   void write_their_files(const std::string& folder) {
     // Without a version, Transformers takes the tokenizer for a faulty one of Mistral's, and warns.
     their_config_["transformers_version"] = "5.0.0";
@@ -158,9 +178,11 @@ class Converter {
         tokenizer_ && tokenizer_->bos() ? Json(*tokenizer_->bos()) : Json();
     their_config_["eos_token_id"] =
         tokenizer_ && tokenizer_->eos() ? Json(*tokenizer_->eos()) : Json();
-    for (const auto& [name, contents] :
-         tokenizer_ ? tokenizer_->transformers_files() : NamedFiles())
-      write_file(join_path(folder, name), contents);
+    NamedFiles files = tokenizer_ ? tokenizer_->transformers_files() : NamedFiles();
+    if (!config_.text("chat_template").empty())
+      files["chat_template.jinja"] = config_.text("chat_template");
+    if (model_.vision) describe_images(model_.vision->geometry, files);
+    for (const auto& [name, contents] : files) write_file(join_path(folder, name), contents);
     write_file(join_path(folder, kModelConfigFile), dump_json(their_config_, 2) + '\n');
   }
 
@@ -177,21 +199,38 @@ class Converter {
   ProgressBar bar_{"converting"};
 };
 
+int64_t export_adapter(const Config& config, const std::string& folder) {
+  const std::string& source = config.text("load_parameters_path");
+  const ModelOptions model = ModelOptions::from(config);
+  if (!adapter_path(config).empty()) {
+    const Checkpoint base = open_weights(source);
+    return write_peft_adapter(folder, Adapter::open(adapter_path(config), model, &base.store()),
+                              model, &base);
+  }
+  if (is_peft_adapter(source)) fail("{} is PEFT's adapter already", source);
+  const Adapter adapter = Adapter::open(source, model, nullptr);
+  if (!adapter.base) return write_peft_adapter(folder, adapter, model, nullptr);
+  const Checkpoint base = open_base(*adapter.base, adapter.path);
+  return write_peft_adapter(folder, adapter, model, &base);
+}
+
 }  // namespace
 
-int64_t convert_checkpoint(Config config, const ConversionOptions& options) {
+int64_t convert_checkpoint(const Config& config, const ConversionOptions& options) {
   std::string folder = expand_home(options.destination);
   while (folder.size() > 1 && folder.ends_with('/')) folder.pop_back();
   if (is_file(folder) || !list_directory(folder).empty())
     fail("{} exists, and is not an empty folder; remove it, or choose another", folder);
-  Converter converter(std::move(config), options);
+  std::optional<Converter> converter;
+  if (!options.to_peft) converter.emplace(config, options);
   // A folder that exists may be a mount point, which cannot be renamed over.
   const bool is_in_place = is_remote(folder) || is_directory(folder);
   const std::string partial =
       is_in_place ? folder : fmt::format("{}.{}.partial", folder, ::getpid());
   require_writable(partial);
   try {
-    const int64_t parameters = converter.write(partial);
+    const int64_t parameters =
+        converter ? converter->write(partial) : export_adapter(config, partial);
     if (!is_in_place) rename_durably(partial, folder);
     return parameters;
   } catch (const Error&) {

@@ -18,10 +18,11 @@ struct ConversionOptions {
   // The moments of a matrix's inputs, by its name; or none. They are asked for in the source's
   // order.
   std::function<std::vector<float>(const std::string&)> moments;
+  bool to_peft = false;  // The adapter alone. Otherwise it is added into the weights.
 };
 
 // Writes the weights, model keys and tokenizer of load_parameters_path to a new folder, a block of
 // a tensor at a time. Returns the number of parameters.
-int64_t convert_checkpoint(Config config, const ConversionOptions& options);
+int64_t convert_checkpoint(const Config& config, const ConversionOptions& options);
 
 }  // namespace weft

@@ -4,7 +4,10 @@
 #include "weft/base/error.h"
 #include "weft/base/function_ref.h"
 #include "weft/base/log.h"
+#include "weft/chat/configured.h"
 #include "weft/checkpoint/formats/huggingface_layout.h"
+#include "weft/checkpoint/formats/peft.h"
+#include "weft/config/fine_tuning.h"
 #include "weft/config/values.h"
 #include "weft/io/paths.h"
 #include "weft/io/remote/hub.h"
@@ -29,7 +32,9 @@ void inherit(const Checkpoint& checkpoint, Job job, ConfigSources& sources) {
     const bool suits_decoding =
         (job == Job::kDecode || job == Job::kConvert || job == Job::kEvaluate) &&
         contains({"max_target_length", "add_bos", "dtype"}, name);
-    if (key->role == KeyRole::kModel || suits_decoding) sources.inherited[name] = value;
+    const bool is_template = name == "chat_template" && value != key->default_json;
+    if (key->role == KeyRole::kModel || suits_decoding || is_template)
+      sources.inherited[name] = value;
   }
   if (const std::string tokenizer = checkpoint.tokenizer_path(); !tokenizer.empty()) {
     sources.inherited["tokenizer_path"] = dump_json(tokenizer);
@@ -58,7 +63,11 @@ void for_each_change(const std::map<std::string, std::string>& saved, const Conf
   for (const Key& key : all_keys()) {
     if (key.kind != KeyKind::kSupported || key.is_secret()) continue;
     const auto found = saved.find(key.name);
-    if (found == saved.end() && !config.origin(key.name).is_changed) continue;
+    // Presets and imports set these, to no effect, for runs that were saved before they were read.
+    const bool is_idle = key.section == kImagesSection
+                             ? !reads_images(config)
+                             : key.name == "step_as_transformers" && !is_fine_tuning(config);
+    if (found == saved.end() && (is_idle || !config.origin(key.name).is_changed)) continue;
     const Json before = parse_json(found == saved.end() ? key.default_json : found->second);
     if (before == config.value(key.name)) continue;
     visit(key, fmt::format("{} was {} and is now {}", key.name, excerpt(format_value(before)),
@@ -98,6 +107,35 @@ Config load_config_and_token(const ConfigSources& sources) {
 
 namespace {
 
+// Plain prompts go on as the model's have been.
+void settle_bos(const Checkpoint& checkpoint, Config& config) {
+  if (!reads_examples(config) || config.is_set("add_bos")) return;
+  if (checkpoint.config().contains("add_bos")) {
+    config.derive("add_bos", parse_json(checkpoint.config().at("add_bos")));
+  } else if (const std::string own = checkpoint.tokenizer_path(); !own.empty()) {
+    config.derive("add_bos", Tokenizer::load(own).prompts_start_with_bos());
+  }
+}
+
+// A restored adapter gives what the keys leave open. A run that has saved no longer needs it.
+void settle_adapter(Config& config, Job job) {
+  const std::string path = adapter_path(config);
+  if (path.empty() || (job == Job::kCompile && !is_at_hand(path))) return;
+  const std::optional<Checkpoint> own = own_checkpoint_for(config, job);
+  const Adapter adapter = own && own->manifest() && own->manifest()->has_adapters()
+                              ? Adapter::of(*own)
+                              : Adapter::open(path, ModelOptions::from(config), nullptr);
+  for (const auto& [key, value] : {std::pair("lora.lora_rank", Json(adapter.rank)),
+                                   {"lora.lora_alpha", Json(adapter.alpha)}}) {
+    if (config.value(key) != 0 && config.value(key) != value)
+      fail("{}, but the adapter {} has {}; remove the key", config.cite(key), adapter.path,
+           dump_json(value));
+    config.derive(key, value);
+  }
+  if (config.text("lora.lora_module_path").empty())
+    config.derive("lora.lora_module_path", adapter.owners);
+}
+
 Config with_checkpoint_keys(ConfigSources sources, Job job) {
   sources.is_without_devices |= job == Job::kData || job == Job::kConvert;
   Config config = load_config_and_token(sources);
@@ -111,11 +149,14 @@ Config with_checkpoint_keys(ConfigSources sources, Job job) {
   }
   // A run that has saved no longer needs the checkpoint that it began from.
   const std::optional<Checkpoint> own = own_checkpoint_for(config, job);
-  const Checkpoint checkpoint = own && own->manifest() ? *own : Checkpoint(path);
+  const Checkpoint checkpoint = own && own->manifest()  ? *own
+                                : is_peft_adapter(path) ? open_weights(path)
+                                                        : Checkpoint(path);
   inherit(checkpoint, job, sources);
   config = load_config(sources);
   refuse_unsupported(config, job);
   if (job != Job::kData) checkpoint.store().check_suits(config);
+  settle_bos(checkpoint, config);
   return config;
 }
 
@@ -123,7 +164,14 @@ Config with_checkpoint_keys(ConfigSources sources, Job job) {
 
 Config load_job_config(ConfigSources sources, Job job) {
   Config config = with_checkpoint_keys(std::move(sources), job);
-  if (job != Job::kData) check_keys_are_used(config);
+  if (job == Job::kData) return config;
+  check_keys_are_used(config);
+  settle_adapter(config, job);
+  if (job == Job::kTrain && reads_examples(config) && !config.text("chat_template_path").empty()) {
+    // Checkpoints then hold the template itself.
+    config.derive("chat_template", given_chat_template(config));
+    config.derive("chat_template_path", "");
+  }
   return config;
 }
 
@@ -138,7 +186,8 @@ const Manifest& resumable_manifest(const Checkpoint& checkpoint, const Config& c
   Strings harmless;
   for_each_change(manifest.config, config, [&](const Key& key, const std::string& change) {
     if (key.role == KeyRole::kModel || key.role == KeyRole::kData ||
-        key.role == KeyRole::kOptimizer) {
+        key.role == KeyRole::kOptimizer ||
+        (key.name == "chat_template" && reads_examples(config))) {
       problems.add("{}", change);
     } else {
       harmless.push_back(change);

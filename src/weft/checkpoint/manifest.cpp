@@ -67,10 +67,11 @@ TensorRecord parse_tensor(const std::string& name, const Json& entry) {
 Manifest parse_manifest(const Json& document) {
   if (!document.is_object() || document.value("format", "") != kFormat)
     fail("this is not a Weft checkpoint");
-  if (document.at("version") != kCheckpointVersion &&
-      document.at("version") != kQuantizedCheckpointVersion) {
+  if (const Json& version = document.at("version"); !version.is_number_integer() ||
+                                                    version < kCheckpointVersion ||
+                                                    version > kAdaptedCheckpointVersion) {
     fail("it has format version {} and this Weft reads up to version {}; use a newer Weft",
-         dump_json(document.at("version")), kQuantizedCheckpointVersion);
+         dump_json(version), kAdaptedCheckpointVersion);
   }
   if (document.at("checksum") != checksum_of(document)) {
     fail("it was damaged or edited; restore it, or use an earlier checkpoint");
@@ -84,6 +85,8 @@ Manifest parse_manifest(const Json& document) {
   manifest.data_position = {count_at(data, "epoch"), count_at(data, "window"),
                             count_at(data, "row"), data.value("cursors", std::vector<int64_t>())};
   manifest.tokenizer_checksum = document.at("tokenizer_checksum");
+  if (document.contains("base"))
+    manifest.base = {document["base"].at("path"), document["base"].at("fingerprint")};
   for (const auto& item : document.at("tensors").items()) {
     manifest.tensors[item.key()] = parse_tensor(item.key(), item.value());
   }
@@ -107,6 +110,11 @@ Manifest Manifest::read(const std::string& directory) {
 }
 
 Manifest Manifest::from_text(const std::string& text) { return parse_manifest(parse_json(text)); }
+
+bool Manifest::has_adapters() const {
+  return std::ranges::any_of(tensors,
+                             [](const auto& entry) { return is_adapter_name(entry.first); });
+}
 
 std::string Manifest::to_text() const {
   Json document = {{"format", kFormat},
@@ -138,6 +146,8 @@ std::string Manifest::to_text() const {
     document["tensors"][name]["matrix"] = {
         {"depth", form.depth}, {"columns", form.columns}, {"transposed", form.is_transposed}};
   }
+  if (has_adapters()) document["version"] = kAdaptedCheckpointVersion;
+  if (base) document["base"] = {{"path", base->path}, {"fingerprint", base->fingerprint}};
   document["checksum"] = checksum_of(document);
   return dump_json(document, 1) + '\n';
 }

@@ -14,6 +14,8 @@ namespace weft {
 inline constexpr int kCheckpointVersion = 1;
 // Only a checkpoint with quantized tensors has it, so that older releases read all others.
 inline constexpr int kQuantizedCheckpointVersion = 2;
+// Likewise for one with LoRA's adapters.
+inline constexpr int kAdaptedCheckpointVersion = 3;
 inline constexpr const char* kManifestFile = "manifest.json";
 // The tensors' files start with these.
 inline constexpr const char* kParameterFiles = "params";
@@ -34,6 +36,12 @@ struct TensorRecord {
   std::optional<StoredQuantization> quantization;  // Then it has one chunk, of bytes.
 };
 
+// The weights that a checkpoint of adapters alone goes with.
+struct BaseWeights {
+  std::string path;
+  std::string fingerprint;
+};
+
 // What a checkpoint says of itself. docs/checkpoints.md gives the format.
 struct Manifest {
   // Reads and verifies the manifest of the checkpoint in `directory`.
@@ -47,6 +55,9 @@ struct Manifest {
   DataPosition data_position;
   std::string tokenizer_checksum;  // Empty if there is no tokenizer.
   std::map<std::string, TensorRecord> tensors;
+  std::optional<BaseWeights> base;
+
+  bool has_adapters() const;
 };
 
 }  // namespace weft

@@ -155,13 +155,15 @@ std::optional<MatrixForm> matrix_form(const Shape& shape, const WeightUse& use) 
 }
 
 // A router's errors change the experts. Those of the tables, and of the few keys and values that
-// several queries share, cost far more for their size than the others'.
+// several queries share, cost far more for their size than the others'. Nothing calibrates a
+// vision tower.
 NumberFormat format_for(const Parameter& parameter, NumberFormat wanted) {
   const WeightUse::Kind kind = parameter.use.kind;
   if (kind == WeightUse::Kind::kRouter) return NumberFormat::kFloat32;
   const MatrixForm form = matrix_form(parameter.layer_shape(), parameter.use).value();
   const bool is_shared = kind == WeightUse::Kind::kHeadMatrix && 2 * form.columns <= form.depth;
-  return wanted == NumberFormat::kInt4 && (kind == WeightUse::Kind::kTable || is_shared)
+  return wanted == NumberFormat::kInt4 && (kind == WeightUse::Kind::kTable || is_shared ||
+                                           parameter.name.starts_with(kVisionPrefix))
              ? NumberFormat::kInt8
              : wanted;
 }

@@ -111,11 +111,6 @@ std::vector<int64_t> saved_steps(const std::string& checkpoint_dir) {
 
 Checkpoint::Checkpoint(const std::string& path, int64_t memory_bytes)
     : path_(path.starts_with("hf://") ? path : locate(path)) {
-  const auto add_whole = [&](const NamedShape& tensor, bool is_optimizer_state) {
-    tensors_[tensor.name] = {
-        tensor.shape,
-        {{tensor.whole(), is_optimizer_state ? kOptimizerFiles : kParameterFiles, tensor.name}}};
-  };
   const bool is_hub = path_.starts_with("hf://");
   if (!is_hub && is_file(join_path(path_, kManifestFile))) {
     tensors_ = manifest_.emplace(Manifest::read(path_)).tensors;
@@ -141,6 +136,24 @@ Checkpoint::Checkpoint(const std::string& path, int64_t memory_bytes)
         path_, kManifestFile, kModelConfigFile);
   }
   for (const NamedShape& tensor : store_->tensors) add_whole(tensor, tensor.is_optimizer_state());
+}
+
+void Checkpoint::add_whole(const NamedShape& tensor, bool is_optimizer_state) {
+  tensors_[tensor.name] = {
+      tensor.shape,
+      {{tensor.whole(), is_optimizer_state ? kOptimizerFiles : kParameterFiles, tensor.name}}};
+}
+
+Checkpoint Checkpoint::with_tensors_of(std::shared_ptr<TensorStore> store,
+                                       const std::string& path) const {
+  Checkpoint other = *this;
+  if (!path.empty()) other.other_path_ = path;
+  other.has_own_tensors_ = false;
+  other.tensors_.clear();
+  for (const NamedShape& tensor : store->tensors)
+    other.add_whole(tensor, tensor.is_optimizer_state());
+  other.store_ = std::move(store);
+  return other;
 }
 
 std::string Checkpoint::tokenizer_path() const {
@@ -201,8 +214,11 @@ void Checkpoint::check_contents(std::string_view files,
       problems.add("{} is missing{}", slot.name, found == tensors_.end() ? "" : " in part");
     }
   }
+  const bool sees = std::ranges::any_of(
+      wanted, [](const std::string& name) { return name.starts_with(kVisionPrefix); });
   for (const auto& [name, record] : tensors_) {
-    if (record.chunks[0].file.starts_with(files) && !wanted.contains(name))
+    if (record.chunks[0].file.starts_with(files) && !wanted.contains(name) &&
+        (sees || !name.starts_with(kVisionPrefix)))
       problems.add("{} has no place in the model", excerpt(name));
   }
   problems.raise_if_any(path_ +
@@ -212,7 +228,7 @@ void Checkpoint::check_contents(std::string_view files,
 void Checkpoint::load(std::string_view files, const std::vector<TensorSlot>& slots,
                       const Buffers& buffers) const {
   check_contents(files, slots);
-  if ((kind_ == Kind::kWeft && !is_quantized()) || kind_ == Kind::kBare)
+  if (has_own_tensors_ && ((kind_ == Kind::kWeft && !is_quantized()) || kind_ == Kind::kBare))
     return load_chunks(slots, buffers);
   load_from_store(slots, buffers);
 }

@@ -24,9 +24,14 @@ class Checkpoint {
 
   // `path` may also be a run's folder or its checkpoint_dir, which mean the newest checkpoint.
   // Decoding a stack of layers takes up to `memory_bytes`, and past that a scratch file.
-  explicit Checkpoint(const std::string& path, int64_t memory_bytes = int64_t{8} << 30);
+  explicit Checkpoint(const std::string& path, int64_t memory_bytes = kUsualMemoryBytes);
+  static constexpr int64_t kUsualMemoryBytes = int64_t{8} << 30;
 
-  const std::string& path() const { return path_; }
+  // The same, with other tensors in place of its own, and perhaps under their path.
+  Checkpoint with_tensors_of(std::shared_ptr<TensorStore> store,
+                             const std::string& path = "") const;
+
+  const std::string& path() const { return other_path_.empty() ? path_ : other_path_; }
   Kind kind() const { return kind_; }
   // Only Weft's have one.
   const std::optional<Manifest>& manifest() const { return manifest_; }
@@ -37,13 +42,14 @@ class Checkpoint {
   // The path of the tokenizer that it carries, verified; empty if there is none.
   std::string tokenizer_path() const;
   TensorStore& store() const { return *store_; }
+  const std::shared_ptr<TensorStore>& shared_store() const { return store_; }
 
   bool is_quantized() const;
   std::optional<StoredQuantization> quantization_of(const std::string& tensor) const;
 
   // Whether it has every piece of `slots`. A rank's local checkpoint has only what that rank held.
   bool covers(const std::vector<TensorSlot>& slots) const;
-  // Throws unless it has these parameters, and no others.
+  // Throws unless it has these parameters, and no others but a vision tower's.
   void check_parameters(const std::vector<TensorSlot>& slots) const;
 
   // These read and verify the chunks that the slots' pieces overlap, one at a time. The checkpoint
@@ -52,6 +58,7 @@ class Checkpoint {
   void load_optimizer(const std::vector<TensorSlot>& slots, const Buffers& buffers) const;
 
  private:
+  void add_whole(const NamedShape& tensor, bool is_optimizer_state);
   void check_contents(std::string_view files, const std::vector<TensorSlot>& slots) const;
   void load(std::string_view files, const std::vector<TensorSlot>& slots,
             const Buffers& buffers) const;
@@ -63,6 +70,8 @@ class Checkpoint {
   std::optional<Manifest> manifest_;
   std::map<std::string, TensorRecord> tensors_;
   std::shared_ptr<TensorStore> store_;
+  bool has_own_tensors_ = true;
+  std::string other_path_;
 };
 
 }  // namespace weft

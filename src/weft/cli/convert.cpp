@@ -48,11 +48,12 @@ class LazyCalibration {
 
 int convert_command(ConfigSources sources, const ConvertFlags& flags) {
   constexpr int64_t kFourBitCalibration = 16384;
-  if (flags.format.empty() && flags.quantize.empty()) fail("give --to hf, --to weft or --quantize");
+  if (flags.format.empty() && flags.quantize.empty())
+    fail("give --to hf, --to weft, --to peft or --quantize");
   if (flags.format != "hf" && flags.dtype != "float32")
     fail("Weft's checkpoints hold float32, or what --quantize makes; --dtype is for --to hf");
-  if (flags.format == "hf" && !flags.quantize.empty())
-    fail("--quantize writes Weft's format; remove --to hf");
+  if (contains({"hf", "peft"}, flags.format) && !flags.quantize.empty())
+    fail("--quantize writes Weft's format; remove --to {}", flags.format);
   sources.arguments.insert(sources.arguments.end(),
                            {"load_parameters_path=" + flags.source, "load_full_state_path="});
   const Config config = load_job_config(sources, Job::kConvert);
@@ -60,6 +61,7 @@ int convert_command(ConfigSources sources, const ConvertFlags& flags) {
 
   ConversionOptions options = {flags.destination, flags.format == "hf",
                                flags.dtype == "float32" ? DType::kFloat32 : DType::kBFloat16};
+  options.to_peft = flags.format == "peft";
   if (!flags.quantize.empty())
     options.weights = flags.quantize == "int8" ? NumberFormat::kInt8 : NumberFormat::kInt4;
   const int64_t tokens =

@@ -28,6 +28,10 @@ int eval_command(const ConfigSources& sources, const EvalFlags& flags) {
         fail("there is no data to score; set grain_eval_files, hf_path or dataset_path");
       config.derive("dataset_type", "grain");
     }
+    if (config.flag("use_dpo"))
+      fail(
+          "{}: preferences are scored against a run's reference; set eval_interval in `weft train`",
+          config.cite("use_dpo"));
     config.set("num_epoch", 1, {Layer::kArgument});
     config.derive("reuse_example_batch", 0);
     const Split split = flags.is_training_data ? Split::kTrain : Split::kEval;

@@ -264,8 +264,11 @@ class CommandLine {
     convert->add_option("destination", convert_.destination, "A new folder")
         ->required()
         ->type_name("");
-    convert->add_option("--to", convert_.format, "The format to write")
-        ->transform(CLI::IsMember({"hf", "weft"}, CLI::ignore_case));
+    convert
+        ->add_option(
+            "--to", convert_.format,
+            "The format to write. peft takes a LoRA run's adapter alone; the others merge it")
+        ->transform(CLI::IsMember({"hf", "weft", "peft"}, CLI::ignore_case));
     convert->add_option("--dtype", convert_.dtype, "The type of a Hugging Face model's weights")
         ->transform(CLI::IsMember({"float32", "bfloat16"}, CLI::ignore_case))
         ->capture_default_str();

@@ -11,16 +11,16 @@
 namespace weft {
 namespace {
 
-std::unique_ptr<HttpServer> listen(const ServeFlags& flags, Api& api, int64_t seats) {
+std::unique_ptr<HttpServer> listen(const ServeFlags& flags, Api& api, int64_t seats,
+                                   int64_t body_bytes) {
   constexpr int64_t kSpareConnections = 512;  // For those that are idle, or are being refused.
   const std::vector<tcp::Address> addresses = tcp::Address::of(flags.host, flags.port);
   if (addresses.empty()) fail("--host {}: there is no such address", excerpt(flags.host));
   auto* const start = reinterpret_cast<StartHttpServer*>(module_entry("server", "weft serve"));
-  std::unique_ptr<HttpServer> server(
-      start({addresses[0].storage, kMaxBodyBytes,
-             static_cast<int>(seats + flags.queue + kSpareConnections),
-             [&](const Incoming& incoming) { return api.screen(incoming); },
-             [&](const Incoming& incoming) { return api.answer(incoming); }}));
+  std::unique_ptr<HttpServer> server(start(
+      {addresses[0].storage, body_bytes, static_cast<int>(seats + flags.queue + kSpareConnections),
+       [&](const Incoming& incoming) { return api.screen(incoming); },
+       [&](const Incoming& incoming) { return api.answer(incoming); }}));
   if (!server)
     fail("cannot listen at {}, port {}: {}; choose another --port or --host", flags.host,
          flags.port, std::strerror(errno));
@@ -45,7 +45,8 @@ int serve_command(const ConfigSources& sources, const ServeFlags& flags) {
     Engine engine(model.config, model.runner, model.tokenizer, flags.queue);
     Api api(served, engine, flags.api_key);
     const StopSignal signal;
-    const std::unique_ptr<HttpServer> server = listen(flags, api, engine.cache().seats);
+    const std::unique_ptr<HttpServer> server =
+        listen(flags, api, engine.cache().seats, max_body_bytes(served));
     log_info("serving {} at http://{}:{}/v1, {} requests at once, each of up to {} tokens",
              served.name,
              flags.host.find(':') == std::string::npos ? flags.host : '[' + flags.host + ']',

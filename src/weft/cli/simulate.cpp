@@ -37,7 +37,8 @@ plan::Run dumped_run(const Strings& arguments) {
   return run;
 }
 
-int report(const plan::Run& run, const plan::Hardware& hardware, const SimulateFlags& flags) {
+int show_estimate(const plan::Run& run, const plan::Hardware& hardware,
+                  const SimulateFlags& flags) {
   const plan::Estimate estimate(run, hardware);
   log_result("{}", flags.json ? dump_json(report_json(run, hardware, estimate))
                               : report_text(run, hardware, estimate));
@@ -61,12 +62,12 @@ int simulate_command(const ConfigSources& sources, const SimulateFlags& flags) {
           "--hardware FILE",
           sources.arguments[0], excerpt(run.platform), hardware.name, hardware.platform);
     }
-    return report(run, hardware, flags);
+    return show_estimate(run, hardware, flags);
   }
   const plan::Setup setup(sources, flags.hardware);
   const Config config = setup.config();
   log_config(config);
-  return report(trace_run(config, setup.hardware), setup.hardware, flags);
+  return show_estimate(trace_run(config, setup.hardware), setup.hardware, flags);
 }
 
 }  // namespace weft

@@ -87,6 +87,7 @@ Config load_config(const ConfigSources& sources) {
   derive_batches(rules);
   derive_pipeline(rules);
   derive_schedule(rules);
+  derive_fine_tuning(rules);
   check_features(rules);
   problems.raise_if_any("the configuration is not valid");
   return config;

@@ -38,6 +38,7 @@ void derive_logical_rules(Config& config);
 void derive_batches(Rules& rules);
 void derive_pipeline(Rules& rules);
 void derive_schedule(Rules& rules);
+void derive_fine_tuning(Rules& rules);
 void check_features(Rules& rules);
 
 // A mesh axis's size over ICI and DCN together, after derive_mesh().

@@ -4,21 +4,28 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/config/images.h"
 #include "weft/config/key_table.h"
 
 namespace weft {
 namespace {
 
-// A preset that can read images or sound runs as its text model.
-bool is_left_out(const Key& key, const Origin& origin) {
-  return key.section == "Images, video and audio" && origin.layer == Layer::kPreset &&
-         key.name != "audio_decoder_block";
+// A preset runs without its sound, and without its images unless it is asked to read them.
+bool is_left_out(const Config& config, const Key& key) {
+  return config.origin(key.name).layer == Layer::kPreset &&
+         (key.section == kImagesSection ? !reads_images(config)
+                                        : key.section == "Other images, video and audio" &&
+                                              key.name != "audio_decoder_block");
 }
 
 // Why the key's value cannot be run, if it cannot.
 std::optional<std::string> obstacle(const Config& config, const Key& key) {
   const Origin& origin = config.origin(key.name);
-  if (key.kind == KeyKind::kUnsupported && origin.is_changed && !is_left_out(key, origin)) {
+  if (is_left_out(config, key)) return std::nullopt;
+  if (key.name == "use_multimodal" && config.flag(key.name) && !reads_images(config) &&
+      config.text("vision_encoder_block") != "none")
+    return "only the vision towers of Gemma 3 and Llama 4 are supported";
+  if (key.kind == KeyKind::kUnsupported && origin.is_changed) {
     return fmt::format("{}: not supported yet; leave it at {}", key.section, key.default_json);
   }
   if (key.kind != KeyKind::kSupported || key.choices.empty()) return std::nullopt;
@@ -31,7 +38,7 @@ bool bears_on(const Key& key, Job job) {
   if (job == Job::kConvert) return key.role == KeyRole::kModel;
   if (job == Job::kData) {
     return key.role == KeyRole::kData ||
-           contains({"Other data pipelines", "Fine-tuning objectives"}, key.section);
+           contains({"Other data pipelines", "Other fine-tuning"}, key.section);
   }
   if (job == Job::kEvaluate) return bears_on(key, Job::kData) || bears_on(key, Job::kDecode);
   if (job == Job::kCompile && key.role == KeyRole::kData) return false;
@@ -62,7 +69,7 @@ void log_config(const Config& config) {
   bool is_text_only = false;
   for (const Key& key : all_keys()) {
     if (!config.origin(key.name).is_changed) continue;
-    if (is_left_out(key, config.origin(key.name))) {
+    if (is_left_out(config, key)) {
       is_text_only = true;
     } else if (key.kind == KeyKind::kHint) {
       hints.push_back(key.name);

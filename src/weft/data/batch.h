@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 namespace weft {
@@ -14,7 +15,9 @@ struct Batch {
         positions(inputs),
         segments(inputs),
         targets(inputs),
-        target_segments(inputs) {}
+        target_segments(inputs),
+        image_places(inputs),
+        images(rows) {}
 
   int64_t rows;
   int64_t length;
@@ -23,7 +26,10 @@ struct Batch {
   std::vector<int32_t> segments;
   std::vector<int32_t> targets;
   std::vector<int32_t> target_segments;
-  int64_t dropped_tokens = 0;  // Cut from these rows' documents.
+  // 0 for text, and else which of its row's images' tokens it is, from 1.
+  std::vector<int32_t> image_places;
+  std::vector<std::vector<std::string>> images;  // By row, the files' contents.
+  int64_t dropped_tokens = 0;                    // Cut from these rows' documents.
 };
 
 }  // namespace weft

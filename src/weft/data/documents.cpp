@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/base/error.h"
+#include "weft/data/examples/exchange.h"
 #include "weft/data/formats/formats.h"
 #include "weft/io/compression.h"
 #include "weft/io/file.h"
@@ -46,11 +47,18 @@ DocumentFiles::DocumentFiles(const Config& config, Split split, const FileSet& s
 
 Record DocumentFiles::read(int64_t record, const Column& column) const {
   const std::string line = corpus_.read(record);
+  Record parsed;
   try {
-    return parse_line(line, formats_.at(corpus_.path(record)), column);
+    parsed = parse_line(line, formats_.at(corpus_.path(record)), column);
   } catch (const Error& error) {
     fail("{}: {}", corpus_.where(record), error.what());
   }
+  if (parsed.exchange) locate_exchange(parsed, corpus_.path(record), corpus_.where(record));
+  return parsed;
+}
+
+bool DocumentFiles::has_images() const {
+  return column_.exchange && column_.exchange->has_images();
 }
 
 std::string DocumentFiles::text(int64_t record) const {
@@ -69,10 +77,10 @@ Documents::Documents(const Config& config, Split split, const FileSet& set,
                      const std::optional<Tokenizer>& tokenizer, Processes& processes)
     : files_(config, split, set, processes), encoding_(config, split, tokenizer, false) {
   constexpr int64_t kCheckedBytes = int64_t{16} << 20;
-  constexpr int64_t kCheckedRecords = 50000;
+  const int64_t most_records = has_images() ? 500 : 50000;
   int64_t checked = 0;
   for (int64_t record = 0;
-       record < std::min(corpus().size(), kCheckedRecords) && checked < kCheckedBytes; ++record) {
+       record < std::min(corpus().size(), most_records) && checked < kCheckedBytes; ++record) {
     checked += corpus().bytes(record);
     if (record % processes.size() == processes.rank()) files_.read(record);
   }

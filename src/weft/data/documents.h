@@ -18,6 +18,7 @@ class DocumentFiles {
   DocumentFiles(const Config& config, Split split, const FileSet& set, Processes& processes);
 
   const Corpus& corpus() const { return corpus_; }
+  bool has_images() const;
   std::string text(int64_t record) const;
   Tokens token_ids(int64_t record, int64_t vocab_size) const;
   Record read(int64_t record) const { return read(record, column_); }
@@ -40,6 +41,8 @@ class Documents {
             const std::optional<Tokenizer>& tokenizer, Processes& processes);
 
   const Corpus& corpus() const { return files_.corpus(); }
+  // Then a line says little of its record's size.
+  bool has_images() const { return files_.has_images(); }
   // Empty for an empty document.
   Tokens tokens(int64_t record) const { return encoding_(files_.read(record)); }
 

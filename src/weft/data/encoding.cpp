@@ -4,6 +4,8 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/config/fine_tuning.h"
+#include "weft/data/examples/encoder.h"
 #include "weft/tokenizer/configured.h"
 
 namespace weft {
@@ -36,9 +38,12 @@ Encoding::Encoding(const Config& config, Split split, const std::optional<Tokeni
   }
   framing_ = is_mlperf_stream(config, is_text) ? tokenizer->framing(false, true)
                                                : configured_framing(config, *tokenizer);
+  if (reads_examples(config))
+    examples_ = std::make_shared<const ExampleEncoder>(config, *tokenizer, framing_);
 }
 
 Tokens Encoding::operator()(Record record) const {
+  if (record.exchange) return (*examples_)(*record.exchange).to_words();
   Tokens own = record.text.empty() ? std::move(record.ids) : tokenizer_->encode(record.text);
   return own.empty() ? own : framing_.apply(std::move(own));
 }

@@ -6,6 +6,8 @@
 
 namespace weft {
 
+class ExampleEncoder;
+
 // Turns a split's records into the model's tokens. Any thread may use one.
 class Encoding {
  public:
@@ -13,7 +15,7 @@ class Encoding {
   Encoding(const Config& config, Split split, const std::optional<Tokenizer>& tokenizer,
            bool is_megatron);
 
-  // Empty for an empty document.
+  // Empty for an empty document. An example for fine-tuning gives Example::to_words().
   Tokens operator()(Record record) const;
 
   std::optional<int32_t> bos() const { return framing_.bos; }
@@ -21,6 +23,7 @@ class Encoding {
  private:
   std::optional<Tokenizer> tokenizer_;
   Framing framing_;
+  std::shared_ptr<const ExampleEncoder> examples_;
 };
 
 // Whether the set is Megatron's files. Throws if only some are.

@@ -32,6 +32,20 @@ std::string text_of(Tokens tokens, const std::optional<Tokenizer>& tokenizer) {
   return text + tokenizer->decode(plain);
 }
 
+// Of a document that is not scored throughout, the text of each run of targets that is.
+Strings scored_runs(const Batch& row, int64_t first, int64_t end,
+                    const std::optional<Tokenizer>& tokenizer) {
+  Strings runs;
+  Tokens run;
+  for (int64_t at = first; at < end; ++at) {
+    if (row.target_segments[at] != 0) run.push_back(row.targets[at]);
+    if (std::ssize(run) >= end - first - 1) return {};
+    if (!run.empty() && (row.target_segments[at] == 0 || at + 1 == end))
+      runs.push_back(text_of(std::exchange(run, {}), tokenizer));
+  }
+  return runs;
+}
+
 Json describe_row(const Batch& row, const std::optional<Tokenizer>& tokenizer) {
   Json documents = Json::array();
   for (int64_t first = 0, end = 0; first < row.length && row.segments[first] != 0; first = end) {
@@ -41,6 +55,8 @@ Json describe_row(const Batch& row, const std::optional<Tokenizer>& tokenizer) {
          {"tokens", end - first},
          {"scored", count_set(std::span(row.target_segments).subspan(first, end - first))},
          {"text", text_of({row.inputs.begin() + first, row.inputs.begin() + end}, tokenizer)}});
+    if (const Strings runs = scored_runs(row, first, end, tokenizer); !runs.empty())
+      documents.back()["scored_text"] = runs;
   }
   return {{"documents", documents},           {"inputs", row.inputs},
           {"inputs_position", row.positions}, {"inputs_segmentation", row.segments},
@@ -58,6 +74,8 @@ std::string format_row(size_t number, const Json& row) {
     text += fmt::format("  tokens {}-{}, {} scored: {}\n", start,
                         start + document["tokens"].get<int64_t>() - 1,
                         document["scored"].get<int64_t>(), dump_json(document["text"]));
+    if (document.contains("scored_text"))
+      text += fmt::format("    scored: {}\n", dump_json(document["scored_text"]));
   }
   return text;
 }
@@ -84,7 +102,7 @@ std::string inspect_data(BatchSource& source, const std::optional<Tokenizer>& to
     scored += count_set(row->target_segments);
     dropped += row->dropped_tokens;
   }
-  if (rows == 0) fail("every document is empty");
+  if (rows == 0) fail("every document is empty, or has no answer within max_target_length");
   const double efficiency = static_cast<double>(tokens) / static_cast<double>(slots);
   if (options.as_json) {
     return dump_json({{"rows", shown},

@@ -1,13 +1,27 @@
 #include "weft/data/packing.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "weft/base/error.h"
+#include "weft/config/fine_tuning.h"
+#include "weft/config/images.h"
 
 namespace weft {
 
 PackingOptions PackingOptions::from(const Config& config) {
   const int64_t length = config.integer("max_target_length");
+  if (reads_examples(config)) {
+    const std::optional<ImageGeometry> images = ImageGeometry::from(config);
+    const bool packs = config.flag("packing") && !config.flag("use_dpo");
+    return {
+        .length = row_length(config),
+        .max_segments = packs ? config.integer("max_segments_per_seq") : sequences_in_row(config),
+        .truncates = true,
+        .fits_best = config.text("grain_packing_type") == "best_fit",
+        .takes_examples = true,
+        .max_tiles = images ? images->tiles_in_row : 0};
+  }
   if (config.text("dataset_type") == "c4_mlperf")
     return {.length = length, .concatenates = true, .joins_documents = true};
   if (!config.flag("packing")) return {length, 1, config.flag("use_truncation")};
@@ -44,6 +58,18 @@ int64_t PackedRow::add_piece(const Tokens& document, int64_t offset,
   return 0;
 }
 
+void PackedRow::add(Example example) {
+  for (auto& [own, roles] : example.sequences) {
+    for (int64_t i = 0; i < std::ssize(own); ++i) {
+      if (i > 0 && roles[i] != Example::kScored) unscored.push_back(tokens + i - 1);
+      if (roles[i] == Example::kImage) image_tokens.push_back(tokens + i);
+    }
+    tokens += std::ssize(segments.emplace_back(std::move(own)));
+  }
+  std::ranges::move(example.images, std::back_inserter(images));
+  tiles += example.tiles;
+}
+
 void PackedRow::write_to(Batch& batch, int64_t row) const {
   int64_t at = row * batch.length;
   int32_t number = 0;
@@ -59,6 +85,9 @@ void PackedRow::write_to(Batch& batch, int64_t row) const {
     }
   }
   for (const int64_t place : unscored) batch.target_segments[row * batch.length + place] = 0;
+  for (int32_t i = 0; i < std::ssize(image_tokens); ++i)
+    batch.image_places[row * batch.length + image_tokens[i]] = i + 1;
+  batch.images[row] = images;
   batch.dropped_tokens += dropped_tokens;
 }
 
@@ -66,15 +95,29 @@ std::vector<PackedRow> pack_documents(const std::vector<Tokens>& documents,
                                       const PackingOptions& options) {
   std::vector<PackedRow> rows;
   size_t first_open = 0;
-  const auto row_for = [&](int64_t tokens) -> PackedRow& {
+  const auto row_for = [&](int64_t tokens, int64_t tiles = 0) -> PackedRow& {
     while (first_open < rows.size() && !rows[first_open].has_room(1, options)) ++first_open;
     PackedRow* best = nullptr;
     for (size_t i = first_open; i < rows.size() && (best == nullptr || options.fits_best); ++i) {
-      if (rows[i].has_room(tokens, options) && (best == nullptr || rows[i].tokens > best->tokens))
+      if (rows[i].has_room(tokens, options) && rows[i].tiles + tiles <= options.max_tiles &&
+          (best == nullptr || rows[i].tokens > best->tokens))
         best = &rows[i];
     }
     return best != nullptr ? *best : rows.emplace_back();
   };
+  if (options.takes_examples) {
+    int64_t dropped = 0;
+    for (const Tokens& words : documents) {
+      Example example = Example::from_words(words);
+      dropped += example.dropped_tokens;
+      if (example.sequences.empty()) continue;
+      PackedRow& row = row_for(std::ssize(example.sequences[0].tokens), example.tiles);
+      row.dropped_tokens += std::exchange(dropped, 0);
+      row.add(std::move(example));
+    }
+    if (!rows.empty()) rows.back().dropped_tokens += dropped;
+    return rows;
+  }
   for (const Tokens& document : documents) {
     const int64_t kept = options.kept_of(std::ssize(document));
     for (int64_t first = 0; first < kept; first += options.length) {

@@ -4,6 +4,7 @@
 
 #include "weft/config/config.h"
 #include "weft/data/batch.h"
+#include "weft/data/examples/example.h"
 #include "weft/tokenizer/tokenizer.h"
 
 namespace weft {
@@ -22,18 +23,25 @@ struct PackingOptions {
   bool joins_documents = false;        // A row is then one segment.
   bool scores_across = true;           // In such a row, a document's last token has a target.
   std::optional<int32_t> piece_start;  // Replaces the first token after a cut.
+
+  bool takes_examples = false;  // The documents are Example::to_words(), and each fits a row.
+  int64_t max_tiles = 0;        // Of their images.
 };
 
 struct PackedRow {
   std::vector<Tokens> segments;
   int64_t tokens = 0;
   int64_t dropped_tokens = 0;
-  std::vector<int64_t> unscored;  // Places in the row.
+  std::vector<int64_t> unscored;      // Places in the row.
+  std::vector<int64_t> image_tokens;  // So are these.
+  Strings images;
+  int64_t tiles = 0;
 
   bool has_room(int64_t count, const PackingOptions& options) const;
   // Adds what fits of a document from `offset`. Returns where the rest starts, or 0 if none is
   // left.
   int64_t add_piece(const Tokens& document, int64_t offset, const PackingOptions& options);
+  void add(Example example);
   // Each token's target is the next of its segment; the last has none.
   void write_to(Batch& batch, int64_t row) const;
 };

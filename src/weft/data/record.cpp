@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "weft/base/error.h"
+#include "weft/config/fine_tuning.h"
+#include "weft/data/examples/exchange.h"
 #include "weft/data/formats/formats.h"
 
 namespace weft {
@@ -11,7 +13,23 @@ std::string key_for(Split split, std::string_view pattern) {
   return fmt::format(fmt::runtime(pattern), split == Split::kTrain ? "train" : "eval");
 }
 
+std::optional<size_t> find_field(const Strings& fields, const std::string& name) {
+  auto found = std::ranges::find(fields, name);
+  if (found == fields.end()) found = std::ranges::find(fields, to_lower(name), to_lower);
+  return found == fields.end() ? std::nullopt : std::optional<size_t>(found - fields.begin());
+}
+
+std::string list_fields(const Strings& fields) {
+  constexpr size_t kMostListed = 100;
+  Strings listed;
+  for (size_t i = 0; i < std::min(fields.size(), kMostListed); ++i)
+    listed.push_back(excerpt(fields[i]));
+  return listed.empty() ? "none" : join(listed, ", ");
+}
+
 Column Column::from(const Config& config, Split split) {
+  if (reads_examples(config))
+    return {"text", true, 0, split, std::make_shared<const ExchangeFields>(config, split)};
   const std::string key = key_for(split, "{}_data_columns");
   const Strings names = config.strings(key);
   if (names.size() != 1) fail("{}: name exactly one column", config.cite(key));
@@ -20,15 +38,13 @@ Column Column::from(const Config& config, Split split) {
 }
 
 size_t Column::find_in(const Strings& fields) const {
-  constexpr size_t kMostListed = 100;
-  auto found = std::ranges::find(fields, name);
-  if (found == fields.end()) found = std::ranges::find(fields, to_lower(name), to_lower);
-  if (found != fields.end()) return found - fields.begin();
-  Strings listed;
-  for (size_t i = 0; i < std::min(fields.size(), kMostListed); ++i)
-    listed.push_back(excerpt(fields[i]));
-  fail("there is no field '{}', only: {}. Set {}", name,
-       listed.empty() ? "none" : join(listed, ", "), key_for(split, "{}_data_columns"));
+  if (const std::optional<size_t> found = find_field(fields, name)) return *found;
+  const char* objective = find_field(fields, "chosen") ? ", or use_dpo=true"
+                          : find_field(fields, "messages") || find_field(fields, "completion")
+                              ? ", or use_sft=true"
+                              : "";
+  fail("there is no field '{}', only: {}. Set {}{}", name, list_fields(fields),
+       key_for(split, "{}_data_columns"), objective);
 }
 
 Record Column::of_text(std::string_view text) const {
@@ -58,6 +74,8 @@ void Column::refuse(std::string_view found) const {
 
 std::unique_ptr<RecordReader> open_records(const FilePart& part, const Column& column,
                                            Cursor cursor) {
+  if (column.exchange && part.file->format == Format::kMegatron)
+    fail("{} holds token ids, and not prompts with answers", part.file->path);
   switch (part.file->format) {
     case Format::kText:
     case Format::kJsonLines:

@@ -16,19 +16,29 @@ enum class Split { kTrain, kEval };
 // Puts "train" or "eval" for the {}.
 std::string key_for(Split split, std::string_view pattern);
 
-// A document as a file holds it: text, or token ids.
+struct Exchange;
+class ExchangeFields;
+
+// A field's place among a file's; in another letter case, failing its own.
+std::optional<size_t> find_field(const Strings& fields, const std::string& name);
+// For a message.
+std::string list_fields(const Strings& fields);
+
+// A document as a file holds it: text, token ids, or an example for fine-tuning.
 struct Record {
   std::string text;
   Tokens ids;
+  std::shared_ptr<Exchange> exchange;
+  int64_t exchange_bytes = 0;
 
-  int64_t bytes() const { return std::ssize(text) + 4 * std::ssize(ids); }
+  int64_t bytes() const { return std::ssize(text) + 4 * std::ssize(ids) + exchange_bytes; }
 };
 
 // The field that holds the documents. Its errors leave it to the caller to say where.
 struct Column {
   static Column from(const Config& config, Split split);
 
-  // Its place among a file's fields; in another letter case, failing its own.
+  // Its place among a file's fields. Throws if it has none.
   size_t find_in(const Strings& fields) const;
   Record of_text(std::string_view text) const;
   Record of_ids(std::span<const int64_t> ids) const;
@@ -39,6 +49,8 @@ struct Column {
   bool is_text;
   int64_t vocab_size;
   Split split;
+  std::shared_ptr<const ExchangeFields>
+      exchange;  // If the records are examples, in place of `name`.
 };
 
 enum class Format { kText, kJsonLines, kTfRecord, kArrayRecord, kParquet, kArrow, kMegatron };
@@ -86,6 +98,8 @@ class RecordReader {
 
   virtual std::optional<Record> next() = 0;
   virtual Cursor cursor() const = 0;
+  // The file and place of the last record, for a format that has more to say than its number.
+  virtual std::optional<std::string> where() const { return std::nullopt; }
   // From 0 to 1, for a part that is its whole file.
   virtual double progress() const = 0;
 };

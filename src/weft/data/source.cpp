@@ -5,6 +5,7 @@
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/random.h"
+#include "weft/config/fine_tuning.h"
 #include "weft/data/packing.h"
 #include "weft/data/shared_work.h"
 #include "weft/data/stream/streamed_source.h"
@@ -17,7 +18,8 @@ class SyntheticSource final : public BatchSource {
  public:
   explicit SyntheticSource(const Config& config)
       : key_(split_words(config.integer("data_shuffle_seed"))),
-        length_(config.integer("max_target_length")),
+        length_(row_length(config)),
+        sequence_(config.integer("max_target_length")),
         vocab_size_(config.integer("vocab_size")) {}
 
   std::optional<Batch> next(int64_t rows) override {
@@ -26,8 +28,9 @@ class SyntheticSource final : public BatchSource {
       const int64_t draw = at + at / length_;  // A row takes one more token than it has inputs.
       batch.inputs[at] = token(draw);
       batch.targets[at] = token(draw + 1);
-      batch.positions[at] = static_cast<int32_t>(at % length_);
-      batch.segments[at] = batch.target_segments[at] = 1;
+      batch.positions[at] = static_cast<int32_t>(at % sequence_);
+      batch.segments[at] = batch.target_segments[at] =
+          static_cast<int32_t>(1 + at % length_ / sequence_);
     }
     return batch;
   }
@@ -43,6 +46,7 @@ class SyntheticSource final : public BatchSource {
 
   RandomKey key_;
   int64_t length_;
+  int64_t sequence_;
   int64_t vocab_size_;
 };
 
@@ -102,15 +106,17 @@ class IndexedSource final : public BatchSource {
   void load_window() {
     constexpr int64_t kMinBytes = 65536;
     constexpr int64_t kBytesPerSlot = 256;  // About 64 rows of text.
+    constexpr int64_t kMostWithImages = 64;
     const Corpus& corpus = documents_.corpus();
     const RandomKey epoch_key = fold_in(key_, position_.epoch);
     std::vector<int64_t> records;
     int64_t room = std::max(kMinBytes, kBytesPerSlot * packing_.length);
+    const int64_t least_share = documents_.has_images() ? room / kMostWithImages : 0;
     for (window_end_ = position_.window; window_end_ < corpus.size() && room > 0; ++window_end_) {
       const int64_t record =
           shuffles_ ? shuffled_index(epoch_key, window_end_, corpus.size()) : window_end_;
       records.push_back(record);
-      room -= corpus.bytes(record);
+      room -= std::max(least_share, corpus.bytes(record));
     }
     const auto read = [&](size_t i) { return documents_.tokens(records[i]); };
     window_rows_ =

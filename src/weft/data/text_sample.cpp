@@ -36,6 +36,7 @@ Strings sample_text(const Config& config, int64_t bytes) {
     return sample_lines({config, Split::kTrain, sets[0], Processes::alone()}, key, bytes);
   Column column = Column::from(config, Split::kTrain);
   column.is_text = true;
+  column.exchange.reset();
   double weights = 0;
   for (const FileSet& set : sets) weights += set.weight;
   Strings documents;

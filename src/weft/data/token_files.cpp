@@ -2,6 +2,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/progress.h"
+#include "weft/config/fine_tuning.h"
 #include "weft/data/formats/megatron.h"
 #include "weft/data/stream/mixture.h"
 
@@ -33,6 +34,8 @@ TokenFiles write_token_files(const Config& config, Split split, const std::strin
   constexpr int64_t kShardTokens = int64_t{1} << 30;
   constexpr int64_t kShardDocuments = 1 << 22;  // Their index is in memory.
   const std::vector<FileSet> sets = find_data(config, split);
+  if (reads_examples(config))
+    fail("token files hold documents, with no prompts or answers; set use_sft=false use_dpo=false");
   if (sets.size() > 1)
     fail("{} is a mixture; tokenize each source, and mix the folders", cite_data(config, split));
   if (is_megatron(sets[0])) fail("{} is token files already", cite_data(config, split));

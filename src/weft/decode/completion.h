@@ -17,6 +17,11 @@ class Completion {
              size_t index, bool wants_each_token);
 
   const Tokens& tokens() const { return tokens_; }
+  const PlacedTiles& tiles() const { return request_.tiles; }
+  // Of its first tokens, those before any image: they alone say what their pages hold.
+  std::span<const int32_t> shareable(int64_t count) const {
+    return std::span(tokens_).first(tiles().empty() ? count : std::min(count, tiles()[0].start));
+  }
   int64_t prompt_tokens() const { return std::ssize(request_.prompt); }
   int64_t generated_tokens() const { return std::ssize(tokens_) - prompt_tokens(); }
   int64_t most_tokens() const { return prompt_tokens() + request_.max_tokens; }

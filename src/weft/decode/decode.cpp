@@ -1,6 +1,7 @@
 #include "weft/decode/decode.h"
 
 #include "weft/base/progress.h"
+#include "weft/decode/conversation.h"
 #include "weft/decode/engine.h"
 
 namespace weft {
@@ -31,6 +32,10 @@ Progress decode(LoadedModel& model) {
   Request request = {.prompt = model.encode_prompt(config.text("prompt")),
                      .sampling = Sampling::from(config),
                      .stops = configured_stops(config)};
+  if (const Strings images = configured_images(config);
+      !images.empty() || config.flag("use_chat_template"))
+    ask_for_answer(request, model, required_chat_template(config, model.tokenizer),
+                   {{"user", config.text("prompt")}}, images);
   request.max_tokens = tokens_to_generate(config, std::ssize(request.prompt));
   if (config.flag("return_log_prob")) request.alternatives = 0;
 

@@ -8,6 +8,26 @@
 
 namespace weft {
 
+namespace {
+
+// Those of the row's document from `first` to `end`.
+PlacedTiles tiles_in(const Batch& row, int64_t first, int64_t end,
+                     const std::optional<VisionOptions>& vision) {
+  if (!vision) return {};
+  std::vector<Pixels> all = tiles_of(row.images[0], vision->geometry);
+  PlacedTiles tiles;
+  for (int64_t at = first; at < end;
+       at += row.image_places[at] == 0 ? 1 : vision->geometry.tokens()) {
+    if (row.image_places[at] > 0)
+      tiles.push_back(
+          {at - first, std::make_shared<const Pixels>(std::move(
+                           all[(row.image_places[at] - 1) / vision->geometry.tokens()]))});
+  }
+  return tiles;
+}
+
+}  // namespace
+
 Evaluation evaluate(Runner& runner, BatchSource& data, int64_t most_rows) {
   Evaluation result;
   ProgressBar bar("evaluating");
@@ -16,14 +36,14 @@ Evaluation evaluate(Runner& runner, BatchSource& data, int64_t most_rows) {
     for (int64_t first = 0, end = 0; first < row->length; first = end) {
       while (end < row->length && row->segments[end] == row->segments[first]) ++end;
       if (row->segments[first] == 0) continue;
-      Generator(runner).feed(
-          std::span(row->inputs).subspan(first, end - first),
-          [&](int64_t index, std::span<const float> logits) {
-            if (row->target_segments[first + index] == 0) return;
-            result.total_loss -=
-                score_token(logits, row->targets[first + index], 0).own.log_probability;
-            ++result.tokens;
-          });
+      Generator(runner, tiles_in(*row, first, end, runner.model().vision))
+          .feed(std::span(row->inputs).subspan(first, end - first),
+                [&](int64_t index, std::span<const float> logits) {
+                  if (row->target_segments[first + index] == 0) return;
+                  result.total_loss -=
+                      score_token(logits, row->targets[first + index], 0).own.log_probability;
+                  ++result.tokens;
+                });
     }
     bar.show(
         most_rows == 0 ? 0 : static_cast<double>(result.rows + 1) / static_cast<double>(most_rows),

@@ -9,7 +9,8 @@ namespace weft {
 // One document, from its start, that has all of a runner's cache to itself.
 class Generator {
  public:
-  explicit Generator(Runner& runner);
+  // The tiles' places count from that start, and each tile's tokens are fed in one call.
+  explicit Generator(Runner& runner, PlacedTiles tiles = {});
 
   // Appends `tokens`, and gives the logits of the token after them.
   std::vector<float> feed(const Tokens& tokens);
@@ -18,11 +19,13 @@ class Generator {
             FunctionRef<void(int64_t, std::span<const float>)> visit);
 
  private:
-  std::span<const float> run(std::span<const int32_t> rest, Wanted wanted);
+  std::span<const float> run(Wanted wanted);
 
   Runner& runner_;
   std::vector<int32_t> pages_;
-  int64_t length_ = 0;
+  PlacedTiles tiles_;
+  Tokens tokens_;
+  int64_t length_ = 0;  // Of those, the ones that have been read.
 };
 
 }  // namespace weft

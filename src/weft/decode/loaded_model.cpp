@@ -2,9 +2,11 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/checkpoint/adapter.h"
 #include "weft/checkpoint/identity.h"
 #include "weft/io/file.h"
 #include "weft/io/json.h"
+#include "weft/io/paths.h"
 #include "weft/tokenizer/configured.h"
 
 namespace weft {
@@ -23,7 +25,7 @@ Checkpoint checkpoint_to_decode(const Config& config) {
       config.text("load_parameters_path") + config.text("load_full_state_path");
   if (path.empty())
     fail("load_parameters_path is not set; give a checkpoint, a run's folder or hf://org/name");
-  return Checkpoint(path);
+  return open_weights(path, config);
 }
 
 LoadedModel::LoadedModel(const Config& job, Backend& backend, int64_t seats, Processes& processes)
@@ -31,27 +33,36 @@ LoadedModel::LoadedModel(const Config& job, Backend& backend, int64_t seats, Pro
       checkpoint(checkpoint_to_decode(job)),
       tokenizer(fitting_tokenizer(job)),
       framing(tokenizer.framing(starts_prompt_with_bos(checkpoint, job, tokenizer), false)),
+      markers(ImageMarkers::from(job, tokenizer)),
       runner(job, checkpoint, backend, seats, processes) {
   warn_of_model_changes(checkpoint, job, tokenizer);
   log_info("decoding on {}", runner.description());
 }
 
-std::optional<ChatTemplate> configured_chat_template(const Config& config,
-                                                     const Tokenizer& tokenizer) {
-  constexpr int64_t kMaxFileBytes = 16 << 20;
-  const std::string& path = config.text("chat_template_path");
-  if (!config.text("chat_template").empty()) {
-    if (!path.empty()) fail("set chat_template or {}, not both", config.cite("chat_template_path"));
-    return ChatTemplate(config.text("chat_template"), "chat_template", tokenizer);
+void LoadedModel::set_chat_prompt(Request& request, const ChatTemplate& chat_template,
+                                  std::string rendered, const Strings& images) const {
+  request.prompt =
+      chat_template.encode(markers ? markers->prepared(std::move(rendered)) : rendered);
+  if (markers) request.tiles = markers->place(request.prompt, images, runner.max_length());
+  request.starts_text = true;
+}
+
+Strings configured_images(const Config& config) {
+  const std::string& paths = config.text("image_path");
+  if (paths.empty()) return {};
+  if (!reads_images(config))
+    fail("{} needs use_multimodal=true, with Gemma 3 or Llama 4", config.cite("image_path"));
+  Strings images;
+  for (const std::string& path :
+       is_data_url(paths) || is_file(paths) ? Strings{paths} : split(paths, ',')) {
+    images.push_back(read_image(expand_home(std::string(trim(path)))));
+    try {
+      decode_picture(images.back());
+    } catch (const Error& error) {
+      fail("{}: {}", is_data_url(path) ? excerpt(path) : path, error.what());
+    }
   }
-  if (path.empty()) return ChatTemplate::of(tokenizer);
-  if (!to_lower(path).ends_with(".json"))
-    return ChatTemplate(read_file(path, kMaxFileBytes), path, tokenizer);
-  const Json file = read_json(path, kMaxFileBytes);
-  if (!file.is_object() || !file.value("chat_template", Json()).is_string())
-    fail("{} has no text under \"chat_template\"; for a bare template, end its name in .jinja",
-         path);
-  return ChatTemplate(file["chat_template"].get<std::string>(), path, tokenizer);
+  return images;
 }
 
 Strings configured_stops(const Config& config) {

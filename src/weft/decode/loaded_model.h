@@ -1,12 +1,13 @@
 #pragma once
 
-#include "weft/chat/chat_template.h"
+#include "weft/chat/configured.h"
+#include "weft/decode/request.h"
 #include "weft/decode/runner.h"
 #include "weft/tokenizer/tokenizer.h"
 
 namespace weft {
 
-// The checkpoint at load_parameters_path. Throws if that is not set.
+// The weights at load_parameters_path, with any adapter added in. Throws if that is not set.
 Checkpoint checkpoint_to_decode(const Config& config);
 
 // The configured model and its tokenizer, ready to decode.
@@ -18,18 +19,20 @@ struct LoadedModel {
     return framing.apply(tokenizer.encode(text));
   }
 
+  // Gives the request the tokens of what a template has rendered, and the tiles of these files.
+  void set_chat_prompt(Request& request, const ChatTemplate& chat_template, std::string rendered,
+                       const Strings& images) const;
+
   const Config& config;
   Checkpoint checkpoint;
   Tokenizer tokenizer;
   Framing framing;
+  std::optional<ImageMarkers> markers;
   Runner runner;
 };
 
-// From chat_template, chat_template_path or else the tokenizer, if that has one.
-std::optional<ChatTemplate> configured_chat_template(const Config& config,
-                                                     const Tokenizer& tokenizer);
-inline constexpr const char* kNoChatTemplate =
-    "this model's tokenizer has no chat template; give one with chat_template_path";
+// The contents of the files at image_path. Throws unless each is an image.
+Strings configured_images(const Config& config);
 
 Strings configured_stops(const Config& config);
 

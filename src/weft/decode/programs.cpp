@@ -7,12 +7,13 @@
 namespace weft {
 namespace {
 
-DecoderInputs inputs_of(const CacheOptions& cache, const StepShape& shape) {
+DecoderInputs inputs_of(const ModelOptions& model, const CacheOptions& cache,
+                        const StepShape& shape) {
   constexpr Axis kFeed{"feed"};
   const Dim rows = kBatch(shape.rows);
   const Shape tokens = {rows, kLength(shape.length)};
-  const std::vector<Shape> shapes = {{},     {rows}, {rows},
-                                     tokens, tokens, {rows, kRowPages(shape.pages)}};
+  std::vector<Shape> shapes = {{}, {rows}, {rows}, tokens, tokens, {rows, kRowPages(shape.pages)}};
+  if (shape.pixels > 0) shapes.push_back(Shape{rows} + model.vision.value().pixels(1));
   std::vector<int64_t> sizes;
   for (const Shape& part : shapes) sizes.push_back(part.elements());
   Tensors parts =
@@ -21,7 +22,10 @@ DecoderInputs inputs_of(const CacheOptions& cache, const StepShape& shape) {
 
   const KvCache state = {cache, parts[5], parts[1], parts[2], parts[4], parts[0]};
   const Tensor positions = maximum(state.lengths - state.count, 0) + iota(tokens[1]);
-  return {parts[3], {less(-1, state.slots), broadcast_to(positions, tokens)}, state};
+  DecoderInputs inputs = {
+      parts[3], {less(-1, state.slots), broadcast_to(positions, tokens)}, state};
+  if (shape.pixels > 0) inputs.images = {parts.back(), broadcast_to(iota(tokens[1]) + 1, tokens)};
+  return inputs;
 }
 
 // Heads that do not divide evenly stay together, since queries would then need other devices' keys.
@@ -40,7 +44,7 @@ Program decoding_program(ModelOptions model, const Sharding& sharding,
                          const DecodingWeights& weights, const CacheOptions& cache,
                          const StepShape& shape) {
   model.precision.reports_inputs = shape.wanted == Wanted::kInputs;
-  const DecoderInputs inputs = inputs_of(cache, shape);
+  const DecoderInputs inputs = inputs_of(model, cache, shape);
   const DecoderOutputs out = trace_decoder(model, inputs);
   NamedTensors outputs = out.variables.state_updates;
   outputs.insert(out.variables.reports.begin(), out.variables.reports.end());
@@ -55,7 +59,7 @@ Program decoding_program(ModelOptions model, const Sharding& sharding,
   Partitioner partitioner(sharding);
   partitioner.lay_out_buffers(std::move(layouts));
   return with_packed_inputs(partitioner.program(outputs), weights.packed())
-      .named(shape.length == 1 ? kGenerateProgram : kPromptProgram);
+      .named(shape.length == 1 && shape.pixels == 0 ? kGenerateProgram : kPromptProgram);
 }
 
 }  // namespace weft

@@ -6,6 +6,7 @@
 
 #include "weft/base/text.h"
 #include "weft/decode/sampling.h"
+#include "weft/image/markers.h"
 #include "weft/tokenizer/tokenizer.h"
 
 namespace weft {
@@ -20,6 +21,7 @@ struct Request {
   bool scores_prompt = false;  // From its second token on.
   bool ignores_eos = false;
   bool starts_text = false;  // The output is no continuation of the prompt's text, but an answer.
+  PlacedTiles tiles;         // Of the prompt's images.
 };
 
 enum class Ending { kStop, kLimit, kCancelled, kFailed };

@@ -12,7 +12,7 @@ namespace weft {
 namespace {
 
 constexpr int64_t kScoredAtOnce = 64;  // Each has a whole vocabulary of logits.
-constexpr int kShapeWords = 4;
+constexpr int kShapeWords = 5;
 
 ModelOptions model_for_decoding(const Config& config, const Target& target) {
   check_length(config);
@@ -67,8 +67,12 @@ Runner::Runner(const Config& config, const Checkpoint& checkpoint, Backend& back
   chunk_ = std::min(chunk_, max_length_);
   const int64_t pages = ceil_div(max_length_, cache_.page_tokens);
   std::vector<Program> largest;
-  for (const StepShape& shape : {shape_for(seats, 1, pages, Wanted::kLastLogits),
-                                 shape_for(1, chunk_, pages, Wanted::kLastLogits)}) {
+  std::vector<StepShape> shapes = {shape_for(seats, 1, pages, Wanted::kLastLogits),
+                                   shape_for(1, chunk_, pages, Wanted::kLastLogits)};
+  if (const std::optional<VisionOptions>& vision = model_.vision)
+    shapes.push_back(shape_for(1, vision->geometry.tokens(), pages, Wanted::kLastLogits,
+                               vision->geometry.values()));
+  for (const StepShape& shape : shapes) {
     largest.push_back(program(shape));
     need_.add(largest.back(), *(executables_[shape] = backend.compile(largest.back())));
   }
@@ -124,6 +128,18 @@ int64_t Runner::longest_step(Wanted wanted) const {
   return wanted == Wanted::kAllLogits ? std::min(chunk_, kScoredAtOnce) : chunk_;
 }
 
+RowStep Runner::next_step(std::span<const int32_t> tokens, const PlacedTiles& tiles, int64_t start,
+                          Wanted wanted) const {
+  const auto tile = std::ranges::lower_bound(tiles, start, {}, &PlacedTile::start);
+  if (tile != tiles.end() && tile->start == start)
+    return {.tokens = tokens.subspan(start, model_.vision.value().geometry.tokens()),
+            .start = start,
+            .pixels = *tile->pixels};
+  const int64_t end =
+      tile == tiles.end() ? std::ssize(tokens) : std::min(std::ssize(tokens), tile->start);
+  return {tokens.subspan(start, std::min(end - start, longest_step(wanted))), start};
+}
+
 std::string Runner::description() const {
   const NumberFormat weights = weights_.narrowest();
   const Mesh& mesh = sharding_.mesh();
@@ -134,12 +150,14 @@ std::string Runner::description() const {
 }
 
 // Where compiling is slow, or a sum's order could depend on the sizes, each kind of step has one.
-StepShape Runner::shape_for(int64_t rows, int64_t length, int64_t pages, Wanted wanted) const {
+StepShape Runner::shape_for(int64_t rows, int64_t length, int64_t pages, Wanted wanted,
+                            int64_t pixels) const {
   constexpr int64_t kLengthUnit = 8;
   const int64_t most_pages = ceil_div(max_length_, cache_.page_tokens);
   StepShape shape = length == 1 && wanted == Wanted::kLastLogits
                         ? StepShape{cache_.seats, 1, most_pages, wanted}
                         : StepShape{1, longest_step(wanted), most_pages, wanted};
+  if (pixels > 0) shape = {1, length, most_pages, wanted, pixels};
   if (!sharding_.target().has_decoding_kernels) return shape;
   shape.rows = std::min(shape.rows, rounded_size(rows, 1));
   if (wanted == Wanted::kLastLogits)
@@ -156,8 +174,8 @@ std::span<const float> Runner::run(std::span<const RowStep> rows, Wanted wanted)
   const int64_t count = std::ssize(rows[0].tokens);
   int64_t longest = 0;
   for (const RowStep& row : rows) longest = std::max(longest, row.start + count);
-  const StepShape shape =
-      shape_for(std::ssize(rows), count, ceil_div(longest, cache_.page_tokens), wanted);
+  const StepShape shape = shape_for(std::ssize(rows), count, ceil_div(longest, cache_.page_tokens),
+                                    wanted, std::ssize(rows[0].pixels));
   if (longest > max_length_ || count > shape.length || std::ssize(rows) > shape.rows)
     fail("a step of {} rows of {} tokens, up to position {}, is too large", rows.size(), count,
          longest);
@@ -171,6 +189,7 @@ std::span<const float> Runner::run(std::span<const RowStep> rows, Wanted wanted)
   int32_t* const pages = slots + shape.rows * shape.length;
   std::fill(seats, tokens, -1);
   std::fill(slots, pages, -1);
+  std::ranges::copy(rows[0].pixels, feed.end() - shape.pixels);
   for (int64_t i = 0; i < std::ssize(rows); ++i) {
     const RowStep& row = rows[i];
     lengths[i] = static_cast<int32_t>(row.start + count);
@@ -185,7 +204,7 @@ std::span<const float> Runner::run(std::span<const RowStep> rows, Wanted wanted)
   if (processes_.size() > 1) {
     std::vector<int32_t> message = feed;
     for (const int64_t word :
-         {shape.rows, shape.length, shape.pages, static_cast<int64_t>(shape.wanted)})
+         {shape.rows, shape.length, shape.pages, static_cast<int64_t>(shape.wanted), shape.pixels})
       message.push_back(static_cast<int32_t>(word));
     announce(message);
   }
@@ -225,7 +244,7 @@ void Runner::follow() {
   for (std::vector<int32_t> feed; (feed = announce({})).size() != 1;) {
     if (feed.empty()) continue;
     const auto words = feed.end() - kShapeWords;
-    const StepShape shape = {words[0], words[1], words[2], static_cast<Wanted>(words[3])};
+    const StepShape shape = {words[0], words[1], words[2], static_cast<Wanted>(words[3]), words[4]};
     feed.erase(words, feed.end());
     execute(shape, feed);
   }

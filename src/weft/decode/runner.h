@@ -5,6 +5,7 @@
 #include "weft/backend/memory_need.h"
 #include "weft/cluster/processes.h"
 #include "weft/decode/programs.h"
+#include "weft/image/markers.h"
 
 namespace weft {
 
@@ -14,6 +15,7 @@ struct RowStep {
   int64_t start;                   // The position of the first.
   std::span<const int32_t> pages;  // With room for these tokens.
   int32_t seat;
+  std::span<const uint8_t> pixels;  // If the tokens are those of a tile.
 };
 
 // A model with a paged cache, on a back end. It leaves the pages' owners to its caller. With
@@ -35,6 +37,9 @@ class Runner {
   bool is_recurrent() const;
   // Of the tokens that one row may take at once.
   int64_t longest_step(Wanted wanted) const;
+  // The most that a row can take at `start`, of the tokens of a whole document. A tile goes alone.
+  RowStep next_step(std::span<const int32_t> tokens, const PlacedTiles& tiles, int64_t start,
+                    Wanted wanted) const;
   std::string description() const;
 
   // Takes one token of each of up to `seats` rows, or several tokens of one row. Gives the logits
@@ -47,7 +52,8 @@ class Runner {
   void follow();
 
  private:
-  StepShape shape_for(int64_t rows, int64_t length, int64_t pages, Wanted wanted) const;
+  StepShape shape_for(int64_t rows, int64_t length, int64_t pages, Wanted wanted,
+                      int64_t pixels = 0) const;
   Program program(const StepShape& shape) const;
   void size_cache(const Config& config);
   std::vector<int32_t> announce(const std::vector<int32_t>& message);

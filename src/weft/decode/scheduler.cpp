@@ -51,7 +51,8 @@ void Scheduler::admit() {
   while (!waiting_.empty() && !free_seats_.empty() && std::ranges::none_of(running_, is_reading)) {
     Completion& next = *waiting_.front();
     const std::span tokens(next.tokens());
-    next.cached = next.is_scoring() ? 0 : pool_.reuse(next.pages, tokens.first(tokens.size() - 1));
+    next.cached =
+        next.is_scoring() ? 0 : pool_.reuse(next.pages, next.shareable(std::ssize(tokens) - 1));
     // Reading again would round a recurrent state otherwise, so such a request never has to.
     const int64_t room = runner_.is_recurrent()
                              ? next.most_tokens()
@@ -68,7 +69,7 @@ void Scheduler::admit() {
 
 void Scheduler::read_prompt(Completion& completion) {
   const Wanted wanted = completion.is_scoring() ? Wanted::kAllLogits : Wanted::kLastLogits;
-  run({&completion}, std::min(unread(completion), runner_.longest_step(wanted)), wanted);
+  run({&completion}, wanted);
 }
 
 void Scheduler::generate() {
@@ -85,14 +86,18 @@ void Scheduler::generate() {
     running_.pop_back();
     ++counts_.preemptions;
   }
-  if (!batch.empty()) run(batch, 1, Wanted::kLastLogits);
+  if (!batch.empty()) run(batch, Wanted::kLastLogits);
 }
 
-void Scheduler::run(const std::vector<Completion*>& batch, int64_t count, Wanted wanted) {
+void Scheduler::run(const std::vector<Completion*>& batch, Wanted wanted) {
   std::vector<RowStep> rows;
-  for (const Completion* one : batch)
-    rows.push_back({std::span(one->tokens()).subspan(one->cached, count), one->cached,
-                    one->pages.pages, one->seat});
+  for (const Completion* one : batch) {
+    RowStep& row =
+        rows.emplace_back(runner_.next_step(one->tokens(), one->tiles(), one->cached, wanted));
+    row.pages = one->pages.pages;
+    row.seat = one->seat;
+  }
+  const int64_t count = std::ssize(rows[0].tokens);
   std::span<const float> logits;
   try {
     logits = runner_.run(rows, wanted);
@@ -104,7 +109,7 @@ void Scheduler::run(const std::vector<Completion*>& batch, int64_t count, Wanted
   for (Completion* one : batch) {
     const int64_t generated = one->generated_tokens();
     one->cached += count;
-    pool_.publish(one->pages, std::span(one->tokens()).first(one->cached));
+    pool_.publish(one->pages, one->shareable(one->cached));
     for (int64_t left = wanted == Wanted::kAllLogits ? count : 1; left > 0;
          --left, logits = logits.subspan(vocab)) {
       if (!one->ending()) one->take(one->cached - left, logits.first(vocab));

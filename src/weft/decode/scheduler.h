@@ -43,7 +43,7 @@ class Scheduler {
   void admit();
   void read_prompt(Completion& completion);
   void generate();
-  void run(const std::vector<Completion*>& batch, int64_t count, Wanted wanted);
+  void run(const std::vector<Completion*>& batch, Wanted wanted);
   void unseat(Completion& completion);
   void retire(Completions& ended);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "weft/checkpoint/packed_weights.h"
 #include "weft/checkpoint/reader.h"
 #include "weft/graph/node.h"
 
@@ -9,12 +10,12 @@ namespace weft {
 class DecodingWeights {
  public:
   // A quantized checkpoint keeps its formats. Otherwise the keys choose them.
-  DecodingWeights(const Config& config, const Sharding& sharding, Parameters parameters,
+  DecodingWeights(const Config& config, const Sharding& sharding, const Parameters& parameters,
                   const Checkpoint& checkpoint);
 
   const BufferLayouts& layouts() const { return placement_.layouts(); }
   // By buffer name.
-  const std::map<std::string, op::Unpack>& packed() const { return packed_; }
+  const std::map<std::string, op::Unpack>& packed() const { return matrices_.packed(); }
   // The fewest bits in which a matrix is held.
   NumberFormat narrowest() const { return narrowest_; }
 
@@ -23,12 +24,8 @@ class DecodingWeights {
             const Buffers& buffers) const;
 
  private:
-  void load_matrices(const Checkpoint& checkpoint, const TensorSlot& slot, Buffer& buffer) const;
-
-  Parameters parameters_;
   Placement placement_;
-  std::map<std::string, op::Unpack> packed_;
-  std::map<std::string, StoredQuantization> matrices_;  // The formats of their values.
+  PackedWeights matrices_;
   NumberFormat narrowest_ = NumberFormat::kFloat32;
 };
 

@@ -68,22 +68,38 @@ Tensor sees(const TokenPlaces& queries, const TokenPlaces& keys, const Attention
          logical_not(less(keys.positions, earliest_visible(pattern, queries.positions)));
 }
 
+namespace {
+
+Tensors emit_cross_entropy(const Tensor& x, const Tensor& projection, Axis embed,
+                           const Tensor& targets, const Tensor& weights,
+                           const CrossEntropyOptions& options, bool is_by_token, Where where) {
+  const Shape tokens = x.shape().without({embed});
+  return emit(op::CrossEntropy{.z_loss = options.z_loss,
+                               .min_tiles = options.min_tiles,
+                               .with_gradients = false,
+                               .whole_vocab = projection.shape().without({embed}).elements(),
+                               .soft_cap = options.soft_cap,
+                               .is_by_token = is_by_token},
+              {move_last(x, {embed}, where), projection, broadcast_to(targets, tokens, where),
+               stop_gradient(broadcast_to(weights, tokens, where))},
+              where);
+}
+
+}  // namespace
+
 CrossEntropyLoss cross_entropy(const Tensor& x, const Tensor& projection, Axis embed,
                                const Tensor& targets, const Tensor& weights,
                                const CrossEntropyOptions& options, Where where) {
-  const Shape tokens = x.shape().without({embed});
   const Tensors results =
-      emit(op::CrossEntropy{{},
-                            options.z_loss,
-                            options.min_tiles,
-                            false,
-                            projection.shape().without({embed}).elements(),
-                            {},
-                            options.soft_cap},
-           {move_last(x, {embed}, where), projection, broadcast_to(targets, tokens, where),
-            stop_gradient(broadcast_to(weights, tokens, where))},
-           where);
+      emit_cross_entropy(x, projection, embed, targets, weights, options, false, where);
   return {results[0], stop_gradient(results[1])};
+}
+
+Tensor cross_entropy_by_token(const Tensor& x, const Tensor& projection, Axis embed,
+                              const Tensor& targets, const Tensor& weights,
+                              const CrossEntropyOptions& options, Where where) {
+  return emit_cross_entropy(stop_gradient(x), stop_gradient(projection), embed, targets, weights,
+                            options, true, where)[0];
 }
 
 Tensor sum_of_squares(const Tensor& x) { return emit(op::SumOfSquares{}, {x})[0]; }

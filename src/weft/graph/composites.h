@@ -88,6 +88,11 @@ CrossEntropyLoss cross_entropy(const Tensor& x, const Tensor& projection, Axis e
                                const Tensor& targets, const Tensor& weights,
                                const CrossEntropyOptions& options, Where where = {});
 
+// The same for each token by itself, with no gradient.
+Tensor cross_entropy_by_token(const Tensor& x, const Tensor& projection, Axis embed,
+                              const Tensor& targets, const Tensor& weights,
+                              const CrossEntropyOptions& options, Where where = {});
+
 Tensor sum_of_squares(const Tensor& x);
 
 // g = gradient * gradient_scale;  mu += (1 - beta1) * (g - mu);  nu += (1 - beta2) * (g^2 - nu);

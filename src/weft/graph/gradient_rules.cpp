@@ -242,14 +242,15 @@ class Linearizer {
 
   // The gradients come from the forward pass, while each tile of logits is at hand.
   Linearized operator()(const op::CrossEntropy& op) const {
-    if (op.with_gradients || wanted_[3]) return through_plain(op);
+    if (op.with_gradients || op.is_by_token || wanted_[3]) return through_plain(op);
     op::CrossEntropy fused = op;
     fused.with_gradients = true;
+    fused.skips_projection = !wanted_[1];
     const Tensors results = emit(fused, in_);
     return {{results[0], results[1]}, [results](const Tensors& cotangents) -> Tensors {
               if (cotangents[1]) fail("cross-entropy's z-loss has no gradient of its own");
               const Tensor scale = convert(cotangents[0], results[2].dtype());
-              return {results[2] * scale, results[3] * scale};
+              return {results[2] * scale, results.size() > 3 ? results[3] * scale : Tensor()};
             }};
   }
 

@@ -338,6 +338,10 @@ struct CrossEntropy : Composite {
   int64_t whole_vocab;
   DeviceGroup vocab_group;
   float soft_cap = 0;
+  bool skips_projection = false;  // Of the gradients, there is only x's.
+  bool is_by_token = false;       // The loss is not summed, and has no gradient.
+
+  int gradients() const { return !with_gradients ? 0 : skips_projection ? 1 : 2; }
 };
 
 // (table[from, ...], picks[copies, to], readers[copies, from]) -> [to, ...]: the sum over the

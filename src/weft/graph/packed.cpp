@@ -7,7 +7,7 @@ namespace weft {
 namespace {
 
 constexpr Axis kFields{"packed_fields"};
-constexpr Axis kSlots{"cache_slots"};
+constexpr Axis kCacheSlots{"cache_slots"};
 
 // The values along `axis`, each word's in turn.
 Tensor decoded(const Tensor& words, Axis axis, NumberFormat format) {
@@ -66,11 +66,11 @@ Tensor plain_cache_write(const op::CacheWrite& op, const Tensors& operands) {
   const Axis words = pool[3].axis;
   Tensor fresh = encoded(operands[1], words(op.layout.code_words()), op.layout.format);
   if (is_scaled(op.layout.format)) {
-    const Tensor scales = broadcast_to(operands[2], operands[2].shape() + Shape{kSlots(1)});
+    const Tensor scales = broadcast_to(operands[2], operands[2].shape() + Shape{kCacheSlots(1)});
     fresh = concatenate({fresh, encoded(scales, words(1), NumberFormat::kFloat32)}, words);
   }
-  const Tensor slots = merge_axes(operands[0], {pool[0].axis, pool[1].axis}, kSlots);
-  return split_axis(scatter(slots, operands[3], fresh), kSlots, {pool[0], pool[1]});
+  const Tensor slots = merge_axes(operands[0], {pool[0].axis, pool[1].axis}, kCacheSlots);
+  return split_axis(scatter(slots, operands[3], fresh), kCacheSlots, {pool[0], pool[1]});
 }
 
 Tensor plain_cache_read(const op::CacheRead& op, const Tensors& operands) {

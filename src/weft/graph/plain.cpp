@@ -120,11 +120,12 @@ Tensors define(const op::CrossEntropy& op, const Tensors& in) {
   const Tensor log_total = peak + log(total(exp(logits - peak)));
   const Tensor target_logit = total(select(equal(in[2], tokens), logits, 0));
   const Tensor z_loss = op.z_loss * log_total * log_total;
-  Tensors results = {sum_all(in[3] * (log_total - target_logit + z_loss)), sum_all(in[3] * z_loss)};
+  const Tensor losses = in[3] * (log_total - target_logit + z_loss);
+  Tensors results = {op.is_by_token ? losses : sum_all(losses), sum_all(in[3] * z_loss)};
   if (op.with_gradients) {
     op::CrossEntropy forward = op;
     forward.with_gradients = false;
-    for (const Tensor& gradient : plain_gradients(plain(forward), in, 2, scalar(1))) {
+    for (const Tensor& gradient : plain_gradients(plain(forward), in, op.gradients(), scalar(1))) {
       results.push_back(gradient);
     }
   }

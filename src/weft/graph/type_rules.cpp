@@ -265,8 +265,9 @@ class TypeRules {
     expect(1, like(0, shape(1)));
     expect(2, ints(shape(0).without({embed.axis})));
     expect(3, floats(shape(2)));
-    if (op.with_gradients) return {floats(), floats(), type(0), type(1)};
-    return {floats(), floats()};
+    Types results = {op.is_by_token ? type(3) : floats(), floats()};
+    for (int operand = 0; operand < op.gradients(); ++operand) results.push_back(type(operand));
+    return results;
   }
 
   Types operator()(const op::Regroup& /*op*/) const {

@@ -5,5 +5,7 @@
 namespace weft {
 
 using Json = nlohmann::json;
+// Its objects keep their keys' order, which shows where a chat template prints one.
+using OrderedJson = nlohmann::ordered_json;
 
 }  // namespace weft

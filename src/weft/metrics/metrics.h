@@ -17,6 +17,10 @@ struct StepMetrics {
   // The busiest expert's tokens over the mean, in the layer where that is most. 0 without experts.
   double expert_imbalance = 0;
   double dropped_tokens = 0;  // A token counts for each expert, in each layer, that had no room.
+  // With DPO, whose loss is for each pair, and whose scored_tokens counts pairs: the share in which
+  // the chosen answer has the greater reward, and the mean difference.
+  double reward_accuracy = 0;
+  double reward_margin = 0;
 
   double language_loss() const { return loss - balance_loss - prediction_loss; }
 };
@@ -41,6 +45,7 @@ struct EvalMetrics {
   // Multi-token prediction's guesses, and those that the model itself then agreed with.
   int64_t guesses = 0;
   int64_t accepted_guesses = 0;
+  double right_pairs = 0;  // With DPO.
 
   double per_token(double total) const {
     return scored_tokens == 0 ? 0 : total / static_cast<double>(scored_tokens);
@@ -53,6 +58,7 @@ struct EvalMetrics {
     scored_tokens += other.scored_tokens;
     guesses += other.guesses;
     accepted_guesses += other.accepted_guesses;
+    right_pairs += other.right_pairs;
     return *this;
   }
 };

@@ -14,12 +14,15 @@ namespace weft {
 namespace {
 
 // What only some models have.
-std::string extras(const StepMetrics& metrics) {
+std::string extras(const StepMetrics& metrics, bool has_preferences) {
   std::string text;
   if (metrics.expert_imbalance > 0) {
     text = fmt::format(", moe_lb_loss: {:.3f}, moe_imbalance: {:.2f}, moe_dropped_tokens: {:.0f}",
                        metrics.balance_loss, metrics.expert_imbalance, metrics.dropped_tokens);
   }
+  if (has_preferences)
+    text += fmt::format(", reward_accuracy: {:.3f}, reward_margin: {:.3f}", metrics.reward_accuracy,
+                        metrics.reward_margin);
   return metrics.prediction_loss == 0
              ? text
              : text + fmt::format(", mtp_loss: {:.3f}", metrics.prediction_loss);
@@ -31,7 +34,8 @@ Reporter::Reporter(const Config& config, int64_t first_step, bool writes_file)
     : run_name_(config.text("run_name")),
       first_step_(first_step),
       steps_(config.integer("steps")),
-      rampup_end_step_(config.integer("rampup_end_step")) {
+      rampup_end_step_(config.integer("rampup_end_step")),
+      has_preferences_(config.flag("use_dpo")) {
   if (!writes_file) return;
   sinks_ = open_sinks(config, first_step);
   if (config.flag("save_config_to_gcs")) save_config(config);
@@ -89,7 +93,7 @@ void Reporter::report_step(int64_t step, const StepMetrics& metrics, const StepC
       "total_weights: {}, loss: {:.3f}, lm_loss: {:.3f}, perplexity: {:.3f}{}{}",
       is_ramping ? "[Rampup Batch Size Phase] " : "", step, cost.seconds,
       cost.teraflops / cost.seconds, cost.tokens / cost.seconds, metrics.scored_tokens,
-      metrics.loss, metrics.language_loss(), perplexity, extras(metrics),
+      metrics.loss, metrics.language_loss(), perplexity, extras(metrics, has_preferences_),
       cost.peak_teraflops > 0 ? fmt::format(", MFU: {:.1f}%", 100 * cost.mfu()) : "");
   Json values = {{"learning/loss", metrics.loss},
                  {"learning/lm_loss", metrics.language_loss()},
@@ -109,6 +113,10 @@ void Reporter::report_step(int64_t step, const StepMetrics& metrics, const StepC
                  {"perf/per_device_tflops_per_sec", cost.teraflops / cost.seconds},
                  {"perf/per_device_tokens", cost.tokens},
                  {"perf/per_device_tokens_per_sec", cost.tokens / cost.seconds}};
+  if (has_preferences_) {
+    values["learning/dpo_reward_accuracy"] = metrics.reward_accuracy;
+    values["learning/dpo_reward_margin"] = metrics.reward_margin;
+  }
   if (cost.peak_teraflops > 0) values["perf/mfu"] = cost.mfu();
   if (cost.memory_bytes > 0) values["perf/per_device_memory_bytes"] = cost.memory_bytes;
   if (metrics.expert_imbalance > 0) {
@@ -128,12 +136,16 @@ void Reporter::report_eval(int64_t step, const EvalMetrics& metrics) {
       "Completed eval after train step {}, loss={:.3f}, perplexity={:.3f}, total_weights={}, "
       "avg_z_loss={:.3f}{}",
       step, metrics.loss(), perplexity, metrics.scored_tokens, z_loss,
-      metrics.guesses > 0 ? fmt::format(", avg_mtp_acceptance_rate={:.2f}%", acceptance) : "");
+      has_preferences_
+          ? fmt::format(", reward_accuracy={:.3f}", metrics.per_token(metrics.right_pairs))
+      : metrics.guesses > 0 ? fmt::format(", avg_mtp_acceptance_rate={:.2f}%", acceptance)
+                            : "");
   Json values = {{"eval/avg_loss", metrics.loss()},
                  {"eval/avg_perplexity", perplexity},
                  {"eval/avg_z_loss", z_loss},
                  {"eval/total_loss", metrics.total_loss},
                  {"eval/total_weights", metrics.scored_tokens}};
+  if (has_preferences_) values["eval/dpo_reward_accuracy"] = metrics.per_token(metrics.right_pairs);
   if (metrics.guesses > 0) values["eval/avg_mtp_acceptance_rate_percent"] = acceptance;
   record(step, std::move(values));
 }

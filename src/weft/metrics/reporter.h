@@ -37,6 +37,7 @@ class Reporter {
   int64_t first_step_;
   int64_t steps_;
   int64_t rampup_end_step_;
+  bool has_preferences_;
   std::vector<std::unique_ptr<MetricsSink>> sinks_;
   std::optional<EventWriter> events_;
   Goodput earlier_;

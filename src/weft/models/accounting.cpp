@@ -21,6 +21,28 @@ double visible_pairs(int64_t length, const AttentionPattern& pattern) {
   return static_cast<double>(chunks) * triangle(pattern.chunk) + triangle(length % pattern.chunk);
 }
 
+// In multiply-adds for each row, over all passes. No gradient enters an encoder that is all frozen.
+Teraflops vision_work(const VisionOptions& vision, const Parameters& parameters) {
+  const bool learns = std::ranges::any_of(parameters, [](const Parameter& one) {
+    return is_of_vision_encoder(one.name) && !one.is_frozen();
+  });
+  const auto patches = static_cast<double>(vision.geometry.patches());
+  double weights = 0;
+  for (const Parameter& one : parameters) {
+    if (!one.name.starts_with(kVisionPrefix)) continue;
+    const bool is_pooled =
+        !is_of_vision_encoder(one.name) || one.name.find("pixel_shuffle") != std::string::npos;
+    weights += (!one.is_frozen() ? 3
+                : learns         ? 2
+                                 : 1) *
+               one.use.multiplied * static_cast<double>(one.value.shape().elements()) *
+               (is_pooled ? static_cast<double>(vision.geometry.tokens()) : patches);
+  }
+  const auto tiles = static_cast<double>(vision.geometry.tiles_in_row);
+  return {tiles * weights, tiles * (learns ? 3 : 1) * 2 * patches * patches *
+                               static_cast<double>(vision.width * vision.layers)};
+}
+
 }  // namespace
 
 int64_t count_parameters(const ModelOptions& options) {
@@ -30,26 +52,49 @@ int64_t count_parameters(const ModelOptions& options) {
   return count;
 }
 
+int64_t count_optimized_parameters(const ModelOptions& options) {
+  int64_t count = 0;
+  for (const Parameter& one : parameters_of(options)) {
+    if (one.is_trained())
+      count += one.layer_shape().elements() *
+               (one.layers.elements() - std::ranges::count(one.frozen_layers, true));
+  }
+  return count;
+}
+
 Teraflops training_teraflops(const ModelOptions& options, double rows, int64_t length) {
-  // A multiply-add is two operations, and the backward pass does two for each of the forward's.
-  constexpr double kPerMultiplyAdd = 6e-12;
-  // Of the embedding and the output weights, tied or not, only one is multiplied.
-  auto multiplied = static_cast<double>(options.vocab * options.embed);
+  constexpr double kPerMultiplyAdd = 2e-12;
+  const bool is_paired = options.tuning.keeps_reference;
+  // The backward pass does two multiply-adds for each of the forward's, and a reference one more.
+  const double passes = is_paired ? 4 : 3;
   const Variables variables = variables_of(options);
-  for (const Parameter& parameter : variables.parameters)
-    multiplied +=
-        parameter.use.multiplied * static_cast<double>(parameter.value.shape().elements());
+  double multiplied = 0;
+  for (const Parameter& one : variables.parameters) {
+    if (one.name.starts_with(kVisionPrefix)) continue;
+    // Of the embedding and the output weights, tied or not, only one is multiplied.
+    const bool is_output =
+        one.name == (options.tied ? "token_embedder.embedding" : "decoder.logits_dense.kernel");
+    multiplied += (one.is_frozen() ? passes - 1 : passes) * (is_output ? 1 : one.use.multiplied) *
+                  static_cast<double>(one.value.shape().elements());
+  }
   double mixing = 0;
   for (const MixingWork& work : variables.mixing)
     mixing += work.per_token * static_cast<double>(length) +
               work.per_pair * visible_pairs(length, work.pattern);
-  return {kPerMultiplyAdd * rows * static_cast<double>(length) * multiplied,
-          kPerMultiplyAdd * rows * mixing};
+  const Teraflops vision =
+      options.vision ? vision_work(*options.vision, variables.parameters) : Teraflops{0, 0};
+  const double scale = kPerMultiplyAdd * rows * (is_paired ? 2 : 1);
+  return {scale * (static_cast<double>(length) * multiplied + vision.weights),
+          scale * (passes * mixing + vision.attention)};
 }
 
 void derive_accounting(Config& config) {
   if (!is_model_supported(config)) return;
-  const ModelOptions options = ModelOptions::from(config);
+  // An adapter that is restored may yet give the rank.
+  const bool is_open = config.flag("lora.enable_lora") &&
+                       config.real("lora.lora_rank") * config.real("lora.lora_alpha") == 0;
+  const ModelOptions options =
+      is_open ? ModelOptions::from(config) : ModelOptions::for_training(config);
   const double rows =
       config.real("per_device_batch_size") * config.real("gradient_accumulation_steps");
   config.derive("num_parameters", count_parameters(options));

@@ -7,8 +7,11 @@ namespace weft {
 // Those that are trained, as in MaxText.
 int64_t count_parameters(const ModelOptions& options);
 
+// Of those, the ones that are not frozen.
+int64_t count_optimized_parameters(const ModelOptions& options);
+
 // Useful work in a forward and backward pass, counted as MaxText does: no recomputation, and half
-// of the attention scores.
+// of the attention scores. A frozen weight has no gradient to count.
 struct Teraflops {
   double weights;
   double attention;
@@ -16,6 +19,7 @@ struct Teraflops {
   double total() const { return weights + attention; }
 };
 
+// `length` is max_target_length, of which a row of DPO has two.
 Teraflops training_teraflops(const ModelOptions& options, double rows, int64_t length);
 
 // Fills in num_parameters and per_device_tflops, if Weft can build the model.

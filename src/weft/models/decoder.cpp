@@ -14,7 +14,7 @@ class Decoder {
   Decoder(const ModelOptions& model, const DecoderInputs& inputs, Variables& variables)
       : model_(model),
         inputs_(inputs),
-        root_(variables, inputs.dropout, model.precision),
+        root_(variables, inputs.dropout, model.precision, model.tuning.adapters),
         scope_(root_ / "decoder"),
         embed_{kEmbed(model.embed), "embed_vocab|embed"},
         vocab_{kVocab(model.vocab), "vocab"},
@@ -28,6 +28,7 @@ class Decoder {
                        .parameter("embedding", {{kVocab(model.learned_positions), "vocab"}, embed_},
                                   Initializer::normal(1), {kTable});
     }
+    if (inputs.images) sequence_.images = places_in_images(*inputs.images, model.vision.value());
     if (!model.attention.rotates) return;
     sequence_.rotary = rotary_table(inputs.places.positions, model.rotated_features, model.rope);
     if (model.local_rope)
@@ -37,6 +38,7 @@ class Decoder {
 
   void trace(DecoderOutputs& out) const {
     Tensor x = embedded(scope_, inputs_.tokens, inputs_.places.positions);
+    if (inputs_.images) x = seeing(x, out.variables.parameters);
     x = scope_.stack("dense_layers", {model_.dense_first_layers}, inputs_.remat, x, layer({}));
     x = scope_.stack(model_.stack_name, model_.layers, inputs_.remat, x, cycle());
     x = as_residual(x);
@@ -58,6 +60,15 @@ class Decoder {
     const Tensor table = convert(embedding_, model_.precision.activations);
     Tensor x = scope.dropout("embedded", as_residual(take(table, kVocab, tokens)));
     return positions_ ? x + as_residual(take(positions_, kVocab, positions)) : x;
+  }
+
+  // Of what the tower declares, only its weights are the model's.
+  Tensor seeing(const Tensor& x, Parameters& parameters) const {
+    Variables own = {.given = inputs_.weights};
+    Tensor seen = with_images({own, {}, model_.precision, model_.tuning.adapters}, x,
+                              inputs_.images.value(), model_.vision.value(), inputs_.remat);
+    std::ranges::move(own.parameters, std::back_inserter(parameters));
+    return seen;
   }
 
   Scope::Layer layer(const LayerKind& kind) const {
@@ -130,14 +141,19 @@ Tensor DecoderOutputs::logits(const Tensor& of) const {
 
 DecoderOutputs trace_decoder(const ModelOptions& options, const DecoderInputs& inputs) {
   const AttributedTo named("decoder");
-  DecoderOutputs out;
+  DecoderOutputs out = {.variables = {.given = inputs.weights}};
   Decoder(options, inputs, out.variables).trace(out);
+  options.tuning.apply(out.variables.parameters);
   return out;
 }
 
 Variables variables_of(const ModelOptions& options) {
   const Tensor one_token = zeros({DType::kInt32, {kBatch(1), kLength(1)}});
-  return trace_decoder(options, {one_token, {one_token, one_token}}).variables;
+  DecoderInputs inputs = {one_token, {one_token, one_token}};
+  if (options.vision)
+    inputs.images = {zeros({DType::kInt32, Shape{kBatch(1)} + options.vision->pixels(1)}),
+                     one_token};
+  return trace_decoder(options, inputs).variables;
 }
 
 Parameters parameters_of(const ModelOptions& options) { return variables_of(options).parameters; }

@@ -10,6 +10,8 @@ struct DecoderInputs {
   std::optional<KvCache> cache;
   RematPolicy remat;
   Dropout dropout;
+  std::optional<ImageInputs> images;  // Without them, a vision tower is left out.
+  NamedTensors weights;               // By buffer name, in place of those buffers.
 };
 
 // The logits are dot(hidden, projection, kEmbed), under a soft cap if that is not 0. They are left

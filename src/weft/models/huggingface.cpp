@@ -5,6 +5,7 @@
 #include "weft/io/json.h"
 #include "weft/models/family.h"
 #include "weft/models/translation.h"
+#include "weft/models/vision_in_transformers.h"
 
 namespace weft {
 namespace {
@@ -26,6 +27,12 @@ const HuggingFaceFamily& huggingface_family(const std::string& block) {
   const std::vector<HuggingFaceFamily>& kinds = family_of(block).in_transformers;
   if (kinds.empty()) fail("Transformers has no model like decoder_block={}", block);
   return kinds[0];
+}
+
+std::vector<TensorPair> huggingface_tensors(const ModelOptions& options) {
+  std::vector<TensorPair> pairs = huggingface_family(options.block).tensors(options);
+  if (options.vision) std::ranges::move(vision_tensors(*options.vision), std::back_inserter(pairs));
+  return pairs;
 }
 
 Json text_model_of(const Json& theirs) {
@@ -73,7 +80,8 @@ Json huggingface_config(const Config& config) {
   for (const Key* key : keys.changed(true))
     translation.require(key->role != KeyRole::kModel || translation.keys().contains(key->name),
                         key->name);
-  return translation.fields();
+  return options.vision ? with_vision_config(translation.fields(), config, options)
+                        : translation.fields();
 }
 
 }  // namespace weft

@@ -16,9 +16,10 @@ struct TensorPair {
     kLinear,       // With `input_axes`, [outputs, inputs]; else the same.
     kInputsFirst,  // [inputs, outputs], or with no `input_axes` one axis.
     kReversed,
-    kEachExpert,  // One kLinear tensor for each index of the first, which stands for a "#".
-    kHalf,        // The same, but ours is the `part`th half of their last axis.
-    kAlternate,   // Or every second element of it, from `part` on.
+    kConvolution,  // [outputs, channels, lines, columns], from [lines, columns, channels, outputs].
+    kEachExpert,   // One kLinear tensor for each index of the first, which stands for a "#".
+    kHalf,         // The same, but ours is the `part`th half of their last axis.
+    kAlternate,    // Or every second element of it, from `part` on.
   };
 
   // In both, a "*" stands for the layer's number.
@@ -60,6 +61,9 @@ std::vector<TensorPair> llama_tensors(const ModelOptions& options);
 
 // Throws if Transformers has no such model.
 const HuggingFaceFamily& huggingface_family(const std::string& block);
+
+// Of its decoder, and of its vision tower if it has one.
+std::vector<TensorPair> huggingface_tensors(const ModelOptions& options);
 
 // Of a model that also reads images or sound, the part of its config.json that is about text.
 // Any other comes back as it is.

@@ -14,6 +14,8 @@ class ModelKeys {
  public:
   explicit ModelKeys(const Config& config) : config_(config) {}
 
+  const Config& config() const { return config_; }
+
   bool flag(const std::string& key) { return noting(key).flag(key); }
   int64_t integer(const std::string& key) { return noting(key).integer(key); }
   double real(const std::string& key) { return noting(key).real(key); }

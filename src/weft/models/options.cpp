@@ -1,5 +1,7 @@
 #include "weft/models/options.h"
 
+#include "weft/config/key_table.h"
+#include "weft/config/load.h"
 #include "weft/models/family.h"
 #include "weft/models/quantization.h"
 
@@ -92,6 +94,12 @@ ModelOptions ModelOptions::from(const Config& config, const Target& target) {
   return model;
 }
 
+ModelOptions ModelOptions::for_training(const Config& config, const Target& target) {
+  ModelOptions model = from(config, target);
+  model.tuning = Tuning::from(config, model);
+  return model;
+}
+
 ModelOptions ModelOptions::from(ModelKeys& keys) {
   ModelOptions model = {
       .block = keys.text("decoder_block"),
@@ -115,6 +123,7 @@ ModelOptions ModelOptions::from(ModelKeys& keys) {
   model.attention.norm = model.norm();
   check_attention(keys, model);
   read_pipeline(keys, model);
+  model.vision = VisionOptions::from(keys);
   keys.finish();
   return model;
 }
@@ -125,6 +134,15 @@ ModelOptions ModelOptions::for_layer(const LayerKind& own) const {
   options.attention.rotates &= own.rotates;
   if (!own.is_local) options.attention.pattern.window = options.attention.pattern.chunk = 0;
   return options;
+}
+
+ModelOptions model_of(const std::map<std::string, std::string>& keys, const std::string& source) {
+  ConfigSources sources = {.inherited = keys, .inherited_from = source, .is_without_devices = true};
+  std::erase_if(sources.inherited, [](const auto& entry) {
+    const Key* key = find_key(entry.first);
+    return key == nullptr || key->role != KeyRole::kModel;
+  });
+  return ModelOptions::from(load_config(sources));
 }
 
 void check_length(const Config& config) {

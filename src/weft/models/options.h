@@ -3,6 +3,8 @@
 #include "weft/config/config.h"
 #include "weft/graph/target.h"
 #include "weft/models/keys.h"
+#include "weft/models/tuning.h"
+#include "weft/models/vision.h"
 #include "weft/nn/delta_net.h"
 #include "weft/nn/latent_attention.h"
 #include "weft/nn/mixture.h"
@@ -29,6 +31,8 @@ struct ModelOptions {
   // Throws an Error that names the keys of a model that cannot be built.
   static ModelOptions from(const Config& config, const Target& target = {});
   static ModelOptions from(ModelKeys& keys);
+  // The same with its tuning, which other jobs do without.
+  static ModelOptions for_training(const Config& config, const Target& target = {});
 
   bool has_attention() const { return !block.starts_with("simple"); }
   bool has_experts() const { return mixture.router.experts > 1; }
@@ -68,7 +72,13 @@ struct ModelOptions {
   DeltaNetOptions delta_net;
   MixtureOptions mixture;
   int64_t shared_width = 0;  // Of the experts that every token passes through, together.
+
+  std::optional<VisionOptions> vision;
+  Tuning tuning;
 };
+
+// The model that a checkpoint's keys alone make. They are JSON, and `source` is for messages.
+ModelOptions model_of(const std::map<std::string, std::string>& keys, const std::string& source);
 
 // Throws if a row would be longer than the model's learned positions.
 void check_length(const Config& config);

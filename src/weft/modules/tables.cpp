@@ -7,8 +7,10 @@
 #include <parquet/arrow/reader.h>
 #include <parquet/file_reader.h>
 
+#include <arrow/scalar.h>
 #include "weft/base/error.h"
 #include "weft/data/formats/table.h"
+#include "weft/io/json.h"
 
 namespace weft {
 namespace {
@@ -111,28 +113,63 @@ Cell cell_at(const arrow::Array& array, int64_t row) {
   }
 }
 
-// One column of a stream of batches.
+OrderedJson json_of(const arrow::Scalar& value, int depth) {
+  constexpr int kMaxDepth = 64;
+  if (depth > kMaxDepth) fail("a value nests deeper than the limit of {} levels", kMaxDepth);
+  if (!value.is_valid) return nullptr;
+  if (const auto* bytes = dynamic_cast<const arrow::BaseBinaryScalar*>(&value)) {
+    const std::string_view view = bytes->view();
+    const bool is_text =
+        arrow::is_string(value.type->id()) || value.type->id() == arrow::Type::STRING_VIEW;
+    return is_text ? OrderedJson(view) : OrderedJson::binary({view.begin(), view.end()});
+  }
+  if (const auto* list = dynamic_cast<const arrow::BaseListScalar*>(&value)) {
+    OrderedJson items = OrderedJson::array();
+    for (int64_t i = 0; i < list->value->length(); ++i)
+      items.push_back(json_of(*checked(list->value->GetScalar(i)), depth + 1));
+    return items;
+  }
+  if (const auto* parts = dynamic_cast<const arrow::StructScalar*>(&value)) {
+    OrderedJson object = OrderedJson::object();
+    for (int i = 0; i < value.type->num_fields(); ++i)
+      object[value.type->field(i)->name()] = json_of(*parts->value[i], depth + 1);
+    return object;
+  }
+  if (const auto* coded = dynamic_cast<const arrow::DictionaryScalar*>(&value))
+    return json_of(*checked(coded->GetEncodedValue()), depth + 1);
+  if (const auto* extended = dynamic_cast<const arrow::ExtensionScalar*>(&value))
+    return json_of(*extended->value, depth + 1);
+  const OrderedJson number = OrderedJson::parse(value.ToString(), nullptr, false);
+  return number.is_number() || number.is_boolean() ? number : OrderedJson(value.ToString());
+}
+
+// Some columns of a stream of batches.
 class Batches {
  public:
   Batches() = default;
-  Batches(std::shared_ptr<arrow::RecordBatchReader> reader, size_t column)
-      : reader_(std::move(reader)), column_(static_cast<int>(column)) {}
+  Batches(std::shared_ptr<arrow::RecordBatchReader> reader, std::vector<int> columns)
+      : reader_(std::move(reader)), columns_(std::move(columns)) {}
 
   std::optional<Cell> next() {
-    while (!values_ || row_ == values_->length()) {
+    while (!values_ || row_ == values_->num_rows()) {
       const std::shared_ptr<arrow::RecordBatch> batch = checked(reader_->Next());
       if (!batch) return std::nullopt;
-      values_ = batch->column(column_);
+      values_ = columns_.empty() ? batch : checked(batch->SelectColumns(columns_));
       check(values_->ValidateFull());
       row_ = 0;
     }
-    return cell_at(*values_, row_++);
+    return cell_at(*values_->column(0), row_++);
+  }
+
+  void read_row(OrderedJson& row) const {
+    for (int i = 0; i < values_->num_columns(); ++i)
+      row[values_->column_name(i)] = json_of(*checked(values_->column(i)->GetScalar(row_ - 1)), 0);
   }
 
  private:
   std::shared_ptr<arrow::RecordBatchReader> reader_;
-  int column_ = 0;
-  std::shared_ptr<arrow::Array> values_;
+  std::vector<int> columns_;  // None means all.
+  std::shared_ptr<arrow::RecordBatch> values_;
   int64_t row_ = 0;
 };
 
@@ -162,16 +199,17 @@ class Parquet final : public Table {
 
   int64_t groups() const override { return facts_->num_row_groups(); }
 
-  int64_t start_group(int64_t group, size_t column) override {
+  int64_t start_group(int64_t group, const std::vector<size_t>& columns) override {
     std::vector<int> leaves;
     for (int leaf = 0; leaf < facts_->num_columns(); ++leaf) {
-      if (facts_->schema()->GetColumnRoot(leaf) == fields().field(static_cast<int>(column)).get())
+      if (std::ranges::count(columns, fields().FieldIndex(*facts_->schema()->GetColumnRoot(leaf))) >
+          0)
         leaves.push_back(leaf);
     }
     const auto index = static_cast<int>(group);
     rows_left_ = facts_->RowGroup(index)->num_rows();
     batches_ = {};
-    batches_ = {checked(reader_->GetRecordBatchReader({index}, leaves)), 0};
+    batches_ = {checked(reader_->GetRecordBatchReader({index}, leaves)), {}};
     return facts_->RowGroup(index)->ColumnChunk(leaves.at(0))->data_page_offset();
   }
 
@@ -182,6 +220,8 @@ class Parquet final : public Table {
     if (!cell) fail("the group has fewer rows than it says");
     return cell;
   }
+
+  void read_row(OrderedJson& row) const override { batches_.read_row(row); }
 
  private:
   const parquet::schema::GroupNode& fields() const { return *facts_->schema()->group_node(); }
@@ -206,11 +246,12 @@ class ArrowStream final : public Table {
 
   Strings columns() const override { return reader_->schema()->field_names(); }
   int64_t groups() const override { return 1; }
-  int64_t start_group(int64_t /*group*/, size_t column) override {
-    batches_ = {reader_, column};
+  int64_t start_group(int64_t /*group*/, const std::vector<size_t>& columns) override {
+    batches_ = {reader_, {columns.begin(), columns.end()}};
     return 0;
   }
   std::optional<Cell> next() override { return batches_.next(); }
+  void read_row(OrderedJson& row) const override { batches_.read_row(row); }
 
  private:
   std::shared_ptr<arrow::RecordBatchReader> reader_;

@@ -30,15 +30,12 @@ class LatentAttention {
             kLatent, {options_.latent_rank, options_.rotated_features});
     const Tensor latent = norm(scope_ / "kv_norm", narrow[0], {options_.norm_epsilon}, kLatent);
     const Tensor shared_key = rotary(as_one_head(narrow[1]), kKvHeads, kHeadDim, sequence_.rotary);
-    const Tensor up =
-        (scope_ / "wkv_b")
-            .parameter(
-                "kernel",
-                {{kLatent(options_.latent_rank), "kv_lora"},
-                 {kKvHeads(options_.heads), "kv_heads"},
-                 {kHeadDim(options_.plain_features + options_.value_features), "kv_head_dim"}},
-                Initializer::normal(options_.latent_rank),
-                {WeightUse::Kind::kHeadMatrix, {kLatent}, {kKvHeads, kHeadDim}, 1});
+    const Tensor up = adapted_kernel(
+        scope_ / "wkv_b", {{kLatent(options_.latent_rank), "kv_lora"}},
+        {{kKvHeads(options_.heads), "kv_heads"},
+         {kHeadDim(options_.plain_features + options_.value_features), "kv_head_dim"}},
+        Initializer::normal(options_.latent_rank),
+        {.kind = WeightUse::Kind::kHeadMatrix, .multiplied = 1});
     const Tensor context = sequence_.cache ? attend_to_latents(query, latent, shared_key, up)
                                            : attend_by_head(query, latent, shared_key, up);
 

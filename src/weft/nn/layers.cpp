@@ -1,5 +1,6 @@
 #include "weft/nn/layers.h"
 
+#include <fmt/format.h>
 #include "weft/graph/collectives.h"
 #include "weft/nn/rounded_product.h"
 
@@ -10,6 +11,33 @@ Axes axes_of(const WeightShape& shape) {
   Axes axes;
   for (const WeightDim& named : shape) axes.push_back(named.dim.axis);
   return axes;
+}
+
+constexpr Axis kRank{"lora_rank"};
+
+Tensor kernel(const Scope& scope, const WeightShape& from, WeightShape to, Initializer initializer,
+              WeightUse use) {
+  use.inputs = axes_of(from);
+  if (use.outputs.empty()) use.outputs = axes_of(to);
+  to.insert(to.begin(), from.begin(), from.end());
+  return scope.parameter("kernel", to, initializer, std::move(use));
+}
+
+// Both are small, so every device holds them whole. The second starts as zeros.
+std::pair<Tensor, Tensor> adapter_factors(const Scope& scope, const WeightShape& from,
+                                          const WeightShape& to) {
+  const WeightDim rank = {kRank(scope.adapters()->rank), ""};
+  WeightShape down;
+  WeightShape up = {rank};
+  int64_t fan_in = 1;
+  for (const WeightDim& named : from)
+    fan_in *= down.emplace_back(WeightDim{named.dim, ""}).dim.size;
+  for (const WeightDim& named : to) up.push_back({named.dim, ""});
+  down.push_back(rank);
+  const WeightUse use = {.kind = WeightUse::Kind::kAdapter, .multiplied = 1};
+  return {scope.parameter(fmt::format("kernel{}", kAdapterDown), down,
+                          Initializer::he_uniform(fan_in), use),
+          scope.parameter(fmt::format("kernel{}", kAdapterUp), up, Initializer::zeros(), use)};
 }
 
 }  // namespace
@@ -23,10 +51,23 @@ Tensor dense(const Scope& scope, const Tensor& x, const WeightShape& from, Weigh
 Tensor dense(const Scope& scope, const Tensor& x, const WeightShape& from, WeightShape to,
              Initializer initializer, WeightUse use, Where where) {
   const AttributedTo named = scope.naming();
-  use.inputs = axes_of(from);
-  if (use.outputs.empty()) use.outputs = axes_of(to);
-  to.insert(to.begin(), from.begin(), from.end());
-  return rounded_dot(scope, x, scope.parameter("kernel", to, initializer, use), use.inputs, where);
+  Tensor y = rounded_dot(scope, x, kernel(scope, from, to, initializer, std::move(use)),
+                         axes_of(from), where);
+  const Adapters* adapters = scope.adapters();
+  if (adapters == nullptr) return y;
+  const auto [down, up] = adapter_factors(scope, from, to);
+  const Tensor narrow =
+      keepable(scaled(dot(x, down, axes_of(from), where), adapters->scale), kAlwaysKept);
+  return y + dot(narrow, up, kRank, where);
+}
+
+Tensor adapted_kernel(const Scope& scope, const WeightShape& from, const WeightShape& to,
+                      Initializer initializer, WeightUse use) {
+  Tensor own = kernel(scope, from, to, initializer, std::move(use));
+  const Adapters* adapters = scope.adapters();
+  if (adapters == nullptr) return own;
+  const auto [down, up] = adapter_factors(scope, from, to);
+  return own + dot(scaled(down, adapters->scale), up, kRank);
 }
 
 Tensor biased(const Scope& scope, const Tensor& x, const WeightShape& shape) {
@@ -46,7 +87,9 @@ Tensor norm(const Scope& scope, const Tensor& x, const NormOptions& options, Axi
   const WeightShape shape = {{x.shape().dim(axis), "norm"}};
   if (options.kind == NormOptions::Kind::kRms)
     return rms_norm(x, scope.parameter("scale", shape, Initializer::ones()), options.epsilon);
-  const Tensor scale = scope.parameter("scale", shape, Initializer::zeros()) + 1;
+  const Tensor scale = options.kind == NormOptions::Kind::kPlainLayer
+                           ? scope.parameter("scale", shape, Initializer::ones())
+                           : scope.parameter("scale", shape, Initializer::zeros()) + 1;
   if (options.kind == NormOptions::Kind::kRmsAroundOne) return rms_norm(x, scale, options.epsilon);
   const Tensor centred = x - mean(widened(x), axis);
   return convert(biased(scope, rms_norm(centred, scale, options.epsilon), shape), x.dtype());

@@ -15,6 +15,10 @@ Tensor dense(const Scope& scope, const Tensor& x, const WeightShape& from, Weigh
 Tensor dense(const Scope& scope, const Tensor& x, const WeightShape& from, WeightShape to,
              Initializer initializer, WeightUse use, Where where = {});
 
+// The scope's "kernel" with its adapter added in, for a layer that does more with it than dense().
+Tensor adapted_kernel(const Scope& scope, const WeightShape& from, const WeightShape& to,
+                      Initializer initializer, WeightUse use);
+
 // Adds the scope's "bias".
 Tensor biased(const Scope& scope, const Tensor& x, const WeightShape& shape);
 
@@ -26,6 +30,7 @@ struct NormOptions {
     kRms,
     kRmsAroundOne,  // It multiplies by scale + 1.
     kLayer,         // So does this, after it subtracts the mean; then it adds a bias.
+    kPlainLayer,    // The same, with the scale itself.
   };
 
   float epsilon;

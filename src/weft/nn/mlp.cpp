@@ -1,5 +1,7 @@
 #include "weft/nn/mlp.h"
 
+#include <numbers>
+
 #include "weft/base/error.h"
 #include "weft/graph/composites.h"
 #include "weft/graph/ops.h"
@@ -38,6 +40,18 @@ std::optional<Gate> gate_named(const std::string& name) {
 const Strings& activation_names() {
   static const Strings kNames = {"linear", "relu", "silu", "swish", "gelu", "sigmoid", "tanh"};
   return kNames;
+}
+
+// The tail is formula 7.1.26 of Abramowitz and Stegun.
+Tensor exact_gelu(const Tensor& x) {
+  const Tensor wide = widened(x);
+  const Tensor is_negative = less(wide, 0);
+  const Tensor t = 1 / (select(is_negative, -wide, wide) * (0.3275911 / std::numbers::sqrt2) + 1);
+  Tensor series = t * 1.061405429;
+  for (const double term : {-1.453152027, 1.421413741, -0.284496736, 0.254829592})
+    series = (series + term) * t;
+  const Tensor tail = series * exp(wide * wide * -0.5) * 0.5;
+  return convert(wide * select(is_negative, tail, 1 - tail), x.dtype());
 }
 
 Tensor mlp(const Scope& scope, const Tensor& x, const MlpOptions& options) {

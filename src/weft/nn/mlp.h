@@ -18,6 +18,9 @@ const Strings& activation_names();
 // For the activations that a gated unit fuses.
 std::optional<Gate> gate_named(const std::string& name);
 
+// x times the normal distribution's mass below x, to within 1e-7 of x. "gelu" is an approximation.
+Tensor exact_gelu(const Tensor& x);
+
 Tensor mlp(const Scope& scope, const Tensor& x, const MlpOptions& options);
 
 }  // namespace weft

@@ -7,8 +7,8 @@ namespace weft {
 namespace {
 
 constexpr Axis kBlocks{"blocks"};
-constexpr Axis kPicks{"picks"};
-constexpr Axis kGroup{"group"};
+constexpr Axis kPickedBlocks{"picks"};
+constexpr Axis kQueryGroup{"group"};
 constexpr double kHidden = -1e9;
 constexpr int64_t kFeatureUnit = 8;  // cuDNN takes multiples of this.
 
@@ -37,7 +37,7 @@ void hide_unpicked_blocks(Tensor& query, Tensor& key, const Sequence& sequence,
   const Tensor own =
       quotient(maximum(index - remainder(positions, options.block), 0), options.block);
   const Shape grouped = {key.shape().dim(kKvHeads),
-                         kGroup(query.shape().size(kHeads) / key.shape().size(kKvHeads))};
+                         kQueryGroup(query.shape().size(kHeads) / key.shape().size(kKvHeads))};
   const Tensor scores =
       merge_axes(dot(split_axis(stop_gradient(query), kHeads, grouped), sums, kHeadDim),
                  grouped.axes(), kHeads);
@@ -45,7 +45,7 @@ void hide_unpicked_blocks(Tensor& query, Tensor& key, const Sequence& sequence,
   const Tensor ranked =
       select(equal(block, own), -kSeesNothing, select(is_earlier, scores, kSeesNothing));
   const Tensor is_picked =
-      max(equal(top_k(ranked, kBlocks, kPicks(options.picks)), block), {kPicks});
+      max(equal(top_k(ranked, kBlocks, kPickedBlocks(options.picks)), block), {kPickedBlocks});
 
   const auto extended = [](const Tensor& x, const Tensor& more) {
     return concatenate({x, rename(convert(more, x.dtype()), kBlocks, kHeadDim)}, kHeadDim);

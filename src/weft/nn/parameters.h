@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,7 @@ struct WeightUse {
     kRouter,
     kSteering,  // A router's bias that its experts' loads move, and no gradient.
     kRanges,    // A delayed product's history. It is saved with the optimizer's state.
+    kAdapter,   // A factor of LoRA's addition to a matrix.
   };
 
   Kind kind = Kind::kVector;
@@ -40,6 +42,16 @@ struct Parameter {
   int64_t run = 1;
   int64_t period = 1;
   WeightUse use;
+  // In fine-tuning. For each layer, whether a run leaves it as it is; empty if it leaves none.
+  std::vector<bool> frozen_layers;
+  // The optimizer steps as it would for the value divided by this.
+  double unit = 1;
+
+  bool is_adapter() const { return use.kind == WeightUse::Kind::kAdapter; }
+  bool is_frozen() const {
+    return !frozen_layers.empty() && std::ranges::count(frozen_layers, false) == 0;
+  }
+  bool is_optimized() const { return is_trained() && !is_frozen(); }
 
   bool is_history() const { return use.kind == WeightUse::Kind::kRanges; }
   bool is_trained() const { return use.kind != WeightUse::Kind::kSteering && !is_history(); }
@@ -58,6 +70,21 @@ struct Parameter {
 using Parameters = std::vector<Parameter>;
 
 inline constexpr const char* kRangesName = "fp8_ranges";
+// An adapted "kernel" has two neighbours, whose names are its own with these endings.
+inline constexpr std::string_view kAdapterDown = "_lora_a";
+inline constexpr std::string_view kAdapterUp = "_lora_b";
+// DPO's copies of what a run changes, as it was at the start.
+inline constexpr const char* kReferenceGroup = "reference";
+// The name of every weight of a vision tower starts so.
+inline constexpr std::string_view kVisionPrefix = "vision_encoder.";
+
+inline bool is_adapter_name(std::string_view name) {
+  return name.ends_with(kAdapterDown) || name.ends_with(kAdapterUp);
+}
+// Of an adapter's factor.
+inline std::string adapted_name(const std::string& name) {
+  return name.substr(0, name.size() - kAdapterUp.size());
+}
 
 // By buffer name. Each value depends only on the seed, its tensor's name, its layer and its index.
 NamedTensors initial_values(const Parameters& parameters, int64_t seed);

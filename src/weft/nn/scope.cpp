@@ -67,15 +67,28 @@ Tensor Scope::parameter(const std::string& name, const WeightShape& shape, Initi
     whole = whole + Shape{named.dim};
     declared.logical_axes.push_back(named.logical_name);
   }
-  // A steering bias moves by steps that bfloat16 would lose.
-  declared.value = input(declared.buffer(),
-                         {declared.is_trained() ? precision_.weights : DType::kFloat32, whole});
+  // A steering bias and an adapter move by steps that bfloat16 would lose.
+  const bool may_be_narrow = declared.is_trained() && !declared.is_adapter();
+  const auto given = variables_->given.find(declared.buffer());
+  declared.value =
+      given != variables_->given.end()
+          ? given->second
+          : input(declared.buffer(), {may_be_narrow ? precision_.weights : DType::kFloat32, whole});
   variables_->parameters.push_back(declared);
   const DType dtype =
       shape.size() > 1 && declared.is_trained() ? precision_.activations : DType::kFloat32;
   // A pipeline sums a weight's gradient over microbatches, which needs the wider type.
   if (whole.has(kStages)) return convert(this_layer(widened(declared.value)), dtype);
   return this_layer(convert(declared.value, dtype));
+}
+
+const Adapters* Scope::adapters() const {
+  const Parameter kernel = {.name = prefix_ + "kernel",
+                            .layers = layers(),
+                            .first_layer = first_layer_,
+                            .run = run_,
+                            .period = period_};
+  return adapters_ && any_of(adapters_->owners.matches_owner(kernel)) ? &*adapters_ : nullptr;
 }
 
 void Scope::update_pool(const std::string& name, DType dtype, const WeightShape& shape,

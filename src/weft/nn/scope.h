@@ -9,6 +9,7 @@
 #include "weft/graph/loop.h"
 #include "weft/graph/packed_layout.h"
 #include "weft/graph/provenance.h"
+#include "weft/nn/name_pattern.h"
 #include "weft/nn/parameters.h"
 
 namespace weft {
@@ -27,6 +28,7 @@ struct Variables {
   NamedTensors reports;        // Each has its layers' axes first.
   std::vector<MixingWork> mixing;
   std::map<std::string, Strings> pool_axes;  // The logical axes of those states that are pools.
+  NamedTensors given;  // By buffer name, values that take the place of parameters' own.
 };
 
 inline constexpr const char* kInputReport = "inputs";
@@ -36,6 +38,13 @@ struct Precision {
   DType activations = DType::kFloat32;
   std::optional<ProductRounding> products;  // Of the decoder's dense layers.
   bool reports_inputs = false;              // Of each matrix, in the group kInputReport.
+};
+
+// LoRA adds scale * down * up to the kernels of the layers that `owners` matches.
+struct Adapters {
+  int64_t rank;
+  double scale;
+  NamePattern owners;
 };
 
 struct Dropout {
@@ -67,8 +76,12 @@ class Scope {
     Layer layer;
   };
 
-  Scope(Variables& variables, Dropout dropout, Precision precision = {})
-      : variables_(&variables), dropout_(std::move(dropout)), precision_(precision) {}
+  Scope(Variables& variables, Dropout dropout, Precision precision = {},
+        std::optional<Adapters> adapters = {})
+      : variables_(&variables),
+        dropout_(std::move(dropout)),
+        precision_(precision),
+        adapters_(std::move(adapters)) {}
 
   Scope operator/(const std::string& name) const;
   Scope computing_in(DType dtype) const;
@@ -81,6 +94,8 @@ class Scope {
   Tensor parameter(const std::string& name, const WeightShape& shape, Initializer initializer,
                    WeightUse use = {}) const;
 
+  // Null unless the "kernel" here has an adapter, in at least one layer of its stack.
+  const Adapters* adapters() const;
   // Updates state that lasts from one run of a program to the next. The layers of a stack lie end
   // to end along its first axis, and each gets the whole, so that no back end copies a part of it.
   using PoolUpdate = std::function<Tensor(const Tensor& pool, const Tensor& own_start)>;
@@ -132,6 +147,7 @@ class Scope {
   Variables* variables_;
   Dropout dropout_;
   Precision precision_;
+  std::optional<Adapters> adapters_;
   std::string prefix_;
 
   // Inside a stack:

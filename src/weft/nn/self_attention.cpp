@@ -24,7 +24,9 @@ class SelfAttention {
     const Tensor key = of_keys(scope_, "cached_key", projected.key, sequence_, Cached::kKeys);
     const Tensor value =
         of_keys(scope_, "cached_value", projected.value, sequence_, Cached::kValues);
-    return project_out(as_heads(attend(query, key, value), kHeads), projected.gate);
+    Attended attended = attend(query, key, value);
+    if (sequence_.images) attended = merged(attended, attend_ahead(query, projected));
+    return project_out(as_heads(with_sinks(attended), kHeads), projected.gate);
   }
 
  private:
@@ -105,7 +107,24 @@ class SelfAttention {
     return log(to_float(quotient(sequence_.places.positions + 1, kStep) + 1)) * 0.1 + 1;
   }
 
-  Tensor attend(Tensor query, Tensor key, const Tensor& value) const {
+  // One softmax over the keys of both.
+  static Attended merged(const Attended& a, const Attended& b) {
+    const Tensor share = sigmoid(b.log_total - a.log_total);
+    const Tensor context = widened(a.context) * (1 - share) + widened(b.context) * share;
+    return {convert(context, a.context.dtype()),
+            maximum(a.log_total, b.log_total) - log(maximum(share, 1 - share))};
+  }
+
+  // To the later tokens of the same image, which no window hides.
+  Attended attend_ahead(const Tensor& query, const Projections& fresh) const {
+    const auto& [images, left] = *sequence_.images;
+    const auto as_keys = [](const Tensor& x) { return rename(x, kLength, kKvLength); };
+    return attention(query, as_keys(fresh.key), as_keys(fresh.value), {images, left - 1},
+                     {as_keys(images), as_keys(left)}, kAttentionAxes,
+                     AttentionPattern{.soft_cap = options_.pattern.soft_cap});
+  }
+
+  Attended attend(Tensor query, Tensor key, const Tensor& value) const {
     AttentionPattern pattern = options_.pattern;
     scope_.count({.per_pair = static_cast<double>(2 * options_.heads * options_.head_dim),
                   .pattern = pattern});
@@ -114,8 +133,12 @@ class SelfAttention {
       if (*bound >= key.shape().size(kKvLength)) *bound = 0;
     }
     if (options_.moba.block > 0) hide_unpicked_blocks(query, key, sequence_, options_.moba);
-    const auto [context, log_total] = attention(query, key, value, sequence_.places,
-                                                key_places(sequence_), kAttentionAxes, pattern);
+    return attention(query, key, value, sequence_.places, key_places(sequence_), kAttentionAxes,
+                     pattern);
+  }
+
+  Tensor with_sinks(const Attended& attended) const {
+    const auto& [context, log_total] = attended;
     if (!options_.has_sinks) return context;
     const Tensor sinks =
         scope_.parameter("sinks", {{kHeads(options_.heads), ""}}, Initializer::zeros());

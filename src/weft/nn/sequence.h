@@ -35,6 +35,9 @@ struct Sequence {
   RotaryTable rotary;
   std::optional<KvCache> cache;
   RotaryTable local_rotary;  // For layers with a sliding window, if they have their own.
+  // If an image's tokens also see its later ones: each image as a segment, with positions that
+  // fall to 1. An image is never split between two steps of decoding.
+  std::optional<TokenPlaces> images;
 };
 
 inline constexpr AttentionAxes kAttentionAxes = {kBatch,    kLength,  kHeads,

@@ -7,6 +7,20 @@
 
 namespace weft {
 
+namespace {
+
+Tensor times(const Tensor& x, double factor) { return factor == 1 ? x : x * factor; }
+
+// A stack's layers share one tensor, so those that are frozen are masked out of it.
+Tensor where_optimized(const Parameter& parameter, const Tensor& value, const Operand& otherwise) {
+  const std::vector<bool>& frozen = parameter.frozen_layers;
+  if (frozen.empty()) return value;
+  const Tensor mask = constant({DType::kInt32, parameter.layers}, {frozen.begin(), frozen.end()});
+  return broadcast_to(select(mask, otherwise, value), value.shape());
+}
+
+}  // namespace
+
 Optimizer::Optimizer(const Config& config, const Parameters& parameters, MomentStorage storage)
     : kind_(config.text("opt_type")),
       schedule_(Schedule::from(config)),
@@ -21,7 +35,7 @@ Optimizer::Optimizer(const Config& config, const Parameters& parameters, MomentS
       muon_(config) {}
 
 bool Optimizer::keeps(const Parameter& parameter, const std::string& group) const {
-  return parameter.is_trained() && (group == "mu" || kind_ != "muon" || !muon_.takes(parameter));
+  return parameter.is_optimized() && (group == "mu" || kind_ != "muon" || !muon_.takes(parameter));
 }
 
 Strings Optimizer::absent_state(const Parameters& parameters) const {
@@ -102,7 +116,24 @@ void Optimizer::step_with_muon(const Parameter& parameter, const Tensor& gradien
                                                                : constants_.weight_decay;
   const Tensor old = widened(parameter.value);
   result.updates[parameter.buffer()] =
-      convert(old - (old * decay + direction) * result.learning_rate, parameter.value.dtype());
+      convert(old - (old * decay + times(direction, parameter.unit)) * result.learning_rate,
+              parameter.value.dtype());
+}
+
+Tensor Optimizer::step_with_adam(const Parameter& parameter, const Tensor& gradient,
+                                 AdamScalars scalars, OptimizerStep& result) const {
+  AdamConstants constants = constants_;
+  constants.weight_decay /= static_cast<float>(parameter.unit);
+  if (undecayed_.contains(parameter.buffer())) constants.weight_decay = 0;
+  scalars.gradient_scale = times(scalars.gradient_scale, parameter.unit);
+  scalars.learning_rate = times(scalars.learning_rate, parameter.unit);
+  const AdamResult adam =
+      adam_update({parameter.value, moment(parameter, "mu"), moment(parameter, "nu")}, gradient,
+                  scalars, constants);
+  result.updates[parameter.buffer()] = adam.state.parameter;
+  result.updates[parameter.buffer("mu")] = stored(adam.state.mu);
+  result.updates[parameter.buffer("nu")] = stored(adam.state.nu);
+  return adam.parameter_squares;
 }
 
 OptimizerStep Optimizer::step(const Parameters& parameters, const Tensors& gradients,
@@ -110,9 +141,13 @@ OptimizerStep Optimizer::step(const Parameters& parameters, const Tensors& gradi
   const AttributedTo named("optimizer");
   OptimizerStep result;
   Tensor gradient_squares = scalar(0);
+  Tensors masked = gradients;
   for (size_t i = 0; i < parameters.size(); ++i) {
-    if (!parameters[i].is_history())
-      gradient_squares = gradient_squares + sum_of_squares(gradients[i]);
+    const Parameter& parameter = parameters[i];
+    if (parameter.is_history() || parameter.is_frozen()) continue;
+    masked[i] = where_optimized(parameter, gradients[i], 0);
+    gradient_squares =
+        gradient_squares + times(sum_of_squares(masked[i]), parameter.unit * parameter.unit);
   }
   result.raw_gradient_norm = sqrt(gradient_squares);
   const Tensor scale =
@@ -126,28 +161,21 @@ OptimizerStep Optimizer::step(const Parameters& parameters, const Tensors& gradi
   Tensor parameter_squares = scalar(0);
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Parameter& parameter = parameters[i];
-    if (!parameter.is_trained()) continue;
+    if (!parameter.is_optimized()) continue;
     Tensor& updated = result.updates[parameter.buffer()];
+    Tensor squares;
     if (kind_ == "muon") {
-      step_with_muon(parameter, gradients[i] * scale, step, result);
-      parameter_squares = parameter_squares + sum_of_squares(updated);
-      continue;
+      step_with_muon(parameter, masked[i] * times(scale, parameter.unit), step, result);
+    } else if (kind_ == "sgd") {
+      const Tensor rate = times(scale * result.learning_rate, parameter.unit * parameter.unit);
+      updated = convert(parameter.value - masked[i] * rate, parameter.value.dtype());
+    } else {
+      squares = step_with_adam(parameter, masked[i], scalars, result);
     }
-    if (kind_ == "sgd") {
-      updated = convert(parameter.value - gradients[i] * (scale * result.learning_rate),
-                        parameter.value.dtype());
-      parameter_squares = parameter_squares + sum_of_squares(updated);
-      continue;
-    }
-    AdamConstants constants = constants_;
-    if (undecayed_.contains(parameter.buffer())) constants.weight_decay = 0;
-    const AdamResult adam =
-        adam_update({parameter.value, moment(parameter, "mu"), moment(parameter, "nu")},
-                    gradients[i], scalars, constants);
-    updated = adam.state.parameter;
-    result.updates[parameter.buffer("mu")] = stored(adam.state.mu);
-    result.updates[parameter.buffer("nu")] = stored(adam.state.nu);
-    parameter_squares = parameter_squares + adam.parameter_squares;
+    updated = where_optimized(parameter, updated, parameter.value);
+    if (!squares || !parameter.frozen_layers.empty())
+      squares = sum_of_squares(where_optimized(parameter, updated, 0));
+    parameter_squares = parameter_squares + squares;
   }
   result.parameter_norm = sqrt(parameter_squares);
   return result;

@@ -35,7 +35,7 @@ class Optimizer {
   Strings absent_state(const Parameters& parameters) const;
   // Those zeros, by buffer name.
   NamedTensors initial_state(const Parameters& parameters) const;
-  // It leaves a parameter that is not trained alone.
+  // It leaves a parameter that is frozen or not trained alone, and needs no gradient for it.
   OptimizerStep step(const Parameters& parameters, const Tensors& gradients,
                      const Tensor& step) const;
 
@@ -47,6 +47,9 @@ class Optimizer {
   // Muon, or beside it Adam, each with Nesterov's momentum.
   void step_with_muon(const Parameter& parameter, const Tensor& gradient, const Tensor& step,
                       OptimizerStep& result) const;
+  // Gives the new parameter's sum of squares.
+  Tensor step_with_adam(const Parameter& parameter, const Tensor& gradient, AdamScalars scalars,
+                        OptimizerStep& result) const;
   AdamScalars adam_scalars(const Tensor& step, const Tensor& gradient_scale,
                            const Tensor& learning_rate) const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weft/backend/cpu/loss_tiles.h"
 #include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
 #include "weft/graph/type_rules.h"
@@ -73,14 +74,12 @@ class Work {
 
   // The CPU's kernel. For XLA it has been written out.
   Task operator()(const op::CrossEntropy& op) const {
-    constexpr int64_t kTileRows = 1024;
     const int64_t tokens = in_[2].shape().elements();
     const int64_t embed = in_[0].shape().back().size;
     const int64_t vocab = in_[1].shape().elements() / embed;
-    const int64_t tiles = std::max(op.min_tiles, ceil_div(tokens, kTileRows));
-    Task task = products({{op.with_gradients ? 3.0 : 1.0, tokens, vocab, embed, arithmetic()}});
+    Task task = products({{1.0 + op.gradients(), tokens, vocab, embed, arithmetic()}});
     task.vector_operations = static_cast<double>(tokens * vocab) * kSoftmax;
-    task.scratch_bytes = ceil_div(tokens, tiles) * vocab * size_of(DType::kFloat32);
+    task.scratch_bytes = cpu::loss_tile_rows(op, tokens) * vocab * size_of(DType::kFloat32);
     return task;
   }
 

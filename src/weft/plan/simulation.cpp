@@ -5,6 +5,7 @@
 #include "weft/backend/configured.h"
 #include "weft/backend/cpu/legalize.h"
 #include "weft/checkpoint/identity.h"
+#include "weft/config/fine_tuning.h"
 #include "weft/models/accounting.h"
 #include "weft/plan/fusion.h"
 #include "weft/train/remat_policies.h"
@@ -29,7 +30,7 @@ Manner manner_of(const Config& config, const Mesh& mesh,
   Manner manner = {.is_xla = devices.has_value(),
                    .fuses_products = devices && devices->platform == "tpu",
                    .is_exact = multiplies_exactly(config),
-                   .row_length = config.integer("max_target_length"),
+                   .row_length = row_length(config),
                    .name_of_group = [&](const DeviceGroup& group) {
                      return join(mesh.names(group.mask), " and ");
                    }};
@@ -84,9 +85,9 @@ Run run_of(const Config& config, const Program& step, const std::string& remat_p
           .remat_policy = remat_policy,
           .memory_limit = config.integer("memory_limit_bytes"),
           .parameters = count_parameters(model),
-          .tokens = rows * config.real("max_target_length"),
+          .tokens = rows * static_cast<double>(row_length(config)),
           .flops = 1e12 * training_teraflops(model, rows / config.real("num_target_devices"),
-                                             manner.row_length)
+                                             config.integer("max_target_length"))
                               .total(),
           .workload = fuse(lowered(step, manner, devices), manner)};
 }

@@ -4,6 +4,7 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/config/builtin.h"
+#include "weft/config/fine_tuning.h"
 #include "weft/io/paths.h"
 #include "weft/plan/operation_work.h"
 
@@ -50,7 +51,7 @@ std::string chip_of_kind(const std::string& kind) {
 Yardstick yardstick_for(const Config& config, Backend& backend,
                         const std::optional<xla::DeviceTraits>& devices) {
   Yardstick yardstick;
-  yardstick.flops_of = [length = config.integer("max_target_length")](const Tensor& result) {
+  yardstick.flops_of = [length = row_length(config)](const Tensor& result) {
     return flops_of(work_of(result.node(), {.row_length = length}));
   };
   if (!devices) {

@@ -60,7 +60,8 @@ void Api::require_admissible(const Incoming& incoming) const {
   if (method != incoming.method && !(method == "GET" && incoming.method == "HEAD"))
     throw ApiError(405, fmt::format("this route takes {}", method));
   if (incoming.is_too_large)
-    throw ApiError(413, fmt::format("a body has at most {}", format_bytes(kMaxBodyBytes)));
+    throw ApiError(413,
+                   fmt::format("a body has at most {}", format_bytes(max_body_bytes(served_))));
 }
 
 std::optional<Outgoing> Api::screen(const Incoming& incoming) {

@@ -10,6 +10,10 @@ namespace weft {
 
 inline constexpr int64_t kMaxBodyBytes = 4 << 20;
 
+inline int64_t max_body_bytes(const ServedModel& served) {
+  return served.model.markers ? 8 * kMaxBodyBytes : kMaxBodyBytes;
+}
+
 // OpenAI's routes, with /health and /metrics. Any thread may call it, and no call throws.
 class Api {
  public:

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <mutex>
 #include <random>
+#include <utility>
 
 #include "weft/base/random.h"
 #include "weft/decode/engine.h"
@@ -136,25 +138,45 @@ Tokens parse_prompt(const Json& given, const ServedModel& served) {
   return given.get<Tokens>();
 }
 
-// Templates of text models take a string for the content.
-Json parse_message(Json message) {
+// The server fetches nothing, and reads no file, for a client.
+std::string parse_image(Json& part, const ServedModel& served) {
+  if (!served.model.markers)
+    Fields::refuse("messages",
+                   "only content of the type text is supported; images need a server with "
+                   "use_multimodal=true");
+  Json& image = part["image_url"];
+  const Json& url = image.is_object() ? image["url"] : image;
+  if (!url.is_string() || !is_data_url(url.get_ref<const std::string&>()))
+    Fields::refuse("messages", "an image_url must be a data URL, like data:image/png;base64,...");
+  return read_image(url);
+}
+
+// Templates get a string for the content, with a mark for each image.
+Json parse_message(Json message, const ServedModel& served, Strings& images) {
   if (!message.is_object() || !message["role"].is_string())
     Fields::refuse("messages", "each must be an object with a role");
   Json& content = message["content"];
   if (content.is_array()) {
-    Strings parts;
+    std::string text;
+    bool follows_text = false;
     for (Json& part : content) {
+      if (part.is_object() && part["type"] == "image_url") {
+        images.push_back(parse_image(part, served));
+        text += served.model.markers.value().mark();
+        follows_text = false;
+        continue;
+      }
       if (!part.is_object() || part["type"] != "text" || !part["text"].is_string())
-        Fields::refuse("messages", "only content of the type text is supported");
-      parts.push_back(part["text"]);
+        Fields::refuse("messages", "only content of the type text or image_url is supported");
+      text += (std::exchange(follows_text, true) ? "\n" : "") + part["text"].get<std::string>();
     }
-    content = join(parts, "\n");
+    content = text;
   }
   if (!content.is_string()) Fields::refuse("messages", "each must have text as its content");
   return message;
 }
 
-Json template_variables(Fields& fields, const ServedModel& served) {
+Json template_variables(Fields& fields, const ServedModel& served, Strings& images) {
   Json variables = fields.value("chat_template_kwargs");
   if (!variables.is_null() && !variables.is_object())
     Fields::refuse("chat_template_kwargs", "it must be an object");
@@ -162,7 +184,7 @@ Json template_variables(Fields& fields, const ServedModel& served) {
   if (!given.is_array() || given.empty())
     Fields::refuse("messages", "it must be a list of at least one message");
   Json& messages = variables["messages"] = Json::array();
-  for (const Json& message : given) messages.push_back(parse_message(message));
+  for (const Json& message : given) messages.push_back(parse_message(message, served, images));
   if (!served.system_prompt.empty() && messages[0]["role"] != "system")
     messages.insert(messages.begin(), Json{{"role", "system"}, {"content", served.system_prompt}});
   variables["add_generation_prompt"] = fields.flag("add_generation_prompt", true);
@@ -233,16 +255,21 @@ Order parse_chat_completion(std::string_view body, const ServedModel& served) {
   fields.require_usual("tool_choice", "none", "tool calls are not supported");
   fields.require_usual("response_format", {{"type", "text"}}, "only text is supported");
   fields.require_usual("store", false, "this server stores nothing");
-  const Json variables = template_variables(fields, served);
+  Strings images;
+  const Json variables = template_variables(fields, served, images);
   fields.require_all_known();
 
   if (!served.chat_template) throw ApiError(400, served.chat_obstacle);
-  // A template writes BOS itself, if the model has it.
-  request.prompt = served.model.tokenizer.encode(
-      short_enough(served.chat_template->render(dump_json(variables)), served));
+  const std::string rendered = served.chat_template->render(dump_json(variables));
+  {
+    // A small file can be a large picture, so requests decode theirs one at a time.
+    static std::mutex decoding;
+    const auto lock = images.empty() ? std::unique_lock<std::mutex>() : std::unique_lock(decoding);
+    served.model.set_chat_prompt(request, *served.chat_template,
+                                 std::string(short_enough(rendered, served)), images);
+  }
   request.max_tokens =
       most > 0 ? most : std::max<int64_t>(1, served.max_length - std::ssize(request.prompt));
-  request.starts_text = true;
   add_choices(order, request, served.max_length);
   return order;
 }

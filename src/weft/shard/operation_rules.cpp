@@ -131,7 +131,8 @@ class NodeRules {
                               p_.operand(in_[2], work), p_.operand(in_[3], work.only(tokens))};
     const Tensors results = emit(op, operands);
     for (const int i : {0, 1})
-      p_.bind(first_.sibling(i), results[i], work.only(tokens).summed_to({}));
+      p_.bind(first_.sibling(i), results[i],
+              work.only(tokens).summed_to(first_.sibling(i).shape()));
   }
 
   // Follows the moments, which may be split further than the parameter.

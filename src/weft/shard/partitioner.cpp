@@ -11,6 +11,20 @@
 
 namespace weft {
 
+namespace {
+
+// What a label asks of a layer's product plus its adapter's, it asks of each.
+Tensors with_summed_products(const Tensor& value) {
+  const auto* sum = value.node().as<op::Elementwise>();
+  const Tensors& terms = value.node().inputs;
+  const auto is_product = [](const Tensor& x) { return x.node().is<op::Dot, op::QuantizedDot>(); };
+  if (sum == nullptr || sum->fn != Fn::kAdd || !std::ranges::all_of(terms, is_product))
+    return {value};
+  return {value, terms[0], terms[1]};
+}
+
+}  // namespace
+
 void Partitioner::bind(const Tensor& whole, Tensor part, const Layout& layout, MeshMask varying) {
   if (part.shape() != local_shape(whole.shape(), layout)) {
     fail("the part of {} from {} is {}, which its layout does not give", whole.type().to_string(),
@@ -39,8 +53,10 @@ void Partitioner::partition(const Tensors& outputs) {
   const Tensors nodes =
       schedule(outputs, [&](const Tensor& value) { return values_.contains(value); });
   for (const Tensor& first : nodes) {
-    if (const std::optional<Layout> layout = labelled(first))
-      hints_.emplace(first.node().inputs[0], *layout);
+    if (const std::optional<Layout> layout = labelled(first)) {
+      for (const Tensor& value : with_summed_products(first.node().inputs[0]))
+        hints_.emplace(value, *layout);
+    }
   }
   for (const Tensor& first : nodes) {
     const MeshMask before = std::exchange(inherited_, inherited_by(first));

@@ -65,11 +65,11 @@ void Placement::check_tolerance(double tolerance) const {
   double unsharded = 0;
   for (const Parameter& parameter : parameters_) {
     const auto elements = static_cast<double>(parameter.value.shape().elements());
-    total += elements;
+    total += parameter.is_adapter() ? 0 : elements;
     const MeshMask missing = wanted & ~layouts_.at(parameter.buffer()).split();
     const WeightUse::Kind kind = parameter.use.kind;
     if (missing == 0 || kind == WeightUse::Kind::kVector || !parameter.is_trained() ||
-        kind == WeightUse::Kind::kRouter)
+        kind == WeightUse::Kind::kRouter || parameter.is_adapter())
       continue;
     unsharded += elements;
     Strings rules;

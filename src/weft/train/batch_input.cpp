@@ -4,7 +4,9 @@
 
 #include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
+#include "weft/base/threads.h"
 #include "weft/graph/ops.h"
+#include "weft/image/tiling.h"
 #include "weft/nn/axes.h"
 
 namespace weft {
@@ -15,7 +17,9 @@ struct Array {
   std::vector<int32_t> Batch::*values;
 };
 
-constexpr std::array<Array, 5> kArrays = {{{"inputs", &Batch::inputs},
+constexpr const char* kPixels = "pixels";
+constexpr std::array<Array, 6> kArrays = {{{"image_places", &Batch::image_places},
+                                           {"inputs", &Batch::inputs},
                                            {"positions", &Batch::positions},
                                            {"segments", &Batch::segments},
                                            {"targets", &Batch::targets},
@@ -39,13 +43,15 @@ void require_packed_rows(const Batch& batch, int64_t max_documents) {
   }
 }
 
-BatchInput::BatchInput(std::string prefix, const Sharding& sharding)
-    : prefix_(std::move(prefix)), sharding_(sharding) {
+BatchInput::BatchInput(std::string prefix, const Sharding& sharding,
+                       const std::optional<VisionOptions>& vision)
+    : prefix_(std::move(prefix)), sharding_(sharding), vision_(vision) {
   layout_.assign(sharding.input_rows(), kBatch);
 }
 
 void BatchInput::add_layouts(BufferLayouts& layouts) const {
   for (const Array& array : kArrays) layouts[prefix_ + array.name] = layout_;
+  layouts[prefix_ + kPixels] = layout_;
 }
 
 BatchTensors BatchInput::tensors(const Shape& shape, Tensor& scored) const {
@@ -54,29 +60,65 @@ BatchTensors BatchInput::tensors(const Shape& shape, Tensor& scored) const {
   };
   const Tensor is_scored = logical_not(equal(array("target_segments"), 0));
   scored = sum_all(is_scored);
-  return {array("inputs"),
-          {array("segments"), array("positions")},
-          array("targets"),
-          to_float(is_scored)};
+  BatchTensors batch = {array("inputs"),
+                        {array("segments"), array("positions")},
+                        array("targets"),
+                        to_float(is_scored)};
+  if (!vision_) return batch;
+  const Shape pixels = shape.replaced(kLength, vision_->pixels(vision_->geometry.tiles_in_row));
+  batch.images = {input(prefix_ + kPixels, {DType::kInt32, pixels}), array("image_places")};
+  return batch;
+}
+
+std::vector<int64_t> BatchInput::rows_of(int64_t device, const Batch& batch, int64_t passes) const {
+  const DeviceGroup group = sharding_.mesh().group(layout_.of(kBatch));
+  const int64_t rows = batch.rows / passes;
+  const int64_t own_rows = ceil_div(rows, group.size());
+  std::vector<int64_t> found;
+  for (int64_t index = 0; index < passes * own_rows; ++index) {
+    const int64_t row = group.index_of(device) * own_rows + index % own_rows;
+    found.push_back(row < rows ? index / own_rows * rows + row : -1);
+  }
+  return found;
+}
+
+// A process decodes only the images of its own devices' rows.
+void BatchInput::feed_pixels(Buffer& buffer, const std::vector<int64_t>& devices,
+                             const Batch& batch, int64_t passes) const {
+  const ImageGeometry& geometry = vision_.value().geometry;
+  std::vector<int64_t> rows;
+  std::vector<int32_t> values;
+  for (int device = 0; device < std::ssize(devices); ++device) {
+    if (std::vector<int64_t> own = rows_of(devices[device], batch, passes); own != rows) {
+      rows = std::move(own);
+      values.assign(rows.size() * geometry.tiles_in_row * geometry.values(), 0);
+      for_each_on_threads(std::ssize(rows), usable_cores(), [&](int64_t index) {
+        if (rows[index] < 0) return;
+        const std::vector<Pixels> tiles = tiles_of(batch.images[rows[index]], geometry);
+        if (std::ssize(tiles) > geometry.tiles_in_row)
+          fail("a row has room for {} tiles, not {}", geometry.tiles_in_row, tiles.size());
+        int32_t* next = &values[index * geometry.tiles_in_row * geometry.values()];
+        for (const Pixels& tile : tiles) next = std::ranges::copy(tile, next).out;
+      });
+    }
+    buffer.assign(values, device);
+  }
 }
 
 // Tokens carry their own positions, so their order within a row changes no result.
 void BatchInput::feed(const Buffers& buffers, const std::vector<int64_t>& devices,
                       const Batch& batch, int64_t passes) const {
-  const DeviceGroup group = sharding_.mesh().group(layout_.of(kBatch));
   const std::vector<int64_t> order = sharding_.token_order(batch.length);
-  const int64_t rows = batch.rows / passes;
-  const int64_t own_rows = ceil_div(rows, group.size());
+  if (vision_) feed_pixels(*buffers.at(prefix_ + kPixels), devices, batch, passes);
   for (const Array& array : kArrays) {
-    // A model without attention reads no segments or positions.
+    // A model without attention reads no segments or positions, and one of text no places.
     if (!buffers.contains(prefix_ + array.name)) continue;
     for (int device = 0; device < std::ssize(devices); ++device) {
-      std::vector<int32_t> own(passes * own_rows * batch.length);
-      for (int64_t index = 0; index < passes * own_rows; ++index) {
-        const int64_t row = group.index_of(devices[device]) * own_rows + index % own_rows;
-        if (row >= rows) continue;
-        const int32_t* from =
-            (batch.*array.values).data() + (index / own_rows * rows + row) * batch.length;
+      const std::vector<int64_t> rows = rows_of(devices[device], batch, passes);
+      std::vector<int32_t> own(rows.size() * batch.length);
+      for (int64_t index = 0; index < std::ssize(rows); ++index) {
+        if (rows[index] < 0) continue;
+        const int32_t* from = (batch.*array.values).data() + rows[index] * batch.length;
         for (int64_t i = 0; i < batch.length; ++i) own[index * batch.length + i] = from[order[i]];
       }
       buffers.at(prefix_ + array.name)->assign(own, device);

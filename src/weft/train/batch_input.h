@@ -5,6 +5,7 @@
 #include "weft/backend/backend.h"
 #include "weft/data/batch.h"
 #include "weft/graph/composites.h"
+#include "weft/models/vision.h"
 #include "weft/shard/sharding.h"
 
 namespace weft {
@@ -14,6 +15,7 @@ struct BatchTensors {
   TokenPlaces places;
   Tensor targets;
   Tensor weights;
+  std::optional<ImageInputs> images;
 };
 
 // Throws unless each row is at most so many documents, in order, before any padding. A kernel that
@@ -24,7 +26,8 @@ void require_packed_rows(const Batch& batch, int64_t max_documents);
 class BatchInput {
  public:
   // Its buffers' names start with `prefix`.
-  BatchInput(std::string prefix, const Sharding& sharding);
+  BatchInput(std::string prefix, const Sharding& sharding,
+             const std::optional<VisionOptions>& vision = {});
 
   const Layout& layout() const { return layout_; }
   void add_layouts(BufferLayouts& layouts) const;
@@ -38,8 +41,14 @@ class BatchInput {
             int64_t passes) const;
 
  private:
+  // The batch's row for each of a device's, through all passes; -1 for padding.
+  std::vector<int64_t> rows_of(int64_t device, const Batch& batch, int64_t passes) const;
+  void feed_pixels(Buffer& buffer, const std::vector<int64_t>& devices, const Batch& batch,
+                   int64_t passes) const;
+
   std::string prefix_;
   const Sharding& sharding_;
+  std::optional<VisionOptions> vision_;
   Layout layout_;
 };
 

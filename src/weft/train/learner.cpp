@@ -25,7 +25,32 @@ bool Learner::has_room_for_snapshots(int count) const {
   return 2 * count * bytes * std::ssize(devices_) <= cpu::available_memory();
 }
 
-void Learner::initialize_parameters() { backend_.run_once(programs_.initialization(), buffers_); }
+std::vector<TensorSlot> Learner::adapter_slots() const {
+  std::vector<TensorSlot> slots = parameter_slots();
+  std::erase_if(slots, [](const TensorSlot& slot) { return !is_adapter_name(slot.name); });
+  return slots;
+}
+
+void Learner::initialize_parameters() {
+  if (!programs_.narrow_weights().packed().empty())
+    fail("lora.lora_weight_qtype rounds the weights of a checkpoint; set load_parameters_path");
+  backend_.run_once(programs_.initialization(), buffers_);
+  keep_reference();
+}
+
+void Learner::load_parameters(const Checkpoint& checkpoint) {
+  std::vector<TensorSlot> slots = parameter_slots();
+  const size_t adapters =
+      std::erase_if(slots, [](const TensorSlot& slot) { return is_adapter_name(slot.name); });
+  programs_.narrow_weights().load(checkpoint, std::move(slots), buffers_);
+  if (adapters > 0) backend_.run_once(programs_.adapter_initialization(), buffers_);
+  keep_reference();
+}
+
+void Learner::keep_reference() {
+  if (programs_.model().tuning.keeps_reference)
+    backend_.run_once(programs_.reference_initialization(), buffers_);
+}
 
 void Learner::feed(const BatchInput& input, const Batch& batch, int64_t passes) const {
   if (plan_.target.max_documents > 0) require_packed_rows(batch, plan_.target.max_documents);

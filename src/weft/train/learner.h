@@ -31,7 +31,13 @@ class Learner {
     return programs_.placement().optimizer_slots(devices_);
   }
 
+  std::vector<TensorSlot> adapter_slots() const;
+
   void initialize_parameters();
+  // All but the adapters, which start anew.
+  void load_parameters(const Checkpoint& checkpoint);
+  // The parameters as they are now become DPO's reference, if there is one.
+  void keep_reference();
   // The batch holds the rows of every accumulation step.
   StepMetrics train_step(const Batch& batch, int64_t step) { return start_step(batch, step)(); }
   // The same, but the step may still be running. The result waits for it, and is called once.

@@ -12,10 +12,13 @@ Tensor further_weights(const BatchTensors& batch, int64_t depth) {
   return later_in_document(less(0, batch.weights), batch.places.segments, depth);
 }
 
-// A row of nothing but padding has no balance.
+Tensor filled_rows(const BatchTensors& batch) {
+  return sum_all(max(logical_not(equal(batch.places.segments, 0)), {kLength}));
+}
+
+// A row of nothing but padding has no balance, and no pair.
 Tensor rows_with_tokens(const BatchTensors& batch) {
-  return to_float(
-      maximum(sum_all(max(logical_not(equal(batch.places.segments, 0)), {kLength})), 1));
+  return to_float(maximum(filled_rows(batch), 1));
 }
 
 Tensor likeliest(const Tensor& logits) {
@@ -32,6 +35,7 @@ Objective::Objective(const Config& config, const ModelOptions& model)
       bias_rate_(config.real("routed_bias_update_rate")),
       prediction_weight_(config.real("mtp_loss_scaling_factor")),
       evaluated_depth_(config.integer("mtp_eval_target_module")) {
+  if (config.flag("use_dpo")) preference_.emplace(config);
   if (evaluated_depth_ > model.prediction_layers)
     fail("{}: there are only {}", config.cite("mtp_eval_target_module"),
          config.cite("mtp_num_layers"));
@@ -41,6 +45,18 @@ NamedTensors Objective::language_terms(const DecoderOutputs& out, const BatchTen
   const CrossEntropyLoss loss = cross_entropy(out.hidden, out.projection, kEmbed, batch.targets,
                                               batch.weights, cross_entropy_);
   return {{kLoss, loss.loss}, {"metrics/z_loss", loss.z_loss}};
+}
+
+NamedTensors Objective::preference_terms(const DecoderOutputs& out, const DecoderOutputs& reference,
+                                         const BatchTensors& batch, const Tensor& weight) const {
+  const Preference::Sums sums = preference_.value()(out, reference, batch, weight, cross_entropy_);
+  return {{kLoss, sums.loss},
+          {"metrics/reward_accuracy", sums.right},
+          {"metrics/reward_margin", sums.margin}};
+}
+
+Tensor Objective::count(const BatchTensors& batch, const Tensor& scored_tokens) const {
+  return preference_ ? filled_rows(batch) : scored_tokens;
 }
 
 Tensor Objective::prediction_loss(const DecoderOutputs& out, const BatchTensors& batch,
@@ -62,9 +78,12 @@ Tensor Objective::prediction_loss(const DecoderOutputs& out, const BatchTensors&
 }
 
 NamedTensors Objective::training_terms(const DecoderOutputs& out, const BatchTensors& batch,
-                                       const BatchTensors& step) const {
+                                       const BatchTensors& step,
+                                       const std::optional<DecoderOutputs>& reference) const {
   const AttributedTo named("loss");
-  NamedTensors terms = language_terms(out, batch);
+  NamedTensors terms = reference
+                           ? preference_terms(out, *reference, batch, 1 / rows_with_tokens(step))
+                           : language_terms(out, batch);
   const auto add = [&](const std::string& name, const Tensor& term) {
     Tensor& total = terms[name];
     total = total ? total + term : term;
@@ -103,7 +122,8 @@ NamedTensors Objective::conclusions(const NamedTensors& sums, const Parameters& 
     worst = maximum(worst ? worst : scalar(1), max(ratios, ratios.shape().axes()));
   }
   for (const Parameter& bias : parameters) {
-    if (bias.use.kind != WeightUse::Kind::kSteering || bias_rate_ == 0) continue;
+    if (bias.use.kind != WeightUse::Kind::kSteering || bias.is_frozen() || bias_rate_ == 0)
+      continue;
     // Whole numbers, so that an expert with just its share stays where it is on any device.
     const Tensor& load = sums.at(bias.buffer(kLoadReport));
     const Tensor own = load * static_cast<double>(load.shape().size(kExperts));
@@ -113,8 +133,9 @@ NamedTensors Objective::conclusions(const NamedTensors& sums, const Parameters& 
   return outputs;
 }
 
-NamedTensors Objective::evaluation_metrics(const DecoderOutputs& out,
-                                           const BatchTensors& batch) const {
+NamedTensors Objective::evaluation_metrics(const DecoderOutputs& out, const BatchTensors& batch,
+                                           const std::optional<DecoderOutputs>& reference) const {
+  if (reference) return preference_terms(out, *reference, batch, scalar(1));
   NamedTensors metrics = language_terms(out, batch);
   if (evaluated_depth_ == 0) return metrics;
   const Tensor is_guess = further_weights(batch, evaluated_depth_);

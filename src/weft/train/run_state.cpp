@@ -4,8 +4,10 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/checkpoint/adapter.h"
 #include "weft/checkpoint/identity.h"
 #include "weft/checkpoint/local.h"
+#include "weft/config/fine_tuning.h"
 #include "weft/io/paths.h"
 
 namespace weft {
@@ -16,7 +18,10 @@ RunState::RunState(const Config& config, Processes& processes, Learner& learner,
       processes_(processes),
       learner_(learner),
       local_directory_(local_checkpoint_directory(config, processes.rank())) {
-  const CheckpointContents contents = {learner.parameter_slots(), learner.optimizer_slots(),
+  const std::optional<Checkpoint> base = frozen_base();
+  if (base) manifest_.base = describe_base(*base);
+  const CheckpointContents contents = {base ? learner.adapter_slots() : learner.parameter_slots(),
+                                       learner.optimizer_slots(),
                                        tokenizer ? tokenizer->file_contents() : ""};
   open_writers(contents);
   manifest_.config = config_to_save(config);
@@ -27,20 +32,44 @@ RunState::RunState(const Config& config, Processes& processes, Learner& learner,
     continue_maxtext_run(*checkpoint, contents);
   } else if (checkpoint) {
     const Manifest& saved = resumable_manifest(*checkpoint, config, data.fingerprint(), tokenizer);
+    if (base) learner.load_parameters(*base);
     checkpoint->load_parameters(contents.parameters, learner.buffers());
     checkpoint->load_optimizer(contents.optimizer, learner.buffers());
     data.seek(manifest_.data_position = saved.data_position);
     next_step_ = (manifest_.step = saved.step) + 1;
     log_info("resuming at step {} from {}", next_step_, checkpoint->path());
-  } else if (const std::string& path = config.text("load_parameters_path"); !path.empty()) {
-    const Checkpoint weights(path);
-    weights.load_parameters(contents.parameters, learner.buffers());
-    warn_of_model_changes(weights, config, tokenizer);
-    log_info("loaded the weights of {}", weights.path());
   } else {
-    learner.initialize_parameters();
+    start(base, tokenizer);
   }
   processes.require_same("the step to start from", std::to_string(next_step_));
+}
+
+std::optional<Checkpoint> RunState::frozen_base() const {
+  if (!learner_.programs().model().tuning.adapters) return std::nullopt;
+  const std::string& path = config_.text("load_parameters_path");
+  const std::optional<Manifest> resumed = resumed_manifest(config_, Job::kTrain);
+  if (resumed && resumed->base)
+    return open_base(*resumed->base, config_.text("checkpoint_dir"), path);
+  return resumed || path.empty() ? std::nullopt : std::optional(open_weights(path));
+}
+
+void RunState::start(const std::optional<Checkpoint>& base,
+                     const std::optional<Tokenizer>& tokenizer) {
+  if (const std::string& path = config_.text("load_parameters_path"); path.empty()) {
+    learner_.initialize_parameters();
+  } else {
+    const Checkpoint weights = base ? *base : open_weights(path);
+    learner_.load_parameters(weights);
+    warn_of_model_changes(weights, config_, tokenizer);
+    log_info("loaded the weights of {}", weights.path());
+  }
+  if (adapter_path(config_).empty()) return;
+  const Adapter adapter = Adapter::open(adapter_path(config_), ModelOptions::from(config_),
+                                        base ? &base->store() : nullptr);
+  if (base) adapter.warn_of_other_base(*base);
+  adapter.load(learner_.adapter_slots(), learner_.buffers());
+  learner_.keep_reference();
+  log_info("loaded the adapter {}", adapter.path);
 }
 
 void RunState::continue_maxtext_run(const Checkpoint& checkpoint,

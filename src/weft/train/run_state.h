@@ -31,6 +31,9 @@ class RunState {
   void finish_saving();
 
  private:
+  // Under LoRA, the weights that this run's checkpoints name, and so need not hold.
+  std::optional<Checkpoint> frozen_base() const;
+  void start(const std::optional<Checkpoint>& base, const std::optional<Tokenizer>& tokenizer);
   void open_writers(const CheckpointContents& contents);
   std::optional<Checkpoint> newest_checkpoint(const CheckpointContents& contents);
   void continue_maxtext_run(const Checkpoint& checkpoint, const CheckpointContents& contents);

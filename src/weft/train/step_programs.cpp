@@ -3,11 +3,14 @@
 #include <cstring>
 
 #include "weft/base/error.h"
+#include "weft/checkpoint/quantize.h"
+#include "weft/config/fine_tuning.h"
 #include "weft/graph/autodiff.h"
 #include "weft/graph/ops.h"
 #include "weft/graph/quantized.h"
 #include "weft/nn/axes.h"
 #include "weft/nn/rounded_product.h"
+#include "weft/shard/passes.h"
 
 namespace weft {
 namespace {
@@ -33,8 +36,41 @@ Tensor whole_of(Partitioner& partitioner, const Tensor& part, const Shape& shape
 }
 
 std::vector<Tensor*> tensors_of(BatchTensors& batch) {
-  return {&batch.inputs, &batch.places.segments, &batch.places.positions, &batch.targets,
-          &batch.weights};
+  std::vector<Tensor*> all = {&batch.inputs, &batch.places.segments, &batch.places.positions,
+                              &batch.targets, &batch.weights};
+  if (batch.images) all.insert(all.end(), {&batch.images->pixels, &batch.images->places});
+  return all;
+}
+
+std::optional<NumberFormat> frozen_format(const Config& config) {
+  const std::string key = "lora.lora_weight_qtype";
+  if (!config.flag("lora.enable_lora") || config.is_null(key) || config.text(key).empty())
+    return std::nullopt;
+  return config.text(key) == "int8" ? NumberFormat::kInt8 : NumberFormat::kInt4;
+}
+
+// Merging narrow weights, or fetching them ahead, would widen them all at once.
+Target for_weights_of(const Config& config, Target target) {
+  if (!frozen_format(config)) return target;
+  target.merges_projections = false;
+  target.schedules_collectives = true;
+  return target;
+}
+
+// DPO's reference shares whatever is frozen.
+bool is_in_reference(const Parameter& parameter) {
+  return !parameter.is_frozen() && !parameter.is_history();
+}
+
+Placement placement_of(const Config& config, const Sharding& sharding, const Parameters& parameters,
+                       const Optimizer& optimizer) {
+  Strings groups = optimizer.state_groups();
+  Strings absent = optimizer.absent_state(parameters);
+  if (config.flag("use_dpo")) groups.emplace_back(kReferenceGroup);
+  for (const Parameter& parameter : parameters) {
+    if (!is_in_reference(parameter)) absent.push_back(parameter.buffer(kReferenceGroup));
+  }
+  return {config, sharding, parameters, groups, absent};
 }
 
 // Ends the loop, and gives each term's sum over its iterations; or of ranges, the largest.
@@ -53,18 +89,23 @@ Tensors finish_summing(Loop& loop, Tensors terms) {
 }  // namespace
 
 StepPrograms::StepPrograms(const Config& config, const Target& target)
-    : model_(ModelOptions::from(config, target)),
+    : model_(ModelOptions::for_training(config, target)),
       parameters_(parameters_of(model_)),
       optimizer_(config, parameters_,
                  {dtype_of(config, "mu_dtype", target),
                   target.has_host_memory && config.flag("optimizer_memory_host_offload")}),
-      sharding_(config, target),
-      placement_(config, sharding_, parameters_, optimizer_.state_groups(),
-                 optimizer_.absent_state(parameters_)),
-      training_batch_("batch/", sharding_),
-      evaluation_batch_("eval_batch/", sharding_),
+      sharding_(config, for_weights_of(config, target)),
+      placement_(placement_of(config, sharding_, parameters_, optimizer_)),
+      narrow_(sharding_, placement_.layouts(), parameters_,
+              [wanted = frozen_format(config)](const Parameter& parameter) {
+                const bool is_narrow = wanted && parameter.use.kind != WeightUse::Kind::kTable &&
+                                       is_scaled(format_for(parameter, *wanted));
+                return is_narrow ? std::optional(format_for(parameter, *wanted)) : std::nullopt;
+              }),
+      training_batch_("batch/", sharding_, model_.vision),
+      evaluation_batch_("eval_batch/", sharding_, model_.vision),
       objective_(config, model_),
-      length_(config.integer("max_target_length")),
+      length_(row_length(config)),
       accumulation_steps_(config.integer("gradient_accumulation_steps")),
       dropout_rate_(config.flag("enable_dropout") ? config.real("dropout_rate") : 0),
       seed_(config.integer("init_weights_seed")),
@@ -88,7 +129,30 @@ Partitioner StepPrograms::partitioner() const {
 
 DecoderOutputs StepPrograms::forward(const BatchTensors& batch, const RematPolicy& remat,
                                      const Dropout& dropout) const {
-  return trace_decoder(model_, {batch.inputs, batch.places, std::nullopt, remat, dropout});
+  return trace_decoder(model_,
+                       {batch.inputs, batch.places, std::nullopt, remat, dropout, batch.images});
+}
+
+std::optional<DecoderOutputs> StepPrograms::reference_forward(const BatchTensors& batch,
+                                                              const Parameters& own) const {
+  if (!model_.tuning.keeps_reference) return std::nullopt;
+  DecoderInputs inputs = {batch.inputs, batch.places};
+  for (const Parameter& parameter : own) {
+    inputs.weights[parameter.buffer()] =
+        is_in_reference(parameter)
+            ? input(parameter.buffer(kReferenceGroup), parameter.value.type())
+        : parameter.is_history() ? stop_gradient(parameter.value)
+                                 : parameter.value;
+  }
+  return trace_decoder(model_, inputs);
+}
+
+Program StepPrograms::finished(Partitioner& partitioner, const NamedTensors& outputs,
+                               const char* name) const {
+  Program program = partitioner.program(outputs);
+  return (narrow_.packed().empty() ? std::move(program)
+                                   : with_packed_inputs(program, narrow_.packed()))
+      .named(name);
 }
 
 // The model is sharded first, and each device's graph is then differentiated, so the backward pass
@@ -99,17 +163,23 @@ StepPrograms::Pass StepPrograms::gradients(Partitioner& partitioner, const Batch
   BatchTensors part = batch;
   std::optional<Loop> passes;
   if (accumulation_steps_ > 1) {
-    for (Tensor* array : tensors_of(part)) *array = partitioner.part(*array, rows);
+    std::vector<Shape> shapes;
+    for (Tensor* array : tensors_of(part)) {
+      shapes.push_back(array->shape().without({kPasses}));
+      *array = partitioner.part(*array, rows);
+    }
     passes.emplace(kPasses(accumulation_steps_));
+    auto shape = shapes.begin();
     for (Tensor* array : tensors_of(part))
-      *array = whole_of(partitioner, passes->slice(*array), batch.inputs.shape().without({kPasses}),
-                        rows);
+      *array = whole_of(partitioner, passes->slice(*array), *shape++, rows);
   }
   const DecoderOutputs out = forward(
       part, remat,
       {dropout_rate_, fold_in(step_key, passes ? passes->index() : scalar(0, DType::kInt32))});
 
-  Pass pass = {out.variables.parameters, objective_.training_terms(out, part, batch)};
+  Pass pass = {out.variables.parameters,
+               objective_.training_terms(out, part, batch,
+                                         reference_forward(part, out.variables.parameters))};
   std::vector<Tensor*> named = {&pass.terms.at(Objective::kLoss)};
   for (auto& [name, term] : pass.terms) {
     if (name != Objective::kLoss) named.push_back(&term);
@@ -119,8 +189,10 @@ StepPrograms::Pass StepPrograms::gradients(Partitioner& partitioner, const Batch
   partitioner.partition(losses);
   for (Tensor& loss : losses) loss = partitioner.part(loss, {});
   Tensors weights;
-  for (const Parameter& parameter : pass.parameters)
-    weights.push_back(partitioner.part(parameter.value, partitioner.layout_of(parameter.value)));
+  for (const Parameter& parameter : pass.parameters) {
+    if (!parameter.is_frozen())
+      weights.push_back(partitioner.part(parameter.value, partitioner.layout_of(parameter.value)));
+  }
   const ValueAndGradients own = value_and_gradients(losses, weights);
 
   Tensors terms = own.gradients;
@@ -128,9 +200,12 @@ StepPrograms::Pass StepPrograms::gradients(Partitioner& partitioner, const Batch
   if (passes) terms = finish_summing(*passes, terms);
   auto term = terms.begin();
   for (const Parameter& parameter : pass.parameters) {
-    pass.gradients.push_back(whole_of(
-        partitioner, convert(*term++, parameter.is_history() ? DType::kFloat32 : gradient_dtype_),
-        parameter.value.shape(), partitioner.layout_of(parameter.value)));
+    pass.gradients.push_back(
+        parameter.is_frozen()
+            ? Tensor()
+            : whole_of(partitioner,
+                       convert(*term++, parameter.is_history() ? DType::kFloat32 : gradient_dtype_),
+                       parameter.value.shape(), partitioner.layout_of(parameter.value)));
   }
   for (Tensor* total : named) *total = whole_of(partitioner, *term++, total->shape(), {});
   return pass;
@@ -141,6 +216,20 @@ Program StepPrograms::initialization() const {
   // A new buffer's zeros would have to be sent from the host.
   if (target().has_host_memory) values.merge(optimizer_.initial_state(parameters_));
   return partitioner().program(values).named("initialize");
+}
+
+Program StepPrograms::adapter_initialization() const {
+  Parameters adapters;
+  std::ranges::copy_if(parameters_, std::back_inserter(adapters), &Parameter::is_adapter);
+  return partitioner().program(initial_values(adapters, seed_));
+}
+
+Program StepPrograms::reference_initialization() const {
+  NamedTensors copies;
+  for (const Parameter& parameter : parameters_) {
+    if (is_in_reference(parameter)) copies[parameter.buffer(kReferenceGroup)] = parameter.value;
+  }
+  return partitioner().program(copies);
 }
 
 Program StepPrograms::training(int64_t rows, const RematPolicy& remat) const {
@@ -163,20 +252,23 @@ Program StepPrograms::training(int64_t rows, const RematPolicy& remat) const {
     if (const Parameter& ranges = pass.parameters[i]; ranges.is_history())
       outputs[ranges.buffer()] = advanced_history(ranges.value, pass.gradients[i]);
   }
-  outputs.insert({{"metrics/scored_tokens", scored},
+  outputs.insert({{"metrics/scored_tokens", objective_.count(batch, scored)},
                   {"metrics/learning_rate", update.learning_rate},
                   {"metrics/raw_gradient_norm", update.raw_gradient_norm},
                   {"metrics/gradient_norm", update.gradient_norm},
                   {"metrics/parameter_norm", update.parameter_norm}});
-  return devices.program(outputs).named(kTrainStep);
+  return finished(devices, outputs, kTrainStep);
 }
 
 Program StepPrograms::evaluation(int64_t rows) const {
   Tensor scored;
   const BatchTensors batch = evaluation_batch_.tensors({kBatch(rows), kLength(length_)}, scored);
-  NamedTensors metrics = objective_.evaluation_metrics(forward(batch, {}, {}), batch);
-  metrics["metrics/scored_tokens"] = scored;
-  return partitioner().program(metrics).named("eval_step");
+  const DecoderOutputs out = forward(batch, {}, {});
+  NamedTensors metrics =
+      objective_.evaluation_metrics(out, batch, reference_forward(batch, out.variables.parameters));
+  metrics["metrics/scored_tokens"] = objective_.count(batch, scored);
+  Partitioner devices = partitioner();
+  return finished(devices, metrics, "eval_step");
 }
 
 void StepPrograms::feed_step(const Buffers& buffers, int devices, int64_t step) {
@@ -190,20 +282,24 @@ StepMetrics StepPrograms::training_metrics(const Buffers& buffers) {
 
 std::function<StepMetrics()> StepPrograms::promised_metrics(const Buffers& buffers) {
   std::vector<std::function<float()>> floats;
-  for (const char* name :
-       {"loss", "z_loss", "learning_rate", "raw_gradient_norm", "gradient_norm", "parameter_norm",
-        "balance_loss", "prediction_loss", "expert_imbalance", "dropped_tokens"})
+  for (const char* name : {"loss", "z_loss", "learning_rate", "raw_gradient_norm", "gradient_norm",
+                           "parameter_norm", "balance_loss", "prediction_loss", "expert_imbalance",
+                           "dropped_tokens", "reward_accuracy", "reward_margin"})
     floats.push_back(metric(buffers, name));
   return [floats, scored = metric<int32_t>(buffers, "scored_tokens")]() -> StepMetrics {
-    return {floats[0](), floats[1](), scored(),    floats[2](), floats[3](), floats[4](),
-            floats[5](), floats[6](), floats[7](), floats[8](), floats[9]()};
+    return {floats[0](), floats[1](),  scored(),    floats[2](), floats[3](),
+            floats[4](), floats[5](),  floats[6](), floats[7](), floats[8](),
+            floats[9](), floats[10](), floats[11]()};
   };
 }
 
 EvalMetrics StepPrograms::evaluation_metrics(const Buffers& buffers) {
-  return {metric(buffers, "loss")(), metric(buffers, "z_loss")(),
-          metric<int32_t>(buffers, "scored_tokens")(), metric<int32_t>(buffers, "guesses")(),
-          metric<int32_t>(buffers, "accepted_guesses")()};
+  return {metric(buffers, "loss")(),
+          metric(buffers, "z_loss")(),
+          metric<int32_t>(buffers, "scored_tokens")(),
+          metric<int32_t>(buffers, "guesses")(),
+          metric<int32_t>(buffers, "accepted_guesses")(),
+          metric(buffers, "reward_accuracy")()};
 }
 
 }  // namespace weft

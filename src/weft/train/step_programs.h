@@ -1,5 +1,6 @@
 #pragma once
 
+#include "weft/checkpoint/packed_weights.h"
 #include "weft/metrics/metrics.h"
 #include "weft/models/decoder.h"
 #include "weft/optim/optimizer.h"
@@ -23,9 +24,14 @@ class StepPrograms {
   const Placement& placement() const { return placement_; }
   const BatchInput& training_batch() const { return training_batch_; }
   const BatchInput& evaluation_batch() const { return evaluation_batch_; }
+  // The frozen matrices that lora.lora_weight_qtype narrows.
+  const PackedWeights& narrow_weights() const { return narrow_; }
   int64_t accumulation_steps() const { return accumulation_steps_; }
 
   Program initialization() const;
+  Program adapter_initialization() const;
+  // Copies what DPO will change into its reference.
+  Program reference_initialization() const;
   // `rows` is the size of one forward pass, on all devices together.
   Program training(int64_t rows, const RematPolicy& remat) const;
   Program evaluation(int64_t rows) const;
@@ -47,6 +53,10 @@ class StepPrograms {
   Partitioner partitioner() const;
   DecoderOutputs forward(const BatchTensors& batch, const RematPolicy& remat,
                          const Dropout& dropout) const;
+  // Nothing without DPO.
+  std::optional<DecoderOutputs> reference_forward(const BatchTensors& batch,
+                                                  const Parameters& own) const;
+  Program finished(Partitioner& partitioner, const NamedTensors& outputs, const char* name) const;
   Pass gradients(Partitioner& partitioner, const BatchTensors& batch, const RematPolicy& remat,
                  const Tensor& step_key) const;
 
@@ -55,6 +65,7 @@ class StepPrograms {
   Optimizer optimizer_;
   Sharding sharding_;
   Placement placement_;
+  PackedWeights narrow_;
   BatchInput training_batch_;
   BatchInput evaluation_batch_;
   Objective objective_;

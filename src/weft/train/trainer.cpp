@@ -12,6 +12,7 @@
 #include "weft/base/stop_signal.h"
 #include "weft/base/stopwatch.h"
 #include "weft/checkpoint/identity.h"
+#include "weft/config/fine_tuning.h"
 #include "weft/config/rampup.h"
 #include "weft/data/prefetcher.h"
 #include "weft/io/paths.h"
@@ -70,6 +71,9 @@ class Trainer {
     log_info("training {} parameters on {}: remat_policy={}, {} of memory on each device",
              parameters, backend.description(), learner_.remat_policy(),
              format_bytes(learner_.planned_bytes()));
+    if (const int64_t changing = count_optimized_parameters(learner_.programs().model());
+        changing != parameters)
+      log_info("{} of them change, and the rest are frozen", changing);
     log_rounding(config, learner_.programs().model(), backend);
     if (const Mesh& mesh = learner_.programs().mesh(); mesh.devices() > 1) {
       log_info("mesh: {}, with {} bytes of weights and state on each device", mesh.to_string(),
@@ -157,7 +161,11 @@ class Trainer {
     Prefetcher::Item item = saving_on_failure([&] { return prefetcher_.take(); });
     const double fed_at = clock_.seconds();
     if (!item.batch) {
-      if (number == 0) fail("{}: every document is empty", cite_data(config_, Split::kTrain));
+      if (number == 0)
+        fail("{}: {}", cite_data(config_, Split::kTrain),
+             reads_examples(config_)
+                 ? "no example has an answer within " + config_.cite("max_target_length")
+                 : "every document is empty");
       log_warning("the data ended after {} of {} steps; raise num_epoch={} to train for longer",
                   number, config_.integer("steps"), config_.integer("num_epoch"));
       return false;
@@ -222,9 +230,11 @@ class Trainer {
 
   void note_dropped(int64_t tokens) {
     if (dropped_tokens_ == 0 && tokens > 0) {
-      log_warning(
-          "documents longer than max_target_length are being cut; use_truncation=false keeps all "
-          "of their tokens");
+      log_warning("{}", reads_examples(config_)
+                            ? "long examples are being cut, and any that lose their whole answer "
+                              "left out; raise max_target_length"
+                            : "documents longer than max_target_length are being cut; "
+                              "use_truncation=false keeps all of their tokens");
     }
     dropped_tokens_ += tokens;
   }

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "weft/base/error.h"
+#include "weft/config/fine_tuning.h"
 #include "weft/graph/node.h"
 #include "weft/train/remat_policies.h"
 
@@ -29,7 +30,8 @@ void require_countable(const Config& config) {
   constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
   if (config.integer("steps") > kLargest)
     fail("{}: a run has at most {} steps", config.cite("steps"), kLargest);
-  if (config.real("global_batch_size_to_train_on") * config.real("max_target_length") > kLargest) {
+  if (config.real("global_batch_size_to_train_on") * static_cast<double>(row_length(config)) >
+      kLargest) {
     fail("{}, {}: a step has at most {} tokens, and these would not fit in memory",
          config.cite("per_device_batch_size"), config.cite("max_target_length"), kLargest);
   }
@@ -72,7 +74,7 @@ std::string TrainingPlan::advice() const {
         "(ici_fsdp_parallelism), shrink it "
         "(global_parameter_scale, base_emb_dim, base_mlp_dim, base_num_decoder_layers, "
         "vocab_size), {}"
-        "or use opt_type=sgd, which keeps no state.",
+        "train only adapters (lora.enable_lora), or use opt_type=sgd, which keeps no state.",
         target.has_host_memory ? "set optimizer_memory_host_offload=true, " : "");
   }
   return fmt::format(

@@ -14,7 +14,7 @@ namespace {
 
 // Every product is batched over rows and heads. Scores are [batch, heads, queries, keys], and the
 // rest [batch, length, heads, features].
-Json product(bool left_is_scores, int left_axis, int right_axis) {
+Json dot_dimensions(bool left_is_scores, int left_axis, int right_axis) {
   return {{"lhs_contracting_dimensions", {left_axis}},
           {"rhs_contracting_dimensions", {right_axis}},
           {"lhs_batch_dimensions", {0, left_is_scores ? 1 : 2}},
@@ -41,13 +41,13 @@ std::string settings(const Shape& query, int64_t max_documents, int64_t window, 
                 {"max_seg_per_batch", max_documents}};
   if (window > 0) fused["sliding_window_length"] = window;
   if (is_gradient) {
-    fused["bmm1_grad_gemm1_dot_dimension_numbers"] = product(true, 2, 1);
-    fused["bmm1_grad_gemm2_dot_dimension_numbers"] = product(true, 3, 1);
-    fused["bmm2_grad_gemm1_dot_dimension_numbers"] = product(true, 2, 1);
-    fused["bmm2_grad_gemm2_dot_dimension_numbers"] = product(false, 3, 3);
+    fused["bmm1_grad_gemm1_dot_dimension_numbers"] = dot_dimensions(true, 2, 1);
+    fused["bmm1_grad_gemm2_dot_dimension_numbers"] = dot_dimensions(true, 3, 1);
+    fused["bmm2_grad_gemm1_dot_dimension_numbers"] = dot_dimensions(true, 2, 1);
+    fused["bmm2_grad_gemm2_dot_dimension_numbers"] = dot_dimensions(false, 3, 3);
   } else {
-    fused["bmm1_dot_dimension_numbers"] = product(false, 3, 3);
-    fused["bmm2_dot_dimension_numbers"] = product(true, 3, 1);
+    fused["bmm1_dot_dimension_numbers"] = dot_dimensions(false, 3, 3);
+    fused["bmm2_dot_dimension_numbers"] = dot_dimensions(true, 3, 1);
   }
   return dump_json({{"cudnn_fmha_backend_config", fused}});
 }

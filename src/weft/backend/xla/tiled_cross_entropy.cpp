@@ -54,21 +54,30 @@ Tensors tiled_cross_entropy(const op::CrossEntropy& op, const Tensors& operands)
   };
   const Tensor log_total = peak + log(total(exp(logits - peak)));
   const Tensor z_loss = op.z_loss * log_total * log_total;
-  const Tensors losses = {
-      sum_all(weights * (log_total - total(select(is_target, logits, 0)) + z_loss)),
-      sum_all(weights * z_loss)};
+  const Tensor by_token = weights * (log_total - total(select(is_target, logits, 0)) + z_loss);
+  const Tensors losses = {sum_all(by_token), sum_all(weights * z_loss)};
+  const auto like = [&](int operand, const Tensor& flat) {
+    return emit(op::Reshape{operands[operand].shape()}, {flat})[0];
+  };
+  if (op.is_by_token) {
+    const Tensors results = tiles.finish({losses[1]}, {by_token});
+    return {like(3, results[1]), results[0]};
+  }
   if (!op.with_gradients) return tiles.finish(losses, {});
 
   Tensor slope =
       weights * (exp(logits - log_total) * (1 + 2 * op.z_loss * log_total) - to_float(is_target));
   if (op.soft_cap > 0) slope = slope * (1 - capped * capped * (1 / (op.soft_cap * op.soft_cap)));
   slope = convert(slope, x.dtype());
+  if (op.skips_projection) {
+    const Tensors results = tiles.finish(losses, {dot(slope, projection, vocab.axis)});
+    return {results[0], results[1], like(0, results[2])};
+  }
   const Tensor outer = projection.shape()[0] == embed ? wide_dot(x, slope, {kTokens})
                                                       : wide_dot(slope, x, {kTokens});
   const Tensors results =
       tiles.finish({losses[0], losses[1], outer}, {dot(slope, projection, vocab.axis)});
-  return {results[0], results[1], emit(op::Reshape{operands[0].shape()}, {results[3]})[0],
-          convert(results[2], projection.dtype())};
+  return {results[0], results[1], like(0, results[3]), convert(results[2], projection.dtype())};
 }
 
 }  // namespace weft::xla

@@ -10,7 +10,6 @@ namespace {
 
 using Self = const Value&;
 using Given = const Arguments&;
-using enum Kind;
 
 template <Kind... kKinds>
 Value is_any(Self self, Given given) {
@@ -28,7 +27,7 @@ Value compares(Self self, Given given) {
 Value is_same(Self self, Given given) {
   const auto [other] = given.bind("other");
   if (self.kind() != other.kind()) return false;
-  if (!self.is_whole() && !self.is(kNone) && !self.is(kObject))
+  if (!self.is_whole() && !self.is(Kind::kNone) && !self.is(Kind::kObject))
     fail("the test 'sameas' is not supported for {}", self.type_name());
   return equal(self, other);
 }
@@ -36,6 +35,7 @@ Value is_same(Self self, Given given) {
 }  // namespace
 
 Builtin test_named(std::string_view name) {
+  using enum Kind;
   static const Builtins kTests = {
       {"!=", compares<'!', '='>},
       {"<", compares<'<'>},

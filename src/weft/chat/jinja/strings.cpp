@@ -12,7 +12,7 @@
 namespace weft::jinja {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
+constexpr size_t kAbsent = std::string_view::npos;
 
 bool is_between(char32_t character, utf8proc_category_t first, utf8proc_category_t last) {
   const utf8proc_category_t category = utf8proc_category(static_cast<int32_t>(character));
@@ -76,9 +76,9 @@ std::string_view drop_characters(std::string_view text, size_t count) {
 
 size_t search(std::string_view text, std::string_view part) {
   if (part.empty()) return 0;
-  if (part.size() > text.size()) return kNowhere;
+  if (part.size() > text.size()) return kAbsent;
   const void* found = memmem(text.data(), text.size(), part.data(), part.size());
-  const size_t at = found ? static_cast<const char*>(found) - text.data() : kNowhere;
+  const size_t at = found ? static_cast<const char*>(found) - text.data() : kAbsent;
   spend_steps(1 + (std::min(at, text.size()) + part.size()) / 32);
   return at;
 }
@@ -86,7 +86,7 @@ size_t search(std::string_view text, std::string_view part) {
 std::string_view strip(std::string_view text, Ends ends, const Value& characters) {
   const auto goes = [&](std::string_view character) {
     spend_steps(1);
-    return characters.is_set() ? search(characters.text(), character) != kNowhere
+    return characters.is_set() ? search(characters.text(), character) != kAbsent
                                : is_space(first_of(character));
   };
   while (ends != Ends::kRight && !text.empty() && goes(text.substr(0, character_bytes(text[0]))))
@@ -101,7 +101,7 @@ Values split(std::string_view text, const Value& separator, int64_t most) {
   if (separator.is_set()) {
     if (separator.text().empty()) fail("the separator is empty");
     for (size_t at = 0;
-         std::ssize(parts) != most && (at = search(text, separator.text())) != kNowhere;) {
+         std::ssize(parts) != most && (at = search(text, separator.text())) != kAbsent;) {
       parts.emplace_back(text.substr(0, at));
       text.remove_prefix(at + separator.text().size());
     }
@@ -133,7 +133,7 @@ Values split_lines(std::string_view text, bool keeps_ends) {
   for (std::string_view rest = text; !rest.empty();) {
     const size_t length = text.size() - rest.size();
     if (rest.starts_with("\r\n")) rest.remove_prefix(1);
-    if (kEnds.find(take_character(rest)) == kNowhere) continue;
+    if (kEnds.find(take_character(rest)) == kAbsent) continue;
     lines.emplace_back(text.substr(0, keeps_ends ? text.size() - rest.size() : length));
     text = rest;
   }
@@ -156,8 +156,8 @@ std::string replace(std::string_view text, const Value& old, std::string_view fr
   for (int64_t count = 0; count != most; ++count) {
     // An empty string is found before each character, and at the end.
     size_t at = search(text, old.text());
-    if (length == 0 && count > 0) at = text.empty() ? kNowhere : character_bytes(text[0]);
-    if (at == kNowhere) break;
+    if (length == 0 && count > 0) at = text.empty() ? kAbsent : character_bytes(text[0]);
+    if (at == kAbsent) break;
     append(result, text.substr(0, at));
     append(result, fresh);
     text.remove_prefix(at + length);

@@ -2,11 +2,13 @@
 
 #include <cstring>
 
+#include "weft/checkpoint/blocks.h"
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/formats/huggingface_weights.h"
 #include "weft/config/load.h"
 #include "weft/io/paths.h"
 #include "weft/io/remote/hub_cache.h"
+#include "weft/models/vision_in_transformers.h"
 
 namespace weft {
 namespace {
@@ -20,12 +22,14 @@ class HuggingFace final : public TensorStore {
     try {
       config = keys_from_huggingface(theirs);
       text_model_ = text_model_of(theirs);
-      is_part_ = text_model_ != theirs;
+      has_towers = text_model_ != theirs;
+      query_scale = further_query_scale(text_model_);
       check_quantization(text_model_);
-      const ModelOptions options = ModelOptions::from(load_config(
-          {.inherited = config, .inherited_from = kModelConfigFile, .is_without_devices = true}));
+      config["step_as_transformers"] = "true";
+      const ModelOptions options = model_of(config, kModelConfigFile);
       pairs_neighbours_ = options.rope.interleaved;
-      layouts_ = huggingface_layouts(options, further_query_scale(text_model_));
+      layouts_ = huggingface_layouts(options, query_scale);
+      add_tower(theirs);
     } catch (const Error& error) {
       fail("{}: {}", join_path(folder, kModelConfigFile), error.what());
     } catch (const Json::exception& error) {
@@ -37,6 +41,7 @@ class HuggingFace final : public TensorStore {
 
   void read(const std::string& name, const Box& box, std::span<float> values) override {
     if (!weights_) open_weights();
+    if (name.starts_with(kVisionPrefix)) claim_tower();
     const TensorLayouts& layouts = layouts_.at(name);
     if (layouts.experts() == 0) return read_part(layouts, box, values);
     Box one = box;
@@ -46,6 +51,9 @@ class HuggingFace final : public TensorStore {
   }
 
   void check_suits(const Config& chosen) const override {
+    if (reads_images(chosen) && !tower_obstacle_.empty())
+      fail("{}, but {} cannot be read with images: {}", chosen.cite("use_multimodal"), folder_,
+           tower_obstacle_);
     if (pairs_neighbours_ == ModelOptions::from(chosen).rope.interleaved) return;
     fail("{} pairs other features than {} does, which would scramble its attention; remove the key",
          chosen.cite(chosen.origin("rope_interleave").layer > Layer::kCheckpoint ? "rope_interleave"
@@ -54,6 +62,33 @@ class HuggingFace final : public TensorStore {
   }
 
  private:
+  // A tower that Weft cannot build is no obstacle to the text model.
+  void add_tower(const Json& theirs) {
+    try {
+      std::map<std::string, std::string> keys = vision_keys_from_huggingface(theirs);
+      if (keys.empty()) return;
+      std::map<std::string, std::string> all = config;
+      all.insert(keys.begin(), keys.end());
+      all["use_multimodal"] = "true";
+      layouts_ = huggingface_layouts(model_of(all, kModelConfigFile), query_scale);
+      config.merge(keys);
+      tower_obstacle_.clear();
+    } catch (const std::exception& error) {
+      tower_obstacle_ = error.what();
+    }
+  }
+
+  void claim_tower() {
+    if (has_claimed_tower_) return;
+    Problems problems;
+    for (const auto& [name, layouts] : layouts_) {
+      if (name.starts_with(kVisionPrefix)) weights_->claim(layouts.theirs(), problems);
+    }
+    problems.raise_if_any(
+        fmt::format("the vision tower of {} does not fit its {}", folder_, kModelConfigFile));
+    has_claimed_tower_ = true;
+  }
+
   std::vector<float> read_theirs(const TensorLayouts& layouts, int64_t expert,
                                  const Box& box) const {
     if (layouts.portions().empty()) return weights_->read(layouts.theirs(expert).name, box);
@@ -76,18 +111,16 @@ class HuggingFace final : public TensorStore {
     if (cover == box) return layouts.to_ours(their_box, theirs, values);
     std::vector<float> covered(cover.elements());
     layouts.to_ours(their_box, theirs, covered);
-    const auto read_at = [&](int64_t offset, std::span<std::byte> bytes) {
-      std::memcpy(bytes.data(), &covered[offset / sizeof(float)], bytes.size());
-    };
-    StoredBlock{cover, DType::kFloat32, read_at}.copy_to(box, values);
+    copy_overlap(cover, covered, box, values);
   }
 
   void open_weights() {
     auto weights = std::make_unique<HuggingFaceWeights>(
-        folder_, text_model_, layouts_.at("token_embedder.embedding").theirs().name, is_part_);
+        folder_, text_model_, layouts_.at("token_embedder.embedding").theirs().name, has_towers);
     if (config.at("logits_via_embedding") == "true") weights->merge_tied_copies();
     Problems problems;
     for (const auto& item : layouts_) {
+      if (item.first.starts_with(kVisionPrefix)) continue;
       for (const TensorPair::Portion& portion : item.second.portions())
         weights->claim(item.second.theirs(portion), problems);
       if (!item.second.portions().empty()) continue;
@@ -108,7 +141,8 @@ class HuggingFace final : public TensorStore {
 
   std::string folder_;
   Json text_model_;
-  bool is_part_ = false;
+  std::string tower_obstacle_ = "it has no vision tower";
+  bool has_claimed_tower_ = false;
   bool pairs_neighbours_ = false;
   std::map<std::string, TensorLayouts> layouts_;
   std::unique_ptr<HuggingFaceWeights> weights_;

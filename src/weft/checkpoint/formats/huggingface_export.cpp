@@ -6,6 +6,7 @@
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
 #include "weft/io/safetensors.h"
+#include "weft/models/vision_in_transformers.h"
 
 namespace weft {
 namespace {
@@ -82,7 +83,11 @@ int64_t write_huggingface_weights(const std::string& folder, const ModelOptions&
                                   const Strings& names, const ConversionOptions& options,
                                   BlockSource source) {
   const std::map<std::string, TensorLayouts> layouts = huggingface_layouts(model);
-  const std::vector<Exported> tensors = plan(layouts, names, options.dtype);
+  std::vector<Exported> tensors = plan(layouts, names, options.dtype);
+  for (Exported& tensor : tensors) {
+    if (model.vision && !name_in_tower(tensor.stored.name))
+      tensor.stored.name.insert(0, "language_model.");
+  }
   std::vector<std::vector<StoredTensor>> shards;
   int64_t room = 0;
   int64_t values = 0;

@@ -30,6 +30,7 @@ std::string numbered(std::string name, char mark, int64_t number) {
 std::vector<std::pair<size_t, size_t>> spans_of(const TensorPair& pair, size_t rank) {
   const size_t first = pair.arrangement == Arrangement::kEachExpert ? 1 : 0;
   const size_t outputs = first + pair.input_axes;
+  if (pair.arrangement == Arrangement::kConvolution) return {{3, 4}, {2, 3}, {0, 1}, {1, 2}};
   const bool is_in_order = pair.arrangement == Arrangement::kInputsFirst;
   if (pair.input_axes > 0) {
     if (is_in_order) return {{first, outputs}, {outputs, rank}};
@@ -57,6 +58,23 @@ bool TensorLayouts::is_shared() const {
 
 NamedShape TensorLayouts::theirs(int64_t expert) const {
   return {numbered(pair_.their_name, '#', expert), cover(ours_.whole()).second.shape};
+}
+
+std::optional<TensorLayouts> TensorLayouts::of_factor(bool is_up, int64_t rank) const {
+  constexpr std::string_view kWeight = "weight";
+  if (!ours_.name.ends_with(".kernel") || pair_.input_axes == 0 || !portions().empty() ||
+      is_by_expert() || !pair_.their_name.ends_with(kWeight))
+    return std::nullopt;
+  const auto outputs = ours_.shape.begin() + pair_.input_axes;
+  std::vector<int64_t> shape(is_up ? outputs : ours_.shape.begin(),
+                             is_up ? ours_.shape.end() : outputs);
+  shape.insert(is_up ? shape.begin() : shape.end(), rank);
+  TensorPair factor = {ours_.name + std::string(is_up ? kAdapterUp : kAdapterDown),
+                       pair_.their_name, is_up ? 1 : pair_.input_axes, is_up ? pair_.scale : 1,
+                       is_up};
+  factor.their_name.insert(factor.their_name.size() - kWeight.size(),
+                           is_up ? "lora_B." : "lora_A.");
+  return TensorLayouts(factor, shape, reorders_features_);
 }
 
 std::pair<Box, Box> TensorLayouts::cover(Box box) const {
@@ -134,7 +152,7 @@ void TensorLayouts::to_theirs(const Box& their_box, std::span<const float> ours,
 
 std::map<std::string, TensorLayouts> huggingface_layouts(const ModelOptions& options,
                                                          double query_scale) {
-  const std::vector<TensorPair> pairs = huggingface_family(options.block).tensors(options);
+  const std::vector<TensorPair> pairs = huggingface_tensors(options);
   std::map<std::string, TensorLayouts> layouts;
   ModelOptions without_prediction = options;
   without_prediction.prediction_layers = 0;

@@ -25,6 +25,10 @@ class TensorLayouts {
     return {portion.name, {std::ssize(portion.rows), theirs().shape[1]}};
   }
 
+  // Of one of LoRA's factors for this kernel, under PEFT's name for it. Nothing unless they keep
+  // the kernel as one layer's matrix.
+  std::optional<TensorLayouts> of_factor(bool is_up, int64_t rank) const;
+
   // A box that holds `box`, and the smallest of theirs that holds it. With experts, it takes one.
   std::pair<Box, Box> cover(Box box) const;
   // Their rows are counted by this axis of ours, in groups.

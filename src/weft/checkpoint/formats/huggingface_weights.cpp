@@ -6,6 +6,7 @@
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/io/paths.h"
 #include "weft/io/remote/hub_cache.h"
+#include "weft/models/vision_in_transformers.h"
 
 namespace weft {
 namespace {
@@ -50,18 +51,6 @@ std::array<int64_t, 2> fp8_block_of(const Json& text_model) {
              : usual;
 }
 
-// Nothing for a tensor of another tower.
-std::optional<std::string> name_in_text_model(const std::string& name) {
-  for (const auto& [outer, inner] : {std::pair("model.language_model.", "model."),
-                                     {"language_model.", ""},
-                                     {"thinker.model.", "model."},
-                                     {"thinker.lm_head.", "lm_head."},
-                                     {"lm_head.", "lm_head."}}) {
-    if (name.starts_with(outer)) return inner + name.substr(std::string_view(outer).size());
-  }
-  return std::nullopt;
-}
-
 // Tables that old versions saved, and multi-token prediction, which Transformers does not run.
 bool is_of_no_use(const std::string& name, const Json& text_model) {
   for (const char* table : {"rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias"}) {
@@ -75,6 +64,17 @@ bool is_of_no_use(const std::string& name, const Json& text_model) {
 }
 
 }  // namespace
+
+std::optional<std::string> name_in_text_model(const std::string& name) {
+  for (const auto& [outer, inner] : {std::pair("model.language_model.", "model."),
+                                     {"language_model.", ""},
+                                     {"thinker.model.", "model."},
+                                     {"thinker.lm_head.", "lm_head."},
+                                     {"lm_head.", "lm_head."}}) {
+    if (name.starts_with(outer)) return inner + name.substr(std::string_view(outer).size());
+  }
+  return std::nullopt;
+}
 
 void check_quantization(const Json& text_model) {
   const Json settings = text_model.value("quantization_config", Json());
@@ -92,6 +92,8 @@ HuggingFaceWeights::HuggingFaceWeights(const std::string& folder, const Json& te
   for (const std::string& path : weight_files(folder)) {
     const SafetensorsReader& file = files_.emplace_back(path);
     for (const std::string& stored : file.names()) {
+      if (const std::optional<std::string> own = is_part ? name_in_tower(stored) : std::nullopt)
+        places_[*own] = {&file, file.find(stored)};
       std::optional<std::string> name = is_part ? name_in_text_model(stored) : stored;
       if (!name || file.find(stored)->elements() == 0) continue;
       if (!name->starts_with(root) && *name != kOutputWeights) name->insert(0, root);
@@ -165,7 +167,7 @@ void HuggingFaceWeights::claim(const NamedShape& wanted, Problems& problems) {
 Strings HuggingFaceWeights::unclaimed() const {
   Strings names;
   for (const auto& item : places_) {
-    if (!claimed_.contains(item.first)) names.push_back(item.first);
+    if (!claimed_.contains(item.first) && !name_in_tower(item.first)) names.push_back(item.first);
   }
   return names;
 }

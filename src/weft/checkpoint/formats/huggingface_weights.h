@@ -13,7 +13,11 @@ namespace weft {
 // Throws unless a text model's weights are plain, in FP8 by blocks, or in MXFP4.
 void check_quantization(const Json& text_model);
 
-// The tensors of a Hugging Face model's text part, under the names that it has alone, as floats.
+// For a tensor or module of a model with several towers. Nothing for one of another tower.
+std::optional<std::string> name_in_text_model(const std::string& name);
+
+// The tensors of a Hugging Face model's text part, under the names that it has alone, and those of
+// its vision tower; as floats.
 class HuggingFaceWeights {
  public:
   // `embedding` is that tensor's name. `is_part` says that the files hold other towers too.
@@ -25,6 +29,7 @@ class HuggingFaceWeights {
 
   // Notes that it has been asked for, and any way in which it is not as wanted.
   void claim(const NamedShape& wanted, Problems& problems);
+  // Of the text part.
   Strings unclaimed() const;
 
   // Of a tensor that was claimed without a problem.

@@ -163,7 +163,8 @@ std::optional<std::string> tensor_name(const std::string& array) {
              levels.back() == "bias") {
     ++level;
   } else if (levels.empty() ||
-             !contains({"params", "model", "decoder", "token_embedder"}, *level)) {
+             !contains({"params", "model", "decoder", "token_embedder", "vision_encoder"},
+                       *level)) {
     return std::nullopt;
   }
   if (contains(levels, "rngs")) return std::nullopt;

@@ -69,10 +69,7 @@ class Native final : public TensorStore {
     for (int64_t matrix = 0; matrix < record.chunks[0].box.elements() / form.elements(); ++matrix) {
       const Box own = box_of_matrix(record.shape, form, matrix);
       if ((own & box).elements() == 0) continue;
-      const std::vector<float> all = read_quantized(name, matrix)->values();
-      for_each_common_run(own, box, [&](int64_t from, int64_t to, int64_t bytes) {
-        std::memcpy(&values[to / sizeof(float)], &all[from / sizeof(float)], bytes);
-      });
+      copy_overlap(own, read_quantized(name, matrix)->values(), box, values);
     }
   }
   const SafetensorsReader& opened(const std::string& path) {

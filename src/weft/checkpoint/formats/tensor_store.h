@@ -19,8 +19,10 @@ struct NamedShape {
 
   Box whole() const { return {std::vector<int64_t>(shape.size()), shape}; }
   bool is_optimizer_state() const {
-    return name.starts_with("mu.") || name.starts_with("nu.") || name.ends_with(kRangesName);
+    return name.starts_with("mu.") || name.starts_with("nu.") || name.ends_with(kRangesName) ||
+           name.starts_with(kReferenceGroup + std::string("."));
   }
+  bool is_of_vision() const { return name.starts_with(kVisionPrefix); }
 };
 
 // A checkpoint of some format, seen as float32 tensors with MaxText's unscanned names and shapes.
@@ -39,6 +41,17 @@ class TensorStore {
   virtual void check_suits(const Config& /*config*/) const {}
   // The steps behind its optimizer's state, if it has any.
   virtual std::optional<int64_t> steps_done() { return std::nullopt; }
+
+  std::vector<float> read_whole(const NamedShape& tensor) {
+    std::vector<float> values(tensor.whole().elements());
+    read(tensor.name, tensor.whole(), values);
+    return values;
+  }
+
+  // Of a Hugging Face model, as its adapters must know: what its queries were multiplied by beyond
+  // the family's rule, and whether its text model is part of a larger one.
+  double query_scale = 1;
+  bool has_towers = false;
 
   std::vector<NamedShape> tensors;            // In the order that is cheapest to read.
   std::map<std::string, std::string> config;  // The model keys that it tells, as JSON.

@@ -1,4 +1,5 @@
 // Checks on optional features, which hold whether or not Weft can run the feature.
+#include "weft/config/images.h"
 #include "weft/config/rules.h"
 
 namespace weft {
@@ -80,8 +81,12 @@ void check_model(Rules& rules) {
       {"mtp_num_layers", "model_call_mode"}, "set mtp_num_layers=0 for inference");
   if (!config.flag("use_multimodal")) return;
   const std::string& name = config.text("model_name");
-  rules.require(name.starts_with("gemma3") || name.starts_with("llama4") ||
-                    config.text("vision_encoder_block") != "none" ||
+  // A checkpoint may yet say what the model is.
+  const bool is_open =
+      config.origin("decoder_block").layer == Layer::kDefault &&
+      !(config.text("load_parameters_path") + config.text("load_full_state_path")).empty();
+  rules.require(is_open || name.starts_with("gemma3") || name.starts_with("llama4") ||
+                    reads_images(config) || config.text("vision_encoder_block") != "none" ||
                     config.origin("use_multimodal").layer == Layer::kPreset,
                 {"use_multimodal", "model_name"}, "this model takes no images; try gemma3-4b");
   rules.require(!config.flag("use_sft") || config.flag("sft_train_on_completion_only"),

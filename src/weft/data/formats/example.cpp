@@ -1,6 +1,7 @@
 #include <protozero/pbf_reader.hpp>
 
 #include "weft/base/error.h"
+#include "weft/data/examples/exchange.h"
 #include "weft/data/formats/formats.h"
 
 namespace weft {
@@ -38,6 +39,24 @@ Record parse_feature(pbf_reader feature, const Column& column) {
   return column.of_text(texts.empty() ? "" : texts[0]);
 }
 
+// A feature that is not one string of bytes is a list of them.
+Record parse_exchange(const Strings& names, const std::vector<pbf_reader>& features,
+                      const ExchangeFields& fields) {
+  OrderedJson row = OrderedJson::object();
+  for (const size_t place : fields.find_in(names)) {
+    OrderedJson values = OrderedJson::array();
+    for (pbf_reader feature = features[place]; feature.next(1, kBytes);) {
+      for (pbf_reader list = feature.get_message(); list.next(1, kBytes);) {
+        const std::string bytes = list.get_string();
+        values.push_back(is_utf8(bytes) ? OrderedJson(bytes)
+                                        : OrderedJson::binary({bytes.begin(), bytes.end()}));
+      }
+    }
+    row[names[place]] = values.size() == 1 ? values[0] : values;
+  }
+  return fields.read(row);
+}
+
 }  // namespace
 
 Record parse_example(std::string_view bytes, const Column& column) {
@@ -53,6 +72,7 @@ Record parse_example(std::string_view bytes, const Column& column) {
         values.push_back(value.next(2, kBytes) ? value.get_message() : pbf_reader());
       }
     }
+    if (!names.empty() && column.exchange) return parse_exchange(names, values, *column.exchange);
     if (!names.empty()) return parse_feature(values[column.find_in(names)], column);
   } catch (const protozero::exception&) {
     // As bad as one with no features.

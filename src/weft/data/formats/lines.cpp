@@ -3,6 +3,7 @@
 #include "weft/io/lines.h"
 
 #include "weft/base/error.h"
+#include "weft/data/examples/exchange.h"
 #include "weft/data/formats/formats.h"
 #include "weft/io/json.h"
 
@@ -43,6 +44,7 @@ class Lines final : public RecordReader {
   }
 
   Cursor cursor() const override { return {stream_->offset(), lines_->lines_read()}; }
+  std::optional<std::string> where() const override { return lines_->where(); }
   double progress() const override { return stream_->progress(); }
 
  private:
@@ -57,13 +59,17 @@ class Lines final : public RecordReader {
 
 Record parse_line(std::string_view line, Format format, const Column& column) {
   if (format == Format::kText) {
+    if (column.exchange)
+      fail("plain text has no prompts and answers; use JSON lines, in a file named .jsonl");
     if (column.is_text) return {std::string(line)};
     const Tokens ids = parse_token_ids(line);
     return column.of_ids(std::vector<int64_t>(ids.begin(), ids.end()));
   }
   const Json object = trim(line).starts_with('[') ? Json() : parse_json(line);
   if (!object.is_object())
-    fail("each line must be a JSON object, such as {{\"{}\": ...}}", column.name);
+    fail("each line must be a JSON object, such as {{\"{}\": ...}}",
+         column.exchange ? "messages" : column.name);
+  if (column.exchange) return column.exchange->read(OrderedJson::parse(line));
   Strings fields;
   for (const auto& item : object.items()) fields.push_back(item.key());
   const Json& value = object[fields[column.find_in(fields)]];

@@ -10,7 +10,7 @@ namespace weft {
 namespace {
 
 constexpr std::string_view kMagic = {"MMIDIDX\0\0\1\0\0\0\0\0\0\0", 17};  // With version 1.
-constexpr int64_t kHeaderBytes = 34;
+constexpr int64_t kIndexHeaderBytes = 34;
 constexpr uint8_t kInt32Code = 4;
 constexpr uint8_t kUint16Code = 8;
 
@@ -24,14 +24,14 @@ std::vector<int64_t> widened(std::string_view bytes) {
 struct Index {
   explicit Index(const DataFile& data) : path(data.path.substr(0, data.path.size() - 3) + "idx") {
     const File file = File::open(path);
-    const std::string bytes = file.read_at(0, std::min(kHeaderBytes, file.size()));
-    if (std::ssize(bytes) < kHeaderBytes || !bytes.starts_with(kMagic))
+    const std::string bytes = file.read_at(0, std::min(kIndexHeaderBytes, file.size()));
+    if (std::ssize(bytes) < kIndexHeaderBytes || !bytes.starts_with(kMagic))
       fail("{} is not a Megatron index of version 1", path);
     ByteReader header(std::string_view(bytes).substr(kMagic.size()));
     choose_type(header.fixed<uint8_t>());
     sequences = header.fixed<int64_t>();
     const auto starts = header.fixed<int64_t>();
-    const int64_t room = file.size() - kHeaderBytes;
+    const int64_t room = file.size() - kIndexHeaderBytes;
     if (sequences < 0 || starts < 0 || sequences > room || starts > room ||
         12 * sequences + 8 * starts > room)
       fail("{} has been cut short: it ends at byte offset {}", path, file.size());
@@ -74,8 +74,8 @@ class MostlyInOrder {
 
   template <typename T>
   T value(int64_t start, int64_t index) {
-    constexpr int64_t kBytes = sizeof(T);
-    return ByteReader(read(start + kBytes * index, kBytes)).fixed<T>();
+    constexpr int64_t kTokenBytes = sizeof(T);
+    return ByteReader(read(start + kTokenBytes * index, kTokenBytes)).fixed<T>();
   }
 
  private:
@@ -106,8 +106,9 @@ class MegatronDocuments final : public RecordReader {
     try {
       std::string bytes;
       for (const int64_t end = first_sequence(next_ + 1); sequence_ < end; ++sequence_) {
-        const int64_t size = sizes_.value<int32_t>(kHeaderBytes, sequence_) * index_.token_bytes;
-        offset = places_.value<int64_t>(kHeaderBytes + 4 * index_.sequences, sequence_);
+        const int64_t size =
+            sizes_.value<int32_t>(kIndexHeaderBytes, sequence_) * index_.token_bytes;
+        offset = places_.value<int64_t>(kIndexHeaderBytes + 4 * index_.sequences, sequence_);
         if (size < 0 || offset < 0 || offset > file_.size - size ||
             std::ssize(bytes) + size > kMaxRecordBytes)
           fail("it does not fit the file, which has been cut short or has a corrupt index");
@@ -130,7 +131,7 @@ class MegatronDocuments final : public RecordReader {
  private:
   int64_t first_sequence(int64_t document) {
     if (!file_.joins_sentences) return document;
-    const auto first = starts_.value<int64_t>(kHeaderBytes + 12 * index_.sequences, document);
+    const auto first = starts_.value<int64_t>(kIndexHeaderBytes + 12 * index_.sequences, document);
     if (first < sequence_ || first > index_.sequences) fail("{} is corrupt", index_.path);
     return first;
   }

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "weft/base/error.h"
+#include "weft/data/examples/exchange.h"
 #include "weft/data/formats/formats.h"
 #include "weft/io/file.h"
 #include "weft/io/module.h"
@@ -35,7 +36,8 @@ class Rows final : public RecordReader {
         reinterpret_cast<OpenTable*>(module_entry("tables", "Parquet and Arrow files need Arrow"));
     try {
       table_.reset(open(file_, part.file->format == Format::kParquet));
-      place_ = column.find_in(table_->columns());
+      places_ = column.exchange ? column.exchange->find_in(table_->columns())
+                                : std::vector{column.find_in(table_->columns())};
     } catch (const std::runtime_error& error) {
       fail("{}: {}", path_, error.what());
     }
@@ -47,12 +49,11 @@ class Rows final : public RecordReader {
   std::optional<Record> next() override {
     try {
       for (; group_ < end_; ++group_, row_ = 0, byte_ = -1) {
-        if (byte_ < 0) byte_ = table_->start_group(group_, place_);
+        if (byte_ < 0) byte_ = table_->start_group(group_, places_);
         for (; rows_to_skip_ > 0; --rows_to_skip_) table_->next();
         const std::optional<Cell> cell = table_->next();
         if (!cell) continue;
-        if (!cell->text && !cell->integers) column_.refuse(cell->other);
-        Record record = cell->text ? column_.of_text(*cell->text) : column_.of_ids(*cell->integers);
+        Record record = record_of(*cell);
         ++row_;
         return record;
       }
@@ -64,16 +65,30 @@ class Rows final : public RecordReader {
   }
 
   Cursor cursor() const override { return {group_, row_}; }
+  std::optional<std::string> where() const override {
+    return fmt::format("{}: row {} of group {}", path_, row_ - 1, group_);
+  }
   double progress() const override {
     return static_cast<double>(file_.reached()) / static_cast<double>(file_.size());
   }
 
  private:
+  Record record_of(const Cell& cell) const {
+    if (column_.exchange) {
+      OrderedJson row;
+      table_->read_row(row);
+      return column_.exchange->read(row);
+    }
+    if (cell.text) return column_.of_text(*cell.text);
+    if (!cell.integers) column_.refuse(cell.other);
+    return column_.of_ids(*cell.integers);
+  }
+
   std::string path_;
   FileAccess file_;
   const Column& column_;
   std::unique_ptr<Table> table_;
-  size_t place_;
+  std::vector<size_t> places_;
   int64_t group_;
   int64_t end_;
   int64_t row_;

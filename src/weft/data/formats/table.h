@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "weft/base/text.h"
+#include "weft/io/json_fwd.h"
 #include "weft/io/remote/object_store.h"
 
 namespace weft {
@@ -23,10 +24,15 @@ class Table {
   virtual Strings columns() const = 0;
   // The groups of rows that can be read by themselves.
   virtual int64_t groups() const = 0;
-  // Gives the byte at which the group's column lies.
-  virtual int64_t start_group(int64_t group, size_t column) = 0;
-  // Valid until the next call. Nothing at the group's end.
+  // For some of the columns, in rising order. Gives the byte at which the first lies.
+  virtual int64_t start_group(int64_t group, const std::vector<size_t>& columns) = 0;
+  int64_t start_group(int64_t group, size_t column) {
+    return start_group(group, std::vector{column});
+  }
+  // Of the next row's first column, and valid until the next call. Nothing at the group's end.
   virtual std::optional<Cell> next() = 0;
+  // All of that row's columns, as an object. Bytes are JSON's binary values.
+  virtual void read_row(OrderedJson& row) const = 0;
 };
 
 // The entry of the module.

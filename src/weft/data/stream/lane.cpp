@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
 #include "weft/base/arithmetic.h"
+#include "weft/data/examples/exchange.h"
 
 namespace weft {
 namespace {
@@ -52,7 +54,12 @@ std::optional<Record> Lane::next() {
       std::optional<Record> record = reader_->next();
       if (!record) break;
       place_.cursor = reader_->cursor();
-      if (place_.records++ >= part.file->first || !counts) return record;
+      if (place_.records++ < part.file->first && counts) continue;
+      if (const std::string& path = part.file->path; record->exchange)
+        locate_exchange(*record, path,
+                        reader_->where().value_or(fmt::format("{}: record {} of part {}", path,
+                                                              place_.records, part.index + 1)));
+      return record;
     }
   }
   return std::nullopt;

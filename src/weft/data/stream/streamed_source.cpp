@@ -86,10 +86,12 @@ class StreamedSource final : public BatchSource {
  private:
   bool reach_row() {
     if (!rows_) load_window();
-    if (position_.row < std::ssize(*rows_)) return true;
-    if (documents_.peek() == nullptr) return false;
-    position_ = {documents_.epoch(), offset_, 0, documents_.position()};
-    load_window();
+    // Truncation may leave a window of examples without a row, and even a whole epoch.
+    for (const int64_t last = position_.epoch + 1; position_.row >= std::ssize(*rows_);
+         load_window()) {
+      if (documents_.peek() == nullptr || documents_.epoch() > last) return false;
+      position_ = {documents_.epoch(), offset_, 0, documents_.position()};
+    }
     return true;
   }
 

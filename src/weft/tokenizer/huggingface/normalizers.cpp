@@ -73,7 +73,7 @@ void append_without_controls(std::string& result, char32_t character) {
   if (!is_dropped) append_character(result, character);
 }
 
-Normalizer read_sequence(const Json& specs) {
+Normalizer read_normalizers(const Json& specs) {
   std::vector<Normalizer> steps;
   for (const Json& spec : specs) steps.push_back(read_normalizer(spec));
   return [steps](std::string_view text) {
@@ -105,9 +105,9 @@ Regex read_pattern(const Json& spec) {
 }
 
 Normalizer read_normalizer(const Json& spec) {
-  if (spec.is_null()) return read_sequence(Json::array());
+  if (spec.is_null()) return read_normalizers(Json::array());
   const std::string type = spec.at("type");
-  if (type == "Sequence") return read_sequence(spec.at("normalizers"));
+  if (type == "Sequence") return read_normalizers(spec.at("normalizers"));
   if (contains({"NFC", "NFD", "NFKC", "NFKD"}, type)) {
     const int options = UTF8PROC_STABLE | (type[2] == 'K' ? UTF8PROC_COMPAT : 0) |
                         (type.back() == 'C' ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE);

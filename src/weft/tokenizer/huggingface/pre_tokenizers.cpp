@@ -50,7 +50,7 @@ PreTokenizer splitter(const Regex& pattern, Behavior behavior, bool inverts = fa
 
 void keep_whole(std::string_view text, bool is_start, WordVisitor visit) { visit(text, is_start); }
 
-PreTokenizer read_sequence(const Json& specs) {
+PreTokenizer read_pre_tokenizers(const Json& specs) {
   constexpr size_t kMaxSteps = 64;
   if (specs.size() > kMaxSteps) fail("a sequence may have at most {} pre-tokenizers", kMaxSteps);
   PreTokenizer all;
@@ -107,7 +107,7 @@ std::string prepend_scheme(const Json& spec) {
 PreTokenizer read_pre_tokenizer(const Json& spec) {
   if (spec.is_null()) return keep_whole;
   const std::string type = spec.at("type");
-  if (type == "Sequence") return read_sequence(spec.at("pretokenizers"));
+  if (type == "Sequence") return read_pre_tokenizers(spec.at("pretokenizers"));
   if (type == "ByteLevel") return read_byte_level(spec);
   if (type == "Metaspace") return read_metaspace(spec);
   if (type == "Split")

@@ -1,20 +1,19 @@
 // The output projection and the loss, a tile of tokens at a time. Each tile's logits turn into
-// their own gradient where they lie, so the logits of the whole batch never exist.
+// their own gradient where they lie, so the logits of the whole batch never exist. Tokens of no
+// weight, such as a prompt's, are passed over.
 #include <algorithm>
 #include <cmath>
 
 #include "weft/backend/cpu/device.h"
 #include "weft/backend/cpu/kernel.h"
 #include "weft/backend/cpu/kernels/matmul.h"
+#include "weft/backend/cpu/loss_tiles.h"
 #include "weft/backend/cpu/parallel.h"
 #include "weft/backend/cpu/simd/kernels.h"
 #include "weft/base/arithmetic.h"
 
 namespace weft::cpu {
 namespace {
-
-// Every tile reads the whole projection three times, which fewer rows would not repay.
-constexpr int64_t kTileRows = 1024;
 
 // What one device's part of the vocabulary adds to a token's loss.
 struct RowPart {
@@ -34,20 +33,37 @@ class TiledLoss {
         tokens_(node.inputs[2].shape().elements()),
         embed_(node.inputs[0].shape().back().size),
         vocab_(node.inputs[1].shape().elements() / embed_),
-        tile_(ceil_div(tokens_, std::max(op.min_tiles, ceil_div(tokens_, kTileRows)))),
+        tile_(loss_tile_rows(op, tokens_)),
         vocab_first_(node.inputs[1].shape().back() == node.inputs[0].shape().back()) {}
 
   Workspace scratch() const {
     return scratch_of("a tile of logits",
-                      checked_product(tile_, planes() * vocab_ * kElementBytes +
+                      checked_product(tile_, (planes() * vocab_ + embed_ + 1) * kElementBytes +
                                                  op_.vocab_group.size() * kPartBytes));
   }
 
   void operator()(const Arguments& args) const {
+    const float* weights = args.in(3);
+    const int64_t scored = tokens_ - std::count(weights, weights + tokens_, 0.0F);
+    if (op_.is_by_token) std::fill_n(args.out(0), tokens_, 0.0F);
+    if (op_.with_gradients && scored < tokens_) std::fill_n(args.out(2), tokens_ * embed_, 0.0F);
+    if (op_.gradients() == 2 && scored == 0) std::fill_n(args.out(3), vocab_ * embed_, 0.0F);
+
     Losses total;
-    for (int64_t first = 0; first < tokens_; first += tile_)
-      run_tile(args, first, std::min(tile_, tokens_ - first), total);
-    *args.out(0) = static_cast<float>(total.loss);
+    int32_t token = 0;
+    for (int64_t left = scored, tiles = ceil_div(scored, tile_); tiles > 0; --tiles) {
+      const int64_t rows = ceil_div(left, tiles);
+      for (int64_t row = 0; row < rows; ++token) {
+        if (weights[token] == 0) continue;
+        std::copy_n(args.in(0) + token * embed_, embed_, tile_inputs(args) + row * embed_);
+        tile_tokens(args)[row++] = token;
+      }
+      run_tile(args, rows, total);
+      if (op_.with_gradients)
+        add_gradients(args, rows, left == scored ? Write::kReplace : Write::kAdd);
+      left -= rows;
+    }
+    if (!op_.is_by_token) *args.out(0) = static_cast<float>(total.loss);
     *args.out(1) = static_cast<float>(total.z_loss);
   }
 
@@ -57,11 +73,20 @@ class TiledLoss {
   // The slopes of a soft cap follow the logits.
   int64_t planes() const { return op_.soft_cap > 0 ? 2 : 1; }
 
-  void run_tile(const Arguments& args, int64_t first, int64_t rows, Losses& total) const {
+  // These follow the planes.
+  float* tile_inputs(const Arguments& args) const {
+    return args.scratch() + planes() * tile_ * vocab_;
+  }
+  int32_t* tile_tokens(const Arguments& args) const {
+    return reinterpret_cast<int32_t*>(tile_inputs(args) + tile_ * embed_);
+  }
+
+  void run_tile(const Arguments& args, int64_t rows, Losses& total) const {
+    const int32_t* tokens = tile_tokens(args);
     const int64_t member = op_.vocab_group.index_of(args.device.number());
     const int64_t real = std::clamp<int64_t>(op_.whole_vocab - member * vocab_, 0, vocab_);
     const auto target_of = [&](int64_t row) {
-      const int64_t target = args.in<int32_t>(2)[first + row] - member * vocab_;
+      const int64_t target = args.in<int32_t>(2)[tokens[row]] - member * vocab_;
       return target >= 0 && target < real ? args.scratch() + row * vocab_ + target : nullptr;
     };
     const auto for_rows = [&](FunctionRef<void(int64_t row, float* logits)> visit) {
@@ -69,7 +94,7 @@ class TiledLoss {
         for (int64_t row = begin; row < end; ++row) visit(row, args.scratch() + row * vocab_);
       });
     };
-    auto* parts = reinterpret_cast<RowPart*>(args.scratch() + planes() * tile_ * vocab_);
+    auto* parts = reinterpret_cast<RowPart*>(tile_tokens(args) + tile_);
     RowPart* own = parts + member * rows;
     const auto exponentiate = [&](int64_t row, float* logits) {
       if (op_.soft_cap > 0) simd().soft_cap(op_.soft_cap, logits, logits + tile_ * vocab_, real);
@@ -78,7 +103,7 @@ class TiledLoss {
     };
     const auto differentiate = [&](int64_t row, float* logits) {
       if (!op_.with_gradients) return;
-      const float weight = args.in(3)[first + row];
+      const float weight = args.in(3)[tokens[row]];
       const double log_total = log_total_of(parts + row, rows);
       const double share = std::exp(own[row].exponentials.peak - log_total);
       simd().scale(logits, static_cast<float>(weight * (1 + 2 * op_.z_loss * log_total) * share),
@@ -89,8 +114,7 @@ class TiledLoss {
                    real);
     };
 
-    matmul({rows, vocab_, embed_}, {args.in(0) + first * embed_}, {args.in(1), vocab_first_},
-           args.scratch());
+    matmul({rows, vocab_, embed_}, {tile_inputs(args)}, {args.in(1), vocab_first_}, args.scratch());
     if (op_.vocab_group.size() == 1) {
       for_rows([&](int64_t row, float* logits) {  // One pass, while the row is in cache.
         exponentiate(row, logits);
@@ -103,9 +127,11 @@ class TiledLoss {
                        reinterpret_cast<std::byte*>(parts), rows * kPartBytes);
       for_rows(differentiate);
     }
-    for (int64_t row = 0; row < rows; ++row)
-      add_loss(parts + row, rows, args.in(3)[first + row], total);
-    if (op_.with_gradients) add_gradients(args, first, rows);
+    for (int64_t row = 0; row < rows; ++row) {
+      const Losses losses = losses_of(parts + row, rows, args.in(3)[tokens[row]]);
+      if (op_.is_by_token) args.out(0)[tokens[row]] = static_cast<float>(losses.loss);
+      total = {total.loss + losses.loss, total.z_loss + losses.z_loss};
+    }
   }
 
   // A token's parts lie `stride` apart.
@@ -120,27 +146,26 @@ class TiledLoss {
     return peak + std::log(total);
   }
 
-  void add_loss(const RowPart* parts, int64_t stride, float weight, Losses& total) const {
+  Losses losses_of(const RowPart* parts, int64_t stride, float weight) const {
     const double log_total = log_total_of(parts, stride);
     const double z_loss = op_.z_loss * log_total * log_total;
     double surprise = log_total;
     for (int64_t i = 0; i < op_.vocab_group.size(); ++i) surprise -= parts[i * stride].target_logit;
-    total.loss += weight * (surprise + z_loss);
-    total.z_loss += weight * z_loss;
+    return {weight * (surprise + z_loss), weight * z_loss};
   }
 
   // The padding's logits, and so its slopes, are zeros.
-  void add_gradients(const Arguments& args, int64_t first, int64_t rows) const {
+  void add_gradients(const Arguments& args, int64_t rows, Write write) const {
     const float* slopes = args.scratch();
-    const float* x = args.in(0) + first * embed_;
-    const Write write = first == 0 ? Write::kReplace : Write::kAdd;
-    if (vocab_first_) {
+    float* x = tile_inputs(args);
+    if (!op_.skips_projection && vocab_first_) {
       matmul({vocab_, embed_, rows}, {slopes, true}, {x}, args.out(3), write);
-    } else {
+    } else if (!op_.skips_projection) {
       matmul({embed_, vocab_, rows}, {x, true}, {slopes}, args.out(3), write);
     }
-    matmul({rows, embed_, vocab_}, {slopes}, {args.in(1), !vocab_first_},
-           args.out(2) + first * embed_);
+    matmul({rows, embed_, vocab_}, {slopes}, {args.in(1), !vocab_first_}, x);
+    for (int64_t row = 0; row < rows; ++row)
+      std::copy_n(x + row * embed_, embed_, args.out(2) + tile_tokens(args)[row] * embed_);
   }
 
   op::CrossEntropy op_;

@@ -1,4 +1,4 @@
-#include "weft/decode/packing.h"
+#include "weft/checkpoint/packing.h"
 
 #include <algorithm>
 #include <array>

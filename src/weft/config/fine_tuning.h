@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+#include "weft/config/config.h"
+
+// What several layers ask about a run that fine-tunes.
+
+namespace weft {
+
+// Whether the data is prompts with answers, rather than documents.
+inline bool reads_examples(const Config& config) {
+  return config.flag("use_sft") || config.flag("use_dpo");
+}
+
+inline bool is_fine_tuning(const Config& config) {
+  return reads_examples(config) || config.flag("lora.enable_lora");
+}
+
+// With DPO, a row holds a prompt with its chosen answer, and then with its rejected one.
+inline int64_t sequences_in_row(const Config& config) { return config.flag("use_dpo") ? 2 : 1; }
+
+inline int64_t row_length(const Config& config) {
+  return sequences_in_row(config) * config.integer("max_target_length");
+}
+
+// The adapter that a job starts from; empty if there is none.
+inline std::string adapter_path(const Config& config) {
+  return config.flag("lora.enable_lora") ? config.text("lora.lora_restore_path") : "";
+}
+
+}  // namespace weft

@@ -1,0 +1,84 @@
+// SFT, DPO, LoRA and images: keys that have two names or imply others, and what cannot go together.
+#include "weft/config/fine_tuning.h"
+
+#include "weft/config/rules.h"
+#include "weft/io/json.h"
+#include "weft/io/paths.h"
+
+namespace weft {
+namespace {
+
+void take_over(Rules& rules, const std::string& key, const std::string& other_name) {
+  Config& config = rules.config;
+  if (!config.origin(other_name).is_changed) return;
+  rules.require(!config.origin(key).is_changed || config.value(key) == config.value(other_name),
+                {key, other_name}, "these are two names for one value; set one");
+  config.derive(key, config.value(other_name));
+}
+
+void warn_unless(Config& config, const std::string& flag, const Strings& keys) {
+  for (const std::string& key : keys) {
+    if (!config.flag(flag) && config.origin(key).is_changed && config.is_set(key))
+      config.warn(fmt::format("{} has no effect without {}=true", config.cite(key), flag));
+  }
+}
+
+void derive_adapters(Rules& rules) {
+  Config& config = rules.config;
+  take_over(rules, "lora.lora_restore_path", "hf_lora_adapter_path");
+  const std::string path = expand_home(config.text("lora.lora_restore_path"));
+  config.derive("lora.lora_restore_path", path);
+  if (!path.empty() && !config.is_set("lora.enable_lora")) config.derive("lora.enable_lora", true);
+  warn_unless(config, "lora.enable_lora",
+              {"lora.lora_rank", "lora.lora_alpha", "lora.lora_module_path",
+               "lora.lora_weight_qtype", "lora.lora_restore_path", "hf_lora_adapter_path"});
+}
+
+void derive_preferences(Rules& rules) {
+  Config& config = rules.config;
+  take_over(rules, "dpo.dpo_beta", "dpo_beta");
+  take_over(rules, "dpo.dpo_label_smoothing", "dpo_label_smoothing");
+  warn_unless(config, "use_dpo",
+              {"dpo_beta", "dpo_label_smoothing", "dpo.dpo_beta", "dpo.dpo_label_smoothing",
+               "dpo.max_prompt_length"});
+  if (!config.flag("use_dpo")) return;
+  rules.require(!config.flag("use_sft"), {"use_dpo", "use_sft"}, "choose one");
+  rules.require(!config.flag("use_multimodal") || !config.is_set("use_multimodal"),
+                {"use_dpo", "use_multimodal"}, "preferences are for text alone");
+  for (const char* key : {"z_loss_multiplier", "mtp_num_layers"})
+    rules.require(config.value(key) == 0, {"use_dpo", key}, "DPO has no such loss; set it to 0");
+  rules.require(config.is_null("dpo.max_prompt_length") ||
+                    config.integer("dpo.max_prompt_length") < config.integer("max_target_length"),
+                {"dpo.max_prompt_length", "max_target_length"},
+                "this leaves no room for an answer");
+  if (config.flag("packing") && config.is_set("packing"))
+    config.warn(config.cite("packing") + " has no effect: with DPO, each row holds one pair");
+}
+
+void check_examples(Rules& rules) {
+  Config& config = rules.config;
+  warn_unless(config, "use_sft", {"sft_train_on_completion_only"});
+  if (!reads_examples(config)) return;
+  const char* key = config.flag("use_sft") ? "use_sft" : "use_dpo";
+  rules.require(config.flag("use_truncation") &&
+                    config.text("grain_packing_type") != "concat_then_split" &&
+                    config.text("dataset_type") != "c4_mlperf",
+                {key, "use_truncation", "grain_packing_type", "dataset_type"},
+                "an example cannot be split over rows, since its answer would lose its prompt");
+  rules.require(config.flag("tokenize_train_data") && config.flag("tokenize_eval_data"),
+                {key, "tokenize_train_data", "tokenize_eval_data"}, "examples must be text");
+}
+
+}  // namespace
+
+void derive_fine_tuning(Rules& rules) {
+  derive_adapters(rules);
+  derive_preferences(rules);
+  check_examples(rules);
+  Config& config = rules.config;
+  if (!config.text("image_path").empty() && !config.is_set("use_multimodal"))
+    config.derive("use_multimodal", true);
+  warn_unless(config, "use_multimodal", {"image_path", "train_image_column", "eval_image_column"});
+}
+
+}  // namespace weft

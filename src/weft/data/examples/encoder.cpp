@@ -1,0 +1,159 @@
+#include "weft/data/examples/encoder.h"
+
+#include <algorithm>
+
+#include "weft/base/error.h"
+#include "weft/chat/configured.h"
+#include "weft/data/examples/exchange.h"
+#include "weft/data/examples/transcript.h"
+
+namespace weft {
+namespace {
+
+int64_t first_scored(const Example::Sequence& sequence) {
+  return std::ranges::find(sequence.roles, Example::kScored) - sequence.roles.begin();
+}
+
+// Returns how many tokens that drops.
+int64_t keep(Example::Sequence& sequence, int64_t first, int64_t end) {
+  const int64_t before = std::ssize(sequence.tokens);
+  for (Tokens* values : {&sequence.tokens, &sequence.roles})
+    *values = {values->begin() + first, values->begin() + std::min(end, before)};
+  return before - std::ssize(sequence.tokens);
+}
+
+// The first token is no target.
+bool has_target(const Example::Sequence& sequence) {
+  return sequence.roles.size() > 1 &&
+         std::count(sequence.roles.begin() + 1, sequence.roles.end(), Example::kScored) > 0;
+}
+
+}  // namespace
+
+ExampleEncoder::ExampleEncoder(const Config& config, const Tokenizer& tokenizer,
+                               const Framing& framing)
+    : tokenizer_(tokenizer),
+      framing_(framing),
+      markers_(ImageMarkers::from(config, tokenizer)),
+      scores_prompts_(config.flag("use_sft") && !config.flag("sft_train_on_completion_only")),
+      length_(config.integer("max_target_length")),
+      prompt_length_(config.is_null("dpo.max_prompt_length")
+                         ? length_ / 2
+                         : config.integer("dpo.max_prompt_length")) {
+  try {
+    template_ = required_chat_template(config, tokenizer);
+  } catch (const Error& error) {
+    if (!given_chat_template(config).empty()) throw;
+    template_obstacle_ = error.what();
+  }
+}
+
+// A token that spans the prompt's end is the answer's.
+std::vector<Example::Sequence> ExampleEncoder::of_texts(const Exchange& exchange) const {
+  const std::string prompt = exchange.prompt.is_null() ? "" : exchange.prompt.get<std::string>();
+  std::vector<Example::Sequence> sequences;
+  for (const OrderedJson& answer : exchange.answers)
+    sequences.push_back({framing_.apply(tokenizer_.encode(prompt + answer.get<std::string>()))});
+  const Tokens alone = exchange.prompt.is_null()
+                           ? sequences[0].tokens
+                           : Framing{framing_.bos}.apply(tokenizer_.encode(prompt));
+  int64_t start = std::ssize(alone);
+  for (const Example::Sequence& sequence : sequences)
+    start = std::min({start, common_start(alone, sequence.tokens),
+                      std::max<int64_t>(0, std::ssize(sequence.tokens) - 1)});
+  for (Example::Sequence& sequence : sequences) {
+    sequence.roles.assign(scores_prompts_ ? 0 : start, Example::kContext);
+    sequence.roles.resize(sequence.tokens.size(), Example::kScored);
+  }
+  return sequences;
+}
+
+Example::Sequence ExampleEncoder::of_messages(const Exchange& exchange, size_t answer) const {
+  if (!template_) throw Error(template_obstacle_);
+  OrderedJson messages = exchange.prompt;
+  messages.insert(messages.end(), exchange.answers[answer].begin(), exchange.answers[answer].end());
+  if (markers_) {
+    std::string all;
+    for (const OrderedJson& message : messages) all += message["content"].get<std::string>();
+    OrderedJson& content = messages[messages[0]["role"] == "system" ? 1 : 0]["content"];
+    content =
+        markers_->missing_marks(all, std::ssize(exchange.images)) + content.get<std::string>();
+  }
+  Example::Sequence sequence =
+      transcribe(*template_, markers_ ? &*markers_ : nullptr, messages, exchange.variables,
+                 scores_prompts_ ? messages.size() : exchange.prompt.size());
+  if (scores_prompts_) std::ranges::fill(sequence.roles, Example::kScored);
+  return sequence;
+}
+
+// Decoding each image now shows a damaged one while its place in the data is known.
+void ExampleEncoder::add_images(const Exchange& exchange, Example& example) const {
+  const ImageGeometry& geometry = markers_.value().geometry();
+  if (std::ssize(exchange.images) > geometry.images_in_row)
+    fail("it has {0} images; set max_num_images_per_example={0}", exchange.images.size());
+  std::vector<TileGrid> grids;
+  for (const Exchange::Image& image : exchange.images) {
+    example.images.push_back(image.contents);
+    grids.push_back(grid_for(decode_image(example.images, grids.size()), geometry));
+  }
+  Example::Sequence& sequence = example.sequences[0];
+  ImageMarkers::Spread spread = markers_.value().spread(sequence.tokens, grids);
+  std::vector<int32_t> roles;
+  for (const int64_t origin : spread.origins) roles.push_back(sequence.roles[origin]);
+  for (const int64_t start : spread.tile_starts)
+    std::fill_n(roles.begin() + start, geometry.tokens(), Example::kImage);
+  sequence = {std::move(spread.tokens), std::move(roles)};
+
+  // An image that does not fit goes whole, with all that follows it.
+  for (size_t image = 0; image < grids.size(); ++image) {
+    const int64_t tiles = example.tiles + grids[image].tiles();
+    if (spread.tile_starts[tiles - 1] + geometry.tokens() > length_) {
+      example.dropped_tokens +=
+          static_cast<int32_t>(keep(sequence, 0, spread.tile_starts[example.tiles]));
+      example.images.resize(image);
+      return;
+    }
+    example.tiles = static_cast<int32_t>(tiles);
+  }
+}
+
+// As in MaxText, a pair's prompt keeps its end, and each answer its start.
+void ExampleEncoder::truncate(Example& example) const {
+  int64_t dropped = 0;
+  for (Example::Sequence& sequence : example.sequences) {
+    const int64_t answer = first_scored(sequence);
+    dropped += example.sequences.size() == 1
+                   ? keep(sequence, 0, length_)
+                   : keep(sequence, std::max<int64_t>(0, answer - prompt_length_),
+                          answer + length_ - prompt_length_);
+  }
+  if (!std::ranges::all_of(example.sequences, has_target)) {
+    for (const Example::Sequence& sequence : example.sequences)
+      dropped += std::ssize(sequence.tokens);
+    example = {.dropped_tokens = example.dropped_tokens};
+  }
+  example.dropped_tokens += static_cast<int32_t>(dropped);
+}
+
+Example ExampleEncoder::encode(const Exchange& exchange) const {
+  Example example;
+  if (exchange.answers[0].is_string()) {
+    example.sequences = of_texts(exchange);
+  } else {
+    for (size_t answer = 0; answer < exchange.answers.size(); ++answer)
+      example.sequences.push_back(of_messages(exchange, answer));
+  }
+  if (markers_) add_images(exchange, example);
+  truncate(example);
+  return example;
+}
+
+Example ExampleEncoder::operator()(const Exchange& exchange) const {
+  try {
+    return encode(exchange);
+  } catch (const Error& error) {
+    fail("{}: {}", exchange.where, error.what());
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "weft/base/text.h"
+#include "weft/tokenizer/tokenizer.h"
+
+namespace weft {
+
+// An example for fine-tuning, as the model's tokens.
+struct Example {
+  enum Role : int32_t { kContext, kScored, kImage };
+
+  struct Sequence {
+    Tokens tokens;
+    std::vector<int32_t> roles;
+  };
+
+  // In this form it goes through windows and between processes, as a document's tokens do.
+  Tokens to_words() const;
+  static Example from_words(const Tokens& words);
+
+  // One, or the chosen and the rejected; or none, if no answer is left after truncation.
+  std::vector<Sequence> sequences;
+  Strings images;  // Files' contents.
+  int32_t tiles = 0;
+  int32_t dropped_tokens = 0;
+};
+
+}  // namespace weft

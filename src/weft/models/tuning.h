@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "weft/config/config.h"
+#include "weft/nn/scope.h"
+
+namespace weft {
+
+struct ModelOptions;
+
+// What a run changes of its model, and how. By default that is every weight.
+struct Tuning {
+  // Throws if a pattern matches nothing, or the keys leave nothing to train.
+  static Tuning from(const Config& config, const ModelOptions& model);
+
+  // Sets what is frozen, and each unit.
+  void apply(Parameters& parameters) const;
+
+  std::optional<Adapters> adapters;  // Then all else is frozen.
+  std::vector<NamePattern> trained;  // If there are any, so is whatever matches none.
+  bool freezes_vision_encoder = false;
+  bool keeps_reference = false;         // DPO's, which also takes a forward pass.
+  std::map<std::string, double> units;  // By name, where not 1.
+
+ private:
+  std::vector<bool> trained_layers(const Parameter& parameter) const;
+};
+
+}  // namespace weft

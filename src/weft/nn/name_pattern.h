@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "weft/nn/parameters.h"
+
+namespace re2 {
+class RE2;
+}
+
+namespace weft {
+
+// A regular expression, searched for in MaxText's paths. Those have slashes, and write a layer as
+// layers_3, as layers/3, or with no number.
+class NamePattern {
+ public:
+  // `source` is for messages. Throws if the text is no regular expression.
+  NamePattern(const std::string& text, const std::string& source);
+
+  // For each of the parameter's layers.
+  std::vector<bool> matches(const Parameter& parameter) const;
+  // The same for the path without its last level: that of the layer that has the parameter.
+  std::vector<bool> matches_owner(Parameter parameter) const;
+
+ private:
+  bool is_found_in(std::string name) const;
+
+  std::shared_ptr<const re2::RE2> expression_;
+};
+
+inline bool any_of(const std::vector<bool>& flags) { return std::ranges::count(flags, true) > 0; }
+
+}  // namespace weft

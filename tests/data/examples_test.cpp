@@ -1,0 +1,157 @@
+#include "support/configs.h"
+#include "support/errors.h"
+#include "support/files.h"
+#include "weft/data/examples/example.h"
+#include "weft/data/packing.h"
+#include "weft/data/source.h"
+
+namespace weft::testing {
+namespace {
+
+constexpr const char* kTwoTurns =
+    R"({"messages": [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "yes"},)"
+    R"( {"role": "user", "content": "and"}, {"role": "assistant", "content": "no"}]})";
+constexpr const char* kTwoTurnsText = "<bos>u:hi<|eot|>a:yes<|eot|>u:and<|eot|>a:no<|eot|>";
+constexpr const char* kAnswers = "use_sft=true sft_train_on_completion_only=true ";
+
+// The tokenizer's tokens are bytes, and it has no padding token but its EOS.
+class Examples : public ::testing::Test {
+ protected:
+  Batch row_of(const std::string& lines, const std::string& keys,
+               const std::string& chat_template = "") const {
+    const std::string path =
+        chat_template.empty() ? "" : " chat_template_path=" + dir_.write("t.jinja", chat_template);
+    const Config config =
+        config_of("max_target_length=64 enable_data_shuffling=false grain_train_files=" +
+                  dir_.write("rows.jsonl", lines) + path + ' ' + keys);
+    return make_source(config, Split::kTrain, tokenizer_)->next(1).value();
+  }
+
+  std::string text_where(const Tokens& tokens, const Tokens& segments, int32_t segment) const {
+    Tokens found;
+    for (size_t at = 0; at < tokens.size(); ++at) {
+      if (segments[at] == segment) found.push_back(tokens[at]);
+    }
+    return tokenizer_.decode(found);
+  }
+  std::string text(const Batch& row, int32_t segment = 1) const {
+    return text_where(row.inputs, row.segments, segment);
+  }
+  std::string scored(const Batch& row, int32_t segment = 1) const {
+    return text_where(row.targets, row.target_segments, segment);
+  }
+
+  TempDir dir_;
+  Tokenizer tokenizer_ = Tokenizer::load(fixture("tuning/base"));
+};
+
+TEST_F(Examples, ThereIsOneBosAndTheClosingEosIsScoredButNoPadding) {
+  const Batch row = row_of(kTwoTurns, std::string(kAnswers) + "add_bos=true add_eos=true");
+  EXPECT_EQ(text(row), kTwoTurnsText);
+  EXPECT_EQ(scored(row), "yes<|eot|>no<|eot|>");
+  EXPECT_EQ(std::ranges::count(row.target_segments, 0), 64 - 7);
+  EXPECT_EQ("<bos>" + scored(row_of(kTwoTurns, "use_sft=true")), kTwoTurnsText);
+}
+
+TEST_F(Examples, TheMaskMovesWithTheTargetsAndStopsAtASegmentsEnd) {
+  PackedRow packed;
+  for (int example = 0; example < 2; ++example)
+    packed.add({{{{7, 8, 9}, {Example::kContext, Example::kScored, Example::kScored}}}});
+  Batch row(1, 6);
+  packed.write_to(row, 0);
+  EXPECT_THAT(row.segments, ElementsAre(1, 1, 1, 2, 2, 2));
+  EXPECT_THAT(row.target_segments, ElementsAre(1, 1, 0, 2, 2, 0));
+}
+
+TEST_F(Examples, TokensAreThoseOfOneRenderingWhateverTheGenerationPrompt) {
+  const std::string turn = "{{ m.content }}<|eot|>{% endfor %}";
+  const std::string start = "<bos>{% for m in messages %}{{ m.role[0] }}:";
+  const Batch thinking = row_of(
+      kTwoTurns, kAnswers, start + turn + "{% if add_generation_prompt %}a:<think>{% endif %}");
+  EXPECT_EQ(text(thinking), kTwoTurnsText);
+  EXPECT_EQ(scored(thinking), "yes<|eot|>no<|eot|>");
+
+  // As in Qwen 3, the last answer is written unlike the others.
+  const Batch last = row_of(kTwoTurns, kAnswers,
+                            start + "{% if loop.last and m.role == 'assistant' %}[]{% endif %}" +
+                                turn + "{% if add_generation_prompt %}a:{% endif %}");
+  EXPECT_EQ(text(last), "<bos>u:hi<|eot|>a:yes<|eot|>u:and<|eot|>a:[]no<|eot|>");
+  EXPECT_EQ(scored(last), "yes<|eot|>[]no<|eot|>");
+}
+
+TEST_F(Examples, EachFormOfARowGivesTheSameTokens) {
+  const Batch expected = row_of(kTwoTurns, kAnswers);
+  for (
+      const std::string& form : Strings{
+          "\xEF\xBB\xBF\r\n" + std::string(kTwoTurns) + "\r\n\r\n",
+          R"({"Conversations": [{"from": "human", "value": "hi"}, {"from": "gpt", "value": "yes"},)"
+          R"( {"Role": "USER", "Content": [{"type": "text", "text": "and"}]},)"
+          R"( {"role": "model", "content": "no"}]})",
+          dump_json({{"messages", dump_json(parse_json(kTwoTurns)["messages"])}})}) {
+    const Batch row = row_of(form, kAnswers);
+    EXPECT_EQ(row.inputs, expected.inputs) << form;
+    EXPECT_EQ(row.target_segments, expected.target_segments) << form;
+  }
+}
+
+TEST_F(Examples, PromptsAndCompletionsArePacked) {
+  const std::string lines =
+      "{\"prompt\": \"2+2=\", \"completion\": \"4\"}\n{\"prompt\": \"up\", \"completion\": \"on\"}";
+  const Batch plain = row_of(lines, kAnswers);
+  EXPECT_EQ(text(plain), "<bos>2+2=4<|eot|>");
+  EXPECT_EQ(scored(plain), "4<|eot|>");
+  EXPECT_EQ(scored(plain, 2), "on<|eot|>");
+  EXPECT_EQ(text(row_of(lines, std::string(kAnswers) + "use_chat_template=true"), 2),
+            "<bos>u:up<|eot|>a:on<|eot|>");
+  EXPECT_EQ(text(row_of(lines, std::string(kAnswers) + "packing=false"), 2), "");
+}
+
+TEST_F(Examples, OneWhoseAnswerIsCutOffIsLeftOut) {
+  const Batch row = row_of(
+      "{\"prompt\": \"0123456789\", \"completion\": \"x\"}\n"
+      "{\"prompt\": \"ab\", \"completion\": \"cdefghij\"}",
+      std::string(kAnswers) + "max_target_length=8");
+  EXPECT_EQ(scored(row), "cdefg");
+  EXPECT_EQ(row.dropped_tokens, 13 + 4);
+}
+
+TEST_F(Examples, APairSharesARowAndItsPromptKeepsItsEnd) {
+  const Batch row = row_of(R"({"prompt": "0123456", "chosen": "good", "rejected": "not so good"})",
+                           "use_dpo=true max_target_length=10 dpo.max_prompt_length=3");
+  EXPECT_EQ(row.length, 20);
+  EXPECT_EQ(text(row, 1), "456good<|eot|>");
+  EXPECT_EQ(scored(row, 1), "good<|eot|>");
+  EXPECT_EQ(scored(row, 2), "not so ");
+
+  const Batch implicit =
+      row_of(R"({"chosen": "sky: blue", "rejected": "sky: red"})", "use_dpo=true");
+  EXPECT_EQ(scored(implicit, 1) + scored(implicit, 2), "blue<|eot|>red<|eot|>");
+}
+
+TEST_F(Examples, AMalformedConversationIsReportedByFileAndLine) {
+  const std::string answer = R"({"role": "assistant", "content": "a"})";
+  const std::string asked = R"({"role": "user", "content": "q"})";
+  const auto list = [](const Strings& all) { return "{\"messages\": [" + join(all, ",") + "]}"; };
+  for (const auto& [line, cause] : std::vector<std::pair<std::string, std::string>>{
+           {list({}), "no message of the assistant"},
+           {list({asked}), "no message of the assistant"},
+           {list({answer}), "starts with the assistant"},
+           {list({asked, R"({"role": "system", "content": "s"})", answer}), "must come first"},
+           {list({R"({"role": "robot", "content": "q"})", answer}), "'robot'"},
+           {list({asked, R"({"content": "a"})"}), "message 2 of 'messages': it has no role"},
+           {list({asked, R"({"role": "assistant", "content": 3})"}), "not text"},
+           {list({asked, "7"}), "no role"},
+           {list({R"({"role": "user", "content": [{"type": "image"}]})", answer}),
+            "use_multimodal"},
+           {list(Strings(1025, asked)), "limit of 1024"},
+           {R"({"messages": "hello"})", "use_sft=false"},
+           {R"({"dialogue": []})", "train_data_columns"}}) {
+    EXPECT_THAT(error_of([&, last = line] { row_of(kTwoTurns + ("\n\n" + last), kAnswers); }),
+                mentions("rows.jsonl:3", cause));
+  }
+  EXPECT_THAT(error_of([&] { row_of(kTwoTurns, kAnswers, "{{ raise_exception('no turns') }}"); }),
+              mentions("rows.jsonl", "line 1", "no turns"));
+}
+
+}  // namespace
+}  // namespace weft::testing

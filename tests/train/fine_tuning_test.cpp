@@ -1,0 +1,226 @@
+#include "support/backends.h"
+#include "support/families.h"
+#include "support/learning.h"
+#include "support/meshes.h"
+#include "support/text_run.h"
+#include "weft/checkpoint/adapter.h"
+
+namespace weft::testing {
+namespace {
+
+constexpr const char* kLora = " lora.enable_lora=true lora.lora_rank=2 lora.lora_alpha=4 ";
+
+// From a model and an adapter that Transformers and PEFT wrote, with TRL's optimizer.
+class FineTuning : public TextRun {
+ protected:
+  // `kind` is sft or dpo, with or without -lora.
+  std::string command(const std::string& name, const std::string& kind,
+                      const std::string& more = "") const {
+    return fmt::format(
+        "train load_parameters_path={0}/base grain_train_files={0}/{1}.jsonl use_{1}=true {2} {3} "
+        "base_output_directory={4} run_name={5} metrics_file={4}{5}.jsonl steps=10 dtype=float32 "
+        "per_device_batch_size=2 max_target_length=128 enable_data_shuffling=false "
+        "learning_rate=0.01 warmup_steps_fraction=0 learning_rate_final_fraction=1 adam_b2=0.999 "
+        "adam_weight_decay=0 {6} {7}",
+        fixture("tuning"), kind.substr(0, 3),
+        kind.starts_with("sft") ? "sft_train_on_completion_only=true packing=false" : "",
+        kind.ends_with("lora") ? "lora.lora_restore_path=" + fixture("tuning/adapter") : "",
+        dir_.path(), name, backend_keys(), more);
+  }
+
+  Outcome tune(const std::string& name, const std::string& kind,
+               const std::string& more = "") const {
+    return succeed(command(name, kind, more));
+  }
+
+  static Outcome succeed(const std::string& arguments) {
+    Outcome outcome = run_weft(arguments);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return outcome;
+  }
+
+  static double loss_of(const std::string& path, const std::string& more = "") {
+    const Outcome outcome = succeed(
+        fmt::format("eval --json load_parameters_path={} grain_eval_files={} use_sft=true "
+                    "dtype=float32 max_target_length=128 sft_train_on_completion_only=true {}",
+                    path, fixture("tuning/sft.jsonl"), more));
+    return parse_json(outcome.out)["loss"];
+  }
+
+  void expect_steps_of_trl(const std::string& name, const std::string& kind,
+                           double tolerance = 1e-4) const {
+    const Json theirs = read_json(fixture("tuning/expected.json"))[kind];
+    for (const auto& [ours, key] :
+         {std::pair("learning/loss", "loss"), {"learning/raw_grad_norm", "grad_norm"}}) {
+      const std::vector<double> found = series(name, ours);
+      ASSERT_EQ(found.size(), 10);
+      for (size_t step = 0; step < found.size(); ++step)
+        EXPECT_NEAR(found[step] / theirs[key][step].get<double>(), 1, tolerance) << key << step;
+    }
+  }
+};
+
+class Objectives : public FineTuning,
+                   public ::testing::WithParamInterface<std::pair<std::string, std::string>> {};
+
+TEST_P(Objectives, TakeTheStepsOfTrl) {
+  const auto& [kind, layout] = GetParam();
+  tune("run", kind, on_mesh(layout, layout.find("accumulation") == std::string::npos ? 2 : 1));
+  expect_steps_of_trl("run", kind);
+}
+
+INSTANTIATE_TEST_SUITE_P(Of, Objectives,
+                         ::testing::ValuesIn(std::vector<std::pair<std::string, std::string>>{
+                             {"sft", ""},
+                             {"sft-lora", ""},
+                             {"dpo", ""},
+                             {"dpo-lora", "fsdp=2 tensor=2"},
+                             {"dpo-lora", "scan_layers=false remat_policy=full"},
+                             {"dpo", "gradient_accumulation_steps=2 num_vocab_tiling=2"},
+                             {"dpo", "data=2 context=2 shard_optimizer_over_data=true"},
+                             {"dpo", "tensor=2 sequence=2"},
+                             {"dpo-lora", "pipeline=2"},
+                             {"sft-lora", "pipeline=2 tensor=2"},
+                             {"sft-lora", "fsdp=2 tensor_transpose=2"},
+                             {"sft-lora", "tensor_sequence=2 gradient_accumulation_steps=2"}}));
+
+TEST_F(FineTuning, RanksTakeTheSameSteps) {
+  succeed(mpirun(2) + command("run", "dpo-lora", "per_device_batch_size=1"));
+  expect_steps_of_trl("run", "dpo-lora");
+}
+
+TEST_F(FineTuning, AResumedRunKeepsItsReferenceAndItsAdapter) {
+  for (const std::string kind : {"dpo", "dpo-lora", "sft-lora"}) {
+    tune(kind, kind, "steps=4");
+    EXPECT_THAT(tune(kind, kind, on_mesh("fsdp=2", 2)).err, HasSubstr("resuming at step 4"));
+    expect_steps_of_trl(kind, kind);
+  }
+}
+
+TEST_F(FineTuning, AnAdapterIsSavedAloneAndEachOfItsFormsGivesOneLoss) {
+  tune("run", "sft-lora");
+  const Checkpoint saved(dir_.path("run"));
+  for (const NamedShape& tensor : saved.store().tensors)
+    EXPECT_TRUE(is_adapter_name(tensor.name)) << tensor.name;
+
+  const double loss = loss_of(dir_.path("run"));
+  EXPECT_LT(loss, loss_of(fixture("tuning/base")) - 0.1);
+  for (const std::string form : {"peft", "hf", "weft"}) {
+    succeed(fmt::format("convert {} {} --to {}", dir_.path("run"), dir_.path(form), form));
+    EXPECT_NEAR(loss_of(dir_.path(form)), loss, 1e-5) << form;
+  }
+  for (const char* form : {"run", "peft"}) {
+    EXPECT_NEAR(loss_of(fixture("tuning/base"), "lora.lora_restore_path=" + dir_.path(form)), loss,
+                1e-5);
+  }
+}
+
+TEST_F(FineTuning, AnAdapterRefusesABaseThatIsGoneOrChanged) {
+  const std::string base = dir_.path("base");
+  copy_tree(fixture("tuning/base"), base);
+  tune("run", "sft-lora", "load_parameters_path=" + base);
+  const std::string decode = "decode max_target_length=20 load_parameters_path=" + dir_.path("run");
+  remove_tree(base);
+  EXPECT_THAT(run_weft(decode).err, mentions(base, "not there", "lora.lora_restore_path"));
+  tune("other", "sft");
+  succeed(fmt::format("convert {} {} --to hf", dir_.path("other"), base));
+  EXPECT_THAT(run_weft(decode).err, HasSubstr("other weights"));
+}
+
+TEST_F(FineTuning, FrozenWeightsMayBeEightBit) {
+  tune("wide", "sft-lora");
+  tune("narrow", "sft-lora", "lora.lora_weight_qtype=int8");
+  tune("mesh", "sft-lora", "lora.lora_weight_qtype=int8" + on_mesh("fsdp=2", 2));
+  const std::vector<double> wide = series("wide", "learning/loss");
+  EXPECT_NE(series("narrow", "learning/loss")[0], wide[0]);
+  for (const char* name : {"narrow", "mesh"}) {
+    for (size_t step = 0; step < wide.size(); ++step)
+      EXPECT_NEAR(series(name, "learning/loss").at(step) / wide[step], 1, 5e-3) << name;
+  }
+}
+
+TEST_F(FineTuning, EvaluationOfPairsStartsAtEvenOdds) {
+  tune("run", "dpo",
+       "learning_rate=0 steps=1 eval_interval=1 grain_eval_files=" + fixture("tuning/dpo.jsonl"));
+  EXPECT_NEAR(series("run", "eval/avg_loss").at(0), std::log(2), 1e-5);
+}
+
+TEST_F(FineTuning, WhatCannotWorkIsRefusedByName) {
+  for (const auto& [keys, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"lora.enable_lora=true", "lora.lora_rank"},
+           {kLora + std::string("lora.lora_module_path=nothing"), "matches no dense layer"},
+           {kLora + std::string("lora.lora_module_path=("), "lora.lora_module_path"},
+           {kLora + std::string("lora.lora_weight_qtype=nf4"), "nf4"},
+           {kLora + std::string("trainable_parameters_mask=[decoder_norm]"), "nothing to train"},
+           {"trainable_parameters_mask=[nothing]", "matches no parameter"},
+           {"lora.lora_rank=3 lora.lora_restore_path=" + fixture("tuning/adapter"), "lora_rank"},
+           {"lora.lora_restore_path=" + fixture("tuning/base"), "holds no adapter"},
+           {"use_dpo=true", "choose one"},
+           {"use_truncation=false", "split over rows"}}) {
+    const Outcome outcome = run_weft(command("run", "sft", keys));
+    EXPECT_GT(outcome.status, 0) << keys;
+    EXPECT_THAT(outcome.err, HasSubstr(cause));
+  }
+}
+
+TEST_F(FineTuning, AnAdapterOfAnotherKindIsRefused) {
+  copy_tree(fixture("tuning/adapter"), dir_.path("dora"));
+  Json settings = read_json(fixture("tuning/adapter/adapter_config.json"));
+  settings["use_dora"] = true;
+  dir_.write("dora/adapter_config.json", dump_json(settings));
+  EXPECT_THAT(run_weft(command("run", "sft", "lora.lora_restore_path=" + dir_.path("dora"))).err,
+              mentions("adapter_config.json", "use_dora"));
+}
+
+TEST_F(FineTuning, Version3StillResumes) {
+  copy_tree(source_path("tests/fixtures/checkpoint-v3"), dir_.path("run"));
+  EXPECT_THAT(tune("run", "dpo-lora").err, HasSubstr("resuming at step 4"));
+  EXPECT_NEAR(series("run", "learning/loss").back(),
+              read_json(fixture("tuning/expected.json"))["dpo-lora"]["loss"][9].get<double>(),
+              1e-4);
+}
+
+// The weights that two steps change.
+Strings changed_by(const std::string& keys) {
+  Trainee trainee(tiny("warmup_steps_fraction=0 " + keys));
+  std::map<std::string, Values> before;
+  for (const TensorSlot& slot : trainee.learner.parameter_slots())
+    before[slot.name] = trainee.tensor(slot.name);
+  for (int step = 0; step < 2; ++step)
+    trainee.learner.train_step(batch_of({{document(16)}, {document(9, 5)}}, 16), step);
+  Strings changed;
+  for (const auto& [name, values] : before) {
+    if (trainee.tensor(name) != values) changed.push_back(name);
+  }
+  return changed;
+}
+
+TEST(Freezing, APatternPicksLayersWhetherOrNotTheyAreScanned) {
+  for (const std::string scan : {"scan_layers=true", "scan_layers=false"}) {
+    EXPECT_THAT(changed_by(scan + " trainable_parameters_mask=[layers_1/mlp/wo,decoder_norm]"),
+                ElementsAre("decoder.decoder_norm.scale", "decoder.layers_1.mlp.wo.kernel"));
+    EXPECT_THAT(changed_by(scan + kLora + "lora.lora_module_path=layers_0/self_attention/key"),
+                ElementsAre("decoder.layers_0.self_attention.key.kernel_lora_a",
+                            "decoder.layers_0.self_attention.key.kernel_lora_b"));
+  }
+}
+
+TEST(Freezing, FrozenWeightsHaveNoOptimizerStateAndNoCopyInTheReference) {
+  const Trainee trainee(tiny(kLora + std::string("use_dpo=true")));
+  ASSERT_FALSE(trainee.learner.optimizer_slots().empty());
+  for (const auto& [name, buffer] : trainee.learner.buffers()) {
+    if (name.find("decoder") == std::string::npos || is_adapter_name(name)) continue;
+    EXPECT_THAT(name, ::testing::StartsWith("params/"));
+  }
+}
+
+TEST(Freezing, AdaptersOfEveryFamilyLearnAndNothingElseMoves) {
+  for (const FamilyCase& family : family_cases()) {
+    const Strings changed = changed_by(family.keys + kLora);
+    EXPECT_FALSE(changed.empty()) << family;
+    EXPECT_THAT(changed, ::testing::Each(HasSubstr("_lora_"))) << family;
+  }
+}
+
+}  // namespace
+}  // namespace weft::testing
