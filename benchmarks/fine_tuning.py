@@ -27,7 +27,7 @@ def write_conversations(path: Path, count: int) -> None:
             print(json.dumps({"messages": messages}), file=file)
 
 
-def commands(data: Path, steps: int) -> dict[str, list[str]]:
+def commands(data: Path, steps: int, switches: list[str]) -> dict[str, list[str]]:
     keys = f"load_parameters_path=hf://{MODEL} grain_train_files={data} use_sft=true steps={steps}"
     keys += f" lora.enable_lora=true lora.lora_rank={RANK} lora.lora_alpha={2 * RANK}"
     keys += f" per_device_batch_size={ROWS} max_target_length={LENGTH} enable_checkpointing=false"
@@ -36,9 +36,7 @@ def commands(data: Path, steps: int) -> dict[str, list[str]]:
     trl = [sys.executable, str(HERE / "trl_peer.py"), MODEL, str(data), *sizes]
     return {
         "TRL": trl,
-        "TRL, checkpointing": [*trl, "--checkpointing"],
-        "TRL, bfloat16": [*trl, "--bfloat16"],
-        "TRL, checkpointing, bfloat16": [*trl, "--checkpointing", "--bfloat16"],
+        **{f"TRL, {switch}": [*trl, f"--{switch}"] for switch in switches},
         "Weft": [*weft, "dtype=float32"],
         "Weft, remat_policy=full": [*weft, "dtype=float32", "remat_policy=full"],
         "Weft, lora_weight_qtype=int8": [*weft, "dtype=float32", "lora.lora_weight_qtype=int8"],
@@ -49,6 +47,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=5)
     parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument(
+        "--trl-with",
+        nargs="*",
+        choices=["checkpointing", "bfloat16", "compile"],
+        default=["checkpointing"],
+        help="further runs of TRL; bfloat16 is slow unless the processor has it",
+    )
     arguments = parser.parse_args()
 
     found: dict[str, Measurements] = {}
@@ -56,7 +61,7 @@ def main() -> None:
         data = Path(folder, "conversations.jsonl")
         write_conversations(data, ROWS * arguments.steps)
         for _ in range(arguments.rounds):
-            for name, command in commands(data, arguments.steps).items():
+            for name, command in commands(data, arguments.steps, arguments.trl_with).items():
                 found.setdefault(name, Measurements()).add_run(command)
 
     def figures(name: str) -> tuple[float, float]:

@@ -17,7 +17,10 @@ IDS = [i * i * 7 % 40 for i in range(50)]
 
 
 def load(name=MODEL):
-    return AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    # Otherwise the padding token, which also ends a turn, gets no gradient as an input.
+    model.get_input_embeddings().padding_idx = None
+    return model
 
 
 def compare(model, rows, rate, folder, keys):

@@ -51,6 +51,7 @@ def test_training_and_export(kind, tmp_path):
     row = {"prompt": PROMPT, "completion": "Not.", "images": ["a.png", "b.png"]}
     (tmp_path / "rows.jsonl").write_text(json.dumps(row) + "\n")
     keys = "use_sft=true freeze_vision_encoder_params=false max_num_images_per_example=2 steps=4"
+    keys += " sft_train_on_completion_only=true"
     keys += " opt_type=sgd learning_rate=0.05 warmup_steps_fraction=0 num_epoch=4 packing=false"
     keys += " learning_rate_final_fraction=1 per_device_batch_size=1 max_target_length=96"
     keys += f" load_parameters_path={tmp_path}/start grain_train_files={tmp_path}/rows.jsonl"
@@ -61,10 +62,11 @@ def test_training_and_export(kind, tmp_path):
     ending = "<end_of_turn>\n" if kind == "gemma3" else "<|eot|>"
     inputs = their_inputs(kind, processor, PROMPT, images, "Not." + ending)
     inputs["pixel_values"] = torch.tensor(np.stack(images)).permute(0, 3, 1, 2) / 127.5 - 1
+    asked = their_inputs(kind, processor, PROMPT, images)["input_ids"].shape[1]
     optimizer = torch.optim.SGD(model.parameters(), 0.05)
     for line in (tmp_path / "metrics").read_text().splitlines():
-        logits = model(**inputs).logits[0, :-1]
-        loss = torch.nn.functional.cross_entropy(logits, inputs["input_ids"][0, 1:])
+        logits = model(**inputs).logits[0, asked - 1 : -1]
+        loss = torch.nn.functional.cross_entropy(logits, inputs["input_ids"][0, asked:])
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()

@@ -81,21 +81,15 @@ class AttentionTiles {
   }
 
   void copy_to_columns(const float* from, int64_t features, float* columns) const {
-    for (int64_t i = 0; i < lanes_; ++i) {
-      const bool is_query = i < block_.queries.count;
-      for (int64_t feature = 0; feature < features; ++feature) {
-        columns[feature * kAttentionBlock + i] =
-            is_query ? from[i * block_.queries.heads * features + feature] : 0;
-      }
-    }
+    const int64_t count = block_.queries.count;
+    transpose(from, block_.queries.heads * features, count, features, columns, kAttentionBlock);
+    for (int64_t feature = 0; count < lanes_ && feature < features; ++feature)
+      std::fill_n(columns + feature * kAttentionBlock + count, lanes_ - count, 0.0F);
   }
 
-  void copy_from_column(const float* columns, int64_t query, int64_t features, float factor,
-                        float* to) const {
-    for (int64_t feature = 0; feature < features; ++feature) {
-      to[query * block_.queries.heads * features + feature] =
-          columns[feature * kAttentionBlock + query] * factor;
-    }
+  void copy_from_columns(const float* columns, int64_t features, float* to) const {
+    transpose(columns, kAttentionBlock, features, block_.queries.count, to,
+              block_.queries.heads * features);
   }
 
  private:
@@ -173,10 +167,14 @@ inline void attend(const AttentionBlock& block, float* context, float* log_total
 
   for (int64_t query = 0; query < block.queries.count; ++query) {
     const bool sees_any = totals[query] != 0;
-    tiles.copy_from_column(sums, query, block.value_features, sees_any ? 1 / totals[query] : 0,
-                           context);
     log_totals[query] = sees_any ? peaks[query] + std::log(totals[query]) : kSeesNothing;
+    totals[query] = sees_any ? 1 / totals[query] : 0;
   }
+  for (int64_t row = 0; row < block.value_features * kAttentionBlock; row += kAttentionBlock) {
+    for (int64_t lane = 0; lane < tiles.lanes(); lane += kLanes)
+      store(load(sums + row + lane) * load(totals + lane), sums + row + lane);
+  }
+  tiles.copy_from_columns(sums, block.value_features, context);
 }
 
 inline void attend_grad(const AttentionBlock& block, const AttentionGradients& gradients,
@@ -231,9 +229,7 @@ inline void attend_grad(const AttentionBlock& block, const AttentionGradients& g
     tiles.add_to_keys(slopes, query_rows, features, gradients.key_sums + first * width);
     tiles.add_to_queries(tiles.key_rows(), slopes, features, query_sums);
   }
-  for (int64_t query = 0; query < queries.count; ++query) {
-    tiles.copy_from_column(query_sums, query, features, 1, gradients.query);
-  }
+  tiles.copy_from_columns(query_sums, features, gradients.query);
 }
 
 }  // namespace weft::cpu::HWY_NAMESPACE

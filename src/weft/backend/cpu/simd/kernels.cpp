@@ -25,6 +25,7 @@ HWY_BEFORE_NAMESPACE();
 #include "weft/backend/cpu/simd/pointwise-inl.h"
 #include "weft/backend/cpu/simd/layers-inl.h"
 #include "weft/backend/cpu/simd/training-inl.h"
+#include "weft/backend/cpu/simd/transpose-inl.h"
 #include "weft/backend/cpu/simd/tile_product-inl.h"
 #include "weft/backend/cpu/simd/packed_product-inl.h"
 #include "weft/backend/cpu/simd/attention-inl.h"

@@ -4,46 +4,32 @@ namespace weft::cpu::HWY_NAMESPACE {
 inline constexpr int64_t kPanel = kTileVectors * kLanes;  // Columns.
 inline constexpr int64_t kLine = 16;                      // The floats in a cache line.
 
-HWY_INLINE void fetch_soon(const float* line) { __builtin_prefetch(line, 0, 2); }
+// Processors with the widest vectors have twice the second cache.
+inline constexpr int64_t kPackedColumns = kMostPackedColumns / (kLanes == kWidestVector ? 1 : 2);
 
-HWY_INLINE void transpose_four(const float* from, int64_t stride, float* to) {
-#if HWY_TARGET == HWY_SCALAR
-  for (int i = 0; i < 16; ++i) to[i / 4 * kPanel + i % 4] = from[i % 4 * stride + i / 4];
-#else
-  const hn::Full128<float> four;
-  const auto row = [&](int i) HWY_ATTR { return hn::LoadU(four, from + i * stride); };
-  const auto write = [&](int i, auto first, auto second) HWY_ATTR {
-    hn::StoreU(hn::InterleaveLower(four, first, second), four, to + i * kPanel);
-    hn::StoreU(hn::InterleaveUpper(four, first, second), four, to + (i + 1) * kPanel);
-  };
-  write(0, hn::InterleaveLower(four, row(0), row(2)), hn::InterleaveLower(four, row(1), row(3)));
-  write(2, hn::InterleaveUpper(four, row(0), row(2)), hn::InterleaveUpper(four, row(1), row(3)));
-#endif
-}
+HWY_INLINE void fetch_soon(const float* line) { __builtin_prefetch(line, 0, 2); }
 
 // Into panels of [depth, kPanel]. The last may end in zeros.
 inline void pack_columns(const MatrixView b, int64_t depth, int64_t columns, float* packed) {
-  const int64_t whole = kPanel < 4 ? 0 : columns / kPanel * kPanel;
-  const int64_t even = depth / 4 * 4;
+  const int64_t whole = columns / kPanel * kPanel;
+  if (whole < columns) std::fill_n(packed + whole * depth, kPanel * depth, 0.0F);
   if (b.transposed) {
-    for (int64_t column = 0; column < whole; column += 4) {
-      float* to = packed + column / kPanel * kPanel * depth + column % kPanel;
-      for (int64_t k = 0; k < even; k += 4)
-        transpose_four(b.data + column * b.stride + k, b.stride, to + k * kPanel);
+    for (int64_t column = 0; column < columns; column += kPanel) {
+      transpose(b.data + column * b.stride, b.stride, std::min(kPanel, columns - column), depth,
+                packed + column * depth, kPanel);
     }
-  } else {
-    for (int64_t first = 0; first < even; first += 4) {
-      for (int64_t column = 0; column < whole; column += kPanel) {
-        for (int64_t k = first; k < first + 4; ++k)
-          std::memcpy(packed + column * depth + k * kPanel, b.data + k * b.stride + column,
-                      kPanel * sizeof(float));
-      }
-    }
+    return;
   }
-  for (int64_t column = even == depth ? whole : 0; column < round_up(columns, kPanel); ++column) {
-    float* to = packed + column / kPanel * kPanel * depth + column % kPanel;
-    for (int64_t k = column < whole ? even : 0; k < depth; ++k)
-      to[k * kPanel] = column < columns ? *b.from(k, column).data : 0;
+  for (int64_t first = 0; first < depth; first += 4) {
+    const int64_t end = std::min(depth, first + 4);
+    for (int64_t column = 0; column < whole; column += kPanel) {
+      for (int64_t k = first; k < end; ++k)
+        std::memcpy(packed + column * depth + k * kPanel, b.data + k * b.stride + column,
+                    kPanel * sizeof(float));
+    }
+    for (int64_t k = first; whole < columns && k < end; ++k)
+      std::copy_n(b.data + k * b.stride + whole, columns - whole,
+                  packed + whole * depth + k * kPanel);
   }
 }
 
@@ -75,41 +61,47 @@ struct Sweep {
   float* out;
   int64_t out_stride;
   bool adds;
-  // Each panel fetches a run of memory: first the next rows, and then these.
+  // The panels fetch runs of memory: first the next rows, and then these.
   const float* later;
   int64_t later_stride;
 };
 
-template <int kRows>
-HWY_INLINE void write_sums(const Vec (&sums)[kRows][kTileVectors], const Sweep& sweep,
-                           int64_t column) {
+template <int kRows, int kVectors>
+HWY_INLINE void write_sums(const Vec (&sums)[kRows][kVectors], const Sweep& sweep, int64_t column) {
   for (int r = 0; r < kRows; ++r) {
-    for (int v = 0; v < kTileVectors; ++v) {
+    for (int v = 0; v < kVectors; ++v) {
       float* to = sweep.out + r * sweep.out_stride + column + v * kLanes;
       store(sweep.adds ? sums[r][v] + load(to) : sums[r][v], to);
     }
   }
 }
 
-template <int kRows, bool kIsPacked>
+// That a whole panel fetches. A narrower one may be its sweep's only one, and fetches all the rows.
+inline constexpr int kRunsInPanel = kPanel <= kLine ? 1 : 2;
+
+template <int kRows, int kVectors, bool kIsPacked>
 HWY_NOINLINE void sweep_panels(const Sweep sweep) {
+  constexpr int kRuns = kVectors == kTileVectors ? kRunsInPanel : kTileRows;
   const int64_t row_step = kIsPacked ? 1 : sweep.a_stride;
   for (int64_t panel = 0; panel * kPanel < sweep.columns; ++panel) {
-    const float* upcoming =
-        panel < kTileRows ? sweep.a + (kTileRows + panel) * (kIsPacked ? sweep.depth : row_step)
-                          : sweep.later + (panel - kTileRows) * sweep.later_stride;
+    const int64_t run = panel * kRuns;
+    const int64_t run_stride = run >= kTileRows ? sweep.later_stride
+                               : kIsPacked      ? sweep.depth
+                                                : row_step;
+    const float* upcoming = run >= kTileRows ? sweep.later + (run - kTileRows) * run_stride
+                                             : sweep.a + (kTileRows + run) * run_stride;
     const float* a = sweep.a;
     const float* b = sweep.b + panel * kPanel * sweep.depth;
-    Vec sums[kRows][kTileVectors];
+    Vec sums[kRows][kVectors];
     for (int r = 0; r < kRows; ++r) {
       for (Vec& sum : sums[r]) sum = splat(0);
-      for (int64_t at = 0; at < kPanel; at += kLine)
+      for (int64_t at = 0; at < kVectors * kLanes; at += kLine)
         __builtin_prefetch(sweep.out + r * sweep.out_stride + panel * kPanel + at, 1);
     }
     const auto step = [&]() HWY_ATTR {
       for (int r = 0; r < kRows; ++r) {
         const Vec factor = splat(a[r * row_step]);
-        for (int v = 0; v < kTileVectors; ++v)
+        for (int v = 0; v < kVectors; ++v)
           sums[r][v] = hn::MulAdd(factor, load(b + v * kLanes), sums[r][v]);
       }
       a += kIsPacked ? kTileRows : 1;
@@ -117,45 +109,53 @@ HWY_NOINLINE void sweep_panels(const Sweep sweep) {
     };
     int64_t k = 0;
     for (; k + kLine <= sweep.depth; k += kLine) {
-      fetch_soon(upcoming + k);
+      for (int i = 0; i < kRuns; ++i) fetch_soon(upcoming + i * run_stride + k);
 #pragma GCC unroll 4
       for (int i = 0; i < kLine; ++i) step();
     }
     for (; k < sweep.depth; ++k) step();
-    write_sums<kRows>(sums, sweep, panel * kPanel);
+    write_sums(sums, sweep, panel * kPanel);
   }
 }
 
-template <bool kIsPacked>
+template <int kVectors, bool kIsPacked>
 void sweep_rows(Sweep sweep, int64_t rows) {
-  if (rows == kTileRows) return sweep_panels<kTileRows, kIsPacked>(sweep);
+  if (rows == kTileRows) return sweep_panels<kTileRows, kVectors, kIsPacked>(sweep);
   for (int64_t done = 0; done < rows; done += 2) {
-    done + 1 < rows ? sweep_panels<2, kIsPacked>(sweep) : sweep_panels<1, kIsPacked>(sweep);
+    done + 1 < rows ? sweep_panels<2, kVectors, kIsPacked>(sweep)
+                    : sweep_panels<1, kVectors, kIsPacked>(sweep);
     sweep.a += 2 * (kIsPacked ? 1 : sweep.a_stride);
     sweep.out += 2 * sweep.out_stride;
   }
 }
 
-// Columns that do not fill a panel go by way of one that is whole.
-inline void sweep_any(Sweep sweep, int64_t rows, bool is_packed) {
-  const auto run = is_packed ? sweep_rows<true> : sweep_rows<false>;
+// Columns that do not fill a panel go by way of a tile.
+template <bool kIsPacked>
+void sweep_any(Sweep sweep, int64_t rows) {
   const int64_t rest = sweep.columns % kPanel;
   sweep.columns -= rest;
-  run(sweep, rows);
+  sweep_rows<kTileVectors, kIsPacked>(sweep, rows);
   if (rest == 0) return;
+  const auto run = rest <= kLanes       ? sweep_rows<1, kIsPacked>
+                   : rest <= 2 * kLanes ? sweep_rows<2, kIsPacked>
+                                        : sweep_rows<kTileVectors, kIsPacked>;
   std::array<float, kTileRows * kPanel> tile;
   run({sweep.a, sweep.a_stride, sweep.b + sweep.columns * sweep.depth, sweep.depth, kPanel,
        tile.data(), kPanel, false},
       rows);
   for (int64_t row = 0; row < rows; ++row) {
     float* to = sweep.out + row * sweep.out_stride + sweep.columns;
-    for (int64_t i = 0; i < rest; ++i) to[i] = tile[row * kPanel + i] + (sweep.adds ? to[i] : 0);
+    for_vectors(rest, [&](auto v) HWY_ATTR {
+      const Vec sums = load(&tile[row * kPanel + v.at]);
+      v.write(sweep.adds ? sums + v.read(to) : sums, to);
+    });
   }
 }
 
 // For at most kPackedRows rows of a transposed left matrix.
 inline void multiply_rows(const PackedProduct& product, float* packing) {
-  constexpr int64_t kRunsInSweep = std::max<int64_t>(1, kPackedColumns / kPanel - kTileRows);
+  constexpr int64_t kRunsInSweep =
+      std::max<int64_t>(1, kPackedColumns / kPanel * kRunsInPanel - kTileRows);
   float* const packed_rows = packing + kPackedDepth * kPackedColumns;
   const bool is_packed = product.a.transposed;
   const int64_t sweeps = ceil_div(product.rows, kTileRows);
@@ -176,13 +176,17 @@ inline void multiply_rows(const PackedProduct& product, float* packing) {
       const int64_t idle = std::max<int64_t>(0, sweeps - ceil_div(runs, kRunsInSweep));
       for (int64_t index = 0; index < sweeps; ++index) {
         const int64_t row = index * kTileRows;
-        sweep_any(
-            {is_packed ? packed_rows + row * depth : product.a.from(row, k).data, product.a.stride,
-             packing, depth, columns, product.out + row * product.out_stride + column,
-             product.out_stride, product.adds || k > 0,
-             index < idle ? packing : next.data + (index - idle) * kRunsInSweep * next.stride,
-             index < idle ? 0 : next.stride},
-            std::min<int64_t>(kTileRows, product.rows - row), is_packed);
+        (is_packed ? sweep_any<true>
+                   : sweep_any<false>)({is_packed ? packed_rows + row * depth
+                                                  : product.a.from(row, k).data,
+                                        product.a.stride, packing, depth, columns,
+                                        product.out + row * product.out_stride + column,
+                                        product.out_stride, product.adds || k > 0,
+                                        index < idle ? packing
+                                                     : next.data + (index - idle) * kRunsInSweep *
+                                                                       next.stride,
+                                        index < idle ? 0 : next.stride},
+                                       std::min<int64_t>(kTileRows, product.rows - row));
       }
     }
   }
