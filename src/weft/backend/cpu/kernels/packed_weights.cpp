@@ -15,21 +15,27 @@ Workspace product_scratch() {
   return scratch_of("blocks of weights", thread_count() * kScratchFloats * kElementBytes);
 }
 
-// Whole strips if there are many, so that a thread that falls behind takes fewer.
+// Whole strips if there is much work, so that a thread that falls behind takes fewer.
 int64_t panels_in_task(const PackedLayout& layout, int64_t rows) {
   constexpr int64_t kLeastWork = int64_t{1} << 15;
   constexpr int64_t kManyPanels = 128;
   if (rows * layout.depth * layout.columns < kLeastWork) return layout.panels();
+  if (rows > kStripRows) return kStripPanels;
   return std::min(ceil_div(layout.panels(), thread_count()), kManyPanels);
 }
 
 void multiply(const float* x, int64_t rows, const PackedMatrix& matrix, float* out,
               float* scratch) {
-  const int64_t panels = matrix.layout.panels();
-  const int64_t share = panels_in_task(matrix.layout, rows);
-  parallel_tasks(ceil_div(panels, share), [&](int64_t task, int worker) {
-    decoding_simd().multiply(x, rows, matrix, task * share, std::min(panels, (task + 1) * share),
-                             out, scratch + worker * kScratchFloats);
+  const PackedLayout& layout = matrix.layout;
+  const int64_t panels = layout.panels();
+  const int64_t share = panels_in_task(layout, rows);
+  const int64_t across = ceil_div(panels, share);
+  parallel_tasks(ceil_div(rows, kStripRows) * across, [&](int64_t task, int worker) {
+    const int64_t row = task / across * kStripRows;
+    const int64_t panel = task % across * share;
+    decoding_simd().multiply(x + row * layout.depth, std::min(kStripRows, rows - row), matrix,
+                             panel, std::min(panels, panel + share), out + row * layout.columns,
+                             scratch + worker * kScratchFloats);
   });
 }
 

@@ -95,7 +95,7 @@ struct PagedQueries {
 struct DecodingKernels {
   // Gives [depth, kStripColumns] without the columns' scales. `first` starts a group.
   void (*unpack)(const Strip& strip, int64_t first, int64_t depth, float* block);
-  // Those columns of out = x * matrix that lie in a range of panels.
+  // Those columns of out = x * matrix that lie in a range of panels, for up to kStripRows.
   void (*multiply)(const float* x, int64_t rows, const PackedMatrix& matrix, int64_t first_panel,
                    int64_t end_panel, float* out, float* scratch);
   void (*attend)(const PagedQueries& queries, float* scratch);

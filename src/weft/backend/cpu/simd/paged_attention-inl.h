@@ -16,8 +16,8 @@ class PagedAttention {
     part_ = q_.rows > 2 * kBlockRows
                 ? kBlockDepth
                 : std::min(kBlockDepth, round_up(ceil_div(features, kStripPanels), kLineWords));
-    key_step_ = ceil_div(4 * q_.keys.block_words, fetches_of(q_.rows, kStripColumns, part_));
-    value_step_ = ceil_div(4 * q_.values.block_words, fetches_of(q_.rows, width(), kLineWords));
+    key_step_ = ceil_div(4 * q_.keys.block_words, fetches(kStripColumns, part_));
+    value_step_ = ceil_div(4 * q_.values.block_words, fetches(width(), kLineWords));
   }
 
   void run() const {
@@ -41,7 +41,18 @@ class PagedAttention {
 
   Upcoming fetching(const CachedHead& head, int64_t position, int64_t step) const {
     if (position >= end_) return {reinterpret_cast<const char*>(block_)};
-    return {reinterpret_cast<const char*>(block_at(head, position)), step};
+    return Upcoming::in_one_run(block_at(head, position), step);
+  }
+
+  int64_t fetches(int64_t columns, int64_t depth) const {
+    if (!in_registers_) return fetches_of(q_.rows, columns, depth);
+    return columns / kStripColumns * fetches_in_registers(q_.rows, q_.keys.layout.format, depth);
+  }
+
+  void multiply(const BlockProduct& product, const Strip& strip, Upcoming& next) const {
+    if (in_registers_) return in_registers_(product, strip, next);
+    unpack_strip(strip, 0, product.depth, block_);
+    multiply_block(product, q_.rows, strip.panels * kLineWords, next);
   }
 
   void score(int64_t key) const {
@@ -57,10 +68,11 @@ class PagedAttention {
           later < end_
               ? fetching(q_.keys, later, key_step_)
               : fetching(q_.values, first_ + (later - end_) / kLineWords * kLineWords, key_step_);
-      unpack_strip(strip, first, depth, block_);
-      multiply_block({q_.queries + first, features, block_, depth, q_.scores + key - first_,
-                      stride_, first > 0},
-                     q_.rows, strip.panels * kLineWords, next);
+      multiply({q_.queries + first, features, block_, depth, q_.scores + key - first_, stride_,
+                first > 0},
+               strip, next);
+      for (int64_t i = 0; i < strip.panels; ++i)
+        strip.codes[i] += depth * bits_of(strip.format) / 32 * kLineWords;
     }
   }
 
@@ -102,16 +114,15 @@ class PagedAttention {
     const int32_t* words = block_at(q_.values, key);
     Upcoming next = fetching(q_.values, key + kLead, value_step_);
     for (int64_t feature = 0; feature < q_.values.layout.features; feature += kStripColumns) {
-      const Strip strip = q_.values.values(words, feature);
-      unpack_strip(strip, 0, depth, block_);
-      multiply_block(
+      multiply(
           {q_.scores + key - first_, stride_, block_, depth, q_.context + feature, width(), true},
-          q_.rows, strip.panels * kLineWords, next);
+          q_.values.values(words, feature), next);
     }
   }
 
   const PagedQueries& q_;
   float* block_;
+  RegisterProduct in_registers_ = register_product(q_.keys.layout.format, false, q_.rows);
   int64_t first_ = std::numeric_limits<int32_t>::max();
   int64_t end_ = 0;
   int64_t stride_;

@@ -93,14 +93,20 @@ inline void unpack_strip(const Strip& strip, int64_t first, int64_t depth, float
   unpack(strip, first, depth, block);
 }
 
-// Memory that is wanted next, and is fetched a little at each step of a product.
+// Memory that is wanted next, and is fetched a little at each step of a product, from four places
+// in turn.
 struct Upcoming {
-  HWY_INLINE void fetch() {
-    __builtin_prefetch(at, 0, 2);
-    at += step;
+  static Upcoming in_one_run(const void* from, int64_t bytes_a_fetch) {
+    return {static_cast<const char*>(from), bytes_a_fetch, 4 * bytes_a_fetch};
+  }
+
+  HWY_INLINE void fetch(int turn) {
+    __builtin_prefetch(at + turn % 4 * apart, 0, 2);
+    if (turn % 4 == 3) at += step;
   }
 
   const char* at = nullptr;
+  int64_t apart = 0;
   int64_t step = 0;
 };
 
@@ -117,15 +123,6 @@ struct BlockProduct {
   float* out = nullptr;
   int64_t out_stride = 0;
   const float* scales = nullptr;
-
-  void advance(int64_t rows, int64_t columns) {
-    x += rows * x_stride;
-    block += columns;
-    sums += rows * sums_stride + columns;
-    if (out == nullptr) return;
-    out += rows * out_stride + columns;
-    scales += columns;
-  }
 };
 
 inline constexpr int kBlockRows = 6;
@@ -135,55 +132,78 @@ inline constexpr int kBlockVectors = kLanes == kWidestVector ? 4 : 2;
 constexpr int fetches_in_step(int64_t rows) { return rows < kBlockRows ? 2 : 1; }
 
 template <int kRows, int kVectors>
-HWY_NOINLINE void multiply_tile(const BlockProduct& given, Upcoming& upcoming) {
-  const BlockProduct p = given;
-  Upcoming next = upcoming;
-  Vec sums[kRows][kVectors];
-  for (int r = 0; r < kRows; ++r) {
-    for (int v = 0; v < kVectors; ++v)
-      sums[r][v] = p.continues ? load(p.sums + r * p.sums_stride + v * kLanes) : splat(0);
-  }
-  const auto step = [&](int64_t k) HWY_ATTR {
-    for (int i = 0; i < fetches_in_step(kRows); ++i) next.fetch();
+struct TileSums {
+  HWY_INLINE TileSums(const BlockProduct& p, int64_t row, int64_t column) {
     for (int r = 0; r < kRows; ++r) {
-      const Vec factor = splat(p.x[r * p.x_stride + k]);
+      for (int v = 0; v < kVectors; ++v) {
+        at[r][v] =
+            p.continues ? load(p.sums + (row + r) * p.sums_stride + column + v * kLanes) : splat(0);
+      }
+    }
+  }
+
+  HWY_INLINE void write(const BlockProduct& p, int64_t row, int64_t column) {
+    if (p.out != nullptr) {
+      for (int r = 0; r < kRows; ++r) {
+        for (int v = 0; v < kVectors; ++v) at[r][v] *= load(p.scales + column + v * kLanes);
+      }
+    }
+    const int64_t stride = p.out == nullptr ? p.sums_stride : p.out_stride;
+    float* const to = (p.out == nullptr ? p.sums : p.out) + row * stride + column;
+    for (int r = 0; r < kRows; ++r) {
+      for (int v = 0; v < kVectors; ++v) store(at[r][v], to + r * stride + v * kLanes);
+    }
+  }
+
+  Vec at[kRows][kVectors];
+};
+
+template <int kRows, int kVectors>
+HWY_NOINLINE void multiply_tile(const BlockProduct& p, int64_t row, int64_t column,
+                                Upcoming& upcoming) {
+  Upcoming next = {upcoming.at, upcoming.apart, upcoming.step};
+  TileSums<kRows, kVectors> sums(p, row, column);
+  const int64_t stride = p.x_stride;
+  const float* x = p.x + row * stride;
+  const float* const end = x + p.depth;
+  const float* block = p.block + column;
+  const auto step = [&]() HWY_ATTR {
+    for (int r = 0; r < kRows; ++r) {
+      const Vec factor = splat(x[r * stride]);
       for (int v = 0; v < kVectors; ++v)
-        sums[r][v] = hn::MulAdd(factor, load(p.block + k * kStripColumns + v * kLanes), sums[r][v]);
+        sums.at[r][v] = hn::MulAdd(factor, load(block + v * kLanes), sums.at[r][v]);
     }
+    ++x;
+    block += kStripColumns;
   };
-  int64_t k = 0;
-  for (; k + kLineWords <= p.depth; k += kLineWords) {
-    for (int r = 0; r < kRows; ++r) {
-      if (kRows == kBlockRows) __builtin_prefetch(p.x + (kRows + r) * p.x_stride + k);
-      if (p.out != nullptr && k < kVectors * kLanes)
-        __builtin_prefetch(p.out + r * p.out_stride + k, 1);
-    }
-#pragma GCC unroll 4
-    for (int i = 0; i < kLineWords; ++i) step(k + i);
-  }
-  for (; k < p.depth; ++k) step(k);
-  if (p.out != nullptr) {
-    for (int r = 0; r < kRows; ++r) {
-      for (int v = 0; v < kVectors; ++v) sums[r][v] *= load(p.scales + v * kLanes);
-    }
-  }
-  float* const to = p.out == nullptr ? p.sums : p.out;
-  const int64_t stride = p.out == nullptr ? p.sums_stride : p.out_stride;
   for (int r = 0; r < kRows; ++r) {
-    for (int v = 0; v < kVectors; ++v) store(sums[r][v], to + r * stride + v * kLanes);
+    for (int64_t at = 0; kRows == kBlockRows && at < kBlockDepth; at += kLineWords)
+      __builtin_prefetch(x + (kRows + r) * stride + at);
+    for (int64_t at = 0; p.out != nullptr && at < kVectors * kLanes; at += kLineWords)
+      __builtin_prefetch(p.out + (row + r) * p.out_stride + column + at, 1);
   }
-  upcoming = next;
+  while (x + 4 <= end) {
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) {
+      for (int j = 0; j < fetches_in_step(kRows); ++j) next.fetch(i * fetches_in_step(kRows) + j);
+      step();
+    }
+  }
+  while (x < end) step();
+  sums.write(p, row, column);
+  upcoming.at = next.at;
 }
 
 template <int kVectors>
-HWY_INLINE void multiply_columns(BlockProduct p, int64_t rows, int64_t columns,
-                                 Upcoming& upcoming) {
-  constexpr std::array kTiles = {multiply_tile<1, kVectors>, multiply_tile<2, kVectors>,
-                                 multiply_tile<3, kVectors>, multiply_tile<4, kVectors>,
-                                 multiply_tile<5, kVectors>, multiply_tile<kBlockRows, kVectors>};
+HWY_INLINE void multiply_columns(const BlockProduct& p, int64_t row, int64_t rows, int64_t column,
+                                 int64_t end, Upcoming& upcoming) {
+  static constexpr std::array kTiles = {
+      multiply_tile<1, kVectors>, multiply_tile<2, kVectors>, multiply_tile<3, kVectors>,
+      multiply_tile<4, kVectors>, multiply_tile<5, kVectors>, multiply_tile<kBlockRows, kVectors>};
   constexpr int64_t kWidth = kVectors * kLanes;
-  for (; columns >= kWidth; columns -= kWidth, p.advance(0, kWidth)) kTiles[rows - 1](p, upcoming);
-  if constexpr (kWidth > kLineWords) multiply_columns<kVectors / 2>(p, rows, columns, upcoming);
+  for (; column + kWidth <= end; column += kWidth) kTiles[rows - 1](p, row, column, upcoming);
+  if constexpr (kWidth > kLineWords)
+    multiply_columns<kVectors / 2>(p, row, rows, column, end, upcoming);
 }
 
 // How often multiply_block() fetches.
@@ -193,9 +213,12 @@ constexpr int64_t fetches_of(int64_t rows, int64_t columns, int64_t depth) {
          ceil_div(columns, kBlockVectors * kLanes) * depth;
 }
 
-inline void multiply_block(BlockProduct p, int64_t rows, int64_t columns, Upcoming& upcoming) {
-  for (; rows > 0; rows -= kBlockRows, p.advance(kBlockRows, 0))
-    multiply_columns<kBlockVectors>(p, std::min<int64_t>(rows, kBlockRows), columns, upcoming);
+inline void multiply_block(const BlockProduct& p, int64_t rows, int64_t columns,
+                           Upcoming& upcoming) {
+  for (int64_t row = 0; row < rows; row += kBlockRows) {
+    multiply_columns<kBlockVectors>(p, row, std::min<int64_t>(rows - row, kBlockRows), 0, columns,
+                                    upcoming);
+  }
 }
 
 }  // namespace weft::cpu::HWY_NAMESPACE
