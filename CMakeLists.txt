@@ -28,6 +28,8 @@ if(WEFT_SANITIZERS)
   add_link_options(-fsanitize=${WEFT_SANITIZERS})
 endif()
 
+set(WEFT_PROGRAM_DIR lib/weft)  # Under the prefix: the binary and its modules.
+
 include(cmake/dependencies.cmake)
 include(cmake/wheel.cmake)
 include(cmake/arrow.cmake)
@@ -35,9 +37,12 @@ include(cmake/pjrt.cmake)
 include(cmake/batches.cmake)
 include(cmake/layer.cmake)
 add_subdirectory(src/weft)
+include(cmake/install.cmake)
 
 if(WEFT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(benchmarks)
+  add_subdirectory(examples/new-model)
+  add_dependencies(weft_tests weft_sandwich)
 endif()

@@ -90,8 +90,9 @@ def report_quality(peer: LlamaCpp, folder: Path, rows: int) -> None:
 
 def report_training(folder: Path, formats: list[str]) -> None:
     """200 steps of the `tiny` shape on C4, and the loss of each on held-out text."""
+    # The larger sample, which 200 steps cannot learn by heart.
     data = [
-        f"grain_train_files={C4}/c4-train-*.parquet",
+        f"grain_train_files={C4}/tfds/c4/en/3.1.0/c4-train.array_record-*",
         f"tokenizer_path={folder}/tokenizer.model",
     ]
     quietly(WEFT, "tokenizer", "train", *data, "vocab_size=8192")
@@ -100,9 +101,11 @@ def report_training(folder: Path, formats: list[str]) -> None:
         *data,
         "dataset_type=grain",
         "steps=200",
-        "num_epoch=10",
+        "use_truncation=false",
+        "num_epoch=2",
     ]
-    keys += [f"grain_eval_files={C4}/c4-validation-*.parquet", "eval_interval=199", "eval_steps=10"]
+    keys += [f"grain_eval_files={C4}/tfds/c4/en/3.1.0/c4-validation.array_record-*"]
+    keys += ["eval_interval=199", "eval_steps=10"]
     keys += ["learning_rate=2e-3", f"base_output_directory={folder}"]
     print_header(["quantization", "last loss", "held-out loss"])
     for name in ["", *formats]:
@@ -120,6 +123,8 @@ def report_training(folder: Path, formats: list[str]) -> None:
             for line in metrics.read_text().splitlines()
             for key, value in json.loads(line).items()
         }
+        if last["step"] != 199:
+            raise SystemExit(f"the data ended at step {last['step']}")
         print_row([name or "none", f"{last['learning/loss']:.4f}", f"{last['eval/avg_loss']:.4f}"])
 
 

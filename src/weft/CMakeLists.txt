@@ -26,13 +26,15 @@ weft_layer(plan ON train)
 weft_layer(report ON metrics)
 weft_layer(bench ON plan report USES PkgConfig::sqlite)
 
-file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
-add_executable(weft ${commands})
-target_link_libraries(weft PRIVATE weft_bench weft_serve CLI11::CLI11)
-set_source_files_properties(cli/main.cpp cluster/agreement.cpp bench/summary.cpp PROPERTIES
+weft_layer(cli ON bench serve USES CLI11::CLI11)
+add_library(weft::cli ALIAS weft_cli)
+
+add_executable(weft main.cpp)
+target_link_libraries(weft PRIVATE weft_cli)
+set_source_files_properties(cli/command_line.cpp cluster/agreement.cpp bench/summary.cpp PROPERTIES
   COMPILE_DEFINITIONS WEFT_VERSION="${PROJECT_VERSION}")
 weft_warnings(weft)
-weft_batches(weft ${commands})
+install(TARGETS weft DESTINATION ${WEFT_PROGRAM_DIR} COMPONENT program)
 if(NOT WEFT_SANITIZERS)
   # XLA's compilers spend a tenth of their time in the C library's allocator.
   weft_find_library(tcmalloc_minimal gperftools/tcmalloc.h)

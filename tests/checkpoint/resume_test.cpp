@@ -157,6 +157,46 @@ TEST_F(Resume, ASecondJobOnARunIsRefused) {
   EXPECT_THAT(refusal("run", ""), HasSubstr("another job"));
 }
 
+TEST_F(Resume, AFolderThatVanishesIsNotMadeAgain) {
+  Weft job(command("run", "steps=1000000 num_epoch=100000 checkpoint_period=300"));
+  job.await("saved the checkpoint");
+  std::filesystem::rename(dir_.path("run"), dir_.path("moved"));
+  const Outcome outcome = job.finish();
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("was not saved"));
+  EXPECT_THAT(outcome.err, HasSubstr(dir_.path("run/checkpoints")));
+  EXPECT_TRUE(saved_steps(checkpoints("run")).empty());
+  EXPECT_EQ(run_weft("decode load_parameters_path=" + dir_.path("moved")).status, 0);
+}
+
+TEST_F(Resume, AFullDiskLeavesEveryEarlierCheckpointWhole) {
+  const std::string keys = "steps=100 num_epoch=100 checkpoint_period=1 ";
+  const std::string script = dir_.write(
+      "small-disk", fmt::format("mkdir {0}run && mount -t tmpfs -o size=3m none {0}run || exit 77\n"
+                                "\"$@\"; status=$?; cp -r {0}run {0}kept; exit $status\n",
+                                dir_.path()));
+  if (run_program({"unshare", "--mount", "--map-root-user", "true"}).status != 0)
+    GTEST_SKIP() << "needs the right to make a mount namespace";
+  const Outcome outcome = run_weft(
+      fmt::format("unshare --mount --map-root-user sh {} WEFT {}", script, command("run", keys)));
+  if (outcome.status == 77) GTEST_SKIP() << "needs the right to mount a tmpfs";
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, mentions("earlier ones are untouched", "No space left"));
+
+  const std::vector<int64_t> kept = saved_steps(checkpoints("kept"));
+  ASSERT_GT(kept.size(), 1);
+  train("whole", keys + "checkpoint_period=1 learning_rate_schedule_steps=100 steps=" +
+                     std::to_string(kept.back() + 1));
+  for (const int64_t step : kept) {
+    for (const char* file : {"params", "optimizer"}) {
+      const std::string name = fmt::format("{}/{}.safetensors", step, file);
+      EXPECT_TRUE(contents_of(checkpoints("kept") + name) ==
+                  contents_of(checkpoints("whole") + name))
+          << name;
+    }
+  }
+}
+
 TEST_F(Resume, DataThatVanishesMidRunSavesThenFails) {
   Weft job(command("run", "steps=1000000 num_epoch=100000 save_checkpoint_on_start=false"));
   job.await("completed step: 1,");

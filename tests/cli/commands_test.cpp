@@ -1,3 +1,4 @@
+#include "support/meshes.h"
 #include "support/text_run.h"
 #include "weft/checkpoint/reader.h"
 
@@ -110,6 +111,44 @@ TEST_F(Commands, TrainRefusesWhatConfigResolves) {
   const Outcome outcome = run_weft("train" + keys);
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, mentions("decoder_block=gemma4", "global_head_dim"));
+}
+
+TEST_F(Commands, TheVersionListsWhatLoads) {
+  const std::string text = run_weft("--version").out;
+  EXPECT_THAT(text, ::testing::MatchesRegex("weft [0-9.]+\n.*"));
+  EXPECT_THAT(text, mentions("MPI: yes", "Parquet and Arrow: yes", "serving: yes"));
+}
+
+TEST_F(Commands, BashCompletesCommandsFlagsKeysAndChoices) {
+  const std::string script = dir_.write("weft.bash", run_weft("completions").out);
+  for (const auto& [typed, offered] : std::vector<std::pair<std::string, std::string>>{
+           {"tr", "train"},
+           {"data tok", "tokenize"},
+           {"serve run.yml --ap", "--api-key"},
+           {"train run.yml max_target_l", "max_target_length="},
+           {"train decoder_block = mix", "mixtral"},
+           {"train packing =", "true false"},
+           {"train grain_train_files = tr", ""},
+           {"report per_device_b", ""}}) {
+    const std::string ask = fmt::format(
+        ". {}; COMP_WORDS=(weft {}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _weft; echo "
+        "${{COMPREPLY[*]}}",
+        script, typed);
+    EXPECT_EQ(run_program({"bash", "-c", ask}).out, offered + '\n') << typed;
+  }
+}
+
+TEST_F(Commands, AFamilyFromOutsideTheTreeTrainsOnAnyMesh) {
+  const std::string example = parent_of(canonical_path("/proc/self/exe")) + "/weft_sandwich ";
+  for (const auto& [name, layout] : {std::pair("one", ""), {"mesh", "fsdp=2 tensor=2"}}) {
+    const Outcome outcome =
+        run_program(words(example + command(name, "decoder_block=sandwich" + on_mesh(layout, 4))));
+    ASSERT_EQ(outcome.status, 0) << outcome.out;
+  }
+  expect_close_runs("mesh", "one");
+  EXPECT_THAT(contents_of(checkpoints("one") + "0/manifest.json"), HasSubstr("last_mlp"));
+  EXPECT_THAT(run_weft("decode load_parameters_path=" + dir_.path("one")).err,
+              HasSubstr("sandwich"));
 }
 
 TEST_F(Commands, ConfigCountsAndExplains) {

@@ -47,34 +47,38 @@ TEST_P(Cache, GivesTheLogitsOfAWholePass) {
   EXPECT_LT(relative_error(all, whole), 1e-5);
 }
 
-TEST_P(Cache, ARowHasTheSameBitsInAnyBatchSeatAndPages) {
-  constexpr int32_t kRows = 13;
-  Decoding decoding(keys() + kPages, stirred_weights(keys(), dir_.path("weights")), kRows);
+void expect_the_same_bits_alone(const std::string& keys, const std::string& weights, int32_t rows) {
+  SCOPED_TRACE(keys);
+  Decoding decoding(keys + kPages, weights, rows);
   const auto prompt = [](int32_t row) { return document(2 + row * 11, row); };
   const Tokens next = {7};
   std::vector<Values> alone;
-  for (int32_t row = 0; row < kRows; ++row) {
+  for (int32_t row = 0; row < rows; ++row) {
     Generator generator(decoding.runner);
     generator.feed(prompt(row));
     alone.push_back(generator.feed(next));
   }
 
-  std::vector<Tokens> pages(kRows);
+  std::vector<Tokens> pages(rows);
   std::vector<RowStep> batch;
-  for (int32_t row = 0; row < kRows; ++row) {
-    for (int32_t page = 9; page >= 0; --page) pages[row].push_back(page * kRows + row);
+  for (int32_t row = 0; row < rows; ++row) {
+    for (int32_t page = 9; page >= 0; --page) pages[row].push_back(page * rows + row);
     const Tokens tokens = prompt(row);
     for (int64_t start = 0; start < std::ssize(tokens); start += 64) {
       const RowStep chunk = {
           std::span(tokens).subspan(start, std::min<int64_t>(64, std::ssize(tokens) - start)),
-          start, pages[row], kRows - 1 - row};
+          start, pages[row], rows - 1 - row};
       decoding.runner.run({&chunk, 1});
     }
-    batch.push_back({next, std::ssize(tokens), pages[row], kRows - 1 - row});
+    batch.push_back({next, std::ssize(tokens), pages[row], rows - 1 - row});
   }
   const std::span<const float> logits = decoding.runner.run(batch);
-  for (int32_t row = 0; row < kRows; ++row)
+  for (int32_t row = 0; row < rows; ++row)
     EXPECT_TRUE(rows_of({logits.begin(), logits.end()}, row, 1) == alone[row]) << row;
+}
+
+TEST_P(Cache, ARowHasTheSameBitsInAnyBatchSeatAndPages) {
+  expect_the_same_bits_alone(keys(), stirred_weights(keys(), dir_.path("weights")), 13);
 }
 
 INSTANTIATE_TEST_SUITE_P(
@@ -167,6 +171,24 @@ TEST_F(Narrow, EveryInstructionSetMatchesTheDefinitions) {
       hwy::SetSupportedTargetsForTest(0);
       if (backend_keys().find("backend=cpu") == std::string::npos) break;
     }
+  }
+}
+
+TEST_F(Narrow, EachNumberOfRowsHasItsKernelAndTheSameBits) {
+  for (const char* keys : {"", " weight_dtype=bfloat16 dtype=bfloat16",
+                           " quantization=int8 quantize_kvcache=true", " quantization=int4"}) {
+    for (int64_t rest = cpu::simd_targets(); rest != 0; rest &= rest - 1) {
+      hwy::SetSupportedTargetsForTest(rest & -rest);
+      for (int32_t rows = 2; rows <= 5; ++rows)
+        expect_the_same_bits_alone(model_ + keys, weights_, rows);
+      hwy::SetSupportedTargetsForTest(0);
+    }
+    const auto after_chunks = [&](int64_t size) {
+      Decoding decoding(fmt::format("{}{}{} prefill_chunk_size={}", model_, keys, kPages, size),
+                        weights_);
+      return Generator(decoding.runner).feed(document(150));
+    };
+    EXPECT_TRUE(after_chunks(150) == after_chunks(40)) << keys;
   }
 }
 

@@ -151,7 +151,9 @@ def write_seeing(folder):
         processor.tokenizer.save_pretrained(folder / kind)
         prompt, images = "<|image|> or <|image|>?", [Image.open(path) for path in paths]
         inputs = seeing.their_inputs(kind, processor, prompt, images)
-        logits = seeing.logits_of(model, inputs, seeing.our_sight(folder / kind, prompt, paths, 16)[1])
+        logits = seeing.logits_of(
+            model, inputs, seeing.our_sight(folder / kind, prompt, paths, 16)[1]
+        )
         tiles = seeing.in_levels(inputs["pixel_values"]).round().byte().permute(0, 2, 3, 1)
         expected = {"tokens": inputs["input_ids"].int(), "tiles": tiles.contiguous()}
         save_file(expected | {"logits": torch.tensor(logits[-3:])}, folder / f"{kind}.expected")
@@ -171,7 +173,11 @@ def write_tuning(folder):
 
     def model(has_adapter):
         base = AutoModelForCausalLM.from_pretrained(folder / "base", dtype=torch.float32)
-        return tuning.adapted(base, r=2, lora_alpha=1, init_lora_weights=False) if has_adapter else base
+        return (
+            tuning.adapted(base, r=2, lora_alpha=1, init_lora_weights=False)
+            if has_adapter
+            else base
+        )
 
     model(True).save_pretrained(folder / "adapter")
     (folder / "adapter/README.md").unlink()
@@ -183,7 +189,9 @@ def write_tuning(folder):
         (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
         for suffix in ("", "-lora"):
             steps = tuning.their_steps(model(bool(suffix)), rows, 0.01, tokenizer)
-            expected[name + suffix] = {key: [s[key] for s in steps] for key in ("loss", "grad_norm")}
+            expected[name + suffix] = {
+                key: [s[key] for s in steps] for key in ("loss", "grad_norm")
+            }
     dump(folder / "expected.json", expected)
 
 

@@ -16,7 +16,7 @@ struct Adapter {
   // Fills the slots that it has a tensor for. Throws if it has one that fits none.
   void load(const std::vector<TensorSlot>& slots, const Buffers& buffers) const;
   // Says so if it was trained on other weights.
-  void warn_of_other_base(const Checkpoint& base) const;
+  void warn_of_other_base(const Checkpoint& weights) const;
 
   std::string path;
   int64_t rank;

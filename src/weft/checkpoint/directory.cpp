@@ -47,8 +47,11 @@ bool CheckpointDirectory::has_mark(const std::string& mark) const {
 }
 
 void CheckpointDirectory::require_held() const {
-  if (is_remote(path_) && !has_mark(mark_))
-    fail("another job has taken over {}; give each its own run_name", path_);
+  if (has_mark(mark_)) return;
+  // Making it again could put checkpoints under a mount point, or beside another job's.
+  if (!is_file(lock_path()))
+    fail("{} has vanished, or lost its .lock; put it back, and run again to resume", path_);
+  fail("another job has taken over {}; give each its own run_name", path_);
 }
 
 std::string CheckpointDirectory::finished(int64_t step) const {

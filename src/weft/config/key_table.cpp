@@ -4,6 +4,7 @@
 #include <map>
 
 #include "weft/base/error.h"
+#include "weft/config/added_choice.h"
 #include "weft/config/builtin.h"
 
 namespace weft {
@@ -42,6 +43,11 @@ std::vector<Key> read_keys() {
   return keys;
 }
 
+std::vector<Key>& key_table() {
+  static std::vector<Key> keys = read_keys();
+  return keys;
+}
+
 const std::map<std::string_view, const Key*>& keys_by_name() {
   static const auto kIndex = [] {
     std::map<std::string_view, const Key*> index;
@@ -55,9 +61,14 @@ const std::map<std::string_view, const Key*>& keys_by_name() {
 
 }  // namespace
 
-const std::vector<Key>& all_keys() {
-  static const std::vector<Key> kKeys = read_keys();
-  return kKeys;
+const std::vector<Key>& all_keys() { return key_table(); }
+
+void add_choice(const std::string& key, const std::string& choice) {
+  const auto found = std::ranges::find(key_table(), key, &Key::name);
+  if (found == key_table().end() || found->choices.empty()) fail("{} has no choices", key);
+  if (contains(found->choices, choice)) fail("{}={} is taken; choose another name", key, choice);
+  found->choices.push_back(choice);
+  found->runnable_choices.push_back(choice);
 }
 
 const Key* find_key(std::string_view name) {

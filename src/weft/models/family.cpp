@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "weft/config/added_choice.h"
+
 namespace weft {
 namespace {
 
@@ -16,6 +18,11 @@ Families collect_families() {
        {llama_families, gemma_families, qwen_families, qwen3_next_families, gpt3_families,
         gpt_oss_families, deepseek_families, llama4_families, olmo3_families, envy_families})
     std::ranges::move(more(), std::back_inserter(all));
+  return all;
+}
+
+Families& known_families() {
+  static Families all = collect_families();
   return all;
 }
 
@@ -39,9 +46,11 @@ RouterOptions read_router(ModelKeys& keys) {
 
 }  // namespace
 
-const Families& all_families() {
-  static const Families kAll = collect_families();
-  return kAll;
+const Families& all_families() { return known_families(); }
+
+void add_family(Family family) {
+  add_choice("decoder_block", family.block);
+  known_families().push_back(std::move(family));
 }
 
 const Family& family_of(const std::string& block) {

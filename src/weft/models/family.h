@@ -20,6 +20,9 @@ using Families = std::vector<Family>;
 const Families& all_families();
 const Family& family_of(const std::string& block);
 
+// For a family of your own. Call it before any configuration is read.
+void add_family(Family family);
+
 // Each has a file of its own.
 Families deepseek_families();
 Families envy_families();

@@ -25,14 +25,14 @@ Tensor kernel(const Scope& scope, const WeightShape& from, WeightShape to, Initi
 
 // Both are small, so every device holds them whole. The second starts as zeros.
 std::pair<Tensor, Tensor> adapter_factors(const Scope& scope, const WeightShape& from,
-                                          const WeightShape& to) {
+                                          WeightShape up) {
   const WeightDim rank = {kRank(scope.adapters()->rank), ""};
   WeightShape down;
-  WeightShape up = {rank};
   int64_t fan_in = 1;
   for (const WeightDim& named : from)
     fan_in *= down.emplace_back(WeightDim{named.dim, ""}).dim.size;
-  for (const WeightDim& named : to) up.push_back({named.dim, ""});
+  for (WeightDim& named : up) named = {named.dim, ""};
+  up.insert(up.begin(), rank);
   down.push_back(rank);
   const WeightUse use = {.kind = WeightUse::Kind::kAdapter, .multiplied = 1};
   return {scope.parameter(fmt::format("kernel{}", kAdapterDown), down,
@@ -55,7 +55,7 @@ Tensor dense(const Scope& scope, const Tensor& x, const WeightShape& from, Weigh
                          axes_of(from), where);
   const Adapters* adapters = scope.adapters();
   if (adapters == nullptr) return y;
-  const auto [down, up] = adapter_factors(scope, from, to);
+  const auto [down, up] = adapter_factors(scope, from, std::move(to));
   const Tensor narrow =
       keepable(scaled(dot(x, down, axes_of(from), where), adapters->scale), kAlwaysKept);
   return y + dot(narrow, up, kRank, where);

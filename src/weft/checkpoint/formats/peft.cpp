@@ -144,10 +144,10 @@ bool is_peft_adapter(const std::string& path) {
 std::string peft_base_of(const std::string& path) {
   const Json settings = settings_of(path);
   const Json name = settings.value("base_model_name_or_path", Json());
-  if (!name.is_string() || name == "")
+  if (!name.is_string() || name.get_ref<const std::string&>().empty())
     fail("{0} names no base model; set load_parameters_path=WEIGHTS lora.lora_restore_path={0}",
          path);
-  const std::string base = name;
+  std::string base = name;
   if (is_remote(base) || base.starts_with('/') || base.starts_with('.') || path_exists(base))
     return base;
   const Json revision = settings.value("revision", Json());

@@ -63,8 +63,7 @@ void add_images(const OrderedJson& value, Exchange& exchange) {
 
 // ShareGPT's names count too.
 std::string role_named(const OrderedJson& given) {
-  const std::string role =
-      given.is_string() ? to_lower(trim(given.get_ref<const std::string&>())) : "";
+  std::string role = given.is_string() ? to_lower(trim(given.get_ref<const std::string&>())) : "";
   if (role == "human") return "user";
   if (role == "gpt" || role == "model") return "assistant";
   if (contains({"system", "developer", "user", "assistant", "tool", "ipython"}, role)) return role;
@@ -269,7 +268,7 @@ Record ExchangeFields::read(const OrderedJson& row) const {
   if (const OrderedJson more = unwrapped(field_of(row, {kVariableFields[1]})); more.is_object())
     exchange->variables = more;
   if (const OrderedJson& tools = field_of(row, {kVariableFields[0]});
-      !tools.empty() && tools != "") {
+      !tools.empty() && tools != OrderedJson("")) {
     if (const OrderedJson list = unwrapped(tools); !list.empty())
       exchange->variables["tools"] = list;
   }

@@ -1,19 +1,36 @@
+#include "weft/cli/command_line.h"
+
 #include <CLI/CLI.hpp>
 #include <csignal>
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
+#include "weft/cli/completions.h"
+#include "weft/cli/version.h"
 #include "weft/cluster/launcher.h"
 #include "weft/io/remote/object_store.h"
 
 namespace weft {
 namespace {
 
+void list_commands(const CLI::App& command, const std::string& path, CommandTree& all) {
+  CommandWords own = {path};
+  for (const CLI::Option* option : command.get_options()) {
+    own.takes_keys |= option->get_name() == "settings";
+    for (const std::string& name : option->get_lnames()) own.words.push_back("--" + name);
+  }
+  for (const CLI::App* inner : command.get_subcommands({})) {
+    own.words.push_back(inner->get_name());
+    list_commands(*inner, path + ' ' + inner->get_name(), all);
+  }
+  all.push_back(std::move(own));
+}
+
 class CommandLine {
  public:
   CommandLine() {
-    app_.set_version_flag("--version", "weft " WEFT_VERSION);
+    app_.set_version_flag("--version", [] { return describe_build(WEFT_VERSION); });
     app_.require_subcommand(1);
     app_.footer(
         "Most commands take [file.yml] key=value ...; `weft config --keys` lists the keys.");
@@ -33,6 +50,12 @@ class CommandLine {
     add_convert();
     add_data();
     add_tokenizer();
+    app_.add_subcommand("completions", "Print a script that completes commands and keys in bash")
+        ->callback([this] {
+          CommandTree all;
+          list_commands(app_, "weft", all);
+          fmt::print("{}", bash_completions(all));
+        });
   }
 
   int run(int argc, char** argv) {
@@ -344,21 +367,20 @@ class CommandLine {
 };
 
 }  // namespace
-}  // namespace weft
-
-int main(int argc, char** argv) {
+int run_command_line(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit then fails the write, with a message.
   int status = 1;
   try {
-    status = weft::CommandLine().run(argc, argv);
-  } catch (const weft::Error& error) {
-    weft::log_line(weft::LogLevel::kError, error.what());
+    status = CommandLine().run(argc, argv);
+  } catch (const Error& error) {
+    log_line(LogLevel::kError, error.what());
   } catch (const std::bad_alloc&) {
-    weft::log_line(weft::LogLevel::kError, "out of memory");
+    log_line(LogLevel::kError, "out of memory");
   } catch (const std::exception& error) {
-    weft::log_line(weft::LogLevel::kError,
-                   std::string("a fault in Weft, please report it: ") + error.what());
+    log_line(LogLevel::kError, std::string("a fault in Weft, please report it: ") + error.what());
   }
-  weft::close_stores();
+  close_stores();
   return status;
 }
+
+}  // namespace weft

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "weft/base/text.h"
+
+namespace weft {
+
+// What may follow a command, such as "weft data inspect".
+struct CommandWords {
+  std::string command;
+  Strings words;
+  bool takes_keys = false;
+};
+
+using CommandTree = std::vector<CommandWords>;
+
+std::string bash_completions(const CommandTree& commands);
+
+}  // namespace weft

@@ -1,0 +1,34 @@
+#include "weft/cli/version.h"
+
+#include <hwy/targets.h>
+
+#include "weft/backend/cpu/simd/kernels.h"
+#include "weft/base/error.h"
+#include "weft/base/text.h"
+#include "weft/io/module.h"
+
+namespace weft {
+
+std::string describe_build(const char* version) {
+  Strings kernels;
+  for (int64_t rest = cpu::simd_targets(); rest != 0; rest &= rest - 1)
+    kernels.emplace_back(hwy::TargetName(rest & -rest));
+  std::string text =
+      fmt::format("weft {}\ncompiler: {}\nkernels for this processor, best first: {}", version,
+                  __VERSION__, join(kernels, ", "));
+  for (const auto& [name, purpose] : {std::pair("mpi", "MPI"),
+                                      {"http", "gs:// and the Hub"},
+                                      {"s3", "s3://"},
+                                      {"tables", "Parquet and Arrow"},
+                                      {"server", "serving"}}) {
+    try {
+      module_entry(name, "no; it needs its libraries");
+      text += fmt::format("\n{}: yes", purpose);
+    } catch (const Error& error) {
+      text += fmt::format("\n{}: {}", purpose, error.what());
+    }
+  }
+  return text;
+}
+
+}  // namespace weft
