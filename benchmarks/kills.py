@@ -45,11 +45,10 @@ def kill_once(rng: random.Random) -> None:
 
         while job.poll() is None and len(ranks := ranks_of(job.pid)) < 2:
             time.sleep(0.002)
-        # Waiting for a save keeps the run moving on a slow machine.
-        awaited = rng.choices(["", "completed step", "saved the checkpoint"], [1, 1, 3])[0]
-        while job.poll() is None and awaited not in logged():
+        is_early = rng.random() < 0.2
+        while not is_early and job.poll() is None and "completed step" not in logged():
             time.sleep(0.002)
-        time.sleep(rng.uniform(0, 0.1 if awaited else 0.4))
+        time.sleep(rng.uniform(0, 0.4 if is_early else 0.1))
         if job.poll() is not None or "error:" in logged():
             sys.exit(f"the run did not resume:\n{logged()}")
         for rank in rng.choice([ranks[:1], ranks[1:], ranks]):
