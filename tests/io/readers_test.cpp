@@ -73,5 +73,39 @@ TEST(Safetensors, NeverTrustsADeclaredSize) {
   }
 }
 
+TEST(Safetensors, AnOffsetMustBeAWholeNumber) {
+  const TempDir dir;
+  const std::string path = dir.write(
+      "bad",
+      safetensors_file(R"({"w":{"dtype":"F32","shape":[1],"data_offsets":[0,1e300]}})", "1234"));
+  EXPECT_THAT(error_of([&] { SafetensorsReader{path}; }),
+              mentions("data_offsets of w", "whole number"));
+}
+
+TEST(Json, EveryWayToParseHasLimits) {
+  EXPECT_TRUE(parse_json_or_null(std::string(100000, '[') + std::string(100000, ']')).is_null());
+  std::string keys;
+  for (int i = 0; i < 3000; ++i) keys += fmt::format(R"("{}": ":", )", i);
+  const std::string object = '{' + keys + R"("last": 0})";
+  EXPECT_EQ(parse_ordered_json('[' + object + ',' + object + ']').size(), 2);
+  EXPECT_THAT(error_of([&] { parse_ordered_json('{' + keys + keys + R"("last": 0})"); }),
+              HasSubstr("4096 keys"));
+}
+
+TEST(Paths, OneThatCouldLeaveItsFolderIsKnown) {
+  for (const char* path : {"a", "a/..b/c..", "./a"}) EXPECT_TRUE(stays_inside(path)) << path;
+  for (const char* path : {"..", "a/../../b", "/a", "gs://b/a"})
+    EXPECT_FALSE(stays_inside(path)) << path;
+  EXPECT_FALSE(stays_inside(std::string_view("..\0a", 4)));
+}
+
+TEST(Paths, APatternHasLimits) {
+  const TempDir dir;
+  EXPECT_THAT(error_of([&] { glob_files(dir.path(join(Strings(40, "**"), "/"))); }),
+              HasSubstr("more than 8"));
+  EXPECT_THAT(error_of([&] { glob_files(dir.path(join(Strings(40000, "*"), "/"))); }),
+              HasSubstr("4096 bytes"));
+}
+
 }  // namespace
 }  // namespace weft::testing

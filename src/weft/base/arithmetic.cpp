@@ -5,9 +5,8 @@
 namespace weft {
 
 int64_t checked_product(int64_t a, int64_t b) {
-  constexpr int64_t kLimit = int64_t{1} << 56;
   int64_t product = 0;
-  if (__builtin_mul_overflow(a, b, &product) || product > kLimit || product < -kLimit) {
+  if (__builtin_mul_overflow(a, b, &product) || product > kMaxSize || product < -kMaxSize) {
     fail("a size of {} x {} is past the limit of 2^56; use smaller dimensions", a, b);
   }
   return product;

@@ -12,12 +12,25 @@
 namespace weft {
 namespace {
 
+// Matching recurses on each folder of a pattern, and each ** multiplies its work.
+void check_pattern(const std::string& pattern, bool has_braces) {
+  constexpr int kMostDeepWildcards = 8;
+  const size_t longest = has_braces ? 128 << 10 : 4096;
+  if (pattern.size() > longest)
+    fail("the pattern {} is longer than the limit of {} bytes; use wildcards", excerpt(pattern),
+         longest);
+  if (!has_braces && std::ranges::count(split(pattern, '/'), "**") > kMostDeepWildcards)
+    fail("the pattern {} has ** more than {} times; one matches any folders", excerpt(pattern),
+         kMostDeepWildcards);
+}
+
 void expand_braces(const std::string& pattern, Strings& patterns) {
   constexpr size_t kMaxPatterns = 4096;
   const size_t close = pattern.find('}');
   const size_t open = close == std::string::npos ? close : pattern.rfind('{', close);
   if (patterns.size() > kMaxPatterns || std::ranges::count(pattern, '{') > 64)
     fail("a pattern's braces may give at most {} choices", kMaxPatterns);
+  check_pattern(pattern, open != std::string::npos);
   if (open == std::string::npos) return patterns.push_back(pattern);
   for (const std::string& choice : split(pattern.substr(open + 1, close - open - 1), ','))
     expand_braces(pattern.substr(0, open) + choice + pattern.substr(close + 1), patterns);

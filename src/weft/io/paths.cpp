@@ -29,6 +29,11 @@ std::string join_path(std::string_view directory, std::string_view name) {
 std::string parent_of(const std::string& path) { return fs::path(path).parent_path(); }
 std::string base_name(const std::string& path) { return fs::path(path).filename(); }
 
+bool stays_inside(std::string_view path) {
+  return !path.starts_with('/') && !is_remote(path) && path.find('\0') == std::string_view::npos &&
+         !contains(split(path, '/'), "..");
+}
+
 std::string canonical_path(const std::string& path) {
   std::error_code error;
   const fs::path canonical = fs::canonical(path, error);

@@ -21,6 +21,8 @@ void require_local(const std::string& path);
 std::string join_path(std::string_view directory, std::string_view name);
 std::string parent_of(const std::string& path);
 std::string base_name(const std::string& path);
+// Whether a path that a file names, once joined to a folder, is sure to lie in that folder.
+bool stays_inside(std::string_view path);
 // One spelling for all the ways to reach a file.
 std::string canonical_path(const std::string& path);
 // Replaces a leading "~/" with the home directory.

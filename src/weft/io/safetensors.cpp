@@ -27,14 +27,8 @@ StoredTensor parse_tensor(const std::string& name, const Json& entry) {
     fail("{} has the type {}; Weft reads F32, BF16, F16, F8_E4M3, I32 and U8", excerpt(name),
          excerpt(type_name));
   }
-  StoredTensor tensor{name, static_cast<DType>(type - kTypeNames.begin()), {}};
-  for (const Json& size : entry.at("shape")) {
-    if (!size.is_number_integer() || size.get<int64_t>() < 0) {
-      fail("{} has a size that is not a whole number", excerpt(name));
-    }
-    tensor.shape.push_back(size.get<int64_t>());
-  }
-  return tensor;
+  return {name, static_cast<DType>(type - kTypeNames.begin()),
+          json_counts(entry.at("shape"), "the shape of " + excerpt(name))};
 }
 
 }  // namespace
@@ -62,8 +56,9 @@ SafetensorsReader::SafetensorsReader(const std::string& path) : file_(File::open
     for (const auto& item : header.items()) {
       if (item.key() == "__metadata__") continue;
       const StoredTensor tensor = parse_tensor(item.key(), item.value());
-      const auto range = item.value().at("data_offsets").get<std::array<int64_t, 2>>();
-      if (range[0] < 0 || range[1] < range[0] || range[1] - range[0] != tensor.bytes()) {
+      const std::vector<int64_t> range = json_counts(item.value().at("data_offsets"),
+                                                     "the data_offsets of " + excerpt(tensor.name));
+      if (range.size() != 2 || range[1] - range[0] != tensor.bytes()) {
         fail("the bytes of {} do not match its shape", excerpt(tensor.name));
       }
       if (range[1] > size - data_start) fail("it ends before {} does", excerpt(tensor.name));

@@ -1,5 +1,9 @@
 #include "weft/io/remote/gcs.h"
 
+#include <algorithm>
+#include <set>
+
+#include "weft/base/arithmetic.h"
 #include "weft/base/environment.h"
 #include "weft/base/error.h"
 #include "weft/io/json.h"
@@ -51,7 +55,7 @@ std::string object_address(const std::string& url, std::string_view service = ""
 
 Json reply_of(std::string_view action, const std::string& url, const HttpResponse& response) {
   if (!response.is_success()) refuse(action, url, response);
-  Json reply = Json::parse(response.body, nullptr, false);
+  Json reply = parse_json_or_null(response.body);
   if (!reply.is_object()) fail("cannot {} {}: {} did not answer in JSON", action, url, endpoint());
   return reply;
 }
@@ -62,7 +66,9 @@ std::string number_at(const Json& object, const char* name) {
   return value.is_string() ? value.get<std::string>() : dump_json(value);
 }
 
-int64_t size_of(const Json& object) { return parse_integer(number_at(object, "size")).value_or(0); }
+int64_t size_of(const Json& object) {
+  return std::clamp<int64_t>(parse_integer(number_at(object, "size")).value_or(0), 0, kMaxSize);
+}
 
 // One generation of an object, so that a reader never mixes two.
 class Object final : public RandomAccess {
@@ -131,8 +137,9 @@ class ObjectUpload final : public Upload {
   // An upload whose last answer was lost may be forgotten, though it made the object.
   bool is_finished() const {
     const Json facts =
-        Json::parse(send_request(authorized("GET", object_address(url_))).body, nullptr, false);
-    return facts.contains("metadata") && facts["metadata"].value(kMarkName, "") == mark_;
+        parse_json_or_null(send_request(authorized("GET", object_address(url_))).body);
+    return facts.contains("metadata") && facts["metadata"].contains(kMarkName) &&
+           facts["metadata"][kMarkName] == mark_;
   }
 
   // After a fault, an empty part asks how much arrived.
@@ -197,20 +204,26 @@ class Gcs final : public ObjectStore {
         fmt::format("{}?prefix={}{}", objects_address(url), url_encoded(prefix),
                     is_recursive ? "" : "&delimiter=%2F");
     std::vector<ObjectEntry> entries;
+    std::set<std::string> pages;
     std::string page;
     do {
+      if (!pages.insert(page).second) fail("cannot list {}: {} repeats a page", url, endpoint());
       const std::string next = page.empty() ? "" : "&pageToken=" + url_encoded(page);
       const Json reply = reply_of("list", url, send_request(authorized("GET", address + next)));
-      for (const Json& item : reply.value("items", Json::array())) {
-        const std::string name = item.at("name");
-        if (name.size() > prefix.size() && !name.ends_with('/'))
-          entries.push_back({name.substr(prefix.size()), size_of(item)});
+      try {
+        for (const Json& item : reply.value("items", Json::array())) {
+          const std::string name = item.at("name");
+          if (name.size() > prefix.size() && !name.ends_with('/'))
+            entries.push_back({name.substr(prefix.size()), size_of(item)});
+        }
+        for (const std::string& folder : reply.value("prefixes", Strings())) {
+          if (!is_recursive && folder.size() > prefix.size() + 1)
+            entries.push_back({split(folder.substr(prefix.size()), '/')[0], 0, true});
+        }
+        page = reply.value("nextPageToken", "");
+      } catch (const Json::exception&) {
+        fail("cannot list {}: {} does not answer as Cloud Storage does", url, endpoint());
       }
-      for (const std::string& folder : reply.value("prefixes", Strings())) {
-        if (!is_recursive && folder.size() > prefix.size() + 1)
-          entries.push_back({split(folder.substr(prefix.size()), '/')[0], 0, true});
-      }
-      page = reply.value("nextPageToken", "");
     } while (!page.empty());
     return entries;
   }

@@ -110,13 +110,13 @@ Strings GoogleCredentials::headers() {
            {"Metadata-Flavor: Google"}});
     } else {
       require_local(path);
-      const Json account = Json::parse(read_file(path, kMaxFileBytes));
+      const Json account = parse_json_or_null(read_file(path, kMaxFileBytes));
       response = token_for(account, scope_);
       if (const std::string project = account.value("quota_project_id", ""); !project.empty())
         fresh.push_back("X-Goog-User-Project: " + project);
     }
     if (!response.is_success()) fail("{}", response.describe());
-    const Json token = Json::parse(response.body);
+    const Json token = parse_json_or_null(response.body);
     fresh.push_back("Authorization: Bearer " + token.at("access_token").get<std::string>());
     expiry_ = now + std::chrono::seconds(token.value("expires_in", 0) / 2);
     return headers_ = fresh;

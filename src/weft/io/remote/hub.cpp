@@ -1,7 +1,9 @@
 #include "weft/io/remote/hub.h"
 
 #include <algorithm>
+#include <set>
 
+#include "weft/base/arithmetic.h"
 #include "weft/base/environment.h"
 #include "weft/io/file.h"
 #include "weft/io/json.h"
@@ -54,6 +56,11 @@ std::string file_address(const HubPath& path) {
       fmt::format("cannot read {} from {}: {}", path.url(), endpoint(), response.describe());
   if (response.is_passing_fault()) throw HubUnreachable(problem);
   fail("{}. Check the name; if it is private or gated, get access and set HF_TOKEN", problem);
+}
+
+[[noreturn]] void refuse_strange_answer(const HubPath& path) {
+  fail("cannot read {}: {} does not answer as the Hub does; check HF_ENDPOINT", path.url(),
+       endpoint());
 }
 
 bool is_missing_file(const HttpResponse& response) {
@@ -110,17 +117,21 @@ class Hub final : public ObjectStore {
                                       url_encoded(path.revision), prefix.empty() ? "" : "/",
                                       url_encoded(path.file, true), is_recursive);
     std::vector<ObjectEntry> entries;
+    std::set<std::string> pages;
     while (!address.empty()) {
+      if (!pages.insert(address).second) refuse_strange_answer(path);
       const HttpResponse response = send_request(authorized("GET", address));
       if (is_missing_file(response) && !prefix.empty()) break;
-      const Json items = Json::parse(response.body, nullptr, false);
+      const Json items = parse_json_or_null(response.body);
       if (!response.is_success() || !items.is_array()) refuse(path, response);
       for (const Json& item : items) {
-        const std::string name = item.value("path", "");
-        const bool is_folder = item.value("type", "") == "directory";
+        if (!item.contains("path") || !item["path"].is_string()) refuse_strange_answer(path);
+        const std::string name = item["path"];
+        const bool is_folder = item.value("type", Json()) == "directory";
         if (name.starts_with(prefix) && !(is_folder && is_recursive))
           entries.push_back(
-              {name.substr(prefix.size()), item.value("size", int64_t{0}), is_folder});
+              {name.substr(prefix.size()),
+               json_count(item.value("size", Json(0)), "the size of " + excerpt(name)), is_folder});
       }
       address = next_page(response);
     }
@@ -179,9 +190,9 @@ std::optional<HubFile> find_hub_file(const HubPath& path) {
                   parse_integer(linked_or("x-linked-size", "content-length")).value_or(-1)};
   if (file.etag.starts_with("W/")) file.etag.erase(0, 2);
   std::erase(file.etag, '"');
-  if (!is_plain_name(file.commit) || !is_plain_name(file.etag) || file.size < 0)
-    fail("cannot read {}: {} does not answer as the Hub does; check HF_ENDPOINT", path.url(),
-         endpoint());
+  if (!is_plain_name(file.commit) || !is_plain_name(file.etag) || file.size < 0 ||
+      file.size > kMaxSize)
+    refuse_strange_answer(path);
   return file;
 }
 
