@@ -264,5 +264,11 @@ TEST_F(Conversion, AFailureLeavesNothingBehind) {
   EXPECT_THAT(list_directory(dir_.path()), Not(::testing::Contains(HasSubstr("out"))));
 }
 
+TEST(QuantizedWeights, ABlockSizeCannotOverflow) {
+  const Json settings = parse_json(
+      R"({"quantization_config": {"quant_method": "fp8", "weight_block_size": [1, 9223372036854775807]}})");
+  EXPECT_THAT(error_of([&] { check_quantization(settings); }), HasSubstr("weight_block_size"));
+}
+
 }  // namespace
 }  // namespace weft::testing

@@ -1,6 +1,8 @@
 #include "support/learning.h"
 #include "support/reference_run.h"
 #include "support/text_run.h"
+#include "weft/base/byte_reader.h"
+#include "weft/base/checksum.h"
 #include "weft/checkpoint/formats/maxtext_names.h"
 #include "weft/checkpoint/reader.h"
 
@@ -151,6 +153,43 @@ TEST(Zarr, ADamagedDatabaseIsNamed) {
   copy_tree(fixture("orbax"), dir.path());
   flip_byte(dir.path("manifest.ocdbt"), 30);
   EXPECT_THAT(error_of([&] { Checkpoint{dir.path()}; }), mentions("manifest.ocdbt", "damaged"));
+}
+
+TEST(Zarr, ADatabasesCountsAreNotTrusted) {
+  const TempDir dir;
+  const auto problem = [&](const std::string& tables) {
+    // Zeros for the length, the version, the compression, the UUID and five settings.
+    const std::string covered = "\x0C\xDB\x3A\x2A" + std::string(8 + 2 + 16 + 5, '\0') + tables;
+    dir.write("manifest.ocdbt", covered + std::string(bytes_of(crc32c(covered))));
+    return error_of([&] { Checkpoint{dir.path()}; });
+  };
+  const std::string huge = std::string(8, '\xFF') + '\x7F';
+  EXPECT_THAT(problem(huge), mentions("manifest.ocdbt", "limit of 8.0 GiB"));
+  // One file and one version, up to its root's offset.
+  const std::string start = {1, 1, 0, 'd', 1, 1, 0, 0};
+  EXPECT_THAT(problem(start + huge + '\x01'), HasSubstr("past the end of d"));
+}
+
+TEST(Zarr, ItsMetadataIsNotTrusted) {
+  const TempDir dir;
+  dir.write("_METADATA", "{}");
+  const auto problem = [&](const std::string& name, const std::string& shape,
+                           const char* fill = "0") {
+    dir.write(name + "/.zarray",
+              fmt::format(R"({{"dtype": "<i4", "shape": {0}, "chunks": {0}, "fill_value": {1}}})",
+                          shape, fill));
+    return error_of([&] { Checkpoint(dir.path()).store().steps_done(); });
+  };
+  EXPECT_THAT(problem("params.x", "[1e300]"), mentions("params.x", "whole number"));
+  EXPECT_EQ(problem("params.x", "[2]"), "no error");
+  EXPECT_THAT(problem("step", "[]", "1e30"), HasSubstr("out of range"));
+  EXPECT_THAT(problem("params.params.x", "[2, 2]"), HasSubstr("two shapes"));
+}
+
+TEST(MaxTextNames, ANegativeNumberIsNoLayer) {
+  const std::vector<ArraySlice> slices =
+      unstack({{"params.decoder.pipeline_module.layers.layers_-1.x", {2, 16}}});
+  EXPECT_EQ(slices.at(1).tensor.name, "decoder.layers_1.layers_-1.x");
 }
 
 }  // namespace

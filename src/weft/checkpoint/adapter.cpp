@@ -45,7 +45,7 @@ Adapter Adapter::of(const Checkpoint& checkpoint) {
   if (!manifest || !manifest->has_adapters())
     fail("{} holds no adapter; give a run with lora.enable_lora=true, or a folder with PEFT's {}",
          checkpoint.path(), kPeftConfigFile);
-  const auto saved = [&](const char* key) { return parse_json(manifest->config.at(key)); };
+  const auto saved = [&](const char* key) { return checkpoint.saved_value(key); };
   Adapter adapter = {checkpoint.path(),        saved("lora.lora_rank"),
                      saved("lora.lora_alpha"), saved("lora.lora_module_path"),
                      manifest->base,           {},
@@ -102,9 +102,9 @@ BaseWeights describe_base(const Checkpoint& checkpoint) {
   for (const NamedShape& matrix :
        std::span(matrices).first(std::min(kMostSampled, matrices.size()))) {
     Box row = matrix.whole();
+    if (row.elements() == 0) continue;
     if (!row.shape.empty()) row.shape[0] = 1;
-    std::vector<float> values(row.elements());
-    checkpoint.store().read(matrix.name, row, values);
+    const std::vector<float> values = checkpoint.store().read_box(matrix.name, row);
     sum.add(std::as_bytes(std::span(values)));
   }
   return {is_remote(checkpoint.path()) ? checkpoint.path() : canonical_path(checkpoint.path()),

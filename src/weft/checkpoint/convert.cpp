@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <set>
+
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
@@ -49,10 +51,13 @@ class Converter {
             open_weights(config_.text("load_parameters_path"), config_, 3 * options.block_bytes)),
         total_(count_parameters(model_)) {
     const Placement placement(config_, Sharding(config_), parameters_of(model_), {});
-    source_.check_parameters(placement.parameter_slots({0}));
+    const std::vector<TensorSlot> slots = placement.parameter_slots({0});
+    source_.check_parameters(slots);
+    // Only these have had their shapes checked.
+    std::set<std::string> names;
+    for (const TensorSlot& slot : slots) names.insert(slot.name);
     for (const NamedShape& tensor : source_.store().tensors) {
-      if (!tensor.is_optimizer_state() && (model_.vision || !tensor.is_of_vision()))
-        tensors_.push_back(tensor);
+      if (!tensor.is_optimizer_state() && names.contains(tensor.name)) tensors_.push_back(tensor);
     }
     for (const Parameter& parameter : parameters_of(model_)) {
       const std::optional<MatrixForm> form = matrix_form(parameter.layer_shape(), parameter.use);

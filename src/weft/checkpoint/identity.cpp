@@ -111,7 +111,7 @@ namespace {
 void settle_bos(const Checkpoint& checkpoint, Config& config) {
   if (!reads_examples(config) || config.is_set("add_bos")) return;
   if (checkpoint.config().contains("add_bos")) {
-    config.derive("add_bos", parse_json(checkpoint.config().at("add_bos")));
+    config.derive("add_bos", checkpoint.saved_value("add_bos"));
   } else if (const std::string own = checkpoint.tokenizer_path(); !own.empty()) {
     config.derive("add_bos", Tokenizer::load(own).prompts_start_with_bos());
   }

@@ -1,5 +1,6 @@
 #include "weft/checkpoint/manifest.h"
 
+#include "weft/base/arithmetic.h"
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/io/file.h"
@@ -18,12 +19,7 @@ std::string checksum_of(Json document) {
   return to_hex(checksum(dump_json(document)));
 }
 
-int64_t count_at(const Json& object, const char* name) {
-  constexpr int64_t kLargest = int64_t{1} << 56;
-  const auto count = object.at(name).get<int64_t>();
-  if (count < 0 || count > kLargest) fail("{} is out of range", name);
-  return count;
-}
+int64_t count_at(const Json& object, const char* name) { return json_count(object.at(name), name); }
 
 StoredQuantization parse_quantization(const std::string& name, const Json& entry,
                                       const TensorRecord& record) {
@@ -31,8 +27,7 @@ StoredQuantization parse_quantization(const std::string& name, const Json& entry
   const StoredQuantization found = {
       entry.at("dtype") == "int8" ? NumberFormat::kInt8 : NumberFormat::kInt4,
       {count_at(matrix, "depth"), count_at(matrix, "columns"), matrix.at("transposed")}};
-  int64_t elements = 1;
-  for (const int64_t size : record.shape) elements = checked_product(elements, size);
+  const int64_t elements = record.chunks[0].box.elements();
   const int64_t each = checked_product(found.form.depth, found.form.columns);
   if (entry.at("dtype") != facts_of(found.format).name || record.chunks.size() != 1 ||
       record.shape.empty() || record.chunks[0].box.shape != record.shape ||
@@ -42,9 +37,15 @@ StoredQuantization parse_quantization(const std::string& name, const Json& entry
 }
 
 TensorRecord parse_tensor(const std::string& name, const Json& entry) {
-  TensorRecord record = {entry.at("shape")};
+  const auto counts_at = [&](const Json& object, const char* field) {
+    return json_counts(object.at(field), fmt::format("the {} of {}", field, excerpt(name)));
+  };
+  TensorRecord record = {counts_at(entry, "shape")};
+  // No box within it can then overflow.
+  int64_t elements = 1;
+  for (const int64_t size : record.shape) elements = checked_product(elements, size);
   for (const Json& stored : entry.at("chunks")) {
-    const Chunk chunk = {{stored.at("offset"), stored.at("shape")},
+    const Chunk chunk = {{counts_at(stored, "offset"), counts_at(stored, "shape")},
                          stored.at("file"),
                          stored.at("name"),
                          stored.at("checksum")};
@@ -52,11 +53,11 @@ TensorRecord parse_tensor(const std::string& name, const Json& entry) {
     bool is_inside =
         box.origin.size() == record.shape.size() && box.shape.size() == record.shape.size();
     for (size_t i = 0; is_inside && i < box.shape.size(); ++i) {
-      is_inside = box.origin[i] >= 0 && box.shape[i] > 0 && box.shape[i] <= record.shape[i] &&
-                  box.origin[i] <= record.shape[i] - box.shape[i];
+      is_inside = box.shape[i] > 0 && box.origin[i] + box.shape[i] <= record.shape[i];
     }
     if (!is_inside || chunk.checksum.empty()) fail("a chunk of {} is not valid", excerpt(name));
-    if (chunk.file != base_name(chunk.file)) fail("{} lies outside the checkpoint", excerpt(name));
+    if (chunk.file != base_name(chunk.file) || !stays_inside(chunk.file))
+      fail("{} lies outside the checkpoint", excerpt(name));
     record.chunks.push_back(chunk);
   }
   if (record.chunks.empty()) fail("{} has no chunk", excerpt(name));
@@ -104,12 +105,16 @@ Manifest Manifest::read(const std::string& directory) {
     return from_text(text);
   } catch (const Error& error) {
     fail("{}: {}", path, error.what());
-  } catch (const Json::exception& error) {
-    fail("{}: it is damaged: {}", path, error.what());
   }
 }
 
-Manifest Manifest::from_text(const std::string& text) { return parse_manifest(parse_json(text)); }
+Manifest Manifest::from_text(const std::string& text) {
+  try {
+    return parse_manifest(parse_json(text));
+  } catch (const Json::exception& error) {
+    fail("it is damaged: {}", error.what());
+  }
+}
 
 bool Manifest::has_adapters() const {
   return std::ranges::any_of(tensors,

@@ -1,6 +1,4 @@
 #include "weft/checkpoint/packed_weights.h"
-#include "weft/checkpoint/blocks.h"
-
 #include <algorithm>
 #include <numeric>
 

@@ -11,6 +11,7 @@
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/formats/native.h"
 #include "weft/checkpoint/formats/orbax.h"
+#include "weft/config/values.h"
 #include "weft/io/paths.h"
 #include "weft/tokenizer/files.h"
 
@@ -154,6 +155,15 @@ Checkpoint Checkpoint::with_tensors_of(std::shared_ptr<TensorStore> store,
     other.add_whole(tensor, tensor.is_optimizer_state());
   other.store_ = std::move(store);
   return other;
+}
+
+Json Checkpoint::saved_value(const std::string& key) const {
+  try {
+    if (!config().contains(key)) fail("it does not record {}", key);
+    return typed_value(*find_key(key), parse_json(config().at(key)));
+  } catch (const Error& error) {
+    fail("{}: {}; restore its {}, or use another checkpoint", path(), error.what(), kManifestFile);
+  }
 }
 
 std::string Checkpoint::tokenizer_path() const {

@@ -39,6 +39,8 @@ class Checkpoint {
   const std::map<std::string, std::string>& config() const {
     return manifest_ ? manifest_->config : store_->config;
   }
+  // One of those. Throws if it is absent, or is no value of that key.
+  Json saved_value(const std::string& key) const;
   // The path of the tokenizer that it carries, verified; empty if there is none.
   std::string tokenizer_path() const;
   TensorStore& store() const { return *store_; }

@@ -1,5 +1,6 @@
 #include "weft/checkpoint/formats/huggingface_weights.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "weft/base/arithmetic.h"
@@ -30,7 +31,8 @@ std::set<std::string> weight_files(const std::string& folder) {
   if (!contents.contains("weight_map")) fail("{} has no weight_map", *index);
   std::set<std::string> names;
   for (const Json& name : contents["weight_map"]) {
-    if (!name.is_string() || base_name(name) != name.get<std::string>())
+    if (!name.is_string() || base_name(name) != name.get<std::string>() ||
+        !stays_inside(name.get<std::string>()))
       fail("{} names a file outside its folder", *index);
     names.insert(name.get<std::string>());
   }
@@ -45,10 +47,13 @@ std::set<std::string> weight_files(const std::string& folder) {
 
 std::array<int64_t, 2> fp8_block_of(const Json& text_model) {
   const Json settings = text_model.value("quantization_config", Json());
-  const std::array<int64_t, 2> usual = {128, 128};
-  return settings.is_object() && settings.value("quant_method", "") == "fp8"
-             ? settings.value("weight_block_size", usual)
-             : usual;
+  if (!settings.contains("weight_block_size") || settings.value("quant_method", "") != "fp8")
+    return {128, 128};
+  const std::vector<int64_t> sizes =
+      json_counts(settings["weight_block_size"], "the weight_block_size");
+  if (sizes.size() != 2 || std::ranges::min(sizes) == 0)
+    fail("the weight_block_size must be two positive numbers");
+  return {sizes[0], sizes[1]};
 }
 
 // Tables that old versions saved, and multi-token prediction, which Transformers does not run.
@@ -60,7 +65,8 @@ bool is_of_no_use(const std::string& name, const Json& text_model) {
   if (levels.size() < 3) return false;
   return levels[1] == "mtp" ||
          (levels[1] == "layers" && text_model.value("num_nextn_predict_layers", Json()) > 0 &&
-          Json(parse_integer(levels[2]).value_or(0)) >= text_model.at("num_hidden_layers"));
+          Json(parse_integer(levels[2]).value_or(0)) >=
+              text_model.value("num_hidden_layers", Json()));
 }
 
 }  // namespace
@@ -81,8 +87,7 @@ void check_quantization(const Json& text_model) {
   if (settings.is_null()) return;
   if (!settings.is_object() || !contains({"fp8", "mxfp4"}, settings.value("quant_method", "")))
     fail("quantization_config is not supported, except with the quant_method fp8 or mxfp4");
-  if (std::ranges::min(fp8_block_of(text_model)) <= 0)
-    fail("the weight_block_size must be positive");
+  fp8_block_of(text_model);
 }
 
 HuggingFaceWeights::HuggingFaceWeights(const std::string& folder, const Json& text_model,

@@ -18,6 +18,7 @@ constexpr std::string_view kWithExpertsAfterStages = "decoder.moe_layers_outside
 // Where the state that no gradient moves is kept.
 constexpr const char* kUntrained = "nnx_aux";
 constexpr int64_t kMaxLayers = 65536;
+constexpr int64_t kMaxTensors = 1 << 20;
 
 Strings levels_of(const std::string& array) {
   Strings levels = split(array, '.');
@@ -45,6 +46,14 @@ struct Stack {
     return array.shape[axis];
   }
 
+  // Before it is cut into so many layers.
+  void check_layers(int64_t layers, const std::vector<ArraySlice>& slices) const {
+    if (layers > kMaxLayers) fail("{} is not a stack of layers", array.name);
+    if (std::ssize(slices) > kMaxTensors)
+      fail("with {}, the checkpoint has more than the limit of {} tensors", array.name,
+           kMaxTensors);
+  }
+
   bool take(std::string_view level) {
     if (!rest.starts_with(level)) return false;
     rest.erase(0, level.size());
@@ -57,7 +66,7 @@ struct Stack {
     const auto number = rest.starts_with(level)
                             ? parse_integer(rest.substr(level.size(), dot - level.size()))
                             : std::nullopt;
-    if (!number || *number > kMaxLayers) return std::nullopt;
+    if (!number || *number < 0 || *number > kMaxLayers) return std::nullopt;
     rest.erase(0, dot + 1);
     return number;
   }
@@ -106,7 +115,7 @@ int64_t add_cycles(std::vector<Stack> stacks, int64_t first, size_t axis, bool i
     const size_t own_axis = stacks[i].is_trained() ? axis : 0;
     const int64_t cycles = is_scanned ? stacks[i].count_along(own_axis) : 1;
     layers = cycles * (before_last + 1);
-    if (layers > kMaxLayers) fail("{} is not a stack of layers", stacks[i].array.name);
+    stacks[i].check_layers(layers, slices);
     for (int64_t cycle = 0; cycle < cycles; ++cycle) {
       for (int64_t like = 0; like < (places[i] == kLike ? stacks[i].count_along(like_axis) : 1);
            ++like) {
@@ -137,7 +146,7 @@ int64_t add_staged(std::vector<Stack> stacks, std::vector<ArraySlice>& slices) {
     const int64_t per_stage = std::ranges::max(places) + 1;
     const int64_t stages = stacks[i].count_along(has_repeats ? 1 : 0);
     layers = stages * (has_repeats ? stacks[i].count_along(0) : 1) * per_stage;
-    if (layers > kMaxLayers) fail("{} is not a stack of layers", stacks[i].array.name);
+    stacks[i].check_layers(layers, slices);
     for (int64_t turn = 0; turn < layers / per_stage; ++turn) {
       using Layer = std::map<size_t, int64_t>;
       slices.push_back(stacks[i].slice(

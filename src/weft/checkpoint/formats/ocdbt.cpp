@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "weft/base/arithmetic.h"
 #include "weft/base/byte_reader.h"
 #include "weft/base/checksum.h"
 #include "weft/checkpoint/formats/stored_values.h"
@@ -15,6 +16,7 @@ namespace {
 
 constexpr int64_t kMaxNodeBytes = int64_t{1} << 30;
 constexpr size_t kMaxNameBytes = 65535;
+constexpr uint64_t kTableRowBytes = 128;  // In memory, beside its name.
 constexpr std::string_view kManifestMagic = "\x0C\xDB\x3A\x2A";
 constexpr std::string_view kNodeMagic = "\x0C\xDB\x20\xDE";
 
@@ -39,9 +41,25 @@ Numbers read_numbers(ByteReader& reader, uint64_t count) {
   return numbers;
 }
 
+// Names share their starts and nodes are compressed, so a small file can stand for a huge tree.
+class TreeBudget {
+ public:
+  void spend(uint64_t count, uint64_t bytes_each = 1) {
+    if (count > left_ / bytes_each)
+      fail("its tree is damaged, or takes more than the limit of {}", format_bytes(kMaxBytes));
+    left_ -= count * bytes_each;
+  }
+
+ private:
+  static constexpr int64_t kMaxBytes = int64_t{8} << 30;
+
+  uint64_t left_ = kMaxBytes;
+};
+
 struct Names {
   // Some tables have a column between the lengths and the text.
-  Names(ByteReader& reader, uint64_t count, bool has_column) {
+  Names(ByteReader& reader, uint64_t count, bool has_column, TreeBudget& budget) {
+    budget.spend(count, kTableRowBytes);
     const Numbers shared = read_numbers(reader, std::max<uint64_t>(count, 1) - 1);
     const Numbers added = read_numbers(reader, count);
     if (has_column) column = read_numbers(reader, count);
@@ -49,6 +67,7 @@ struct Names {
       const std::string start = i == 0 ? "" : names.back().substr(0, shared[i - 1]);
       names.push_back(start + std::string(reader.take(added[i])));
       if (names.back().size() > kMaxNameBytes) fail("a name is too long");
+      budget.spend(names.back().size());
     }
   }
 
@@ -80,6 +99,8 @@ class Database {
         pending_.pop_back();
         where = fmt::format("{} at byte {}", node.value.path, node.value.offset);
         if (!seen.insert(where).second) fail("the tree reaches it twice");
+        if (node.value.size > kMaxNodeBytes)
+          fail("it is larger than the limit of {}", format_bytes(kMaxNodeBytes));
         read_node(node, body_of(node.value.read(), kNodeMagic));
       }
     } catch (const Error& error) {
@@ -90,18 +111,20 @@ class Database {
 
  private:
   StoredValue value_in(const Names& files, const std::string& base, uint64_t file, uint64_t offset,
-                       uint64_t size) const {
+                       uint64_t size) {
     if (file >= files.names.size()) fail("it points to a file that it does not name");
     const std::string name = base + files.names[file];
-    if (name.starts_with('/') || contains(split(name, '/'), ".."))
-      fail("{} lies outside the checkpoint", excerpt(name));
+    if (!stays_inside(name)) fail("{} lies outside the checkpoint", excerpt(name));
+    // The root of an empty database has a size of all ones.
+    if (size != ~uint64_t{0} && std::max(offset, size) > uint64_t{kMaxSize})
+      fail("it points past the end of {}", excerpt(name));
+    budget_.spend(name.size());
     return {join_path(folder_, name), static_cast<int64_t>(offset), static_cast<int64_t>(size)};
   }
 
   // Three columns: the file, offset and size of each node.
   std::vector<NodePlace> read_places(ByteReader& reader, const Names& files,
-                                     const std::string& base, uint64_t count,
-                                     uint64_t first) const {
+                                     const std::string& base, uint64_t count, uint64_t first) {
     const Numbers numbers = read_numbers(reader, 3 * count);
     std::vector<NodePlace> places;
     for (uint64_t i = first; i < count; ++i) {
@@ -120,9 +143,10 @@ class Database {
     read_numbers(reader, 2);                            // The limits of values and nodes.
     reader.fixed<uint8_t>();                            // The arity of the tree of versions.
     if (reader.varint() != 0) reader.fixed<int32_t>();  // The compression's level.
-    const Names files(reader, reader.varint(), true);
+    const Names files(reader, reader.varint(), true, budget_);
     const uint64_t versions = reader.varint();
     if (versions == 0) fail("it has no version");
+    budget_.spend(versions, kTableRowBytes);
     read_numbers(reader, versions);
     const auto height = static_cast<uint8_t>(reader.take(versions).back());
     pending_ = read_places(reader, files, "", versions, versions - 1);
@@ -133,9 +157,11 @@ class Database {
   void read_node(const NodePlace& node, const std::string& body) {
     ByteReader reader(body);
     if (reader.fixed<uint8_t>() != node.height) fail("it is at the wrong height");
-    const Names files(reader, reader.varint(), true);
+    budget_.spend(body.size());
+    const Names files(reader, reader.varint(), true, budget_);
     const uint64_t count = reader.varint();
-    const Names keys(reader, count, node.height > 0);
+    const Names keys(reader, count, node.height > 0, budget_);
+    budget_.spend(count, 1 + node.key_start.size());
     if (node.height == 0) return read_leaf(node, files, keys.names, reader);
     size_t index = 0;
     for (NodePlace& child : read_places(reader, files, node.base, count, 0)) {
@@ -163,6 +189,7 @@ class Database {
   }
 
   std::string folder_;
+  TreeBudget budget_;
   std::vector<NodePlace> pending_;
   StoredValues values_;
 };

@@ -38,6 +38,10 @@ class Orbax final : public TensorStore {
       arrays[i].shape = about(arrays[i].name, [&] { return open(arrays[i].name).shape(); });
     });
     for (const ArraySlice& slice : unstack(arrays)) {
+      const auto other = slices_.find(slice.tensor.name);
+      if (other != slices_.end() && other->second.tensor.shape != slice.tensor.shape)
+        fail("{}: the arrays {} and {} are one tensor, in two shapes; remove one", items,
+             other->second.array, slice.array);
       tensors.push_back(slice.tensor);
       slices_[slice.tensor.name] = slice;
     }

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 
+#include "weft/base/error.h"
 #include "weft/checkpoint/blocks.h"
 
 namespace weft {
@@ -34,7 +35,18 @@ void widen(DType dtype, const std::byte* bytes, std::span<float> values) {
 
 }  // namespace
 
-// Runs that lie close together are read at once.
+std::vector<float> TensorStore::read_box(const std::string& name, const Box& box) {
+  constexpr int64_t kMostValues = int64_t{1} << 30;
+  if (box.elements() > kMostValues)
+    fail(
+        "the checkpoint's {} needs {} values at once, and the limit is {}; check that it is not "
+        "damaged",
+        excerpt(name), box.elements(), kMostValues);
+  std::vector<float> values(box.elements());
+  read(name, box, values);
+  return values;
+}
+
 Box box_of_matrix(const std::vector<int64_t>& shape, const MatrixForm& form, int64_t matrix) {
   Box box = NamedShape{"", shape}.whole();
   if (box.elements() == form.elements()) return box;
@@ -43,6 +55,7 @@ Box box_of_matrix(const std::vector<int64_t>& shape, const MatrixForm& form, int
   return box;
 }
 
+// Runs that lie close together are read at once.
 void StoredBlock::copy_to(const Box& wanted, std::span<float> values) const {
   constexpr int64_t kMostAtOnce = 4 << 20;  // These count elements.
   const int64_t longest_gap = is_remote ? kMostAtOnce : 1 << 10;

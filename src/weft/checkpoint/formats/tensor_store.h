@@ -42,10 +42,10 @@ class TensorStore {
   // The steps behind its optimizer's state, if it has any.
   virtual std::optional<int64_t> steps_done() { return std::nullopt; }
 
+  // For a box whose size only the checkpoint vouches for. Throws if it is past a limit.
+  std::vector<float> read_box(const std::string& name, const Box& box);
   std::vector<float> read_whole(const NamedShape& tensor) {
-    std::vector<float> values(tensor.whole().elements());
-    read(tensor.name, tensor.whole(), values);
-    return values;
+    return read_box(tensor.name, tensor.whole());
   }
 
   // Of a Hugging Face model, as its adapters must know: what its queries were multiplied by beyond

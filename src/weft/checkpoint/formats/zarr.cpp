@@ -1,6 +1,7 @@
 #include "weft/checkpoint/formats/zarr.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "weft/base/arithmetic.h"
 #include "weft/base/byte_reader.h"
@@ -58,10 +59,11 @@ ZarrArray::ZarrArray(const StoredValues& values, std::string name, bool has_ever
     : values_(values), name_(std::move(name)), has_every_chunk_(has_every_chunk) {
   constexpr size_t kMaxRank = 16;
   const bool is_version_3 = values.contains(name_ + "/zarr.json");
-  const Json facts =
-      parse_json(values.at(name_ + (is_version_3 ? "/zarr.json" : "/.zarray")).read());
+  const auto metadata = values.find(name_ + (is_version_3 ? "/zarr.json" : "/.zarray"));
+  if (metadata == values.end()) fail("it has no zarr.json or .zarray");
+  const Json facts = parse_json(metadata->second.read());
   try {
-    facts.at("shape").get_to(shape_);
+    shape_ = json_counts(facts.at("shape"), "its shape");
     if (const Json fill = facts.value("fill_value", Json()); fill.is_number()) fill_ = fill;
     is_version_3 ? read_version_3(facts) : read_version_2(facts);
   } catch (const Json::exception& error) {
@@ -71,7 +73,7 @@ ZarrArray::ZarrArray(const StoredValues& values, std::string name, bool has_ever
                   chunk_shape_.size() == shape_.size();
   int64_t elements = 1;
   for (size_t axis = 0; is_valid && axis < shape_.size(); ++axis) {
-    is_valid = shape_[axis] >= 0 && chunk_shape_[axis] > 0 && shard_shape_[axis] > 0 &&
+    is_valid = chunk_shape_[axis] > 0 && shard_shape_[axis] > 0 &&
                shard_shape_[axis] % chunk_shape_[axis] == 0;
     if (is_valid) elements = checked_product(elements, std::max(shape_[axis], shard_shape_[axis]));
   }
@@ -86,7 +88,7 @@ void ZarrArray::read_version_2(const Json& facts) {
                                                     {"<i8", "int64"}};
   facts.at("dtype").get_to(type_);
   if (types.contains(type_)) type_ = types.at(type_);
-  chunk_shape_ = facts.at("chunks").get_to(shard_shape_);
+  chunk_shape_ = shard_shape_ = json_counts(facts.at("chunks"), "its chunks");
   if (facts.value("order", "C") != "C" || !facts.value("filters", Json()).empty())
     fail("filters and Fortran's order are not supported");
   if (const Json codec = facts.value("compressor", Json()); !codec.is_null())
@@ -96,7 +98,8 @@ void ZarrArray::read_version_2(const Json& facts) {
 
 void ZarrArray::read_version_3(const Json& facts) {
   facts.at("data_type").get_to(type_);
-  chunk_shape_ = facts.at("chunk_grid").at("configuration").at("chunk_shape").get_to(shard_shape_);
+  chunk_shape_ = shard_shape_ =
+      json_counts(facts.at("chunk_grid").at("configuration").at("chunk_shape"), "its chunk_shape");
   const Json encoding = facts.value("chunk_key_encoding", Json::object());
   key_start_ = encoding.value("name", "default") == "default" ? "c" : "";
   separator_ = encoding.value("configuration", Json::object())
@@ -107,7 +110,7 @@ void ZarrArray::read_version_3(const Json& facts) {
     const Json sharding = codecs[0].at("configuration");
     if (sharding.value("index_location", "end") != "end" || sharding.at("index_codecs").size() != 2)
       fail("only an index at a shard's end, with a checksum, is supported");
-    sharding.at("chunk_shape").get_to(chunk_shape_);
+    chunk_shape_ = json_counts(sharding.at("chunk_shape"), "its chunk_shape");
     codecs = sharding.at("codecs");
   }
   for (const Json& codec : codecs) {
@@ -188,9 +191,14 @@ int64_t ZarrArray::read_integer() {
   if (!shape_.empty() || !contains({"int32", "uint32", "int64"}, type_))
     fail("it is not one integer");
   const Decoded* found = decoded({}, type_ == "int64" ? 8 : 4, sizeof(int64_t));
-  if (found == nullptr) return static_cast<int64_t>(fill_);
+  if (found == nullptr) {
+    if (std::abs(fill_) > static_cast<float>(kMaxSize)) fail("its fill_value is out of range");
+    return static_cast<int64_t>(fill_);
+  }
   ByteReader reader(found->bytes);
-  return type_ == "int64" ? reader.fixed<int64_t>() : reader.fixed<int32_t>();
+  const int64_t value = type_ == "int64" ? reader.fixed<int64_t>() : reader.fixed<int32_t>();
+  if (value > kMaxSize) fail("its value is out of range");
+  return value;
 }
 
 }  // namespace weft
