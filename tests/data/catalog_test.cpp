@@ -80,5 +80,24 @@ TEST_F(Catalog, ACardNamesItsConfigurations) {
   EXPECT_THAT(error_of([&] { found("hf_path"); }), mentions("hf_name", "en, fr"));
 }
 
+TEST_F(Catalog, ADataSetNamesNoFileOutsideItself) {
+  add({"private.txt", "set/a.txt"});
+  const auto problem = [&](const std::string& field) {
+    dir_.write("set/README.md", "---\nconfigs:\n- " + field + "\n---\n");
+    return error_of([&] { find_data(config_of("hf_path=" + dir_.path("set")), Split::kTrain); });
+  };
+  EXPECT_EQ(problem("data_files: a.txt"), "no error");
+  for (const std::string& field :
+       Strings{"data_files: ../private.txt", "data_files: '{..,x}/*.txt'",
+               "data_files: " + dir_.path("private.txt"), "data_dir: .."})
+    EXPECT_THAT(problem(field), HasSubstr("lies outside")) << field;
+
+  for (const char* facts : {"[]", R"({"default_config_name": "../set"})"}) {
+    dir_.write("c4/.config/metadata.json", facts);
+    EXPECT_THAT(error_of([&] { found("dataset_path", "dataset_name=c4"); }),
+                mentions("metadata.json", "default_config_name"));
+  }
+}
+
 }  // namespace
 }  // namespace weft::testing

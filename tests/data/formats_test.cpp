@@ -134,5 +134,15 @@ TEST(Records, ACorruptOneIsNamedByItsOffset) {
   EXPECT_THAT(problem("a.parquet", 300), mentions("group 0", "byte offset", "CRC"));
 }
 
+TEST(Records, ACursorOutsideItsFileIsRefused) {
+  const auto problem = [](const std::string& name, Cursor cursor) {
+    const DataFile file = file_at(fixture("records/" + name));
+    return error_of([&] { open_records({&file}, kText, cursor)->next(); });
+  };
+  EXPECT_THAT(problem("plain.array_record", {64, -1}), HasSubstr("saved position"));
+  EXPECT_THAT(problem("a.tfrecord", {-1, 0}), HasSubstr("saved position"));
+  EXPECT_THAT(problem("a.parquet", {0, int64_t{1} << 50}), HasSubstr("saved position"));
+}
+
 }  // namespace
 }  // namespace weft::testing

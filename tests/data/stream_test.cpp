@@ -248,5 +248,16 @@ TEST_F(Streams, InspectionShowsTheRowsAndWhatIsLost) {
       HasSubstr("\"<s>the cat sees the loom.</s>\""));
 }
 
+TEST_F(Streams, APositionOutsideTheDataIsRefused) {
+  numbered("a", 0, 10);
+  // The count of documents drawn, the next in the window, and the lane's part.
+  for (const auto& [index, number] : {std::pair<size_t, int64_t>(0, INT64_MAX), {3, -1}, {4, -1}}) {
+    const std::unique_ptr<BatchSource> source = open(dir_.path("*.bin"));
+    DataPosition position = source->position();
+    position.cursors.at(index) = number;
+    EXPECT_THAT(error_of([&] { source->seek(position); }), HasSubstr("saved position"));
+  }
+}
+
 }  // namespace
 }  // namespace weft::testing

@@ -76,6 +76,11 @@ std::unique_ptr<RecordReader> open_records(const FilePart& part, const Column& c
                                            Cursor cursor) {
   if (column.exchange && part.file->format == Format::kMegatron)
     fail("{} holds token ids, and not prompts with answers", part.file->path);
+  // Lines that are read from the middle of a file have no number.
+  const bool has_lines =
+      part.file->format == Format::kText || part.file->format == Format::kJsonLines;
+  if (cursor.offset < 0 || cursor.record < (has_lines ? -1 : 0))
+    fail("the saved position is not one in {}", part.file->path);
   switch (part.file->format) {
     case Format::kText:
     case Format::kJsonLines:

@@ -113,9 +113,13 @@ Cell cell_at(const arrow::Array& array, int64_t row) {
   }
 }
 
-OrderedJson json_of(const arrow::Scalar& value, int depth) {
+// A list of nulls takes no room in a file, however long it is, so `count` tallies a row's values.
+OrderedJson json_of(const arrow::Scalar& value, int depth, int64_t& count) {
+  constexpr int64_t kMostValues = 1 << 22;
   constexpr int kMaxDepth = 64;
   if (depth > kMaxDepth) fail("a value nests deeper than the limit of {} levels", kMaxDepth);
+  if (++count > kMostValues)
+    fail("the row has more than the limit of {} values; split it", kMostValues);
   if (!value.is_valid) return nullptr;
   if (const auto* bytes = dynamic_cast<const arrow::BaseBinaryScalar*>(&value)) {
     const std::string_view view = bytes->view();
@@ -126,19 +130,19 @@ OrderedJson json_of(const arrow::Scalar& value, int depth) {
   if (const auto* list = dynamic_cast<const arrow::BaseListScalar*>(&value)) {
     OrderedJson items = OrderedJson::array();
     for (int64_t i = 0; i < list->value->length(); ++i)
-      items.push_back(json_of(*checked(list->value->GetScalar(i)), depth + 1));
+      items.push_back(json_of(*checked(list->value->GetScalar(i)), depth + 1, count));
     return items;
   }
   if (const auto* parts = dynamic_cast<const arrow::StructScalar*>(&value)) {
     OrderedJson object = OrderedJson::object();
     for (int i = 0; i < value.type->num_fields(); ++i)
-      object[value.type->field(i)->name()] = json_of(*parts->value[i], depth + 1);
+      object[value.type->field(i)->name()] = json_of(*parts->value[i], depth + 1, count);
     return object;
   }
   if (const auto* coded = dynamic_cast<const arrow::DictionaryScalar*>(&value))
-    return json_of(*checked(coded->GetEncodedValue()), depth + 1);
+    return json_of(*checked(coded->GetEncodedValue()), depth + 1, count);
   if (const auto* extended = dynamic_cast<const arrow::ExtensionScalar*>(&value))
-    return json_of(*extended->value, depth + 1);
+    return json_of(*extended->value, depth + 1, count);
   const OrderedJson number = OrderedJson::parse(value.ToString(), nullptr, false);
   return number.is_number() || number.is_boolean() ? number : OrderedJson(value.ToString());
 }
@@ -162,8 +166,10 @@ class Batches {
   }
 
   void read_row(OrderedJson& row) const {
+    int64_t count = 0;
     for (int i = 0; i < values_->num_columns(); ++i)
-      row[values_->column_name(i)] = json_of(*checked(values_->column(i)->GetScalar(row_ - 1)), 0);
+      row[values_->column_name(i)] =
+          json_of(*checked(values_->column(i)->GetScalar(row_ - 1)), 0, count);
   }
 
  private:

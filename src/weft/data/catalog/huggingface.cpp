@@ -27,6 +27,23 @@ Entries matching(const std::string& root, const Json& patterns) {
   return all;
 }
 
+// A card may come from a stranger, so it gets no files but its own.
+std::string named_by_card(std::string path) {
+  if (!stays_inside(expand_home(path)))
+    fail("its README.md names {}, which lies outside it; to read that, set hf_train_files",
+         excerpt(path));
+  return path;
+}
+
+Entries matching_for_card(const std::string& root, const Json& patterns) {
+  for (const Json& pattern : patterns) named_by_card(pattern.get<std::string>());
+  Entries all = matching(root, patterns);
+  // Braces and wildcards can spell ".." too.
+  for (const FileEntry& entry : all)
+    named_by_card("./" + entry.path.substr(std::min(root.size(), entry.path.size())));
+  return all;
+}
+
 // The list `configs` from the YAML at the top of the README.
 Json card_configs(const std::string& root) {
   const std::string path = join_path(root, "README.md");
@@ -42,6 +59,8 @@ Json card_configs(const std::string& root) {
     if (!section.empty() && line.find_first_not_of(" -#") == 0) break;
     section += line + '\n';
   }
+  if (std::ssize(section) > 4 * kMaxConfigBytes)
+    fail("{}: its configs take more than 4 MiB; name the files with hf_train_files", path);
   return parse_yaml_mapping(section, path).at(0).value;
 }
 
@@ -156,9 +175,10 @@ FileSet find_files(const Config& config, Split split) {
   const Json card = data_dir.empty()
                         ? chosen_config(card_configs(top), text_or_empty(config, "hf_name"))
                         : Json::object();
-  if (card.contains("data_dir")) root = join_path(top, card["data_dir"].get<std::string>());
+  if (card.contains("data_dir"))
+    root = join_path(top, named_by_card(card["data_dir"].get<std::string>()));
   return file_set(card.contains("data_files")
-                      ? matching(root, patterns_of_split(card["data_files"], split_name))
+                      ? matching_for_card(root, patterns_of_split(card["data_files"], split_name))
                       : files_by_name(root, split_name),
                   format);
 }

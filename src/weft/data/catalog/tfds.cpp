@@ -21,6 +21,15 @@ std::vector<int64_t> version_numbers(const std::string& name) {
                                                                      : std::vector<int64_t>();
 }
 
+std::string default_config_in(const std::string& path) {
+  const Json facts = read_json(path);
+  const Json name = facts.is_object() ? facts.value("default_config_name", Json("")) : Json();
+  if (!name.is_string() || !stays_inside(name.get<std::string>()))
+    fail("{}: its default_config_name is not a folder of the data set; name one, as in c4/en",
+         path);
+  return name.get<std::string>();
+}
+
 std::string find_folder(const Config& config, const std::string& name_key) {
   const std::string root = expand_home(config.text("dataset_path"));
   if (root.empty())
@@ -28,7 +37,7 @@ std::string find_folder(const Config& config, const std::string& name_key) {
   const Strings name = split(config.text(name_key) + ':', ':');
   std::string folder = join_path(root, name[0]);
   if (const std::string defaults = join_path(folder, ".config/metadata.json"); is_file(defaults))
-    folder = join_path(folder, read_json(defaults).value("default_config_name", ""));
+    folder = join_path(folder, default_config_in(defaults));
   const std::string wanted = name[1].substr(0, name[1].find('*'));
   const Strings found = list_directory(folder);
   std::string best;
@@ -125,7 +134,8 @@ class PreparedSet {
     if (!number || (is_percent && (*number > 100 || *number < -100)))
       fail("'{}' is not a number of records, nor a whole percentage", excerpt(text));
     const int64_t records =
-        is_percent ? std::llrint(static_cast<double>(*number * total) / 100) : *number;
+        is_percent ? std::llrint(static_cast<double>(*number) * static_cast<double>(total) / 100)
+                   : *number;
     return std::clamp<int64_t>(records < 0 ? total + records : records, 0, total);
   }
 

@@ -34,9 +34,7 @@ const OrderedJson& field_of(const OrderedJson& object, const Strings& names) {
 // Tables and records often hold a list or an object as its JSON.
 OrderedJson unwrapped(const OrderedJson& value) {
   if (!value.is_string()) return value;
-  const auto& text = value.get_ref<const std::string&>();
-  parse_json(text);  // For its limits and messages.
-  return OrderedJson::parse(text);
+  return parse_ordered_json(value.get_ref<const std::string&>());
 }
 
 void add_images(const OrderedJson& value, Exchange& exchange) {

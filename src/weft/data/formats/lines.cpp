@@ -69,7 +69,7 @@ Record parse_line(std::string_view line, Format format, const Column& column) {
   if (!object.is_object())
     fail("each line must be a JSON object, such as {{\"{}\": ...}}",
          column.exchange ? "messages" : column.name);
-  if (column.exchange) return column.exchange->read(OrderedJson::parse(line));
+  if (column.exchange) return column.exchange->read(parse_ordered_json(line));
   Strings fields;
   for (const auto& item : object.items()) fields.push_back(item.key());
   const Json& value = object[fields[column.find_in(fields)]];

@@ -38,7 +38,7 @@ class Rows final : public RecordReader {
       table_.reset(open(file_, part.file->format == Format::kParquet));
       places_ = column.exchange ? column.exchange->find_in(table_->columns())
                                 : std::vector{column.find_in(table_->columns())};
-    } catch (const std::runtime_error& error) {
+    } catch (const std::exception& error) {
       fail("{}: {}", path_, error.what());
     }
     group_ = std::max(cursor.offset, part.first_of(table_->groups()));
@@ -50,7 +50,9 @@ class Rows final : public RecordReader {
     try {
       for (; group_ < end_; ++group_, row_ = 0, byte_ = -1) {
         if (byte_ < 0) byte_ = table_->start_group(group_, places_);
-        for (; rows_to_skip_ > 0; --rows_to_skip_) table_->next();
+        for (; rows_to_skip_ > 0; --rows_to_skip_) {
+          if (!table_->next()) fail("the group ends before this saved position; restore the file");
+        }
         const std::optional<Cell> cell = table_->next();
         if (!cell) continue;
         Record record = record_of(*cell);

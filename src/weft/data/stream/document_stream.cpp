@@ -144,6 +144,7 @@ void DocumentStream::seek(std::span<const int64_t>& numbers) {
     for (LanePlace& lane : start.lanes) {
       lane = {numbers[0], {numbers[1], numbers[2]}, numbers[3]};
       numbers = numbers.subspan(4);
+      if (next_ < 0 || lane.part < 0) fail("the saved position is not one in this data");
     }
   }
   if (start.epoch != start_.epoch || start.number != start_.number) following_.reset();

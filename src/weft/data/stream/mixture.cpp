@@ -1,5 +1,8 @@
 #include "weft/data/stream/mixture.h"
 
+#include <algorithm>
+
+#include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
 
 namespace weft {
@@ -42,7 +45,9 @@ std::vector<int64_t> Mixture::position() const {
 }
 
 void Mixture::seek(std::span<const int64_t> numbers) {
-  if (!numbers.empty() && numbers.size() != position().size())
+  const auto is_in_range = [](int64_t number) { return number >= -1 && number <= kMaxSize; };
+  if (!numbers.empty() &&
+      (numbers.size() != position().size() || !std::ranges::all_of(numbers, is_in_range)))
     fail("the saved position is not one in this data");
   for (size_t i = 0; i < drawn_.size(); ++i) drawn_[i] = numbers.empty() ? 0 : numbers[i];
   if (!numbers.empty()) numbers = numbers.subspan(drawn_.size());
