@@ -145,5 +145,50 @@ TEST_F(Tokenizers, WhatCannotBeReadIsRefusedByName) {
   EXPECT_THAT(problem("/added_tokens", 7), HasSubstr("wrong type"));
 }
 
+TEST_F(Tokenizers, ASmallFileCannotTakeEndlessTimeOrMemory) {
+  const Json good = read_json(fixture("tokenizers/gpt2.json"));
+  const auto problem = [&](const char* stage, const Json& value) {
+    Json changed = good;
+    changed[stage] = value;
+    return error_of([&] {
+      const Tokenizer tokenizer(dump_json(changed), "t.json");
+      tokenizer.decode(tokenizer.encode("a"));
+    });
+  };
+  const auto sequence = [](const char* field, size_t count, const Json& step) {
+    Json all = Json::object();
+    all["type"] = "Sequence";
+    all[field] = std::vector<Json>(count, step);
+    return all;
+  };
+  const Json doubling =
+      parse_json(R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aa"})");
+  EXPECT_THAT(problem("normalizer", sequence("normalizers", 60, doubling)),
+              mentions("t.json", "times longer"));
+  EXPECT_THAT(problem("decoder", sequence("decoders", 60, doubling)),
+              mentions("t.json", "times longer"));
+  const Json many = sequence("pretokenizers", 60, parse_json(R"({"type": "Digits"})"));
+  EXPECT_THAT(problem("pre_tokenizer", sequence("pretokenizers", 2, many)),
+              HasSubstr("at most 64"));
+  EXPECT_THAT(problem("pre_tokenizer",
+                      sequence("pretokenizers", 60, parse_json(R"({"type": "ByteLevel"})"))),
+              HasSubstr("at most 3"));
+  EXPECT_THAT(problem("pre_tokenizer", parse_json(R"({"type": "Metaspace", "replacement": "  "})")),
+              HasSubstr("one character"));
+  EXPECT_THAT(
+      problem("decoder", parse_json(R"({"type": "Strip", "content": "", "start": 2000000000})")),
+      HasSubstr("no content"));
+  EXPECT_THAT(problem("added_tokens", parse_json(R"([{"id": 1e300, "content": "x"}])")),
+              HasSubstr("whole number"));
+}
+
+TEST_F(Tokenizers, AStrangeSentencePieceModelIsRefusedByName) {
+  // A further piece whose score is NaN, and a field that is a group.
+  for (const char* more : {"\x0A\x0A\x0A\x03zqz\x15\xFF\xFF\xFF\x7F", "\x7B\x7C"})
+    EXPECT_THAT(
+        error_of([&] { Tokenizer(contents_of(dir_.path("tokenizer.model")) + more, "odd.model"); }),
+        HasSubstr("odd.model"));
+}
+
 }  // namespace
 }  // namespace weft::testing

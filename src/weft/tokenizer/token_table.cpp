@@ -4,11 +4,13 @@
 #include <utility>
 
 #include "weft/base/checksum.h"
+#include "weft/base/error.h"
 
 namespace weft {
 namespace {
 
 constexpr size_t kHeadBytes = sizeof(uint64_t);
+constexpr size_t kMaxTableBytes = size_t{1} << 30;  // Unigram adds every start of a token.
 
 uint64_t head_of(std::string_view token) {
   const size_t size = token.size();
@@ -48,6 +50,8 @@ void TokenTable::set(std::string_view token, int32_t id) {
   }
   Slot& slot = slots_[place_of(token)];
   if (slot.id == kAbsent) {
+    if (bytes_.size() + token.size() > kMaxTableBytes)
+      fail("its tokens take more than the limit of {} MiB", kMaxTableBytes >> 20);
     slot = {head_of(token), static_cast<uint32_t>(bytes_.size()),
             static_cast<uint32_t>(token.size())};
     bytes_ += token;

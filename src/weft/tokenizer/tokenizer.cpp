@@ -92,7 +92,11 @@ std::string Tokenizer::decode(const Tokens& tokens) const {
   for (const int32_t token : tokens) {
     if (token < 0 || token >= size()) fail("{} has no token {}; it has {}", name_, token, size());
   }
-  return codec_->decode(tokens);
+  try {
+    return codec_->decode(tokens);
+  } catch (const Error& error) {
+    fail("{} cannot decode: {}", name_, error.what());
+  }
 }
 
 Tokens parse_token_ids(std::string_view text) {

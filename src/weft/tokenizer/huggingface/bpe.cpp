@@ -54,8 +54,8 @@ class Bpe final : public Model {
     if (const Json dropout = spec.value("dropout", Json()); !dropout.is_null() && dropout != 0)
       fail("BPE dropout is not supported; set it to null");
     for (const auto& item : spec.at("vocab").items()) {
-      const int64_t id = item.value();
-      if (id < 0 || id >= kMaxTokens) fail("a token's id must be below {}", kMaxTokens);
+      const int64_t id = json_count(item.value(), "a token's id");
+      if (id >= kMaxTokens) fail("a token's id must be below {}", kMaxTokens);
       if (id >= std::ssize(vocabulary)) vocabulary.resize(id + 1);
       table_.set(vocabulary[id] = item.key(), static_cast<int32_t>(id));
     }

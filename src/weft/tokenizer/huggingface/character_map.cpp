@@ -24,7 +24,7 @@ class CharacterMap {
   std::string operator()(std::string_view text) const {
     constexpr size_t kLongGrapheme = 6;
     std::string result;
-    while (!text.empty()) {
+    for (const size_t bytes = text.size(); !text.empty(); check_growth(bytes, result.size())) {
       std::string_view grapheme = text.substr(0, grapheme_bytes(text));
       text.remove_prefix(grapheme.size());
       if (grapheme.size() < kLongGrapheme && append_replacement(result, grapheme)) continue;
@@ -32,6 +32,7 @@ class CharacterMap {
         const std::string_view character = grapheme.substr(0, character_bytes(grapheme[0]));
         if (!append_replacement(result, character)) result += character;
         grapheme.remove_prefix(character.size());
+        check_growth(bytes, result.size());
       }
     }
     return result;

@@ -40,19 +40,20 @@ void decode_byte_tokens(Strings& pieces) {
 }
 
 Decoder read_strip(const Json& spec) {
-  return [content = spec.at("content").get<std::string>(), start = spec.value("start", 0),
-          stop = spec.value("stop", 0)](Strings& pieces) {
+  const std::string content = spec.at("content");
+  if (content.empty()) fail("the decoder Strip has no content");
+  return [content, start = json_count(spec.value("start", Json(0)), "start"),
+          stop = json_count(spec.value("stop", Json(0)), "stop")](Strings& pieces) {
     for (std::string& piece : pieces) {
-      for (int i = 0; i < start && piece.starts_with(content); ++i) piece.erase(0, content.size());
-      for (int i = 0; i < stop && piece.ends_with(content); ++i)
+      for (int64_t i = 0; i < start && piece.starts_with(content); ++i)
+        piece.erase(0, content.size());
+      for (int64_t i = 0; i < stop && piece.ends_with(content); ++i)
         piece.resize(piece.size() - content.size());
     }
   };
 }
 
-}  // namespace
-
-Decoder read_decoder(const Json& spec) {
+Decoder read_decoder_step(const Json& spec) {
   if (spec.is_null()) return [](Strings& pieces) { pieces = {join(pieces, " ")}; };
   const std::string type = spec.at("type");
   if (type == "ByteLevel") return decode_printable;
@@ -77,11 +78,27 @@ Decoder read_decoder(const Json& spec) {
         piece = replace_all(piece, suffix, &piece == &pieces.back() ? "" : " ");
     };
   }
-  if (type != "Sequence") fail("the decoder {} is not supported", excerpt(type));
+  fail("the decoder {} is not supported", excerpt(type));
+}
+
+size_t bytes_of_pieces(const Strings& pieces) {
+  size_t bytes = pieces.size();  // For what a step may put between them.
+  for (const std::string& piece : pieces) bytes += piece.size();
+  return bytes;
+}
+
+}  // namespace
+
+Decoder read_decoder(const Json& spec) {
   std::vector<Decoder> steps;
-  for (const Json& step : spec.at("decoders")) steps.push_back(read_decoder(step));
+  for (const Json* step : steps_of(spec, "decoders", kMaxTextSteps))
+    steps.push_back(read_decoder_step(*step));
   return [steps](Strings& pieces) {
-    for (const Decoder& step : steps) step(pieces);
+    const size_t before = bytes_of_pieces(pieces);
+    for (const Decoder& step : steps) {
+      step(pieces);
+      check_growth(before, bytes_of_pieces(pieces));
+    }
   };
 }
 

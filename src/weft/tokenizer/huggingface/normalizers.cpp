@@ -73,16 +73,6 @@ void append_without_controls(std::string& result, char32_t character) {
   if (!is_dropped) append_character(result, character);
 }
 
-Normalizer read_normalizers(const Json& specs) {
-  std::vector<Normalizer> steps;
-  for (const Json& spec : specs) steps.push_back(read_normalizer(spec));
-  return [steps](std::string_view text) {
-    std::string result(text);
-    for (const Normalizer& step : steps) result = step(result);
-    return result;
-  };
-}
-
 Normalizer read_replacement(const Json& spec) {
   return [pattern = read_pattern(spec.at("pattern")),
           content = spec.at("content").get<std::string>()](std::string_view text) {
@@ -90,6 +80,7 @@ Normalizer read_replacement(const Json& spec) {
     size_t done = 0;
     pattern.for_each_match(text, [&](size_t start, size_t end) {
       result.append(text.substr(done, start - done)).append(content);
+      check_growth(text.size(), result.size());
       done = end;
     });
     result += text.substr(done);
@@ -97,17 +88,8 @@ Normalizer read_replacement(const Json& spec) {
   };
 }
 
-}  // namespace
-
-Regex read_pattern(const Json& spec) {
-  return spec.contains("Regex") ? Regex(spec["Regex"].get<std::string>())
-                                : Regex::literal(spec.at("String").get<std::string>());
-}
-
-Normalizer read_normalizer(const Json& spec) {
-  if (spec.is_null()) return read_normalizers(Json::array());
+Normalizer read_normalizer_step(const Json& spec) {
   const std::string type = spec.at("type");
-  if (type == "Sequence") return read_normalizers(spec.at("normalizers"));
   if (contains({"NFC", "NFD", "NFKC", "NFKD"}, type)) {
     const int options = UTF8PROC_STABLE | (type[2] == 'K' ? UTF8PROC_COMPAT : 0) |
                         (type.back() == 'C' ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE);
@@ -138,6 +120,51 @@ Normalizer read_normalizer(const Json& spec) {
   return [](std::string_view text) {
     std::string result;
     append_as_printable(result, text);
+    return result;
+  };
+}
+
+}  // namespace
+
+std::vector<const Json*> steps_of(const Json& spec, const char* field, size_t most) {
+  std::vector<const Json*> steps;
+  if (spec.is_null() || spec.at("type") != "Sequence") {
+    steps.push_back(&spec);
+    return steps;
+  }
+  for (const Json& part : spec.at(field)) {
+    for (const Json* step : steps_of(part, field, most)) steps.push_back(step);
+    if (steps.size() > most) fail("a sequence may have at most {} {}", most, field);
+  }
+  return steps;
+}
+
+void check_growth(size_t bytes_before, size_t bytes_after) {
+  constexpr size_t kMostGrowth = 64;
+  constexpr size_t kSlackBytes = 1024;
+  if (bytes_after > kMostGrowth * bytes_before + kSlackBytes)
+    fail("its steps make a text over {} times longer; check its tokenizer.json", kMostGrowth);
+}
+
+Regex read_pattern(const Json& spec) {
+  return spec.contains("Regex") ? Regex(spec["Regex"].get<std::string>())
+                                : Regex::literal(spec.at("String").get<std::string>());
+}
+
+Normalizer read_normalizer(const Json& spec) {
+  std::vector<Normalizer> steps;
+  for (const Json* step : steps_of(spec, "normalizers", kMaxTextSteps)) {
+    if (!step->is_null()) steps.push_back(read_normalizer_step(*step));
+  }
+  if (steps.empty()) return [](std::string_view text) { return std::string(text); };
+  return [steps](std::string_view text) {
+    std::string result;
+    std::string_view so_far = text;
+    for (const Normalizer& step : steps) {
+      result = step(so_far);
+      check_growth(text.size(), result.size());
+      so_far = result;
+    }
     return result;
   };
 }

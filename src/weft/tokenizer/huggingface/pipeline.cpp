@@ -47,7 +47,8 @@ class Pipeline final : public Codec {
     pre_tokenize_ = read_pre_tokenizer(spec.value("pre_tokenizer", Json()));
     decode_ = read_decoder(spec.value("decoder", Json()));
     texts_ = std::move(model_->vocabulary);
-    for (const Json& token : spec.value("added_tokens", Json::array())) add(token.at("id"), token);
+    for (const Json& token : spec.value("added_tokens", Json::array()))
+      add(json_count(token.at("id"), "a token's id"), token);
     const Json config = parsed(kTokenizerConfig);
     const Json configured = config.value("added_tokens_decoder", Json::object());
     const auto known = std::ssize(texts_);
@@ -140,8 +141,10 @@ class Pipeline final : public Codec {
                    {"</s>", "<|end_of_text|>", "<eos>", "<|endoftext|>"});
     prompts_start_with_bos =
         first.contains("SpecialToken") || config.value("add_bos_token", Json()) == true;
-    for (const Json& id : parsed("generation_config.json").value("eos_token_id", Json()))
-      other_stops.push_back(id);
+    for (const Json& id : parsed("generation_config.json").value("eos_token_id", Json())) {
+      if (!id.is_number_integer()) fail("generation_config.json: eos_token_id must be token ids");
+      if (id >= 0 && id < kMaxTokens) other_stops.push_back(id);
+    }
   }
 
   NamedFiles files_;

@@ -50,21 +50,6 @@ PreTokenizer splitter(const Regex& pattern, Behavior behavior, bool inverts = fa
 
 void keep_whole(std::string_view text, bool is_start, WordVisitor visit) { visit(text, is_start); }
 
-PreTokenizer read_pre_tokenizers(const Json& specs) {
-  constexpr size_t kMaxSteps = 64;
-  if (specs.size() > kMaxSteps) fail("a sequence may have at most {} pre-tokenizers", kMaxSteps);
-  PreTokenizer all;
-  for (const Json& spec : specs) {
-    const PreTokenizer next = read_pre_tokenizer(spec);
-    const auto both = [all, next](std::string_view text, bool is_start, WordVisitor visit) {
-      all(text, is_start,
-          [&](std::string_view word, bool is_first) { next(word, is_first, visit); });
-    };
-    all = all ? both : next;
-  }
-  return all ? all : keep_whole;
-}
-
 PreTokenizer read_byte_level(const Json& spec) {
   const PreTokenizer words =
       spec.value("use_regex", true)
@@ -86,6 +71,8 @@ PreTokenizer read_byte_level(const Json& spec) {
 
 PreTokenizer read_metaspace(const Json& spec) {
   const std::string mark = spec.at("replacement");
+  if (!mark.empty() && mark.size() != character_bytes(mark[0]))
+    fail("the replacement of Metaspace must be one character");
   const PreTokenizer words = spec.value("split", true)
                                  ? splitter(Regex::literal(mark), Behavior::kMergedWithNext)
                                  : keep_whole;
@@ -98,16 +85,8 @@ PreTokenizer read_metaspace(const Json& spec) {
       };
 }
 
-}  // namespace
-
-std::string prepend_scheme(const Json& spec) {
-  return spec.value("add_prefix_space", true) ? spec.value("prepend_scheme", "always") : "never";
-}
-
-PreTokenizer read_pre_tokenizer(const Json& spec) {
-  if (spec.is_null()) return keep_whole;
+PreTokenizer read_pre_tokenizer_step(const Json& spec) {
   const std::string type = spec.at("type");
-  if (type == "Sequence") return read_pre_tokenizers(spec.at("pretokenizers"));
   if (type == "ByteLevel") return read_byte_level(spec);
   if (type == "Metaspace") return read_metaspace(spec);
   if (type == "Split")
@@ -126,6 +105,32 @@ PreTokenizer read_pre_tokenizer(const Json& spec) {
   if (type == "WhitespaceSplit") return splitter(Regex(R"(\s)"), Behavior::kRemoved);
   if (type != "CharDelimiterSplit") fail("the pre-tokenizer {} is not supported", excerpt(type));
   return splitter(Regex::literal(spec.at("delimiter").get<std::string>()), Behavior::kRemoved);
+}
+
+}  // namespace
+
+std::string prepend_scheme(const Json& spec) {
+  return spec.value("add_prefix_space", true) ? spec.value("prepend_scheme", "always") : "never";
+}
+
+PreTokenizer read_pre_tokenizer(const Json& spec) {
+  constexpr size_t kMaxSteps = 64;
+  constexpr int kMaxRewrites = 3;  // Each may multiply a text's length.
+  int rewrites = 0;
+  PreTokenizer all;
+  for (const Json* step : steps_of(spec, "pretokenizers", kMaxSteps)) {
+    if (step->is_null()) continue;
+    const PreTokenizer next = read_pre_tokenizer_step(*step);
+    const Json& type = step->at("type");
+    if ((type == "ByteLevel" || type == "Metaspace") && ++rewrites > kMaxRewrites)
+      fail("at most {} pre-tokenizers may be ByteLevel or Metaspace", kMaxRewrites);
+    const auto both = [all, next](std::string_view text, bool is_start, WordVisitor visit) {
+      all(text, is_start,
+          [&](std::string_view word, bool is_first) { next(word, is_first, visit); });
+    };
+    all = all ? both : next;
+  }
+  return all ? all : keep_whole;
 }
 
 }  // namespace weft::huggingface

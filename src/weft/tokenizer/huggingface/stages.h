@@ -14,6 +14,7 @@
 namespace weft::huggingface {
 
 inline constexpr int64_t kMaxTokens = 1 << 24;
+inline constexpr size_t kMaxTextSteps = 4096;  // Of a normalizer or a decoder.
 
 using Normalizer = std::function<std::string(std::string_view text)>;
 Normalizer read_normalizer(const Json& spec);
@@ -39,6 +40,11 @@ std::unique_ptr<Model> read_unigram(const Json& spec);
 // Rewrites the tokens' texts, which are then joined.
 using Decoder = std::function<void(Strings& pieces)>;
 Decoder read_decoder(const Json& spec);
+
+// A stage's steps, with its nested sequences flattened. `field` is where a sequence lists them.
+std::vector<const Json*> steps_of(const Json& spec, const char* field, size_t most);
+// Throws if a stage made a text far longer, as a few steps that each double it would.
+void check_growth(size_t bytes_before, size_t bytes_after);
 
 // {"String": ...} or {"Regex": ...}
 Regex read_pattern(const Json& spec);

@@ -39,8 +39,10 @@ class Unigram final : public Model {
       table_.set(token, static_cast<int32_t>(scores_.size()));
       scores_.push_back(as_tokenizers_reads(entry.at(1)));
     }
-    if (const Json id = spec.value("unk_id", Json()); !id.is_null()) unknown_ = id;
-    if (scores_.empty() || unknown_ >= std::ssize(scores_)) fail("its unk_id is not a token");
+    const Json given = spec.value("unk_id", Json());
+    const int64_t id = given.is_null() ? -1 : json_count(given, "its unk_id");
+    if (scores_.empty() || id >= std::ssize(scores_)) fail("its unk_id is not a token");
+    unknown_ = static_cast<int32_t>(id);
     unknown_score_ = *std::ranges::min_element(scores_) - kUnknownPenalty;
   }
 

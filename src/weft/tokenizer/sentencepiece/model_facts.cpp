@@ -1,10 +1,21 @@
 #include "weft/tokenizer/sentencepiece/model_facts.h"
 
+#include <cmath>
 #include <protozero/pbf_reader.hpp>
+
+#include "weft/base/error.h"
 
 namespace weft {
 
 ModelFacts::ModelFacts(const std::string& proto) {
+  try {
+    read(proto);
+  } catch (const protozero::exception& error) {
+    fail("its SentencePiece model is damaged: {}", error.what());
+  }
+}
+
+void ModelFacts::read(const std::string& proto) {
   using protozero::pbf_wire_type;
   for (protozero::pbf_reader model(proto); model.next();) {
     const uint32_t section = model.tag();
@@ -20,6 +31,8 @@ ModelFacts::ModelFacts(const std::string& proto) {
         (field == 101 ? pieces.back().text : character_map) = fields.get_string();
       } else if (type == pbf_wire_type::fixed32 && field == 102) {
         pieces.back().score = fields.get_float();
+        if (std::isnan(pieces.back().score))
+          fail("the score of piece {} is not a number", pieces.size() - 1);
       } else if (type != pbf_wire_type::varint) {
         fields.skip();
       } else if (field == 103) {

@@ -31,6 +31,8 @@ class ModelFacts {
   std::string character_map;
 
  private:
+  void read(const std::string& proto);
+
   // By 100 times a section's field number in sentencepiece_model.proto, plus the field's own.
   std::map<uint32_t, int64_t> numbers_ = {{203, 1}, {224, 0}, {235, 0},
                                           {303, 1}, {304, 1}, {305, 1}};
