@@ -118,8 +118,10 @@ class EventReader {
 Json parse_metrics_line(std::string_view line) {
   std::string text(line);
   for (const std::string_view word : {": NaN", ": Infinity", ": -Infinity"}) {
+    // Padded, so that the rest of the line does not move for each.
+    const std::string padded = fmt::format("{:<{}}", ":null", word.size());
     for (size_t at = 0; (at = text.find(word, at)) != std::string::npos;)
-      text.replace(at, word.size(), ":null");
+      text.replace(at, word.size(), padded);
   }
   return Json::parse(text, nullptr, false);
 }
