@@ -1,7 +1,9 @@
 #include "weft/image/markers.h"
 
 #include <algorithm>
+
 #include "weft/base/error.h"
+#include "weft/tokenizer/utf8.h"
 
 namespace weft {
 namespace {
@@ -18,18 +20,6 @@ int32_t required_token(const Tokenizer& tokenizer, const std::string& spelling) 
     fail("the tokenizer has no token {}, which images need; use the model's own tokenizer.json",
          spelling);
   return *token;
-}
-
-// Returns how many there were.
-int64_t replace_all(std::string& text, const std::string& part, const std::string& replacement) {
-  std::string result;
-  int64_t count = 0;
-  size_t done = 0;
-  for (size_t at = 0; !part.empty() && (at = text.find(part, done)) != std::string::npos;
-       done = at + part.size(), ++count)
-    result.append(text, done, at - done).append(replacement);
-  text = result.append(text, done);
-  return count;
 }
 
 }  // namespace
@@ -57,16 +47,17 @@ ImageMarkers::ImageMarkers(const ImageGeometry& geometry, std::string placeholde
 }
 
 std::string ImageMarkers::missing_marks(std::string text, int64_t images) const {
-  replace_all(text, placeholder_, mark_);
+  text = replace_all(text, placeholder_, mark_);
+  const int64_t marked_bytes = std::ssize(text) - std::ssize(replace_all(text, mark_, ""));
   std::string marks;
-  for (int64_t count = replace_all(text, mark_, ""); count < images; ++count) marks += mark_;
+  for (int64_t count = marked_bytes / std::ssize(mark_); count < images; ++count) marks += mark_;
   return marks;
 }
 
 // Gemma's blank lines go in as text, since they merge with the line breaks around them.
 std::string ImageMarkers::prepared(std::string text) const {
-  replace_all(text, placeholder_, mark_);
-  if (is_gemma()) replace_all(text, mark_, "\n\n" + mark_ + "<end_of_image>\n\n");
+  text = replace_all(text, placeholder_, mark_);
+  if (is_gemma()) text = replace_all(text, mark_, "\n\n" + mark_ + "<end_of_image>\n\n");
   return text;
 }
 

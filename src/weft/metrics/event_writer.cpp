@@ -3,6 +3,7 @@
 #include <chrono>
 #include <protozero/pbf_writer.hpp>
 
+#include "weft/base/byte_reader.h"
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
@@ -19,11 +20,6 @@ using protozero::pbf_writer;
 constexpr int64_t kLocalFileBytes = 64 << 20;
 constexpr int64_t kRemoteFileBytes = 4 << 20;
 constexpr double kUploadSeconds = 30;
-
-template <typename Number>
-std::string bytes_of(Number value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
 
 template <typename Fill>
 std::string event_at(int64_t step, const Fill& fill) {
@@ -96,9 +92,11 @@ void EventWriter::begin_file() {
 
 void EventWriter::add(const std::string& event) {
   if (path_.empty()) return;
-  const std::string length = bytes_of<uint64_t>(event.size());
-  const std::string record =
-      length + bytes_of(masked_crc32c(length)) + event + bytes_of(masked_crc32c(event));
+  const uint64_t length = event.size();
+  std::string record(bytes_of(length));
+  record.append(bytes_of(masked_crc32c(bytes_of(length))))
+      .append(event)
+      .append(bytes_of(masked_crc32c(event)));
   size_ += std::ssize(record);
   try {
     if (file_) {
