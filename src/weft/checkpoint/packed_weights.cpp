@@ -1,4 +1,5 @@
 #include "weft/checkpoint/packed_weights.h"
+
 #include <algorithm>
 #include <numeric>
 
