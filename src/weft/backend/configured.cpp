@@ -31,11 +31,11 @@ std::string cudnn_obstacle(const Config& config, const xla::DeviceTraits& device
     return "it needs an H100 or later for packed rows, and else an A100";
   if (head_dim % 8 != 0 || head_dim > (capability < 9 ? 128 : 256))
     return "it does not take this head_dim";
-  for (const char* mesh : {"ici_mesh", "dcn_mesh"}) {
-    if (config.value(mesh).contains("context") ||
-        config.value(mesh).contains("context_autoregressive"))
-      return "context parallelism splits the rows";
-  }
+  // That size also counts an `expert` axis that splits the rows.
+  if (config.integer("context_parallel_size") > 1 ||
+      config.value("ici_mesh").contains("context_autoregressive") ||
+      config.value("dcn_mesh").contains("context_autoregressive"))
+    return "context parallelism splits the rows";
   if (devices.has_cudnn) return "";
   return "without a card, compiling it takes cuDNN and the driver's libcuda.so.1 (as in "
          "cuda-compat)";

@@ -2,8 +2,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "support/configs.h"
 #include "support/errors.h"
 #include "support/mosaic_interpreter.h"
+#include "weft/backend/configured.h"
 #include "weft/backend/xla/attention_check.h"
 #include "weft/graph/composites.h"
 #include "weft/graph/plain.h"
@@ -286,6 +288,19 @@ TEST(AttentionCheck, PassesTwoSoundFormsInBFloat16) {
   const xla::AttentionTypes types = {{DType::kBFloat16, {kRows(1), kA(700), kB(8), kD(128)}},
                                      {DType::kBFloat16, {kRows(1), kKeys(700), kC(2), kD(128)}}};
   EXPECT_EQ(error_of([&] { xla::check_attention(dense, *test_backend(), types, 0); }), "no error");
+}
+
+// cuDNN masks by index, and would take the keys that pass by in a ring for the queries' own.
+TEST(AttentionChoices, CudnnIsNotGivenRowsThatTheExpertAxisSplits) {
+  const auto obstacle = [](const std::string& option) {
+    const Config config = config_of(
+        "model_name=mixtral-8x7b compile_topology=h100-8 ici_expert_parallelism=2 "
+        "context_parallel_strategy=ring expert_shard_attention_option=" +
+        option);
+    return choose_attention(config, {"cuda", 9}, Job::kTrain).obstacle;
+  };
+  EXPECT_EQ(obstacle("fsdp"), "");
+  EXPECT_THAT(obstacle("context"), HasSubstr("splits the rows"));
 }
 
 }  // namespace
