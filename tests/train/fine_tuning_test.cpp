@@ -205,6 +205,13 @@ TEST(Freezing, APatternPicksLayersWhetherOrNotTheyAreScanned) {
   }
 }
 
+TEST(Freezing, AFrozenLayersRouterBiasStaysWhileAnothersMoves) {
+  const Strings changed = changed_by(
+      family_keys("deepseek3") + "mtp_num_layers=0 trainable_parameters_mask=[moe_layers_1/Deep]");
+  EXPECT_THAT(changed, ::testing::Contains(HasSubstr("gate.bias")));
+  EXPECT_THAT(changed, ::testing::Each(HasSubstr("moe_layers_1.")));
+}
+
 TEST(Freezing, FrozenWeightsHaveNoOptimizerStateAndNoCopyInTheReference) {
   const Trainee trainee(tiny(kLora + std::string("use_dpo=true")));
   ASSERT_FALSE(trainee.learner.optimizer_slots().empty());

@@ -6,6 +6,13 @@
 
 namespace weft {
 
+Tensor Parameter::unless_frozen(const Tensor& x, const Operand& otherwise) const {
+  if (frozen_layers.empty()) return x;
+  const Tensor mask =
+      constant({DType::kInt32, layers}, {frozen_layers.begin(), frozen_layers.end()});
+  return broadcast_to(select(mask, otherwise, x), x.shape());
+}
+
 std::string Parameter::buffer(const std::string& group) const {
   return group + '/' + name +
          (first_layer == 0 ? "" : " from layer " + std::to_string(first_layer));

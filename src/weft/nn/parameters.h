@@ -9,6 +9,8 @@
 
 namespace weft {
 
+struct Operand;
+
 inline constexpr const char* kParameterGroup = "params";
 
 // What a layer does with a parameter, for those who treat the kinds differently.
@@ -52,6 +54,8 @@ struct Parameter {
     return !frozen_layers.empty() && std::ranges::count(frozen_layers, false) == 0;
   }
   bool is_optimized() const { return is_trained() && !is_frozen(); }
+  // `x` in the layers that a run changes, and `otherwise` in those that are frozen.
+  Tensor unless_frozen(const Tensor& x, const Operand& otherwise) const;
 
   bool is_history() const { return use.kind == WeightUse::Kind::kRanges; }
   bool is_trained() const { return use.kind != WeightUse::Kind::kSteering && !is_history(); }

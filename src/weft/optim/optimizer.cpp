@@ -11,14 +11,6 @@ namespace {
 
 Tensor times(const Tensor& x, double factor) { return factor == 1 ? x : x * factor; }
 
-// A stack's layers share one tensor, so those that are frozen are masked out of it.
-Tensor where_optimized(const Parameter& parameter, const Tensor& value, const Operand& otherwise) {
-  const std::vector<bool>& frozen = parameter.frozen_layers;
-  if (frozen.empty()) return value;
-  const Tensor mask = constant({DType::kInt32, parameter.layers}, {frozen.begin(), frozen.end()});
-  return broadcast_to(select(mask, otherwise, value), value.shape());
-}
-
 }  // namespace
 
 Optimizer::Optimizer(const Config& config, const Parameters& parameters, MomentStorage storage)
@@ -145,7 +137,7 @@ OptimizerStep Optimizer::step(const Parameters& parameters, const Tensors& gradi
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Parameter& parameter = parameters[i];
     if (parameter.is_history() || parameter.is_frozen()) continue;
-    masked[i] = where_optimized(parameter, gradients[i], 0);
+    masked[i] = parameter.unless_frozen(gradients[i], 0);
     gradient_squares =
         gradient_squares + times(sum_of_squares(masked[i]), parameter.unit * parameter.unit);
   }
@@ -172,9 +164,9 @@ OptimizerStep Optimizer::step(const Parameters& parameters, const Tensors& gradi
     } else {
       squares = step_with_adam(parameter, masked[i], scalars, result);
     }
-    updated = where_optimized(parameter, updated, parameter.value);
+    updated = parameter.unless_frozen(updated, parameter.value);
     if (!squares || !parameter.frozen_layers.empty())
-      squares = sum_of_squares(where_optimized(parameter, updated, 0));
+      squares = sum_of_squares(parameter.unless_frozen(updated, 0));
     parameter_squares = parameter_squares + squares;
   }
   result.parameter_norm = sqrt(parameter_squares);

@@ -128,7 +128,8 @@ NamedTensors Objective::conclusions(const NamedTensors& sums, const Parameters& 
     const Tensor& load = sums.at(bias.buffer(kLoadReport));
     const Tensor own = load * static_cast<double>(load.shape().size(kExperts));
     const Tensor all = sum(load, {kExperts});
-    outputs[bias.buffer()] = bias.value + to_float(less(own, all) - less(all, own)) * bias_rate_;
+    const Tensor moved = bias.value + to_float(less(own, all) - less(all, own)) * bias_rate_;
+    outputs[bias.buffer()] = bias.unless_frozen(moved, bias.value);
   }
   return outputs;
 }
