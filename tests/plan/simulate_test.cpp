@@ -6,6 +6,7 @@
 #include "support/text_run.h"
 #include "weft/backend/configured.h"
 #include "weft/config/builtin.h"
+#include "weft/models/accounting.h"
 #include "weft/plan/fit.h"
 #include "weft/plan/run_file.h"
 #include "weft/plan/simulation.h"
@@ -59,6 +60,15 @@ TEST(Simulation, FindsSixFlopsForEachActiveWeightAndToken) {
         product_flops(run_of("model_name=mixtral-8x7b" + keys + mesh).workload) / (6 * 4 * 8192),
         12.75e9, 0.01e9)
         << mesh;
+}
+
+TEST(Simulation, CountsTheUsefulWorkOfFineTuningAsARunDoes) {
+  const std::string keys = tiny(
+      "compile_topology=v5e-8 sharding_tolerance=1 lora.enable_lora=true lora.lora_rank=2 "
+      "lora.lora_alpha=4");
+  Config config = config_of(keys);
+  derive_accounting(config);
+  EXPECT_NEAR(run_of(keys).flops / 1e12 / config.real("per_device_tflops"), 1, 1e-9);
 }
 
 TEST(Simulation, ThePartsAddUpForEveryFamilyAndChip) {

@@ -68,7 +68,7 @@ Run run_of(const Config& config, const Program& step, const std::string& remat_p
            const std::optional<xla::DeviceTraits>& devices) {
   const Mesh mesh(config);
   const Manner manner = manner_of(config, mesh, devices);
-  const ModelOptions model = ModelOptions::from(config);
+  const ModelOptions model = ModelOptions::for_training(config);
   const double rows = config.real("global_batch_size_to_train_on");
   const bool is_on_cpus = !devices || devices->platform == "cpu";
   return {.name = config.text("run_name"),
