@@ -1,5 +1,6 @@
 #include "weft/models/huggingface.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "weft/io/json.h"
@@ -70,8 +71,11 @@ std::map<std::string, std::string> keys_from_huggingface(const Json& theirs) {
 Json huggingface_config(const Config& config) {
   ModelKeys keys(config);
   const ModelOptions options = ModelOptions::from(keys);
-  const HuggingFaceFamily* family = &huggingface_family(options.block);
-  while (family->suits != nullptr && !family->suits(options)) ++family;
+  const std::vector<HuggingFaceFamily>& kinds = family_of(options.block).in_transformers;
+  const auto family = std::ranges::find_if(kinds, [&](const HuggingFaceFamily& kind) {
+    return kind.suits == nullptr || kind.suits(options);
+  });
+  if (family == kinds.end()) fail("Transformers has no model like decoder_block={}", options.block);
 
   Translation translation(
       config, options,
