@@ -15,6 +15,12 @@ Program Program::named(std::string name) && {
   return std::move(*this);
 }
 
+Program Program::with_outputs(const Tensors& outputs) const {
+  NamedTensors by_name;
+  for (size_t i = 0; i < output_names_.size(); ++i) by_name[output_names_[i]] = outputs.at(i);
+  return Program(by_name).named(name_);
+}
+
 Program::Program(const NamedTensors& outputs) {
   for (const auto& [name, value] : outputs) {
     output_names_.push_back(name);

@@ -22,6 +22,9 @@ class Program {
   Program named(std::string name) &&;
   const std::string& name() const { return name_; }
 
+  // For a pass: the program of the same names, with these in place of its function's outputs.
+  Program with_outputs(const Tensors& outputs) const;
+
   const Function& function() const { return function_; }
   const Strings& input_names() const { return input_names_; }
   const Strings& output_names() const { return output_names_; }

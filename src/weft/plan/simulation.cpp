@@ -18,11 +18,7 @@ Program lowered(const Program& step, const Manner& manner,
                 const std::optional<xla::DeviceTraits>& devices) {
   if (devices)
     return xla::lower(step, manner.attention, xla::has_ragged_dot(devices->platform)).program;
-  const Function function = cpu::legalize(step.function());
-  NamedTensors outputs;
-  for (size_t i = 0; i < function.outputs.size(); ++i)
-    outputs[step.output_names()[i]] = function.outputs[i];
-  return Program(outputs);
+  return step.with_outputs(cpu::legalize(step.function()).outputs);
 }
 
 Manner manner_of(const Config& config, const Mesh& mesh,

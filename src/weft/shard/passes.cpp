@@ -6,10 +6,11 @@ namespace weft {
 
 Program device_program(const NamedTensors& outputs, const BufferLayouts& layouts, const Mesh& mesh,
                        const Target& target) {
-  if (mesh.devices() == 1) return Program(outputs);
+  Program program(outputs);
+  if (mesh.devices() == 1) return program;
   verify_replication(outputs, layouts, mesh);
   const Function plain =
-      rewrite_all(Program(outputs).function(), [&](const Node& node, const Tensors& inputs) {
+      rewrite_all(program.function(), [&](const Node& node, const Tensors& inputs) {
         const auto* exchange = node.as<op::RaggedAllToAll>();
         if (exchange != nullptr && !target.has_ragged_all_to_all)
           return Tensors{padded_all_to_all(*exchange, inputs)};
@@ -18,9 +19,7 @@ Program device_program(const NamedTensors& outputs, const BufferLayouts& layouts
       });
   Function finished = expand_rings(plain);
   if (!target.schedules_collectives) finished = bucket_collectives(prefetch_gathers(finished));
-  NamedTensors named;
-  for (const auto& [name, value] : outputs) named.emplace(name, finished.outputs[named.size()]);
-  return Program(named);
+  return program.with_outputs(finished.outputs);
 }
 
 }  // namespace weft

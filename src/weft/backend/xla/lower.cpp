@@ -144,10 +144,7 @@ Lowered lower(const Program& program, const AttentionMethod& method, bool has_ra
           results[i] = broadcast_to(results[i], node.types[i].shape);
         return results;
       });
-  NamedTensors outputs;
-  for (size_t i = 0; i < function.outputs.size(); ++i)
-    outputs[program.output_names()[i]] = function.outputs[i];
-  return {Program(outputs).named(program.name()), lowering.kernel_uses()};
+  return {program.with_outputs(function.outputs), lowering.kernel_uses()};
 }
 
 }  // namespace weft::xla

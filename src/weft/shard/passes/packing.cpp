@@ -65,10 +65,7 @@ Program with_packed_inputs(const Program& program,
     if (packed.contains(name))
       replaced[value] = unpacked_input(name, value.shape(), packed.at(name));
   }
-  const Tensors values = replay(program.function().outputs, std::move(replaced), sink);
-  NamedTensors outputs;
-  for (size_t i = 0; i < values.size(); ++i) outputs[program.output_names()[i]] = values[i];
-  return Program(outputs);
+  return program.with_outputs(replay(program.function().outputs, std::move(replaced), sink));
 }
 
 }  // namespace weft
