@@ -57,5 +57,8 @@ Tensor routed_and_shared(const Scope& scope, const Tensor& x, const Sequence& se
 using Sublayer = std::function<Tensor(const Tensor& normed)>;
 Tensor pre_norm_layer(const Scope& scope, const Tensor& x, const ModelOptions& model,
                       const Sublayer& attend, const Sublayer& transform);
+// The same with Llama's own attention and MLP, or `mixture` in a layer that has experts.
+Tensor llama_layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
+                   const ModelOptions& model, const Sublayer& mixture);
 
 }  // namespace weft

@@ -43,18 +43,23 @@ bool suits_llama(const ModelOptions& model) {
 
 }  // namespace
 
-Tensor llama_block(const Scope& scope, const Tensor& x, const Sequence& sequence,
-                   const ModelOptions& options) {
+Tensor llama_layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
+                   const ModelOptions& model, const Sublayer& mixture) {
   return pre_norm_layer(
-      scope, x, options,
+      scope, x, model,
       [&](const Tensor& in) {
-        return self_attention(scope / "self_attention", in, sequence, options.attention);
+        return self_attention(scope / "self_attention", in, sequence, model.attention);
       },
       [&](const Tensor& in) {
-        return options.kind.has_experts
-                   ? mixture_of_experts(scope / "MoeBlock_0", in, sequence, options.mixture)
-                   : mlp(scope / "mlp", in, options.mlp);
+        return model.kind.has_experts ? mixture(in) : mlp(scope / "mlp", in, model.mlp);
       });
+}
+
+Tensor llama_block(const Scope& scope, const Tensor& x, const Sequence& sequence,
+                   const ModelOptions& options) {
+  return llama_layer(scope, x, sequence, options, [&](const Tensor& in) {
+    return mixture_of_experts(scope / "MoeBlock_0", in, sequence, options.mixture);
+  });
 }
 
 std::vector<TensorPair> llama_tensors(const ModelOptions& options) {

@@ -17,15 +17,9 @@ void configure(ModelKeys& keys, ModelOptions& model) {
 
 Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
              const ModelOptions& model) {
-  if (!model.kind.has_experts) return llama_block(scope, x, sequence, model);
-  return pre_norm_layer(
-      scope, x, model,
-      [&](const Tensor& in) {
-        return self_attention(scope / "self_attention", in, sequence, model.attention);
-      },
-      [&](const Tensor& in) {
-        return mixture_of_experts(scope / "moe_block", in, sequence, model.mixture);
-      });
+  return llama_layer(scope, x, sequence, model, [&](const Tensor& in) {
+    return mixture_of_experts(scope / "moe_block", in, sequence, model.mixture);
+  });
 }
 
 std::vector<TensorPair> tensors(const ModelOptions& model) {

@@ -35,8 +35,6 @@ enum Block {
   kCotangent
 };
 
-int64_t round_up(int64_t size, int64_t unit) { return ceil_div(size, unit) * unit; }
-
 // Equal blocks of whole lanes. Wide features leave room in the vector memory for fewer tokens.
 int64_t block_size(const TensorType& type, int64_t wanted) {
   const int64_t length = type.shape[1].size;
