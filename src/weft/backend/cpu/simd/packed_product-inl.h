@@ -5,7 +5,7 @@ inline constexpr int64_t kPanel = kTileVectors * kLanes;  // Columns.
 inline constexpr int64_t kLine = 16;                      // The floats in a cache line.
 
 // Processors with the widest vectors have twice the second cache.
-inline constexpr int64_t kPackedColumns = kMostPackedColumns / (kLanes == kWidestVector ? 1 : 2);
+inline constexpr int64_t kPackedDepth = kMostPackedDepth / (kLanes == kWidestVector ? 1 : 2);
 
 HWY_INLINE void fetch_soon(const float* line) { __builtin_prefetch(line, 0, 2); }
 
@@ -176,17 +176,20 @@ inline void multiply_rows(const PackedProduct& product, float* packing) {
       const int64_t idle = std::max<int64_t>(0, sweeps - ceil_div(runs, kRunsInSweep));
       for (int64_t index = 0; index < sweeps; ++index) {
         const int64_t row = index * kTileRows;
-        (is_packed ? sweep_any<true>
-                   : sweep_any<false>)({is_packed ? packed_rows + row * depth
-                                                  : product.a.from(row, k).data,
-                                        product.a.stride, packing, depth, columns,
-                                        product.out + row * product.out_stride + column,
-                                        product.out_stride, product.adds || k > 0,
-                                        index < idle ? packing
-                                                     : next.data + (index - idle) * kRunsInSweep *
-                                                                       next.stride,
-                                        index < idle ? 0 : next.stride},
-                                       std::min<int64_t>(kTileRows, product.rows - row));
+        const int64_t rows = std::min<int64_t>(kTileRows, product.rows - row);
+        const bool fetches = index >= idle;
+        const Sweep sweep = {
+            .a = is_packed ? packed_rows + row * depth : product.a.from(row, k).data,
+            .a_stride = product.a.stride,
+            .b = packing,
+            .depth = depth,
+            .columns = columns,
+            .out = product.out + row * product.out_stride + column,
+            .out_stride = product.out_stride,
+            .adds = product.adds || k > 0,
+            .later = fetches ? next.data + (index - idle) * kRunsInSweep * next.stride : packing,
+            .later_stride = fetches ? next.stride : 0};
+        is_packed ? sweep_any<true>(sweep, rows) : sweep_any<false>(sweep, rows);
       }
     }
   }

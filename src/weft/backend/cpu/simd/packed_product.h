@@ -6,11 +6,11 @@ namespace weft::cpu {
 
 // A block of the right matrix is packed to stay in the second cache, while a few rows of the left
 // one at a time pass by it in the first.
-inline constexpr int64_t kPackedDepth = 256;
-inline constexpr int64_t kMostPackedColumns = 384;
+inline constexpr int64_t kMostPackedDepth = 512;
+inline constexpr int64_t kPackedColumns = 192;
 // Of a left matrix that is transposed, and so is packed too.
 inline constexpr int64_t kPackedRows = 1536;
-inline constexpr int64_t kPackingFloats = kPackedDepth * (kMostPackedColumns + kPackedRows + 8);
+inline constexpr int64_t kPackingFloats = kMostPackedDepth * (kPackedColumns + kPackedRows + 8);
 
 // Rows of a matrix, `stride` floats apart; or if `transposed`, its columns.
 struct MatrixView {
