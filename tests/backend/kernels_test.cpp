@@ -17,9 +17,7 @@ namespace weft::testing {
 namespace {
 
 std::vector<int64_t> instruction_sets() {
-  std::vector<int64_t> targets;
-  for (int64_t rest = cpu::simd_targets(); rest != 0; rest &= rest - 1)
-    targets.push_back(rest & -rest);
+  std::vector<int64_t> targets = cpu::each_simd_target();
   if (backend_keys().find("backend=cpu") == std::string::npos) targets.resize(1);
   return targets;
 }

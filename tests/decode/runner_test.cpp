@@ -165,8 +165,8 @@ TEST_F(Narrow, EveryInstructionSetMatchesTheDefinitions) {
       return Decoding(model + kPages + keys, weights, 1, options).sample_logits();
     };
     const Values plain = run({.plain = true});
-    for (int64_t rest = cpu::simd_targets(); rest != 0; rest &= rest - 1) {
-      hwy::SetSupportedTargetsForTest(rest & -rest);
+    for (const int64_t target : cpu::each_simd_target()) {
+      hwy::SetSupportedTargetsForTest(target);
       EXPECT_LT(relative_error(run({}), plain), 1e-4) << keys << " on " << cpu::simd().target;
       hwy::SetSupportedTargetsForTest(0);
       if (backend_keys().find("backend=cpu") == std::string::npos) break;
@@ -177,8 +177,8 @@ TEST_F(Narrow, EveryInstructionSetMatchesTheDefinitions) {
 TEST_F(Narrow, EachNumberOfRowsHasItsKernelAndTheSameBits) {
   for (const char* keys : {"", " weight_dtype=bfloat16 dtype=bfloat16",
                            " quantization=int8 quantize_kvcache=true", " quantization=int4"}) {
-    for (int64_t rest = cpu::simd_targets(); rest != 0; rest &= rest - 1) {
-      hwy::SetSupportedTargetsForTest(rest & -rest);
+    for (const int64_t target : cpu::each_simd_target()) {
+      hwy::SetSupportedTargetsForTest(target);
       for (int32_t rows = 2; rows <= 5; ++rows)
         expect_the_same_bits_alone(model_ + keys, weights_, rows);
       hwy::SetSupportedTargetsForTest(0);

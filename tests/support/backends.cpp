@@ -4,6 +4,7 @@
 
 #include "support/configs.h"
 #include "weft/backend/configured.h"
+#include "weft/backend/cpu/kernels/bfloat16_product.h"
 #include "weft/backend/xla/clients.h"
 #include "weft/base/environment.h"
 
@@ -32,6 +33,8 @@ std::string backend_keys() {
 
 std::unique_ptr<Backend> test_backend(const Config& config, CpuOptions options) {
   options.devices = static_cast<int>(config.integer("cpu_device_count"));
+  options.multiplies_in_bfloat16 |=
+      config.text("dtype") == "bfloat16" && cpu::has_bfloat16_products();
   const std::shared_ptr<xla::Client> client = options.plain ? nullptr : xla::open_client(config);
   return client ? make_xla_backend(client, xla_options(config, *client, Job::kTrain))
                 : make_cpu_backend(options);

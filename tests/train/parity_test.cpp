@@ -4,6 +4,7 @@
 
 #include "support/learning.h"
 #include "support/reference_run.h"
+#include "weft/backend/cpu/kernels/bfloat16_product.h"
 #include "weft/checkpoint/reader.h"
 #include "weft/config/values.h"
 #include "weft/config/yaml.h"
@@ -105,7 +106,8 @@ TEST_P(Parity, LossesInBFloat16StayWithinOnePercent) {
     EXPECT_NEAR(loss / expected[step]["learning/loss"].get<double>(), 1, 0.01) << "step " << step;
     worst = std::max(worst, std::abs(loss / expected[step]["learning/loss"].get<double>() - 1));
   }
-  EXPECT_EQ(worst > 1e-5, trainee.backend->target().has_bfloat16) << worst;
+  EXPECT_EQ(worst > 1e-5, trainee.backend->target().has_bfloat16 || cpu::has_bfloat16_products())
+      << worst;
   RecordProperty("largest_relative_error", (::testing::Message() << worst).GetString());
 }
 

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "weft/backend/cpu/cpu_backend.h"
+#include "weft/backend/cpu/kernels/bfloat16_product.h"
 #include "weft/backend/xla/device_order.h"
 #include "weft/backend/xla/machine.h"
 #include "weft/base/environment.h"
@@ -175,11 +176,18 @@ std::unique_ptr<Backend> configured_cpu_backend(const Config& config, Processes&
     if (!config.text(key).empty()) problems.add("{}", config.cite(key));
   }
   problems.raise_if_any(kBeyondCpus);
-  if (config.text("dtype") != "float32")
-    log_info("dtype={}: the CPU back end computes in float32", config.text("dtype"));
+  const bool is_narrow = config.text("dtype") != "float32";
+  // Devices that hold copies of one value must compute the same bits, so all ranks choose alike.
+  const bool rounds = is_narrow && job == Job::kTrain && !multiplies_exactly(config) &&
+                      processes.minimum(cpu::has_bfloat16_products() ? 1 : 0) == 1;
+  if (is_narrow) {
+    log_info("dtype={}: the CPU back end computes in float32{}", config.text("dtype"),
+             rounds ? ", and rounds the operands of matrix products to bfloat16" : "");
+  }
   return make_cpu_backend({.memory_limit = config.integer("memory_limit_bytes"),
                            .devices = static_cast<int>(config.integer("cpu_device_count")),
-                           .processes = &processes});
+                           .processes = &processes,
+                           .multiplies_in_bfloat16 = rounds});
 }
 
 }  // namespace weft

@@ -11,8 +11,8 @@ namespace weft {
 
 std::string describe_build(const char* version) {
   Strings kernels;
-  for (int64_t rest = cpu::simd_targets(); rest != 0; rest &= rest - 1)
-    kernels.emplace_back(hwy::TargetName(rest & -rest));
+  for (const int64_t target : cpu::each_simd_target())
+    kernels.emplace_back(hwy::TargetName(target));
   std::string text =
       fmt::format("weft {}\ncompiler: {}\nkernels for this processor, best first: {}", version,
                   __VERSION__, join(kernels, ", "));

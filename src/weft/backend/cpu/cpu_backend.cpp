@@ -80,6 +80,8 @@ class CpuBackend final : public Backend {
     busy_share_ = std::min(
         1.0, std::max(1, std::min(share.threads, allowed)) / static_cast<double>(options.devices));
     devices_ = std::make_shared<cpu::LocalDevices>(processes, options.devices, threads_);
+    for (int index = 0; options.multiplies_in_bfloat16 && index < options.devices; ++index)
+      devices_->at(index).multiply_in_bfloat16();
     available_bytes_ = processes.minimum(
         options.memory_limit > 0 ? options.memory_limit
                                  : cpu::available_memory() / share.ranks / options.devices);

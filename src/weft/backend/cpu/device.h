@@ -17,6 +17,9 @@ class Device {
   Device(int64_t number, Links& links) : number_(number), links_(links) {}
 
   int64_t number() const { return number_; }
+  // Whether it rounds the operands of products that need not be exact, as a TPU does.
+  bool multiplies_in_bfloat16() const { return multiplies_in_bfloat16_; }
+  void multiply_in_bfloat16() { multiplies_in_bfloat16_ = true; }
   // Null unless it is being profiled.
   Recorder* recorder() const { return recorder_; }
   void record_with(Recorder* recorder) { recorder_ = recorder; }
@@ -37,6 +40,7 @@ class Device {
  private:
   int64_t number_;
   Links& links_;
+  bool multiplies_in_bfloat16_ = false;
   Recorder* recorder_ = nullptr;
   int64_t started_ = 0;
   std::deque<std::future<void>> in_flight_;

@@ -15,7 +15,8 @@ class LocalDevices {
   int count() const { return static_cast<int>(seats_.size()); }
   int64_t number(int index) const { return seats_[index].device.number(); }
 
-  Device& first() { return seats_[0].device; }
+  Device& at(int index) { return seats_[index].device; }
+  Device& first() { return at(0); }
   // Runs `work` for all devices at once, and rethrows the first failure.
   void run(int64_t workspace_bytes,
            FunctionRef<void(int index, Device& device, std::byte* workspace)> work);

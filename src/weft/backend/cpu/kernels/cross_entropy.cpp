@@ -114,7 +114,8 @@ class TiledLoss {
                    real);
     };
 
-    matmul({rows, vocab_, embed_}, {tile_inputs(args)}, {args.in(1), vocab_first_}, args.scratch());
+    matmul({rows, vocab_, embed_}, {tile_inputs(args)}, {args.in(1), vocab_first_}, args.scratch(),
+           Write::kReplace, args.device.multiplies_in_bfloat16());
     if (op_.vocab_group.size() == 1) {
       for_rows([&](int64_t row, float* logits) {  // One pass, while the row is in cache.
         exponentiate(row, logits);
@@ -158,12 +159,14 @@ class TiledLoss {
   void add_gradients(const Arguments& args, int64_t rows, Write write) const {
     const float* slopes = args.scratch();
     float* x = tile_inputs(args);
+    const bool rounds = args.device.multiplies_in_bfloat16();
     if (!op_.skips_projection && vocab_first_) {
-      matmul({vocab_, embed_, rows}, {slopes, true}, {x}, args.out(3), write);
+      matmul({vocab_, embed_, rows}, {slopes, true}, {x}, args.out(3), write, rounds);
     } else if (!op_.skips_projection) {
-      matmul({embed_, vocab_, rows}, {x, true}, {slopes}, args.out(3), write);
+      matmul({embed_, vocab_, rows}, {x, true}, {slopes}, args.out(3), write, rounds);
     }
-    matmul({rows, embed_, vocab_}, {slopes}, {args.in(1), !vocab_first_}, x);
+    matmul({rows, embed_, vocab_}, {slopes}, {args.in(1), !vocab_first_}, x, Write::kReplace,
+           rounds);
     for (int64_t row = 0; row < rows; ++row)
       std::copy_n(x + row * embed_, embed_, args.out(2) + tile_tokens(args)[row] * embed_);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weft/backend/cpu/device.h"
 #include "weft/backend/cpu/kernel.h"
 #include "weft/backend/cpu/kernels/matmul.h"
 #include "weft/backend/cpu/parallel.h"
@@ -77,7 +78,9 @@ Kernel make_kernel(const op::GroupedDot& /*op*/, const Node& node) {
       return {{starts[group + 1] - starts[group], columns, depth.size},
               {args.in(0) + starts[group] * depth.size},
               {args.in(1) + group * depth.size * columns, is_transposed},
-              args.out(0) + starts[group] * columns};
+              args.out(0) + starts[group] * columns,
+              false,
+              args.device.multiplies_in_bfloat16()};
     });
     std::fill(args.out(0) + starts[groups.groups()] * columns,
               args.out(0) + groups.rows() * columns, 0.0F);
@@ -95,7 +98,9 @@ Kernel make_kernel(const op::GroupedOuter& /*op*/, const Node& node) {
       return {{rows, columns, starts[group + 1] - starts[group]},
               {args.in(0) + starts[group] * rows, true},
               {args.in(1) + starts[group] * columns},
-              args.out(0) + group * rows * columns};
+              args.out(0) + group * rows * columns,
+              false,
+              args.device.multiplies_in_bfloat16()};
     });
   };
   return {run, {}, groups.scratch()};

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <atomic>
 
+#include "weft/backend/cpu/device.h"
 #include "weft/backend/cpu/kernel.h"
+#include "weft/backend/cpu/kernels/bfloat16_product.h"
 #include "weft/backend/cpu/kernels/byte_product.h"
 #include "weft/backend/cpu/pages.h"
 #include "weft/backend/cpu/parallel.h"
@@ -23,7 +25,7 @@ int64_t work_of(const ProductShape& shape) { return shape.rows * shape.columns *
 // So few rows would not repay packing the right matrix. With AVX-512, oneDNN is faster on the
 // largest products.
 bool suits_onednn(const Product& product) {
-  if (product.has_fixed_order) return false;
+  if (product.has_fixed_order || product.is_in_bfloat16) return false;
   const ProductShape& shape = product.shape;
   constexpr int64_t kFewRows = 12;
   constexpr int64_t kLongSide = 1024;
@@ -32,7 +34,7 @@ bool suits_onednn(const Product& product) {
 }
 
 void multiply_by_onednn(const Product& product, Write write) {
-  const auto& [shape, a, b, out, has_fixed_order] = product;
+  const auto& [shape, a, b, out, has_fixed_order, is_in_bfloat16] = product;
   const dnnl_status_t status = dnnl_sgemm(
       a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', shape.rows, shape.columns, shape.depth, 1,
       a.data, a.transposed ? shape.rows : shape.depth, b.data,
@@ -43,11 +45,10 @@ void multiply_by_onednn(const Product& product, Write write) {
   }
 }
 
-// In one huge page, so that a packed block does not collide with itself in the cache.
+// From the start of a huge page, so that a packed block does not collide with itself in the cache.
 float* thread_packing() {
   constexpr int64_t kHugePage = 2 << 20;
-  static_assert(kPackingFloats * kElementBytes <= kHugePage);
-  thread_local const Pages kMemory(2 * kHugePage);
+  thread_local const Pages kMemory(round_up(kPackingFloats * kElementBytes, kHugePage) + kHugePage);
   const auto address = static_cast<int64_t>(reinterpret_cast<uintptr_t>(kMemory.data()));
   return reinterpret_cast<float*>(kMemory.data() + (round_up(address, kHugePage) - address));
 }
@@ -71,11 +72,12 @@ class Grid {
   }
 
   void multiply(const Product& product, int64_t tile, Write write) const {
-    const auto& [shape, a, b, out, has_fixed_order] = product;
+    const auto& [shape, a, b, out, has_fixed_order, is_in_bfloat16] = product;
     const int64_t row = tile / across_ * rows_;
     const int64_t column = tile % across_ * columns_;
     if (row >= shape.rows || column >= shape.columns) return;
-    simd().multiply_packed(
+    const auto multiply_tile = is_in_bfloat16 ? multiply_in_bfloat16 : simd().multiply_packed;
+    multiply_tile(
         {std::min(rows_, shape.rows - row), std::min(columns_, shape.columns - column), shape.depth,
          MatrixView{a.data, a.transposed ? shape.rows : shape.depth, a.transposed}.from(row, 0),
          MatrixView{b.data, b.transposed ? shape.depth : shape.columns, b.transposed}.from(0,
@@ -92,12 +94,10 @@ class Grid {
 
 }  // namespace
 
-void matmul(const ProductShape& shape, Matrix a, Matrix b, float* out, Write write) {
+void matmul(const ProductShape& shape, Matrix a, Matrix b, float* out, Write write,
+            bool is_in_bfloat16) {
   matmul_each(
-      1,
-      [&](int64_t /*index*/) {
-        return Product{shape, a, b, out};
-      },
+      1, [&](int64_t /*index*/) { return Product{shape, a, b, out, false, is_in_bfloat16}; },
       write);
 }
 
@@ -149,7 +149,8 @@ Kernel make_kernel(const op::Dot& op, const Node& node) {
                               axes.contracted.elements()};
   if (is_integer(op.left) && has_byte_products()) return byte_product_kernel(op, node);
   return {
-      [shape, has_fixed_order = op.has_fixed_order, batches = axes.batch.elements(),
+      [shape, has_fixed_order = op.has_fixed_order, may_round = !op.is_exact && !op.has_fixed_order,
+       batches = axes.batch.elements(),
        lhs_transposed = lhs != axes.batch + axes.left + axes.contracted,
        rhs_transposed = rhs != axes.batch + axes.contracted + axes.right](const Arguments& args) {
         matmul_each(batches, [&](int64_t batch) -> Product {
@@ -157,7 +158,8 @@ Kernel make_kernel(const op::Dot& op, const Node& node) {
                   {args.in(0) + batch * shape.rows * shape.depth, lhs_transposed},
                   {args.in(1) + batch * shape.depth * shape.columns, rhs_transposed},
                   args.out(0) + batch * shape.rows * shape.columns,
-                  has_fixed_order};
+                  has_fixed_order,
+                  may_round && args.device.multiplies_in_bfloat16()};
         });
       }};
 }

@@ -22,7 +22,7 @@ enum class Write { kReplace, kAdd };
 
 // out[rows, columns] = or += a[rows, depth] b[depth, columns], on all threads.
 void matmul(const ProductShape& shape, Matrix a, Matrix b, float* out,
-            Write write = Write::kReplace);
+            Write write = Write::kReplace, bool is_in_bfloat16 = false);
 
 struct Product {
   ProductShape shape;  // Any of its sizes may be 0.
@@ -30,6 +30,7 @@ struct Product {
   Matrix b;
   float* out;
   bool has_fixed_order = false;  // Whatever its number of rows.
+  bool is_in_bfloat16 = false;   // Its operands are rounded to that.
 };
 
 // Independent products, on all threads.

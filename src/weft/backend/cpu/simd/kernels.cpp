@@ -62,6 +62,7 @@ const SimdKernels* kernel_table() {
                                      gate_grad,
                                      exponentiate,
                                      scale,
+                                     round_to_bfloat16,
                                      adam,
                                      attend,
                                      attend_grad,
@@ -83,6 +84,12 @@ HWY_EXPORT(kernel_table);
 const SimdKernels& simd() { return *HWY_DYNAMIC_DISPATCH(kernel_table)(); }
 
 int64_t simd_targets() { return hwy::SupportedTargets() & HWY_TARGETS; }
+
+std::vector<int64_t> each_simd_target() {
+  std::vector<int64_t> targets;
+  for (int64_t rest = simd_targets(); rest != 0; rest &= rest - 1) targets.push_back(rest & -rest);
+  return targets;
+}
 
 }  // namespace weft::cpu
 #endif

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "weft/backend/cpu/simd/attention_block.h"
 #include "weft/backend/cpu/simd/packed_product.h"
@@ -64,6 +65,7 @@ struct SimdKernels {
   // Replaces each logit with exp(logit - peak).
   Exponentials (*exponentiate)(float* logits, int64_t n);
   void (*scale)(float* x, float factor, int64_t n);
+  void (*round_to_bfloat16)(const float* x, uint16_t* out, int64_t n);
   // Returns the sum of the new parameters' squares.
   float (*adam)(const AdamFactors& factors, const float* gradient, AdamArrays<const float> from,
                 AdamArrays<float> to, int64_t n);
@@ -86,5 +88,7 @@ const SimdKernels& simd();
 
 // The instruction sets that are both compiled in and supported here, as Highway's bits.
 int64_t simd_targets();
+// Those bits one by one, best first.
+std::vector<int64_t> each_simd_target();
 
 }  // namespace weft::cpu
