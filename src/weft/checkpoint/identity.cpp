@@ -219,7 +219,8 @@ void warn_of_model_changes(const Checkpoint& checkpoint, const Config& config,
                            const std::optional<Tokenizer>& tokenizer) {
   if (checkpoint.config().empty()) return;
   for_each_change(checkpoint.config(), config, [&](const Key& key, const std::string& change) {
-    if (key.role == KeyRole::kModel)
+    // A job that reads no images may leave the vision tower out.
+    if (key.role == KeyRole::kModel && key.name != "use_multimodal")
       log_warning("the model differs from the checkpoint's: {}", change);
   });
   if (checkpoint.manifest() && has_other_tokenizer(*checkpoint.manifest(), tokenizer)) {
