@@ -1,24 +1,24 @@
 """Runs Weft, eager PyTorch and torch.compile in turn, and prints tables for the docs."""
 
 import argparse
-import json
 import statistics
-import subprocess
 
 from measurements import (
-    BUILD,
     WARM_UP_STEPS,
     Measurements,
+    peak_gigaflops,
     peer_command,
     print_header,
     print_row,
+    step_gigaflops,
     weft_command,
 )
 from scaling import report_scaling
+from settings import report_maxtext, report_settings
 from shapes import SHAPES
 
 PEER = "torch.compile"
-SCALING = "scaling"
+OTHER_PARTS = {"scaling": report_scaling, "settings": report_settings, "maxtext": report_maxtext}
 
 
 def commands(name: str, steps: int) -> dict[str, list[str]]:
@@ -27,15 +27,6 @@ def commands(name: str, steps: int) -> dict[str, list[str]]:
         PEER: peer_command(name, steps, "--compile"),
         "eager PyTorch": peer_command(name, steps),
     }
-
-
-def peak_gigaflops() -> float:
-    return float(subprocess.check_output([BUILD / "weft_peak"]))
-
-
-def step_gigaflops(name: str) -> float:
-    command = [str(BUILD / "weft"), "config", "--json", *SHAPES[name].weft_arguments()]
-    return float(json.loads(subprocess.check_output(command))["per_device_tflops"]) * 1000
 
 
 def report(name: str, rounds: int, steps: int) -> None:
@@ -65,7 +56,7 @@ def report(name: str, rounds: int, steps: int) -> None:
 
 
 def main() -> None:
-    known = [*SHAPES, SCALING]
+    known = [*SHAPES, *OTHER_PARTS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(known)} (default: all)")
     parser.add_argument("--rounds", type=int, default=2, help="turns that each trainer gets")
@@ -77,14 +68,15 @@ def main() -> None:
     if min(arguments.rounds, arguments.steps) < 1:
         parser.error("--rounds and --steps must be positive")
 
-    if shapes := [part for part in parts if part != SCALING]:
+    if shapes := [part for part in parts if part in SHAPES]:
         speed = ["tokens/s", "ratio", "share of peak GFLOP/s"]
         print_header(["shape", "trainer", *speed, "peak memory", "ratio", "launch to first step"])
         for name in shapes:
             report(name, arguments.rounds, arguments.steps)
         print()
-    if SCALING in parts:
-        report_scaling(arguments.rounds, arguments.steps)
+    for part, report_part in OTHER_PARTS.items():
+        if part in parts:
+            report_part(arguments.rounds, arguments.steps)
 
 
 if __name__ == "__main__":

@@ -37,8 +37,9 @@ def ranks_of(launcher: int) -> list[int]:
 
 def kill_once(rng: random.Random) -> None:
     """One rank or both; a fifth of the time while they start, and else among steps and saves."""
-    with tempfile.TemporaryFile("w+") as log:
+    with tempfile.TemporaryFile("w+") as log, contextlib.ExitStack() as at_exit:
         job = subprocess.Popen(command("killed", 10**6), stdout=log, stderr=log)
+        at_exit.callback(job.terminate)
 
         def logged() -> str:
             return os.pread(log.fileno(), 1 << 20, 0).decode()
@@ -89,6 +90,7 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the ranks end too.
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         soak(arguments.kills, random.Random(arguments.seed))

@@ -1,5 +1,6 @@
 """Runs a trainer, and reads its step times and peak memory."""
 
+import json
 import os
 import re
 import subprocess
@@ -28,7 +29,7 @@ class Measurements:
         with tempfile.TemporaryFile("w+") as log:
             process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
             for line in process.stdout or []:
-                if match := re.match(r"completed step: (\d+), seconds: ([\d.]+)", line):
+                if match := re.search(r"completed step: (\d+), seconds: ([\d.]+)", line):
                     self._add_step(int(match[1]), float(match[2]), time.perf_counter() - launched)
             _, status, usage = os.wait4(process.pid, 0)
             if status != 0:
@@ -50,6 +51,15 @@ def weft_command(shape: str, steps: int) -> list[str]:
 
 def peer_command(shape: str, steps: int, *flags: str) -> list[str]:
     return [sys.executable, str(HERE / "torch_peer.py"), shape, f"--steps={steps}", *flags]
+
+
+def peak_gigaflops(*launcher: str) -> float:
+    return float(subprocess.check_output([*launcher, BUILD / "weft_peak"]))
+
+
+def step_gigaflops(shape: str) -> float:
+    command = [str(BUILD / "weft"), "config", "--json", *ALL_SHAPES[shape].weft_arguments()]
+    return float(json.loads(subprocess.check_output(command))["per_device_tflops"]) * 1000
 
 
 def print_row(cells: list[str]) -> None:

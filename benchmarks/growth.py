@@ -1,0 +1,91 @@
+"""Runs each job at one size and at ten times that, and compares its time and its memory."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from measurements import BUILD, print_header, print_row
+
+ROUNDS = 3
+FLAT = 1.1
+MODEL = "base_emb_dim=64 base_mlp_dim=128 base_num_query_heads=4 base_num_kv_heads=2 head_dim=16"
+MODEL += " base_num_decoder_layers=2 max_target_length=128 per_device_batch_size=2 vocab_size=1000"
+MODEL += " dtype=float32 base_output_directory=out run_name=run"
+TRAIN = f"train {MODEL} dataset_type=synthetic enable_checkpointing=false"
+TEXT = "tokenizer_path=tokenizer.model grain_train_files=text-{}.jsonl"
+LLAMA = "model_name=llama3.1-8b max_target_length=2048 per_device_batch_size=1"
+LLAMA += " compile_topology=v6e-256"
+LAYERS = "base_num_decoder_layers={}"
+SLICES = "compile_topology_num_slices={}"
+FSDP = "ici_fsdp_parallelism=2"
+
+
+@dataclass(frozen=True)
+class Case:
+    what: str
+    size: int
+    command: str
+    streams: bool = False
+
+
+CASES = [
+    Case("MB of text tokenized", 30, f"data tokenize {TEXT} --output out", True),
+    Case("MB of text under 200 steps", 30, f"train {MODEL} steps=200 {TEXT}.gz", True),
+    Case("steps", 300, TRAIN + " steps={}", True),
+    Case("layers, trained and saved", 20, f"{TRAIN} steps=20 enable_checkpointing=true {LAYERS}"),
+    Case("layers, simulated", 32, f"simulate {LLAMA} override_model_config=true {LAYERS}"),
+    Case("devices, trained on", 2, TRAIN + " steps=20 cpu_device_count={} ici_data_parallelism=-1 " + FSDP),
+    Case("slices, simulated", 4, f"simulate {LLAMA} {SLICES}"),
+    Case("slices, planned", 4, f"plan {LLAMA} {SLICES}"),
+]
+
+
+def measure(command: str) -> tuple[float, float]:
+    """Gives the seconds and the peak megabytes."""
+    shutil.rmtree("out", ignore_errors=True)
+    start = time.perf_counter()
+    timed = ["/usr/bin/time", "-o", "peak", "-f", "%M", str(BUILD / "weft"), *command.split()]
+    done = subprocess.run(timed, capture_output=True, text=True)
+    if done.returncode != 0:
+        sys.exit(f"weft {command} failed:\n{done.stderr}")
+    return time.perf_counter() - start, int(Path("peak").read_text()) / 1000
+
+
+def write_texts() -> None:
+    rng = random.Random(0)
+    words = ["".join(rng.choices("weftloomyarn", k=rng.randint(2, 7))) for _ in range(3000)]
+    documents = (" ".join(rng.choices(words, k=rng.randint(30, 330))) for _ in range(1000))
+    megabyte = "".join(json.dumps({"text": text}) + "\n" for text in documents).encode()
+    for size in (1, 30, 300):
+        Path(f"text-{size}.jsonl").write_bytes(megabyte * size)
+        subprocess.run(["gzip", "-1", "--keep", f"text-{size}.jsonl"], check=True)
+    measure(f"tokenizer train vocab_size=1000 {TEXT.format(1)}")
+
+
+def report(case: Case) -> bool:
+    sizes = [case.size, 10 * case.size]
+    turns = [[measure(case.command.format(size)) for size in sizes] for _ in range(ROUNDS)]
+    (seconds, memory), (more_seconds, more_memory) = map(min, zip(*turns, strict=True))
+    times = [f"{seconds:.2f}, {more_seconds:.2f}", f"{more_seconds / seconds:.1f}x"]
+    print_row([f"{sizes[0]}, {sizes[1]} {case.what}", *times, f"{memory:.0f}, {more_memory:.0f}"])
+    return more_seconds <= 10 * seconds and (not case.streams or more_memory <= FLAT * memory)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        write_texts()
+        print_header(["sizes", "seconds", "ratio", "peak MB"])
+        if failed := [case.what for case in CASES if not report(case)]:
+            sys.exit(f"time or memory grows too fast with: {'; '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
