@@ -16,6 +16,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 option(WEFT_WARNINGS_AS_ERRORS "Fail the build on a compiler warning in src/" OFF)
 option(WEFT_BUILD_TESTS "Build the tests and benchmark programs" ON)
 option(WEFT_BATCHES "Compile up to ten sources of a folder at a time" ON)
+option(WEFT_FUZZER "Build weft_fuzz, which needs Clang" OFF)
 set(WEFT_SANITIZERS "" CACHE STRING "The value of -fsanitize=, if any")
 
 find_program(CCACHE ccache)

@@ -2,11 +2,11 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/(fake_plugin|peers)/")
+list(FILTER sources EXCLUDE REGEX "/(fake_plugin|libfuzzer|peers)/")
 add_executable(weft_tests ${sources})
 weft_batches(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(weft_tests PRIVATE weft_bench weft_decode GTest::gmock
+target_link_libraries(weft_tests PRIVATE weft_bench weft_serve GTest::gmock
                       GTest::gtest_main rapidcheck)
 # Tests spend their time in the product, so compiling them quickly matters more.
 target_compile_options(weft_tests PRIVATE -O0)
@@ -31,6 +31,19 @@ endforeach()
 add_executable(weft_render peers/render.cpp)
 target_link_libraries(weft_render PRIVATE weft_chat)
 add_dependencies(weft_render weft)
+
+add_library(fuzz_entry OBJECT fuzz/libfuzzer/entry.cpp)
+target_include_directories(fuzz_entry PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(fuzz_entry PUBLIC weft_serve GTest::gtest)
+if(WEFT_FUZZER)
+  add_executable(weft_fuzz fuzz/checkpoints.cpp fuzz/json_changes.cpp fuzz/records.cpp
+                 fuzz/texts.cpp support/files.cpp)
+  target_link_libraries(weft_fuzz PRIVATE fuzz_entry)
+  target_link_options(weft_fuzz PRIVATE -fsanitize=fuzzer)
+  foreach(layer io config tokenizer chat image data checkpoint serve)
+    target_compile_options(weft_${layer} PRIVATE -fsanitize=fuzzer-no-link)
+  endforeach()
+endif()
 
 add_dependencies(weft_tests weft fake_pjrt profiled_pjrt)
 add_test(NAME weft_tests COMMAND weft_tests)

@@ -1,6 +1,8 @@
 """Templates and conversations on which Weft and Transformers must agree."""
 
 import itertools
+import sys
+from pathlib import Path
 
 VALUES = {
     "none_": None,
@@ -177,3 +179,11 @@ def conversations():
         {"messages": system + rest, **tool, **option}
         for system, rest, tool, option in itertools.product(systems, turns, tools, options)
     ]
+
+
+if __name__ == "__main__":  # Writes seeds for scripts/fuzz.
+    seeds = [*listed(STATEMENTS), *(f"{{{{ {text} }}}}" for text in listed(EXPRESSIONS))]
+    for name in ("s", "rows", "big"):
+        seeds += (f"{{{{ {form.replace('@', name)} }}}}" for form in listed(UNARY))
+    for number, seed in enumerate(seeds):
+        Path(sys.argv[1], f"construct-{number}").write_text(seed)

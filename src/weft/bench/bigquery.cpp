@@ -23,7 +23,7 @@ std::string endpoint() {
 
 // Null if the reply lacks it, or is not JSON.
 Json part_of(const HttpResponse& response, const char* place) {
-  const Json reply = Json::parse(response.body, nullptr, false);
+  const Json reply = parse_json_or_null(response.body);
   const Json::json_pointer pointer(place);
   return reply.contains(pointer) ? reply[pointer] : Json();
 }

@@ -12,7 +12,7 @@ constexpr double kLeastChange = 0.01;
 
 // Between a run's own steps. It stands in while a few runs happen to agree.
 double spread_within(const Result& result) {
-  const Json other = Json::parse(result.row.value("metrics_other", ""), nullptr, false);
+  const Json other = parse_json_or_null(result.row.value("metrics_other", ""));
   const bool has_spread =
       other.contains("step_time_spread") && other["step_time_spread"].is_number();
   return has_spread ? other["step_time_spread"].get<double>() : 0;

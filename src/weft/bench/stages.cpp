@@ -31,7 +31,7 @@ std::string describe(const Exit& exit, const std::string& log, double timeout_se
 Json answer_in(const std::string& log) {
   Json answer;
   for (const std::string& line : split(log, '\n')) {
-    Json parsed = Json::parse(line, nullptr, false);
+    Json parsed = parse_json_or_null(line);
     if (parsed.contains("fits")) answer = std::move(parsed);
   }
   return answer;

@@ -26,6 +26,10 @@ class HuggingFace final : public TensorStore {
       query_scale = further_query_scale(text_model_);
       check_quantization(text_model_);
       config["step_as_transformers"] = "true";
+      constexpr int64_t kMostLayers = 1024;  // Their tensors are listed before any file shows them.
+      if (parse_json(config.at("base_num_decoder_layers")) > kMostLayers)
+        fail("it has {} layers, and the limit is {}", config["base_num_decoder_layers"],
+             kMostLayers);
       const ModelOptions options = model_of(config, kModelConfigFile);
       pairs_neighbours_ = options.rope.interleaved;
       layouts_ = huggingface_layouts(options, query_scale);

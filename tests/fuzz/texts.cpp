@@ -1,0 +1,140 @@
+// Configurations, tokenizers, chat templates and requests.
+#include "fuzz/targets.h"
+#include "weft/backend/configured.h"
+#include "weft/base/error.h"
+#include "weft/checkpoint/identity.h"
+#include "weft/config/load.h"
+#include "weft/config/support.h"
+#include "weft/config/values.h"
+#include "weft/config/yaml.h"
+#include "weft/decode/engine.h"
+#include "weft/decode/loaded_model.h"
+#include "weft/serve/order.h"
+
+namespace weft::testing {
+namespace {
+
+// Resolving takes milliseconds, and so this gives one value to a key of each type.
+void parse_value(std::string_view input) {
+  const Json value = parse_yaml_value(input);
+  for (const char* key : {"steps", "learning_rate", "packing", "run_name", "dtype", "mesh_axes",
+                          "logical_axis_rules", "jax_cache_dir", "constant_bound_config"}) {
+    try {
+      format_value(typed_value(*find_key(key), value));
+    } catch (const Error&) {
+      // It is of another type.
+    }
+  }
+}
+
+// A file; or after '=', arguments on lines of their own; or after ':', a value.
+void parse_configuration(std::string_view input, const TempDir& scratch) {
+  if (input.starts_with(':')) return parse_value(input.substr(1));
+  // These name other files, which might be remote.
+  for (const char* key : {"base_config", "://"}) {
+    if (input.find(key) != std::string_view::npos) return;
+  }
+  Strings arguments = {scratch.write("run.yml", input.starts_with('=') ? "" : input)};
+  if (input.starts_with('=')) {
+    for (std::string& line : split(input.substr(1), '\n')) arguments.push_back(std::move(line));
+  }
+  refuse_unsupported(load_config({arguments}), Job::kTrain);
+}
+
+Strings configuration_seeds() {
+  return {
+      contents_of(source_path("configs/examples/small.yml")),
+      ":-1_000e+3",
+      ":[['a', [b, None]], {c: 0x1F}]",
+      "=model_name=mixtral-8x7b\nsteps=1_000\nlearning_rate=3e-4\ncompile_topology=v5p-64\n"
+      "ici_expert_parallelism=4\nper_device_batch_size=0.5\nremat_policy=custom\ncontext=offload",
+      "=cpu_device_count=8\nici_pipeline_parallelism=2\nici_tensor_parallelism=2\n"
+      "num_pipeline_microbatches=4\nmlp_activations=['silu','linear']\nglobal_parameter_scale=2",
+      "steps: &n 12\nlog_period: *n\nrun_name: \"r${steps}\"\nlora: {lora_rank: 4}\n"
+      "logical_axis_rules: [['embed', ['fsdp', 'tensor']], ['mlp', []]]\n"
+      "enable_rampup_batch_size: True\nper_device_batch_size_start: 4\n"
+      "per_device_batch_size_increment: 2\nglobal_rampup_samples: 500\n"};
+}
+
+void parse_tokenizer(std::string_view input, const TempDir& /*scratch*/) {
+  const Tokenizer tokenizer(std::string(input), "fuzzed");
+  Tokens tokens = tokenizer.encode("The  wörld's 日本 12345 <s>\r\n\t😀 e\xCC\x81 <|endoftext|> a");
+  tokens.insert(tokens.end(), {0, static_cast<int32_t>(tokenizer.size() - 1)});
+  tokenizer.decode(tokens);
+}
+
+Strings tokenizer_seeds() {
+  Strings seeds = {contents_of(source_path("tests/fixtures/checkpoint-v2/tokenizer.model")),
+                   Tokenizer::load(fixture("tuning/base")).file_contents(), ""};
+  for (int byte = 0; byte < 256; ++byte) {
+    constexpr std::string_view kDigits =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    seeds.back() += fmt::format("{}{}== {}\n", kDigits[byte >> 2], kDigits[byte % 4 << 4], byte);
+  }
+  seeds.back() += "VGg= 256\nVGhl 257\n";
+  for (const std::string& path : glob_files(fixture("tokenizers/*.json"))) {
+    if (base_name(path) != "expected.json") seeds.push_back(contents_of(path));
+  }
+  return seeds;
+}
+
+void parse_template(std::string_view input, const TempDir& /*scratch*/) {
+  static const Tokenizer kTokenizer = Tokenizer::load(fixture("tuning/base"));
+  ChatTemplate(input, "fuzzed", kTokenizer).render(R"({
+    "messages": [{"role": "system", "content": " Be brief.\n"}, {"role": "user", "content": "Hé 日本"}],
+    "add_generation_prompt": true, "yes": true, "none_": null, "n": -7, "x": 2.5, "empty": "",
+    "s": "\u00a0 Héllo, ΟΔΟΣ <b>ß</b>\r\n", "digits": " 42 ", "nothing": [], "numbers": [3, 1, 2],
+    "big": 9223372036854775807, "least": -9223372036854775808, "huge": 1e308, "words": ["b", "A"],
+    "d": {"z": 1, "a": {"q": []}}, "rows": [{"k": "b", "v": 2}, {"k": "a", "v": 0}]})");
+}
+
+Strings template_seeds() {
+  return {contents_of(fixture("tuning/base/chat_template.jinja")),
+          "{%- set t = namespace(n=0) %}{% macro f(a, b=1) %}{{ a ~ b }}{% endmacro -%}{# c #}"
+          "{% for k, v in d.items() if v %}{% set t.n = t.n + loop.index %}{{ f(k) }}{% endfor %}",
+          "{{ [big // n, least % 3, huge / x, s[1:big:2], s.split('l', n), range(n, 3)|list] }}",
+          "{{ rows|map(attribute='k')|join(', ')|indent(2) if yes else x|round(1)|int }}"
+          "{{ d|tojson(indent=2) }}{{ '%s|%d'|format(s, n) }}{{ words * 2 }}{{ 2 ** 3 }}"};
+}
+
+// A tiny model that reads images.
+struct FuzzedServer {
+  Config config = load_job_config({{"load_parameters_path=" + fixture("seeing/gemma3"),
+                                    "use_multimodal=true", "max_target_length=128"}},
+                                  Job::kDecode);
+  std::unique_ptr<Backend> backend = configured_cpu_backend(config, Processes::alone());
+  LoadedModel model{config, *backend, 1, Processes::alone()};
+  ServedModel served{model, "m"};
+  Engine engine{config, model.runner, model.tokenizer, 1};
+};
+
+void parse_request(std::string_view input, const TempDir& /*scratch*/) {
+  static auto* const kServer = new FuzzedServer;  // Its thread outlives every test.
+  const bool is_chat = input.find("messages") != std::string_view::npos;
+  Request request =
+      (is_chat ? parse_chat_completion : parse_completion)(input, kServer->served).requests.at(0);
+  request.max_tokens = std::min<int64_t>(request.max_tokens, 2);
+  kServer->engine.complete(std::move(request), [](const Progress&) {});
+}
+
+Strings request_seeds() {
+  return {R"({"model": "m", "prompt": ["a b", [1, 2]], "max_tokens": 2, "temperature": 0.7, "n": 2,
+              "top_p": 0.9, "top_k": 5, "seed": 3, "stop": ["x"], "logit_bias": {"7": -2}, "echo": true,
+              "logprobs": 2, "presence_penalty": 1, "frequency_penalty": 1, "ignore_eos": true})",
+          R"({"messages": [{"role": "system", "content": "a"}, {"role": "user", "content": "b"}],
+              "stream": true, "stream_options": {"include_usage": true}, "logprobs": true,
+              "top_logprobs": 3, "max_completion_tokens": 2, "tools": [], "user": "u"})",
+          R"({"messages": [{"role": "user", "content": [{"type": "text", "text": "a"},
+              {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAUAAAADAQAAAABzTfhVAAAADklEQVR4nGO4wHSDwQEABuYB6234FR4AAAAASUVORK5CYII="}}]}]})"};
+}
+
+}  // namespace
+
+std::vector<FuzzTarget> text_targets() {
+  return {{"configuration", configuration_seeds, parse_configuration},
+          {"tokenizer", tokenizer_seeds, parse_tokenizer},
+          {"template", template_seeds, parse_template},
+          {"request", request_seeds, parse_request}};
+}
+
+}  // namespace weft::testing
