@@ -41,7 +41,11 @@ CASES = [
     Case("steps", 300, TRAIN + " steps={}", True),
     Case("layers, trained and saved", 20, f"{TRAIN} steps=20 enable_checkpointing=true {LAYERS}"),
     Case("layers, simulated", 32, f"simulate {LLAMA} override_model_config=true {LAYERS}"),
-    Case("devices, trained on", 2, TRAIN + " steps=20 cpu_device_count={} ici_data_parallelism=-1 " + FSDP),
+    Case(
+        "devices, trained on",
+        2,
+        TRAIN + " steps=20 cpu_device_count={} ici_data_parallelism=-1 " + FSDP,
+    ),
     Case("slices, simulated", 4, f"simulate {LLAMA} {SLICES}"),
     Case("slices, planned", 4, f"plan {LLAMA} {SLICES}"),
 ]

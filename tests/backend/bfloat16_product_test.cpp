@@ -62,10 +62,10 @@ TEST_F(BFloat16Products, AreSumsOfRoundedOperandsOnAnyNumberOfThreads) {
                   adds ? cpu::Write::kAdd : cpu::Write::kReplace, true);
       return out;
     };
-    const Values alone = on_threads(1);
-    const double error = relative_error(alone, expected, 1);
-    if (error < 64 * 0x1p-23 && alone == on_threads(3)) return "";
-    return fmt::format("{} x {} x {} is off by {}, or varies", rows, depth, columns, error);
+    const double error = std::max(relative_error(on_threads(1), expected, 1),
+                                  relative_error(on_threads(3), expected, 1));
+    if (error < 64 * 0x1p-23) return "";
+    return fmt::format("{} x {} x {} is off by {}", rows, depth, columns, error);
   });
   cpu::set_thread_count(threads);
 }

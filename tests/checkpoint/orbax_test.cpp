@@ -170,6 +170,15 @@ TEST(Zarr, ADatabasesCountsAreNotTrusted) {
   EXPECT_THAT(problem(start + huge + '\x01'), HasSubstr("past the end of d"));
 }
 
+TEST(Zarr, AnEmptyArrayHasNoChunksToVisit) {
+  const TempDir dir;
+  dir.write("_METADATA", "{}");
+  dir.write("params.x/.zarray",
+            R"({"dtype": "<f4", "shape": [1099511627776, 0], "chunks": [1, 1]})");
+  const Checkpoint checkpoint(dir.path());
+  EXPECT_EQ(checkpoint.store().read_whole(checkpoint.store().tensors.at(0)), Values());
+}
+
 TEST(Zarr, ItsMetadataIsNotTrusted) {
   const TempDir dir;
   dir.write("_METADATA", "{}");

@@ -5,6 +5,7 @@
 #include "weft/config/describe.h"
 #include "weft/config/support.h"
 #include "weft/config/values.h"
+#include "weft/config/yaml.h"
 
 namespace weft::testing {
 namespace {
@@ -60,6 +61,17 @@ TEST_F(Load, TakesValuesAsPeopleTypeThem) {
 TEST_F(Load, AFileFromWindowsReadsLikeACleanOne) {
   EXPECT_EQ(from_file("\xEF\xBB\xBF# run\r\n\r\nSteps: 7 \r\npacking: TRUE\r\n").integer("steps"),
             7);
+}
+
+TEST_F(Load, WhatPastingLeavesIsNamed) {
+  const auto problem = [](const char* text) {
+    return error_of([&] { parse_yaml_mapping(text, "f"); });
+  };
+  EXPECT_THAT(problem("```yaml\nsteps: 1\n```\n"), mentions("f:1", "Markdown"));
+  EXPECT_THAT(problem("# A run\n\nsteps:\u00A01\nlog_period: 2\n"), mentions("no-break"));
+  EXPECT_THAT(problem("lora:\n\tlora_rank: 1\n"), mentions("tabs"));
+  EXPECT_THAT(error_of([] { parse_json("```json"); }), mentions("Markdown"));
+  EXPECT_THAT(error_of([] { parse_json("{} // Empty"); }), mentions("no comments"));
 }
 
 TEST_F(Load, EachLayerOverridesThoseBefore) {

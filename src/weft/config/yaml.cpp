@@ -96,6 +96,15 @@ std::string reason_of(const YAML::Exception& error) {
                                  : error.msg;
 }
 
+// What an editor, or copying from a web page, leaves behind.
+std::string_view pasting_hint(const std::string& text) {
+  if (text.find("```") != std::string::npos) return "; remove the lines of Markdown's fence, ```";
+  if (text.find("\n\t") != std::string::npos) return "; indent with spaces, and not tabs";
+  return text.find("\xC2\xA0") == std::string::npos
+             ? ""
+             : "; the file has no-break spaces (U+00A0), so retype them as plain ones";
+}
+
 }  // namespace
 
 std::vector<YamlEntry> parse_yaml_mapping(std::string text, const std::string& name) {
@@ -120,7 +129,8 @@ std::vector<YamlEntry> parse_yaml_mapping(std::string text, const std::string& n
     }
     return entries;
   } catch (const YAML::Exception& error) {
-    fail("{}:{}: not valid YAML: {}", name, error.mark.line + 1, reason_of(error));
+    fail("{}:{}: not valid YAML: {}{}", name, error.mark.line + 1, reason_of(error),
+         pasting_hint(text));
   }
 }
 

@@ -46,6 +46,9 @@ Parsed parse_within_limits(std::string_view text, int64_t most_keys) {
     reason = reason.substr(0, reason.find("; last read"));
     const size_t dash = reason.find(" - ");
     if (dash != std::string_view::npos) reason.remove_prefix(dash + 3);
+    const std::string_view rest = text.substr(std::min(error.byte - 1, text.size()));
+    if (rest.starts_with("```")) reason = "this is Markdown's fence; remove the line";
+    if (rest.starts_with('#') || rest.starts_with("//")) reason = "JSON has no comments; remove it";
     fail("invalid JSON at character {}: {}", error.byte, reason);
   } catch (const Json::out_of_range&) {
     fail("invalid JSON: a number is out of range");

@@ -175,6 +175,7 @@ void ZarrArray::read(const Box& box, std::span<float> values, int64_t memory_byt
   if (!types.contains(type_))
     fail("its type is {}, and Weft reads float32, bfloat16 and float16", excerpt(type_));
   const DType dtype = types.at(type_);
+  if (values.empty()) return;  // Its other axes may be of any length.
   std::ranges::fill(values, fill_);
   for_each_chunk(box, {box.origin, chunk_shape_}, 0, [&](const Box& chunk) {
     const Decoded* found = decoded(chunk, size_of(dtype), memory_bytes);
