@@ -246,6 +246,7 @@ TEST_F(Conversion, WhatWouldBeAnotherModelIsRefused) {
   EXPECT_THAT(problem("/rope_parameters/rope_type", "dynamic"), HasSubstr("dynamic"));
   EXPECT_THAT(problem("/quantization_config/quant_method", "gptq"),
               HasSubstr("quantization_config"));
+  EXPECT_THAT(problem("/num_hidden_layers", -1e308), mentions("num_hidden_layers is out of range"));
   EXPECT_THAT(problem("/num_hidden_layers", 65536), mentions("the limit is 1024"));
   EXPECT_THAT(problem("/num_hidden_layers", 1),
               HasSubstr("model.layers.1.mlp.up_proj.weight has no place"));

@@ -129,7 +129,8 @@ void translate_attention(Translation& t, bool pairs_neighbours) {
     if (growth != 0 &&
         t.keys()["max_position_embeddings"] <= t.keys()["original_max_position_embeddings"])
       t.keys()["max_position_embeddings"] =
-          t.keys()["original_max_position_embeddings"].get<int32_t>() * int64_t{2};
+          2 * json_count(t.keys()["original_max_position_embeddings"],
+                         "original_max_position_embeddings");
     return;
   }
   t.theirs("head_dim", t.key("qk_rope_head_dim"));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "weft/base/arithmetic.h"
 #include "weft/io/json.h"
 #include "weft/models/family.h"
 #include "weft/models/translation.h"
@@ -20,6 +21,15 @@ const HuggingFaceFamily& family_of_type(const std::string& type) {
     }
   }
   fail("the model_type '{}' is not supported; Weft reads {}", excerpt(type), join(known, ", "));
+}
+
+// Any of a file's numbers may come to be read as a whole one.
+void require_castable(const Json& value, const std::string& name) {
+  if (value.is_number_float() && std::abs(value.get<double>()) > kMaxSize)
+    fail("{} is out of range", excerpt(name));
+  if (!value.is_structured()) return;
+  for (const auto& item : value.items())
+    require_castable(item.value(), value.is_object() ? item.key() : name);
 }
 
 }  // namespace
@@ -56,6 +66,7 @@ double further_query_scale(const Json& text_model) {
 }
 
 std::map<std::string, std::string> keys_from_huggingface(const Json& theirs) {
+  require_castable(theirs, "it");
   const Json text = text_model_of(theirs);
   const HuggingFaceFamily& family = family_of_type(text.at("model_type"));
   Translation translation(text);
