@@ -15,7 +15,9 @@ namespace {
 enum Choice : char { kTexts, kIds, kConversations, kPreferences, kColumnBits = 3, kOtherForm = 4 };
 
 const Column& column_for(char choice) {
-  const auto with = [](Strings keys) { return Column::from(load_config({keys}), Split::kTrain); };
+  const auto with = [](const Strings& keys) {
+    return Column::from(load_config({keys}), Split::kTrain);
+  };
   static const std::array kColumns = {with({}), with({"tokenize_train_data=false"}),
                                       with({"use_sft=true"}), with({"use_dpo=true"})};
   return kColumns[choice & kColumnBits];

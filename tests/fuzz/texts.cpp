@@ -42,18 +42,22 @@ void parse_configuration(std::string_view input, const TempDir& scratch) {
 }
 
 Strings configuration_seeds() {
-  return {
-      contents_of(source_path("configs/examples/small.yml")),
-      ":-1_000e+3",
-      ":[['a', [b, None]], {c: 0x1F}]",
-      "=model_name=mixtral-8x7b\nsteps=1_000\nlearning_rate=3e-4\ncompile_topology=v5p-64\n"
-      "ici_expert_parallelism=4\nper_device_batch_size=0.5\nremat_policy=custom\ncontext=offload",
-      "=cpu_device_count=8\nici_pipeline_parallelism=2\nici_tensor_parallelism=2\n"
-      "num_pipeline_microbatches=4\nmlp_activations=['silu','linear']\nglobal_parameter_scale=2",
-      "steps: &n 12\nlog_period: *n\nrun_name: \"r${steps}\"\nlora: {lora_rank: 4}\n"
-      "logical_axis_rules: [['embed', ['fsdp', 'tensor']], ['mlp', []]]\n"
-      "enable_rampup_batch_size: True\nper_device_batch_size_start: 4\n"
-      "per_device_batch_size_increment: 2\nglobal_rampup_samples: 500\n"};
+  return {contents_of(source_path("configs/examples/small.yml")),
+          ":-1_000e+3",
+          ":[['a', [b, None]], {c: 0x1F}]",
+          "=model_name=mixtral-8x7b\nsteps=1_000\nlearning_rate=3e-4\ncompile_topology=v5p-64",
+          "=per_device_batch_size=1.0\nremat_policy=custom\ncontext=offload",
+          "=cpu_device_count=8\nici_pipeline_parallelism=2\nnum_pipeline_microbatches=4",
+          "=mlp_activations=['silu','linear']\nglobal_parameter_scale=2",
+          R"(steps: &n 12
+log_period: *n
+run_name: "r${steps}"
+lora: {lora_rank: 4}
+logical_axis_rules: [['embed', ['fsdp', 'tensor']], ['mlp', []]]
+enable_rampup_batch_size: True
+per_device_batch_size_start: 4
+per_device_batch_size_increment: 2
+global_rampup_samples: 500)"};
 }
 
 void parse_tokenizer(std::string_view input, const TempDir& /*scratch*/) {
