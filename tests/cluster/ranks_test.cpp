@@ -209,6 +209,8 @@ TEST(MachineShare, RanksDivideTheCoresThatTheyShare) {
   EXPECT_EQ(std::tuple(unbound.ranks, unbound.threads, unbound.idle_cores), std::tuple(2, 3, 0));
   const MachineShare bound = share_of({{"a", {0}, 6}, {"a", {1}, 6}}, 0);
   EXPECT_EQ(std::tuple(bound.ranks, bound.threads, bound.idle_cores), std::tuple(2, 1, 4));
+  EXPECT_EQ(std::pair(unbound.turn, unbound.rivals), std::pair(1, 2));
+  EXPECT_EQ(std::pair(bound.turn, bound.rivals), std::pair(0, 1));
 }
 
 }  // namespace

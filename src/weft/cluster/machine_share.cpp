@@ -37,19 +37,18 @@ MachineShare share_of(const std::vector<RankPlace>& places, int rank) {
   const RankPlace& own = places[rank];
   std::map<std::string, std::set<int>> used;
   std::map<std::string, int> usable;
-  MachineShare share = {.ranks = 0};
-  int rivals = 0;
+  MachineShare share = {.ranks = 0, .cores = own.cores};
   for (const RankPlace& place : places) {
     used[place.machine].insert(place.cores.begin(), place.cores.end());
     usable[place.machine] = std::max(usable[place.machine], place.machine_cores);
     if (place.machine != own.machine) continue;
     ++share.ranks;
-    rivals += std::any_of(place.cores.begin(), place.cores.end(),
-                          [&](int core) { return own.cores.contains(core); })
-                  ? 1
-                  : 0;
+    const auto is_own = [&](int core) { return own.cores.contains(core); };
+    if (&place == &own || std::ranges::none_of(place.cores, is_own)) continue;
+    ++share.rivals;
+    if (&place < &own) ++share.turn;
   }
-  share.threads = std::max(1, static_cast<int>(own.cores.size()) / std::max(1, rivals));
+  share.threads = std::max(1, static_cast<int>(own.cores.size()) / share.rivals);
   for (const auto& [machine, cores] : used)
     share.idle_cores += std::max(0, usable[machine] - static_cast<int>(cores.size()));
   return share;

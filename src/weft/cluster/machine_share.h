@@ -19,7 +19,10 @@ struct RankPlace {
 struct MachineShare {
   int ranks = 1;  // On that machine.
   int threads = 1;
-  int idle_cores = 0;  // That no rank is bound to, on all machines together.
+  int idle_cores = 0;   // That no rank is bound to, on all machines together.
+  std::set<int> cores;  // That it is bound to.
+  int rivals = 1;       // The ranks on any of those, with itself.
+  int turn = 0;         // Its place among them.
 };
 
 // Ranks that are bound to the same cores divide them.

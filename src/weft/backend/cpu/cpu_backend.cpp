@@ -82,6 +82,10 @@ class CpuBackend final : public Backend {
     devices_ = std::make_shared<cpu::LocalDevices>(processes, options.devices, threads_);
     for (int index = 0; options.multiplies_in_bfloat16 && index < options.devices; ++index)
       devices_->at(index).multiply_in_bfloat16();
+    const std::vector<cpu::Placement> placements = cpu::place_devices(
+        cpu::memory_nodes(), share.cores, share.rivals * options.devices, threads_);
+    for (int index = 0; index < options.devices; ++index)
+      devices_->placement(index) = placements[share.turn * options.devices + index];
     available_bytes_ = processes.minimum(
         options.memory_limit > 0 ? options.memory_limit
                                  : cpu::available_memory() / share.ranks / options.devices);
@@ -106,7 +110,10 @@ class CpuBackend final : public Backend {
   int64_t available_bytes() const override { return available_bytes_; }
 
   std::unique_ptr<Buffer> allocate(const TensorType& type) override {
-    return std::make_unique<cpu::CpuBuffer>(type, options_.devices);
+    auto buffer = std::make_unique<cpu::CpuBuffer>(type, options_.devices);
+    for (int index = 0; index < options_.devices; ++index)
+      devices_->placement(index).apply_to(buffer->pages(index));
+    return buffer;
   }
 
   std::unique_ptr<Executable> compile(const Program& program) override {

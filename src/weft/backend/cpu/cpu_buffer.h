@@ -11,7 +11,8 @@ class CpuBuffer final : public Buffer {
  public:
   CpuBuffer(const TensorType& type, int devices);
 
-  std::byte* data(int device) const { return pages_.at(device).data(); }
+  const Pages& pages(int device) const { return pages_.at(device); }
+  std::byte* data(int device) const { return pages(device).data(); }
 
   void write(int device, int64_t offset, std::span<const std::byte> bytes) override;
   void read(int device, int64_t offset, std::span<std::byte> bytes) const override;

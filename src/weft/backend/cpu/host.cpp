@@ -32,6 +32,21 @@ std::optional<int64_t> field(const Strings& lines, std::string_view label = "") 
   return std::nullopt;
 }
 
+// Such as "0-3,8".
+std::set<int> listed_numbers(const std::string& directory, std::string_view name) {
+  std::set<int> numbers;
+  for (const std::string& line : lines_of(directory, name)) {
+    for (const std::string_view range : split(line, ',')) {
+      const std::optional<int64_t> first = parse_integer(range.substr(0, range.find('-')));
+      const std::optional<int64_t> last = parse_integer(range.substr(range.find('-') + 1));
+      if (!first || !last) continue;
+      for (int64_t number = *first; number <= *last; ++number)
+        numbers.insert(static_cast<int>(number));
+    }
+  }
+  return numbers;
+}
+
 // The directories of this process's control groups and their ancestors, in both layouts.
 Strings control_groups(const std::string& root) {
   Strings directories;
@@ -84,6 +99,14 @@ std::optional<int> processor_quota(const std::string& root) {
     processors = std::min(processors.value_or(allowed), allowed);
   }
   return processors;
+}
+
+std::vector<MemoryNode> memory_nodes(const std::string& root) {
+  const std::string directory = join_path(root, "sys/devices/system/node");
+  std::vector<MemoryNode> nodes;
+  for (const int number : listed_numbers(directory, "has_cpu"))
+    nodes.push_back({number, listed_numbers(directory, fmt::format("node{}/cpulist", number))});
+  return nodes;
 }
 
 }  // namespace weft::cpu

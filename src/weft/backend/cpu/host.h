@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
+#include <vector>
 
 // What this process may use of the machine, a container's limits included.
 // `root` is where /proc and /sys are found.
@@ -14,5 +16,15 @@ int64_t available_memory(const std::string& root = "/");
 int64_t resident_memory();
 // The processors' worth of time that a control group allows, rounded up.
 std::optional<int> processor_quota(const std::string& root = "/");
+
+inline constexpr int kMostMemoryNodes = 1024;  // Linux's limit.
+
+// Memory, and the cores that are nearest to it.
+struct MemoryNode {
+  int number;
+  std::set<int> cores;
+};
+
+std::vector<MemoryNode> memory_nodes(const std::string& root = "/");
 
 }  // namespace weft::cpu

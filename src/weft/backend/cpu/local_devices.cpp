@@ -12,13 +12,16 @@ LocalDevices::LocalDevices(Processes& processes, int count, int threads_each)
 
 void LocalDevices::run(int64_t workspace_bytes, FunctionRef<void(int, Device&, std::byte*)> work) {
   for (Seat& seat : seats_) {
-    if (seat.workspace.size() < workspace_bytes) seat.workspace = Pages(workspace_bytes);
+    if (seat.workspace.size() >= workspace_bytes) continue;
+    seat.workspace = Pages(workspace_bytes);
+    seat.placement.apply_to(seat.workspace);
   }
   std::once_flag first_failure;
   std::exception_ptr failure;
   const auto run_one = [&](int index) {
     try {
       set_thread_count(threads_each_);
+      const PlacedThreads placed(seats_[index].placement);
       const FlushDenormals flush;
       work(index, seats_[index].device, seats_[index].workspace.data());
     } catch (...) {

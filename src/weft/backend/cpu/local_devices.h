@@ -4,6 +4,7 @@
 
 #include "weft/backend/cpu/device.h"
 #include "weft/backend/cpu/pages.h"
+#include "weft/backend/cpu/placement.h"
 
 namespace weft::cpu {
 
@@ -17,6 +18,7 @@ class LocalDevices {
 
   Device& at(int index) { return seats_[index].device; }
   Device& first() { return at(0); }
+  Placement& placement(int index) { return seats_[index].placement; }
   // Runs `work` for all devices at once, and rethrows the first failure.
   void run(int64_t workspace_bytes,
            FunctionRef<void(int index, Device& device, std::byte* workspace)> work);
@@ -25,6 +27,7 @@ class LocalDevices {
   struct Seat {
     Seat(int64_t number, Links& links) : device(number, links) {}
 
+    Placement placement;
     Pages workspace;
     Device device;
     Worker worker;
