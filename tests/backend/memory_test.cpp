@@ -137,6 +137,29 @@ TEST(Storage, AChainOfAnyLengthRunsInPlace) {
   EXPECT_LT(workspace_of({{"x", x}}), 1 << 16);
 }
 
+// The sum over passes of a stack that an inner loop makes, as with layers' gradients.
+Tensor summed_stacks(int64_t layers, int64_t width, bool is_read_again) {
+  Loop passes(kC(3));
+  const Tensor factor = to_float(passes.index()) + 1;
+  Loop inner(kA(layers), {}, /*reverse=*/true);
+  const Tensor part = factor * to_float(inner.index()) + to_float(iota(kB(width)));
+  inner.collect(part);
+  inner.finish();
+  const Tensor stack = inner.stacked(part);
+  const Tensor total = passes.carry(zeros(stack.type()));
+  passes.set_next(total, is_read_again ? total + stack + stack : total + stack);
+  passes.finish();
+  return passes.last(total);
+}
+
+TEST(Storage, StacksAreSummedInPlace) {
+  Bench bench;
+  EXPECT_EQ(bench.run(summed_stacks(2, 2, false)), Values({0, 3, 6, 9}));
+  EXPECT_EQ(bench.run(summed_stacks(2, 2, true)), Values({0, 6, 12, 18}));
+  constexpr int64_t kPartBytes = 4 << 16;
+  EXPECT_LT(workspace_of({{"sum", summed_stacks(64, kPartBytes / 4, false)}}), 4 * kPartBytes);
+}
+
 TEST(Storage, AttentionNeverHoldsLengthByLength) {
   constexpr int64_t kTokens = 1 << 16;
   const AttentionAxes axes = {{"batch"}, kA, kB, {"keys"}, kC, kD};

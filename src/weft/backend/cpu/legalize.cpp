@@ -1,5 +1,6 @@
 #include "weft/backend/cpu/legalize.h"
 
+#include "weft/backend/cpu/accumulation.h"
 #include "weft/base/error.h"
 #include "weft/graph/experts.h"
 #include "weft/graph/ops.h"
@@ -49,7 +50,7 @@ Function legalize(const Function& function) {
         return node.is<op::QuantizedDot>() ? plain_definition(node.op, inputs)
                                            : emit(node.op, inputs);
       });
-  return rewrite_all(in_kernels, [](const Node& node, Tensors inputs) {
+  return rewrite_all(with_sums_in_loops(in_kernels), [](const Node& node, Tensors inputs) {
     if (node.is<op::Transfer>()) return inputs;
     if (const auto* join = node.as<op::Join>())
       return Tensors{joined_by_updates(*join, inputs, node.types[0])};

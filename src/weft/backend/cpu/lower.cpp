@@ -35,7 +35,7 @@ Step step_for(const Node& node) {
   return {kernel_for(node), node.inputs};
 }
 
-// The values that one node alone reads.
+}  // namespace
 TensorSet used_once(const Tensors& nodes, const Tensors& outputs) {
   std::unordered_map<Tensor, int, TensorHash> readers;
   for (const Tensor& output : outputs) readers[output] = 2;
@@ -49,8 +49,6 @@ TensorSet used_once(const Tensors& nodes, const Tensors& outputs) {
   }
   return found;
 }
-
-}  // namespace
 
 Tensor without_aliases(Tensor value) {
   while (value.node().is<op::Reshape, op::Label, op::StopGradient, op::Vary>()) {

@@ -18,6 +18,9 @@ struct Step {
 // The value whose memory `value` is: reshapes and labels move nothing.
 Tensor without_aliases(Tensor value);
 
+// The values that one of `nodes` alone reads.
+TensorSet used_once(const Tensors& nodes, const Tensors& outputs);
+
 // The steps that compute a legalized function, in order.
 std::vector<Step> lower(const Function& function);
 

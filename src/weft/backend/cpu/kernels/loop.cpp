@@ -10,10 +10,12 @@ namespace {
 
 StatePairs state_of(const op::Scan& op);
 
-// The value of which `output` changes only a part, itself or in an inner loop; or none.
+// The value that `output` adds to or changes a part of, itself or in an inner loop; or none.
 Tensor updated_by(const Tensor& output) {
   const Node& node = output.node();
-  if (node.is<op::UpdateSlice>()) return without_aliases(node.inputs[0]);
+  const auto* elementwise = node.as<op::Elementwise>();
+  if (node.is<op::UpdateSlice>() || (elementwise != nullptr && elementwise->fn == Fn::kAdd))
+    return without_aliases(node.inputs[0]);
   const auto* inner = node.as<op::Scan>();
   if (inner == nullptr || output.index() < inner->carries) return {};
   const StatePairs state = state_of(*inner);
@@ -21,7 +23,7 @@ Tensor updated_by(const Tensor& output) {
                                         : Tensor();
 }
 
-// Carried values, and stacks of which the body changes only a part, such as a KV cache.
+// Carried values, and stacks that the body only updates, such as a KV cache or a sum of gradients.
 StatePairs state_of(const op::Scan& op) {
   const Function& body = *op.body;
   StatePairs state;

@@ -22,15 +22,23 @@ constexpr int64_t kLeastTask = int64_t{1} << 18;  // Multiply-adds.
 
 int64_t work_of(const ProductShape& shape) { return shape.rows * shape.columns * shape.depth; }
 
-// So few rows would not repay packing the right matrix. With AVX-512, oneDNN is faster on the
-// largest products.
+bool is_intel_avx512() {
+#if defined(__x86_64__)
+  return simd().has_widest_vectors && __builtin_cpu_is("intel");
+#else
+  return false;
+#endif
+}
+
+// So few rows would not repay packing the right matrix. With Intel's AVX-512, oneDNN is faster on
+// the largest products.
 bool suits_onednn(const Product& product) {
   if (product.has_fixed_order || product.is_in_bfloat16) return false;
   const ProductShape& shape = product.shape;
   constexpr int64_t kFewRows = 12;
   constexpr int64_t kLongSide = 1024;
   const bool is_large = std::min({shape.rows, shape.columns, shape.depth}) >= kLongSide;
-  return work_of(shape) > 0 && (shape.rows < kFewRows || (is_large && simd().has_widest_vectors));
+  return work_of(shape) > 0 && (shape.rows < kFewRows || (is_large && is_intel_avx512()));
 }
 
 void multiply_by_onednn(const Product& product, Write write) {
