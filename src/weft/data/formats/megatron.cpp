@@ -164,25 +164,32 @@ MegatronWriter::MegatronWriter(const std::string& prefix, int64_t vocab_size)
       values_(File::create(prefix + ".bin")) {}
 
 void MegatronWriter::add(const Tokens& document) {
-  for (const int32_t token : document) pending_ += bytes_of(token).substr(0, token_bytes_);
+  for (const int32_t token : document) append(values_, bytes_of(token).substr(0, token_bytes_));
   sizes_.push_back(static_cast<int32_t>(document.size()));
   tokens_ += std::ssize(document);
-  if (pending_.size() >= 1 << 20) values_.write(std::exchange(pending_, {}));
+}
+
+void MegatronWriter::append(const File& file, std::string_view bytes) {
+  pending_ += bytes;
+  if (pending_.size() < 1 << 18) return;
+  file.write(pending_);
+  pending_.clear();
 }
 
 void MegatronWriter::finish() {
-  values_.write(pending_);
+  values_.write(std::exchange(pending_, kMagic));
   values_.sync();
-  std::string index(kMagic);
-  index.append(bytes_of(token_bytes_ == 2 ? kUint16Code : kInt32Code))
-      .append(bytes_of(documents()))
-      .append(bytes_of(documents() + 1));
-  for (const int32_t size : sizes_) index += bytes_of(size);
+  const File index = File::create(prefix_ + ".idx");
+  append(index, bytes_of(token_bytes_ == 2 ? kUint16Code : kInt32Code));
+  append(index, bytes_of(documents()));
+  append(index, bytes_of(documents() + 1));
+  for (const int32_t size : sizes_) append(index, bytes_of(size));
   uint64_t offset = 0;
   for (const int32_t size : sizes_)
-    index += bytes_of(std::exchange(offset, offset + size * token_bytes_));
-  for (int64_t document = 0; document <= documents(); ++document) index += bytes_of(document);
-  write_file(prefix_ + ".idx", index);
+    append(index, bytes_of(std::exchange(offset, offset + size * token_bytes_)));
+  for (int64_t document = 0; document <= documents(); ++document) append(index, bytes_of(document));
+  index.write(pending_);
+  index.sync();
 }
 
 }  // namespace weft

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "weft/data/record.h"
 #include "weft/io/file.h"
 
@@ -22,11 +24,14 @@ class MegatronWriter {
   void finish();
 
  private:
+  // By way of `pending_`.
+  void append(const File& file, std::string_view bytes);
+
   std::string prefix_;
   size_t token_bytes_;
   File values_;
   std::string pending_;
-  std::vector<int32_t> sizes_;
+  std::deque<int32_t> sizes_;
   int64_t tokens_ = 0;
 };
 
