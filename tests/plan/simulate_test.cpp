@@ -62,6 +62,24 @@ TEST(Simulation, FindsSixFlopsForEachActiveWeightAndToken) {
         << mesh;
 }
 
+TEST(Simulation, KnowsThatExpertsWithACapacityLeaveContextUnbalanced) {
+  const auto attention_products = [](const std::string& more) {
+    double count = 0;
+    for (const auto& body : run_of("model_name=mixtral-8x7b compile_topology=v5p-64 "
+                                   "ici_context_parallelism=4 sparse_matmul=false " +
+                                   more)
+                                .workload) {
+      for (const plan::Task& task : body.tasks) {
+        for (const plan::Product& product : task.products)
+          count += task.activity == plan::Activity::kAttention ? product.count : 0;
+      }
+    }
+    return count;
+  };
+  // The last quarter of a row has 7 of the 16 parts of its attention.
+  EXPECT_NEAR(attention_products("capacity_factor=1") / attention_products(""), 7.0 / 4, 1e-9);
+}
+
 TEST(Simulation, CountsTheUsefulWorkOfFineTuningAsARunDoes) {
   const std::string keys = tiny(
       "compile_topology=v5e-8 sharding_tolerance=1 lora.enable_lora=true lora.lora_rank=2 "

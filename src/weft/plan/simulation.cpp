@@ -32,7 +32,7 @@ Manner manner_of(const Config& config, const Mesh& mesh,
                    }};
   if (devices) manner.attention = choose_attention(config, *devices, Job::kTrain).method;
   manner.attention.is_left_whole = true;
-  if (!config.flag("context_parallel_load_balance"))
+  if (!balances_context(config))
     manner.attention_imbalance = 2 - 1 / config.real("context_parallel_size");
   if (config.flag("using_pipeline_parallelism"))
     manner.pipeline_items =

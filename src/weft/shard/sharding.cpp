@@ -30,14 +30,14 @@ void move_experts_to_length(const std::string& name, Strings& axes) {
   if (contains(axes, "context") && !contains(axes, "expert")) axes.emplace_back("expert");
 }
 
-// These read a row's tokens in their order.
-bool needs_row_order(const Config& config) {
-  return config.flag("moba") || config.integer("mtp_num_layers") > 0 ||
-         config.real("capacity_factor") > 0 ||
-         contains({"qwen3_next", "qwen3_5"}, config.text("decoder_block"));
-}
-
 }  // namespace
+
+bool balances_context(const Config& config) {
+  const bool needs_row_order = config.flag("moba") || config.integer("mtp_num_layers") > 0 ||
+                               config.real("capacity_factor") > 0 ||
+                               contains({"qwen3_next", "qwen3_5"}, config.text("decoder_block"));
+  return config.flag("context_parallel_load_balance") && !needs_row_order;
+}
 
 Sharding::Sharding(const Config& config, const Target& target)
     : target_(target),
@@ -46,9 +46,8 @@ Sharding::Sharding(const Config& config, const Target& target)
           {"context", "context_autoregressive", experts_split_rows(config) ? "expert" : ""})),
       uses_ring_(config.text("context_parallel_strategy") == "ring"),
       uses_ring_of_experts_(config.flag("use_ring_of_experts")),
-      token_order_(config.flag("context_parallel_load_balance") && !needs_row_order(config)
-                       ? config.text("context_parallel_reorder_strategy")
-                       : ""),
+      token_order_(balances_context(config) ? config.text("context_parallel_reorder_strategy")
+                                            : ""),
       pipeline_{config.integer("num_pipeline_microbatches"),
                 config.flag("pipeline_delay_activation_forwarding") ? 2 : 1,
                 config.flag("pipeline_fsdp_ag_once")} {

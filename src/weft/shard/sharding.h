@@ -8,6 +8,9 @@
 
 namespace weft {
 
+// Whether a row's tokens are reordered, so that each of its devices has as much attention to do.
+bool balances_context(const Config& config);
+
 struct PipelineOptions {
   int64_t microbatches = 1;
   int64_t delay = 1;  // Ticks that an activation takes to reach the next stage.
