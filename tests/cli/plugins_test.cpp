@@ -45,6 +45,8 @@ TEST_F(Plugins, TheCpuBackEndRefusesWhatOnlyXlaDoes) {
                      "compiled_trainstep_file=x",
                  mentions("weight_dtype", "mu_dtype", "dump_hlo", "compile_topology",
                           "compiled_trainstep_file", "backend=xla"));
+  expect_refusal(train_ + "weight_dtype=bfloat16",
+                 ::testing::AllOf(mentions("weight_dtype"), ::testing::Not(mentions("mu_dtype"))));
 }
 
 TEST_F(Plugins, OneThatCannotWorkIsRefusedAtTheStart) {

@@ -82,8 +82,10 @@ constexpr const char* kBeyondCpus =
 
 Problems bfloat16_storage(const Config& config) {
   Problems problems;
-  for (const char* key : {"weight_dtype", "grad_dtype", "mu_dtype"}) {
-    if (config.text(key) == "bfloat16") problems.add("{}", config.cite(key));
+  for (const std::string key : {"weight_dtype", "grad_dtype", "mu_dtype"}) {
+    // Unless it is set, the mean's type follows the weights'.
+    const bool follows = key == "mu_dtype" && config.origin(key).is_derived;
+    if (config.text(key) == "bfloat16" && !follows) problems.add("{}", config.cite(key));
   }
   return problems;
 }

@@ -6,6 +6,9 @@
 
 namespace weft {
 
+// Such as "[=====               ]".
+std::string draw_bar(double fraction);
+
 // A bar under the log on a terminal. Elsewhere it is a line of the log every ten seconds.
 class ProgressBar {
  public:

@@ -8,6 +8,7 @@
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/base/progress.h"
 #include "weft/base/stop_signal.h"
 #include "weft/base/stopwatch.h"
 #include "weft/base/threads.h"
@@ -125,10 +126,9 @@ class Runner {
   }
 
   void show_progress() const {
-    constexpr int64_t kWidth = 20;
-    set_status_line(fmt::format("[{:<{}}] {}/{}  running {}",
-                                std::string(kWidth * done_ / results_.size(), '='), kWidth, done_,
-                                results_.size(), join({running_.begin(), running_.end()}, ", ")));
+    const double fraction = static_cast<double>(done_) / static_cast<double>(results_.size());
+    set_status_line(fmt::format("{} {}/{}  running {}", draw_bar(fraction), done_, results_.size(),
+                                join({running_.begin(), running_.end()}, ", ")));
   }
 
   // After a failure it waits for the end of the sweep, where it tries once more.

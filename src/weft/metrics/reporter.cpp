@@ -5,6 +5,7 @@
 #include "weft/base/environment.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/base/progress.h"
 #include "weft/config/key_table.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
@@ -158,7 +159,6 @@ void Reporter::record(int64_t step, Json values) {
 }
 
 void Reporter::show_progress(int64_t step, double loss, const StepCost& cost) {
-  constexpr int64_t kWidth = 20;
   constexpr double kSmoothing = 0.9;
   const double seconds =
       kSmoothing * typical_seconds_.value_or(cost.seconds) + (1 - kSmoothing) * cost.seconds;
@@ -166,9 +166,9 @@ void Reporter::show_progress(int64_t step, double loss, const StepCost& cost) {
   const int64_t done = step + 1;
   const std::string mfu =
       cost.peak_teraflops > 0 ? fmt::format("  MFU {:.0f}%", 100 * cost.mfu()) : "";
-  set_status_line(fmt::format("[{:<{}}] {}/{}  loss {:.3f}  {:.0f} tokens/s{}  {} left",
-                              std::string(kWidth * done / steps_, '='), kWidth, done, steps_, loss,
-                              cost.tokens / seconds, mfu,
+  set_status_line(fmt::format("{} {}/{}  loss {:.3f}  {:.0f} tokens/s{}  {} left",
+                              draw_bar(static_cast<double>(done) / static_cast<double>(steps_)),
+                              done, steps_, loss, cost.tokens / seconds, mfu,
                               format_duration(seconds * static_cast<double>(steps_ - done))));
 }
 
