@@ -14,11 +14,16 @@ from measurements import (
     weft_command,
 )
 from scaling import report_scaling
-from settings import report_maxtext, report_settings
+from settings import report_maxtext, report_peak, report_settings
 from shapes import SHAPES
 
 PEER = "torch.compile"
-OTHER_PARTS = {"scaling": report_scaling, "settings": report_settings, "maxtext": report_maxtext}
+OTHER_PARTS = {
+    "peak": report_peak,
+    "scaling": report_scaling,
+    "settings": report_settings,
+    "maxtext": report_maxtext,
+}
 
 
 def commands(name: str, steps: int) -> dict[str, list[str]]:

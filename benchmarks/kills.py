@@ -23,6 +23,7 @@ KEYS += " dropout_rate=0.1 learning_rate=1e-3 learning_rate_schedule_steps=10000
 KEYS += " max_num_checkpoints_to_keep=1 base_output_directory=."
 DATA = ["grain_train_files=text.txt", "tokenizer_path=tokenizer.model", "vocab_size=400"]
 WEFT = str(BUILD / "weft")
+SAVED = "saved the checkpoint"
 
 
 def command(name: str, steps: int, period: int = 3) -> list[str]:
@@ -36,7 +37,7 @@ def ranks_of(launcher: int) -> list[int]:
 
 
 def kill_once(rng: random.Random) -> None:
-    """One rank or both; a fifth of the time while they start, and else among steps and saves."""
+    """One rank or both, within a moment of their start, their first step or their first save."""
     with tempfile.TemporaryFile("w+") as log, contextlib.ExitStack() as at_exit:
         job = subprocess.Popen(command("killed", 10**6), stdout=log, stderr=log)
         at_exit.callback(job.terminate)
@@ -46,10 +47,10 @@ def kill_once(rng: random.Random) -> None:
 
         while job.poll() is None and len(ranks := ranks_of(job.pid)) < 2:
             time.sleep(0.002)
-        is_early = rng.random() < 0.2
-        while not is_early and job.poll() is None and "completed step" not in logged():
+        cue = rng.choice(["", "completed step", "completed step", SAVED, SAVED])
+        while job.poll() is None and cue not in logged():
             time.sleep(0.002)
-        time.sleep(rng.uniform(0, 0.4 if is_early else 0.1))
+        time.sleep(rng.uniform(0, 0.1 if cue else 0.4))
         if job.poll() is not None or "error:" in logged():
             sys.exit(f"the run did not resume:\n{logged()}")
         for rank in rng.choice([ranks[:1], ranks[1:], ranks]):

@@ -1,4 +1,4 @@
-"""Compares Weft on `small` with itself in other settings, and with MaxText."""
+"""Compares Weft with the machine's peak, with itself in other settings, and with MaxText."""
 
 import os
 import statistics
@@ -59,6 +59,22 @@ def report_beside(others: dict[str, list[str]], rounds: int, steps: int) -> None
         rate = SHAPES[SHAPE].tokens / statistics.median(own)
         of_peak = f"{share:.0%} of {statistics.median(peaks[name]):.0f}"
         print_row([name, f"{rate:.0f}", f"{ratio:.2f}x", of_peak])
+    print()
+
+
+def report_peak(rounds: int, steps: int) -> None:
+    """Gives every turn's share, since other tenants slow a step more than they slow the peak."""
+    print_header(["shape", "median share of peak", "of GFLOP/s", "each turn's"])
+    for shape in (SHAPE, "wide"):
+        peaks, shares = [peak_gigaflops()], []
+        for _ in range(rounds):
+            turn = Measurements()
+            turn.add_run(weft_command(shape, WARM_UP_STEPS + steps))
+            peaks.append(peak_gigaflops())
+            rate = step_gigaflops(shape) / statistics.median(turn.step_seconds)
+            shares.append(rate / max(peaks[-2:]))
+        medians = [f"{statistics.median(shares):.0%}", f"{statistics.median(peaks):.0f}"]
+        print_row([f"`{shape}`", *medians, ", ".join(f"{share:.0%}" for share in sorted(shares))])
     print()
 
 
