@@ -66,6 +66,32 @@ TEST_F(Hosted, AModelIsDownloadedOnceToTheHubsCache) {
   EXPECT_THAT(decode("hf://org/../x").err, HasSubstr("not a Hub path"));
 }
 
+TEST_F(Hosted, AnUploadOfWhichNothingArrivedStartsAgain) {
+  const std::string contents(20 << 20, 'w');
+  services_->take_log();
+  services_->fail_every(2);
+  write_file("gs://bucket/again.bin", contents);
+  EXPECT_THAT(split(services_->take_log(), '\n').at(1), mentions("PUT", " 503"));
+  EXPECT_TRUE(read_file("gs://bucket/again.bin", 1 << 30) == contents);
+}
+
+TEST_F(Hosted, AStrangeOrEndlessListingIsRefused) {
+  const std::string bucket = "gs://bucket/folder";
+  const std::string hub = "hf://org/tiny";
+  for (const auto& [folder, body, cause] : std::vector<std::array<std::string, 3>>{
+           {bucket, R"({"nextPageToken": "again"})", "repeats a page"},
+           {bucket, R"({"items": [{"name": 3}]})", "does not answer as Cloud Storage does"},
+           {bucket, R"({"prefixes": {}})", "does not answer as Cloud Storage does"},
+           {bucket, "<html>", "did not answer in JSON"},
+           {hub, "[]", "does not answer as the Hub does"},
+           {hub, R"([{"path": 3}])", "does not answer as the Hub does"},
+           {hub, R"([{"path": "a", "size": -1}])", "the size of"}}) {
+    services_->answer_all_with(body);
+    const std::string path = folder;
+    EXPECT_THAT(error_of([&] { list_directory(path); }), HasSubstr(cause)) << body;
+  }
+}
+
 TEST_F(Hosted, ABrokenDownloadResumesAndIsVerified) {
   publish("org/tiny");
   const std::string weights = services_->repository("org/tiny/model.safetensors");

@@ -2,8 +2,9 @@
 
 It prints its port, and ends when its input does. The proxy takes orders under /control:
 `faults?every=N` fails every Nth request in turn with a 429, a 503, a connection cut before the
-answer and one cut within it; `deny?text=T` refuses writes to paths with that text; `log` gives
-the requests since it was last asked.
+answer and one cut within it; `deny?text=T` refuses writes to paths with that text;
+`answer?body=B` answers every request with B and a link to one next page; `log` gives the requests
+since it was last asked.
 """
 
 import hashlib
@@ -80,6 +81,8 @@ class Proxy(BaseHTTPRequestHandler):
     def answer(self, body):
         parts = urlsplit(self.path)
         path, query = unquote(parts.path), dict(parse_qsl(parts.query))
+        if "body" in self.orders:
+            return 200, {"link": '</api/again>; rel="next"'}, self.orders["body"].encode()
         if path.startswith("/bigquery/"):
             return BIGQUERY.answer(self.command, path, query, self.headers, body)
         if path.startswith("/api/"):
@@ -96,6 +99,8 @@ class Proxy(BaseHTTPRequestHandler):
         handled = ("expect", "transfer-encoding")
         headers = {name: text for name, text in self.headers.items() if name.lower() not in handled}
         status, facts, data = forward(port, self.command, self.path, body, headers)
+        if status == 308 and facts.get("range") == "bytes=0-0":
+            del facts["range"]  # The emulator says this of an empty upload, where GCS says nothing.
         if "location" in facts:
             own = f":{self.server.server_port}"
             facts["location"] = facts["location"].replace(f":{port}", own)
@@ -109,6 +114,7 @@ class Proxy(BaseHTTPRequestHandler):
             lines, Proxy.requests = self.requests, []
             return 200, {}, "\n".join(lines).encode()
         Proxy.orders = dict(parse_qsl(parts.query))
+        Proxy.count = itertools.count(1)
         return 200, {}, b""
 
     def read_body(self):

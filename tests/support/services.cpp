@@ -85,6 +85,9 @@ void Services::fail_every(int requests) const { order(fmt::format("faults?every=
 void Services::deny_writes_to(const std::string& text) const {
   order("deny?text=" + url_encoded(text));
 }
+void Services::answer_all_with(const std::string& body) const {
+  order("answer?body=" + url_encoded(body));
+}
 Json Services::bigquery(const std::string& order) const {
   return parse_json(this->order("bigquery/" + order));
 }

@@ -18,6 +18,7 @@ class Services {
 
   void fail_every(int requests) const;
   void deny_writes_to(const std::string& text) const;
+  void answer_all_with(const std::string& body) const;
   // A line for each request since the last call.
   std::string take_log() const;
   // Gives tests/services/bigquery.py an order, and returns its state.
