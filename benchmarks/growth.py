@@ -36,7 +36,8 @@ class Case:
 
 
 CASES = [
-    Case("MB of text tokenized", 30, f"data tokenize {TEXT} --output out", True),
+    # The allocator's caches fill during the first 150 MB.
+    Case("MB of text tokenized", 150, f"data tokenize {TEXT} --output out", True),
     Case("MB of text under 200 steps", 30, f"train {MODEL} steps=200 {TEXT}.gz", True),
     Case("steps", 300, TRAIN + " steps={}", True),
     Case("layers, trained and saved", 20, f"{TRAIN} steps=20 enable_checkpointing=true {LAYERS}"),
@@ -67,9 +68,9 @@ def write_texts() -> None:
     words = ["".join(rng.choices("weftloomyarn", k=rng.randint(2, 7))) for _ in range(3000)]
     documents = (" ".join(rng.choices(words, k=rng.randint(30, 330))) for _ in range(1000))
     megabyte = "".join(json.dumps({"text": text}) + "\n" for text in documents).encode()
-    for size in (1, 30, 300):
+    for size in (1, 30, 150, 300, 1500):
         Path(f"text-{size}.jsonl").write_bytes(megabyte * size)
-        subprocess.run(["gzip", "-1", "--keep", f"text-{size}.jsonl"], check=True)
+    subprocess.run(["gzip", "-1", "text-30.jsonl", "text-300.jsonl"], check=True)
     measure(f"tokenizer train vocab_size=1000 {TEXT.format(1)}")
 
 

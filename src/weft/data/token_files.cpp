@@ -32,7 +32,7 @@ void take_folder(const std::string& folder, bool may_replace) {
 TokenFiles write_token_files(const Config& config, Split split, const std::string& folder,
                              bool may_replace) {
   constexpr int64_t kShardTokens = int64_t{1} << 30;
-  constexpr int64_t kShardDocuments = 1 << 22;  // Their index is in memory.
+  constexpr int64_t kShardDocuments = 1 << 22;
   const std::vector<FileSet> sets = find_data(config, split);
   if (reads_examples(config))
     fail("token files hold documents, with no prompts or answers; set use_sft=false use_dpo=false");

@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::string_view kMagic = {"MMIDIDX\0\0\1\0\0\0\0\0\0\0", 17};  // With version 1.
 constexpr int64_t kIndexHeaderBytes = 34;
+constexpr int64_t kBufferBytes = 1 << 18;
 constexpr uint8_t kInt32Code = 4;
 constexpr uint8_t kUint16Code = 8;
 
@@ -161,35 +162,46 @@ std::unique_ptr<RecordReader> open_megatron(const FilePart& part, const Column& 
 MegatronWriter::MegatronWriter(const std::string& prefix, int64_t vocab_size)
     : prefix_(prefix),
       token_bytes_(vocab_size <= 1 << 16 ? 2 : 4),
-      values_(File::create(prefix + ".bin")) {}
+      values_{File::create(prefix + ".bin")} {}
 
 void MegatronWriter::add(const Tokens& document) {
-  for (const int32_t token : document) append(values_, bytes_of(token).substr(0, token_bytes_));
-  sizes_.push_back(static_cast<int32_t>(document.size()));
+  for (const int32_t token : document) values_.append(bytes_of(token).substr(0, token_bytes_));
+  sizes_.append(bytes_of(static_cast<int32_t>(document.size())));
+  ++documents_;
   tokens_ += std::ssize(document);
 }
 
-void MegatronWriter::append(const File& file, std::string_view bytes) {
-  pending_ += bytes;
-  if (pending_.size() < 1 << 18) return;
-  file.write(pending_);
-  pending_.clear();
+void MegatronWriter::BufferedFile::append(std::string_view bytes) {
+  pending += bytes;
+  if (std::ssize(pending) >= kBufferBytes) flushed();
+}
+
+const File& MegatronWriter::BufferedFile::flushed() {
+  file.write(pending);
+  pending.clear();
+  return file;
 }
 
 void MegatronWriter::finish() {
-  values_.write(std::exchange(pending_, kMagic));
-  values_.sync();
-  const File index = File::create(prefix_ + ".idx");
-  append(index, bytes_of(token_bytes_ == 2 ? kUint16Code : kInt32Code));
-  append(index, bytes_of(documents()));
-  append(index, bytes_of(documents() + 1));
-  for (const int32_t size : sizes_) append(index, bytes_of(size));
+  values_.flushed().sync();
+  const File& sizes = sizes_.flushed();
+  const auto for_each_size = [&](const auto& visit) {
+    for (int64_t at = 0; at < 4 * documents_; at += kBufferBytes) {
+      const std::string bytes = sizes.read_at(at, std::min(kBufferBytes, 4 * documents_ - at));
+      for (ByteReader reader(bytes); !reader.rest().empty();) visit(reader.fixed<int32_t>());
+    }
+  };
+  BufferedFile index = {File::create(prefix_ + ".idx"), std::string(kMagic)};
+  index.append(bytes_of(token_bytes_ == 2 ? kUint16Code : kInt32Code));
+  index.append(bytes_of(documents_));
+  index.append(bytes_of(documents_ + 1));
+  for_each_size([&](int32_t size) { index.append(bytes_of(size)); });
   uint64_t offset = 0;
-  for (const int32_t size : sizes_)
-    append(index, bytes_of(std::exchange(offset, offset + size * token_bytes_)));
-  for (int64_t document = 0; document <= documents(); ++document) append(index, bytes_of(document));
-  index.write(pending_);
-  index.sync();
+  for_each_size([&](int32_t size) {
+    index.append(bytes_of(std::exchange(offset, offset + size * token_bytes_)));
+  });
+  for (int64_t document = 0; document <= documents_; ++document) index.append(bytes_of(document));
+  index.flushed().sync();
 }
 
 }  // namespace weft

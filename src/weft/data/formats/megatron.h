@@ -1,7 +1,5 @@
 #pragma once
 
-#include <deque>
-
 #include "weft/data/record.h"
 #include "weft/io/file.h"
 
@@ -19,19 +17,24 @@ class MegatronWriter {
   MegatronWriter(const std::string& prefix, int64_t vocab_size);
 
   int64_t tokens() const { return tokens_; }
-  int64_t documents() const { return std::ssize(sizes_); }
+  int64_t documents() const { return documents_; }
   void add(const Tokens& document);
   void finish();
 
  private:
-  // By way of `pending_`.
-  void append(const File& file, std::string_view bytes);
+  struct BufferedFile {
+    void append(std::string_view bytes);
+    const File& flushed();
+
+    File file;
+    std::string pending;
+  };
 
   std::string prefix_;
   size_t token_bytes_;
-  File values_;
-  std::string pending_;
-  std::deque<int32_t> sizes_;
+  BufferedFile values_;
+  BufferedFile sizes_ = {File::scratch()};  // The index starts with their count.
+  int64_t documents_ = 0;
   int64_t tokens_ = 0;
 };
 
