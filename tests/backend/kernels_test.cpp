@@ -62,7 +62,7 @@ TEST_P(Kernels, MatrixProducts) {
     Bench bench(seed);
     std::array<int64_t, 3> sizes = {bench.between(1, 60), bench.between(1, 60),
                                     bench.between(1, 60)};
-    sizes[seed % 3] = bench.between(150, 3300);
+    sizes[seed % 3] = bench.between(150, 4300);
     const int64_t rows = sizes[0];
     const int64_t columns = sizes[1];
     const int64_t depth = sizes[2];

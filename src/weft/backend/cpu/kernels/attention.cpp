@@ -27,14 +27,40 @@ class AttentionLayout {
   int64_t query_blocks() const { return ceil_div(length, kAttentionBlock); }
   int64_t key_blocks() const { return ceil_div(kv_length, kAttentionBlock); }
 
-  // The scratch memory holds the key blocks' spans, each worker's tiles, and then partial sums.
+  // The scratch memory holds the key blocks' spans, the keys and values by head, each worker's
+  // tiles, and then partial sums.
   int64_t span_floats() const {
     return round_up(batch * key_blocks() * static_cast<int64_t>(sizeof(TokenSpan)) / kElementBytes,
                     kWidestVector);
   }
-  int64_t shared_floats() const { return span_floats() + workers_ * attention_tile_floats(width); }
+  int64_t head_floats() const {
+    return round_up(kv_length * (features + value_features), kWidestVector);
+  }
+  int64_t floats_before(int64_t worker) const {
+    return span_floats() + batch * kv_heads * head_floats() + worker * attention_tile_floats(width);
+  }
+  int64_t shared_floats() const { return floats_before(workers_); }
   float* tiles(const Arguments& args, int worker) const {
-    return args.scratch() + span_floats() + worker * attention_tile_floats(width);
+    return args.scratch() + floats_before(worker);
+  }
+  // Its values follow.
+  float* keys_of(const Arguments& args, int64_t row, int64_t key_head) const {
+    return args.scratch() + span_floats() + (row * kv_heads + key_head) * head_floats();
+  }
+
+  // Every block of queries reads a head's keys, which would collide in the cache if other heads'
+  // lay between them.
+  void gather_keys(const Arguments& args) const {
+    const auto gather = [&](int64_t begin, int64_t end) {
+      for (int64_t at = begin; at < end; ++at) {
+        const int64_t token = at / kv_heads % kv_length;
+        float* keys = keys_of(args, at / kv_heads / kv_length, at % kv_heads);
+        std::copy_n(args.in(1) + at * features, features, keys + token * features);
+        std::copy_n(args.in(2) + at * value_features, value_features,
+                    keys + kv_length * features + token * value_features);
+      }
+    };
+    parallel_ranges(batch * kv_length * kv_heads, rows_per_task(width), gather);
   }
 
   void find_key_spans(const Arguments& args) const {
@@ -58,18 +84,18 @@ class AttentionLayout {
 
   AttentionBlock block_of(const Arguments& args, int64_t row, int64_t head, int64_t block) const {
     const int64_t first = block * kAttentionBlock;
-    const int64_t key_offset = row * kv_length * kv_heads + head / group();
+    const float* keys = keys_of(args, row, head / group());
     const auto tokens = [&](int segments, int64_t start, int64_t count, int64_t head_count) {
       return TokenRows{count, head_count, args.in<int32_t>(segments) + start,
                        args.in<int32_t>(segments + 1) + start};
     };
     return {features,
             tokens(3, row * length + first, std::min(kAttentionBlock, length - first), heads),
-            tokens(5, row * kv_length, kv_length, kv_heads),
+            tokens(5, row * kv_length, kv_length, 1),
             args.scratch<TokenSpan>() + row * key_blocks(),
             args.in(0) + query_offset(row, head, block) * features,
-            args.in(1) + key_offset * features,
-            args.in(2) + key_offset * value_features,
+            keys,
+            keys + kv_length * features,
             value_features,
             pattern_};
   }
@@ -105,6 +131,7 @@ class AttentionBackward {
 
   void operator()(const Arguments& args) const {
     layout_.find_key_spans(args);
+    layout_.gather_keys(args);
     parallel_tasks(key_heads_ * splits_,
                    [&](int64_t task, int worker) { run_task(args, task, worker); });
     parallel_tasks(key_heads_, [&](int64_t head, int /*worker*/) { add_splits(args, head); });
@@ -166,6 +193,7 @@ Kernel make_kernel(const op::Attention& op, const Node& node) {
   const AttentionLayout layout(node, op.pattern);
   const auto run = [layout](const Arguments& args) {
     layout.find_key_spans(args);
+    layout.gather_keys(args);
     const int64_t blocks = layout.query_blocks();
     parallel_tasks(layout.batch * layout.heads * blocks, [&](int64_t task, int worker) {
       const int64_t block = blocks - 1 - task % blocks;  // The last see most keys; start with them.

@@ -1,6 +1,7 @@
 #include "weft/backend/cpu/kernels/matmul.h"
 
 #include <dnnl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -11,6 +12,7 @@
 #include "weft/backend/cpu/kernels/byte_product.h"
 #include "weft/backend/cpu/pages.h"
 #include "weft/backend/cpu/parallel.h"
+#include "weft/backend/cpu/simd/handover.h"
 #include "weft/backend/cpu/simd/kernels.h"
 #include "weft/base/error.h"
 #include "weft/graph/type_rules.h"
@@ -22,23 +24,11 @@ constexpr int64_t kLeastTask = int64_t{1} << 18;  // Multiply-adds.
 
 int64_t work_of(const ProductShape& shape) { return shape.rows * shape.columns * shape.depth; }
 
-bool is_intel_avx512() {
-#if defined(__x86_64__)
-  return simd().has_widest_vectors && __builtin_cpu_is("intel");
-#else
-  return false;
-#endif
-}
-
-// So few rows would not repay packing the right matrix. With Intel's AVX-512, oneDNN is faster on
-// the largest products.
+// So few rows would not repay packing the right matrix.
 bool suits_onednn(const Product& product) {
-  if (product.has_fixed_order || product.is_in_bfloat16) return false;
-  const ProductShape& shape = product.shape;
   constexpr int64_t kFewRows = 12;
-  constexpr int64_t kLongSide = 1024;
-  const bool is_large = std::min({shape.rows, shape.columns, shape.depth}) >= kLongSide;
-  return work_of(shape) > 0 && (shape.rows < kFewRows || (is_large && is_intel_avx512()));
+  return !product.has_fixed_order && !product.is_in_bfloat16 && work_of(product.shape) > 0 &&
+         product.shape.rows < kFewRows;
 }
 
 void multiply_by_onednn(const Product& product, Write write) {
@@ -61,6 +51,11 @@ float* thread_packing() {
   return reinterpret_cast<float*>(kMemory.data() + (round_up(address, kHugePage) - address));
 }
 
+int64_t block_columns() {
+  static const bool kHasLargeCache = sysconf(_SC_LEVEL2_CACHE_SIZE) > 1 << 20;
+  return kHasLargeCache ? kMostPackedColumns : kPackedColumns;
+}
+
 // A product's result, cut into tiles that are as square as their number allows.
 class Grid {
  public:
@@ -79,7 +74,7 @@ class Grid {
     across_ = tiles / best;
   }
 
-  void multiply(const Product& product, int64_t tile, Write write) const {
+  void multiply(const Product& product, int64_t tile, Write write, Handover& handover) const {
     const auto& [shape, a, b, out, has_fixed_order, is_in_bfloat16] = product;
     const int64_t row = tile / across_ * rows_;
     const int64_t column = tile % across_ * columns_;
@@ -90,7 +85,8 @@ class Grid {
          MatrixView{a.data, a.transposed ? shape.rows : shape.depth, a.transposed}.from(row, 0),
          MatrixView{b.data, b.transposed ? shape.depth : shape.columns, b.transposed}.from(0,
                                                                                            column),
-         out + row * shape.columns + column, shape.columns, write == Write::kAdd},
+         out + row * shape.columns + column, shape.columns, write == Write::kAdd, block_columns(),
+         &handover},
         thread_packing());
   }
 
@@ -109,8 +105,8 @@ void matmul(const ProductShape& shape, Matrix a, Matrix b, float* out, Write wri
       write);
 }
 
-// Each thread takes the next tile that is free. The last products are cut finer, so that the
-// threads finish together. oneDNN shares out a large product by itself.
+// Each thread takes the next tile that is free, and at the end takes over rows of the others'. The
+// last products are cut finer. oneDNN shares out a large product by itself.
 void matmul_each(int64_t count, FunctionRef<Product(int64_t)> product, Write write) {
   const auto is_shared_out = [](const Product& own) {
     return suits_onednn(own) && work_of(own.shape) >= kLeastTask;
@@ -122,7 +118,8 @@ void matmul_each(int64_t count, FunctionRef<Product(int64_t)> product, Write wri
   }
   const int64_t threads = std::clamp<int64_t>(total / kLeastTask, 1, thread_count());
   std::atomic<int64_t> free_tile = 0;
-  parallel_tasks(threads, [&](int64_t /*task*/, int /*worker*/) {
+  Handover handover;
+  const auto multiply_tiles = [&] {
     int64_t tile = free_tile++;
     int64_t left = total;
     for (int64_t index = 0, first = 0; index < count; ++index) {
@@ -140,12 +137,17 @@ void matmul_each(int64_t count, FunctionRef<Product(int64_t)> product, Write wri
         } else if (suits_onednn(own)) {
           multiply_by_onednn(own, write);
         } else {
-          Grid(own.shape, tiles).multiply(own, tile - first, write);
+          Grid(own.shape, tiles).multiply(own, tile - first, write, handover);
         }
       }
       first += tiles;
       left -= 1 + work;
     }
+  };
+  parallel_tasks(threads, [&](int64_t /*task*/, int /*worker*/) {
+    handover.take_part(multiply_tiles, [](const PackedProduct& rest) {
+      simd().multiply_packed(rest, thread_packing());
+    });
   });
 }
 

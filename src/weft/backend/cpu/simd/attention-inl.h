@@ -28,39 +28,34 @@ class AttentionTiles {
 
   int64_t lanes() const { return lanes_; }
   int64_t keys() const { return keys_; }
-  const float* key_rows() const { return key_rows_; }
-  const float* value_rows() const { return value_rows_; }
+  MatrixView key_rows() const { return tile_of(block_.key, block_.features); }
+  MatrixView value_rows() const { return tile_of(block_.value, block_.value_features); }
   float* scores() const { return scores_; }
 
-  // Loads the keys from `first` and scores them, unless no query sees any.
+  // Moves to the keys from `first` and scores them, unless no query sees any.
   bool score_keys(int64_t first) {
     const TokenSpan& key_span = block_.key_spans[first / kAttentionBlock];
     if (span_.sees_none_of(key_span, block_.pattern)) return false;
     keys_ = std::min(kAttentionBlock, block_.keys.count - first);
-    const int64_t heads = block_.keys.heads;
-    const int64_t features = block_.features;
-    const int64_t value_features = block_.value_features;
-    copy_to_rows(block_.key + first * heads * features, heads, features, keys_, key_rows_);
-    copy_to_rows(block_.value + first * heads * value_features, heads, value_features, keys_,
-                 value_rows_);
-    pair_up(key_rows_, query_columns_, features, scores_);
+    first_key_ = first;
+    pair_up(key_rows(), query_columns_, block_.features, scores_);
     if (block_.pattern.soft_cap > 0) cap_scores();
     if (!span_.sees_all_of(key_span, block_.pattern)) mask(first);
     return true;
   }
 
   // pairs[key, query] = rows[key, :] . columns[:, query]
-  void pair_up(const float* rows, const float* columns, int64_t features, float* pairs) const {
-    multiply_tiles(
-        {rows, width_, 1, columns, kAttentionBlock, pairs, kAttentionBlock, features, false}, keys_,
-        lanes_);
+  void pair_up(MatrixView rows, const float* columns, int64_t features, float* pairs) const {
+    multiply_tiles({rows.data, rows.stride, 1, columns, kAttentionBlock, pairs, kAttentionBlock,
+                    features, false},
+                   keys_, lanes_);
   }
 
   // columns[feature, query] += rows[:, feature] . pairs[:, query]
-  void add_to_queries(const float* rows, const float* pairs, int64_t features,
-                      float* columns) const {
-    multiply_tiles({rows, 1, width_, pairs, kAttentionBlock, columns, kAttentionBlock, keys_, true},
-                   features, lanes_);
+  void add_to_queries(MatrixView rows, const float* pairs, int64_t features, float* columns) const {
+    multiply_tiles(
+        {rows.data, 1, rows.stride, pairs, kAttentionBlock, columns, kAttentionBlock, keys_, true},
+        features, lanes_);
   }
 
   // sums[key, feature] += pairs[key, :] . rows[:, feature]
@@ -93,6 +88,10 @@ class AttentionTiles {
   }
 
  private:
+  MatrixView tile_of(const float* head, int64_t features) const {
+    return MatrixView{head, block_.keys.heads * features, false}.from(first_key_, 0);
+  }
+
   void cap_scores() {
     const float cap = block_.pattern.soft_cap;
     for (int64_t row = 0; row < keys_ * kAttentionBlock; row += kAttentionBlock) {
@@ -125,9 +124,8 @@ class AttentionTiles {
   TokenSpan span_;
   float* free_;
   float* query_columns_ = take_features();
-  float* key_rows_ = take_features();
-  float* value_rows_ = take_features();
   float* scores_ = take(kAttentionBlock);
+  int64_t first_key_ = 0;
   int64_t keys_ = 0;
   std::array<int32_t, kAttentionBlock> segments_;
   std::array<int32_t, kAttentionBlock> positions_;

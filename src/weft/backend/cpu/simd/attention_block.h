@@ -16,7 +16,7 @@ constexpr int64_t padded_features(int64_t features) { return round_up(features, 
 
 // The scratch memory of one worker.
 constexpr int64_t attention_tile_floats(int64_t features) {
-  return kAttentionBlock * (7 * padded_features(features) + 2 * kAttentionBlock + 5);
+  return kAttentionBlock * (5 * padded_features(features) + 2 * kAttentionBlock + 5);
 }
 
 // The first and last of some tokens, ordered by segment and then position. It tells, without a

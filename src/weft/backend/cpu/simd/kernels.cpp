@@ -8,6 +8,7 @@
 #include <numbers>
 #include <utility>
 
+#include "weft/backend/cpu/simd/handover.h"
 #include "weft/base/random.h"
 #include "weft/graph/composites.h"
 

@@ -95,8 +95,6 @@ HWY_NOINLINE void sweep_panels(const Sweep sweep) {
     Vec sums[kRows][kVectors];
     for (int r = 0; r < kRows; ++r) {
       for (Vec& sum : sums[r]) sum = splat(0);
-      for (int64_t at = 0; at < kVectors * kLanes; at += kLine)
-        __builtin_prefetch(sweep.out + r * sweep.out_stride + panel * kPanel + at, 1);
     }
     const auto step = [&]() HWY_ATTR {
       for (int r = 0; r < kRows; ++r) {
@@ -110,6 +108,9 @@ HWY_NOINLINE void sweep_panels(const Sweep sweep) {
     int64_t k = 0;
     for (; k + kLine <= sweep.depth; k += kLine) {
       for (int i = 0; i < kRuns; ++i) fetch_soon(upcoming + i * run_stride + k);
+      // A row of the result at a time: all at once, they would hold up the panel's own loads.
+      for (int64_t at = 0; k < kRows * kLine && at < kVectors * kLanes; at += kLine)
+        fetch_soon(sweep.out + k / kLine * sweep.out_stride + panel * kPanel + at);
 #pragma GCC unroll 4
       for (int i = 0; i < kLine; ++i) step();
     }
@@ -152,58 +153,74 @@ void sweep_any(Sweep sweep, int64_t rows) {
   }
 }
 
-// For at most kPackedRows rows of a transposed left matrix.
-inline void multiply_rows(const PackedProduct& product, float* packing) {
-  constexpr int64_t kRunsInSweep =
-      std::max<int64_t>(1, kPackedColumns / kPanel * kRunsInPanel - kTileRows);
-  float* const packed_rows = packing + kPackedDepth * kPackedColumns;
-  const bool is_packed = product.a.transposed;
-  const int64_t sweeps = ceil_div(product.rows, kTileRows);
-  for (int64_t k = 0; k < product.depth; k += kPackedDepth) {
-    const int64_t depth = std::min(kPackedDepth, product.depth - k);
-    if (is_packed) pack_rows(product.a.from(0, k), product.rows, depth, packed_rows);
-    for (int64_t column = 0; column < product.columns; column += kPackedColumns) {
-      const int64_t columns = std::min(kPackedColumns, product.columns - column);
-      pack_columns(product.b.from(k, column), depth, columns, packing);
+inline PackedProduct rows_of(PackedProduct product, int64_t first, int64_t end) {
+  product.rows = end - first;
+  product.a = product.a.from(first, 0);
+  product.out += first * product.out_stride;
+  return product;
+}
 
-      // The last sweeps fetch the next block.
-      const bool is_last = column + kPackedColumns >= product.columns;
-      const MatrixView next =
-          is_last ? product.b.from(k + depth, 0) : product.b.from(k, column + columns);
-      const int64_t runs = is_last && k + depth == product.depth ? 0
-                           : next.transposed                     ? kPackedColumns
-                                                                 : kPackedDepth;
-      const int64_t idle = std::max<int64_t>(0, sweeps - ceil_div(runs, kRunsInSweep));
-      for (int64_t index = 0; index < sweeps; ++index) {
-        const int64_t row = index * kTileRows;
-        const int64_t rows = std::min<int64_t>(kTileRows, product.rows - row);
-        const bool fetches = index >= idle;
-        const Sweep sweep = {
-            .a = is_packed ? packed_rows + row * depth : product.a.from(row, k).data,
-            .a_stride = product.a.stride,
-            .b = packing,
-            .depth = depth,
-            .columns = columns,
-            .out = product.out + row * product.out_stride + column,
-            .out_stride = product.out_stride,
-            .adds = product.adds || k > 0,
-            .later = fetches ? next.data + (index - idle) * kRunsInSweep * next.stride : packing,
-            .later_stride = fetches ? next.stride : 0};
-        is_packed ? sweep_any<true>(sweep, rows) : sweep_any<false>(sweep, rows);
-      }
+// Gives an idle thread the last rows, from `block` on, and returns how many rows are kept. Those
+// before `row` have passed that block, and stay.
+inline int64_t hand_over(const PackedProduct& product, int64_t block, bool is_last, int64_t row) {
+  constexpr int64_t kLeastRows = 48;  // Fewer would not repay packing the blocks again.
+  const int64_t middle = is_last ? (row + product.rows) / 2 : product.rows / 2;
+  const int64_t kept = round_up(middle, kTileRows);
+  if (kept <= row || product.rows - kept < kLeastRows) return product.rows;
+  PackedProduct rest = rows_of(product, kept, product.rows);
+  rest.first_block = block;
+  return product.handover->offer(rest) ? kept : product.rows;
+}
+
+// For at most kPackedRows rows of a transposed left matrix.
+inline void multiply_rows(PackedProduct product, float* packing) {
+  const int64_t width = product.block_columns;
+  const int64_t runs_in_sweep = std::max<int64_t>(1, width / kPanel * kRunsInPanel - kTileRows);
+  float* const packed_rows = packing + kPackedDepth * width;
+  const bool is_packed = product.a.transposed;
+  const int64_t across = ceil_div(product.columns, width);
+  const int64_t blocks = across * ceil_div(product.depth, kPackedDepth);
+  const auto depth_at = [&](int64_t block) { return block / across * kPackedDepth; };
+  const auto column_at = [&](int64_t block) { return block % across * width; };
+  for (int64_t block = product.first_block; block < blocks; ++block) {
+    const int64_t k = depth_at(block);
+    const int64_t column = column_at(block);
+    const int64_t depth = std::min(kPackedDepth, product.depth - k);
+    const int64_t columns = std::min(width, product.columns - column);
+    if (is_packed && (column == 0 || block == product.first_block))
+      pack_rows(product.a.from(0, k), product.rows, depth, packed_rows);
+    pack_columns(product.b.from(k, column), depth, columns, packing);
+
+    // The last sweeps fetch the next block.
+    const bool is_last = block + 1 == blocks;
+    const MatrixView next = product.b.from(depth_at(block + 1), column_at(block + 1));
+    const int64_t runs = is_last ? 0 : next.transposed ? width : kPackedDepth;
+    const int64_t first_fetch =
+        std::max<int64_t>(0, ceil_div(product.rows, kTileRows) - ceil_div(runs, runs_in_sweep));
+    for (int64_t row = 0; row < product.rows; row += kTileRows) {
+      if (product.handover != nullptr && product.handover->is_wanted())
+        product.rows = hand_over(product, block, is_last, row);
+      const int64_t rows = std::min<int64_t>(kTileRows, product.rows - row);
+      const int64_t fetched = (row / kTileRows - first_fetch) * runs_in_sweep;
+      const Sweep sweep = {.a = is_packed ? packed_rows + row * depth : product.a.from(row, k).data,
+                           .a_stride = product.a.stride,
+                           .b = packing,
+                           .depth = depth,
+                           .columns = columns,
+                           .out = product.out + row * product.out_stride + column,
+                           .out_stride = product.out_stride,
+                           .adds = product.adds || k > 0,
+                           .later = fetched >= 0 ? next.data + fetched * next.stride : packing,
+                           .later_stride = fetched >= 0 ? next.stride : 0};
+      is_packed ? sweep_any<true>(sweep, rows) : sweep_any<false>(sweep, rows);
     }
   }
 }
 
 inline void multiply_packed(const PackedProduct& product, float* packing) {
   const int64_t most = ceil_div(product.rows, ceil_div(product.rows, kPackedRows));
-  for (int64_t row = 0; row < product.rows; row += most) {
-    PackedProduct part = product;
-    part.rows = std::min(most, product.rows - row);
-    part.a = product.a.from(row, 0);
-    part.out += row * product.out_stride;
-    multiply_rows(part, packing);
-  }
+  for (int64_t row = 0; row < product.rows; row += most)
+    multiply_rows(rows_of(product, row, std::min(row + most, product.rows)), packing);
 }
 
 }  // namespace weft::cpu::HWY_NAMESPACE

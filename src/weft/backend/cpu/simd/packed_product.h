@@ -4,13 +4,16 @@
 
 namespace weft::cpu {
 
+class Handover;
+
 // A block of the right matrix is packed to stay in the second cache, while a few rows of the left
 // one at a time pass by it in the first.
 inline constexpr int64_t kMostPackedDepth = 512;
 inline constexpr int64_t kPackedColumns = 192;
+inline constexpr int64_t kMostPackedColumns = 256;  // Where that cache has more than 1 MiB.
 // Of a left matrix that is transposed, and so is packed too.
-inline constexpr int64_t kPackedRows = 1536;
-inline constexpr int64_t kPackingFloats = kMostPackedDepth * (kPackedColumns + kPackedRows + 8);
+inline constexpr int64_t kPackedRows = 2048;
+inline constexpr int64_t kPackingFloats = kMostPackedDepth * (kMostPackedColumns + kPackedRows + 8);
 
 // Rows of a matrix, `stride` floats apart; or if `transposed`, its columns.
 struct MatrixView {
@@ -35,6 +38,9 @@ struct PackedProduct {
   float* out;
   int64_t out_stride;
   bool adds;
+  int64_t block_columns = kPackedColumns;
+  Handover* handover = nullptr;  // If other threads may take over some rows.
+  int64_t first_block = 0;       // Of the right matrix. Another thread did those before it.
 };
 
 }  // namespace weft::cpu

@@ -1,0 +1,39 @@
+#include "weft/backend/cpu/simd/handover.h"
+
+#include <thread>
+#include <utility>
+
+namespace weft::cpu {
+
+void Handover::take_part(FunctionRef<void()> own_work,
+                         FunctionRef<void(const PackedProduct&)> multiply) {
+  ++busy_;
+  own_work();
+  while (const std::optional<PackedProduct> rest = next_offer()) multiply(*rest);
+}
+
+bool Handover::offer(const PackedProduct& rest) {
+  const std::scoped_lock lock(mutex_);
+  if (!is_wanted_) return false;
+  offered_ = rest;
+  is_wanted_ = false;
+  return true;
+}
+
+// Whoever makes an offer comes here later, so none is left lying.
+std::optional<PackedProduct> Handover::next_offer() {
+  std::unique_lock lock(mutex_);
+  ++idle_;
+  --busy_;
+  while (!offered_ && busy_ > 0) {
+    is_wanted_ = true;
+    lock.unlock();
+    while (is_wanted_ && busy_ > 0) std::this_thread::yield();
+    lock.lock();
+  }
+  is_wanted_ = --idle_ > 0;
+  if (offered_) ++busy_;
+  return std::exchange(offered_, std::nullopt);
+}
+
+}  // namespace weft::cpu
