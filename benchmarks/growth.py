@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -74,10 +75,18 @@ def write_texts() -> None:
     measure(f"tokenizer train vocab_size=1000 {TEXT.format(1)}")
 
 
+def take_turn(case: Case) -> list[float]:
+    """Ten small jobs surround the large one, so that both see as much of a machine's drift."""
+    small = [measure(case.command.format(case.size)) for _ in range(5)]
+    large = measure(case.command.format(10 * case.size))
+    small += [measure(case.command.format(case.size)) for _ in range(5)]
+    return [*map(statistics.mean, zip(*small, strict=True)), *large]
+
+
 def report(case: Case) -> bool:
     sizes = [case.size, 10 * case.size]
-    turns = [[measure(case.command.format(size)) for size in sizes] for _ in range(ROUNDS)]
-    (seconds, memory), (more_seconds, more_memory) = map(min, zip(*turns, strict=True))
+    turns = [take_turn(case) for _ in range(ROUNDS)]
+    seconds, memory, more_seconds, more_memory = map(statistics.mean, zip(*turns, strict=True))
     times = [f"{seconds:.2f}, {more_seconds:.2f}", f"{more_seconds / seconds:.1f}x"]
     print_row([f"{sizes[0]}, {sizes[1]} {case.what}", *times, f"{memory:.0f}, {more_memory:.0f}"])
     return more_seconds <= 10 * seconds and (not case.streams or more_memory <= FLAT * memory)

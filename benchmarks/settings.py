@@ -38,19 +38,24 @@ def maxtext_command(steps: int) -> list[str]:
     return [*both_streams, *OFFLINE.split(), *train, *keys, folder]
 
 
+def take_turn(command: list[str]) -> tuple[float, float]:
+    """Gives a step's seconds, and the peak around it: a shared processor's speed drifts."""
+    threads = ONE_THREAD if command[:2] == ONE_THREAD else []
+    before = peak_gigaflops(*threads)
+    turn = Measurements()
+    turn.add_run(command)
+    return statistics.median(turn.step_seconds), max(before, peak_gigaflops(*threads))
+
+
 def report_beside(others: dict[str, list[str]], rounds: int, steps: int) -> None:
-    """A shared processor's speed drifts, so each turn is compared with the peak around it."""
     trainers = {BASE: weft_command(SHAPE, steps), **others}
     seconds: dict[str, list[float]] = {name: [] for name in trainers}
     peaks: dict[str, list[float]] = {name: [] for name in trainers}
     for _ in range(rounds):
         for name, command in trainers.items():
-            threads = ONE_THREAD if command[:2] == ONE_THREAD else []
-            before = peak_gigaflops(*threads)
-            turn = Measurements()
-            turn.add_run(command)
-            seconds[name].append(statistics.median(turn.step_seconds))
-            peaks[name].append(max(before, peak_gigaflops(*threads)))
+            step, peak = take_turn(command)
+            seconds[name].append(step)
+            peaks[name].append(peak)
     work = step_gigaflops(SHAPE)
     print_header(["trainer", "tokens/s", "Weft's ratio to it", "share of peak GFLOP/s"])
     for name, own in seconds.items():
@@ -66,13 +71,10 @@ def report_peak(rounds: int, steps: int) -> None:
     """Gives every turn's share, since other tenants slow a step more than they slow the peak."""
     print_header(["shape", "median share of peak", "of GFLOP/s", "each turn's"])
     for shape in (SHAPE, "wide"):
-        peaks, shares = [peak_gigaflops()], []
-        for _ in range(rounds):
-            turn = Measurements()
-            turn.add_run(weft_command(shape, WARM_UP_STEPS + steps))
-            peaks.append(peak_gigaflops())
-            rate = step_gigaflops(shape) / statistics.median(turn.step_seconds)
-            shares.append(rate / max(peaks[-2:]))
+        work = step_gigaflops(shape)
+        turns = [take_turn(weft_command(shape, WARM_UP_STEPS + steps)) for _ in range(rounds)]
+        peaks = [peak for _, peak in turns]
+        shares = [work / seconds / peak for seconds, peak in turns]
         medians = [f"{statistics.median(shares):.0%}", f"{statistics.median(peaks):.0f}"]
         print_row([f"`{shape}`", *medians, ", ".join(f"{share:.0%}" for share in sorted(shares))])
     print()

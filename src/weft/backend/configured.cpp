@@ -83,9 +83,9 @@ constexpr const char* kBeyondCpus =
 Problems bfloat16_storage(const Config& config) {
   Problems problems;
   for (const std::string key : {"weight_dtype", "grad_dtype", "mu_dtype"}) {
-    // Unless it is set, the mean's type follows the weights'.
-    const bool follows = key == "mu_dtype" && config.origin(key).is_derived;
-    if (config.text(key) == "bfloat16" && !follows) problems.add("{}", config.cite(key));
+    // A derived key only follows one of the others.
+    if (config.text(key) == "bfloat16" && !config.origin(key).is_derived)
+      problems.add("{}", config.cite(key));
   }
   return problems;
 }

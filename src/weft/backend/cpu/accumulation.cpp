@@ -1,5 +1,6 @@
 #include "weft/backend/cpu/accumulation.h"
 
+#include <algorithm>
 #include <map>
 
 #include "weft/backend/cpu/lower.h"
@@ -9,8 +10,7 @@ namespace weft::cpu {
 namespace {
 
 bool adds_stack_to_input(const Node& node, const TensorSet& read_once) {
-  const auto* elementwise = node.as<op::Elementwise>();
-  if (elementwise == nullptr || elementwise->fn != Fn::kAdd) return false;
+  if (!is_sum(node)) return false;
   const Tensor& stack = node.inputs[1];
   const auto* scan = stack.node().as<op::Scan>();
   return node.inputs[0].node().is<op::Input>() && scan != nullptr &&
@@ -35,6 +35,8 @@ Tensors summing_loop(op::Scan scan, Tensors operands, const std::map<int, Tensor
 
 Function with_sums_in_loops(const Function& function) {
   const Tensors nodes = schedule(function.outputs);
+  if (std::ranges::none_of(nodes, [](const Tensor& first) { return first.node().is<op::Scan>(); }))
+    return function;
   const TensorSet read_once = used_once(nodes, function.outputs);
   std::map<const Node*, std::map<int, Tensor>> totals;
   for (const Tensor& first : nodes) {

@@ -36,6 +36,12 @@ Step step_for(const Node& node) {
 }
 
 }  // namespace
+
+bool is_sum(const Node& node) {
+  const auto* elementwise = node.as<op::Elementwise>();
+  return elementwise != nullptr && elementwise->fn == Fn::kAdd;
+}
+
 TensorSet used_once(const Tensors& nodes, const Tensors& outputs) {
   std::unordered_map<Tensor, int, TensorHash> readers;
   for (const Tensor& output : outputs) readers[output] = 2;

@@ -18,6 +18,9 @@ struct Step {
 // The value whose memory `value` is: reshapes and labels move nothing.
 Tensor without_aliases(Tensor value);
 
+// Whether it adds two values, element by element.
+bool is_sum(const Node& node);
+
 // The values that one of `nodes` alone reads.
 TensorSet used_once(const Tensors& nodes, const Tensors& outputs);
 

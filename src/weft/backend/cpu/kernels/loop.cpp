@@ -13,9 +13,7 @@ StatePairs state_of(const op::Scan& op);
 // The value that `output` adds to or changes a part of, itself or in an inner loop; or none.
 Tensor updated_by(const Tensor& output) {
   const Node& node = output.node();
-  const auto* elementwise = node.as<op::Elementwise>();
-  if (node.is<op::UpdateSlice>() || (elementwise != nullptr && elementwise->fn == Fn::kAdd))
-    return without_aliases(node.inputs[0]);
+  if (node.is<op::UpdateSlice>() || is_sum(node)) return without_aliases(node.inputs[0]);
   const auto* inner = node.as<op::Scan>();
   if (inner == nullptr || output.index() < inner->carries) return {};
   const StatePairs state = state_of(*inner);
