@@ -56,18 +56,29 @@ int64_t block_columns() {
   return kHasLargeCache ? kMostPackedColumns : kPackedColumns;
 }
 
-// A product's result, cut into tiles that are as square as their number allows.
+// What a tile costs beside its multiply-adds, for each unit of depth, in floats streamed. A float
+// takes about four times as long to pack for the right matrix, and eight times for the left.
+int64_t tile_overhead(const Product& product, int64_t rows, int64_t columns) {
+  if (product.is_in_bfloat16) return rows + columns;
+  constexpr int64_t kWidestPanel = 64;
+  return 4 * round_up(columns, kWidestPanel) +
+         rows * (ceil_div(columns, block_columns()) + (product.a.transposed ? 8 : 0));
+}
+
+// A product's result, cut into a number of tiles in the cheapest way.
 class Grid {
  public:
-  Grid(const ProductShape& shape, int64_t tiles) : rows_(shape.rows), columns_(shape.columns) {
+  Grid(const Product& product, int64_t tiles) {
     constexpr int64_t kRowUnit = 6;
     constexpr int64_t kColumnUnit = 32;
-    int64_t best = 1;
-    const auto perimeter = [&](int64_t down) {
-      return shape.rows / down + shape.columns * down / tiles;
+    const ProductShape& shape = product.shape;
+    const auto overhead = [&](int64_t down) {
+      return tile_overhead(product, ceil_div(shape.rows, down),
+                           ceil_div(shape.columns, tiles / down));
     };
+    int64_t best = 1;
     for (int64_t down = 2; down <= tiles; ++down) {
-      if (tiles % down == 0 && perimeter(down) <= perimeter(best)) best = down;
+      if (tiles % down == 0 && overhead(down) <= overhead(best)) best = down;
     }
     rows_ = round_up(ceil_div(shape.rows, best), kRowUnit);
     columns_ = round_up(ceil_div(shape.columns, tiles / best), kColumnUnit);
@@ -119,7 +130,7 @@ void matmul_each(int64_t count, FunctionRef<Product(int64_t)> product, Write wri
   const int64_t threads = std::clamp<int64_t>(total / kLeastTask, 1, thread_count());
   std::atomic<int64_t> free_tile = 0;
   Handover handover;
-  const auto multiply_tiles = [&] {
+  const auto take_tiles = [&] {
     int64_t tile = free_tile++;
     int64_t left = total;
     for (int64_t index = 0, first = 0; index < count; ++index) {
@@ -137,7 +148,7 @@ void matmul_each(int64_t count, FunctionRef<Product(int64_t)> product, Write wri
         } else if (suits_onednn(own)) {
           multiply_by_onednn(own, write);
         } else {
-          Grid(own.shape, tiles).multiply(own, tile - first, write, handover);
+          Grid(own, tiles).multiply(own, tile - first, write, handover);
         }
       }
       first += tiles;
@@ -145,7 +156,7 @@ void matmul_each(int64_t count, FunctionRef<Product(int64_t)> product, Write wri
     }
   };
   parallel_tasks(threads, [&](int64_t /*task*/, int /*worker*/) {
-    handover.take_part(multiply_tiles, [](const PackedProduct& rest) {
+    handover.take_part(take_tiles, [](const PackedProduct& rest) {
       simd().multiply_packed(rest, thread_packing());
     });
   });

@@ -132,6 +132,18 @@ class AttentionTiles {
   std::array<int32_t, kAttentionBlock> earliest_;
 };
 
+// Of `peak` and a column of scores. Four chains hide each comparison's latency.
+HWY_INLINE Vec highest_score(Vec peak, const float* scores, int64_t keys) {
+  Vec peaks[] = {peak, peak, peak, peak};
+  int64_t key = 0;
+  while (key + 4 <= keys) {
+    for (Vec& own : peaks) own = hn::Max(own, load(scores + key++ * kAttentionBlock));
+  }
+  for (; key < keys; ++key) peak = hn::Max(peak, load(scores + key * kAttentionBlock));
+  for (const Vec& own : peaks) peak = hn::Max(peak, own);
+  return peak;
+}
+
 inline void attend(const AttentionBlock& block, float* context, float* log_totals, float* memory) {
   AttentionTiles tiles(block, memory);
   float* sums = tiles.take_zeroed(block.value_features);
@@ -145,8 +157,7 @@ inline void attend(const AttentionBlock& block, float* context, float* log_total
     const int64_t end = tiles.keys() * kAttentionBlock;
     for (int64_t lane = 0; lane < tiles.lanes(); lane += kLanes) {
       float* scores = tiles.scores() + lane;
-      Vec peak = load(peaks + lane);
-      for (int64_t at = 0; at < end; at += kAttentionBlock) peak = hn::Max(peak, load(scores + at));
+      const Vec peak = highest_score(load(peaks + lane), scores, tiles.keys());
       const Vec shrink = exponential(load(peaks + lane) - peak);
       Vec total = load(totals + lane) * shrink;
       for (int64_t at = 0; at < end; at += kAttentionBlock) {
@@ -156,6 +167,7 @@ inline void attend(const AttentionBlock& block, float* context, float* log_total
       }
       store(peak, peaks + lane);
       store(total, totals + lane);
+      if (hn::AllTrue(Floats(), shrink == splat(1))) continue;
       for (int64_t at = lane; at < block.value_features * kAttentionBlock; at += kAttentionBlock) {
         store(load(sums + at) * shrink, sums + at);
       }

@@ -20,8 +20,9 @@ inline void pack_columns(const MatrixView b, int64_t depth, int64_t columns, flo
     }
     return;
   }
-  for (int64_t first = 0; first < depth; first += 4) {
-    const int64_t end = std::min(depth, first + 4);
+  constexpr int64_t kAtOnce = kLanes == kWidestVector ? 16 : 4;
+  for (int64_t first = 0; first < depth; first += kAtOnce) {
+    const int64_t end = std::min(depth, first + kAtOnce);
     for (int64_t column = 0; column < whole; column += kPanel) {
       for (int64_t k = first; k < end; ++k)
         std::memcpy(packed + column * depth + k * kPanel, b.data + k * b.stride + column,

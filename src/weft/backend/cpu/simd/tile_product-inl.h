@@ -26,12 +26,11 @@ HWY_INLINE void multiply_registers(const TileProduct& product, int64_t row, int6
 #pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) {
-      sums[r][v] = product.adds ? load(out + r * out_stride + v * kLanes) : splat(0);
-    }
+    for (int v = 0; v < kVectors; ++v) sums[r][v] = splat(0);
   }
   const float* a = product.a + row * product.a_row_step;
   const float* b = product.b + column;
+#pragma GCC unroll 4
   for (int64_t k = 0; k < product.depth; ++k, a += product.a_depth_step, b += product.b_stride) {
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
@@ -44,7 +43,10 @@ HWY_INLINE void multiply_registers(const TileProduct& product, int64_t row, int6
 #pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) store(sums[r][v], out + r * out_stride + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) {
+      float* to = out + r * out_stride + v * kLanes;
+      store(product.adds ? sums[r][v] + load(to) : sums[r][v], to);
+    }
   }
 }
 
