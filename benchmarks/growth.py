@@ -53,9 +53,18 @@ CASES = [
 ]
 
 
+def uncache_texts() -> None:
+    """Else a small job, which repeats, would read from memory, and a large one from the disk."""
+    os.sync()
+    for path in Path().glob("text-*"):
+        with path.open("rb") as text:
+            os.posix_fadvise(text.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def measure(command: str) -> tuple[float, float]:
     """Gives the seconds and the peak megabytes."""
     shutil.rmtree("out", ignore_errors=True)
+    uncache_texts()
     start = time.perf_counter()
     timed = ["/usr/bin/time", "-o", "peak", "-f", "%M", str(BUILD / "weft"), *command.split()]
     done = subprocess.run(timed, capture_output=True, text=True)
