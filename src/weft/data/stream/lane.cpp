@@ -22,6 +22,7 @@ PartOrder::PartOrder(FileSet set, std::optional<RandomKey> key) : set_(std::move
   for (const DataFile& file : set_.files) {
     const int64_t parts = key && can_start_anywhere(file) ? ceil_div(file.size, part_bytes) : 1;
     firsts_.push_back(firsts_.back() + std::max<int64_t>(1, parts));
+    bytes_before_.push_back(bytes_before_.back() + file.size);
   }
 }
 
@@ -32,10 +33,10 @@ FilePart PartOrder::at(int64_t epoch, int64_t place) const {
 }
 
 double PartOrder::progress(int64_t place, double within) const {
-  double done = 0;
-  for (int64_t file = 0; file <= place && file < std::ssize(set_.files); ++file)
-    done += static_cast<double>(set_.files[file].size) * (file < place ? 1 : within);
-  return done / static_cast<double>(std::max<int64_t>(1, set_.bytes()));
+  if (place >= std::ssize(set_.files)) return 1;
+  const double done = static_cast<double>(bytes_before_[place]) +
+                      static_cast<double>(set_.files[place].size) * within;
+  return done / static_cast<double>(std::max<int64_t>(1, bytes_before_.back()));
 }
 
 void Lane::seek(int64_t epoch, const LanePlace& place) {

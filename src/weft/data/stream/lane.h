@@ -22,7 +22,8 @@ class PartOrder {
  private:
   FileSet set_;
   std::optional<RandomKey> key_;
-  std::vector<int64_t> firsts_ = {0};  // Each file's first part, and the end.
+  std::vector<int64_t> firsts_ = {0};        // Each file's first part, and the end.
+  std::vector<int64_t> bytes_before_ = {0};  // Likewise.
 };
 
 struct LanePlace {
