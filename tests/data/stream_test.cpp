@@ -3,6 +3,7 @@
 #include "support/text_run.h"
 #include "weft/data/formats/megatron.h"
 #include "weft/data/source.h"
+#include "weft/data/stream/lane.h"
 
 namespace weft::testing {
 namespace {
@@ -44,6 +45,28 @@ class Streams : public TextRun {
     return order;
   }
 };
+
+TEST_F(Streams, ProgressIsTheShareOfBytesBehind) {
+  FileSet set;
+  for (const int64_t size : {100, 0, 300}) set.files.emplace_back().size = size;
+  const PartOrder order(set, std::nullopt);
+  EXPECT_EQ(order.progress(0, 0.5), 0.125);
+  EXPECT_EQ(order.progress(1, 0), 0.25);
+  EXPECT_EQ(order.progress(2, 0.5), 0.625);
+  EXPECT_EQ(order.progress(3, 0), 1);
+}
+
+TEST_F(Streams, TokensThatWereWrittenBehindAreAllInTheFile) {
+  constexpr int kLength = 3 << 19;
+  std::vector<Tokens> documents;
+  std::string expected;
+  for (int i = 1; i <= 6; ++i) {
+    documents.emplace_back(kLength, i * 0x010101);
+    const char byte = static_cast<char>(i);
+    for (int token = 0; token < kLength; ++token) expected.append({byte, byte, byte, 0});
+  }
+  EXPECT_TRUE(read_file(write_ids("long", documents) + ".bin", 1 << 26) == expected);
+}
 
 TEST_F(Streams, EachEpochIsANewOrderOfEveryRecordOfUnequalFiles) {
   constexpr int kCount = 30002;

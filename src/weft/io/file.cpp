@@ -153,6 +153,11 @@ void File::sync() const {
   if (::fsync(descriptor_) != 0 && errno != EINVAL) raise("write to");
 }
 
+// Only advice, so sync() reports any failure.
+void File::write_behind() const {
+  if (!remote_) ::posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED);
+}
+
 bool File::try_lock() const {
   // Other errors mean a file system without locks, which is no reason to stop.
   return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;

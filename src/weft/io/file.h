@@ -38,6 +38,8 @@ class File {
   // Returns once the contents would survive a power cut. A remote file appears only then, and takes
   // no more.
   void sync() const;
+  // Starts what was written on its way to the disk, and frees the memory of what has arrived.
+  void write_behind() const;
   // Takes an exclusive lock that ends with this object or the process. False if another has it.
   bool try_lock() const;
 

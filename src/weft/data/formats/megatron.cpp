@@ -2,6 +2,8 @@
 // document's first sequence. A cursor is the number of a document.
 #include "weft/data/formats/megatron.h"
 
+#include <cstring>
+
 #include "weft/base/byte_reader.h"
 #include "weft/data/formats/formats.h"
 #include "weft/io/byte_stream.h"
@@ -165,7 +167,15 @@ MegatronWriter::MegatronWriter(const std::string& prefix, int64_t vocab_size)
       values_{File::create(prefix + ".bin")} {}
 
 void MegatronWriter::add(const Tokens& document) {
-  for (const int32_t token : document) values_.append(bytes_of(token).substr(0, token_bytes_));
+  constexpr int64_t kTokensInMemory = 1 << 22;  // So the last sync has little to wait for.
+  std::string bytes(document.size() * token_bytes_, 0);
+  for (size_t i = 0; i < document.size(); ++i) {
+    token_bytes_ == 2 ? std::memcpy(&bytes[2 * i], &document[i], 2)
+                      : std::memcpy(&bytes[4 * i], &document[i], 4);
+  }
+  values_.append(bytes);
+  if (tokens_ % kTokensInMemory + std::ssize(document) >= kTokensInMemory)
+    values_.file.write_behind();
   sizes_.append(bytes_of(static_cast<int32_t>(document.size())));
   ++documents_;
   tokens_ += std::ssize(document);
