@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +19,7 @@ ROUNDS = 3
 FLAT = 1.1
 MODEL = "base_emb_dim=64 base_mlp_dim=128 base_num_query_heads=4 base_num_kv_heads=2 head_dim=16"
 MODEL += " base_num_decoder_layers=2 max_target_length=128 per_device_batch_size=2 vocab_size=1000"
-MODEL += " dtype=float32 base_output_directory=out run_name=run"
+MODEL += " dtype=float32 base_output_directory={out} run_name=run"
 TRAIN = f"train {MODEL} dataset_type=synthetic enable_checkpointing=false"
 TEXT = "tokenizer_path=tokenizer.model grain_train_files=text-{}.jsonl"
 LLAMA = "model_name=llama3.1-8b max_target_length=2048 per_device_batch_size=1"
@@ -34,11 +35,13 @@ class Case:
     size: int
     command: str
     streams: bool = False
+    # For a job with so little fixed cost that the machine's drift would decide its ratio.
+    side_by_side: bool = False
 
 
 CASES = [
     # The allocator's caches fill during the first 150 MB.
-    Case("MB of text tokenized", 150, f"data tokenize {TEXT} --output out", True),
+    Case("MB of text tokenized", 150, f"data tokenize {TEXT} --output {{out}}", True, True),
     Case("MB of text under 200 steps", 30, f"train {MODEL} steps=200 {TEXT}.gz", True),
     Case("steps", 300, TRAIN + " steps={}", True),
     Case("layers, trained and saved", 20, f"{TRAIN} steps=20 enable_checkpointing=true {LAYERS}"),
@@ -53,24 +56,26 @@ CASES = [
 ]
 
 
-def uncache_texts() -> None:
+def uncache_texts(size: int) -> None:
     """Else a small job, which repeats, would read from memory, and a large one from the disk."""
-    os.sync()
-    for path in Path().glob("text-*"):
+    for path in Path().glob(f"text-{size}.*"):
         with path.open("rb") as text:
+            os.fsync(text.fileno())
             os.posix_fadvise(text.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def measure(command: str) -> tuple[float, float]:
+def measure(command: str, size: int) -> tuple[float, float]:
     """Gives the seconds and the peak megabytes."""
-    shutil.rmtree("out", ignore_errors=True)
-    uncache_texts()
+    out, peak = f"out-{size}", Path(f"peak-{size}")
+    command = command.format(size, out=out)
+    shutil.rmtree(out, ignore_errors=True)
+    uncache_texts(size)
     start = time.perf_counter()
-    timed = ["/usr/bin/time", "-o", "peak", "-f", "%M", str(BUILD / "weft"), *command.split()]
+    timed = ["/usr/bin/time", "-o", str(peak), "-f", "%M", str(BUILD / "weft"), *command.split()]
     done = subprocess.run(timed, capture_output=True, text=True)
     if done.returncode != 0:
         sys.exit(f"weft {command} failed:\n{done.stderr}")
-    return time.perf_counter() - start, int(Path("peak").read_text()) / 1000
+    return time.perf_counter() - start, int(peak.read_text()) / 1000
 
 
 def write_texts() -> None:
@@ -81,15 +86,19 @@ def write_texts() -> None:
     for size in (1, 30, 150, 300, 1500):
         Path(f"text-{size}.jsonl").write_bytes(megabyte * size)
     subprocess.run(["gzip", "-1", "text-30.jsonl", "text-300.jsonl"], check=True)
-    measure(f"tokenizer train vocab_size=1000 {TEXT.format(1)}")
+    measure(f"tokenizer train vocab_size=1000 {TEXT}", 1)
 
 
 def take_turn(case: Case) -> list[float]:
-    """Ten small jobs surround the large one, so that both see as much of a machine's drift."""
-    small = [measure(case.command.format(case.size)) for _ in range(5)]
-    large = measure(case.command.format(10 * case.size))
-    small += [measure(case.command.format(case.size)) for _ in range(5)]
-    return [*map(statistics.mean, zip(*small, strict=True)), *large]
+    """Ten small jobs surround the large one or run beside it, so that both see the same drift."""
+    before = 0 if case.side_by_side else 5
+    small = [measure(case.command, case.size) for _ in range(before)]
+    with ThreadPoolExecutor() as pool:
+        large = pool.submit(measure, case.command, 10 * case.size)
+        if not case.side_by_side:
+            large.result()
+        small += [measure(case.command, case.size) for _ in range(10 - before)]
+    return [*map(statistics.mean, zip(*small, strict=True)), *large.result()]
 
 
 def report(case: Case) -> bool:
