@@ -81,6 +81,12 @@ TEST_P(Cache, ARowHasTheSameBitsInAnyBatchSeatAndPages) {
   expect_the_same_bits_alone(keys(), stirred_weights(keys(), dir_.path("weights")), 13);
 }
 
+TEST(Batches, ARowHasTheSameBitsOnEitherSideOfAProductsTile) {
+  const TempDir dir;
+  const std::string weights = stirred_weights(tiny(""), dir.path("weights"));
+  for (const int32_t rows : {6, 8, 9}) expect_the_same_bits_alone(tiny(""), weights, rows);
+}
+
 INSTANTIATE_TEST_SUITE_P(
     Of, Cache, ::testing::ValuesIn([] {
       std::vector<FamilyCase> cases = family_cases();

@@ -49,6 +49,9 @@ int64_t rounded_size(int64_t size, int64_t least_unit) {
   return round_up(size, std::max<int64_t>(least_unit, std::bit_floor<uint64_t>(size) / 8));
 }
 
+// A tile has 6 rows with AVX2, and 8 with AVX-512.
+int64_t in_whole_tiles(int64_t rows) { return rows <= 6 ? rows : round_up(rows, 24); }
+
 }  // namespace
 
 Runner::Runner(const Config& config, const Checkpoint& checkpoint, Backend& backend, int64_t seats,
@@ -158,6 +161,7 @@ StepShape Runner::shape_for(int64_t rows, int64_t length, int64_t pages, Wanted 
                         ? StepShape{cache_.seats, 1, most_pages, wanted}
                         : StepShape{1, longest_step(wanted), most_pages, wanted};
   if (pixels > 0) shape = {1, length, most_pages, wanted, pixels};
+  if (sharding_.target().needs_whole_row_tiles) shape.rows = in_whole_tiles(shape.rows);
   if (!sharding_.target().has_decoding_kernels) return shape;
   shape.rows = std::min(shape.rows, rounded_size(rows, 1));
   if (wanted == Wanted::kLastLogits)

@@ -21,6 +21,8 @@ struct Target {
   bool has_ragged_all_to_all = false;
   // It has kernels for weights in panels and for a cache in pages, and compiles in no time.
   bool has_decoding_kernels = true;
+  // Its products take rows in tiles, and may sum those of a short last tile in another order.
+  bool needs_whole_row_tiles = false;
 };
 
 }  // namespace weft

@@ -83,8 +83,10 @@ Tensors cudnn_with_any_values(Tensors in, int64_t max_documents, int64_t window)
 
 class Lowering {
  public:
-  Lowering(const AttentionMethod& method, bool has_ragged_dot)
-      : method_(method), has_ragged_dot_(has_ragged_dot) {}
+  Lowering(const AttentionMethod& method, bool has_ragged_dot, bool needs_whole_row_tiles)
+      : method_(method),
+        has_ragged_dot_(has_ragged_dot),
+        needs_whole_row_tiles_(needs_whole_row_tiles) {}
 
   Tensors rewrite(const Node& node, const Tensors& in) {
     if (node.is<op::FoldIn>()) {
@@ -101,7 +103,8 @@ class Lowering {
       return {sum(take(in[0], in[0].shape()[0].axis, in[1]), {in[1].shape()[0].axis})};
     if (node.is<op::GroupedDot, op::GroupedOuter>()) {
       if (has_ragged_dot_) return emit(node.op, in);
-      return {node.is<op::GroupedDot>() ? tiled_grouped_dot(in) : tiled_grouped_outer(in)};
+      return {node.is<op::GroupedDot>() ? tiled_grouped_dot(in, needs_whole_row_tiles_)
+                                        : tiled_grouped_outer(in)};
     }
     if (const auto* loss = node.as<op::CrossEntropy>()) return tiled_cross_entropy(*loss, in);
     if (const auto* rotary = node.as<op::Rotary>()) return {rotary_by_shifts(*rotary, in)};
@@ -130,13 +133,15 @@ class Lowering {
 
   const AttentionMethod& method_;
   bool has_ragged_dot_;
+  bool needs_whole_row_tiles_;
   std::vector<AttentionTypes> kernel_uses_;
 };
 
 }  // namespace
 
-Lowered lower(const Program& program, const AttentionMethod& method, bool has_ragged_dot) {
-  Lowering lowering(method, has_ragged_dot);
+Lowered lower(const Program& program, const AttentionMethod& method, bool has_ragged_dot,
+              bool needs_whole_row_tiles) {
+  Lowering lowering(method, has_ragged_dot, needs_whole_row_tiles);
   const Function function = rewrite_all(
       with_experts_dispatched(program.function()), [&](const Node& node, const Tensors& inputs) {
         Tensors results = lowering.rewrite(node, inputs);

@@ -17,9 +17,9 @@ constexpr Axis kVisits{"visits"};
 
 class Visits {
  public:
-  Visits(Dim rows, const Tensor& sizes)
+  Visits(Dim rows, const Tensor& sizes, bool needs_whole_row_tiles = false)
       : groups_(sizes.shape()[0]),
-        tile_(rows.axis(tile_size(rows.size))),
+        tile_(rows.axis(tile_size(rows.size, needs_whole_row_tiles ? 1536 : 2048))),
         padded_(rows.axis(round_up(rows.size, tile_.size))) {
     const Tensor ends = running_sum(sizes, groups_.axis);
     const Tensor starts = ends - sizes;
@@ -54,8 +54,8 @@ class Visits {
 
  private:
   // A group's first and last tiles are partly wasted, so it should have several.
-  int64_t tile_size(int64_t rows) const {
-    int64_t size = 2048;
+  int64_t tile_size(int64_t rows, int64_t largest) const {
+    int64_t size = largest;
     while (size > 1 && (size > rows || (size > 128 && 4 * size * groups_.size > rows))) size /= 2;
     return size;
   }
@@ -69,11 +69,11 @@ class Visits {
 
 }  // namespace
 
-Tensor tiled_grouped_dot(const Tensors& operands) {
+Tensor tiled_grouped_dot(const Tensors& operands, bool needs_whole_row_tiles) {
   const Dim rows = operands[0].shape()[0];
   const Axis depth = operands[0].shape()[1].axis;
   const Axis groups = operands[2].shape()[0].axis;
-  Visits visits(rows, operands[2]);
+  Visits visits(rows, operands[2], needs_whole_row_tiles);
   const Tensor x = visits.padded(operands[0]);
   const Tensor empty =
       zeros({x.dtype(), Shape{x.shape()[0]} + operands[1].shape().without({groups, depth})});
