@@ -275,6 +275,9 @@ class CommandLine {
                      "Give a key's help, its value and the layer that set it")
         ->type_name("KEY")
         ->excludes(json, keys);
+    config->add_option("--for", config_.job, "Fail if this job would refuse the keys")
+        ->check(CLI::IsMember({"train", "compile", "decode", "serve"}))
+        ->excludes(keys);
     keys->excludes(json);
   }
 

@@ -17,6 +17,7 @@ struct ConfigFlags {
   bool json = false;
   bool keys = false;
   std::string explain;
+  std::string job;
 };
 
 struct DataFlags {

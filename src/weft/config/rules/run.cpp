@@ -82,7 +82,9 @@ void derive_run(Rules& rules, const ConfigSources& sources) {
       join_path(config.text("base_output_directory"), config.text("run_name"));
   config.derive("checkpoint_dir", join_path(directory, "checkpoints/"));
   config.derive("metrics_dir", join_path(directory, "metrics/"));
-  config.derive("tensorboard_dir", join_path(directory, "tensorboard/"));
+  const std::string events = expand_home(config.text("tensorboard_dir"));
+  config.derive("tensorboard_dir",
+                events.empty() ? join_path(directory, "tensorboard/") : join_path(events, ""));
   derive_dumps(config, directory);
   rules.require(
       config.text("load_parameters_path").empty() || config.text("load_full_state_path").empty(),
