@@ -98,6 +98,13 @@ void CheckpointWriter::wait() {
   if (pending_.valid()) pending_.get();
 }
 
+void CheckpointWriter::require_folder() const {
+  processes_.gather_results(Channel::kMain, [&] {
+    if (commits() && !is_remote(options_.directory)) directory_.require_held();
+    return "";
+  });
+}
+
 void CheckpointWriter::write(Manifest manifest, const ChunkReader& read) const {
   const std::string partial = directory_.unfinished(manifest.step);
   try {

@@ -40,6 +40,8 @@ class CheckpointWriter {
   // Rethrows the failure of a save in the background: if it has ended, or once it has.
   void check();
   void wait();
+  // Throws on every rank if the directory is no longer this job's.
+  void require_folder() const;
 
  private:
   struct PlannedChunk {

@@ -163,6 +163,16 @@ bool RunState::is_backup_due() {
   return processes_.minimum(is_due ? 1 : 0) == 1;
 }
 
+bool RunState::is_save_due_by_clock() {
+  const double minutes = config_.real("checkpoint_period_minutes");
+  return writer_ && minutes > 0 &&
+         processes_.minimum(since_save_.seconds() >= 60 * minutes ? 1 : 0) == 1;
+}
+
+void RunState::check_folder() {
+  if (writer_) writer_->require_folder();
+}
+
 void RunState::save() {
   if (!writer_ || next_step_ - 1 == saved_step_) return;
   saved_step_ = manifest_.step;

@@ -25,6 +25,12 @@ class RunState {
   bool may_save_after(int64_t step) const;
   // Makes the saves that the configuration asks for after the last step.
   void save_if_due();
+  // Whether checkpoint_period_minutes have passed on every rank. If so, the caller finishes its
+  // step and calls save().
+  bool is_save_due_by_clock();
+  // Throws on every rank if the run's folder, or its claim on it, is gone. The caller should then
+  // finish its step, and call save() and finish_saving().
+  void check_folder();
   // Does nothing if checkpointing is off or nothing is new. Never saves weights that are not
   // finite.
   void save();
