@@ -161,6 +161,21 @@ class RepeatedBatch final : public BatchSource {
 
 }  // namespace
 
+Strings BatchSource::changes_since(std::string_view saved_fingerprint,
+                                   const DataPosition& /*saved*/) {
+  if (saved_fingerprint == fingerprint()) return {};
+  return {fmt::format("the training data was {} and is now {}", saved_fingerprint, fingerprint())};
+}
+
+// A source without files has no place to keep.
+void BatchSource::carry_over(const DataPosition& /*saved*/, std::string_view /*saved_fingerprint*/,
+                             const std::map<std::string, std::string>& /*saved_config*/) {}
+
+void BatchSource::skip(int64_t rows) {
+  constexpr int64_t kRowsAtOnce = 64;
+  while (rows > 0 && next(std::min(rows, kRowsAtOnce))) rows -= kRowsAtOnce;
+}
+
 std::unique_ptr<BatchSource> make_source(const Config& config, Split split,
                                          const std::optional<Tokenizer>& tokenizer,
                                          Processes& processes, std::string_view saved_fingerprint) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,8 +28,18 @@ class BatchSource {
   virtual std::optional<Batch> next(int64_t rows) = 0;
   virtual DataPosition position() const = 0;
   virtual void seek(const DataPosition& position) = 0;
-  // Equal for sources that hold the same documents in the same order.
+  // What a checkpoint keeps, to know the data again and the order in which it is read. It is not
+  // for people to read, and only changes_since() can compare it.
   virtual std::string fingerprint() const = 0;
+
+  // How the data differs from a checkpoint's. With no change, seek() resumes the run exactly.
+  virtual Strings changes_since(std::string_view saved_fingerprint, const DataPosition& saved);
+  // Starts after what another run has read, though the files, weights, seed or row length may be
+  // new. The fingerprint and the position are new afterwards. `saved_config` holds JSON.
+  virtual void carry_over(const DataPosition& saved, std::string_view saved_fingerprint,
+                          const std::map<std::string, std::string>& saved_config);
+  // Passes over rows, or over all that are left.
+  virtual void skip(int64_t rows);
 };
 
 // Evaluation data is one pass in the files' order. Each process reads a share of the documents, and
