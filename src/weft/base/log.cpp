@@ -1,16 +1,23 @@
 #include "weft/base/log.h"
 
+#include <fcntl.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 #include <mutex>
 #include <string_view>
+
+#include "weft/base/error.h"
+#include "weft/base/output.h"
+#include "weft/base/secrets.h"
 
 namespace weft {
 namespace {
@@ -19,6 +26,14 @@ struct Console {
   Console() {
     results.set_pattern("%v");
     messages.set_pattern("%v");
+    // A failed write is reported once, at the end.
+    for (spdlog::logger* logger : {&results, &messages})
+      logger->set_error_handler([](const std::string&) {});
+  }
+
+  // Call it right after a write, while errno has the cause.
+  void note_output_failure() {
+    if (output_error == 0 && std::ferror(stdout) != 0) output_error = errno == 0 ? EIO : errno;
   }
 
   void erase_status() const {
@@ -37,6 +52,7 @@ struct Console {
   spdlog::logger messages{"messages", std::make_shared<spdlog::sinks::stderr_sink_st>()};
   std::string status;
   std::atomic<bool> is_quiet = false;
+  std::atomic<int> output_error = 0;
 };
 
 Console& console() {
@@ -56,8 +72,35 @@ void log_line(LogLevel level, const std::string& text) {
   const char* prefix = level == LogLevel::kWarning ? "warning: "
                        : level == LogLevel::kError ? "error: "
                                                    : "";
-  (level == LogLevel::kResult ? out.results : out.messages).info("{}{}", prefix, text);
+  if (level == LogLevel::kResult) {
+    out.results.info("{}", text);
+    out.note_output_failure();
+  } else {
+    out.messages.info("{}{}", prefix, without_secrets(text));
+  }
   if (!out.status.empty()) out.draw_status();
+}
+
+bool output_has_failed() { return console().output_error != 0; }
+
+void require_output_written() {
+  Console& out = console();
+  const std::lock_guard lock(out.mutex);
+  errno = 0;
+  std::fflush(stdout);
+  out.note_output_failure();
+  // A network file system may report a failure only when a descriptor is closed.
+  if (const int copy = dup(STDOUT_FILENO); copy >= 0 && close(copy) != 0 && out.output_error == 0)
+    out.output_error = errno;
+  if (out.output_error != 0)
+    fail("cannot write to standard output: {}; the output is incomplete, so send it elsewhere",
+         std::strerror(out.output_error));
+}
+
+void reserve_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
 }
 
 bool has_status_line() {

@@ -2,11 +2,14 @@
 
 #include <CLI/CLI.hpp>
 #include <csignal>
+#include <sstream>
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/base/output.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/completions.h"
+#include "weft/cli/secret_arguments.h"
 #include "weft/cli/version.h"
 #include "weft/cluster/launcher.h"
 #include "weft/io/remote/object_store.h"
@@ -54,16 +57,19 @@ class CommandLine {
         ->callback([this] {
           CommandTree all;
           list_commands(app_, "weft", all);
-          fmt::print("{}", bash_completions(all));
+          log_result("{}", trim(bash_completions(all)));
         });
   }
 
-  int run(int argc, char** argv) {
+  int run(const Strings& arguments) {
     constexpr int kUsageStatus = 2;
     try {
-      app_.parse(argc, argv);
+      app_.parse(Strings(arguments.rbegin(), arguments.rend()));
     } catch (const CLI::ParseError& error) {
-      return app_.exit(error) == 0 ? 0 : kUsageStatus;
+      std::ostringstream text;
+      const bool is_help = app_.exit(error, text, text) == 0;
+      log_line(is_help ? LogLevel::kResult : LogLevel::kInfo, std::string(trim(text.view())));
+      return is_help ? 0 : kUsageStatus;
     }
     return status_;
   }
@@ -102,6 +108,15 @@ class CommandLine {
     serve.add_option("--host", serve_.host, "The address to listen at")->capture_default_str();
     serve.add_option("--api-key", serve_.api_key, "The bearer token that requests must have")
         ->envname("WEFT_API_KEY");
+    add_patterns(serve, "--allow-host", serve_.allowed_hosts,
+                 "A further name by which clients reach a server that has no key");
+    add_patterns(serve, "--allow-origin", serve_.allowed_origins,
+                 "A site whose pages may use the server, such as https://chat.example");
+    serve
+        .add_option("--client-timeout", serve_.client_timeout,
+                    "Seconds after which an idle or slow client is dropped")
+        ->check(CLI::Range(1, 86400))
+        ->capture_default_str();
     serve.add_option("--name", serve_.name, "The model's name in requests, if not its path's");
     serve.add_option("--queue", serve_.queue, "Requests that may wait; more get 429")
         ->check(CLI::Range(0, 4096))
@@ -369,12 +384,9 @@ class CommandLine {
   BenchFlags bench_;
 };
 
-}  // namespace
-int run_command_line(int argc, char** argv) {
-  std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit then fails the write, with a message.
-  int status = 1;
+int status_of(FunctionRef<int()> work) {
   try {
-    status = CommandLine().run(argc, argv);
+    return work();
   } catch (const Error& error) {
     log_line(LogLevel::kError, error.what());
   } catch (const std::bad_alloc&) {
@@ -382,8 +394,24 @@ int run_command_line(int argc, char** argv) {
   } catch (const std::exception& error) {
     log_line(LogLevel::kError, std::string("a fault in Weft, please report it: ") + error.what());
   }
+  return 1;
+}
+
+}  // namespace
+
+int run_command_line(int argc, char** argv) {
+  reserve_standard_streams();
+  std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit then fails the write, with a message.
+  const int status = status_of([&] {
+    const Strings arguments = take_arguments(argc, argv);
+    return CommandLine().run(arguments);
+  });
   close_stores();
-  return status;
+  const int output_status = status_of([] {
+    require_output_written();
+    return 0;
+  });
+  return status != 0 ? status : output_status;
 }
 
 }  // namespace weft

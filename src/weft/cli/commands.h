@@ -50,6 +50,9 @@ struct ServeFlags {
   std::string api_key;
   std::string name;
   int64_t queue = 64;
+  Strings allowed_hosts;
+  Strings allowed_origins;
+  int client_timeout = 60;
 };
 
 struct SimulateFlags {

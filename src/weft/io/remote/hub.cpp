@@ -5,6 +5,7 @@
 
 #include "weft/base/arithmetic.h"
 #include "weft/base/environment.h"
+#include "weft/base/secrets.h"
 #include "weft/io/file.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
@@ -38,7 +39,8 @@ std::string endpoint() {
 HttpRequest authorized(const std::string& method, const std::string& address) {
   if (contains({"1", "on", "yes", "true"},
                to_lower(environment_variable("HF_HUB_OFFLINE").value_or(""))))
-    throw HubUnreachable(fmt::format("HF_HUB_OFFLINE is set, so {} is not asked", address));
+    throw HubUnreachable(
+        fmt::format("HF_HUB_OFFLINE is set, so {} is not asked", without_secrets(address)));
   HttpRequest request = {method, address};
   std::string secret = token();
   std::erase_if(secret, [](unsigned char c) { return c <= ' '; });
@@ -52,15 +54,15 @@ std::string file_address(const HubPath& path) {
 }
 
 [[noreturn]] void refuse(const HubPath& path, const HttpResponse& response) {
-  const std::string problem =
-      fmt::format("cannot read {} from {}: {}", path.url(), endpoint(), response.describe());
+  const std::string problem = fmt::format("cannot read {} from {}: {}", path.url(),
+                                          without_secrets(endpoint()), response.describe());
   if (response.is_passing_fault()) throw HubUnreachable(problem);
   fail("{}. Check the name; if it is private or gated, get access and set HF_TOKEN", problem);
 }
 
 [[noreturn]] void refuse_strange_answer(const HubPath& path) {
   fail("cannot read {}: {} does not answer as the Hub does; check HF_ENDPOINT", path.url(),
-       endpoint());
+       without_secrets(endpoint()));
 }
 
 bool is_missing_file(const HttpResponse& response) {
@@ -176,7 +178,10 @@ std::string HubPath::url() const {
                      is_implied ? "" : '@' + revision, file.empty() ? "" : '/' + file);
 }
 
-void set_hub_token(const std::string& token) { chosen_token() = token; }
+void set_hub_token(const std::string& token) {
+  note_secret(token);
+  chosen_token() = token;
+}
 
 std::optional<HubFile> find_hub_file(const HubPath& path) {
   const HttpResponse response = send_request(authorized("HEAD", file_address(path)));
