@@ -134,6 +134,35 @@ TEST_F(Sweeps, MpirunStartsAProcessForEachDevice) {
   EXPECT_EQ(rows()[0]["workload_gbs"], 4);
 }
 
+TEST_F(Sweeps, AProxysPasswordReachesTheCaseAndNoRecord) {
+  const std::string file = recipe(R"(launcher: mpirun
+topologies: cpu-1
+env: {HTTPS_PROXY: "http://me:hunter2@127.0.0.1:1", all_proxy: 'me:hunter2/"@127.0.0.1:1'})");
+  const std::string launcher = program(
+      "mpirun", fmt::format(R"(echo "$HTTPS_PROXY" >{}; echo "$@" >{}; echo "$all_proxy"; exit 1)",
+                            dir_.path("variable"), dir_.path("arguments")));
+  const Outcome outcome = bench(file + " --junit " + dir_.path("junit.xml"), {launcher});
+  EXPECT_EQ(contents_of(dir_.path("variable")), "http://me:hunter2@127.0.0.1:1\n");
+  EXPECT_THAT(rows().at(0)["configs_env"].get<std::string>(), HasSubstr("http://<hidden>@127"));
+  EXPECT_THAT(outcome.out, HasSubstr("status 1: <hidden>@127"));
+  for (const std::string& record :
+       {outcome.out + outcome.err, bench(file + " --dry-run").out,
+        contents_of(dir_.path("arguments")), contents_of(dir_.path("junit.xml")),
+        contents_of(dir_.path("out/results.db"))})
+    EXPECT_EQ(record.find("hunter2"), std::string::npos);
+}
+
+TEST_F(Sweeps, ACaseThatNamesNoDataAsksForRandomTokens) {
+  const std::string file = dir_.write("bare.yml", "keys: {steps: 2, enable_checkpointing: false}");
+  const Outcome outcome = bench(file + ' ' + tiny());
+  EXPECT_EQ(outcome.status, 0) << outcome.out;
+  EXPECT_THAT(bench(file + " --dry-run").out, HasSubstr(" dataset_type=synthetic"));
+  dir_.write("data.yml", "hf_train_files: a.txt");
+  for (const char* data : {"grain_train_files=a.txt", "config=data.yml", "env={M_HF_PATH: a}"})
+    EXPECT_THAT(run_weft(command(file + " --dry-run"), {data}).out,
+                ::testing::AllOf(HasSubstr(" train "), Not(HasSubstr("synthetic"))));
+}
+
 TEST_F(Sweeps, AJobSetIsAwaitedAndAlwaysDeleted) {
   const std::string file = recipe(
       "launcher: jobset\ntopologies: v5e-4\njobset: {image: weft}\nlauncher_args: [-n, team]\n"

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "weft/base/error.h"
+#include "weft/base/secrets.h"
 #include "weft/base/stop_signal.h"
 #include "weft/base/stopwatch.h"
 #include "weft/config/load.h"
@@ -80,7 +81,8 @@ bool ends_within(pid_t child, double seconds, bool heeds_stop) {
 
 std::string Command::to_string() const {
   Strings parts;
-  for (const auto& [name, value] : environment) parts.push_back(name + '=' + quoted(value));
+  for (const auto& [name, value] : environment)
+    parts.push_back(name + '=' + quoted(without_secrets(value)));
   for (const std::string& word : words) parts.push_back(quoted(word));
   return join(parts, " ");
 }

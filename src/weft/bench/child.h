@@ -7,7 +7,7 @@
 namespace weft::bench {
 
 struct Command {
-  // As a shell would take it.
+  // As a shell would take it, but with passwords masked.
   std::string to_string() const;
 
   Strings words;

@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "weft/io/json_fwd.h"
+
 namespace weft::bench {
 
 inline constexpr const char* kTable = "run_summary";
@@ -15,5 +17,8 @@ struct Column {
 };
 
 const std::vector<Column>& columns();
+
+// In the columns of a row that quote the environment, the keys or a log.
+void mask_secrets(Json& row);
 
 }  // namespace weft::bench

@@ -7,6 +7,7 @@
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/base/secrets.h"
 #include "weft/base/stop_signal.h"
 #include "weft/base/stopwatch.h"
 #include "weft/config/key_table.h"
@@ -44,6 +45,8 @@ Json container_arguments(const Launch& launch) {
       if (key.is_secret() && origin.is_changed)
         fail("{}: the manifest would show it; put HF_TOKEN in the jobset's env_secret",
              config.cite(key.name));
+      if (has_secret(written.display(key.name)))
+        fail("{}: the manifest would show the password in {}; remove it", origin.where, key.name);
       arguments.push_back(key.name + '=' + written.display(key.name));
     }
   }

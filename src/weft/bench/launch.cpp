@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "weft/base/checksum.h"
+#include "weft/config/load.h"
 #include "weft/config/yaml.h"
 #include "weft/io/file.h"
 #include "weft/io/json.h"
@@ -42,6 +45,16 @@ Strings launcher_words(const Recipe& recipe, const Case& own) {
   return words;
 }
 
+bool names_data(const Config& config) {
+  return std::ranges::any_of(Strings{"dataset_type", "dataset_path", "dataset_name", "hf_path",
+                                     "hf_train_files", "hf_eval_files", "grain_train_files",
+                                     "grain_eval_files", "grain_train_mixture_config_path"},
+                             [&](const std::string& key) {
+                               return config.is_set(key) && !config.is_null(key) &&
+                                      !config.text(key).empty();
+                             });
+}
+
 }  // namespace
 
 std::string Launch::run_folder() const { return join_path(runs, own.name); }
@@ -69,7 +82,16 @@ Strings Launch::arguments(const std::string& stage) const {
     keys.merge(device_keys(recipe, own));
   }
   for (const auto& [name, value] : keys) words.push_back(name + '=' + value);
+  // A benchmark measures speed, for which random tokens will do.
+  if (stage == "train" && !names_data(preview_config({words, environment()})))
+    words.emplace_back("dataset_type=synthetic");
   return words;
+}
+
+Strings Launch::environment() const {
+  Strings variables = process_environment();
+  for (const auto& [name, value] : recipe.environment) variables.push_back(name + '=' + value);
+  return variables;
 }
 
 Command Launch::command(const std::string& stage) const {
@@ -82,8 +104,8 @@ Command Launch::command(const std::string& stage) const {
 
 std::string Launch::fingerprint() const {
   const std::string file = own.config.empty() ? "" : read_file(own.config, kMaxConfigBytes);
-  return to_hex(checksum(dump_json(Json::array(
-      {own.name, own.keys, file, join(recipe.stages, ","), recipe.launcher, recipe.environment}))));
+  return to_hex(checksum(dump_json(Json::array({own.name, own.keys, file, join(recipe.stages, ","),
+                                                recipe.launcher, recipe.shown_environment()}))));
 }
 
 }  // namespace weft::bench

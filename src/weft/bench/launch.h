@@ -10,6 +10,8 @@ struct Launch {
   std::string log(const std::string& stage) const;
   // Weft's, for that stage: a file, and then keys.
   Strings arguments(const std::string& stage) const;
+  // What those are read with: this process's variables, and then the recipe's.
+  Strings environment() const;
   // For every launcher but `jobset`.
   Command command(const std::string& stage) const;
   // Changes with whatever could change its result.

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "weft/base/error.h"
+#include "weft/base/secrets.h"
 #include "weft/bench/recipe_values.h"
 #include "weft/config/builtin.h"
 #include "weft/config/yaml.h"
@@ -146,7 +147,8 @@ class RecipeReader {
     field("launcher", [&](const Json& value) {
       recipe_.launcher = choice_of(value, {"local", "mpirun", "slurm", "jobset"});
     });
-    field("launcher_args", [&](const Json& value) { recipe_.launcher_args = texts_of(value); });
+    field("launcher_args",
+          [&](const Json& value) { recipe_.launcher_args = launcher_arguments_of(value); });
     field("timeout_seconds", [&](const Json& value) {
       recipe_.timeout_seconds = static_cast<double>(count_of(value, kMaxSeconds));
     });
@@ -247,6 +249,11 @@ class RecipeReader {
         fail("launcher: jobset is for TPUs, and {} is not on them", own.name);
     }
     if (launcher != "jobset") return;
+    for (const auto& [name, value] : recipe_.environment) {
+      if (has_secret(value))
+        fail("the manifest would show the password in {}; move it to the jobset's env_secret",
+             name);
+    }
     if (!recipe_.jobset.contains("image")) fail("launcher: jobset needs `jobset: {{image: NAME}}`");
     if (recipe_.base_output_directory.empty())
       fail("launcher: jobset needs a base_output_directory that the pods share with this machine");
@@ -261,6 +268,12 @@ class RecipeReader {
 };
 
 }  // namespace
+
+TextMap Recipe::shown_environment() const {
+  TextMap shown = environment;
+  for (auto& [variable, value] : shown) value = without_secrets(value);
+  return shown;
+}
 
 Recipe read_recipe(const std::string& path, const Strings& assignments) {
   return RecipeReader(path, assignments).read();

@@ -32,6 +32,8 @@ struct Dataset {
 // docs/recipes.md has each field's meaning.
 struct Recipe {
   bool trains() const { return stages[0] == "train"; }
+  // With its passwords masked, for whatever is recorded.
+  TextMap shown_environment() const;
 
   std::string name;
   Strings stages = {"train"};

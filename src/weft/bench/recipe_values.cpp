@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/base/error.h"
+#include "weft/base/secrets.h"
 #include "weft/config/key_table.h"
 #include "weft/io/json.h"
 
@@ -12,6 +13,15 @@ namespace {
 bool is_made_of(const std::string& text, std::string_view marks) {
   return !text.empty() && std::ranges::all_of(text, [&](unsigned char letter) {
     return std::isalnum(letter) != 0 || marks.find(static_cast<char>(letter)) != std::string::npos;
+  });
+}
+
+bool names_secret(const std::string& name) {
+  std::string upper = to_upper(name);
+  std::ranges::replace(upper, '-', '_');
+  return std::ranges::any_of(split(upper, '_'), [](const std::string& word) {
+    return contains({"TOKEN", "SECRET", "KEY", "APIKEY", "PASS", "PASSWD"}, word) ||
+           word.ends_with("PASSWORD");
   });
 }
 
@@ -34,8 +44,10 @@ void add_key(const std::string& name, const Json& value, TextMap& keys) {
                name))
     fail("{} is set for each case; use the recipe's base_output_directory, topologies and slices",
          name);
-  if (!keys.emplace(name, value.is_structured() ? dump_json(value) : text_of(value)).second)
-    fail("{} is already set; remove one", name);
+  const std::string text = value.is_structured() ? dump_json(value) : text_of(value);
+  if (has_secret(text))
+    fail("{} holds a password or token, which the process list would show; remove it", name);
+  if (!keys.emplace(name, text).second) fail("{} is already set; remove one", name);
 }
 
 }  // namespace
@@ -111,13 +123,31 @@ TextMap variables_of(const Json& value) {
   TextMap variables;
   for (const auto& [name, own] : written.items()) {
     if (!is_made_of(name, "_")) fail("'{}' cannot be a variable's name", excerpt(name));
-    for (const std::string& word : split(to_upper(name), '_')) {
-      if (contains({"TOKEN", "SECRET", "KEY", "APIKEY", "PASSWORD", "PASSWD"}, word))
-        fail("{} would be saved with the results; set it for `weft bench` itself", excerpt(name));
-    }
-    variables[name] = text_of(own);
+    if (names_secret(name))
+      fail("{} would be saved with the results; set it for `weft bench` itself", excerpt(name));
+    note_variable(name, variables[name] = text_of(own));
   }
   return variables;
+}
+
+Strings launcher_arguments_of(const Json& value) {
+  Strings arguments = texts_of(value);
+  for (const std::string& argument : arguments) {
+    // Slurm's --export takes a list of assignments.
+    for (const std::string& item : split(argument, ',')) {
+      const Strings parts = split(item, '=');
+      bool is_secret = item == "--token" || item == "--password";
+      for (size_t i = 0; i + 1 < parts.size(); ++i) {
+        note_variable(parts[i], parts[i + 1]);
+        is_secret |= names_secret(parts[i]) && parts[i] != "--client-key";  // That names a file.
+      }
+      if (is_secret || has_secret(argument))
+        fail(
+            "one holds a password or token, which the process list would show; set a variable for "
+            "`weft bench` itself, and give the launcher only its name");
+    }
+  }
+  return arguments;
 }
 
 }  // namespace weft::bench

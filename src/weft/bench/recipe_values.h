@@ -18,7 +18,9 @@ std::string name_of(const Json& value);
 Json fields_of(const Json& value, const Strings& known);
 // Weft's keys, with their values as arguments would give them.
 TextMap keys_of(const Json& value);
+// A password in one is masked from then on, wherever it is logged or recorded.
 TextMap variables_of(const Json& value);
+Strings launcher_arguments_of(const Json& value);
 
 [[noreturn]] void refuse_unknown(const std::string& word, const Strings& known);
 

@@ -22,6 +22,7 @@ Json typed(Json row) {
     if (column.type == "BOOL" && row.contains(column.name))
       row[column.name] = row[column.name] != 0;
   }
+  mask_secrets(row);  // A row from version 0.1.0 may hold a proxy's password.
   return row;
 }
 

@@ -8,6 +8,7 @@
 
 #include "weft/base/environment.h"
 #include "weft/base/error.h"
+#include "weft/bench/columns.h"
 #include "weft/bench/statistics.h"
 #include "weft/config/key_table.h"
 #include "weft/config/load.h"
@@ -38,9 +39,7 @@ std::function<bool(int64_t)> timed_steps(const History& history,
 // As the run reported them, or failing that as they resolve here, or else as they were given.
 TextMap resolved_keys(const Launch& launch, const Outcome& outcome) {
   if (!outcome.history.texts.empty()) return outcome.history.texts;
-  ConfigSources sources = {launch.arguments(launch.recipe.stages[0]), process_environment()};
-  for (const auto& [name, value] : launch.recipe.environment)
-    sources.environment.push_back(name + '=' + value);
+  ConfigSources sources = {launch.arguments(launch.recipe.stages[0]), launch.environment()};
   if (const auto& machines = launch.own.machines; machines && launch.recipe.launcher != "local") {
     (machines->is_cpu() ? sources.processes : sources.accelerators) =
         machines->devices * launch.own.slices;
@@ -186,7 +185,7 @@ Json summary_row(const Launch& launch, const Outcome& outcome, const std::string
               {"end_time", now},
               {"update_timestamp", now}};
   row.update(workload_columns(resolved_keys(launch, outcome)));
-  row.update(environment_columns(launch.recipe.environment));
+  row.update(environment_columns(launch.recipe.shown_environment()));
   row.update(figures_of(outcome));
   if (!outcome.error.empty()) row["result_error"] = outcome.error;
   if (launch.recipe.launcher == "jobset")
@@ -197,6 +196,7 @@ Json summary_row(const Launch& launch, const Outcome& outcome, const std::string
                 {"hardware_num_chips", own.machines->chips * own.slices}});
     if (!own.machines->is_cpu()) row["hardware_num_nodes"] = own.machines->hosts * own.slices;
   }
+  mask_secrets(row);
   return Json::parse(dump_json(row));  // A log's bytes need not be UTF-8.
 }
 
