@@ -4,9 +4,10 @@ file(CREATE_LINK ../${WEFT_PROGRAM_DIR}/weft ${PROJECT_BINARY_DIR}/CMakeFiles/we
 install(FILES ${PROJECT_BINARY_DIR}/CMakeFiles/weft DESTINATION bin COMPONENT program)
 install(IMPORTED_RUNTIME_ARTIFACTS external::arrow external::parquet external::arrow_s3
         DESTINATION ${WEFT_PROGRAM_DIR} COMPONENT program)
-install(FILES LICENSE README.md DESTINATION share/doc/weft COMPONENT program)
-install(DIRECTORY docs DESTINATION share/doc/weft COMPONENT program)
-install(DIRECTORY configs/examples configs/recipes DESTINATION share/doc/weft/configs COMPONENT program)
+# Whole folders, laid out as in the repository, so that these files' references to one another hold.
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*.md)
+install(FILES LICENSE ${pages} DESTINATION share/doc/weft COMPONENT program)
+install(DIRECTORY configs docs examples DESTINATION share/doc/weft COMPONENT program)
 install(DIRECTORY ${arrow_licences}/ DESTINATION share/doc/weft/arrow COMPONENT program)
 install(CODE "execute_process(COMMAND ${PROJECT_BINARY_DIR}/weft completions
                 OUTPUT_FILE ${PROJECT_BINARY_DIR}/weft.bash COMMAND_ERROR_IS_FATAL ANY)"
