@@ -2,10 +2,12 @@
 #include <netinet/in.h>
 
 #include <csignal>
+#include <future>
 #include <list>
 
 #include "support/text_run.h"
-#include "weft/cluster/tcp/socket.h"
+#include "weft/cluster/job_key.h"
+#include "weft/cluster/tcp/handshake.h"
 
 namespace weft::testing {
 namespace {
@@ -31,6 +33,22 @@ class Coordinated : public TextRun {
       processes.emplace_front(line, Strings(), "", environment);
     }
     return processes;
+  }
+
+  // One rank of two, unless the variables say otherwise.
+  Weft start_rank(int rank, const std::string& line, const std::string& variables = "") const {
+    Strings environment = words(variables);
+    for (const std::string& usual :
+         Strings{"JAX_COORDINATOR_ADDRESS=127.0.0.1:" + port_, "JAX_NUM_PROCESSES=2",
+                 "JAX_PROCESS_ID=" + std::to_string(rank)}) {
+      if (variables.find(usual.substr(0, usual.find('='))) == std::string::npos)
+        environment.push_back(usual);
+    }
+    return Weft(line, {}, "", environment);
+  }
+
+  static tcp::Socket call(const std::string& port) {
+    return tcp::Socket::connect_to(tcp::Address::of("127.0.0.1", std::stoi(port)).at(0), 30);
   }
 
   void expect_all_met(int ranks) const {
@@ -66,6 +84,141 @@ TEST_F(Coordinated, ProcessesTrainAsOneDoesUnderEachLaunchersVariables) {
     expect_close_runs(name, "one");
     EXPECT_TRUE(is_file(checkpoints(name) + "9/params-00002.safetensors"));
   }
+}
+
+TEST_F(Coordinated, ARankOfAnotherJobLearnsNothingAndEndsNothing) {
+  const std::string line = command("private-name", "steps=2");
+  Weft first = start_rank(0, line, "SLURM_JOB_ID=7");
+  first.await("rank 0 listens at 127.0.0.1:" + port_);
+  for (const auto& [other, variables] : std::vector<std::pair<std::string, std::string>>{
+           {command("other"), "SLURM_JOB_ID=7"},
+           {command("other"), "SLURM_JOB_ID=7 JAX_NUM_PROCESSES=3"},
+           {line, "SLURM_JOB_ID=8"},
+           {line, "SLURM_JOB_ID=7 WEFT_JOB_SECRET=0123456789abcdef"}}) {
+    const Outcome stranger = start_rank(1, other, variables).finish();
+    EXPECT_EQ(stranger.status, 1);
+    EXPECT_THAT(stranger.err, mentions("is of another job", "run_name=")) << variables;
+    EXPECT_EQ(stranger.err.find("private-name") != std::string::npos, other == line);
+  }
+  EXPECT_EQ(start_rank(1, line, "SLURM_JOB_ID=7").finish().status, 0);
+  const Outcome outcome = first.finish();
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("refused a caller from 127.0.0.1"));
+}
+
+TEST_F(Coordinated, ASecretKeepsOutARankThatHasTheSameKeys) {
+  const std::string line = command("run", "steps=2");
+  Weft first = start_rank(0, line, "WEFT_JOB_SECRET=0123456789abcdef SLURM_JOB_ID=1");
+  EXPECT_THAT(start_rank(1, line, "WEFT_JOB_SECRET=0123456789abcdeg").finish().err,
+              HasSubstr("is of another job"));
+  EXPECT_THAT(start_rank(1, line, "WEFT_JOB_SECRET=short").finish().err, HasSubstr("at least 16"));
+  EXPECT_EQ(start_rank(1, line, "WEFT_JOB_SECRET=0123456789abcdef").finish().status, 0);
+  EXPECT_EQ(first.finish().status, 0);
+}
+
+TEST_F(Coordinated, ATrueRankIsToldWhichKeyDiffers) {
+  Weft first = start_rank(0, command("run", "learning_rate=0.5"));
+  EXPECT_EQ(start_rank(1, command("run", "learning_rate=0.25")).finish().status, 1);
+  EXPECT_THAT(first.finish().err, HasSubstr("learning_rate is 0.5 on rank 0 and 0.25 on rank 1"));
+}
+
+TEST(JobKeys, OfAJobWithNoNameHoldAllItsKeys) {
+  const auto key = [](const std::string& keys, std::time_t now = 0) {
+    return JobKey::of(preview_config({.arguments = words(keys), .now = now}), 2).bytes;
+  };
+  EXPECT_NE(key("steps=1"), key("steps=2"));
+  EXPECT_EQ(key("steps=1 head_dim=8"), key("head_dim=8 steps=1 memory_limit_bytes=9", 1000));
+}
+
+TEST_F(Coordinated, SilentAndBabblingCallersStallNoRank) {
+  const auto start_one = [&](int rank) {
+    return start_rank(rank, command("run", "steps=2"), "JAX_NUM_PROCESSES=3");
+  };
+  Weft first = start_one(0);
+  Weft second = start_one(1);
+  const std::string mark = "rank 1 listens at 127.0.0.1:";
+  const std::string log = second.await("have met");
+  std::vector<tcp::Socket> callers;
+  for (const std::string& port : {port_, log.substr(log.find(mark) + mark.size())}) {
+    for (int i = 0; i < 300; ++i) {
+      const std::string babble(i % 3 * 200, '\xFF');
+      callers.emplace_back(call(port)).send_all(std::as_bytes(std::span(babble)), 30);
+    }
+  }
+  EXPECT_EQ(start_one(2).finish().status, 0);
+  EXPECT_EQ(second.finish().status, 0);
+  EXPECT_EQ(first.finish().status, 0);
+}
+
+TEST_F(Coordinated, AProofCannotBeReplayedOrReflected) {
+  const auto bytes = [](auto& message) { return std::as_writable_bytes(std::span(&message, 1)); };
+  tcp::Socket listener = tcp::Socket::listen_at(tcp::Address::of("127.0.0.1", std::stoi(port_))[0]);
+  const std::string relay_port = free_port();
+  const tcp::Socket relay =
+      tcp::Socket::listen_at(tcp::Address::of("127.0.0.1", std::stoi(relay_port))[0]);
+  tcp::Gate gate(std::move(listener), "key", 0, 8);
+  auto admitted = std::async(std::launch::async, [&] { return gate.admit(60); });
+  auto welcome = std::async(std::launch::async, [&] {
+    return tcp::introduce(call(relay_port), "key", {1, 0}, 60);
+  });
+
+  // An impostor passes a real challenge on, and gives the caller its own proof back.
+  const tcp::Socket real = call(port_);
+  const tcp::Socket caller = relay.accept(60);
+  tcp::Challenge challenge = {};
+  tcp::Response response = {};
+  ASSERT_TRUE(real.receive_all(bytes(challenge), 60) && caller.send_all(bytes(challenge), 60) &&
+              caller.receive_all(bytes(response), 60) &&
+              caller.send_all(bytes(response.proof), 60));
+  EXPECT_EQ(welcome.get(), tcp::Welcome::kOtherJob);
+
+  const tcp::Socket replay = call(port_);
+  tcp::Digest answer = {std::byte{1}};
+  ASSERT_TRUE(replay.receive_all(bytes(challenge), 60) && replay.send_all(bytes(response), 60) &&
+              replay.receive_all(bytes(answer), 60));
+  EXPECT_EQ(answer, tcp::Digest());
+  EXPECT_EQ(tcp::introduce(call(port_), "key", {2, 1}, 60), tcp::Welcome::kOtherJob);
+  EXPECT_EQ(tcp::introduce(call(port_), "key", {3, 0}, 60), tcp::Welcome::kAdmitted);
+  EXPECT_EQ(admitted.get().value().greeting.rank, 3);
+}
+
+TEST_F(Coordinated, AnAddressOfAnotherMachineOpensOneInterfaceAtMost) {
+  if (run_program({"unshare", "-n", "ip", "link", "add", "type", "veth"}).status != 0)
+    GTEST_SKIP() << "needs the right to make network namespaces";
+  const auto log_after = [&](const std::string& setup, const std::string& variables = "") {
+    const std::string script = dir_.write("setup", "ip link set lo up\n" + setup + "\nexec \"$@\"");
+    return start_rank(0,
+                      "unshare -n sh " + script + " WEFT " +
+                          command("run", "jax_distributed_initialization_timeout=1"),
+                      variables + " JAX_COORDINATOR_ADDRESS=192.0.2.9:1234")
+        .finish()
+        .err;
+  };
+  EXPECT_THAT(log_after(""), mentions("not this machine's", "JAX_COORDINATOR_BIND_ADDRESS"));
+  EXPECT_THAT(log_after("ip link add wire type veth; ip addr add 192.0.2.1/24 dev wire; "
+                        "ip link set wire up"),
+              HasSubstr("rank 0 listens at 192.0.2.1:1234"));
+  EXPECT_THAT(log_after("", "JAX_COORDINATOR_BIND_ADDRESS=127.0.0.1:99"),
+              HasSubstr("rank 0 listens at 127.0.0.1:99"));
+}
+
+TEST_F(Coordinated, TheRanksMustHoldEachOfThePluginsDevicesOnce) {
+  // The mesh is wrong, so that a job which gets as far as that stops there.
+  const std::string line =
+      command("run", "ici_data_parallelism=7 pjrt_plugin=" + built_path("libfake_pjrt.so"));
+  const Outcome alone = run_weft(line, {}, "", {"FAKE_HOSTS=2"});
+  EXPECT_EQ(alone.status, 1);
+  EXPECT_THAT(alone.err, mentions("has 4 devices", "hold only 2", "JAX_COORDINATOR_ADDRESS"));
+  const auto log_of = [&](const std::string& first, const std::string& second) {
+    const Weft other = start_rank(1, line, second);
+    return start_rank(0, line, first).finish().err;
+  };
+  EXPECT_THAT(log_of("FAKE_HOSTS=3", "FAKE_HOSTS=3 FAKE_HOST=1"), HasSubstr("hold only 4"));
+  EXPECT_THAT(log_of("FAKE_HOSTS=1", "FAKE_HOSTS=1"),
+              mentions("both hold device 0", "did not join"));
+  EXPECT_THAT(log_of("FAKE_HOSTS=1", "FAKE_HOSTS=2 FAKE_HOST=1"), HasSubstr("different devices"));
+  EXPECT_THAT(log_of("FAKE_HOSTS=2", "FAKE_HOSTS=2 FAKE_HOST=1"),
+              HasSubstr("ici_data_parallelism"));
 }
 
 TEST_F(Coordinated, XlasClientsMeet) {

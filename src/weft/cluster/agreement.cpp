@@ -17,10 +17,12 @@ void agree_on_sources(ConfigSources& sources, Processes& processes) {
   sources.now = processes.minimum(sources.now);
 }
 
+bool may_differ_by_rank(std::string_view key) {
+  return contains({"memory_limit_bytes", "local_checkpoint_directory", "pjrt_plugin"}, key);
+}
+
 void require_same_config(const Config& config, Processes& processes) {
   if (processes.size() == 1) return;
-  // These describe a rank's own machine.
-  const Strings own_keys = {"memory_limit_bytes", "local_checkpoint_directory", "pjrt_plugin"};
   const Strings texts = processes.all_gather(Channel::kMain, dump_json(config.to_json()));
   const Json first = parse_json(texts[0]);
   for (size_t rank = 1; rank < texts.size(); ++rank) {
@@ -28,7 +30,7 @@ void require_same_config(const Config& config, Processes& processes) {
     const Json other = parse_json(texts[rank]);
     Problems problems;
     for (const Key& key : all_keys()) {
-      if (key.kind == KeyKind::kDerived || contains(own_keys, key.name) ||
+      if (key.kind == KeyKind::kDerived || may_differ_by_rank(key.name) ||
           first[key.name] == other[key.name])
         continue;
       problems.add("{} is {} on rank 0 and {} on rank {}", key.name,

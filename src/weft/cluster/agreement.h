@@ -9,6 +9,9 @@ namespace weft {
 // Checks the version, and gives `sources` the number of processes and one clock.
 void agree_on_sources(ConfigSources& sources, Processes& processes);
 
+// Such a key describes a rank's own machine.
+bool may_differ_by_rank(std::string_view key);
+
 // Names each key in which the ranks differ.
 void require_same_config(const Config& config, Processes& processes);
 

@@ -89,7 +89,13 @@ std::optional<Coordinator> tpu_coordinator() {
 std::optional<Coordinator> find_coordinator() {
   std::optional<Coordinator> found = named_coordinator();
   if (!found) found = tpu_coordinator();
-  return found && found->size > 1 ? found : std::nullopt;
+  if (!found || found->size <= 1) return std::nullopt;
+  if (const auto address = environment_variable("JAX_COORDINATOR_BIND_ADDRESS")) {
+    const Coordinator bound = at(*address, found->port, found->rank, found->size);
+    found->bind_host = bound.host;
+    found->bind_port = bound.port;
+  }
+  return found;
 }
 
 }  // namespace weft

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "weft/cluster/network.h"
+#include "weft/config/config.h"
 
 namespace weft {
 
@@ -14,12 +15,17 @@ struct Coordinator {
   int port;
   int rank;
   int size;
+  // Where rank 0 listens instead, if that address only forwards to it.
+  std::string bind_host;
+  int bind_port = 0;
 };
 
 // By the variables that GKE, XPK and MaxText's GPU scripts set. Nothing for one process.
 std::optional<Coordinator> find_coordinator();
 
-// Joins every pair of processes by TCP. Throws if they have not all come within `seconds`.
+// Joins every pair of processes by TCP. Each must prove that it has the JobKey of `config`, which
+// need only be a preview. Throws if they have not all come in time.
+std::unique_ptr<Network> meet_at(const Coordinator& coordinator, const Config& config);
 std::unique_ptr<Network> meet_at(const Coordinator& coordinator, double seconds);
 
 }  // namespace weft

@@ -1,15 +1,25 @@
-// A PJRT plugin with no devices. It states the versions that the environment gives it, and its
-// client only meets the other processes, writes what it heard to $FAKE_LOG<rank>, and fails.
+// A PJRT plugin that runs nothing. It states the versions that the environment gives it, and its
+// client only meets the other processes, writes what it heard to $FAKE_LOG<rank>, and fails. With
+// $FAKE_HOSTS, the client lists two devices for each host instead, and holds those of $FAKE_HOST.
 #include <pjrt_c_api.h>
 
 #include <array>
 #include <cstdlib>
 #include <fstream>
 #include <string>
+#include <vector>
 
 struct PJRT_Error {
   PJRT_Error_Code code;
   std::string message;
+};
+
+struct PJRT_DeviceDescription {
+  int id;
+};
+
+struct PJRT_Device {
+  PJRT_DeviceDescription description;
 };
 
 namespace {
@@ -77,7 +87,24 @@ PJRT_Error* create_client(PJRT_Client_Create_Args* args) {
     for (int64_t other = 0; other < option(*args, "num_nodes"); ++other)
       get("done" + std::to_string(other), 60000);
   }
+  if (setting("FAKE_HOSTS", 0) > 0) return nullptr;
   return new PJRT_Error{PJRT_Error_Code_NOT_FOUND, "no fake devices"};
+}
+
+PJRT_Error* list_devices(PJRT_Client_Devices_Args* args) {
+  static std::vector<PJRT_Device> devices(2 * setting("FAKE_HOSTS", 0));
+  static std::vector<PJRT_Device*> handles(devices.size());
+  for (size_t i = 0; i < devices.size(); ++i)
+    (handles[i] = &devices[i])->description.id = static_cast<int>(i);
+  args->devices = handles.data();
+  args->num_devices = handles.size();
+  return nullptr;
+}
+
+// Leaves every result empty.
+template <typename Args>
+PJRT_Error* succeed(Args* /*args*/) {
+  return nullptr;
 }
 
 PJRT_Error* attributes(PJRT_Plugin_Attributes_Args* args) {
@@ -111,6 +138,24 @@ extern "C" const PJRT_Api* GetPjrtApi() {  // NOLINT(readability-identifier-nami
       },
       .PJRT_Plugin_Initialize = [](PJRT_Plugin_Initialize_Args*) -> PJRT_Error* { return nullptr; },
       .PJRT_Plugin_Attributes = attributes,
-      .PJRT_Client_Create = create_client};
+      .PJRT_Client_Create = create_client,
+      .PJRT_Client_PlatformName = succeed,
+      .PJRT_Client_PlatformVersion = succeed,
+      .PJRT_Client_Devices = list_devices,
+      .PJRT_DeviceDescription_Id = [](PJRT_DeviceDescription_Id_Args* args) -> PJRT_Error* {
+        args->id = args->device_description->id;
+        return nullptr;
+      },
+      .PJRT_DeviceDescription_Attributes = succeed,
+      .PJRT_DeviceDescription_Kind = succeed,
+      .PJRT_Device_GetDescription = [](PJRT_Device_GetDescription_Args* args) -> PJRT_Error* {
+        args->device_description = &args->device->description;
+        return nullptr;
+      },
+      .PJRT_Device_IsAddressable = [](PJRT_Device_IsAddressable_Args* args) -> PJRT_Error* {
+        args->is_addressable = args->device->description.id / 2 == setting("FAKE_HOST", 0);
+        return nullptr;
+      },
+      .PJRT_Device_MemoryStats = succeed};
   return &kApi;
 }

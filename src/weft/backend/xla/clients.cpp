@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <set>
 
 #include "weft/backend/xla/cards.h"
 #include "weft/backend/xla/machine.h"
 #include "weft/backend/xla/mlir.h"
 #include "weft/backend/xla/plugins/catalog.h"
 #include "weft/backend/xla/plugins/environment.h"
+#include "weft/base/checksum.h"
 #include "weft/base/environment.h"
 #include "weft/base/log.h"
 #include "weft/config/builtin.h"
@@ -102,9 +105,41 @@ std::string machine_and_cards() {
   return name.data() + (' ' + environment_variable("CUDA_VISIBLE_DEVICES").value_or(""));
 }
 
-}  // namespace
+// A plugin finds its peers by itself, so its idea of the job need not be Weft's.
+void require_devices_held_once(const Client& client, Processes& processes) {
+  constexpr std::string_view kNotJoined =
+      "so their plugins did not join, and each would run the job alone. Start one process on each "
+      "host of the same slices; for several slices, set MEGASCALE_NUM_SLICES, MEGASCALE_SLICE_ID "
+      "and MEGASCALE_COORDINATOR_ADDRESS";
+  std::set<std::string> seen;
+  std::string own;
+  for (const Device& device : client.devices()) {
+    seen.insert(std::to_string(device.id));
+    if (device.handle != nullptr) own += std::to_string(device.id) + ' ';
+  }
+  const Strings views =
+      processes.all_gather(Channel::kMain, to_hex(checksum(join({seen.begin(), seen.end()}, " "))));
+  const Strings holdings = processes.all_gather(Channel::kMain, own);
+  std::map<std::string, size_t> holders;
+  for (size_t rank = 0; rank < views.size(); ++rank) {
+    if (views[rank] != views[0]) fail("ranks 0 and {} see different devices, {}", rank, kNotJoined);
+    for (const std::string& id : split(holdings[rank], ' ')) {
+      if (!id.empty() && !holders.emplace(id, rank).second)
+        fail("ranks {} and {} both hold device {}, {}", holders[id], rank, id, kNotJoined);
+    }
+  }
+  if (seen.empty()) fail("{} found no devices; check the driver", client.plugin().path());
+  if (holders.size() < seen.size()) {
+    fail(
+        "the plugin has {} devices, but this job's {} process(es) hold only {} of them, so other "
+        "hosts have the rest. Start Weft on every host, with JAX_COORDINATOR_ADDRESS=HOST:PORT of "
+        "the first, JAX_NUM_PROCESSES as the number of hosts, and JAX_PROCESS_ID as each one's "
+        "number from 0",
+        seen.size(), processes.size(), holders.size());
+  }
+}
 
-std::shared_ptr<Client> open_client(const Config& config, Processes& processes) {
+std::shared_ptr<Client> connect_client(const Config& config, Processes& processes) {
   const Accelerators found = config.text("backend") == "cpu" ? Accelerators() : find_accelerators();
   const std::string name = choose_plugin(config, found);
   processes.require_same("the plugin that they would use", name.empty() ? "none" : name);
@@ -150,6 +185,20 @@ std::shared_ptr<Client> open_client(const Config& config, Processes& processes) 
       !hardware.starts_with(platform == "cuda" || platform == "rocm" ? "gpu" : platform))
     fail("{}: {} is a plugin for {}", config.cite("hardware"), plugin.path(), platform);
   return client;
+}
+
+}  // namespace
+
+std::shared_ptr<Client> open_client(const Config& config, Processes& processes) {
+  std::shared_ptr<Client> client = connect_client(config, processes);
+  if (!client) return nullptr;
+  // Destroying a client waits for the other ranks, so a refusal must come before that.
+  processes.guard([&] { require_devices_held_once(*client, processes); });
+  return client;
+}
+
+std::shared_ptr<Client> open_client(const Config& config) {
+  return connect_client(config, Processes::alone());
 }
 
 std::shared_ptr<Client> open_compiler(const Config& config) {

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
 
@@ -21,6 +22,17 @@ constexpr int kOn = 1;
 const sockaddr* raw(const Address& address) {
   return reinterpret_cast<const sockaddr*>(&address.storage);
 }
+
+// The host and the port.
+std::pair<std::string, std::string> numeric_parts(const Address& address) {
+  std::array<char, NI_MAXHOST> host = {};
+  std::array<char, NI_MAXSERV> port = {};
+  getnameinfo(raw(address), address.length, host.data(), host.size(), port.data(), port.size(),
+              NI_NUMERICHOST | NI_NUMERICSERV);
+  return {host.data(), port.data()};
+}
+
+int poll_timeout(double seconds) { return static_cast<int>(std::clamp(seconds, 0.0, 1e6) * 1000); }
 
 std::optional<size_t> moved(ssize_t count) {
   if (count > 0) return count;
@@ -52,10 +64,26 @@ Address Address::with_port(int port) const {
   return changed;
 }
 
-Address Address::any() const {
-  Address changed = {.length = length};
-  std::memcpy(&changed.storage, &storage, offsetof(sockaddr_in, sin_addr));
-  return changed;
+std::optional<Address> Address::route_source() const {
+  const int probe = socket(storage.ss_family, SOCK_DGRAM | kFlags, 0);
+  if (probe < 0) return std::nullopt;
+  Address own;
+  const bool has_route =
+      connect(probe, raw(*this), length) == 0 &&
+      getsockname(probe, reinterpret_cast<sockaddr*>(&own.storage), &own.length) == 0;
+  close(probe);
+  if (!has_route) return std::nullopt;
+  return own.with_port(std::stoi(numeric_parts(*this).second));
+}
+
+bool Address::is_loopback() const {
+  const std::string host = numeric_parts(*this).first;
+  return host.starts_with("127.") || host == "::1";
+}
+
+std::string Address::to_string() const {
+  const auto [host, port] = numeric_parts(*this);
+  return (storage.ss_family == AF_INET6 ? '[' + host + ']' : host) + ':' + port;
 }
 
 Socket::Socket(int descriptor) : descriptor_(descriptor) {
@@ -104,9 +132,21 @@ Address Socket::address() const {
   return own;
 }
 
+Address Socket::peer() const {
+  Address other;
+  getpeername(descriptor_, reinterpret_cast<sockaddr*>(&other.storage), &other.length);
+  return other;
+}
+
+void Socket::await_any(const std::vector<const Socket*>& sockets, double seconds) {
+  std::vector<pollfd> requests;
+  for (const Socket* one : sockets) requests.push_back({one->descriptor_, POLLIN, 0});
+  poll(requests.data(), requests.size(), poll_timeout(seconds));
+}
+
 bool Socket::wait_for(int16_t events, double seconds) const {
   pollfd request = {descriptor_, events, 0};
-  return poll(&request, 1, static_cast<int>(std::clamp(seconds, 0.0, 1e6) * 1000)) > 0;
+  return poll(&request, 1, poll_timeout(seconds)) > 0;
 }
 
 std::optional<size_t> Socket::send_some(std::span<const std::byte> bytes) const {
