@@ -1,8 +1,11 @@
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 
 #include "weft/base/log.h"
+#include "weft/base/resources.h"
 #include "weft/base/stop_signal.h"
+#include "weft/base/stopwatch.h"
 #include "weft/cli/commands.h"
 #include "weft/cluster/tcp/socket.h"
 #include "weft/io/module.h"
@@ -11,15 +14,21 @@
 namespace weft {
 namespace {
 
+int connection_limit(int64_t completions) {
+  constexpr int64_t kSpareConnections = 1024;  // For those that are idle, or are being refused.
+  constexpr int64_t kOtherFiles = 64;
+  const int64_t possible = (raise_open_file_limit() - kOtherFiles) / 2;
+  return static_cast<int>(std::clamp<int64_t>(possible, 1, completions + kSpareConnections));
+}
+
 std::unique_ptr<HttpServer> listen(const ServeFlags& flags, Api& api, int64_t seats,
                                    int64_t body_bytes) {
-  constexpr int64_t kSpareConnections = 512;  // For those that are idle, or are being refused.
   const std::vector<tcp::Address> addresses = tcp::Address::of(flags.host, flags.port);
   if (addresses.empty()) fail("--host {}: there is no such address", excerpt(flags.host));
   auto* const start = reinterpret_cast<StartHttpServer*>(module_entry("server", "weft serve"));
   std::unique_ptr<HttpServer> server(start(
-      {addresses[0].storage, body_bytes, static_cast<int>(seats + flags.queue + kSpareConnections),
-       [&](const Incoming& incoming) { return api.screen(incoming); },
+      {addresses[0].storage, body_bytes, kMaxHeldBodyBytes, connection_limit(seats + flags.queue),
+       flags.client_timeout, [&](const Incoming& incoming) { return api.screen(incoming); },
        [&](const Incoming& incoming) { return api.answer(incoming); }}));
   if (!server)
     fail("cannot listen at {}, port {}: {}; choose another --port or --host", flags.host,
@@ -27,23 +36,29 @@ std::unique_ptr<HttpServer> listen(const ServeFlags& flags, Api& api, int64_t se
   return server;
 }
 
-void wait_until(FunctionRef<bool()> holds) {
-  while (!holds()) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+void tend_until(HttpServer& server, FunctionRef<bool()> holds) {
+  for (Stopwatch since_tended; !holds();
+       std::this_thread::sleep_for(std::chrono::milliseconds(50))) {
+    if (since_tended.seconds() < 1) continue;
+    server.drop_overdue();
+    release_free_memory();
+    since_tended = {};
+  }
 }
 
 }  // namespace
 
 int serve_command(const ConfigSources& sources, const ServeFlags& flags) {
   std::signal(SIGPIPE, SIG_IGN);
+  const Access access(flags.api_key, flags.host, flags.allowed_hosts, flags.allowed_origins);
   return run_decoding(sources, Job::kDecode, true, [&](LoadedModel& model) {
     const ServedModel served(model, flags.name);
     if (!served.chat_template)
       log_warning("/v1/chat/completions will refuse: {}", served.chat_obstacle);
-    if (trim(flags.api_key).empty() && !flags.host.starts_with("127.") &&
-        !contains({"localhost", "::1"}, flags.host))
+    if (access.is_open_to_network())
       log_warning("anyone who can reach {} can use the model; set WEFT_API_KEY", flags.host);
     Engine engine(model.config, model.runner, model.tokenizer, flags.queue);
-    Api api(served, engine, flags.api_key);
+    Api api(served, engine, access);
     const StopSignal signal;
     const std::unique_ptr<HttpServer> server =
         listen(flags, api, engine.cache().seats, max_body_bytes(served));
@@ -52,11 +67,11 @@ int serve_command(const ConfigSources& sources, const ServeFlags& flags) {
              flags.host.find(':') == std::string::npos ? flags.host : '[' + flags.host + ']',
              server->port(), engine.cache().seats, served.max_length);
 
-    wait_until([] { return StopSignal::received() != 0; });
+    tend_until(*server, [] { return StopSignal::received() != 0; });
     api.drain();
     server->stop_accepting();
     log_info("stopping once {} request(s) have their answers", server->open_requests());
-    wait_until([&] { return server->open_requests() == 0; });
+    tend_until(*server, [&] { return server->open_requests() == 0; });
     return 0;
   });
 }

@@ -7,42 +7,32 @@
 #include <cstdlib>
 #include <utility>
 
+#include "weft/serve/connections.h"
 #include "weft/serve/http_server.h"
 
 namespace weft {
 namespace {
 
-constexpr unsigned kSilentSeconds = 60;
+int socket_of(MHD_Connection* connection) {
+  return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
 
 bool is_gone(int socket) {
   pollfd watched = {socket, POLLRDHUP, 0};
   return ::poll(&watched, 1, 0) > 0;
 }
 
-// Time spent on the answer is no silence of the client's. Setting the limit again restarts it.
-template <typename Work>
-auto untimed(MHD_Connection* connection, const Work& work) {
-  MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
-  auto result = work();
-  MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, kSilentSeconds);
-  return result;
-}
+class Server;
 
 // One request, from its headers to the end of its answer.
 struct Exchange {
-  ssize_t read_piece(char* to, size_t room) {
-    if (sent == outgoing->body.size()) {
-      outgoing->body = untimed(connection, outgoing->next_piece);
-      sent = 0;
-    }
-    const size_t count = outgoing->body.copy(to, room, sent);
-    sent += count;
-    return count == 0 ? MHD_CONTENT_READER_END_OF_STREAM : static_cast<ssize_t>(count);
-  }
-
+  Server& server;
   MHD_Connection* connection;
+  int socket;
   Incoming incoming;
+  int64_t declared = 0;
   int64_t received = 0;
+  int64_t held = 0;  // Of the server's budget for bodies.
   bool is_open = false;
   std::optional<Outgoing> outgoing;
   size_t sent = 0;
@@ -50,14 +40,17 @@ struct Exchange {
 
 class Server final : public HttpServer {
  public:
-  explicit Server(const HttpServerOptions& options) : options_(options) {
+  explicit Server(const HttpServerOptions& options)
+      : options_(options), connections_(options.max_connections, options.timeout_seconds) {
     const unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
                            MHD_USE_ITC |
                            (options.address.ss_family == AF_INET6 ? MHD_USE_DUAL_STACK : 0);
+    // A dropped connection counts for the library until its thread has ended.
+    const unsigned most_sockets = 2 * options.max_connections;
     daemon_ = MHD_start_daemon(flags, 0, nullptr, nullptr, on_data, this, MHD_OPTION_SOCK_ADDR,
-                               &options_.address, MHD_OPTION_CONNECTION_LIMIT,
-                               static_cast<unsigned>(options.max_connections),
-                               MHD_OPTION_CONNECTION_TIMEOUT, kSilentSeconds,
+                               &options_.address, MHD_OPTION_CONNECTION_LIMIT, most_sockets,
+                               MHD_OPTION_CONNECTION_TIMEOUT, timeout(),
+                               MHD_OPTION_NOTIFY_CONNECTION, on_connection, this,
                                MHD_OPTION_NOTIFY_COMPLETED, on_end, this, MHD_OPTION_END);
   }
   Server(const Server&) = delete;
@@ -72,6 +65,7 @@ class Server final : public HttpServer {
     return MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_BIND_PORT)->port;
   }
   int64_t open_requests() const override { return open_requests_; }
+  void drop_overdue() override { connections_.drop_overdue(); }
 
   void stop_accepting() override {
     quiet_socket_ = MHD_quiesce_daemon(daemon_);
@@ -79,86 +73,145 @@ class Server final : public HttpServer {
   }
 
  private:
+  unsigned timeout() const { return options_.timeout_seconds; }
+
+  // The library closes the socket only after it has said so.
+  static void on_connection(void* self, MHD_Connection* connection, void** /*state*/,
+                            MHD_ConnectionNotificationCode event) {
+    Connections& connections = static_cast<Server*>(self)->connections_;
+    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+      connections.add(socket_of(connection));
+    } else {
+      connections.remove(socket_of(connection));
+    }
+  }
+
   // It is called for the headers, for each part of the body, and once more.
   static MHD_Result on_data(void* self, MHD_Connection* connection, const char* path,
                             const char* method, const char* /*version*/, const char* data,
                             size_t* size, void** state) {
     auto& server = *static_cast<Server*>(self);
-    if (*state == nullptr)
-      return server.begin(
-          connection, *static_cast<Exchange*>(*state = new Exchange{connection, {method, path}}));
+    if (*state == nullptr) {
+      *state = new Exchange{server, connection, socket_of(connection), {method, path}};
+      return server.begin(*static_cast<Exchange*>(*state));
+    }
     auto& exchange = *static_cast<Exchange*>(*state);
     if (*size > 0) return server.receive(exchange, {data, std::exchange(*size, 0)});
     exchange.is_open = true;
     ++server.open_requests_;
     if (!exchange.outgoing)
-      exchange.outgoing =
-          untimed(connection, [&] { return server.options_.answer(exchange.incoming); });
-    return send(connection, exchange);
+      server.untimed(exchange,
+                     [&] { exchange.outgoing = server.options_.answer(exchange.incoming); });
+    server.drop_body(exchange);
+    return send(exchange);
   }
 
   static void on_end(void* self, MHD_Connection* /*connection*/, void** state,
                      MHD_RequestTerminationCode /*why*/) {
     const std::unique_ptr<Exchange> exchange(
         static_cast<Exchange*>(std::exchange(*state, nullptr)));
-    if (exchange && exchange->is_open) --static_cast<Server*>(self)->open_requests_;
+    if (!exchange) return;
+    auto& server = *static_cast<Server*>(self);
+    server.drop_body(*exchange);
+    server.connections_.await(exchange->socket);
+    if (exchange->is_open) --server.open_requests_;
+  }
+
+  // Time spent on the answer is no silence of the client's. Setting the limit again restarts it.
+  template <typename Work>
+  void untimed(Exchange& exchange, const Work& work) {
+    MHD_set_connection_option(exchange.connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    connections_.hold(exchange.socket);
+    work();
+    connections_.await(exchange.socket, exchange.outgoing->body.size());
+    MHD_set_connection_option(exchange.connection, MHD_CONNECTION_OPTION_TIMEOUT, timeout());
   }
 
   // A client that is cut off while it sends may never read the answer, so a refused body is read,
   // unless it is huge.
   int64_t most_to_read() const { return 4 * options_.max_body_bytes; }
 
-  MHD_Result begin(MHD_Connection* connection, Exchange& exchange) const {
-    const auto header = [&](const char* name) {
-      const char* value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
-      return value == nullptr ? "" : value;
-    };
-    const int64_t declared = std::strtoll(header("Content-Length"), nullptr, 10);
+  MHD_Result begin(Exchange& exchange) {
+    connections_.await(exchange.socket);
     Incoming& incoming = exchange.incoming;
-    incoming.authorization = header("Authorization");
-    incoming.is_too_large = declared > options_.max_body_bytes;
-    incoming.is_client_gone =
-        [socket =
-             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd] {
-          return is_gone(socket);
-        };
+    incoming.header = [connection = exchange.connection](const char* name) {
+      const char* value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+      return std::string(value == nullptr ? "" : value);
+    };
+    exchange.declared = std::strtoll(incoming.header("Content-Length").c_str(), nullptr, 10);
+    incoming.is_too_large = exchange.declared > options_.max_body_bytes;
+    incoming.drop_body = [this, &exchange] { drop_body(exchange); };
+    incoming.is_client_gone = [socket = exchange.socket] { return is_gone(socket); };
     exchange.outgoing = options_.screen(incoming);
-    return exchange.outgoing && declared > most_to_read() ? send(connection, exchange) : MHD_YES;
+    return exchange.outgoing && exchange.declared > most_to_read() ? send(exchange) : MHD_YES;
   }
 
-  MHD_Result receive(Exchange& exchange, std::string_view part) const {
+  MHD_Result receive(Exchange& exchange, std::string_view part) {
+    connections_.credit(exchange.socket, part.size());
     exchange.received += std::ssize(part);
-    if (!exchange.outgoing && exchange.received > options_.max_body_bytes) {
-      exchange.incoming.is_too_large = true;
-      exchange.incoming.body = std::string();
-      exchange.outgoing = options_.screen(exchange.incoming);
+    if (!exchange.outgoing) {
+      Incoming& incoming = exchange.incoming;
+      incoming.is_too_large = exchange.received > options_.max_body_bytes;
+      incoming.lacks_room = !incoming.is_too_large && !make_room(exchange);
+      if (incoming.is_too_large || incoming.lacks_room) {
+        drop_body(exchange);
+        exchange.outgoing = options_.screen(incoming);
+      } else {
+        incoming.body += part;
+      }
     }
-    if (!exchange.outgoing) exchange.incoming.body += part;
     return exchange.received > most_to_read() ? MHD_NO : MHD_YES;
   }
 
-  static MHD_Result send(MHD_Connection* connection, Exchange& exchange) {
+  // A large body takes all of its share at once, so that it is never copied as it grows.
+  bool make_room(Exchange& exchange) {
+    if (exchange.received <= kSmallBodyBytes || exchange.held > 0) return true;
+    exchange.held = exchange.declared > 0 && exchange.incoming.header("Transfer-Encoding").empty()
+                        ? exchange.declared
+                        : options_.max_body_bytes;
+    if ((held_bytes_ += exchange.held) > options_.max_held_bytes) return false;
+    exchange.incoming.body.reserve(exchange.held);
+    return true;
+  }
+
+  void drop_body(Exchange& exchange) {
+    std::string().swap(exchange.incoming.body);
+    held_bytes_ -= std::exchange(exchange.held, 0);
+  }
+
+  static ssize_t read_piece(void* state, uint64_t /*offset*/, char* to, size_t room) {
+    auto& exchange = *static_cast<Exchange*>(state);
+    Outgoing& outgoing = *exchange.outgoing;
+    if (exchange.sent == outgoing.body.size()) {
+      exchange.server.untimed(exchange, [&] { outgoing.body = outgoing.next_piece(); });
+      exchange.sent = 0;
+    }
+    const size_t count = outgoing.body.copy(to, room, exchange.sent);
+    exchange.sent += count;
+    return count == 0 ? MHD_CONTENT_READER_END_OF_STREAM : static_cast<ssize_t>(count);
+  }
+
+  static MHD_Result send(Exchange& exchange) {
     constexpr size_t kBlockBytes = 4096;
     Outgoing& outgoing = exchange.outgoing.value();
-    const auto read = [](void* state, uint64_t /*offset*/, char* to, size_t room) {
-      return static_cast<Exchange*>(state)->read_piece(to, room);
-    };
     MHD_Response* response =
         outgoing.next_piece
-            ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, kBlockBytes, read, &exchange,
-                                                nullptr)
+            ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, kBlockBytes, read_piece,
+                                                &exchange, nullptr)
             : MHD_create_response_from_buffer(outgoing.body.size(), outgoing.body.data(),
                                               MHD_RESPMEM_PERSISTENT);
     if (response == nullptr) return MHD_NO;
     MHD_add_response_header(response, "Content-Type", outgoing.content_type.c_str());
     for (const auto& [name, value] : outgoing.headers)
       MHD_add_response_header(response, name.c_str(), value.c_str());
-    const MHD_Result result = MHD_queue_response(connection, outgoing.status, response);
+    const MHD_Result result = MHD_queue_response(exchange.connection, outgoing.status, response);
     MHD_destroy_response(response);
     return result;
   }
 
   HttpServerOptions options_;
+  Connections connections_;
+  std::atomic<int64_t> held_bytes_ = 0;
   std::atomic<int64_t> open_requests_ = 0;
   int quiet_socket_ = -1;
   MHD_Daemon* daemon_;

@@ -1,13 +1,10 @@
 #include "weft/serve/api.h"
 
-#include <openssl/crypto.h>
-
 #include <ctime>
 
 #include "weft/base/log.h"
 #include "weft/io/json.h"
 #include "weft/serve/prometheus.h"
-#include "weft/serve/reply.h"
 
 namespace weft {
 namespace {
@@ -25,12 +22,18 @@ std::string_view method_for(const std::string& path) {
              : "";
 }
 
-// In a time that tells nothing of the key's characters.
-bool has_key(std::string_view authorization, std::string_view key) {
-  constexpr std::string_view kScheme = "bearer ";
-  if (!to_lower(authorization).starts_with(kScheme)) return false;
-  const std::string_view given = trim(authorization.substr(kScheme.size()));
-  return given.size() == key.size() && CRYPTO_memcmp(given.data(), key.data(), key.size()) == 0;
+// A browser asks first, and without the key, whether a page may send its request.
+bool is_preflight(const Incoming& incoming) {
+  return incoming.method == "OPTIONS" && !incoming.header("Access-Control-Request-Method").empty();
+}
+
+Outgoing preflight_answer(const Incoming& incoming) {
+  Outgoing outgoing = {.status = 204,
+                       .headers = {{"Access-Control-Allow-Methods", "GET, POST"},
+                                   {"Access-Control-Max-Age", "600"}}};
+  if (std::string asked = incoming.header("Access-Control-Request-Headers"); !asked.empty())
+    outgoing.headers.emplace_back("Access-Control-Allow-Headers", std::move(asked));
+  return outgoing;
 }
 
 Outgoing refusal(const ApiError& error) {
@@ -43,25 +46,29 @@ Outgoing refusal(const ApiError& error) {
 
 }  // namespace
 
-Api::Api(const ServedModel& served, Engine& engine, const std::string& key)
-    : served_(served), engine_(engine), key_(trim(key)), started_(std::time(nullptr)) {}
+Api::Api(const ServedModel& served, Engine& engine, Access access)
+    : served_(served), engine_(engine), access_(std::move(access)), started_(std::time(nullptr)) {}
 
 void Api::require_admissible(const Incoming& incoming) const {
   if (is_draining_) throw ApiError(503, "the server is shutting down");
-  if (!key_.empty() && incoming.path != "/health" && !has_key(incoming.authorization, key_))
-    throw ApiError(401, "the API key is missing or wrong; send it as `Authorization: Bearer KEY`",
-                   "", "invalid_api_key");
+  access_.require_known_site(incoming.header("Host"), incoming.header("Origin"));
+  const bool is_asking = is_preflight(incoming) && access_.shares_with(incoming.header("Origin"));
+  if (!is_asking && incoming.path != "/health")
+    access_.require_key(incoming.header("Authorization"));
   const std::string_view method = method_for(incoming.path);
   if (method.empty()) {
     throw ApiError(
         404, fmt::format("there is no route {}; there are {}, {} and {}", excerpt(incoming.path),
                          kModels, kCompletions, kChatCompletions));
   }
-  if (method != incoming.method && !(method == "GET" && incoming.method == "HEAD"))
+  if (!is_asking && method != incoming.method && !(method == "GET" && incoming.method == "HEAD"))
     throw ApiError(405, fmt::format("this route takes {}", method));
   if (incoming.is_too_large)
     throw ApiError(413,
                    fmt::format("a body has at most {}", format_bytes(max_body_bytes(served_))));
+  if (incoming.lacks_room)
+    throw ApiError(429, "the server holds too many large bodies; try again soon", "",
+                   "rate_limit_exceeded");
 }
 
 std::optional<Outgoing> Api::screen(const Incoming& incoming) {
@@ -69,34 +76,34 @@ std::optional<Outgoing> Api::screen(const Incoming& incoming) {
     require_admissible(incoming);
     return std::nullopt;
   } catch (const ApiError& error) {
-    return counted(refusal(error));
+    return finished(refusal(error), incoming);
   }
 }
 
-Outgoing Api::answer(const Incoming& incoming) {
+Outgoing Api::answer(const Incoming& incoming) { return finished(outcome_of(incoming), incoming); }
+
+Outgoing Api::outcome_of(const Incoming& incoming) {
   try {
     require_admissible(incoming);
-    return counted(route(incoming));
+    return route(incoming);
   } catch (const ApiError& error) {
     if (error.status == 500) log_warning("a request failed: {}", error.what());
-    return counted(refusal(error));
+    return refusal(error);
   } catch (const Busy& error) {
-    return counted(refusal({429, error.what(), "", "rate_limit_exceeded"}));
+    return refusal({429, error.what(), "", "rate_limit_exceeded"});
   } catch (const TooLong& error) {
-    return counted(refusal({400, error.what(), "", "context_length_exceeded"}));
+    return refusal({400, error.what(), "", "context_length_exceeded"});
   } catch (const Error& error) {
-    return counted(refusal({400, error.what()}));
+    return refusal({400, error.what()});
   } catch (const std::exception& error) {
     log_warning("a fault in Weft, please report it: {}", error.what());
-    return counted(refusal({500, error.what()}));
+    return refusal({500, error.what()});
   }
 }
 
 Outgoing Api::route(const Incoming& incoming) {
-  if (incoming.path == kCompletions)
-    return complete(parse_completion(incoming.body, served_), incoming);
-  if (incoming.path == kChatCompletions)
-    return complete(parse_chat_completion(incoming.body, served_), incoming);
+  if (is_preflight(incoming)) return preflight_answer(incoming);
+  if (incoming.path == kCompletions || incoming.path == kChatCompletions) return complete(incoming);
   if (incoming.path == "/health") return {.body = R"({"status":"ok"})"};
   if (incoming.path != "/metrics") return describe_model(incoming.path);
   const std::lock_guard lock(mutex_);
@@ -118,11 +125,20 @@ Outgoing Api::describe_model(const std::string& path) const {
   return {.body = dump_json(model)};
 }
 
-Outgoing Api::complete(Order order, const Incoming& incoming) {
+std::shared_ptr<Reply> Api::submit(const Incoming& incoming) {
+  const std::lock_guard turn(std::ssize(incoming.body) > kSmallBodyBytes
+                                 ? large_body_turn_
+                                 : small_body_turns_[small_bodies_++ % small_body_turns_.size()]);
+  Order order = incoming.path == kCompletions ? parse_completion(incoming.body, served_)
+                                              : parse_chat_completion(incoming.body, served_);
+  incoming.drop_body();
+  return std::make_shared<Reply>(std::move(order), served_, engine_);
+}
+
+Outgoing Api::complete(const Incoming& incoming) {
   constexpr int kClientGone = 499;
-  const bool streams = order.streams;
-  const auto reply = std::make_shared<Reply>(std::move(order), served_, engine_);
-  if (!streams) {
+  const std::shared_ptr<Reply> reply = submit(incoming);
+  if (!reply->streams()) {
     std::string body = reply->whole(incoming.is_client_gone);
     return {.status = body.empty() ? kClientGone : 200, .body = std::move(body)};
   }
@@ -133,7 +149,12 @@ Outgoing Api::complete(Order order, const Incoming& incoming) {
           }};
 }
 
-Outgoing Api::counted(Outgoing outgoing) {
+Outgoing Api::finished(Outgoing outgoing, const Incoming& incoming) {
+  outgoing.headers.emplace_back("Vary", "Origin");
+  if (const std::string origin = incoming.header("Origin"); access_.shares_with(origin)) {
+    outgoing.headers.emplace_back("Access-Control-Allow-Origin", origin);
+    outgoing.headers.emplace_back("Access-Control-Expose-Headers", "Retry-After");
+  }
   const std::lock_guard lock(mutex_);
   ++responses_[outgoing.status];
   return outgoing;

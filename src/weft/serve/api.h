@@ -1,14 +1,17 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 
 #include "weft/decode/engine.h"
+#include "weft/serve/access.h"
 #include "weft/serve/http_server.h"
-#include "weft/serve/order.h"
+#include "weft/serve/reply.h"
 
 namespace weft {
 
 inline constexpr int64_t kMaxBodyBytes = 4 << 20;
+inline constexpr int64_t kMaxHeldBodyBytes = 256 << 20;
 
 inline int64_t max_body_bytes(const ServedModel& served) {
   return served.model.markers ? 8 * kMaxBodyBytes : kMaxBodyBytes;
@@ -17,8 +20,7 @@ inline int64_t max_body_bytes(const ServedModel& served) {
 // OpenAI's routes, with /health and /metrics. Any thread may call it, and no call throws.
 class Api {
  public:
-  // With no key, anyone may ask.
-  Api(const ServedModel& served, Engine& engine, const std::string& key);
+  Api(const ServedModel& served, Engine& engine, Access access);
 
   // Refuses what needs no look at the body.
   std::optional<Outgoing> screen(const Incoming& incoming);
@@ -30,14 +32,21 @@ class Api {
   void require_admissible(const Incoming& incoming) const;
   Outgoing route(const Incoming& incoming);
   Outgoing describe_model(const std::string& path) const;
-  Outgoing complete(Order order, const Incoming& incoming);
-  Outgoing counted(Outgoing outgoing);
+  std::shared_ptr<Reply> submit(const Incoming& incoming);
+  Outgoing complete(const Incoming& incoming);
+  Outgoing outcome_of(const Incoming& incoming);
+  // Counts it, and adds the headers for CORS.
+  Outgoing finished(Outgoing outgoing, const Incoming& incoming);
 
   const ServedModel& served_;
   Engine& engine_;
-  std::string key_;
+  Access access_;
   int64_t started_;
   std::atomic<bool> is_draining_ = false;
+  // Parsing, templates and tokenizers need many times a body's size, so few do so at once.
+  std::mutex large_body_turn_;
+  std::array<std::mutex, 8> small_body_turns_;
+  std::atomic<size_t> small_bodies_ = 0;
   std::mutex mutex_;
   std::map<int, int64_t> responses_;
 };

@@ -3,8 +3,50 @@
 #include "weft/base/text.h"
 
 namespace weft {
+namespace {
 
-Fields::Fields(std::string_view body) {
+constexpr int64_t kMostValues = 100'000;
+
+// Stops at the first value past a limit, and builds nothing.
+class ValueCounter {
+ public:
+  explicit ValueCounter(int64_t most_numbers) : most_numbers_(most_numbers) {}
+
+  bool null() { return count(); }
+  bool boolean(bool) { return count(); }
+  bool number_integer(int64_t) { return count(); }
+  bool number_unsigned(uint64_t) { return ++numbers_ <= most_numbers_ || count(); }
+  bool number_float(double, const std::string&) { return count(); }
+  bool string(const std::string&) { return count(); }
+  bool key(const std::string&) { return count(); }
+  bool binary(const Json::binary_t&) { return count(); }
+  bool start_array(size_t) { return count(); }
+  bool start_object(size_t) { return count(); }
+  static bool end_array() { return true; }
+  static bool end_object() { return true; }
+  static bool parse_error(size_t, const std::string&, const Json::exception&) { return false; }
+
+ private:
+  bool count() {
+    if (++values_ <= kMostValues) return true;
+    throw ApiError(
+        400,
+        fmt::format("the body has more than the limit of {} JSON values and keys{}; send fewer "
+                    "messages or prompts",
+                    kMostValues,
+                    most_numbers_ > 0 ? fmt::format(", beside {} token ids", most_numbers_) : ""));
+  }
+
+  int64_t most_numbers_;
+  int64_t numbers_ = 0;
+  int64_t values_ = 0;
+};
+
+}  // namespace
+
+Fields::Fields(std::string_view body, int64_t most_numbers) {
+  if (ValueCounter counter(most_numbers); std::ssize(body) > kMostValues)
+    Json::sax_parse(body, &counter);  // What is not JSON is refused below.
   try {
     body_ = parse_json(body);
   } catch (const Error& error) {
@@ -20,6 +62,11 @@ void Fields::refuse(const std::string& name, std::string_view reason) {
 const Json& Fields::value(const std::string& name) {
   known_.insert(name);
   return body_[name];
+}
+
+Json Fields::take(const std::string& name) {
+  known_.insert(name);
+  return std::move(body_[name]);
 }
 
 bool Fields::flag(const std::string& name, bool usual) {

@@ -10,10 +10,14 @@ namespace weft {
 // A request's body. Null counts as absent, and each refusal names its field.
 class Fields {
  public:
-  explicit Fields(std::string_view body);
+  // A parsed value takes many times its text's size, so the body's are counted first. Numbers are
+  // the cheapest, and a route that takes token ids may allow more of them.
+  explicit Fields(std::string_view body, int64_t most_numbers = 0);
 
   // Null if it is absent.
   const Json& value(const std::string& name);
+  // The same, moved out of the body.
+  Json take(const std::string& name);
   bool flag(const std::string& name, bool usual = false);
   int64_t integer(const std::string& name, int64_t usual, int64_t least, int64_t most);
   double real(const std::string& name, double usual, double least, double most);

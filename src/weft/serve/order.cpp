@@ -6,6 +6,7 @@
 #include <random>
 #include <utility>
 
+#include "weft/base/function_ref.h"
 #include "weft/base/random.h"
 #include "weft/decode/engine.h"
 #include "weft/io/paths.h"
@@ -17,6 +18,8 @@ namespace {
 constexpr int64_t kMostCompletions = 128;
 constexpr int64_t kMostAlternatives = 20;
 constexpr int64_t kMostScores = 1'000'000;
+constexpr int64_t kMostPromptIds = 1'000'000;
+constexpr int64_t kMostBiases = 200'000;
 constexpr int64_t kMostTokens = std::numeric_limits<int32_t>::max();
 
 std::string name_of_model(const Checkpoint& checkpoint) {
@@ -94,6 +97,16 @@ Request parse_common(Fields& fields, const ServedModel& served, Order& order) {
 void add_choices(Order& order, Request request, int64_t max_length) {
   if (std::ssize(order.requests) + order.choices > kMostCompletions)
     Fields::refuse("prompt", fmt::format("a request has at most {} completions", kMostCompletions));
+  // Each choice has its own copy of these.
+  if (std::ssize(request.prompt) > max_length)
+    throw TooLong(
+        fmt::format("the prompt has {} tokens, which is too many for the limit of {}; "
+                    "shorten it, or raise max_target_length",
+                    request.prompt.size(), max_length));
+  if (std::ssize(request.sampling.bias) * (std::ssize(order.requests) + order.choices) >
+      kMostBiases)
+    Fields::refuse("logit_bias",
+                   fmt::format("its entries times the completions may be at most {}", kMostBiases));
   for (int64_t choice = 0; choice < order.choices; ++choice) {
     order.requests.push_back(request);
     request.sampling.seed = random_bits(split_words(request.sampling.seed), 0);
@@ -112,19 +125,35 @@ void add_choices(Order& order, Request request, int64_t max_length) {
             kMostScores));
 }
 
-// Tokenizing takes time, so a text that cannot fit is refused first.
-std::string_view short_enough(std::string_view text, const ServedModel& served) {
+// Tokenizing takes time and many times the text's memory, so one that cannot fit is refused first:
+// by its size, or by counting the tokens of its parts, with slack for what the cuts add.
+void require_short_enough(std::string_view text, int64_t max_length,
+                          FunctionRef<Tokens(std::string_view)> encode) {
   constexpr int64_t kLongestMeanToken = 32;
-  if (std::ssize(text) > kLongestMeanToken * served.max_length)
+  constexpr size_t kPartBytes = 128 << 10;
+  constexpr int64_t kSlackPerCut = 64;
+  bool may_fit = std::ssize(text) <= kLongestMeanToken * max_length;
+  int64_t tokens = 0;
+  for (std::string_view rest = text; may_fit && rest.size() > kPartBytes;) {
+    size_t cut = kPartBytes;
+    while (cut < rest.size() && (rest[cut] & 0xC0) == 0x80) ++cut;
+    tokens += std::ssize(encode(rest.substr(0, cut))) - kSlackPerCut;
+    may_fit = tokens <= max_length + max_length / 8;
+    rest.remove_prefix(cut);
+  }
+  if (!may_fit)
     throw TooLong(
         fmt::format("the prompt has {} bytes, which is too many for the limit of {} tokens",
-                    text.size(), served.max_length));
-  return text;
+                    text.size(), max_length));
 }
 
 Tokens parse_prompt(const Json& given, const ServedModel& served) {
-  if (given.is_string())
-    return served.model.encode_prompt(short_enough(given.get_ref<const std::string&>(), served));
+  if (given.is_string()) {
+    const auto& text = given.get_ref<const std::string&>();
+    const auto encode = [&](std::string_view part) { return served.model.encode_prompt(part); };
+    require_short_enough(text, served.max_length, encode);
+    return encode(text);
+  }
   const auto is_token = [&](const Json& id) {
     return id.is_number_unsigned() &&
            id.get<uint64_t>() < static_cast<uint64_t>(served.model.tokenizer.size());
@@ -170,21 +199,21 @@ Json parse_message(Json message, const ServedModel& served, Strings& images) {
         Fields::refuse("messages", "only content of the type text or image_url is supported");
       text += (std::exchange(follows_text, true) ? "\n" : "") + part["text"].get<std::string>();
     }
-    content = text;
+    content = std::move(text);
   }
   if (!content.is_string()) Fields::refuse("messages", "each must have text as its content");
   return message;
 }
 
 Json template_variables(Fields& fields, const ServedModel& served, Strings& images) {
-  Json variables = fields.value("chat_template_kwargs");
+  Json variables = fields.take("chat_template_kwargs");
   if (!variables.is_null() && !variables.is_object())
     Fields::refuse("chat_template_kwargs", "it must be an object");
-  const Json& given = fields.value("messages");
+  Json given = fields.take("messages");
   if (!given.is_array() || given.empty())
     Fields::refuse("messages", "it must be a list of at least one message");
   Json& messages = variables["messages"] = Json::array();
-  for (const Json& message : given) messages.push_back(parse_message(message, served, images));
+  for (Json& message : given) messages.push_back(parse_message(std::move(message), served, images));
   if (!served.system_prompt.empty() && messages[0]["role"] != "system")
     messages.insert(messages.begin(), Json{{"role", "system"}, {"content", served.system_prompt}});
   variables["add_generation_prompt"] = fields.flag("add_generation_prompt", true);
@@ -216,7 +245,7 @@ ServedModel::ServedModel(const LoadedModel& loaded, std::string given_name)
 
 Order parse_completion(std::string_view body, const ServedModel& served) {
   constexpr int64_t kUsualTokens = 16;
-  Fields fields(body);
+  Fields fields(body, kMostPromptIds);
   Order order;
   Request request = parse_common(fields, served, order);
   request.max_tokens = fields.integer("max_tokens", kUsualTokens, 0, kMostTokens);
@@ -256,17 +285,18 @@ Order parse_chat_completion(std::string_view body, const ServedModel& served) {
   fields.require_usual("response_format", {{"type", "text"}}, "only text is supported");
   fields.require_usual("store", false, "this server stores nothing");
   Strings images;
-  const Json variables = template_variables(fields, served, images);
+  const std::string variables = dump_json(template_variables(fields, served, images));
   fields.require_all_known();
 
   if (!served.chat_template) throw ApiError(400, served.chat_obstacle);
-  const std::string rendered = served.chat_template->render(dump_json(variables));
+  std::string rendered = served.chat_template->render(variables);
+  require_short_enough(rendered, served.max_length,
+                       [&](std::string_view part) { return served.chat_template->encode(part); });
   {
     // A small file can be a large picture, so requests decode theirs one at a time.
     static std::mutex decoding;
     const auto lock = images.empty() ? std::unique_lock<std::mutex>() : std::unique_lock(decoding);
-    served.model.set_chat_prompt(request, *served.chat_template,
-                                 std::string(short_enough(rendered, served)), images);
+    served.model.set_chat_prompt(request, *served.chat_template, std::move(rendered), images);
   }
   request.max_tokens =
       most > 0 ? most : std::max<int64_t>(1, served.max_length - std::ssize(request.prompt));

@@ -15,6 +15,7 @@ class Reply {
   Reply(const Reply&) = delete;
   ~Reply() { mailbox_->close(); }
 
+  bool streams() const { return order_.streams; }
   // Waits for the end. Both are empty if the client goes first.
   std::string whole(FunctionRef<bool()> is_client_gone);
   // The next server-sent events, or nothing after the last.
