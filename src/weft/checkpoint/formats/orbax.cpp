@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
 #include "weft/base/threads.h"
+#include "weft/checkpoint/formats/fused_weights.h"
 #include "weft/checkpoint/formats/maxtext_names.h"
 #include "weft/checkpoint/formats/zarr.h"
 #include "weft/io/json.h"
@@ -14,6 +16,27 @@ namespace {
 
 constexpr const char* kDatabase = "manifest.ocdbt";
 constexpr const char* kTreeFile = "_METADATA";
+
+// The ways that the saving run's mesh split attention's heads. Each array's entry, itself JSON, has
+// that mesh.
+int64_t saved_head_shards(const std::string& items) {
+  const std::string path = join_path(items, "_sharding");
+  const Json arrays = is_file(path) ? read_json(path) : Json::object();
+  for (const Json& text : arrays) {
+    const Json mesh = text.is_string() ? parse_json_or_null(text.get<std::string>()) : Json();
+    if (!mesh.contains("axis_names") || !mesh.contains("shape")) continue;
+    const Json& names = mesh["axis_names"];
+    const std::vector<int64_t> sizes = json_counts(mesh["shape"], path + "'s mesh");
+    int64_t shards = 1;
+    for (const char* axis : {"tensor", "tensor_sequence", "tensor_transpose", "sequence"}) {
+      const auto index = std::distance(names.begin(), std::find(names.begin(), names.end(), axis));
+      if (index < std::min(std::ssize(names), std::ssize(sizes)))
+        shards = checked_product(shards, sizes[index]);
+    }
+    return shards;
+  }
+  return 1;
+}
 
 class Orbax final : public TensorStore {
  public:
@@ -105,7 +128,11 @@ std::optional<std::string> find_orbax_items(const std::string& path) {
 }
 
 std::unique_ptr<TensorStore> open_orbax(const std::string& items, int64_t memory_bytes) {
-  return std::make_unique<Orbax>(items, memory_bytes);
+  std::optional<int64_t> shards;
+  return in_unfused_form(std::make_unique<Orbax>(items, memory_bytes), [&] {
+    if (!shards) shards = saved_head_shards(items);
+    return *shards;
+  });
 }
 
 }  // namespace weft
