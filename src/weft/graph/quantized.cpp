@@ -54,10 +54,8 @@ class Product {
       : op_(op), in_(operands), axes_(operands[0].shape(), operands[1].shape(), op.axes) {
     for (const int i : {0, 1}) {
       const Tensor wide = widened(in_[i]);
-      rounded_[i] =
-          op.rounding.is_delayed
-              ? within_range(wide, pick(in_[2], kRangedTensors.axis, i), op.rounding.operands)
-              : quantized(wide, op.axes, op.rounding.operands, op.along_sum);
+      rounded_[i] = in_.size() > 2 ? within_range(wide, given_range(i), op.rounding.operands)
+                                   : quantized(wide, op.axes, op.rounding.operands, op.along_sum);
     }
   }
 
@@ -77,19 +75,31 @@ class Product {
   }
 
  private:
-  // The other operand keeps its codes. Its scales vary along what is now summed, so they go into
-  // the gradient before that is rounded.
+  Tensor given_range(int index) const { return pick(in_[2], in_[2].shape()[0].axis, index); }
+
+  // The gradient that arrives, and the other operand.
+  std::pair<Quantized, Quantized> factors(int operand, const Tensor& arriving, const Axes& summed,
+                                          const DeviceGroup& group) const {
+    const NumberFormat format = op_.rounding.gradient;
+    const Quantized& other = rounded_[1 - operand];
+    if (op_.rounding.is_delayed) return {within_range(arriving, given_range(2), format), other};
+    if (in_.size() > 2) {
+      return {within_range(arriving, given_range(2 + 2 * operand), format),
+              within_range(widened(in_[1 - operand]), given_range(3 + 2 * operand),
+                           op_.rounding.operands)};
+    }
+    // The other operand keeps its codes. Its scales vary along what is now summed, so they go into
+    // the gradient before that is rounded.
+    return {quantized(arriving * other.scale, summed, format, group), {other.codes, {}}};
+  }
+
   Tensor gradient(int operand, const Tensor& arriving, const Axes& summed,
                   const DeviceGroup& group) const {
-    const Quantized& other = rounded_[1 - operand];
-    const NumberFormat format = op_.rounding.gradient;
-    const bool is_delayed = op_.rounding.is_delayed;
-    const Quantized own = is_delayed
-                              ? within_range(arriving, pick(in_[2], kRangedTensors.axis, 2), format)
-                              : quantized(arriving * other.scale, summed, format, group);
-    const Tensor sums = narrow_dot(own.codes, format, other.codes, op_.rounding.operands, summed,
-                                   in_[operand].shape());
-    return convert(sums * (is_delayed ? own.scale * other.scale : own.scale), in_[operand].dtype());
+    const auto [own, other] = factors(operand, arriving, summed, group);
+    const Tensor sums = narrow_dot(own.codes, op_.rounding.gradient, other.codes,
+                                   op_.rounding.operands, summed, in_[operand].shape());
+    return convert(sums * (other.scale ? own.scale * other.scale : own.scale),
+                   in_[operand].dtype());
   }
 
   // The devices that share the work add these up, as they would a gradient.

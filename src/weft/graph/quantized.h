@@ -9,6 +9,10 @@ namespace weft {
 // A delayed product's ranges are those of its two operands, and of its result's gradient.
 inline constexpr Dim kRangedTensors = Axis{"ranged_tensors"}(3);
 
+// In their place, a product that is not delayed may have fixed bounds. They are of x and the
+// weights; of the gradient and the weights, for x's gradient; and of the gradient and x.
+inline constexpr Dim kBoundedOperands = Axis{"bounded_operands"}(6);
+
 struct Quantized {
   Tensor codes;  // float32 values that the format holds.
   Tensor scale;  // codes * scale is near the original.

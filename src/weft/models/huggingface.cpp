@@ -92,6 +92,7 @@ Json huggingface_config(const Config& config) {
       config, options,
       {{"model_type", family->model_type}, {"architectures", Json::array({family->architecture})}});
   family->translate(translation);
+  translation.require(!options.attention.is_bidirectional, "attention_type");
   for (const Key* key : keys.changed(true))
     translation.require(key->role != KeyRole::kModel || translation.keys().contains(key->name),
                         key->name);

@@ -73,9 +73,11 @@ void check_attention(ModelKeys& keys, const ModelOptions& model) {
       {model.block == "deepseek" ? "qk_rope_head_dim" : "head_dim"},
       fmt::format("RoPE rotates pairs of features, so it must be even, and at most {}",
                   kMaxHeadDim));
-  keys.require(attention.moba.block == 0 ||
-                   (attention.pattern.soft_cap == 0 && !attention.pattern.is_local()),
-               {"moba"}, "MoBA takes no soft cap, window or chunks");
+  keys.require(
+      attention.moba.block == 0 || (attention.pattern.soft_cap == 0 &&
+                                    !attention.pattern.is_local() && !attention.is_bidirectional),
+      {"moba"},
+      "MoBA takes no soft cap, window or chunks, and is causal; remove moba, or those keys");
 }
 
 }  // namespace
@@ -89,7 +91,7 @@ ModelOptions ModelOptions::from(const Config& config, const Target& target) {
   ModelKeys keys(config);
   ModelOptions model = from(keys);
   model.precision = {dtype_of(config, "weight_dtype", target), dtype_of(config, "dtype", target),
-                     product_rounding(config)};
+                     product_rounding(config), constant_bounds(config)};
   if (!config.flag("logits_dot_in_fp32")) model.logits_operands = model.precision.activations;
   return model;
 }
@@ -121,6 +123,9 @@ ModelOptions ModelOptions::from(ModelKeys& keys) {
   model.attention.rotates = model.has_attention();
   family_of(model.block).configure(keys, model);
   model.attention.norm = model.norm();
+  model.attention.is_bidirectional =
+      keys.config().text("attention_type") == "full" && model.has_attention();
+  if (model.attention.is_bidirectional) keys.tolerate("attention_type");
   check_attention(keys, model);
   read_pipeline(keys, model);
   model.vision = VisionOptions::from(keys);
@@ -148,8 +153,8 @@ ModelOptions model_of(const std::map<std::string, std::string>& keys, const std:
 void check_length(const Config& config) {
   const int64_t positions = config.integer("trainable_position_size");
   if (positions > 0 && config.integer("max_target_length") > positions)
-    fail("{}: the model has learned only {} positions, by {}", config.cite("max_target_length"),
-         positions, config.cite("trainable_position_size"));
+    fail("{}: the model has learned only {} positions, by {}; lower max_target_length",
+         config.cite("max_target_length"), positions, config.cite("trainable_position_size"));
 }
 
 void check_keys_are_used(Config& config) {

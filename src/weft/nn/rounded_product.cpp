@@ -24,6 +24,8 @@ Tensor rounded_dot(const Scope& scope, const Tensor& x, const Tensor& weights, c
     const Tensor newest = pick(history, kRecentSteps.axis, 0);
     operands.push_back(max(stop_gradient(history), {kRecentSteps.axis}) +
                        (newest - stop_gradient(newest)));
+  } else if (const std::vector<double>& bounds = scope.precision().bounds; !bounds.empty()) {
+    operands.push_back(constant({DType::kFloat32, {kBoundedOperands}}, bounds));
   }
   return emit(op::QuantizedDot{{}, axes, *rounding}, operands, where)[0];
 }

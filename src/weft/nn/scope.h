@@ -37,7 +37,9 @@ struct Precision {
   DType weights = DType::kFloat32;
   DType activations = DType::kFloat32;
   std::optional<ProductRounding> products;  // Of the decoder's dense layers.
-  bool reports_inputs = false;              // Of each matrix, in the group kInputReport.
+  std::vector<double>
+      bounds;  // If any, they fix the scales of those products: see kBoundedOperands.
+  bool reports_inputs = false;  // Of each matrix, in the group kInputReport.
 };
 
 // LoRA adds scale * down * up to the kernels of the layers that `owners` matches.

@@ -1,5 +1,6 @@
 #include "weft/nn/self_attention.h"
 
+#include "weft/base/error.h"
 #include "weft/nn/rope.h"
 
 namespace weft {
@@ -25,7 +26,8 @@ class SelfAttention {
     const Tensor value =
         of_keys(scope_, "cached_value", projected.value, sequence_, Cached::kValues);
     Attended attended = attend(query, key, value);
-    if (sequence_.images) attended = merged(attended, attend_ahead(query, projected));
+    if (sequence_.images && is_causal())
+      attended = merged(attended, attend_ahead(query, projected));
     return project_out(as_heads(with_sinks(attended), kHeads), projected.gate);
   }
 
@@ -124,7 +126,24 @@ class SelfAttention {
                      AttentionPattern{.soft_cap = options_.pattern.soft_cap});
   }
 
+  bool is_causal() const { return !options_.is_bidirectional || options_.pattern.is_local(); }
+
+  // The causal mask hides no token from another at the same position.
+  Attended attend_both_ways(const Tensor& query, const Tensor& key, const Tensor& value) const {
+    if (sequence_.cache)
+      fail(
+          "attention_type=full sees later tokens, so it has no KV cache; set "
+          "attention_type=global");
+    scope_.count({.per_pair = static_cast<double>(4 * options_.heads * options_.head_dim)});
+    const auto at_once = [](const TokenPlaces& places) {
+      return TokenPlaces{places.segments, places.positions * 0};
+    };
+    return attention(query, key, value, at_once(sequence_.places), at_once(key_places(sequence_)),
+                     kAttentionAxes, options_.pattern);
+  }
+
   Attended attend(Tensor query, Tensor key, const Tensor& value) const {
+    if (!is_causal()) return attend_both_ways(query, key, value);
     AttentionPattern pattern = options_.pattern;
     scope_.count({.per_pair = static_cast<double>(2 * options_.heads * options_.head_dim),
                   .pattern = pattern});

@@ -31,6 +31,7 @@ struct AttentionOptions {
   bool has_sinks = false;     // Each head has a learned score that takes a share of the softmax.
   bool gates_output = false;  // The query's kernel also gives a gate for each feature.
   MobaOptions moba;
+  bool is_bidirectional = false;  // Without a window or chunks, a query sees its whole document.
 };
 
 Tensor self_attention(const Scope& scope, const Tensor& x, const Sequence& sequence,
