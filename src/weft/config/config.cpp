@@ -23,11 +23,15 @@ bool Config::flag(std::string_view key) const {
 
 int64_t Config::integer(std::string_view key) const { return value(key).get<int64_t>(); }
 double Config::real(std::string_view key) const { return value(key).get<double>(); }
-Strings Config::strings(std::string_view key) const { return value(key).get<Strings>(); }
 bool Config::is_null(std::string_view key) const { return value(key).is_null(); }
 
 const std::string& Config::text(std::string_view key) const {
-  return value(key).get_ref<const std::string&>();
+  static const std::string kNothing;
+  return is_null(key) ? kNothing : value(key).get_ref<const std::string&>();
+}
+
+Strings Config::strings(std::string_view key) const {
+  return is_null(key) ? Strings() : value(key).get<Strings>();
 }
 
 bool Config::is_set(std::string_view key) const {

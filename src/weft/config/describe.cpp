@@ -7,10 +7,14 @@ namespace weft {
 namespace {
 
 std::string help_of(const Key& key) {
-  if (key.kind == KeyKind::kHint)
+  if (key.kind == KeyKind::kHint && key.help.empty())
     return key.section + ". A hint: accepted, with no effect on results.";
+  if (key.kind == KeyKind::kHint)
+    return fmt::format("Accepted, with no effect: a deliberate difference from MaxText. {}.",
+                       key.help);
   if (key.kind == KeyKind::kUnsupported) {
-    return key.section + ". Not supported yet: a job refuses it away from its default.";
+    return fmt::format("{}. Not supported yet: a job refuses it away from its default. {}.",
+                       key.section, key.help);
   }
   return key.help;
 }
@@ -46,8 +50,7 @@ std::string key_reference() {
   std::string page =
       "# Keys\n\nThese keys work. `weft config --keys` prints this page, and `weft config "
       "--explain KEY` describes\n"
-      "any key, including the hints in `configs/keys/hints.tsv` and the refused keys in\n"
-      "`configs/keys/unsupported.tsv`.\n";
+      "any key, including [those of other kinds](configuration.md#kinds-of-key).\n";
   std::string section;
   for (const Key& key : all_keys()) {
     if (key.kind != KeyKind::kSupported) continue;

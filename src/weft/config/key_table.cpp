@@ -39,6 +39,7 @@ std::vector<Key> read_keys() {
   read("keys/supported.tsv", KeyKind::kSupported);
   read("keys/derived.tsv", KeyKind::kDerived);
   read("keys/hints.tsv", KeyKind::kHint);
+  read("keys/differences.tsv", KeyKind::kHint);  // Hints whose help says what Weft does instead.
   read("keys/unsupported.tsv", KeyKind::kUnsupported);
   return keys;
 }

@@ -27,6 +27,7 @@ int64_t nearest_divisor(int64_t wanted, int64_t of) {
 // Each degree in turn takes what the others leave, once they are moved to the nearest divisors.
 std::vector<std::string> nearest_layouts(const std::vector<Degree>& degrees, int64_t available) {
   constexpr size_t kMostShown = 3;
+  const bool has_several_open = std::ranges::count(degrees, -1, &Degree::size) > 1;
   std::vector<std::pair<double, std::string>> found;
   for (const Degree& taker : degrees) {
     int64_t left = available;
@@ -40,7 +41,7 @@ std::vector<std::string> nearest_layouts(const std::vector<Degree>& degrees, int
     for (const Degree& other : degrees) {
       if (&other == &taker) continue;
       const int64_t size = other.size < 0 ? 1 : nearest_divisor(other.size, left);
-      choose(other, size);
+      if (other.size > 0 || has_several_open) choose(other, size);
       left /= size;
     }
     if (taker.size > 0) choose(taker, left);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/config/builtin.h"
+#include "weft/config/maxtext_files.h"
 #include "weft/config/values.h"
 #include "weft/config/yaml.h"
 #include "weft/io/file.h"
@@ -61,7 +62,10 @@ class FileReader {
 
   Settings read(const std::string& path) {
     constexpr size_t kMaxChain = 32;
-    if (base_name(path) == "base.yml" && !path_exists(path)) return {};
+    if (std::optional<Settings> stand_in = maxtext_file(path, layer_)) return std::move(*stand_in);
+    if (base_name(path) == "base.yml" && !path_exists(path))
+      fail("there is no file {}; correct the path, or leave it out for the built-in defaults",
+           path);
     const std::string identity = canonical_path(path);
     if (contains(identities_, identity)) {
       fail("base_config forms a cycle: {} -> {}", join(paths_, " -> "), path);
@@ -103,8 +107,11 @@ class FileReader {
     if (means_nothing(name)) return {};
     try {
       const std::string parent = locate_parent(path, expand_home(format_value(name)));
-      const bool names_itself = base_name(path) == "base.yml" && name == "base.yml";
-      return names_itself ? Settings() : read(parent);
+      if (name == "base.yml" && (base_name(path) == "base.yml" || !path_exists(parent))) return {};
+      // MaxText looks for a parent in its own configs folder next.
+      const bool is_maxtexts =
+          !path_exists(parent) && (name == "post_train/sft.yml" || name == "post_train/dpo.yml");
+      return read(is_maxtexts ? "maxtext/configs/" + format_value(name) : parent);
     } catch (const Error& error) {
       problems_.add("{}: {}", origin.where, error.what());
       return {};

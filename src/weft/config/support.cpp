@@ -24,9 +24,10 @@ std::optional<std::string> obstacle(const Config& config, const Key& key) {
   if (is_left_out(config, key)) return std::nullopt;
   if (key.name == "use_multimodal" && config.flag(key.name) && !reads_images(config) &&
       config.text("vision_encoder_block") != "none")
-    return "only the vision towers of Gemma 3 and Llama 4 are supported";
+    return "only the vision towers of Gemma 3 and Llama 4 are supported; choose one of those, or "
+           "set use_multimodal=false and give no images";
   if (key.kind == KeyKind::kUnsupported && origin.is_changed) {
-    return fmt::format("{}: not supported yet; leave it at {}", key.section, key.default_json);
+    return fmt::format("not supported yet; leave it at {}. {}", key.default_json, key.help);
   }
   if (key.kind != KeyKind::kSupported || key.choices.empty()) return std::nullopt;
   if (config.is_null(key.name) || contains(key.runnable_choices, config.text(key.name)))
@@ -54,17 +55,38 @@ bool is_model_supported(const Config& config) {
   });
 }
 
-void refuse_unsupported(const Config& config, Job job) {
-  Problems problems;
+Strings unsupported_keys(const Config& config, Job job) {
+  Strings reasons;
+  Strings of_preset;
   for (const Key& key : all_keys()) {
     const std::optional<std::string> reason = obstacle(config, key);
-    if (reason && bears_on(key, job)) problems.add("{}: {}", config.cite(key.name), *reason);
+    if (!reason || !bears_on(key, job)) continue;
+    if (config.origin(key.name).layer == Layer::kPreset && key.role == KeyRole::kModel) {
+      of_preset.push_back(key.name + '=' + excerpt(config.display(key.name)));
+    } else {
+      const bool is_presets = config.origin(key.name).layer == Layer::kPreset;
+      reasons.push_back(fmt::format(
+          "{}: {}{}", config.cite(key.name), *reason,
+          is_presets ? ". To change a preset's key, add override_model_config=true" : ""));
+    }
   }
+  if (!of_preset.empty()) {
+    reasons.push_back(fmt::format(
+        "{}: not supported yet, since it needs {}; choose a model that docs/models.md lists",
+        config.cite("model_name"), join(of_preset, ", ")));
+  }
+  return reasons;
+}
+
+void refuse_unsupported(const Config& config, Job job) {
+  Problems problems;
+  for (const std::string& reason : unsupported_keys(config, job)) problems.add("{}", reason);
   problems.raise_if_any("Weft cannot run this configuration");
 }
 
 void log_config(const Config& config) {
   Strings hints;
+  std::map<std::string, Strings> differences;  // By what Weft does instead.
   Strings changed;
   bool is_text_only = false;
   for (const Key& key : all_keys()) {
@@ -72,7 +94,7 @@ void log_config(const Config& config) {
     if (is_left_out(config, key)) {
       is_text_only = true;
     } else if (key.kind == KeyKind::kHint) {
-      hints.push_back(key.name);
+      (key.help.empty() ? hints : differences[key.help]).push_back(key.name);
     } else {
       const std::string value = config.display(key.name);
       changed.push_back(key.name + '=' + (value.starts_with('[') ? excerpt(value) : value));
@@ -81,6 +103,8 @@ void log_config(const Config& config) {
   if (config.flag("log_config") && !changed.empty()) log_info("config: {}", join(changed, " "));
   if (is_text_only) log_info("model_name={} runs as its text model", config.text("model_name"));
   if (!hints.empty()) log_info("hints with no effect on results: {}", join(hints, ", "));
+  for (const auto& [instead, keys] : differences)
+    log_info("{}: no effect, unlike in MaxText. {}", join(keys, ", "), instead);
   for (const std::string& warning : config.warnings()) log_warning("{}", warning);
 }
 

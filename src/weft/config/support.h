@@ -10,10 +10,13 @@ enum class Job { kTrain, kDecode, kCompile, kData, kConvert, kEvaluate };
 // Whether every model key has a value that Weft can build.
 bool is_model_supported(const Config& config);
 
-// Throws an Error that names each key that `job` would otherwise ignore.
+// Names each key that `job` would otherwise ignore, and says what to do instead.
+Strings unsupported_keys(const Config& config, Job job);
+// Throws an Error that lists those, if there are any.
 void refuse_unsupported(const Config& config, Job job);
 
-// Logs the warnings, the hints that were set, and with log_config the other changed keys.
+// Logs the warnings, the hints and differences that were set, and with log_config the other changed
+// keys.
 void log_config(const Config& config);
 
 }  // namespace weft

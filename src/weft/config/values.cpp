@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "weft/base/error.h"
+#include "weft/config/regex_list.h"
 #include "weft/config/yaml.h"
 
 namespace weft {
@@ -64,7 +65,9 @@ Parsed parse_list(std::string_view item_type, const Json& written) {
   if (written.is_object()) return {};
   if (means_nothing(written)) return items;
   for (const Json& item : written) {  // A scalar counts as a list of one.
-    const Parsed parsed = parse_as(item_type, item);
+    // An item stays as it is written, though it be white space or "none".
+    const Parsed parsed =
+        parse_as(item_type == "str" || item_type == "regex" ? "text" : item_type, item);
     if (!parsed) return {};
     items.push_back(*parsed);
   }
@@ -146,6 +149,7 @@ Json with_structure(const Key& key, const Json& written) {
     return written;
   }
   const std::string_view text = trim(written.get_ref<const std::string&>());
+  if (contains(key.types, "list[regex]")) return parse_regex_list(text);
   return text.starts_with('[') || text.starts_with('{') ? parse_yaml_value(text) : written;
 }
 

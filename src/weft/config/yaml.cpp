@@ -130,7 +130,9 @@ std::vector<YamlEntry> parse_yaml_mapping(std::string text, const std::string& n
     return entries;
   } catch (const YAML::Exception& error) {
     fail("{}:{}: not valid YAML: {}{}", name, error.mark.line + 1, reason_of(error),
-         pasting_hint(text));
+         pasting_hint(text).empty() && error.msg == YAML::ErrorMsg::END_OF_SEQ_FLOW
+             ? "; close the list, and put quotes around items that hold brackets or braces"
+             : pasting_hint(text));
   }
 }
 

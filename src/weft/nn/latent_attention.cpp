@@ -28,7 +28,8 @@ class LatentAttention {
     const Tensors narrow =
         cut(project_down("wkv_a", x, "kv", options_.latent_rank + options_.rotated_features),
             kLatent, {options_.latent_rank, options_.rotated_features});
-    const Tensor latent = norm(scope_ / "kv_norm", narrow[0], {options_.norm_epsilon}, kLatent);
+    const Tensor latent =
+        keepable(norm(scope_ / "kv_norm", narrow[0], {options_.norm_epsilon}, kLatent), "mla_kv");
     const Tensor shared_key = rotary(as_one_head(narrow[1]), kKvHeads, kHeadDim, sequence_.rotary);
     const Tensor up = adapted_kernel(
         scope_ / "wkv_b", {{kLatent(options_.latent_rank), "kv_lora"}},
@@ -71,8 +72,8 @@ class LatentAttention {
     };
     if (options_.query_rank == 0) return project("query", x, embed_);
     const Tensor narrow = project_down("wq_a", x, "q", options_.query_rank);
-    return project("wq_b", norm(scope_ / "q_norm", narrow, {options_.norm_epsilon}, kLatent),
-                   {kLatent(options_.query_rank), "q_lora"});
+    const Tensor normed = norm(scope_ / "q_norm", narrow, {options_.norm_epsilon}, kLatent);
+    return project("wq_b", keepable(normed, "mla_q"), {kLatent(options_.query_rank), "q_lora"});
   }
 
   Tensor attend(const Tensors& query, const Tensor& keys, const Tensor& values) const {

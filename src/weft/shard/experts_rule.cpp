@@ -1,5 +1,5 @@
-// A mixture of experts splits by token, by expert along the `expert` axis, and by the hidden width.
-// Its weights are gathered along every other mesh axis.
+// A mixture of experts splits by token, by expert along the `expert` axis and those of
+// activation_exp, and by the hidden width. Its weights are gathered along every other mesh axis.
 
 #include "weft/graph/experts.h"
 #include "weft/shard/operation_rules.h"
@@ -17,7 +17,9 @@ void partition_experts(Partitioner& p, const Tensor& first) {
   };
 
   Layout work = p.allowed(p.layout_of(in[0]).only(x.without({x[2].axis})), x);
-  const MeshMask of_experts = if_even(stored.of(kernel[0].axis) & mesh.mask({"expert"}), kernel[0]);
+  const MeshMask dispatching =
+      mesh.mask({"expert"}) | p.sharding().layout({kernel[0]}, {"activation_exp"}).split();
+  const MeshMask of_experts = if_even(stored.of(kernel[0].axis) & dispatching, kernel[0]);
   const MeshMask of_width = if_even(stored.of(kernel[2].axis) & ~work.of(x[0].axis), kernel[2]);
   work.assign(of_width, kernel[2].axis);
   // Whatever would otherwise repeat work takes a share of each row.

@@ -1,5 +1,7 @@
 #include "weft/shard/mesh.h"
 
+#include <algorithm>
+
 #include "weft/io/json.h"
 
 namespace weft {
@@ -15,10 +17,24 @@ Mesh::Mesh(const Config& config) {
       if (size > 1) digits[axis].push_back({size, stride /= size});
     }
   }
-  for (const char* axis :
-       {"tensor", "tensor_transpose", "context", "context_usp_ulysses", "context_autoregressive",
-        "tensor_sequence", "autoregressive", "sequence", "fsdp_transpose", "fsdp", "expert", "data",
-        "diloco", "stage"}) {
+  Strings nesting = {"tensor",
+                     "tensor_transpose",
+                     "context",
+                     "context_usp_ulysses",
+                     "context_autoregressive",
+                     "tensor_sequence",
+                     "autoregressive",
+                     "sequence",
+                     "fsdp_transpose",
+                     "fsdp",
+                     "expert",
+                     "data",
+                     "diloco",
+                     "stage"};
+  // These split the experts over both, and gather them along fsdp.
+  if (contains({"shard-exp-on-fsdp", "expert-on-fsdp-ep"}, config.text("custom_mesh_and_rule")))
+    std::iter_swap(std::ranges::find(nesting, "fsdp"), std::ranges::find(nesting, "expert"));
+  for (const std::string& axis : nesting) {
     if (!digits.contains(axis)) continue;
     names_.emplace_back(axis);
     digits_.push_back(digits[axis]);

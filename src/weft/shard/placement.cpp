@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/base/error.h"
+#include "weft/base/log.h"
 
 namespace weft {
 namespace {
@@ -17,6 +18,18 @@ Layout split_over_data(Layout layout, const Shape& shape, const Mesh& mesh) {
   const auto best = std::max_element(
       shape.begin(), shape.end(), [&](const Dim& a, const Dim& b) { return merit(a) < merit(b); });
   return layout.assign(data, best->axis);
+}
+
+void log_layout(const Parameter& parameter, const Layout& layout, const Mesh& mesh) {
+  const Shape& shape = parameter.value.shape();
+  Strings axes;
+  for (const Dim& dim : shape) {
+    const Strings over = mesh.names(layout.of(dim.axis));
+    axes.push_back(fmt::format("{} {}{}", dim.axis.name, dim.size,
+                               over.empty() ? "" : " over " + join(over, " and ")));
+  }
+  log_info("sharding: {} [{}], {} values on each device", parameter.name, join(axes, ", "),
+           layout.local_shape(shape, mesh).elements());
 }
 
 }  // namespace
@@ -45,6 +58,7 @@ Placement::Placement(const Config& config, const Sharding& sharding, Parameters 
   for (const Parameter& parameter : parameters_) {
     const Layout layout = sharding.layout(parameter.value.shape(), parameter.logical_axes);
     layouts_[parameter.buffer()] = layout;
+    if (config.flag("debug_sharding")) log_layout(parameter, layout, sharding.mesh());
     for (const std::string& group : optimizer_groups_) {
       if (contains(absent, parameter.buffer(group))) continue;
       layouts_[parameter.buffer(group)] =

@@ -30,9 +30,27 @@ void move_experts_to_length(const std::string& name, Strings& axes) {
   if (contains(axes, "context") && !contains(axes, "expert")) axes.emplace_back("expert");
 }
 
+bool is_ulysses(const Config& config) {
+  return config.text("context_parallel_strategy") == "ulysses";
+}
+
+// The mesh axes that split a row outside attention, and its heads within.
+Strings ulysses_axes(const Config& config) {
+  if (config.text("context_parallel_strategy") == "usp") return {"context_usp_ulysses"};
+  if (!is_ulysses(config)) return {};
+  return experts_split_rows(config) ? Strings{"context", "expert"} : Strings{"context"};
+}
+
+void move_to_heads(const std::string& axis, const std::string& name, Strings& axes) {
+  if (name == "activation_length_attn" || name == "activation_attn_length") std::erase(axes, axis);
+  if ((name == "activation_heads" || name == "activation_kv_heads") && !contains(axes, axis))
+    axes.push_back(axis);
+}
+
 }  // namespace
 
 bool balances_context(const Config& config) {
+  if (is_ulysses(config)) return true;
   const bool needs_row_order = config.flag("moba") || config.integer("mtp_num_layers") > 0 ||
                                config.real("capacity_factor") > 0 ||
                                contains({"qwen3_next", "qwen3_5"}, config.text("decoder_block"));
@@ -44,10 +62,11 @@ Sharding::Sharding(const Config& config, const Target& target)
       mesh_(config),
       context_(mesh_.mask(
           {"context", "context_autoregressive", experts_split_rows(config) ? "expert" : ""})),
-      uses_ring_(config.text("context_parallel_strategy") == "ring"),
+      uses_ring_(contains({"ring", "usp"}, config.text("context_parallel_strategy"))),
       uses_ring_of_experts_(config.flag("use_ring_of_experts")),
-      token_order_(balances_context(config) ? config.text("context_parallel_reorder_strategy")
-                                            : ""),
+      token_order_(balances_context(config) && !is_ulysses(config)
+                       ? config.text("context_parallel_reorder_strategy")
+                       : ""),
       pipeline_{config.integer("num_pipeline_microbatches"),
                 config.flag("pipeline_delay_activation_forwarding") ? 2 : 1,
                 config.flag("pipeline_fsdp_ag_once")} {
@@ -56,6 +75,7 @@ Sharding::Sharding(const Config& config, const Target& target)
     // Outside the pipeline, its stages share out the batch.
     if (contains(axes, "data") && !contains(axes, "stage")) axes.emplace_back("stage");
     if (experts_split_rows(config)) move_experts_to_length(rule[0], axes);
+    for (const std::string& axis : ulysses_axes(config)) move_to_heads(axis, rule[0], axes);
     rules_.push_back({rule[0].get<std::string>(), std::move(axes)});
   }
   const Axis rows = {"rows"};

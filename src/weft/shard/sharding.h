@@ -8,7 +8,7 @@
 
 namespace weft {
 
-// Whether a row's tokens are reordered, so that each of its devices has as much attention to do.
+// Whether each of a row's devices has as much attention to do: by heads, or by reordered tokens.
 bool balances_context(const Config& config);
 
 struct PipelineOptions {

@@ -24,6 +24,8 @@ Strings kept_by(const std::string& policy) {
 }
 
 Strings with_synonyms(Strings names) {
+  if (contains(names, "ulysses_qkv")) names.emplace_back("qkv_proj");
+  if (contains(names, "moe_routed_output")) names.emplace_back("moe_mlpwo");
   if (contains(names, "qkv_proj"))
     names.insert(names.end(), {"query_proj", "key_proj", "value_proj"});
   if (contains(names, "attention_out")) names.emplace_back("context");

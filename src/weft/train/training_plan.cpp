@@ -29,10 +29,10 @@ int64_t least_bytes(const Program& program) {
 void require_countable(const Config& config) {
   constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
   if (config.integer("steps") > kLargest)
-    fail("{}: a run has at most {} steps", config.cite("steps"), kLargest);
+    fail("{}: a run has at most {} steps; lower it", config.cite("steps"), kLargest);
   if (config.real("global_batch_size_to_train_on") * static_cast<double>(row_length(config)) >
       kLargest) {
-    fail("{}, {}: a step has at most {} tokens, and these would not fit in memory",
+    fail("{}, {}: a step has at most {} tokens, and these would not fit in memory; lower one",
          config.cite("per_device_batch_size"), config.cite("max_target_length"), kLargest);
   }
 }

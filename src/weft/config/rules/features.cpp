@@ -1,5 +1,6 @@
 // Checks on optional features, which hold whether or not Weft can run the feature.
 #include "weft/config/images.h"
+#include "weft/config/named_meshes.h"
 #include "weft/config/rules.h"
 
 namespace weft {
@@ -46,21 +47,26 @@ void check_experts(Rules& rules) {
       {"base_mlp_dim", "base_moe_mlp_dim"},
       "every layer has experts, so the two widths must be equal");
 
-  const int64_t expert_ways = mesh_size(config, "expert");
+  int64_t expert_ways = 1;
+  for (const std::string& axis : expert_axes(config)) expert_ways *= mesh_size(config, axis);
   const int64_t tensor_ways = mesh_size(config, "tensor") * mesh_size(config, "tensor_sequence") *
                               mesh_size(config, "tensor_transpose");
   if (config.flag("sparse_matmul")) {
-    rules.require(divides(expert_ways, experts),
-                  {"num_experts", "ici_expert_parallelism", "dcn_expert_parallelism"},
-                  fmt::format("the experts cannot be split {} ways", expert_ways));
-    rules.require(divides(tensor_ways, config.integer("emb_dim")),
-                  {"base_emb_dim", "ici_tensor_parallelism"},
-                  fmt::format("the embedding cannot be split {} ways", tensor_ways));
+    rules.require(
+        divides(expert_ways, experts),
+        {"num_experts", "ici_expert_parallelism", "dcn_expert_parallelism"},
+        fmt::format("the experts cannot be split {} ways; choose degrees that divide them",
+                    expert_ways));
+    rules.require(
+        divides(tensor_ways, config.integer("emb_dim")), {"base_emb_dim", "ici_tensor_parallelism"},
+        fmt::format("the embedding cannot be split {} ways; choose degrees that divide it",
+                    tensor_ways));
   }
-  rules.require(!config.flag("use_ring_of_experts") || expert_ways > 1 ||
-                    config.origin("use_ring_of_experts").layer == Layer::kPreset,
-                {"use_ring_of_experts", "ici_expert_parallelism"},
-                "a ring needs expert parallelism");
+  rules.require(
+      !config.flag("use_ring_of_experts") || expert_ways > 1 ||
+          config.origin("use_ring_of_experts").layer == Layer::kPreset,
+      {"use_ring_of_experts", "ici_expert_parallelism"},
+      "a ring needs expert parallelism; raise that degree, or set use_ring_of_experts=false");
   rules.require(!config.flag("shard_exp_on_fsdp") || (divides(mesh_size(config, "fsdp"), experts) &&
                                                       expert_ways == 1 && tensor_ways == 1),
                 {"shard_exp_on_fsdp", "num_experts", "ici_fsdp_parallelism"},
@@ -107,12 +113,15 @@ void check_quantization(Rules& rules) {
   const Json numbers = bounds.is_array()
                            ? bounds
                            : Json::parse("[" + bounds.get<std::string>() + "]", nullptr, false);
-  const bool is_valid =
-      numbers.is_array() && (numbers.empty() || numbers.size() == 6) &&
-      std::all_of(numbers.begin(), numbers.end(), [](const Json& x) { return x.is_number(); });
+  const bool is_valid = numbers.is_array() && (numbers.empty() || numbers.size() == 6) &&
+                        std::all_of(numbers.begin(), numbers.end(),
+                                    [](const Json& x) { return x.is_number() && x > 0; });
   if (rules.require(is_valid, {"constant_bound_config"},
-                    "give six numbers with commas between, or none")) {
+                    "give six positive numbers with commas between, or none")) {
     config.derive("constant_bound_config", numbers);
+    if (!numbers.empty() && config.text("quantization").empty())
+      config.warn(config.cite("constant_bound_config") +
+                  " has no effect without quantization, such as quantization=fp8_full");
   }
 }
 

@@ -6,6 +6,7 @@
 #include "weft/config/builtin.h"
 #include "weft/config/key_table.h"
 #include "weft/config/mesh_advice.h"
+#include "weft/config/named_meshes.h"
 #include "weft/config/rules.h"
 
 namespace weft {
@@ -63,11 +64,11 @@ std::optional<int64_t> subslice_devices(Rules& rules) {
 std::string explain_misfit(const Config& config, const std::string& network, double product,
                            int64_t available) {
   const bool is_ici = network == "ici";
-  Strings all;
+  Strings above_one;
   std::vector<Degree> changeable;
   for (const std::string& axis : known_axes()) {
     const Degree degree = {degree_key(network, axis), config.integer(degree_key(network, axis))};
-    all.push_back(fmt::format("{} {}", axis, degree.size));
+    if (degree.size > 1) above_one.push_back(fmt::format("{} {}", axis, degree.size));
     if (degree.size != 0 && (degree.size != 1 || axis == (is_ici ? "fsdp" : "data")))
       changeable.push_back(degree);
   }
@@ -76,8 +77,8 @@ std::string explain_misfit(const Config& config, const std::string& network, dou
                          ? "cpu_device_count, mpirun or compile_topology"
                          : "compile_topology";
   return fmt::format(
-      "the degrees ({}) multiply to {}, and there {}. These would work: {}. Or change {}",
-      join(all, " x "), product,
+      "the degrees{} multiply to {}, and there {}. These would work: {}. Or change {}",
+      above_one.empty() ? "" : " (" + join(above_one, " x ") + ')', product,
       fmt::format("{} {} {}{}", available == 1 ? "is" : "are", available,
                   is_ici ? "device" : "slice", available == 1 ? "" : "s") +
           (is_ici && config.integer("num_slices") > 1 ? " in a slice" : ""),
@@ -94,13 +95,17 @@ Json filled_mesh(Rules& rules, const std::string& network, int64_t available) {
     const std::string key = degree_key(network, axis);
     const int64_t degree = rules.config.integer(key);
     if (degree == 1 || !rules.require(degree != 0, {key}, "a degree is positive, or -1")) continue;
-    keys.push_back(key);
     if (degree < 0) {
       open_axes.push_back(axis);
     } else {
+      keys.push_back(key);
       mesh[axis] = degree;
       product *= static_cast<double>(degree);
     }
+  }
+  if (open_axes.size() > 1) {
+    keys.clear();
+    for (const std::string& axis : open_axes) keys.push_back(degree_key(network, axis));
   }
   if (keys.empty()) keys.push_back(degree_key(network, network == "ici" ? "fsdp" : "data"));
   const double left = static_cast<double>(available) / product;
@@ -128,9 +133,25 @@ void put_stages_first(Config& config) {
   const auto rule = std::find_if(rules.begin(), rules.end(), [](const Json& candidate) {
     return candidate[0] == "activation_embed_and_logits_batch";
   });
-  if (rule != rules.end())
+  if (rule != rules.end() && config.text("custom_mesh_and_rule").empty())
     (*rule)[1] = Strings{"stage", "data", "fsdp", "fsdp_transpose", "expert"};
   config.derive("logical_axis_rules", rules);
+}
+
+// Before mesh_axes gains any axis that it lacks.
+void require_named_axes(Rules& rules, const std::string& network) {
+  const Config& config = rules.config;
+  if (config.text("custom_mesh_and_rule").empty()) return;
+  const Strings axes = config.strings("mesh_axes");
+  for (const auto& used : config.value(network + "_mesh").items()) {
+    const std::string key = degree_key(network, used.key());
+    if (!rules.require(
+            contains(axes, used.key()), {key, "custom_mesh_and_rule"},
+            fmt::format(
+                "this mesh has only the axes {}; set that degree to 1, or name another mesh",
+                join(axes, ", "))))
+      rules.distrust(key);
+  }
 }
 
 void list_degrees(Rules& rules, const std::string& network) {
@@ -139,10 +160,10 @@ void list_degrees(Rules& rules, const std::string& network) {
   const Strings axes = config.strings("mesh_axes");
   for (const auto& used : config.value(network + "_mesh").items()) {
     rules.require(contains(axes, used.key()), {degree_key(network, used.key()), "mesh_axes"},
-                  "mesh_axes lacks the axis " + used.key());
+                  "add the axis " + used.key() + " to mesh_axes, or set that degree to 1");
   }
   rules.require(std::set(axes.begin(), axes.end()).size() == axes.size() || network != "ici",
-                {"mesh_axes"}, "an axis appears twice");
+                {"mesh_axes"}, "an axis appears twice; remove one");
   std::vector<int64_t> degrees;
   for (const std::string& axis : axes) {
     const std::string key = degree_key(network, axis);
@@ -189,6 +210,9 @@ void derive_mesh(Rules& rules) {
                     ? filled_mesh(rules, "ici", config.integer("num_target_devices") / slices)
                     : Json::object());
   config.derive("dcn_mesh", filled_mesh(rules, "dcn", slices));
+  apply_named_mesh(config);
+  require_named_axes(rules, "ici");
+  require_named_axes(rules, "dcn");
 
   // Neither version of MaxText's own list has every axis.
   const auto is_unlisted = [&](const std::string& axis) {

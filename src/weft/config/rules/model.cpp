@@ -32,10 +32,27 @@ void derive_custom_remat(Rules& rules) {
   const bool is_custom = config.text("remat_policy") == "custom";
   Strings on_device;
   Strings offloaded;
-  for (const char* tensor :
-       {"decoder_layer_input", "context", "mlpwi", "mlpwi_0", "mlpwi_1", "mlpwo", "moe_mlpwi_0",
-        "moe_mlpwi_1", "moe_mlpwo", "query_proj", "key_proj", "value_proj", "query_wa_proj",
-        "kv_wa_proj", "qkv_proj", "attention_out", "out_proj"}) {
+  for (const char* tensor : {"decoder_layer_input",
+                             "context",
+                             "mlpwi",
+                             "mlpwi_0",
+                             "mlpwi_1",
+                             "mlpwo",
+                             "moe_mlpwi_0",
+                             "moe_mlpwi_1",
+                             "moe_mlpwo",
+                             "query_proj",
+                             "key_proj",
+                             "value_proj",
+                             "query_wa_proj",
+                             "kv_wa_proj",
+                             "mla_kv",
+                             "mla_q",
+                             "qkv_proj",
+                             "attention_out",
+                             "out_proj",
+                             "moe_routed_output",
+                             "ulysses_qkv"}) {
     if (config.text(tensor) == "device") on_device.emplace_back(tensor);
     if (config.text(tensor) == "offload") offloaded.emplace_back(tensor);
     if (!is_custom && config.origin(tensor).is_changed) {
