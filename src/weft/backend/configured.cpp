@@ -28,6 +28,8 @@ std::string cudnn_obstacle(const Config& config, const xla::DeviceTraits& device
   const int64_t head_dim = config.integer("head_dim");
   if (config.text("dtype") != "bfloat16") return "it needs dtype=bfloat16";
   if (reads_images(config)) return "it is causal, and attention within an image is not";
+  if (config.text("attention_type") == "full")
+    return "it is causal, and attention_type=full is not";
   if (capability < (is_packed(config) || config.flag("use_dpo") ? 9 : 8))
     return "it needs an H100 or later for packed rows, and else an A100";
   if (head_dim % 8 != 0 || head_dim > (capability < 9 ? 128 : 256))
@@ -43,12 +45,7 @@ std::string cudnn_obstacle(const Config& config, const xla::DeviceTraits& device
 }
 
 xla::CompilerFlags compiler_flags(const Config& config, const xla::Client& client) {
-  xla::CompilerFlags flags;
-  try {
-    flags = xla::parse_compiler_flags(config.text("compile_xla_flags"));
-  } catch (const Error& error) {
-    fail("{}: {}", config.cite("compile_xla_flags"), error.what());
-  }
+  xla::CompilerFlags flags = given_compiler_flags(config);
   // The quicker form can lose a NaN.
   if (client.platform() == "cpu") flags.emplace("xla_cpu_enable_fast_min_max", "false");
   // Without it, a card waits for each of its collectives.
@@ -102,6 +99,14 @@ void require_mesh_on(const Config& config, const xla::Client& client) {
 }
 
 }  // namespace
+
+xla::CompilerFlags given_compiler_flags(const Config& config) {
+  try {
+    return xla::parse_compiler_flags(config.text("compile_xla_flags"));
+  } catch (const Error& error) {
+    fail("{}: {}", config.cite("compile_xla_flags"), error.what());
+  }
+}
 
 xla::DeviceTraits traits_of(const xla::Client& client) {
   return {client.platform(), std::strtod(client.devices()[0].compute_capability.c_str(), nullptr),
@@ -170,14 +175,18 @@ XlaOptions xla_options(const Config& config, const xla::Client& client, Job job,
 
 void require_cpu_types(const Config& config) { bfloat16_storage(config).raise_if_any(kBeyondCpus); }
 
-std::unique_ptr<Backend> configured_cpu_backend(const Config& config, Processes& processes,
-                                                Job job) {
+void require_cpu_keys(const Config& config, Job job) {
   Problems problems = job == Job::kTrain ? bfloat16_storage(config) : Problems();
   if (config.flag("dump_hlo")) problems.add("{}", config.cite("dump_hlo"));
   for (const char* key : {"compile_topology", "compiled_trainstep_file"}) {
     if (!config.text(key).empty()) problems.add("{}", config.cite(key));
   }
   problems.raise_if_any(kBeyondCpus);
+}
+
+std::unique_ptr<Backend> configured_cpu_backend(const Config& config, Processes& processes,
+                                                Job job) {
+  require_cpu_keys(config, job);
   const bool is_narrow = config.text("dtype") != "float32";
   // Devices that hold copies of one value must compute the same bits, so all ranks choose alike.
   const bool rounds = is_narrow && job == Job::kTrain && !multiplies_exactly(config) &&

@@ -10,6 +10,9 @@ namespace weft {
 // The bound on a row's documents that cuDNN gets when max_segments_per_seq leaves it open.
 inline constexpr int64_t kChosenMaxDocuments = 32;
 
+// Those of compile_xla_flags. Throws if they are not well formed.
+xla::CompilerFlags given_compiler_flags(const Config& config);
+
 xla::DeviceTraits traits_of(const xla::Client& client);
 
 // Whether the job's attention would be cuDNN's on packed rows, which needs such a bound.
@@ -33,8 +36,10 @@ XlaOptions xla_options(const Config& config, const xla::Client& client, Job job,
 
 // Throws if the keys ask for stored types that the CPU back end lacks.
 void require_cpu_types(const Config& config);
+// Throws if they ask for anything that only XLA does.
+void require_cpu_keys(const Config& config, Job job);
 
-// The CPU back end, as the keys ask. Throws if they ask for what only XLA does.
+// The CPU back end, as the keys ask, once they have passed that check.
 std::unique_ptr<Backend> configured_cpu_backend(const Config& config,
                                                 Processes& processes = Processes::alone(),
                                                 Job job = Job::kTrain);

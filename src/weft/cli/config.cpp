@@ -1,5 +1,6 @@
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
+#include "weft/cli/refusals.h"
 #include "weft/config/describe.h"
 #include "weft/io/json.h"
 #include "weft/models/accounting.h"
@@ -11,9 +12,13 @@ int config_command(const ConfigSources& sources, const ConfigFlags& flags) {
     log_result("{}", key_reference());
     return 0;
   }
-  Config config = load_config(sources);
+  Config config = flags.job.empty() ? load_config(sources) : config_for(sources, flags.job);
   derive_accounting(config);
   for (const std::string& warning : config.warnings()) log_warning("{}", warning);
+  if (flags.job.empty()) {
+    for (const auto& [reason, commands] : refusals_of_any(config))
+      log_warning("{} would refuse this: {}", join(commands, ", "), reason);
+  }
   const Json values = config.to_json();
   if (!flags.explain.empty()) {
     log_result("{}", explain_key(config, flags.explain));

@@ -1,0 +1,200 @@
+#include "weft/cli/refusals.h"
+
+#include <algorithm>
+
+#include "weft/backend/configured.h"
+#include "weft/backend/xla/machine.h"
+#include "weft/base/log.h"
+#include "weft/checkpoint/identity.h"
+#include "weft/config/fine_tuning.h"
+#include "weft/decode/sampling.h"
+#include "weft/io/json.h"
+#include "weft/io/paths.h"
+#include "weft/train/preparation.h"
+#include "weft/train/profiler.h"
+
+namespace weft {
+namespace {
+
+Job job_of_command(const std::string& command) {
+  return command == "train" ? Job::kTrain : command == "compile" ? Job::kCompile : Job::kDecode;
+}
+
+std::string checkpoint_named(const Config& config) {
+  return config.text("load_parameters_path") + config.text("load_full_state_path");
+}
+
+bool asks_for_accelerator(const Config& config) {
+  return !contains({"auto", "cpu"}, config.text("hardware")) || !config.text("pjrt_plugin").empty();
+}
+
+// The keys may be meant for another machine, so an accelerator that they name counts as present.
+bool would_use_xla(const Config& config) {
+  if (config.text("backend") != "auto") return config.text("backend") == "xla";
+  if (asks_for_accelerator(config)) return true;
+  if (config.text("hardware") == "cpu" || config.is_set("cpu_device_count")) return false;
+  const xla::Accelerators found = xla::find_accelerators();
+  return !config.text("compile_topology").empty() || found.tpus + found.gpus > 0;
+}
+
+class JobChecks {
+ public:
+  // Unless `is_model_known`, a checkpoint is yet to say what the model is.
+  JobChecks(Config config, Strings commands, bool is_model_known)
+      : config_(std::move(config)), commands_(std::move(commands)) {
+    config_.derive("debug_sharding", false);
+    for (const std::string& command : commands_) {
+      for (const std::string& reason : unsupported_keys(config_, job_of_command(command)))
+        note(reason, command);
+    }
+    check_back_end();
+    check_training();
+    check_decoding();
+    if (is_model_known && is_model_supported(config_)) check_model_on_mesh();
+  }
+
+  void check_inputs() {
+    require({"decode", "serve"}, !checkpoint_named(config_).empty() || config_.is_set("run_name"),
+            "load_parameters_path", "give a checkpoint, a run's folder or hf://org/name");
+  }
+
+  const std::vector<Refusal>& refusals() const { return refusals_; }
+
+ private:
+  void note(const std::string& reason, const std::string& command) {
+    auto found = std::ranges::find(refusals_, reason, &Refusal::reason);
+    if (found == refusals_.end()) found = refusals_.insert(found, {reason});
+    if (!contains(found->commands, command)) found->commands.push_back(command);
+  }
+
+  void check(Strings commands, FunctionRef<void()> work) {
+    std::erase_if(commands, [&](const std::string& own) { return !contains(commands_, own); });
+    try {
+      if (!commands.empty()) work();
+    } catch (const Error& error) {
+      for (const std::string& command : commands) note(error.what(), command);
+    }
+  }
+
+  void require(const Strings& commands, bool holds, const char* key, const std::string& remedy) {
+    if (!holds) check(commands, [&] { fail("{}: {}", config_.cite(key), remedy); });
+  }
+
+  void check_back_end() {
+    const bool is_cpus = config_.text("backend") == "cpu";
+    require({"compile"}, !is_cpus, "backend",
+            "`weft compile` runs XLA's compiler; remove that key");
+    require({"train", "decode", "serve"}, !is_cpus || !asks_for_accelerator(config_), "backend",
+            "that rules out an accelerator and pjrt_plugin; use backend=xla");
+    const bool is_xla = would_use_xla(config_);
+    check(is_xla ? commands_ : Strings{"compile"}, [&] { given_compiler_flags(config_); });
+    if (is_xla) return;
+    check({"train"}, [&] { require_cpu_keys(config_, Job::kTrain); });
+    check({"decode", "serve"}, [&] { require_cpu_keys(config_, Job::kDecode); });
+  }
+
+  void check_training() {
+    check({"train", "compile"}, [&] { require_countable(config_); });
+    check({"train", "compile"}, [&] { train_step_path(config_); });
+    check({"train"}, [&] { ProfiledSteps::from(config_, 0); });
+  }
+
+  void check_decoding() {
+    constexpr double kMostSlots = 4096;
+    const Strings both = {"decode", "serve"};
+    const std::string& format = config_.text("quantization");
+    const bool is_integer = format == "int8" || format == "int4";
+    require(both, format.empty() || is_integer, "quantization",
+            "that is for training; decode with int8, int4 or no quantization");
+    require(both, config_.text("save_quantized_params_path").empty() || is_integer,
+            "save_quantized_params_path", "this needs quantization=int8 or int4");
+    require(both, !config_.flag("using_pipeline_parallelism"),
+            config_.value("dcn_mesh").contains("stage") ? "dcn_pipeline_parallelism"
+                                                        : "ici_pipeline_parallelism",
+            "decoding has no pipeline; use ici_tensor_parallelism or ici_expert_parallelism");
+    require(both, config_.text("attention_type") != "full", "attention_type",
+            "that sees later tokens, so it has no KV cache; set attention_type=global");
+    check(both, [&] { Sampling::from(config_); });
+    require(
+        {"decode"},
+        !config_.is_set("max_prefill_predict_length") ||
+            config_.integer("max_prefill_predict_length") < config_.integer("max_target_length"),
+        "max_prefill_predict_length", "that leaves no token to generate; raise max_target_length");
+    require(
+        {"serve"},
+        config_.real("per_device_batch_size") * config_.real("num_target_devices") <= kMostSlots,
+        "per_device_batch_size",
+        fmt::format("at most {} requests run at once; lower it", kMostSlots));
+  }
+
+  void check_model_on_mesh() {
+    check(commands_, [&] { check_keys_are_used(config_); });
+    check(commands_, [&] { check_length(config_); });
+    require({"decode"}, config_.text("image_path").empty() || reads_images(config_), "image_path",
+            "this needs use_multimodal=true, with Gemma 3 or Llama 4");
+    // An adapter that is restored gives these.
+    for (const char* key : {"lora.lora_rank", "lora.lora_alpha"}) {
+      if (!adapter_path(config_).empty() && config_.real(key) == 0) config_.derive(key, 1);
+    }
+    check({"train", "compile"}, [&] { const StepPrograms programs(config_); });
+  }
+
+  Config config_;
+  Strings commands_;
+  std::vector<Refusal> refusals_;
+};
+
+bool keys_give_model(const Config& config) {
+  return checkpoint_named(config).empty() || config.text("model_name") != "default" ||
+         config.is_set("decoder_block");
+}
+
+// Whether a job would find all that it inherits from without the network.
+bool can_inherit_here(const Config& config) {
+  return !checkpoint_named(config).empty() && is_at_hand(checkpoint_named(config)) &&
+         (adapter_path(config).empty() || is_at_hand(adapter_path(config))) &&
+         !is_remote(config.text("checkpoint_dir"));
+}
+
+}  // namespace
+
+std::vector<Refusal> refusals_of_any(const Config& config) {
+  return JobChecks(config, {"train", "compile", "decode", "serve"}, keys_give_model(config))
+      .refusals();
+}
+
+Config config_for(const ConfigSources& sources, const std::string& command) {
+  const Job job = job_of_command(command);
+  Strings reasons;
+  Config config;
+  try {
+    config = load_config(sources);
+  } catch (const Error& error) {
+    reasons = unsupported_keys(preview_config(sources), job);
+    reasons.insert(reasons.begin(), error.what());
+    throw Error(join(reasons, "\n  "));
+  }
+  bool is_model_known = keys_give_model(config);
+  if (can_inherit_here(config) && unsupported_keys(config, job).empty()) {
+    try {
+      config = load_job_config(sources, job);
+      is_model_known = true;
+    } catch (const Error& error) {
+      reasons.emplace_back(error.what());
+    }
+  } else if (!is_model_known) {
+    log_info("{} is not opened, so its model is not checked", checkpoint_named(config));
+  }
+
+  JobChecks checks(config, {command}, is_model_known);
+  checks.check_inputs();
+  for (const Refusal& refusal : checks.refusals()) {
+    if (!contains(reasons, refusal.reason)) reasons.push_back(refusal.reason);
+  }
+  Problems problems;
+  for (const std::string& reason : reasons) problems.add("{}", join(split(reason, '\n'), "\n  "));
+  problems.raise_if_any(fmt::format("`weft {}` would refuse these keys", command));
+  return config;
+}
+
+}  // namespace weft
