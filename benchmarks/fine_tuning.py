@@ -29,6 +29,7 @@ def write_conversations(path: Path, count: int) -> None:
 
 def commands(data: Path, steps: int, switches: list[str]) -> dict[str, list[str]]:
     keys = f"load_parameters_path=hf://{MODEL} grain_train_files={data} use_sft=true steps={steps}"
+    keys += " sft_train_on_completion_only=false"
     keys += f" lora.enable_lora=true lora.lora_rank={RANK} lora.lora_alpha={2 * RANK}"
     keys += f" per_device_batch_size={ROWS} max_target_length={LENGTH} enable_checkpointing=false"
     weft = [str(BUILD / "weft"), "train", *keys.split(), f"base_output_directory={data.parent}"]

@@ -55,6 +55,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 def save_model(keys: str, run: Path, *more: str) -> None:
     short = "steps=1 opt_type=sgd max_target_length=4 per_device_batch_size=1"
+    short += " dataset_type=synthetic"
     place = [f"base_output_directory={run.parent}", f"run_name={run.name}"]
     weft("train", *keys.split(), *short.split(), *place, *more)
 

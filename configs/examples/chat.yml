@@ -7,11 +7,8 @@ grain_train_files: configs/examples/chat.jsonl
 dtype: float32
 
 use_sft: true
-sft_train_on_completion_only: true
 lora:
   enable_lora: true
-  lora_rank: 16
-  lora_alpha: 32
 
 max_target_length: 256
 per_device_batch_size: 2

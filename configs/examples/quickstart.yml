@@ -7,7 +7,6 @@ log_config: false
 grain_train_files: runs/quickstart/train.txt
 grain_eval_files: runs/quickstart/eval.txt
 tokenizer_path: runs/quickstart/tokenizer.model
-use_truncation: false
 num_epoch: 100
 
 vocab_size: 2048

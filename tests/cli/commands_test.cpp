@@ -71,7 +71,8 @@ TEST_F(Commands, TheEndOfTheDataAndDroppedTokensAreReported) {
   dir_.write("train.txt", "1 2 3 4 5 6 7\n1 2 3 4 5\n1 2\n");
   const Outcome outcome = train(
       "run",
-      "tokenize_train_data=false add_bos=false add_eos=false tokenizer_path= max_target_length=4");
+      "tokenize_train_data=false add_bos=false add_eos=false tokenizer_path= max_target_length=4 "
+      "use_truncation=true");
   EXPECT_THAT(outcome.err, mentions("ended after 2 of 10 steps", "dropped 4 tokens"));
   EXPECT_EQ(saved_steps(checkpoints("run")).back(), 1);
 }
@@ -82,19 +83,20 @@ TEST_F(Commands, ADivergedRunFailsAndSavesNoSuchWeights) {
   const Outcome outcome = run_weft(command("run", keys));
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("at step 1"));
-  train("stubborn", keys + "abort_on_nan_loss=false abort_on_inf_loss=false");
+  const std::string stubborn = keys + "abort_on_nan_loss=false abort_on_inf_loss=false";
+  EXPECT_EQ(run_weft(command("stubborn", stubborn)).status, 1);
   for (const char* name : {"run", "stubborn"})
     EXPECT_THAT(saved_steps(checkpoints(name)), ElementsAre(0));
 }
 
 TEST_F(Commands, AModelTooLargeIsRefusedBeforeAllocating) {
-  const Outcome outcome = run_weft("train model_name=llama3.1-405b");
+  const Outcome outcome = run_weft("train model_name=llama3.1-405b dataset_type=synthetic");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, mentions("does not fit", "mlp.w", "base_num_decoder_layers"));
 }
 
 TEST_F(Commands, TrainReadsAConfigurationFromAPipe) {
-  const std::string script = dir_.write("piped.sh", R"(shift; exec "$1" train <(cat "$2"))");
+  const std::string script = dir_.write("piped.sh", R"(shift; exec "$1" train <(cat "$2") dataset_type=synthetic)");
   const Outcome outcome = run_weft("bash " + script + " - " + built_path("weft ") +
                                    source_path("tests/fixtures/program-v1.yml WEFT"));
   EXPECT_EQ(outcome.status, 0) << outcome.err;

@@ -51,7 +51,7 @@ RULES = [
     Rule(r"--quantize int4", add="--calibration-tokens 256"),
     Rule(r"weft (chat|serve) .*(SmolLM2|shuttle)", add="max_target_length=48"),
     Rule(
-        r"train configs/examples/chat.yml",
+        r"train .*configs/examples/chat\.",
         add="steps=1 per_device_batch_size=1 max_target_length=96",
     ),
     # Training.

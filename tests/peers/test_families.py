@@ -92,6 +92,7 @@ def test_export(name, tmp_path):
         f" head_dim={8 if name == 'gpt3' else 12} base_num_decoder_layers={OURS[name]['layers']}"
     )
     run = "vocab_size=40 max_target_length=32 learning_rate=0.02 steps=6 run_name=run"
+    run += " dataset_type=synthetic"
     weft("train", *f"{sizes} {run} base_output_directory={tmp_path} {OURS[name]['keys']}".split())
     weft("convert", tmp_path / "run", tmp_path / "hf", "--to", "hf")
     check(tmp_path / "run", load(tmp_path / "hf"))

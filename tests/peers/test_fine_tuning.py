@@ -32,6 +32,7 @@ def compare(model, rows, rate, folder, keys):
     keys += f" steps={STEPS} per_device_batch_size={ROWS} max_target_length=256 dtype=float32"
     keys += f" learning_rate={rate} warmup_steps_fraction=0 learning_rate_final_fraction=1"
     keys += " adam_b2=0.999 adam_weight_decay=0 enable_data_shuffling=false"
+    keys += " gradient_clipping_threshold=1"
     keys += f" base_output_directory={folder} run_name=run metrics_file={folder}/metrics"
     weft("train", *keys.split())
     ours = [json.loads(line) for line in (folder / "metrics").read_text().splitlines()]

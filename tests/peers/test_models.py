@@ -44,7 +44,7 @@ def test_a_tiny_model_is_imported(name, tmp_path):
 def test_a_model_that_weft_trained_is_exported(keys, tmp_path):
     sizes = "base_emb_dim=32 base_mlp_dim=48 base_num_decoder_layers=2 base_num_query_heads=4"
     run = "base_num_kv_heads=2 head_dim=12 vocab_size=40 max_target_length=32 learning_rate=0.03"
-    place = f"steps=8 base_output_directory={tmp_path} run_name=run"
+    place = f"dataset_type=synthetic steps=8 base_output_directory={tmp_path} run_name=run"
     weft("train", *f"{sizes} {run} {place} {keys}".split())
     weft("convert", tmp_path / "run", tmp_path / "hf", "--to", "hf")
     assert difference(tmp_path / "run", load(tmp_path / "hf"), IDS) < 1e-3

@@ -54,7 +54,7 @@ def export(path, tmp_path):
 
     model = "base_emb_dim=8 base_mlp_dim=8 base_num_decoder_layers=1 head_dim=2 vocab_size=128256"
     run = f"steps=1 max_target_length=4 base_output_directory={tmp_path} run_name=run"
-    weft("train", *model.split(), *run.split(), f"tokenizer_path={path}")
+    weft("train", *model.split(), *run.split(), "dataset_type=synthetic", f"tokenizer_path={path}")
     weft("convert", tmp_path / "run", tmp_path / "hf", "--to", "hf")
     return AutoTokenizer.from_pretrained(tmp_path / "hf")
 

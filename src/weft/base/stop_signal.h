@@ -2,8 +2,8 @@
 
 namespace weft {
 
-// While it lives, the first SIGTERM or SIGINT only asks the job to stop. A second Ctrl-C ends the
-// process at once.
+// While it lives, SIGTERM, Ctrl-C, a hang-up, SIGUSR1, SIGUSR2 and SIGXCPU only ask the job to
+// stop. A second Ctrl-C ends the process at once.
 class StopSignal {
  public:
   StopSignal();
@@ -12,6 +12,8 @@ class StopSignal {
 
   // The signal's number, or 0.
   static int received();
+  // The process that sent it, or 0.
+  static int sender();
 };
 
 // The exit status of a job that stopped on that signal, or on none.

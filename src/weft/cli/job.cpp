@@ -1,4 +1,5 @@
 #include <nlohmann/json.hpp>
+#include <random>
 
 #include "weft/backend/configured.h"
 #include "weft/backend/xla/clients.h"
@@ -9,7 +10,12 @@
 #include "weft/cluster/agreement.h"
 #include "weft/cluster/coordinator.h"
 #include "weft/cluster/launcher.h"
+#include "weft/config/data_keys.h"
+#include "weft/config/fine_tuning.h"
+#include "weft/io/json.h"
+#include "weft/metrics/destinations.h"
 #include "weft/train/preparation.h"
+#include "weft/train/run_length.h"
 
 namespace weft {
 namespace {
@@ -30,28 +36,31 @@ std::unique_ptr<Network> connect_processes(const ConfigSources& sources) {
                      : nullptr;
 }
 
-}  // namespace
-
-int run_job(const ConfigSources& sources, Job job,
-            FunctionRef<int(const StartedJob&, Processes&)> work) {
-  Processes processes(connect_processes(sources));
-  if (processes.rank() != 0) log_only_errors();
-  const int status = processes.guard([&] {
-    ConfigSources agreed = sources;
-    agree_on_sources(agreed, processes);
-    const StartedJob started = start_job(agreed, job, processes);
-    return processes.guard([&] { return work(started, processes); });
+// One rank looks at the data, and all take what it chose.
+Config for_training_on_data(const Config& config, ConfigSources sources, Processes& processes) {
+  require_data(config);
+  if (!resumed_manifest(config, Job::kTrain)) refuse_rounding_under_lora(config);
+  const auto reload = [&](const FittedKeys& keys) {
+    sources.fitted = keys;
+    return load_job_config(sources, Job::kTrain);
+  };
+  const Strings answers = processes.gather_results(Channel::kMain, [&] {
+    if (processes.rank() != 0) return std::string();
+    run_of_metrics_file(config.text("metrics_file"));  // Refused before anything is written.
+    return dump_json(Json(fit_run_to_data(config, reload)));
   });
-  processes.leave();
-  return status;
+  const auto keys = parse_json(answers[0]).get<FittedKeys>();
+  return keys.empty() ? config : reload(keys);
 }
 
-StartedJob start_job(const ConfigSources& sources, Job job, Processes& processes) {
+StartedJob start(const ConfigSources& sources, Job job, Processes& processes, bool reads_data) {
   const bool is_training = job == Job::kTrain;
   const std::shared_ptr<xla::Client> client = xla::open_client(preview_config(sources), processes);
   Config config = load_job_config(on_devices_of(client.get(), sources), job);
   require_same_config(config, processes);
   processes.set_timeout(config.real("rank_timeout_seconds"));
+  if (reads_data)
+    config = for_training_on_data(config, on_devices_of(client.get(), sources), processes);
   log_config(config);
   if (is_training)
     settle_document_bound(config, client && needs_document_bound(config, traits_of(*client)));
@@ -61,6 +70,28 @@ StartedJob start_job(const ConfigSources& sources, Job job, Processes& processes
   if (is_training && !config.text("compiled_trainstep_file").empty())
     options.train_step = load_train_step(config);
   return {config, make_xla_backend(client, std::move(options)), traits_of(*client)};
+}
+
+}  // namespace
+
+int run_job(const ConfigSources& sources, Job job,
+            FunctionRef<int(const StartedJob&, Processes&)> work) {
+  Processes processes(connect_processes(sources));
+  if (processes.rank() != 0) log_only_errors();
+  const int status = processes.guard([&] {
+    ConfigSources agreed = sources;
+    agree_on_sources(agreed, processes);
+    agreed.name_suffix =
+        fmt::format("_{:06x}", processes.minimum(std::random_device()()) % 0xffffff);
+    const StartedJob started = start(agreed, job, processes, job == Job::kTrain);
+    return processes.guard([&] { return work(started, processes); });
+  });
+  processes.leave();
+  return status;
+}
+
+StartedJob start_job(const ConfigSources& sources, Job job, Processes& processes) {
+  return start(sources, job, processes, false);
 }
 
 StartedJob start_compiling(const ConfigSources& sources) {

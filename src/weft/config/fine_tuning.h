@@ -29,4 +29,7 @@ inline std::string adapter_path(const Config& config) {
   return config.flag("lora.enable_lora") ? config.text("lora.lora_restore_path") : "";
 }
 
+// Throws if training would take quantization=int4 where QLoRA is meant.
+void refuse_rounding_under_lora(const Config& config);
+
 }  // namespace weft

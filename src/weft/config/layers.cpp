@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "weft/config/builtin.h"
-#include "weft/config/interpolate.h"
+#include "weft/config/defaults.h"
 #include "weft/config/sources.h"
 #include "weft/config/values.h"
 #include "weft/io/paths.h"
@@ -35,21 +35,6 @@ Json merged_rules(const Json& current, const Json& preset) {
   return merged;
 }
 
-// A key's value so far. If it is not valid, that is reported later, with all the others.
-Json peek(const std::string& name, const Settings& settings) {
-  const Key& key = *find_key(name);
-  try {
-    return typed_value(key, interpolated(name, settings));
-  } catch (const Error&) {
-    return parse_json(key.default_json);
-  }
-}
-
-bool is_boilerplate(const std::string& name, const Settings& settings) {
-  return settings.at(name).origin.is_boilerplate &&
-         is_a_default(*find_key(name), peek(name, settings));
-}
-
 class LayerReader {
  public:
   explicit LayerReader(Problems& problems) : problems_(problems) {}
@@ -66,7 +51,8 @@ class LayerReader {
     inherit(sources);
     override_with(read_environment(sources.environment, problems_));
     override_with(read_arguments(assignments, problems_));
-    apply_preset(read_preset());
+    apply_preset(read_preset(sources.resumed));
+    add_job_defaults(sources, settings_);
     if (const Json rules = peek(kRules, settings_); !is_rule_list(rules)) {
       problems_.add("{}: {} must be a list of [logical axis, mesh axes] pairs",
                     settings_.at(kRules).origin.where, kRules);
@@ -84,7 +70,7 @@ class LayerReader {
 
   void inherit(const ConfigSources& sources) {
     for (const auto& [name, value] : sources.inherited) {
-      if (settings_.contains(name) && !is_boilerplate(name, settings_)) continue;
+      if (!is_open(name, settings_)) continue;
       settings_[name] = {parse_json(value), {Layer::kCheckpoint, sources.inherited_from}};
     }
   }
@@ -100,7 +86,7 @@ class LayerReader {
     }
   }
 
-  Settings read_preset() {
+  Settings read_preset(const std::map<std::string, std::string>& resumed) {
     std::string name = format_value(peek("model_name", settings_));
     const std::string beside = join_path(directory_, "models/" + name + ".yml");
     const bool is_own = has_file_ && name != "default" && is_file(beside);
@@ -114,9 +100,9 @@ class LayerReader {
     // MaxText's model code picks these by the model's name, so its presets leave them out.
     for (const TableRow& implied : builtin_table("implied.tsv")) {
       const std::string& key = implied.at("key");
-      if (name.starts_with(implied.at("prefix")) &&
-          (!settings_.contains(key) || is_boilerplate(key, settings_)))
-        settings_[key] = {parse_json(implied.at("value")), {Layer::kPreset, "the preset " + name}};
+      if (!name.starts_with(implied.at("prefix")) || !is_open(key, settings_)) continue;
+      settings_[key] = {parse_json(resumed.contains(key) ? resumed.at(key) : implied.at("value")),
+                        {Layer::kPreset, "the preset " + name}};
     }
     return is_own ? read_config_file(beside, Layer::kPreset, problems_)
                   : read_builtin_preset(name, problems_);
@@ -135,9 +121,16 @@ class LayerReader {
     for (auto [name, setting] : preset) {
       if (name == "model_name") continue;
       const auto old = settings_.find(name);
-      const Layer old_layer = old == settings_.end() ? Layer::kDefault : old->second.origin.layer;
-      if (old_layer > Layer::kPreset) {
-        if (may_override) continue;
+      const bool is_given = !is_open(name, settings_) && old->second.origin.layer >= Layer::kFile;
+      const Layer old_layer = is_given ? old->second.origin.layer : Layer::kDefault;
+      const bool differs = is_given && peek(name, settings_) != peek(name, preset);
+      // An argument may override the preset, and so may a file that itself asks to.
+      const bool overrides = is_given && may_override &&
+                             (old_layer > Layer::kPreset ||
+                              settings_.at("override_model_config").origin.layer == Layer::kFile);
+      // A preset's images are read only if the user asks for them too.
+      if (overrides || (is_given && !differs && name == "use_multimodal")) continue;
+      if (old_layer > Layer::kPreset && differs) {
         problems_.add("{}: {} sets {} too; remove it, or add override_model_config=true",
                       old->second.origin.where, setting.origin.where, name);
       }
@@ -145,8 +138,7 @@ class LayerReader {
         const bool replaces = peek("override_logical_axis_rules", preset) == true ||
                               peek("override_logical_axis_rules", settings_) == true;
         if (!replaces) setting.written = merged_rules(peek(name, settings_), setting.written);
-      } else if (old_layer == Layer::kFile && !is_boilerplate(name, settings_) &&
-                 peek(name, settings_) != peek(name, preset)) {
+      } else if (old_layer == Layer::kFile && differs) {
         warnings_.push_back(
             fmt::format("{}: {} overrides {}; to keep your value, pass it as an argument with "
                         "override_model_config=true",

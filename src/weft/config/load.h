@@ -14,8 +14,12 @@ struct ConfigSources {
   // What a checkpoint says of its model, as JSON by key, and that checkpoint's path.
   std::map<std::string, std::string> inherited;
   std::string inherited_from;
+  // Likewise all the keys of a run that is resumed, and those that suit the data's size.
+  std::map<std::string, std::string> resumed;
+  std::map<std::string, std::string> fitted;
   int64_t processes = 1;
   std::time_t now = std::time(nullptr);  // For the default run_name.
+  std::string name_suffix;               // Tells apart the runs that start in one second.
   // Those of all processes, if the job runs on accelerators, and the slices that they form.
   int64_t accelerators = 0;
   int64_t slices = 1;

@@ -30,6 +30,7 @@ struct Batch {
   std::vector<int32_t> image_places;
   std::vector<std::vector<std::string>> images;  // By row, the files' contents.
   int64_t dropped_tokens = 0;                    // Cut from these rows' documents.
+  int64_t dropped_examples = 0;                  // Left out whole.
 };
 
 }  // namespace weft

@@ -114,18 +114,6 @@ class EventReader {
   History history_;
 };
 
-// Python writes words where JSON has no number.
-Json parse_metrics_line(std::string_view line) {
-  std::string text(line);
-  for (const std::string_view word : {": NaN", ": Infinity", ": -Infinity"}) {
-    // Padded, so that the rest of the line does not move for each.
-    const std::string padded = fmt::format("{:<{}}", ":null", word.size());
-    for (size_t at = 0; (at = text.find(word, at)) != std::string::npos;)
-      text.replace(at, word.size(), padded);
-  }
-  return Json::parse(text, nullptr, false);
-}
-
 // The last line may be half written.
 History read_metrics_file(const std::string& path, const Strings& prefixes) {
   History history;
@@ -158,6 +146,18 @@ History read_metrics_file(const std::string& path, const Strings& prefixes) {
 }
 
 }  // namespace
+
+// Python writes words where JSON has no number.
+Json parse_metrics_line(std::string_view line) {
+  std::string text(line);
+  for (const std::string_view word : {": NaN", ": Infinity", ": -Infinity"}) {
+    // Padded, so that the rest of the line does not move for each.
+    const std::string padded = fmt::format("{:<{}}", ":null", word.size());
+    for (size_t at = 0; (at = text.find(word, at)) != std::string::npos;)
+      text.replace(at, word.size(), padded);
+  }
+  return Json::parse(text, nullptr, false);
+}
 
 void Series::add(int64_t step, float value) {
   if (!steps.empty() && steps.back() >= step) drop_from(step);

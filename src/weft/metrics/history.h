@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "weft/base/text.h"
+#include "weft/io/json_fwd.h"
 
 namespace weft {
 
@@ -35,5 +36,8 @@ Strings event_files(const std::string& folder);
 History read_events(std::span<const std::string> files, const Strings& prefixes);
 // The same from a run's folder, a folder of event files, one such file, or a metrics_file.
 History read_history(const std::string& path, const Strings& prefixes);
+
+// A discarded value if the line is not JSON.
+Json parse_metrics_line(std::string_view line);
 
 }  // namespace weft

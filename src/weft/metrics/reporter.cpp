@@ -38,15 +38,14 @@ Reporter::Reporter(const Config& config, int64_t first_step, bool writes_file)
       rampup_end_step_(config.integer("rampup_end_step")),
       has_preferences_(config.flag("use_dpo")) {
   if (!writes_file) return;
-  sinks_ = open_sinks(config, first_step);
-  if (config.flag("save_config_to_gcs")) save_config(config);
-  if (config.flag("enable_tensorboard") && first_step < steps_) open_events(config);
+  const Destinations destinations = Destinations::of(config);
+  sinks_ = open_sinks(config, destinations, first_step);
+  if (config.flag("save_config_to_gcs")) save_config(config, destinations.config_file);
+  if (config.flag("enable_tensorboard") && (first_step < steps_ || config.flag("steps_from_data")))
+    open_events(config, destinations.events_folder);
 }
 
-void Reporter::open_events(const Config& config) {
-  const bool would_leave = run_name_.starts_with('/') || contains(split(run_name_, '/'), "..");
-  const std::string folder =
-      join_path(config.text("tensorboard_dir"), would_leave ? "run" : run_name_);
+void Reporter::open_events(const Config& config, const std::string& folder) {
   try {
     // Without checkpoints, running it again is a new run.
     if (config.flag("enable_checkpointing")) earlier_ = goodput_before(folder, first_step_);
@@ -91,11 +90,13 @@ void Reporter::report_step(int64_t step, const StepMetrics& metrics, const StepC
   const bool is_ramping = step < rampup_end_step_;
   log_result(
       "{}completed step: {}, seconds: {:.3f}, TFLOP/s/device: {:.3f}, Tokens/s/device: {:.3f}, "
-      "total_weights: {}, loss: {:.3f}, lm_loss: {:.3f}, perplexity: {:.3f}{}{}",
+      "total_weights: {}, loss: {:.3f}, lm_loss: {:.3f}, perplexity: {:.3f}{}{}, "
+      "learning_rate: {:.3g}",
       is_ramping ? "[Rampup Batch Size Phase] " : "", step, cost.seconds,
       cost.teraflops / cost.seconds, cost.tokens / cost.seconds, metrics.scored_tokens,
       metrics.loss, metrics.language_loss(), perplexity, extras(metrics, has_preferences_),
-      cost.peak_teraflops > 0 ? fmt::format(", MFU: {:.1f}%", 100 * cost.mfu()) : "");
+      cost.peak_teraflops > 0 ? fmt::format(", MFU: {:.1f}%", 100 * cost.mfu()) : "",
+      metrics.learning_rate);
   Json values = {{"learning/loss", metrics.loss},
                  {"learning/lm_loss", metrics.language_loss()},
                  {"learning/perplexity", perplexity},
@@ -164,6 +165,7 @@ void Reporter::show_progress(int64_t step, double loss, const StepCost& cost) {
       kSmoothing * typical_seconds_.value_or(cost.seconds) + (1 - kSmoothing) * cost.seconds;
   typical_seconds_ = seconds;
   const int64_t done = step + 1;
+  steps_ = std::max(steps_, done);  // The data may outlast its estimate.
   const std::string mfu =
       cost.peak_teraflops > 0 ? fmt::format("  MFU {:.0f}%", 100 * cost.mfu()) : "";
   set_status_line(fmt::format("{} {}/{}  loss {:.3f}  {:.0f} tokens/s{}  {} left",

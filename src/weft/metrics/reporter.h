@@ -29,7 +29,7 @@ class Reporter {
   void finish();
 
  private:
-  void open_events(const Config& config);
+  void open_events(const Config& config, const std::string& folder);
   void record(int64_t step, Json values);
   void show_progress(int64_t step, double loss, const StepCost& cost);
 

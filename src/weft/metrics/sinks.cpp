@@ -3,10 +3,11 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
-#include "weft/config/key_table.h"
+#include "weft/config/file_text.h"
 #include "weft/io/json.h"
 #include "weft/io/lines.h"
 #include "weft/io/paths.h"
+#include "weft/metrics/history.h"
 
 namespace weft {
 namespace {
@@ -16,7 +17,7 @@ std::string lines_before(const std::string& path, int64_t first_step) {
   std::string kept;
   if (first_step == 0 || !is_file(path)) return kept;
   for_each_line(path, [&](const Line& line) {
-    const Json values = Json::parse(line.text, nullptr, false);
+    const Json values = parse_metrics_line(line.text);
     if (values.contains("step") && values["step"] < first_step) kept.append(line.text) += '\n';
     return true;
   });
@@ -79,6 +80,7 @@ class PeriodFiles final : public MetricsSink {
   PeriodFiles(std::string folder, int64_t period, int64_t first_step)
       : folder_(std::move(folder)), period_(period) {
     require_writable(folder_);
+    std::string earlier_run;
     for (const std::string& name : list_directory(folder_)) {
       const Strings parts = split(name.substr(0, name.rfind('.')), '_');
       const auto first = parts.size() == 6 ? parse_integer(parts[2]) : std::nullopt;
@@ -86,9 +88,14 @@ class PeriodFiles final : public MetricsSink {
       if (!first || !last || *last < first_step ||
           path_of(*first, *last) != join_path(folder_, name))
         continue;
-      if (*first < first_step)
+      if (first_step == 0) {
+        if (earlier_run.empty())
+          make_directories(earlier_run = free_name_beside(join_path(folder_, "earlier")));
+        copy_file(path_of(*first, *last), join_path(earlier_run, name));
+      } else if (*first < first_step) {
         replace_file(path_of(*first, first_step - 1),
                      lines_before(path_of(*first, *last), first_step));
+      }
       remove_file(path_of(*first, *last));
     }
   }
@@ -120,31 +127,32 @@ class PeriodFiles final : public MetricsSink {
 
 }  // namespace
 
-std::vector<std::unique_ptr<MetricsSink>> open_sinks(const Config& config, int64_t first_step) {
+std::vector<std::unique_ptr<MetricsSink>> open_sinks(const Config& config,
+                                                     const Destinations& destinations,
+                                                     int64_t first_step) {
   std::vector<std::unique_ptr<MetricsSink>> sinks;
-  if (const std::string& path = config.text("metrics_file"); is_remote(path)) {
-    sinks.push_back(std::make_unique<RemoteFile>(path, first_step));
+  const std::string& path = destinations.metrics_file;
+  const std::string writer = run_of_metrics_file(path);
+  const int64_t kept_steps = writer == config.text("run_name") ? first_step : 0;
+  if (!writer.empty() && kept_steps == 0) set_aside(path);
+  if (is_remote(path)) {
+    sinks.push_back(std::make_unique<RemoteFile>(path, kept_steps));
   } else if (!path.empty()) {
-    sinks.push_back(std::make_unique<LocalFile>(path, first_step));
+    sinks.push_back(std::make_unique<LocalFile>(path, kept_steps));
   }
   if (config.flag("gcs_metrics")) {
-    sinks.push_back(std::make_unique<PeriodFiles>(config.text("metrics_dir"),
+    sinks.push_back(std::make_unique<PeriodFiles>(destinations.metrics_folder,
                                                   config.integer("log_period"), first_step));
   }
   return sinks;
 }
 
-void save_config(const Config& config) {
-  std::string text;
-  for (const Key& key : all_keys()) {
-    if (key.kind != KeyKind::kDerived && !key.is_secret() &&
-        config.origin(key.name).layer != Layer::kDefault)
-      text += fmt::format("{}: {}\n", key.name, dump_json(config.value(key.name)));
-  }
-  const std::string folder =
-      join_path(config.text("base_output_directory"), config.text("run_name"));
-  make_directories(folder);
-  replace_file(join_path(folder, "config.yml"), text);
+void save_config(const Config& config, const std::string& path) {
+  const std::string text = config_file_text(config);
+  make_directories(parent_of(path));
+  if (is_file(path) && read_file(path, std::numeric_limits<int64_t>::max()) != text)
+    set_aside(path);
+  replace_file(path, text);
 }
 
 }  // namespace weft

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "weft/config/config.h"
+#include "weft/metrics/destinations.h"
 
 namespace weft {
 
@@ -19,11 +19,14 @@ class MetricsSink {
   virtual void flush() {}
 };
 
-// Those that metrics_file and gcs_metrics ask for. Throws if one cannot be written. Lines from
-// `first_step` on are about to be redone, and are dropped.
-std::vector<std::unique_ptr<MetricsSink>> open_sinks(const Config& config, int64_t first_step);
+// Those that metrics_file and gcs_metrics ask for. Throws if one cannot be written. A resumed run's
+// lines from `first_step` on are about to be redone, and are dropped. An earlier run's are set
+// aside.
+std::vector<std::unique_ptr<MetricsSink>> open_sinks(const Config& config,
+                                                     const Destinations& destinations,
+                                                     int64_t first_step);
 
-// Writes config.yml in the run's folder: the keys that are set, but for secrets.
-void save_config(const Config& config);
+// Writes the keys that are set, but for secrets.
+void save_config(const Config& config, const std::string& path);
 
 }  // namespace weft

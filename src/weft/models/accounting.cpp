@@ -62,30 +62,54 @@ int64_t count_optimized_parameters(const ModelOptions& options) {
   return count;
 }
 
-Teraflops training_teraflops(const ModelOptions& options, double rows, int64_t length) {
+WorkRates WorkRates::of(const ModelOptions& options, int64_t length) {
   constexpr double kPerMultiplyAdd = 2e-12;
   const bool is_paired = options.tuning.keeps_reference;
   // The backward pass does two multiply-adds for each of the forward's, and a reference one more.
   const double passes = is_paired ? 4 : 3;
   const Variables variables = variables_of(options);
+  WorkRates rates = {};
   double multiplied = 0;
   for (const Parameter& one : variables.parameters) {
     if (one.name.starts_with(kVisionPrefix)) continue;
+    const double work =
+        (one.is_frozen() ? passes - 1 : passes) * static_cast<double>(one.value.shape().elements());
     // Of the embedding and the output weights, tied or not, only one is multiplied.
-    const bool is_output =
-        one.name == (options.tied ? "token_embedder.embedding" : "decoder.logits_dense.kernel");
-    multiplied += (one.is_frozen() ? passes - 1 : passes) * (is_output ? 1 : one.use.multiplied) *
-                  static_cast<double>(one.value.shape().elements());
+    if (one.name == (options.tied ? "token_embedder.embedding" : "decoder.logits_dense.kernel")) {
+      rates.per_scored_token = kPerMultiplyAdd * work;
+    } else {
+      multiplied += one.use.multiplied * work;
+    }
   }
   double mixing = 0;
-  for (const MixingWork& work : variables.mixing)
-    mixing += work.per_token * static_cast<double>(length) +
-              work.per_pair * visible_pairs(length, work.pattern);
+  for (const MixingWork& work : variables.mixing) {
+    mixing += passes * work.per_token;
+    auto alike = std::ranges::find_if(rates.per_pair, [&](const auto& other) {
+      return other.first.window == work.pattern.window && other.first.chunk == work.pattern.chunk;
+    });
+    if (alike == rates.per_pair.end()) alike = rates.per_pair.insert(alike, {work.pattern, 0});
+    alike->second += kPerMultiplyAdd * passes * work.per_pair;
+  }
   const Teraflops vision =
       options.vision ? vision_work(*options.vision, variables.parameters) : Teraflops{0, 0};
-  const double scale = kPerMultiplyAdd * rows * (is_paired ? 2 : 1);
-  return {scale * (static_cast<double>(length) * multiplied + vision.weights),
-          scale * (passes * mixing + vision.attention)};
+  const double scale = kPerMultiplyAdd * (is_paired ? 2 : 1);
+  rates.per_row = {scale * (static_cast<double>(length) * multiplied + vision.weights),
+                   scale * (static_cast<double>(length) * mixing + vision.attention)};
+  return rates;
+}
+
+double WorkRates::attention_within(int64_t tokens) const {
+  double work = 0;
+  for (const auto& [pattern, rate] : per_pair) work += rate * visible_pairs(tokens, pattern);
+  return work;
+}
+
+Teraflops training_teraflops(const ModelOptions& options, double rows, int64_t length) {
+  const WorkRates rates = WorkRates::of(options, length);
+  const double sequences = options.tuning.keeps_reference ? 2 : 1;
+  return {rows * (rates.per_row.weights +
+                  sequences * static_cast<double>(length) * rates.per_scored_token),
+          rows * (rates.per_row.attention + sequences * rates.attention_within(length))};
 }
 
 void derive_accounting(Config& config) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weft/models/options.h"
+#include "weft/nn/scope.h"
 
 namespace weft {
 
@@ -19,7 +20,20 @@ struct Teraflops {
   double total() const { return weights + attention; }
 };
 
-// `length` is max_target_length, of which a row of DPO has two.
+// That work in TFLOPs, by what it grows with.
+struct WorkRates {
+  // `length` is max_target_length, of which a row of DPO has two.
+  static WorkRates of(const ModelOptions& options, int64_t length);
+
+  // Of a document of so many tokens.
+  double attention_within(int64_t tokens) const;
+
+  Teraflops per_row;
+  double per_scored_token;
+  std::vector<std::pair<AttentionPattern, double>> per_pair;
+};
+
+// For rows that are each one document, and scored throughout.
 Teraflops training_teraflops(const ModelOptions& options, double rows, int64_t length);
 
 // Fills in num_parameters and per_device_tflops, if Weft can build the model.

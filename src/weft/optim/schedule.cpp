@@ -19,7 +19,8 @@ Schedule Schedule::from(const Config& config) {
           .warmup_steps = warmup,
           .decay_steps = is_wsd ? share("wsd_decay_steps_fraction") : total - warmup,
           .total_steps = total,
-          .cosine_decay = !is_wsd || config.text("wsd_decay_style") == "cosine"};
+          .cosine_decay = !is_wsd || config.text("wsd_decay_style") == "cosine",
+          .holds_last = config.flag("steps_from_data")};
 }
 
 Tensor Schedule::learning_rate(const Tensor& step) const {
@@ -32,7 +33,8 @@ Tensor Schedule::learning_rate(const Tensor& step) const {
       decay_steps > 1 ? (now - decay_start) / real(decay_steps - 1) : scalar(cosine_decay ? 1 : 0);
   const Tensor left = cosine_decay ? 0.5 * (1 + cos(std::numbers::pi * progress)) : 1 - progress;
   const Tensor rising = now * (peak / real(std::max<int64_t>(1, warmup_steps)));
-  const Tensor falling = select(less(now, real(total_steps)), last + (peak - last) * left, 0);
+  const Tensor falling =
+      select(less(now, real(total_steps)), last + (peak - last) * left, holds_last ? last : 0);
   return select(less(now, real(warmup_steps)), rising,
                 select(less(now, decay_start), peak, falling));
 }

@@ -18,6 +18,7 @@ struct Schedule {
   int64_t decay_steps;
   int64_t total_steps;
   bool cosine_decay;
+  bool holds_last;  // In place of 0, for data that outlasts its estimate.
 };
 
 }  // namespace weft

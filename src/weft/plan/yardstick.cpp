@@ -1,10 +1,13 @@
 #include "weft/plan/yardstick.h"
 
+#include "weft/backend/configured.h"
+#include "weft/backend/cpu/kernels/byte_product.h"
 #include "weft/backend/cpu/limits.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/config/builtin.h"
 #include "weft/config/fine_tuning.h"
+#include "weft/io/json.h"
 #include "weft/io/paths.h"
 #include "weft/plan/operation_work.h"
 
@@ -22,6 +25,11 @@ std::optional<Hardware> described_chip(const std::string& kind, const xla::Devic
   }
   log_info("the peak of {} is unknown, so there is no MFU; `weft calibrate` measures it", kind);
   return std::nullopt;
+}
+
+double peak_of_arithmetic(const Hardware& chip, const Config& config) {
+  if (config.text("dtype") != "float32") return chip.matrix_teraflops;
+  return multiplies_exactly(config) ? chip.exact_teraflops : chip.float32_teraflops;
 }
 
 }  // namespace
@@ -56,11 +64,16 @@ Yardstick yardstick_for(const Config& config, Backend& backend,
   };
   if (!devices) {
     yardstick.teraflops = backend.measure_teraflops();
+    // An instruction multiplies four times as many bytes as floats.
+    if (config.value("quantization") == "int8" && cpu::has_byte_products())
+      yardstick.teraflops =
+          std::max(yardstick.teraflops,
+                   4 * cpu::peak_teraflops() / static_cast<double>(backend.local_devices().size()));
   } else if (devices->platform == "cpu") {
     yardstick.teraflops =
         cpu::peak_teraflops() / static_cast<double>(backend.local_devices().size());
   } else if (const std::optional<Hardware> chip = described_chip(backend.device_kind(), *devices)) {
-    yardstick.teraflops = chip->matrix_teraflops / chip->devices_per_chip;
+    yardstick.teraflops = peak_of_arithmetic(*chip, config) / chip->devices_per_chip;
     yardstick.bytes_per_second = 1e9 * chip->memory_gb_per_second / chip->devices_per_chip;
   }
   return yardstick;

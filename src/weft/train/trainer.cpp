@@ -9,7 +9,6 @@
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
-#include "weft/base/stop_signal.h"
 #include "weft/base/stopwatch.h"
 #include "weft/checkpoint/identity.h"
 #include "weft/config/fine_tuning.h"
@@ -19,7 +18,10 @@
 #include "weft/metrics/reporter.h"
 #include "weft/models/accounting.h"
 #include "weft/train/profiler.h"
+#include "weft/train/run_length.h"
 #include "weft/train/run_state.h"
+#include "weft/train/step_work.h"
+#include "weft/train/stopping.h"
 
 namespace weft {
 namespace {
@@ -34,7 +36,9 @@ void log_rounding(const Config& config, const ModelOptions& model, const Backend
   log_info(
       "quantization={}: the dense layers round to {}, and their gradients to {}, with {}; {}{}",
       config.text("quantization"), facts_of(operands).name, facts_of(gradient).name,
-      is_delayed ? "a scale for each tensor from earlier steps" : "a scale for each vector",
+      config.origin("constant_bound_config").is_changed ? "fixed scales"
+      : is_delayed ? "a scale for each tensor from earlier steps"
+                   : "a scale for each vector",
       arithmetic, model.has_experts() ? ". Routers and routed experts are not rounded" : "");
 }
 
@@ -58,9 +62,12 @@ class Trainer {
         profiler_(config, backend, yardstick, processes.rank(), state_.next_step()),
         reporter_(config, state_.next_step(), processes.rank() == 0),
         prefetcher_(*data_),
-        teraflops_per_row_(
-            training_teraflops(learner_.programs().model(), 1, config.integer("max_target_length"))
-                .total()) {
+        work_rates_(
+            WorkRates::of(learner_.programs().model(), config.integer("max_target_length"))),
+        first_step_(state_.next_step()),
+        step_limit_(config.flag("steps_from_data") ? std::numeric_limits<int32_t>::max()
+                                                   : config.integer("steps")),
+        stopping_(processes) {
     processes.require_same("the tokenizer's checksum",
                            tokenizer_ ? to_hex(checksum(tokenizer_->file_contents())) : "");
     const int64_t parameters = count_parameters(learner_.programs().model());
@@ -74,6 +81,8 @@ class Trainer {
     if (const int64_t changing = count_optimized_parameters(learner_.programs().model());
         changing != parameters)
       log_info("{} of them change, and the rest are frozen", changing);
+    if (config.text("dataset_type") == "synthetic")
+      log_info("dataset_type=synthetic: the data is one batch of random tokens");
     log_rounding(config, learner_.programs().model(), backend);
     if (const Mesh& mesh = learner_.programs().mesh(); mesh.devices() > 1) {
       log_info("mesh: {}, with {} bytes of weights and state on each device", mesh.to_string(),
@@ -91,33 +100,55 @@ class Trainer {
 
  private:
   int run_steps() {
-    const StopSignal stop_signal;
-    const int64_t steps = config_.integer("steps");
-    if (state_.next_step() >= steps) {
-      log_info("nothing to train: the run has done {} steps, and steps={}", state_.next_step(),
-               steps);
+    if (first_step_ < step_limit_) {
+      prefetcher_.request(rows_at(first_step_));
     } else {
-      prefetcher_.request(rows_at(state_.next_step()));
+      log_info("nothing to train: the run has done {} steps; raise steps={} to go on", first_step_,
+               step_limit_);
     }
     goodput_.start_up = yardstick_.since_launch.seconds();
     bool goes_on = true;
-    for (int64_t number = state_.next_step(); goes_on && number < steps && agreed_signal() == 0;
+    for (int64_t number = first_step_; goes_on && number < step_limit_ && !stopping_.is_agreed();
          ++number)
       goes_on = step(number);
     finish_running();
     profiler_.finish(state_.next_step());
 
-    const int signal = agreed_signal();
-    if (signal != 0) log_info("stopping on a signal, before step {}", state_.next_step());
-    const Stopwatch saving;
-    if (signal != 0 || config_.flag("save_checkpoint_on_completion")) state_.save();
-    state_.finish_saving();
-    goodput_.checkpoints += saving.seconds();
+    if (is_last_eval_due() && !stopping_.is_agreed()) {
+      // The save goes first, since an evaluation can be long.
+      if (config_.flag("save_checkpoint_on_completion")) timed_save([&] { state_.save(); });
+      timed_evaluation(state_.next_step() - 1);
+    }
+    const bool is_stopped = stopping_.is_agreed();
+    if (is_stopped) log_info("stopping before step {}", state_.next_step());
+    timed_save([&] {
+      if (is_stopped || config_.flag("save_checkpoint_on_completion")) state_.save();
+      state_.finish_saving();
+    });
     if (goodput_.steps > 0) log_info("goodput: {}", report_goodput().to_string());
-    reporter_.finish();
+    stopping_.deferring_failure([&] { reporter_.finish(); });
     if (dropped_tokens_ > 0)
       log_info("truncation dropped {} tokens of long documents", dropped_tokens_);
+    if (dropped_examples_ > 0) log_info("{} example(s) were left out", dropped_examples_);
+    const int signal = stopping_.finish();
+    if (diverged_at_)
+      fail("the weights are not finite since step {}, and are not saved; try a lower learning_rate",
+           *diverged_at_);
     return signal;
+  }
+
+  template <typename Save>
+  void timed_save(const Save& save) {
+    const Stopwatch saving;
+    save();
+    goodput_.checkpoints += saving.seconds();
+  }
+
+  bool timed_evaluation(int64_t number) {
+    const Stopwatch evaluating;
+    const bool reached_target = saving_on_failure([&] { return evaluate(number); });
+    goodput_.evaluation += evaluating.seconds();
+    return reached_target;
   }
 
   struct Running {
@@ -128,8 +159,6 @@ class Trainer {
     std::future<std::pair<StepMetrics, double>> outcome;  // With the time at which it ended.
   };
 
-  // A signal to any rank stops them all, at the same step.
-  int agreed_signal() { return static_cast<int>(-processes_.minimum(-StopSignal::received())); }
   int64_t rows_at(int64_t step) const {
     const auto stage =
         std::find_if(stages_.rbegin(), stages_.rend(),
@@ -139,7 +168,7 @@ class Trainer {
 
   // Bad data is no reason to lose the steps before it.
   template <typename Read>
-  auto saving_on_failure(const Read& read) {
+  std::invoke_result_t<Read> saving_on_failure(const Read& read) {
     try {
       return read();
     } catch (const Error&) {
@@ -158,19 +187,18 @@ class Trainer {
       profiler_.start(number);
     }
     const double started_at = clock_.seconds();
+    saving_on_failure([&] { state_.check_folder(); });
     Prefetcher::Item item = saving_on_failure([&] { return prefetcher_.take(); });
     const double fed_at = clock_.seconds();
+    if (!item.batch && number > 0 && config_.flag("generate_padding_batch_train") &&
+        !config_.flag("steps_from_data"))
+      item.batch = Batch(rows_at(number), row_length(config_));
     if (!item.batch) {
-      if (number == 0)
-        fail("{}: {}", cite_data(config_, Split::kTrain),
-             reads_examples(config_)
-                 ? "no example has an answer within " + config_.cite("max_target_length")
-                 : "every document is empty");
-      log_warning("the data ended after {} of {} steps; raise num_epoch={} to train for longer",
-                  number, config_.integer("steps"), config_.integer("num_epoch"));
+      finish_running();
+      saving_on_failure([&] { report_end_of_data(config_, first_step_, number); });
       return false;
     }
-    if (number + 1 < config_.integer("steps")) prefetcher_.request(rows_at(number + 1));
+    if (number + 1 < step_limit_) prefetcher_.request(rows_at(number + 1));
 
     const bool is_asynchronous = learner_.programs().target().is_asynchronous;
     auto outcome = std::async(is_asynchronous ? std::launch::async : std::launch::deferred,
@@ -181,21 +209,18 @@ class Trainer {
     finish_running();
     running_ = {number, std::move(item), started_at, fed_at, std::move(outcome)};
     const bool ends_profile = profiler_.steps().ends_at(number);
-    const bool may_save = state_.may_save_after(number);
+    const bool is_late = state_.is_save_due_by_clock();
+    const bool may_save = is_late || state_.may_save_after(number);
     if (is_asynchronous && !is_eval_due(number) && !may_save && !ends_profile) return true;
 
     finish_running();
     if (ends_profile) profiler_.finish(number + 1);
-    bool reached_target = false;
-    if (is_eval_due(number)) {
-      const Stopwatch evaluating;
-      reached_target = saving_on_failure([&] { return evaluate(number); });
-      goodput_.evaluation += evaluating.seconds();
-    }
+    const bool reached_target = is_eval_due(number) && timed_evaluation(number);
     if (may_save) {
-      const Stopwatch saving;
-      state_.save_if_due();
-      goodput_.checkpoints += saving.seconds();
+      timed_save([&] {
+        state_.save_if_due();
+        if (is_late) state_.save();
+      });
       report_goodput();
     }
     return !reached_target;
@@ -211,18 +236,22 @@ class Trainer {
     Running done = *std::exchange(running_, std::nullopt);
     const int64_t number = done.number;
     const Batch& batch = *done.item.batch;
-    const auto [metrics, ended_at] = done.outcome.get();
+    StepMetrics metrics;
+    double ended_at = 0;
+    std::tie(metrics, ended_at) = done.outcome.get();
     constexpr double kShortestStep = 1e-6;
     const double seconds = std::max(kShortestStep, ended_at - std::max(done.started_at, last_end_));
     const double waited = std::max(0.0, done.fed_at - std::max(done.started_at, last_end_));
     goodput_.data += waited;
     goodput_.steps += seconds - waited;
     last_end_ = ended_at;
-    const double rows = static_cast<double>(batch.rows) / config_.real("num_target_devices");
-    reporter_.report_step(number, metrics,
-                          {seconds, rows * static_cast<double>(batch.length),
-                           rows * teraflops_per_row_, yardstick_.teraflops, backend_.used_bytes()});
+    const double devices = config_.real("num_target_devices");
+    const StepCost cost = {seconds, static_cast<double>(batch.rows * batch.length) / devices,
+                           teraflops_of(batch, work_rates_) / devices, yardstick_.teraflops,
+                           backend_.used_bytes()};
+    stopping_.deferring_failure([&] { reporter_.report_step(number, metrics, cost); });
     note_dropped(batch.dropped_tokens);
+    dropped_examples_ += batch.dropped_examples;
     stop_if_diverged(number, metrics);
     state_.complete_step(done.item.position_after, std::isfinite(metrics.parameter_norm));
     if (number % std::max<int64_t>(1, config_.integer("log_period")) == 0) report_goodput();
@@ -250,11 +279,20 @@ class Trainer {
     };
     check("the loss", metrics.loss);
     check("the weights' norm", metrics.parameter_norm);
+    if (!std::isfinite(metrics.parameter_norm) && !diverged_at_) diverged_at_ = number;
   }
 
   bool is_eval_due(int64_t number) const {
     const int64_t since_start = number - config_.integer("eval_start_step");
     return eval_data_ && since_start >= 0 && since_start % config_.integer("eval_interval") == 0;
+  }
+
+  // An interval that the user fitted to the steps is left as it is.
+  bool is_last_eval_due() const {
+    const int64_t last = state_.next_step() - 1;
+    return eval_data_ && last >= first_step_ && !is_eval_due(last) &&
+           (!config_.is_set("eval_interval") || config_.flag("steps_from_data") ||
+            last < config_.integer("eval_start_step"));
   }
 
   // Returns whether the target loss is reached.
@@ -264,17 +302,22 @@ class Trainer {
       batches =
           config_.text("dataset_type") == "synthetic" ? 1 : std::numeric_limits<int64_t>::max();
     EvalMetrics total;
+    int64_t unscored = 0;
     eval_data_->seek({});
     for (; batches > 0; --batches) {
-      if (agreed_signal() != 0) return false;
+      if (stopping_.is_agreed()) return false;
       const std::optional<Batch> batch =
           eval_data_->next(config_.integer("micro_batch_size_to_eval_on"));
       if (!batch) break;
       total += learner_.evaluate(*batch);
+      unscored += batch->dropped_tokens;
     }
     if (total.scored_tokens == 0)
       fail("{}: there is no token to score", cite_data(config_, Split::kEval));
-    reporter_.report_eval(number, total);
+    stopping_.deferring_failure([&] { reporter_.report_eval(number, total); });
+    if (unscored > 0)
+      log_warning("that leaves out {} tokens of examples that do not fit; raise {}", unscored,
+                  config_.cite("max_target_length"));
     const double target = config_.real("target_eval_loss");
     const bool is_reached = target > 0 && total.loss() <= target;
     if (is_reached)
@@ -295,8 +338,13 @@ class Trainer {
   Profiler profiler_;
   Reporter reporter_;
   Prefetcher prefetcher_;
-  double teraflops_per_row_;
+  WorkRates work_rates_;
+  int64_t first_step_;
+  int64_t step_limit_;
+  Stopping stopping_;
+  std::optional<int64_t> diverged_at_;
   int64_t dropped_tokens_ = 0;
+  int64_t dropped_examples_ = 0;
   Goodput goodput_;
   Stopwatch clock_;
   double last_end_ = 0;

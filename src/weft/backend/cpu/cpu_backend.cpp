@@ -128,7 +128,9 @@ class CpuBackend final : public Backend {
   // Devices that outnumber the cores take turns on them.
   double measure_teraflops() override {
     cpu::set_thread_count(threads_);
-    return cpu::peak_teraflops() * busy_share_;
+    // Attention stays in float32, which on some processors is the faster.
+    const double narrow = options_.multiplies_in_bfloat16 ? cpu::bfloat16_peak_teraflops() : 0;
+    return std::max(narrow, cpu::peak_teraflops()) * busy_share_;
   }
 
   void start_profile() override { devices_->first().record_with(&recorder_.emplace()); }

@@ -7,6 +7,9 @@ namespace weft::cpu {
 double peak_teraflops();
 // The same, as the best of two seconds.
 double careful_peak_teraflops();
+// Of bfloat16 matmuls, on a processor that has them: its AVX-512 instruction on registers alone, or
+// oneDNN's kernel where AMX makes that faster.
+double bfloat16_peak_teraflops();
 // Read and written, in an array that no cache holds.
 double memory_bytes_per_second();
 

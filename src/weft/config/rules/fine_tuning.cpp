@@ -28,7 +28,12 @@ void derive_adapters(Rules& rules) {
   take_over(rules, "lora.lora_restore_path", "hf_lora_adapter_path");
   const std::string path = expand_home(config.text("lora.lora_restore_path"));
   config.derive("lora.lora_restore_path", path);
-  if (!path.empty() && !config.is_set("lora.enable_lora")) config.derive("lora.enable_lora", true);
+  if (config.flag("lora.enable_lora") && path.empty()) {
+    constexpr int64_t kUsualRank = 16;
+    if (config.integer("lora.lora_rank") == 0) config.derive("lora.lora_rank", kUsualRank);
+    if (config.real("lora.lora_alpha") == 0)
+      config.derive("lora.lora_alpha", 2 * config.real("lora.lora_rank"));
+  }
   warn_unless(config, "lora.enable_lora",
               {"lora.lora_rank", "lora.lora_alpha", "lora.lora_module_path",
                "lora.lora_weight_qtype", "lora.lora_restore_path", "hf_lora_adapter_path"});
@@ -70,6 +75,15 @@ void check_examples(Rules& rules) {
 }
 
 }  // namespace
+
+void refuse_rounding_under_lora(const Config& config) {
+  if (config.flag("lora.enable_lora") && config.value("quantization") == "int4") {
+    fail(
+        "{} also rounds activations and gradients, which ruins a trained model; for QLoRA, set "
+        "lora.lora_weight_qtype=int4 in its place",
+        config.cite("quantization"));
+  }
+}
 
 void derive_fine_tuning(Rules& rules) {
   derive_adapters(rules);

@@ -2,6 +2,8 @@
 #include <array>
 #include <ctime>
 
+#include "weft/config/data_keys.h"
+#include "weft/config/fine_tuning.h"
 #include "weft/config/rules.h"
 #include "weft/io/paths.h"
 
@@ -18,7 +20,7 @@ std::string default_run_name(const Config& config, const ConfigSources& sources)
   std::tm local = {};
   std::array<char, 32> stamp = {};
   std::strftime(stamp.data(), stamp.size(), "%Y-%m-%d-%H-%M-%S", localtime_r(&sources.now, &local));
-  return config.text("model_name") + '_' + stamp.data();
+  return config.text("model_name") + '_' + stamp.data() + sources.name_suffix;
 }
 
 void derive_dumps(Config& config, const std::string& run_directory) {
@@ -32,29 +34,6 @@ void derive_dumps(Config& config, const std::string& run_directory) {
                 fmt::format("--xla_dump_to={} --xla_dump_large_constants{}",
                             config.text("dump_hlo_local_dir"),
                             module.empty() ? "" : " --xla_dump_hlo_module_re=" + module));
-}
-
-void derive_dataset_type(Config& config) {
-  const std::array<std::array<const char*, 2>, 4> selectors = {
-      {{"grain_train_mixture_config_path", "grain"},
-       {"grain_train_files", "grain"},
-       {"hf_path", "hf"},
-       {"dataset_path", "tfds"}}};
-  bool is_decided = config.origin("dataset_type").layer != Layer::kDefault;
-  for (const auto& [key, type] : selectors) {
-    if (config.text(key).empty()) continue;
-    if (!is_decided) config.derive("dataset_type", type);
-    is_decided = true;
-    const std::string& chosen = config.text("dataset_type");
-    // Grain falls back on the others' keys.
-    const bool has_no_files = chosen == "grain" && config.text("grain_train_files").empty() &&
-                              config.text("grain_train_mixture_config_path").empty();
-    if (chosen != type && !has_no_files &&
-        !(chosen == "c4_mlperf" && std::string_view(type) == "tfds")) {
-      config.warn(fmt::format("{}={} is not read, because of {}", key, config.text(key),
-                              config.cite("dataset_type")));
-    }
-  }
 }
 
 void derive_tokenizer(Config& config, const std::string& config_directory) {
@@ -96,13 +75,21 @@ void derive_sources(Rules& rules, const std::string& config_directory) {
   derive_dataset_type(config);
   derive_tokenizer(config, config_directory);
   if (config.text("dataset_type") == "c4_mlperf") {
-    config.derive("add_bos", false);
-    config.derive("add_eos", false);
+    for (const char* key : {"add_bos", "add_eos"}) {
+      if (!config.is_set(key)) config.derive(key, false);
+      rules.require(!config.flag(key) || config.value("use_stream_chunking") != true,
+                    {key, "use_stream_chunking"}, "that stream has only its own EOS; remove one");
+    }
   }
+  // MaxText drops all but the first row of a long document, which can be most of a corpus.
+  if (!config.is_set("use_truncation") &&
+      config.origin("use_truncation").layer != Layer::kCheckpoint && !reads_examples(config) &&
+      config.text("dataset_type") != "synthetic")
+    config.derive("use_truncation", false);
   // MaxText cuts Megatron's files into full rows.
   if (config.text("grain_file_type").starts_with("mmap") && !config.is_set("grain_packing_type")) {
     config.derive("grain_packing_type", "concat_then_split");
-    config.derive("use_truncation", false);
+    if (!config.is_set("use_truncation")) config.derive("use_truncation", false);
   }
   const bool has_streams =
       config.text("dataset_type") == "c4_mlperf" ||

@@ -1,0 +1,58 @@
+#include "weft/cluster/launcher_hold.h"
+
+#include <fmt/format.h>
+
+#include <csignal>
+#include <cstdio>
+#include <fstream>
+#include <limits>
+
+#include "weft/base/environment.h"
+#include "weft/base/stop_signal.h"
+#include "weft/base/text.h"
+
+namespace weft {
+namespace {
+
+bool is_launcher(int process) {
+  std::string name;
+  std::ifstream(fmt::format("/proc/{}/comm", process)) >> name;
+  return name.starts_with("mpirun") || name.starts_with("mpiexec") ||
+         contains({"orterun", "orted", "prterun", "prted"}, name);
+}
+
+}  // namespace
+
+LauncherHold::LauncherHold() {
+  if (environment_variable("OMPI_COMM_WORLD_SIZE"))
+    watcher_ = std::jthread([this](const std::stop_token& token) { watch(token); });
+}
+
+void LauncherHold::ranks_met(bool are_stopping) {
+  constexpr double kSlack = 3;
+  patience_seconds_ =
+      are_stopping ? std::numeric_limits<double>::infinity()
+                   : std::max<double>(patience_seconds_, kSlack * (since_meeting_.seconds() + 1));
+  since_meeting_ = Stopwatch();
+}
+
+void LauncherHold::watch(const std::stop_token& token) const {
+  const auto pause = [&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    return !token.stop_requested();
+  };
+  while (StopSignal::sender() == 0 || !is_launcher(StopSignal::sender())) {
+    if (!pause()) return;
+  }
+  // The shell sees its input end however this process does, so the launcher always goes on.
+  const std::string script =
+      fmt::format("trap '' HUP INT TERM; kill -STOP {0}; read -r _; kill -CONT {0} 2>/dev/null",
+                  StopSignal::sender());
+  std::FILE* shell = popen(script.c_str(), "we");
+  if (shell == nullptr) return;
+  for (const Stopwatch held; held.seconds() < patience_seconds_ && pause();) {
+  }
+  pclose(shell);
+}
+
+}  // namespace weft

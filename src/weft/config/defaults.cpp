@@ -1,0 +1,99 @@
+#include "weft/config/defaults.h"
+
+#include <algorithm>
+
+#include "weft/config/builtin.h"
+#include "weft/config/data_keys.h"
+#include "weft/config/interpolate.h"
+#include "weft/config/values.h"
+
+namespace weft {
+namespace {
+
+void offer(const std::string& name, Json value, Origin origin, Settings& settings) {
+  if (is_open(name, settings)) settings[name] = {std::move(value), std::move(origin)};
+}
+
+bool is_changed(const std::string& name, const Settings& settings) {
+  return !is_a_default(*find_key(name), peek(name, settings));
+}
+
+// Those whose defaults depend on the job, the data or Weft's version.
+Strings keys_that_a_run_keeps(const Settings& settings) {
+  Strings names = {"learning_rate",
+                   "gradient_clipping_threshold",
+                   "per_device_batch_size",
+                   "max_target_length",
+                   "num_epoch",
+                   "packing",
+                   "use_truncation",
+                   "sft_train_on_completion_only",
+                   "lora.enable_lora",
+                   "lora.lora_rank",
+                   "lora.lora_alpha"};
+  if (is_open("steps", settings)) {
+    names.insert(names.end(), {"steps", "learning_rate_schedule_steps"});
+    if (is_open("learning_rate_schedule_steps", settings)) names.emplace_back("steps_from_data");
+  }
+  if (std::ranges::none_of(kDataKeys,
+                           [&](const DataKey& key) { return !is_open(key.name, settings); }))
+    names.emplace_back("dataset_type");
+  return names;
+}
+
+void keep_resumed(const std::map<std::string, std::string>& saved, Settings& settings) {
+  if (saved.empty()) return;
+  for (const std::string& name : keys_that_a_run_keeps(settings)) {
+    // A key that was not saved had no effect yet.
+    const auto found = saved.find(name);
+    offer(name, parse_json(found == saved.end() ? find_key(name)->default_json : found->second),
+          {Layer::kCheckpoint, "the run that is resumed"}, settings);
+  }
+}
+
+void add_fine_tuning(Settings& settings) {
+  const Strings adapter_keys = {"lora.lora_rank",         "lora.lora_alpha",
+                                "lora.lora_module_path",  "lora.lora_weight_qtype",
+                                "lora.lora_restore_path", "hf_lora_adapter_path"};
+  for (const std::string& name : adapter_keys) {
+    if (is_changed(name, settings))
+      offer("lora.enable_lora", true, {Layer::kDefault, "implied by " + name}, settings);
+  }
+  // The last row that applies wins.
+  const std::vector<TableRow> rows = builtin_table("fine_tuning.tsv");
+  for (auto row = rows.rbegin(); row != rows.rend(); ++row) {
+    const Strings flags = split(row->at("when"), ' ');
+    if (std::ranges::all_of(flags, [&](const auto& flag) { return peek(flag, settings) == true; }))
+      offer(row->at("key"), parse_json(row->at("value")),
+            {Layer::kDefault, "the default with " + join(flags, " and ")}, settings);
+  }
+}
+
+}  // namespace
+
+Json peek(const std::string& name, const Settings& settings) {
+  const Key& key = *find_key(name);
+  try {
+    return typed_value(key, interpolated(name, settings));
+  } catch (const Error&) {
+    return parse_json(key.default_json);
+  }
+}
+
+bool is_open(const std::string& name, const Settings& settings) {
+  const auto found = settings.find(name);
+  return found == settings.end() ||
+         (found->second.origin.is_boilerplate && !is_changed(name, settings));
+}
+
+void add_job_defaults(const ConfigSources& sources, Settings& settings) {
+  for (const auto& [name, value] : sources.fitted)
+    offer(name, parse_json(value), {Layer::kDefault, "fitted to the data"}, settings);
+  keep_resumed(sources.resumed, settings);
+  add_fine_tuning(settings);
+  if (const Json positions = peek("trainable_position_size", settings);
+      positions > 0 && positions < peek("max_target_length", settings))
+    offer("max_target_length", positions, {Layer::kDefault, "the model's positions"}, settings);
+}
+
+}  // namespace weft

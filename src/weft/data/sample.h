@@ -1,0 +1,40 @@
+#pragma once
+
+#include <vector>
+
+#include "weft/data/catalog/catalog.h"
+
+namespace weft {
+
+// A few records from across the training data, which tell its size without a pass over it. Records
+// that cannot be read are left for training to report.
+class DataSample {
+ public:
+  DataSample(const Config& config, const std::vector<FileSet>& sets,
+             std::optional<Tokenizer> tokenizer);
+
+  // Whether it holds every record of a single source.
+  bool is_whole() const { return sources_.size() == 1 && sources_[0].is_whole; }
+
+  struct Extent {
+    double rows = 0;  // In an epoch; of a mixture, until every source has had one.
+    double tokens = 0;
+    int64_t longest = 0;  // Of the sample's documents, or of its examples' sequences.
+  };
+  // As these keys tokenize and pack it.
+  Extent extent(const Config& config) const;
+
+ private:
+  struct Source {
+    std::vector<Record> records;
+    double total_records;
+    double weight;
+    bool is_megatron;
+    bool is_whole;
+  };
+
+  std::optional<Tokenizer> tokenizer_;
+  std::vector<Source> sources_;
+};
+
+}  // namespace weft

@@ -1,0 +1,280 @@
+#include "weft/train/run_length.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "weft/base/arithmetic.h"
+#include "weft/base/error.h"
+#include "weft/base/log.h"
+#include "weft/checkpoint/identity.h"
+#include "weft/config/fine_tuning.h"
+#include "weft/config/images.h"
+#include "weft/config/rampup.h"
+#include "weft/data/encoding.h"
+#include "weft/data/sample.h"
+#include "weft/data/source.h"
+#include "weft/io/json.h"
+#include "weft/optim/schedule.h"
+
+namespace weft {
+namespace {
+
+constexpr int64_t kWantedSteps = 100;
+constexpr int64_t kFewestTuningSteps = 32;
+constexpr int64_t kMostTuningEpochs = 3;
+constexpr int64_t kLongestFittedRow = 8192;
+constexpr int64_t kRowMultiple = 32;
+constexpr int64_t kMostSteps = std::numeric_limits<int32_t>::max() - 1;
+
+bool is_left_open(const Config& config, std::string_view key) {
+  return !config.is_set(key) && config.origin(key).layer == Layer::kDefault;
+}
+
+int64_t steps_for(const Config& config, double rows) {
+  const std::vector<BatchStage> stages = batch_stages(config);
+  for (size_t i = 0;; ++i) {
+    const double batch =
+        static_cast<double>(stages[i].rows) * config.real("gradient_accumulation_steps");
+    const double steps = static_cast<double>(stages[i].first_step) + std::ceil(rows / batch - 1e-9);
+    if (i + 1 == stages.size() || steps <= static_cast<double>(stages[i + 1].first_step))
+      return std::llround(std::min<double>(steps, kMostSteps));
+    rows -= batch * static_cast<double>(stages[i + 1].first_step - stages[i].first_step);
+  }
+}
+
+[[noreturn]] void refuse_short_data(const Config& config, int64_t steps) {
+  fail(
+      "{} lasts {} step(s), which is inside the warm-up of {} that {} gives, so the learning rate "
+      "never reaches its peak. Leave out steps and learning_rate_schedule_steps, and they follow "
+      "from the data; or raise num_epoch={}",
+      cite_data(config, Split::kTrain), steps, Schedule::from(config).warmup_steps,
+      config.cite(config.is_set("learning_rate_schedule_steps") ? "learning_rate_schedule_steps"
+                                                                : "steps"),
+      config.integer("num_epoch"));
+}
+
+// MLPerf's rules end a run long before its schedule, and inside the warm-up too.
+bool ends_in_warmup(const Config& config, int64_t steps) {
+  return steps < config.integer("steps") && steps <= Schedule::from(config).warmup_steps &&
+         config.text("dataset_type") != "c4_mlperf";
+}
+
+bool is_endless(const Config& config, const std::vector<FileSet>& sets) {
+  if (config.flag("reuse_example_batch")) return true;
+  return !config.is_set("num_epoch") && config.is_set("steps") &&
+         (sets.size() > 1 || config.text("grain_file_type") == "mmap_npy");
+}
+
+bool has_eval_data(const Config& c) { return !c.text("grain_eval_files").empty(); }  // TEMP
+class RunFitter {
+ public:
+  RunFitter(Config config, FunctionRef<Config(const FittedKeys&)> reload)
+      : config_(std::move(config)), reload_(reload) {}
+
+  FittedKeys fit() {
+    if (const std::optional<Manifest> resumed = resumed_manifest(config_, Job::kTrain)) {
+      stretch(*resumed);
+    } else {
+      fit_new_run();
+    }
+    // After the first step and the last.
+    if (has_eval_data(config_) && is_left_open(config_, "eval_interval") &&
+        config_.integer("eval_interval") <= 0)
+      keys_["eval_interval"] = dump_json(std::max<int64_t>(1, config_.integer("steps")));
+    return keys_;
+  }
+
+ private:
+  void choose(const std::map<std::string, Json>& values) {
+    for (const auto& [key, value] : values) keys_[key] = dump_json(value);
+    config_ = reload_(keys_);
+  }
+
+  // Steps that came from the data follow a new number of epochs or size of batch.
+  void stretch(const Manifest& resumed) {
+    const auto saved = [&](const std::string& key) { return parse_json(resumed.config.at(key)); };
+    if (!config_.flag("steps_from_data") || config_.is_set("steps") ||
+        !resumed.config.contains("steps_from_data") || saved("steps_from_data") != true)
+      return;
+    const auto growth = [&](const std::string& key) {
+      return config_.real(key) / saved(key).get<double>();
+    };
+    const auto done = static_cast<double>(resumed.step + 1);
+    const double left = (saved("steps").get<double>() * growth("num_epoch") - done) /
+                        growth("per_device_batch_size") / growth("gradient_accumulation_steps") /
+                        (config_.flag("packing") ? growth("max_target_length") : 1);
+    const int64_t steps = std::llround(std::clamp<double>(done + left, 1, kMostSteps));
+    if (steps != config_.integer("steps"))
+      choose({{"steps", steps}, {"learning_rate_schedule_steps", steps}});
+  }
+
+  // A compiled program holds its schedule and its shapes.
+  bool may_choose() const { return config_.text("compiled_trainstep_file").empty(); }
+
+  bool steps_follow_data() const {
+    if (config_.is_set("steps")) return false;
+    if (config_.is_set("steps_from_data")) return config_.flag("steps_from_data");
+    return may_choose() && !config_.is_set("learning_rate_schedule_steps") &&
+           config_.text("dataset_type") != "c4_mlperf";
+  }
+
+  void fit_new_run() {
+    const std::vector<FileSet> sets = find_data(config_, Split::kTrain);
+    if (is_endless(config_, sets) || (!steps_follow_data() && is_plainly_enough(sets))) return;
+    tokenizer_ = tokenizer_for_data(config_);
+    sample_.emplace(config_, sets, tokenizer_);
+    extent_ = sample_->extent(config_);
+    if (may_choose()) fit_batch();
+    if (extent_.rows == 0) return;  // Training then says what is wrong with the data.
+
+    const std::optional<int64_t> counted = count_rows_exactly();
+    const int64_t steps = counted ? steps_for(config_, static_cast<double>(*counted)) : estimate();
+    if (steps == 0) return;
+    if (steps_follow_data()) {
+      choose({{"steps", steps}, {"steps_from_data", true}});
+      Strings fitted;
+      for (const auto& [key, value] : keys_) {
+        if (key != "steps_from_data") fitted.push_back(key + '=' + config_.display(key));
+      }
+      log_info("fitted to the data{}: {}", counted ? "" : ", by a sample of it", join(fitted, " "));
+    } else if (ends_in_warmup(config_, steps) && !config_.flag("generate_padding_batch_train")) {
+      refuse_short_data(config_, steps);
+    }
+  }
+
+  // No text takes this many bytes for a token, so a large corpus need not be opened.
+  bool is_plainly_enough(const std::vector<FileSet>& sets) const {
+    constexpr double kMostBytesForToken = 64;
+    double bytes = 0;
+    for (const FileSet& set : sets) bytes += static_cast<double>(set.bytes());
+    const int64_t steps = std::min(config_.integer("steps"),
+                                   std::max(kWantedSteps, Schedule::from(config_).warmup_steps));
+    return !reads_examples(config_) &&
+           bytes * config_.real("num_epoch") > kMostBytesForToken * static_cast<double>(steps) *
+                                                   config_.real("max_target_length") *
+                                                   config_.real("global_batch_size_to_train_on");
+  }
+
+  int64_t estimate() const { return steps_for(config_, extent_.rows * config_.real("num_epoch")); }
+
+  void fit_batch() {
+    const int64_t wanted = std::min(kWantedSteps, config_.integer("steps"));
+    const bool may_change_rows = is_left_open(config_, "per_device_batch_size") &&
+                                 !config_.flag("enable_rampup_batch_size") &&
+                                 !config_.flag("using_pipeline_parallelism");
+    if (may_change_length() && reads_examples(config_)) lengthen_rows(may_change_rows);
+    if (extent_.rows == 0) return;
+    if (may_change_rows && estimate() < wanted) {
+      const double rows =
+          config_.real("per_device_batch_size") * extent_.rows * config_.real("num_epoch") /
+          config_.real("global_batch_size_to_train_on") / static_cast<double>(wanted);
+      choose({{"per_device_batch_size", std::max(1.0, std::floor(rows))}});
+    }
+    if (may_change_length() && estimate() < wanted && sample_->is_whole()) shorten_rows(wanted);
+    if (reads_examples(config_) && is_left_open(config_, "num_epoch") && steps_follow_data() &&
+        estimate() < kFewestTuningSteps)
+      choose(
+          {{"num_epoch", std::min(kMostTuningEpochs, ceil_div(kFewestTuningSteps, estimate()))}});
+  }
+
+  // Other keys, and a mesh that splits rows, may count on the length.
+  bool may_change_length() const {
+    return is_left_open(config_, "max_target_length") && !reads_images(config_) &&
+           !config_.is_set("max_prefill_predict_length") &&
+           config_.is_null("dpo.max_prompt_length") && !config_.flag("moba") &&
+           config_.text("dataset_type") != "c4_mlperf" &&
+           std::ranges::none_of(Strings{"context", "sequence", "tensor_sequence"},
+                                [&](const std::string& axis) {
+                                  return config_.integer("ici_" + axis + "_parallelism") != 1 ||
+                                         config_.integer("dcn_" + axis + "_parallelism") != 1;
+                                });
+  }
+
+  void choose_length(int64_t length) {
+    choose({{"max_target_length", length}});
+    extent_ = sample_->extent(config_);
+  }
+
+  // An example that is cut loses the end of its answer.
+  void lengthen_rows(bool may_change_rows) {
+    const int64_t length = config_.integer("max_target_length");
+    const int64_t positions = config_.integer("trainable_position_size");
+    const int64_t most = std::min({kLongestFittedRow, config_.integer("max_position_embeddings"),
+                                   positions > 0 ? positions : kLongestFittedRow});
+    if (most <= length) return;
+    Config roomy = config_;
+    roomy.derive("max_target_length", most);
+    const int64_t longest = sample_->extent(roomy).longest;
+    if (longest <= length) return;
+    constexpr int64_t kLongRowMultiple = 512;
+    const int64_t longer = std::min(most, round_up(longest, kLongRowMultiple));
+    if (may_change_rows) {
+      const int64_t rows = std::llround(config_.real("per_device_batch_size")) * length / longer;
+      keys_["per_device_batch_size"] = dump_json(std::max<int64_t>(1, rows));
+    }
+    choose_length(longer);
+  }
+
+  // Never below the longest document, so nothing is cut that would have fitted.
+  void shorten_rows(int64_t wanted) {
+    const double tokens_in_row = extent_.tokens * config_.real("num_epoch") /
+                                 config_.real("global_batch_size_to_train_on") /
+                                 static_cast<double>(wanted);
+    const int64_t length = std::max(
+        round_up(extent_.longest, kRowMultiple),
+        config_.flag("packing") ? static_cast<int64_t>(tokens_in_row) / kRowMultiple * kRowMultiple
+                                : 0);
+    if (length < config_.integer("max_target_length")) choose_length(length);
+  }
+
+  // Packing depends on the order, so only the run's own source can tell.
+  std::optional<int64_t> count_rows_exactly() const {
+    constexpr double kMostCountedTokens = 2 << 20;
+    if (!sample_->is_whole() || config_.integer("max_bad_records") > 0 ||
+        extent_.tokens * config_.real("num_epoch") > kMostCountedTokens)
+      return std::nullopt;
+    try {
+      const std::unique_ptr<BatchSource> source = make_source(config_, Split::kTrain, tokenizer_);
+      int64_t rows = 0;
+      while (source->next(1)) ++rows;
+      return rows;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+
+  Config config_;
+  FunctionRef<Config(const FittedKeys&)> reload_;
+  FittedKeys keys_;
+  std::optional<Tokenizer> tokenizer_;
+  std::optional<DataSample> sample_;
+  DataSample::Extent extent_;
+};
+
+}  // namespace
+
+FittedKeys fit_run_to_data(const Config& config, FunctionRef<Config(const FittedKeys&)> reload) {
+  if (config.text("dataset_type") == "synthetic") return {};
+  return RunFitter(config, reload).fit();
+}
+
+void report_end_of_data(const Config& config, int64_t first_step, int64_t step) {
+  if (step == 0)
+    fail("{}: {}", cite_data(config, Split::kTrain),
+         reads_examples(config)
+             ? "no example has an answer within " + config.cite("max_target_length")
+             : "every document is empty");
+  if (step == first_step) {
+    log_info("nothing to train: the data ended after {} steps; raise num_epoch={} to go on", step,
+             config.integer("num_epoch"));
+  } else if (config.flag("steps_from_data")) {
+    log_info("the data ended after {} steps", step);
+  } else if (ends_in_warmup(config, step)) {
+    refuse_short_data(config, step);
+  } else {
+    log_warning("the data ended after {} of {} steps; raise num_epoch={} to train for longer", step,
+                config.integer("steps"), config.integer("num_epoch"));
+  }
+}
+
+}  // namespace weft

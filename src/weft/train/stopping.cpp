@@ -1,0 +1,39 @@
+#include "weft/train/stopping.h"
+
+#include <csignal>
+
+#include "weft/base/output.h"
+
+namespace weft {
+namespace {
+
+constexpr int kFailure = 1000;
+
+}  // namespace
+
+Stopping::Stopping(Processes& processes) : processes_(processes) {
+  // A pipe that has closed, or a file at its size limit, then fails the write and not the process.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+bool Stopping::is_agreed() {
+  // Ctrl-C also ends a `tee`, and a hang-up the terminal, so a signal explains lost output.
+  const int signal = StopSignal::received();
+  if (signal == 0 && !failure_ && output_has_failed())
+    failure_ = "standard output cannot be written: its pipe has closed, or its disk is full";
+  if (reason_ == 0) reason_ = -processes_.minimum(failure_ ? -kFailure : -signal);
+  launcher_.ranks_met(reason_ != 0);
+  return reason_ != 0;
+}
+
+int Stopping::finish() {
+  // No rank lets the launcher go before all have saved.
+  const Strings failures = processes_.all_gather(Channel::kMain, failure_.value_or(""));
+  for (const std::string& failure : failures) {
+    if (!failure.empty()) throw Error(failure);
+  }
+  return static_cast<int>(reason_);
+}
+
+}  // namespace weft
