@@ -32,8 +32,7 @@ std::unique_ptr<Network> connect_processes(const ConfigSources& sources) {
   const Config preview = preview_config(sources);
   const std::optional<Coordinator> coordinator =
       preview.flag("skip_jax_distributed_system") ? std::nullopt : find_coordinator();
-  return coordinator ? meet_at(*coordinator, preview.real("jax_distributed_initialization_timeout"))
-                     : nullptr;
+  return coordinator ? meet_at(*coordinator, preview) : nullptr;
 }
 
 // One rank looks at the data, and all take what it chose.

@@ -65,7 +65,6 @@ bool is_endless(const Config& config, const std::vector<FileSet>& sets) {
          (sets.size() > 1 || config.text("grain_file_type") == "mmap_npy");
 }
 
-bool has_eval_data(const Config& c) { return !c.text("grain_eval_files").empty(); }  // TEMP
 class RunFitter {
  public:
   RunFitter(Config config, FunctionRef<Config(const FittedKeys&)> reload)
@@ -78,7 +77,7 @@ class RunFitter {
       fit_new_run();
     }
     // After the first step and the last.
-    if (has_eval_data(config_) && is_left_open(config_, "eval_interval") &&
+    if (!config_.text("grain_eval_files").empty() && is_left_open(config_, "eval_interval") &&
         config_.integer("eval_interval") <= 0)
       keys_["eval_interval"] = dump_json(std::max<int64_t>(1, config_.integer("steps")));
     return keys_;
