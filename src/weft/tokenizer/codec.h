@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "weft/base/text.h"
 #include "weft/tokenizer/tokenizer.h"
 
 namespace weft {
@@ -16,6 +17,8 @@ class Codec {
   virtual std::string decode(const Tokens& tokens) const = 0;
   // Files from which Transformers makes the same tokenizer.
   virtual NamedFiles transformers_files() const = 0;
+  // Each id's token, as those files spell it. Empty for an id that has none.
+  virtual Strings spellings() const = 0;
 
   std::string type;  // As in tokenizer_type.
   int64_t size = 0;
@@ -24,6 +27,9 @@ class Codec {
   Tokens other_stops;
   bool prompts_start_with_bos = true;
 };
+
+// Of whichever format the contents show.
+std::unique_ptr<Codec> read_codec(std::string_view contents);
 
 std::unique_ptr<Codec> read_sentencepiece(std::string_view contents);
 

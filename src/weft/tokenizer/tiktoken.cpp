@@ -90,12 +90,12 @@ class Tiktoken final : public Codec {
                         {"invert", false}};
     ExportedTokenizer exported = {
         .pre_tokenizer = {{"type", "Sequence"}, {"pretokenizers", {words, bytes}}},
-        .decoder = bytes};
+        .decoder = bytes,
+        .tokens = spellings()};
     std::vector<ScoredToken> mergeable;
     for (int32_t id = 0; id < size; ++id) {
-      append_as_printable(exported.tokens.emplace_back(), tokens_[id]);
       if (id < *bos) {
-        mergeable.push_back({exported.tokens.back(), -static_cast<double>(id)});
+        mergeable.push_back({exported.tokens[id], -static_cast<double>(id)});
       } else {
         exported.special.push_back(id);
       }
@@ -104,6 +104,12 @@ class Tiktoken final : public Codec {
         bpe_model({exported.tokens.begin(), exported.tokens.begin() + *bos}, mergeable);
     exported.model["ignore_merges"] = true;
     return exported.files(bos, eos);
+  }
+
+  Strings spellings() const override {
+    Strings printable;
+    for (const std::string& token : tokens_) append_as_printable(printable.emplace_back(), token);
+    return printable;
   }
 
  private:

@@ -9,7 +9,6 @@
 #include "weft/tokenizer/files.h"
 
 namespace weft {
-namespace {
 
 std::unique_ptr<Codec> read_codec(std::string_view contents) {
   std::string_view text = contents;
@@ -22,8 +21,6 @@ std::unique_ptr<Codec> read_codec(std::string_view contents) {
   if (looks_like_tiktoken(text)) return read_tiktoken(text);
   return read_sentencepiece(contents);
 }
-
-}  // namespace
 
 Tokens Framing::apply(Tokens tokens) const {
   if (bos && (tokens.empty() || tokens.front() != bos)) tokens.insert(tokens.begin(), *bos);

@@ -92,6 +92,12 @@ class Pipeline final : public Codec {
     return files;
   }
 
+  Strings spellings() const override {
+    Strings written = texts_;
+    for (const auto& [content, id] : added_ids_) written[id] = content;  // Before the normalizer.
+    return written;
+  }
+
  private:
   Json parsed(const std::string& name) const {
     try {

@@ -65,13 +65,13 @@ class SentencePiece final : public Codec {
     const ModelFacts facts(processor_.serialized_model_proto());
     if (!(facts.is_bpe() || facts.is_unigram()) || facts.has_spaces_as_suffix())
       fail("only BPE and Unigram models with the space before a word have a tokenizer.json form");
-    ExportedTokenizer exported = {.normalizer = normalizer_of(facts), .decoder = decoder_of(facts)};
+    ExportedTokenizer exported = {
+        .normalizer = normalizer_of(facts), .decoder = decoder_of(facts), .tokens = spellings()};
     std::vector<ScoredToken> mergeable;
     Json scored = Json::array();
     for (int id = 0; id < size; ++id) {
       const std::string& piece = processor_.IdToPiece(id);
       const int kind = facts.pieces.at(id).kind;
-      exported.tokens.push_back(piece);
       scored.push_back(Json::array({piece, processor_.GetScore(id)}));
       if (kind == ModelFacts::kNormal) mergeable.push_back({piece, processor_.GetScore(id)});
       if (kind == ModelFacts::kUnknown || kind == ModelFacts::kControl)
@@ -87,6 +87,12 @@ class SentencePiece final : public Codec {
     }
     exported.model["byte_fallback"] = facts.falls_back_to_bytes();
     return exported.files(bos, eos);
+  }
+
+  Strings spellings() const override {
+    Strings pieces;
+    for (int id = 0; id < size; ++id) pieces.push_back(processor_.IdToPiece(id));
+    return pieces;
   }
 
  private:
