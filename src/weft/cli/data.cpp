@@ -14,7 +14,7 @@ Config data_config(const ConfigSources& sources) {
   Config config = load_job_config(sources, Job::kData);
   for (const std::string& warning : config.warnings()) log_warning("{}", warning);
   if (config.text("dataset_type") == "synthetic")
-    fail("there is no data to read; set grain_train_files, hf_path or dataset_path");
+    fail("there is no data to read; set grain_train_files, hf_path or dataset_name");
   return config;
 }
 

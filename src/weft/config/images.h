@@ -12,6 +12,15 @@ inline constexpr const char* kImagesSection = "Images";
 // Whether use_multimodal is on, for a family whose vision tower Weft has.
 bool reads_images(const Config& config);
 
+// Whether the user turned images off, and so means to leave out those that the data has.
+inline bool declines_images(const Config& config) {
+  return config.is_set("use_multimodal") && !config.flag("use_multimodal");
+}
+
+inline constexpr const char* kImagesAreNotRead =
+    "this run reads no images. They need use_sft=true use_multimodal=true, with Gemma 3 or Llama "
+    "4; for the text alone, set use_multimodal=false";
+
 // How images become tokens, which a model and its data must agree on. An image is cut into square
 // tiles, a tile into square patches, and a square of patches makes a token.
 struct ImageGeometry {

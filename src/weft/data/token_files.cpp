@@ -3,6 +3,7 @@
 #include "weft/base/error.h"
 #include "weft/base/progress.h"
 #include "weft/config/fine_tuning.h"
+#include "weft/data/catalog/tokenizer_record.h"
 #include "weft/data/formats/megatron.h"
 #include "weft/data/stream/mixture.h"
 
@@ -13,9 +14,13 @@ constexpr std::string_view kShardStart = "tokens-";
 
 void take_folder(const std::string& folder, bool may_replace) {
   const Strings names = list_directory(folder);
+  // A tokenizer.model without either of these is the user's.
+  const bool has_own_tokenizer =
+      contains(names, kTokenRecordFile) || contains(names, kUnfinishedMark);
   for (const std::string& name : names) {
     const bool is_own =
-        name.starts_with(kShardStart) && (name.ends_with(".bin") || name.ends_with(".idx"));
+        (name.starts_with(kShardStart) && (name.ends_with(".bin") || name.ends_with(".idx"))) ||
+        (has_own_tokenizer && is_tokenizer_record(name));
     if (!is_own && name != kUnfinishedMark)
       fail("{} holds {}; choose an empty folder", folder, name);
     if (!may_replace) fail("{} has token files; choose another folder, or add --force", folder);
@@ -39,9 +44,11 @@ TokenFiles write_token_files(const Config& config, Split split, const std::strin
   if (sets.size() > 1)
     fail("{} is a mixture; tokenize each source, and mix the folders", cite_data(config, split));
   if (is_megatron(sets[0])) fail("{} is token files already", cite_data(config, split));
-  Mixture documents(config, split, sets, tokenizer_for_data(config), {}, Processes::alone());
+  const std::optional<Tokenizer> tokenizer = tokenizer_for_data(config);
+  Mixture documents(config, split, sets, tokenizer, {}, Processes::alone());
   if (documents.peek() == nullptr) fail("{}: every document is empty", cite_data(config, split));
   take_folder(folder, may_replace);
+  if (tokenizer) record_tokenizer(folder, *tokenizer);
 
   TokenFiles written;
   ProgressBar bar("tokenizing");

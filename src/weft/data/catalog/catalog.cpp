@@ -1,183 +1,210 @@
+// Which key selects a split's data, and the checks that need the files.
 #include "weft/data/catalog/catalog.h"
 
 #include <algorithm>
-#include <cmath>
+#include <set>
 
 #include "weft/base/error.h"
-#include "weft/data/formats/megatron.h"
+#include "weft/base/log.h"
+#include "weft/config/fine_tuning.h"
+#include "weft/config/images.h"
+#include "weft/data/catalog/sources.h"
+#include "weft/data/catalog/tokenizer_record.h"
 #include "weft/io/json.h"
+#include "weft/tokenizer/configured.h"
 
 namespace weft {
 namespace {
 
-constexpr const char* kMixtureKey = "grain_train_mixture_config_path";
-
-struct Pattern {
-  std::string text;
-  double weight = 1;
-};
-
-std::optional<double> parse_weight(std::string_view text) {
-  const std::string number(trim(text));
-  char* end = nullptr;
-  const double weight = std::strtod(number.c_str(), &end);
-  const bool is_valid = !number.empty() && *end == '\0' && std::isfinite(weight) && weight >= 0;
-  return is_valid ? std::optional(weight) : std::nullopt;
+// The first of these that has a value, or "".
+std::string first_given(const Config& config, const Strings& keys) {
+  const auto found = std::ranges::find_if(
+      keys, [&](const std::string& key) { return !text_or_empty(config, key).empty(); });
+  return found == keys.end() ? "" : *found;
 }
 
-std::vector<Pattern> read_mixture(const std::string& path) {
-  const Json mixture = read_json(expand_home(path));
-  std::vector<Pattern> patterns;
-  for (const auto& item : mixture.items()) {
-    const Json source = item.value().is_object() ? item.value() : Json::object();
-    const Json given = source.value("weight", Json());
-    const auto weight =
-        parse_weight(given.is_string() ? given.get<std::string>() : dump_json(given));
-    if (!weight || !source.value("path", Json()).is_string())
-      fail(R"({}: '{}' must be like {{"path": "data/*.parquet", "weight": 0.3}})", path,
-           excerpt(item.key()));
-    patterns.push_back({source["path"], *weight});
+std::string tfds_key(const Config& config, const std::string& name_key) {
+  if (!config.text("dataset_path").empty()) return "dataset_path";
+  return config.is_set(name_key) ? name_key : "";
+}
+
+// Grain falls back on the others' keys. Empty if there is no data.
+std::string training_key(const Config& config) {
+  const std::string& type = config.text("dataset_type");
+  if (type == "hf") return first_given(config, {"hf_train_files", "hf_path"});
+  std::string tfds = tfds_key(config, "dataset_name");
+  if (type == "tfds" || type == "c4_mlperf")
+    return tfds.empty() && config.is_set("dataset_type") ? "dataset_name" : tfds;
+  std::string key =
+      first_given(config, {kMixtureKey, "grain_train_files", "hf_train_files", "hf_path"});
+  return key.empty() ? tfds : key;
+}
+
+bool is_tfds_key(const std::string& key) { return key.find("dataset_") != std::string::npos; }
+
+std::string spec_key_of(const Config& config, Split split) {
+  if (split == Split::kTrain) return "train_split";
+  const bool is_hfs =
+      !text_or_empty(config, "hf_eval_split").empty() && !is_tfds_key(training_key(config)) &&
+      !(config.is_set("eval_split") && is_overruled(config, "hf_eval_split", "eval_split"));
+  return is_hfs ? "hf_eval_split" : "eval_split";
+}
+
+SplitSpec spec_of(const Config& config, Split split) {
+  const std::string key = spec_key_of(config, split);
+  try {
+    return SplitSpec(config.text(key));
+  } catch (const Error& error) {
+    fail("{}: {}", config.cite(key), error.what());
   }
-  return patterns;
 }
 
-std::vector<Pattern> parse_patterns(const std::string& text) {
-  Strings entries = split(text, ';');
-  std::erase_if(entries, [](const std::string& entry) { return trim(entry).empty(); });
-  std::vector<Pattern> patterns;
-  for (const std::string& entry : entries) {
-    const size_t comma = entry.rfind(',');
-    const auto weight =
-        comma == std::string::npos ? std::nullopt : parse_weight(entry.substr(comma + 1));
-    if (!is_remote(text) && is_file(text)) return {{text}};
-    if (!weight && entries.size() > 1)
-      fail("'{}' is not a pattern, a comma and a weight, as in a/*,0.7;b/*,0.3", excerpt(entry));
-    patterns.push_back(
-        {std::string(trim(weight ? entry.substr(0, comma) : entry)), weight.value_or(1)});
+bool evaluates_on_split_train(const Config& config) {
+  const Strings names = spec_of(config, Split::kEval).names();
+  return std::ranges::count(names, "train") == std::ssize(names);
+}
+
+std::string evaluation_files_key(const Config& config) {
+  const std::string grain = "grain_eval_files";
+  const std::string hf = "hf_eval_files";
+  if (config.text(grain).empty() || text_or_empty(config, hf).empty())
+    return first_given(config, {grain, hf});
+  if (config.origin(grain).layer == config.origin(hf).layer)
+    fail("{} and {} both name the evaluation data; set one", config.cite(grain), config.cite(hf));
+  return is_overruled(config, grain, hf) ? hf : grain;
+}
+
+// Failing files of its own, evaluation takes another split of training's source.
+std::string evaluation_key(const Config& config) {
+  if (std::string own = evaluation_files_key(config); !own.empty()) return own;
+  std::string key = training_key(config);
+  const bool is_grains = key.starts_with("grain_");
+  if (!key.empty() && !is_grains && key != "hf_train_files") return key;
+  if (!key.empty() &&
+      (evaluates_on_split_train(config) || (is_grains && has_evaluation_share(config))))
+    return key;
+  if (!first_given(config, {"hf_path", "hf_data_dir"}).empty()) return "hf_path";
+  return tfds_key(config, "eval_dataset_name");
+}
+
+std::string data_key(const Config& config, Split split) {
+  return split == Split::kTrain ? training_key(config) : evaluation_key(config);
+}
+
+enum class Slices { kApplied, kIgnored };
+
+std::vector<FileSet> locate_data(const Config& config, Split split, Slices slices) {
+  const std::string key = data_key(config, split);
+  if (key.empty() && split == Split::kTrain) {
+    fail(
+        "there is no training data{}; set grain_train_files to a glob of the files, or hf_path or "
+        "dataset_name to a data set",
+        config.is_set("dataset_type") ? " for " + config.cite("dataset_type") : "");
   }
-  return patterns;
+  if (key.empty()) {
+    const std::string spec_key = spec_key_of(config, split);
+    fail(
+        "there is no evaluation data{}; set grain_eval_files to a glob of the files, or {}, or "
+        "turn evaluation off with eval_interval=-1",
+        config.is_set(spec_key) ? " for " + config.cite(spec_key) : "", kHoldOutAdvice);
+  }
+  const SplitSpec spec = spec_of(config, split);
+  const DataQuery query = {config, split, key, spec_key_of(config, split),
+                           slices == Slices::kApplied ? spec : spec.unsliced()};
+  if (key.starts_with("grain_")) return find_grain(query);
+  return {is_tfds_key(key) ? find_tfds(query) : find_huggingface(query)};
 }
 
-std::optional<Format> chosen_format(const Config& config) {
-  static const std::map<std::string, Format> kFormats = {
-      {"text", Format::kText},         {"jsonl", Format::kJsonLines},
-      {"tfrecord", Format::kTfRecord}, {"arrayrecord", Format::kArrayRecord},
-      {"parquet", Format::kParquet},   {"mmap", Format::kMegatron},
-      {"mmap_npy", Format::kMegatron}};
-  if (!config.is_set("grain_file_type")) return std::nullopt;
-  return kFormats.at(config.text("grain_file_type"));
+// By each file's one spelling, the ranges of its records.
+using RecordRanges = std::map<std::string, std::set<std::pair<int64_t, int64_t>>>;
+
+RecordRanges ranges_of(const std::vector<FileSet>& sets) {
+  RecordRanges ranges;
+  for (const FileSet& set : sets) {
+    for (const DataFile& file : set.files)
+      ranges[canonical_path(file.path)].emplace(file.first, file.end);
+  }
+  return ranges;
 }
 
-void require_finished(const std::string& folder) {
-  if (is_file(join_path(folder, kUnfinishedMark)))
-    fail("{} is unfinished; run `weft data tokenize` again, with --force", folder);
-}
-
-// A prefix or a folder, which is how Megatron's files are named. Empty if it is neither.
-std::vector<FileEntry> megatron_entries(const std::string& place) {
-  if (place.find_first_of("*?[{") != std::string::npos) return {};
-  if (std::vector<FileEntry> own = glob_entries(place + ".bin"); !own.empty()) return own;
-  require_finished(place);
-  return glob_entries(join_path(place, "*.bin"));
-}
-
-std::vector<FileEntry> matching_entries(std::string pattern, std::optional<Format> format) {
-  if (const size_t bar = pattern.find('|');
-      format == Format::kMegatron && bar != std::string::npos) {
-    // What is before the bar holds Megatron's order of samples, in whose place Weft has its own.
-    std::string places = pattern.substr(bar + 1);
-    std::vector<FileEntry> all;
-    for (size_t colon = 0; colon != std::string::npos; places.erase(0, colon + 1)) {
-      colon = places.find(':', is_remote(places) ? places.find('/') : 0);
-      const std::vector<FileEntry> own =
-          matching_entries(std::string(trim(places.substr(0, colon))), format);
-      if (own.empty()) return {};
-      all.insert(all.end(), own.begin(), own.end());
+std::optional<std::string> file_in_both(const RecordRanges& some, const RecordRanges& others) {
+  for (const auto& [path, ranges] : some) {
+    if (!others.contains(path)) continue;
+    for (const auto& [first, end] : ranges) {
+      for (const auto& other : others.at(path)) {
+        if (std::max(first, other.first) < std::min(end, other.second)) return path;
+      }
     }
-    return all;
   }
-  pattern = expand_home(pattern);
-  std::vector<FileEntry> entries = glob_entries(pattern);
-  if (format.value_or(Format::kMegatron) != Format::kMegatron) return entries;
-  if (entries.empty()) return megatron_entries(pattern);
-  if (entries.back().path.ends_with(".bin") || entries.back().path.ends_with(".idx"))
-    require_finished(parent_of(entries.back().path));
-  std::vector<FileEntry> data;
-  for (const FileEntry& entry : entries) {
-    if (!entry.path.ends_with(".idx")) {
-      data.push_back(entry);
-    } else if (const std::string values = entry.path.substr(0, entry.path.size() - 3) + "bin";
-               data.empty() || data.back().path != values) {
-      data.push_back({values, File::open(values).size()});
-    }
-  }
-  return data;
+  return std::nullopt;
 }
 
-// mmap_npy_split gives shares of the documents: training has the first, and evaluation the second.
-void keep_share(const Config& config, Split which, FileSet& set) {
-  std::vector<double> bounds = {0};
-  for (const std::string& share : split(config.text("mmap_npy_split"), ','))
-    bounds.push_back(bounds.back() + parse_weight(share).value_or(NAN));
-  const size_t own = which == Split::kTrain ? 0 : 1;
-  if (bounds.size() < own + 2 || !(bounds[own + 1] > bounds[own]) || std::isnan(bounds.back()))
-    fail("{}: give the shares of training and evaluation, such as 99,1",
-         config.cite("mmap_npy_split"));
-  int64_t total = 0;
-  for (DataFile& file : set.files) total += file.end = count_megatron_documents(file);
-  const auto bound = [&](size_t index) {
-    return std::llrint(bounds[index] / bounds.back() * static_cast<double>(total));
+void require_unseen(const Config& config, const std::vector<FileSet>& evaluated) {
+  if (training_key(config).empty()) return;
+  const RecordRanges scored = ranges_of(evaluated);
+  try {
+    if (!file_in_both(scored, ranges_of(locate_data(config, Split::kTrain, Slices::kIgnored))))
+      return;
+  } catch (const Error&) {
+    return;  // A job that only evaluates does not need the training files to be there.
+  }
+  const RecordRanges trained = ranges_of(locate_data(config, Split::kTrain, Slices::kApplied));
+  const std::optional<std::string> path = file_in_both(scored, trained);
+  const bool is_named =
+      !evaluation_files_key(config).empty() ||
+      config.text(spec_key_of(config, Split::kEval)) == config.text("train_split");
+  if (!path || (is_named && scored == trained)) return;
+  fail(
+      "the evaluation data ({}) overlaps the training data ({}) in {}. Give evaluation files that "
+      "training does not match, or {}. To score the training data, give the same value for both, "
+      "or run `weft eval --train`",
+      cite_data(config, Split::kEval), cite_data(config, Split::kTrain), *path, kHoldOutAdvice);
+}
+
+void require_images_are_read(const Config& config) {
+  if (declines_images(config) || (reads_images(config) && reads_examples(config))) return;
+  for (const char* key : {"train_image_column", "eval_image_column", "image_root"}) {
+    if (config.is_set(key) && config.value(key) != "")
+      fail("{}, but {}", config.cite(key), kImagesAreNotRead);
+  }
+}
+
+std::optional<TokenizerRecord> first_tokenizer_record(const Config& config) {
+  for (const Split split : {Split::kTrain, Split::kEval}) {
+    if (!data_key(config, split).starts_with("grain_")) continue;
+    const std::vector<TokenizerRecord> records =
+        tokenizer_records(locate_data(config, split, Slices::kIgnored));
+    if (!records.empty()) return records[0];
+  }
+  return std::nullopt;
+}
+
+// Weights that carry no tokenizer were trained with that of their model_name.
+std::optional<Tokenizer> tokenizer_of_bare_weights(const Config& config) {
+  const std::string location = tokenizer_location(config);
+  if (location.empty() || config.flag("override_tokenizer") ||
+      first_given(config, {"load_parameters_path", "load_full_state_path"}).empty())
+    return std::nullopt;
+  try {
+    return Tokenizer::load(location);
+  } catch (const Error& error) {
+    log_warning("the token files cannot be compared with the model's tokenizer: {}", error.what());
+    return std::nullopt;
+  }
+}
+
+void require_one_tokenizer(const Config& config, const std::vector<FileSet>& sets) {
+  const std::vector<TokenizerRecord> records = tokenizer_records(sets);
+  if (records.empty()) return;
+  const auto require = [&](const Tokenizer& tokenizer, const std::string& name) {
+    for (const TokenizerRecord& record : records) record.require_ids_of(tokenizer, name);
   };
-  int64_t before = 0;
-  for (DataFile& file : set.files) {
-    const int64_t count = file.end;
-    file.first = std::clamp<int64_t>(bound(own) - before, 0, count);
-    file.end = std::clamp<int64_t>(bound(own + 1) - before, 0, count);
-    before += count;
-  }
-}
-
-std::vector<FileSet> find_grain(const Config& config, Split split) {
-  const std::string key = key_for(split, "grain_{}_files");
-  const std::optional<Format> format = chosen_format(config);
-  const bool has_mixture_file = split == Split::kTrain && !config.text(kMixtureKey).empty();
-  if (config.text(key).empty() && !has_mixture_file) {
-    if (!config.text("hf_path").empty()) return {find_huggingface(config, split)};
-    if (!config.text("dataset_path").empty()) return {find_tfds(config, split)};
-    fail("{} is not set; give a glob of the files{}", key,
-         split == Split::kEval ? ", or turn evaluation off with eval_interval=-1" : "");
-  }
-  std::vector<FileSet> sets;
-  for (const Pattern& pattern : has_mixture_file ? read_mixture(config.text(kMixtureKey))
-                                                 : parse_patterns(config.text(key))) {
-    if (pattern.weight == 0) continue;
-    const std::vector<FileEntry> entries = matching_entries(pattern.text, format);
-    if (entries.empty()) {
-      fail("{}: no file matches {}{}", cite_data(config, split), pattern.text,
-           is_directory(pattern.text) ? "; for a folder's files, add /*.parquet or the like" : "");
-    }
-    FileSet& set = sets.emplace_back(file_set(entries, format));
-    set.weight = pattern.weight;
-    for (DataFile& file : set.files) file.joins_sentences = config.flag("mmap_split_sentences");
-    if (config.text("grain_file_type") == "mmap_npy" && !config.text("mmap_npy_split").empty())
-      keep_share(config, split, set);
-  }
-  if (sets.empty()) fail("{}: no source has a weight above 0", cite_data(config, split));
-  return sets;
-}
-
-std::optional<Format> format_by_start(const FileEntry& entry) {
-  const std::string start = File::open(entry.path).read_at(0, std::min<int64_t>(4, entry.size));
-  if (start == "\x83\xAF\x70\xD1") return Format::kArrayRecord;
-  return start == "PAR1" ? std::optional(Format::kParquet) : std::nullopt;
-}
-
-// Such as name-00003-of-00008.
-std::string without_shard(std::string name) {
-  const size_t of = name.rfind("-of-");
-  if (of != std::string::npos && of > 0 && parse_integer(name.substr(of + 4)))
-    name.resize(std::min(of, name.rfind('-', of - 1)));
-  return name;
+  if (!config.text("tokenizer_path").empty())
+    return require(Tokenizer::load(tokenizer_location(config)), config.cite("tokenizer_path"));
+  if (const std::optional<Tokenizer> own = tokenizer_of_bare_weights(config))
+    return require(*own, "that of " + config.cite("model_name"));
+  const TokenizerRecord first = first_tokenizer_record(config).value_or(records[0]);
+  require(first.load(), "that of " + first.folder);
 }
 
 }  // namespace
@@ -188,62 +215,51 @@ int64_t FileSet::bytes() const {
   return total;
 }
 
-bool is_compressed_by_name(const std::string& path) {
-  const std::string name = without_shard(to_lower(base_name(path)));
-  return contains({".gz", ".gzip", ".zst", ".zstd"},
-                  name.substr(std::min(name.rfind('.'), name.size())));
+bool has_train_data(const Config& config) {
+  return config.text("dataset_type") != "synthetic" && !training_key(config).empty();
 }
 
-std::optional<Format> format_by_name(const std::string& path) {
-  static const std::map<std::string, Format> kFormats = {{"txt", Format::kText},
-                                                         {"text", Format::kText},
-                                                         {"jsonl", Format::kJsonLines},
-                                                         {"json", Format::kJsonLines},
-                                                         {"ndjson", Format::kJsonLines},
-                                                         {"tfrecord", Format::kTfRecord},
-                                                         {"tfrecords", Format::kTfRecord},
-                                                         {"array_record", Format::kArrayRecord},
-                                                         {"arrayrecord", Format::kArrayRecord},
-                                                         {"parquet", Format::kParquet},
-                                                         {"arrow", Format::kArrow},
-                                                         {"bin", Format::kMegatron}};
-  Strings parts = split(to_lower(base_name(path)), '.');
-  if (is_compressed_by_name(path)) parts.pop_back();
-  const auto found = kFormats.find(without_shard(parts.size() < 2 ? "" : parts.back()));
-  return found == kFormats.end() ? std::nullopt : std::optional(found->second);
+bool has_eval_data(const Config& config) {
+  if (config.text("dataset_type") == "synthetic") return false;
+  if (!evaluation_files_key(config).empty()) return true;
+  const std::string key = training_key(config);
+  const std::string spec_key = spec_key_of(config, Split::kEval);
+  if (is_tfds_key(evaluation_key(config)))
+    return config.is_set(spec_key) || config.is_set("eval_dataset_name");
+  if (key.empty()) return false;
+  if (evaluates_on_split_train(config) || has_evaluation_share(config)) return true;
+  // The name of a split goes with the data that it was set for.
+  return !is_overruled(config, spec_key, key) &&
+         (key == "hf_path" || config.origin(spec_key).is_changed);
 }
 
-FileSet file_set(const std::vector<FileEntry>& entries, std::optional<Format> format) {
-  FileSet set;
-  for (const FileEntry& entry : entries) {
-    std::optional<Format> own = format ? format : format_by_name(entry.path);
-    if (!own) own = format_by_start(entry);
-    if (!own) {
-      fail(
-          "{}: the name does not tell its format; narrow the pattern, or set grain_file_type to "
-          "text, jsonl, parquet, tfrecord, arrayrecord or mmap",
-          entry.path);
-    }
-    if (own == Format::kMegatron && !entry.path.ends_with(".bin"))
-      fail("{} is not Megatron's .bin or .idx", entry.path);
-    set.files.push_back({entry.path, entry.size, *own});
-  }
-  return set;
+void settle_data_to_score(Config& config) {
+  const std::string key = training_key(config);
+  if (key.empty() || key != evaluation_key(config) || config.origin(key).layer <= Layer::kPreset ||
+      !is_overruled(config, "train_split", key))
+    return;
+  const std::string spec_key = spec_key_of(config, Split::kEval);
+  config.set("train_split", config.text(spec_key), config.origin(spec_key));
 }
 
 std::string cite_data(const Config& config, Split split) {
-  const std::string& type = config.text("dataset_type");
-  if (type == "hf") return config.cite("hf_path");
-  if (type != "grain") return config.cite("dataset_path");
-  const bool is_mixed = split == Split::kTrain && !config.text(kMixtureKey).empty();
-  return config.cite(is_mixed ? kMixtureKey : key_for(split, "grain_{}_files"));
+  const std::string key = data_key(config, split);
+  const std::string spec_key = spec_key_of(config, split);
+  return config.cite(key.empty() ? key_for(split, "grain_{}_files") : key) +
+         (config.origin(spec_key).is_changed ? ", " + config.cite(spec_key) : "");
 }
 
 std::vector<FileSet> find_data(const Config& config, Split split) {
-  const std::string& type = config.text("dataset_type");
-  if (type == "hf") return {find_huggingface(config, split)};
-  if (type == "tfds" || type == "c4_mlperf") return {find_tfds(config, split)};
-  return find_grain(config, split);
+  require_images_are_read(config);
+  std::vector<FileSet> sets = locate_data(config, split, Slices::kApplied);
+  if (split == Split::kEval) require_unseen(config, sets);
+  require_one_tokenizer(config, sets);
+  return sets;
+}
+
+std::optional<Tokenizer> tokenizer_of_token_files(const Config& config) {
+  const std::optional<TokenizerRecord> record = first_tokenizer_record(config);
+  return record ? std::optional(record->load()) : std::nullopt;
 }
 
 }  // namespace weft

@@ -3,17 +3,13 @@
 
 #include "weft/base/error.h"
 #include "weft/config/yaml.h"
-#include "weft/data/catalog/catalog.h"
+#include "weft/data/catalog/sources.h"
 #include "weft/io/file.h"
 
 namespace weft {
 namespace {
 
 using Entries = std::vector<FileEntry>;
-
-std::string text_or_empty(const Config& config, const std::string& key) {
-  return config.is_null(key) ? "" : config.text(key);
-}
 
 Entries matching(const std::string& root, const Json& patterns) {
   Entries all;
@@ -85,7 +81,7 @@ Json patterns_of_split(const Json& data_files, const std::string& split_name) {
        has_splits ? data_files : Json::array({{{"split", "train"}, {"path", data_files}}})) {
     if (names.emplace_back(entry.at("split")) == split_name) return entry.at("path");
   }
-  fail("there is no split '{}', only: {}", excerpt(split_name), join(names, ", "));
+  refuse_split(split_name, names);
 }
 
 bool has_word(std::string path, const Strings& words) {
@@ -136,60 +132,83 @@ Entries files_by_name(const std::string& root, const std::string& split_name) {
   if (splits.contains(split_name)) return splits[split_name];
   Strings names;
   for (const auto& item : splits) names.push_back(item.first);
-  fail("there is no split '{}', only: {}", excerpt(split_name), join(names, ", "));
+  refuse_split(split_name, names);
 }
 
-FileSet find_files(const Config& config, Split split) {
+std::optional<Format> builder_format(const std::string& path) {
   static const std::map<std::string, Format> kBuilders = {{"parquet", Format::kParquet},
                                                           {"arrow", Format::kArrow},
                                                           {"json", Format::kJsonLines},
                                                           {"text", Format::kText}};
+  return kBuilders.contains(path) ? std::optional(kBuilders.at(path)) : std::nullopt;
+}
+
+std::vector<DataFile> lone_file(const DataQuery& query) {
+  const Config& config = query.config;
+  for (const char* key : {"hf_name", "hf_data_dir"}) {
+    if (!text_or_empty(config, key).empty() && !is_overruled(config, key, "hf_path"))
+      fail("it is one file, to which {} does not apply; remove that", config.cite(key));
+  }
+  return query.select_from_named(
+      file_set(glob_entries(expand_home(config.text("hf_path"))), {}).files);
+}
+
+std::vector<DataFile> find_files(const DataQuery& query) {
+  const Config& config = query.config;
   const std::string path = expand_home(config.text("hf_path"));
-  const std::string files_key = key_for(split, "hf_{}_files");
-  const std::string files = text_or_empty(config, files_key);
   const std::string data_dir = text_or_empty(config, "hf_data_dir");
-  if (path.empty()) fail("give a folder, a Hub data set, or a format such as parquet");
   if (contains({"csv", "webdataset", "imagefolder", "audiofolder"}, path))
     fail("that format is not supported; convert the files to Parquet or JSON lines");
-  const std::optional<Format> format =
-      kBuilders.contains(path) ? std::optional(kBuilders.at(path)) : std::nullopt;
-  if (format && files.empty() && data_dir.empty())
-    fail("{} is not set; give a glob of the files", files_key);
-  if (!format && !path.starts_with("hf://") && is_file(path))
-    return file_set(glob_entries(path), {});
-
-  const bool is_id = !format && !is_remote(path) && !path_exists(path);
-  if (is_id &&
-      (path.starts_with('/') || path.starts_with('.') || std::ranges::count(path, '/') > 1))
-    fail("there is no such folder");
-  const bool has_owner = path.find('/') != std::string::npos || path.find('@') != std::string::npos;
-  const std::string top = format  ? ""
-                          : is_id ? "hf://datasets/" + path + (has_owner ? "" : "@main")
-                                  : path;
+  const std::optional<Format> format = builder_format(path);
+  const std::string top = huggingface_folder(config);
+  if (is_lone_file(config)) {
+    if (query.key == "hf_train_files") fail("{} is a file too; set one", config.cite("hf_path"));
+    if (query.key == "hf_path") return lone_file(query);
+  }
+  if (!top.empty() && !is_remote(top) && !path_exists(top)) fail("there is no such folder");
   std::string root = is_remote(data_dir) ? data_dir : join_path(top, data_dir);
-  if (!files.empty()) return file_set(matching(root, files), format);
+  if (query.key != "hf_path")
+    return query.select_from_named(file_set(matching(root, config.text(query.key)), format).files);
+  if (root.empty())
+    fail("{} is not set; give a glob of the files", key_for(query.split, "hf_{}_files"));
 
-  std::string split_name =
-      split == Split::kTrain ? config.text("train_split") : text_or_empty(config, "hf_eval_split");
-  if (split_name.empty()) split_name = config.text("eval_split");
   const Json card = data_dir.empty()
                         ? chosen_config(card_configs(top), text_or_empty(config, "hf_name"))
                         : Json::object();
   if (card.contains("data_dir"))
     root = join_path(top, named_by_card(card["data_dir"].get<std::string>()));
-  return file_set(card.contains("data_files")
-                      ? matching_for_card(root, patterns_of_split(card["data_files"], split_name))
-                      : files_by_name(root, split_name),
-                  format);
+  return query.spec.select([&](const std::string& name) {
+    const Entries entries =
+        card.contains("data_files")
+            ? matching_for_card(root, patterns_of_split(card["data_files"], name))
+            : files_by_name(root, name);
+    return SplitFiles{file_set(entries, format).files};
+  });
 }
 
 }  // namespace
 
-FileSet find_huggingface(const Config& config, Split split) {
+bool is_lone_file(const Config& config) {
+  const std::string path = expand_home(config.text("hf_path"));
+  return !builder_format(path) && !path.starts_with("hf://") && is_file(path);
+}
+
+std::string huggingface_folder(const Config& config) {
+  std::string path = expand_home(config.text("hf_path"));
+  if (path.empty() || builder_format(path) || is_lone_file(config)) return "";
+  const bool can_be_id =
+      !path.starts_with('/') && !path.starts_with('.') && std::ranges::count(path, '/') <= 1;
+  if (!can_be_id || is_remote(path) || path_exists(path)) return path;
+  const bool has_owner = path.find_first_of("/@") != std::string::npos;
+  return "hf://datasets/" + path + (has_owner ? "" : "@main");
+}
+
+FileSet find_huggingface(const DataQuery& query) {
+  const Config& config = query.config;
   try {
-    return find_files(config, split);
+    return {find_files(query)};
   } catch (const Error& error) {
-    fail("{}: {}", config.cite("hf_path"), error.what());
+    fail("{}: {}", config.cite(query.key), error.what());
   } catch (const Json::exception& error) {
     fail("{}: the configs in its README.md are not valid: {}", config.cite("hf_path"),
          error.what());

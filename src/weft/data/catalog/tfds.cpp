@@ -1,10 +1,10 @@
 // A data set that TensorFlow Datasets has prepared: name/config/version/name-split.format-shard.
 #include <algorithm>
-#include <cmath>
 #include <set>
 
+#include "weft/base/environment.h"
 #include "weft/base/error.h"
-#include "weft/data/catalog/catalog.h"
+#include "weft/data/catalog/sources.h"
 #include "weft/io/json.h"
 
 namespace weft {
@@ -31,9 +31,10 @@ std::string default_config_in(const std::string& path) {
 }
 
 std::string find_folder(const Config& config, const std::string& name_key) {
-  const std::string root = expand_home(config.text("dataset_path"));
-  if (root.empty())
-    fail("dataset_path is not set; give the folder that holds {}", config.text(name_key));
+  const std::string& given = config.text("dataset_path");
+  const std::string root = expand_home(
+      given.empty() ? environment_variable("TFDS_DATA_DIR").value_or("~/tensorflow_datasets")
+                    : given);
   const Strings name = split(config.text(name_key) + ':', ':');
   std::string folder = join_path(root, name[0]);
   if (const std::string defaults = join_path(folder, ".config/metadata.json"); is_file(defaults))
@@ -47,8 +48,15 @@ std::string find_folder(const Config& config, const std::string& name_key) {
     if (fits && version_numbers(version) > version_numbers(best)) best = version;
   }
   if (!best.empty()) return join_path(folder, best);
-  fail("{} has no {}: {} {}", config.cite("dataset_path"), config.cite(name_key), folder,
-       found.empty() ? "is missing or empty" : "holds " + excerpt(join(found, ", ")));
+  const std::string contents =
+      found.empty() ? "is missing or empty" : "holds " + excerpt(join(found, ", "));
+  if (given.empty()) {
+    fail(
+        "{}: {} {}; set dataset_path or TFDS_DATA_DIR to the folder in which TensorFlow Datasets "
+        "prepared it",
+        config.cite(name_key), folder, contents);
+  }
+  fail("{} has no {}: {} {}", config.cite("dataset_path"), config.cite(name_key), folder, contents);
 }
 
 class PreparedSet {
@@ -88,29 +96,6 @@ class PreparedSet {
     return files;
   }
 
-  // `slice` is such as ":10%" or "100:-5".
-  std::vector<DataFile> sliced(const std::string& split_name, const std::string& slice) const {
-    std::vector<DataFile> files = shards(split_name);
-    const std::vector<int64_t> lengths = shard_lengths(split_name);
-    const Strings ends = split(slice, ':');
-    if (lengths.size() != files.size())
-      fail("{} does not give the shards' lengths, which a slice needs",
-           join_path(folder_, kInfoFile));
-    if (ends.size() != 2) fail("'[{}]' is not a slice such as [:10%] or [100:200]", excerpt(slice));
-    int64_t total = 0;
-    for (const int64_t length : lengths) total += length;
-    int64_t first = bound(ends[0], total, 0);
-    int64_t end = bound(ends[1], total, total);
-    for (size_t i = 0; i < files.size(); first -= lengths[i], end -= lengths[i], ++i) {
-      if (first <= 0 && end >= lengths[i]) continue;
-      files[i].first = std::clamp<int64_t>(first, 0, lengths[i]);
-      files[i].end = std::clamp<int64_t>(end, 0, lengths[i]);
-    }
-    std::erase_if(files, [](const DataFile& file) { return file.first >= file.end; });
-    return files;
-  }
-
- private:
   std::vector<int64_t> shard_lengths(const std::string& split_name) const {
     std::vector<int64_t> lengths;
     for (const Json& facts : info_.value("splits", Json::array())) {
@@ -125,20 +110,7 @@ class PreparedSet {
     return lengths;
   }
 
-  static int64_t bound(std::string_view text, int64_t total, int64_t otherwise) {
-    text = trim(text);
-    if (text.empty()) return otherwise;
-    const bool is_percent = text.ends_with('%');
-    const std::optional<int64_t> number =
-        parse_integer(text.substr(0, text.size() - (is_percent ? 1 : 0)));
-    if (!number || (is_percent && (*number > 100 || *number < -100)))
-      fail("'{}' is not a number of records, nor a whole percentage", excerpt(text));
-    const int64_t records =
-        is_percent ? std::llrint(static_cast<double>(*number) * static_cast<double>(total) / 100)
-                   : *number;
-    return std::clamp<int64_t>(records < 0 ? total + records : records, 0, total);
-  }
-
+ private:
   std::string folder_;
   std::vector<FileEntry> entries_;
   Json info_ = Json::object();
@@ -146,32 +118,22 @@ class PreparedSet {
 
 }  // namespace
 
-FileSet find_tfds(const Config& config, Split which) {
-  const bool is_training = which == Split::kTrain;
-  const std::string split_key = key_for(which, "{}_split");
+FileSet find_tfds(const DataQuery& query) {
+  const Config& config = query.config;
+  const bool has_own_name = query.split == Split::kEval && config.is_set("eval_dataset_name");
   const std::string folder =
-      find_folder(config, is_training ? "dataset_name" : "eval_dataset_name");
-  FileSet set;
+      find_folder(config, has_own_name ? "eval_dataset_name" : "dataset_name");
   try {
     const PreparedSet prepared(folder);
-    for (const std::string& term : split(config.text(split_key), '+')) {
-      const std::string text(trim(term));
-      const size_t open = text.find('[');
-      const std::vector<DataFile> files =
-          open == std::string::npos || !text.ends_with(']')
-              ? prepared.shards(text)
-              : prepared.sliced(text.substr(0, open),
-                                text.substr(open + 1, text.size() - open - 2));
-      set.files.insert(set.files.end(), files.begin(), files.end());
-    }
-    if (set.files.empty()) fail("it selects no record");
+    return {query.spec.select([&](const std::string& name) {
+      return SplitFiles{prepared.shards(name), prepared.shard_lengths(name)};
+    })};
   } catch (const Error& error) {
-    fail("{}: {}", config.cite(split_key), error.what());
+    fail("{}: {}", config.cite(query.spec_key), error.what());
   } catch (const Json::exception& error) {
     fail("{} is not as TensorFlow Datasets writes it: {}", join_path(folder, kInfoFile),
          error.what());
   }
-  return set;
 }
 
 }  // namespace weft
