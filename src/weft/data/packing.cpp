@@ -8,8 +8,23 @@
 #include "weft/config/images.h"
 
 namespace weft {
+namespace {
 
-PackingOptions PackingOptions::from(const Config& config) {
+// The parts of an example that may go into different rows.
+std::vector<Example> row_by_row(Example example, bool is_pair) {
+  std::vector<Example> parts;
+  if (is_pair || example.sequences.size() == 1) {
+    if (!example.sequences.empty()) parts.push_back(std::move(example));
+    return parts;
+  }
+  for (Example::Sequence& sequence : example.sequences)
+    parts.emplace_back().sequences.push_back(std::move(sequence));
+  return parts;
+}
+
+}  // namespace
+
+PackingOptions PackingOptions::from(const Config& config, Split split, bool is_legacy) {
   const int64_t length = config.integer("max_target_length");
   if (reads_examples(config)) {
     const std::optional<ImageGeometry> images = ImageGeometry::from(config);
@@ -20,16 +35,23 @@ PackingOptions PackingOptions::from(const Config& config) {
         .truncates = true,
         .fits_best = config.text("grain_packing_type") == "best_fit",
         .takes_examples = true,
+        .takes_pairs = config.flag("use_dpo"),
         .max_tiles = images ? images->tiles_in_row : 0};
   }
+  const bool truncates = split == Split::kTrain && config.flag("use_truncation");
+  const bool scores_cuts = split == Split::kEval || !is_legacy;
   if (config.text("dataset_type") == "c4_mlperf")
-    return {.length = length, .concatenates = true, .joins_documents = true};
-  if (!config.flag("packing")) return {length, 1, config.flag("use_truncation")};
+    return {.length = length,
+            .scores_cuts = scores_cuts,
+            .concatenates = true,
+            .joins_documents = true};
+  if (!config.flag("packing")) return {length, 1, truncates, scores_cuts};
   const std::string& type = config.text("grain_packing_type");
   const bool joins = type == "concat_then_split" && !config.flag("reset_attention_mask");
   return {.length = length,
           .max_segments = joins ? 0 : config.integer("max_segments_per_seq"),
-          .truncates = config.flag("use_truncation"),
+          .truncates = truncates,
+          .scores_cuts = scores_cuts,
           .fits_best = type == "best_fit",
           .concatenates = type == "concat_then_split",
           .joins_documents = joins,
@@ -50,11 +72,20 @@ int64_t PackedRow::add_piece(const Tokens& document, int64_t offset,
   Tokens& segment = segments.back();
   const auto piece =
       segment.insert(segment.end(), document.begin() + offset, document.begin() + end);
-  if (offset > 0 && options.piece_start) *piece = *options.piece_start;
+  const bool is_only_context = options.scores_cuts && offset + 1 == kept;
+  if (offset > 0 && options.piece_start && !is_only_context) *piece = *options.piece_start;
   tokens += end - offset;
-  if (end < kept) return end;
+  if (end < kept) {
+    if (options.scores_cuts) cut_targets.emplace_back(tokens - 1, document[end]);
+    // A last token in a segment of its own would have no target.
+    if (!options.scores_cuts || options.joins_documents || end + 1 < kept) return end;
+  } else if (!options.scores_across) {
+    unscored.push_back(tokens - 1);
+  } else if (options.scores_cuts && options.joins_documents && tokens == options.length &&
+             tokens > 1 && kept > 1) {
+    return kept - 1;  // It starts the next row too, where the next document's first is its target.
+  }
   dropped_tokens += std::ssize(document) - kept;
-  if (!options.scores_across) unscored.push_back(tokens - 1);
   return 0;
 }
 
@@ -84,6 +115,10 @@ void PackedRow::write_to(Batch& batch, int64_t row) const {
       batch.target_segments[at] = number;
     }
   }
+  for (const auto& [place, target] : cut_targets) {
+    batch.targets[row * batch.length + place] = target;
+    batch.target_segments[row * batch.length + place] = batch.segments[row * batch.length + place];
+  }
   for (const int64_t place : unscored) batch.target_segments[row * batch.length + place] = 0;
   for (int32_t i = 0; i < std::ssize(image_tokens); ++i)
     batch.image_places[row * batch.length + image_tokens[i]] = i + 1;
@@ -107,33 +142,35 @@ std::vector<PackedRow> pack_documents(const std::vector<Tokens>& documents,
   };
   if (options.takes_examples) {
     int64_t dropped = 0;
-    for (const Tokens& words : documents) {
-      Example example = Example::from_words(words);
+    for (int64_t index = 0; index < std::ssize(documents); ++index) {
+      Example example = Example::from_words(documents[index]);
       dropped += example.dropped_tokens;
-      if (example.sequences.empty()) continue;
-      PackedRow& row = row_for(std::ssize(example.sequences[0].tokens), example.tiles);
-      row.dropped_tokens += std::exchange(dropped, 0);
-      row.add(std::move(example));
+      for (Example& part : row_by_row(std::move(example), options.takes_pairs)) {
+        PackedRow& row = row_for(std::ssize(part.sequences[0].tokens), part.tiles);
+        row.dropped_tokens += std::exchange(dropped, 0);
+        row.origins.push_back(index);
+        row.add(std::move(part));
+      }
     }
     if (!rows.empty()) rows.back().dropped_tokens += dropped;
     return rows;
   }
-  for (const Tokens& document : documents) {
+  for (int64_t index = 0; index < std::ssize(documents); ++index) {
+    const Tokens& document = documents[index];
     const int64_t kept = options.kept_of(std::ssize(document));
     for (int64_t first = 0; first < kept; first += options.length) {
       const int64_t tokens = std::min(options.length, kept - first);
       PackedRow& row = row_for(tokens);
       row.segments.emplace_back(document.begin() + first, document.begin() + first + tokens);
+      row.origins.push_back(index);
       row.tokens += tokens;
       row.dropped_tokens += std::ssize(document) - kept;
+      if (!options.scores_cuts || first + tokens == kept) continue;
+      row.cut_targets.emplace_back(row.tokens - 1, document[first + tokens]);
+      if (first + tokens + 1 == kept) break;  // A last token alone would have no target.
     }
   }
   return rows;
-}
-
-std::vector<PackedRow> pack_first_fit(const std::vector<Tokens>& documents,
-                                      const PackingOptions& options) {
-  return pack_documents(documents, {options.length, options.max_segments, options.truncates});
 }
 
 }  // namespace weft

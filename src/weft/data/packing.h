@@ -1,22 +1,28 @@
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "weft/config/config.h"
 #include "weft/data/batch.h"
 #include "weft/data/examples/example.h"
+#include "weft/data/record.h"
 #include "weft/tokenizer/tokenizer.h"
 
 namespace weft {
 
 struct PackingOptions {
-  static PackingOptions from(const Config& config);
+  // Evaluation keeps and scores every token. A legacy run is one that was begun when the token
+  // after a cut was no target, and it keeps those rows.
+  static PackingOptions from(const Config& config, Split split = Split::kTrain,
+                             bool is_legacy = false);
 
   int64_t kept_of(int64_t tokens) const { return truncates ? std::min(length, tokens) : tokens; }
 
   int64_t length;
-  int64_t max_segments;  // 0 or less: no limit.
-  bool truncates;        // Otherwise a long document is split over rows.
+  int64_t max_segments;     // 0 or less: no limit.
+  bool truncates;           // Otherwise a long document is split over rows.
+  bool scores_cuts = true;  // A piece's last token has the first of the next piece as its target.
   bool fits_best = false;
   // Documents follow one another, and are cut wherever a row ends. The rest apply to that.
   bool concatenates = false;
@@ -24,16 +30,19 @@ struct PackingOptions {
   bool scores_across = true;           // In such a row, a document's last token has a target.
   std::optional<int32_t> piece_start;  // Replaces the first token after a cut.
 
-  bool takes_examples = false;  // The documents are Example::to_words(), and each fits a row.
+  bool takes_examples = false;  // The documents are Example::to_words(), whose sequences fit a row.
+  bool takes_pairs = false;     // Their two sequences share a row.
   int64_t max_tiles = 0;        // Of their images.
 };
 
 struct PackedRow {
   std::vector<Tokens> segments;
+  std::vector<int64_t> origins;  // Each document's or piece's place among those that were packed.
   int64_t tokens = 0;
   int64_t dropped_tokens = 0;
-  std::vector<int64_t> unscored;      // Places in the row.
-  std::vector<int64_t> image_tokens;  // So are these.
+  std::vector<int64_t> unscored;                         // Places in the row.
+  std::vector<int64_t> image_tokens;                     // So are these.
+  std::vector<std::pair<int64_t, int32_t>> cut_targets;  // A piece's last place, and its target.
   Strings images;
   int64_t tiles = 0;
 
@@ -42,14 +51,12 @@ struct PackedRow {
   // left.
   int64_t add_piece(const Tokens& document, int64_t offset, const PackingOptions& options);
   void add(Example example);
-  // Each token's target is the next of its segment; the last has none.
+  // Each token's target is the next of its segment; the last has none, unless it is at a cut.
   void write_to(Batch& batch, int64_t row) const;
 };
 
 // Puts each document, in order, into the first row that has room for it, or into the fullest.
 std::vector<PackedRow> pack_documents(const std::vector<Tokens>& documents,
-                                      const PackingOptions& options);
-std::vector<PackedRow> pack_first_fit(const std::vector<Tokens>& documents,
                                       const PackingOptions& options);
 
 }  // namespace weft

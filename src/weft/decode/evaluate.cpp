@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weft/base/log.h"
 #include "weft/base/progress.h"
 #include "weft/decode/generator.h"
 #include "weft/decode/sampling.h"
@@ -45,10 +46,15 @@ Evaluation evaluate(Runner& runner, BatchSource& data, int64_t most_rows) {
                   ++result.tokens;
                 });
     }
+    result.dropped_tokens += row->dropped_tokens;
     bar.show(
         most_rows == 0 ? 0 : static_cast<double>(result.rows + 1) / static_cast<double>(most_rows),
         fmt::format("{} tokens, loss {:.3f}", result.tokens,
                     result.total_loss / static_cast<double>(std::max<int64_t>(1, result.tokens))));
+  }
+  if (result.dropped_tokens > 0) {
+    log_warning("the loss leaves out {} tokens that do not fit their rows; raise max_target_length",
+                result.dropped_tokens);
   }
   return result;
 }

@@ -28,18 +28,42 @@ bool has_target(const Example::Sequence& sequence) {
          std::count(sequence.roles.begin() + 1, sequence.roles.end(), Example::kScored) > 0;
 }
 
+// Rows that score each target once between them. Each after the first is at least half context,
+// which starts with BOS if the whole does.
+std::vector<Example::Sequence> sliding_windows(const Example::Sequence& whole, int64_t length,
+                                               std::optional<int32_t> bos) {
+  std::vector<Example::Sequence> windows;
+  const int64_t size = std::ssize(whole.tokens);
+  for (int64_t next = 1; next < size;) {
+    if (whole.roles[next] != Example::kScored) {
+      ++next;
+      continue;
+    }
+    const int64_t end = std::min(size, next < length ? length : next + length / 2);
+    const int64_t first = std::max<int64_t>(0, end - length);
+    Example::Sequence& window = windows.emplace_back();
+    window.tokens.assign(whole.tokens.begin() + first, whole.tokens.begin() + end);
+    window.roles.assign(next - first, Example::kContext);
+    window.roles.insert(window.roles.end(), whole.roles.begin() + next, whole.roles.begin() + end);
+    if (whole.tokens[0] == bos && next - first > 1) window.tokens[0] = whole.tokens[0];
+    next = end;
+  }
+  return windows;
+}
+
 }  // namespace
 
 ExampleEncoder::ExampleEncoder(const Config& config, const Tokenizer& tokenizer,
-                               const Framing& framing)
+                               const Framing& framing, Split split, bool is_legacy)
     : tokenizer_(tokenizer),
       framing_(framing),
       markers_(ImageMarkers::from(config, tokenizer)),
       scores_prompts_(config.flag("use_sft") && !config.flag("sft_train_on_completion_only")),
+      scores_all_rows_(split == Split::kEval && config.flag("use_sft")),
+      cuts_every_pair_(split == Split::kTrain && is_legacy),
+      limits_prompts_(!config.is_null("dpo.max_prompt_length")),
       length_(config.integer("max_target_length")),
-      prompt_length_(config.is_null("dpo.max_prompt_length")
-                         ? length_ / 2
-                         : config.integer("dpo.max_prompt_length")) {
+      prompt_length_(limits_prompts_ ? config.integer("dpo.max_prompt_length") : length_ / 2) {
   try {
     template_ = required_chat_template(config, tokenizer);
   } catch (const Error& error) {
@@ -79,8 +103,13 @@ Example::Sequence ExampleEncoder::of_messages(const Exchange& exchange, size_t a
     content =
         markers_->missing_marks(all, std::ssize(exchange.images)) + content.get<std::string>();
   }
+  const auto render = [&](std::string_view variables) {
+    std::string text = template_.value().render(variables);
+    return markers_ ? markers_->prepared(std::move(text)) : text;
+  };
+  const auto encode = [&](std::string_view text) { return template_.value().encode(text); };
   Example::Sequence sequence =
-      transcribe(*template_, markers_ ? &*markers_ : nullptr, messages, exchange.variables,
+      transcribe({render, encode}, messages, exchange.variables,
                  scores_prompts_ ? messages.size() : exchange.prompt.size());
   if (scores_prompts_) std::ranges::fill(sequence.roles, Example::kScored);
   return sequence;
@@ -117,17 +146,36 @@ void ExampleEncoder::add_images(const Exchange& exchange, Example& example) cons
   }
 }
 
-// As in MaxText, a pair's prompt keeps its end, and each answer its start.
+// Where both sides of a pair start. The prompt gives way from its start, but only for tokens of
+// the answers; and so does the answers' common start, if they would not differ within the row.
+int64_t ExampleEncoder::start_of_pair(const Example& pair) const {
+  const Example::Sequence& chosen = pair.sequences[0];
+  const Example::Sequence& rejected = pair.sequences[1];
+  const int64_t longest = std::max(std::ssize(chosen.tokens), std::ssize(rejected.tokens));
+  const auto start_for = [&](int64_t answer) {
+    return std::max<int64_t>(0, std::min(answer - prompt_length_, longest - length_));
+  };
+  const int64_t answer = std::min(first_scored(chosen), first_scored(rejected));
+  const int64_t start =
+      limits_prompts_ ? std::max<int64_t>(0, answer - prompt_length_) : start_for(answer);
+  const int64_t difference = common_start(chosen.tokens, rejected.tokens);
+  return difference < start + length_ ? start : start_for(difference);
+}
+
 void ExampleEncoder::truncate(Example& example) const {
+  const bool is_pair = example.sequences.size() == 2;
+  const int64_t start = is_pair ? start_of_pair(example) : 0;
   int64_t dropped = 0;
   for (Example::Sequence& sequence : example.sequences) {
     const int64_t answer = first_scored(sequence);
-    dropped += example.sequences.size() == 1
-                   ? keep(sequence, 0, length_)
-                   : keep(sequence, std::max<int64_t>(0, answer - prompt_length_),
-                          answer + length_ - prompt_length_);
+    dropped += is_pair && cuts_every_pair_
+                   ? keep(sequence, std::max<int64_t>(0, answer - prompt_length_),
+                          answer + length_ - prompt_length_)
+                   : keep(sequence, start, start + length_);
   }
-  if (!std::ranges::all_of(example.sequences, has_target)) {
+  const bool has_equal_answers =
+      is_pair && !cuts_every_pair_ && example.sequences[0].tokens == example.sequences[1].tokens;
+  if (has_equal_answers || !std::ranges::all_of(example.sequences, has_target)) {
     for (const Example::Sequence& sequence : example.sequences)
       dropped += std::ssize(sequence.tokens);
     example = {.dropped_tokens = example.dropped_tokens};
@@ -144,7 +192,12 @@ Example ExampleEncoder::encode(const Exchange& exchange) const {
       example.sequences.push_back(of_messages(exchange, answer));
   }
   if (markers_) add_images(exchange, example);
-  truncate(example);
+  // A later row would lack the images that its answer is about.
+  if (scores_all_rows_ && example.images.empty() && length_ > 1) {
+    example.sequences = sliding_windows(example.sequences[0], length_, tokenizer_.bos());
+  } else {
+    truncate(example);
+  }
   return example;
 }
 

@@ -11,7 +11,9 @@ namespace weft {
 class ExampleEncoder {
  public:
   // `framing` is for exchanges of plain text. A conversation gets what its template writes.
-  ExampleEncoder(const Config& config, const Tokenizer& tokenizer, const Framing& framing);
+  // A legacy run is one that was begun when every pair was cut at fixed places, and it keeps them.
+  ExampleEncoder(const Config& config, const Tokenizer& tokenizer, const Framing& framing,
+                 Split split = Split::kTrain, bool is_legacy = false);
 
   // Errors give the exchange's file and line.
   Example operator()(const Exchange& exchange) const;
@@ -21,6 +23,7 @@ class ExampleEncoder {
   std::vector<Example::Sequence> of_texts(const Exchange& exchange) const;
   Example::Sequence of_messages(const Exchange& exchange, size_t answer) const;
   void add_images(const Exchange& exchange, Example& example) const;
+  int64_t start_of_pair(const Example& pair) const;
   void truncate(Example& example) const;
 
   Tokenizer tokenizer_;
@@ -29,8 +32,11 @@ class ExampleEncoder {
   std::string template_obstacle_;  // Why there is none.
   std::optional<ImageMarkers> markers_;
   bool scores_prompts_;
+  bool scores_all_rows_;  // A long example goes on in further rows.
+  bool cuts_every_pair_;
+  bool limits_prompts_;  // Even those of pairs that fit.
   int64_t length_;
-  int64_t prompt_length_;  // Of a pair.
+  int64_t prompt_length_;  // Of a pair that does not fit.
 };
 
 }  // namespace weft

@@ -18,7 +18,8 @@ struct Example {
   Tokens to_words() const;
   static Example from_words(const Tokens& words);
 
-  // One, or the chosen and the rejected; or none, if no answer is left after truncation.
+  // One, or the chosen and the rejected, or the rows of a long one in evaluation. None if nothing
+  // to learn from is left after truncation.
   std::vector<Sequence> sequences;
   Strings images;  // Files' contents.
   int32_t tiles = 0;

@@ -31,6 +31,8 @@ const OrderedJson& field_of(const OrderedJson& object, const Strings& names) {
   return kNull;
 }
 
+bool is_blank(const OrderedJson& value) { return value.empty() || value == OrderedJson(""); }
+
 // Tables and records often hold a list or an object as its JSON.
 OrderedJson unwrapped(const OrderedJson& value) {
   if (!value.is_string()) return value;
@@ -102,8 +104,9 @@ void extract_prompt(Exchange& exchange) {
 
 ExchangeFields::ExchangeFields(const Config& config, Split split)
     : key_(key_for(split, "{}_data_columns")),
+      reads_images_(reads_images(config)),
       has_preferences_(config.flag("use_dpo")),
-      makes_messages_(config.flag("use_chat_template") || reads_images(config)),
+      makes_messages_(config.flag("use_chat_template") || reads_images_),
       placeholder_(config.text("image_placeholder")) {
   // Evaluation's fields are training's, unless they are named.
   const auto chosen = [&](const char* pattern) {
@@ -111,12 +114,14 @@ ExchangeFields::ExchangeFields(const Config& config, Split split)
                                                              : key_for(Split::kTrain, pattern);
   };
   const std::string image_key = chosen("{}_image_column");
-  requires_images_ = config.origin(image_key).is_changed;
-  if (reads_images(config))
-    image_names_ = requires_images_ ? config.value(image_key).is_string()
-                                          ? Strings{config.text(image_key)}
-                                          : config.strings(image_key)
-                                    : Strings{"image", "images"};
+  requires_images_ = reads_images_ && config.origin(image_key).is_changed;
+  if (requires_images_) {
+    image_names_ = config.value(image_key).is_string() ? Strings{config.text(image_key)}
+                                                       : config.strings(image_key);
+  } else if (!declines_images(config)) {
+    image_names_ = {"image", "images"};
+  }
+  if (reads_images_) image_roots_ = ImageRoots(config);
   const std::string named = chosen("{}_data_columns");
   if (!config.origin(named).is_changed) {
     namings_ =
@@ -193,6 +198,8 @@ std::string ExchangeFields::read_content(const OrderedJson& content, Exchange& e
 OrderedJson ExchangeFields::read_message(const OrderedJson& given, Exchange& exchange) const {
   OrderedJson message = {{"role", role_named(field_of(given, {"role", "from"}))}};
   const OrderedJson& content = field_of(given, {"content", "value"});
+  if (!image_names_.empty() && !is_blank(field_of(given, {"images", "image"})))
+    fail("it has images beside its content, where none is read; make them parts of the content");
   const bool only_calls = content.is_null() && !field_of(given, {"tool_calls"}).is_null();
   message["content"] = only_calls ? "" : read_content(content, exchange);
   for (const auto& item : given.items()) {
@@ -260,13 +267,20 @@ Record ExchangeFields::read(const OrderedJson& row) const {
   }
   settle_form(*exchange);
   // Messages that hold their images may repeat a field that does.
-  for (const size_t place : exchange->images.empty() ? find_images(fields) : std::vector<size_t>())
-    add_images(row[fields[place]], *exchange);
+  for (const size_t place :
+       exchange->images.empty() ? find_images(fields) : std::vector<size_t>()) {
+    const OrderedJson& images = row[fields[place]];
+    if (reads_images_) {
+      add_images(images, *exchange);
+    } else if (!is_blank(images)) {
+      fail("the field '{}' has an image, and {}", fields[place], kImagesAreNotRead);
+    }
+  }
+  exchange->image_roots = image_roots_;
 
   if (const OrderedJson more = unwrapped(field_of(row, {kVariableFields[1]})); more.is_object())
     exchange->variables = more;
-  if (const OrderedJson& tools = field_of(row, {kVariableFields[0]});
-      !tools.empty() && tools != OrderedJson("")) {
+  if (const OrderedJson& tools = field_of(row, {kVariableFields[0]}); !is_blank(tools)) {
     if (const OrderedJson list = unwrapped(tools); !list.empty())
       exchange->variables["tools"] = list;
   }
@@ -279,8 +293,7 @@ void locate_exchange(Record& record, const std::string& file, const std::string&
   for (Exchange::Image& image : exchange.images) {
     try {
       if (!image.path.empty())
-        image.contents =
-            read_image(is_remote(image.path) ? image.path : join_path(parent_of(file), image.path));
+        image.contents = read_image(exchange.image_roots.resolve(file, image.path));
     } catch (const Error& error) {
       fail("{}: {}", where, error.what());
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "weft/data/examples/image_roots.h"
 #include "weft/data/record.h"
 #include "weft/io/json.h"
 
@@ -17,6 +18,7 @@ struct Exchange {
   std::vector<OrderedJson> answers;  // One, or the chosen and the rejected.
   OrderedJson variables = OrderedJson::object();  // Further ones for the chat template.
   std::vector<Image> images;
+  ImageRoots image_roots;
   std::string where;
 };
 
@@ -25,7 +27,7 @@ class ExchangeFields {
  public:
   ExchangeFields(const Config& config, Split split);
 
-  bool has_images() const { return !image_names_.empty(); }
+  bool has_images() const { return reads_images_; }
   // The places of those that it needs, among a file's.
   std::vector<size_t> find_in(const Strings& fields) const;
   // `row` is an object, in which bytes may be JSON's binary values.
@@ -42,14 +44,16 @@ class ExchangeFields {
 
   std::string key_;
   std::vector<Strings> namings_;  // The first that a file has is taken.
-  Strings image_names_;
+  Strings image_names_;           // In a run that reads no images, these must be empty.
+  ImageRoots image_roots_;
+  bool reads_images_;
   bool requires_images_;
   bool has_preferences_;
   bool makes_messages_;  // Of texts.
   std::string placeholder_;
 };
 
-// Tells a record of an example where it is from, and reads the images that it names beside `file`.
+// Tells a record of an example where it is from, and reads the images that it names from `file`.
 void locate_exchange(Record& record, const std::string& file, const std::string& where);
 
 }  // namespace weft

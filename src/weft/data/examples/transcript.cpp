@@ -1,6 +1,7 @@
 #include "weft/data/examples/transcript.h"
 
 #include <algorithm>
+#include <set>
 
 #include "weft/base/error.h"
 
@@ -11,26 +12,40 @@ size_t shared_length(std::string_view a, std::string_view b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
 
+struct TokenSpan {
+  int64_t start;
+  int64_t end;
+};
+
 // A message's place is where the renderings of the conversation before and after it end. Some
 // templates write the last turn unlike the others, so that these are not the start of the whole;
 // a stand-in for the message's content then shows where it lies.
 class Transcript {
  public:
-  Transcript(const ChatTemplate& chat_template, const ImageMarkers* markers,
-             const OrderedJson& messages, OrderedJson variables)
-      : template_(chat_template),
-        markers_(markers),
-        messages_(messages),
-        variables_(std::move(variables)),
-        text_(render(messages, messages.size())),
-        tokens_(chat_template.encode(text_)) {}
+  Transcript(const ChatRenderer& renderer, OrderedJson messages, const OrderedJson& variables)
+      : renderer_(renderer),
+        messages_(std::move(messages)),
+        variables_(variables),
+        text_(render(messages_, messages_.size())),
+        tokens_(renderer.encode(text_)) {}
 
   const Tokens& tokens() const { return tokens_; }
+
+  // It takes as long as the conversation is.
+  TokenSpan span_of(size_t message) const {
+    const TokenSpan span = {start_of(message), end_of(message)};
+    if (span.end <= span.start)
+      fail("the chat template writes nothing for message {}, so it cannot be scored", message + 1);
+    return span;
+  }
+
+ private:
+  static constexpr std::string_view kStandIn = "\uE000stand-in\uE000";
 
   int64_t start_of(size_t message) const {
     const std::string prompt = render(messages_, message, true);
     if (text_.starts_with(prompt) || text_.starts_with(render(messages_, message)))
-      return common_start(template_.encode(prompt), tokens_);
+      return common_start(renderer_.encode(prompt), tokens_);
     const std::string probe = render(with_stand_in(message), messages_.size());
     return tokens_before(std::min(find_stand_in(probe, message), shared_length(probe, text_)));
   }
@@ -49,17 +64,12 @@ class Transcript {
                     std::min(tokens_before(content_end) + 1, std::ssize(tokens_)));
   }
 
- private:
-  static constexpr std::string_view kStandIn = "\uE000stand-in\uE000";
-
   std::string render(const OrderedJson& messages, size_t count, bool asks = false) const {
     OrderedJson variables = variables_;
     variables["messages"] =
         OrderedJson(messages.begin(), messages.begin() + static_cast<int64_t>(count));
     variables["add_generation_prompt"] = asks;
-    std::string text =
-        template_.render(variables.dump(-1, ' ', false, OrderedJson::error_handler_t::replace));
-    return markers_ == nullptr ? text : markers_->prepared(std::move(text));
+    return renderer_.render(variables.dump(-1, ' ', false, OrderedJson::error_handler_t::replace));
   }
 
   OrderedJson with_stand_in(size_t message) const {
@@ -77,15 +87,75 @@ class Transcript {
 
   int64_t tokens_before(size_t offset) const {
     while (offset > 0 && offset < text_.size() && (text_[offset] & 0xC0) == 0x80) --offset;
-    return common_start(template_.encode(std::string_view(text_).substr(0, offset)), tokens_);
+    return common_start(renderer_.encode(std::string_view(text_).substr(0, offset)), tokens_);
   }
 
-  const ChatTemplate& template_;
-  const ImageMarkers* markers_;
-  const OrderedJson& messages_;
-  OrderedJson variables_;
+  const ChatRenderer& renderer_;
+  OrderedJson messages_;
+  const OrderedJson& variables_;
   std::string text_;
   Tokens tokens_;
+};
+
+// Finds each answer in an excerpt of a few turns, where a turn is an answer and the messages up to
+// the next. Every excerpt has the turns that templates treat specially: what precedes the first
+// answer, the one with the user's last message, and the last.
+class Excerpts {
+ public:
+  Excerpts(const ChatRenderer& renderer, const OrderedJson& messages, const OrderedJson& variables)
+      : renderer_(renderer), messages_(messages), variables_(variables) {
+    size_t last_question = 0;
+    for (size_t message = 0; message < messages.size(); ++message) {
+      if (messages[message]["role"] == "assistant") starts_.push_back(message);
+      if (messages[message]["role"] == "user") last_question = starts_.size() - 1;
+    }
+    frame_ = {0, last_question, starts_.size() - 1};
+    starts_.push_back(messages.size());
+  }
+
+  // Nothing unless the excerpts' tokens add up to those of the whole.
+  std::optional<std::vector<TokenSpan>> spans_in(const Tokens& whole, size_t first_scored) const {
+    const int64_t frame_tokens = std::ssize(with_turn(0).first.tokens());
+    std::vector<TokenSpan> spans;
+    int64_t left_out = 0;  // Tokens of the earlier turns that are not in the frame.
+    for (size_t turn = 1; turn + 1 < starts_.size(); ++turn) {
+      const auto [excerpt, answer] = with_turn(turn);
+      const Tokens& tokens = excerpt.tokens();
+      if (starts_[turn] >= first_scored) {
+        const TokenSpan own = excerpt.span_of(answer);
+        const TokenSpan span = {own.start + left_out, own.end + left_out};
+        if (span.start < 0 || span.end > std::ssize(whole) ||
+            !std::equal(tokens.begin() + own.start, tokens.begin() + own.end,
+                        whole.begin() + span.start))
+          return std::nullopt;
+        spans.push_back(span);
+      }
+      left_out += std::ssize(tokens) - frame_tokens;
+    }
+    if (frame_tokens + left_out != std::ssize(whole)) return std::nullopt;
+    return spans;
+  }
+
+ private:
+  // With the place in it of the turn's first message.
+  std::pair<Transcript, size_t> with_turn(size_t turn) const {
+    std::set<size_t> turns = frame_;
+    turns.insert(turn);
+    OrderedJson messages = OrderedJson::array();
+    size_t place = 0;
+    for (const size_t taken : turns) {
+      if (taken == turn) place = messages.size();
+      for (size_t message = starts_[taken]; message < starts_[taken + 1]; ++message)
+        messages.push_back(messages_[message]);
+    }
+    return {Transcript(renderer_, std::move(messages), variables_), place};
+  }
+
+  const ChatRenderer& renderer_;
+  const OrderedJson& messages_;
+  const OrderedJson& variables_;
+  std::vector<size_t> starts_ = {0};  // Each turn's first message, and the end.
+  std::set<size_t> frame_;
 };
 
 }  // namespace
@@ -94,20 +164,29 @@ int64_t common_start(const Tokens& a, const Tokens& b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
 
-Example::Sequence transcribe(const ChatTemplate& chat_template, const ImageMarkers* markers,
-                             const OrderedJson& messages, OrderedJson variables,
-                             size_t first_scored) {
-  const Transcript transcript(chat_template, markers, messages, std::move(variables));
+Example::Sequence transcribe(const ChatRenderer& renderer, const OrderedJson& messages,
+                             const OrderedJson& variables, size_t first_scored) {
+  constexpr size_t kMostAnswersFoundDirectly = 8;
+  const Transcript transcript(renderer, messages, variables);
+  std::vector<size_t> answers;
+  for (size_t message = first_scored; message < messages.size(); ++message) {
+    if (messages[message]["role"] == "assistant") answers.push_back(message);
+  }
+  std::optional<std::vector<TokenSpan>> spans;
+  try {
+    if (answers.size() > kMostAnswersFoundDirectly)
+      spans = Excerpts(renderer, messages, variables).spans_in(transcript.tokens(), first_scored);
+  } catch (const Error&) {
+    spans.reset();  // A template may refuse an excerpt of a conversation that it takes whole.
+  }
+  if (!spans) {
+    spans.emplace();
+    for (const size_t answer : answers) spans->push_back(transcript.span_of(answer));
+  }
   Example::Sequence sequence = {
       transcript.tokens(), std::vector<int32_t>(transcript.tokens().size(), Example::kContext)};
-  for (size_t message = first_scored; message < messages.size(); ++message) {
-    if (messages[message]["role"] != "assistant") continue;
-    const int64_t start = transcript.start_of(message);
-    const int64_t end = transcript.end_of(message);
-    if (end <= start)
-      fail("the chat template writes nothing for message {}, so it cannot be scored", message + 1);
+  for (const auto& [start, end] : *spans)
     std::fill(sequence.roles.begin() + start, sequence.roles.begin() + end, Example::kScored);
-  }
   return sequence;
 }
 
