@@ -117,6 +117,9 @@ TEST_F(GuardedServer, ABodyIsRefusedBeforeItExpands) {
               HasSubstr("100000 JSON values"));
   EXPECT_THAT(refusal("completions", R"({"n":60,"prompt":[)" + repeated("1", 120000) + "]}"),
               HasSubstr("120000 tokens, which is too many"));
+  // Neither the text of a string nor white space counts as values.
+  const Json quoting = {{"prompt", "a"}, {"max_tokens", 1}, {"user", repeated("\"[\n", 120000)}};
+  EXPECT_EQ(server.post("/v1/completions", dump_json(quoting, 2)).status, 200);
   // Under 32 bytes for each token of the limit, so only counting a part of it can refuse it.
   EXPECT_THAT(refusal("completions", R"({"prompt":")" + repeated("q", 300000) + "\"}"),
               HasSubstr("599999 bytes, which is too many"));

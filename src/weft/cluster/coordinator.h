@@ -26,6 +26,5 @@ std::optional<Coordinator> find_coordinator();
 // Joins every pair of processes by TCP. Each must prove that it has the JobKey of `config`, which
 // need only be a preview. Throws if they have not all come in time.
 std::unique_ptr<Network> meet_at(const Coordinator& coordinator, const Config& config);
-std::unique_ptr<Network> meet_at(const Coordinator& coordinator, double seconds);
 
 }  // namespace weft

@@ -1,5 +1,7 @@
 #include "weft/serve/fields.h"
 
+#include <utility>
+
 #include "weft/base/text.h"
 
 namespace weft {
@@ -7,48 +9,37 @@ namespace {
 
 constexpr int64_t kMostValues = 100'000;
 
-// Stops at the first value past a limit, and builds nothing.
-class ValueCounter {
- public:
-  explicit ValueCounter(int64_t most_numbers) : most_numbers_(most_numbers) {}
-
-  bool null() { return count(); }
-  bool boolean(bool) { return count(); }
-  bool number_integer(int64_t) { return count(); }
-  bool number_unsigned(uint64_t) { return ++numbers_ <= most_numbers_ || count(); }
-  bool number_float(double, const std::string&) { return count(); }
-  bool string(const std::string&) { return count(); }
-  bool key(const std::string&) { return count(); }
-  bool binary(const Json::binary_t&) { return count(); }
-  bool start_array(size_t) { return count(); }
-  bool start_object(size_t) { return count(); }
-  static bool end_array() { return true; }
-  static bool end_object() { return true; }
-  static bool parse_error(size_t, const std::string&, const Json::exception&) { return false; }
-
- private:
-  bool count() {
-    if (++values_ <= kMostValues) return true;
-    throw ApiError(
-        400,
-        fmt::format("the body has more than the limit of {} JSON values and keys{}; send fewer "
-                    "messages or prompts",
-                    kMostValues,
-                    most_numbers_ > 0 ? fmt::format(", beside {} token ids", most_numbers_) : ""));
+// Counts the values of what may be JSON, without building any. It also turns the white space
+// between them into blanks, since the parser's errors spell each control character in 8 bytes.
+std::string within_limits(std::string text, int64_t most_numbers) {
+  int64_t values = 0;
+  int64_t numbers = 0;
+  bool is_in_word = false;
+  for (size_t i = 0; i < text.size() && values <= kMostValues; ++i) {
+    char& letter = text[i];
+    if (letter == '\n' || letter == '\r' || letter == '\t') letter = ' ';
+    const bool opens = letter == '"' || letter == '[' || letter == '{';
+    const bool is_word = !opens && std::string_view(" ,:]}").find(letter) == std::string::npos;
+    const bool starts_word = !std::exchange(is_in_word, is_word) && is_word;
+    const bool is_digit = letter >= '0' && letter <= '9';
+    if (opens || (starts_word && (!is_digit || ++numbers > most_numbers))) ++values;
+    if (letter != '"') continue;
+    for (++i; i < text.size() && text[i] != '"';) i += text[i] == '\\' ? 2 : 1;
   }
-
-  int64_t most_numbers_;
-  int64_t numbers_ = 0;
-  int64_t values_ = 0;
-};
+  if (values <= kMostValues) return text;
+  throw ApiError(
+      400, fmt::format("the body has more than the limit of {} JSON values and keys{}; send fewer "
+                       "messages or prompts",
+                       kMostValues,
+                       most_numbers > 0 ? fmt::format(", beside {} token ids", most_numbers) : ""));
+}
 
 }  // namespace
 
 Fields::Fields(std::string_view body, int64_t most_numbers) {
-  if (ValueCounter counter(most_numbers); std::ssize(body) > kMostValues)
-    Json::sax_parse(body, &counter);  // What is not JSON is refused below.
+  const std::string text = within_limits(std::string(body), most_numbers);
   try {
-    body_ = parse_json(body);
+    body_ = parse_json(text);
   } catch (const Error& error) {
     throw ApiError(400, std::string("the body is not JSON: ") + error.what());
   }

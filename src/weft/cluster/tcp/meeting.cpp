@@ -176,10 +176,4 @@ std::unique_ptr<Network> meet_at(const Coordinator& coordinator, const Config& c
                            coordinator.rank == 0 ? meeting.host() : meeting.join());
 }
 
-std::unique_ptr<Network> meet_at(const Coordinator& coordinator, double seconds) {
-  Meeting meeting(coordinator, JobKey::of(Config(), coordinator.size), seconds);
-  return tcp::make_network(coordinator.rank,
-                           coordinator.rank == 0 ? meeting.host() : meeting.join());
-}
-
 }  // namespace weft
