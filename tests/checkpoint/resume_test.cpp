@@ -157,16 +157,58 @@ TEST_F(Resume, ASecondJobOnARunIsRefused) {
   EXPECT_THAT(refusal("run", ""), HasSubstr("another job"));
 }
 
-TEST_F(Resume, AFolderThatVanishesIsNotMadeAgain) {
-  Weft job(command("run", "steps=1000000 num_epoch=100000 checkpoint_period=300"));
-  job.await("saved the checkpoint");
-  std::filesystem::rename(dir_.path("run"), dir_.path("moved"));
-  const Outcome outcome = job.finish();
-  EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.err, HasSubstr("was not saved"));
-  EXPECT_THAT(outcome.err, HasSubstr(dir_.path("run/checkpoints")));
-  EXPECT_TRUE(saved_steps(checkpoints("run")).empty());
-  EXPECT_EQ(run_weft("decode load_parameters_path=" + dir_.path("moved")).status, 0);
+TEST_F(Resume, AFolderThatMovesOrVanishesIsNoticedAndNoStepIsLost) {
+  const std::string keys = "num_epoch=100000 learning_rate_schedule_steps=1000 steps=";
+  for (const std::string name : {"moved", "removed"}) {
+    Weft job(command(name, keys + "1000000 checkpoint_period=1000000"));
+    job.await("saved the checkpoint");
+    if (name == "moved") {
+      std::filesystem::rename(dir_.path(name), dir_.path("elsewhere"));
+    } else {
+      remove_tree(checkpoints(name));
+    }
+    const Outcome outcome = job.finish();
+    std::string run = "elsewhere";
+    for (const std::string& entry : list_directory(dir_.path())) {
+      if (entry.starts_with(name + "-rescued-")) run = entry;
+    }
+    const int last = static_cast<int>(series(name, "step").back());
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.err, HasSubstr("saved at " + checkpoints(run) + std::to_string(last)));
+    EXPECT_FALSE(path_exists(checkpoints(name)));
+
+    const std::string rest = keys + std::to_string(last + 3);
+    EXPECT_THAT(train(name, rest + " run_name=" + run).err,
+                HasSubstr("resuming at step " + std::to_string(last + 1)));
+    train(name + "-whole", rest);
+    const std::string file = std::to_string(last + 2) + "/params.safetensors";
+    EXPECT_TRUE(contents_of(checkpoints(run) + file) ==
+                contents_of(checkpoints(name + "-whole") + file));
+  }
+}
+
+TEST_F(Resume, ALimitOnAddressSpaceMakesTrainingPauseForASave) {
+  // 80 MB of state, and the least limit that lets it train, to within half of that.
+  const std::string keys =
+      " vocab_size=100000 steps=1 max_target_length=8 enable_tensorboard=false";
+  for (const std::string limit : {"v", "d"}) {
+    const auto run_within = [&](int64_t mebibytes, const std::string& more) {
+      const std::string script =
+          dir_.write("limited", fmt::format("ulimit -{} {}; exec \"$@\"", limit, mebibytes << 10));
+      return run_weft(fmt::format("sh {} WEFT {}", script, command(limit, keys + more)), {}, "",
+                      {"OMP_NUM_THREADS=1", "MALLOC_ARENA_MAX=1"});
+    };
+    int64_t enough = 1280;
+    const std::string unsaved = " enable_checkpointing=false metrics_file=";
+    if (run_within(enough, unsaved).status != 0) GTEST_SKIP() << "sanitizers reserve more";
+    for (int64_t cut = enough / 2; cut >= 20; cut /= 2)
+      enough -= run_within(enough - cut, unsaved).status == 0 ? cut : 0;
+    const Outcome outcome = run_within(enough + 20, "");
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_THAT(outcome.err, HasSubstr("training pauses"));
+  }
+  train("free", keys);
+  for (const char* name : {"v", "d"}) expect_same_runs(name, "free", 0);
 }
 
 TEST_F(Resume, AFullDiskLeavesEveryEarlierCheckpointWhole) {
@@ -221,6 +263,61 @@ TEST_F(Resume, AnotherRunCanTakeTheWeightsOrTheWholeState) {
   EXPECT_THAT(
       refusal("misfit", "base_num_decoder_layers=1 head_dim=4 load_parameters_path=" + bare),
       mentions("layers_1", "has no place", "query.kernel"));
+}
+
+TEST_F(Resume, ARefusalsCommandKeepsTheOptimizerAndTheStepUnderNewData) {
+  const std::string keys = "learning_rate_schedule_steps=10 num_epoch=9 ";
+  train("run", keys + "steps=4");
+  dir_.write("other.txt", sentences(200));
+  int index = 0;
+  for (const std::string& change :
+       {fmt::format("grain_train_files={0}train.txt,1;{0}other.txt,3", dir_.path()),
+        std::string("data_shuffle_seed=4"),
+        std::string("max_target_length=64 rope_max_timescale=50000")}) {
+    const std::string name = "new" + std::to_string(++index);
+    const std::string advice = "load_full_state_path=" + checkpoints("run") + "3";
+    EXPECT_THAT(refusal("run", keys + change), HasSubstr("run_name=run-4 " + advice));
+    // With no step to take, it saves the state that it was given.
+    const std::string carried = fmt::format("{}{} {} steps=", keys, change, advice);
+    train(name, carried + "4");
+    for (const std::string file : {"3/params.safetensors", "3/optimizer.safetensors"})
+      EXPECT_TRUE(contents_of(checkpoints(name) + file) == contents_of(checkpoints("run") + file));
+    for (const char* steps : {"6", "8"}) train(name, carried + steps);
+    train(name + "-whole", carried + "8");
+    EXPECT_THAT(series(name, "step"), ElementsAre(4, 5, 6, 7));
+    expect_same_runs(name, name + "-whole", 7);
+  }
+  EXPECT_THAT(refusal("sgd", "opt_type=sgd load_full_state_path=" + dir_.path("run")),
+              mentions("opt_type was adamw", "load_parameters_path="));
+}
+
+TEST_F(Resume, MaxTextsCheckpointGoesOnInTheDataFromItsStep) {
+  SKIP_WITHOUT_REFERENCE("orbax");
+  const std::string theirs = reference_path("orbax/llama2-scanned/");
+  std::string rows;  // A batch's count of tokens tells which of them it has.
+  for (int row = 0; row < 400; ++row)
+    rows += dump_json({{"text", std::vector<int>(2 + row * row % 61, 7)}}) + '\n';
+  const std::string keys = fmt::format(
+      "train {}config.yml grain_train_files={} tokenize_train_data=false add_bos=false "
+      "add_eos=false "
+      "packing=false enable_checkpointing=false steps=13 per_device_batch_size=4 ",
+      theirs, dir_.write("ids.jsonl", rows));
+  int index = 0;
+  for (const std::string variant : {"gradient_accumulation_steps=2",
+                                    "enable_rampup_batch_size=true per_device_batch_size_start=1 "
+                                    "per_device_batch_size_increment=1 global_rampup_samples=12"}) {
+    const auto tokens = [&](const std::string& more) {
+      const std::string name = std::to_string(++index);
+      const Outcome outcome =
+          run_weft(keys + variant + more + " metrics_file=" + dir_.path(name + ".jsonl"));
+      EXPECT_EQ(outcome.status, 0) << outcome.err;
+      return series(name, "learning/total_weights");
+    };
+    const std::vector<double> whole = tokens("");
+    ASSERT_EQ(whole.size(), 13);
+    EXPECT_EQ(tokens(" load_full_state_path=" + theirs),
+              std::vector(whole.begin() + 10, whole.end()));
+  }
 }
 
 // tests/fixtures/README.md says how the fixture was made. It must open in every later release.

@@ -104,17 +104,50 @@ TEST_P(Buckets, AStepCountsOnlyOnceItsManifestIsThere) {
   EXPECT_THAT(saved_steps(root_ + "run/checkpoints"), ElementsAre(2));
 }
 
-TEST_P(Buckets, ASecondJobStopsTheFirstFromSaving) {
+TEST_P(Buckets, ALiveJobKeepsItsRunAndADeadOnesClaimExpires) {
+  const std::string keys = "dataset_type=synthetic base_output_directory=" + root_ + " steps=";
+  const Strings brief = {"WEFT_CLAIM_SECONDS=2"};
+  const std::string checkpoints = root_ + "run/checkpoints/";
+  const auto second = [&] {
+    return run_weft(command("run", keys + "1 metrics_file="), {}, "", brief);
+  };
+  Weft first(command("run", keys + "1000000"), {}, "", brief);
+  first.await("saved the checkpoint");
+  const Outcome refused = second();
+  EXPECT_EQ(refused.status, 1);
+  EXPECT_THAT(refused.err, HasSubstr("another job is using"));
+
+  // One that only seemed dead notices, and saves beside the run.
+  first.signal(SIGSTOP);
+  const Outcome after_expiry = second();
+  EXPECT_EQ(after_expiry.status, 0) << after_expiry.err;
+  first.signal(SIGCONT);
+  EXPECT_THAT(first.finish().err, mentions("another job has taken over", root_ + "run-rescued-"));
+  EXPECT_THAT(saved_steps(checkpoints), ElementsAre(0));
+
+  for (const int signal : {SIGTERM, SIGKILL}) {
+    Weft job(command("run", keys + "1000000"));
+    EXPECT_THAT(job.await("completed step"), Not(HasSubstr("is claimed")));
+    job.signal(signal);
+    job.finish();
+  }
+  EXPECT_THAT(second().err, ::testing::AllOf(HasSubstr("resuming"), Not(HasSubstr("is claimed"))));
+}
+
+TEST_P(Buckets, PruningKeepsAnAdaptersBaseAndTheUsersFiles) {
   const std::string keys =
-      "dataset_type=synthetic save_checkpoint_on_start=false checkpoint_period=1000000 "
-      "base_output_directory=" +
-      root_;
-  Weft first(command("run", keys + " steps=1000000"));
-  first.await("completed step: 1,");
-  train("run", keys + " steps=1");
-  first.signal(SIGTERM);
-  EXPECT_THAT(first.finish().err, HasSubstr("another job has taken over"));
-  EXPECT_THAT(saved_steps(root_ + "run/checkpoints"), ElementsAre(0));
+      "max_num_checkpoints_to_keep=1 checkpoint_period=2 base_output_directory=" + root_;
+  train("base", keys + " steps=2");
+  train("tuned", fmt::format("steps=1 lora.enable_lora=true lora.lora_rank=2 lora.lora_alpha=2 "
+                             "load_parameters_path={}base",
+                             root_));
+  write_file(root_ + "base/checkpoints/2/notes.txt", "mine");
+  write_file(root_ + "base/checkpoints/7/params-best.safetensors", "mine");
+  train("base", keys + " steps=5");
+  EXPECT_THAT(saved_steps(root_ + "base/checkpoints"), ElementsAre(1, 4));
+  EXPECT_THAT(list_directory(root_ + "base/checkpoints/2"), ElementsAre("notes.txt"));
+  EXPECT_TRUE(is_file(root_ + "base/checkpoints/7/params-best.safetensors"));
+  EXPECT_EQ(run_weft("decode load_parameters_path=" + dir_.path("tuned")).status, 0);
 }
 
 TEST_P(Buckets, RanksSaveThereAndMaxTextsCheckpointLoadsFromThere) {

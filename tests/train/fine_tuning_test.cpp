@@ -4,6 +4,7 @@
 #include "support/meshes.h"
 #include "support/text_run.h"
 #include "weft/checkpoint/adapter.h"
+#include "weft/io/file.h"
 
 namespace weft::testing {
 namespace {
@@ -127,6 +128,52 @@ TEST_F(FineTuning, AnAdapterRefusesABaseThatIsGoneOrChanged) {
   EXPECT_THAT(run_weft(decode).err, HasSubstr("other weights"));
 }
 
+TEST_F(FineTuning, EveryFormOfAnAdapterRefusesABaseThatDiffersInOneValue) {
+  const std::string base = dir_.path("base");
+  copy_tree(fixture("tuning/base"), base);
+  tune("run", "sft-lora", "steps=2 load_parameters_path=" + base);
+  succeed(fmt::format("convert {0}run {0}peft --to peft", dir_.path()));
+  succeed(fmt::format("convert {0}base {0}int8 --quantize int8", dir_.path()));
+  const double loss = loss_of(dir_.path("run"));
+  const std::string weights = base + "/model.safetensors";
+  flip_byte(weights, File::open(weights).size() - 2);
+
+  for (const char* form : {"run", "peft"}) {
+    const std::string restore = " lora.lora_restore_path=" + dir_.path(form);
+    for (const std::string& job :
+         {"decode load_parameters_path=" + dir_.path(form),
+          "decode load_parameters_path=" + base + restore,
+          fmt::format("convert {} {} --to hf", dir_.path(form), dir_.path("merged")),
+          command("more", "sft", "load_parameters_path=" + base + restore)}) {
+      const Outcome outcome = run_weft(job);
+      EXPECT_EQ(outcome.status, 1) << job;
+      EXPECT_THAT(outcome.err, HasSubstr("other weights")) << job;
+    }
+    EXPECT_NEAR(loss_of(fixture("tuning/base"), restore), loss, 1e-5);
+    EXPECT_NEAR(loss_of(dir_.path("int8"), restore), loss, 0.02);
+  }
+  EXPECT_THAT(tune("run", "sft-lora", "steps=3").err, HasSubstr("resuming at step 2"));
+}
+
+TEST_F(FineTuning, ARunIsScoredAsItWasTrained) {
+  for (const std::string kind : {"sft", "sft-lora", "dpo", "dpo-lora"}) {
+    const std::string data =
+        " grain_eval_files=" + fixture("tuning/" + kind.substr(0, 3) + ".jsonl");
+    const std::string keys = "steps=3 eval_interval=2 dpo.dpo_beta=0.3" + data;
+    tune(kind, kind, keys);
+    const double trained = series(kind, "eval/avg_loss").back();
+    // By the run's folder alone, and by the very keys of its training.
+    for (const std::string& job : {"eval load_parameters_path=" + dir_.path(kind) + data,
+                                   "eval" + command(kind, kind, keys).substr(5)})
+      EXPECT_NEAR(parse_json(succeed(job + " --json").out)["loss"].get<double>(), trained, 1e-4)
+          << job;
+  }
+  EXPECT_THAT(run_weft("eval use_dpo=true load_parameters_path=" + fixture("tuning/base") +
+                       " grain_eval_files=" + fixture("tuning/dpo.jsonl"))
+                  .err,
+              HasSubstr("holds none"));
+}
+
 TEST_F(FineTuning, FrozenWeightsMayBeEightBit) {
   tune("wide", "sft-lora");
   tune("narrow", "sft-lora", "lora.lora_weight_qtype=int8");
@@ -147,7 +194,6 @@ TEST_F(FineTuning, EvaluationOfPairsStartsAtEvenOdds) {
 
 TEST_F(FineTuning, WhatCannotWorkIsRefusedByName) {
   for (const auto& [keys, cause] : std::vector<std::pair<std::string, std::string>>{
-           {"lora.enable_lora=true", "lora.lora_rank"},
            {kLora + std::string("lora.lora_module_path=nothing"), "matches no dense layer"},
            {kLora + std::string("lora.lora_module_path=("), "lora.lora_module_path"},
            {kLora + std::string("lora.lora_weight_qtype=nf4"), "nf4"},

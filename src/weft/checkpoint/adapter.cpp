@@ -2,14 +2,16 @@
 
 #include <algorithm>
 
-#include "weft/base/checksum.h"
 #include "weft/base/error.h"
-#include "weft/base/log.h"
 #include "weft/checkpoint/blocks.h"
 #include "weft/checkpoint/formats/merged.h"
 #include "weft/checkpoint/formats/peft.h"
+#include "weft/checkpoint/formats/reference.h"
+#include "weft/checkpoint/retention.h"
+#include "weft/checkpoint/start.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/io/json.h"
+#include "weft/io/locations.h"
 #include "weft/io/paths.h"
 #include "weft/io/safetensors.h"
 
@@ -36,7 +38,24 @@ class NestingGuard {
   }
 };
 
-bool may_exist(const std::string& path) { return is_remote(path) || is_at_hand(path); }
+bool may_exist(const std::string& path) {
+  return path.starts_with("hf://") || (is_remote(path) ? path_exists(path) : is_at_hand(path));
+}
+
+// With its adapters added into their base, if it has any.
+Checkpoint merge_adapters(const Checkpoint& own) {
+  if (!own.manifest() || !own.manifest()->has_adapters()) return own;
+  const Adapter adapter = Adapter::of(own);
+  return own.with_tensors_of(merged_store(
+      adapter.base ? open_base(*adapter.base, own.path()).shared_store() : own.shared_store(),
+      adapter));
+}
+
+bool is_quantized_from(const Checkpoint& weights, const WeightsIdentity& base) {
+  return weights.manifest() && weights.is_quantized() && !base.checksum.empty() &&
+         weights.manifest()->starts.contains(kWeightsKey) &&
+         weights.manifest()->starts.at(kWeightsKey).checksum == base.checksum;
+}
 
 }  // namespace
 
@@ -84,63 +103,57 @@ void Adapter::load(const std::vector<TensorSlot>& slots, const Buffers& buffers)
   problems.raise_if_any(fmt::format("the adapter {} does not fit the model", path));
 }
 
-void Adapter::warn_of_other_base(const Checkpoint& weights) const {
-  if (base && !base->fingerprint.empty() && base->fingerprint != describe_base(weights).fingerprint)
-    log_warning("the adapter {} was trained on {}, whose weights differ from those of {}", path,
-                base->path, weights.path());
+void Adapter::require_base(const Checkpoint& weights, Processes& processes) const {
+  if (!base) return;
+  WeightsIdentity wanted = *base;
+  // PEFT records a name alone, which can be followed if it is a path on this machine.
+  if (wanted.fingerprint.empty() &&
+      processes.minimum(
+          is_at_hand(wanted.path) && !lies_within(weights.path(), wanted.path) ? 1 : 0) == 1)
+    wanted = describe_base(open_weights(wanted.path), false, processes);
+  if (is_quantized_from(weights, wanted) || is_base(wanted, weights, processes)) return;
+  fail(
+      "the adapter {} was trained on other weights than those of {}; set load_parameters_path to "
+      "its own base, which was {}. To round or quantize the result, merge it first with `weft "
+      "convert`",
+      path, weights.path(), base->path);
 }
 
-BaseWeights describe_base(const Checkpoint& checkpoint) {
-  constexpr size_t kMostSampled = 16;
-  std::vector<NamedShape> matrices;
-  std::ranges::copy_if(
-      checkpoint.store().tensors, std::back_inserter(matrices), [](const NamedShape& tensor) {
-        return tensor.name.starts_with("decoder.") && tensor.name.ends_with(".kernel");
-      });
-  std::ranges::sort(matrices, {}, &NamedShape::name);
-  RunningChecksum sum;
-  for (const NamedShape& matrix :
-       std::span(matrices).first(std::min(kMostSampled, matrices.size()))) {
-    Box row = matrix.whole();
-    if (row.elements() == 0) continue;
-    if (!row.shape.empty()) row.shape[0] = 1;
-    const std::vector<float> values = checkpoint.store().read_box(matrix.name, row);
-    sum.add(std::as_bytes(std::span(values)));
-  }
-  return {is_remote(checkpoint.path()) ? checkpoint.path() : canonical_path(checkpoint.path()),
-          to_hex(sum.value())};
-}
-
-Checkpoint open_base(const BaseWeights& base, const std::string& owner,
-                     const std::string& fallback) {
-  const std::string advice = fmt::format(
-      "Put them back, or name both: load_parameters_path=WEIGHTS lora.lora_restore_path={}", owner);
-  const std::string& path = may_exist(base.path) ? base.path : fallback;
-  if (path.empty() || !may_exist(path))
-    fail("{} holds an adapter for the weights at '{}', which are not there. {}", owner, base.path,
-         advice);
+Checkpoint open_base(const WeightsIdentity& base, const std::string& owner,
+                     const std::string& fallback, Processes& processes) {
   const NestingGuard guard(owner);
-  Checkpoint weights = open_weights(path);
-  if (!base.fingerprint.empty() && describe_base(weights).fingerprint != base.fingerprint)
-    fail("{} holds an adapter for other weights than are now at {}. {}", owner, path, advice);
-  return weights;
+  std::string other;
+  for (std::string path : {base.path, fallback}) {
+    if (path.empty() || processes.minimum(may_exist(path) ? 1 : 0) == 0) continue;
+    if (path != base.path) path = at_recorded_step(path, base.path);
+    Checkpoint weights = open_weights(path);
+    if (!is_base(base, weights, processes)) {
+      other = path;
+      continue;
+    }
+    // An adapter of an earlier release has left no pin.
+    if (base.checksum.empty() && !path.starts_with("hf://") && !is_pinned(weights.path()))
+      pin(weights.path(), owner);
+    return weights;
+  }
+  fail(
+      "{0} holds an adapter for {1}. Put them back, or name both: load_parameters_path=WEIGHTS "
+      "lora.lora_restore_path={0}",
+      owner,
+      other.empty() ? fmt::format("the weights at '{}', which are not there", base.path)
+                    : "other weights than are now at " + other);
 }
 
 Checkpoint open_weights(const std::string& path, int64_t memory_bytes) {
   if (is_peft_adapter(path)) {
-    const Checkpoint base = open_base({peft_base_of(path), ""}, path);
+    const Checkpoint base = open_base(peft_base_of(path), path);
     std::map<std::string, std::string> keys = base.config();
     if (std::ranges::any_of(base.store().tensors, &NamedShape::is_of_vision))
       keys["use_multimodal"] = "true";
     const Adapter adapter = read_peft_adapter(path, model_of(keys, base.path()), &base.store());
     return base.with_tensors_of(merged_store(base.shared_store(), adapter), path);
   }
-  Checkpoint own(path, memory_bytes);
-  if (!own.manifest() || !own.manifest()->has_adapters()) return own;
-  const Adapter adapter = Adapter::of(own);
-  return own.with_tensors_of(merged_store(
-      adapter.base ? open_base(*adapter.base, own.path()).shared_store() : own.shared_store(),
-      adapter));
+  return merge_adapters(Checkpoint(path, memory_bytes));
 }
 
 Checkpoint open_weights(const std::string& path, const Config& config, int64_t memory_bytes) {
@@ -148,8 +161,21 @@ Checkpoint open_weights(const std::string& path, const Config& config, int64_t m
   if (adapter_path(config).empty()) return weights;
   const Adapter adapter =
       Adapter::open(adapter_path(config), ModelOptions::from(config), &weights.store());
-  adapter.warn_of_other_base(weights);
+  adapter.require_base(weights);
   return weights.with_tensors_of(merged_store(weights.shared_store(), adapter));
+}
+
+Checkpoint open_reference(const std::string& path) {
+  const std::optional<Checkpoint> run =
+      is_peft_adapter(path) ? std::nullopt : std::optional(Checkpoint(path));
+  if (!run || std::ranges::none_of(run->store().tensors, [](const NamedShape& tensor) {
+        return tensor.name.starts_with(kReferenceGroup + std::string("."));
+      }))
+    fail(
+        "preferences are scored against a run's reference, and {} holds none; name the run of DPO "
+        "itself, or set use_dpo=false",
+        path);
+  return merge_adapters(run->with_tensors_of(reference_store(run->shared_store())));
 }
 
 }  // namespace weft

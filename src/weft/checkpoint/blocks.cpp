@@ -1,5 +1,6 @@
 #include "weft/checkpoint/blocks.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "weft/io/safetensors.h"
@@ -51,6 +52,19 @@ void for_each_common_run(const Box& a, const Box& b,
   };
   for (int64_t element = 0; element < common.elements(); element += run)
     visit(offset_in(a, element), offset_in(b, element), run * kBytes);
+}
+
+void for_each_slice(const Box& box, int64_t bytes, FunctionRef<void(const Box&)> visit) {
+  if (box.elements() == 0) return;
+  if (box.shape.empty()) return visit(box);
+  const int64_t each = box.elements() / box.shape[0] * size_of(DType::kFloat32);
+  const int64_t step = std::max<int64_t>(1, bytes / each);
+  Box slice = box;
+  for (int64_t first = 0; first < box.shape[0]; first += step) {
+    slice.origin[0] = box.origin[0] + first;
+    slice.shape[0] = std::min(step, box.shape[0] - first);
+    visit(slice);
+  }
 }
 
 std::vector<int64_t> indices_in_whole(const Box& piece, const Box& whole, size_t first,

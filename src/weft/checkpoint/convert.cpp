@@ -1,7 +1,5 @@
 #include "weft/checkpoint/convert.h"
 
-#include <unistd.h>
-
 #include <set>
 
 #include "weft/base/checksum.h"
@@ -9,11 +7,15 @@
 #include "weft/base/log.h"
 #include "weft/base/progress.h"
 #include "weft/chat/configured.h"
+#include "weft/checkpoint/blocks.h"
 #include "weft/checkpoint/formats/huggingface_export.h"
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/formats/peft.h"
 #include "weft/checkpoint/identity.h"
+#include "weft/checkpoint/partial_output.h"
 #include "weft/checkpoint/quantize.h"
+#include "weft/checkpoint/retention.h"
+#include "weft/checkpoint/start.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/image/markers.h"
 #include "weft/io/json.h"
@@ -69,7 +71,6 @@ class Converter {
     config_.derive("chat_template_path", "");
     if (options.to_huggingface) their_config_ = huggingface_config(config_);
     tokenizer_ = tokenizer_to_carry(config_);
-    warn_of_model_changes(source_, config_, tokenizer_);
     if (tokenizer_)
       config_.derive("add_bos",
                      tokenizer_->bos() && starts_prompt_with_bos(source_, config_, *tokenizer_));
@@ -101,6 +102,7 @@ class Converter {
   }
 
   void note_done(const std::string& name, int64_t elements) {
+    PartialOutput::stop_if_asked();
     done_ += elements;
     bar_.show(static_cast<double>(done_) / static_cast<double>(total_), name);
   }
@@ -130,14 +132,10 @@ class Converter {
       }
       return;
     }
-    Box box = tensor.whole();
-    const int64_t slice_bytes = box.elements() / box.shape[0] * size_of(DType::kFloat32);
-    const int64_t step = std::max<int64_t>(1, options_.block_bytes / slice_bytes);
-    for (int64_t& first = box.origin[0]; first < tensor.shape[0]; first += step) {
-      box.shape[0] = std::min(step, tensor.shape[0] - first);
+    for_each_slice(tensor.whole(), options_.block_bytes, [&](const Box& box) {
       const std::vector<float> values = read(tensor.name, box);
       visit(std::as_bytes(std::span(values)));
-    }
+    });
   }
 
   void write_ours(const std::string& folder) {
@@ -157,6 +155,12 @@ class Converter {
                                        quantization_of(tensor)};
     }
     file.sync();
+    // By this, an adapter of the original knows the rounded weights.
+    if (!quantized_.empty()) {
+      manifest.starts[kWeightsKey] = {
+          source_.path(), "",
+          checksum_of_tensors(source_.store(), weights_in(source_.store()), Processes::alone())};
+    }
     if (tokenizer_) {
       write_file(join_path(folder, kTokenizerFile), tokenizer_->file_contents());
       manifest.tokenizer_checksum = to_hex(checksum(tokenizer_->file_contents()));
@@ -204,45 +208,36 @@ class Converter {
   ProgressBar bar_{"converting"};
 };
 
-int64_t export_adapter(const Config& config, const std::string& folder) {
+int64_t export_adapter(const Config& config, const std::string& folder,
+                       const std::string& destination) {
   const std::string& source = config.text("load_parameters_path");
   const ModelOptions model = ModelOptions::from(config);
-  if (!adapter_path(config).empty()) {
-    const Checkpoint base = open_weights(source);
-    return write_peft_adapter(folder, Adapter::open(adapter_path(config), model, &base.store()),
-                              model, &base);
+  const bool is_restored = !adapter_path(config).empty();
+  if (!is_restored && is_peft_adapter(source)) fail("{} is PEFT's adapter already", source);
+  std::optional<Checkpoint> base = is_restored ? std::optional(open_weights(source)) : std::nullopt;
+  const Adapter adapter = Adapter::open(is_restored ? adapter_path(config) : source, model,
+                                        base ? &base->store() : nullptr);
+  if (base) {
+    adapter.require_base(*base);
+  } else if (adapter.base) {
+    base = open_base(*adapter.base, adapter.path);
   }
-  if (is_peft_adapter(source)) fail("{} is PEFT's adapter already", source);
-  const Adapter adapter = Adapter::open(source, model, nullptr);
-  if (!adapter.base) return write_peft_adapter(folder, adapter, model, nullptr);
-  const Checkpoint base = open_base(*adapter.base, adapter.path);
-  return write_peft_adapter(folder, adapter, model, &base);
+  const int64_t values = write_peft_adapter(folder, adapter, model, base ? &*base : nullptr);
+  if (base) pin(base->path(), expand_home(destination));
+  return values;
 }
 
 }  // namespace
 
 int64_t convert_checkpoint(const Config& config, const ConversionOptions& options) {
-  std::string folder = expand_home(options.destination);
-  while (folder.size() > 1 && folder.ends_with('/')) folder.pop_back();
-  if (is_file(folder) || !list_directory(folder).empty())
-    fail("{} exists, and is not an empty folder; remove it, or choose another", folder);
   std::optional<Converter> converter;
   if (!options.to_peft) converter.emplace(config, options);
-  // A folder that exists may be a mount point, which cannot be renamed over.
-  const bool is_in_place = is_remote(folder) || is_directory(folder);
-  const std::string partial =
-      is_in_place ? folder : fmt::format("{}.{}.partial", folder, ::getpid());
-  require_writable(partial);
-  try {
-    const int64_t parameters =
-        converter ? converter->write(partial) : export_adapter(config, partial);
-    if (!is_in_place) rename_durably(partial, folder);
-    return parameters;
-  } catch (const Error&) {
-    for (const std::string& name : list_directory(partial)) remove_file(join_path(partial, name));
-    if (!is_in_place) remove_tree(partial);
-    throw;
-  }
+  PartialOutput output(options.destination);
+  const int64_t parameters = converter
+                                 ? converter->write(output.folder())
+                                 : export_adapter(config, output.folder(), options.destination);
+  output.finish();
+  return parameters;
 }
 
 }  // namespace weft

@@ -1,57 +1,74 @@
 #include "weft/checkpoint/directory.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <random>
 
 #include "weft/base/error.h"
+#include "weft/base/log.h"
 #include "weft/checkpoint/reader.h"
+#include "weft/io/file.h"
 #include "weft/io/paths.h"
 
 namespace weft {
 namespace {
 
 // Marks a local folder that is being written or removed.
-constexpr const char* kPartial = ".partial";
+constexpr std::string_view kPartial = ".partial";
 
 bool is_data_file(const std::string& name) {
-  return name == kTokenizerFile ||
-         (name.ends_with(".safetensors") &&
-          (name.starts_with(kParameterFiles) || name.starts_with(kOptimizerFiles)));
+  return name == kTokenizerFile || name == kClockMark || is_tensor_file(name);
+}
+
+bool is_saved_file(const std::string& name) {
+  return is_data_file(name) || name == kManifestFile ||
+         name == kManifestFile + std::string(kPartial);
+}
+
+bool is_link(const std::string& path) {
+  std::error_code ignored;
+  return !is_remote(path) && std::filesystem::is_symlink(path, ignored);
+}
+
+// Returns whether the folder had no others, and so is gone.
+bool remove_saved_files(const std::string& folder) {
+  const Strings names = list_directory(folder);
+  if (std::ranges::all_of(names, is_saved_file)) {
+    remove_tree(folder);
+    return true;
+  }
+  for (const std::string& name : names) {
+    if (is_saved_file(name)) remove_file(join_path(folder, name));
+  }
+  return false;
+}
+
+// Empty unless it is Weft's.
+std::string manifest_text_in(const std::string& folder) {
+  try {
+    std::string text = read_file(join_path(folder, kManifestFile), kMaxManifestBytes);
+    Manifest::from_text(text);
+    return text;
+  } catch (const Error&) {
+    return "";
+  }
 }
 
 }  // namespace
 
-std::string CheckpointDirectory::lock_path() const { return join_path(path_, ".lock"); }
-
-std::string CheckpointDirectory::take() {
-  if (!is_remote(path_)) {
-    make_directories(path_);
-    lock_ = File::append_to(lock_path());
-    if (!lock_->try_lock())
-      fail("another job is using {}; stop it, or choose another run_name", path_);
-  }
-  mark_ = std::to_string(std::random_device()());
-  write_file(lock_path(), mark_);
-  const std::vector<int64_t> complete = saved_steps(path_);
-  for (const std::string& name : list_directory(path_)) {
-    const std::optional<int64_t> step = parse_integer(name.substr(0, name.rfind('.')));
-    if (step && name.ends_with(kPartial)) remove_tree(join_path(path_, name));
-    if (step && is_remote(path_) && !std::ranges::binary_search(complete, *step)) discard(*step);
-  }
-  return mark_;
+bool is_tensor_file(std::string_view name) {
+  constexpr std::string_view kEnding = ".safetensors";
+  if (!name.ends_with(kEnding)) return false;
+  const Strings parts = split(name.substr(0, name.size() - kEnding.size()), '-');
+  constexpr size_t kRankDigits = 5;
+  return contains({kParameterFiles, kOptimizerFiles}, parts[0]) &&
+         (parts.size() == 1 || (parts.size() == 2 && parts[1].size() == kRankDigits &&
+                                parts[1].find_first_not_of("0123456789") == std::string::npos));
 }
 
-bool CheckpointDirectory::has_mark(const std::string& mark) const {
-  constexpr int64_t kMarkBytes = 64;
-  return is_file(lock_path()) && read_file(lock_path(), kMarkBytes) == mark;
-}
-
-void CheckpointDirectory::require_held() const {
-  if (has_mark(mark_)) return;
-  // Making it again could put checkpoints under a mount point, or beside another job's.
-  if (!is_file(lock_path()))
-    fail("{} has vanished, or lost its .lock; put it back, and run again to resume", path_);
-  fail("another job has taken over {}; give each its own run_name", path_);
+bool is_pinned(const std::string& checkpoint) {
+  return std::ranges::any_of(list_directory(checkpoint),
+                             [](const std::string& name) { return name.starts_with(kPinPrefix); });
 }
 
 std::string CheckpointDirectory::finished(int64_t step) const {
@@ -59,36 +76,75 @@ std::string CheckpointDirectory::finished(int64_t step) const {
 }
 
 std::string CheckpointDirectory::unfinished(int64_t step) const {
-  return finished(step) + (is_remote(path_) ? "" : kPartial);
+  return finished(step) + std::string(is_remote(path_) ? "" : kPartial);
+}
+
+void CheckpointDirectory::tidy() const {
+  const std::vector<int64_t> complete = saved_steps(path_);
+  for (const std::string& name : list_directory(path_)) {
+    const std::optional<int64_t> step = parse_integer(name.substr(0, name.rfind('.')));
+    if (step && unfinished(*step) == join_path(path_, name) &&
+        !(is_remote(path_) && std::ranges::binary_search(complete, *step)))
+      discard(*step);
+  }
+}
+
+void CheckpointDirectory::begin(int64_t step) const {
+  if (is_remote(path_)) return;
+  std::error_code error;
+  std::filesystem::create_directory(unfinished(step), error);
+  if (error) fail("cannot create the folder {}: {}", unfinished(step), error.message());
 }
 
 void CheckpointDirectory::commit(int64_t step, const std::string& manifest) const {
-  require_held();
-  replace_file(join_path(unfinished(step), kManifestFile), manifest);
-  if (!is_remote(path_)) rename_durably(unfinished(step), finished(step));
+  write_file(join_path(unfinished(step), kManifestFile), manifest);
+  if (is_remote(path_)) return;
+  make_way(step);
+  rename_durably(unfinished(step), finished(step));
+}
+
+// A folder of the user's that has the step's name keeps its files, beside the checkpoint's.
+void CheckpointDirectory::make_way(int64_t step) const {
+  const std::string place = finished(step);
+  const Strings names = list_directory(place);
+  if (is_link(place) || is_file(place) || std::ranges::any_of(names, is_saved_file)) {
+    const std::string aside = fmt::format("{}-moved-{}", place, std::random_device()());
+    std::error_code error;
+    std::filesystem::rename(place, aside, error);
+    if (!error) log_warning("{} was in the way of a checkpoint, and is now {}", place, aside);
+    return;
+  }
+  for (const std::string& name : names) {
+    std::error_code ignored;  // The checkpoint's own rename then fails.
+    std::filesystem::rename(join_path(place, name), join_path(unfinished(step), name), ignored);
+  }
 }
 
 void CheckpointDirectory::discard(int64_t step) const {
   const std::string folder = unfinished(step);
-  if (!is_remote(path_)) return remove_tree(folder);
   try {
-    if (has_mark(mark_) && std::ranges::all_of(list_directory(folder), is_data_file))
-      remove_tree(folder);
+    if (!is_directory(folder) || is_link(folder)) return;
+    if (!is_remote(path_) || std::ranges::all_of(list_directory(folder), is_data_file))
+      remove_saved_files(folder);
   } catch (const Error&) {
-    // Without a manifest it is no checkpoint, and the next job tries again.
+    // It is no checkpoint, and the next job tries again.
   }
 }
 
+// A pin may arrive at any time, so it is looked for again once the checkpoint is out of sight.
 void CheckpointDirectory::remove(int64_t step) const {
-  const std::string manifest = join_path(finished(step), kManifestFile);
-  if (!is_file(manifest)) return;
+  const std::string folder = finished(step);
+  const std::string manifest = is_link(folder) || is_pinned(folder) ? "" : manifest_text_in(folder);
+  if (manifest.empty()) return;
   if (is_remote(path_)) {
-    remove_file(manifest);
-    return remove_tree(finished(step));
+    remove_file(join_path(folder, kManifestFile));
+    if (is_pinned(folder)) return write_file(join_path(folder, kManifestFile), manifest);
+    remove_saved_files(folder);
+    return;
   }
   const std::string doomed = unfinished(-1 - step);
-  rename_durably(finished(step), doomed);
-  remove_tree(doomed);
+  rename_durably(folder, doomed);
+  if (is_pinned(doomed) || !remove_saved_files(doomed)) rename_durably(doomed, folder);
 }
 
 }  // namespace weft

@@ -13,9 +13,11 @@ std::map<std::string, std::string> config_to_save(const Config& config);
 
 // The newest checkpoint of the configured run, if it has one and checkpointing is on.
 std::optional<Checkpoint> own_checkpoint(const Config& config);
+// The same, if the job resumes it. A job that only compiles does not ask a bucket.
+std::optional<Checkpoint> own_checkpoint_for(const Config& config, Job job);
 
-// What a resumed run goes on from, if it is Weft's: its own newest checkpoint, or else
-// load_full_state_path. A job that only compiles does not ask a bucket.
+// What a resumed run goes on from, if it is Weft's: its own newest checkpoint, or else a local one,
+// or else load_full_state_path.
 std::optional<Manifest> resumed_manifest(const Config& config, Job job);
 
 // Visits each supported key that differs from what config_to_save() gave, with a sentence on it.
@@ -25,21 +27,13 @@ void for_each_change(const std::map<std::string, std::string>& saved, const Conf
 // As load_config(), and hf_access_token takes effect.
 Config load_config_and_token(const ConfigSources& sources);
 
-// The same, but a checkpoint that the job loads supplies the model keys and the tokenizer
-// that the user left unset. Refuses what `job` cannot run.
+// The same, but a checkpoint that the job loads supplies the model keys and the tokenizer that the
+// user left unset, and a job that decodes or evaluates loads the newest of the run that it names.
+// Refuses what `job` cannot run, and a preset or a tokenizer that is not the checkpoint's.
 Config load_job_config(ConfigSources sources, Job job);
-
-// Throws an Error with the differences, if the model, data, tokenizer or optimizer changed.
-const Manifest& resumable_manifest(const Checkpoint& checkpoint, const Config& config,
-                                   const std::string& data_fingerprint,
-                                   const std::optional<Tokenizer>& tokenizer);
 
 // add_bos; but for a Hugging Face model, unless that is set, what its tokenizer does.
 bool starts_prompt_with_bos(const Checkpoint& checkpoint, const Config& config,
                             const Tokenizer& tokenizer);
-
-// For a job that takes only the weights, and so may mean to change these.
-void warn_of_model_changes(const Checkpoint& checkpoint, const Config& config,
-                           const std::optional<Tokenizer>& tokenizer);
 
 }  // namespace weft

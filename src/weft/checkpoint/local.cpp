@@ -1,7 +1,9 @@
 #include "weft/checkpoint/local.h"
 
+#include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/io/locations.h"
 #include "weft/io/paths.h"
 
 namespace weft {
@@ -16,14 +18,63 @@ bool is_usable(const std::string& path, const CheckpointContents& needed) {
   }
 }
 
-}  // namespace
+// Holds the path of the run's folder.
+constexpr const char* kOwnerFile = ".run";
 
-std::string local_checkpoint_directory(const Config& config, int rank) {
+std::string run_folder(const Config& config) {
+  return absolute_path(join_path(config.text("base_output_directory"), config.text("run_name")));
+}
+
+std::string folder_of_ranks(const Config& config) {
   if (!config.flag("enable_emergency_checkpoint") &&
       !config.flag("enable_multi_tier_checkpointing"))
     return "";
-  return fmt::format("{}/{}/rank-{}", config.text("local_checkpoint_directory"),
-                     config.text("run_name"), rank);
+  require_local(config.text("local_checkpoint_directory"));
+  return fmt::format("{}/{}", config.text("local_checkpoint_directory"), config.text("run_name"));
+}
+
+std::optional<Checkpoint> newest_in(const std::string& directory) {
+  try {
+    return saved_steps(directory).empty() ? std::nullopt : std::optional(Checkpoint(directory));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+bool is_of_another_run(const std::string& directory, const Config& config) {
+  constexpr int64_t kLongestPath = 1 << 16;
+  if (const std::string owner = join_path(directory, kOwnerFile); is_file(owner))
+    return read_file(owner, kLongestPath) != run_folder(config);
+  // Earlier releases wrote no such file.
+  const std::optional<Checkpoint> newest = newest_in(directory);
+  return newest && absolute_path(newest->saved_value("base_output_directory").get<std::string>()) !=
+                       absolute_path(config.text("base_output_directory"));
+}
+
+}  // namespace
+
+std::string local_checkpoint_directory(const Config& config, int rank) {
+  if (folder_of_ranks(config).empty()) return "";
+  const std::string usual = fmt::format("{}/rank-{}", folder_of_ranks(config), rank);
+  const std::string own = usual + '-' + to_hex(checksum(run_folder(config)));
+  return is_directory(own) || is_of_another_run(usual, config) ? own : usual;
+}
+
+void adopt_local_directory(const std::string& directory, const Config& config) {
+  replace_file(join_path(directory, kOwnerFile), run_folder(config));
+}
+
+std::optional<Manifest> newest_local_manifest(const Config& config) {
+  const std::string ranks = folder_of_ranks(config);
+  std::optional<Manifest> newest;
+  for (const std::string& name : ranks.empty() ? Strings() : list_directory(ranks)) {
+    const std::string directory = join_path(ranks, name);
+    if (!name.starts_with("rank-") || is_of_another_run(directory, config)) continue;
+    const std::optional<Checkpoint> found = newest_in(directory);
+    if (found && found->manifest() && (!newest || found->manifest()->step > newest->step))
+      newest = found->manifest();
+  }
+  return newest;
 }
 
 std::optional<Checkpoint> newest_local_checkpoint(const std::string& directory,

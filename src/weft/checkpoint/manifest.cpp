@@ -11,7 +11,6 @@ namespace weft {
 namespace {
 
 constexpr const char* kFormat = "weft-checkpoint";
-constexpr int64_t kMaxManifestBytes = int64_t{256} << 20;
 
 // Over the contents and not their spelling, so that reformatting the file does no harm.
 std::string checksum_of(Json document) {
@@ -86,8 +85,10 @@ Manifest parse_manifest(const Json& document) {
   manifest.data_position = {count_at(data, "epoch"), count_at(data, "window"),
                             count_at(data, "row"), data.value("cursors", std::vector<int64_t>())};
   manifest.tokenizer_checksum = document.at("tokenizer_checksum");
-  if (document.contains("base"))
-    manifest.base = {document["base"].at("path"), document["base"].at("fingerprint")};
+  if (document.contains("base")) manifest.base = WeightsIdentity::from_json(document["base"]);
+  const Json starts = document.value("starts", Json::object());
+  for (const auto& item : starts.items())
+    manifest.starts[item.key()] = WeightsIdentity::from_json(item.value());
   for (const auto& item : document.at("tensors").items()) {
     manifest.tensors[item.key()] = parse_tensor(item.key(), item.value());
   }
@@ -95,6 +96,18 @@ Manifest parse_manifest(const Json& document) {
 }
 
 }  // namespace
+
+WeightsIdentity WeightsIdentity::from_json(const Json& object) {
+  return {object.at("path"), object.at("fingerprint"), object.value("checksum", ""),
+          object.value("vision_checksum", "")};
+}
+
+Json WeightsIdentity::to_json() const {
+  Json object = {{"path", path}, {"fingerprint", fingerprint}};
+  if (!checksum.empty()) object["checksum"] = checksum;
+  if (!vision_checksum.empty()) object["vision_checksum"] = vision_checksum;
+  return object;
+}
 
 Manifest Manifest::read(const std::string& directory) {
   const std::string path = join_path(directory, kManifestFile);
@@ -152,7 +165,8 @@ std::string Manifest::to_text() const {
         {"depth", form.depth}, {"columns", form.columns}, {"transposed", form.is_transposed}};
   }
   if (has_adapters()) document["version"] = kAdaptedCheckpointVersion;
-  if (base) document["base"] = {{"path", base->path}, {"fingerprint", base->fingerprint}};
+  if (base) document["base"] = base->to_json();
+  for (const auto& [key, start] : starts) document["starts"][key] = start.to_json();
   document["checksum"] = checksum_of(document);
   return dump_json(document, 1) + '\n';
 }

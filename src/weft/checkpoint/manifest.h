@@ -7,6 +7,7 @@
 
 #include "weft/checkpoint/quantized_matrix.h"
 #include "weft/data/source.h"
+#include "weft/io/json_fwd.h"
 #include "weft/shard/placement.h"
 
 namespace weft {
@@ -17,6 +18,7 @@ inline constexpr int kQuantizedCheckpointVersion = 2;
 // Likewise for one with LoRA's adapters.
 inline constexpr int kAdaptedCheckpointVersion = 3;
 inline constexpr const char* kManifestFile = "manifest.json";
+inline constexpr int64_t kMaxManifestBytes = int64_t{256} << 20;
 // The tensors' files start with these.
 inline constexpr const char* kParameterFiles = "params";
 inline constexpr const char* kOptimizerFiles = "optimizer";
@@ -36,10 +38,15 @@ struct TensorRecord {
   std::optional<StoredQuantization> quantization;  // Then it has one chunk, of bytes.
 };
 
-// The weights that a checkpoint of adapters alone goes with.
-struct BaseWeights {
+// Weights that a checkpoint names and does not hold. Each checksum is empty if it was not recorded.
+struct WeightsIdentity {
   std::string path;
-  std::string fingerprint;
+  std::string fingerprint;      // Of a sample of them.
+  std::string checksum;         // Of all but a vision tower.
+  std::string vision_checksum;  // Of that.
+
+  static WeightsIdentity from_json(const Json& object);
+  Json to_json() const;
 };
 
 // What a checkpoint says of itself. docs/checkpoints.md gives the format.
@@ -55,7 +62,8 @@ struct Manifest {
   DataPosition data_position;
   std::string tokenizer_checksum;  // Empty if there is no tokenizer.
   std::map<std::string, TensorRecord> tensors;
-  std::optional<BaseWeights> base;
+  std::optional<WeightsIdentity> base;            // What adapters that are alone go with.
+  std::map<std::string, WeightsIdentity> starts;  // What it began from, by the key that named it.
 
   bool has_adapters() const;
 };

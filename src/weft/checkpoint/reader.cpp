@@ -7,6 +7,7 @@
 #include "weft/base/error.h"
 #include "weft/base/threads.h"
 #include "weft/checkpoint/blocks.h"
+#include "weft/checkpoint/directory.h"
 #include "weft/checkpoint/formats/huggingface.h"
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/formats/native.h"
@@ -73,6 +74,13 @@ bool is_committed(const std::string& folder) {
       [&](const std::string& name) { return is_file(join_path(folder, name)); });
 }
 
+// A numbered file or folder of the user's is none. One that has lost its manifest is a damaged one.
+bool is_local_checkpoint(const std::string& folder) {
+  return is_file(join_path(folder, kManifestFile)) || find_orbax_items(folder) ||
+         is_directory(join_path(folder, "items")) ||
+         std::ranges::any_of(list_directory(folder), is_tensor_file);
+}
+
 // The smallest box that holds this process's part of a tensor.
 Box around_pieces(const TensorSlot& slot) {
   Box all = slot.pieces[0].box;
@@ -99,13 +107,13 @@ std::vector<int64_t> saved_steps(const std::string& checkpoint_dir) {
     const std::optional<int64_t> step = parse_integer(name);
     if (step && *step >= 0 && std::to_string(*step) == name) steps.push_back(*step);
   }
-  if (is_remote(checkpoint_dir)) {
-    constexpr int kRequestsAtOnce = 16;
-    for_each_on_threads(std::ssize(steps), kRequestsAtOnce, [&](int64_t i) {
-      if (!is_committed(join_path(checkpoint_dir, std::to_string(steps[i])))) steps[i] = -1;
-    });
-    std::erase(steps, -1);
-  }
+  constexpr int kRequestsAtOnce = 16;
+  const bool is_bucket = is_remote(checkpoint_dir);
+  for_each_on_threads(std::ssize(steps), is_bucket ? kRequestsAtOnce : 1, [&](int64_t i) {
+    const std::string folder = join_path(checkpoint_dir, std::to_string(steps[i]));
+    if (!(is_bucket ? is_committed(folder) : is_local_checkpoint(folder))) steps[i] = -1;
+  });
+  std::erase(steps, -1);
   std::sort(steps.begin(), steps.end());
   return steps;
 }

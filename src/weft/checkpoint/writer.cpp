@@ -2,33 +2,75 @@
 
 #include <fmt/ranges.h>
 
+#include "weft/backend/cpu/limits.h"
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/checkpoint/blocks.h"
-#include "weft/checkpoint/reader.h"
+#include "weft/io/locations.h"
 #include "weft/io/paths.h"
 #include "weft/io/safetensors.h"
 
 namespace weft {
+
 CheckpointWriter::CheckpointWriter(CheckpointOptions options, CheckpointContents contents,
                                    Processes& processes)
     : options_(std::move(options)),
       contents_(std::move(contents)),
       processes_(processes),
       directory_(options_.directory) {
+  if (!options_.is_local) require_whole_tensors();
   take_directory();
   plan(kParameterFiles, contents_.parameters);
   plan(kOptimizerFiles, contents_.optimizer);
 }
 
+// A part that no rank holds would be saved as zeros, under a valid checksum.
+void CheckpointWriter::require_whole_tensors() const {
+  for (const std::vector<TensorSlot>* slots : {&contents_.parameters, &contents_.optimizer}) {
+    std::string own;
+    for (size_t index = 0; index < slots->size(); ++index) {
+      for (const Piece& piece : (*slots)[index].pieces) {
+        if (piece.is_first)
+          own += fmt::format("{} {} {}\n", index, (piece.box & (*slots)[index].whole).elements(),
+                             fmt::join(piece.box.origin, ","));
+      }
+    }
+    const Strings all = processes_.all_gather(Channel::kMain, own);
+    processes_.gather_results(Channel::kMain, [&] {
+      if (!commits()) return "";
+      const Strings pieces = split(join(all, ""), '\n');
+      std::vector<int64_t> held(slots->size());
+      for (const std::string& piece : std::set(pieces.begin(), pieces.end())) {
+        const Strings words = split(piece, ' ');
+        if (!piece.empty()) held.at(std::stoull(words[0])) += std::stoll(words[1]);
+      }
+      for (size_t index = 0; index < held.size(); ++index) {
+        const TensorSlot& slot = (*slots)[index];
+        if (held[index] == slot.whole.elements()) continue;
+        fail(
+            "this job's {} process(es) hold {} of the {} values of {}, so it cannot be saved; "
+            "start "
+            "every host's process as a rank of one job",
+            processes_.size(), held[index], slot.whole.elements(), slot.name);
+      }
+      return "";
+    });
+  }
+}
+
 void CheckpointWriter::take_directory() {
   const std::string& directory = options_.directory;
-  const Strings marks =
-      processes_.gather_results(Channel::kMain, [&] { return commits() ? directory_.take() : ""; });
+  const std::string lock = join_path(directory, kLockFile);
+  const Strings marks = processes_.gather_results(Channel::kMain, [&]() -> std::string {
+    if (!commits()) return "";
+    claim_.emplace(lock, "stop it, or choose another run_name");
+    directory_.tidy();
+    return claim_->mark();
+  });
   processes_.gather_results(Channel::kMain, [&] {
     if (!commits() && is_remote(directory)) require_writable(directory);
-    if (!commits() && !directory_.has_mark(marks[0])) {
+    if (!commits() && !Claim::has_mark(lock, marks[0])) {
       fail(
           "{} is not the folder that rank 0 sees; put base_output_directory on a shared file "
           "system",
@@ -61,37 +103,66 @@ void CheckpointWriter::plan(const std::string& prefix, const std::vector<TensorS
   }
 }
 
-std::vector<std::byte> CheckpointWriter::copy_of(size_t index, const Buffers& buffers) const {
-  const auto& [slot, chunk] = chunks_[index];
-  std::vector<std::byte> bytes(chunk.box.elements() * size_of(DType::kFloat32));
-  for (const Piece& piece : slot->pieces) {
+std::vector<std::byte> CheckpointWriter::copy_of(const TensorSlot& slot, const Box& box,
+                                                 const Buffers& buffers) const {
+  std::vector<std::byte> bytes(box.elements() * size_of(DType::kFloat32));
+  for (const Piece& piece : slot.pieces) {
     if (piece.is_first || options_.is_local)
-      read_overlap(*buffers.at(slot->buffer), piece, chunk.box, bytes);
+      read_overlap(*buffers.at(slot.buffer), piece, box, bytes);
   }
   return bytes;
 }
 
-void CheckpointWriter::save(Manifest manifest, const Buffers& buffers) {
+void CheckpointWriter::save(Manifest manifest, const Buffers& buffers, bool is_by_clock) {
   wait();
-  if (!options_.in_background) {
-    std::vector<std::byte> current;
-    return write(std::move(manifest), [&](size_t index) {
-      return std::span<const std::byte>(current = copy_of(index, buffers));
-    });
+  Save save = {std::move(manifest), is_by_clock, {}};
+  if (options_.in_background) {
+    if (start_in_background(save, buffers)) return;
+    log_info("a copy of the state does not fit in memory, so training pauses for each checkpoint");
+    options_.in_background = false;
   }
-  std::vector<std::vector<std::byte>> snapshot;
-  for (size_t index = 0; index < chunks_.size(); ++index)
-    snapshot.push_back(copy_of(index, buffers));
-  pending_ = std::async(std::launch::async, [this, manifest = std::move(manifest),
-                                             snapshot = std::move(snapshot)]() mutable {
-    const auto copies = std::move(snapshot);  // Freed as soon as it is written.
-    write(std::move(manifest), [&](size_t index) { return std::span(copies[index]); });
-  });
+  save.read_chunk = [&](size_t index, ByteSink take) {
+    constexpr int64_t kSliceBytes = 4 << 20;
+    for_each_slice(chunks_[index].chunk.box, kSliceBytes,
+                   [&](const Box& box) { take(copy_of(*chunks_[index].slot, box, buffers)); });
+  };
+  write(save);
+}
+
+// Returns false if there is no room for the copy, or for the thread.
+bool CheckpointWriter::start_in_background(Save save, const Buffers& buffers) {
+  int64_t bytes = 256 << 20;  // For what training and the thread allocate meanwhile.
+  for (const auto& [slot, chunk] : chunks_)
+    bytes += chunk.box.elements() * size_of(DType::kFloat32);
+  if (bytes > cpu::address_space_left()) return false;
+  try {
+    auto snapshot = std::make_shared<std::vector<std::vector<std::byte>>>();
+    for (const auto& [slot, chunk] : chunks_)
+      snapshot->push_back(copy_of(*slot, chunk.box, buffers));
+    save.read_chunk = [snapshot](size_t index, ByteSink take) { take((*snapshot)[index]); };
+    pending_ = std::async(std::launch::async, [this, save = std::move(save)]() mutable {
+      write(std::exchange(save, {}));  // The copy is freed as soon as it is written.
+    });
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  } catch (const std::system_error&) {
+    return false;
+  }
+}
+
+void CheckpointWriter::make_lasting(int64_t step) {
+  wait();
+  if (commits() && weft::make_lasting(directory_.finished(step))) prune(step);
+}
+
+bool CheckpointWriter::is_busy() const {
+  return pending_.valid() &&
+         pending_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
 }
 
 void CheckpointWriter::check() {
-  if (pending_.valid() && pending_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
-    wait();
+  if (!is_busy()) wait();
 }
 
 void CheckpointWriter::wait() {
@@ -100,81 +171,158 @@ void CheckpointWriter::wait() {
 
 void CheckpointWriter::require_folder() const {
   processes_.gather_results(Channel::kMain, [&] {
-    if (commits() && !is_remote(options_.directory)) directory_.require_held();
+    if (commits() && !claim_->seems_held()) fail("{}", describe_loss());
     return "";
   });
 }
 
-void CheckpointWriter::write(Manifest manifest, const ChunkReader& read) const {
-  const std::string partial = directory_.unfinished(manifest.step);
+std::string CheckpointWriter::describe_loss() const {
+  const std::string& path = options_.directory;
+  if (const std::string lock = claim_->present_path(); !lock.empty())
+    return fmt::format("{} has been moved to {}", path, parent_of(lock));
+  if (is_file(join_path(path, kLockFile))) return "another job has taken over " + path;
+  return fmt::format("{} has vanished, or lost its {}", path, kLockFile);
+}
+
+void CheckpointWriter::write(const Save& save) {
   try {
-    processes_.gather_results(channel(), [&] {
-      if (commits()) directory_.require_held();
-      return "";
-    });
-    Strings written =
-        processes_.gather_results(channel(), [&] { return write_chunks(partial, read).to_text(); });
-    if (options_.is_local) written = {written[processes_.rank()]};
-    processes_.gather_results(channel(), [&] {
-      if (!commits()) return "";
-      for (const std::string& text : written) {
-        for (const auto& [name, own] : Manifest::from_text(text).tensors) {
-          TensorRecord& all =
-              manifest.tensors.try_emplace(name, TensorRecord{own.shape}).first->second;
-          all.chunks.insert(all.chunks.end(), own.chunks.begin(), own.chunks.end());
-        }
-      }
-      commit(manifest);
-      return "";
-    });
+    write_to(directory_, save);
   } catch (const Error& error) {
-    if (commits()) directory_.discard(manifest.step);
-    fail("the checkpoint of step {} was not saved, and earlier ones are untouched: {}",
-         manifest.step, error.what());
+    rescue(save, error.what());
   }
-  log_info("saved the checkpoint {}", directory_.finished(manifest.step));
-  // Every rank has committed by now, so an older one can go.
-  const std::vector<int64_t> steps =
-      commits() && options_.keep ? saved_steps(options_.directory) : std::vector<int64_t>();
-  for (int64_t i = 0; options_.keep && i < std::ssize(steps) - *options_.keep; ++i)
-    directory_.remove(steps[i]);
+  log_info("saved the checkpoint {}", directory_.finished(save.manifest.step));
+  if (commits()) prune(save.manifest.step);  // Every rank has committed by now.
+}
+
+void CheckpointWriter::prune(int64_t newest) {
+  try {
+    options_.retention.prune(directory_, newest);
+  } catch (const Error& error) {
+    log_warning("an older checkpoint stays until the next save: {}", error.what());
+  }
+}
+
+// Making the directory again could put checkpoints under a mount point, or beside another job's.
+void CheckpointWriter::rescue(const Save& save, const std::string& cause) const {
+  const int64_t step = save.manifest.step;
+  std::string failure = cause;
+  std::string saved;
+  try {
+    const CheckpointDirectory refuge(processes_.gather_results(channel(), [&]() -> std::string {
+      if (!commits()) return "";
+      if (!claim_->is_held()) return options_.is_local ? "" : find_refuge();
+      directory_.discard(step);
+      return "";
+    })[0]);
+    if (!refuge.path().empty()) {
+      if (processes_
+              .gather_results(channel(),
+                              [&] {
+                                return commits() && is_file(join_path(refuge.finished(step),
+                                                                      kManifestFile))
+                                           ? "has"
+                                           : "";
+                              })[0]
+              .empty())
+        write_to(refuge, save);
+      saved = refuge.finished(step);
+    }
+  } catch (const Error& error) {
+    if (error.what() != cause) failure += fmt::format("; and then {}", error.what());
+  }
+  if (saved.empty())
+    fail("the checkpoint of step {} was not saved, and earlier ones are untouched: {}", step,
+         failure);
+  fail(
+      "{}. Step {} is saved at {}; to go on, give that run's base_output_directory and run_name, "
+      "or "
+      "move it back",
+      commits() ? describe_loss() : cause, step, saved);
+}
+
+// Where the directory went; or else that of a new run beside it, or in the working directory.
+std::string CheckpointWriter::find_refuge() const {
+  if (const std::string lock = claim_->present_path(); !lock.empty()) return parent_of(lock);
+  const std::string old = absolute_path(options_.directory);
+  std::string run = fmt::format("{}-rescued-{}", parent_of(old), claim_->mark());
+  if (!is_remote(run) && !is_directory(parent_of(run))) run = absolute_path(base_name(run));
+  std::string refuge = join_path(run, base_name(old));
+  make_directories(refuge);
+  return refuge;
+}
+
+void CheckpointWriter::write_to(const CheckpointDirectory& directory, const Save& save) const {
+  const int64_t step = save.manifest.step;
+  const auto require_claim = [&] {
+    if (&directory == &directory_ && !claim_->is_held()) fail("{}", describe_loss());
+  };
+  processes_.gather_results(channel(), [&] {
+    if (commits()) require_claim();
+    return "";
+  });
+  Strings written = processes_.gather_results(channel(), [&] {
+    directory.begin(step);
+    return write_chunks(directory.unfinished(step), save).to_text();
+  });
+  if (options_.is_local) written = {written[processes_.rank()]};
+  processes_.gather_results(channel(), [&] {
+    if (!commits()) return "";
+    Manifest manifest = save.manifest;
+    for (const std::string& text : written) {
+      for (const auto& [name, own] : Manifest::from_text(text).tensors) {
+        TensorRecord& all =
+            manifest.tensors.try_emplace(name, TensorRecord{own.shape}).first->second;
+        all.chunks.insert(all.chunks.end(), own.chunks.begin(), own.chunks.end());
+      }
+    }
+    require_claim();
+    commit(directory, std::move(manifest), save.is_by_clock);
+    return "";
+  });
 }
 
 // Returns a manifest of this rank's chunks.
-Manifest CheckpointWriter::write_chunks(const std::string& directory,
-                                        const ChunkReader& read) const {
-  make_directories(directory);
+Manifest CheckpointWriter::write_chunks(const std::string& folder, const Save& save) const {
   Manifest own;
   for (size_t first = 0, end = 0; first < chunks_.size(); first = end) {
-    const std::string& file = chunks_[first].chunk.file;
+    const std::string& name = chunks_[first].chunk.file;
     std::vector<StoredTensor> stored;
-    for (; end < chunks_.size() && chunks_[end].chunk.file == file; ++end) {
+    for (; end < chunks_.size() && chunks_[end].chunk.file == name; ++end) {
       stored.push_back({chunks_[end].chunk.name, DType::kFloat32, chunks_[end].chunk.box.shape});
     }
-    write_safetensors(join_path(directory, file), stored, [&](size_t index) {
-      const auto& [slot, chunk] = chunks_[first + index];
-      const std::span<const std::byte> bytes = read(first + index);
+    const File file = start_safetensors(join_path(folder, name), stored);
+    for (size_t index = first; index < end; ++index) {
+      RunningChecksum sum;
+      save.read_chunk(index, [&](std::span<const std::byte> bytes) {
+        sum.add(bytes);
+        file.write(bytes);
+      });
+      const auto& [slot, chunk] = chunks_[index];
       TensorRecord& record =
           own.tensors.try_emplace(slot->name, TensorRecord{slot->whole.shape}).first->second;
-      record.chunks.emplace_back(chunk).checksum = to_hex(checksum(bytes));
-      return bytes;
-    });
+      record.chunks.emplace_back(chunk).checksum = to_hex(sum.value());
+    }
+    file.sync();
   }
   return own;
 }
 
-void CheckpointWriter::commit(Manifest manifest) const {
+void CheckpointWriter::commit(const CheckpointDirectory& directory, Manifest manifest,
+                              bool is_by_clock) const {
+  const std::string folder = directory.unfinished(manifest.step);
   if (!contents_.tokenizer.empty()) {
-    write_file(join_path(directory_.unfinished(manifest.step), kTokenizerFile),
-               contents_.tokenizer);
+    write_file(join_path(folder, kTokenizerFile), contents_.tokenizer);
     manifest.tokenizer_checksum = to_hex(checksum(contents_.tokenizer));
   }
+  if (is_by_clock)
+    write_file(join_path(folder, kClockMark),
+               "The run's next checkpoint replaces this one, unless this file is removed.\n");
   for (const int64_t step :
        options_.is_local ? saved_steps(options_.directory) : std::vector<int64_t>()) {
     // The run went on from an earlier step, so these were not complete on every rank.
-    if (step >= manifest.step) directory_.remove(step);
+    if (step >= manifest.step) directory.remove(step);
   }
-  directory_.commit(manifest.step, manifest.to_text());
+  directory.commit(manifest.step, manifest.to_text());
 }
 
 }  // namespace weft

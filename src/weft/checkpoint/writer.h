@@ -6,15 +6,15 @@
 #include <vector>
 
 #include "weft/backend/backend.h"
-#include "weft/checkpoint/directory.h"
-#include "weft/checkpoint/manifest.h"
+#include "weft/checkpoint/claim.h"
+#include "weft/checkpoint/retention.h"
 #include "weft/cluster/processes.h"
 
 namespace weft {
 
 struct CheckpointOptions {
   std::string directory;
-  std::optional<int64_t> keep;
+  Retention retention;
   bool in_background;
   // The directory is this rank's own, and gets all that the rank holds. Otherwise every rank sees
   // the directory, and writes the parts of which it holds the first copy.
@@ -31,16 +31,21 @@ struct CheckpointContents {
 // after that. Every rank makes the same calls.
 class CheckpointWriter {
  public:
-  // Throws if the directory cannot be written, or another job holds it.
+  // Throws if the directory cannot be written, another job holds it, or the ranks' pieces do not
+  // make up the tensors.
   CheckpointWriter(CheckpointOptions options, CheckpointContents contents, Processes& processes);
 
   // The writer fills in the manifest's tensors and checksums. On return the buffers may change.
-  void save(Manifest manifest, const Buffers& buffers);
+  // If the directory is no longer this job's, it saves elsewhere, and then fails to say where.
+  void save(Manifest manifest, const Buffers& buffers, bool is_by_clock = false);
+  // If the newest checkpoint, of this step, was saved by the clock, it becomes an ordinary one.
+  void make_lasting(int64_t step);
 
+  bool is_busy() const;
   // Rethrows the failure of a save in the background: if it has ended, or once it has.
   void check();
   void wait();
-  // Throws on every rank if the directory is no longer this job's.
+  // Throws on every rank if the directory is no longer this job's. It asks no bucket.
   void require_folder() const;
 
  private:
@@ -48,24 +53,38 @@ class CheckpointWriter {
     const TensorSlot* slot;
     Chunk chunk;
   };
-  using ChunkReader = std::function<std::span<const std::byte>(size_t index)>;
+  using ByteSink = FunctionRef<void(std::span<const std::byte>)>;
+  struct Save {
+    Manifest manifest;
+    bool is_by_clock;
+    std::function<void(size_t index, ByteSink)> read_chunk;  // In parts, in order.
+  };
 
   bool commits() const { return options_.is_local || processes_.rank() == 0; }
   Channel channel() const {
     return options_.is_local ? Channel::kLocalCheckpoint : Channel::kCheckpoint;
   }
+  void require_whole_tensors() const;
   void take_directory();
   void plan(const std::string& prefix, const std::vector<TensorSlot>& slots);
-  std::vector<std::byte> copy_of(size_t index, const Buffers& buffers) const;
-  void write(Manifest manifest, const ChunkReader& read) const;
-  Manifest write_chunks(const std::string& directory, const ChunkReader& read) const;
-  void commit(Manifest manifest) const;
+  std::vector<std::byte> copy_of(const TensorSlot& slot, const Box& box,
+                                 const Buffers& buffers) const;
+  bool start_in_background(Save save, const Buffers& buffers);
+  void write(const Save& save);
+  [[noreturn]] void rescue(const Save& save, const std::string& cause) const;
+  std::string find_refuge() const;
+  std::string describe_loss() const;
+  void write_to(const CheckpointDirectory& directory, const Save& save) const;
+  Manifest write_chunks(const std::string& folder, const Save& save) const;
+  void commit(const CheckpointDirectory& directory, Manifest manifest, bool is_by_clock) const;
+  void prune(int64_t newest);
 
   CheckpointOptions options_;
   CheckpointContents contents_;
   Processes& processes_;
   std::vector<PlannedChunk> chunks_;
   CheckpointDirectory directory_;
+  std::optional<Claim> claim_;  // On the ranks that commit.
   std::future<void> pending_;
 };
 

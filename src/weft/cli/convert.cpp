@@ -3,6 +3,7 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/checkpoint/identity.h"
+#include "weft/checkpoint/partial_output.h"
 #include "weft/cli/commands.h"
 #include "weft/decode/calibration.h"
 
@@ -15,7 +16,8 @@ class LazyCalibration {
   LazyCalibration(ConfigSources sources, int64_t tokens)
       : sources_(std::move(sources)), tokens_(tokens) {
     sources_.arguments.insert(sources_.arguments.end(),
-                              {"quantization=", "quantize_kvcache=false", "log_config=false"});
+                              {"quantization=", "quantize_kvcache=false", "log_config=false",
+                               "enable_checkpointing=false"});
   }
 
   std::vector<float> moments(const std::string& name) {
@@ -69,7 +71,12 @@ int convert_command(ConfigSources sources, const ConvertFlags& flags) {
   LazyCalibration calibration(sources, tokens);
   if (tokens > 0)
     options.moments = [&](const std::string& name) { return calibration.moments(name); };
-  log_result("wrote {}: {} parameters", flags.destination, convert_checkpoint(config, options));
+  try {
+    log_result("wrote {}: {} parameters", flags.destination, convert_checkpoint(config, options));
+  } catch (const Interrupted& stop) {
+    log_info("{}", stop.what());
+    return status_after_signal(stop.signal);
+  }
   return 0;
 }
 

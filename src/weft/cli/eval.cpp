@@ -2,10 +2,13 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
-#include "weft/checkpoint/identity.h"
+#include "weft/checkpoint/adapter.h"
 #include "weft/cli/commands.h"
+#include "weft/config/fine_tuning.h"
+#include "weft/data/catalog/catalog.h"
 #include "weft/decode/evaluate.h"
 #include "weft/decode/loaded_model.h"
+#include "weft/decode/preferences.h"
 #include "weft/io/json.h"
 
 namespace weft {
@@ -18,43 +21,86 @@ int64_t rows_to_score(const Config& config, const EvalFlags& flags) {
          config.integer("micro_batch_size_to_eval_on");
 }
 
+Config settle_for_scoring(Config config, const EvalFlags& flags) {
+  if (!config.is_set("dataset_type") && !has_train_data(config) && !has_eval_data(config))
+    fail("there is no data to score; set grain_eval_files, hf_path or dataset_path");
+  config.set("num_epoch", 1, {Layer::kArgument});
+  config.derive("reuse_example_batch", 0);
+  if (!flags.is_training_data) {
+    settle_data_to_score(config);
+  } else if (!reads_examples(config)) {
+    config.derive("use_truncation", false);
+  }
+  return config;
+}
+
+// Every process reads the same rows, and so takes the same steps.
+void report_tokens(const Config& config, Backend& backend, BatchSource& data, Split split,
+                   const EvalFlags& flags) {
+  const Checkpoint checkpoint = checkpoint_to_decode(config);
+  Runner runner(config, checkpoint, backend, 1);
+  log_info("evaluating on {}", runner.description());
+  const Evaluation result = evaluate(runner, data, rows_to_score(config, flags));
+  if (result.tokens == 0) fail("{}: there is no token to score", cite_data(config, split));
+
+  const double loss = result.total_loss / static_cast<double>(result.tokens);
+  if (flags.json) {
+    log_result("{}", dump_json({{"loss", loss},
+                                {"perplexity", std::exp(loss)},
+                                {"tokens", result.tokens},
+                                {"unscored_tokens", result.dropped_tokens},
+                                {"rows", result.rows}}));
+  } else {
+    log_result("loss: {:.4f}, perplexity: {:.3f}, over {} tokens in {} rows", loss, std::exp(loss),
+               result.tokens, result.rows);
+  }
+}
+
+void report_pairs(const Config& config, Backend& backend, BatchSource& data, Split split,
+                  const EvalFlags& flags) {
+  const Checkpoint tuned = checkpoint_to_decode(config);
+  const Checkpoint reference =
+      open_reference(adapter_path(config).empty() ? tuned.path() : adapter_path(config));
+  Config plain = config;  // Either answer may take most of a row.
+  plain.derive("max_target_length", row_length(config));
+  plain.derive("use_dpo", false);
+  const DataPosition start = data.position();
+  const auto log_odds = [&](const Checkpoint& weights) {
+    Runner runner(plain, weights, backend, 1);
+    data.seek(start);
+    return log_odds_of_pairs(runner, data, rows_to_score(config, flags));
+  };
+  const std::vector<double> own = log_odds(tuned);
+  if (own.empty()) fail("{}: there is no pair to score", cite_data(config, split));
+
+  const auto [loss, accuracy, margin] = score_preferences(config, own, log_odds(reference));
+  if (flags.json) {
+    log_result("{}", dump_json({{"loss", loss},
+                                {"reward_accuracy", accuracy},
+                                {"reward_margin", margin},
+                                {"rows", own.size()}}));
+  } else {
+    log_result("DPO loss: {:.4f}, reward accuracy: {:.3f}, reward margin: {:.4f}, over {} pairs",
+               loss, accuracy, margin, own.size());
+  }
+}
+
 }  // namespace
 
 int eval_command(const ConfigSources& sources, const EvalFlags& flags) {
   return run_job(sources, Job::kEvaluate, [&](const StartedJob& job, Processes& processes) {
-    Config config = job.config;
-    if (config.text("dataset_type") == "synthetic" && !config.is_set("dataset_type")) {
-      if (config.text("grain_eval_files").empty())
-        fail("there is no data to score; set grain_eval_files, hf_path or dataset_path");
-      config.derive("dataset_type", "grain");
+    const Config config = settle_for_scoring(job.config, flags);
+    for (const char* key : {"use_sft", "use_dpo"}) {
+      if (config.flag(key) && config.origin(key).layer == Layer::kCheckpoint)
+        log_info(
+            "the model is scored as it was trained, with {0}=true; {0}=false scores plain text",
+            key);
     }
-    if (config.flag("use_dpo"))
-      fail(
-          "{}: preferences are scored against a run's reference; set eval_interval in `weft train`",
-          config.cite("use_dpo"));
-    config.set("num_epoch", 1, {Layer::kArgument});
-    config.derive("reuse_example_batch", 0);
     const Split split = flags.is_training_data ? Split::kTrain : Split::kEval;
     const std::optional<Tokenizer> tokenizer = tokenizer_for_data(config);
     const std::unique_ptr<BatchSource> data = make_source(config, split, tokenizer, processes);
-    const Checkpoint checkpoint = checkpoint_to_decode(config);
-    warn_of_model_changes(checkpoint, config, tokenizer);
-    // Every process reads the same rows, and so takes the same steps.
-    Runner runner(config, checkpoint, *job.backend, 1);
-    log_info("evaluating on {}", runner.description());
-    const Evaluation result = evaluate(runner, *data, rows_to_score(config, flags));
-    if (result.tokens == 0) fail("{}: there is no token to score", cite_data(config, split));
-
-    const double loss = result.total_loss / static_cast<double>(result.tokens);
-    if (flags.json) {
-      log_result("{}", dump_json({{"loss", loss},
-                                  {"perplexity", std::exp(loss)},
-                                  {"tokens", result.tokens},
-                                  {"rows", result.rows}}));
-    } else {
-      log_result("loss: {:.4f}, perplexity: {:.3f}, over {} tokens in {} rows", loss,
-                 std::exp(loss), result.tokens, result.rows);
-    }
+    (config.flag("use_dpo") ? report_pairs : report_tokens)(config, *job.backend, *data, split,
+                                                            flags);
     return 0;
   });
 }

@@ -24,7 +24,10 @@ Checkpoint checkpoint_to_decode(const Config& config) {
   const std::string path =
       config.text("load_parameters_path") + config.text("load_full_state_path");
   if (path.empty())
-    fail("load_parameters_path is not set; give a checkpoint, a run's folder or hf://org/name");
+    fail("load_parameters_path is not set{}; give a checkpoint, a run's folder or hf://org/name",
+         config.is_set("run_name")
+             ? ", and there is no checkpoint in " + config.text("checkpoint_dir")
+             : "");
   return open_weights(path, config);
 }
 
@@ -35,7 +38,6 @@ LoadedModel::LoadedModel(const Config& job, Backend& backend, int64_t seats, Pro
       framing(tokenizer.framing(starts_prompt_with_bos(checkpoint, job, tokenizer), false)),
       markers(ImageMarkers::from(job, tokenizer)),
       runner(job, checkpoint, backend, seats, processes) {
-  warn_of_model_changes(checkpoint, job, tokenizer);
   log_info("decoding on {}", runner.description());
 }
 

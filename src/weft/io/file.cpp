@@ -185,9 +185,15 @@ void write_file(const std::string& path, std::string_view contents) {
 
 void replace_file(const std::string& path, std::string_view contents) {
   if (is_remote(path)) return write_file(path, contents);
-  const std::string partial = path + ".partial";
-  write_file(partial, contents);
-  rename_durably(partial, path);
+  // No file of the user's has this name, and the next try replaces one that a kill has left.
+  const std::string partial = join_path(parent_of(path), '.' + base_name(path) + ".weft-partial");
+  try {
+    write_file(partial, contents);
+    rename_durably(partial, path);
+  } catch (const Error& error) {
+    ::unlink(partial.c_str());
+    fail("cannot write {}: {}", path, error.what());
+  }
 }
 
 void copy_file(const std::string& from, const std::string& to) {

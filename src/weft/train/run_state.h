@@ -26,25 +26,28 @@ class RunState {
   // Makes the saves that the configuration asks for after the last step.
   void save_if_due();
   // Whether checkpoint_period_minutes have passed on every rank. If so, the caller finishes its
-  // step and calls save().
+  // step and calls save(), whose checkpoint lasts only until the next.
   bool is_save_due_by_clock();
   // Throws on every rank if the run's folder, or its claim on it, is gone. The caller should then
   // finish its step, and call save() and finish_saving().
   void check_folder();
-  // Does nothing if checkpointing is off or nothing is new. Never saves weights that are not
+  // Writes nothing if checkpointing is off or nothing is new. Never saves weights that are not
   // finite.
   void save();
   void finish_saving();
 
  private:
   // Under LoRA, the weights that this run's checkpoints name, and so need not hold.
-  std::optional<Checkpoint> frozen_base() const;
-  void start(const std::optional<Checkpoint>& base, const std::optional<Tokenizer>& tokenizer);
+  std::optional<Checkpoint> open_frozen_base();
   void open_writers(const CheckpointContents& contents);
+  Retention retention() const;
   std::optional<Checkpoint> newest_checkpoint(const CheckpointContents& contents);
-  void continue_maxtext_run(const Checkpoint& checkpoint, const CheckpointContents& contents);
+  void start(const std::optional<Checkpoint>& base);
+  void record_start(const std::string& key, const std::string& path);
+  void continue_maxtext_run(const Checkpoint& checkpoint, BatchSource& data);
   bool is_save_due(int64_t step) const;
   bool is_local_save_due(int64_t step) const;
+  double backup_interval(const std::string& unit) const;
   bool is_backup_due();
 
   const Config& config_;
@@ -57,6 +60,10 @@ class RunState {
   int64_t next_step_ = 0;
   int64_t saved_step_ = -1;  // In the run's own folder.
   Stopwatch since_save_;
+  // The same, without the saves by the clock.
+  int64_t backed_up_step_ = -1;
+  Stopwatch since_backup_;
+  bool is_clock_due_ = false;
   bool is_finite_ = true;
 };
 

@@ -1,6 +1,8 @@
 #pragma once
 
-// What the calling thread's pool can do at best.
+#include <cstdint>
+
+// What the calling thread's pool can do at best, and what the process may still take.
 namespace weft::cpu {
 
 // Float32 multiply-adds on registers alone. This takes a hundredth of a second.
@@ -12,5 +14,8 @@ double careful_peak_teraflops();
 double bfloat16_peak_teraflops();
 // Read and written, in an array that no cache holds.
 double memory_bytes_per_second();
+
+// The bytes that `ulimit -v` and `ulimit -d` leave to allocate.
+int64_t address_space_left();
 
 }  // namespace weft::cpu

@@ -62,6 +62,12 @@ class Native final : public TensorStore {
     return QuantizedMatrix(*record.quantization, bytes);
   }
 
+  std::string stored_checksum(const std::string& name) const override {
+    const TensorRecord& record = records_.at(name);
+    const bool is_whole = record.chunks[0].box.shape == record.shape;
+    return is_whole && !record.quantization ? record.chunks[0].checksum : "";
+  }
+
  private:
   void read_as_floats(const std::string& name, const Box& box, std::span<float> values) {
     const TensorRecord& record = records_.at(name);

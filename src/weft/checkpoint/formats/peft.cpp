@@ -39,6 +39,30 @@ Json settings_of(const std::string& path) {
   return settings;
 }
 
+// Empty if it names none.
+std::string named_base(const Json& settings) {
+  const Json name = settings.value("base_model_name_or_path", Json());
+  std::string base = name.is_string() ? name.get<std::string>() : "";
+  if (base.empty() || is_remote(base) || base.starts_with('/') || base.starts_with('.') ||
+      path_exists(base))
+    return base;
+  const Json revision = settings.value("revision", Json());
+  return std::string(kHub) + base + (revision.is_string() ? '@' + revision.get<std::string>() : "");
+}
+
+WeightsIdentity recorded_base(const std::string& path, const Json& settings) {
+  WeightsIdentity base;
+  try {
+    if (const std::optional<std::string> record = fetch_from(path, kPeftBaseFile))
+      base = WeightsIdentity::from_json(read_json(*record));
+  } catch (const Json::exception& error) {
+    fail("{} is damaged: {}; export the adapter again", join_path(path, kPeftBaseFile),
+         error.what());
+  }
+  base.path = named_base(settings);
+  return base;
+}
+
 void require_plain_lora(const Json& settings) {
   const auto require = [&](const char* field, bool holds) {
     if (!holds)
@@ -141,17 +165,12 @@ bool is_peft_adapter(const std::string& path) {
   return is_file(join_path(path, kPeftConfigFile)) && !is_file(join_path(path, kModelConfigFile));
 }
 
-std::string peft_base_of(const std::string& path) {
-  const Json settings = settings_of(path);
-  const Json name = settings.value("base_model_name_or_path", Json());
-  if (!name.is_string() || name.get_ref<const std::string&>().empty())
+WeightsIdentity peft_base_of(const std::string& path) {
+  WeightsIdentity base = recorded_base(path, settings_of(path));
+  if (base.path.empty())
     fail("{0} names no base model; set load_parameters_path=WEIGHTS lora.lora_restore_path={0}",
          path);
-  std::string base = name;
-  if (is_remote(base) || base.starts_with('/') || base.starts_with('.') || path_exists(base))
-    return base;
-  const Json revision = settings.value("revision", Json());
-  return std::string(kHub) + base + (revision.is_string() ? '@' + revision.get<std::string>() : "");
+  return base;
 }
 
 Adapter read_peft_adapter(const std::string& path, const ModelOptions& model,
@@ -172,7 +191,8 @@ Adapter read_peft_adapter(const std::string& path, const ModelOptions& model,
                        (settings.value("use_rslora", Json()) == true ? std::sqrt(rank) : 1);
   const auto store =
       std::make_shared<Peft>(*file, factor_layouts(model, rank, base), model.vision.has_value());
-  return {path, rank, alpha, owners_of(store->tensors), std::nullopt, store->tensors, store};
+  return {path,           rank, alpha, owners_of(store->tensors), recorded_base(path, settings),
+          store->tensors, store};
 }
 
 int64_t write_peft_adapter(const std::string& folder, const Adapter& adapter,
@@ -213,9 +233,11 @@ int64_t write_peft_adapter(const std::string& folder, const Adapter& adapter,
                    {"target_modules", modules}, {"fan_in_fan_out", model.block == "gpt3"},
                    {"inference_mode", true}};
   if (base != nullptr) {
+    const WeightsIdentity identity = describe_base(*base, model.vision.has_value());
+    write_file(join_path(folder, kPeftBaseFile), dump_json(identity.to_json(), 2) + '\n');
     const bool is_on_hub = base->path().starts_with(kHub);
-    const Strings parts = is_on_hub ? split(base->path().substr(kHub.size()), '@')
-                                    : Strings{describe_base(*base).path};
+    const Strings parts =
+        is_on_hub ? split(base->path().substr(kHub.size()), '@') : Strings{identity.path};
     settings["base_model_name_or_path"] = parts[0];
     if (parts.size() > 1) settings["revision"] = parts[1];
   }

@@ -7,11 +7,13 @@
 namespace weft {
 
 inline constexpr const char* kPeftConfigFile = "adapter_config.json";
+// Beside it, since PEFT objects to fields that it does not know.
+inline constexpr const char* kPeftBaseFile = "weft_base.json";
 
 // For a folder or an hf:// repository. One that is a whole model too counts as that.
 bool is_peft_adapter(const std::string& path);
-// The path of the model that it names.
-std::string peft_base_of(const std::string& path);
+// The model that it names, with its checksums if Weft wrote the adapter.
+WeightsIdentity peft_base_of(const std::string& path);
 
 // Throws an Error that names any kind of adapter other than plain LoRA. `base` may be null.
 Adapter read_peft_adapter(const std::string& path, const ModelOptions& model,

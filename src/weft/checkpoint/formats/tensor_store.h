@@ -37,6 +37,8 @@ class TensorStore {
                                                         int64_t /*matrix*/) {
     return std::nullopt;
   }
+  // The checksum of a tensor's values as float32, if it is known without reading them.
+  virtual std::string stored_checksum(const std::string& /*name*/) const { return ""; }
   // Throws if the configuration would quietly make another model of these weights.
   virtual void check_suits(const Config& /*config*/) const {}
   // The steps behind its optimizer's state, if it has any.

@@ -1,0 +1,243 @@
+// A job's configuration, with what its checkpoint adds.
+#include "weft/base/error.h"
+#include "weft/base/log.h"
+#include "weft/chat/configured.h"
+#include "weft/checkpoint/formats/huggingface_layout.h"
+#include "weft/checkpoint/formats/peft.h"
+#include "weft/checkpoint/identity.h"
+#include "weft/checkpoint/model_match.h"
+#include "weft/checkpoint/start.h"
+#include "weft/config/fine_tuning.h"
+#include "weft/config/values.h"
+#include "weft/io/locations.h"
+#include "weft/io/paths.h"
+#include "weft/io/remote/hub.h"
+#include "weft/io/remote/hub_cache.h"
+#include "weft/models/options.h"
+
+namespace weft {
+namespace {
+
+// A fine-tune's rows may have been fitted to its data, which is no limit on what the model can
+// read.
+void lift_fitted_length(const Checkpoint& checkpoint, ConfigSources& sources) {
+  constexpr const char* kLength = "max_target_length";
+  if (!sources.inherited.contains(kLength) || !checkpoint.config().contains("steps_from_data") ||
+      checkpoint.saved_value("steps_from_data") != true ||
+      checkpoint.saved_value(kWeightsKey).get<std::string>().empty())
+    return;
+  const int64_t positions = checkpoint.saved_value("trainable_position_size");
+  const int64_t length =
+      std::max(checkpoint.saved_value(kLength).get<int64_t>(), Config().integer(kLength));
+  sources.inherited[kLength] = std::to_string(positions > 0 ? std::min(length, positions) : length);
+}
+
+void inherit(const Checkpoint& checkpoint, Job job, ConfigSources& sources) {
+  sources.inherited_from = "the checkpoint " + checkpoint.path();
+  for (const auto& [name, value] : checkpoint.config()) {
+    const Key* key = find_key(name);
+    if (key == nullptr)
+      fail("{} sets the unknown key {}; use a newer Weft", checkpoint.path(), excerpt(name));
+    const bool suits_decoding =
+        (job == Job::kDecode || job == Job::kConvert || job == Job::kEvaluate) &&
+        contains({"max_target_length", "add_bos", "dtype"}, name);
+    const bool is_template = name == "chat_template" && value != key->default_json;
+    if (key->role == KeyRole::kModel || suits_decoding || is_template)
+      sources.inherited[name] = value;
+  }
+  lift_fitted_length(checkpoint, sources);
+  if (const std::string tokenizer = checkpoint.tokenizer_path(); !tokenizer.empty()) {
+    sources.inherited["tokenizer_path"] = dump_json(tokenizer);
+  }
+}
+
+// A model is scored as it was trained, unless the user chose another objective. A conversion has
+// no reference to score preferences against.
+void inherit_scoring(const Manifest& trained, const Config& config, Job job,
+                     ConfigSources& sources) {
+  const auto was = [&](const char* key) {
+    return trained.config.contains(key) && trained.config.at(key) == "true";
+  };
+  for (const char* objective : {"use_sft", "use_dpo"}) {
+    if (config.is_set(objective) && config.flag(objective) != was(objective)) return;
+  }
+  if (job == Job::kConvert && was("use_dpo")) return;
+  Strings names = {"train_data_columns", "eval_data_columns", "add_eos"};
+  if (was("use_sft") || was("use_dpo")) {
+    names.insert(names.end(),
+                 {"use_sft", "sft_train_on_completion_only", "use_chat_template", "use_dpo",
+                  "dpo.dpo_beta", "dpo.dpo_label_smoothing", "dpo.max_prompt_length",
+                  "train_image_column", "eval_image_column", "image_placeholder"});
+  }
+  for (const std::string& name : names) {
+    if (trained.config.contains(name)) sources.inherited[name] = trained.config.at(name);
+  }
+}
+
+bool is_on_the_hub(const std::string& path) {
+  try {
+    return path.starts_with("hf://") && fetch_from(path, kModelConfigFile);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// Plain prompts go on as the model's have been.
+void settle_bos(const Checkpoint& checkpoint, Config& config) {
+  if (!reads_examples(config) || config.is_set("add_bos")) return;
+  if (checkpoint.config().contains("add_bos")) {
+    config.derive("add_bos", checkpoint.saved_value("add_bos"));
+  } else if (const std::string own = checkpoint.tokenizer_path(); !own.empty()) {
+    config.derive("add_bos", Tokenizer::load(own).prompts_start_with_bos());
+  }
+}
+
+// A restored adapter gives what the keys leave open. A run that has saved no longer needs it.
+void settle_adapter(Config& config, Job job) {
+  const std::string path = adapter_path(config);
+  if (path.empty() || (job == Job::kCompile && !is_at_hand(path))) return;
+  const std::optional<Checkpoint> own = own_checkpoint_for(config, job);
+  const Adapter adapter = own && own->manifest() && own->manifest()->has_adapters()
+                              ? Adapter::of(*own)
+                              : Adapter::open(path, ModelOptions::from(config), nullptr);
+  for (const auto& [key, value] : {std::pair("lora.lora_rank", Json(adapter.rank)),
+                                   {"lora.lora_alpha", Json(adapter.alpha)}}) {
+    if (config.value(key) != 0 && config.value(key) != value)
+      fail("{}, but the adapter {} has {}; remove the key", config.cite(key), adapter.path,
+           dump_json(value));
+    config.derive(key, value);
+  }
+  if (config.text("lora.lora_module_path").empty())
+    config.derive("lora.lora_module_path", adapter.owners);
+}
+
+// The newest checkpoint of the run that a job names, unless the job's keys name other weights. What
+// a file says that the run began from is no such choice.
+std::optional<Checkpoint> named_run(const Config& config) {
+  if (!config.is_set("run_name") || !config.flag("enable_checkpointing")) return std::nullopt;
+  const Layer name_layer = config.origin("run_name").layer;
+  Strings rivals;
+  for (const std::string key : kStartKeys) {
+    const std::string path = start_path(config, key);
+    if (path.empty()) continue;
+    const Layer layer = key == kAdapterKey ? std::max(config.origin(key).layer,
+                                                      config.origin("hf_lora_adapter_path").layer)
+                                           : config.origin(key).layer;
+    if (layer > name_layer || names_own_run(config, path)) return std::nullopt;
+    if (layer == name_layer) rivals.push_back(key);
+  }
+  std::optional<Checkpoint> own = own_checkpoint(config);
+  const std::string path = config.text(kWeightsKey) + config.text(kFullStateKey);
+  if (!own && !path.empty())
+    log_info("{} has no checkpoint, so the weights are those of {}", config.cite("run_name"), path);
+  const bool began_so =
+      own && std::ranges::all_of(rivals, [&](const std::string& key) {
+        return own->manifest() && absolute_path(saved_start_path(*own->manifest(), key)) ==
+                                      absolute_path(start_path(config, key));
+      });
+  if (!began_so) return std::nullopt;
+  log_info("using {}, the newest checkpoint of {}", own->path(), config.cite("run_name"));
+  return own;
+}
+
+// A run's checkpoint already holds the adapter that the run began from.
+void drop_spent_adapter(const Checkpoint& checkpoint, bool is_named_run, Config& config) {
+  const bool is_spent =
+      checkpoint.manifest() && checkpoint.manifest()->has_adapters() &&
+      saved_start_path(*checkpoint.manifest(), kAdapterKey) == adapter_path(config);
+  if (adapter_path(config).empty() || !(is_named_run || is_spent)) return;
+  config.derive(kAdapterKey, "");
+  config.derive("lora.enable_lora", false);
+}
+
+// The run whose training a job's weights show, if it is Weft's.
+std::optional<Manifest> last_training(const Checkpoint& checkpoint, const Config& config) {
+  const std::string adapter = adapter_path(config);
+  if (adapter.empty())
+    return is_peft_adapter(checkpoint.path()) ? std::nullopt : checkpoint.manifest();
+  return is_peft_adapter(adapter) ? std::nullopt : Checkpoint(adapter).manifest();
+}
+
+// The checkpoint that gives the job its model. A run that has saved no longer needs its start.
+std::optional<Checkpoint> model_source(Config& config, Job job,
+                                       const std::optional<Checkpoint>& own) {
+  const std::string path = config.text(kWeightsKey) + config.text(kFullStateKey);
+  if (own && own->manifest()) {
+    const std::string start = path + saved_start_path(*own->manifest(), kWeightsKey) +
+                              saved_start_path(*own->manifest(), kFullStateKey);
+    return start.empty() ? std::nullopt : own;
+  }
+  if (path.empty()) return std::nullopt;
+  if (job == Job::kCompile && !is_at_hand(path) && !is_on_the_hub(path)) {
+    config.warn(fmt::format("{} is not here, so the model is what the keys alone make it", path));
+    return std::nullopt;
+  }
+  return is_peft_adapter(path) ? open_weights(path) : Checkpoint(path);
+}
+
+Config with_checkpoint_keys(ConfigSources sources, Job job) {
+  sources.is_without_devices |= job == Job::kData || job == Job::kConvert;
+  Config config = load_config_and_token(sources);
+  if (const std::optional<Manifest> resumed = resumed_manifest(config, job)) {
+    sources.resumed = resumed->config;
+    config = load_config(sources);
+    keep_unscaled_rope(resumed->config, config);
+  }
+  refuse_unsupported(config, job);
+  const bool is_inference = job == Job::kDecode || job == Job::kEvaluate;
+  const std::optional<Checkpoint> own =
+      is_inference ? named_run(config) : own_checkpoint_for(config, job);
+  const std::optional<Checkpoint> checkpoint =
+      is_inference && own ? own : model_source(config, job, own);
+  if (!checkpoint) return config;
+
+  const auto choose_weights = [&] {
+    if (is_inference && own) {
+      config.derive(kWeightsKey, own->path());
+      config.derive(kFullStateKey, "");
+    }
+    if (is_inference || job == Job::kConvert)
+      drop_spent_adapter(*checkpoint, own.has_value(), config);
+  };
+  choose_weights();
+  inherit(*checkpoint, job, sources);
+  if (job == Job::kEvaluate || job == Job::kConvert) {
+    if (const std::optional<Manifest> trained = last_training(*checkpoint, config))
+      inherit_scoring(*trained, config, job, sources);
+  }
+  config = load_config(sources);
+  choose_weights();
+  keep_unscaled_rope(checkpoint->config(), config);
+  refuse_unsupported(config, job);
+  // A resume makes stricter checks of its own.
+  const bool is_resumed = !is_inference && own && own->manifest();
+  if (job != Job::kData && !is_resumed) require_same_model(*checkpoint, config);
+  if (job != Job::kCompile && (!is_resumed || names_own_run(config, config.text(kFullStateKey))))
+    require_own_tokenizer(*checkpoint, config);
+  if (job != Job::kData) checkpoint->store().check_suits(config);
+  settle_bos(*checkpoint, config);
+  return config;
+}
+
+}  // namespace
+
+Config load_config_and_token(const ConfigSources& sources) {
+  Config config = load_config(sources);
+  set_hub_token(config.is_null("hf_access_token") ? "" : config.text("hf_access_token"));
+  return config;
+}
+
+Config load_job_config(ConfigSources sources, Job job) {
+  Config config = with_checkpoint_keys(std::move(sources), job);
+  if (job == Job::kData) return config;
+  check_keys_are_used(config);
+  settle_adapter(config, job);
+  if (job == Job::kTrain && reads_examples(config) && !config.text("chat_template_path").empty()) {
+    // Checkpoints then hold the template itself.
+    config.derive("chat_template", given_chat_template(config));
+    config.derive("chat_template_path", "");
+  }
+  return config;
+}
+
+}  // namespace weft

@@ -1,0 +1,93 @@
+#include "weft/checkpoint/model_match.h"
+
+#include "weft/base/error.h"
+#include "weft/checkpoint/identity.h"
+#include "weft/config/images.h"
+#include "weft/io/json.h"
+#include "weft/models/huggingface.h"
+#include "weft/tokenizer/comparison.h"
+#include "weft/tokenizer/configured.h"
+
+namespace weft {
+namespace {
+
+bool is_from_preset(const Config& config, const std::string& key) {
+  return config.origin(key).layer == Layer::kPreset;
+}
+
+// Several sets of keys can make one model, and Transformers' form of it is the same for all.
+bool is_same_without_preset(const Checkpoint& checkpoint, const Config& config) {
+  ConfigSources sources = {.inherited_from = checkpoint.path(), .is_without_devices = true};
+  for (const Key& key : all_keys()) {
+    if (key.role != KeyRole::kModel) continue;
+    if (config.is_set(key.name) && !is_from_preset(config, key.name)) {
+      sources.inherited[key.name] = dump_json(config.value(key.name));
+    } else if (checkpoint.config().contains(key.name)) {
+      sources.inherited[key.name] = checkpoint.config().at(key.name);
+    }
+  }
+  sources.inherited["use_multimodal"] = reads_images(config) ? "true" : "false";
+  sources.inherited["max_position_embeddings"] = dump_json(config.value("max_position_embeddings"));
+  sources.inherited["max_target_length"] = dump_json(config.value("max_target_length"));
+  try {
+    return huggingface_config(load_config(sources)) == huggingface_config(config);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+void keep_unscaled_rope(const std::map<std::string, std::string>& saved, Config& config) {
+  const auto found = saved.find("rope_type");
+  if (found != saved.end() && parse_json(found->second) == "default" &&
+      is_from_preset(config, "rope_type") &&
+      to_lower(config.text("model_name")).starts_with("llama3.3"))
+    config.set("rope_type", "default", {Layer::kCheckpoint, "the checkpoint"});
+}
+
+void require_same_model(const Checkpoint& checkpoint, Config& config) {
+  if (checkpoint.config().empty()) return;
+  Problems problems;
+  Strings meant;
+  for_each_change(checkpoint.config(), config, [&](const Key& key, const std::string& change) {
+    // A job that reads no images may leave the vision tower out, and no layer reads that length.
+    if (key.role != KeyRole::kModel || !config.is_set(key.name) ||
+        contains({"use_multimodal", "max_position_embeddings"}, key.name) ||
+        (key.section == kImagesSection && !reads_images(config)))
+      return;
+    if (is_from_preset(config, key.name)) {
+      problems.add("{}", change);
+    } else {
+      meant.push_back(change);
+    }
+  });
+  for (const std::string& change : meant)
+    config.warn("the model differs from the checkpoint's, as was asked: " + change);
+  if (problems.empty() || is_same_without_preset(checkpoint, config)) return;
+  problems.raise_if_any(
+      fmt::format("{} is another model than {}. Remove model_name, since the checkpoint has its "
+                  "own keys; or to "
+                  "change one, pass it with override_model_config=true",
+                  config.cite("model_name"), checkpoint.path()));
+}
+
+void require_own_tokenizer(const Checkpoint& checkpoint, const Config& config) {
+  if (!config.is_set("tokenizer_path") || config.flag("override_tokenizer")) return;
+  const std::string own = checkpoint.tokenizer_path();
+  const std::string given = tokenizer_location(config);
+  if (own.empty() || given.empty() || own == given) return;
+  std::optional<std::string> difference;
+  try {
+    difference = id_difference(Tokenizer::load(own), Tokenizer::load(given));
+  } catch (const Error&) {
+    // The given one stands in for one that cannot be read, or else fails where it is needed.
+  }
+  if (difference)
+    fail(
+        "the tokenizer of {} and {} give different ids: {}. Remove tokenizer_path, or add "
+        "override_tokenizer=true if the model is to learn the new ones",
+        checkpoint.path(), config.cite("tokenizer_path"), *difference);
+}
+
+}  // namespace weft

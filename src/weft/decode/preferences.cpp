@@ -1,0 +1,51 @@
+#include "weft/decode/preferences.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "weft/base/progress.h"
+#include "weft/decode/generator.h"
+#include "weft/decode/sampling.h"
+
+namespace weft {
+
+// A row's first segment has the chosen answer, and its second the rejected one.
+std::vector<double> log_odds_of_pairs(Runner& runner, BatchSource& data, int64_t most_pairs) {
+  std::vector<double> all;
+  ProgressBar bar("evaluating");
+  for (std::optional<Batch> row;
+       (most_pairs == 0 || std::ssize(all) < most_pairs) && (row = data.next(1));) {
+    double& odds = all.emplace_back();
+    for (const int32_t segment : {1, 2}) {
+      const int64_t first = std::ranges::find(row->segments, segment) - row->segments.begin();
+      const int64_t length = std::ranges::count(row->segments, segment);
+      if (length == 0) continue;
+      Generator(runner).feed(
+          std::span(row->inputs).subspan(first, length),
+          [&](int64_t index, std::span<const float> logits) {
+            if (row->target_segments[first + index] == 0) return;
+            odds += (segment == 1 ? 1 : -1) *
+                    score_token(logits, row->targets[first + index], 0).own.log_probability;
+          });
+    }
+    bar.show(0, fmt::format("{} pairs", all.size()));
+  }
+  return all;
+}
+
+PreferenceScores score_preferences(const Config& config, const std::vector<double>& log_odds,
+                                   const std::vector<double>& reference_log_odds) {
+  const double share = 1 / static_cast<double>(log_odds.size());
+  PreferenceScores scores;
+  for (size_t pair = 0; pair < log_odds.size(); ++pair) {
+    const double margin =
+        config.real("dpo.dpo_beta") * (log_odds[pair] - reference_log_odds.at(pair));
+    scores.loss += share * (std::max(-margin, 0.0) + std::log1p(std::exp(-std::abs(margin))) +
+                            margin * config.real("dpo.dpo_label_smoothing"));
+    scores.reward_accuracy += margin > 0 ? share : 0;
+    scores.reward_margin += share * margin;
+  }
+  return scores;
+}
+
+}  // namespace weft

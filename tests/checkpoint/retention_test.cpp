@@ -1,0 +1,177 @@
+// What saving and pruning keep, and what they never touch.
+#include <csignal>
+#include <filesystem>
+
+#include "support/text_run.h"
+#include "weft/checkpoint/writer.h"
+
+namespace weft::testing {
+namespace {
+
+class Keeping : public TextRun {
+ protected:
+  static constexpr const char* kAlways =
+      " checkpoint_period_minutes=1e-9 async_checkpointing=false ";
+  static constexpr const char* kAdapt =
+      " steps=1 lora.enable_lora=true lora.lora_rank=2 lora.lora_alpha=2 load_parameters_path=";
+
+  std::string decoded(const std::string& name) const {
+    const Outcome outcome =
+        run_weft("decode return_log_prob=true load_parameters_path=" + dir_.path(name));
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return outcome.out;
+  }
+};
+
+TEST_F(Keeping, ASaveByTheClockLastsUntilTheNextAndPushesOutNoOther) {
+  const std::string keys = kAlways + std::string("checkpoint_period=3 ");
+  const std::string cut = keys + "save_checkpoint_on_completion=false steps=9 ";
+  EXPECT_THAT(train("all", cut).err, HasSubstr("checkpoints/7"));
+  EXPECT_THAT(saved_steps(checkpoints("all")), ElementsAre(0, 3, 6, 8));
+  train("two", cut + "max_num_checkpoints_to_keep=2");
+  EXPECT_THAT(saved_steps(checkpoints("two")), ElementsAre(3, 6, 8));
+
+  // A run's end stays, though the clock saved it first.
+  train("all", keys + "steps=11");
+  train("all", keys + "steps=12");
+  EXPECT_THAT(saved_steps(checkpoints("all")), ElementsAre(0, 3, 6, 9, 10, 11));
+  train("never", "checkpoint_period_minutes=0 save_checkpoint_on_completion=false");
+  EXPECT_THAT(saved_steps(checkpoints("never")), ElementsAre(0));
+}
+
+TEST_F(Keeping, ASaveByTheClockStaysOnceARunHasStartedFromIt) {
+  const std::string keys = kAlways + std::string("save_checkpoint_on_completion=false steps=");
+  train("base", keys + "3");
+  train("branch", "steps=1 load_parameters_path=" + dir_.path("base"));
+  train("base", keys + "5");
+  train("tuned", kAdapt + dir_.path("base"));
+  const std::string before = decoded("tuned");
+  train("base", keys + "8");
+  EXPECT_THAT(saved_steps(checkpoints("base")), ElementsAre(0, 2, 4, 7));
+  EXPECT_EQ(decoded("tuned"), before);
+}
+
+TEST_F(Keeping, AnAdaptersBaseOutlastsPruningEvenWithoutItsPin) {
+  const std::string keys = "checkpoint_period=1 max_num_checkpoints_to_keep=2 steps=";
+  train("base", keys + "2");
+  train("unpinned", kAdapt + checkpoints("base") + "0");
+  remove_file(glob_files(checkpoints("base") + "0/needed-by-*").at(0));  // As in earlier releases.
+  train("far", kAdapt + dir_.path("base") + " base_output_directory=" + dir_.path("away"));
+  const Strings before = {decoded("unpinned"), decoded("away/far")};
+  train("base", keys + "6");
+  EXPECT_THAT(saved_steps(checkpoints("base")), ElementsAre(0, 1, 4, 5));
+  EXPECT_THAT(before, ElementsAre(decoded("unpinned"), decoded("away/far")));
+  EXPECT_THAT(train("far", kAdapt + dir_.path("base") +
+                               " steps=2 base_output_directory=" + dir_.path("away"))
+                  .err,
+              HasSubstr("resuming at step 1"));
+}
+
+TEST_F(Keeping, ABaseThatCannotBePinnedIsCopied) {
+  if (run_program({"unshare", "--mount", "--map-root-user", "true"}).status != 0)
+    GTEST_SKIP() << "needs the right to make a mount namespace";
+  train("base", "steps=2");
+  const std::string script = dir_.write(
+      "read-only",
+      fmt::format("mount --bind -o ro {0} {0} || exit 77\nexec \"$@\"\n", dir_.path("base")));
+  const Outcome outcome =
+      run_weft(fmt::format("unshare --mount --map-root-user sh {} WEFT {}", script,
+                           command("tuned", kAdapt + dir_.path("base"))));
+  if (outcome.status == 77) GTEST_SKIP() << "needs the right to mount";
+  const std::string before = decoded("tuned");
+  remove_tree(dir_.path("base"));
+  EXPECT_EQ(decoded("tuned"), before);
+}
+
+TEST_F(Keeping, NoFileOfTheUsersIsLostOrTakenForACheckpoint) {
+  const std::string keys = "checkpoint_period=1 max_num_checkpoints_to_keep=1 steps=";
+  train("other", "steps=1");
+  train("run", keys + "2");
+  const Strings files = {"1/eval.json", "3/notes.txt",         "2024/photo.png",
+                         "99",          "7.partial/draft.txt", "8.partial"};
+  for (const std::string& file : files) dir_.write("run/checkpoints/" + file, "mine");
+  dir_.write("run/checkpoints/4", "in the way");
+  std::filesystem::create_directory_symlink(checkpoints("other") + "0", checkpoints("run") + "0");
+
+  EXPECT_THAT(train("run", keys + "6").err, HasSubstr("resuming at step 2"));
+  EXPECT_THAT(saved_steps(checkpoints("run")), ElementsAre(0, 5));
+  for (const std::string& file : files) EXPECT_EQ(contents_of(checkpoints("run") + file), "mine");
+  EXPECT_THAT(list_directory(checkpoints("run") + "3"), ElementsAre("notes.txt"));
+  EXPECT_EQ(contents_of(glob_files(checkpoints("run") + "4-moved-*").at(0)), "in the way");
+  EXPECT_THAT(decoded("other"), HasSubstr("Input"));
+}
+
+TEST_F(Keeping, TheCheckpointThatARunsKeysNameStays) {
+  const std::string keys = "checkpoint_period=1 max_num_checkpoints_to_keep=1 num_epoch=9 ";
+  train("run", keys + "steps=3");
+  for (const char* steps : {"5", "7"}) {
+    train("run", fmt::format("{}data_shuffle_seed=5 load_full_state_path={}2 steps={}", keys,
+                             checkpoints("run"), steps));
+  }
+  EXPECT_THAT(saved_steps(checkpoints("run")), ElementsAre(2, 6));
+}
+
+TEST_F(Keeping, ARunOfTheSameNameElsewhereHasItsOwnLocalCheckpoints) {
+  for (const bool is_of_earlier_release : {false, true}) {
+    const std::string name = is_of_earlier_release ? "old" : "new";
+    const auto in = [&](const char* folder, int steps) {
+      return train(name,
+                   fmt::format("enable_emergency_checkpoint=true local_checkpoint_period=1 "
+                               "save_checkpoint_on_start=false save_checkpoint_on_completion=false "
+                               "local_checkpoint_directory={0}local metrics_file= "
+                               "base_output_directory={0}{1} steps={2}",
+                               dir_.path(), folder, steps))
+          .err;
+    };
+    in("a", 5);
+    if (is_of_earlier_release) remove_file(dir_.path("local/old/rank-0/.run"));
+    EXPECT_THAT(in("b", 2), Not(HasSubstr("resuming")));
+    EXPECT_THAT(in("a/", 6), HasSubstr("resuming at step 5"));
+    EXPECT_THAT(in("b", 3), HasSubstr("resuming at step 2"));
+  }
+}
+
+TEST_F(Keeping, TheWriterRefusesATensorThatItsPiecesDoNotCover) {
+  const Box whole = {{0, 0}, {4, 3}};
+  const Piece top = {0, 0, {{0, 0}, {2, 3}}, true};
+  const Piece bottom = {1, 0, {{2, 0}, {3, 3}}, true};  // With a row of padding.
+  const auto open = [&](const std::vector<Piece>& pieces) {
+    const CheckpointWriter writer({checkpoints("run"), {std::nullopt, {}, ""}, false},
+                                  {{{"w", whole, "w", pieces}}}, Processes::alone());
+  };
+  EXPECT_THAT(error_of([&] { open({top}); }), HasSubstr("6 of the 12 values of w"));
+  EXPECT_THAT(error_of([&] { open({top, top}); }), HasSubstr("6 of the 12 values of w"));
+  EXPECT_NO_THROW(open({top, bottom}));
+}
+
+TEST_F(Keeping, AConversionThatIsStoppedLeavesNothingInTheWay) {
+  train("run", "steps=1 vocab_size=1000");
+  make_directories(dir_.path("existing"));
+  const Strings before = list_directory(dir_.path());
+  for (const std::string name : {"fresh", "existing"}) {
+    const std::string convert =
+        fmt::format("convert {0}run {0}{1} --quantize int4 ", dir_.path(), name);
+    const std::string written = dir_.path(name + (name == "fresh" ? ".partial" : ""));
+    for (const int signal : {SIGTERM, SIGINT, SIGKILL}) {
+      Weft job(convert + "--calibration-tokens 4096");
+      job.await("decoding on");
+      job.signal(signal);
+      EXPECT_EQ(job.finish().status, signal == SIGKILL ? -signal : 128 + signal);
+      EXPECT_EQ(list_directory(written).empty(), signal != SIGKILL);
+      if (signal != SIGKILL) EXPECT_EQ(list_directory(dir_.path()), before);
+    }
+    const std::string note = written + "/notes.txt";
+    write_file(note, "mine");
+    EXPECT_THAT(run_weft(convert).err, HasSubstr("not an empty folder"));
+    remove_file(note);
+    EXPECT_EQ(run_weft(convert + "--calibration-tokens 0").status, 0);
+    EXPECT_THAT(list_directory(dir_.path(name)),
+                ElementsAre("manifest.json", "params.safetensors", "tokenizer.model"));
+    remove_tree(dir_.path(name));
+    make_directories(dir_.path("existing"));
+    EXPECT_EQ(list_directory(dir_.path()), before);
+  }
+}
+
+}  // namespace
+}  // namespace weft::testing
