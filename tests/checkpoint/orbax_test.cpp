@@ -53,9 +53,10 @@ TEST_P(Orbax, TheFullStateGoesOnAsMaxTextDid) {
 }
 
 TEST_P(Orbax, ARunGoesOnInMaxTextsFolderAndLeavesItsCheckpoint) {
-  const std::string train =
-      fmt::format("train {} base_output_directory={} steps=12 max_num_checkpoints_to_keep=1 ",
-                  path("config.yml"), dir_.path());
+  const std::string train = fmt::format(
+      "train {} base_output_directory={} steps=12 max_num_checkpoints_to_keep=1 "
+      "dataset_type=synthetic ",
+      path("config.yml"), dir_.path());
   copy_tree(path("checkpoints"), dir_.path("same/checkpoints"));
   const Outcome beside = run_weft(train + "run_name=new metrics_file=" + dir_.path("new.jsonl") +
                                   " load_full_state_path=" + path("checkpoints/9/items"));
@@ -133,6 +134,119 @@ TEST(MaxTextNames, CyclesAndDeepSeeksStacksComeApart) {
   EXPECT_THAT(deepseek.at("decoder.dense_layers_1.self_attention.wkv_a"), ElementsAre(Pair(1, 1)));
   EXPECT_THAT(deepseek.at("decoder.moe_layers_2.x"), ElementsAre(Pair(1, 2)));
   EXPECT_THAT(deepseek.at("decoder.moe_layers_2.gate.bias"), ElementsAre(Pair(0, 2)));
+}
+
+// A model's weights, which are rearranged and then saved as an unscanned checkpoint of MaxText's.
+class FusedOrbax : public ::testing::Test {
+ protected:
+  struct Array {
+    std::vector<int64_t> shape;
+    Values values;
+  };
+
+  void start(const std::string& keys) {
+    keys_ = tiny(keys + " base_num_decoder_layers=1");
+    Trainee trainee(keys_);
+    weights_ = trainee.stir().weights();
+    for (const TensorSlot& slot : trainee.learner.parameter_slots())
+      arrays_[slot.name] = {slot.whole.shape, trainee.tensor(slot.name)};
+  }
+
+  // Each input's outputs are cut into `shards`, and each shard has its part of every layer in turn.
+  void fuse(const std::string& owner, const Strings& layers, const std::string& fused,
+            const std::vector<int64_t>& outputs, int64_t shards = 1) {
+    for (const std::string leaf : {".kernel", ".bias"}) {
+      const auto name = [&](const std::string& layer) {
+        return fmt::format("decoder.layers_0.{}.{}{}", owner, layer, leaf);
+      };
+      if (!arrays_.contains(name(layers[0]))) continue;
+      Array made = {outputs};
+      if (leaf == ".kernel") made.shape.insert(made.shape.begin(), 32);
+      const int64_t runs = (leaf == ".kernel" ? 32 : 1) * shards;
+      for (int64_t run = 0; run < runs; ++run) {
+        for (const std::string& layer : layers) {
+          const Values& own = arrays_.at(name(layer)).values;
+          const int64_t size = std::ssize(own) / runs;
+          std::copy_n(own.begin() + run * size, size, std::back_inserter(made.values));
+        }
+      }
+      for (const std::string& layer : layers) arrays_.erase(name(layer));
+      arrays_[name(fused)] = made;
+    }
+  }
+
+  Values loaded() const {
+    dir_.write("_METADATA", "{}");
+    for (const auto& [name, array] : arrays_) {
+      const std::string folder = "params.params." + name + '/';
+      dir_.write(folder + ".zarray",
+                 dump_json({{"dtype", "<f4"}, {"shape", array.shape}, {"chunks", array.shape}}));
+      dir_.write(folder + join(Strings(array.shape.size(), "0"), "."),
+                 {reinterpret_cast<const char*>(array.values.data()),
+                  array.values.size() * sizeof(float)});
+    }
+    const Trainee trainee(keys_ + " cpu_device_count=4 ici_tensor_parallelism=2");
+    Checkpoint(dir_.path())
+        .load_parameters(trainee.learner.parameter_slots(), trainee.learner.buffers());
+    return trainee.weights();
+  }
+
+  TempDir dir_;
+  std::string keys_;
+  Values weights_;
+  std::map<std::string, Array> arrays_;
+};
+
+TEST_F(FusedOrbax, ProjectionsComeApart) {
+  start("decoder_block=qwen2 attention_bias=true");
+  fuse("mlp", {"wi_0", "wi_1"}, "wi", {2, 48});
+  fuse("self_attention", {"query", "key", "value"}, "qkv_proj", {8, 8});
+  EXPECT_TRUE(loaded() == weights_);
+}
+
+TEST_F(FusedOrbax, HeadsAreInTheOrderOfTheMeshThatSavedThem) {
+  start("");
+  fuse("self_attention", {"query", "key", "value"}, "qkv_proj", {8, 8}, 2);
+  const auto save_mesh = [&](int tensor) {
+    dir_.write("_sharding",
+               dump_json({{"c3RlcA==", dump_json({{"axis_names", Strings{"fsdp", "tensor"}},
+                                                  {"shape", {4, tensor}}})}}));
+  };
+  save_mesh(2);
+  EXPECT_TRUE(loaded() == weights_);
+  const Checkpoint checkpoint(dir_.path());
+  Values part(2 * 2 * 3);
+  const std::string query = "decoder.layers_0.self_attention.query.kernel";
+  checkpoint.store().read(query, {{5, 1, 2}, {2, 2, 3}}, part);
+  const Values whole = checkpoint.store().read_whole({query, {32, 4, 8}});
+  for (int i = 0; i < 12; ++i)
+    EXPECT_EQ(part[i], whole[(5 + i / 6) * 32 + (1 + i / 3 % 2) * 8 + 2 + i % 3]);
+  save_mesh(3);
+  EXPECT_THAT(error_of([&] { loaded(); }), mentions("qkv_proj", "3 shard"));
+}
+
+TEST_F(FusedOrbax, OlderVersionsGaveTheRolesAnAxis) {
+  start("base_num_kv_heads=4");
+  fuse("self_attention", {"query", "key", "value"}, "qkv_proj", {3, 4, 8});
+  EXPECT_TRUE(loaded() == weights_);
+}
+
+TEST_F(FusedOrbax, Gpt3LoadsInEitherForm) {
+  start("decoder_block=gpt3 mlp_activations=[gelu]");
+  fuse("mlp", {"wi"}, "wi", {1, 48});
+  for (const std::string leaf : {".kernel", ".bias"}) {
+    const auto name = [&](const char* layer) {
+      return fmt::format("decoder.layers_0.self_attention.{}{}", layer, leaf);
+    };
+    Array fused = arrays_.extract(name("qkv_proj")).mapped();
+    fused.shape.erase(fused.shape.end() - 3);
+    for (size_t i = 0; i < fused.values.size(); ++i) {
+      Array& own = arrays_[name(std::array{"query", "key", "value"}[i / 32 % 3])];
+      own.shape = fused.shape;
+      own.values.push_back(fused.values[i]);
+    }
+  }
+  EXPECT_TRUE(loaded() == weights_);
 }
 
 // In the fixture, each element is its own index.

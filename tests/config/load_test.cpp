@@ -1,6 +1,7 @@
 #include "support/configs.h"
 #include "support/errors.h"
 #include "support/files.h"
+#include "support/process.h"
 #include "weft/config/builtin.h"
 #include "weft/config/describe.h"
 #include "weft/config/support.h"
@@ -109,6 +110,23 @@ TEST_F(Load, AParentMayLieHigherInAConfigsFolder) {
   EXPECT_EQ(config_of(dir_.write("configs/tpu/run.yml", "base_config: common/short.yml"))
                 .integer("steps"),
             3);
+}
+
+TEST_F(Load, OnlyMaxTextsOwnPathsMayBeAbsent) {
+  for (const std::string path : {"src/maxtext/configs/base.yml", "MaxText/configs/base.yml",
+                                 "/deps/maxtext/configs/base.yml"})
+    EXPECT_EQ(error(path), "no error") << path;
+  for (const std::string path : {"/no/such/folder/base.yml", "base.yml", "my/configs/base.yml",
+                                 "notmaxtext/configs/base.yml", "/no/such/sft.yml"})
+    EXPECT_THAT(error(path), HasSubstr(path));
+  EXPECT_THAT(file_error("base_config: ../gone/base.yml"), HasSubstr("gone/base.yml"));
+  EXPECT_TRUE(config_of("src/maxtext/configs/post_train/sft.yml").flag("use_sft"));
+  EXPECT_TRUE(config_of("MaxText/configs/dpo.yml").flag("use_dpo"));
+  EXPECT_TRUE(from_file("base_config: post_train/sft.yml").flag("use_sft"));
+  EXPECT_FALSE(
+      config_of(dir_.write("maxtext/configs/post_train/sft.yml", "steps: 3")).flag("use_sft"));
+  EXPECT_THAT(run_weft("config src/maxtext/configs/base.yml").err,
+              HasSubstr("means the built-in defaults"));
 }
 
 TEST_F(Load, APresetBesideTheFileWins) {

@@ -138,6 +138,10 @@ INSTANTIATE_TEST_SUITE_P(
         Case{"tensor=4", 1. / 4}, Case{"tensor_transpose=4", 1. / 4},
         Case{"tensor_sequence=4", 1. / 4}, Case{"sequence=4", 1. / 4}, Case{"context=4", 1. / 4},
         Case{"context=4 context_parallel_strategy=ring", 1. / 4},
+        Case{"context=4 context_parallel_strategy=ulysses", 1. / 4},
+        Case{"context=2 context_usp_ulysses=2 context_parallel_strategy=usp", 1. / 4},
+        Case{"context=2 context_parallel_strategy=ring +attention_type=full", 1. / 2},
+        Case{"fsdp=4 custom_mesh_and_rule=pure-fsdp", 1. / 4},
         Case{"context=2 context_parallel_load_balance=false", 1. / 2},
         Case{"context=2 context_parallel_reorder_strategy=striped context_parallel_strategy=ring "
              "remat_policy=full",
@@ -209,6 +213,37 @@ INSTANTIATE_TEST_SUITE_P(
             "dropping",
             Case{"expert=4 expert_shard_attention_option=context context_parallel_strategy=ring",
                  1. / 4}),
+        std::pair("mixtral", Case{"expert=4 fsdp=2 custom_mesh_and_rule=ep-as-cp", 1. / 8}),
+        std::pair("mixtral",
+                  Case{"expert=2 context_parallel_strategy=ulysses custom_mesh_and_rule=ep-as-cp",
+                       1. / 2}),
+        std::pair(
+            "mixtral",
+            Case{"expert=2 fsdp_transpose=2 custom_mesh_and_rule=ep-as-dp sharding_tolerance=1",
+                 1. / 3}),
+        std::pair("deepseek3",
+                  Case{"expert=2 context=2 fsdp=2 custom_mesh_and_rule=cp-as-ep", 1. / 7}),
+        std::pair("mixtral", Case{"expert=2 context=2 use_ring_of_experts=true "
+                                  "custom_mesh_and_rule=cp-as-ep-dense-no-cp",
+                                  1. / 3}),
+        std::pair("mixtral",
+                  Case{"expert=2 context=2 custom_mesh_and_rule=cp-as-ep-dense-fsdp", 0.4}),
+        std::pair("mixtral", Case{"expert=2 tensor=2 custom_mesh_and_rule=tp-as-ep", 1. / 4}),
+        std::pair(
+            "mixtral",
+            Case{"expert=2 fsdp=2 custom_mesh_and_rule=fsdp-as-dp-for-attn sharding_tolerance=1",
+                 1. / 3}),
+        std::pair(
+            "deepseek3",
+            Case{"expert=2 fsdp=2 custom_mesh_and_rule=fsdp-as-dp-for-attn-rf sharding_tolerance=1",
+                 0.4}),
+        std::pair("mixtral",
+                  Case{"pipeline=2 expert=2 tensor=2 custom_mesh_and_rule=pipeline-large-moe",
+                       1. / 6}),
+        std::pair("mixtral",
+                  Case{"expert=2 fsdp=2 custom_mesh_and_rule=shard-exp-on-fsdp", 1. / 4}),
+        std::pair("mixtral",
+                  Case{"expert=2 fsdp=2 custom_mesh_and_rule=expert-on-fsdp-ep", 1. / 4}),
         std::pair("qwen3_moe", Case{"fsdp=4 shard_exp_on_fsdp=true", 1. / 4}),
         std::pair("deepseek3", Case{"pipeline=2 expert=2 fsdp=2", 1. / 4}),
         std::pair("gpt_oss", Case{"pipeline=2 expert=2 tensor=2 use_ring_of_experts=true "
@@ -227,10 +262,10 @@ std::string random_layout(Bench& bench, int64_t layers, int64_t& rows, int64_t p
   Strings axes = {"data",    "fsdp",          "fsdp_transpose",   "sequence",
                   "context", "tensor",        "tensor_transpose", "tensor_sequence",
                   "expert",  "autoregressive"};
-  std::string layout = one_of({"", "context_parallel_strategy=ring"}) +
-                       one_of({"", "shard_optimizer_over_data=true"}) +
-                       one_of({"", "remat_policy=full", "remat_policy=minimal"}) +
-                       " sharding_tolerance=1";
+  std::string layout =
+      one_of({"", "context_parallel_strategy=ring", "context_parallel_strategy=ulysses"}) +
+      one_of({"", "shard_optimizer_over_data=true"}) +
+      one_of({"", "remat_policy=full", "remat_policy=minimal"}) + " sharding_tolerance=1";
   int64_t room = 12;
   if (layers >= 2 * period && bench.between(0, 2) == 0) {
     const bool is_delayed = bench.between(0, 1) == 1;

@@ -1,6 +1,7 @@
 // What a device's program does and does not contain.
 
 #include "support/errors.h"
+#include "support/families.h"
 #include "support/learning.h"
 #include "support/program_facts.h"
 #include "weft/backend/cpu/legalize.h"
@@ -8,6 +9,7 @@
 #include "weft/graph/collectives.h"
 #include "weft/nn/axes.h"
 #include "weft/shard/passes.h"
+#include "weft/train/remat_policies.h"
 
 namespace weft::testing {
 namespace {
@@ -140,11 +142,74 @@ TEST(Mesh, SlicesAreRunsOfDevices) {
   EXPECT_EQ(members("tensor"), std::pair(4L, 5L));
 }
 
+// The shapes of a device's queries and keys, as batch, length and heads.
+std::pair<Shape, Shape> attention_shapes(const std::string& mesh) {
+  std::pair<Shape, Shape> shapes;
+  for_each_node(step_on(mesh).function(), [&](const Node& node, int64_t /*times*/) {
+    if (node.is<op::Attention>()) shapes = {node.inputs[0].shape(), node.inputs[1].shape()};
+  });
+  return shapes;
+}
+
+TEST(Ulysses, GivesEachDeviceWholeRowsOfSomeHeads) {
+  const auto [query, key] = attention_shapes(
+      "cpu_device_count=2 ici_context_parallelism=2 context_parallel_strategy=ulysses");
+  EXPECT_THAT(query.sizes(), ElementsAre(4, 16, 2, 8));
+  EXPECT_THAT(key.sizes(), ElementsAre(4, 16, 1, 8));
+  EXPECT_THAT(
+      attention_shapes("cpu_device_count=4 ici_context_parallelism=2 "
+                       "ici_context_usp_ulysses_parallelism=2 context_parallel_strategy=usp")
+          .second.sizes(),
+      ElementsAre(8, 8, 1, 8));
+}
+
+TEST(NamedMeshes, GiveTheirAxesOtherRoles) {
+  const std::string moe =
+      "decoder_block=mixtral num_experts=4 num_experts_per_tok=2 cpu_device_count=4 ";
+  // One row on four devices, which would otherwise each take a padded one.
+  EXPECT_THAT(
+      attention_shapes(
+          moe + "ici_expert_parallelism=4 per_device_batch_size=0.25 custom_mesh_and_rule=ep-as-cp")
+          .first.sizes(),
+      ElementsAre(1, 4, 4, 8));
+  for (const char* mesh :
+       {"cp-as-ep ici_context_parallelism=2", "tp-as-ep ici_tensor_parallelism=2"}) {
+    std::set<int64_t> own_experts;
+    for_each_node(step_on(moe + "ici_expert_parallelism=2 custom_mesh_and_rule=" + mesh).function(),
+                  [&](const Node& node, int64_t /*times*/) {
+                    if (node.is<op::GroupedDot>())
+                      own_experts.insert(node.inputs[2].shape().elements());
+                  });
+    EXPECT_THAT(own_experts, ElementsAre(1)) << mesh;
+  }
+  EXPECT_THAT(
+      error_of([] {
+        config_of("cpu_device_count=2 ici_tensor_parallelism=2 custom_mesh_and_rule=pure-fsdp");
+      }),
+      mentions("ici_tensor_parallelism", "only the axes fsdp"));
+}
+
+TEST(Remat, KeepsLatentsAfterTheirNorms) {
+  const auto stacked_bytes = [](const std::string& kept) {
+    const Config config = config_of(tiny(family_keys("deepseek3") + "remat_policy=custom " + kept));
+    int64_t bytes = 0;
+    for_each_node(StepPrograms(config).training(2, remat_policy_named("custom", config)).function(),
+                  [&](const Node& node, int64_t /*times*/) {
+                    for (const TensorType& type : node.types)
+                      bytes += node.is<op::Scan>() && type.shape.has(kLength) ? type.bytes() : 0;
+                  });
+    return bytes;
+  };
+  EXPECT_GT(stacked_bytes("mla_q=device"), stacked_bytes(""));
+  EXPECT_GT(stacked_bytes("mla_kv=device"), stacked_bytes(""));
+}
+
 TEST(Mesh, ABadOneIsRefusedWithLayoutsThatWork) {
   const std::string bad = "cpu_device_count=8 ici_fsdp_parallelism=4 ici_tensor_parallelism=3 ";
   const std::string message = error_of([&] { config_of(bad); });
-  EXPECT_THAT(message, mentions("data 1", "fsdp 4", "tensor 3", "multiply to 12", "8 devices",
+  EXPECT_THAT(message, mentions("(fsdp 4 x tensor 3)", "multiply to 12", "8 devices",
                                 "would work: ici_tensor_parallelism=2;"));
+  EXPECT_LT(error_of([] { config_of("ici_tensor_parallelism=3"); }).size(), 280);
   const size_t first = message.find("would work: ") + 12;
   for (std::string layout : split(message.substr(first, message.find(". Or") - first), ';')) {
     if (layout.starts_with(" or")) layout.erase(0, 3);

@@ -6,6 +6,7 @@
 #include "weft/backend/xla/machine.h"
 #include "weft/base/log.h"
 #include "weft/checkpoint/identity.h"
+#include "weft/config/data_keys.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/decode/sampling.h"
 #include "weft/io/json.h"
@@ -54,7 +55,10 @@ class JobChecks {
   }
 
   void check_inputs() {
-    require({"decode", "serve"}, !checkpoint_named(config_).empty() || config_.is_set("run_name"),
+    check({"train"}, [&] { require_data(config_); });
+    const bool may_be_in_bucket =
+        config_.is_set("run_name") && is_remote(config_.text("checkpoint_dir"));
+    require({"decode", "serve"}, !checkpoint_named(config_).empty() || may_be_in_bucket,
             "load_parameters_path", "give a checkpoint, a run's folder or hf://org/name");
   }
 
@@ -96,6 +100,7 @@ class JobChecks {
   void check_training() {
     check({"train", "compile"}, [&] { require_countable(config_); });
     check({"train", "compile"}, [&] { train_step_path(config_); });
+    check({"train"}, [&] { refuse_rounding_under_lora(config_); });
     check({"train"}, [&] { ProfiledSteps::from(config_, 0); });
   }
 
@@ -149,10 +154,10 @@ bool keys_give_model(const Config& config) {
          config.is_set("decoder_block");
 }
 
-// Whether a job would find all that it inherits from without the network.
+// Whether all that a job would inherit keys from is on this machine.
 bool can_inherit_here(const Config& config) {
-  return !checkpoint_named(config).empty() && is_at_hand(checkpoint_named(config)) &&
-         (adapter_path(config).empty() || is_at_hand(adapter_path(config))) &&
+  const auto is_here = [](const std::string& path) { return path.empty() || is_at_hand(path); };
+  return is_here(checkpoint_named(config)) && is_here(adapter_path(config)) &&
          !is_remote(config.text("checkpoint_dir"));
 }
 

@@ -5,7 +5,7 @@
 
 #include "weft/config/load.h"
 
-// What the jobs would say of some keys, found with no data, device or network.
+// What the jobs would say of some keys, found with no data or device.
 namespace weft {
 
 struct Refusal {

@@ -1,8 +1,8 @@
 #include "weft/config/named_meshes.h"
 
+#include <algorithm>
 #include <array>
 
-#include "weft/base/error.h"
 #include "weft/config/builtin.h"
 #include "weft/config/key_table.h"
 #include "weft/io/json.h"
@@ -33,13 +33,6 @@ constexpr std::array<MeshRole, 13> kMeshRoles = {
      {"attention", "embed_attn"},
      {"dense", "embed"}}};
 
-TableRow named_mesh(const std::string& name) {
-  for (const TableRow& row : builtin_table("meshes.tsv")) {
-    if (row.at("name") == name) return row;
-  }
-  fail("this build lacks the mesh {}", name);
-}
-
 Json rules_of_mesh(const TableRow& mesh) {
   Json rules = Json::array();
   Strings replaced;
@@ -62,8 +55,11 @@ Json rules_of_mesh(const TableRow& mesh) {
 }  // namespace
 
 void apply_named_mesh(Config& config) {
-  if (config.text("custom_mesh_and_rule").empty()) return;
-  const TableRow mesh = named_mesh(config.text("custom_mesh_and_rule"));
+  const std::vector<TableRow> meshes = builtin_table("meshes.tsv");
+  const auto found = std::ranges::find(meshes, config.text("custom_mesh_and_rule"),
+                                       [](const TableRow& row) { return row.at("name"); });
+  if (found == meshes.end()) return;  // None is named, or one that every job refuses.
+  const TableRow& mesh = *found;
   const auto replace = [&](const char* key, const Json& value) {
     const Origin& origin = config.origin(key);
     if (origin.is_changed && origin.layer != Layer::kPreset && config.value(key) != value)

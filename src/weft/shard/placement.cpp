@@ -73,7 +73,7 @@ Placement::Placement(const Config& config, const Sharding& sharding, Parameters 
 // and routers matter only in a model too small to need a mesh.
 void Placement::check_tolerance(double tolerance) const {
   const Mesh& mesh = sharding_.mesh();
-  const MeshMask wanted = mesh.all() & ~mesh.mask({"data", "stage"});
+  const MeshMask wanted = mesh.all() & ~mesh.mask({"data", "diloco", "stage"});
   Problems problems;
   double total = 0;
   double unsharded = 0;
