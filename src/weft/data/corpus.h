@@ -5,21 +5,27 @@
 #include <vector>
 
 #include "weft/cluster/processes.h"
+#include "weft/data/catalog/catalog.h"
+#include "weft/data/formats/scanner.h"
 
 namespace weft {
 
-// The lines of some files that are not blank, in any order. It holds an index, and the text only of
-// remote files.
+// The lines of some files' slices that are not blank, in any order. It holds an index, and the text
+// only of remote files.
 class Corpus {
  public:
   // The processes share out the files, read each once, and exchange what they found.
-  Corpus(Strings paths, Processes& processes);
+  Corpus(const FileSet& set, Processes& processes, Channel channel = Channel::kMain);
 
   int64_t size() const { return std::ssize(records_); }
   int64_t bytes(int64_t record) const { return records_[record].bytes; }
-  const std::string& path(int64_t record) const { return paths_[records_[record].file]; }
-  // "file:line"
-  std::string where(int64_t record) const;
+  uint64_t checksum_of(int64_t record) const { return records_[record].checksum; }
+  // Its place among the files.
+  int64_t file(int64_t record) const { return records_[record].file; }
+  const DataFile& data_file(int64_t record) const { return files_[file(record)]; }
+  RecordPlace place(int64_t record) const {
+    return {records_[record].offset, records_[record].line};
+  }
   // Throws if the line is no longer what was indexed.
   std::string read(int64_t record) const;
 
@@ -35,7 +41,7 @@ class Corpus {
     int32_t file;
   };
 
-  Strings paths_;
+  std::vector<DataFile> files_;
   std::vector<Record> records_;
   Strings remote_texts_;
   uint64_t fingerprint_ = 0;

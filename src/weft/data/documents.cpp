@@ -2,23 +2,27 @@
 
 #include <algorithm>
 
+#include "weft/base/checksum.h"
 #include "weft/base/error.h"
+#include "weft/data/bad_records.h"
 #include "weft/data/examples/exchange.h"
-#include "weft/data/formats/formats.h"
 #include "weft/io/compression.h"
 #include "weft/io/file.h"
 
 namespace weft {
 namespace {
 
-Strings paths_of(const FileSet& set) {
+const FileSet& agreed(const FileSet& set, Processes& processes) {
   Strings paths;
   for (const DataFile& file : set.files) paths.push_back(file.path);
-  return paths;
+  processes.require_same("the data files that they see",
+                         fmt::format("{} files, whose names have the checksum {}", paths.size(),
+                                     to_hex(checksum(join(paths, "\n")))));
+  return set;
 }
 
 bool is_plain_lines(const DataFile& file) {
-  return (file.format == Format::kText || file.format == Format::kJsonLines) && file.is_whole() &&
+  return (file.format == Format::kText || file.format == Format::kJsonLines) &&
          !is_compressed_by_name(file.path);
 }
 
@@ -40,21 +44,16 @@ DocumentFiles::DocumentFiles(const Config& config, Split split, Processes& proce
 
 DocumentFiles::DocumentFiles(const Config& config, Split split, const FileSet& set,
                              Processes& processes)
-    : column_(Column::from(config, split)), corpus_(paths_of(set), processes) {
-  for (const DataFile& file : set.files) formats_[file.path] = file.format;
+    : column_(Column::from(config, split)), corpus_(agreed(set, processes), processes) {
   if (corpus_.size() == 0) fail("{}: the files hold no document", cite_data(config, split));
 }
 
 Record DocumentFiles::read(int64_t record, const Column& column) const {
-  const std::string line = corpus_.read(record);
-  Record parsed;
-  try {
-    parsed = parse_line(line, formats_.at(corpus_.path(record)), column);
-  } catch (const Error& error) {
-    fail("{}: {}", corpus_.where(record), error.what());
-  }
-  if (parsed.exchange) locate_exchange(parsed, corpus_.path(record), corpus_.where(record));
-  return parsed;
+  return parse(record, corpus_.read(record), column);
+}
+
+Record DocumentFiles::parse(int64_t record, std::string_view line, const Column& column) const {
+  return load_stored(corpus_.data_file(record), {line, corpus_.place(record)}, column);
 }
 
 bool DocumentFiles::has_images() const {
@@ -69,21 +68,26 @@ Tokens DocumentFiles::token_ids(int64_t record, int64_t vocab_size) const {
   return read(record, {column_.name, false, vocab_size, column_.split}).ids;
 }
 
-Documents::Documents(const Config& config, Split split, const std::optional<Tokenizer>& tokenizer,
+Documents::Documents(const Config& config, Split split, const FileSet& set, Encoding encoding,
                      Processes& processes)
-    : Documents(config, split, find_data(config, split)[0], tokenizer, processes) {}
-
-Documents::Documents(const Config& config, Split split, const FileSet& set,
-                     const std::optional<Tokenizer>& tokenizer, Processes& processes)
-    : files_(config, split, set, processes), encoding_(config, split, tokenizer, false) {
+    : files_(config, split, set, processes), encoding_(std::move(encoding)) {
   constexpr int64_t kCheckedBytes = int64_t{16} << 20;
-  const int64_t most_records = has_images() ? 500 : 50000;
-  int64_t checked = 0;
-  for (int64_t record = 0;
-       record < std::min(corpus().size(), most_records) && checked < kCheckedBytes; ++record) {
-    checked += corpus().bytes(record);
-    if (record % processes.size() == processes.rank()) files_.read(record);
+  const int64_t most_records = std::min<int64_t>(corpus().size(), has_images() ? 500 : 50000);
+  int64_t records = 0;
+  for (int64_t checked = 0; records < most_records && checked < kCheckedBytes; ++records)
+    checked += corpus().bytes(records);
+  BadRecords bad_records(config.integer("max_bad_records"), false);
+  int64_t count = 0;
+  for (int64_t record = processes.rank(); record < records; record += processes.size()) {
+    const std::string line = corpus().read(record);
+    Tokens fault = tokens_or_fault([&] { return files_.parse(record, line).ids; });
+    bad_records.sift(fault, 0, count);
   }
+}
+
+Tokens Documents::tokens(int64_t record) const {
+  const std::string line = corpus().read(record);
+  return tokens_or_fault([&] { return encoding_(files_.parse(record, line)); });
 }
 
 }  // namespace weft

@@ -22,11 +22,13 @@ class DocumentFiles {
   std::string text(int64_t record) const;
   Tokens token_ids(int64_t record, int64_t vocab_size) const;
   Record read(int64_t record) const { return read(record, column_); }
+  // The same, of its line.
+  Record parse(int64_t record, std::string_view line) const { return parse(record, line, column_); }
 
  private:
   Record read(int64_t record, const Column& column) const;
+  Record parse(int64_t record, std::string_view line, const Column& column) const;
 
-  std::map<std::string, Format> formats_;
   Column column_;
   Corpus corpus_;
 };
@@ -35,16 +37,14 @@ class DocumentFiles {
 class Documents {
  public:
   // Checks the start of the data, so that most mistakes show before the first step.
-  Documents(const Config& config, Split split, const std::optional<Tokenizer>& tokenizer,
+  Documents(const Config& config, Split split, const FileSet& set, Encoding encoding,
             Processes& processes);
-  Documents(const Config& config, Split split, const FileSet& set,
-            const std::optional<Tokenizer>& tokenizer, Processes& processes);
 
   const Corpus& corpus() const { return files_.corpus(); }
   // Then a line says little of its record's size.
   bool has_images() const { return files_.has_images(); }
-  // Empty for an empty document.
-  Tokens tokens(int64_t record) const { return encoding_(files_.read(record)); }
+  // Empty for an empty document, and a fault for a bad one.
+  Tokens tokens(int64_t record) const;
 
  private:
   DocumentFiles files_;

@@ -26,7 +26,7 @@ bool needs_tokenizer(const Config& config, Split split) {
 }  // namespace
 
 Encoding::Encoding(const Config& config, Split split, const std::optional<Tokenizer>& tokenizer,
-                   bool is_megatron)
+                   bool is_megatron, bool is_legacy)
     : tokenizer_(tokenizer) {
   if (is_megatron || !needs_tokenizer(config, split)) return;
   const bool is_text = config.flag(key_for(split, "tokenize_{}_data"));
@@ -39,7 +39,8 @@ Encoding::Encoding(const Config& config, Split split, const std::optional<Tokeni
   framing_ = is_mlperf_stream(config, is_text) ? tokenizer->framing(false, true)
                                                : configured_framing(config, *tokenizer);
   if (reads_examples(config))
-    examples_ = std::make_shared<const ExampleEncoder>(config, *tokenizer, framing_);
+    examples_ =
+        std::make_shared<const ExampleEncoder>(config, *tokenizer, framing_, split, is_legacy);
 }
 
 Tokens Encoding::operator()(Record record) const {
@@ -58,14 +59,22 @@ bool is_megatron(const FileSet& set) {
 std::optional<Tokenizer> tokenizer_for_data(const Config& config) {
   const bool is_synthetic = config.text("dataset_type") == "synthetic";
   const auto is_needed = [&](Split split) {
-    return needs_tokenizer(config, split) &&
+    const bool is_read = split == Split::kTrain
+                             ? has_train_data(config)
+                             : config.integer("eval_interval") > 0 || has_eval_data(config);
+    return is_read && needs_tokenizer(config, split) &&
            !std::ranges::all_of(find_data(config, split), is_megatron);
   };
-  if (config.text("tokenizer_path").empty() &&
-      (is_synthetic || tokenizer_location(config).empty() ||
-       !(is_needed(Split::kTrain) ||
-         (config.integer("eval_interval") > 0 && is_needed(Split::kEval)))))
-    return std::nullopt;
+  if (config.text("tokenizer_path").empty()) {
+    if (is_synthetic) return std::nullopt;
+    if (std::optional<Tokenizer> own = tokenizer_of_token_files(config)) {
+      own->check_fits(config.integer("vocab_size"));
+      return own;
+    }
+    if (tokenizer_location(config).empty() ||
+        !(is_needed(Split::kTrain) || is_needed(Split::kEval)))
+      return std::nullopt;
+  }
   try {
     Tokenizer tokenizer = configured_tokenizer(config);
     tokenizer.check_fits(config.integer("vocab_size"));

@@ -11,9 +11,10 @@ class ExampleEncoder;
 // Turns a split's records into the model's tokens. Any thread may use one.
 class Encoding {
  public:
-  // Throws if it needs a tokenizer and has none. Megatron's documents are taken as they are.
+  // Throws if it needs a tokenizer and has none. Megatron's documents are taken as they are. A
+  // legacy run cuts examples as the first release did.
   Encoding(const Config& config, Split split, const std::optional<Tokenizer>& tokenizer,
-           bool is_megatron);
+           bool is_megatron, bool is_legacy = false);
 
   // Empty for an empty document. An example for fine-tuning gives Example::to_words().
   Tokens operator()(Record record) const;

@@ -4,10 +4,38 @@
 
 #include "weft/base/error.h"
 #include "weft/config/fine_tuning.h"
+#include "weft/config/images.h"
 #include "weft/data/examples/exchange.h"
 #include "weft/data/formats/formats.h"
+#include "weft/data/formats/megatron.h"
 
 namespace weft {
+namespace {
+
+class ParsedRecords final : public RecordReader {
+ public:
+  ParsedRecords(const FilePart& part, const Column& column, Cursor cursor)
+      : file_(*part.file), column_(column), scanner_(scan_part(part, column, cursor)) {}
+
+  std::optional<Record> next() override {
+    const std::optional<StoredRecord> stored = scanner_->next();
+    if (!stored) return std::nullopt;
+    place_ = stored->place;
+    return parse_stored(file_, *stored, column_);
+  }
+
+  Cursor cursor() const override { return scanner_->cursor(); }
+  std::optional<std::string> where() const override { return where_in(file_, place_); }
+  double progress() const override { return static_cast<double>(scanner_->share()) / kWholeShare; }
+
+ private:
+  const DataFile& file_;
+  const Column& column_;
+  std::unique_ptr<Scanner> scanner_;
+  RecordPlace place_;
+};
+
+}  // namespace
 
 std::string key_for(Split split, std::string_view pattern) {
   return fmt::format(fmt::runtime(pattern), split == Split::kTrain ? "train" : "eval");
@@ -33,11 +61,20 @@ Column Column::from(const Config& config, Split split) {
   const std::string key = key_for(split, "{}_data_columns");
   const Strings names = config.strings(key);
   if (names.size() != 1) fail("{}: name exactly one column", config.cite(key));
-  return {names[0], config.flag(key_for(split, "tokenize_{}_data")), config.integer("vocab_size"),
-          split};
+  return {names[0],
+          config.flag(key_for(split, "tokenize_{}_data")),
+          config.integer("vocab_size"),
+          split,
+          nullptr,
+          reads_images(config)};
 }
 
 size_t Column::find_in(const Strings& fields) const {
+  if (refuses_images && (find_field(fields, "image") || find_field(fields, "images"))) {
+    fail(
+        "it has images, which are read only with use_sft=true; for the text alone, set "
+        "use_multimodal=false");
+  }
   if (const std::optional<size_t> found = find_field(fields, name)) return *found;
   const char* objective = find_field(fields, "chosen") ? ", or use_dpo=true"
                           : find_field(fields, "messages") || find_field(fields, "completion")
@@ -74,28 +111,17 @@ void Column::refuse(std::string_view found) const {
 
 std::unique_ptr<RecordReader> open_records(const FilePart& part, const Column& column,
                                            Cursor cursor) {
-  if (column.exchange && part.file->format == Format::kMegatron)
-    fail("{} holds token ids, and not prompts with answers", part.file->path);
-  // Lines that are read from the middle of a file have no number.
-  const bool has_lines =
-      part.file->format == Format::kText || part.file->format == Format::kJsonLines;
-  if (cursor.offset < 0 || cursor.record < (has_lines ? -1 : 0))
-    fail("the saved position is not one in {}", part.file->path);
-  switch (part.file->format) {
-    case Format::kText:
-    case Format::kJsonLines:
-      return open_lines(part, column, cursor);
-    case Format::kTfRecord:
-      return open_tfrecord(part, column, cursor);
-    case Format::kArrayRecord:
-      return open_array_record(part, column, cursor);
-    case Format::kParquet:
-    case Format::kArrow:
-      return open_table(part, column, cursor);
-    case Format::kMegatron:
-      break;
-  }
-  return open_megatron(part, column, cursor);
+  return std::make_unique<ParsedRecords>(part, column, cursor);
+}
+
+int64_t count_records(const DataFile& file) {
+  if (file.format == Format::kMegatron) return count_megatron_documents(file);
+  if (file.format == Format::kParquet || file.format == Format::kArrow)
+    return count_table_rows(file);
+  const Column unused = {};
+  int64_t count = 0;
+  for (const auto scanner = scan_part({&file}, unused); scanner->next();) ++count;
+  return count;
 }
 
 }  // namespace weft

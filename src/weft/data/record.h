@@ -50,7 +50,8 @@ struct Column {
   int64_t vocab_size;
   Split split;
   std::shared_ptr<const ExchangeFields>
-      exchange;  // If the records are examples, in place of `name`.
+      exchange;                 // If the records are examples, in place of `name`.
+  bool refuses_images = false;  // The model would read them, but a document has no place for any.
 };
 
 enum class Format { kText, kJsonLines, kTfRecord, kArrayRecord, kParquet, kArrow, kMegatron };
@@ -107,5 +108,8 @@ class RecordReader {
 // `column` and the part's file must outlive the reader.
 std::unique_ptr<RecordReader> open_records(const FilePart& part, const Column& column,
                                            Cursor cursor = {});
+
+// All of a file's records, bad ones too, as a slice numbers them. It parses none.
+int64_t count_records(const DataFile& file);
 
 }  // namespace weft

@@ -1,39 +1,47 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "weft/base/byte_reader.h"
+#include "weft/base/threads.h"
 #include "weft/cluster/processes.h"
 
 namespace weft {
 
+// A vector of plain values, in a message between processes.
+template <typename Values>
+void append_values(std::string& message, const Values& values) {
+  message.append(bytes_of(uint64_t{values.size()}))
+      .append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof values[0]);
+}
+
+template <typename Values>
+Values take_values(ByteReader& message) {
+  Values values(message.fixed<uint64_t>());
+  const size_t bytes = values.size() * sizeof values[0];
+  message.take(bytes).copy(reinterpret_cast<char*>(values.data()), bytes);
+  return values;
+}
+
 // Gives every process make(0), make(1), ..., though each makes only its share. An item is a vector
 // of plain values.
 template <typename Make>
-auto make_together(Processes& processes, Channel channel, size_t items, const Make& make) {
+auto make_together(Processes& processes, Channel channel, size_t items, const Make& make,
+                   int threads = 1) {
   using Item = decltype(make(0));
-  constexpr size_t kValueBytes = sizeof(typename Item::value_type);
+  const size_t ranks = processes.size();
   const Strings messages = processes.gather_results(channel, [&] {
+    std::vector<Item> made((items + ranks - 1 - processes.rank()) / ranks);
+    for_each_on_threads(std::ssize(made), threads,
+                        [&](int64_t i) { made[i] = make(processes.rank() + i * ranks); });
     std::string own;
-    for (size_t i = processes.rank(); i < items; i += processes.size()) {
-      const Item item = make(i);
-      const uint64_t count = item.size();
-      own.append(reinterpret_cast<const char*>(&count), sizeof(count));
-      own.append(reinterpret_cast<const char*>(item.data()), count * kValueBytes);
-    }
+    for (Item& item : made) append_values(own, std::exchange(item, {}));
     return own;
   });
-  std::vector<std::string_view> unread(messages.begin(), messages.end());
+  std::vector<ByteReader> unread(messages.begin(), messages.end());
   std::vector<Item> all(items);
-  for (size_t i = 0; i < items; ++i) {
-    std::string_view& message = unread[i % unread.size()];
-    uint64_t count = 0;
-    message.remove_prefix(message.copy(reinterpret_cast<char*>(&count), sizeof(count)));
-    all[i].resize(count);
-    message.remove_prefix(
-        message.copy(reinterpret_cast<char*>(all[i].data()), count * kValueBytes));
-  }
+  for (size_t i = 0; i < items; ++i) all[i] = take_values<Item>(unread[i % ranks]);
   return all;
 }
 

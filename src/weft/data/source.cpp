@@ -2,13 +2,10 @@
 
 #include <algorithm>
 
-#include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/random.h"
 #include "weft/config/fine_tuning.h"
-#include "weft/data/packing.h"
-#include "weft/data/shared_work.h"
-#include "weft/data/stream/streamed_source.h"
+#include "weft/data/file_source.h"
 
 namespace weft {
 namespace {
@@ -50,93 +47,6 @@ class SyntheticSource final : public BatchSource {
   int64_t vocab_size_;
 };
 
-constexpr std::string_view kIndexedMark = " documents with checksum ";
-
-// An index of every line gives a full shuffle, at the price of reading all the files first.
-class IndexedSource final : public BatchSource {
- public:
-  IndexedSource(const Config& config, Split split, const FileSet& set,
-                const std::optional<Tokenizer>& tokenizer, Processes& processes)
-      : processes_(processes),
-        channel_(split == Split::kTrain ? Channel::kData : Channel::kMain),
-        documents_(config, split, set, tokenizer, processes),
-        packing_(PackingOptions::from(config)),
-        epochs_(split == Split::kTrain ? config.integer("num_epoch") : 1),
-        shuffles_(split == Split::kTrain && config.flag("enable_data_shuffling")),
-        key_(split_words(config.integer("data_shuffle_seed"))) {}
-
-  std::optional<Batch> next(int64_t rows) override {
-    if (!reach_row()) return std::nullopt;
-    Batch batch(rows, packing_.length);
-    for (int64_t row = 0; row < rows && reach_row(); ++row) {
-      window_rows_[position_.row++].write_to(batch, row);
-    }
-    return batch;
-  }
-
-  DataPosition position() const override { return position_; }
-
-  void seek(const DataPosition& position) override {
-    if (position.epoch != position_.epoch || position.window != position_.window)
-      is_loaded_ = false;
-    position_ = position;
-  }
-
-  std::string fingerprint() const override {
-    const Corpus& corpus = documents_.corpus();
-    return fmt::format("{}{}{}", corpus.size(), kIndexedMark, to_hex(corpus.fingerprint()));
-  }
-
- private:
-  // Moves on until the position is at a row, unless the data ends.
-  bool reach_row() {
-    int64_t empty_epochs = 0;
-    while (position_.epoch < epochs_) {
-      if (!is_loaded_) load_window();
-      if (position_.row < std::ssize(window_rows_)) return true;
-      const bool ends_epoch = window_end_ >= documents_.corpus().size();
-      if (ends_epoch && ++empty_epochs > 1) return false;  // Every document is empty.
-      seek(ends_epoch ? DataPosition{position_.epoch + 1}
-                      : DataPosition{position_.epoch, window_end_});
-    }
-    return false;
-  }
-
-  // Checkpoints hold positions, so a window's size is part of their format.
-  void load_window() {
-    constexpr int64_t kMinBytes = 65536;
-    constexpr int64_t kBytesPerSlot = 256;  // About 64 rows of text.
-    constexpr int64_t kMostWithImages = 64;
-    const Corpus& corpus = documents_.corpus();
-    const RandomKey epoch_key = fold_in(key_, position_.epoch);
-    std::vector<int64_t> records;
-    int64_t room = std::max(kMinBytes, kBytesPerSlot * packing_.length);
-    const int64_t least_share = documents_.has_images() ? room / kMostWithImages : 0;
-    for (window_end_ = position_.window; window_end_ < corpus.size() && room > 0; ++window_end_) {
-      const int64_t record =
-          shuffles_ ? shuffled_index(epoch_key, window_end_, corpus.size()) : window_end_;
-      records.push_back(record);
-      room -= std::max(least_share, corpus.bytes(record));
-    }
-    const auto read = [&](size_t i) { return documents_.tokens(records[i]); };
-    window_rows_ =
-        pack_documents(make_together(processes_, channel_, records.size(), read), packing_);
-    is_loaded_ = true;
-  }
-
-  Processes& processes_;
-  Channel channel_;
-  Documents documents_;
-  PackingOptions packing_;
-  int64_t epochs_;
-  bool shuffles_;
-  RandomKey key_;
-  DataPosition position_;
-  bool is_loaded_ = false;
-  std::vector<PackedRow> window_rows_;
-  int64_t window_end_ = 0;
-};
-
 // Gives the first batch of another source for ever.
 class RepeatedBatch final : public BatchSource {
  public:
@@ -153,6 +63,10 @@ class RepeatedBatch final : public BatchSource {
   DataPosition position() const override { return {}; }
   void seek(const DataPosition& /*position*/) override {}
   std::string fingerprint() const override { return source_->fingerprint(); }
+  Strings changes_since(std::string_view saved_fingerprint, const DataPosition& saved) override {
+    return source_->changes_since(saved_fingerprint, saved);
+  }
+  void skip(int64_t /*rows*/) override {}
 
  private:
   std::unique_ptr<BatchSource> source_;
@@ -164,7 +78,8 @@ class RepeatedBatch final : public BatchSource {
 Strings BatchSource::changes_since(std::string_view saved_fingerprint,
                                    const DataPosition& /*saved*/) {
   if (saved_fingerprint == fingerprint()) return {};
-  return {fmt::format("the training data was {} and is now {}", saved_fingerprint, fingerprint())};
+  return {fmt::format("the training data was {} and is now {}", summary_in(saved_fingerprint),
+                      fingerprint())};
 }
 
 // A source without files has no place to keep.
@@ -179,18 +94,11 @@ void BatchSource::skip(int64_t rows) {
 std::unique_ptr<BatchSource> make_source(const Config& config, Split split,
                                          const std::optional<Tokenizer>& tokenizer,
                                          Processes& processes, std::string_view saved_fingerprint) {
-  constexpr int64_t kMaxIndexedBytes = 64 << 20;
   if (config.text("dataset_type") == "synthetic") {
     return std::make_unique<RepeatedBatch>(std::make_unique<SyntheticSource>(config));
   }
-  const std::vector<FileSet> sets = find_data(config, split);
-  const bool was_indexed = saved_fingerprint.find(kIndexedMark) != std::string_view::npos;
-  const bool is_indexed =
-      !PackingOptions::from(config).concatenates &&
-      can_be_indexed(sets, was_indexed ? std::numeric_limits<int64_t>::max() : kMaxIndexedBytes);
   std::unique_ptr<BatchSource> files =
-      is_indexed ? std::make_unique<IndexedSource>(config, split, sets[0], tokenizer, processes)
-                 : make_streamed_source(config, split, sets, tokenizer, processes);
+      make_file_source(config, split, tokenizer, processes, saved_fingerprint);
   if (split == Split::kEval || !config.flag("reuse_example_batch")) return files;
   return std::make_unique<RepeatedBatch>(std::move(files));
 }

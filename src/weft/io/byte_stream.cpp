@@ -10,6 +10,9 @@ namespace weft {
 namespace {
 
 constexpr int64_t kSmallestRead = 16 << 10;
+// The order of the data depends on share(), and so on these.
+constexpr size_t kSliceBytes = 8 << 10;
+constexpr size_t kMostFromSlice = 4 << 20;
 
 int64_t block_bytes(const std::string& path) { return is_remote(path) ? 4 << 20 : 256 << 10; }
 
@@ -33,9 +36,12 @@ ByteStream::ByteStream(File file, Compression compression, int64_t offset, int64
   }
 }
 
-double ByteStream::progress() const {
-  const int64_t done = decompressor_ ? stored_offset_ - std::ssize(unread_stored_) : offset_;
-  return static_cast<double>(done) / static_cast<double>(std::max<int64_t>(1, stored_size_));
+Share ByteStream::share() const {
+  if (!decompressor_) return share_of(offset_, stored_size_);
+  const Share start = share_of(marks_[0].stored, stored_size_);
+  if (marks_.size() == 1) return start;
+  return start + rescale(share_of(marks_[1].stored, stored_size_) - start,
+                         offset_ - marks_[0].offset, marks_[1].offset - marks_[0].offset);
 }
 
 std::string_view ByteStream::peek(int64_t count) {
@@ -57,6 +63,7 @@ std::string_view ByteStream::peek(int64_t count) {
 void ByteStream::consume(int64_t count) {
   start_ += count;
   offset_ += count;
+  while (marks_.size() > 1 && marks_[1].offset <= offset_) marks_.pop_front();
 }
 
 int64_t ByteStream::read_stored(std::span<char> bytes) {
@@ -67,21 +74,41 @@ int64_t ByteStream::read_stored(std::span<char> bytes) {
   return std::ssize(bytes);
 }
 
+// Takes all that fixed slices of the file give, until one gives something, so that the marks do not
+// depend on the sizes of reads.
+void ByteStream::decompress_slice() {
+  size_t made = 0;
+  bool has_ended = false;
+  while (made < kMostFromSlice && (!is_drained_ || (made == 0 && !has_ended))) {
+    if (is_drained_) {
+      if (unread_stored_.empty())
+        unread_stored_ = std::string_view(stored_).substr(0, read_stored(stored_));
+      slice_ = unread_stored_.substr(0, kSliceBytes);
+      unread_stored_.remove_prefix(slice_.size());
+      has_ended = slice_.empty();
+    }
+    if (made == decompressed_.size()) decompressed_.resize(std::max(8 * kSliceBytes, 2 * made));
+    try {
+      made += decompressor_->run(slice_, std::span(decompressed_).subspan(made));
+      is_drained_ = slice_.empty() && made < decompressed_.size();
+      if (has_ended && !decompressor_->is_complete()) fail("the file has been cut short");
+    } catch (const Error& error) {
+      fail("{} at byte {}: {}", path(),
+           stored_offset_ - std::ssize(unread_stored_) - std::ssize(slice_), error.what());
+    }
+  }
+  unread_decompressed_ = std::string_view(decompressed_).substr(0, made);
+  if (made == 0) return;
+  marks_.push_back({marks_.back().offset + std::ssize(unread_decompressed_),
+                    stored_offset_ - std::ssize(unread_stored_)});
+}
+
 int64_t ByteStream::read(std::span<char> bytes) {
   if (!decompressor_) return read_stored(bytes);
-  for (;;) {
-    if (unread_stored_.empty())
-      unread_stored_ = std::string_view(stored_).substr(0, read_stored(stored_));
-    const bool is_last = unread_stored_.empty();
-    try {
-      if (const size_t made = decompressor_->run(unread_stored_, bytes); made > 0)
-        return static_cast<int64_t>(made);
-      if (is_last && !decompressor_->is_complete()) fail("the file has been cut short");
-    } catch (const Error& error) {
-      fail("{} at byte {}: {}", path(), stored_offset_ - std::ssize(unread_stored_), error.what());
-    }
-    if (is_last) return 0;
-  }
+  if (unread_decompressed_.empty()) decompress_slice();
+  const size_t count = unread_decompressed_.copy(bytes.data(), bytes.size());
+  unread_decompressed_.remove_prefix(count);
+  return static_cast<int64_t>(count);
 }
 
 }  // namespace weft

@@ -100,6 +100,14 @@ std::unique_ptr<Decompressor> Decompressor::make(Compression compression) {
   return std::make_unique<Zstd>();
 }
 
+std::string compress_zstd(std::string_view bytes) {
+  std::string result(ZSTD_compressBound(bytes.size()), '\0');
+  const size_t size = ZSTD_compress(result.data(), result.size(), bytes.data(), bytes.size(), 1);
+  if (ZSTD_isError(size) != 0) throw std::bad_alloc();
+  result.resize(size);
+  return result;
+}
+
 std::string decompress(Compression compression, std::string_view bytes, int64_t limit) {
   if (compression == Compression::kNone) return std::string(bytes);
   if (compression == Compression::kGzip || compression == Compression::kZstd)

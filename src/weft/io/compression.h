@@ -25,6 +25,9 @@ class Decompressor {
   virtual bool is_complete() const = 0;
 };
 
+// Quickly, rather than well.
+std::string compress_zstd(std::string_view bytes);
+
 // Throws if the result would pass `limit`.
 std::string decompress(Compression compression, std::string_view bytes, int64_t limit);
 

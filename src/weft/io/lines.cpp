@@ -35,20 +35,7 @@ std::optional<std::string_view> LineReader::take() {
   return at_hand.substr(0, length);
 }
 
-void LineReader::check_is_text(std::string_view text) const {
-  if (offset_ == 0) {
-    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
-      fail("{} is UTF-16; save it as UTF-8 (iconv -f UTF-16 -t UTF-8)", stream_.path());
-    if (compression_of(text) != Compression::kNone)
-      fail("{} is compressed; decompress it first", stream_.path());
-  }
-  if (text.find('\0') != std::string_view::npos)
-    fail("{}: the line holds a NUL byte, so this is UTF-16 or not text; save it as UTF-8", where());
-  if (!is_utf8(text))
-    fail("{}: the line is not UTF-8; convert the file (iconv -f WINDOWS-1252 -t UTF-8)", where());
-}
-
-std::optional<Line> LineReader::next() {
+std::optional<Line> LineReader::next_unchecked() {
   const std::optional<std::string_view> text = take();
   if (!text) return std::nullopt;
   Line line = {*text, offset_, std::max<int64_t>(0, number_)};
@@ -57,8 +44,30 @@ std::optional<Line> LineReader::next() {
     line.text.remove_prefix(kUtf8Bom.size());
     line.offset += std::ssize(kUtf8Bom);
   }
-  check_is_text(line.text);
+  if (offset_ == 0) {
+    if (line.text.starts_with("\xFF\xFE") || line.text.starts_with("\xFE\xFF"))
+      fail("{} is UTF-16; save it as UTF-8 (iconv -f UTF-16 -t UTF-8)", stream_.path());
+    if (compression_of(line.text) != Compression::kNone)
+      fail("{} is compressed; decompress it first", stream_.path());
+  }
   return line;
+}
+
+std::optional<Line> LineReader::next() {
+  const std::optional<Line> line = next_unchecked();
+  try {
+    if (line) check_is_text(line->text);
+  } catch (const Error& error) {
+    fail("{}: {}", where(), error.what());
+  }
+  return line;
+}
+
+void check_is_text(std::string_view line) {
+  if (line.find('\0') != std::string_view::npos)
+    fail("the line holds a NUL byte, so this is UTF-16 or not text; save it as UTF-8");
+  if (!is_utf8(line))
+    fail("the line is not UTF-8; convert the file (iconv -f WINDOWS-1252 -t UTF-8)");
 }
 
 void for_each_line(const std::string& path, FunctionRef<bool(const Line&)> visit) {

@@ -26,6 +26,8 @@ class LineReader {
 
   // Valid until the next call.
   std::optional<Line> next();
+  // The same, for a caller that will give the text to check_is_text().
+  std::optional<Line> next_unchecked();
   // Passes the rest of a line, without looking at it.
   void skip() { take(); }
 
@@ -35,12 +37,14 @@ class LineReader {
 
  private:
   std::optional<std::string_view> take();
-  void check_is_text(std::string_view text) const;
 
   ByteStream& stream_;
   int64_t number_;
   int64_t offset_ = 0;
 };
+
+// Throws unless a line is UTF-8 text. The error leaves it to the caller to say where.
+void check_is_text(std::string_view line);
 
 // Visits the lines of a file or pipe, in bounded memory, until `visit` returns false. A compressed
 // one is refused by name.

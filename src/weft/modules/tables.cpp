@@ -8,6 +8,7 @@
 #include <parquet/file_reader.h>
 
 #include <arrow/scalar.h>
+#include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
 #include "weft/data/formats/table.h"
 #include "weft/io/json.h"
@@ -165,6 +166,10 @@ class Batches {
     return cell_at(*values_->column(0), row_++);
   }
 
+  // Of the batch at hand.
+  int64_t rows() const { return values_ ? values_->num_rows() : 0; }
+  int64_t rows_read() const { return row_; }
+
   void read_row(OrderedJson& row) const {
     int64_t count = 0;
     for (int i = 0; i < values_->num_columns(); ++i)
@@ -195,6 +200,11 @@ class Parquet final : public Table {
     reader_ =
         checked(builder.memory_pool(arrow::system_memory_pool())->properties(arrays)->Build());
     facts_ = reader_->parquet_reader()->metadata();
+    for (int group = 0; group < facts_->num_row_groups(); ++group) {
+      const int64_t rows = facts_->RowGroup(group)->num_rows();
+      if (rows < 0 || rows > kMaxSize - rows_before_.back()) fail("its count of rows is corrupt");
+      rows_before_.push_back(rows_before_.back() + rows);
+    }
   }
 
   Strings columns() const override {
@@ -204,6 +214,8 @@ class Parquet final : public Table {
   }
 
   int64_t groups() const override { return facts_->num_row_groups(); }
+  std::optional<int64_t> rows_before(int64_t group) const override { return rows_before_[group]; }
+  Share share() const override { return share_of(group_end_ - rows_left_, rows_before_.back()); }
 
   int64_t start_group(int64_t group, const std::vector<size_t>& columns) override {
     std::vector<int> leaves;
@@ -213,7 +225,8 @@ class Parquet final : public Table {
         leaves.push_back(leaf);
     }
     const auto index = static_cast<int>(group);
-    rows_left_ = facts_->RowGroup(index)->num_rows();
+    group_end_ = rows_before_[group + 1];
+    rows_left_ = group_end_ - rows_before_[group];
     batches_ = {};
     batches_ = {checked(reader_->GetRecordBatchReader({index}, leaves)), {}};
     return facts_->RowGroup(index)->ColumnChunk(leaves.at(0))->data_page_offset();
@@ -235,33 +248,53 @@ class Parquet final : public Table {
   std::unique_ptr<parquet::arrow::FileReader> reader_;
   std::shared_ptr<parquet::FileMetaData> facts_;
   Batches batches_;
+  std::vector<int64_t> rows_before_ = {0};
+  int64_t group_end_ = 0;
   int64_t rows_left_ = 0;
 };
 
 // Arrow's file format is its stream after a mark.
 class ArrowStream final : public Table {
  public:
-  explicit ArrowStream(const RandomAccess& file) {
-    const auto input = std::make_shared<Input>(file);
-    if (!checked(input->Read(8))->ToString().starts_with("ARROW1")) check(input->Seek(0));
+  explicit ArrowStream(const RandomAccess& file)
+      : input_(std::make_shared<Input>(file)), size_(file.size()) {
+    if (!checked(input_->Read(8))->ToString().starts_with("ARROW1")) check(input_->Seek(0));
     arrow::ipc::IpcReadOptions options;
     options.memory_pool = arrow::system_memory_pool();
     options.use_threads = false;
-    reader_ = checked(arrow::ipc::RecordBatchStreamReader::Open(input, options));
+    reader_ = checked(arrow::ipc::RecordBatchStreamReader::Open(input_, options));
   }
 
   Strings columns() const override { return reader_->schema()->field_names(); }
   int64_t groups() const override { return 1; }
+  std::optional<int64_t> rows_before(int64_t /*group*/) const override { return std::nullopt; }
+
+  // A batch's rows share its bytes evenly.
+  Share share() const override {
+    return batch_start_ + rescale(batch_end_ - batch_start_, batches_.rows_read(), batches_.rows());
+  }
+
   int64_t start_group(int64_t /*group*/, const std::vector<size_t>& columns) override {
     batches_ = {reader_, {columns.begin(), columns.end()}};
     return 0;
   }
-  std::optional<Cell> next() override { return batches_.next(); }
+
+  std::optional<Cell> next() override {
+    std::optional<Cell> cell = batches_.next();
+    if (cell && batches_.rows_read() == 1)
+      batch_start_ = std::exchange(batch_end_, share_of(checked(input_->Tell()), size_));
+    return cell;
+  }
+
   void read_row(OrderedJson& row) const override { batches_.read_row(row); }
 
  private:
+  std::shared_ptr<Input> input_;
+  int64_t size_;
   std::shared_ptr<arrow::RecordBatchReader> reader_;
   Batches batches_;
+  Share batch_start_ = 0;
+  Share batch_end_ = 0;
 };
 
 }  // namespace

@@ -61,8 +61,13 @@ std::string unpack(char method, std::string_view bytes) {
       reader.rest(), static_cast<int64_t>(size));
 }
 
-// The records of the chunk at the stream's place. One of another kind, such as padding, has none.
-Strings take_chunk(ByteStream& stream) {
+struct RiegeliChunk {
+  Strings records;
+  bool is_damaged = false;  // Then its records are empty.
+};
+
+// The chunk at the stream's place. One of another kind, such as padding, has no records.
+RiegeliChunk take_chunk(ByteStream& stream) {
   const int64_t start = stream.offset();
   const std::string header_bytes = take_bytes(stream, kChunkHeaderBytes);
   ByteReader header = verified_header(header_bytes);
@@ -74,8 +79,8 @@ Strings take_chunk(ByteStream& stream) {
   if (size > kMaxRecordBytes || count > kMaxRecordBytes / 64)
     fail("it is larger than the limit of {}", format_bytes(kMaxRecordBytes));
   const std::string data = take_bytes(stream, static_cast<int64_t>(size));
-  if (hash_of(data) != hash) fail("it is corrupt: its checksum differs; restore the file");
   while (stream.offset() < start + count) take_bytes(stream, 1);  // Padding.
+  if (hash_of(data) != hash) return {Strings(count), true};
   if (count == 0) return {};
   if (kind != 'r') fail("it is transposed; write the file without the option `transpose`");
 
@@ -87,14 +92,14 @@ Strings take_chunk(ByteStream& stream) {
   ByteReader values(value_bytes);
   Strings records;
   for (int64_t i = 0; i < count; ++i) records.emplace_back(values.take(sizes.varint()));
-  return records;
+  return {std::move(records)};
 }
 
 int64_t index_offset(const std::string& path, int64_t size) {
   try {
     if (size < kBlockBytes || size % kBlockBytes != 0) fail("its size is not whole blocks");
     ByteStream stream(File::open(path), Compression::kNone, size - kBlockBytes, 0);
-    for (const std::string& record : take_chunk(stream)) {
+    for (const std::string& record : take_chunk(stream).records) {
       protozero::pbf_reader postscript(record);
       if (postscript.next(1, protozero::pbf_wire_type::varint))
         return std::clamp<int64_t>(postscript.get_int64(), 0, size);
@@ -106,37 +111,57 @@ int64_t index_offset(const std::string& path, int64_t size) {
   }
 }
 
-class ArrayRecords final : public RecordReader {
+class ArrayRecords final : public Scanner {
  public:
-  ArrayRecords(const FilePart& part, const Column& column, Cursor cursor)
-      : path_(part.file->path), column_(column), chunk_(cursor.offset), next_(cursor.record) {
-    File file = File::open(path_);
+  ArrayRecords(File file, const Scan& scan)
+      : path_(file.path()),
+        data_bytes_(index_offset(path_, file.size())),
+        chunk_(scan.cursor.offset),
+        next_(scan.cursor.record) {
     const int64_t blocks = file.size() / kBlockBytes;
-    end_ = std::min(index_offset(path_, file.size()), part.end_of(blocks) * kBlockBytes);
-    const bool is_start = cursor == Cursor();
-    if (is_start) chunk_ = part.first_of(blocks) * kBlockBytes;
+    const auto byte_at = [&](Share share) { return rescale(share, data_bytes_, kWholeShare); };
+    end_ =
+        std::min({data_bytes_, scan.part.end_of(blocks) * kBlockBytes, byte_at(scan.range.to) + 1});
+    const bool is_start = scan.cursor == Cursor();
+    if (is_start) {
+      chunk_ = kBlockBytes *
+               std::max(scan.part.first_of(blocks), byte_at(scan.range.from) / kBlockBytes);
+    }
     if (is_start && chunk_ < end_) {
+      // A block's header says where the chunk that it interrupts starts, and where that ends.
       const std::string bytes = file.read_at(chunk_, kBlockHeaderBytes);
       ByteReader header = at_chunk([&] { return verified_header(bytes); });
-      if (header.fixed<int64_t>() != 0)
-        chunk_ += std::clamp<int64_t>(header.fixed<int64_t>(), 1, file.size());
+      const int64_t behind = std::clamp<int64_t>(header.fixed<int64_t>(), 0, chunk_);
+      const int64_t ahead = std::clamp<int64_t>(header.fixed<int64_t>(), 1, file.size());
+      if (behind != 0) chunk_ += scan.range.from > 0 ? -behind : ahead;
     }
     stream_.emplace(std::move(file), Compression::kNone, chunk_, end_);
-    if (chunk_ < end_) records_ = at_chunk([&] { return take_chunk(*stream_); });
+    if (chunk_ < end_) take();
   }
 
-  std::optional<Record> next() override {
-    while (next_ >= std::ssize(records_)) {
+  std::optional<StoredRecord> next() override {
+    while (next_ >= std::ssize(taken_.records)) {
       if (stream_->offset() >= end_) return std::nullopt;
       chunk_ = stream_->offset();
       next_ = 0;
-      records_ = at_chunk([&] { return take_chunk(*stream_); });
+      take();
     }
-    return at_chunk([&] { return parse_example(records_[next_++], column_); });
+    StoredRecord record = {taken_.records[next_], {chunk_, next_}, share(), taken_.is_damaged};
+    if (record.is_damaged) record.bytes = "it is corrupt: its checksum differs";
+    ++next_;
+    return record;
   }
 
   Cursor cursor() const override { return {chunk_, next_}; }
-  double progress() const override { return stream_->progress(); }
+  int64_t grain() const override { return grain_; }
+
+  // A chunk's records share its bytes evenly.
+  Share share() const override {
+    const Share start = share_of(chunk_, data_bytes_);
+    const int64_t count = std::ssize(taken_.records);
+    return start +
+           rescale(share_of(stream_->offset(), data_bytes_) - start, std::min(next_, count), count);
+  }
 
  private:
   template <typename Read>
@@ -148,20 +173,25 @@ class ArrayRecords final : public RecordReader {
     }
   }
 
+  void take() {
+    taken_ = at_chunk([&] { return take_chunk(*stream_); });
+    if (!taken_.records.empty()) grain_ = std::max(grain_, stream_->offset() - chunk_);
+  }
+
   std::string path_;
-  const Column& column_;
+  int64_t data_bytes_;
   int64_t chunk_;
   int64_t next_;
   int64_t end_;
+  int64_t grain_ = kBlockBytes;
   std::optional<ByteStream> stream_;
-  Strings records_;
+  RiegeliChunk taken_;
 };
 
 }  // namespace
 
-std::unique_ptr<RecordReader> open_array_record(const FilePart& part, const Column& column,
-                                                Cursor cursor) {
-  return std::make_unique<ArrayRecords>(part, column, cursor);
+std::unique_ptr<Scanner> scan_array_record(File file, const Scan& scan) {
+  return std::make_unique<ArrayRecords>(std::move(file), scan);
 }
 
 }  // namespace weft

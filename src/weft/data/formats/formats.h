@@ -1,22 +1,38 @@
 #pragma once
 
-#include "weft/data/record.h"
+#include "weft/data/formats/scanner.h"
 
 namespace weft {
 
 inline constexpr int64_t kMaxRecordBytes = int64_t{1} << 30;
 
-using OpenRecords = std::unique_ptr<RecordReader>(const FilePart& part, const Column& column,
-                                                  Cursor cursor);
+// A scan has a cursor in a part, or else a range of the whole file. It may start before the range,
+// and go on after it.
+struct Scan {
+  FilePart part;
+  const Column& column;
+  Cursor cursor;
+  ShareRange range;
+};
 
-OpenRecords open_lines;
-OpenRecords open_tfrecord;
-OpenRecords open_array_record;
-OpenRecords open_table;
-OpenRecords open_megatron;
+using OpenScanner = std::unique_ptr<Scanner>(File file, const Scan& scan);
 
+OpenScanner scan_lines;
+OpenScanner scan_tfrecord;
+OpenScanner scan_array_record;
+OpenScanner scan_table;
+OpenScanner scan_megatron;
+
+std::unique_ptr<RecordReader> open_megatron(const FilePart& part, const Column& column,
+                                            Cursor cursor);
+
+int64_t count_table_rows(const DataFile& file);
+
+// Their errors leave it to the caller to say where.
 Record parse_line(std::string_view line, Format format, const Column& column);
 // A serialized tf.train.Example.
 Record parse_example(std::string_view bytes, const Column& column);
+Record parse_table_row(std::string_view bytes, const Column& column);
+Record parse_megatron_ids(std::string_view bytes, const Column& column);
 
 }  // namespace weft

@@ -10,47 +10,44 @@
 namespace weft {
 namespace {
 
-class Lines final : public RecordReader {
+class Lines final : public Scanner {
  public:
-  Lines(const FilePart& part, const Column& column, Cursor cursor)
-      : format_(part.file->format), column_(column) {
-    File file = File::open(part.file->path);
+  Lines(File file, const Scan& scan) {
     const int64_t size = file.size();
     const Compression compression = compression_of(file.read_at(0, std::min<int64_t>(4, size)));
-    const bool is_late_start = cursor == Cursor() && part.first_of(size) > 0;
-    if (is_late_start) cursor = {part.first_of(size) - 1, -1};
-    end_ = part.end_of(size);
+    const auto byte_at = [&](Share share) { return rescale(share, size, kWholeShare); };
+    int64_t start = std::max(scan.part.first_of(size), byte_at(scan.range.from));
+    end_ = std::min(scan.part.end_of(size), byte_at(scan.range.to) + 1);
     if (compression != Compression::kNone) {  // The first part has it all.
-      end_ = part.index == 0 ? std::numeric_limits<int64_t>::max() : 0;
-      if (part.index > 0) cursor = {};
+      start = 0;
+      end_ = scan.part.index == 0 ? std::numeric_limits<int64_t>::max() : 0;
+      grain_ = size;
     }
+    const bool is_late_start = scan.cursor == Cursor() && start > 0;
+    const Cursor cursor = is_late_start ? Cursor{start - 1, -1} : scan.cursor;
     stream_.emplace(std::move(file), compression, cursor.offset, end_);
     lines_.emplace(*stream_, cursor.record);
-    if (is_late_start && end_ > 0) lines_->skip();
+    if (is_late_start) lines_->skip();
   }
 
-  std::optional<Record> next() override {
+  std::optional<StoredRecord> next() override {
     while (stream_->offset() < end_) {
-      const std::optional<Line> line = lines_->next();
+      const Share before = share();
+      const std::optional<Line> line = lines_->next_unchecked();
       if (!line) break;
-      if (trim(line->text).empty()) continue;
-      try {
-        return parse_line(line->text, format_, column_);
-      } catch (const Error& error) {
-        fail("{}: {}", lines_->where(), error.what());
-      }
+      if (!trim(line->text).empty())
+        return StoredRecord{line->text, {line->offset, lines_->lines_read()}, before};
     }
     return std::nullopt;
   }
 
   Cursor cursor() const override { return {stream_->offset(), lines_->lines_read()}; }
-  std::optional<std::string> where() const override { return lines_->where(); }
-  double progress() const override { return stream_->progress(); }
+  Share share() const override { return stream_->share(); }
+  int64_t grain() const override { return grain_; }
 
  private:
-  Format format_;
-  const Column& column_;
   int64_t end_;
+  int64_t grain_ = 0;
   std::optional<ByteStream> stream_;
   std::optional<LineReader> lines_;
 };
@@ -58,6 +55,7 @@ class Lines final : public RecordReader {
 }  // namespace
 
 Record parse_line(std::string_view line, Format format, const Column& column) {
+  check_is_text(line);
   if (format == Format::kText) {
     if (column.exchange)
       fail("plain text has no prompts and answers; use JSON lines, in a file named .jsonl");
@@ -82,9 +80,8 @@ Record parse_line(std::string_view line, Format format, const Column& column) {
   return column.of_ids(value.get<std::vector<int64_t>>());
 }
 
-std::unique_ptr<RecordReader> open_lines(const FilePart& part, const Column& column,
-                                         Cursor cursor) {
-  return std::make_unique<Lines>(part, column, cursor);
+std::unique_ptr<Scanner> scan_lines(File file, const Scan& scan) {
+  return std::make_unique<Lines>(std::move(file), scan);
 }
 
 }  // namespace weft

@@ -1,8 +1,7 @@
 // Parquet and Arrow files. A cursor is a group of rows, and the number of them that have been read.
 #include "weft/data/formats/table.h"
 
-#include <atomic>
-
+#include "weft/base/byte_reader.h"
 #include "weft/base/error.h"
 #include "weft/data/examples/exchange.h"
 #include "weft/data/formats/formats.h"
@@ -12,82 +11,110 @@
 namespace weft {
 namespace {
 
+// The first byte of a stored row.
+enum RowKind : char { kTextRow, kIdsRow, kExampleRow, kOtherRow };
+
 class FileAccess final : public RandomAccess {
  public:
-  explicit FileAccess(const std::string& path) : file_(File::open(path)) {}
+  explicit FileAccess(File file) : file_(std::move(file)) {}
 
   int64_t size() const override { return file_.size(); }
   void read_at(int64_t offset, std::span<std::byte> bytes) const override {
     file_.read_at(offset, bytes);
-    reached_ = offset + std::ssize(bytes);
   }
-  int64_t reached() const { return reached_; }
 
  private:
   File file_;
-  mutable std::atomic<int64_t> reached_ = 0;
 };
 
-class Rows final : public RecordReader {
+// Arrow's errors are of many types, and do not name the file.
+template <typename Read>
+auto in_table(const DataFile& file, const Read& read) {
+  try {
+    return read();
+  } catch (const std::exception& error) {
+    fail("{}: {}", file.path, error.what());
+  }
+}
+
+std::unique_ptr<Table> open_table(const DataFile& file, const RandomAccess& bytes) {
+  static auto* const open =
+      reinterpret_cast<OpenTable*>(module_entry("tables", "Parquet and Arrow files need Arrow"));
+  return std::unique_ptr<Table>(
+      in_table(file, [&] { return open(bytes, file.format == Format::kParquet); }));
+}
+
+class Rows final : public Scanner {
  public:
-  Rows(const FilePart& part, const Column& column, Cursor cursor)
-      : path_(part.file->path), file_(path_), column_(column) {
-    static auto* const open =
-        reinterpret_cast<OpenTable*>(module_entry("tables", "Parquet and Arrow files need Arrow"));
-    try {
-      table_.reset(open(file_, part.file->format == Format::kParquet));
-      places_ = column.exchange ? column.exchange->find_in(table_->columns())
-                                : std::vector{column.find_in(table_->columns())};
-    } catch (const std::exception& error) {
-      fail("{}: {}", path_, error.what());
-    }
-    group_ = std::max(cursor.offset, part.first_of(table_->groups()));
-    end_ = part.end_of(table_->groups());
-    rows_to_skip_ = row_ = cursor.record;
+  Rows(File file, const Scan& scan)
+      : file_(*scan.part.file),
+        access_(std::move(file)),
+        column_(scan.column),
+        table_(open_table(file_, access_)),
+        group_(std::max(scan.cursor.offset, scan.part.first_of(table_->groups()))),
+        end_(scan.part.end_of(table_->groups())),
+        row_(scan.cursor.record),
+        rows_to_skip_(row_) {
+    places_ = in_table(file_, [&] {
+      return column_.exchange ? column_.exchange->find_in(table_->columns())
+                              : std::vector{column_.find_in(table_->columns())};
+    });
+    const std::optional<int64_t> rows = table_->rows_before(table_->groups());
+    if (!rows || scan.range.from == 0) return;
+    const int64_t first = rescale(scan.range.from, *rows, kWholeShare);
+    while (group_ + 1 < end_ && table_->rows_before(group_ + 1) <= first) ++group_;
+    rows_to_skip_ = row_ = first - table_->rows_before(group_).value_or(0);
   }
 
-  std::optional<Record> next() override {
+  std::optional<StoredRecord> next() override {
     try {
       for (; group_ < end_; ++group_, row_ = 0, byte_ = -1) {
         if (byte_ < 0) byte_ = table_->start_group(group_, places_);
         for (; rows_to_skip_ > 0; --rows_to_skip_) {
           if (!table_->next()) fail("the group ends before this saved position; restore the file");
         }
+        const Share before = share();
         const std::optional<Cell> cell = table_->next();
         if (!cell) continue;
-        Record record = record_of(*cell);
-        ++row_;
-        return record;
+        const bool is_stored = store(*cell);
+        return StoredRecord{stored_, {byte_, row_++, group_}, before, !is_stored};
       }
       return std::nullopt;
     } catch (const std::exception& error) {
-      fail("{}: row {} of group {}, which is at byte offset {}: {}", path_, row_, group_,
-           std::max<int64_t>(0, byte_), error.what());
+      fail("{}: {}", where_in(file_, {std::max<int64_t>(0, byte_), row_, group_}), error.what());
     }
   }
 
   Cursor cursor() const override { return {group_, row_}; }
-  std::optional<std::string> where() const override {
-    return fmt::format("{}: row {} of group {}", path_, row_ - 1, group_);
-  }
-  double progress() const override {
-    return static_cast<double>(file_.reached()) / static_cast<double>(file_.size());
-  }
+  Share share() const override { return table_->share(); }
+  int64_t grain() const override { return file_.size / std::max<int64_t>(1, table_->groups()); }
 
  private:
-  Record record_of(const Cell& cell) const {
+  // False if the row cannot be read, and then the reason is stored.
+  bool store(const Cell& cell) {
     if (column_.exchange) {
-      OrderedJson row;
-      table_->read_row(row);
-      return column_.exchange->read(row);
+      try {
+        OrderedJson row;
+        table_->read_row(row);
+        OrderedJson::to_msgpack(row, stored_ = kExampleRow);
+      } catch (const Error& error) {
+        stored_ = error.what();
+        return false;
+      }
+    } else if (cell.text) {
+      (stored_ = kTextRow) += *cell.text;
+    } else if (cell.integers) {
+      (stored_ = kIdsRow)
+          .append(reinterpret_cast<const char*>(cell.integers->data()),
+                  cell.integers->size() * sizeof(int64_t));
+    } else {
+      (stored_ = kOtherRow) += cell.other;
     }
-    if (cell.text) return column_.of_text(*cell.text);
-    if (!cell.integers) column_.refuse(cell.other);
-    return column_.of_ids(*cell.integers);
+    return true;
   }
 
-  std::string path_;
-  FileAccess file_;
+  const DataFile& file_;
+  FileAccess access_;
   const Column& column_;
   std::unique_ptr<Table> table_;
   std::vector<size_t> places_;
@@ -96,13 +123,36 @@ class Rows final : public RecordReader {
   int64_t row_;
   int64_t rows_to_skip_;
   int64_t byte_ = -1;  // Until the group is started.
+  std::string stored_;
 };
 
 }  // namespace
 
-std::unique_ptr<RecordReader> open_table(const FilePart& part, const Column& column,
-                                         Cursor cursor) {
-  return std::make_unique<Rows>(part, column, cursor);
+std::unique_ptr<Scanner> scan_table(File file, const Scan& scan) {
+  return std::make_unique<Rows>(std::move(file), scan);
+}
+
+int64_t count_table_rows(const DataFile& file) {
+  const FileAccess access(open_listed(file));
+  const std::unique_ptr<Table> table = open_table(file, access);
+  if (const std::optional<int64_t> rows = table->rows_before(table->groups())) return *rows;
+  return in_table(file, [&] {
+    int64_t rows = 0;
+    for (table->start_group(0, size_t{0}); table->next();) ++rows;
+    return rows;
+  });
+}
+
+Record parse_table_row(std::string_view bytes, const Column& column) {
+  ByteReader reader(bytes);
+  const char kind = reader.fixed<char>();
+  const std::string_view rest = reader.rest();
+  if (kind == kExampleRow) return column.exchange->read(OrderedJson::from_msgpack(rest));
+  if (kind == kTextRow) return column.of_text(rest);
+  if (kind != kIdsRow) column.refuse(rest);
+  std::vector<int64_t> ids(rest.size() / sizeof(int64_t));
+  rest.copy(reinterpret_cast<char*>(ids.data()), rest.size());
+  return column.of_ids(ids);
 }
 
 }  // namespace weft

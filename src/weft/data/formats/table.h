@@ -7,6 +7,7 @@
 #include "weft/base/text.h"
 #include "weft/io/json_fwd.h"
 #include "weft/io/remote/object_store.h"
+#include "weft/io/share.h"
 
 namespace weft {
 
@@ -24,6 +25,10 @@ class Table {
   virtual Strings columns() const = 0;
   // The groups of rows that can be read by themselves.
   virtual int64_t groups() const = 0;
+  // The rows before a group, or before the end. Nothing if only a pass over the file would tell.
+  virtual std::optional<int64_t> rows_before(int64_t group) const = 0;
+  // Of the file, behind the last row that was read.
+  virtual Share share() const = 0;
   // For some of the columns, in rising order. Gives the byte at which the first lies.
   virtual int64_t start_group(int64_t group, const std::vector<size_t>& columns) = 0;
   int64_t start_group(int64_t group, size_t column) {

@@ -22,63 +22,88 @@ std::optional<std::string_view> verified(std::string_view bytes, int64_t count) 
 }
 
 // A length may begin as gzip does, so its checksum decides first.
-ByteStream open_stream(const std::string& path, int64_t offset) {
-  File file = File::open(path);
+Compression compression_of_records(const File& file) {
   const std::string start = file.read_at(0, std::min(kHeaderBytes, file.size()));
+  if (verified(start, sizeof(uint64_t))) return Compression::kNone;
   const bool is_zlib =
       start.size() > 1 && start[0] == 'x' && ('x' << 8 | static_cast<uint8_t>(start[1])) % 31 == 0;
-  Compression compression = is_zlib ? Compression::kGzip : compression_of(start);
-  if (verified(start, sizeof(uint64_t))) compression = Compression::kNone;
-  return {std::move(file), compression, offset};
+  return is_zlib ? Compression::kGzip : compression_of(start);
 }
 
-class TfRecords final : public RecordReader {
- public:
-  TfRecords(const std::string& path, const Column& column, Cursor cursor)
-      : stream_(open_stream(path, cursor.offset)), column_(column), record_(cursor.record) {}
+// The bytes of the whole record that starts so, if one does.
+std::optional<int64_t> record_bytes(std::string_view start) {
+  if (std::ssize(start) < kHeaderBytes) return std::nullopt;
+  const auto length = ByteReader(start).fixed<int64_t>();
+  if (length < 0 || length > kMaxRecordBytes || !verified(start, sizeof length))
+    return std::nullopt;
+  return kHeaderBytes + length + kChecksumBytes;
+}
 
-  std::optional<Record> next() override {
-    const std::string_view header = stream_.peek(kHeaderBytes);
-    if (header.empty()) return std::nullopt;
+class TfRecords final : public Scanner {
+ public:
+  TfRecords(File file, const Scan& scan) : file_(*scan.part.file), record_(scan.cursor.record) {
+    const Compression compression = compression_of_records(file);
+    if (compression != Compression::kNone) grain_ = file_.size;
+    const int64_t start = grain_ > 0 ? 0 : rescale(scan.range.from, file_.size, kWholeShare);
+    const int64_t end = rescale(scan.range.to, file_.size, kWholeShare) + 1;
+    stream_.emplace(std::move(file), compression, std::max(start, scan.cursor.offset), end);
+    if (start == 0) return;
+    record_ = -1;
+    // Damage that this passes is met by the scan that reads the record before it.
+    while (stream_->offset() < std::min(end, file_.size) && !is_at_record()) stream_->consume(1);
+    is_empty_ = stream_->offset() >= end;
+  }
+
+  std::optional<StoredRecord> next() override {
+    const std::string_view header = stream_->peek(kHeaderBytes);
+    if (header.empty() || is_empty_) return std::nullopt;
     if (std::ssize(header) < kHeaderBytes) refuse("the file has been cut short");
     if (!verified(header, sizeof(uint64_t)))
       refuse("its length is corrupt, or this is not a TFRecord file");
-    const auto length = ByteReader(header).fixed<int64_t>();
-    if (length < 0 || length > kMaxRecordBytes)
-      refuse("it is larger than the limit of " + format_bytes(kMaxRecordBytes));
-    const int64_t total = kHeaderBytes + length + kChecksumBytes;
-    const std::string_view whole = stream_.peek(total);
-    if (std::ssize(whole) < total) refuse("the file has been cut short");
-    const std::optional<std::string_view> example = verified(whole.substr(kHeaderBytes), length);
-    if (!example) refuse("it is corrupt: its checksum differs; restore the file");
-    try {
-      Record record = parse_example(*example, column_);
-      stream_.consume(total);
-      ++record_;
-      return record;
-    } catch (const Error& error) {
-      refuse(error.what());
-    }
+    const std::optional<int64_t> total = record_bytes(header);
+    if (!total) refuse("it is larger than the limit of " + format_bytes(kMaxRecordBytes));
+    const std::string_view whole = stream_->peek(*total);
+    if (std::ssize(whole) < *total) refuse("the file has been cut short");
+    const std::optional<std::string_view> example =
+        verified(whole.substr(kHeaderBytes), *total - kHeaderBytes - kChecksumBytes);
+    const StoredRecord record = {example.value_or("it is corrupt: its checksum differs"),
+                                 {stream_->offset(), record_},
+                                 share(),
+                                 !example};
+    stream_->consume(*total);
+    if (record_ >= 0) ++record_;
+    return record;
   }
 
-  Cursor cursor() const override { return {stream_.offset(), record_}; }
-  double progress() const override { return stream_.progress(); }
+  Cursor cursor() const override { return {stream_->offset(), record_}; }
+  Share share() const override { return stream_->share(); }
+  int64_t grain() const override { return grain_; }
 
  private:
-  [[noreturn]] void refuse(std::string_view reason) const {
-    fail("{}: record {}, at byte offset {}: {}", stream_.path(), record_, stream_.offset(), reason);
+  // Nothing marks a record's start, but other bytes do not pass two checksums.
+  bool is_at_record() {
+    const std::optional<int64_t> total = record_bytes(stream_->peek(kHeaderBytes));
+    if (!total) return false;
+    const std::string_view bytes = stream_->peek(*total + kHeaderBytes);
+    return std::ssize(bytes) <= *total || record_bytes(bytes.substr(*total)) ||
+           verified(bytes.substr(kHeaderBytes), *total - kHeaderBytes - kChecksumBytes);
   }
 
-  ByteStream stream_;
-  const Column& column_;
+  [[noreturn]] void refuse(std::string_view reason) const {
+    fail("{}: {}", where_in(file_, {stream_->offset(), record_}), reason);
+  }
+
+  const DataFile& file_;
   int64_t record_;
+  int64_t grain_ = 0;
+  bool is_empty_ = false;  // No record starts in the range.
+  std::optional<ByteStream> stream_;
 };
 
 }  // namespace
 
-std::unique_ptr<RecordReader> open_tfrecord(const FilePart& part, const Column& column,
-                                            Cursor cursor) {
-  return std::make_unique<TfRecords>(part.file->path, column, cursor);
+std::unique_ptr<Scanner> scan_tfrecord(File file, const Scan& scan) {
+  return std::make_unique<TfRecords>(std::move(file), scan);
 }
 
 }  // namespace weft

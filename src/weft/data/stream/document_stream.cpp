@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "weft/base/byte_reader.h"
-#include "weft/base/threads.h"
+#include "weft/data/shared_work.h"
 
 namespace weft {
 namespace {
@@ -12,19 +11,18 @@ namespace {
 constexpr int64_t kWindowBytes = 2 << 20;
 constexpr int64_t kBytesForEachRecord = 16;
 
-constexpr int kMostThreads = 16;
-
 }  // namespace
 
-DocumentStream::DocumentStream(FileSet set, Column column, Encoding encoding,
-                               const StreamOptions& options, Processes& processes)
-    : order_(std::move(set), options.key),
-      column_(std::move(column)),
-      encoding_(std::move(encoding)),
+DocumentStream::DocumentStream(const StreamInput& input, const StreamOptions& options)
+    : order_(input.set, options.key),
+      column_(input.column),
+      encoding_(input.encoding),
       options_(options),
-      processes_(processes) {
-  const int64_t lanes = std::min(options.lanes, order_.size());
-  for (int64_t i = 0; i < lanes; ++i) lanes_.emplace_back(order_, column_, lanes);
+      source_(input.source),
+      bad_records_(input.bad_records),
+      processes_(input.processes),
+      sharing_{std::min(options.lanes, order_.size()), processes_.size()} {
+  for (int64_t i = 0; i < sharing_.lanes; ++i) lanes_.emplace_back(order_, column_, sharing_.lanes);
   start_ = start_of_epoch(0);
 }
 
@@ -34,36 +32,28 @@ DocumentStream::WindowStart DocumentStream::start_of_epoch(int64_t epoch) const 
   return start;
 }
 
-// With more processes than lanes, several read a lane, and each tokenizes a share of it.
-std::vector<int64_t> DocumentStream::lanes_of(int64_t rank) const {
-  std::vector<int64_t> own;
-  for (int64_t lane = rank % std::ssize(lanes_); lane < std::ssize(lanes_);
-       lane += processes_.size())
-    own.push_back(lane);
-  return own;
-}
-
-int64_t DocumentStream::readers_of(int64_t lane) const {
-  return std::max<int64_t>(
-      1, (processes_.size() - lane + std::ssize(lanes_) - 1) / std::ssize(lanes_));
-}
-
 // For each of this process's lanes: its place afterwards, its count of records, and this process's
 // share of them.
 std::string DocumentStream::read_own_share() {
   const auto active = std::ranges::count_if(
       start_.lanes, [&](const LanePlace& place) { return place.part < order_.size(); });
-  const std::vector<int64_t> own = lanes_of(processes_.rank());
+  const std::vector<int64_t> own = sharing_.lanes_of(processes_.rank());
   std::vector<std::vector<Record>> shares(own.size());
   std::vector<int64_t> counts(own.size());
-  for_each_on_threads(std::ssize(own), kMostThreads, [&](int64_t i) {
+  for_each_on_threads(std::ssize(own), kMostStreamThreads, [&](int64_t i) {
     Lane& lane = lanes_[own[i]];
     lane.seek(start_.epoch, start_.lanes[own[i]]);
     for (int64_t room = kWindowBytes / std::max<int64_t>(1, active); room > 0;) {
-      std::optional<Record> record = lane.next();
-      if (!record) break;
-      room -= record->bytes() + kBytesForEachRecord;
-      if (counts[i]++ % readers_of(own[i]) == processes_.rank() / std::ssize(lanes_))
+      std::optional<Record> record;
+      try {
+        record = lane.next();
+        if (!record) break;
+        room -= record->bytes();
+      } catch (const BadRecord& error) {
+        record = {"", as_fault(error)};
+      }
+      room -= kBytesForEachRecord;
+      if (sharing_.takes(processes_.rank(), own[i], counts[i]++))
         shares[i].push_back(std::move(*record));
     }
   });
@@ -71,17 +61,16 @@ std::string DocumentStream::read_own_share() {
   for (std::vector<Record>& share : shares) {
     for (Record& record : share) records.push_back(&record);
   }
-  for_each_on_threads(std::ssize(records), std::min(kMostThreads, usable_cores()), [&](int64_t i) {
-    *records[i] = {"", encoding_(std::move(*records[i]))};
-  });
+  for_each_on_threads(
+      std::ssize(records), std::min(kMostStreamThreads, usable_cores()), [&](int64_t i) {
+        if (is_fault(records[i]->ids)) return;
+        *records[i] = {"", tokens_or_fault([&] { return encoding_(std::move(*records[i])); })};
+      });
 
   std::string message;
   for (size_t i = 0; i < own.size(); ++i) {
     message.append(bytes_of(lanes_[own[i]].place())).append(bytes_of(counts[i]));
-    for (const Record& record : shares[i]) {
-      message.append(bytes_of(record.ids.size()))
-          .append(reinterpret_cast<const char*>(record.ids.data()), record.bytes());
-    }
+    for (const Record& record : shares[i]) append_values(message, record.ids);
   }
   return message;
 }
@@ -93,20 +82,19 @@ void DocumentStream::load() {
   std::vector<std::vector<Tokens>> by_lane(lanes_.size());
   for (int64_t rank = 0; rank < std::ssize(messages); ++rank) {
     ByteReader message(messages[rank]);
-    for (const int64_t lane : lanes_of(rank)) {
+    for (const int64_t lane : sharing_.lanes_of(rank)) {
       following.lanes[lane] = message.fixed<LanePlace>();
       std::vector<Tokens>& documents = by_lane[lane];
       documents.resize(message.fixed<int64_t>());
-      for (size_t i = rank / lanes_.size(); i < documents.size(); i += readers_of(lane)) {
-        documents[i].resize(message.fixed<size_t>());
-        const size_t bytes = documents[i].size() * sizeof(int32_t);
-        message.take(bytes).copy(reinterpret_cast<char*>(documents[i].data()), bytes);
-      }
+      for (size_t i = rank / lanes_.size(); i < documents.size(); i += sharing_.readers_of(lane))
+        documents[i] = take_values<Tokens>(message);
     }
   }
   window_.clear();
   for (std::vector<Tokens>& documents : by_lane)
     std::ranges::move(documents, std::back_inserter(window_));
+  if (start_.number == 0) bad_count_ = 0;
+  for (Tokens& document : window_) bad_records_.sift(document, source_, bad_count_);
   std::erase(window_, Tokens());
   if (options_.key) shuffle(fold_in(fold_in(*options_.key, start_.epoch), start_.number), window_);
   const bool ends_epoch = std::ranges::all_of(
@@ -136,15 +124,15 @@ void DocumentStream::seek(std::span<const int64_t>& numbers) {
   WindowStart start = start_of_epoch(0);
   next_ = 0;
   if (!numbers.empty()) {
-    if (numbers.size() < 3 + 4 * lanes_.size()) fail("the saved position is not one in this data");
+    if (numbers.size() < 3 + 4 * lanes_.size()) refuse_position();
     start.epoch = numbers[0];
     start.number = numbers[1];
-    next_ = numbers[2];
+    next_ = numbers[kPlaceInWindow];
     numbers = numbers.subspan(3);
     for (LanePlace& lane : start.lanes) {
       lane = {numbers[0], {numbers[1], numbers[2]}, numbers[3]};
       numbers = numbers.subspan(4);
-      if (next_ < 0 || lane.part < 0) fail("the saved position is not one in this data");
+      if (next_ < 0 || lane.part < 0) refuse_position();
     }
   }
   if (start.epoch != start_.epoch || start.number != start_.number) following_.reset();

@@ -1,38 +1,24 @@
 #pragma once
 
-#include <span>
-
-#include "weft/cluster/processes.h"
-#include "weft/data/encoding.h"
 #include "weft/data/stream/lane.h"
+#include "weft/data/stream/token_stream.h"
 
 namespace weft {
 
-struct StreamOptions {
-  std::optional<RandomKey> key;  // Without one, the order is the files'.
-  int64_t lanes = 1;
-  int64_t epochs = 1;
-  Channel channel = Channel::kMain;
-};
-
-// The documents of some files as tokens, epoch after epoch, in bounded memory. Several lanes read
-// side by side, and what they give is shuffled a window at a time. The processes share the reading
-// and tokenizing, and all get every document, so all must make the same calls.
-class DocumentStream {
+// Lanes read parts of the files side by side, and what they give is shuffled a window at a time.
+// With one lane and no key, that is the files' order. With more, it is the order of the first
+// release, which its saved runs keep.
+class DocumentStream final : public TokenStream {
  public:
-  DocumentStream(FileSet set, Column column, Encoding encoding, const StreamOptions& options,
-                 Processes& processes);
-  DocumentStream(const DocumentStream&) = delete;
+  static constexpr size_t kPlaceInWindow = 2;  // Among a position's numbers.
 
-  // The next document, which is never empty. Null at the end.
-  const Tokens* peek();
-  void advance() { ++next_; }
-  // That of the document at hand.
-  int64_t epoch() const { return start_.epoch; }
+  DocumentStream(const StreamInput& input, const StreamOptions& options);
 
-  void append_position(std::vector<int64_t>& numbers) const;
-  // Takes its numbers from the front. None means the start.
-  void seek(std::span<const int64_t>& numbers);
+  const Tokens* peek() override;
+  void advance() override { ++next_; }
+  int64_t epoch() const override { return start_.epoch; }
+  void append_position(std::vector<int64_t>& numbers) const override;
+  void seek(std::span<const int64_t>& numbers) override;
 
   // From 0 to 1, for one process reading the files in order.
   double progress() const { return lanes_[0].progress(); }
@@ -45,8 +31,6 @@ class DocumentStream {
   };
 
   WindowStart start_of_epoch(int64_t epoch) const;
-  std::vector<int64_t> lanes_of(int64_t rank) const;
-  int64_t readers_of(int64_t lane) const;
   std::string read_own_share();
   void load();
 
@@ -54,7 +38,11 @@ class DocumentStream {
   Column column_;
   Encoding encoding_;
   StreamOptions options_;
+  size_t source_;
+  BadRecords& bad_records_;
+  int64_t bad_count_ = 0;  // In this epoch, since the last seek.
   Processes& processes_;
+  LaneSharing sharing_;
   std::vector<Lane> lanes_;
   WindowStart start_;
   std::optional<WindowStart> following_;  // Once the window is loaded.

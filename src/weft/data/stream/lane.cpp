@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include <fmt/format.h>
 #include "weft/base/arithmetic.h"
-#include "weft/data/examples/exchange.h"
+#include "weft/data/bad_records.h"
 
 namespace weft {
 namespace {
@@ -48,19 +47,19 @@ void Lane::seek(int64_t epoch, const LanePlace& place) {
 std::optional<Record> Lane::next() {
   for (; place_.part < order_.size(); seek(epoch_, {place_.part + stride_})) {
     const FilePart part = order_.at(epoch_, place_.part);
-    if (!reader_) reader_ = open_records(part, column_, place_.cursor);
+    if (!reader_) reader_ = scan_part(part, column_, place_.cursor);
     // Megatron's reader has an index, and goes straight to the records that are used.
     const bool counts = part.file->format != Format::kMegatron;
     while (!counts || place_.records < part.file->end) {
-      std::optional<Record> record = reader_->next();
+      const std::optional<StoredRecord> record = reader_->next();
       if (!record) break;
       place_.cursor = reader_->cursor();
       if (place_.records++ < part.file->first && counts) continue;
-      if (const std::string& path = part.file->path; record->exchange)
-        locate_exchange(*record, path,
-                        reader_->where().value_or(fmt::format("{}: record {} of part {}", path,
-                                                              place_.records, part.index + 1)));
-      return record;
+      try {
+        return load_stored(*part.file, *record, column_);
+      } catch (const Error& error) {
+        throw BadRecord(error.what());
+      }
     }
   }
   return std::nullopt;

@@ -4,6 +4,7 @@
 
 #include "weft/base/random.h"
 #include "weft/data/catalog/catalog.h"
+#include "weft/data/formats/scanner.h"
 
 namespace weft {
 
@@ -42,12 +43,13 @@ class Lane {
 
   // Costs nothing if the lane is there already.
   void seek(int64_t epoch, const LanePlace& place);
-  // Nothing at the epoch's end.
+  // Nothing at the epoch's end. After a BadRecord, it can go on.
   std::optional<Record> next();
 
   const LanePlace& place() const { return place_; }
   double progress() const {
-    return order_.progress(place_.part, reader_ ? reader_->progress() : 0);
+    return order_.progress(place_.part,
+                           reader_ ? static_cast<double>(reader_->share()) / kWholeShare : 0);
   }
 
  private:
@@ -56,7 +58,7 @@ class Lane {
   int64_t stride_;
   int64_t epoch_ = 0;
   LanePlace place_ = {};
-  std::unique_ptr<RecordReader> reader_;
+  std::unique_ptr<Scanner> reader_;
 };
 
 }  // namespace weft

@@ -1,0 +1,154 @@
+#include "weft/data/formats/scanner.h"
+
+#include "weft/base/error.h"
+#include "weft/data/examples/exchange.h"
+#include "weft/data/formats/formats.h"
+
+namespace weft {
+namespace {
+
+std::unique_ptr<Scanner> start_scan(const Scan& scan) {
+  const DataFile& data = *scan.part.file;
+  File file = open_listed(data);
+  switch (data.format) {
+    case Format::kText:
+    case Format::kJsonLines:
+      return scan_lines(std::move(file), scan);
+    case Format::kTfRecord:
+      return scan_tfrecord(std::move(file), scan);
+    case Format::kArrayRecord:
+      return scan_array_record(std::move(file), scan);
+    case Format::kParquet:
+    case Format::kArrow:
+      return scan_table(std::move(file), scan);
+    case Format::kMegatron:
+      break;
+  }
+  return scan_megatron(std::move(file), scan);
+}
+
+class RangeScanner final : public Scanner {
+ public:
+  RangeScanner(const DataFile& file, const Column& column, ShareRange range) : range_(range) {
+    // A slice is by numbers of records, which only Megatron's index can go straight to.
+    if (!file.is_whole() && file.format != Format::kMegatron) {
+      first_ = file.first;
+      end_ = file.end;
+      range = {};
+    }
+    all_ = start_scan({{&file}, column, {}, range});
+  }
+
+  std::optional<StoredRecord> next() override {
+    while (count_ < end_) {
+      std::optional<StoredRecord> record = all_->next();
+      if (!record) break;
+      record->share = std::min(record->share, kWholeShare - 1);
+      if (record->share >= range_.to) break;
+      if (count_++ >= first_ && record->share >= range_.from) return record;
+    }
+    return std::nullopt;
+  }
+
+  Cursor cursor() const override { return all_->cursor(); }
+  Share share() const override { return all_->share(); }
+  int64_t grain() const override { return all_->grain(); }
+
+ private:
+  ShareRange range_;
+  int64_t first_ = 0;
+  int64_t end_ = std::numeric_limits<int64_t>::max();
+  int64_t count_ = 0;
+  std::unique_ptr<Scanner> all_;
+};
+
+Record parse_as(Format format, std::string_view bytes, const Column& column) {
+  switch (format) {
+    case Format::kText:
+    case Format::kJsonLines:
+      return parse_line(bytes, format, column);
+    case Format::kTfRecord:
+    case Format::kArrayRecord:
+      return parse_example(bytes, column);
+    case Format::kParquet:
+    case Format::kArrow:
+      return parse_table_row(bytes, column);
+    case Format::kMegatron:
+      break;
+  }
+  return parse_megatron_ids(bytes, column);
+}
+
+}  // namespace
+
+File open_listed(const DataFile& file) {
+  constexpr std::string_view kPointerStart = "version https://git-lfs.github.com/spec/";
+  constexpr int64_t kMaxPointerBytes = 1024;  // By its specification.
+  File opened = File::open(file.path);
+  const int64_t size = opened.size();
+  if (size != file.size) {
+    fail(
+        "{} changed while it was in use: it had {} bytes, and has {}. Restore it and run again, or "
+        "go on with the new file under a new run_name, with load_full_state_path",
+        file.path, file.size, size);
+  }
+  if (size < kMaxPointerBytes) {
+    const std::string text = opened.read_at(0, size);
+    if (text.starts_with(kPointerStart) && text.find("\noid ") != std::string::npos)
+      fail("{} is a Git LFS pointer, and not the data; fetch that with `git lfs pull`", file.path);
+  }
+  return opened;
+}
+
+std::unique_ptr<Scanner> scan_part(const FilePart& part, const Column& column, Cursor cursor) {
+  // Lines that are read from the middle of a file have no number.
+  const bool has_lines =
+      part.file->format == Format::kText || part.file->format == Format::kJsonLines;
+  if (cursor.offset < 0 || cursor.record < (has_lines ? -1 : 0))
+    fail("the saved position is not one in {}", part.file->path);
+  return start_scan({part, column, cursor, {}});
+}
+
+std::unique_ptr<Scanner> scan_range(const DataFile& file, const Column& column, ShareRange range) {
+  return std::make_unique<RangeScanner>(file, column, range);
+}
+
+std::string where_in(const DataFile& file, const RecordPlace& place) {
+  const auto& [offset, number, group] = place;
+  switch (file.format) {
+    case Format::kText:
+    case Format::kJsonLines:
+      return number < 0 ? fmt::format("{} at byte {}", file.path, offset)
+                        : fmt::format("{}:{}", file.path, number);
+    case Format::kTfRecord:
+      return number < 0
+                 ? fmt::format("{}: the record at byte offset {}", file.path, offset)
+                 : fmt::format("{}: record {}, at byte offset {}", file.path, number, offset);
+    case Format::kArrayRecord:
+      return fmt::format("{}: record {} of the chunk at byte offset {}", file.path, number, offset);
+    case Format::kParquet:
+    case Format::kArrow:
+      return fmt::format("{}: row {} of group {}, which is at byte offset {}", file.path, number,
+                         group, offset);
+    case Format::kMegatron:
+      break;
+  }
+  return fmt::format("{}: document {}", file.path, number);
+}
+
+Record parse_stored(const DataFile& file, const StoredRecord& stored, const Column& column) {
+  try {
+    if (stored.is_damaged) fail("{}", stored.bytes);
+    return parse_as(file.format, stored.bytes, column);
+  } catch (const Error& error) {
+    fail("{}: {}", where_in(file, stored.place), error.what());
+  }
+}
+
+Record load_stored(const DataFile& file, const StoredRecord& stored, const Column& column) {
+  Record record = parse_stored(file, stored, column);
+  if (record.exchange) locate_exchange(record, file.path, where_in(file, stored.place));
+  return record;
+}
+
+}  // namespace weft
