@@ -1,5 +1,6 @@
 """Runs each job at one size and at ten times that, and compares its time and its memory."""
 
+import gzip
 import json
 import os
 import random
@@ -13,6 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from measurements import BUILD, print_header, print_row
 
 ROUNDS = 3
@@ -22,6 +26,7 @@ MODEL += " base_num_decoder_layers=2 max_target_length=128 per_device_batch_size
 MODEL += " dtype=float32 base_output_directory={out} run_name=run"
 TRAIN = f"train {MODEL} dataset_type=synthetic enable_checkpointing=false"
 TEXT = "tokenizer_path=tokenizer.model grain_train_files=text-{}.jsonl"
+SORTED = f"train {MODEL} steps=20 tokenizer_path=tokenizer.model grain_train_files=text-{{}}.sorted"
 LLAMA = "model_name=llama3.1-8b max_target_length=2048 per_device_batch_size=1"
 LLAMA += " compile_topology=v6e-256"
 LAYERS = "base_num_decoder_layers={}"
@@ -43,6 +48,8 @@ CASES = [
     # The allocator's caches fill during the first 150 MB.
     Case("MB of text tokenized", 150, f"data tokenize {TEXT} --output {{out}}", True, True),
     Case("MB of text under 200 steps", 30, f"train {MODEL} steps=200 {TEXT}.gz", True),
+    Case("MB of sorted text in one gzip file", 30, SORTED + ".jsonl.gz", True),
+    Case("MB of sorted text in one Parquet row group", 30, SORTED + ".parquet", True),
     Case("steps", 300, TRAIN + " steps={}", True),
     Case("layers, trained and saved", 20, f"{TRAIN} steps=20 enable_checkpointing=true {LAYERS}"),
     Case("layers, simulated", 32, f"simulate {LLAMA} override_model_config=true {LAYERS}"),
@@ -78,15 +85,28 @@ def measure(command: str, size: int) -> tuple[float, float]:
     return time.perf_counter() - start, int(peak.read_text()) / 1000
 
 
-def write_texts() -> None:
+def write_sorted(documents: list[str], size: int) -> None:
+    """Four labels follow one another, and no two documents are equal."""
+    texts = [f"{4 * i // size} {i} {text}" for i in range(size) for text in documents]
+    with gzip.open(f"text-{size}.sorted.jsonl.gz", "wt", compresslevel=1) as lines:
+        lines.writelines(json.dumps({"text": text}) + "\n" for text in texts)
+    pq.write_table(pa.table({"text": texts}), f"text-{size}.sorted.parquet")
+
+
+def write_texts(cases: list[Case]) -> None:
     rng = random.Random(0)
     words = ["".join(rng.choices("weftloomyarn", k=rng.randint(2, 7))) for _ in range(3000)]
-    documents = (" ".join(rng.choices(words, k=rng.randint(30, 330))) for _ in range(1000))
+    documents = [" ".join(rng.choices(words, k=rng.randint(30, 330))) for _ in range(1000)]
     megabyte = "".join(json.dumps({"text": text}) + "\n" for text in documents).encode()
-    for size in (1, 30, 150, 300, 1500):
-        Path(f"text-{size}.jsonl").write_bytes(megabyte * size)
-    subprocess.run(["gzip", "-1", "text-30.jsonl", "text-300.jsonl"], check=True)
+    Path("text-1.jsonl").write_bytes(megabyte)
     measure(f"tokenizer train vocab_size=1000 {TEXT}", 1)
+    if any(TEXT in case.command for case in cases):
+        for size in (30, 150, 300, 1500):
+            Path(f"text-{size}.jsonl").write_bytes(megabyte * size)
+        subprocess.run(["gzip", "-1", "text-30.jsonl", "text-300.jsonl"], check=True)
+    if any(SORTED in case.command for case in cases):
+        for size in (30, 300):
+            write_sorted(documents, size)
 
 
 def take_turn(case: Case) -> list[float]:
@@ -111,11 +131,14 @@ def report(case: Case) -> bool:
 
 
 def main() -> None:
+    cases = [case for case in CASES if all(word in case.what for word in sys.argv[1:])]
+    if not cases:
+        sys.exit(f"no job has those words; there are: {'; '.join(case.what for case in CASES)}")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        write_texts()
+        write_texts(cases)
         print_header(["sizes", "seconds", "ratio", "peak MB"])
-        if failed := [case.what for case in CASES if not report(case)]:
+        if failed := [case.what for case in cases if not report(case)]:
             sys.exit(f"time or memory grows too fast with: {'; '.join(failed)}")
 
 

@@ -5,6 +5,7 @@
 #include "support/errors.h"
 #include "support/files.h"
 #include "weft/data/catalog/catalog.h"
+#include "weft/data/formats/scanner.h"
 #include "weft/io/file.h"
 
 namespace weft::testing {
@@ -34,6 +35,16 @@ Json read_by_cursors(const DataFile& file, const Column& column, int64_t parts) 
   return records;
 }
 
+Json read_by_ranges(const DataFile& file, const Column& column, int64_t ranges) {
+  Json records = Json::array();
+  for (int64_t i = 0; i < ranges; ++i) {
+    const auto scanner = scan_range(file, column, {share_of(i, ranges), share_of(i + 1, ranges)});
+    while (const std::optional<StoredRecord> record = scanner->next())
+      records.push_back(as_json(parse_stored(file, *record, column)));
+  }
+  return records;
+}
+
 Json read_all(const DataFile& file, const Column& column) {
   Json records = Json::array();
   const auto reader = open_records({&file}, column);
@@ -59,6 +70,12 @@ TEST_P(Formats, GiveTheRecordsThatWereWritten) {
   const bool has_parts = file().format != Format::kTfRecord;
   for (const int64_t parts : {1, 2, 5})
     EXPECT_EQ(read_by_cursors(file(), column(), has_parts ? parts : 1), expected()) << parts;
+}
+
+TEST_P(Formats, GiveEachRecordInOneRangeOfShares) {
+  for (const int64_t ranges : {1, 3, 50})
+    EXPECT_EQ(read_by_ranges(file(), column(), ranges), expected()) << ranges;
+  EXPECT_EQ(count_records(file()), expected().size());
 }
 
 TEST_P(Formats, ListTheColumnsWhenOneIsMissing) {
@@ -106,18 +123,22 @@ TEST(Records, AnArrayRecordChunkMayCrossBlocksAndParts) {
   Json expected = Json::array();
   for (int i = 0; i < 12; ++i)
     expected.push_back(fmt::format("{} {} ", i, join(Strings(4000, "loom"), " ")));
-  for (const int64_t parts : {1, 2, 3, 6, 11})
-    EXPECT_EQ(read_by_cursors(file_at(fixture("records/blocks.array_record")), kText, parts),
-              expected);
+  for (const int64_t parts : {1, 2, 3, 6, 11}) {
+    const DataFile file = file_at(fixture("records/blocks.array_record"));
+    EXPECT_EQ(read_by_cursors(file, kText, parts), expected);
+    EXPECT_EQ(read_by_ranges(file, kText, parts), expected);
+  }
 }
 
 TEST(Records, EachLineIsInOnePartWhereverTheCutsFall) {
   const TempDir dir;
   const DataFile file =
       file_at(dir.write("a.txt", "\xEF\xBB\xBFone\r\ntwö\r\n\r\nthree\rfour\n\nfïve"));
-  for (int64_t parts = 1; parts <= file.size; ++parts)
-    EXPECT_EQ(read_by_cursors(file, kText, parts), Json({"one", "twö", "three", "four", "fïve"}))
-        << parts;
+  for (int64_t parts = 1; parts <= file.size; ++parts) {
+    const Json expected = {"one", "twö", "three", "four", "fïve"};
+    EXPECT_EQ(read_by_cursors(file, kText, parts), expected) << parts;
+    EXPECT_EQ(read_by_ranges(file, kText, parts), expected) << parts;
+  }
 }
 
 TEST(Records, ACorruptOneIsNamedByItsOffset) {

@@ -121,11 +121,11 @@ TEST_F(Streams, ResumingDoesNotReadWhatIsBehind) {
   EXPECT_EQ(resumed->next(1).value().inputs[0], 20000);
 }
 
-TEST_F(Streams, AMixtureFollowsItsWeightsUntilASourceEnds) {
+TEST_F(Streams, AMixtureFollowsItsWeightsUntilEverySourceEnds) {
   const std::string a = numbered("a", 0, 300);
   const std::string b = numbered("b", 1000, 1000);
   const Tokens order = order_of(*open(a + ",0.75;" + b + ",0.25;nowhere,0", "packing=false"));
-  EXPECT_EQ(order.size(), 400);
+  EXPECT_NEAR(order.size(), 4000, 3);
   EXPECT_EQ(std::count_if(order.begin(), order.begin() + 40, [](int id) { return id < 1000; }), 30);
   const std::string file = dir_.write(
       "mixture.json", "\xEF\xBB\xBF" + dump_json({{"a", {{"path", a}, {"weight", 3}}},
@@ -148,12 +148,12 @@ TEST_F(Streams, MegatronsDocumentsRunOnAcrossRows) {
   const Batch batch = open(files, "grain_file_type=mmap add_eos=true")->next(2).value();
   EXPECT_EQ(batch.inputs, (Tokens{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 0}));
   EXPECT_EQ(batch.positions, (Tokens{0, 1, 2, 0, 1, 2, 3, 4, 0, 1, 2, 3, 4, 0, 1, 0}));
-  EXPECT_EQ(batch.target_segments, (Tokens{1, 1, 0, 2, 2, 2, 2, 0, 1, 1, 1, 1, 0, 2, 0, 0}));
+  EXPECT_EQ(batch.target_segments, (Tokens{1, 1, 0, 2, 2, 2, 2, 2, 1, 1, 1, 1, 0, 2, 0, 0}));
   const std::string joined = "grain_file_type=mmap reset_attention_mask=false ";
   EXPECT_EQ(open(files, joined)->next(1)->segments, Tokens(8, 1));
-  EXPECT_EQ(open(files, joined)->next(1)->targets, (Tokens{2, 3, 4, 5, 6, 7, 8, 0}));
+  EXPECT_EQ(open(files, joined)->next(1)->targets, (Tokens{2, 3, 4, 5, 6, 7, 8, 9}));
   EXPECT_EQ(open(files, joined + "eod_mask_loss=true")->next(1)->target_segments,
-            (Tokens{1, 1, 0, 1, 1, 1, 1, 0}));
+            (Tokens{1, 1, 0, 1, 1, 1, 1, 1}));
 }
 
 TEST_F(Streams, MegatronsSplitSharesOutTheDocuments) {
@@ -273,8 +273,9 @@ TEST_F(Streams, InspectionShowsTheRowsAndWhatIsLost) {
 
 TEST_F(Streams, APositionOutsideTheDataIsRefused) {
   numbered("a", 0, 10);
-  // The count of documents drawn, the next in the window, and the lane's part.
-  for (const auto& [index, number] : {std::pair<size_t, int64_t>(0, INT64_MAX), {3, -1}, {4, -1}}) {
+  // How many numbers follow, the count of documents drawn, and the next in the window.
+  for (const auto& [index, number] :
+       {std::pair<size_t, int64_t>(0, 999), {1, INT64_MAX}, {4, -1}}) {
     const std::unique_ptr<BatchSource> source = open(dir_.path("*.bin"));
     DataPosition position = source->position();
     position.cursors.at(index) = number;

@@ -7,7 +7,7 @@
 #include "weft/base/byte_reader.h"
 #include "weft/base/checksum.h"
 #include "weft/config/load.h"
-#include "weft/data/record.h"
+#include "weft/data/formats/scanner.h"
 
 namespace weft::testing {
 namespace {
@@ -23,8 +23,11 @@ const Column& column_for(char choice) {
   return kColumns[choice & kColumnBits];
 }
 
-// In two parts, and again from a cursor, as a resumed run would.
+// From its middle, as a shuffle would; in two parts; and again from a cursor, as a resumed run
+// would.
 void read_every_record(const DataFile& file, char choice) {
+  for (const auto late = scan_range(file, column_for(choice), {kWholeShare / 2}); late->next();) {
+  }
   for (const int64_t index : {0, 1}) {
     const FilePart part = {&file, index, file.format == Format::kTfRecord ? 1 : 2};
     if (index == part.count) return;

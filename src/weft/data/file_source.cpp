@@ -86,17 +86,14 @@ class TrainingFiles final : public BatchSource {
   Strings changes_since(std::string_view saved_fingerprint, const DataPosition& saved) override {
     const Json then = parse_fingerprint(saved_fingerprint);
     const std::string summary = summary_in(saved_fingerprint);
-    Strings changes;
-    if (summary == rows_->fingerprint() && then.is_null() != sources_.is_null())
-      changes = {"the training data was read in another order"};
+    if (summary != rows_->fingerprint()) return rows_->changes_since(summary, saved);
+    if (then.is_null() != sources_.is_null())
+      return {"the training data was read in another order"};
     // An index has compared every line.
-    if (summary == rows_->fingerprint() && changes.empty() && !then.is_null() &&
-        !IndexedSource::is_summary(summary))
-      changes = reading_listing([&] { return edits_since(then["sources"], sources_, sets_); });
-    if (changes.empty()) changes = rows_->changes_since(summary, saved);
-    for (std::string& change : changes)
-      change += fmt::format(" ({})", cite_data(config_, Split::kTrain));
-    return changes;
+    if (then.is_null() || IndexedSource::is_summary(summary)) return {};
+    const Strings edits =
+        reading_listing([&] { return edits_since(then["sources"], sources_, sets_); });
+    return edits.empty() ? rows_->changes_since(summary, saved) : edits;
   }
 
   // Only a stream can pass over what was read, whatever the files.

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "weft/base/log.h"
-#include "weft/config/keys.h"
+#include "weft/config/key_table.h"
 #include "weft/data/indexed_source.h"
 #include "weft/data/resume/listing.h"
 #include "weft/data/stream/streamed_source.h"

@@ -187,9 +187,9 @@ bool is_same_data(const Json& saved, const Json& now) {
 }
 
 // A set's files, under the names that a saved source gave its own.
-class NamedFiles {
+class PresentFiles {
  public:
-  NamedFiles(const FileSet& set, int64_t depth)
+  PresentFiles(const FileSet& set, int64_t depth)
       : set_(set), folder_(folder_of(set, depth)), items_(items_of(set, depth)) {
     for (int64_t i = 0; i < std::ssize(items_); ++i) indices_[items_[i].name] = i;
   }
@@ -294,12 +294,12 @@ Strings edits_since(const Json& saved, const Json& now, const std::vector<FileSe
 
 std::optional<FormerSource> find_former_source(const Json& saved, const Json& now,
                                                const FileSet& set) {
-  std::map<int64_t, NamedFiles> by_depth;
+  std::map<int64_t, PresentFiles> by_depth;
   std::optional<FormerSource> best;
   std::pair<int64_t, bool> best_fit = {};
   for (size_t source = 0; source < saved.size(); ++source) {
     const int64_t depth = saved[source].at("depth");
-    const NamedFiles& named = by_depth.try_emplace(depth, set, depth).first->second;
+    const PresentFiles& named = by_depth.try_emplace(depth, set, depth).first->second;
     std::optional<std::vector<PlannedFile>> files;
     if (is_same_data(saved[source], now)) {  // Whatever its files are called.
       files.emplace();
