@@ -243,13 +243,20 @@ TEST(ListSketch, GivesBackALongListAfterScatteredChanges) {
 TEST_F(ChangedData, TheWindowThatIsReadAgainIsCompared) {
   const std::string file = numbered("a.bin", 0, 1000);
   const NumberedRun run("grain_train_files=" + file);
-  run.read(10);
+  run.read(200);
   const NumberedRun later(run.keys);
   std::string bytes = contents_of(file);
   bytes[600] = 99;
   dir_.write("a.bin", bytes);
   EXPECT_THAT(later.source->changes_since(run.source->fingerprint(), run.source->position()),
               ElementsAre(mentions("a.bin", "edited")));
+}
+
+TEST_F(ChangedData, AFileThatIsReplacedAfterItWasReadAheadIsNoticed) {
+  const NumberedRun run("grain_train_files=" + numbered("a.txt.gz", 0, 3000));
+  run.read(1);
+  numbered("a.txt.gz", 0, 100);
+  EXPECT_THAT(error_of([&] { run.read(); }), mentions("a.txt.gz", "changed while it was in use"));
 }
 
 TEST_F(ChangedData, ASmallSourceRepeatsUntilTheLastHasDoneItsEpochs) {

@@ -181,7 +181,7 @@ TEST(Shuffle, ALongSkipGoesByTheRateOfItsStart) {
   EXPECT_TRUE(rest == run.read());
 }
 
-// It is in the second of the file's five windows.
+// It is in the second of the file's six windows.
 TEST(Shuffle, AStratifiedRunOfVersionTwoGoesOnAsItDid) {
   const TempDir dir;
   const std::string saved = source_path("tests/fixtures/checkpoint-v1-stratified/");
@@ -196,7 +196,7 @@ TEST(Shuffle, AStratifiedRunOfVersionTwoGoesOnAsItDid) {
     if (line.contains("learning/loss")) losses.push_back(line["learning/loss"]);
   }
   const std::vector<double> then = read_json(saved + "later-losses.json");
-  EXPECT_THAT(losses, ::testing::Pointwise(::testing::DoubleNear(1e-4), then));
+  EXPECT_THAT(losses, ::testing::Pointwise(::testing::DoubleNear(2e-5), then));
 }
 
 }  // namespace

@@ -84,7 +84,7 @@ TEST_F(Data, TheSegmentLimitHoldsInTrainingAndEvaluation) {
 
 TEST_F(Data, ALongDocumentIsCutOrSplit) {
   const std::string eleven = "1 2 3 4 5 6 7 8 9 10 11";
-  const Batch cut = ids(eleven, "")->next(2).value();
+  const Batch cut = ids(eleven, "use_truncation=true")->next(2).value();
   EXPECT_EQ(cut.dropped_tokens, 3);
   EXPECT_EQ(cut.segments[8], 0);
   const Batch parts = ids(eleven, "use_truncation=false")->next(2).value();

@@ -10,7 +10,7 @@ namespace {
 
 constexpr const char* kPlain =
     "tokenize_train_data=false tokenize_eval_data=false add_bos=false add_eos=false "
-    "max_target_length=8 vocab_size=1000000 enable_data_shuffling=false ";
+    "max_target_length=8 vocab_size=1000000 enable_data_shuffling=false use_truncation=true ";
 
 class Streams : public TextRun {
  protected:

@@ -1,5 +1,7 @@
 #include "weft/data/stream/streamed_source.h"
 
+#include <algorithm>
+
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/data/resume/listing.h"
@@ -38,13 +40,18 @@ StreamOptions stream_options(const Config& config, Split split, size_t sources, 
 StreamedSource::StreamedSource(const Config& config, Split split, const std::vector<FileSet>& sets,
                                const std::optional<Tokenizer>& tokenizer, Processes& processes,
                                bool is_legacy, const ShuffleSizes& sizes)
-    : options_(stream_options(config, split, sets.size(), is_legacy, sizes)),
+    : processes_(processes),
+      options_(stream_options(config, split, sets.size(), is_legacy, sizes)),
       documents_(config, split, sets, tokenizer, options_, processes),
       packing_(PackingOptions::from(config, split, is_legacy)),
       fingerprint_(summary_of(sets)),
       position_{.cursors = documents_.position()},
       first_cursors_(position_.cursors) {
   processes.require_same("the data files that they see", fingerprint_);
+  for (const FileSet& set : sets) {
+    std::ranges::copy_if(set.files, std::back_inserter(local_files_),
+                         [](const DataFile& file) { return !is_remote(file.path); });
+  }
   packing_.piece_start = documents_.bos();
   // Mistakes in the evaluation data should show before the first step, too.
   if (split == Split::kEval) reach_row();
@@ -193,8 +200,21 @@ bool StreamedSource::reach_row() {
   return true;
 }
 
+// An open file, a copy or a window would go on giving the records of a file that has been replaced.
+void StreamedSource::check_some_files() {
+  constexpr size_t kFilesAtOnce = 16;
+  if (local_files_.empty()) return;
+  processes_.gather_results(options_.channel, [&] {
+    for (size_t i = 0; processes_.rank() == 0 && i < std::min(kFilesAtOnce, local_files_.size());
+         ++i)
+      open_listed(local_files_[checks_++ % local_files_.size()]);
+    return std::string();
+  });
+}
+
 // A window stays within an epoch.
 void StreamedSource::load_window() {
+  check_some_files();
   documents_.peek();
   const int64_t epoch = documents_.epoch();
   const auto peek = [&] {

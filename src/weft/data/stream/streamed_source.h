@@ -36,12 +36,16 @@ class StreamedSource final : public BatchSource {
   };
 
   bool reach_row();
+  void check_some_files();
   void load_window();
   void draw();
   int64_t room_taken_by(const Tokens& document) const;
   std::vector<PackedRow> fitted_rows(FunctionRef<const Tokens*()> peek);
   std::vector<PackedRow> concatenated_rows(FunctionRef<const Tokens*()> peek);
 
+  Processes& processes_;
+  std::vector<DataFile> local_files_;
+  size_t checks_ = 0;
   StreamOptions options_;
   Mixture documents_;
   PackingOptions packing_;

@@ -105,7 +105,7 @@ std::map<int64_t, int64_t> WindowReader::copy_files(const OpenPlan& open) {
     if (copies_[files[file].index]) continue;
     bytes += extents_[missing.emplace_back(files[file].index)].size;
   }
-  if (bytes > options_.sizes.small_source) {
+  if (bytes > ShuffleSizes().small_source) {
     log_info(
         "copying {} of data to TMPDIR to shuffle it, since it can be read only in large pieces",
         format_bytes(bytes));
@@ -203,14 +203,8 @@ std::string WindowReader::read_own_share(int64_t window) {
     shares[i] = read_lane(lanes[i].first, lanes[i].second, window);
   });
   std::vector<Unparsed*> records;
-  const DataFile* checked = nullptr;
   for (std::vector<Unparsed>& share : shares) {
-    for (Unparsed& record : share) {
-      records.push_back(&record);
-      // An open file or a copy would go on giving the records of a file that has been replaced.
-      if (std::exchange(checked, record.file) != record.file && !is_remote(checked->path))
-        open_listed(*checked);
-    }
+    for (Unparsed& record : share) records.push_back(&record);
   }
   for_each_on_threads(std::ssize(records), busy_threads(), [&](int64_t i) {
     Unparsed& record = *records[i];
