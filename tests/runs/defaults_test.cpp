@@ -232,5 +232,13 @@ TEST(JobDefaults, APresetsOwnValueMayBeRepeated) {
               HasSubstr("override_model_config"));
 }
 
+TEST_F(RunDefaults, AFileThatContradictsItsOwnPresetIsRefusedOrWins) {
+  const std::string keys = "model_name: llama2-7b\nbase_emb_dim: 64\n";
+  EXPECT_THAT(error_of([&] { config_of(dir_.write("both.yml", keys)); }),
+              mentions("both.yml:2", "override_model_config"));
+  const std::string meant = dir_.write("meant.yml", keys + "override_model_config: true\n");
+  EXPECT_EQ(config_of(meant).integer("base_emb_dim"), 64);
+}
+
 }  // namespace
 }  // namespace weft::testing

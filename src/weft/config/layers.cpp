@@ -116,6 +116,15 @@ class LayerReader {
     return {};
   }
 
+  // Whether one file both names the model and describes it.
+  bool is_beside_model_name(const std::string& name) const {
+    const auto file_of = [&](const std::string& key) {
+      const std::string& where = settings_.at(key).origin.where;
+      return where.substr(0, where.rfind(':'));
+    };
+    return find_key(name)->role == KeyRole::kModel && file_of(name) == file_of("model_name");
+  }
+
   void apply_preset(const Settings& preset) {
     const bool may_override = peek("override_model_config", settings_) == true;
     for (auto [name, setting] : preset) {
@@ -132,6 +141,10 @@ class LayerReader {
       if (overrides || (is_given && !differs && name == "use_multimodal")) continue;
       if (old_layer > Layer::kPreset && differs) {
         problems_.add("{}: {} sets {} too; remove it, or add override_model_config=true",
+                      old->second.origin.where, setting.origin.where, name);
+      }
+      if (old_layer == Layer::kFile && differs && is_beside_model_name(name)) {
+        problems_.add("{}: {} sets {} too; remove it, or add override_model_config: true to the file",
                       old->second.origin.where, setting.origin.where, name);
       }
       if (name == kRules) {

@@ -77,7 +77,7 @@ class RunFitter {
       fit_new_run();
     }
     // After the first step and the last.
-    if (!config_.text("grain_eval_files").empty() && is_left_open(config_, "eval_interval") &&
+    if (has_eval_data(config_) && is_left_open(config_, "eval_interval") &&
         config_.integer("eval_interval") <= 0)
       keys_["eval_interval"] = dump_json(std::max<int64_t>(1, config_.integer("steps")));
     return keys_;
