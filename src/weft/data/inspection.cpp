@@ -91,6 +91,7 @@ std::string inspect_data(BatchSource& source, const std::optional<Tokenizer>& to
   int64_t tokens = 0;
   int64_t scored = 0;
   int64_t dropped = 0;
+  int64_t left_out = 0;
   for (; options.counted_rows == 0 || rows < std::max(options.counted_rows, options.shown_rows);
        ++rows) {
     const std::optional<Batch> row = source.next(1);
@@ -101,8 +102,10 @@ std::string inspect_data(BatchSource& source, const std::optional<Tokenizer>& to
     tokens += count_set(row->segments);
     scored += count_set(row->target_segments);
     dropped += row->dropped_tokens;
+    left_out += row->dropped_examples;
   }
-  if (rows == 0) fail("every document is empty, or has no answer within max_target_length");
+  if (tokens == 0)
+    fail("every document is empty, or has equal answers, or none within max_target_length");
   const double efficiency = static_cast<double>(tokens) / static_cast<double>(slots);
   if (options.as_json) {
     return dump_json({{"rows", shown},
@@ -111,10 +114,14 @@ std::string inspect_data(BatchSource& source, const std::optional<Tokenizer>& to
                       {"tokens", tokens},
                       {"scored_tokens", scored},
                       {"truncated_tokens", dropped},
+                      {"dropped_examples", left_out},
                       {"packing_efficiency", efficiency}});
   }
   std::string text;
   for (size_t i = 0; i < shown.size(); ++i) text += format_row(i, shown[i]);
+  if (left_out > 0)
+    text += fmt::format("{} example(s) with equal answers, or none that fits, are left out\n",
+                        left_out);
   return text + fmt::format(
                     "{} rows hold {} documents and {} tokens, of which {} are scored\n"
                     "packing efficiency: {:.1f}%\n"

@@ -36,6 +36,7 @@ PackingOptions PackingOptions::from(const Config& config, Split split, bool is_l
         .fits_best = config.text("grain_packing_type") == "best_fit",
         .takes_examples = true,
         .takes_pairs = config.flag("use_dpo"),
+        .counts_every_drop = split == Split::kEval,
         .max_tiles = images ? images->tiles_in_row : 0};
   }
   const bool truncates = split == Split::kTrain && config.flag("use_truncation");
@@ -124,6 +125,7 @@ void PackedRow::write_to(Batch& batch, int64_t row) const {
     batch.image_places[row * batch.length + image_tokens[i]] = i + 1;
   batch.images[row] = images;
   batch.dropped_tokens += dropped_tokens;
+  batch.dropped_examples += dropped_examples;
 }
 
 std::vector<PackedRow> pack_documents(const std::vector<Tokens>& documents,
@@ -142,17 +144,23 @@ std::vector<PackedRow> pack_documents(const std::vector<Tokens>& documents,
   };
   if (options.takes_examples) {
     int64_t dropped = 0;
+    int64_t left_out = 0;
     for (int64_t index = 0; index < std::ssize(documents); ++index) {
       Example example = Example::from_words(documents[index]);
       dropped += example.dropped_tokens;
+      left_out += example.sequences.empty() ? 1 : 0;
       for (Example& part : row_by_row(std::move(example), options.takes_pairs)) {
         PackedRow& row = row_for(std::ssize(part.sequences[0].tokens), part.tiles);
         row.dropped_tokens += std::exchange(dropped, 0);
+        row.dropped_examples += std::exchange(left_out, 0);
         row.origins.push_back(index);
         row.add(std::move(part));
       }
     }
-    if (!rows.empty()) rows.back().dropped_tokens += dropped;
+    if (rows.empty() && left_out > 0 && options.counts_every_drop) rows.emplace_back();
+    if (rows.empty()) return rows;
+    rows.back().dropped_tokens += dropped;
+    rows.back().dropped_examples += left_out;
     return rows;
   }
   for (int64_t index = 0; index < std::ssize(documents); ++index) {

@@ -32,7 +32,8 @@ struct PackingOptions {
 
   bool takes_examples = false;  // The documents are Example::to_words(), whose sequences fit a row.
   bool takes_pairs = false;     // Their two sequences share a row.
-  int64_t max_tiles = 0;        // Of their images.
+  bool counts_every_drop = false;  // Even if that takes an empty row.
+  int64_t max_tiles = 0;           // Of their images.
 };
 
 struct PackedRow {
@@ -40,6 +41,7 @@ struct PackedRow {
   std::vector<int64_t> origins;  // Each document's or piece's place among those that were packed.
   int64_t tokens = 0;
   int64_t dropped_tokens = 0;
+  int64_t dropped_examples = 0;
   std::vector<int64_t> unscored;                         // Places in the row.
   std::vector<int64_t> image_tokens;                     // So are these.
   std::vector<std::pair<int64_t, int32_t>> cut_targets;  // A piece's last place, and its target.

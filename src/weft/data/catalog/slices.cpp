@@ -8,26 +8,11 @@
 
 #include "weft/base/error.h"
 #include "weft/base/threads.h"
-#include "weft/data/formats/megatron.h"
-#include "weft/io/lines.h"
 
 namespace weft {
 namespace {
 
 constexpr int64_t kNoEnd = int64_t{1} << 53;
-
-int64_t count_by_reading(const DataFile& data) {
-  if (data.format == Format::kMegatron) return count_megatron_documents(data);
-  if (data.format != Format::kText && data.format != Format::kJsonLines)
-    fail("{}: only lines and token files can be counted for a slice", data.path);
-  File file = File::open(data.path);
-  const Compression compression = compression_of(file.read_at(0, std::min<int64_t>(4, data.size)));
-  ByteStream stream(std::move(file), compression, 0);
-  LineReader lines(stream, 0);
-  int64_t count = 0;
-  while (const std::optional<Line> line = lines.next()) count += trim(line->text).empty() ? 0 : 1;
-  return count;
-}
 
 // Training and evaluation slice the same files, which are counted once.
 int64_t length_of(const DataFile& file) {
@@ -39,7 +24,7 @@ int64_t length_of(const DataFile& file) {
       std::filesystem::last_write_time(file.path, is_not_local).time_since_epoch().count(),
       file.path);
   if (const std::scoped_lock lock(mutex); known.contains(identity)) return known.at(identity);
-  const int64_t length = count_by_reading(file);
+  const int64_t length = count_records(file);
   const std::scoped_lock lock(mutex);
   return known[identity] = length;
 }
