@@ -1,7 +1,10 @@
+#include <filesystem>
+
 #include "support/configs.h"
 #include "support/errors.h"
 #include "support/files.h"
-#include "weft/data/examples/example.h"
+#include "weft/data/examples/encoder.h"
+#include "weft/data/examples/exchange.h"
 #include "weft/data/packing.h"
 #include "weft/data/source.h"
 
@@ -126,6 +129,97 @@ TEST_F(Examples, APairSharesARowAndItsPromptKeepsItsEnd) {
   const Batch implicit =
       row_of(R"({"chosen": "sky: blue", "rejected": "sky: red"})", "use_dpo=true");
   EXPECT_EQ(scored(implicit, 1) + scored(implicit, 2), "blue<|eot|>red<|eot|>");
+}
+
+TEST_F(Examples, APairIsCutOnlyAsFarAsItMustBe) {
+  const auto sides = [&](const std::string& prompt, const std::string& chosen,
+                         const std::string& rejected) {
+    const Batch row =
+        row_of(dump_json({{"prompt", prompt}, {"chosen", chosen}, {"rejected", rejected}}),
+               "use_dpo=true max_target_length=12");
+    return text(row, 1) + ' ' + text(row, 2);
+  };
+  EXPECT_EQ(sides("q", "same old A", "same old"), "<bos>qsame old A <bos>qsame old<|eot|>");
+  EXPECT_EQ(sides("123456789", "A", "B"), "<bos>123456789A<|eot|> <bos>123456789B<|eot|>");
+  EXPECT_EQ(sides("123456789012", "A", "B"), "3456789012A<|eot|> 3456789012B<|eot|>");
+  EXPECT_EQ(sides("123456789", "AAAAAAAAA", "B"), "456789AAAAAA 456789B<|eot|>");
+  EXPECT_EQ(sides("q", "the same long start A", "the same long start B"),
+            "ong start A<|eot|> ong start B<|eot|>");
+}
+
+TEST_F(Examples, APairOfEqualAnswersIsLeftOutAndCounted) {
+  const Batch row = row_of(R"({"prompt": "q", "chosen": "a", "rejected": "a"})"
+                           "\n"
+                           R"({"prompt": "q", "chosen": "b", "rejected": "c"})",
+                           "use_dpo=true");
+  EXPECT_EQ(scored(row), "b<|eot|>");
+  EXPECT_EQ(row.dropped_tokens, 8);
+  EXPECT_EQ(row.dropped_examples, 1);
+}
+
+TEST_F(Examples, ALegacyRunCutsEachPairAtHalfTheRow) {
+  const ExampleEncoder encoder(config_of("use_dpo=true max_target_length=12"), tokenizer_, {},
+                               Split::kTrain, true);
+  Exchange pair;
+  pair.prompt = "q";
+  pair.answers = {"same old A", "same old B"};
+  const Example example = encoder(pair);
+  ASSERT_EQ(example.sequences.size(), 2);
+  for (const Example::Sequence& side : example.sequences)
+    EXPECT_EQ(tokenizer_.decode(side.tokens), "qsame o");
+}
+
+TEST_F(Examples, ImagesAreNotLeftOutUnlessTheUserSaysSo) {
+  const std::string row = R"({"prompt": "?", "completion": "red", "image": "gone.png"})";
+  EXPECT_THAT(error_of([&] { row_of(row, kAnswers); }),
+              mentions("rows.jsonl:1", "'image'", "use_multimodal=false"));
+  EXPECT_EQ(scored(row_of(row, std::string(kAnswers) + "use_multimodal=false")), "red<|eot|>");
+  EXPECT_EQ(scored(row_of(R"({"prompt": "?", "completion": "a", "images": []})", kAnswers)),
+            "a<|eot|>");
+  const auto table = [&] {
+    const Config config = config_of("use_sft=true hf_path=" + fixture("seeing/rows.parquet"));
+    make_source(config, Split::kTrain, tokenizer_)->next(1);
+  };
+  EXPECT_THAT(error_of(table), HasSubstr("image"));
+
+  // The keys of MaxText's sft-vision-chartqa.yml, with a preset that runs as its text model.
+  const std::string file =
+      dir_.write("chartqa.yml",
+                 "use_sft: true\nuse_multimodal: true\nsft_train_on_completion_only: true\n"
+                 "train_data_columns: [query, label]\ntrain_image_column: image\n");
+  EXPECT_THAT(error_of([&] {
+                find_data(config_of(file + " model_name=qwen3-vl-2b hf_path=" + dir_.path()),
+                          Split::kTrain);
+              }),
+              mentions("train_image_column", "reads no images"));
+}
+
+TEST_F(Examples, AnImageLiesInTheDataSetsFolderOrInImageRoot) {
+  const std::string inside = dir_.write("set/data/a.png", "");
+  const std::string in_set = dir_.write("set/images/b.png", "");
+  const std::string outside = dir_.write("set-private/c.png", "");
+  std::filesystem::create_symlink(outside, dir_.path("set/data/link.png"));
+  const auto found = [&](const std::string& named, const std::string& keys = "") {
+    return ImageRoots(config_of(keys)).resolve(dir_.path("set/data/rows.jsonl"), named);
+  };
+  const std::string set = "hf_path=" + dir_.path("set");
+  for (const std::string& named : Strings{"a.png", "../data/a.png", inside})
+    EXPECT_EQ(found(named), canonical_path(inside));
+  EXPECT_EQ(found("../images/b.png", set), canonical_path(in_set));
+  EXPECT_THAT(error_of([&] { found("../images/b.png"); }), HasSubstr("image_root"));
+  EXPECT_THAT(error_of([&] { found("hf://a/b/c.png"); }), HasSubstr("image_root"));
+  const std::string root = "image_root=" + dir_.path("set-private");
+  EXPECT_EQ(found("c.png", root), canonical_path(outside));
+  for (const std::string& named :
+       Strings{outside, "../../set-private/c.png", "link.png", "gone/../link.png"}) {
+    EXPECT_THAT(error_of([&] { found(named, set); }), mentions("outside", "image_root")) << named;
+    EXPECT_EQ(found(named, root), canonical_path(outside)) << named;
+  }
+
+  const std::string remote = "hf://datasets/a/b/rows.jsonl";
+  EXPECT_EQ(ImageRoots().resolve(remote, "x/../1.png"), "hf://datasets/a/b/1.png");
+  for (const std::string& named : Strings{"../c/1.png", "hf://datasets/a/bc/1.png", outside})
+    EXPECT_THAT(error_of([&] { ImageRoots().resolve(remote, named); }), HasSubstr("outside"));
 }
 
 TEST_F(Examples, AMalformedConversationIsReportedByFileAndLine) {

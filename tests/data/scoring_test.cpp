@@ -1,0 +1,190 @@
+// Which tokens are targets, when documents and examples are longer than a row.
+#include <numeric>
+#include <random>
+
+#include "support/text_run.h"
+#include "weft/chat/chat_template.h"
+#include "weft/data/examples/transcript.h"
+#include "weft/data/packing.h"
+#include "weft/data/source.h"
+
+namespace weft::testing {
+namespace {
+
+Tokens scored_targets(BatchSource& source) {
+  Tokens targets;
+  while (const std::optional<Batch> batch = source.next(3)) {
+    EXPECT_EQ(batch->dropped_tokens, 0);
+    for (size_t at = 0; at < batch->targets.size(); ++at) {
+      if (batch->target_segments[at] != 0) targets.push_back(batch->targets[at]);
+    }
+  }
+  return targets;
+}
+
+using Scoring = TextRun;
+
+// No token occurs twice, and so each tells where it is from.
+TEST_F(Scoring, EveryTokenIsATargetOnceUnderEveryPacking) {
+  std::mt19937 random(1);
+  std::string lines;
+  Tokens followers;
+  int32_t next = 10;
+  for (int document = 0; document < 300; ++document) {
+    lines += std::to_string(next++);
+    for (int left = std::uniform_int_distribution(1, 40)(random); left > 0; --left)
+      lines += fmt::format(" {}", followers.emplace_back(next++));
+    lines += '\n';
+  }
+  Tokens stream(next - 11);
+  std::iota(stream.begin(), stream.end(), 11);
+  const std::string data = fmt::format(
+      "grain_train_files={0} grain_eval_files={0} tokenize_train_data=false add_bos=false "
+      "tokenize_eval_data=false add_eos=false max_target_length=8 enable_data_shuffling=false ",
+      dir_.write("ids.txt", lines));
+  const std::string joined = "grain_packing_type=concat_then_split reset_attention_mask=false";
+  for (const std::string& packing :
+       Strings{"", "packing=false", "grain_packing_type=best_fit", "max_segments_per_seq=2",
+               "grain_packing_type=concat_then_split", joined, joined + " eod_mask_loss=true"}) {
+    for (const Split split : {Split::kTrain, Split::kEval}) {
+      const Config config =
+          config_of(fmt::format("{} {} use_truncation={}", data, packing, split == Split::kEval));
+      Tokens targets = scored_targets(*make_source(config, split, std::nullopt));
+      std::ranges::sort(targets);
+      EXPECT_TRUE(targets == (packing == joined ? stream : followers)) << packing;
+    }
+  }
+}
+
+TEST_F(Scoring, ALegacyRunKeepsItsRows) {
+  const Config config = config_of("max_target_length=4 use_truncation=false");
+  const std::vector<PackedRow> rows =
+      pack_documents({{1, 2, 3, 4, 5}}, PackingOptions::from(config, Split::kTrain, true));
+  ASSERT_EQ(rows.size(), 2);
+  Batch batch(2, 4);
+  for (const int row : {0, 1}) rows[row].write_to(batch, row);
+  EXPECT_THAT(batch.inputs, ElementsAre(1, 2, 3, 4, 5, 0, 0, 0));
+  EXPECT_THAT(batch.target_segments, ElementsAre(1, 1, 1, 0, 0, 0, 0, 0));
+}
+
+// The tokens are bytes, so a document's targets are its bytes and its EOS.
+TEST_F(Scoring, BothWaysOfEvaluatingScoreLongDocumentsWhole) {
+  std::string lines;
+  for (const int count : {1, 7, 30}) {
+    std::string document = sentences(count);
+    std::ranges::replace(document, '\n', ' ');
+    lines += document + "x\n";
+  }
+  const std::string keys = fmt::format(
+      " load_parameters_path={} grain_eval_files={} max_target_length=32 add_bos=true "
+      "dtype=float32 use_truncation=true ",
+      fixture("tuning/base"), dir_.write("long.txt", lines));
+  const Outcome alone = run_weft("eval --json" + keys);
+  ASSERT_EQ(alone.status, 0) << alone.err;
+  EXPECT_EQ(parse_json(alone.out)["tokens"], lines.size());
+  const Outcome within = run_weft(fmt::format(
+      "train {0} grain_train_files={1}train.txt base_output_directory={1} run_name=run steps=1 "
+      "metrics_file={1}run.jsonl learning_rate=0 eval_interval=1 per_device_batch_size=2",
+      keys, dir_.path()));
+  ASSERT_EQ(within.status, 0) << within.err;
+  EXPECT_EQ(series("run", "eval/total_weights").at(0), lines.size());
+  EXPECT_NEAR(series("run", "eval/avg_loss").at(0), parse_json(alone.out)["loss"].get<double>(),
+              1e-4);
+}
+
+OrderedJson long_conversation(int turns, bool uses_tools) {
+  OrderedJson messages = OrderedJson::array({{{"role", "system"}, {"content", "Be brief."}}});
+  for (int turn = 0; turn < turns; ++turn) {
+    messages.push_back({{"role", uses_tools && turn % 7 > 0 ? "tool" : "user"},
+                        {"content", fmt::format("Count to {}?", turn)}});
+    messages.push_back({{"role", "assistant"}, {"content", fmt::format("{}.", turn * turn)}});
+  }
+  return messages;
+}
+
+std::string answers_of(const OrderedJson& messages) {
+  std::string text;
+  for (const OrderedJson& message : messages) {
+    if (message["role"] == "assistant") text += message["content"].get<std::string>() + "<|eot|>";
+  }
+  return text;
+}
+
+TEST_F(Scoring, ALongConversationIsEvaluatedInRowsThatKeepItsLatestContext) {
+  const Tokenizer bytes = Tokenizer::load(fixture("tuning/base"));
+  OrderedJson messages = long_conversation(6, false);
+  messages[3]["content"] = std::string(100, 'q');
+  messages[6]["content"] = sentences(4);
+  const Config config = config_of(
+      "use_sft=true sft_train_on_completion_only=true max_target_length=20 packing=false "
+      "dataset_type=grain grain_eval_files=" +
+      dir_.write("long.jsonl", OrderedJson({{"messages", messages}}).dump()));
+  EXPECT_EQ(bytes.decode(scored_targets(*make_source(config, Split::kEval, bytes))),
+            answers_of(messages));
+  EXPECT_EQ(bytes.decode(make_source(config, Split::kEval, bytes)->next(1).value().inputs),
+            "<bos>o 0?<|eot|>a:0.<|eot|>u:qqqqq");
+}
+
+struct Transcription {
+  std::string scored;
+  int64_t bytes = 0;  // Rendered or encoded.
+};
+
+Transcription transcription_of(const std::string& source, const OrderedJson& messages) {
+  const Tokenizer tokenizer = Tokenizer::load(fixture("tuning/base"));
+  const ChatTemplate chat_template(source, "the template", tokenizer);
+  Transcription result;
+  const auto render = [&](std::string_view variables) {
+    result.bytes += std::ssize(variables);
+    return chat_template.render(variables);
+  };
+  const auto encode = [&](std::string_view text) {
+    result.bytes += std::ssize(text);
+    return chat_template.encode(text);
+  };
+  const Example::Sequence sequence =
+      transcribe({render, encode}, messages, OrderedJson::object(), 0);
+  for (size_t at = 0; at < sequence.tokens.size(); ++at) {
+    if (sequence.roles[at] == Example::kScored)
+      result.scored += tokenizer.decode({sequence.tokens[at]});
+  }
+  return result;
+}
+
+std::string template_with(const std::string& before_header) {
+  return "<bos>{% for m in messages %}" + before_header +
+         "{{ m.role }}:{{ m.content }}<|eot|>{% endfor %}"
+         "{% if add_generation_prompt %}assistant:{% endif %}";
+}
+
+TEST_F(Scoring, FindingTheAnswersTakesWorkInProportionToTheMessages) {
+  // As Mistral's and Qwen 3's do, the second and third write the end unlike the rest.
+  for (const char* extra :
+       {"",
+        "{% if loop.revindex < 3 and m.role != 'assistant' %}{{ messages[0].content }}{% endif %}",
+        "{% if loop.last and m.role == 'assistant' %}[]{% endif %}"}) {
+    for (const bool uses_tools : {false, true}) {
+      const OrderedJson messages = long_conversation(500, uses_tools);
+      const Transcription many = transcription_of(template_with(extra), messages);
+      const Transcription few =
+          transcription_of(template_with(extra), long_conversation(50, uses_tools));
+      EXPECT_THAT(many.scored, HasSubstr("249001.<|eot|>")) << extra;
+      EXPECT_LT(many.bytes, 12 * few.bytes) << extra;
+      if (*extra == '\0') {
+        EXPECT_EQ(many.scored, answers_of(messages));
+      }
+    }
+  }
+}
+
+TEST_F(Scoring, TheAnswersAreFoundWhereATemplateNumbersOrCountsItsTurns) {
+  const OrderedJson messages = long_conversation(20, false);
+  for (const char* extra :
+       {"{% if m.role == 'user' %}[Round {{ loop.index }}]{% endif %}",
+        "{% if m.role == 'user' and m.content != 'Count to %d?' % (loop.index0 // 2) %}"
+        "{{ raise_exception('a turn is missing') }}{% endif %}"})
+    EXPECT_EQ(transcription_of(template_with(extra), messages).scored, answers_of(messages));
+}
+
+}  // namespace
+}  // namespace weft::testing
