@@ -83,7 +83,8 @@ std::string evaluation_key(const Config& config) {
   if (!key.empty() &&
       (evaluates_on_split_train(config) || (is_grains && has_evaluation_share(config))))
     return key;
-  if (!first_given(config, {"hf_path", "hf_data_dir"}).empty()) return "hf_path";
+  const bool has_folder = key == "hf_train_files" && !text_or_empty(config, "hf_data_dir").empty();
+  if (has_folder || !config.text("hf_path").empty()) return "hf_path";
   return tfds_key(config, "eval_dataset_name");
 }
 
@@ -159,6 +160,23 @@ void require_unseen(const Config& config, const std::vector<FileSet>& evaluated)
       "training does not match, or {}. To score the training data, give the same value for both, "
       "or run `weft eval --train`",
       cite_data(config, Split::kEval), cite_data(config, Split::kTrain), *path, kHoldOutAdvice);
+}
+
+// With dataset_type, the user has chosen among the sources' keys.
+void require_details_are_read(const Config& config) {
+  const std::string train = training_key(config);
+  const std::string eval = evaluation_key(config);
+  if (config.is_set("dataset_type") || train.empty()) return;
+  const bool reads_hf = train.starts_with("hf_") || eval.starts_with("hf_");
+  for (const auto& [key, is_read] : {std::pair("hf_name", reads_hf),
+                                     {"hf_data_dir", reads_hf},
+                                     {"hf_eval_split", !is_tfds_key(train)},
+                                     {"eval_dataset_name", is_tfds_key(eval)}}) {
+    if (is_read || !config.origin(key).is_changed || text_or_empty(config, key).empty() ||
+        is_overruled(config, key, train) || (!eval.empty() && is_overruled(config, key, eval)))
+      continue;
+    fail("{} does not apply to {}; remove it", config.cite(key), config.cite(train));
+  }
 }
 
 void require_images_are_read(const Config& config) {
@@ -250,6 +268,7 @@ std::string cite_data(const Config& config, Split split) {
 }
 
 std::vector<FileSet> find_data(const Config& config, Split split) {
+  require_details_are_read(config);
   require_images_are_read(config);
   std::vector<FileSet> sets = locate_data(config, split, Slices::kApplied);
   if (split == Split::kEval) require_unseen(config, sets);
