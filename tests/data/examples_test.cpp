@@ -53,7 +53,8 @@ TEST_F(Examples, ThereIsOneBosAndTheClosingEosIsScoredButNoPadding) {
   EXPECT_EQ(text(row), kTwoTurnsText);
   EXPECT_EQ(scored(row), "yes<|eot|>no<|eot|>");
   EXPECT_EQ(std::ranges::count(row.target_segments, 0), 64 - 7);
-  EXPECT_EQ("<bos>" + scored(row_of(kTwoTurns, "use_sft=true")), kTwoTurnsText);
+  EXPECT_EQ("<bos>" + scored(row_of(kTwoTurns, "use_sft=true sft_train_on_completion_only=false")),
+            kTwoTurnsText);
 }
 
 TEST_F(Examples, TheMaskMovesWithTheTargetsAndStopsAtASegmentsEnd) {

@@ -122,7 +122,7 @@ TEST_F(Scoring, ALongConversationIsEvaluatedInRowsThatKeepItsLatestContext) {
   EXPECT_EQ(bytes.decode(scored_targets(*make_source(config, Split::kEval, bytes))),
             answers_of(messages));
   EXPECT_EQ(bytes.decode(make_source(config, Split::kEval, bytes)->next(1).value().inputs),
-            "<bos>o 0?<|eot|>a:0.<|eot|>u:qqqqq");
+            "<bos> to 0?<|eot|>a:0.<|eot|>u:qqqqq");
 }
 
 struct Transcription {

@@ -133,8 +133,10 @@ TEST_F(Splits, EachKeyThatNamesFilesIsRead) {
   }
   for (const std::string& unread :
        {"hf_path=" + a + " hf_train_files=" + b, "hf_name=en hf_path=" + a,
-        "mmap_npy_split=9,1 grain_train_files=" + a})
-    EXPECT_NE(error_of([&] { trained(unread); }), "no error") << unread;
+        "mmap_npy_split=9,1 grain_train_files=" + a, "hf_data_dir=en grain_train_files=" + a,
+        "eval_dataset_name=words hf_path=" + a})
+    EXPECT_THAT(error_of([&] { trained(unread); }), HasSubstr(unread.substr(0, unread.find(' '))))
+        << unread;
 }
 
 TEST_F(Splits, ArgumentsReplaceTheDataOfAFileWithItsSplits) {
