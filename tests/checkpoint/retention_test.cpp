@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "support/text_run.h"
+#include "weft/checkpoint/fingerprint.h"
 #include "weft/checkpoint/writer.h"
 
 namespace weft::testing {
@@ -129,6 +130,23 @@ TEST_F(Keeping, ARunOfTheSameNameElsewhereHasItsOwnLocalCheckpoints) {
     EXPECT_THAT(in("a/", 6), HasSubstr("resuming at step 5"));
     EXPECT_THAT(in("b", 3), HasSubstr("resuming at step 2"));
   }
+}
+
+TEST_F(Keeping, RanksFollowTheirStartAndTheirFolderWhenEachMoves) {
+  train("base", "steps=1");
+  const std::string keys = "per_device_batch_size=1 num_epoch=100000 load_parameters_path=";
+  ASSERT_EQ(run_weft(mpirun(2) + command("run", "steps=2 " + keys + dir_.path("base"))).status, 0);
+  std::filesystem::rename(dir_.path("base"), dir_.path("start"));
+  Weft job(mpirun(2) + command("run", "steps=1000000 " + keys + dir_.path("start")));
+  job.await("completed step: 3,");
+  std::filesystem::rename(dir_.path("run"), dir_.path("moved"));
+  const Outcome outcome = job.finish();
+  EXPECT_NE(outcome.status, 0);
+  EXPECT_THAT(outcome.out + outcome.err, HasSubstr("is saved at " + checkpoints("moved")));
+  const Manifest saved = *Checkpoint(dir_.path("moved")).manifest();
+  EXPECT_EQ(saved.step, series("run", "step").back());
+  EXPECT_EQ(saved.starts.at("load_parameters_path").checksum,
+            describe_base(Checkpoint(dir_.path("start"))).checksum);
 }
 
 TEST_F(Keeping, TheWriterRefusesATensorThatItsPiecesDoNotCover) {

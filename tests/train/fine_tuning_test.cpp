@@ -22,7 +22,7 @@ class FineTuning : public TextRun {
         "base_output_directory={4} run_name={5} metrics_file={4}{5}.jsonl steps=10 dtype=float32 "
         "per_device_batch_size=2 max_target_length=128 enable_data_shuffling=false "
         "learning_rate=0.01 warmup_steps_fraction=0 learning_rate_final_fraction=1 adam_b2=0.999 "
-        "adam_weight_decay=0 {6} {7}",
+        "adam_weight_decay=0 gradient_clipping_threshold=1 {6} {7}",
         fixture("tuning"), kind.substr(0, 3),
         kind.starts_with("sft") ? "sft_train_on_completion_only=true packing=false" : "",
         kind.ends_with("lora") ? "lora.lora_restore_path=" + fixture("tuning/adapter") : "",

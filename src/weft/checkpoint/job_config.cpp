@@ -114,7 +114,8 @@ void settle_adapter(Config& config, Job job) {
 // The newest checkpoint of the run that a job names, unless the job's keys name other weights. What
 // a file says that the run began from is no such choice.
 std::optional<Checkpoint> named_run(const Config& config) {
-  if (!config.is_set("run_name") || !config.flag("enable_checkpointing")) return std::nullopt;
+  if (!config.origin("run_name").is_changed || !config.flag("enable_checkpointing"))
+    return std::nullopt;
   const Layer name_layer = config.origin("run_name").layer;
   Strings rivals;
   for (const std::string key : kStartKeys) {
@@ -126,7 +127,15 @@ std::optional<Checkpoint> named_run(const Config& config) {
     if (layer > name_layer || names_own_run(config, path)) return std::nullopt;
     if (layer == name_layer) rivals.push_back(key);
   }
-  std::optional<Checkpoint> own = own_checkpoint(config);
+  std::optional<Checkpoint> own;
+  try {
+    own = own_checkpoint(config);
+  } catch (const Error& error) {
+    fail(
+        "{}\nThe newest checkpoint of {} is looked for; to use load_parameters_path as it is, "
+        "remove run_name",
+        error.what(), config.cite("run_name"));
+  }
   const std::string path = config.text(kWeightsKey) + config.text(kFullStateKey);
   if (!own && !path.empty())
     log_info("{} has no checkpoint, so the weights are those of {}", config.cite("run_name"), path);

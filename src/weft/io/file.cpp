@@ -166,7 +166,7 @@ bool File::try_lock() const {
 std::string read_file(const std::string& path, int64_t limit) {
   const File file = File::open(path);
   std::string text;
-  std::vector<char> block(is_remote(path) ? std::min(limit + 1, file.size()) : 1 << 16);
+  std::vector<char> block(is_remote(path) ? std::min(limit, file.size()) + 1 : 1 << 16);
   while (const int64_t count = file.read_some(block)) {
     text.append(block.data(), count);
     if (std::ssize(text) > limit) {
