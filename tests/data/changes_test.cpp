@@ -268,6 +268,9 @@ TEST_F(ChangedData, ASmallSourceRepeatsUntilTheLastHasDoneItsEpochs) {
                 sorted(joined(numbers_from(0, 2100), numbers_from(0, 2100))));
     EXPECT_NEAR(within(order, 5000, 5050).size(), 1800, 1);
   }
+  // The first release ended with the small source's first epoch, and those rows stay as they were.
+  const Numbers first = NumberedRun(files + " steps=5", {}, kLegacyStreamed).read(42);
+  EXPECT_EQ(sorted(within(first, 5000, 5050)), numbers_from(5000, 5050));
   EXPECT_EQ(NumberedRun(files + " steps=5").read(3000).size(), 12000);
   EXPECT_NEAR(NumberedRun(files + " steps=5 num_epoch=1").read().size(), 3000, 1);
   EXPECT_THAT(error_of([&] { NumberedRun(files + ';' + dir_.write("c.txt", "\n") + ",1").read(); }),

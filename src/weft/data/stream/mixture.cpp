@@ -93,9 +93,9 @@ void Mixture::advance() {
   choose();
 }
 
-// The first release ended a mixture with its first source.
+// A legacy mixture keeps the window of rows with which it would have ended.
 int64_t Mixture::epoch() const {
-  if (repeats_ && options_.is_legacy) return most_epoch_ >= options_.epochs ? 1 : 0;
+  if (repeats_ && options_.is_legacy) return most_epoch_ >= options_.legacy_epochs ? 1 : 0;
   return least_epoch_;
 }
 

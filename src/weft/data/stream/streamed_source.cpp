@@ -19,15 +19,16 @@ StreamOptions stream_options(const Config& config, Split split, size_t sources, 
                              const ShuffleSizes& sizes) {
   if (split == Split::kEval) return {};
   // Megatron, and a mixture that is given its steps, make as many epochs as those need.
-  const bool is_endless =
-      !config.is_set("num_epoch") &&
-      ((config.text("dataset_type") == "grain" && config.text("grain_file_type") == "mmap_npy") ||
-       (sources > 1 && config.is_set("steps")));
+  const bool has_megatrons_epochs =
+      config.text("dataset_type") == "grain" && config.text("grain_file_type") == "mmap_npy";
+  const bool is_endless = !config.is_set("num_epoch") &&
+                          (has_megatrons_epochs || (sources > 1 && config.is_set("steps")));
   StreamOptions options = {.epochs = is_endless ? kEndlessEpochs : config.integer("num_epoch"),
                            .channel = Channel::kData,
                            .is_stratified = !is_legacy,
                            .is_legacy = is_legacy,
                            .sizes = sizes};
+  options.legacy_epochs = has_megatrons_epochs ? options.epochs : config.integer("num_epoch");
   if (config.flag("enable_data_shuffling")) {
     options.key = split_words(config.integer("data_shuffle_seed"));
     options.lanes = is_legacy ? kLegacyLanes : kLanes;

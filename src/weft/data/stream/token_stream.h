@@ -15,7 +15,8 @@ struct StreamOptions {
   int64_t epochs = 1;
   Channel channel = Channel::kMain;
   bool is_stratified = false;
-  bool is_legacy = false;  // The run was begun by the first release, and keeps its rows.
+  bool is_legacy = false;     // The run was begun by the first release, and keeps its rows.
+  int64_t legacy_epochs = 1;  // That release ended a mixture when any source had done so many.
   ShuffleSizes sizes;
 };
 
