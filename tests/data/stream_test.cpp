@@ -145,7 +145,8 @@ TEST_F(Streams, BestFitTakesTheFullestRow) {
 TEST_F(Streams, MegatronsDocumentsRunOnAcrossRows) {
   const std::string files =
       write_ids("a", {{1, 2, 3}, {4, 5, 6, 7, 8, 9, 10, 11, 12, 13}, {14, 15}});
-  const Batch batch = open(files, "grain_file_type=mmap add_eos=true")->next(2).value();
+  const Batch batch =
+      open(files, "grain_file_type=mmap add_eos=true use_truncation=false")->next(2).value();
   EXPECT_EQ(batch.inputs, (Tokens{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 0}));
   EXPECT_EQ(batch.positions, (Tokens{0, 1, 2, 0, 1, 2, 3, 4, 0, 1, 2, 3, 4, 0, 1, 0}));
   EXPECT_EQ(batch.target_segments, (Tokens{1, 1, 0, 2, 2, 2, 2, 2, 1, 1, 1, 1, 0, 2, 0, 0}));
