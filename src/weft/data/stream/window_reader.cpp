@@ -214,7 +214,11 @@ std::string WindowReader::read_own_share(int64_t window) {
     record.document.tokens = tokens_or_fault(
         [&] { return input_.encoding(load_stored(*record.file, record.stored, input_.column)); });
   });
+  size_t bytes = 0;
+  for (const Unparsed* record : records)
+    bytes += sizeof(WindowDocument) + record->document.tokens.size() * sizeof(int32_t);
   std::string message;
+  message.reserve(bytes);
   for (const Unparsed* record : records) {
     const auto& [origin, sum, tokens] = record->document;
     message.append(bytes_of(origin)).append(bytes_of(sum));
