@@ -1,5 +1,6 @@
 #include "support/text_run.h"
 #include "weft/data/source.h"
+#include "weft/data/text_sample.h"
 
 namespace weft::testing {
 namespace {
@@ -86,6 +87,16 @@ TEST_F(Splits, EveryFormatIsCutAtTheSameRecord) {
     expect(Split::kTrain, {texts.begin(), texts.begin() + 13});
     expect(Split::kEval, {texts.begin() + 13, texts.end()});
   }
+}
+
+// Each of a mixture's two small files is read from its start.
+TEST_F(Splits, ATokenizersSampleComesFromAllOfASortedFile) {
+  const std::string keys =
+      fmt::format("grain_train_files={0},1;{0},1", write_numbers("a.txt", 1000, 5000));
+  const Strings sample = sample_text(config_of(keys), 8000);
+  EXPECT_EQ(sample.size(), 800);
+  EXPECT_NEAR(std::ranges::count_if(sample, [](const std::string& text) { return text >= "3"; }),
+              400, 80);
 }
 
 TEST_F(Splits, EachSourceOfAMixtureIsSliced) {

@@ -1,5 +1,7 @@
 #include "weft/data/text_sample.h"
 
+#include <map>
+
 #include "weft/base/error.h"
 #include "weft/data/documents.h"
 #include "weft/data/stream/lane.h"
@@ -15,15 +17,31 @@ Strings sample_lines(const DocumentFiles& files, RandomKey key, int64_t room) {
   return documents;
 }
 
-void add_stream(const PartOrder& order, const Column& column, int64_t room, Strings& documents) {
+// A compressed file or a row group is read from its start, and may be sorted. So this reads far
+// more than it keeps, and keeps the documents that drew the lowest random numbers.
+void add_stream(const FileSet& set, RandomKey key, const Column& column, int64_t room,
+                Strings& documents) {
+  constexpr int64_t kReadForEachKept = 100;
+  const PartOrder order(set, key);
   const int64_t count = std::min<int64_t>(16, order.size());
   std::vector<Lane> lanes;
   for (int64_t i = 0; i < count; ++i) lanes.emplace_back(order, column, count).seek(0, {i});
-  for (int64_t turn = 0, idle = 0; room > 0 && idle < count; ++turn) {
+  std::multimap<uint64_t, std::string> kept;
+  int64_t kept_bytes = 0;
+  for (int64_t turn = 0, idle = 0, read = 0; read / kReadForEachKept < room && idle < count;
+       ++turn) {
     std::optional<Record> record = lanes[turn % count].next();
     idle = record ? 0 : idle + 1;
-    if (record) room -= 1 + std::ssize(documents.emplace_back(std::move(record->text)));
+    if (!record) continue;
+    read += 1 + std::ssize(record->text);
+    kept_bytes += 1 + std::ssize(record->text);
+    kept.emplace(random_bits(key, turn), std::move(record->text));
+    while (kept_bytes - 1 - std::ssize(kept.rbegin()->second) >= room) {
+      kept_bytes -= 1 + std::ssize(kept.rbegin()->second);
+      kept.erase(std::prev(kept.end()));
+    }
   }
+  for (auto& entry : kept) documents.push_back(std::move(entry.second));
 }
 
 }  // namespace
@@ -42,7 +60,7 @@ Strings sample_text(const Config& config, int64_t bytes) {
   Strings documents;
   for (const FileSet& set : sets) {
     if (is_megatron(set)) fail("{} holds token ids, and not text", set.files[0].path);
-    add_stream({set, key}, column,
+    add_stream(set, key, column,
                static_cast<int64_t>(static_cast<double>(bytes) * set.weight / weights), documents);
   }
   return documents;
