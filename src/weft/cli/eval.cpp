@@ -65,19 +65,22 @@ void report_pairs(const Config& config, Backend& backend, BatchSource& data, Spl
   plain.derive("max_target_length", row_length(config));
   plain.derive("use_dpo", false);
   const DataPosition start = data.position();
-  const auto log_odds = [&](const Checkpoint& weights) {
+  const auto score = [&](const Checkpoint& weights) {
     Runner runner(plain, weights, backend, 1);
     data.seek(start);
-    return log_odds_of_pairs(runner, data, rows_to_score(config, flags));
+    return score_pairs(runner, data, rows_to_score(config, flags));
   };
-  const std::vector<double> own = log_odds(tuned);
+  const auto [own, dropped] = score(tuned);
   if (own.empty()) fail("{}: there is no pair to score", cite_data(config, split));
+  if (dropped > 0)
+    log_warning("{} tokens of long pairs are left out; raise max_target_length", dropped);
 
-  const auto [loss, accuracy, margin] = score_preferences(config, own, log_odds(reference));
+  const auto [loss, accuracy, margin] = score_preferences(config, own, score(reference).log_odds);
   if (flags.json) {
     log_result("{}", dump_json({{"loss", loss},
                                 {"reward_accuracy", accuracy},
                                 {"reward_margin", margin},
+                                {"unscored_tokens", dropped},
                                 {"rows", own.size()}}));
   } else {
     log_result("DPO loss: {:.4f}, reward accuracy: {:.3f}, reward margin: {:.4f}, over {} pairs",

@@ -10,11 +10,14 @@
 namespace weft {
 
 // A row's first segment has the chosen answer, and its second the rejected one.
-std::vector<double> log_odds_of_pairs(Runner& runner, BatchSource& data, int64_t most_pairs) {
-  std::vector<double> all;
+ScoredPairs score_pairs(Runner& runner, BatchSource& data, int64_t most_pairs) {
+  ScoredPairs pairs;
+  std::vector<double>& all = pairs.log_odds;
   ProgressBar bar("evaluating");
   for (std::optional<Batch> row;
        (most_pairs == 0 || std::ssize(all) < most_pairs) && (row = data.next(1));) {
+    pairs.dropped_tokens += row->dropped_tokens;
+    if (row->segments[0] == 0) continue;  // It only carries that count.
     double& odds = all.emplace_back();
     for (const int32_t segment : {1, 2}) {
       const int64_t first = std::ranges::find(row->segments, segment) - row->segments.begin();
@@ -30,7 +33,7 @@ std::vector<double> log_odds_of_pairs(Runner& runner, BatchSource& data, int64_t
     }
     bar.show(0, fmt::format("{} pairs", all.size()));
   }
-  return all;
+  return pairs;
 }
 
 PreferenceScores score_preferences(const Config& config, const std::vector<double>& log_odds,

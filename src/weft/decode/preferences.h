@@ -8,9 +8,14 @@
 // DPO's measures of a model, on pairs of answers.
 namespace weft {
 
-// For each of up to so many pairs, or if that is 0 all: the log-probability of its chosen answer,
-// less that of its rejected one.
-std::vector<double> log_odds_of_pairs(Runner& runner, BatchSource& data, int64_t most_pairs);
+struct ScoredPairs {
+  // For each pair, the log-probability of its chosen answer, less that of its rejected one.
+  std::vector<double> log_odds;
+  int64_t dropped_tokens = 0;  // Of pairs that do not fit their rows.
+};
+
+// Of up to so many pairs, or if that is 0 all.
+ScoredPairs score_pairs(Runner& runner, BatchSource& data, int64_t most_pairs);
 
 // Means over the pairs.
 struct PreferenceScores {
