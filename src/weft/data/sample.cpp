@@ -111,7 +111,12 @@ RecordCount count_file(DataFile& file, const Column& column, int64_t room, Reser
   constexpr int64_t kParts = 32;
   const bool is_plain = (file.format == Format::kText || file.format == Format::kJsonLines) &&
                         !is_compressed_by_name(file.path);
-  if (!is_plain || file.size <= room) return count_part({&file}, column, room, sample);
+  if (!is_plain || file.size <= room) {
+    const RecordCount count = count_part({&file}, column, room, sample);
+    // Parquet states its rows, and other columns would skew an estimate by bytes.
+    const bool is_stated = !count.is_exact && count.records > 0 && file.format == Format::kParquet;
+    return is_stated ? RecordCount{static_cast<double>(count_records(file))} : count;
+  }
   const int64_t parts = file.size / (room / kParts);
   RecordCount count;
   for (int64_t i = 0; i < kParts; ++i) {
