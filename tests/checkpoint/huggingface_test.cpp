@@ -82,7 +82,8 @@ TEST_P(Transformers, AMeshLoadsTheSameWeights) {
                           const std::string& mesh) {
     const Outcome outcome = run_weft(
         fmt::format("{}train load_parameters_path={} steps=2 max_target_length=16 dtype=float32 "
-                    "enable_checkpointing=false sharding_tolerance=1 metrics_file={} {}",
+                    "dataset_type=synthetic enable_checkpointing=false sharding_tolerance=1 "
+                    "metrics_file={} {}",
                     launcher, model(), dir_.path(name), mesh));
     EXPECT_EQ(outcome.status, 0) << outcome.err;
     return json_lines(dir_.path(name)).at(1)["learning/loss"].get<double>();

@@ -96,7 +96,8 @@ TEST_F(Commands, AModelTooLargeIsRefusedBeforeAllocating) {
 }
 
 TEST_F(Commands, TrainReadsAConfigurationFromAPipe) {
-  const std::string script = dir_.write("piped.sh", R"(shift; exec "$1" train <(cat "$2") dataset_type=synthetic)");
+  const std::string script =
+      dir_.write("piped.sh", R"(shift; exec "$1" train <(cat "$2") dataset_type=synthetic)");
   const Outcome outcome = run_weft("bash " + script + " - " + built_path("weft ") +
                                    source_path("tests/fixtures/program-v1.yml WEFT"));
   EXPECT_EQ(outcome.status, 0) << outcome.err;

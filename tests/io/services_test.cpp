@@ -47,7 +47,8 @@ class Hosted : public TextRun {
 
 TEST_F(Hosted, AModelIsDownloadedOnceToTheHubsCache) {
   publish("org/tiny");
-  const std::string expected = decode(dir_.path("run")).out;
+  const std::string expected = decode(services_->repository("org/tiny")).out;
+  ASSERT_THAT(expected, HasSubstr("Input `the`"));
   services_->fail_every(2);
   EXPECT_EQ(decode("hf://org/tiny").out, expected);
   const std::string cache = dir_.path("home/hub/models--org--tiny/");

@@ -14,7 +14,8 @@ TROUBLES = {
     "repairs": ["there is a crack in", "a part fell off", "smoke is coming from"],
     "accounts": ["I cannot log in to register", "my password fails when I order"],
 }
-THINGS = "kettle lamp bicycle loom printer radio tent blender camera drill piano scooter".split()
+THINGS = ["kettle", "lamp", "bicycle", "loom", "printer", "radio"]
+THINGS += ["tent", "blender", "camera", "drill", "piano", "scooter"]
 OPENINGS = ["Hello,", "Help!", "Sorry to bother you, but", "Since Monday", "Urgent:"]
 
 

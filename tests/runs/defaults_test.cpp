@@ -153,7 +153,8 @@ TEST_F(RunDefaults, ASampleTellsTheSizeOfALargeCorpus) {
   constexpr int kDocuments = 2'200'000;
   std::string corpus;
   for (int i = 0; i < kDocuments; ++i)
-    corpus += i < kDocuments / 2 ? "1 2 3 4\n" : "100 200 100 200 100 200 100 200 100 200 1 2 3 4\n";
+    corpus +=
+        i < kDocuments / 2 ? "1 2 3 4\n" : "100 200 100 200 100 200 100 200 100 200 1 2 3 4\n";
   const std::string plain = dir_.write("large.txt", corpus + corpus);
   for (int shard = 0; shard < 40; ++shard)
     dir_.write(fmt::format("shards/{}.txt", shard), corpus.substr(0, 8 * 60'000));

@@ -16,7 +16,8 @@ namespace {
 // A shell script on a pseudo-terminal of its own.
 class Terminal {
  public:
-  explicit Terminal(const std::string& script) : shell_(forkpty(&master_, nullptr, nullptr, nullptr)) {
+  explicit Terminal(const std::string& script)
+      : shell_(forkpty(&master_, nullptr, nullptr, nullptr)) {
     if (shell_ != 0) return;
     for (const int number : {SIGINT, SIGHUP, SIGPIPE}) std::signal(number, SIG_DFL);
     execlp("bash", "bash", "-c", script.c_str(), nullptr);
@@ -151,9 +152,9 @@ TEST_F(WaysOfStopping, AFullDiskForMetrics) {
 
 TEST_F(WaysOfStopping, CtrlCOnMpirunInALongStep) {
   const std::string launcher = mpirun(2).substr(0, mpirun(2).find("WEFT"));
-  const std::string rank =
-      dir_.write("rank.sh", fmt::format("echo $$ >{}$OMPI_COMM_WORLD_RANK\nexec {}", dir_.path("pid"),
-                                        endless()));
+  const std::string rank = dir_.write(
+      "rank.sh",
+      fmt::format("echo $$ >{}$OMPI_COMM_WORLD_RANK\nexec {}", dir_.path("pid"), endless()));
   Terminal terminal("exec " + launcher + "bash " + rank);
   terminal.await("completed step: 3,");
   terminal.press_ctrl_c();
@@ -169,8 +170,9 @@ TEST_F(WaysOfStopping, CtrlCOnMpirunInALongStep) {
 
 TEST_F(WaysOfStopping, DivergenceIsAnErrorEvenIfTrainingGoesOn) {
   const Outcome outcome = run_weft(command(
-      "run", "learning_rate=1e30 opt_type=sgd gradient_clipping_threshold=0 abort_on_nan_loss=false "
-             "abort_on_inf_loss=false"));
+      "run",
+      "learning_rate=1e30 opt_type=sgd gradient_clipping_threshold=0 abort_on_nan_loss=false "
+      "abort_on_inf_loss=false"));
   EXPECT_THAT(outcome.out, HasSubstr("completed step: 9,"));
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("the weights are not finite since step"));

@@ -147,7 +147,7 @@ std::string saved_start_path(const Manifest& manifest, const std::string& key) {
 }
 
 bool names_own_run(const Config& config, const std::string& path) {
-  const std::string directory = config.text("checkpoint_dir");
+  const std::string& directory = config.text("checkpoint_dir");
   return !path.empty() &&
          (lies_within(path, directory) ||
           absolute_path(join_path(path, "checkpoints")) == absolute_path(directory));

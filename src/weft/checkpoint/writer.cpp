@@ -50,8 +50,7 @@ void CheckpointWriter::require_whole_tensors() const {
         if (held[index] == slot.whole.elements()) continue;
         fail(
             "this job's {} process(es) hold {} of the {} values of {}, so it cannot be saved; "
-            "start "
-            "every host's process as a rank of one job",
+            "start every host's process as a rank of one job",
             processes_.size(), held[index], slot.whole.elements(), slot.name);
       }
       return "";
@@ -235,8 +234,7 @@ void CheckpointWriter::rescue(const Save& save, const std::string& cause) const 
          failure);
   fail(
       "{}. Step {} is saved at {}; to go on, give that run's base_output_directory and run_name, "
-      "or "
-      "move it back",
+      "or move it back",
       commits() ? describe_loss() : cause, step, saved);
 }
 

@@ -63,7 +63,8 @@ void add_fine_tuning(Settings& settings) {
   const std::vector<TableRow> rows = builtin_table("fine_tuning.tsv");
   for (auto row = rows.rbegin(); row != rows.rend(); ++row) {
     const Strings flags = split(row->at("when"), ' ');
-    if (std::ranges::all_of(flags, [&](const auto& flag) { return peek(flag, settings) == true; }))
+    if (std::ranges::all_of(flags,
+                            [&](const auto& flag) { return peek(flag, settings) == Json(true); }))
       offer(row->at("key"), parse_json(row->at("value")),
             {Layer::kDefault, "the default with " + join(flags, " and ")}, settings);
   }

@@ -144,8 +144,9 @@ class LayerReader {
                       old->second.origin.where, setting.origin.where, name);
       }
       if (old_layer == Layer::kFile && differs && is_beside_model_name(name)) {
-        problems_.add("{}: {} sets {} too; remove it, or add override_model_config: true to the file",
-                      old->second.origin.where, setting.origin.where, name);
+        problems_.add(
+            "{}: {} sets {} too; remove it, or add override_model_config: true to the file",
+            old->second.origin.where, setting.origin.where, name);
       }
       if (name == kRules) {
         const bool replaces = peek("override_logical_axis_rules", preset) == true ||

@@ -12,7 +12,7 @@
 namespace weft {
 namespace {
 
-const FileSet& agreed(const FileSet& set, Processes& processes) {
+FileSet agreed(FileSet set, Processes& processes) {
   Strings paths;
   for (const DataFile& file : set.files) paths.push_back(file.path);
   processes.require_same("the data files that they see",

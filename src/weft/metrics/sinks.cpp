@@ -133,8 +133,11 @@ std::vector<std::unique_ptr<MetricsSink>> open_sinks(const Config& config,
   std::vector<std::unique_ptr<MetricsSink>> sinks;
   const std::string& path = destinations.metrics_file;
   const std::string writer = run_of_metrics_file(path);
-  const int64_t kept_steps = writer == config.text("run_name") ? first_step : 0;
-  if (!writer.empty() && kept_steps == 0) set_aside(path);
+  const bool is_own = writer == config.text("run_name");
+  // A run that goes on from another under a new name continues its lines.
+  const int64_t kept_steps =
+      is_own || !config.text("load_full_state_path").empty() ? first_step : 0;
+  if (!writer.empty() && (!is_own || first_step == 0)) set_aside(path);
   if (is_remote(path)) {
     sinks.push_back(std::make_unique<RemoteFile>(path, kept_steps));
   } else if (!path.empty()) {

@@ -37,8 +37,8 @@ struct Precision {
   DType weights = DType::kFloat32;
   DType activations = DType::kFloat32;
   std::optional<ProductRounding> products;  // Of the decoder's dense layers.
-  std::vector<double>
-      bounds;  // If any, they fix the scales of those products: see kBoundedOperands.
+  // If any, they fix the scales of those products: see kBoundedOperands.
+  std::vector<double> bounds;
   bool reports_inputs = false;  // Of each matrix, in the group kInputReport.
 };
 
@@ -82,7 +82,7 @@ class Scope {
         std::optional<Adapters> adapters = {})
       : variables_(&variables),
         dropout_(std::move(dropout)),
-        precision_(precision),
+        precision_(std::move(precision)),
         adapters_(std::move(adapters)) {}
 
   Scope operator/(const std::string& name) const;

@@ -48,7 +48,6 @@ class Trainer {
       : config_(config),
         backend_(backend),
         yardstick_(yardstick),
-        processes_(processes),
         stages_(batch_stages(config)),
         learner_(config, backend),
         tokenizer_(tokenizer_for_data(config)),
@@ -328,7 +327,6 @@ class Trainer {
   const Config& config_;
   Backend& backend_;
   const Yardstick& yardstick_;
-  Processes& processes_;
   std::vector<BatchStage> stages_;
   Learner learner_;
   std::optional<Tokenizer> tokenizer_;

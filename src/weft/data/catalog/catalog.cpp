@@ -182,7 +182,7 @@ void require_details_are_read(const Config& config) {
 void require_images_are_read(const Config& config) {
   if (declines_images(config) || (reads_images(config) && reads_examples(config))) return;
   for (const char* key : {"train_image_column", "eval_image_column", "image_root"}) {
-    if (config.is_set(key) && config.value(key) != "")
+    if (config.is_set(key) && config.value(key) != Json(""))
       fail("{}, but {}", config.cite(key), kImagesAreNotRead);
   }
 }

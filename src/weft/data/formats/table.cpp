@@ -12,7 +12,10 @@ namespace weft {
 namespace {
 
 // The first byte of a stored row.
-enum RowKind : char { kTextRow, kIdsRow, kExampleRow, kOtherRow };
+constexpr char kTextRow = 0;
+constexpr char kIdsRow = 1;
+constexpr char kExampleRow = 2;
+constexpr char kOtherRow = 3;
 
 class FileAccess final : public RandomAccess {
  public:

@@ -15,8 +15,7 @@ namespace {
 [[noreturn]] void refuse_legacy_change(const std::string& name) {
   fail(
       "cannot keep the place in {}: this epoch was begun by a release of Weft that saved too "
-      "little "
-      "to follow a change of its files. Restore them, and any mixture file, as they were; "
+      "little to follow a change of its files. Restore them, and any mixture file, as they were; "
       "max_bad_records skips bad records. Or give the files new names, to read them from their "
       "start",
       name);

@@ -20,8 +20,7 @@ ScratchBlocks::Handle ScratchBlocks::add(std::string_view block) {
     } catch (const Error& error) {
       fail(
           "{}. Shuffling this data needs a scratch copy of it; set TMPDIR to a folder that has "
-          "room "
-          "for one",
+          "room for one",
           error.what());
     }
   }
