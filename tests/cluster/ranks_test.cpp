@@ -65,7 +65,7 @@ TEST_F(Ranks, TrainAsOneDoesAndLogOnce) {
 TEST_F(Ranks, FewerRecordsThanRanksAreEachScoredOnce) {
   const std::string ids =
       "tokenize_train_data=false tokenize_eval_data=false add_bos=false add_eos=false "
-      "packing=false num_epoch=1 eval_interval=1 warmup_steps_fraction=0 ";
+      "packing=false num_epoch=1 eval_interval=1 warmup_steps_fraction=0 opt_type=sgd ";
   dir_.write("parts/a.txt", "1 2\n3 4\n");
   dir_.write("parts/b.txt", "1 2\n2 3\n3 4\n4 5\n5 6\n6 7\n7 8\n8 9\n9 1\n2 2\n");
   for (const std::string records : {"1 2 3\n4 5\n6 7 8 9\n", "1 2 3\n"}) {

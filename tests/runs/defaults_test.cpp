@@ -87,6 +87,74 @@ TEST_F(RunDefaults, TheStepsAndScheduleFollowFromTheData) {
   EXPECT_EQ(saved("steps"), 3 * one_epoch);
   EXPECT_NEAR(rates().size(), 3 * one_epoch, 3);
   EXPECT_GT(rates()[one_epoch], 2 * rates()[one_epoch - 1]);
+  train_bare(keys + "num_epoch=4");
+  EXPECT_NEAR(rates().size(), 4 * one_epoch, 4);
+}
+
+TEST_F(RunDefaults, AResumeOnMoreDevicesEndsWithItsSchedule) {
+  const std::string keys = text() + "max_target_length=32 per_device_batch_size=1 ";
+  train_bare(keys + "checkpoint_period=20 save_checkpoint_on_completion=false");
+  const size_t alone = rates().size();
+  for (const int64_t step : saved_steps(checkpoints("run"))) {
+    if (step > 20) remove_tree(checkpoints("run") + std::to_string(step));
+  }
+  train_bare(keys + "cpu_device_count=2");
+  EXPECT_NEAR(rates().size(), 21 + (alone - 21) / 2.0, 1);
+  EXPECT_NEAR(rates().back(), 3e-6, 1e-7);
+}
+
+TEST_F(RunDefaults, NewDataUnderAFullStateGetsItsOwnScheduleAndRows) {
+  train_bare(pairs(24) + "run_name=first");
+  remove_file(dir_.path("run.jsonl"));
+  std::string lines;
+  std::string answer;
+  for (int i = 0; i < 200; ++i) answer += " us";
+  for (int i = 0; i < 120; ++i)
+    lines += dump_json({{"prompt", std::to_string(i)}, {"completion", answer}}) + '\n';
+  const Outcome outcome =
+      train_bare("use_sft=true grain_train_files=" + dir_.write("new.jsonl", lines) +
+                 " load_full_state_path=" + dir_.path("first"));
+  EXPECT_THAT(outcome.err, Not(HasSubstr("being cut")));
+  EXPECT_GT(rates().front(), 4 * rates().back());
+  EXPECT_NEAR(rates().back(), 2e-6, 1e-7);
+}
+
+TEST_F(RunDefaults, AFullStateMayGoOnUnderAnotherObjective) {
+  train_bare(text() + "run_name=first");
+  remove_file(dir_.path("run.jsonl"));
+  train_bare(pairs(200) + "load_full_state_path=" + dir_.path("first"));
+  EXPECT_EQ(saved("sft_train_on_completion_only"), true);
+  EXPECT_NEAR(rates().back(), 2e-6, 1e-7);
+}
+
+TEST_F(RunDefaults, ASmallMixtureIsFittedToo) {
+  train_bare(fmt::format("grain_train_files={},0.9;{},0.1", dir_.write("few.txt", sentences(9)),
+                         dir_.path("train.txt")));
+  EXPECT_GE(rates().size(), 90);
+  EXPECT_NEAR(rates().size() / saved("steps").get<double>(), 1, 0.1);
+}
+
+TEST_F(RunDefaults, TheEpochsThatARefusalAdvisesReachTheSteps) {
+  const std::string err = run_weft("train" + bare(text() + "steps=2000")).err;
+  ASSERT_THAT(err, HasSubstr("or set num_epoch="));
+  train_bare(text() + "steps=2000 " + std::string(trim(err.substr(err.rfind("num_epoch=")))));
+  EXPECT_EQ(rates().size(), 2000);
+}
+
+TEST_F(RunDefaults, ABadExampleCanBeSkipped) {
+  const std::string keys = pairs(120) + "max_bad_records=2 num_epoch=1";
+  const std::string path = dir_.path("pairs.jsonl");
+  dir_.write("pairs.jsonl", "{\"prompt\": \"a\"}\nnot JSON\n" + contents_of(path));
+  EXPECT_THAT(train_bare(keys).err, HasSubstr("skipping bad record 2"));
+  EXPECT_GE(rates().size(), 50);
+  EXPECT_EQ(std::llround(scored_tokens()) % 120, 0);
+}
+
+TEST_F(RunDefaults, EvalScoresWhatARunHeldOutOfItsFile) {
+  const std::string file = " hf_path=" + dir_.path("train.txt");
+  train_bare(file + " steps=3 train_split=train[:90%] eval_split=train[90%:]");
+  const Outcome outcome = run_weft("eval --json load_parameters_path=" + dir_.path("run") + file);
+  EXPECT_EQ(parse_json(outcome.out)["tokens"], series("run", "eval/total_weights").back());
 }
 
 TEST_F(RunDefaults, EveryTokenOfALongDocumentIsTrainedOn) {
@@ -199,11 +267,9 @@ TEST_F(RunDefaults, Int4UnderLoraNamesTheKeyOfQlora) {
 TEST(JobDefaults, AResumedRunKeepsThoseThatItBeganWith) {
   ConfigSources sources = {words("model_name=llama3.3-70b use_sft=true grain_train_files=a")};
   EXPECT_EQ(load_config(sources).text("rope_type"), "llama3.1");
-  sources.resumed = {{"rope_type", R"("default")"},
-                     {"learning_rate", "3e-5"},
-                     {"sft_train_on_completion_only", "false"},
-                     {"steps", "150001"},
-                     {"learning_rate_schedule_steps", "150001"}};
+  sources.resumed = {{"rope_type", R"("default")"}, {"use_sft", "true"},
+                     {"learning_rate", "3e-5"},     {"sft_train_on_completion_only", "false"},
+                     {"steps", "150001"},           {"learning_rate_schedule_steps", "150001"}};
   const Config resumed = load_config(sources);
   for (const auto& [key, value] : sources.resumed)
     EXPECT_EQ(resumed.value(key), parse_json(value)) << key;

@@ -168,6 +168,15 @@ TEST_F(WaysOfStopping, CtrlCOnMpirunInALongStep) {
   expect_exact_resume(mpirun(2));
 }
 
+// It then stops reading the ranks' output, which quick steps soon fill.
+TEST_F(WaysOfStopping, CtrlCOnMpirunBetweenQuickSteps) {
+  Terminal terminal("exec " + mpirun(2).substr(0, mpirun(2).find("WEFT")) + endless());
+  terminal.await("completed step: 3,");
+  terminal.press_ctrl_c();
+  EXPECT_NE(terminal.finish(), 0);
+  expect_exact_resume(mpirun(2));
+}
+
 TEST_F(WaysOfStopping, DivergenceIsAnErrorEvenIfTrainingGoesOn) {
   const Outcome outcome = run_weft(command(
       "run",

@@ -15,8 +15,9 @@ std::atomic<pid_t> sending_process{0};
 std::array<struct sigaction, kStopSignals.size()> earlier_actions;
 
 void note_signal(int number, siginfo_t* info, void* /*context*/) {
-  sending_process = info->si_code == SI_USER ? info->si_pid : 0;
-  received_signal = number;
+  if (info->si_code == SI_USER) sending_process = info->si_pid;
+  int none = 0;
+  received_signal.compare_exchange_strong(none, number);
 }
 
 }  // namespace

@@ -33,6 +33,9 @@ std::map<std::string, std::string> config_to_save(const Config& config) {
     if (key.kind == KeyKind::kSupported && !key.is_secret())
       saved[key.name] = dump_json(config.value(key.name));
   }
+  // Such steps hold for this batch, which a resume on other devices changes.
+  if (const char* batch = "global_batch_size_to_train_on"; config.flag("steps_from_data"))
+    saved[batch] = dump_json(config.value(batch));
   return saved;
 }
 

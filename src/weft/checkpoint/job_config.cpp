@@ -74,6 +74,26 @@ void inherit_scoring(const Manifest& trained, const Config& config, Job job,
   }
 }
 
+// Of the data that a run was trained on, what it held out is scored.
+void inherit_splits(const Manifest& trained, Config& config) {
+  const Strings splits = {"train_split", "eval_split", "hf_eval_split"};
+  if (std::ranges::any_of(splits, [&](const std::string& key) { return config.is_set(key); }))
+    return;
+  for (const char* data : {"hf_path", "hf_train_files", "grain_train_files"}) {
+    const Json saved = trained.config.contains(data) ? parse_json(trained.config.at(data)) : Json();
+    if (!config.is_set(data) || config.is_null(data) || !saved.is_string() ||
+        absolute_path(saved) != absolute_path(config.text(data)))
+      continue;
+    for (const std::string& key : splits) {
+      if (!trained.config.contains(key) || trained.config.at(key) == find_key(key)->default_json)
+        continue;
+      Origin origin = {config.origin(data).layer, "the run that is scored"};
+      origin.is_changed = true;
+      config.set(key, parse_json(trained.config.at(key)), origin);
+    }
+  }
+}
+
 bool is_on_the_hub(const std::string& path) {
   try {
     return path.starts_with("hf://") && fetch_from(path, kModelConfigFile);
@@ -210,11 +230,12 @@ Config with_checkpoint_keys(ConfigSources sources, Job job) {
   };
   choose_weights();
   inherit(*checkpoint, job, sources);
-  if (job == Job::kEvaluate || job == Job::kConvert) {
-    if (const std::optional<Manifest> trained = last_training(*checkpoint, config))
-      inherit_scoring(*trained, config, job, sources);
-  }
+  const std::optional<Manifest> trained = job == Job::kEvaluate || job == Job::kConvert
+                                              ? last_training(*checkpoint, config)
+                                              : std::nullopt;
+  if (trained) inherit_scoring(*trained, config, job, sources);
   config = load_config(sources);
+  if (trained && job == Job::kEvaluate) inherit_splits(*trained, config);
   choose_weights();
   keep_unscaled_rope(checkpoint->config(), config);
   refuse_unsupported(config, job);

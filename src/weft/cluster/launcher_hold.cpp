@@ -1,6 +1,8 @@
 #include "weft/cluster/launcher_hold.h"
 
 #include <fmt/format.h>
+#include <poll.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
@@ -21,11 +23,21 @@ bool is_launcher(int process) {
          contains({"orterun", "orted", "prterun", "prted"}, name);
 }
 
+// The launcher reads no output while it ends a job, so the main thread may be stuck in a write.
+// The signal restarts that write, on the error stream, which still has room.
+void unblock_output(pthread_t writer) {
+  pollfd output = {STDOUT_FILENO, POLLOUT, 0};
+  if (poll(&output, 1, 0) != 0) return;
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  pthread_kill(writer, SIGUSR2);
+}
+
 }  // namespace
 
 LauncherHold::LauncherHold() {
   if (environment_variable("OMPI_COMM_WORLD_SIZE"))
-    watcher_ = std::jthread([this](const std::stop_token& token) { watch(token); });
+    watcher_ = std::jthread(
+        [this, writer = pthread_self()](const std::stop_token& token) { watch(token, writer); });
 }
 
 void LauncherHold::ranks_met(bool are_stopping) {
@@ -36,7 +48,7 @@ void LauncherHold::ranks_met(bool are_stopping) {
   since_meeting_ = Stopwatch();
 }
 
-void LauncherHold::watch(const std::stop_token& token) const {
+void LauncherHold::watch(const std::stop_token& token, pthread_t writer) const {
   const auto pause = [&] {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
     return !token.stop_requested();
@@ -50,8 +62,7 @@ void LauncherHold::watch(const std::stop_token& token) const {
                   StopSignal::sender());
   std::FILE* shell = popen(script.c_str(), "we");
   if (shell == nullptr) return;
-  for (const Stopwatch held; held.seconds() < patience_seconds_ && pause();) {
-  }
+  for (const Stopwatch held; held.seconds() < patience_seconds_ && pause();) unblock_output(writer);
   pclose(shell);
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
 #include <thread>
 
@@ -19,7 +21,7 @@ class LauncherHold {
   void ranks_met(bool are_stopping);
 
  private:
-  void watch(const std::stop_token& token) const;
+  void watch(const std::stop_token& token, pthread_t writer) const;
 
   Stopwatch since_meeting_;
   std::atomic<double> patience_seconds_ = 0;

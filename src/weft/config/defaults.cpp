@@ -18,19 +18,18 @@ bool is_changed(const std::string& name, const Settings& settings) {
   return !is_a_default(*find_key(name), peek(name, settings));
 }
 
-// Those whose defaults depend on the job, the data or Weft's version.
-Strings keys_that_a_run_keeps(const Settings& settings) {
-  Strings names = {"learning_rate",
-                   "gradient_clipping_threshold",
-                   "per_device_batch_size",
-                   "max_target_length",
-                   "num_epoch",
-                   "packing",
-                   "use_truncation",
-                   "sft_train_on_completion_only",
-                   "lora.enable_lora",
-                   "lora.lora_rank",
-                   "lora.lora_alpha"};
+// Those whose defaults depend on the job, the data or Weft's version. A run that goes on under
+// another objective takes that one's defaults.
+Strings keys_that_a_run_keeps(const std::map<std::string, std::string>& saved,
+                              const Settings& settings) {
+  Strings names = {"lora.enable_lora", "lora.lora_rank", "lora.lora_alpha"};
+  for (const char* objective : {"use_sft", "use_dpo"}) {
+    const bool was = saved.contains(objective) && saved.at(objective) == "true";
+    if (peek(objective, settings) != Json(was)) return names;
+  }
+  names.insert(names.end(), {"learning_rate", "gradient_clipping_threshold",
+                             "per_device_batch_size", "max_target_length", "num_epoch", "packing",
+                             "use_truncation", "sft_train_on_completion_only"});
   if (is_open("steps", settings)) {
     names.insert(names.end(), {"steps", "learning_rate_schedule_steps"});
     if (is_open("learning_rate_schedule_steps", settings)) names.emplace_back("steps_from_data");
@@ -43,7 +42,7 @@ Strings keys_that_a_run_keeps(const Settings& settings) {
 
 void keep_resumed(const std::map<std::string, std::string>& saved, Settings& settings) {
   if (saved.empty()) return;
-  for (const std::string& name : keys_that_a_run_keeps(settings)) {
+  for (const std::string& name : keys_that_a_run_keeps(saved, settings)) {
     // A key that was not saved had no effect yet.
     const auto found = saved.find(name);
     offer(name, parse_json(found == saved.end() ? find_key(name)->default_json : found->second),

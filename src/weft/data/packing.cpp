@@ -146,6 +146,7 @@ std::vector<PackedRow> pack_documents(const std::vector<Tokens>& documents,
     int64_t dropped = 0;
     int64_t left_out = 0;
     for (int64_t index = 0; index < std::ssize(documents); ++index) {
+      if (documents[index].empty()) continue;  // A bad record that is skipped.
       Example example = Example::from_words(documents[index]);
       dropped += example.dropped_tokens;
       left_out += example.sequences.empty() ? 1 : 0;

@@ -18,6 +18,7 @@ constexpr int64_t kCountedBytes = 64 << 20;
 constexpr int64_t kSampledBytes = 4 << 20;
 constexpr int64_t kLeastProbeBytes = 4 << 20;
 constexpr int64_t kSampledImages = 64;
+constexpr int64_t kMostBadRecords = 1000;
 
 // Keeps a random share of what it is offered, and halves that share whenever it is full.
 class Reservoir {
@@ -87,10 +88,18 @@ RecordCount count_part(const FilePart& part, const Column& column, int64_t room,
   Mark first;
   Mark last;
   double records = 0;
+  int64_t bad_records = 0;
   try {
     const std::unique_ptr<RecordReader> reader = open_records(part, column);
     for (; room > 0; ++records) {
-      std::optional<Record> record = reader->next();
+      std::optional<Record> record;
+      try {
+        record = reader->next();
+      } catch (const Error&) {
+        if (++bad_records > kMostBadRecords) throw;
+        --records;
+        continue;
+      }
       if (!record) return {records, true};
       room -= record->bytes() + 1;
       if (const double progress = reader->progress(); progress > last.progress) {
@@ -222,8 +231,21 @@ DataSample::Extent DataSample::extent(const Config& config) const {
     });
     std::erase(documents, Tokens());
     Extent own;
+    double rows = count_rows(documents, packing, own);
+    // In a mixture, other sources fill a small one's last row.
+    constexpr double kEnoughRows = 32;
+    if (is_mixture() && rows > 0 && rows < kEnoughRows) {
+      const auto copies = static_cast<int64_t>(kEnoughRows * static_cast<double>(packing.length) /
+                                               std::max(1.0, own.tokens)) +
+                          1;
+      std::vector<Tokens> repeated;
+      for (int64_t copy = 0; copy < copies; ++copy)
+        repeated.insert(repeated.end(), documents.begin(), documents.end());
+      Extent unused;
+      rows = count_rows(repeated, packing, unused) / static_cast<double>(copies);
+    }
     const double share = source.weight / static_cast<double>(source.records.size());
-    whole.rows += share * count_rows(documents, packing, own);
+    whole.rows += share * rows;
     whole.tokens += share * own.tokens;
     whole.longest = std::max(whole.longest, own.longest);
     turns = std::max(turns, source.total_records / source.weight);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "weft/data/catalog/catalog.h"
@@ -13,8 +14,9 @@ class DataSample {
   DataSample(const Config& config, const std::vector<FileSet>& sets,
              std::optional<Tokenizer> tokenizer);
 
-  // Whether it holds every record of a single source.
-  bool is_whole() const { return sources_.size() == 1 && sources_[0].is_whole; }
+  // Whether it holds every record.
+  bool is_whole() const { return std::ranges::all_of(sources_, &Source::is_whole); }
+  bool is_mixture() const { return sources_.size() > 1; }
 
   struct Extent {
     double rows = 0;  // In an epoch; of a mixture, until every source has had one.

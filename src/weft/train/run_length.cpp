@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/checkpoint/identity.h"
+#include "weft/checkpoint/start.h"
+#include "weft/config/data_keys.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/config/images.h"
 #include "weft/config/rampup.h"
@@ -30,6 +33,10 @@ bool is_left_open(const Config& config, std::string_view key) {
   return !config.is_set(key) && config.origin(key).layer == Layer::kDefault;
 }
 
+double saved_number(const Manifest& saved, const std::string& key) {
+  return parse_json(saved.config.at(key)).get<double>();
+}
+
 int64_t steps_for(const Config& config, double rows) {
   const std::vector<BatchStage> stages = batch_stages(config);
   for (size_t i = 0;; ++i) {
@@ -42,15 +49,21 @@ int64_t steps_for(const Config& config, double rows) {
   }
 }
 
+// An epoch's last batch may be all but empty.
+int64_t epochs_for_all_steps(const Config& config, int64_t steps) {
+  return ceil_div(config.integer("steps") * config.integer("num_epoch"),
+                  std::max<int64_t>(1, steps - 1));
+}
+
 [[noreturn]] void refuse_short_data(const Config& config, int64_t steps) {
   fail(
       "{} lasts {} step(s), which is inside the warm-up of {} that {} gives, so the learning rate "
       "never reaches its peak. Leave out steps and learning_rate_schedule_steps, and they follow "
-      "from the data; or raise num_epoch={}",
+      "from the data; or set num_epoch={}",
       cite_data(config, Split::kTrain), steps, Schedule::from(config).warmup_steps,
       config.cite(config.is_set("learning_rate_schedule_steps") ? "learning_rate_schedule_steps"
                                                                 : "steps"),
-      config.integer("num_epoch"));
+      epochs_for_all_steps(config, steps));
 }
 
 // MLPerf's rules end a run long before its schedule, and inside the warm-up too.
@@ -72,7 +85,11 @@ class RunFitter {
 
   FittedKeys fit() {
     if (const std::optional<Manifest> resumed = resumed_manifest(config_, Job::kTrain)) {
-      stretch(*resumed);
+      if (takes_new_data(*resumed)) {
+        fit_to_new_data(*resumed);
+      } else {
+        stretch(*resumed);
+      }
     } else {
       fit_new_run();
     }
@@ -89,22 +106,104 @@ class RunFitter {
     config_ = reload_(keys_);
   }
 
+  void choose_steps(int64_t steps) {
+    choose({{"steps", steps}, {"learning_rate_schedule_steps", steps}, {"steps_from_data", true}});
+  }
+
+  void log_choices(const char* manner) const {
+    Strings fitted;
+    for (const auto& [key, value] : keys_) {
+      if (key != "steps_from_data" && key != "learning_rate_schedule_steps")
+        fitted.push_back(key + '=' + config_.display(key));
+    }
+    if (!fitted.empty()) log_info("fitted to the data{}: {}", manner, join(fitted, " "));
+  }
+
   // Steps that came from the data follow a new number of epochs or size of batch.
   void stretch(const Manifest& resumed) {
-    const auto saved = [&](const std::string& key) { return parse_json(resumed.config.at(key)); };
+    const std::string batch = "global_batch_size_to_train_on";
     if (!config_.flag("steps_from_data") || config_.is_set("steps") ||
-        !resumed.config.contains("steps_from_data") || saved("steps_from_data") != true)
+        !resumed.config.contains(batch))
       return;
     const auto growth = [&](const std::string& key) {
-      return config_.real(key) / saved(key).get<double>();
+      return config_.real(key) / saved_number(resumed, key);
     };
     const auto done = static_cast<double>(resumed.step + 1);
-    const double left = (saved("steps").get<double>() * growth("num_epoch") - done) /
-                        growth("per_device_batch_size") / growth("gradient_accumulation_steps") /
-                        (config_.flag("packing") ? growth("max_target_length") : 1);
+    const double left = (saved_number(resumed, "steps") * growth("num_epoch") - done) /
+                        growth(batch) / (config_.flag("packing") ? growth("max_target_length") : 1);
     const int64_t steps = std::llround(std::clamp<double>(done + left, 1, kMostSteps));
-    if (steps != config_.integer("steps"))
-      choose({{"steps", steps}, {"learning_rate_schedule_steps", steps}});
+    if (steps != config_.integer("steps")) choose_steps(steps);
+  }
+
+  // The keys of now, with the data that a run was saved with.
+  Config with_data_of(const Manifest& saved) const {
+    Config then = config_;
+    Strings names = {"dataset_type", "train_split", "hf_name", "hf_data_dir"};
+    for (const DataKey& key : kDataKeys) names.emplace_back(key.name);
+    for (const std::string& name : names) {
+      if (saved.config.contains(name) && parse_json(saved.config.at(name)) != then.value(name))
+        then.set(name, parse_json(saved.config.at(name)), {Layer::kArgument});
+    }
+    return then;
+  }
+
+  bool takes_new_data(const Manifest& resumed) const {
+    const Config then = with_data_of(resumed);
+    const auto differs = [&](const DataKey& key) {
+      return key.is_for_training && then.value(key.name) != config_.value(key.name);
+    };
+    const std::string& path = config_.text("load_full_state_path");
+    return !path.empty() && (!own_checkpoint(config_) || names_own_run(config_, path)) &&
+           steps_follow_data() &&
+           (config_.flag("steps_from_data") || is_left_open(config_, "steps")) &&
+           (std::ranges::any_of(kDataKeys, differs) || is_left_open(config_, "steps"));
+  }
+
+  // The rows that a saved run took from those of its files that stay.
+  double rows_read_of(const Manifest& saved, const std::vector<FileSet>& sets) const {
+    std::set<std::string> paths;
+    for (const FileSet& set : sets) {
+      for (const DataFile& file : set.files) paths.insert(canonical_path(file.path));
+    }
+    try {
+      const Config then = with_data_of(saved);
+      const std::vector<FileSet> old_sets = find_data(then, Split::kTrain);
+      double weights = 0;
+      double staying = 0;
+      for (const FileSet& set : old_sets) {
+        weights += set.weight;
+        for (const DataFile& file : set.files) {
+          if (paths.contains(canonical_path(file.path)))
+            staying += set.weight * static_cast<double>(file.size) /
+                       static_cast<double>(std::max<int64_t>(1, set.bytes()));
+        }
+      }
+      if (staying == 0) return 0;
+      const double epochs = saved_number(saved, "num_epoch") * static_cast<double>(saved.step + 1) /
+                            saved_number(saved, "steps");
+      return staying / weights * epochs * DataSample(then, old_sets, tokenizer_).extent(then).rows;
+    } catch (const Error&) {
+      return 0;  // Its files are gone.
+    }
+  }
+
+  // The schedule then ends with what is left to read.
+  void fit_to_new_data(const Manifest& saved) {
+    const std::vector<FileSet> sets = find_data(config_, Split::kTrain);
+    take_sample(sets);
+    if (!config_.is_set("max_target_length") && allows_any_length() && reads_examples(config_))
+      lengthen_rows(false);
+    if (is_left_open(config_, "steps")) fit_batch();
+    const double rows = extent_.rows * config_.real("num_epoch") - rows_read_of(saved, sets);
+    const double left = std::ceil(rows / config_.real("global_batch_size_to_train_on"));
+    choose_steps(saved.step + 1 + std::llround(std::clamp<double>(left, 1, kMostSteps / 2.0)));
+    log_choices(", by a sample of it");
+  }
+
+  void take_sample(const std::vector<FileSet>& sets) {
+    tokenizer_ = tokenizer_for_data(config_);
+    sample_.emplace(config_, sets, tokenizer_);
+    extent_ = sample_->extent(config_);
   }
 
   // A compiled program holds its schedule and its shapes.
@@ -120,25 +219,17 @@ class RunFitter {
   void fit_new_run() {
     const std::vector<FileSet> sets = find_data(config_, Split::kTrain);
     if (is_endless(config_, sets) || (!steps_follow_data() && is_plainly_enough(sets))) return;
-    tokenizer_ = tokenizer_for_data(config_);
-    sample_.emplace(config_, sets, tokenizer_);
-    extent_ = sample_->extent(config_);
+    take_sample(sets);
     if (may_choose()) fit_batch();
     if (extent_.rows == 0) return;  // Training then says what is wrong with the data.
 
     const std::optional<int64_t> counted = count_rows_exactly();
     const int64_t steps = counted ? steps_for(config_, static_cast<double>(*counted)) : estimate();
     if (steps == 0) return;
-    if (steps_follow_data()) {
-      choose({{"steps", steps}, {"steps_from_data", true}});
-      Strings fitted;
-      for (const auto& [key, value] : keys_) {
-        if (key != "steps_from_data") fitted.push_back(key + '=' + config_.display(key));
-      }
-      log_info("fitted to the data{}: {}", counted ? "" : ", by a sample of it", join(fitted, " "));
-    } else if (ends_in_warmup(config_, steps) && !config_.flag("generate_padding_batch_train")) {
+    if (steps_follow_data()) choose({{"steps", steps}, {"steps_from_data", true}});
+    log_choices(counted ? "" : ", by a sample of it");
+    if (ends_in_warmup(config_, steps) && !config_.flag("generate_padding_batch_train"))
       refuse_short_data(config_, steps);
-    }
   }
 
   // No text takes this many bytes for a token, so a large corpus need not be opened.
@@ -162,24 +253,33 @@ class RunFitter {
                                  !config_.flag("enable_rampup_batch_size") &&
                                  !config_.flag("using_pipeline_parallelism");
     if (may_change_length() && reads_examples(config_)) lengthen_rows(may_change_rows);
-    if (extent_.rows == 0) return;
-    if (may_change_rows && estimate() < wanted) {
-      const double rows =
-          config_.real("per_device_batch_size") * extent_.rows * config_.real("num_epoch") /
-          config_.real("global_batch_size_to_train_on") / static_cast<double>(wanted);
+    if (extent_.rows == 0 || estimate() >= config_.integer("steps")) return;
+    // With `steps` set, more epochs are there to reach them, and must not just make larger batches.
+    const double epochs = config_.is_set("steps") ? 1 : config_.real("num_epoch");
+    const auto is_short = [&] { return steps_for(config_, extent_.rows * epochs) < wanted; };
+    const auto for_each_row = [&](double in_epoch) {
+      return in_epoch * epochs / config_.real("global_batch_size_to_train_on") /
+             static_cast<double>(wanted);
+    };
+    if (may_change_rows && is_short()) {
+      const double rows = config_.real("per_device_batch_size") * for_each_row(extent_.rows);
       choose({{"per_device_batch_size", std::max(1.0, std::floor(rows))}});
     }
-    if (may_change_length() && estimate() < wanted && sample_->is_whole()) shorten_rows(wanted);
+    if (may_change_length() && is_short() && sample_->is_whole())
+      shorten_rows(for_each_row(extent_.tokens));
     if (reads_examples(config_) && is_left_open(config_, "num_epoch") && steps_follow_data() &&
         estimate() < kFewestTuningSteps)
       choose(
           {{"num_epoch", std::min(kMostTuningEpochs, ceil_div(kFewestTuningSteps, estimate()))}});
   }
 
-  // Other keys, and a mesh that splits rows, may count on the length.
   bool may_change_length() const {
-    return is_left_open(config_, "max_target_length") && !reads_images(config_) &&
-           !config_.is_set("max_prefill_predict_length") &&
+    return is_left_open(config_, "max_target_length") && allows_any_length();
+  }
+
+  // Other keys, and a mesh that splits rows, may count on the length.
+  bool allows_any_length() const {
+    return !reads_images(config_) && !config_.is_set("max_prefill_predict_length") &&
            config_.is_null("dpo.max_prompt_length") && !config_.flag("moba") &&
            config_.text("dataset_type") != "c4_mlperf" &&
            std::ranges::none_of(Strings{"context", "sequence", "tensor_sequence"},
@@ -215,10 +315,7 @@ class RunFitter {
   }
 
   // Never below the longest document, so nothing is cut that would have fitted.
-  void shorten_rows(int64_t wanted) {
-    const double tokens_in_row = extent_.tokens * config_.real("num_epoch") /
-                                 config_.real("global_batch_size_to_train_on") /
-                                 static_cast<double>(wanted);
+  void shorten_rows(double tokens_in_row) {
     const int64_t length = std::max(
         round_up(extent_.longest, kRowMultiple),
         config_.flag("packing") ? static_cast<int64_t>(tokens_in_row) / kRowMultiple * kRowMultiple
@@ -229,7 +326,7 @@ class RunFitter {
   // Packing depends on the order, so only the run's own source can tell.
   std::optional<int64_t> count_rows_exactly() const {
     constexpr double kMostCountedTokens = 2 << 20;
-    if (!sample_->is_whole() || config_.integer("max_bad_records") > 0 ||
+    if (!sample_->is_whole() || sample_->is_mixture() || config_.integer("max_bad_records") > 0 ||
         extent_.tokens * config_.real("num_epoch") > kMostCountedTokens)
       return std::nullopt;
     try {
@@ -271,8 +368,8 @@ void report_end_of_data(const Config& config, int64_t first_step, int64_t step) 
   } else if (ends_in_warmup(config, step)) {
     refuse_short_data(config, step);
   } else {
-    log_warning("the data ended after {} of {} steps; raise num_epoch={} to train for longer", step,
-                config.integer("steps"), config.integer("num_epoch"));
+    log_warning("the data ended after {} of {} steps; set num_epoch={} to train for them all", step,
+                config.integer("steps"), epochs_for_all_steps(config, step));
   }
 }
 
