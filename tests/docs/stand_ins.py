@@ -16,7 +16,7 @@ TINY_MODEL = (
 )
 RUN = (
     f"{TINY_MODEL} vocab_size=512 tokenizer_path=tokenizer.model dtype=float32 "
-    "per_device_batch_size=1 steps=2 base_output_directory=runs"
+    "per_device_batch_size=1 steps=2 base_output_directory=runs grain_train_files=data/a.txt"
 )
 C4_CARD = """---
 configs:

@@ -48,7 +48,8 @@ def compare(model, rows, rate, folder, keys):
 
 def test_sft_on_whole_conversations(tmp_path):
     rows = [{"messages": row["prompt"] + row["completion"]} for row in examples("completion")]
-    compare(load(), rows, 1e-4, tmp_path, "use_sft=true packing=false")
+    keys = "use_sft=true sft_train_on_completion_only=false packing=false"
+    compare(load(), rows, 1e-4, tmp_path, keys)
 
 
 def test_lora_on_completions_and_its_export(tmp_path):

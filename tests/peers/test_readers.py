@@ -22,7 +22,7 @@ def example_text(record):
 
 def shuffled_starts(*keys):
     plain = "tokenize_train_data=false add_bos=false add_eos=false packing=false vocab_size=60000"
-    shown = ["max_target_length=2", "--json", "--rows=100000", "--count=0"]
+    shown = ["max_target_length=2", "use_truncation=true", "--json", "--rows=100000", "--count=0"]
     rows = json.loads(weft("data", "inspect", *plain.split(), *keys, *shown))["rows"]
     return [row["inputs"][0] for row in rows]
 

@@ -183,6 +183,15 @@ TEST_F(RunDefaults, AFewConversationsGetEnoughSteps) {
   EXPECT_EQ(scored_tokens(), saved("num_epoch").get<int64_t>() * 24 * (answer + 1));
 }
 
+TEST_F(RunDefaults, AFineTunesShortRowsDoNotLimitItsPrompts) {
+  train("base", "steps=1");
+  train_bare(pairs(24) + "load_parameters_path=" + dir_.path("base"));
+  EXPECT_LE(saved("max_target_length"), 64);
+  const Outcome outcome =
+      run_weft("decode load_parameters_path=" + dir_.path("run"), {"prompt=" + sentences(20)});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+}
+
 TEST_F(RunDefaults, RowsGrowToHoldALongExample) {
   std::string answer;
   for (int i = 0; i < 2100; ++i) answer += " us";
