@@ -131,22 +131,23 @@ TEST_F(GuardedServer, ABodyIsRefusedBeforeItExpands) {
 TEST_F(GuardedServer, LargeBodiesShareABudgetAndGiveItBack) {
   const Server& server = start();
   const std::string large = R"({"prompt": "a", "max_tokens": 1})" + std::string(100000, ' ');
-  const auto comes_to_answer = [&](int status) {
-    for (int i = 0; i < 3000; ++i, std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
-      if (server.post("/v1/completions", large).status == status) return true;
-    }
-    return false;
-  };
   std::vector<tcp::Socket> unfinished;
-  for (int i = 0; i < 70; ++i) {
+  // One that meets the probe at the budget's edge is refused, so they keep coming until it is full.
+  int status = 200;
+  for (int i = 0; i < 300 && status == 200; ++i) {
     unfinished.push_back(server.send_raw(
         "POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: 4194304\r\n\r\n" +
         large));
+    if (i >= 63) status = server.post("/v1/completions", large).status;
   }
-  EXPECT_TRUE(comes_to_answer(429));
+  EXPECT_EQ(status, 429);
   EXPECT_EQ(send("POST", {}).status, 200);
   unfinished.clear();
-  EXPECT_TRUE(comes_to_answer(200));
+  for (int i = 0; i < 3000 && status != 200; ++i) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    status = server.post("/v1/completions", large).status;
+  }
+  EXPECT_EQ(status, 200);
 }
 
 TEST_F(GuardedServer, IdleAndSlowConnectionsMakeRoomAndRunningOnesStay) {
