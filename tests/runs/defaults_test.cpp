@@ -1,4 +1,5 @@
 // With few keys, a run does what its user meant.
+#include <csignal>
 #include <numeric>
 
 #include "support/text_run.h"
@@ -190,6 +191,20 @@ TEST_F(RunDefaults, AFineTunesShortRowsDoNotLimitItsPrompts) {
   const Outcome outcome =
       run_weft("decode load_parameters_path=" + dir_.path("run"), {"prompt=" + sentences(20)});
   EXPECT_EQ(outcome.status, 0) << outcome.err;
+}
+
+TEST_F(RunDefaults, MegatronsEndlessEpochsAreNotCounted) {
+  ASSERT_EQ(run_weft("data tokenize" + bare(text()) + " --output " + dir_.path("tokens")).status,
+            0);
+  const std::string keys =
+      "grain_file_type=mmap_npy max_target_length=32 per_device_batch_size=8 "
+      "grain_train_files=" +
+      dir_.path("tokens");
+  Weft job("train" + bare(keys + " run_name=endless"));
+  job.await("completed step: 60,");
+  job.signal(SIGTERM);
+  EXPECT_EQ(job.finish().status, 128 + SIGTERM);
+  EXPECT_THAT(train_bare(keys + " steps=5 steps_from_data=true").err, HasSubstr("the data ended"));
 }
 
 TEST_F(RunDefaults, RowsGrowToHoldALongExample) {

@@ -74,8 +74,8 @@ bool ends_in_warmup(const Config& config, int64_t steps) {
 
 bool is_endless(const Config& config, const std::vector<FileSet>& sets) {
   if (config.flag("reuse_example_batch")) return true;
-  return !config.is_set("num_epoch") && config.is_set("steps") &&
-         (sets.size() > 1 || config.text("grain_file_type") == "mmap_npy");
+  return !config.is_set("num_epoch") && (config.text("grain_file_type") == "mmap_npy" ||
+                                         (sets.size() > 1 && config.is_set("steps")));
 }
 
 class RunFitter {

@@ -21,7 +21,7 @@ StreamOptions stream_options(const Config& config, Split split, size_t sources, 
   // Megatron, and a mixture that is given its steps, make as many epochs as those need.
   const bool has_megatrons_epochs =
       config.text("dataset_type") == "grain" && config.text("grain_file_type") == "mmap_npy";
-  const bool is_endless = !config.is_set("num_epoch") &&
+  const bool is_endless = !config.is_set("num_epoch") && !config.flag("steps_from_data") &&
                           (has_megatrons_epochs || (sources > 1 && config.is_set("steps")));
   StreamOptions options = {.epochs = is_endless ? kEndlessEpochs : config.integer("num_epoch"),
                            .channel = Channel::kData,
