@@ -11,6 +11,11 @@ namespace weft {
 Loop::Loop(Dim steps, RematPolicy remat, bool reverse)
     : steps_(steps), remat_(std::move(remat)), reverse_(reverse), first_order_(next_node_order()) {}
 
+void Loop::run_only(const Tensor& count, double usually) {
+  count_ = count;
+  usual_steps_ = usually;
+}
+
 Tensor Loop::carry(const Tensor& initial) {
   Tensor inner = input("", initial.type());
   carries_.push_back({initial, inner});
@@ -66,6 +71,7 @@ void Loop::finish() {
     operands.push_back(value);
     body.inputs.push_back(captured[value] = input("", value.type()));
   };
+  if (count_) note_use(count_);
   for (const Tensor& value : schedule(results, is_outer)) {
     for (const Tensor& operand : value.node().inputs) note_use(operand);
   }
@@ -82,14 +88,16 @@ void Loop::finish() {
   }
   body.outputs = replay(results, std::move(captured));
 
-  const Tensors outputs = emit(op::Scan{std::make_shared<const Function>(std::move(body)), steps_,
-                                        constants, carries, reverse_, remat_, stages_},
-                               std::move(operands));
+  const Tensors outputs =
+      emit(op::Scan{std::make_shared<const Function>(std::move(body)), steps_, constants, carries,
+                    reverse_, remat_, stages_, count_ ? std::optional(usual_steps_) : std::nullopt},
+           std::move(operands));
   for (int i = 0; i < carries; ++i) last_[carries_[i].inner] = outputs[i];
   for (size_t i = 0; i < collected_.size(); ++i) stacks_[collected_[i]] = outputs[carries + i];
 }
 
 Tensors Loop::enter_like(const op::Scan& scan, const Tensors& operands) {
+  if (scan.usual_steps) run_only(operands[0], *scan.usual_steps);
   Tensors entered = operands;
   for (int i = scan.constants; i < std::ssize(operands); ++i)
     entered[i] = i < scan.constants + scan.carries ? carry(operands[i]) : slice(operands[i]);

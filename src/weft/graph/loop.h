@@ -30,6 +30,11 @@ class Loop {
   // Lets a mesh run the steps as a pipeline. `stages` factors them into repeats, stages and steps.
   void allow_pipeline(Shape stages) { stages_ = std::move(stages); }
 
+  // Runs only the first `count` steps, an int32 scalar from outside the loop; `usually` is for
+  // estimates. Nothing can be collected, and a gradient can flow only through sums into the carried
+  // values. Devices that share a collective in the body must share the count.
+  void run_only(const Tensor& count, double usually);
+
   // A value that passes from one iteration to the next, unchanged unless set_next() is called.
   Tensor carry(const Tensor& initial);
   void set_next(const Tensor& carried, const Tensor& next, Where where = {});
@@ -61,6 +66,8 @@ class Loop {
   RematPolicy remat_;
   bool reverse_;
   Shape stages_;
+  Tensor count_;
+  double usual_steps_ = 0;
   int64_t first_order_;
   std::vector<Binding> carries_;
   std::vector<Binding> slices_;

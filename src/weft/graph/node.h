@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -112,11 +113,14 @@ struct SortOrder {
 // (table, indices): picks along the table's first axis. An index out of range gives zeros.
 struct Gather {
   static constexpr std::string_view kName = "gather";
+  // No row is picked twice, even by other steps of a loop, so its gradient sums nothing.
+  bool is_unique = false;
 };
 
 // (table, indices, updates): adds each update to the row that Gather would pick, in order.
 struct ScatterAdd {
   static constexpr std::string_view kName = "scatter_add";
+  bool is_unique = false;  // As for Gather.
 };
 
 // The same, but each update takes the row's place. No two indices in range are equal.
@@ -215,6 +219,9 @@ struct Scan {
   RematPolicy remat;
   // If the steps may run as a pipeline: their repeats, stages, and steps in a stage.
   Shape stages;
+  // If set, the loop is counted: its first constant says how many of the steps run, and it has no
+  // stacks among its results. This is how many usually do, and only estimates use it.
+  std::optional<double> usual_steps;
 };
 
 // The device's index in its group, as int32.
@@ -265,7 +272,7 @@ struct Collective {
 
 // Each member sends each member a run of its rows. What no run fills is zeros. The operands are the
 // rows; by member, the start and the length of the run for it, where that run lands, and the length
-// of the run from it; and every length, by sender and receiver. Only a back end whose Target says
+// of the run from it; and the three tables of ragged_exchange.h. Only a back end whose Target says
 // so gets this operation.
 struct RaggedAllToAll {
   static constexpr std::string_view kName = "ragged_all_to_all";
@@ -366,13 +373,19 @@ struct GroupedOuter : Composite {
 };
 
 // (x[batch, length, embed], choices and weights[batch, length, picks], wi_0 and
-//  wi_1[experts, embed, mlp], wo[experts, mlp, embed], and perhaps two biases[experts, mlp])
-// -> like x
+//  wi_1[experts, embed, mlp], wo[experts, mlp, embed], perhaps two biases[experts, mlp], and
+//  perhaps each matmul's third operand of QuantizedDot) -> like x
 // Choices count from 1, and 0 is none. A token's choices differ.
 struct Experts : Composite {
   static constexpr std::string_view kName = "experts";
   ExpertUnit unit;
   bool weighs_inputs;  // Rather than outputs.
+  bool has_biases = false;
+  // If positive, no expert is chosen by more of a row's tokens.
+  int64_t capacity = 0;
+  std::optional<ProductRounding> rounding;
+  // A token's bits must not depend on the other tokens, as in decoding.
+  bool is_batch_invariant = false;
 };
 
 // (x, weights, and if the rounding is delayed, the three tensors' largest sizes at earlier steps)

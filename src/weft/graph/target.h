@@ -19,6 +19,10 @@ struct Target {
   int64_t max_documents = 0;
   // Its devices can exchange runs of rows whose lengths are known only at run time.
   bool has_ragged_all_to_all = false;
+  // The fewest columns that such rows are known to work with.
+  int64_t least_ragged_columns = 1;
+  // It has a kernel for GroupedDot and GroupedOuter. Otherwise experts run as batched matmuls.
+  bool has_grouped_matmul = true;
   // It has kernels for weights in panels and for a cache in pages, and compiles in no time.
   bool has_decoding_kernels = true;
   // Its products take rows in tiles, and may sum those of a short last tile in another order.

@@ -184,6 +184,11 @@ class TypeRules {
 
   Types operator()(const op::Scan& op) const {
     const Function& body = *op.body;
+    if (op.usual_steps) {
+      expect(0, {DType::kInt32, {}});
+      if (op.reverse || std::ssize(body.outputs) > op.carries)
+        fail("a counted loop runs forward, and collects nothing");
+    }
     const auto stacked = [&](const Tensor& slice) {
       return TensorType{slice.dtype(), Shape{op.steps} + slice.shape()};
     };

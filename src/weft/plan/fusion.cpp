@@ -1,6 +1,7 @@
 #include "weft/plan/fusion.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <numeric>
 #include <unordered_map>
@@ -250,7 +251,7 @@ class BodyFusion {
         .name = fmt::format("{} {}", scan.reverse ? "backward" : "forward", scan.steps.axis.name),
         .overwrites = scan.carries,
         .body = whole_.add_body(*scan.body, inputs),
-        .steps = scan.steps.size,
+        .steps = scan.usual_steps ? std::llround(*scan.usual_steps) : scan.steps.size,
         .idle_steps = scan.steps.axis == kTicks ? scan.steps.size - manner_.pipeline_items : 0};
     add(std::move(task), recipe, first.node().order, results_of(first));
   }

@@ -38,6 +38,7 @@ class Sharding {
   MeshMask context() const { return context_; }
   bool uses_ring() const { return uses_ring_; }
   bool uses_ring_of_experts() const { return uses_ring_of_experts_; }
+  double ragged_buffer_factor() const { return ragged_buffer_factor_; }
   const PipelineOptions& pipeline() const { return pipeline_; }
 
   // For each place in a row, the position of the token that goes there. With load balancing, every
@@ -59,6 +60,7 @@ class Sharding {
   MeshMask context_;
   bool uses_ring_;
   bool uses_ring_of_experts_;
+  double ragged_buffer_factor_ = 0;
   std::string token_order_;
   PipelineOptions pipeline_;
 };

@@ -15,6 +15,9 @@ Masks of_loop(const op::Scan& scan, Masks operands) {
     Variation inputs;
     for (size_t i = 0; i < operands.size(); ++i) inputs[scan.body->inputs[i]] = operands[i];
     Masks results = trace(scan.body->outputs, std::move(inputs));
+    if (scan.usual_steps) {
+      for (MeshMask& result : results) result |= operands[0];
+    }
     const Masks before = operands;
     for (int i = 0; i < scan.carries; ++i) results[i] = operands[scan.constants + i] |= results[i];
     if (operands == before) return results;

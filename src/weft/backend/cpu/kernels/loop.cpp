@@ -42,7 +42,11 @@ StatePairs state_of(const op::Scan& op) {
 class LoopRunner {
  public:
   LoopRunner(const op::Scan& op, const Node& node)
-      : state_(state_of(op)), body_(*op.body, state_), steps_(op.steps.size), reverse_(op.reverse) {
+      : state_(state_of(op)),
+        body_(*op.body, state_),
+        steps_(op.steps.size),
+        reverse_(op.reverse),
+        is_counted_(op.usual_steps.has_value()) {
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       strides_.push_back(i < op.constants + op.carries ? 0 : op.body->inputs[i].type().bytes());
     }
@@ -64,7 +68,10 @@ class LoopRunner {
       parallel_copy(args.results[result], args.operands[operand], result_bytes_[result]);
       starts_[operand] = args.results[result];
     }
-    for (int64_t step = 0; step < steps_; ++step) {
+    const int64_t steps =
+        is_counted_ ? std::min<int64_t>(steps_, *reinterpret_cast<const int32_t*>(starts_[0]))
+                    : steps_;
+    for (int64_t step = 0; step < steps; ++step) {
       const int64_t index = reverse_ ? steps_ - 1 - step : step;
       for (size_t i = 0; i < ports_.size(); ++i) ports_[i] = starts_[i] + index * strides_[i];
       body_.run(ports_, args.scratch_bytes, args.device);
@@ -76,6 +83,7 @@ class LoopRunner {
   Routine body_;
   int64_t steps_;
   bool reverse_;
+  bool is_counted_;
   std::vector<int64_t> strides_;
   std::vector<int64_t> result_bytes_;
   std::vector<std::byte*> starts_;

@@ -154,7 +154,8 @@ class NodePrinter {
     return {hlo_.op("select", {is_in_range, picked, hlo_.splat(0, type_)}, type_)};
   }
 
-  Values operator()(const op::ScatterAdd& /*op*/) {
+  Values operator()(const op::ScatterAdd& op) {
+    if (op.is_unique) return {scatter(hlo_.combiner("add", type_.element))};
     for (const int i : {0, 2}) in_[i] = hlo_.convert(in_[i], "f32");
     return {hlo_.convert(scatter(hlo_.combiner("add", "f32")), type_.element)};
   }
@@ -237,7 +238,9 @@ class NodePrinter {
                                      : hlo_.splat(0, tensor_type(node_.types[i])));
     const Types types = types_of(state);
     const std::string condition = hlo_.region(types, "return", [&](const Values& now) {
-      return Values{hlo_.compare("LT", now[0], hlo_.splat(op.steps.size, now[0].type))};
+      return Values{hlo_.compare("LT", now[0],
+                                 op.usual_steps ? hlo_.binary("minimum", in_[0], op.steps.size)
+                                                : hlo_.splat(op.steps.size, now[0].type))};
     });
     const std::string body =
         hlo_.region(types, "return", [&](const Values& now) { return iteration(op, now); });
