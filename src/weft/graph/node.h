@@ -33,6 +33,7 @@ struct Input {
   static constexpr std::string_view kName = "input";
   TensorType type;
   std::string name;
+  bool is_on_host = false;  // It can then only be sliced, updated or transferred.
 };
 
 // Row-major values, which doubles hold exactly for either type.

@@ -32,7 +32,7 @@ class Program {
   // The type of every input and output, by name.
   const std::map<std::string, TensorType>& buffer_types() const { return buffer_types_; }
 
-  // Whether the buffer is an output that is left in the host's memory.
+  // Whether the buffer lies in the host's memory.
   bool is_on_host(const std::string& buffer) const { return contains(host_buffers_, buffer); }
 
   // Of the buffers that are not.
