@@ -10,8 +10,8 @@ target_link_libraries(weft_tests PRIVATE weft_bench weft_serve GTest::gmock
                       GTest::gtest_main rapidcheck)
 # Tests spend their time in the product, so compiling them quickly matters more.
 target_compile_options(weft_tests PRIVATE -O0)
-set_source_files_properties(support/files.cpp support/process.cpp PROPERTIES COMPILE_DEFINITIONS
-  "WEFT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";WEFT_BINARY=\"${PROJECT_BINARY_DIR}/weft\"")
+set_source_files_properties(support/files.cpp PROPERTIES COMPILE_DEFINITIONS
+  "WEFT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 set_source_files_properties(support/mosaic_interpreter.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 add_library(fake_pjrt MODULE support/fake_plugin/plugin.cpp)

@@ -2,6 +2,7 @@
 
 #include "support/bench.h"
 #include "support/errors.h"
+#include "support/platform.h"
 #include "weft/base/random.h"
 #include "weft/graph/loop.h"
 #include "weft/graph/node.h"
@@ -103,10 +104,14 @@ TEST_F(Ops, FunctionsAgreeWithTheStandardLibrary) {
   const Tensor x = bench_.uniform({kA(1001)}, -30, 30);
   const Tensor unit = bench_.uniform({kA(1001)}, -0.9999F, 0.9999F);
   const std::vector<Values> got = bench_.run_all({exp(x), sigmoid(x), erf_inv(unit)});
+  // CUDA's expf and its full-range division may each be 2 ulp from the correctly rounded result,
+  // and a sigmoid has a rounded sum between them.
+  constexpr double kUlp = 0x1p-23;
+  const bool is_cuda = test_platform() == "cuda";
   for (int i = 0; i < 1001; ++i) {
     const double value = bench_.contents(x)[i];
-    EXPECT_NEAR(got[0][i] / std::exp(value), 1, 2.4e-7);
-    EXPECT_NEAR(got[1][i] * (1 + std::exp(-value)), 1, 4e-7);
+    EXPECT_NEAR(got[0][i] / std::exp(value), 1, is_cuda ? 2.5 * kUlp : 2.4e-7);
+    EXPECT_NEAR(got[1][i] * (1 + std::exp(-value)), 1, is_cuda ? (2.5 + 0.5 + 2.5) * kUlp : 4e-7);
     EXPECT_NEAR(std::erf(got[2][i]), bench_.contents(unit)[i], 3e-7);
   }
 }

@@ -23,9 +23,15 @@ std::string TempDir::write(std::string_view name, std::string_view contents) con
   return path(name);
 }
 
-std::string source_path(std::string_view name) { return join_path(WEFT_SOURCE_DIR, name); }
+// A bundle's tests run far from the checkout that they were built in.
+std::string source_path(std::string_view name) {
+  const char* chosen = std::getenv("WEFT_SOURCE_DIR");
+  return join_path(chosen != nullptr ? chosen : WEFT_SOURCE_DIR, name);
+}
 
-std::string built_path(std::string_view name) { return join_path(parent_of(WEFT_BINARY), name); }
+std::string built_path(std::string_view name) {
+  return join_path(parent_of(canonical_path("/proc/self/exe")), name);
+}
 
 std::string reference_path(std::string_view name) {
   const char* chosen = std::getenv("WEFT_REFERENCE_DIR");

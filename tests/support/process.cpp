@@ -48,10 +48,10 @@ Weft::Weft(const std::string& command, const Strings& more, const std::string& i
   Strings arguments = words(command);
   if (const auto mark = std::find(arguments.begin(), arguments.end(), "WEFT");
       mark == arguments.end()) {
-    arguments.insert(arguments.begin(), WEFT_BINARY);
+    arguments.insert(arguments.begin(), built_path("weft"));
   } else {
     arguments.insert(arguments.erase(mark),
-                     {"bash", streams_.write("rank.sh", kRankScript), WEFT_BINARY});
+                     {"bash", streams_.write("rank.sh", kRankScript), built_path("weft")});
   }
   arguments.insert(arguments.end(), more.begin(), more.end());
   Strings variables = environment;
