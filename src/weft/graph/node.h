@@ -194,6 +194,12 @@ struct Transfer {
   bool to_host;
 };
 
+// The identity on each operand. No result is there until every operand is, and a compiler cannot
+// tell that a result equals its operand. It appears only after sharding and differentiation.
+struct Barrier {
+  static constexpr std::string_view kName = "barrier";
+};
+
 // A call of one back end's own kernel. It appears only while that back end lowers a program.
 struct Kernel {
   static constexpr std::string_view kName = "kernel";
@@ -223,6 +229,9 @@ struct Scan {
   // If set, the loop is counted: its first constant says how many of the steps run, and it has no
   // stacks among its results. This is how many usually do, and only estimates use it.
   std::optional<double> usual_steps;
+  // A step makes large carried values while it still reads their old ones. XLA is then given two
+  // steps at a time, which take turns with two buffers, or else it would copy them at every step.
+  bool is_double_buffered = false;
 };
 
 // The device's index in its group, as int32.
@@ -440,15 +449,17 @@ struct AdamUpdate : Composite {
 
 }  // namespace op
 
-using Op = std::variant<
-    op::Input, op::Constant, op::Iota, op::Elementwise, op::Convert, op::Transfer, op::Kernel,
-    op::Broadcast, op::Reshape, op::Dot, op::Reduce, op::Gather, op::ScatterAdd, op::Slice,
-    op::UpdateSlice, op::Join, op::Cut, op::FoldIn, op::RandomUniform, op::Label, op::StopGradient,
-    op::Scan, op::DeviceIndex, op::Vary, op::Split, op::Collective, op::RmsNorm, op::RmsNormGrad,
-    op::Rotary, op::GatedActivation, op::GatedActivationGrad, op::Attention, op::AttentionGrad,
-    op::CrossEntropy, op::SumOfSquares, op::AdamUpdate, op::RunningSum, op::TopK, op::SortOrder,
-    op::RaggedAllToAll, op::Regroup, op::GroupedDot, op::GroupedOuter, op::Experts, op::Scatter,
-    op::Encode, op::Decode, op::QuantizedDot, op::Unpack, op::CacheWrite, op::CacheRead>;
+using Op =
+    std::variant<op::Input, op::Constant, op::Iota, op::Elementwise, op::Convert, op::Transfer,
+                 op::Kernel, op::Broadcast, op::Reshape, op::Dot, op::Reduce, op::Gather,
+                 op::ScatterAdd, op::Slice, op::UpdateSlice, op::Join, op::Cut, op::FoldIn,
+                 op::RandomUniform, op::Label, op::StopGradient, op::Scan, op::DeviceIndex,
+                 op::Vary, op::Split, op::Collective, op::RmsNorm, op::RmsNormGrad, op::Rotary,
+                 op::GatedActivation, op::GatedActivationGrad, op::Attention, op::AttentionGrad,
+                 op::CrossEntropy, op::SumOfSquares, op::AdamUpdate, op::RunningSum, op::TopK,
+                 op::SortOrder, op::RaggedAllToAll, op::Regroup, op::GroupedDot, op::GroupedOuter,
+                 op::Experts, op::Scatter, op::Encode, op::Decode, op::QuantizedDot, op::Unpack,
+                 op::CacheWrite, op::CacheRead, op::Barrier>;
 
 std::string_view name_of(const Op& operation);
 bool is_composite(const Op& operation);

@@ -11,6 +11,12 @@ struct Target {
   bool has_host_memory = false;
   // It overlaps and merges collectives by itself.
   bool schedules_collectives = false;
+  // Its compiler overlaps nothing between a loop's steps, so a layer's collectives must be moved
+  // to the layers beside it.
+  bool needs_layer_overlap = false;
+  // It follows scan_layers=false; and may be faster for it, since its loops copy what they stack.
+  bool can_unroll_layers = false;
+  bool gains_from_unrolling = false;
   // It gains from one product for a layer's query, key and value, and one for its MLP's inputs.
   bool merges_projections = false;
   // Running a program only queues it.

@@ -24,6 +24,12 @@ class TypeRules {
   Types operator()(const op::Kernel& op) const { return op.results; }
   Types operator()(const op::Convert& op) const { return {{op.dtype, like(0, shape(0)).shape}}; }
 
+  Types operator()(const op::Barrier& /*op*/) const {
+    Types types;
+    for (const Tensor& operand : inputs_) types.push_back(operand.type());
+    return types;
+  }
+
   Types operator()(const op::Constant& op) const {
     if (std::ssize(op.values) != op.type.shape.elements()) {
       fail("{} values do not fill {}", op.values.size(), op.type.to_string());

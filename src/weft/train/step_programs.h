@@ -4,6 +4,7 @@
 #include "weft/metrics/metrics.h"
 #include "weft/models/decoder.h"
 #include "weft/optim/optimizer.h"
+#include "weft/shard/layer_schedule.h"
 #include "weft/shard/partitioner.h"
 #include "weft/shard/placement.h"
 #include "weft/train/batch_input.h"

@@ -51,7 +51,7 @@ Function legalize(const Function& function) {
                                            : emit(node.op, inputs);
       });
   return rewrite_all(with_sums_in_loops(in_kernels), [](const Node& node, Tensors inputs) {
-    if (node.is<op::Transfer>()) return inputs;
+    if (node.is<op::Transfer, op::Barrier>()) return inputs;
     if (const auto* join = node.as<op::Join>())
       return Tensors{joined_by_updates(*join, inputs, node.types[0])};
     if (const auto* cut = node.as<op::Cut>()) return cut_by_slices(*cut, inputs[0]);

@@ -19,7 +19,7 @@ Kernel kernel_for(const Node& node) {
         if constexpr (kIsOneOf<Kind, op::Input, op::Reshape, op::Label, op::StopGradient, op::Vary,
                                op::Elementwise, op::Broadcast, op::Iota, op::RandomUniform,
                                op::Convert, op::Transfer, op::Kernel, op::Join, op::Cut,
-                               op::RaggedAllToAll, op::Experts, op::QuantizedDot>) {
+                               op::RaggedAllToAll, op::Experts, op::QuantizedDot, op::Barrier>) {
           fail("{} has no kernel of its own", Kind::kName);
         } else {
           return make_kernel(kind, node);

@@ -21,7 +21,8 @@ CompilerFlags parse_compiler_flags(const std::string& text) {
 }
 
 // The numbers are those of the fields in XLA's compile_options.proto and xla_data.proto.
-std::string compile_options(const std::vector<Device>& devices, const CompilerFlags& flags) {
+std::string compile_options(const std::vector<Device>& devices, const CompilerFlags& flags,
+                            int64_t memory_bytes) {
   using protozero::pbf_writer;
   std::vector<int64_t> ids;
   for (const Device& device : devices) ids.push_back(device.id);
@@ -29,9 +30,10 @@ std::string compile_options(const std::vector<Device>& devices, const CompilerFl
   pbf_writer options(bytes);
   {
     pbf_writer build(options, 3);
-    build.add_int64(1, -1);               // device_ordinal
-    build.add_int64(4, std::ssize(ids));  // num_replicas
-    build.add_int64(5, 1);                // num_partitions
+    build.add_int64(1, -1);                                   // device_ordinal
+    build.add_int64(4, std::ssize(ids));                      // num_replicas
+    build.add_int64(5, 1);                                    // num_partitions
+    if (memory_bytes > 0) build.add_int64(15, memory_bytes);  // device_memory_size
     pbf_writer assignment(build, 9);
     assignment.add_int64(1, std::ssize(ids));  // replica_count
     assignment.add_int64(2, 1);                // computation_count

@@ -10,7 +10,9 @@ using CompilerFlags = std::map<std::string, std::string>;
 // where.
 CompilerFlags parse_compiler_flags(const std::string& text);
 
-// A CompileOptionsProto that runs replica i on devices[i].
-std::string compile_options(const std::vector<Device>& devices, const CompilerFlags& flags);
+// A CompileOptionsProto that runs replica i on devices[i]. If `memory_bytes` is positive, the
+// compiler plans for that much on each.
+std::string compile_options(const std::vector<Device>& devices, const CompilerFlags& flags,
+                            int64_t memory_bytes = 0);
 
 }  // namespace weft::xla

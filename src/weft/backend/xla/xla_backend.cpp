@@ -98,7 +98,10 @@ class XlaBackend final : public Backend {
     for (const xla::AttentionTypes& types : lowered.kernel_uses) check_kernel(types);
     const std::string module = xla::print_module(
         lowered.program, {std::ssize(devices_), options_.precision, client_->platform() != "cpu"});
-    const std::string settings = xla::compile_options(devices_, options_.flags);
+    // The GPU's compiler would otherwise plan for 80% of the card.
+    const bool is_gpu = contains({"cuda", "rocm"}, client_->platform());
+    const std::string settings =
+        xla::compile_options(devices_, options_.flags, is_gpu ? capacity_ : 0);
     ProgramFile facts = {.plugin = client_->plugin().versions(),
                          .devices = fmt::format(
                              "{} x {}", devices_.size(),
