@@ -88,7 +88,8 @@ struct Dot {
 
 struct Reduce {
   static constexpr std::string_view kName = "reduce";
-  enum class Kind { kSum, kMax };
+  // kLogSumExp is of finite floats, in one pass. It appears only while XLA's back end lowers.
+  enum class Kind { kSum, kMax, kLogSumExp };
   Kind kind;
   Axes axes;
 };
@@ -355,8 +356,9 @@ struct CrossEntropy : Composite {
   int64_t whole_vocab;
   DeviceGroup vocab_group;
   float soft_cap = 0;
-  bool skips_projection = false;  // Of the gradients, there is only x's.
-  bool is_by_token = false;       // The loss is not summed, and has no gradient.
+  bool skips_projection = false;    // Of the gradients, there is only x's.
+  bool is_by_token = false;         // The loss is not summed, and has no gradient.
+  bool has_online_softmax = false;  // As the Target says.
 
   int gradients() const { return !with_gradients ? 0 : skips_projection ? 1 : 2; }
 };

@@ -33,6 +33,8 @@ struct Target {
   bool has_decoding_kernels = true;
   // Its products take rows in tiles, and may sum those of a short last tile in another order.
   bool needs_whole_row_tiles = false;
+  // Its compiler takes a reduction that carries a running maximum and a sum together.
+  bool has_online_softmax = false;
 };
 
 }  // namespace weft

@@ -27,7 +27,8 @@ inline Target target_of(const std::string& platform, const AttentionMethod& atte
           .max_documents = is_cudnn ? attention.max_documents : 0,
           .has_ragged_all_to_all = platform == "tpu" || platform == "cuda",
           .has_decoding_kernels = false,
-          .needs_whole_row_tiles = platform == "cpu"};
+          .needs_whole_row_tiles = platform == "cpu",
+          .has_online_softmax = platform != "tpu"};
 }
 
 inline bool has_ragged_dot(const std::string& platform) { return platform == "tpu"; }

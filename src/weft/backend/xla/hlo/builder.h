@@ -46,6 +46,7 @@ Value print_split(Hlo& hlo, const op::Split& op, const Shape& shape, const Value
 Values print_collective(Hlo& hlo, const Node& node, const Values& operands);
 Value print_ragged_all_to_all(Hlo& hlo, const Node& node, const Values& operands);
 Value print_running_sum(Hlo& hlo, int64_t axis, bool reverse, const Value& x);
+Value print_logsumexp(Hlo& hlo, const Sizes& axes, const Value& x, const Type& result);
 Value print_top_k(Hlo& hlo, int64_t picks, const Value& x);
 Value print_sort_order(Hlo& hlo, const Value& keys);
 // op::GroupedDot or op::GroupedOuter.

@@ -25,6 +25,7 @@ struct Device {
   int64_t memory_bytes = 0;          // 0 if the plugin does not say.
   std::string compute_capability;    // Of a CUDA card.
   PJRT_Device* handle = nullptr;     // Only for this process's own.
+  int process = 0;                   // The one that holds it, by the plugin's count.
 };
 
 // An array on one device, or in the host memory beside it.
