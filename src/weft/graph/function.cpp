@@ -21,6 +21,10 @@ Tensors schedule(const Tensors& outputs, const std::function<bool(const Tensor&)
 }
 
 Tensors replay(const Tensors& outputs, TensorMap replacements, const Rewriter& rewrite) {
+  return replay_into(outputs, replacements, rewrite);
+}
+
+Tensors replay_into(const Tensors& outputs, TensorMap& replacements, const Rewriter& rewrite) {
   const auto replaced = [&](const Tensors& values) {
     Tensors results;
     for (const Tensor& value : values) results.push_back(replacements.at(value));

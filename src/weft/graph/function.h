@@ -24,6 +24,10 @@ using Rewriter = std::function<Tensors(const Node& node, const Tensors& inputs)>
 // Builds `outputs` anew, with the values in `replacements` swapped for theirs. Other inputs stay.
 Tensors replay(const Tensors& outputs, TensorMap replacements, const Rewriter& rewrite = nullptr);
 
+// The same, for building a graph piece by piece: each value that is built joins `replacements`.
+Tensors replay_into(const Tensors& outputs, TensorMap& replacements,
+                    const Rewriter& rewrite = nullptr);
+
 // Inlines `function` on `arguments`.
 Tensors call(const Function& function, const Tensors& arguments);
 

@@ -4,14 +4,13 @@
 
 namespace weft {
 
-// How a compiler is given a program's layers. Neither choice changes what is computed.
-struct LayerSchedule {
-  // Each layer is written out, with a barrier before it, and not run as a step of a loop.
-  bool unrolls = false;
-  // Each layer gathers the next one's weights, and reduces the last one's gradients.
-  bool overlaps = false;
-
-  bool operator==(const LayerSchedule&) const = default;
+// How a compiler is given a program's layers. It does not change what is computed.
+enum class LayerSchedule {
+  kLoop,
+  // Each layer gathers the next one's weights, and reduces the previous one's gradients.
+  kOverlappedLoop,
+  // The same, but each layer is written out, after a barrier.
+  kUnrolled,
 };
 
 // For a finished program of a device.

@@ -31,7 +31,7 @@ struct TrainingPlan {
   int64_t available_bytes;
   std::string remat_name;
   RematPolicy remat;
-  LayerSchedule layers;
+  LayerSchedule layers = LayerSchedule::kLoop;
   std::optional<Compiled> training;  // Always there.
   std::optional<Compiled> evaluation;
   MemoryNeed need;
