@@ -8,41 +8,10 @@
 #include "weft/backend/xla/machine.h"
 #include "weft/base/environment.h"
 #include "weft/base/log.h"
-#include "weft/config/fine_tuning.h"
-#include "weft/config/images.h"
 #include "weft/io/paths.h"
 
 namespace weft {
 namespace {
-
-using Kernel = xla::AttentionMethod::Kernel;
-
-bool is_packed(const Config& config) {
-  return config.flag("packing") && !config.flag("use_dpo") &&
-         config.text("dataset_type") != "synthetic" && config.integer("max_segments_per_seq") != 1;
-}
-
-// Why cuDNN cannot do this run's attention; empty if it can.
-std::string cudnn_obstacle(const Config& config, const xla::DeviceTraits& devices) {
-  const double capability = devices.compute_capability;
-  const int64_t head_dim = config.integer("head_dim");
-  if (config.text("dtype") != "bfloat16") return "it needs dtype=bfloat16";
-  if (reads_images(config)) return "it is causal, and attention within an image is not";
-  if (config.text("attention_type") == "full")
-    return "it is causal, and attention_type=full is not";
-  if (capability < (is_packed(config) || config.flag("use_dpo") ? 9 : 8))
-    return "it needs an H100 or later for packed rows, and else an A100";
-  if (head_dim % 8 != 0 || head_dim > (capability < 9 ? 128 : 256))
-    return "it does not take this head_dim";
-  // That size also counts an `expert` axis that splits the rows.
-  if (config.integer("context_parallel_size") > 1 ||
-      config.value("ici_mesh").contains("context_autoregressive") ||
-      config.value("dcn_mesh").contains("context_autoregressive"))
-    return "context parallelism splits the rows";
-  if (devices.has_cudnn) return "";
-  return "without a card, compiling it takes cuDNN and the driver's libcuda.so.1 (as in "
-         "cuda-compat)";
-}
 
 xla::CompilerFlags compiler_flags(const Config& config, const xla::Client& client) {
   xla::CompilerFlags flags = given_compiler_flags(config);
@@ -113,35 +82,6 @@ xla::DeviceTraits traits_of(const xla::Client& client) {
           client.platform() == "cuda" && (client.can_run() || xla::can_plan_cudnn())};
 }
 
-bool needs_document_bound(const Config& config, const xla::DeviceTraits& devices) {
-  return devices.platform == "cuda" && config.text("attention") != "dot_product" &&
-         is_packed(config) && cudnn_obstacle(config, devices).empty();
-}
-
-AttentionChoice choose_attention(const Config& config, const xla::DeviceTraits& devices, Job job) {
-  if (config.text("attention") == "dot_product" || job == Job::kDecode || job == Job::kEvaluate)
-    return {};
-  if (devices.platform == "tpu") {
-    // Large blocks take fewer steps, but on a short row much of them lies above the diagonal.
-    const int64_t usual = config.integer("max_target_length") >= 8192 ? 1024 : 512;
-    const auto block = [&](const char* key) {
-      return config.is_set(key) ? config.integer(key) : usual;
-    };
-    return {{.kernel = Kernel::kMosaic,
-             .query_block = block("sa_block_q"),
-             .key_block = block("sa_block_kv"),
-             .is_exact = multiplies_exactly(config)}};
-  }
-  if (devices.platform != "cuda" || job != Job::kTrain) return {};
-  const int64_t documents = is_packed(config) ? std::min(config.integer("max_segments_per_seq"),
-                                                         config.integer("max_target_length"))
-                                              : sequences_in_row(config);
-  std::string obstacle = cudnn_obstacle(config, devices);
-  if (obstacle.empty() && documents <= 0) obstacle = "max_segments_per_seq sets no bound";
-  if (!obstacle.empty()) return {{}, obstacle};
-  return {{.kernel = Kernel::kCudnn, .max_documents = documents}};
-}
-
 bool multiplies_exactly(const Config& config) {
   return contains({"high", "highest", "float32"}, config.text("matmul_precision"));
 }
@@ -156,7 +96,7 @@ std::vector<int64_t> slice_mesh_of(const Config& config) {
 XlaOptions xla_options(const Config& config, const xla::Client& client, Job job,
                        Processes& processes) {
   require_mesh_on(config, client);
-  const AttentionChoice attention = choose_attention(config, traits_of(client), job);
+  const xla::AttentionMethod attention = choose_attention(config, traits_of(client), job);
   if (!attention.obstacle.empty())
     log_info("attention takes its plain form, not cuDNN's: {}", attention.obstacle);
   XlaOptions options = {.slices = config.integer("num_slices"),
@@ -164,7 +104,7 @@ XlaOptions xla_options(const Config& config, const xla::Client& client, Job job,
                         .precision = config.text("matmul_precision") == "high" ? "HIGH"
                                      : multiplies_exactly(config)              ? "HIGHEST"
                                                                                : "DEFAULT",
-                        .attention = attention.method,
+                        .attention = attention,
                         .flags = compiler_flags(config, client),
                         .cache_directory = cache_directory(config),
                         .dump = dump_of(config, processes),

@@ -18,12 +18,8 @@ xla::DeviceTraits traits_of(const xla::Client& client);
 // Whether the job's attention would be cuDNN's on packed rows, which needs such a bound.
 bool needs_document_bound(const Config& config, const xla::DeviceTraits& devices);
 
-struct AttentionChoice {
-  xla::AttentionMethod method;
-  std::string obstacle;  // Why it is not cuDNN's, if the user might expect that.
-};
-
-AttentionChoice choose_attention(const Config& config, const xla::DeviceTraits& devices, Job job);
+xla::AttentionMethod choose_attention(const Config& config, const xla::DeviceTraits& devices,
+                                      Job job);
 
 // Whether matmul_precision keeps a device from rounding float32 operands.
 bool multiplies_exactly(const Config& config);

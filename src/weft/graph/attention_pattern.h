@@ -23,4 +23,12 @@ struct AttentionPattern {
   bool operator==(const AttentionPattern&) const = default;
 };
 
+// Where a device has only some of a row's queries or keys, or has them out of order.
+struct RowSplit {
+  int64_t row = 0;  // The whole row's length. 0 if the device has it all, in order.
+  int64_t run = 0;  // Queries and keys both come in runs of this many consecutive tokens.
+
+  bool operator==(const RowSplit&) const = default;
+};
+
 }  // namespace weft

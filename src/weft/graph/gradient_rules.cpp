@@ -230,14 +230,15 @@ class Linearizer {
   Linearized operator()(const op::Attention& op) const {
     Tensors results = emit(op, in_);
     for (Tensor& result : results) result = keepable(result, kAttentionContext);
-    return {results, [op, inputs = in_, results](const Tensors& cotangents) {
-              Tensors operands = inputs;
-              operands.insert(operands.end(),
-                              {results[0], results[1],
-                               cotangents[0] ? cotangents[0] : zeros(results[0].type())});
-              if (cotangents[1]) operands.push_back(cotangents[1]);
-              return emit(op::AttentionGrad{{}, op.ring, op.pattern}, std::move(operands));
-            }};
+    return {
+        results, [op, inputs = in_, results](const Tensors& cotangents) {
+          Tensors operands = inputs;
+          operands.insert(
+              operands.end(),
+              {results[0], results[1], cotangents[0] ? cotangents[0] : zeros(results[0].type())});
+          if (cotangents[1]) operands.push_back(cotangents[1]);
+          return emit(op::AttentionGrad{{}, op.ring, op.pattern, op.split}, std::move(operands));
+        }};
   }
 
   // The gradients come from the forward pass, while each tile of logits is at hand.

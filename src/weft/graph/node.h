@@ -209,6 +209,10 @@ struct Kernel {
   std::vector<TensorType> results;
   std::vector<Axes> memory_orders;  // Of the first results, outermost first, if not their own.
   bool needs_workspace = false;
+  std::shared_ptr<const Function> score_function;  // What an attention kernel applies to scores.
+  // Only estimates use these: the scores that it usually computes, and its workspace's size.
+  double usual_scores = 0;
+  int64_t workspace_bytes = 0;
 };
 
 struct StopGradient {
@@ -334,6 +338,7 @@ struct Attention : Composite {
   static constexpr std::string_view kName = "attention";
   DeviceGroup ring;  // If not empty, the keys of all its devices are attended to.
   AttentionPattern pattern;
+  RowSplit split;  // It changes no result, and lets a kernel that masks by index be used.
 };
 
 // (Attention's operands, its two results, the context's cotangent, and perhaps the log-sum-exp's)
@@ -343,6 +348,7 @@ struct AttentionGrad : Composite {
   static constexpr std::string_view kName = "attention_grad";
   DeviceGroup ring;
   AttentionPattern pattern;
+  RowSplit split;
 };
 
 // (x[tokens..., embed], projection, targets[tokens...], weights[tokens...]) -> (loss, z-loss), and

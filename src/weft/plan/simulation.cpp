@@ -30,7 +30,7 @@ Manner manner_of(const Config& config, const Mesh& mesh,
                    .name_of_group = [&](const DeviceGroup& group) {
                      return join(mesh.names(group.mask), " and ");
                    }};
-  if (devices) manner.attention = choose_attention(config, *devices, Job::kTrain).method;
+  if (devices) manner.attention = choose_attention(config, *devices, Job::kTrain);
   manner.attention.is_left_whole = true;
   if (!balances_context(config))
     manner.attention_imbalance = 2 - 1 / config.real("context_parallel_size");
@@ -94,10 +94,9 @@ Run trace_run(Config config, const Hardware& hardware) {
   if (devices && config.integer("max_segments_per_seq") <= 0 &&
       needs_document_bound(config, *devices))
     config.derive("max_segments_per_seq", kChosenMaxDocuments);
-  const Target target = devices
-                            ? xla::target_of(devices->platform,
-                                             choose_attention(config, *devices, Job::kTrain).method)
-                            : Target();
+  const Target target =
+      devices ? xla::target_of(devices->platform, choose_attention(config, *devices, Job::kTrain))
+              : Target();
   const StepPrograms programs(config, target);
   Run run;
   const Strings candidates = remat_candidates(config);

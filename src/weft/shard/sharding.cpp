@@ -142,4 +142,10 @@ std::vector<int64_t> Sharding::token_order(int64_t length) const {
   return order;
 }
 
+int64_t Sharding::token_run(int64_t length) const {
+  const int64_t ways = mesh_.size(context());
+  if (ways == 1 || token_order_.empty()) return length;
+  return token_order_ != "striped" && length % (2 * ways) == 0 ? length / (2 * ways) : 1;
+}
+
 }  // namespace weft

@@ -44,6 +44,8 @@ class Sharding {
   // For each place in a row, the position of the token that goes there. With load balancing, every
   // context device gets early and late tokens alike, and so an equal share of causal attention.
   std::vector<int64_t> token_order(int64_t length) const;
+  // That order is made of runs of this many consecutive tokens.
+  int64_t token_run(int64_t length) const;
 
  private:
   struct Rule {

@@ -10,6 +10,10 @@
 #include "weft/graph/composites.h"
 #include "weft/graph/plain.h"
 
+namespace weft::xla {
+Tensors cudnn_attention(const Tensors& operands, int64_t max_documents, int64_t window = 0);
+}
+
 namespace weft::testing {
 namespace {
 

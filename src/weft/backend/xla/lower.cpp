@@ -12,6 +12,9 @@
 #include "weft/graph/plain.h"
 
 namespace weft::xla {
+
+Tensors cudnn_attention(const Tensors& operands, int64_t max_documents, int64_t window);
+
 namespace {
 
 // Moves whole vectors of features, where the plain definition would split the innermost axis,
