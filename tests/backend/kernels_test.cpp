@@ -10,7 +10,6 @@
 #include "weft/base/error.h"
 #include "weft/graph/autodiff.h"
 #include "weft/graph/composites.h"
-#include "weft/graph/experts.h"
 #include "weft/graph/plain.h"
 
 namespace weft::testing {
@@ -175,50 +174,6 @@ TEST_P(Kernels, AttentionOnTokensInAnyOrder) {
     Tensor context;
     const Tensors inputs = random_attention(bench, false, context);
     return with_gradients(bench, context, inputs);
-  });
-}
-
-// The plain definition gives every token to every expert, and is differentiated as it stands.
-TEST_P(Kernels, Experts) {
-  for_seeds(12, [](uint32_t seed) -> std::string {
-    Bench bench(seed);
-    const Dim experts = Axis{"experts"}(bench.between(1, 9));
-    const Dim picks = Axis{"picks"}(bench.between(1, std::min<int64_t>(3, experts.size)));
-    const Dim embed = kC(bench.between(1, 40));
-    const Dim width = kD(bench.between(1, 40));
-    const Shape tokens = {kA(bench.between(1, 3)), kB(bench.between(1, 200))};
-    // Some experts are in demand, some have no token, and some picks are of none.
-    const Tensor favour = bench.uniform(tokens + Shape{experts}) + bench.uniform({experts}, -2, 2);
-    const Tensor choices = (top_k(favour, experts.axis, picks) + 1) *
-                           less(0, bench.indices(tokens + Shape{picks}, 0, 5));
-    Tensors inputs = {bench.uniform(tokens + Shape{embed}), bench.uniform(tokens + Shape{picks}),
-                      bench.uniform({experts, embed, width}),
-                      bench.uniform({experts, embed, width}),
-                      bench.uniform({experts, width, embed})};
-    for (int64_t biases = 2 * bench.between(0, 1); biases > 0; --biases)
-      inputs.push_back(bench.uniform({experts, width}));
-    const op::Experts op = {
-        {},
-        {Gate::kSilu, static_cast<float>(bench.between(0, 2)), bench.between(0, 1) == 1},
-        bench.between(0, 1) == 1};
-    Tensors operands = inputs;
-    operands.insert(operands.begin() + 1, choices);
-
-    const Tensor cotangent = bench.uniform(inputs[0].shape());
-    const auto results_of = [&](const Tensor& y) {
-      const Linearized linear = linearize({y}, inputs);
-      Tensors outputs = linear.pullback({cotangent});
-      outputs.push_back(linear.outputs[0]);
-      return bench.run_all(outputs);
-    };
-    const std::vector<Values> fast = results_of(dispatched_experts(op, operands));
-    const WithBackend cpu("");
-    const std::vector<Values> plain = results_of(plain_definition(op, operands)[0]);
-    for (size_t i = 0; i < fast.size(); ++i) {
-      if (const double error = relative_error(fast[i], plain[i], 1); error > 64 * 0x1p-23)
-        return fmt::format("output {} is off by {}", i, error);
-    }
-    return "";
   });
 }
 

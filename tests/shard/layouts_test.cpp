@@ -30,8 +30,14 @@ Batch packed_batch(const Config& config, uint32_t seed) {
 }
 
 struct Trained {
-  Trained(const std::string& arguments, int steps, CpuOptions options = {}) {
+  // Blank routers find all experts alike, so at first every token chooses the first ones.
+  Trained(const std::string& arguments, int steps, CpuOptions options = {},
+          bool has_blank_routers = false) {
     Trainee trainee(arguments + " eval_interval=1 steps=" + std::to_string(steps), options);
+    for (const TensorSlot& slot : trainee.learner.parameter_slots()) {
+      if (has_blank_routers && slot.name.ends_with("gate.kernel"))
+        trainee.set_tensor(slot.name, Values(slot.whole.elements()));
+    }
     for (int step = 0; step < steps; ++step)
       metrics.push_back(trainee.learner.train_step(packed_batch(trainee.config, step), step));
     Config one_pass = trainee.config;
@@ -186,7 +192,7 @@ INSTANTIATE_TEST_SUITE_P(
         Case{"pipeline=2 tensor=2 +decoder_block=simple_mlp +learning_rate=0.001", 0.3,
              bubble(2, 8)}));
 
-// Experts' buffers have room for the worst case, so their work shows no share.
+// Experts' buffers have spare room, so their work shows no share.
 class ExpertLayouts : public ::testing::TestWithParam<std::pair<const char*, Case>> {};
 
 TEST_P(ExpertLayouts, TrainTheSameModel) {
@@ -253,6 +259,36 @@ INSTANTIATE_TEST_SUITE_P(
         std::pair("qwen3_next", Case{"pipeline=2 fsdp=2 tensor=2 num_layers_per_pipeline_stage=2 "
                                      "pipeline_parallel_layers=4",
                                      1. / 5})));
+
+// Every token chooses one expert, and the others get none. On one device of the CPU back end, that
+// is a single grouped matmul with no overflow.
+class CollapsedRouters : public ::testing::TestWithParam<std::pair<const char*, const char*>> {};
+
+TEST_P(CollapsedRouters, DropNoToken) {
+  const auto& [family, layout] = GetParam();
+  const std::string model = kTraining + family_keys(family) +
+                            "base_emb_dim=32 base_num_query_heads=4 base_num_kv_heads=2 head_dim=8 "
+                            "base_mlp_dim=48 vocab_size=64 max_target_length=16 adam_eps=1e-4 "
+                            "warmup_steps_fraction=0 sharding_tolerance=0.2 num_experts_per_tok=1 "
+                            "gradient_accumulation_steps=1 ";
+  const Trained trained(model + "ragged_buffer_factor=0.75" + on_mesh(layout, 8), 2, {}, true);
+  const WithBackend cpu("");
+  const Trained reference(model + on_mesh("", 8), 2, {}, true);
+  ASSERT_GE(reference.metrics[0].expert_imbalance, 4);
+  EXPECT_LT(trained.difference_from(reference), 1e-4);
+  EXPECT_LT(relative_error(trained.weights, reference.weights), 1e-4);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Of, CollapsedRouters,
+    ::testing::Values(std::pair("mixtral", "expert=2 fsdp=2 remat_policy=full"),
+                      std::pair("mixtral", "pipeline=2 expert=4"),
+                      std::pair("dropping", "expert=4 remat_policy=minimal"),
+                      std::pair("qwen3_moe", "expert=2 tensor=2 use_ring_of_experts=true"),
+                      std::pair("qwen3_next", "fsdp=2"), std::pair("gpt_oss", "expert=2 tensor=2"),
+                      std::pair("deepseek2", "expert=2 data=2"),
+                      std::pair("deepseek3", "expert=4 context=2"), std::pair("llama4", "expert=4"),
+                      std::pair("envy", "expert=2")));
 
 // The layers of a pipeline come in twos of `period`.
 std::string random_layout(Bench& bench, int64_t layers, int64_t& rows, int64_t period = 1) {
@@ -345,6 +381,7 @@ TEST(RandomFamilyLayouts, TrainTheSameModelOnAnyShape) {
       layout += fmt::format(" use_ring_of_experts={} expert_shard_attention_option={}",
                             bench.between(0, 1), bench.between(0, 1) == 0 ? "fsdp" : "context");
     }
+    if (seed % 2 == 1) layout += " ragged_buffer_factor=0.6";
     std::string complaint;
     try {
       const Trained trained(model + on_mesh(layout, rows), 2, {.plain = bench.between(0, 6) == 0});

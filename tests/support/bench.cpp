@@ -49,7 +49,10 @@ std::vector<Values> Bench::run_all(const Tensors& outputs, CpuOptions options) c
   for (size_t i = 0; i < program.input_names().size(); ++i) {
     const Tensor& given = program.function().inputs[i];
     Buffer& buffer = *buffers.at(program.input_names()[i]);
-    is_float(given.dtype()) ? buffer.assign(floats_.at(given)) : buffer.assign(ints_.at(given));
+    for (int device = 0; device < options.devices; ++device) {
+      is_float(given.dtype()) ? buffer.assign(floats_.at(given), device)
+                              : buffer.assign(ints_.at(given), device);
+    }
   }
   // The second run meets the first's leftovers, so nothing can rely on fresh memory being zero.
   const std::unique_ptr<Executable> executable = backend->compile(program);

@@ -73,9 +73,11 @@ Values Trainee::tensor(const std::string& name) const {
 
 void Trainee::set_tensor(const std::string& name, const Values& values) const {
   for (const TensorSlot& slot : learner.parameter_slots()) {
-    if (slot.name == name)
-      write_overlap(*learner.buffers().at(slot.buffer), slot.pieces[0], slot.whole,
+    if (slot.name != name) continue;
+    for (const Piece& piece : slot.pieces) {
+      write_overlap(*learner.buffers().at(slot.buffer), piece, slot.whole,
                     std::as_bytes(std::span(values)));
+    }
   }
 }
 

@@ -1,5 +1,7 @@
 #include "support/program_facts.h"
 
+#include <cmath>
+
 namespace weft::testing {
 
 void for_each_node(const Function& function, const std::function<void(const Node&, int64_t)>& visit,
@@ -7,7 +9,9 @@ void for_each_node(const Function& function, const std::function<void(const Node
   for (const Tensor& first : schedule(function.outputs)) {
     visit(first.node(), times);
     if (const auto* scan = first.node().as<op::Scan>())
-      for_each_node(*scan->body, visit, times * scan->steps.size);
+      for_each_node(
+          *scan->body, visit,
+          times * (scan->usual_steps ? std::llround(*scan->usual_steps) : scan->steps.size));
   }
 }
 

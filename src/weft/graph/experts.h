@@ -2,6 +2,7 @@
 
 #include "weft/graph/function.h"
 #include "weft/graph/node.h"
+#include "weft/graph/target.h"
 
 namespace weft {
 
@@ -33,12 +34,15 @@ struct ExpertExchange {
   DeviceGroup group;
   // Every device sees all of the group's tokens. Otherwise an all-to-all sends each where it goes.
   bool is_ring = false;
+  // If positive, a device's buffer holds this many times the rows that even routing would give it.
+  double buffer_factor = 0;
+  DeviceGroup all_devices;
 };
 
-// op::Experts as it is run: the tokens are sorted by expert, for grouped products. The operands
-// hold one device's tokens and experts.
+// op::Experts as it is run, on one device's tokens and experts. The tokens are sorted by expert
+// into buffers of a fixed size, and those that overflow take further rounds.
 Tensor dispatched_experts(const op::Experts& op, const Tensors& operands,
-                          const ExpertExchange& exchange = {});
+                          const ExpertExchange& exchange = {}, const Target& target = {});
 
 // For a program that was never sharded.
 Function with_experts_dispatched(const Function& function);

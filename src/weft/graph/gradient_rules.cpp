@@ -91,12 +91,12 @@ class Pullback {
     return {is_largest * (g_ / sum(is_largest, op.axes))};
   }
 
-  Tensors operator()(const op::Gather& /*op*/) const {
-    return emit(op::ScatterAdd{}, {zeros(in_[0].type()), in_[1], g_});
+  Tensors operator()(const op::Gather& op) const {
+    return emit(op::ScatterAdd{op.is_unique}, {zeros(in_[0].type()), in_[1], g_});
   }
 
-  Tensors operator()(const op::ScatterAdd& /*op*/) const {
-    return {g_, Tensor(), emit(op::Gather{}, {g_, in_[1]})[0]};
+  Tensors operator()(const op::ScatterAdd& op) const {
+    return {g_, Tensor(), emit(op::Gather{op.is_unique}, {g_, in_[1]})[0]};
   }
 
   Tensors operator()(const op::Slice& op) const {
@@ -144,8 +144,7 @@ class Pullback {
   }
 
   Tensors operator()(const op::RaggedAllToAll& op) const {
-    const Tensor& lengths = in_.back();
-    return {ragged_all_to_all(g_, move_last(lengths, {lengths.shape()[0].axis}),
+    return {ragged_all_to_all(g_, runs_of(in_).reversed(),
                               {op.group, in_[0].shape()[0].size, op.longest_run})};
   }
 
@@ -210,7 +209,9 @@ class Linearizer {
     }
   }
 
-  Linearized operator()(const op::Scan& op) const { return linearize_scan(op, in_, wanted_); }
+  Linearized operator()(const op::Scan& op) const {
+    return (op.usual_steps ? linearize_counted_scan : linearize_scan)(op, in_, wanted_);
+  }
 
   Linearized operator()(const op::QuantizedDot& op) const {
     return linearize_quantized_dot(op, in_);

@@ -16,4 +16,8 @@ Linearized linearize_node(const Op& operation, const Tensors& inputs,
 Linearized linearize_scan(const op::Scan& scan, const Tensors& inputs,
                           const std::vector<bool>& wanted);
 
+// The rule for counted loops, whose steps may only add to the carried values.
+Linearized linearize_counted_scan(const op::Scan& scan, const Tensors& inputs,
+                                  const std::vector<bool>& wanted);
+
 }  // namespace weft

@@ -391,17 +391,16 @@ struct GroupedOuter : Composite {
 };
 
 // (x[batch, length, embed], choices and weights[batch, length, picks], wi_0 and
-//  wi_1[experts, embed, mlp], wo[experts, mlp, embed], perhaps two biases[experts, mlp], and
-//  perhaps each matmul's third operand of QuantizedDot) -> like x
+//  wi_1[experts, embed, mlp], wo[experts, mlp, embed], and perhaps two biases[experts, mlp])
+// -> like x
 // Choices count from 1, and 0 is none. A token's choices differ.
 struct Experts : Composite {
   static constexpr std::string_view kName = "experts";
   ExpertUnit unit;
   bool weighs_inputs;  // Rather than outputs.
-  bool has_biases = false;
   // If positive, no expert is chosen by more of a row's tokens.
   int64_t capacity = 0;
-  std::optional<ProductRounding> rounding;
+  std::optional<ProductRounding> rounding;  // To float formats, and never delayed.
   // A token's bits must not depend on the other tokens, as in decoding.
   bool is_batch_invariant = false;
 };
@@ -416,6 +415,10 @@ struct QuantizedDot : Composite {
   DeviceGroup along_sum;
   DeviceGroup along_left;
   DeviceGroup along_right;
+  // A float format then rounds alike whatever the scale, so the parts need not agree on theirs.
+  bool scales_by_powers_of_two = false;
+  // It stands for a GroupedDot, whose sizes are the third operand. That needs such scales.
+  std::optional<GroupedDot> grouped;
 };
 
 // int32[layers..., words] -> [layers..., weights' axes]

@@ -33,11 +33,36 @@ Tensor largest_size(const Tensor& x, const Axes& axes) {
   return axes.empty() ? sizes : max(sizes, axes);
 }
 
-Quantized within_range(const Tensor& x, const Tensor& range, NumberFormat format) {
+Quantized within_range(const Tensor& x, const Tensor& range, NumberFormat format,
+                       bool by_powers_of_two = false) {
   constexpr double kLeastScale = 0x1p-63;  // The root of the least normal float.
   const Tensor fitting = range / (facts_of(format).largest + (is_integer(format) ? 0.5 : 0));
-  const Tensor scale = select(less(fitting, kLeastScale), 1, fitting);
+  const Tensor scale = select(less(fitting, kLeastScale), 1,
+                              by_powers_of_two ? mapped(Fn::kBinade, fitting) * 2 : fitting);
   return {rounded_to(format, x / scale), scale};
+}
+
+Quantized by_vector(const op::QuantizedDot& op, const Tensor& x, const Axes& axes,
+                    NumberFormat format, const DeviceGroup& group) {
+  return within_range(x, largest_among(largest_size(x, axes), group), format,
+                      op.scales_by_powers_of_two);
+}
+
+// No kernel takes narrow groups. With such scales, bfloat16 holds the rounded values exactly.
+Linearized linearize_grouped(const op::QuantizedDot& op, const Tensors& in) {
+  const auto rounded = [op](const Tensor& x, const Axes& axes, NumberFormat format) {
+    const auto [codes, scale] = by_vector(op, widened(x), axes, format, {});
+    return convert(codes * scale, x.dtype());
+  };
+  const Tensors factors = {rounded(in[0], op.axes, op.rounding.operands),
+                           rounded(in[1], op.axes, op.rounding.operands)};
+  const Linearized exact =
+      linearize(emit(op.grouped.value(), {factors[0], factors[1], in[2]}), factors);
+  return {exact.outputs, [=](const Tensors& cotangents) {
+            const Tensor& arriving = cotangents[0];
+            return exact.pullback(
+                {rounded(arriving, {arriving.shape().back().axis}, op.rounding.gradient)});
+          }};
 }
 
 // Takes the operands in the order that needs no transposition to give `wanted`, if one does.
@@ -54,15 +79,16 @@ class Product {
       : op_(op), in_(operands), axes_(operands[0].shape(), operands[1].shape(), op.axes) {
     for (const int i : {0, 1}) {
       const Tensor wide = widened(in_[i]);
-      rounded_[i] = in_.size() > 2 ? within_range(wide, given_range(i), op.rounding.operands)
-                                   : quantized(wide, op.axes, op.rounding.operands, op.along_sum);
+      rounded_[i] = in_.size() > 2
+                        ? within_range(wide, given_range(i), op.rounding.operands)
+                        : by_vector(op, wide, op.axes, op.rounding.operands, op.along_sum);
     }
   }
 
   Tensor result() const {
     const NumberFormat format = op_.rounding.operands;
     const Tensor sums = narrow_dot(rounded_[0].codes, format, rounded_[1].codes, format, op_.axes,
-                                   axes_.left + axes_.right);
+                                   axes_.batch + axes_.left + axes_.right);
     return convert(sums * rounded_[0].scale * rounded_[1].scale, in_[0].dtype());
   }
 
@@ -90,7 +116,7 @@ class Product {
     }
     // The other operand keeps its codes. Its scales vary along what is now summed, so they go into
     // the gradient before that is rounded.
-    return {quantized(arriving * other.scale, summed, format, group), {other.codes, {}}};
+    return {by_vector(op_, arriving * other.scale, summed, format, group), {other.codes, {}}};
   }
 
   Tensor gradient(int operand, const Tensor& arriving, const Axes& summed,
@@ -130,6 +156,7 @@ Quantized quantized(const Tensor& x, const Axes& axes, NumberFormat format,
 }
 
 Linearized linearize_quantized_dot(const op::QuantizedDot& op, const Tensors& operands) {
+  if (op.grouped) return linearize_grouped(op, operands);
   const Product product(op, operands);
   return {{product.result()},
           [product](const Tensors& cotangents) { return product.gradients(cotangents[0]); }};

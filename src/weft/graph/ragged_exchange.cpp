@@ -24,17 +24,42 @@ Tensor run_of(const Tensor& indices, const Tensor& sizes) {
   return sum(logical_not(less(indices, running_sum(sizes, runs))), {runs});
 }
 
-Tensor ragged_all_to_all(const Tensor& rows, const Tensor& lengths, const op::RaggedAllToAll& op) {
-  const Axis senders = lengths.shape()[0].axis;
-  const Axis receivers = lengths.shape()[1].axis;
+RaggedRuns RaggedRuns::packed(const Tensor& lengths) {
+  return {lengths, running_sum(lengths, lengths.shape()[1].axis) - lengths,
+          running_sum(lengths, lengths.shape()[0].axis) - lengths};
+}
+
+RaggedRuns RaggedRuns::window(const Tensor& first, int64_t rows) const {
+  const Tensor start = destinations - first;
+  const auto rows_before = [&](int64_t row) {
+    return minimum(maximum(static_cast<double>(row) - start, 0), lengths);
+  };
+  const Tensor skipped = rows_before(0);
+  const Tensor kept = rows_before(rows) - skipped;
+  // Even an empty run must start within its buffers.
+  return {kept, select(kept, sources + skipped, 0), select(kept, start + skipped, 0)};
+}
+
+RaggedRuns RaggedRuns::reversed() const {
+  const Axes senders = {lengths.shape()[0].axis};
+  return {move_last(lengths, senders), move_last(destinations, senders),
+          move_last(sources, senders)};
+}
+
+Tensor ragged_all_to_all(const Tensor& rows, const RaggedRuns& runs, const op::RaggedAllToAll& op) {
+  const Axis senders = runs.lengths.shape()[0].axis;
+  const Axis receivers = runs.lengths.shape()[1].axis;
   const Tensor own = device_index(op.group);
   const auto as_sender = [&](const Tensor& table) {
     return rename(pick(table, senders, own), receivers, kMembers);
   };
-  return emit(op, {rows, as_sender(running_sum(lengths, receivers) - lengths), as_sender(lengths),
-                   as_sender(running_sum(lengths, senders) - lengths),
-                   rename(pick(lengths, receivers, own), senders, kMembers), lengths})[0];
+  return emit(op,
+              {rows, as_sender(runs.sources), as_sender(runs.lengths), as_sender(runs.destinations),
+               rename(pick(runs.lengths, receivers, own), senders, kMembers), runs.lengths,
+               runs.sources, runs.destinations})[0];
 }
+
+RaggedRuns runs_of(const Tensors& operands) { return {operands[5], operands[6], operands[7]}; }
 
 Tensor padded_all_to_all(const op::RaggedAllToAll& op, const Tensors& operands) {
   const Axis rows = operands[0].shape()[0].axis;
@@ -44,10 +69,11 @@ Tensor padded_all_to_all(const op::RaggedAllToAll& op, const Tensors& operands) 
       move_last(select(less(offset, operands[2]), operands[1] + offset, -1), {kMembers, kInRun}));
   const Tensor received = merge_axes(swapped(sent, op.group), {kMembers, kInRun}, kInRun);
 
-  const Tensor row = iota(rows(op.result_rows));
-  const Tensor sender = run_of(row, operands[4]);
-  const Tensor start = take(swapped(operands[3], op.group), kMembers, sender);
-  return take(received, kInRun, sender * static_cast<double>(op.longest_run) + row - start);
+  const Tensor starts = swapped(operands[3], op.group);
+  const Tensor in_run = iota(rows(op.result_rows)) - starts;
+  const Tensor is_in_run = less(in_run, operands[4]) - less(in_run, 0);
+  const Tensor place = iota(starts.shape()[0]) * static_cast<double>(op.longest_run) + in_run;
+  return take(received, kInRun, max(select(is_in_run, place, -1), {kMembers}));
 }
 
 }  // namespace weft

@@ -27,6 +27,8 @@ struct Target {
   bool has_ragged_all_to_all = false;
   // The fewest columns that such rows are known to work with.
   int64_t least_ragged_columns = 1;
+  // Every device must run a collective as often as every other, even those of other groups.
+  bool needs_collectives_in_lockstep = false;
   // It has a kernel for GroupedDot and GroupedOuter. Otherwise experts run as batched matmuls.
   bool has_grouped_matmul = true;
   // It has kernels for weights in panels and for a cache in pages, and compiles in no time.

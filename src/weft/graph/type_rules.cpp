@@ -318,7 +318,9 @@ class TypeRules {
     return {type(0)};
   }
 
-  Types operator()(const op::QuantizedDot& op) const { return (*this)(op::Dot{op.axes}); }
+  Types operator()(const op::QuantizedDot& op) const {
+    return op.grouped ? (*this)(*op.grouped) : (*this)(op::Dot{op.axes});
+  }
 
   Types operator()(const op::Unpack& op) const {
     const Axis words = shape(0).back().axis;

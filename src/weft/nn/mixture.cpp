@@ -3,6 +3,24 @@
 #include "weft/nn/layers.h"
 
 namespace weft {
+namespace {
+
+op::Experts operation_of(const Scope& scope, int64_t length, const Sequence& sequence,
+                         const MixtureOptions& options) {
+  // A longer step holds one request, and room for its worst case would be mostly waste.
+  constexpr int64_t kLongestSharedStep = 512;
+  op::Experts op = {{}, options.unit, options.weighs_inputs};
+  op.is_batch_invariant = sequence.cache && length <= kLongestSharedStep;
+  if (!sequence.cache && options.router.capacity_factor > 0)
+    op.capacity = expert_capacity(length, options.router);
+  // Integers would need scales that all devices agree on, in rounds that only some of them run.
+  if (const auto& rounding = scope.precision().products;
+      rounding && !is_integer(rounding->operands))
+    op.rounding = {rounding->operands, rounding->gradient};
+  return op;
+}
+
+}  // namespace
 
 Tensor mixture_of_experts(const Scope& scope, const Tensor& x, const Sequence& sequence,
                           const MixtureOptions& options) {
@@ -28,8 +46,8 @@ Tensor mixture_of_experts(const Scope& scope, const Tensor& x, const Sequence& s
   const ExpertWeights weights = {kernel("wi_0", embed, width), kernel("wi_1", embed, width),
                                  kernel("wo", width, embed), bias("wi_0_bias", width),
                                  bias("wi_1_bias", width)};
-  const Tensor mixed =
-      as_residual(experts(x, choices, weights, {{}, options.unit, options.weighs_inputs}));
+  const Tensor mixed = as_residual(experts(
+      x, choices, weights, operation_of(scope, x.shape().size(kLength), sequence, options)));
   Tensor output = keepable(keepable(mixed, "moe_mlpwo"), "mlpwo");
   if (!options.has_bias) return output;
 

@@ -49,12 +49,13 @@ Tensor balance(const Tensor& scores, const Tensor& is_chosen, const Tensor& is_r
          (static_cast<double>(options.experts) / static_cast<double>(options.picks));
 }
 
-double capacity(int64_t length, const RouterOptions& options) {
-  const auto share = static_cast<double>(ceil_div(length * options.picks, options.experts));
-  return std::min(std::floor(share * options.capacity_factor), static_cast<double>(length));
-}
-
 }  // namespace
+
+int64_t expert_capacity(int64_t length, const RouterOptions& options) {
+  const auto share = static_cast<double>(ceil_div(length * options.picks, options.experts));
+  return static_cast<int64_t>(
+      std::min(share * options.capacity_factor, static_cast<double>(length)));
+}
 
 ExpertChoices route(const Scope& scope, const Tensor& x, const Sequence& sequence,
                     const RouterOptions& options) {
@@ -87,7 +88,8 @@ ExpertChoices route(const Scope& scope, const Tensor& x, const Sequence& sequenc
     scope.report(kBalanceReport, "", balance(scores, is_chosen, is_real, options));
   if (options.capacity_factor > 0) {
     const Tensor place = picked(running_sum(is_chosen, kLength), kExperts, chosen);
-    const Tensor is_dropped = less(capacity(x.shape().size(kLength), options), place);
+    const Tensor is_dropped =
+        less(static_cast<double>(expert_capacity(x.shape().size(kLength), options)), place);
     scope.report(kDroppedReport, "", to_float(sum(is_dropped * is_real, {kLength, kPicks})));
     numbers = select(is_dropped, 0, numbers);
   }

@@ -37,6 +37,9 @@ struct RouterOptions {
   std::string embed_name = "embed";  // For logical_axis_rules.
 };
 
+// With a capacity factor, the most tokens of a row that an expert takes.
+int64_t expert_capacity(int64_t length, const RouterOptions& options);
+
 ExpertChoices route(const Scope& scope, const Tensor& x, const Sequence& sequence,
                     const RouterOptions& options);
 

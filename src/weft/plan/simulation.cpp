@@ -16,8 +16,7 @@ namespace {
 
 Program lowered(const Program& step, const Manner& manner,
                 const std::optional<xla::DeviceTraits>& devices) {
-  if (devices)
-    return xla::lower(step, manner.attention, xla::has_ragged_dot(devices->platform)).program;
+  if (devices) return xla::lower(step, manner.attention).program;
   return step.with_outputs(cpu::legalize(step.function()).outputs);
 }
 

@@ -31,9 +31,12 @@ void partition_experts(Partitioner& p, const Tensor& first) {
   Tensors operands;
   for (int i = 0; i < std::ssize(in); ++i)
     operands.push_back(p.operand(in[i], work, (i < 3 ? work : weights).only(in[i].shape())));
+  const Sharding& sharding = p.sharding();
+  const ExpertExchange exchange = {mesh.group(of_experts), sharding.uses_ring_of_experts(),
+                                   sharding.ragged_buffer_factor(), mesh.group(mesh.all())};
   p.bind(first,
-         dispatched_experts(std::get<op::Experts>(first.node().op), operands,
-                            {mesh.group(of_experts), p.sharding().uses_ring_of_experts()}),
+         dispatched_experts(std::get<op::Experts>(first.node().op), operands, exchange,
+                            sharding.target()),
          work.summed_to(x));
 }
 

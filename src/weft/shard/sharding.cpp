@@ -67,6 +67,7 @@ Sharding::Sharding(const Config& config, const Target& target)
           {"context", "context_autoregressive", experts_split_rows(config) ? "expert" : ""})),
       uses_ring_(contains({"ring", "usp"}, config.text("context_parallel_strategy"))),
       uses_ring_of_experts_(config.flag("use_ring_of_experts")),
+      ragged_buffer_factor_(config.real("ragged_buffer_factor")),
       token_order_(balances_context(config) && !is_ulysses(config)
                        ? config.text("context_parallel_reorder_strategy")
                        : ""),

@@ -62,7 +62,7 @@ class Sharding {
   MeshMask context_;
   bool uses_ring_;
   bool uses_ring_of_experts_;
-  double ragged_buffer_factor_ = 0;
+  double ragged_buffer_factor_;
   std::string token_order_;
   PipelineOptions pipeline_;
 };

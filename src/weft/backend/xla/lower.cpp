@@ -55,6 +55,13 @@ Tensors rms_norm_gradients(const op::RmsNorm& op, const Tensors& in) {
           convert(sum(product * inverse, x.shape().without({features}).axes()), in[1].dtype())};
 }
 
+// The plain definition would move float32.
+Tensor regrouped(const Tensors& in) {
+  const Dim copies = in[1].shape()[0];
+  const Tensor rows = take(in[0], in[0].shape()[0].axis, in[1]);
+  return copies.size == 1 ? split_axis(rows, copies.axis, {}) : sum(rows, {copies.axis});
+}
+
 // Most keys follow from the seed and names alone, and are much quicker to make than to compile.
 Tensor known_key(const op::Constant& key, const op::Constant& data) {
   const auto word = [](double value) { return static_cast<uint32_t>(static_cast<int32_t>(value)); };
@@ -86,10 +93,7 @@ Tensors cudnn_with_any_values(Tensors in, int64_t max_documents, int64_t window)
 
 class Lowering {
  public:
-  Lowering(const AttentionMethod& method, bool has_ragged_dot, bool needs_whole_row_tiles)
-      : method_(method),
-        has_ragged_dot_(has_ragged_dot),
-        needs_whole_row_tiles_(needs_whole_row_tiles) {}
+  explicit Lowering(const AttentionMethod& method) : method_(method) {}
 
   Tensors rewrite(const Node& node, const Tensors& in) {
     if (node.is<op::FoldIn>()) {
@@ -102,13 +106,8 @@ class Lowering {
       return attention(node, in, forward->pattern);
     if (const auto* backward = node.as<op::AttentionGrad>())
       return attention(node, in, backward->pattern);
-    if (node.is<op::Regroup>())  // The plain definition would move float32.
-      return {sum(take(in[0], in[0].shape()[0].axis, in[1]), {in[1].shape()[0].axis})};
-    if (node.is<op::GroupedDot, op::GroupedOuter>()) {
-      if (has_ragged_dot_) return emit(node.op, in);
-      return {node.is<op::GroupedDot>() ? tiled_grouped_dot(in, needs_whole_row_tiles_)
-                                        : tiled_grouped_outer(in)};
-    }
+    if (node.is<op::Regroup>()) return {regrouped(in)};
+    if (node.is<op::GroupedDot, op::GroupedOuter>()) return emit(node.op, in);
     if (const auto* loss = node.as<op::CrossEntropy>()) return tiled_cross_entropy(*loss, in);
     if (const auto* rotary = node.as<op::Rotary>()) return {rotary_by_shifts(*rotary, in)};
     if (const auto* norm = node.as<op::RmsNorm>())
@@ -135,16 +134,13 @@ class Lowering {
   }
 
   const AttentionMethod& method_;
-  bool has_ragged_dot_;
-  bool needs_whole_row_tiles_;
   std::vector<AttentionTypes> kernel_uses_;
 };
 
 }  // namespace
 
-Lowered lower(const Program& program, const AttentionMethod& method, bool has_ragged_dot,
-              bool needs_whole_row_tiles) {
-  Lowering lowering(method, has_ragged_dot, needs_whole_row_tiles);
+Lowered lower(const Program& program, const AttentionMethod& method) {
+  Lowering lowering(method);
   const Function function = rewrite_all(
       with_experts_dispatched(program.function()), [&](const Node& node, const Tensors& inputs) {
         Tensors results = lowering.rewrite(node, inputs);

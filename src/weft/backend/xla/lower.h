@@ -42,10 +42,7 @@ struct Lowered {
 };
 
 // Replaces each composite with the primitives or the kernel that suit XLA.
-// Without `has_ragged_dot`, a grouped product becomes a loop of plain ones. The last flag is the
-// Target's.
-Lowered lower(const Program& program, const AttentionMethod& method, bool has_ragged_dot = true,
-              bool needs_whole_row_tiles = false);
+Lowered lower(const Program& program, const AttentionMethod& method);
 
 // The pieces of that. Each attention takes the operands of Attention or AttentionGrad, and gives
 // the results of the same.
@@ -58,9 +55,5 @@ int64_t mosaic_block_size(const TensorType& type, int64_t wanted);
 
 inline bool is_attention_gradient(const Tensors& operands) { return operands.size() > 7; }
 inline bool pulls_log_totals(const Tensors& operands) { return operands.size() > 10; }
-
-// op::GroupedDot and op::GroupedOuter, for a tile of rows at a time.
-Tensor tiled_grouped_dot(const Tensors& operands, bool needs_whole_row_tiles = false);
-Tensor tiled_grouped_outer(const Tensors& operands);
 
 }  // namespace weft::xla

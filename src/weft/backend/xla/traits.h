@@ -26,11 +26,13 @@ inline Target target_of(const std::string& platform, const AttentionMethod& atte
           .is_asynchronous = true,
           .max_documents = is_cudnn ? attention.max_documents : 0,
           .has_ragged_all_to_all = platform == "tpu" || platform == "cuda",
+          .least_ragged_columns = platform == "tpu" ? 128 : 1,
+          .needs_collectives_in_lockstep = platform == "tpu",
+          // Elsewhere XLA multiplies every row by every expert.
+          .has_grouped_matmul = platform == "tpu",
           .has_decoding_kernels = false,
           .needs_whole_row_tiles = platform == "cpu",
           .has_online_softmax = platform != "tpu"};
 }
-
-inline bool has_ragged_dot(const std::string& platform) { return platform == "tpu"; }
 
 }  // namespace weft::xla

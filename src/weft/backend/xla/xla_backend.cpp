@@ -92,9 +92,7 @@ class XlaBackend final : public Backend {
   }
 
   std::unique_ptr<Executable> compile(const Program& program) override {
-    const xla::Lowered lowered =
-        xla::lower(program, options_.attention, xla::has_ragged_dot(client_->platform()),
-                   target().needs_whole_row_tiles);
+    const xla::Lowered lowered = xla::lower(program, options_.attention);
     for (const xla::AttentionTypes& types : lowered.kernel_uses) check_kernel(types);
     const std::string module = xla::print_module(
         lowered.program, {std::ssize(devices_), options_.precision, client_->platform() != "cpu"});
