@@ -52,4 +52,10 @@ SHAPES = {
     "wide": Shape(2048, 2, 16, 4, 128, 5632, 8192, 1, 1024),
     "moe": Shape(512, 4, 8, 4, 64, 768, 8192, 2, 1024, experts=8, experts_per_token=2),
 }
-ALL_SHAPES = SHAPES | {"1b": Shape(2048, 16, 32, 8, 64, 8192, 32000, 8, 2048)}
+# Those that fill a GPU, and those that stand in for them in a rehearsal.
+ALL_SHAPES = SHAPES | {
+    "1b": Shape(2048, 16, 32, 8, 64, 8192, 32000, 8, 2048),
+    "moe-1b": Shape(2048, 4, 16, 4, 128, 768, 32000, 8, 2048, experts=64, experts_per_token=8),
+    "mini": Shape(64, 2, 4, 2, 16, 128, 512, 2, 64),
+    "mini-moe": Shape(64, 2, 4, 2, 16, 64, 512, 2, 64, experts=8, experts_per_token=2),
+}

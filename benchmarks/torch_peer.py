@@ -1,11 +1,10 @@
-"""Trains Transformers' Llama or Mixtral on one shape, and prints each step's time as Weft does."""
+"""Trains Transformers' Llama or Mixtral on a CPU, and prints each step's time as Weft does."""
 
 import argparse
-import itertools
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import torch
 from torch.distributed.device_mesh import init_device_mesh
@@ -58,41 +57,22 @@ def shard(model: PreTrainedModel, compiles: bool) -> None:
     fully_shard(model, mesh=mesh, reshard_after_forward=False)
 
 
-def timed(step_once: Callable[[], None], steps: int) -> Iterator[float]:
-    for _ in range(steps):
-        start = time.perf_counter()
-        step_once()
-        yield time.perf_counter() - start
-
-
-def timed_on_gpu(step_once: Callable[[], None], steps: int) -> Iterator[float]:
-    """Times by events, so that the card never waits for the host."""
-    marks = [torch.cuda.Event(enable_timing=True) for _ in range(steps + 1)]
-    marks[0].record()
-    for mark in marks[1:]:
-        step_once()
-        mark.record()
-    torch.cuda.synchronize()
-    for start, end in itertools.pairwise(marks):
-        yield start.elapsed_time(end) / 1000
-
-
 def train(model: PreTrainedModel, loss_of: LossOf, shape: Shape, steps: int) -> None:
     optimizer = torch.optim.AdamW(
         model.parameters(), lr=3e-5, betas=(0.9, 0.95), weight_decay=0.1, fused=True
     )
-    tokens = torch.randint(shape.vocab, (shape.batch, shape.length), device=model.device)
-
-    def step_once() -> None:
-        loss_of(tokens).backward()
+    tokens = torch.randint(shape.vocab, (shape.batch, shape.length))
+    for step in range(steps):
+        start = time.perf_counter()
+        loss = loss_of(tokens)
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
         optimizer.step()
         optimizer.zero_grad()
-
-    times = timed_on_gpu(step_once, steps) if tokens.is_cuda else timed(step_once, steps)
-    for step, seconds in enumerate(times):
+        seconds = time.perf_counter() - start
         if RANK == 0:
-            print(f"completed step: {step}, seconds: {seconds:.3f}", flush=True)
+            figures = f"seconds: {seconds:.3f}, loss: {loss.item():.3f}"
+            print(f"completed step: {step}, {figures}", flush=True)
 
 
 def main() -> None:
@@ -103,16 +83,14 @@ def main() -> None:
     parser.add_argument("--fsdp", action="store_true", help="shard over mpirun's ranks")
     parser.add_argument("--bfloat16", action="store_true", help="with float32 master weights")
     parser.add_argument("--experts", choices=["grouped_mm", "eager"], default="grouped_mm")
-    parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
 
     shape = ALL_SHAPES[arguments.shape]
-    with torch.device(arguments.device):
-        model = make_model(shape, arguments.experts).train()
+    model = make_model(shape, arguments.experts).train()
 
     # Returning only the loss lets the compiler drop the logits.
     def loss_of(batch: torch.Tensor) -> torch.Tensor:
-        with torch.autocast(arguments.device, torch.bfloat16, enabled=arguments.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=arguments.bfloat16):
             return model(input_ids=batch, labels=batch).loss
 
     if arguments.fsdp:
