@@ -40,6 +40,7 @@ int compile_command(const ConfigSources& sources, bool json) {
                                 {"capacity_bytes", plan.available_bytes},
                                 {"fits", plan.fits()},
                                 {"remat_policy", plan.remat_name},
+                                {"scan_layers", plan.layers != LayerSchedule::kUnrolled},
                                 {"devices", programs.mesh().devices()},
                                 {"compile_seconds", stopwatch.seconds()}}));
   } else {

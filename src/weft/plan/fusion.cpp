@@ -124,6 +124,7 @@ class BodyFusion {
     const Node& node = first.node();
     if (node.is<op::Input>() || is_alias(node)) return;
     if (const auto* scan = node.as<op::Scan>()) return add_loop(first, *scan);
+    if (node.is<op::Barrier>()) return add_barrier(first);
     if (is_fusible(node) || (node.is<op::Dot>() && manner_.fuses_products)) return defer(first);
     add_whole(first);
   }
@@ -238,6 +239,33 @@ class BodyFusion {
       body_.values[stored_.at(first)].bytes = 0;
   }
 
+  // It moves nothing. Each result is its operand's value, which it writes so that readers wait.
+  void add_barrier(const Tensor& first) {
+    const Node& node = first.node();
+    Task task = {.name = std::string(op::Barrier::kName)};
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      const int value = stored_[first.sibling(i)] = store(source(node.inputs[i]));
+      task.reads.push_back(value);
+      ready_[value] = node.order;
+      if (const std::optional<Use> use = use_between_layers(node, i);
+          use && body_.values[value].use != Use::kHost && !body_.values[value].lasts)
+        body_.values[value].use = *use;
+    }
+    task.writes = task.reads;
+    body_.tasks.push_back(std::move(task));
+    turns_.push_back(node.order);
+  }
+
+  // What passes a barrier of the backward pass was kept for it, or is a gradient.
+  std::optional<Use> use_between_layers(const Node& barrier, int operand) const {
+    if (barrier.provenance.pass == Provenance::Pass::kForward) return std::nullopt;
+    Tensor x = source(barrier.inputs[operand]);
+    while (x.node().is<op::Barrier>()) x = source(x.node().inputs[x.index()]);
+    const Provenance::Pass pass = x.node().provenance.pass;
+    if (pass == Provenance::Pass::kRecomputed) return std::nullopt;
+    return pass == Provenance::Pass::kForward ? Use::kActivations : Use::kGradients;
+  }
+
   void add_loop(const Tensor& first, const op::Scan& scan) {
     Recipe recipe;
     Values inputs;
@@ -253,6 +281,10 @@ class BodyFusion {
         .body = whole_.add_body(*scan.body, inputs),
         .steps = scan.usual_steps ? std::llround(*scan.usual_steps) : scan.steps.size,
         .idle_steps = scan.steps.axis == kTicks ? scan.steps.size - manner_.pipeline_items : 0};
+    for (int i = 0; scan.is_double_buffered && i < scan.carries; ++i) {
+      if (!scan.body->outputs[i].node().is<op::UpdateSlice>())
+        task.scratch_bytes += first.node().types[i].bytes();
+    }
     add(std::move(task), recipe, first.node().order, results_of(first));
   }
 

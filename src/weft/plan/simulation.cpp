@@ -8,7 +8,7 @@
 #include "weft/config/fine_tuning.h"
 #include "weft/models/accounting.h"
 #include "weft/plan/fusion.h"
-#include "weft/train/remat_policies.h"
+#include "weft/train/step_forms.h"
 #include "weft/train/training_plan.h"
 
 namespace weft::plan {
@@ -37,6 +37,17 @@ Manner manner_of(const Config& config, const Mesh& mesh,
     manner.pipeline_items =
         config.integer("num_pipeline_microbatches") * config.integer("num_pipeline_repeats");
   return manner;
+}
+
+int64_t share_of(double gib, const Hardware& hardware, int64_t sharers) {
+  return static_cast<int64_t>(std::ldexp(gib, 30) /
+                              (hardware.devices_per_chip * static_cast<double>(sharers)));
+}
+
+int64_t capacity_of(const Hardware& hardware, int64_t memory_limit, int64_t sharers) {
+  const int64_t whole = share_of(hardware.memory_gib, hardware, sharers);
+  if (memory_limit <= 0) return whole;
+  return hardware.platform == "cpu" ? memory_limit : std::min(whole, memory_limit);
 }
 
 }  // namespace
@@ -98,30 +109,24 @@ Run trace_run(Config config, const Hardware& hardware) {
               : Target();
   const StepPrograms programs(config, target);
   Run run;
-  const Strings candidates = remat_candidates(config);
-  for (const std::string& name : candidates) {
-    const Program step = programs.training(config.integer("micro_batch_size_to_train_on"),
-                                           remat_policy_named(name, config, target));
-    run = run_of(config, step, name, devices);
-    if (candidates.size() > 1 && Estimate(run, hardware).fits()) break;
-  }
+  const int64_t capacity = capacity_of(hardware, config.integer("memory_limit_bytes"), 1);
+  first_fitting_form(config, programs, capacity, [&](const StepForm& form) {
+    run = run_of(config, form.program, form.remat_name, devices);
+    return static_cast<double>(peak_memory(run.workload).on_device()) /
+           static_cast<double>(capacity_of(hardware, run.memory_limit, run.sharers));
+  });
   return run;
 }
 
 Estimate::Estimate(const Run& run, const Hardware& hardware) : memory(peak_memory(run.workload)) {
   BodyTiming step = std::move(time_run(run, hardware)[0]);
   const double sharers = hardware.devices_per_chip * static_cast<double>(run.sharers);
-  const auto share_of = [&](double gib) {
-    return static_cast<int64_t>(std::ldexp(gib, 30) / sharers);
-  };
   seconds = step.seconds;
   tokens_per_second = run.tokens / seconds;
   mfu = run.flops * sharers / (seconds * hardware.matrix_teraflops * 1e12);
   parts = std::move(step.parts);
-  capacity = share_of(hardware.memory_gib);
-  if (run.memory_limit > 0)
-    capacity = hardware.platform == "cpu" ? run.memory_limit : std::min(capacity, run.memory_limit);
-  host_capacity = share_of(hardware.host_memory_gib);
+  capacity = capacity_of(hardware, run.memory_limit, run.sharers);
+  host_capacity = share_of(hardware.host_memory_gib, hardware, run.sharers);
 }
 
 double Estimate::fullness() const {

@@ -61,7 +61,8 @@ void Learner::feed(const BatchInput& input, const Batch& batch, int64_t passes) 
 
 std::function<StepMetrics()> Learner::start_step(const Batch& batch, int64_t step) {
   if (const int64_t rows = batch.rows / programs_.accumulation_steps(); rows != rows_) {
-    const Program program = programs_.training(rows, plan_.remat);
+    const Program program =
+        with_layers_scheduled(programs_.training(rows, plan_.remat), plan_.layers);
     plan_.training = {program, backend_.compile(program)};
     rows_ = rows;
     std::erase_if(buffers_,

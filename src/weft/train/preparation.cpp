@@ -18,7 +18,7 @@ bool shapes_train_step(const Key& key) {
   return !key.name.starts_with("eval_") && !key.name.starts_with("jax_") &&
          !key.name.starts_with("abort_") &&
          !contains({"backend", "pjrt_plugin", "skip_jax_distributed_system", "target_eval_loss",
-                    "log_period", "max_position_embeddings"},
+                    "log_period", "max_position_embeddings", "scan_layers"},
                    key.name);
 }
 

@@ -12,6 +12,7 @@
 #include "weft/nn/adapters.h"
 #include "weft/nn/axes.h"
 #include "weft/nn/rounded_product.h"
+#include "weft/shard/deferred_sums.h"
 #include "weft/shard/passes.h"
 
 namespace weft {
@@ -86,6 +87,14 @@ Tensors finish_summing(Loop& loop, Tensors terms) {
   loop.finish();
   for (Tensor& total : terms) total = loop.last(total);
   return terms;
+}
+
+Tensor settled(const OwedSum& sum, const Shape& whole, Layout from, const Layout& to,
+               const Mesh& mesh) {
+  if (sum.partial == 0) return sum.part;
+  from.partial = sum.partial;
+  return convert(reshard(convert(sum.part, sum.dtype), whole, std::move(from), to, mesh),
+                 sum.part.dtype());
 }
 
 }  // namespace
@@ -202,17 +211,32 @@ StepPrograms::Pass StepPrograms::gradients(Partitioner& partitioner, const Batch
 
   Tensors terms = own.gradients;
   terms.insert(terms.end(), own.outputs.begin(), own.outputs.end());
-  if (passes) terms = finish_summing(*passes, terms);
-  auto term = terms.begin();
-  for (const Parameter& parameter : pass.parameters) {
-    pass.gradients.push_back(
-        parameter.is_frozen()
-            ? Tensor()
-            : whole_of(partitioner,
-                       convert(*term++, parameter.is_history() ? DType::kFloat32 : gradient_dtype_),
-                       parameter.value.shape(), partitioner.layout_of(parameter.value)));
+  std::vector<OwedSum> sums;
+  for (const Tensor& term : terms) sums.push_back({term, 0, term.dtype()});
+  if (passes) {
+    BufferLayouts buffer_layouts = placement_.layouts();
+    training_batch_.add_layouts(buffer_layouts);
+    sums = with_deferred_all_reduces(finish_summing(*passes, terms), buffer_layouts, mesh());
   }
-  for (Tensor* total : named) *total = whole_of(partitioner, *term++, total->shape(), {});
+  auto sum = sums.begin();
+  for (const Parameter& parameter : pass.parameters) {
+    Tensor& gradient = pass.gradients.emplace_back();
+    if (parameter.is_frozen()) continue;
+    const Shape& shape = parameter.value.shape();
+    const Layout layout = partitioner.layout_of(parameter.value);
+    // With ZeRO-1, what is still owed is a reduce-scatter.
+    const auto moments = placement_.layouts().find(parameter.buffer("mu"));
+    const Layout wanted =
+        sum->partial != 0 && moments != placement_.layouts().end() ? moments->second : layout;
+    const Tensor total = settled(*sum++, shape, layout, wanted, mesh());
+    gradient = whole_of(partitioner,
+                        convert(total, parameter.is_history() ? DType::kFloat32 : gradient_dtype_),
+                        shape, wanted);
+  }
+  for (Tensor* total : named) {
+    const Shape shape = total->shape();
+    *total = whole_of(partitioner, settled(*sum++, shape, {}, {}, mesh()), shape, {});
+  }
   return pass;
 }
 

@@ -1,31 +1,13 @@
 #include "weft/train/training_plan.h"
 
-#include <algorithm>
 #include <limits>
 
 #include "weft/base/error.h"
 #include "weft/config/fine_tuning.h"
-#include "weft/graph/node.h"
-#include "weft/train/remat_policies.h"
+#include "weft/train/step_forms.h"
 
 namespace weft {
-namespace {
 
-// The buffers, and the most that one loop keeps. Compiling can take minutes, and this does not.
-int64_t least_bytes(const Program& program) {
-  int64_t kept = 0;
-  for (const Tensor& first : schedule(program.function().outputs)) {
-    const auto* scan = first.node().as<op::Scan>();
-    if (scan == nullptr) continue;
-    int64_t stacks = 0;
-    for (size_t i = scan->carries; i < first.node().types.size(); ++i)
-      stacks += first.node().types[i].bytes();
-    kept = std::max(kept, stacks);
-  }
-  return kept + program.device_bytes();
-}
-
-}  // namespace
 void require_countable(const Config& config) {
   constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
   if (config.integer("steps") > kLargest)
@@ -45,20 +27,24 @@ TrainingPlan::TrainingPlan(const Config& config, const StepPrograms& programs, B
     need.add(program, *compiled.executable);
     return compiled;
   };
-  if (config.integer("eval_interval") > 0)
-    evaluation = compile(programs.evaluation(config.integer("micro_batch_size_to_eval_on")));
-  const MemoryNeed evaluation_need = need;
-  const Strings candidates = remat_candidates(config);
-  for (const std::string& name : candidates) {
-    remat_name = name;
-    remat = remat_policy_named(name, config, target);
-    const Program program =
-        programs.training(config.integer("micro_batch_size_to_train_on"), remat);
-    if (name != candidates.back() && least_bytes(program) > available_bytes) continue;
-    need = evaluation_need;
-    training = compile(program);
-    if (fits()) break;
+  if (config.integer("eval_interval") > 0) {
+    const Program looped = programs.evaluation(config.integer("micro_batch_size_to_eval_on"));
+    evaluation = compile(with_layers_scheduled(looped, looped_schedule(programs, looped)));
   }
+  const MemoryNeed evaluation_need = need;
+  const StepForm chosen =
+      first_fitting_form(config, programs, available_bytes, [&](const StepForm& form) {
+        need = evaluation_need;
+        training.reset();
+        training = compile(form.program);
+        return static_cast<double>(need.total_bytes()) / static_cast<double>(available_bytes);
+      });
+  remat_name = chosen.remat_name;
+  remat = chosen.remat;
+  layers = chosen.layers;
+  // A saved step's form was chosen when it was compiled.
+  if (fits() && (config.text("compiled_trainstep_file").empty() || backend.local_devices().empty()))
+    log_layer_schedule(config, programs, chosen);
 }
 
 void TrainingPlan::explain(const OutOfMemory& error) const {

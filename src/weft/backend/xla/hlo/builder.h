@@ -45,6 +45,10 @@ Value print_device_index(Hlo& hlo, const DeviceGroup& group);
 Value print_split(Hlo& hlo, const op::Split& op, const Shape& shape, const Value& x);
 Values print_collective(Hlo& hlo, const Node& node, const Values& operands);
 Value print_ragged_all_to_all(Hlo& hlo, const Node& node, const Values& operands);
+Values print_barrier(Hlo& hlo, const Values& operands);
+// `body` prints one step, given its arguments.
+Values print_loop(Hlo& hlo, const Node& node, Values operands,
+                  const std::function<Values(const Values&)>& body);
 Value print_running_sum(Hlo& hlo, int64_t axis, bool reverse, const Value& x);
 Value print_logsumexp(Hlo& hlo, const Sizes& axes, const Value& x, const Type& result);
 Value print_top_k(Hlo& hlo, int64_t picks, const Value& x);

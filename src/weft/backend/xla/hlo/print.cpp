@@ -52,6 +52,7 @@ class NodePrinter {
   Values operator()(const op::Label& /*op*/) { return in_; }
   Values operator()(const op::StopGradient& /*op*/) { return in_; }
   Values operator()(const op::Vary& /*op*/) { return in_; }
+  Values operator()(const op::Barrier& /*op*/) { return print_barrier(hlo_, in_); }
   Values operator()(const op::FoldIn& /*op*/) { return {print_fold_in(hlo_, in_[0], in_[1])}; }
   Values operator()(const op::RandomUniform& op) { return {print_random_uniform(hlo_, op, in_)}; }
   Values operator()(const op::DeviceIndex& op) { return {print_device_index(hlo_, op.group)}; }
@@ -227,25 +228,10 @@ class NodePrinter {
                                  join(operand_layouts, ", "), join(layouts, ", ")));
   }
 
-  // The state is a counter, the carried values, and the stacks that are being filled.
   Values operator()(const op::Scan& op) {
-    // XLA inlines a loop of one step, and would then reuse what this one is meant to recompute.
-    if (op.steps.size == 1 && op.reverse && !op.remat.keep_everything)
-      in_ = hlo_.emit("optimization_barrier", in_, types_of(in_));
-    Values state = {hlo_.splat(0, scalar_type("i32"))};
-    for (int i = 0; i < std::ssize(node_.types); ++i)
-      state.push_back(i < op.carries ? in_[op.constants + i]
-                                     : hlo_.splat(0, tensor_type(node_.types[i])));
-    const Types types = types_of(state);
-    const std::string condition = hlo_.region(types, "return", [&](const Values& now) {
-      return Values{hlo_.compare("LT", now[0],
-                                 op.usual_steps ? hlo_.binary("minimum", in_[0], op.steps.size)
-                                                : hlo_.splat(op.steps.size, now[0].type))};
+    return print_loop(hlo_, node_, in_, [&](const Values& arguments) {
+      return print_function(hlo_, options_, *op.body, arguments);
     });
-    const std::string body =
-        hlo_.region(types, "return", [&](const Values& now) { return iteration(op, now); });
-    state = hlo_.emit("while", state, types, "", {condition, body});
-    return {state.begin() + 1, state.end()};
   }
 
   template <typename Kind>
@@ -278,33 +264,6 @@ class NodePrinter {
                                shape(0).size(window.axis) - window.size);
   }
 
-  Values iteration(const op::Scan& op, Values state) {
-    const Value index =
-        op.reverse ? hlo_.binary("subtract", hlo_.splat(op.steps.size - 1, state[0].type), state[0])
-                   : state[0];
-    Values arguments = in_;
-    for (int i = op.constants; i < std::ssize(in_); ++i) {
-      if (i < op.constants + op.carries) {
-        arguments[i] = state[1 + i - op.constants];
-      } else {
-        arguments[i] =
-            node_.inputs[i].node().is<op::Iota>()
-                ? index
-                : hlo_.reshape(hlo_.slice(in_[i], 0, index, 1), op.body->inputs[i].shape().sizes());
-      }
-    }
-    const Values results = print_function(hlo_, options_, *op.body, arguments);
-    for (int i = 0; i < std::ssize(results); ++i) {
-      Sizes one = results[i].type.sizes;
-      one.insert(one.begin(), 1);
-      state[1 + i] = i < op.carries
-                         ? results[i]
-                         : hlo_.update(state[1 + i], 0, index, hlo_.reshape(results[i], one));
-    }
-    state[0] = hlo_.binary("add", state[0], 1);
-    return state;
-  }
-
   Hlo& hlo_;
   const PrintOptions& options_;
   const Node& node_;
@@ -327,7 +286,7 @@ Values print_function(Hlo& hlo, const PrintOptions& options, const Function& fun
     if (std::find(scattered.begin(), scattered.end(), operand) == scattered.end())
       scattered.push_back(operand);
     const Values held = values_of(scattered);
-    const Values passed = hlo.emit("optimization_barrier", held, types_of(held));
+    const Values passed = print_barrier(hlo, held);
     for (size_t i = 0; i < passed.size(); ++i) printed[scattered[i]] = passed[i];
     scattered.clear();
   };

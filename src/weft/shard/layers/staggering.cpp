@@ -1,0 +1,97 @@
+// XLA's scheduler sees only dependences. A collective whose operand passes one barrier, and whose
+// result passes the next, has exactly one layer's work to hide behind.
+#include "weft/shard/layers/staggering.h"
+
+#include <algorithm>
+
+#include "weft/shard/layers/parts.h"
+
+namespace weft {
+namespace {
+
+class Staggerer {
+ public:
+  Staggerer(const Tensors& outputs, const std::vector<WrittenLayer>& layers, TensorMap given)
+      : outputs_(outputs),
+        layers_(layers),
+        built_(std::move(given)),
+        nodes_(schedule(outputs, [&](const Tensor& x) { return built_.contains(x); })),
+        needed_(nodes_.begin(), nodes_.end()) {}
+
+  Tensors run() {
+    std::unordered_map<Tensor, int, TensorHash> layer_at;
+    Tensors reductions;
+    for (int i = 0; i < std::ssize(layers_); ++i) {
+      if (layers_[i].barrier) layer_at[layers_[i].barrier] = i;
+      if (layer(i + 1).barrier)
+        reductions.insert(reductions.end(), layers_[i].reductions.begin(),
+                          layers_[i].reductions.end());
+    }
+    // These are built when something asks for them.
+    const TensorSet postponed = downstream_of(reductions, outputs_);
+    for (int i = 0; i < std::ssize(layers_) && !layers_[i].barrier; ++i) start_collectives(i);
+    for (const Tensor& first : nodes_) {
+      if (const auto found = layer_at.find(first); found != layer_at.end()) {
+        build_barrier(found->second);
+        start_collectives(found->second);
+      } else if (!postponed.contains(first)) {
+        build({first});
+      }
+    }
+    return replay_into(outputs_, built_);
+  }
+
+ private:
+  const WrittenLayer& layer(int index) const {
+    static const WrittenLayer kNone;
+    return index >= 0 && index < std::ssize(layers_) ? layers_[index] : kNone;
+  }
+
+  // Whatever passes a barrier is computed, even if nothing reads it.
+  Tensors only_needed(Tensors values) const {
+    std::erase_if(values, [&](const Tensor& x) { return !needed_.contains(x.sibling(0)); });
+    return values;
+  }
+
+  Tensors build(const Tensors& values) { return replay_into(only_needed(values), built_); }
+
+  void start_collectives(int index) {
+    build(layer(index + 1).fetched);
+    build(layer(index - 1).reduced);
+  }
+
+  void build_barrier(int index) {
+    const Tensor& barrier = layers_[index].barrier;
+    const size_t own = barrier.node().inputs.size();
+    Tensors passing = barrier.node().inputs;
+    Tensors added;
+    for (const Tensors* values :
+         {&layer(index + 1).fetch_sources, &layer(index - 1).computed, &layer(index - 2).reduced}) {
+      for (const Tensor& x : only_needed(*values)) {
+        added.push_back(x);
+        if (std::ranges::find(passing, x) == passing.end()) passing.push_back(x);
+      }
+    }
+    const Tensors operands = replay_into(passing, built_);
+    const AttributedTo source(barrier.node().provenance);
+    const Tensors passed = emit(op::Barrier{}, operands);
+    for (size_t i = 0; i < own; ++i) built_[barrier.sibling(static_cast<int>(i))] = passed[i];
+    for (const Tensor& x : added)
+      built_[x] = passed[std::ranges::find(passing, x) - passing.begin()];
+  }
+
+  const Tensors& outputs_;
+  const std::vector<WrittenLayer>& layers_;
+  TensorMap built_;
+  Tensors nodes_;
+  TensorSet needed_;
+};
+
+}  // namespace
+
+Tensors with_staggered_collectives(const Tensors& outputs, const std::vector<WrittenLayer>& layers,
+                                   TensorMap given) {
+  return Staggerer(outputs, layers, std::move(given)).run();
+}
+
+}  // namespace weft

@@ -1,0 +1,141 @@
+#include "weft/train/step_forms.h"
+
+#include <algorithm>
+
+#include "weft/base/log.h"
+#include "weft/models/accounting.h"
+#include "weft/shard/layers/parts.h"
+#include "weft/train/remat_policies.h"
+
+namespace weft {
+namespace {
+
+// XLA takes a step's temporaries from its pool in one piece, which a pool that is nearly full may
+// not have.
+constexpr double kFullestFit = 0.975;
+
+// A loop fills each stack with zeros, copies into it and copies out of it. A GPU does about 250
+// FLOPs in the time that it moves a byte, so below this ratio those copies take over 3% of a step.
+constexpr double kFlopsPerCopiedByte = 8000;
+
+// The time to compile grows with these. This many take about two minutes.
+constexpr double kMostUnrolledNodes = 12000;
+
+// The buffers, and the most that one loop keeps. Compiling can take minutes, and this does not.
+int64_t least_bytes(const Program& program) {
+  int64_t kept = 0;
+  for (const Tensor& first : schedule(program.function().outputs)) {
+    const auto* scan = first.node().as<op::Scan>();
+    if (scan == nullptr) continue;
+    int64_t stacks = 0;
+    for (size_t i = scan->carries; i < first.node().types.size(); ++i) {
+      if (!scan->body->outputs[i].node().is<op::Transfer>())
+        stacks += first.node().types[i].bytes();
+    }
+    kept = std::max(kept, stacks);
+  }
+  return kept + program.device_bytes();
+}
+
+// What a function's loops over layers come to.
+struct LoopTotals {
+  double copied_bytes = 0;
+  double nodes = 0;  // If they were unrolled.
+};
+
+LoopTotals loop_totals(const Function& function) {
+  LoopTotals totals;
+  for (const Tensor& first : schedule(function.outputs)) {
+    ++totals.nodes;
+    const Node& node = first.node();
+    const auto* scan = node.as<op::Scan>();
+    if (scan == nullptr) continue;
+    const LoopTotals body = loop_totals(*scan->body);
+    const auto steps = static_cast<double>(scan->steps.size);
+    totals.copied_bytes += steps * body.copied_bytes;
+    totals.nodes += (is_over_layers(*scan) ? steps : 1) * body.nodes;
+    if (!is_over_layers(*scan) || steps == 1) continue;
+    for (size_t i = scan->constants + scan->carries; i < node.inputs.size(); ++i)
+      totals.copied_bytes += 2 * static_cast<double>(node.inputs[i].type().bytes());
+    for (size_t i = scan->carries; i < node.types.size(); ++i)
+      totals.copied_bytes += 3 * static_cast<double>(node.types[i].bytes());
+  }
+  return totals;
+}
+
+// A preset's value only says what MaxText needs for that model.
+bool sets_scan_layers(const Config& config) {
+  return config.is_set("scan_layers") && config.origin("scan_layers").layer != Layer::kPreset;
+}
+
+bool asks_for_unrolling(const Config& config, const Target& target) {
+  return target.can_unroll_layers && sets_scan_layers(config) && !config.flag("scan_layers");
+}
+
+bool gains_from_unrolling(const Config& config, const StepPrograms& programs,
+                          const RematPolicy& remat, const Program& looped) {
+  // A pipeline's ticks stack the same values again, and transfers take longer than copies.
+  if (!programs.target().gains_from_unrolling || config.flag("using_pipeline_parallelism") ||
+      config.flag("parameter_memory_host_offload") || !remat.offloaded_names.empty())
+    return false;
+  const double rows =
+      config.real("global_batch_size_to_train_on") / config.real("num_target_devices");
+  const double flops =
+      1e12 *
+      training_teraflops(programs.model(), rows, config.integer("max_target_length")).total();
+  const LoopTotals totals = loop_totals(looped.function());
+  return totals.nodes <= kMostUnrolledNodes && flops < kFlopsPerCopiedByte * totals.copied_bytes;
+}
+
+}  // namespace
+
+LayerSchedule looped_schedule(const StepPrograms& programs, const Program& program) {
+  const auto is_on_host = [&](const std::string& name) {
+    return name.starts_with(kParameterGroup) && program.is_on_host(name);
+  };
+  const bool moves_weights =
+      programs.mesh().devices() > 1 || std::ranges::any_of(program.input_names(), is_on_host);
+  return programs.target().needs_layer_overlap && moves_weights ? LayerSchedule::kOverlappedLoop
+                                                                : LayerSchedule::kLoop;
+}
+
+StepForm first_fitting_form(const Config& config, const StepPrograms& programs,
+                            int64_t available_bytes,
+                            FunctionRef<double(const StepForm&)> fullness) {
+  const Strings names = remat_candidates(config);
+  for (auto name = names.begin();; ++name) {
+    const bool is_last_policy = name + 1 == names.end();
+    const RematPolicy remat = remat_policy_named(*name, config, programs.target());
+    const Program looped = programs.training(config.integer("micro_batch_size_to_train_on"), remat);
+    const bool unrolls = sets_scan_layers(config)
+                             ? asks_for_unrolling(config, programs.target())
+                             : gains_from_unrolling(config, programs, remat, looped);
+    std::vector<LayerSchedule> schedules = {unrolls ? LayerSchedule::kUnrolled
+                                                    : looped_schedule(programs, looped)};
+    // Overlap holds a second layer's weights and gradients. A plain loop is the last resort.
+    if (is_last_policy && schedules[0] != LayerSchedule::kLoop)
+      schedules.push_back(LayerSchedule::kLoop);
+    for (const LayerSchedule layers : schedules) {
+      const bool is_last = is_last_policy && layers == schedules.back();
+      if (!is_last && least_bytes(looped) > available_bytes) continue;
+      StepForm form = {*name, remat, layers, with_layers_scheduled(looped, layers)};
+      if (fullness(form) <= kFullestFit || is_last) return form;
+    }
+  }
+}
+
+void log_layer_schedule(const Config& config, const StepPrograms& programs, const StepForm& form) {
+  if (form.layers == LayerSchedule::kUnrolled) {
+    if (!sets_scan_layers(config))
+      log_info("the layers are unrolled, which is faster here; scan_layers=true compiles sooner");
+  } else if (asks_for_unrolling(config, programs.target())) {
+    log_warning("{}: unrolled layers do not fit in memory, so they run as a loop",
+                config.cite("scan_layers"));
+  } else if (form.layers != looped_schedule(programs, form.program)) {
+    log_warning(
+        "there is no memory for a second layer's weights, so collectives do not overlap across "
+        "layers; a smaller batch may be faster");
+  }
+}
+
+}  // namespace weft
