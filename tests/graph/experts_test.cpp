@@ -6,6 +6,7 @@
 
 #include "support/bench.h"
 #include "support/errors.h"
+#include "support/platform.h"
 #include "support/program_facts.h"
 #include "weft/backend/xla/traits.h"
 #include "weft/graph/autodiff.h"
@@ -33,6 +34,11 @@ struct ExpertMesh {
   DeviceGroup copies() const { return {2, {{replicas, sharers}}}; }
   DeviceGroup all() const { return {3, {{replicas, sharers}, {sharers, 1}}}; }
 };
+
+// An accelerator may be alone.
+ExpertMesh on_cpus(const ExpertMesh& mesh) {
+  return test_platform() == "cpu" ? mesh : ExpertMesh();
+}
 
 // The whole result, from whole operands that every device has.
 Tensor on_devices(const op::Experts& op, Tensors operands, const ExpertMesh& mesh,
@@ -133,7 +139,7 @@ TEST_P(ExpertForms, MatchThePlainDefinitionUnderAnyRouting) {
   int turn = 0;
   for_seeds(asked == nullptr ? 48 : std::stoi(asked), [&](uint32_t seed) -> std::string {
     Bench bench(seed);
-    const ExpertMesh mesh = {bench.between(1, 4), bench.between(1, 2)};
+    const ExpertMesh mesh = on_cpus({bench.between(1, 4), bench.between(1, 2)});
     const auto routing =
         static_cast<ExpertCase::Routing>(++turn % static_cast<int>(ExpertCase::Routing::kCount));
     ExpertCase example(bench, mesh, routing);
@@ -152,13 +158,13 @@ TEST_P(ExpertForms, MatchThePlainDefinitionUnderAnyRouting) {
 // With scales that are powers of two, neither the mesh nor the form moves a code.
 TEST_P(ExpertForms, RoundToFp8Alike) {
   Bench bench(3);
-  const ExpertMesh mesh = {2, 1};
+  const ExpertMesh mesh = on_cpus({2, 1});
   ExpertCase example(bench, mesh, ExpertCase::Routing::kSkewed);
   const std::vector<Values> exact = example.plain_results(bench);
   example.op.rounding = {NumberFormat::kE4M3, NumberFormat::kE5M2};
   const Tensor y = on_devices(example.op, example.operands(), mesh, {.buffer_factor = 0.6},
                               target_named(GetParam()));
-  const std::vector<Values> found = example.results_of(bench, y, 2);
+  const std::vector<Values> found = example.results_of(bench, y, mesh.sharers);
   const WithBackend cpu("");
   const std::vector<Values> alone =
       example.results_of(bench, dispatched_experts(example.op, example.operands()));
@@ -246,6 +252,7 @@ TEST(Experts, HoldAMultipleOfTheEvenShareOnAnyNumberOfDevices) {
   for (const char* platform : {"cuda", "tpu"}) {
     EXPECT_EQ(work_of(platform, 4, 8, {}).most_rows, 2 * kEven);
     EXPECT_EQ(work_of(platform, 4, 64, {}).most_rows, 2 * kEven);
+    EXPECT_EQ(work_of(platform, 16, 8, {}).most_rows, kEven * 3 / 2);
     EXPECT_EQ(work_of(platform, 4, 64, {.buffer_factor = 1.25}).most_rows, kEven * 5 / 4);
   }
 }

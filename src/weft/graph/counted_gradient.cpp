@@ -64,8 +64,19 @@ Tensors step_gradients(const op::Scan& scan, const std::vector<bool>& wanted,
   return gradients;
 }
 
-Tensors counted_pullback(const op::Scan& scan, const Tensors& inputs,
-                         const std::vector<bool>& wanted, const Tensors& cotangents) {
+// What a sum of `term` starts from. Rows that are added to only once need no wider type.
+Tensor start_of_sum(const Tensor& term, const Tensor& so_far) {
+  const op::ScatterAdd* sparse = as_sparse(term);
+  const DType dtype = sparse != nullptr && sparse->is_unique ? term.dtype() : DType::kFloat32;
+  if (!so_far) return zeros({dtype, term.shape()});
+  return unconverted(so_far).dtype() == dtype ? unconverted(so_far) : convert(so_far, dtype);
+}
+
+}  // namespace
+
+Tensors add_counted_gradients(const op::Scan& scan, const Tensors& inputs,
+                              const std::vector<bool>& wanted, const Tensors& cotangents,
+                              Tensors so_far) {
   TensorMap bound;
   Tensors arriving;
   for (const Tensor& cotangent : cotangents) {
@@ -83,39 +94,28 @@ Tensors counted_pullback(const op::Scan& scan, const Tensors& inputs,
       terms.push_back(term);
     }
   }
-  Tensors results(inputs.size());
-  std::ranges::copy(cotangents, results.begin() + scan.constants);
-  if (terms.empty()) return results;
+  if (terms.empty()) return so_far;
 
+  Tensors totals;
+  for (size_t n = 0; n < terms.size(); ++n)
+    totals.push_back(start_of_sum(terms[n], so_far[operands[n]]));
   Loop loop(scan.steps);
   loop.run_only(inputs[0], scan.usual_steps.value());
   for (int i = 0; i < std::ssize(inputs); ++i) {
     if (i < scan.constants) bound[scan.body->inputs[i]] = inputs[i];
     if (i >= scan.constants + scan.carries) bound[scan.body->inputs[i]] = loop.slice(inputs[i]);
   }
-  Tensors totals;
   Tensors starts;
-  for (const Tensor& term : terms) {
-    const op::ScatterAdd* sparse = as_sparse(term);
-    const DType dtype = sparse != nullptr && sparse->is_unique ? term.dtype() : DType::kFloat32;
-    totals.push_back(loop.carry(zeros({dtype, term.shape()})));
-    if (starts.emplace_back(start_of_inner_sum(term, terms))) bound[starts.back()] = totals.back();
+  for (size_t n = 0; n < terms.size(); ++n) {
+    totals[n] = loop.carry(totals[n]);
+    if (starts.emplace_back(start_of_inner_sum(terms[n], terms))) bound[starts[n]] = totals[n];
   }
   terms = replay(terms, std::move(bound));
   for (size_t n = 0; n < terms.size(); ++n)
     loop.set_next(totals[n], starts[n] ? unconverted(terms[n]) : plus(totals[n], terms[n]));
   loop.finish();
-  for (size_t n = 0; n < terms.size(); ++n) results[operands[n]] = loop.last(totals[n]);
-  return results;
-}
-
-}  // namespace
-
-Linearized linearize_counted_scan(const op::Scan& scan, const Tensors& inputs,
-                                  const std::vector<bool>& wanted) {
-  return {emit(scan, inputs), [=](const Tensors& cotangents) {
-            return counted_pullback(scan, inputs, wanted, cotangents);
-          }};
+  for (size_t n = 0; n < terms.size(); ++n) so_far[operands[n]] = loop.last(totals[n]);
+  return so_far;
 }
 
 }  // namespace weft

@@ -12,7 +12,6 @@ namespace weft {
 namespace moe {
 namespace {
 
-constexpr double kDefaultBufferFactor = 2;
 // Each expert's room in a batched matmul, over its even share. Empty rows are multiplied too.
 constexpr double kRoomFactor = 1.125;
 // If the worst case is no more than this, it is cheaper than a loop for overflow.
@@ -32,6 +31,9 @@ int64_t aligned(int64_t rows) {
   return round_up(rows, unit);
 }
 
+// The more experts a device has, the better their loads even out.
+double default_factor(int64_t experts) { return std::min(2.0, 1 + 2 / std::sqrt(experts)); }
+
 // `most_for_one` and `most` are the worst case, for an expert and for the device.
 Load load_of(int64_t even, int64_t most_for_one, int64_t most, int64_t experts, double factor) {
   const int64_t share = ceil_div(even, experts);
@@ -39,7 +41,7 @@ Load load_of(int64_t even, int64_t most_for_one, int64_t most, int64_t experts, 
   if (factor > 0) {
     load.buffer = aligned(scaled(even, factor, most));
   } else {
-    load.buffer = std::max(aligned(scaled(even, kDefaultBufferFactor, most)), kFewRows);
+    load.buffer = std::max(aligned(scaled(even, default_factor(experts), most)), kFewRows);
   }
   if (factor > 0 && factor < kRoomFactor) {
     load.room_for_one = aligned(scaled(share, factor, most));

@@ -144,8 +144,6 @@ Tensor LocalExperts::plus_tiles(const Tensor& y, const RoutedTokens& tokens, con
       maximum(sorting.sizes() - skipped, 0) + static_cast<double>(tile.size - 1), tile.size);
   const Tensor firsts = running_sum(counts, all.axis) - counts;
   const Tensor steps = quotient(sum_all(counts) + static_cast<double>(tiles.size - 1), tiles.size);
-  const Tensor by_slot =
-      tokens.weights ? merge_axes(tokens.weights, slots.axes(), kSlots) : Tensor();
   const bool is_unique = slots[0].size == 1;
   const Tensor start = is_unique ? y : widened(y);
 
@@ -162,6 +160,8 @@ Tensor LocalExperts::plus_tiles(const Tensor& y, const RoutedTokens& tokens, con
   ExpertMlp mlp = {op_, weights_};
   ExpertWeights& own = mlp.weights;
   take_experts({&own.gate, &own.up, &own.down, &own.gate_bias, &own.up_bias}, expert);
+  const Tensor by_slot =
+      tokens.weights ? merge_axes(tokens.weights, slots.axes(), kSlots) : Tensor();
   const Tensor rows = mlp(emit(op::Gather{is_unique}, {tokens.x, token})[0],
                           by_slot ? take(by_slot, kSlots, slot) : Tensor());
   loop.set_next(total,

@@ -210,7 +210,12 @@ class Linearizer {
   }
 
   Linearized operator()(const op::Scan& op) const {
-    return (op.usual_steps ? linearize_counted_scan : linearize_scan)(op, in_, wanted_);
+    if (!op.usual_steps) return linearize_scan(op, in_, wanted_);
+    // The constants' gradients come later, from add_counted_gradients().
+    return {emit(op, in_), [constants = op.constants](Tensors cotangents) {
+              cotangents.insert(cotangents.begin(), constants, Tensor());
+              return cotangents;
+            }};
   }
 
   Linearized operator()(const op::QuantizedDot& op) const {

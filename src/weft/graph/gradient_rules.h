@@ -16,8 +16,10 @@ Linearized linearize_node(const Op& operation, const Tensors& inputs,
 Linearized linearize_scan(const op::Scan& scan, const Tensors& inputs,
                           const std::vector<bool>& wanted);
 
-// The rule for counted loops, whose steps may only add to the carried values.
-Linearized linearize_counted_scan(const op::Scan& scan, const Tensors& inputs,
-                                  const std::vector<bool>& wanted);
+// For a counted loop, whose steps may only add to the carried values. It adds each constant's
+// gradient to what has been found `so_far`, in place.
+Tensors add_counted_gradients(const op::Scan& scan, const Tensors& inputs,
+                              const std::vector<bool>& wanted, const Tensors& cotangents,
+                              Tensors so_far);
 
 }  // namespace weft
