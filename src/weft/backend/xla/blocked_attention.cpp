@@ -1,7 +1,8 @@
 // Attention in primitives, for a block of queries at a time. It needs nothing of the device, and is
-// the oracle for the kernels.
+// the oracle for the kernels. Long rows also take their keys in blocks, and skip the masked ones.
 #include <algorithm>
 
+#include "weft/backend/xla/block_pairs.h"
 #include "weft/backend/xla/lower.h"
 #include "weft/backend/xla/tiles.h"
 #include "weft/graph/composites.h"
@@ -12,59 +13,219 @@ namespace {
 constexpr Axis kGroup{"query_group"};
 
 int64_t block_size(const Shape& query, const Shape& key) {
-  constexpr int64_t kMaxScores = int64_t{1} << 27;
   const int64_t per_query = query[0].size * query[2].size * key[1].size;
   int64_t size = 256;
   while (size > 16 && size * per_query > kMaxScores) size /= 2;
   return std::min(size, query[1].size);
 }
 
-}  // namespace
+// The axes of attention's operands. The query heads that share a key head are a group.
+struct GroupedAxes {
+  explicit GroupedAxes(const Tensors& operands)
+      : queries(operands[0].shape()[1].axis),
+        heads(operands[0].shape()[2].axis),
+        features(operands[0].shape()[3].axis),
+        keys(operands[1].shape()[1].axis),
+        groups{operands[1].shape()[2],
+               kGroup(operands[0].shape()[2].size / operands[1].shape()[2].size)} {}
 
-Tensors blocked_attention(const Tensors& operands, const AttentionPattern& pattern) {
-  const Shape& whole = operands[0].shape();
-  const Tensor& key = operands[1];
-  const Tensor& value = operands[2];
-  const Axis queries = whole[1].axis;
-  const Axis heads = whole[2].axis;
-  const Axis features = whole[3].axis;
-  const Axis keys = key.shape()[1].axis;
-  const Shape grouped = {key.shape()[2], kGroup(whole[2].size / key.shape()[2].size)};
-  const DType dtype = key.dtype();
+  Tensor by_group(const Tensor& x) const { return split_axis(x, heads, groups); }
+  Tensor by_head(const Tensor& x) const { return merge_axes(x, groups.axes(), heads); }
 
-  Tiles tiles(whole[1], block_size(whole, key.shape()));
-  const auto block_of = [&](int operand) {
-    return split_axis(tiles.part_of(operands[operand]), heads, grouped);
-  };
-  const auto by_head = [&](const Tensor& x) { return merge_axes(x, grouped.axes(), heads); };
-  const Tensor query = block_of(0);
-  const Tensor segments = tiles.part_of(operands[3]);
-  const Tensor is_visible =
-      sees({segments, tiles.part_of(operands[4])}, {operands[5], operands[6]}, pattern);
-  const Tensor scores = soft_capped(wide_dot(query, key, {features}), pattern.soft_cap);
+  Axis queries;
+  Axis heads;
+  Axis features;
+  Axis keys;
+  Shape groups;
+};
 
-  if (!is_attention_gradient(operands)) {
-    const Tensor peak = max(select(is_visible, scores, kSeesNothing), {keys});
-    const Tensor weights = select(is_visible, exp(scores - peak), 0);
+// A softmax over some of the keys, not yet normalized. Its weights are relative to `peak`.
+struct PartialSoftmax {
+  Tensor peak;
+  Tensor total;
+  Tensor context;
+
+  // The context and the logsumexp.
+  Tensors finished(DType dtype) const {
     // The peak's own weight is 1, so this changes only the total of a query that sees nothing.
-    const Tensor total = maximum(sum(weights, {keys}), 0.5);
-    const Tensor context = wide_dot(convert(weights, dtype), value, {keys}) / total;
-    return tiles.finish({}, {by_head(convert(context, dtype)), by_head(peak + log(total))});
+    const Tensor divisor = maximum(total, 0.5);
+    return {convert(context / divisor, dtype), peak + log(divisor)};
+  }
+};
+
+// Some queries against some keys.
+class ScoreBlock {
+ public:
+  // `block` has the query, the key and the value.
+  ScoreBlock(const GroupedAxes& axes, const Tensors& block, Tensor is_visible, float soft_cap)
+      : axes_(axes),
+        query_(block[0]),
+        key_(block[1]),
+        value_(block[2]),
+        is_visible_(std::move(is_visible)),
+        soft_cap_(soft_cap),
+        scores_(soft_capped(wide_dot(query_, key_, {axes.features}), soft_cap)) {}
+
+  Tensor peak() const { return max(select(is_visible_, scores_, kSeesNothing), {axes_.keys}); }
+
+  PartialSoftmax softmax(const Tensor& peak) const {
+    const Tensor weights = select(is_visible_, exp(scores_ - peak), 0);
+    return {peak, sum(weights, {axes_.keys}),
+            wide_dot(convert(weights, key_.dtype()), value_, {axes_.keys})};
+  }
+
+  // The terms of the query's, the key's and the value's gradients. The last two are in float32.
+  Tensors gradients(const Tensor& log_total, const Tensor& cotangent, const Tensor& mean_pull,
+                    bool widens_query) const {
+    const Tensor shares = select(is_visible_, exp(scores_ - log_total), 0);
+    Tensor slope = shares * (wide_dot(cotangent, value_, {axes_.features}) - mean_pull);
+    if (soft_cap_ > 0) slope = slope * (1 - scores_ * scores_ * (1 / (soft_cap_ * soft_cap_)));
+    slope = convert(slope, key_.dtype());
+    const Axes queries = {kGroup, axes_.queries};
+    const Tensor of_key = wide_dot(slope, query_, queries);
+    const Tensor of_value = wide_dot(convert(shares, key_.dtype()), cotangent, queries);
+    return {widens_query ? wide_dot(slope, key_, {axes_.keys}) : dot(slope, key_, axes_.keys),
+            of_key, of_value};
+  }
+
+ private:
+  const GroupedAxes& axes_;
+  Tensor query_;
+  Tensor key_;
+  Tensor value_;
+  Tensor is_visible_;
+  float soft_cap_;
+  Tensor scores_;
+};
+
+// What the softmax's gradient takes from every score of a query. `part` gives an operand's.
+Tensor mean_pull_of(const Tensors& operands, Axis features, const Tensor& cotangent,
+                    const std::function<Tensor(int operand)>& part) {
+  const Tensor pull = sum(widened(part(7)) * cotangent, {features});
+  return pulls_log_totals(operands) ? pull - part(10) : pull;
+}
+
+Tensors attention_to_all_keys(const Tensors& operands, const AttentionPattern& pattern) {
+  const GroupedAxes axes(operands);
+  const DType dtype = operands[1].dtype();
+  Tiles tiles(operands[0].shape()[1], block_size(operands[0].shape(), operands[1].shape()));
+  const auto block_of = [&](int operand) {
+    return axes.by_group(tiles.part_of(operands[operand]));
+  };
+  const Tensor query = block_of(0);
+  const TokenPlaces places = {tiles.part_of(operands[3]), tiles.part_of(operands[4])};
+  const ScoreBlock block(axes, {query, operands[1], operands[2]},
+                         sees(places, {operands[5], operands[6]}, pattern), pattern.soft_cap);
+  if (!is_attention_gradient(operands)) {
+    const Tensors results = block.softmax(block.peak()).finished(dtype);
+    return tiles.finish({}, {axes.by_head(results[0]), axes.by_head(results[1])});
   }
 
   const Tensor cotangent = block_of(9);
-  const Tensor shares = select(is_visible, exp(scores - block_of(8)), 0);
-  Tensor mean_pull = sum(widened(block_of(7)) * cotangent, {features});
-  if (pulls_log_totals(operands)) mean_pull = mean_pull - block_of(10);
-  Tensor slope = shares * (wide_dot(cotangent, value, {features}) - mean_pull);
-  if (const float cap = pattern.soft_cap; cap > 0)
-    slope = slope * (1 - scores * scores * (1 / (cap * cap)));
-  slope = convert(slope, dtype);
-  const Tensors results =
-      tiles.finish({wide_dot(slope, query, {kGroup, queries}),
-                    wide_dot(convert(shares, dtype), cotangent, {kGroup, queries})},
-                   {by_head(dot(slope, key, keys))});
+  const Tensor log_total = block_of(8);
+  const Tensors terms = block.gradients(
+      log_total, cotangent, mean_pull_of(operands, axes.features, cotangent, block_of), false);
+  const Tensors results = tiles.finish({terms[1], terms[2]}, {axes.by_head(terms[0])});
   return {results[2], convert(results[0], dtype), convert(results[1], dtype)};
+}
+
+// The operands in blocks, with their axes in the order in which a batched matmul takes them.
+class SkippingAttention {
+ public:
+  SkippingAttention(const Tensors& operands, const AttentionPattern& pattern,
+                    const AttentionBlocks& blocks)
+      : in_(operands),
+        axes_(operands),
+        soft_cap_(pattern.soft_cap),
+        pairs_({in_[3], in_[4]}, {in_[5], in_[6]}, pattern, blocks),
+        blocks_{of_queries(in_[0]), pairs_.keys().in_blocks(in_[1], {axes_.keys, axes_.features}),
+                pairs_.keys().in_blocks(in_[2], {axes_.keys, axes_.features})} {}
+
+  // An online softmax. A block that a query does not see leaves its sums as they are to the bit, so
+  // what the other rows of a step need changes nothing.
+  Tensors forward() {
+    const BlockPairs::Side& side = pairs_.queries();
+    const Shape by_query = blocks_[0].shape().without({axes_.features});
+    const Tensors initial = {broadcast_to(scalar(kSeesNothing), by_query),
+                             zeros({DType::kFloat32, by_query}),
+                             zeros({DType::kFloat32, by_query + Shape{in_[2].shape().back()}})};
+    Loop& loop = pairs_.start();
+    Tensors sums;
+    for (const Tensor& start : initial) sums.push_back(loop.carry(start));
+    const ScoreBlock block = current_scores();
+    const Tensor earlier_peak = side.current(sums[0]);
+    const PartialSoftmax own = block.softmax(maximum(earlier_peak, block.peak()));
+    const Tensor decay = exp(earlier_peak - own.peak);
+    const Tensors next = {own.peak, side.current(sums[1]) * decay + own.total,
+                          side.current(sums[2]) * decay + own.context};
+    for (size_t i = 0; i < sums.size(); ++i)
+      loop.set_next(sums[i], side.with_current(sums[i], next[i]));
+    loop.finish();
+
+    const PartialSoftmax whole = {loop.last(sums[0]), loop.last(sums[1]), loop.last(sums[2])};
+    Tensors results = whole.finished(in_[1].dtype());
+    for (Tensor& result : results) result = axes_.by_head(side.joined(result));
+    return results;
+  }
+
+  Tensors backward() {
+    const BlockPairs::Side& queries = pairs_.queries();
+    const Tensors given = {
+        of_queries(in_[8]), of_queries(in_[9]),
+        of_queries(mean_pull_of(in_, axes_.features, in_[9], [&](int i) { return in_[i]; }))};
+    Loop& loop = pairs_.start();
+    const Tensors terms = current_scores().gradients(
+        queries.current(given[0]), queries.current(given[1]), queries.current(given[2]), true);
+    Tensors sums;
+    for (size_t i = 0; i < terms.size(); ++i) {
+      const Tensor& sum =
+          sums.emplace_back(loop.carry(zeros({DType::kFloat32, blocks_[i].shape()})));
+      loop.set_next(sum, side_of(i).with_current(sum, side_of(i).current(sum) + terms[i]));
+    }
+    loop.finish();
+
+    for (size_t i = 0; i < sums.size(); ++i)
+      sums[i] = side_of(i).joined(convert(loop.last(sums[i]), in_[i].dtype()));
+    return {axes_.by_head(sums[0]), sums[1], sums[2]};
+  }
+
+ private:
+  const BlockPairs::Side& side_of(size_t operand) const {
+    return operand == 0 ? pairs_.queries() : pairs_.keys();
+  }
+
+  Tensor of_queries(const Tensor& x) const {
+    Axes innermost = {axes_.queries};
+    if (x.shape().has(axes_.features)) innermost.push_back(axes_.features);
+    return pairs_.queries().in_blocks(axes_.by_group(x), innermost);
+  }
+
+  ScoreBlock current_scores() const {
+    Tensors block;
+    for (size_t i = 0; i < blocks_.size(); ++i) block.push_back(side_of(i).current(blocks_[i]));
+    return {axes_, block, pairs_.is_visible(), soft_cap_};
+  }
+
+  const Tensors& in_;
+  GroupedAxes axes_;
+  float soft_cap_;
+  BlockPairs pairs_;
+  Tensors blocks_;  // Of the query, the key and the value.
+};
+
+}  // namespace
+
+Tensors skipping_attention(const Tensors& operands, const AttentionPattern& pattern,
+                           const AttentionBlocks& blocks) {
+  SkippingAttention attention(operands, pattern, blocks);
+  return is_attention_gradient(operands) ? attention.backward() : attention.forward();
+}
+
+Tensors blocked_attention(const Tensors& operands, const AttentionPattern& pattern) {
+  const std::optional<AttentionBlocks> blocks =
+      skippable_blocks(operands[0].shape(), operands[1].shape(), pattern);
+  return blocks ? skipping_attention(operands, pattern, *blocks)
+                : attention_to_all_keys(operands, pattern);
 }
 
 }  // namespace weft::xla
