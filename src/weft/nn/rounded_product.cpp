@@ -32,8 +32,10 @@ Tensor rounded_dot(const Scope& scope, const Tensor& x, const Tensor& weights, c
 
 Tensor advanced_history(const Tensor& history, const Tensor& gradient) {
   const Axis steps = kRecentSteps.axis;
-  return concatenate(
-      {slice(gradient, steps(1), 0), slice(history, steps(kRecentSteps.size - 1), 0)}, steps);
+  // A pipeline gives each microbatch's ranges in an entry of their own.
+  const Tensor newest =
+      broadcast_to(max(gradient, {steps}), gradient.shape().replaced(steps, {steps(1)}));
+  return concatenate({newest, slice(history, steps(kRecentSteps.size - 1), 0)}, steps);
 }
 
 }  // namespace weft

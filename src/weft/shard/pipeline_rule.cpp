@@ -6,6 +6,7 @@
 #include "weft/graph/collectives.h"
 #include "weft/graph/loop.h"
 #include "weft/graph/ops.h"
+#include "weft/graph/quantized.h"
 #include "weft/shard/operation_rules.h"
 #include "weft/shard/passes.h"
 
@@ -50,6 +51,10 @@ class Timetable {
     return table([&](int64_t item, int64_t /*stage*/) { return is_real(item) ? item : items_; });
   }
 
+  Tensor is_busy() const {
+    return table([&](int64_t item, int64_t /*stage*/) { return is_real(item) ? 1 : 0; });
+  }
+
  private:
   bool is_real(int64_t item) const { return item >= 0 && item < items_; }
 
@@ -67,6 +72,23 @@ class Timetable {
   int64_t microbatches_;
   int64_t items_;
 };
+
+// A history of FP8 ranges as one tick reads it. Its "gradient" is the tick's own ranges, which must
+// not be summed with other ticks'. So each microbatch's go to an entry of their own, of which
+// advanced_history() takes the largest, and an idle tick's go nowhere.
+Tensor history_for_tick(const Tensor& history, const Tensor& microbatch, const Tensor& is_busy,
+                        int64_t microbatches) {
+  const Dim entries = history.shape()[history.shape().index_of(kRangedTensors.axis) - 1];
+  if (microbatches > entries.size) {
+    fail(
+        "num_pipeline_microbatches={}: FP8 with delayed scaling takes at most {}; use "
+        "gradient_accumulation_steps for more, or quantization=fp8_full",
+        microbatches, entries.size);
+  }
+  const Tensor own = pick(history, entries.axis, microbatch);
+  return broadcast_to(stop_gradient(history) + select(is_busy, own - stop_gradient(own), 0),
+                      history.shape());
+}
 
 class Pipeline {
  public:
@@ -94,7 +116,8 @@ class Pipeline {
     const Tensor stage = device_index(stage_);
     const auto own = [&](const Tensor& table) { return pick(table, scan_.stages[1].axis, stage); };
     const Tensors tables = {own(timetable.microbatch()), own(timetable.repeat()),
-                            own(timetable.arrival()), own(timetable.report_slot())};
+                            own(timetable.arrival()), own(timetable.report_slot()),
+                            own(timetable.is_busy())};
 
     Loop ticks(timetable.ticks());
     const Tensor waiting =
@@ -109,8 +132,8 @@ class Pipeline {
     const Tensor microbatch = ticks.slice(tables[0]);
     const Tensor arrived =
         update_slice(waiting, kMicrobatches, in_transit[0], ticks.slice(tables[2]));
-    const Tensors results =
-        run_layers(pick(arrived, kMicrobatches, microbatch), microbatch, ticks.slice(tables[1]));
+    const Tensors results = run_layers(pick(arrived, kMicrobatches, microbatch), microbatch,
+                                       ticks.slice(tables[1]), ticks.slice(tables[4]));
     const Tensor& result = results[0];
     ticks.set_next(in_transit.back(), options_.delay > 1 ? result : permute(result, 1, stage_));
     ticks.set_next(waiting, arrived);
@@ -187,7 +210,8 @@ class Pipeline {
   }
 
   // The carried value, and then the stacks that the layers give.
-  Tensors run_layers(const Tensor& x, const Tensor& microbatch, const Tensor& repeat) const {
+  Tensors run_layers(const Tensor& x, const Tensor& microbatch, const Tensor& repeat,
+                     const Tensor& is_busy) const {
     const Dim repeats = scan_.stages[0];
     Tensors parts;
     for (const Operand& operand : operands_) {
@@ -199,6 +223,8 @@ class Pipeline {
         parts.push_back(part.shape().has(kMicrobatches) ? pick(part, kMicrobatches, microbatch)
                                                         : part);
       }
+      if (part.shape().has(kRangedTensors.axis))
+        parts.back() = history_for_tick(parts.back(), microbatch, is_busy, options_.microbatches);
     }
     Partitioner inner(outer_.sharding(),
                       Microbatch{rows_, row_axes_, microbatch_rows_,
