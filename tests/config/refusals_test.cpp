@@ -31,7 +31,7 @@ TEST_F(ConfigFor, AgreesWithTraining) {
   for (const auto& [keys, named] : std::vector<std::pair<std::string, std::string>>{
            {"multi_sampling=true", ""},
            {"enable_diloco=true", "dcn_data_parallelism"},
-           {"parameter_memory_host_offload=true", "optimizer_memory_host_offload"},
+           {"parameter_memory_host_offload=true", ""},
            {"kv_lora_rank=7", "makes no use"},
            {"head_dim=7", "head_dim"},
            {"weight_dtype=bfloat16", "backend=xla"},
@@ -42,7 +42,7 @@ TEST_F(ConfigFor, AgreesWithTraining) {
            {"lora.enable_lora=true quantization=int4", "lora_weight_qtype"},
            {"profiler=xplane profiler_steps=0", "profiler_steps"},
            {"cpu_device_count=2 logical_axis_rules=[[a,data]]", "sharding_tolerance"},
-           {"cpu_device_count=2 ici_pipeline_parallelism=2 quantization=fp8", "fp8_full"}})
+           {"cpu_device_count=2 ici_pipeline_parallelism=2 quantization=fp8", ""}})
     expect_agreement("train", fmt::format("{} dataset_type=synthetic {}", base, keys), named);
 }
 

@@ -250,6 +250,13 @@ INSTANTIATE_TEST_SUITE_P(
                   Case{"expert=2 fsdp=2 custom_mesh_and_rule=shard-exp-on-fsdp", 1. / 4}),
         std::pair("mixtral",
                   Case{"expert=2 fsdp=2 custom_mesh_and_rule=expert-on-fsdp-ep", 1. / 4}),
+        std::pair("deepseek3",
+                  Case{"expert=2 fsdp_transpose=2 fsdp=2 custom_mesh_and_rule=2d-fsdp", 1. / 4}),
+        std::pair("mixtral",
+                  Case{"expert=4 fsdp=2 custom_mesh_and_rule_for_eval=ep-as-cp", 1. / 8}),
+        std::pair("mixtral", Case{"expert=2 context=2 custom_mesh_and_rule=cp-as-ep "
+                                  "custom_mesh_and_rule_for_eval=ep-as-cp",
+                                  1. / 4}),
         std::pair("qwen3_moe", Case{"fsdp=4 shard_exp_on_fsdp=true", 1. / 4}),
         std::pair("deepseek3", Case{"pipeline=2 expert=2 fsdp=2", 1. / 4}),
         std::pair("gpt_oss", Case{"pipeline=2 expert=2 tensor=2 use_ring_of_experts=true "

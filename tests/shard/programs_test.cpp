@@ -189,6 +189,26 @@ TEST(NamedMeshes, GiveTheirAxesOtherRoles) {
       mentions("ici_tensor_parallelism", "only the axes fsdp"));
 }
 
+TEST(NamedMeshes, MayLayOutEvaluationAlone) {
+  const auto queries = [](const std::string& keys, bool evaluates) {
+    const StepPrograms programs(
+        config_of(tiny("decoder_block=mixtral num_experts=4 num_experts_per_tok=2 "
+                       "cpu_device_count=4 ici_expert_parallelism=4 " +
+                       keys)));
+    const Program program = evaluates ? programs.evaluation(1) : programs.training(4, {});
+    std::vector<int64_t> sizes;
+    for_each_node(program.function(), [&](const Node& node, int64_t /*times*/) {
+      if (node.is<op::Attention>()) sizes = node.inputs[0].shape().sizes();
+    });
+    return sizes;
+  };
+  EXPECT_THAT(queries("custom_mesh_and_rule_for_eval=ep-as-cp", true), ElementsAre(1, 4, 4, 8));
+  EXPECT_THAT(queries("custom_mesh_and_rule_for_eval=ep-as-cp", false), ElementsAre(1, 16, 4, 8));
+  EXPECT_THAT(queries("custom_mesh_and_rule=ep-as-cp custom_mesh_and_rule_for_eval=ep-as-dp", true),
+              ElementsAre(1, 16, 4, 8));
+  EXPECT_THAT(queries("context_sharding=expert", false), ElementsAre(4, 4, 4, 8));
+}
+
 TEST(Remat, KeepsLatentsAfterTheirNorms) {
   const auto stacked_bytes = [](const std::string& kept) {
     const Config config = config_of(tiny(family_keys("deepseek3") + "remat_policy=custom " + kept));

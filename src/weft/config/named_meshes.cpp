@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "weft/config/builtin.h"
 #include "weft/config/key_table.h"
@@ -16,7 +17,7 @@ struct MeshRole {
 };
 
 // Where two axes of a weight want the same mesh axis, the earlier role gets it.
-constexpr std::array<MeshRole, 13> kMeshRoles = {
+constexpr std::array<MeshRole, 14> kMeshRoles = {
     {{"batch", "activation_batch activation_batch_attn activation_embed_and_logits_batch"},
      {"length", "activation_length activation_length_attn activation_norm_length"},
      {"tensor",
@@ -30,6 +31,7 @@ constexpr std::array<MeshRole, 13> kMeshRoles = {
      {"router", "embed_router"},
      {"vocabulary", "embed_vocab embed_gdn"},
      {"latent", "q_lora kv_lora"},
+     {"latent_width", "q_lora_up_proj kv_lora_up_proj"},
      {"attention", "embed_attn"},
      {"dense", "embed"}}};
 
@@ -52,13 +54,18 @@ Json rules_of_mesh(const TableRow& mesh) {
   return rules;
 }
 
+std::optional<TableRow> mesh_named(const std::string& name) {
+  for (const TableRow& mesh : builtin_table("meshes.tsv")) {
+    if (mesh.at("name") == name) return mesh;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void apply_named_mesh(Config& config) {
-  const std::vector<TableRow> meshes = builtin_table("meshes.tsv");
-  const auto found = std::ranges::find(meshes, config.text("custom_mesh_and_rule"),
-                                       [](const TableRow& row) { return row.at("name"); });
-  if (found == meshes.end()) return;  // None is named, or one that every job refuses.
+  const std::optional<TableRow> found = mesh_named(config.text("custom_mesh_and_rule"));
+  if (!found) return;
   const TableRow& mesh = *found;
   const auto replace = [&](const char* key, const Json& value) {
     const Origin& origin = config.origin(key);
@@ -68,13 +75,23 @@ void apply_named_mesh(Config& config) {
     config.derive(key, value);
   };
   replace("logical_axis_rules", rules_of_mesh(mesh));
-  if (mesh.at("length") == "expert") config.derive("expert_shard_attention_option", "context");
+  if (const std::string& length = mesh.at("length"); length != "none")
+    replace("context_sharding", length == "expert" ? "expert" : "context");
   // Most of these copy some weights on purpose.
   if (!config.is_set("sharding_tolerance")) config.derive("sharding_tolerance", 1.0);
   if (mesh.at("axes") == "usual") return;
   const Json axes = split(mesh.at("axes"), ' ');
   replace("mesh_axes", axes);
   replace("data_sharding", Json::array({axes}));
+}
+
+Config with_evaluation_rules(Config config) {
+  const std::optional<TableRow> mesh = mesh_named(config.text("custom_mesh_and_rule_for_eval"));
+  if (!mesh) return config;
+  config.derive("logical_axis_rules", rules_of_mesh(*mesh));
+  config.derive("expert_shard_attention_option",
+                mesh->at("length") == "expert" ? "context" : "fsdp");
+  return config;
 }
 
 Strings expert_axes(const Config& config) {

@@ -9,6 +9,9 @@ namespace weft {
 // Replaces mesh_axes, data_sharding and logical_axis_rules, if a mesh is named.
 void apply_named_mesh(Config& config);
 
+// For evaluation's Sharding: with the rules of custom_mesh_and_rule_for_eval, if it names a mesh.
+Config with_evaluation_rules(Config config);
+
 // The mesh axes over which tokens are sent to their experts.
 Strings expert_axes(const Config& config);
 

@@ -3,6 +3,18 @@
 #include "weft/base/error.h"
 
 namespace weft {
+namespace {
+
+bool is_left_on_host(const Tensor& x) {
+  const Node& node = x.node();
+  if (const auto* scan = node.as<op::Scan>())
+    return is_left_on_host(scan->body->outputs[x.index()]);
+  if (node.is<op::UpdateSlice>()) return is_left_on_host(node.inputs[1]);
+  const auto* transfer = node.as<op::Transfer>();
+  return transfer != nullptr && transfer->to_host;
+}
+
+}  // namespace
 
 int64_t Program::device_bytes() const {
   int64_t bytes = 0;
@@ -26,8 +38,7 @@ Program::Program(const NamedTensors& outputs) {
     output_names_.push_back(name);
     function_.outputs.push_back(value);
     buffer_types_.emplace(name, value.type());
-    const auto* transfer = value.node().as<op::Transfer>();
-    if (transfer != nullptr && transfer->to_host) host_buffers_.push_back(name);
+    if (is_left_on_host(value)) host_buffers_.push_back(name);
   }
   for (const Tensor& value : schedule(function_.outputs)) {
     const auto* input = value.node().as<op::Input>();
@@ -39,6 +50,7 @@ Program::Program(const NamedTensors& outputs) {
       fail("the state {} is {} but is updated with {}", input->name, input->type.to_string(),
            type.to_string());
     }
+    if (input->is_on_host) host_buffers_.push_back(input->name);
     input_names_.push_back(input->name);
     function_.inputs.push_back(value);
   }

@@ -20,6 +20,12 @@ Layout split_over_data(Layout layout, const Shape& shape, const Mesh& mesh) {
   return layout.assign(data, best->axis);
 }
 
+// The rest are too small to repay a transfer.
+bool is_worth_offloading(const Parameter& parameter) {
+  return parameter.is_trained() && !parameter.is_adapter() &&
+         parameter.use.kind != WeightUse::Kind::kVector;
+}
+
 void log_layout(const Parameter& parameter, const Layout& layout, const Mesh& mesh) {
   const Shape& shape = parameter.value.shape();
   Strings axes;
@@ -55,12 +61,18 @@ Placement::Placement(const Config& config, const Sharding& sharding, Parameters 
     : sharding_(sharding),
       parameters_(std::move(parameters)),
       optimizer_groups_(std::move(optimizer_groups)) {
+  const bool offloads =
+      sharding.target().has_host_memory && config.flag("parameter_memory_host_offload");
   for (const Parameter& parameter : parameters_) {
+    const bool is_on_host = offloads && is_worth_offloading(parameter);
+    if (is_on_host) host_buffers_.insert(parameter.buffer());
     const Layout layout = sharding.layout(parameter.value.shape(), parameter.logical_axes);
     layouts_[parameter.buffer()] = layout;
     if (config.flag("debug_sharding")) log_layout(parameter, layout, sharding.mesh());
     for (const std::string& group : optimizer_groups_) {
       if (contains(absent, parameter.buffer(group))) continue;
+      if (is_on_host && (group == kReferenceGroup || config.flag("optimizer_memory_host_offload")))
+        host_buffers_.insert(parameter.buffer(group));
       layouts_[parameter.buffer(group)] =
           config.flag("shard_optimizer_over_data")
               ? split_over_data(layout, parameter.layer_shape(), sharding.mesh())

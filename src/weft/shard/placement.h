@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -41,6 +42,8 @@ class Placement {
             Strings optimizer_groups, const Strings& absent = {});
 
   const BufferLayouts& layouts() const { return layouts_; }
+  // What parameter_memory_host_offload keeps in the host's memory, and moves a layer at a time.
+  const std::set<std::string>& host_buffers() const { return host_buffers_; }
 
   // Throws an Error that names the weights and rules, if more than `tolerance` is left unsharded.
   void check_tolerance(double tolerance) const;
@@ -57,6 +60,7 @@ class Placement {
   Parameters parameters_;
   Strings optimizer_groups_;
   BufferLayouts layouts_;
+  std::set<std::string> host_buffers_;
 };
 
 }  // namespace weft

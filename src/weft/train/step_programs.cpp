@@ -6,6 +6,7 @@
 #include "weft/checkpoint/quantize.h"
 #include "weft/config/adapter_keys.h"
 #include "weft/config/fine_tuning.h"
+#include "weft/config/named_meshes.h"
 #include "weft/graph/autodiff.h"
 #include "weft/graph/ops.h"
 #include "weft/graph/quantized.h"
@@ -13,6 +14,7 @@
 #include "weft/nn/axes.h"
 #include "weft/nn/rounded_product.h"
 #include "weft/shard/deferred_sums.h"
+#include "weft/shard/offload/offload.h"
 #include "weft/shard/passes.h"
 
 namespace weft {
@@ -106,6 +108,7 @@ StepPrograms::StepPrograms(const Config& config, const Target& target)
                  {dtype_of(config, "mu_dtype", target),
                   target.has_host_memory && config.flag("optimizer_memory_host_offload")}),
       sharding_(config, for_weights_of(config, target)),
+      evaluation_sharding_(with_evaluation_rules(config), sharding_.target()),
       placement_(placement_of(config, sharding_, parameters_, optimizer_)),
       narrow_(sharding_, placement_.layouts(), parameters_,
               [wanted = frozen_format(config)](const Parameter& parameter) {
@@ -115,7 +118,7 @@ StepPrograms::StepPrograms(const Config& config, const Target& target)
                 return is_narrow ? std::optional(format_for(parameter, *wanted)) : std::nullopt;
               }),
       training_batch_("batch/", sharding_, model_.vision),
-      evaluation_batch_("eval_batch/", sharding_, model_.vision),
+      evaluation_batch_("eval_batch/", evaluation_sharding_, model_.vision),
       objective_(config, model_),
       length_(row_length(config)),
       accumulation_steps_(config.integer("gradient_accumulation_steps")),
@@ -124,18 +127,14 @@ StepPrograms::StepPrograms(const Config& config, const Target& target)
       seed_(config.integer("init_weights_seed")),
       gradient_dtype_(dtype_of(config, "grad_dtype", target)) {
   check_length(config);
-  if (model_.precision.products && model_.precision.products->is_delayed &&
-      model_.layers.pipeline.rank() > 0) {
-    fail("{}: a pipeline keeps no history of scales; use fp8_full", config.cite("quantization"));
-  }
   placement_.check_tolerance(config.real("sharding_tolerance"));
 }
 
-Partitioner StepPrograms::partitioner() const {
+Partitioner StepPrograms::partitioner(bool evaluates) const {
   BufferLayouts layouts = placement_.layouts();
   training_batch_.add_layouts(layouts);
   evaluation_batch_.add_layouts(layouts);
-  Partitioner result(sharding_);
+  Partitioner result(evaluates ? evaluation_sharding_ : sharding_);
   result.lay_out_buffers(std::move(layouts));
   return result;
 }
@@ -163,9 +162,12 @@ std::optional<DecoderOutputs> StepPrograms::reference_forward(const BatchTensors
 Program StepPrograms::finished(Partitioner& partitioner, const NamedTensors& outputs,
                                const char* name) const {
   Program program = partitioner.program(outputs);
-  return (narrow_.packed().empty() ? std::move(program)
-                                   : with_packed_inputs(program, narrow_.packed()))
-      .named(name);
+  if (!narrow_.packed().empty()) program = with_packed_inputs(program, narrow_.packed());
+  return offloaded(program).named(name);
+}
+
+Program StepPrograms::offloaded(const Program& program) const {
+  return with_host_buffers(program, placement_.host_buffers());
 }
 
 // The model is sharded first, and each device's graph is then differentiated, so the backward pass
@@ -244,7 +246,7 @@ Program StepPrograms::initialization() const {
   NamedTensors values = initial_values(parameters_, seed_);
   // A new buffer's zeros would have to be sent from the host.
   if (target().has_host_memory) values.merge(optimizer_.initial_state(parameters_));
-  return partitioner().program(values).named("initialize");
+  return offloaded(partitioner().program(values)).named("initialize");
 }
 
 Program StepPrograms::adapter_initialization() const {
@@ -272,7 +274,7 @@ Program StepPrograms::reference_initialization() const {
   for (const Parameter& parameter : parameters_) {
     if (is_in_reference(parameter)) copies[parameter.buffer(kReferenceGroup)] = parameter.value;
   }
-  return partitioner().program(copies);
+  return offloaded(partitioner().program(copies));
 }
 
 Program StepPrograms::training(int64_t rows, const RematPolicy& remat) const {
@@ -310,7 +312,7 @@ Program StepPrograms::evaluation(int64_t rows) const {
   NamedTensors metrics =
       objective_.evaluation_metrics(out, batch, reference_forward(batch, out.variables.parameters));
   metrics["metrics/scored_tokens"] = objective_.count(batch, scored);
-  Partitioner devices = partitioner();
+  Partitioner devices = partitioner(true);
   return finished(devices, metrics, "eval_step");
 }
 

@@ -53,13 +53,14 @@ class StepPrograms {
     Tensors gradients;
   };
 
-  Partitioner partitioner() const;
+  Partitioner partitioner(bool evaluates = false) const;
   DecoderOutputs forward(const BatchTensors& batch, const RematPolicy& remat,
                          const Dropout& dropout) const;
   // Nothing without DPO.
   std::optional<DecoderOutputs> reference_forward(const BatchTensors& batch,
                                                   const Parameters& own) const;
   Program finished(Partitioner& partitioner, const NamedTensors& outputs, const char* name) const;
+  Program offloaded(const Program& program) const;
   Pass gradients(Partitioner& partitioner, const BatchTensors& batch, const RematPolicy& remat,
                  const Tensor& step_key) const;
 
@@ -67,6 +68,7 @@ class StepPrograms {
   Parameters parameters_;
   Optimizer optimizer_;
   Sharding sharding_;
+  Sharding evaluation_sharding_;
   Placement placement_;
   PackedWeights narrow_;
   BatchInput training_batch_;

@@ -61,7 +61,9 @@ std::string TrainingPlan::advice() const {
         "(global_parameter_scale, base_emb_dim, base_mlp_dim, base_num_decoder_layers, "
         "vocab_size), {}"
         "train only adapters (lora.enable_lora), or use opt_type=sgd, which keeps no state.",
-        target.has_host_memory ? "set optimizer_memory_host_offload=true, " : "");
+        target.has_host_memory
+            ? "set optimizer_memory_host_offload=true and parameter_memory_host_offload=true, "
+            : "");
   }
   return fmt::format(
       "These keys would help: {}{}a smaller per_device_batch_size, with "

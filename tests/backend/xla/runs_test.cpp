@@ -39,8 +39,9 @@ TEST_F(XlaRuns, MoveBetweenBackEndsThroughACheckpoint) {
       dir_.path("train.txt ");
   train("whole", keys + "per_device_batch_size=4");
   train("moved", keys + "per_device_batch_size=4 steps=3");
-  train("moved", keys + xla("steps=7 cpu_device_count=4 per_device_batch_size=1 "
+  train("moved", keys + xla("steps=5 cpu_device_count=4 per_device_batch_size=1 "
                             "ici_tensor_parallelism=2 optimizer_memory_host_offload=true"));
+  train("moved", keys + xla("steps=8 per_device_batch_size=4 parameter_memory_host_offload=true"));
   train("moved", keys + "per_device_batch_size=4");
   expect_close_runs("moved", "whole");
 

@@ -211,6 +211,8 @@ void derive_mesh(Rules& rules) {
                     : Json::object());
   config.derive("dcn_mesh", filled_mesh(rules, "dcn", slices));
   apply_named_mesh(config);
+  if (config.text("context_sharding") == "expert")
+    config.derive("expert_shard_attention_option", "context");
   require_named_axes(rules, "ici");
   require_named_axes(rules, "dcn");
 
