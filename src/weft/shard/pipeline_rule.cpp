@@ -223,6 +223,8 @@ class Pipeline {
         parts.push_back(part.shape().has(kMicrobatches) ? pick(part, kMicrobatches, microbatch)
                                                         : part);
       }
+      // To an idle stage every token is padding, or its zeros would all choose the same experts.
+      if (part.shape().has(rows_) && !is_float(part.dtype())) parts.back() = parts.back() * is_busy;
       if (part.shape().has(kRangedTensors.axis))
         parts.back() = history_for_tick(parts.back(), microbatch, is_busy, options_.microbatches);
     }

@@ -65,10 +65,10 @@ class BlockPairs {
   // In the loop: whether each of this step's queries sees each of its keys.
   const Tensor& is_visible() const { return is_visible_; }
 
- private:
   // The steps that rows of one document each would take.
   double usual_pairs() const;
 
+ private:
   AttentionPattern pattern_;
   Side queries_;
   Side keys_;

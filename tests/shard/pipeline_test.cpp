@@ -1,10 +1,13 @@
-// FP8's delayed scaling in a pipeline.
-#include <gtest/gtest.h>
+// What a pipeline's ticks must keep apart: FP8's ranges, and idle ticks from real ones.
+#include <gmock/gmock.h>
 
 #include "support/families.h"
 #include "support/learning.h"
 #include "support/meshes.h"
 #include "weft/checkpoint/blocks.h"
+#include "weft/graph/loop.h"
+#include "weft/nn/axes.h"
+#include "weft/shard/passes.h"
 
 namespace weft::testing {
 namespace {
@@ -48,6 +51,41 @@ TEST(PipelinedFp8, KeepsTheHistoriesOfOneDevice) {
         ASSERT_NEAR(found.at(name)[i], history[i], 1e-3 * history[i]) << layout << name << ' ' << i;
     }
   }
+}
+
+Tensor first_loop_over(Axis steps, const Function& function) {
+  for (const Tensor& first : schedule(function.outputs)) {
+    const auto* scan = first.node().as<op::Scan>();
+    if (scan != nullptr && scan->steps.axis == steps) return first;
+  }
+  throw std::out_of_range(std::string(steps.name));
+}
+
+TEST(IdleStages, SeeOnlyPadding) {
+  const WithBackend cpu("");
+  const Trainee trainee(tiny(family_keys("mixtral") + on_mesh("pipeline=2", 4)));
+  const Tensor ticks = first_loop_over(kTicks, trainee.learner.programs().evaluation(4).function());
+  const op::Scan& scan = *ticks.node().as<op::Scan>();
+  // The same loop, which also gives the largest segment id or position that its layers get.
+  Function body = *scan.body;
+  Tensor largest = scalar(0, DType::kInt32);
+  for (const Tensor& x : first_loop_over(kStageLayers, body).node().inputs) {
+    if (x.shape().has(kBatch) && !is_float(x.dtype()))
+      largest = maximum(largest, max(x, x.shape().axes()));
+  }
+  body.outputs.push_back(largest);
+  Loop loop(scan.steps);
+  const Tensors entered = loop.enter_like(scan, ticks.node().inputs);
+  const Program program({{"largest", loop.finish_like(scan, entered, call(body, entered)).back()}});
+
+  Buffers buffers;
+  trainee.backend->allocate_missing(program, buffers);
+  Buffer& segments = *buffers.at("eval_batch/segments");
+  for (const int stage : {0, 1})
+    segments.assign(std::vector<int32_t>(segments.type().shape.elements(), 7), stage);
+  trainee.backend->run_once(program, buffers);
+  EXPECT_THAT(buffers.at("largest")->values<int32_t>(0), ::testing::ElementsAre(7, 7, 0));
+  EXPECT_THAT(buffers.at("largest")->values<int32_t>(1), ::testing::ElementsAre(0, 7, 7));
 }
 
 }  // namespace
