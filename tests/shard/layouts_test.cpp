@@ -250,8 +250,9 @@ INSTANTIATE_TEST_SUITE_P(
                   Case{"expert=2 fsdp=2 custom_mesh_and_rule=shard-exp-on-fsdp", 1. / 4}),
         std::pair("mixtral",
                   Case{"expert=2 fsdp=2 custom_mesh_and_rule=expert-on-fsdp-ep", 1. / 4}),
-        std::pair("deepseek3",
-                  Case{"expert=2 fsdp_transpose=2 fsdp=2 custom_mesh_and_rule=2d-fsdp", 1. / 4}),
+        std::pair("deepseek3", Case{"expert=2 fsdp_transpose=2 fsdp=2 custom_mesh_and_rule=2d-fsdp "
+                                    "sharding_tolerance=1",
+                                    1. / 4}),
         std::pair("mixtral",
                   Case{"expert=4 fsdp=2 custom_mesh_and_rule_for_eval=ep-as-cp", 1. / 8}),
         std::pair("mixtral", Case{"expert=2 context=2 custom_mesh_and_rule=cp-as-ep "

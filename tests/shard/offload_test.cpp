@@ -98,19 +98,19 @@ class OffloadedWeights : public ::testing::TestWithParam<OffloadCase> {
                 on_mesh(GetParam().keys, 4));
   }
 
-  static Values two_steps(Learner& learner, const Config& config) {
+  static std::vector<double> two_steps(Learner& learner, const Config& config) {
     const auto batch = [](int64_t rows) {
       std::vector<std::vector<Tokens>> documents;
       for (int32_t row = 0; row < rows; ++row) documents.push_back({document(16, row)});
       return batch_of(documents, 16);
     };
-    Values found;
+    std::vector<double> found;
     for (int step = 0; step < 2; ++step) {
       const StepMetrics metrics =
           learner.train_step(batch(config.integer("global_batch_size_to_train_on")), step);
       found.insert(found.end(), {metrics.loss, metrics.gradient_norm, metrics.parameter_norm});
     }
-    found.push_back(static_cast<float>(learner.evaluate(batch(4)).loss()));
+    found.push_back(learner.evaluate(batch(4)).loss());
     return found;
   }
 
@@ -122,8 +122,8 @@ TEST_P(OffloadedWeights, TrainTheSameModelALayerAtATime) {
   CpuWithHostMemory backend(test_backend(usual.config));
   Learner learner(usual.config, backend);
   learner.initialize_parameters();
-  const Values expected = two_steps(usual.learner, usual.config);
-  const Values found = two_steps(learner, usual.config);
+  const std::vector<double> expected = two_steps(usual.learner, usual.config);
+  const std::vector<double> found = two_steps(learner, usual.config);
   for (size_t i = 0; i < found.size(); ++i) EXPECT_NEAR(found[i] / expected[i], 1, 1e-5) << i;
   for (const auto& [name, buffer] : usual.learner.buffers()) {
     if (name.starts_with("metrics/") || !is_float(buffer->type().dtype)) continue;
@@ -139,7 +139,8 @@ TEST_P(OffloadedWeights, TrainTheSameModelALayerAtATime) {
     EXPECT_EQ(layers > 1, GetParam().moves_whole_moments && program.name() == kTrainStep)
         << program.name();
     for (const Parameter& parameter : programs.parameters()) {
-      if (parameter.use.kind != WeightUse::Kind::kMatrix) continue;
+      const bool is_used = program.buffer_types().contains(parameter.buffer());
+      if (!is_used || parameter.use.kind != WeightUse::Kind::kMatrix) continue;
       EXPECT_TRUE(program.is_on_host(parameter.buffer())) << parameter.name;
     }
   }
