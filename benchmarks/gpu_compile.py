@@ -159,6 +159,8 @@ def print_details(work: Work, gathers: list[Gather]) -> None:
     alike: dict[str, list[Gather]] = {}
     for gather in gathers:
         verdict = "not checked" if not gather.is_checked else "ahead" if gather.is_ahead else "LATE"
+        if verdict == "LATE" and gather.starts_in_earlier_layer:
+            verdict = "LATE, though in an earlier layer"
         verdict = "never used" if gather.distance is None else verdict
         label = f"{verdict}: {gather.op_name.partition('/')[0]} {', '.join(sorted(gather.weights))}"
         alike.setdefault(label, []).append(gather)
@@ -182,9 +184,9 @@ def check(weft: Weft, name: str, keys: list[str], dump: Path, verbose: bool) -> 
         useful += max(attention - first_pass(work.cudnn_attention), 0)
     ratio = work.executed / useful
     config = weft("config", keys)
-    gathers = trace_gathers(
-        entry, work, config["num_decoder_layers"], config["gradient_accumulation_steps"]
-    )
+    # MaxText counts Gemma 2's layers in pairs.
+    layers = config["num_decoder_layers"] * (2 if config["decoder_block"] == "gemma2" else 1)
+    gathers = trace_gathers(entry, work, layers, config["gradient_accumulation_steps"])
     checked = [gather for gather in gathers if gather.is_checked]
     late = sum(not gather.is_ahead for gather in checked)
     compiled = json.loads((dump / COMPILED).read_text()) if (dump / COMPILED).exists() else None
@@ -197,6 +199,7 @@ def check(weft: Weft, name: str, keys: list[str], dump: Path, verbose: bool) -> 
             f"{work.overflow / useful:.2f}x",
             describe_attention(work, attention),
             f"{len(checked) - late} of {len(checked)}",
+            str(sum(gather.starts_in_earlier_layer for gather in checked)),
             f"{statistics.median(g.distance or 0 for g in checked):.2f}" if checked else "",
             share(work.overlapped.total(), work.collectives.total()),
         ]
@@ -281,7 +284,15 @@ def main() -> None:
                 "overflow round",
                 "attention",
             ]
-            print_header([*columns, "gathers ahead", "by layers", "collectives overlapped"])
+            print_header(
+                [
+                    *columns,
+                    "gathers ahead",
+                    "in an earlier layer",
+                    "by layers",
+                    "collectives overlapped",
+                ]
+            )
         for name in arguments.compiled:
             keys = RUNS[name].keys + arguments.keys
             dump = arguments.read or (arguments.keep or weft.scratch).resolve() / name

@@ -1,5 +1,6 @@
 """Steps through a scheduled HLO module, and follows each all-gather of weights to its first use."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -18,10 +19,12 @@ class Gather:
     op_name: str
     bytes: int
     start: float
+    layers_done: float  # At its start.
     iterations: tuple[object, ...]  # Of the loops around it.
     # The rest is filled in at its first use.
     distance: float | None = None  # In layers' worth of matmul FLOPs.
     crosses_iterations: bool = False
+    starts_in_earlier_layer: bool = False  # Before one of that layer's matmuls.
     is_of_first_layer: bool = False  # Of a pass, so no layer runs before it.
 
     @property
@@ -147,8 +150,10 @@ class Tracer:
         # The results of an all-gather-start follow its operands.
         size = instruction.results[index - len(instruction.operands)].bytes
         now = self.layers_done + self.outside_layers
-        self.gathers.append(Gather(origin.weights, instruction.op_name, size, now, self.iterations))
-        return Origin(False, origin.weights, origin.gathers | {self.gathers[-1]})
+        name = instruction.op_name
+        gather = Gather(origin.weights, name, size, now, self.layers_done, self.iterations)
+        self.gathers.append(gather)
+        return Origin(False, origin.weights, origin.gathers | {gather})
 
     def _use(self, gather: Gather) -> None:
         if gather.distance is not None:
@@ -156,6 +161,8 @@ class Tracer:
         gather.distance = self.layers_done + self.outside_layers - gather.start
         gather.crosses_iterations = self.iterations[: len(gather.iterations)] != gather.iterations
         rounding = 1e-6
+        layer = math.floor(self.layers_done + rounding)
+        gather.starts_in_earlier_layer = gather.layers_done + rounding < layer
         passes, position = divmod(self.layers_done + rounding, self.layers)
         # XLA may put off some of a layer's matmuls, so the position alone would excuse two layers.
         first_use = self.first_uses.setdefault((passes, gather.weights), position)
