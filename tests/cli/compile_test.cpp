@@ -81,7 +81,8 @@ TEST_F(Compile, ForTpusOverlapsGathersAndHoldsNoLengthByLength) {
   const xla::AttentionTypes types = {
       {DType::kBFloat16, {kBatch(1), kLength(8192), kHeads(32), kHeadDim(128)}},
       {DType::kBFloat16, {kBatch(1), kKvLength(8192), kKvHeads(8), kHeadDim(128)}}};
-  backend->compile(xla::attention_trial(types, backend->target().max_documents));
+  backend->compile(
+      xla::attention_trial(types, choose_attention(config, traits_of(*client), Job::kTrain)));
   backend->compile(programs.initialization());
   std::_Exit(0);
 }

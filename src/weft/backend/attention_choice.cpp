@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "weft/backend/configured.h"
+#include "weft/backend/xla/cudnn/attention.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/config/images.h"
 
@@ -17,21 +18,12 @@ bool is_packed(const Config& config) {
 
 // Why cuDNN cannot do this run's attention; empty if it can.
 std::string cudnn_obstacle(const Config& config, const xla::DeviceTraits& devices) {
-  const double capability = devices.compute_capability;
-  const int64_t head_dim = config.integer("head_dim");
+  if (devices.platform != "cuda") return "it needs an NVIDIA GPU";
   if (config.text("dtype") != "bfloat16") return "it needs dtype=bfloat16";
   if (reads_images(config)) return "it is causal, and attention within an image is not";
   if (config.text("attention_type") == "full")
     return "it is causal, and attention_type=full is not";
-  if (capability < (is_packed(config) || config.flag("use_dpo") ? 9 : 8))
-    return "it needs an H100 or later for packed rows, and else an A100";
-  if (head_dim % 8 != 0 || head_dim > (capability < 9 ? 128 : 256))
-    return "it does not take this head_dim";
-  // That size also counts an `expert` axis that splits the rows.
-  if (config.integer("context_parallel_size") > 1 ||
-      config.value("ici_mesh").contains("context_autoregressive") ||
-      config.value("dcn_mesh").contains("context_autoregressive"))
-    return "context parallelism splits the rows";
+  if (devices.compute_capability < 8) return "it needs an A100 or later";
   if (devices.has_cudnn) return "";
   return "without a card, compiling it takes cuDNN and the driver's libcuda.so.1 (as in "
          "cuda-compat)";
@@ -40,8 +32,10 @@ std::string cudnn_obstacle(const Config& config, const xla::DeviceTraits& device
 }  // namespace
 
 bool needs_document_bound(const Config& config, const xla::DeviceTraits& devices) {
-  return devices.platform == "cuda" && config.text("attention") != "dot_product" &&
-         is_packed(config) && cudnn_obstacle(config, devices).empty();
+  const int64_t head_dim = config.integer("head_dim");
+  return config.text("attention") != "dot_product" && is_packed(config) &&
+         cudnn_obstacle(config, devices).empty() &&
+         xla::cudnn_takes_documents(head_dim, head_dim, devices.compute_capability);
 }
 
 xla::AttentionMethod choose_attention(const Config& config, const xla::DeviceTraits& devices,
@@ -59,14 +53,16 @@ xla::AttentionMethod choose_attention(const Config& config, const xla::DeviceTra
             .key_block = block("sa_block_kv"),
             .is_exact = multiplies_exactly(config)};
   }
-  if (devices.platform != "cuda" || job != Job::kTrain) return {};
+  if (devices.platform == "cpu" || job != Job::kTrain) return {};
+  if (std::string obstacle = cudnn_obstacle(config, devices); !obstacle.empty())
+    return {.obstacle = std::move(obstacle)};
   const int64_t documents = is_packed(config) ? std::min(config.integer("max_segments_per_seq"),
                                                          config.integer("max_target_length"))
                                               : sequences_in_row(config);
-  std::string obstacle = cudnn_obstacle(config, devices);
-  if (obstacle.empty() && documents <= 0) obstacle = "max_segments_per_seq sets no bound";
-  if (!obstacle.empty()) return {.obstacle = obstacle};
-  return {.kernel = Kernel::kCudnn, .max_documents = documents};
+  return {.kernel = Kernel::kCudnn,
+          .max_documents = std::max<int64_t>(documents, 0),
+          .compute_capability = devices.compute_capability,
+          .has_padding = config.text("dataset_type") != "synthetic"};
 }
 
 }  // namespace weft

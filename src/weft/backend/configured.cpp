@@ -96,15 +96,12 @@ std::vector<int64_t> slice_mesh_of(const Config& config) {
 XlaOptions xla_options(const Config& config, const xla::Client& client, Job job,
                        Processes& processes) {
   require_mesh_on(config, client);
-  const xla::AttentionMethod attention = choose_attention(config, traits_of(client), job);
-  if (!attention.obstacle.empty())
-    log_info("attention takes its plain form, not cuDNN's: {}", attention.obstacle);
   XlaOptions options = {.slices = config.integer("num_slices"),
                         .memory_limit = config.integer("memory_limit_bytes"),
                         .precision = config.text("matmul_precision") == "high" ? "HIGH"
                                      : multiplies_exactly(config)              ? "HIGHEST"
                                                                                : "DEFAULT",
-                        .attention = attention,
+                        .attention = choose_attention(config, traits_of(client), job),
                         .flags = compiler_flags(config, client),
                         .cache_directory = cache_directory(config),
                         .dump = dump_of(config, processes),

@@ -39,6 +39,7 @@ plan::Run dumped_run(const Strings& arguments) {
 
 int show_estimate(const plan::Run& run, const plan::Hardware& hardware,
                   const SimulateFlags& flags) {
+  for (const std::string& notice : run.fallbacks) log_warning("{}", notice);
   const plan::Estimate estimate(run, hardware);
   log_result("{}", flags.json ? dump_json(report_json(run, hardware, estimate))
                               : report_text(run, hardware, estimate));

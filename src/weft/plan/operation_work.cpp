@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "weft/backend/cpu/loss_tiles.h"
-#include "weft/base/arithmetic.h"
+#include "weft/backend/xla/attention_work.h"
 #include "weft/base/error.h"
+#include "weft/graph/function.h"
 #include "weft/graph/type_rules.h"
 
 namespace weft::plan {
@@ -17,17 +18,6 @@ constexpr double kSoftmax = 4 + kTranscendental;
 constexpr double kSort = 100;
 
 double elements_of(const Tensor& x) { return static_cast<double>(x.shape().elements()); }
-
-// Of all pairs of a query and a key, those in blocks that are not wholly masked. A row is taken to
-// be one document.
-double visited_share(int64_t length, int64_t block, const AttentionPattern& pattern) {
-  block = std::max(block, length / 1024);
-  const int64_t blocks = ceil_div(length, block);
-  int64_t visited = 0;
-  for (int64_t index = 0; index < blocks; ++index)
-    visited += index + 1 - std::max<int64_t>(0, pattern.earliest(index * block)) / block;
-  return static_cast<double>(visited) / static_cast<double>(blocks * blocks);
-}
 
 class Work {
  public:
@@ -88,6 +78,23 @@ class Work {
   // The TPU's two kernels each score the keys again.
   Task operator()(const op::AttentionGrad& op) const {
     return is_mosaic() ? attention(op.pattern, 4, 3) : attention(op.pattern, 3, 2);
+  }
+
+  // A call of cuDNN's attention. Its gradient applies the score function, and then the function's
+  // own gradient.
+  Task operator()(const op::Kernel& op) const {
+    const bool is_gradient = op.results.size() == 3;
+    const int64_t pairs = in_[0].shape()[1].size * in_[1].shape()[1].size;
+    const double heads = op.usual_scores / static_cast<double>(pairs);
+    Task task = is_gradient ? attention_matmuls(heads, 3, 2) : attention_matmuls(heads, 1, 1);
+    task.name = is_gradient ? "cuDNN's attention gradient" : "cuDNN's attention";
+    task.scratch_bytes = op.workspace_bytes;
+    if (!op.score_function) return task;
+    for (const Tensor& step : schedule(op.score_function->outputs)) {
+      task.vector_operations +=
+          (is_gradient ? 2 : 1) * op.usual_scores * work_of(step.node(), manner_).vector_operations;
+    }
+    return task;
   }
 
   Task operator()(const op::Collective& op) const {
@@ -155,22 +162,24 @@ class Work {
     return task;
   }
 
-  // With so many products over the keys' features, and so many over the values'.
   Task attention(const AttentionPattern& pattern, double of_keys, double of_values) const {
     const Shape& query = in_[0].shape();
-    const int64_t keys = in_[1].shape()[1].size;
-    const int64_t block = is_mosaic()
-                              ? xla::mosaic_block_size(in_[0].type(), manner_.attention.query_block)
-                          : manner_.is_xla ? 128
-                                           : 64;
+    const int64_t block =
+        is_mosaic() ? xla::mosaic_block_size(in_[0].type(), manner_.attention.query_block) : 64;
     const double heads = static_cast<double>(query[0].size * query[2].size) *
                          manner_.attention_imbalance *
-                         visited_share(manner_.row_length, block, pattern);
-    Task task =
-        products({{heads * of_keys, query[1].size, keys, query[3].size, arithmetic()},
-                  {heads * of_values, query[1].size, keys, in_[2].shape()[3].size, arithmetic()}},
-                 Activity::kAttention);
-    return task;
+                         xla::visited_share(manner_.row_length, block, pattern);
+    return attention_matmuls(heads, of_keys, of_values);
+  }
+
+  // With so many products over the keys' features, and so many over the values'.
+  Task attention_matmuls(double heads, double of_keys, double of_values) const {
+    const Shape& query = in_[0].shape();
+    const int64_t keys = in_[1].shape()[1].size;
+    return products(
+        {{heads * of_keys, query[1].size, keys, query[3].size, arithmetic()},
+         {heads * of_values, query[1].size, keys, in_[2].shape()[3].size, arithmetic()}},
+        Activity::kAttention);
   }
 
   Task exchange(Activity activity, const char* name, const DeviceGroup& group, double bytes) const {

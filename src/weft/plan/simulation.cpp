@@ -14,10 +14,10 @@
 namespace weft::plan {
 namespace {
 
-Program lowered(const Program& step, const Manner& manner,
-                const std::optional<xla::DeviceTraits>& devices) {
-  if (devices) return xla::lower(step, manner.attention).program;
-  return step.with_outputs(cpu::legalize(step.function()).outputs);
+xla::Lowered lowered(const Program& step, const Manner& manner,
+                     const std::optional<xla::DeviceTraits>& devices) {
+  if (devices) return xla::lower(step, manner.attention);
+  return {step.with_outputs(cpu::legalize(step.function()).outputs)};
 }
 
 Manner manner_of(const Config& config, const Mesh& mesh,
@@ -77,6 +77,7 @@ Run run_of(const Config& config, const Program& step, const std::string& remat_p
   const ModelOptions model = ModelOptions::for_training(config);
   const double rows = config.real("global_batch_size_to_train_on");
   const bool is_on_cpus = !devices || devices->platform == "cpu";
+  const xla::Lowered program = lowered(step, manner, devices);
   return {.name = config.text("run_name"),
           .output_directory = config.text("base_output_directory"),
           .model = config.text("model_name"),
@@ -95,7 +96,8 @@ Run run_of(const Config& config, const Program& step, const std::string& remat_p
           .flops = 1e12 * training_teraflops(model, rows / config.real("num_target_devices"),
                                              config.integer("max_target_length"))
                               .total(),
-          .workload = fuse(lowered(step, manner, devices), manner)};
+          .workload = fuse(program.program, manner),
+          .fallbacks = program.fallbacks};
 }
 
 Run trace_run(Config config, const Hardware& hardware) {

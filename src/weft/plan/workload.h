@@ -91,6 +91,7 @@ struct Run {
   double tokens = 0;  // In a step.
   double flops = 0;   // Useful ones in a step, on one device.
   Workload workload;
+  std::vector<std::string> fallbacks;  // To a slow form of attention, for the log. Not saved.
 
   int64_t slice_devices() const {
     int64_t devices = 1;

@@ -43,6 +43,13 @@ Tensor own_key_heads(const Tensor& keys, int64_t heads, const DeviceGroup& group
                 kOwnKeyHeads, key_heads.axis);
 }
 
+// Even parts of the row keep its runs, or cut them evenly. Padded parts line up with nothing.
+RowSplit split_of_row(const Partitioner& p, int64_t length, int64_t ways) {
+  const int64_t run =
+      length % ways == 0 ? std::gcd(p.sharding().token_run(length), length / ways) : 1;
+  return run == length ? RowSplit() : RowSplit{length, run};
+}
+
 }  // namespace
 
 void partition_attention(Partitioner& p, const Tensor& first) {
@@ -67,6 +74,7 @@ void partition_attention(Partitioner& p, const Tensor& first) {
   }
   op::Attention own = std::get<op::Attention>(first.node().op);
   own.ring = p.mesh().group(ring);
+  own.split = split_of_row(p, key[1].size, p.mesh().size(work.of(query[1].axis)));
   const Tensors results = emit(own, operands);
   for (const int i : {0, 1}) p.bind(first.sibling(i), results[i], work);
 }

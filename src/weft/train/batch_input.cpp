@@ -33,7 +33,7 @@ void require_packed_rows(const Batch& batch, int64_t max_documents) {
     const bool is_first = at % batch.length == 0;
     const int32_t before = is_first ? 0 : batch.segments[at - 1];
     const bool is_in_order = segment == before
-                                 ? batch.positions[at] > (is_first ? -1 : batch.positions[at - 1])
+                                 ? !is_first && batch.positions[at] == batch.positions[at - 1] + 1
                                  : segment == before + 1 && (is_first || before > 0);
     if (segment == 0 || (is_in_order && segment <= max_documents)) continue;
     fail(

@@ -1,18 +1,11 @@
-// The accelerators' attention kernels, run by models of them, against the plain definition.
-#include <cmath>
-#include <numeric>
-
-#include "support/configs.h"
+// The TPU's attention kernel, run by a model of it, against the plain definition; and the check
+// that a kernel gets on the chip.
+#include "support/doctored.h"
 #include "support/errors.h"
 #include "support/mosaic_interpreter.h"
-#include "weft/backend/configured.h"
 #include "weft/backend/xla/attention_check.h"
 #include "weft/graph/composites.h"
 #include "weft/graph/plain.h"
-
-namespace weft::xla {
-Tensors cudnn_attention(const Tensors& operands, int64_t max_documents, int64_t window = 0);
-}
 
 namespace weft::testing {
 namespace {
@@ -156,117 +149,6 @@ TEST_F(KernelModels, MosaicOnKeysThatAreNeededWithGaps) {
                 {of_keys(row.segments), of_keys(row.positions)});
 }
 
-// cuDNN as its graph for XLA declares it: each sequence has a length, and starts at an offset in
-// elements if the layout is packed. Its statistics have a row of their own. The rest is left NaN.
-class Cudnn {
- public:
-  Cudnn(const Node& kernel, const std::vector<Values>& operands)
-      : in_(operands),
-        is_backward_(kernel.types.size() == 3),
-        first_table_(is_backward_ ? 6 : 3),
-        length_(kernel.inputs[0].shape()[1].size) {
-    for (const TensorType& type : kernel.types) results.emplace_back(type.shape.elements(), NAN);
-    for (int sequence = 0; sequence < std::ssize(in_[first_table_]); ++sequence) {
-      for (int head = 0; head < 4; ++head) {
-        for (int query = 0; query < static_cast<int>(in_[first_table_][sequence]); ++query)
-          attend(sequence, head, query);
-      }
-    }
-  }
-
-  std::vector<Values> results;  // With the heads before the length.
-
- private:
-  // In an operand, and in a result.
-  std::pair<int64_t, int64_t> at(bool of_keys, int sequence, int head, int position) const {
-    const int64_t heads = of_keys ? 2 : 4;
-    const bool is_packed = in_.size() > first_table_ + 2;
-    const int64_t token =
-        position +
-        (is_packed
-             ? static_cast<int64_t>(in_[first_table_ + (of_keys ? 3 : 2)][sequence]) / (heads * 8)
-             : sequence * length_);
-    return {(token * heads + head) * 8,
-            ((token / length_ * heads + head) * length_ + token % length_) * 8};
-  }
-
-  double inner(int a, int64_t from, int b, int64_t to) const {
-    return std::inner_product(&in_[a][from], &in_[a][from] + 8, &in_[b][to], 0.0);
-  }
-
-  void add(int result, int64_t to, double weight, int operand, int64_t from) {
-    for (int i = 0; i < 8; ++i) {
-      float& total = results[result][to + i];
-      total = (std::isnan(total) ? 0 : total) + static_cast<float>(weight * in_[operand][from + i]);
-    }
-  }
-
-  void attend(int sequence, int head, int position) {
-    const auto [query, query_result] = at(false, sequence, head, position);
-    const int64_t statistic = (int64_t{sequence} * 4 + head) * length_ + position;
-    double total = 0;
-    for (int key = 0; key <= position; ++key)
-      total += std::exp(inner(0, query, 1, at(true, sequence, head / 2, key).first));
-    if (!is_backward_) results[1][statistic] = static_cast<float>(std::log(total));
-    for (int earlier = 0; earlier <= position; ++earlier) {
-      const auto [key, key_result] = at(true, sequence, head / 2, earlier);
-      const double share =
-          std::exp(inner(0, query, 1, key)) / (is_backward_ ? std::exp(in_[3][statistic]) : total);
-      if (!is_backward_) {
-        add(0, query_result, share, 2, key);
-        continue;
-      }
-      const double slope = share * (inner(4, query, 2, key) - inner(4, query, 5, query));
-      add(0, query_result, slope, 1, key);
-      add(1, key_result, slope, 0, query);
-      add(2, key_result, share, 4, query);
-    }
-  }
-
-  const std::vector<Values>& in_;
-  bool is_backward_;
-  size_t first_table_;
-  int64_t length_;
-};
-
-TEST_F(KernelModels, CudnnKeepsDocumentsApart) {
-  const auto check = [&](const std::vector<std::vector<int>>& rows, int64_t most) {
-    const TokenPlaces places = packed(rows, kA(20));
-    expect_plain_results(
-        places, as_keys(places),
-        [&](const Tensors& operands) { return xla::cudnn_attention(operands, most); },
-        [](const Node& kernel, const std::vector<Values>& operands) {
-          return Cudnn(kernel, operands).results;
-        });
-  };
-  check({{5, 1, 14}, {}, {9}, {3, 8}}, 3);
-  check({{4, 16}, {9, 2}}, 2);
-  check({{20}, {}, {7}}, 1);
-}
-
-// A back end that rewrites each operation first.
-class Doctored final : public Backend {
- public:
-  explicit Doctored(Rewriter rewrite) : rewrite_(std::move(rewrite)) {}
-  std::string description() const override { return "a faulty chip"; }
-  std::vector<int64_t> local_devices() const override { return {0}; }
-  int64_t available_bytes() const override { return inner_->available_bytes(); }
-  std::unique_ptr<Buffer> allocate(const TensorType& type) override {
-    return inner_->allocate(type);
-  }
-
-  std::unique_ptr<Executable> compile(const Program& program) override {
-    const Tensors outputs = replay(program.function().outputs, {}, rewrite_);
-    NamedTensors named;
-    for (size_t i = 0; i < outputs.size(); ++i) named[program.output_names()[i]] = outputs[i];
-    return inner_->compile(Program(named));
-  }
-
- private:
-  Rewriter rewrite_;
-  std::unique_ptr<Backend> inner_ = test_backend();
-};
-
 TEST(AttentionCheck, StopsAWrongKernelAndNamesTheKey) {
   const auto outcome = [](bool is_backward, int operand, int instead) {
     Doctored kernel([&](const Node& node, Tensors inputs) {
@@ -276,7 +158,8 @@ TEST(AttentionCheck, StopsAWrongKernelAndNamesTheKey) {
     });
     const xla::AttentionTypes types = {{DType::kFloat32, {kRows(9), kA(500), kB(16), kD(32)}},
                                        {DType::kFloat32, {kRows(9), kKeys(500), kC(8), kD(32)}}};
-    return error_of([&] { xla::check_attention(kernel, *make_cpu_backend(), types, 32); });
+    return error_of(
+        [&] { xla::check_attention(kernel, *make_cpu_backend(), types, {.max_documents = 32}); });
   };
   EXPECT_EQ(outcome(false, 0, 0), "no error");
   EXPECT_THAT(outcome(false, 6, 5), mentions("faulty chip", "is off by", "attention=dot_product"));
@@ -291,20 +174,7 @@ TEST(AttentionCheck, PassesTwoSoundFormsInBFloat16) {
       [](const Node& node, const Tensors& inputs) { return plain_definition(node.op, inputs); });
   const xla::AttentionTypes types = {{DType::kBFloat16, {kRows(1), kA(700), kB(8), kD(128)}},
                                      {DType::kBFloat16, {kRows(1), kKeys(700), kC(2), kD(128)}}};
-  EXPECT_EQ(error_of([&] { xla::check_attention(dense, *test_backend(), types, 0); }), "no error");
-}
-
-// cuDNN masks by index, and would take the keys that pass by in a ring for the queries' own.
-TEST(AttentionChoices, CudnnIsNotGivenRowsThatTheExpertAxisSplits) {
-  const auto obstacle = [](const std::string& option) {
-    const Config config = config_of(
-        "model_name=mixtral-8x7b compile_topology=h100-8 ici_expert_parallelism=2 "
-        "context_parallel_strategy=ring expert_shard_attention_option=" +
-        option);
-    return choose_attention(config, {"cuda", 9}, Job::kTrain).obstacle;
-  };
-  EXPECT_EQ(obstacle("fsdp"), "");
-  EXPECT_THAT(obstacle("context"), HasSubstr("splits the rows"));
+  EXPECT_EQ(error_of([&] { xla::check_attention(dense, *test_backend(), types, {}); }), "no error");
 }
 
 }  // namespace

@@ -1,8 +1,9 @@
 #include "weft/backend/xla/lower.h"
 
 #include <algorithm>
-#include <limits>
 
+#include "weft/backend/xla/cudnn/attention.h"
+#include "weft/backend/xla/fallback.h"
 #include "weft/backend/xla/tiled_cross_entropy.h"
 #include "weft/base/random.h"
 #include "weft/graph/collectives.h"
@@ -12,8 +13,6 @@
 #include "weft/graph/plain.h"
 
 namespace weft::xla {
-
-Tensors cudnn_attention(const Tensors& operands, int64_t max_documents, int64_t window);
 
 namespace {
 
@@ -70,27 +69,6 @@ Tensor known_key(const op::Constant& key, const op::Constant& data) {
   return random_key(uint64_t{folded[1]} << 32 | folded[0]);
 }
 
-// The rows must attend to themselves. Without context parallelism, equal lengths mean that.
-bool suits_cudnn(const AttentionTypes& types) {
-  return types.query.dtype == DType::kBFloat16 && types.pattern.chunk == 0 &&
-         types.pattern.soft_cap == 0 && types.query.shape[3].size % 8 == 0 &&
-         types.query.shape[3].size <= 256 && types.value_features <= types.query.shape[3].size &&
-         types.query.shape[1].size == types.key.shape[1].size &&
-         types.query.shape.elements() <= std::numeric_limits<int32_t>::max();
-}
-
-// cuDNN wants as many features in a value as in a key, so narrower values get zeros.
-Tensors cudnn_with_any_values(Tensors in, int64_t max_documents, int64_t window) {
-  const Dim features = in[2].shape()[3];
-  for (const size_t i : {2, 7, 9}) {
-    if (i < in.size()) in[i] = resized(in[i], in[0].shape()[3]);
-  }
-  Tensors results = cudnn_attention(in, max_documents, window);
-  Tensor& of_values = results[is_attention_gradient(in) ? 2 : 0];
-  of_values = resized(of_values, features);
-  return results;
-}
-
 class Lowering {
  public:
   explicit Lowering(const AttentionMethod& method) : method_(method) {}
@@ -103,9 +81,9 @@ class Lowering {
     }
 
     if (const auto* forward = node.as<op::Attention>())
-      return attention(node, in, forward->pattern);
+      return attention(node, in, forward->pattern, forward->split);
     if (const auto* backward = node.as<op::AttentionGrad>())
-      return attention(node, in, backward->pattern);
+      return attention(node, in, backward->pattern, backward->split);
     if (node.is<op::Regroup>()) return {regrouped(in)};
     if (node.is<op::GroupedDot, op::GroupedOuter>()) return emit(node.op, in);
     if (const auto* loss = node.as<op::CrossEntropy>()) return tiled_cross_entropy(*loss, in);
@@ -117,24 +95,36 @@ class Lowering {
   }
 
   const std::vector<AttentionTypes>& kernel_uses() const { return kernel_uses_; }
+  const Strings& fallbacks() const { return fallbacks_; }
 
  private:
-  Tensors attention(const Node& node, const Tensors& in, const AttentionPattern& pattern) {
+  Tensors attention(const Node& node, const Tensors& in, const AttentionPattern& pattern,
+                    const RowSplit& split) {
     using Kernel = AttentionMethod::Kernel;
-    const AttentionTypes types = {in[0].type(), in[1].type(), in[2].shape()[3].size, pattern};
-    const bool is_cudnn =
-        method_.kernel == Kernel::kCudnn && suits_cudnn(types) && !pulls_log_totals(in);
-    if (!is_cudnn && (method_.kernel != Kernel::kMosaic || !suits_mosaic(types, method_)))
-      return blocked_attention(in, pattern);
-    if (method_.is_left_whole) return emit(node.op, in);
-    if (std::find(kernel_uses_.begin(), kernel_uses_.end(), types) == kernel_uses_.end())
-      kernel_uses_.push_back(types);
-    return is_cudnn ? cudnn_with_any_values(in, method_.max_documents, pattern.window)
-                    : mosaic_attention(in, method_, pattern);
+    AttentionTypes types = {in[0].type(), in[1].type(), in[2].shape()[3].size, pattern};
+    if (method_.kernel == Kernel::kCudnn) types.split = split;
+    const std::string fallback = fallback_notice(types, method_);
+    if (!fallback.empty() && !contains(fallbacks_, fallback)) fallbacks_.push_back(fallback);
+    if (!fallback.empty() || method_.kernel == Kernel::kNone) return blocked_attention(in, pattern);
+    if (method_.kernel == Kernel::kMosaic && method_.is_left_whole) return emit(node.op, in);
+    note_use(types, pulls_log_totals(in));
+    return method_.kernel == Kernel::kCudnn ? cudnn_attention(in, pattern, split, method_)
+                                            : mosaic_attention(in, method_, pattern);
+  }
+
+  // An attention and its gradient are one use.
+  void note_use(AttentionTypes types, bool pulls_logsumexp) {
+    auto use = std::ranges::find_if(kernel_uses_, [&](AttentionTypes known) {
+      known.pulls_logsumexp = false;
+      return known == types;
+    });
+    if (use == kernel_uses_.end()) use = kernel_uses_.insert(use, std::move(types));
+    if (pulls_logsumexp) use->pulls_logsumexp = true;
   }
 
   const AttentionMethod& method_;
   std::vector<AttentionTypes> kernel_uses_;
+  Strings fallbacks_;
 };
 
 }  // namespace
@@ -148,7 +138,7 @@ Lowered lower(const Program& program, const AttentionMethod& method) {
           results[i] = broadcast_to(results[i], node.types[i].shape);
         return results;
       });
-  return {program.with_outputs(function.outputs), lowering.kernel_uses()};
+  return {program.with_outputs(function.outputs), lowering.kernel_uses(), lowering.fallbacks()};
 }
 
 }  // namespace weft::xla

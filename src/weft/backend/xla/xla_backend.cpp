@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <numeric>
+#include <set>
 
 #include "weft/backend/cpu/host.h"
 #include "weft/backend/xla/attention_check.h"
@@ -93,6 +94,9 @@ class XlaBackend final : public Backend {
 
   std::unique_ptr<Executable> compile(const Program& program) override {
     const xla::Lowered lowered = xla::lower(program, options_.attention);
+    for (const std::string& notice : lowered.fallbacks) {
+      if (warnings_.insert(notice).second) log_warning("{}", notice);
+    }
     for (const xla::AttentionTypes& types : lowered.kernel_uses) check_kernel(types);
     const std::string module = xla::print_module(
         lowered.program, {std::ssize(devices_), options_.precision, client_->platform() != "cpu"});
@@ -169,11 +173,12 @@ class XlaBackend final : public Backend {
     XlaOptions options = options_;
     options.dump.reset();
     options.train_step.reset();
+    options.attention = xla::trial_method(types, options_.attention);
     XlaBackend kernel(client_, options);
     kernel.checks_kernels_ = false;
     options.attention = {};
     XlaBackend oracle(client_, options);
-    xla::check_attention(kernel, oracle, types, target().max_documents);
+    xla::check_attention(kernel, oracle, types, options_.attention);
     log_info("the fused attention kernel agrees with the plain form");
   }
 
@@ -187,7 +192,8 @@ class XlaBackend final : public Backend {
       problems.add("its plugin had {}, and this one has {}", file.plugin, wanted.plugin);
     if (file.source != wanted.source) {
       for (const std::string& change : saved.changes) problems.add("{}", change);
-      if (file.max_documents != wanted.max_documents)
+      // Without a bound, attention takes any rows.
+      if (file.max_documents > 0 && file.max_documents != wanted.max_documents)
         problems.add("its attention takes another number of documents in a row");
     }
     if (problems.empty() && file.signature != wanted.signature)
@@ -196,6 +202,11 @@ class XlaBackend final : public Backend {
         fmt::format("compiled_trainstep_file={} was built for another run; run `weft compile` with "
                     "this one's keys",
                     saved.path));
+    if (file.max_documents != wanted.max_documents)
+      log_warning(
+          "{} holds a form of attention that can be several times slower than this run "
+          "would get; run `weft compile` again",
+          saved.path);
     return client_->deserialize(file.executable);
   }
 
@@ -207,6 +218,7 @@ class XlaBackend final : public Backend {
   int64_t capacity_;
   bool checks_kernels_ = true;
   std::vector<xla::AttentionTypes> checked_;
+  std::set<std::string> warnings_;
   std::unique_ptr<xla::Tracer> tracer_;
 };
 

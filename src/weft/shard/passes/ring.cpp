@@ -1,9 +1,9 @@
 #include <utility>
 
 #include "weft/graph/collectives.h"
-#include "weft/graph/composites.h"
 #include "weft/graph/loop.h"
 #include "weft/graph/ops.h"
+#include "weft/graph/partial_softmax.h"
 #include "weft/shard/passes.h"
 
 namespace weft {
@@ -24,15 +24,13 @@ Tensors with_travelling_keys(Loop& loop, Tensors operands, const DeviceGroup& ri
 Tensors ring_attention(const Node& node, const Tensors& inputs, op::Attention op) {
   const DeviceGroup ring = std::exchange(op.ring, {});
   Loop loop(kRingSteps(ring.size()));
-  const Tensor context = loop.carry(zeros({DType::kFloat32, node.types[0].shape}));
-  const Tensor log_total = loop.carry(broadcast_to(scalar(kSeesNothing), node.types[1].shape));
+  const Attended none = attended_to_nothing(node.types[0].shape, node.types[1].shape);
+  const Tensor context = loop.carry(none.context);
+  const Tensor log_total = loop.carry(none.log_total);
   const Tensors step = emit(op, with_travelling_keys(loop, inputs, ring));
-  const Tensor peak = maximum(log_total, step[1]);
-  const Tensor old_weight = exp(log_total - peak);
-  const Tensor new_weight = exp(step[1] - peak);
-  const Tensor total = old_weight + new_weight;
-  loop.set_next(context, context * (old_weight / total) + step[0] * (new_weight / total));
-  loop.set_next(log_total, peak + log(total));
+  const Attended both = merged_by_logsumexp({context, log_total}, {step[0], step[1]});
+  loop.set_next(context, both.context);
+  loop.set_next(log_total, both.log_total);
   loop.finish();
   return {convert(loop.last(context), node.types[0].dtype), loop.last(log_total)};
 }

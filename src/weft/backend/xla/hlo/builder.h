@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "weft/backend/xla/mlir.h"
 #include "weft/graph/node.h"
 
@@ -33,6 +35,9 @@ class Hlo : public Mlir {
   Value resize(const Value& x, int64_t axis, int64_t size, int64_t before = 0);
   // The body of a reduction.
   std::string combiner(std::string_view operation, const std::string& element);
+
+  // The module's other functions: each one's text, by its name.
+  std::map<std::string, std::string> functions;
 
  private:
   Values starts(const Value& x, int64_t axis, const Value& start);

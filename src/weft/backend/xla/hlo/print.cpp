@@ -221,11 +221,15 @@ class NodePrinter {
       types.push_back({"tensor", {0}, "ui8"});
       layouts.push_back(layout({0}));
     }
-    return hlo_.emit("custom_call", in_, types,
-                     fmt::format("call_target_name = {}, backend_config = {}, api_version = 2 : "
-                                 "i32, operand_layouts = [{}], result_layouts = [{}]",
-                                 string_attribute(op.target), string_attribute(op.settings),
-                                 join(operand_layouts, ", "), join(layouts, ", ")));
+    const std::string called =
+        op.score_function ? fmt::format("called_computations = [@{}], ", define(*op.score_function))
+                          : "";
+    return hlo_.emit(
+        "custom_call", in_, types,
+        called + fmt::format("call_target_name = {}, backend_config = {}, api_version = 2 : "
+                             "i32, operand_layouts = [{}], result_layouts = [{}]",
+                             string_attribute(op.target), string_attribute(op.settings),
+                             join(operand_layouts, ", "), join(layouts, ", ")));
   }
 
   Values operator()(const op::Scan& op) {
@@ -241,6 +245,23 @@ class NodePrinter {
 
  private:
   const Shape& shape(int operand) const { return node_.inputs[operand].shape(); }
+
+  // Adds a function of one result to the module, and gives its name.
+  std::string define(const Function& function) {
+    Hlo own(hlo_.replicas());
+    Values arguments;
+    Strings parameters;
+    for (const Tensor& x : function.inputs) {
+      const Value& value = arguments.emplace_back(own.fresh(tensor_type(x.type())));
+      parameters.push_back(value.name + ": " + value.type.text());
+    }
+    const Value result = print_function(own, options_, function, arguments)[0];
+    std::string name = fmt::format("function{}", hlo_.functions.size());
+    hlo_.functions[name] =
+        fmt::format("func.func private @{0}({1}) -> {2} {{\n{3}return {4} : {2}\n}}\n", name,
+                    join(parameters, ", "), result.type.text(), own.take_text(), result.name);
+    return name;
+  }
 
   Value scatter(const std::string& combiner) {
     const int rank = shape(1).rank();
@@ -344,14 +365,16 @@ std::string print_module(const Program& program, const PrintOptions& options) {
   Strings result_types;
   for (size_t i = 0; i < results.size(); ++i)
     result_types.push_back(fmt::format("{} {{{}}}", results[i].type.text(), memory(outputs[i])));
+  std::string functions;
+  for (const auto& [name, text] : hlo.functions) functions += text;
   // The prefix is the one that MaxText's dump_hlo keys look for.
   return fmt::format(
       "module @jit_{} attributes {{mhlo.num_partitions = 1 : i32, mhlo.num_replicas = {} : i32}} "
       "{{\n"
-      "func.func public @main({}) -> ({}) {{\n{}return {} : {}\n}}\n}}\n",
+      "func.func public @main({}) -> ({}) {{\n{}return {} : {}\n}}\n{}}}\n",
       program.name().empty() ? "program" : program.name(), options.replicas,
       join(parameters, ",\n"), join(result_types, ",\n"), hlo.take_text(), name_list(results),
-      type_list(types_of(results)));
+      type_list(types_of(results)), functions);
 }
 
 }  // namespace weft::xla

@@ -1,0 +1,38 @@
+#include "weft/backend/xla/fallback.h"
+
+#include <fmt/format.h>
+
+#include "weft/backend/xla/cudnn/attention.h"
+
+namespace weft::xla {
+namespace {
+
+// A kernel's time is that of its seven matmuls. The plain form also passes each score through the
+// memory several times.
+double plain_slowdown(const AttentionTypes& types) {
+  constexpr double kBytesForScore = 48;
+  constexpr double kFlopsForByte = 256;  // Roughly, on any recent accelerator.
+  const int64_t of_keys = types.key.shape[3].size;
+  const int64_t of_values = types.value_features > 0 ? types.value_features : of_keys;
+  return 1 + kBytesForScore * kFlopsForByte / static_cast<double>(8 * of_keys + 6 * of_values);
+}
+
+}  // namespace
+
+std::string fallback_notice(const AttentionTypes& types, const AttentionMethod& method) {
+  using Kernel = AttentionMethod::Kernel;
+  std::string reason = method.obstacle;
+  if (method.kernel == Kernel::kCudnn) reason = cudnn_obstacle(types, method);
+  if (method.kernel == Kernel::kMosaic && !suits_mosaic(types, method))
+    reason = fmt::format(
+        "it takes at least 128 queries of at most 1024 features, in a bounded number of blocks, "
+        "and a device has {} x {} queries of {}",
+        types.query.shape[0].size, types.query.shape[1].size, types.query.shape[3].size);
+  if (reason.empty()) return "";
+  return fmt::format(
+      "attention takes its plain form, not {}: {}. Expect it to take roughly {:.0f} times as long",
+      method.kernel == Kernel::kMosaic ? "the TPU's kernel" : "cuDNN's", reason,
+      plain_slowdown(types));
+}
+
+}  // namespace weft::xla
