@@ -1,18 +1,15 @@
 // A PJRT plugin that runs nothing. It states the versions that the environment gives it, and its
 // client only meets the other processes, writes what it heard to $FAKE_LOG<rank>, and fails. With
 // $FAKE_HOSTS, the client lists two devices for each host instead, and holds those of $FAKE_HOST.
+// As it is loaded, it prints the variable that $FAKE_SHOWN names.
 #include <pjrt_c_api.h>
 
 #include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <string>
 #include <vector>
-
-struct PJRT_Error {
-  PJRT_Error_Code code;
-  std::string message;
-};
 
 struct PJRT_DeviceDescription {
   int id;
@@ -24,8 +21,22 @@ struct PJRT_Device {
 
 namespace {
 
+// What a PJRT_Error points to. Callers leave that to the plugin.
+struct Failure {
+  PJRT_Error_Code code;
+  std::string message;
+};
+
+const Failure* failure_of(const PJRT_Error* error) {
+  return reinterpret_cast<const Failure*>(error);
+}
+
+PJRT_Error* refusal(PJRT_Error_Code code, std::string message) {
+  return reinterpret_cast<PJRT_Error*>(new Failure{code, std::move(message)});
+}
+
 PJRT_CallbackError make_error = [](PJRT_Error_Code code, const char* message, size_t size) {
-  return new PJRT_Error{code, {message, size}};
+  return refusal(code, {message, size});
 };
 
 int setting(const char* name, int otherwise) {
@@ -52,8 +63,8 @@ std::string fetch(PJRT_Error* (*callback)(Args*), Args args, const std::string& 
   args.key_size = key.size();
   args.callback_error = &make_error;
   if (const PJRT_Error* error = callback(&args)) {
-    const int code = error->code;
-    delete error;
+    const int code = failure_of(error)->code;
+    delete failure_of(error);
     return "error " + std::to_string(code);
   }
   std::string value(args.value, args.value_size);
@@ -88,7 +99,7 @@ PJRT_Error* create_client(PJRT_Client_Create_Args* args) {
       get("done" + std::to_string(other), 60000);
   }
   if (setting("FAKE_HOSTS", 0) > 0) return nullptr;
-  return new PJRT_Error{PJRT_Error_Code_NOT_FOUND, "no fake devices"};
+  return refusal(PJRT_Error_Code_NOT_FOUND, "no fake devices");
 }
 
 PJRT_Error* list_devices(PJRT_Client_Devices_Args* args) {
@@ -123,17 +134,21 @@ PJRT_Error* attributes(PJRT_Plugin_Attributes_Args* args) {
 }  // namespace
 
 extern "C" const PJRT_Api* GetPjrtApi() {  // NOLINT(readability-identifier-naming)
+  if (const char* name = std::getenv("FAKE_SHOWN")) {
+    const char* value = std::getenv(name);
+    std::printf("[%s]\n", value == nullptr ? "unset" : value);
+  }
   static const PJRT_Api kApi = {
       .pjrt_api_version = {.major_version = setting("FAKE_MAJOR", 0),
                            .minor_version = setting("FAKE_MINOR", 81)},
-      .PJRT_Error_Destroy = [](PJRT_Error_Destroy_Args* args) { delete args->error; },
+      .PJRT_Error_Destroy = [](PJRT_Error_Destroy_Args* args) { delete failure_of(args->error); },
       .PJRT_Error_Message =
           [](PJRT_Error_Message_Args* args) {
-            args->message = args->error->message.data();
-            args->message_size = args->error->message.size();
+            args->message = failure_of(args->error)->message.data();
+            args->message_size = failure_of(args->error)->message.size();
           },
       .PJRT_Error_GetCode = [](PJRT_Error_GetCode_Args* args) -> PJRT_Error* {
-        args->code = args->error->code;
+        args->code = failure_of(args->error)->code;
         return nullptr;
       },
       .PJRT_Plugin_Initialize = [](PJRT_Plugin_Initialize_Args*) -> PJRT_Error* { return nullptr; },
@@ -146,6 +161,7 @@ extern "C" const PJRT_Api* GetPjrtApi() {  // NOLINT(readability-identifier-nami
         args->id = args->device_description->id;
         return nullptr;
       },
+      .PJRT_DeviceDescription_ProcessIndex = succeed,
       .PJRT_DeviceDescription_Attributes = succeed,
       .PJRT_DeviceDescription_Kind = succeed,
       .PJRT_Device_GetDescription = [](PJRT_Device_GetDescription_Args* args) -> PJRT_Error* {

@@ -6,17 +6,19 @@ void check(const PJRT_Api& api, PJRT_Error* error) {
   if (error == nullptr) return;
   const auto text = WEFT_PJRT(api, Error_Message, .error = error);
   const std::string message = "XLA: " + std::string(text.message, text.message_size);
-  PJRT_Error_GetCode_Args code = {.struct_size = PJRT_Error_GetCode_Args_STRUCT_SIZE,
-                                  .error = error};
-  api.PJRT_Error_GetCode(&code);
+  Padded<PJRT_Error_GetCode_Args> asked(
+      {.struct_size = PJRT_Error_GetCode_Args_STRUCT_SIZE, .error = error});
+  const bool has_code = api.PJRT_Error_GetCode(asked.get()) == nullptr;
   WEFT_PJRT(api, Error_Destroy, .error = error);
-  if (code.code == PJRT_Error_Code_RESOURCE_EXHAUSTED) throw OutOfMemory(message);
+  if (has_code && asked.get()->code == PJRT_Error_Code_RESOURCE_EXHAUSTED)
+    throw OutOfMemory(message);
   throw Error(message);
 }
 
 void await(const PJRT_Api& api, PJRT_Event* event) {
-  PJRT_Event_Await_Args args = {.struct_size = PJRT_Event_Await_Args_STRUCT_SIZE, .event = event};
-  PJRT_Error* error = api.PJRT_Event_Await(&args);
+  Padded<PJRT_Event_Await_Args> args(
+      {.struct_size = PJRT_Event_Await_Args_STRUCT_SIZE, .event = event});
+  PJRT_Error* error = api.PJRT_Event_Await(args.get());
   WEFT_PJRT_DESTROY(api, Event, .event = event);
   check(api, error);
 }

@@ -71,16 +71,17 @@ std::function<std::vector<std::byte>()> Client::download(const Array& array,
   // Without a layout, the copy would keep the device's order of axes.
   std::vector<int64_t> innermost_first(type.shape.rank());
   std::iota(innermost_first.rbegin(), innermost_first.rend(), 0);
-  PJRT_Buffer_MemoryLayout layout = {
-      .struct_size = PJRT_Buffer_MemoryLayout_STRUCT_SIZE,
-      .tiled = {.struct_size = PJRT_Buffer_MemoryLayout_Tiled_STRUCT_SIZE,
-                .minor_to_major = innermost_first.data(),
-                .minor_to_major_size = innermost_first.size()},
-      .type = PJRT_Buffer_MemoryLayout_Type_Tiled};
+  Padded<PJRT_Buffer_MemoryLayout> layout(
+      {.struct_size = PJRT_Buffer_MemoryLayout_STRUCT_SIZE,
+       .tiled = {.struct_size = PJRT_Buffer_MemoryLayout_Tiled_STRUCT_SIZE,
+                 .minor_to_major = innermost_first.data(),
+                 .minor_to_major_size = innermost_first.size()},
+       .type = PJRT_Buffer_MemoryLayout_Type_Tiled});
   const auto copy = std::make_shared<Download>(api_, array, type.bytes());
-  copy->event = WEFT_PJRT(api_, Buffer_ToHostBuffer, .src = array.get(), .host_layout = &layout,
-                          .dst = copy->bytes.data(), .dst_size = copy->bytes.size())
-                    .event;
+  copy->event =
+      WEFT_PJRT(api_, Buffer_ToHostBuffer, .src = array.get(), .host_layout = layout.get(),
+                .dst = copy->bytes.data(), .dst_size = copy->bytes.size())
+          .event;
   return [copy] {
     copy->finish();
     return std::move(copy->bytes);
@@ -107,10 +108,10 @@ std::vector<Arrays> Client::execute(const Compiled& compiled, const std::vector<
     output_lists.push_back(outputs[device].data());
   }
   // By the launch's number, a TPU notices hosts that are out of step.
-  PJRT_ExecuteOptions options = {.struct_size = PJRT_ExecuteOptions_STRUCT_SIZE,
-                                 .launch_id = launches_ = launches_ % (1 << 30) + 1};
+  Padded<PJRT_ExecuteOptions> options({.struct_size = PJRT_ExecuteOptions_STRUCT_SIZE,
+                                       .launch_id = launches_ = launches_ % (1 << 30) + 1});
   WEFT_PJRT(api_, LoadedExecutable_Execute, .executable = compiled.loaded.get(),
-            .options = &options, .argument_lists = input_lists.data(),
+            .options = options.get(), .argument_lists = input_lists.data(),
             .num_devices = devices.size(), .num_args = inputs[0].size(),
             .output_lists = output_lists.data());
 

@@ -18,6 +18,8 @@ Device described(const PJRT_Api& api, PJRT_DeviceDescription* description) {
   };
   Device device = {WEFT_PJRT(api, DeviceDescription_Id, .device_description = description).id,
                    {kind.device_kind, kind.device_kind_size}};
+  device.process = WEFT_PJRT(api, DeviceDescription_ProcessIndex, .device_description = description)
+                       .process_index;
   read("partition_index", device.slice);
   read("slice_index", device.slice);
   read("device_memory_bytes_limit", device.memory_bytes);
@@ -109,18 +111,18 @@ Compiled Client::own(PJRT_Executable* program, PJRT_LoadedExecutable* loaded) co
 
 Compiled Client::compile(const std::string& module, const std::string& options) const {
   constexpr std::string_view kFormat = "mlir";
-  const PJRT_Program program = {.struct_size = PJRT_Program_STRUCT_SIZE,
+  Padded<PJRT_Program> program({.struct_size = PJRT_Program_STRUCT_SIZE,
                                 .code = const_cast<char*>(module.data()),
                                 .code_size = module.size(),
                                 .format = kFormat.data(),
-                                .format_size = kFormat.size()};
+                                .format_size = kFormat.size()});
   if (can_run()) {
     return own(nullptr,
-               WEFT_PJRT(api_, Client_Compile, .client = client_, .program = &program,
+               WEFT_PJRT(api_, Client_Compile, .client = client_, .program = program.get(),
                          .compile_options = options.data(), .compile_options_size = options.size())
                    .executable);
   }
-  return own(WEFT_PJRT(api_, Compile, .topology = topology_, .program = &program,
+  return own(WEFT_PJRT(api_, Compile, .topology = topology_, .program = program.get(),
                        .compile_options = options.data(), .compile_options_size = options.size())
                  .executable,
              nullptr);

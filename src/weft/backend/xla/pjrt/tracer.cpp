@@ -6,7 +6,7 @@
 #include "weft/backend/xla/pjrt/api.h"
 #include "weft/base/error.h"
 
-// No wheel ships the profiler extension's header, so the layouts of its version 1 are stated here.
+// The build needs pjrt_c_api.h alone, so the layouts of the profiler's version 1 are stated here.
 namespace weft::xla {
 
 struct Tracer::Api {
