@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "weft/backend/cpu/host.h"
 #include "weft/backend/xla/cards.h"
 #include "weft/backend/xla/machine.h"
 #include "weft/backend/xla/mlir.h"
@@ -33,9 +34,10 @@ const Plugin& load_plugin(const Config& config, const std::string& name, const s
         "{}: the {} plugin is not installed; run `weft plugins install {}`, or give "
         "pjrt_plugin=PATH",
         config.cite(asker), name, name);
-  if (name == "cuda") load_libraries_beside(canonical_path(path));
+  if (name == "cuda") load_cuda_libraries(path);
   // Another version may lack a flag, which would end the process.
-  if (path == plugin_wheel("tpu").installed_path()) tune_libtpu(tpu_generation);
+  if (path == plugin_wheel("tpu").installed_path())
+    tune_libtpu(tpu_generation, config.integer("num_experts") > 1);
   return Plugin::load(path);
 }
 
@@ -171,9 +173,12 @@ std::shared_ptr<Client> connect_client(const Config& config, Processes& processe
 
   Settings settings;
   if (name == "cpu") settings["cpu_device_count"] = config.integer("cpu_device_count");
-  if (name == "cuda" || name == "rocm")
+  if (name == "cuda" || name == "rocm") {
     settings = gpu_settings(processes, processes.all_gather(Channel::kMain, machine_and_cards()),
                             found.gpus);
+    // The limit is read before any plan is made, so it must allow whatever one may offload.
+    allow_pinned_memory(cpu::available_memory());
+  }
   const Plugin& plugin = load_plugin(
       config, name, config.text("hardware") == "auto" || name == "cpu" ? "backend" : "hardware",
       found.tpu_generation);

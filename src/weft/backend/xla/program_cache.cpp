@@ -1,5 +1,8 @@
 #include "weft/backend/xla/program_cache.h"
 
+#include <dlfcn.h>
+#include <fmt/ranges.h>
+
 #include <fstream>
 
 #include "weft/base/checksum.h"
@@ -21,7 +24,25 @@ std::string processor_features() {
   return line;
 }
 
+// A GPU's program holds cuDNN's plans. The plugin loads the library by this name too.
+size_t loaded_cudnn_version() {
+  void* library = dlopen("libcudnn.so.9", RTLD_LAZY);
+  void* function = library == nullptr ? nullptr : dlsym(library, "cudnnGetVersion");
+  return function == nullptr ? 0 : reinterpret_cast<size_t (*)()>(function)();
+}
+
 }  // namespace
+
+std::string describe_hardware(const std::string& platform, const std::vector<Device>& devices) {
+  std::string text = platform == "cpu"    ? processor_features()
+                     : platform == "cuda" ? fmt::format("cuDNN {}", loaded_cudnn_version())
+                                          : "";
+  for (const Device& device : devices) {
+    text += fmt::format("\n{}: {} of process {} in slice {} at {}", device.id, device.kind,
+                        device.process, device.slice, fmt::join(device.coordinates, ","));
+  }
+  return text;
+}
 
 ProgramCache::ProgramCache(const std::string& directory, const Client& client,
                            const std::string& request)
@@ -30,8 +51,7 @@ ProgramCache::ProgramCache(const std::string& directory, const Client& client,
   const Strings circumstances = {client.plugin().versions(),
                                  std::to_string(File::open(client.plugin().path()).size()),
                                  client.version(),
-                                 client.devices()[0].kind,
-                                 client.platform() == "cpu" ? processor_features() : "",
+                                 describe_hardware(client.platform(), client.devices()),
                                  environment_variable("XLA_FLAGS").value_or(""),
                                  environment_variable("LIBTPU_INIT_ARGS").value_or("")};
   const std::string key = join(circumstances, "\n") + '\n' + request;

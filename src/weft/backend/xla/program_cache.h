@@ -5,6 +5,9 @@
 
 namespace weft::xla {
 
+// What a compiled program depends on in the machines that run it.
+std::string describe_hardware(const std::string& platform, const std::vector<Device>& devices);
+
 // One program's place in jax_cache_dir. No fault of the cache stops a run.
 class ProgramCache {
  public:

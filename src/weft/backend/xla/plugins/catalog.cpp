@@ -2,8 +2,10 @@
 
 #include <dlfcn.h>
 
+#include "weft/backend/xla/plugins/environment.h"
 #include "weft/base/environment.h"
 #include "weft/base/error.h"
+#include "weft/base/log.h"
 #include "weft/config/builtin.h"
 #include "weft/io/paths.h"
 
@@ -26,6 +28,15 @@ Strings package_directories() {
   std::erase_if(directories,
                 [](const std::string& directory) { return !directory.starts_with('/'); });
   return directories;
+}
+
+// The CUDA toolkit, of the pinned plugin's major version, that pip put in a Python environment.
+std::optional<std::string> toolkit_from_pip() {
+  for (const std::string& directory : package_directories()) {
+    const Strings found = glob_files(join_path(directory, "nvidia/cu13/bin/ptxas"));
+    if (!found.empty()) return canonical_path(parent_of(parent_of(found.back())));
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -71,8 +82,17 @@ std::optional<std::string> find_plugin(const std::string& name) {
   return std::nullopt;
 }
 
-void load_libraries_beside(const std::string& plugin) {
-  const std::string packages = parent_of(parent_of(parent_of(plugin)));
+void load_cuda_libraries(const std::string& plugin) {
+  constexpr std::string_view kToolkitFlag = "xla_gpu_cuda_data_dir";
+  std::string packages = parent_of(parent_of(parent_of(canonical_path(plugin))));
+  if (plugin == plugin_wheel("cuda").installed_path() &&
+      environment_variable("XLA_FLAGS").value_or("").find(kToolkitFlag) == std::string::npos) {
+    if (const std::optional<std::string> toolkit = toolkit_from_pip()) {
+      packages = parent_of(parent_of(*toolkit));
+      add_xla_flags(fmt::format("--{}='{}'", kToolkitFlag, *toolkit));
+      log_info("using the CUDA toolkit and libraries in {}", parent_of(*toolkit));
+    }
+  }
   for (const char* name : {"cudart", "nvJitLink", "nvrtc", "cublasLt", "cublas", "nccl", "cupti",
                            "cusparse", "cusolver", "cufft", "nvshmem_host", "cudnn"}) {
     for (const std::string& library :

@@ -30,7 +30,9 @@ std::string cache_directory();
 // The one that Weft installed, or else one in a Python environment.
 std::optional<std::string> find_plugin(const std::string& name);
 
-// Loads the CUDA libraries that pip put beside a plugin, as JAX does, so that it finds them.
-void load_libraries_beside(const std::string& plugin);
+// Loads the CUDA libraries that pip put beside a plugin, as JAX does, so that it finds them. The
+// one that Weft installed has none there, so it gets those of a Python environment that also has
+// CUDA's compiler, unless XLA_FLAGS names a toolkit.
+void load_cuda_libraries(const std::string& plugin);
 
 }  // namespace weft::xla

@@ -1,23 +1,44 @@
 #include "weft/backend/xla/plugins/environment.h"
 
+#include <algorithm>
+
 #include "weft/base/environment.h"
+#include "weft/base/text.h"
 
 namespace weft::xla {
 namespace {
 
+constexpr const char* kLaunchBarrier = "--xla_tpu_use_enhanced_launch_barrier";
+
 void set_default(const char* name, const std::string& value) { setenv(name, value.c_str(), 0); }
 
-// v5e and tpu7x overlap them as they are.
-std::string overlap_flags(const std::string& generation) {
-  if (generation == "v4")
-    return "--xla_enable_async_all_gather=true --xla_tpu_prefer_async_allgather_to_allreduce=true";
-  if (generation != "v5" && generation != "v6e") return "";
-  std::string flags =
-      "--xla_tpu_use_tc_device_shape_on_sc=true --xla_sc_enable_instruction_fusion=false "
-      "--xla_sc_disjoint_spmem=false --xla_sc_disable_megacore_partitioning=true";
-  for (const char* kind : {"all_gather", "2d_all_gather", "3d_all_gather", "reduce_scatter",
-                           "nd_reduce_scatter", "all_reduce"})
-    flags += std::string(" --xla_tpu_enable_sparse_core_collective_offload_") + kind + "=true";
+// What MaxText's published runs on each generation have in common. tpu7x overlaps collectives as it
+// is, and refuses continuation fusion.
+Strings measured_flags(const std::string& generation, bool has_experts) {
+  if (!contains({"v4", "v5e", "v5", "v6e"}, generation)) return {};
+  Strings flags = {"--xla_enable_async_all_gather=true"};
+  const auto add = [&](const Strings& more) {
+    flags.insert(flags.end(), more.begin(), more.end());
+  };
+  if (generation == "v4") {
+    // Or some all-gathers would become all-reduces, which v4 cannot overlap.
+    add({"--xla_tpu_prefer_async_allgather_to_allreduce=true"});
+    return flags;
+  }
+  // Continuation fusion runs an all-gather inside the matmuls before its use.
+  add({"--xla_tpu_enable_async_collective_fusion=true",
+       "--xla_tpu_enable_async_collective_fusion_fuse_all_gather=true",
+       "--xla_tpu_enable_async_collective_fusion_multiple_steps=true",
+       "--xla_tpu_overlap_compute_collective_tc=true"});
+  // A layer's all-reduce across slices runs beside the next layer.
+  add({"--xla_tpu_enable_data_parallel_all_reduce_opt=true",
+       "--xla_tpu_data_parallel_opt_different_sized_ops=true"});
+  if (generation == "v5") {
+    add({"--xla_tpu_megacore_fusion_allow_ags=false", "--xla_enable_async_collective_permute=true",
+         "--xla_tpu_enable_ag_backward_pipelining=true"});
+  }
+  if (generation == "v6e")
+    add({std::string("--xla_tpu_scoped_vmem_limit_kib=") + (has_experts ? "81920" : "98304")});
   return flags;
 }
 
@@ -39,8 +60,23 @@ void add_xla_flags(const std::string& flags) {
   setenv("XLA_FLAGS", (environment_variable("XLA_FLAGS").value_or("") + ' ' + flags).c_str(), 1);
 }
 
-void tune_libtpu(const std::string& generation) {
-  set_default("LIBTPU_INIT_ARGS", overlap_flags(generation));
+void tune_libtpu(const std::string& generation, bool has_experts) {
+  const char* given = std::getenv("LIBTPU_INIT_ARGS");
+  if (given != nullptr &&
+      (*given == '\0' || std::string_view(given).find(kLaunchBarrier) != std::string::npos))
+    return;
+  Strings flags = given == nullptr ? measured_flags(generation, has_experts) : Strings{given};
+  // As JAX does: a failed launch on one host then fails the others, and does not hang them.
+  flags.push_back(kLaunchBarrier + std::string("=true"));
+  setenv("LIBTPU_INIT_ARGS", join(flags, " ").c_str(), 1);
+}
+
+void allow_pinned_memory(int64_t bytes) {
+  constexpr int64_t kXlasLimit = 64;
+  // With this variable, the limit is also taken at once.
+  if (environment_variable("XLA_PJRT_GPU_HOST_MEMORY_PREALLOCATE")) return;
+  set_default("XLA_PJRT_GPU_HOST_MEMORY_LIMIT_GB",
+              std::to_string(std::max(kXlasLimit, bytes >> 30)));
 }
 
 }  // namespace weft::xla

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 // Plugins read their environment once, as they start, so these come before one is loaded.
@@ -10,7 +11,11 @@ void prepare_environment(bool has_tpu);
 
 void add_xla_flags(const std::string& flags);
 
-// Makes a generation's collectives run beside its computation, unless the user tunes libtpu.
-void tune_libtpu(const std::string& generation);
+// Unless the user tunes libtpu, gives it the flags that MaxText was measured with on a generation.
+// An empty LIBTPU_INIT_ARGS stays empty.
+void tune_libtpu(const std::string& generation, bool has_experts);
+
+// Lets a GPU's plugin pin this much of the host's memory as it needs it, unless the user says.
+void allow_pinned_memory(int64_t bytes);
 
 }  // namespace weft::xla
