@@ -1,6 +1,8 @@
 // What saving and pruning keep, and what they never touch.
+#include <condition_variable>
 #include <csignal>
 #include <filesystem>
+#include <mutex>
 
 #include "support/text_run.h"
 #include "weft/checkpoint/fingerprint.h"
@@ -160,6 +162,62 @@ TEST_F(Keeping, TheWriterRefusesATensorThatItsPiecesDoNotCover) {
   EXPECT_THAT(error_of([&] { open({top}); }), HasSubstr("6 of the 12 values of w"));
   EXPECT_THAT(error_of([&] { open({top, top}); }), HasSubstr("6 of the 12 values of w"));
   EXPECT_NO_THROW(open({top, bottom}));
+}
+
+// Two floats on each device. A download ends only when `together` have begun, or after a long wait.
+class DistantBuffer final : public Buffer {
+ public:
+  explicit DistantBuffer(int together)
+      : Buffer({DType::kFloat32, {Axis{"a"}(2)}}), together_(together) {}
+
+  void write(int /*device*/, int64_t /*offset*/, std::span<const std::byte> /*bytes*/) override {}
+  void read(int /*device*/, int64_t /*offset*/, std::span<std::byte> /*bytes*/) const override {
+    ADD_FAILURE() << "a read that waits for its own download";
+  }
+  Promise read_later(int device) const override {
+    const std::scoped_lock lock(mutex_);
+    downloaded.push_back(device);
+    begun_.notify_all();
+    return [this, device] {
+      std::unique_lock waiting(mutex_);
+      EXPECT_TRUE(begun_.wait_for(waiting, std::chrono::seconds(20),
+                                  [&] { return std::ssize(downloaded) >= together_; }));
+      const std::array pair = {first + static_cast<float>(device), -static_cast<float>(device)};
+      const auto bytes = std::as_bytes(std::span(pair));
+      return std::vector(bytes.begin(), bytes.end());
+    };
+  }
+
+  float first = 10;
+  mutable std::vector<int> downloaded;
+
+ private:
+  int together_;
+  mutable std::mutex mutex_;
+  mutable std::condition_variable begun_;
+};
+
+TEST_F(Keeping, ASaveInTheBackgroundDownloadsOneCopyOfEachPartAndSeveralAtOnce) {
+  // Devices 0 and 1 hold a column each, and 2 holds the second again.
+  const std::vector<Piece> pieces = {{0, 0, {{0, 0}, {2, 1}}, true},
+                                     {1, 0, {{0, 1}, {2, 1}}, true},
+                                     {2, 0, {{0, 1}, {2, 1}}, false}};
+  for (const bool is_local : {false, true}) {
+    const std::string folder = checkpoints(is_local ? "local" : "shared");
+    Buffers buffers;
+    auto& buffer =
+        dynamic_cast<DistantBuffer&>(*(buffers["w"] = std::make_unique<DistantBuffer>(2)));
+    CheckpointWriter writer({folder, {std::nullopt, {}, ""}, true, is_local},
+                            {{{"w", {{0, 0}, {2, 2}}, "w", pieces}}}, Processes::alone());
+    writer.save({}, buffers);
+    buffer.first = 99;
+    writer.wait();
+    EXPECT_THAT(buffer.downloaded, ::testing::UnorderedElementsAre(0, 1));
+    const std::array<float, 4> rows = {10, 11, -0.0F, -1};
+    EXPECT_THAT(
+        contents_of(glob_files(folder + "0/param*.safetensors").at(0)),
+        ::testing::EndsWith(std::string(reinterpret_cast<const char*>(rows.data()), sizeof rows)));
+  }
 }
 
 TEST_F(Keeping, AConversionThatIsStoppedLeavesNothingInTheWay) {

@@ -9,7 +9,7 @@ void Buffer::check_holds(int64_t bytes) const {
 }
 
 Buffer::Promise Buffer::read_later(int device) const {
-  return [bytes = values<std::byte>(device)] { return bytes; };
+  return [bytes = values<std::byte>(device)]() mutable { return std::move(bytes); };
 }
 
 Buffer& buffer_for(const Buffers& buffers, const std::string& name, const TensorType& type) {

@@ -7,6 +7,7 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/checkpoint/blocks.h"
+#include "weft/checkpoint/snapshot.h"
 #include "weft/io/file.h"
 #include "weft/io/locations.h"
 #include "weft/io/paths.h"
@@ -86,29 +87,29 @@ void CheckpointWriter::plan(const std::string& prefix, const std::vector<TensorS
   const bool is_alone = processes_.size() == 1;
   std::vector<TensorFiles::Block> blocks;
   for (const TensorSlot& slot : slots) {
-    slots_[slot.name] = &slot;
-    std::vector<Box> boxes;
+    TensorSlot& saved = slots_[slot.name] = {slot.name, slot.whole, slot.buffer};
     for (const Piece& piece : slot.pieces) {
-      const Box box = is_alone ? slot.whole : piece.box & slot.whole;
       if ((!piece.is_first && !options_.is_local) ||
-          std::find(boxes.begin(), boxes.end(), box) != boxes.end())
+          std::ranges::find(saved.pieces, piece.box, &Piece::box) != saved.pieces.end())
         continue;
-      boxes.push_back(box);
-      blocks.push_back({slot.name, slot.whole, box});
+      if (!is_alone || saved.pieces.empty())
+        blocks.push_back({slot.name, slot.whole, is_alone ? slot.whole : piece.box & slot.whole});
+      saved.pieces.push_back(piece);
     }
   }
   files_.add(is_alone ? prefix : fmt::format("{}-{:05}", prefix, processes_.rank()), blocks);
 }
 
-std::vector<std::byte> CheckpointWriter::copy_of(const std::string& tensor, const Box& box,
-                                                 const Buffers& buffers) const {
-  const TensorSlot& slot = *slots_.at(tensor);
-  std::vector<std::byte> bytes(box.elements() * size_of(DType::kFloat32));
-  for (const Piece& piece : slot.pieces) {
-    if (piece.is_first || options_.is_local)
+void CheckpointWriter::read_block(size_t index, const Buffers& buffers, ByteSink take) const {
+  constexpr int64_t kSliceBytes = 4 << 20;
+  const TensorFiles::Block& block = files_.blocks()[index];
+  const TensorSlot& slot = slots_.at(block.tensor);
+  for_each_slice(block.box, kSliceBytes, [&](const Box& box) {
+    std::vector<std::byte> bytes(box.elements() * size_of(DType::kFloat32));
+    for (const Piece& piece : slot.pieces)
       read_overlap(*buffers.at(slot.buffer), piece, box, bytes);
-  }
-  return bytes;
+    take(bytes);
+  });
 }
 
 void CheckpointWriter::save(Manifest manifest, const Buffers& buffers, bool is_by_clock) {
@@ -119,26 +120,21 @@ void CheckpointWriter::save(Manifest manifest, const Buffers& buffers, bool is_b
     log_info("a copy of the state does not fit in memory, so training pauses for each checkpoint");
     options_.in_background = false;
   }
-  save.read_block = [&](size_t index, ByteSink take) {
-    constexpr int64_t kSliceBytes = 4 << 20;
-    const TensorFiles::Block& block = files_.blocks()[index];
-    for_each_slice(block.box, kSliceBytes,
-                   [&](const Box& box) { take(copy_of(block.tensor, box, buffers)); });
-  };
+  save.read_block = [&](size_t index, ByteSink take) { read_block(index, buffers, take); };
   write(save);
 }
 
 // Returns false if there is no room for the copy, or for the thread.
 bool CheckpointWriter::start_in_background(Save save, const Buffers& buffers) {
-  int64_t bytes = 256 << 20;  // For what training and the thread allocate meanwhile.
-  for (const TensorFiles::Block& block : files_.blocks())
-    bytes += block.box.elements() * size_of(DType::kFloat32);
-  if (bytes > cpu::address_space_left()) return false;
+  constexpr int64_t kSpareBytes = 256 << 20;  // For what training and the threads allocate.
+  BufferParts parts;
+  for (const auto& [name, slot] : slots_) {
+    for (const Piece& piece : slot.pieces) parts[slot.buffer].insert(piece.device);
+  }
+  if (snapshot_bytes(buffers, parts) + kSpareBytes > cpu::address_space_left()) return false;
   try {
-    auto snapshot = std::make_shared<std::vector<std::vector<std::byte>>>();
-    for (const TensorFiles::Block& block : files_.blocks())
-      snapshot->push_back(copy_of(block.tensor, block.box, buffers));
-    save.read_block = [snapshot](size_t index, ByteSink take) { take((*snapshot)[index]); };
+    save.read_block = [this, snapshot = std::make_shared<Buffers>(take_snapshot(buffers, parts))](
+                          size_t index, ByteSink take) { read_block(index, *snapshot, take); };
     pending_ = std::async(std::launch::async, [this, save = std::move(save)]() mutable {
       write(std::exchange(save, {}));  // The copy is freed as soon as it is written.
     });

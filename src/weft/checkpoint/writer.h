@@ -64,8 +64,7 @@ class CheckpointWriter {
   void require_whole_tensors() const;
   void take_directory();
   void plan(const std::string& prefix, const std::vector<TensorSlot>& slots);
-  std::vector<std::byte> copy_of(const std::string& tensor, const Box& box,
-                                 const Buffers& buffers) const;
+  void read_block(size_t index, const Buffers& buffers, ByteSink take) const;
   bool start_in_background(Save save, const Buffers& buffers);
   void write(const Save& save);
   [[noreturn]] void rescue(const Save& save, const std::string& cause) const;
@@ -78,7 +77,7 @@ class CheckpointWriter {
   CheckpointOptions options_;
   CheckpointContents contents_;
   Processes& processes_;
-  std::map<std::string, const TensorSlot*> slots_;
+  std::map<std::string, TensorSlot> slots_;  // With one copy of each piece that this rank writes.
   TensorFiles files_;
   CheckpointDirectory directory_;
   std::optional<Claim> claim_;  // On the ranks that commit.
