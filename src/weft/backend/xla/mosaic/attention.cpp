@@ -1,6 +1,7 @@
 // Flash attention for TPUs: one kernel forward, one for the queries' gradient and one for the keys'
 // and values'. Scores are held as [keys, queries], so that what belongs to a query is a row of
-// lanes. A table made from the tokens' places skips the blocks that are wholly masked.
+// lanes. A table made from the tokens' places skips the blocks that are wholly masked, and
+// the mask of those that are wholly visible.
 #include "weft/backend/xla/lower.h"
 #include "weft/backend/xla/mosaic/block_table.h"
 #include "weft/backend/xla/mosaic/builder.h"
@@ -50,7 +51,6 @@ struct Point {
   Value key_head;
   Value queries;  // The blocks' indices.
   Value keys;
-  Value is_needed;
 };
 
 struct Scores {
@@ -58,13 +58,14 @@ struct Scores {
   Value unit;  // With a soft cap, the scores over it.
 };
 
-Scores scores_of(Mosaic& m, const Values& inputs, const AttentionPattern& pattern) {
+Scores scores_of(Mosaic& m, const Values& inputs, const AttentionPattern& pattern, bool is_masked) {
   Value scores = m.product(m.load(inputs[kKey]), 1, m.load(inputs[kQuery]), 1);
   Value unit;
   if (pattern.soft_cap > 0) {
     unit = m.math("tanh", m.arith("mulf", scores, m.splat(1 / pattern.soft_cap, scores.type)));
     scores = m.arith("mulf", unit, m.splat(pattern.soft_cap, scores.type));
   }
+  if (!is_masked) return {scores, unit};
   const auto of_keys = [&](Block block) {
     return m.as_column(m.load(inputs[block]), scores.type.sizes[1]);
   };
@@ -83,8 +84,8 @@ struct Slopes {
   Value scores;
 };
 
-Slopes slopes(Mosaic& m, const Values& blocks, const AttentionPattern& pattern) {
-  const auto [masked, unit] = scores_of(m, blocks, pattern);
+Slopes slopes(Mosaic& m, const Values& blocks, const AttentionPattern& pattern, bool is_masked) {
+  const auto [masked, unit] = scores_of(m, blocks, pattern, is_masked);
   const Value shares = m.math("exp", m.arith("subf", masked, m.load(blocks[kLogTotal])));
   const Value value = m.load(blocks[kValue]);
   const Value pulls = m.product(value, 1, m.load(blocks[kCotangent]), 1);
@@ -124,10 +125,12 @@ class FlashAttention {
       const Dim tokens = x.shape()[1];
       return split_axis(x, tokens.axis, {blocks(tokens.size / size), kWithin(size)});
     };
-    is_needed_ = may_see(
-        {in_blocks(3, kQueryBlocks, query_block_), in_blocks(4, kQueryBlocks, query_block_)},
-        {in_blocks(5, kKeyBlocks, key_block_), in_blocks(6, kKeyBlocks, key_block_)}, kWithin,
-        pattern);
+    const TokenPlaces queries = {in_blocks(3, kQueryBlocks, query_block_),
+                                 in_blocks(4, kQueryBlocks, query_block_)};
+    const TokenPlaces keys = {in_blocks(5, kKeyBlocks, key_block_),
+                              in_blocks(6, kKeyBlocks, key_block_)};
+    is_needed_ = may_see(queries, keys, kWithin, pattern);
+    is_unmasked_ = sees_all(queries, keys, kWithin, pattern);
     const Tensor segments = padded(in_[3]);
     arrays_ = {
         matrices(in_[0]), matrices(in_[1]), matrices(in_[2]), rows(select(segments, segments, -1)),
@@ -157,8 +160,8 @@ class FlashAttention {
         fill(m, peak, kSeesNothing);
         fill(m, total, 0);
       });
-      m.when(point(m, at, false).is_needed, [&] {
-        const Value scores = scores_of(m, inputs(blocks), pattern_).masked;
+      when_needed(m, at, false, [&](bool is_masked) {
+        const Value scores = scores_of(m, inputs(blocks), pattern_, is_masked).masked;
         const Value old_peak = m.load(peak);
         const Value new_peak = m.arith("maximumf", old_peak, m.reduce_rows("maximumf", scores));
         const Value weights = m.math("exp", m.arith("subf", scores, new_peak));
@@ -191,8 +194,8 @@ class FlashAttention {
     kernel.body = [&](Mosaic& m, const Values& at, const Values& blocks) {
       const Value& sum = blocks.back();
       m.when(m.equal(at[3], m.integer(0)), [&] { fill(m, sum, 0); });
-      m.when(point(m, at, false).is_needed, [&] {
-        const Value slope = slopes(m, inputs(blocks), pattern_).scores;
+      when_needed(m, at, false, [&](bool is_masked) {
+        const Value slope = slopes(m, inputs(blocks), pattern_, is_masked).scores;
         add_to(m, sum, m.product(m.load(blocks[kKey]), 0, slope, 0));
       });
       m.when(m.equal(at[3], m.integer(key_blocks_ - 1)),
@@ -211,8 +214,8 @@ class FlashAttention {
       m.when(m.equal(step, m.integer(0)), [&] {
         for (const int i : {2, 3}) fill(m, own[i], 0);
       });
-      m.when(point(m, at, true).is_needed, [&] {
-        const Slopes found = slopes(m, inputs(blocks), pattern_);
+      when_needed(m, at, true, [&](bool is_masked) {
+        const Slopes found = slopes(m, inputs(blocks), pattern_, is_masked);
         add_to(m, own[2], m.product(found.scores, 1, m.load(blocks[kQuery]), 0));
         add_to(m, own[3], m.product(found.shares, 1, m.load(blocks[kCotangent]), 0));
       });
@@ -263,15 +266,28 @@ class FlashAttention {
 
   // A grid is (batch, head, query block, key block), or `by_keys` it is
   // (batch, key head, key block, head in its group, query block).
-  Point point(Mosaic& m, const Values& at, bool by_keys) const {
-    const Value& step = at[at.size() - 2];
+  // The table has twice the block to fetch, plus 1 if the step's own block needs no mask.
+  Value table_entry(Mosaic& m, const Values& at, bool by_keys) const {
     const Sizes blocks =
         by_keys ? Sizes{key_blocks_, query_blocks_} : Sizes{query_blocks_, key_blocks_};
-    const Value fetched = m.look_up(at.back(), flat_index(m, {at[0], at[2], step}, blocks));
-    const Value is_needed = m.equal(fetched, step);
-    if (by_keys)
-      return {at[0], flat_index(m, {at[1], at[3]}, {group_}), at[1], fetched, at[2], is_needed};
-    return {at[0], at[1], m.arith("divsi", at[1], m.integer(group_)), at[2], fetched, is_needed};
+    return m.look_up(at.back(), flat_index(m, {at[0], at[2], at[at.size() - 2]}, blocks));
+  }
+
+  Point point(Mosaic& m, const Values& at, bool by_keys) const {
+    const Value entry = table_entry(m, at, by_keys);
+    const Value fetched = m.arith("divsi", entry, m.integer(2));
+    if (by_keys) return {at[0], flat_index(m, {at[1], at[3]}, {group_}), at[1], fetched, at[2]};
+    return {at[0], at[1], m.arith("divsi", at[1], m.integer(group_)), at[2], fetched};
+  }
+
+  // A step works only if the block that it fetched is its own.
+  void when_needed(Mosaic& m, const Values& at, bool by_keys,
+                   const std::function<void(bool is_masked)>& work) const {
+    const Value entry = table_entry(m, at, by_keys);
+    for (const bool is_masked : {true, false}) {
+      const Value own = flat_index(m, {at[at.size() - 2], m.integer(is_masked ? 0 : 1)}, {2});
+      m.when(m.equal(entry, own), [&] { work(is_masked); });
+    }
   }
 
   MosaicKernel::Window window(const TensorType& array, bool by_keys) const {
@@ -309,8 +325,9 @@ class FlashAttention {
     const Axes order = {query_[0].axis, by_keys ? kKeyBlocks : kQueryBlocks,
                         by_keys ? kQueryBlocks : kKeyBlocks};
     Tensors operands = arrays_;
-    operands.insert(operands.begin(),
-                    merge_axes(blocks_to_fetch(is_needed_, order[2]), order, kRow));
+    operands.insert(
+        operands.begin(),
+        merge_axes(2 * blocks_to_fetch(is_needed_, order[2]) + is_unmasked_, order, kRow));
     return emit(kernel.call(), operands);
   }
 
@@ -327,6 +344,7 @@ class FlashAttention {
   int64_t group_;
   bool is_exact_;
   Tensor is_needed_;
+  Tensor is_unmasked_;
   Tensors arrays_;  // By Block.
 };
 

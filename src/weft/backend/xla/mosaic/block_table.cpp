@@ -44,6 +44,24 @@ Tensor may_see(const TokenPlaces& queries, const TokenPlaces& keys, Axis within,
   return logical_not(is_future + is_past);
 }
 
+Tensor sees_all(const TokenPlaces& queries, const TokenPlaces& keys, Axis within,
+                const AttentionPattern& pattern) {
+  const auto most = [&](const Tensor& x) { return max(x, {within}); };
+  const auto least = [&](const Tensor& x) { return -max(-x, {within}); };
+  // Padding has the segment id 0, and sees nothing.
+  const auto only_segment = [&](const Tensor& segments) {
+    return most(segments) * equal(least(segments), most(segments));
+  };
+  const Tensor segment = only_segment(queries.segments);
+  Tensor is_masked = logical_not(segment) +
+                     logical_not(equal(segment, only_segment(keys.segments))) +
+                     less(least(queries.positions), most(keys.positions));
+  if (pattern.is_local())
+    is_masked =
+        is_masked + less(least(keys.positions), most(earliest_visible(pattern, queries.positions)));
+  return logical_not(is_masked);
+}
+
 Tensor blocks_to_fetch(const Tensor& is_needed, Axis steps) {
   constexpr Axis kCandidates{"candidates"};
   const Dim dim = is_needed.shape().dim(steps);

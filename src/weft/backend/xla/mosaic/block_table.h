@@ -9,6 +9,10 @@ namespace weft::xla {
 Tensor may_see(const TokenPlaces& queries, const TokenPlaces& keys, Axis within,
                const AttentionPattern& pattern = {});
 
+// Whether every query of one block sees every key of another.
+Tensor sees_all(const TokenPlaces& queries, const TokenPlaces& keys, Axis within,
+                const AttentionPattern& pattern = {});
+
 // For each step along `steps`, the block to fetch: its own if `is_needed`, and else one that is
 // being fetched anyway.
 Tensor blocks_to_fetch(const Tensor& is_needed, Axis steps);

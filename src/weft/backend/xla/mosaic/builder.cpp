@@ -11,8 +11,9 @@
 namespace weft::xla {
 namespace {
 
-// Later compilers upgrade a module from the version that it states.
-constexpr int kDialectVersion = 15;
+// A compiler upgrades a module from the version that it states, and refuses one later than its own.
+// So this is the first in which these operations have their present form.
+constexpr int kDialectVersion = 13;
 
 Type vector_of(const Value& block) {
   return {"vector", block.type.sizes, block.type.element.substr(0, block.type.element.find(','))};
