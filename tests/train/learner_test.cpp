@@ -3,6 +3,7 @@
 #include "support/errors.h"
 #include "support/learning.h"
 #include "weft/config/key_table.h"
+#include "weft/graph/autodiff.h"
 #include "weft/graph/function.h"
 #include "weft/nn/axes.h"
 
@@ -180,6 +181,22 @@ TEST(Dropout, KeepsTheMeanAndVariesByLayerAndNotByPosition) {
   EXPECT_NEAR(std::count(kept.begin(), kept.end(), 0.0F) / 40000.0, 1 - 0.75 * 0.75, 0.015);
   EXPECT_NEAR(std::accumulate(kept.begin(), kept.end(), 0.0) / 40000, 1, 0.03);
   EXPECT_TRUE(std::equal(kept.begin(), kept.begin() + 20000, kept.begin() + 20000));
+}
+
+TEST(Dropout, DrawsItsMasksAgainForTheBackwardPass) {
+  Variables variables;
+  const Scope scope(variables, {0, random_key(3), 0.25});
+  Bench bench;
+  const Tensor x = bench.uniform({kLength(10), kEmbed(100)}, 1, 2);
+  const Tensor y = scope.stack("layers", {3}, {}, x, [](const Scope& layer, const Tensor& in) {
+    return layer.adapter_dropout(in);
+  });
+  const Tensor slope = linearize({y}, {x}).pullback({broadcast_to(scalar(1), x.shape())})[0];
+  EXPECT_LT(relative_error(bench.run(slope), bench.run(y / x)), 1e-6);
+  for (const Tensor& first : schedule({slope})) {
+    for (const TensorType& type : first.node().types)
+      EXPECT_LE(type.shape.elements(), x.shape().elements()) << "a stack of masks";
+  }
 }
 
 TEST(Dropout, ChangesWithTheStepAndIsOffInEvaluation) {

@@ -10,6 +10,20 @@
 namespace weft {
 namespace {
 
+// The random draws behind a value that follows from those and constants alone, as dropout's mask
+// does. Nothing for any other value.
+std::optional<int> draws_behind(const Node& node) {
+  if (node.is<op::RandomUniform, op::Constant>()) return node.is<op::RandomUniform>() ? 1 : 0;
+  if (!node.is<op::Elementwise, op::Broadcast, op::Convert, op::Vary>()) return std::nullopt;
+  int draws = 0;
+  for (const Tensor& input : node.inputs) {
+    const std::optional<int> more = draws_behind(input.node());
+    if (!more) return std::nullopt;
+    draws += *more;
+  }
+  return draws;
+}
+
 // `inputs` are those that the backward pass has in any case.
 bool keeps(const RematPolicy& policy, const Node& node, const TensorSet& inputs) {
   if (policy.keep_everything) {
@@ -19,7 +33,7 @@ bool keeps(const RematPolicy& policy, const Node& node, const TensorSet& inputs)
     const bool is_gather =
         collective != nullptr && collective->kind == op::Collective::Kind::kAllGather;
     const bool is_part_of_input = node.is<op::Slice>() && inputs.contains(node.inputs[0]);
-    return !is_gather && !is_part_of_input &&
+    return !is_gather && !is_part_of_input && draws_behind(node).value_or(0) == 0 &&
            !node.is<op::Constant, op::Iota, op::Broadcast, op::Reshape, op::Label, op::StopGradient,
                     op::DeviceIndex, op::Vary, op::Split, op::Convert, op::Join>();
   }
