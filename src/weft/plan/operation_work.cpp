@@ -39,7 +39,9 @@ class Work {
   Task operator()(const op::GatedActivationGrad& /*op*/) const { return vector_work(kSoftmax + 4); }
   Task operator()(const op::AdamUpdate& /*op*/) const { return vector_work(kSoftmax + 4); }
 
-  Task operator()(const op::Reduce& /*op*/) const { return over_operand(1); }
+  Task operator()(const op::Reduce& op) const {
+    return over_operand(op.kind == op::Reduce::Kind::kLogSumExp ? kSoftmax + 4 : 1);
+  }
   Task operator()(const op::RunningSum& /*op*/) const { return over_operand(4); }
   Task operator()(const op::TopK& op) const {
     return over_operand(2 * static_cast<double>(op.picks.size));

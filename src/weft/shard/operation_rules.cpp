@@ -127,6 +127,7 @@ class NodeRules {
     work.assign(splits(1).of(vocab) & ~work.split(), vocab);
     if (tokens.rank() > 0) work.assign(p_.mesh().all() & ~work.split(), tokens.back().axis);
     op.vocab_group = p_.mesh().group(work.of(vocab));
+    op.has_online_softmax = p_.sharding().target().has_online_softmax;
     const Tensors operands = {p_.operand(in_[0], work), p_.operand(in_[1], work),
                               p_.operand(in_[2], work), p_.operand(in_[3], work.only(tokens))};
     const Tensors results = emit(op, operands);

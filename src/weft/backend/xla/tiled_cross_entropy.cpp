@@ -21,6 +21,12 @@ int64_t tile_size(int64_t tokens, int64_t vocab, int64_t min_tiles) {
   return ceil_div(even, kUnit) * kUnit;
 }
 
+Tensor logsumexp_along(const Tensor& x, Axis axis, bool is_online) {
+  if (is_online) return emit(op::Reduce{op::Reduce::Kind::kLogSumExp, {axis}}, {x})[0];
+  const Tensor peak = max(x, {axis});
+  return peak + log(sum(exp(x - peak), {axis}));
+}
+
 }  // namespace
 
 Tensors tiled_cross_entropy(const op::CrossEntropy& op, const Tensors& operands) {
@@ -39,22 +45,24 @@ Tensors tiled_cross_entropy(const op::CrossEntropy& op, const Tensors& operands)
   const Tensor x = tile_of(0, {embed});
   const Tensor weights = tile_of(3, {});
   const Tensor is_target = equal(tile_of(2, {}), ids);
-  const Tensor capped = soft_capped(wide_dot(x, projection, {embed.axis}), op.soft_cap);
+  // Training stores the logits in their operands' type, as MaxText does, and widens them as it
+  // reads them. Scores are compared with one another, so they keep every bit.
+  const Tensor stored =
+      op.with_gradients ? dot(x, projection, embed.axis) : wide_dot(x, projection, {embed.axis});
+  const Tensor capped = soft_capped(widened(stored), op.soft_cap);
   Tensor logits = capped;
   if (vocab.size * group.size() != op.whole_vocab)
     logits = select(less(ids, static_cast<double>(op.whole_vocab)), logits,
-                    -std::numeric_limits<double>::infinity());
+                    std::numeric_limits<float>::lowest());
 
-  const Tensor own_peak = max(logits, {vocab.axis});
-  const Tensor peak = max(all_gather(broadcast_to(own_peak, Shape{kMembers(1)} + own_peak.shape()),
-                                     kMembers(group.size()), group),
-                          {kMembers});
-  const auto total = [&](const Tensor& terms) {
-    return all_reduce(sum(terms, {vocab.axis}), group);
-  };
-  const Tensor log_total = peak + log(total(exp(logits - peak)));
-  const Tensor z_loss = op.z_loss * log_total * log_total;
-  const Tensor by_token = weights * (log_total - total(select(is_target, logits, 0)) + z_loss);
+  Tensor logsumexp = logsumexp_along(logits, vocab.axis, op.has_online_softmax);
+  if (group.size() > 1) {
+    const Tensor own = broadcast_to(logsumexp, Shape{kMembers(1)} + logsumexp.shape());
+    logsumexp = logsumexp_along(all_gather(own, kMembers(group.size()), group), kMembers, false);
+  }
+  const Tensor target_logit = all_reduce(sum(select(is_target, logits, 0), {vocab.axis}), group);
+  const Tensor z_loss = op.z_loss * logsumexp * logsumexp;
+  const Tensor by_token = weights * (logsumexp - target_logit + z_loss);
   const Tensors losses = {sum_all(by_token), sum_all(weights * z_loss)};
   const auto like = [&](int operand, const Tensor& flat) {
     return emit(op::Reshape{operands[operand].shape()}, {flat})[0];
@@ -66,7 +74,7 @@ Tensors tiled_cross_entropy(const op::CrossEntropy& op, const Tensors& operands)
   if (!op.with_gradients) return tiles.finish(losses, {});
 
   Tensor slope =
-      weights * (exp(logits - log_total) * (1 + 2 * op.z_loss * log_total) - to_float(is_target));
+      weights * (exp(logits - logsumexp) * (1 + 2 * op.z_loss * logsumexp) - to_float(is_target));
   if (op.soft_cap > 0) slope = slope * (1 - capped * capped * (1 / (op.soft_cap * op.soft_cap)));
   slope = convert(slope, x.dtype());
   if (op.skips_projection) {

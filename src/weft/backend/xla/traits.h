@@ -32,7 +32,8 @@ inline Target target_of(const std::string& platform, const AttentionMethod& atte
           .has_grouped_matmul = platform == "tpu",
           .has_decoding_kernels = false,
           .needs_whole_row_tiles = platform == "cpu",
-          .has_online_softmax = platform != "tpu"};
+          // On a CPU it would add one term at a time, and so lose the small ones.
+          .has_online_softmax = platform == "cuda" || platform == "rocm"};
 }
 
 }  // namespace weft::xla

@@ -124,16 +124,18 @@ class NodePrinter {
   Values operator()(const op::Decode& op) { return {print_decode(hlo_, op.format, in_[0])}; }
 
   Values operator()(const op::Reduce& op) {
+    const Sizes axes = positions(shape(0).only(op.axes), shape(0));
+    if (op.kind == op::Reduce::Kind::kLogSumExp)
+      return {print_logsumexp(hlo_, axes, in_[0], type_)};
     const bool is_sum = op.kind == op::Reduce::Kind::kSum;
     const DType dtype = is_float(node_.types[0].dtype) ? DType::kFloat32 : DType::kInt32;
     const double least = is_float(dtype) ? -std::numeric_limits<double>::infinity()
                                          : std::numeric_limits<int32_t>::min();
     const Value initial = hlo_.constant({dtype, {}}, {is_sum ? 0 : least});
     const std::string& element = initial.type.element;
-    const Value reduced =
-        hlo_.op("reduce", {hlo_.convert(in_[0], element), initial}, type_.of(element),
-                "dimensions = " + array_attribute(positions(shape(0).only(op.axes), shape(0))),
-                {hlo_.combiner(is_sum ? "add" : "maximum", element)});
+    const Value reduced = hlo_.op("reduce", {hlo_.convert(in_[0], element), initial},
+                                  type_.of(element), "dimensions = " + array_attribute(axes),
+                                  {hlo_.combiner(is_sum ? "add" : "maximum", element)});
     return {hlo_.convert(reduced, type_.element)};
   }
 
