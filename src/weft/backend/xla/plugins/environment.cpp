@@ -12,7 +12,7 @@ constexpr const char* kLaunchBarrier = "--xla_tpu_use_enhanced_launch_barrier";
 
 void set_default(const char* name, const std::string& value) { setenv(name, value.c_str(), 0); }
 
-// What MaxText's published runs on each generation have in common. tpu7x overlaps collectives as it
+// What most of MaxText's published runs on each generation used. tpu7x overlaps collectives as it
 // is, and refuses continuation fusion.
 Strings measured_flags(const std::string& generation, bool has_experts) {
   if (!contains({"v4", "v5e", "v5", "v6e"}, generation)) return {};
