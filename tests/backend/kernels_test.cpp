@@ -178,6 +178,7 @@ TEST_P(Kernels, AttentionOnTokensInAnyOrder) {
 }
 
 TEST_P(Kernels, GroupedProducts) {
+  if (!test_backend()->target().has_grouped_matmul) GTEST_SKIP() << "this back end has no kernel";
   compare(5, [](Bench& bench) {
     const Dim groups = kD(bench.between(1, 5));
     const Tensor sizes = bench.indices({groups}, 0, 400) * less(0, bench.indices({groups}, 0, 3));

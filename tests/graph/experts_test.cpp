@@ -102,8 +102,11 @@ struct ExpertCase {
     const Linearized linear = linearize({y}, inputs);
     Tensors outputs = linear.pullback({cotangent});
     outputs.push_back(linear.outputs[0]);
-    // Neither back end has a ragged all-to-all on CPUs.
-    const Rewriter padded = [](const Node& node, const Tensors& in) {
+    // On CPUs, neither back end has a ragged all-to-all, and XLA has no ragged matmul.
+    const bool has_groups = test_backend()->target().has_grouped_matmul;
+    const Rewriter padded = [&](const Node& node, const Tensors& in) {
+      if (!has_groups && node.is<op::GroupedDot, op::GroupedOuter>())
+        return plain_definition(node.op, in);
       const auto* exchange = node.as<op::RaggedAllToAll>();
       return exchange != nullptr   ? Tensors{padded_all_to_all(*exchange, in)}
              : node.is<op::Vary>() ? in
@@ -178,7 +181,9 @@ INSTANTIATE_TEST_SUITE_P(Of, ExpertForms, ::testing::Values("", "cuda", "tpu"),
 
 // One expert that is 1 x 1: silu(a x) * b x * c, with each factor rounded to four significant bits.
 TEST(Experts, RoundEachOperandToFp8) {
-  for (const char* platform : {"", "cuda"}) {
+  for (const char* platform : {"cuda", ""}) {
+    const Target target = target_named(platform);
+    if (target.has_grouped_matmul && !test_backend()->target().has_grouped_matmul) continue;
     Bench bench;
     const Shape token = {kA(1), kB(1)};
     const auto weight = [&](Axis from, Axis to, float value) {
@@ -191,7 +196,7 @@ TEST(Experts, RoundEachOperandToFp8) {
         {bench.floats(token + Shape{kC(1)}, {17.2F}), bench.ints(token + Shape{kPickAxis(1)}, {1}),
          bench.floats(token + Shape{kPickAxis(1)}, {1}), weight(kC, kD, 2.05F),
          weight(kC, kD, 0.7F), weight(kD, kC, 0.0031F)},
-        {}, target_named(platform));
+        {}, target);
     // 18 x 2 = 36 and 18 x 0.6875 = 12.375, whose product is 445.5.
     EXPECT_EQ(bench.run(y), Values{448 * 13 * 0x1p-12F}) << platform;
   }

@@ -18,6 +18,8 @@ constexpr double kRoomFactor = 1.125;
 constexpr double kCheapWorstCase = 1.25;
 // With so few rows, an accelerator's time goes to reading the weights.
 constexpr int64_t kFewRows = 128;
+// And with so few, to starting the exchange.
+constexpr int64_t kSmallBuffer = 512;
 
 int64_t scaled(int64_t rows, double factor, int64_t most) {
   const double wanted = std::ceil(static_cast<double>(rows) * factor);
@@ -41,7 +43,7 @@ Load load_of(int64_t even, int64_t most_for_one, int64_t most, int64_t experts, 
   if (factor > 0) {
     load.buffer = aligned(scaled(even, factor, most));
   } else {
-    load.buffer = std::max(aligned(scaled(even, default_factor(experts), most)), kFewRows);
+    load.buffer = std::max(aligned(scaled(even, default_factor(experts), most)), kSmallBuffer);
   }
   if (factor > 0 && factor < kRoomFactor) {
     load.room_for_one = aligned(scaled(share, factor, most));

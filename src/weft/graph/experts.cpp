@@ -28,11 +28,11 @@ Tensor expert_unit(const ExpertUnit& unit, const Tensor& x, const Tensor& up) {
   return convert(wide * sigmoid(wide * kSharpness) * (widened(linear) + 1), x.dtype());
 }
 
-Function with_experts_dispatched(const Function& function) {
-  return rewrite_all(function, [](const Node& node, const Tensors& inputs) {
+Function with_experts_dispatched(const Function& function, const Target& target) {
+  return rewrite_all(function, [&](const Node& node, const Tensors& inputs) {
     const auto* mixture = node.as<op::Experts>();
     return mixture == nullptr ? emit(node.op, inputs)
-                              : Tensors{dispatched_experts(*mixture, inputs)};
+                              : Tensors{dispatched_experts(*mixture, inputs, {}, target)};
   });
 }
 

@@ -45,6 +45,6 @@ Tensor dispatched_experts(const op::Experts& op, const Tensors& operands,
                           const ExpertExchange& exchange = {}, const Target& target = {});
 
 // For a program that was never sharded.
-Function with_experts_dispatched(const Function& function);
+Function with_experts_dispatched(const Function& function, const Target& target = {});
 
 }  // namespace weft
