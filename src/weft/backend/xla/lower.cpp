@@ -131,13 +131,14 @@ class Lowering {
 
 Lowered lower(const Program& program, const AttentionMethod& method) {
   Lowering lowering(method);
-  const Function function = rewrite_all(
-      with_experts_dispatched(program.function()), [&](const Node& node, const Tensors& inputs) {
-        Tensors results = lowering.rewrite(node, inputs);
-        for (size_t i = 0; i < results.size(); ++i)
-          results[i] = broadcast_to(results[i], node.types[i].shape);
-        return results;
-      });
+  const Function function =
+      rewrite_all(with_experts_dispatched(program.function(), {.has_grouped_matmul = false}),
+                  [&](const Node& node, const Tensors& inputs) {
+                    Tensors results = lowering.rewrite(node, inputs);
+                    for (size_t i = 0; i < results.size(); ++i)
+                      results[i] = broadcast_to(results[i], node.types[i].shape);
+                    return results;
+                  });
   return {program.with_outputs(function.outputs), lowering.kernel_uses(), lowering.fallbacks()};
 }
 

@@ -92,9 +92,12 @@ Value print_split(Hlo& hlo, const op::Split& op, const Shape& shape, const Value
 // XLA needs a channel here. Channel 0 is none, so the groups are still of replicas.
 Value print_ragged_all_to_all(Hlo& hlo, const Node& node, const Values& operands) {
   const Type result = tensor_type(node.types[0]);
+  // XLA would share one buffer of zeros among the exchanges, and copy it for each.
+  const Values own = print_barrier(hlo, {operands[0], hlo.splat(0, result.sized({}))});
   return hlo.op(
       "custom_call",
-      {operands[0], hlo.splat(0, result), operands[1], operands[2], operands[3], operands[4]},
+      {own[0], hlo.broadcast(own[1], result.sizes), operands[1], operands[2], operands[3],
+       operands[4]},
       result,
       fmt::format(
           R"(call_target_name = "ragged_all_to_all", api_version = 4 : i32, backend_config = {{channel_id = 0 : i64, {}}})",
