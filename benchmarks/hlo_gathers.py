@@ -34,7 +34,8 @@ class Gather:
 
     @property
     def is_ahead(self) -> bool:
-        return self.crosses_iterations or (self.distance or 0) >= MOST_OF_A_LAYER
+        is_far = (self.distance or 0) >= MOST_OF_A_LAYER
+        return self.crosses_iterations or self.starts_in_earlier_layer or is_far
 
 
 @dataclass(frozen=True)
