@@ -155,6 +155,8 @@ TEST_F(Compile, Llama8bForEightH100s) {
   EXPECT_NEAR(parse_json(outcome.out)["state_bytes"].get<double>() / (12 * 8.03e9 / 8), 1, 0.01);
   const std::string hlo = optimized_hlo();
   EXPECT_TRUE(RE2::PartialMatch(hlo, "all-gather-start"));
+  EXPECT_THAT(contents_of(glob_files(dir_.path("dump/*train_step.config.pbtxt")).at(0)),
+              HasSubstr("device_memory_size: " + parse_json(outcome.out)["capacity_bytes"].dump()));
   EXPECT_FALSE(RE2::PartialMatch(hlo, R"(\w\[(\d+,)*5120,(\d+,)*5120[,\]])"));
   EXPECT_NE(RE2::PartialMatch(hlo, "fmhaSoftmaxBackward"),
             RE2::PartialMatch(outcome.err, "takes its plain form"));

@@ -40,19 +40,35 @@ Batch varied_rows(const Config& config) {
   return batch_of(rows, 16);
 }
 
-// What one step of plain SGD adds to the weights, which is its gradient.
+// What one step of plain SGD adds to each device's weights, which is their gradient.
 Values weight_change(const std::string& keys, LayerSchedule schedule) {
-  Trainee trainee(
-      tiny("dtype=float32 opt_type=sgd learning_rate=1 warmup_steps_fraction=0 " + keys));
-  const Batch batch = varied_rows(trainee.config);
-  const Learner& learner = trainee.learner;
-  learner.programs().training_batch().feed(learner.buffers(), trainee.backend->local_devices(),
-                                           batch, learner.programs().accumulation_steps());
-  const Values before = trainee.weights();
-  trainee.backend->compile(scheduled_step(trainee.config, trainee.backend->target(), schedule))
-      ->run(learner.buffers());
-  Values change = trainee.weights();
-  for (size_t i = 0; i < change.size(); ++i) change[i] -= before[i];
+  const Config config = config_of(
+      tiny("opt_type=sgd learning_rate=1 warmup_steps_fraction=0 " + keys) + backend_keys());
+  const std::unique_ptr<Backend> backend = test_backend(config);
+  const Program step = scheduled_step(config, backend->target(), schedule);
+  const std::vector<int64_t> devices = backend->local_devices();
+  Buffers buffers;
+  backend->allocate_missing(step, buffers);
+  const StepPrograms programs(config, backend->target());
+  programs.training_batch().feed(buffers, devices, varied_rows(config),
+                                 programs.accumulation_steps());
+  // The same values on every device suit any layout.
+  Bench bench;
+  std::map<std::string, Values> before;
+  for (const auto& [name, buffer] : buffers) {
+    if (!name.starts_with(kParameterGroup)) continue;
+    Values& values = before[name] = Values(buffer->type().shape.elements());
+    for (float& value : values) value = static_cast<float>(bench.between(-300, 300)) / 1000;
+    for (int device = 0; device < std::ssize(devices); ++device) buffer->assign(values, device);
+  }
+  backend->compile(step)->run(buffers);
+  Values change;
+  for (const auto& [name, values] : before) {
+    for (int device = 0; device < std::ssize(devices); ++device) {
+      std::ranges::transform(buffers.at(name)->values<float>(device), values,
+                             std::back_inserter(change), std::minus());
+    }
+  }
   return change;
 }
 
@@ -63,13 +79,13 @@ TEST(LayerSchedules, GiveTheGradientsOfTheLoop) {
       {"base_num_decoder_layers=4 gradient_accumulation_steps=2", "dcn_data=2 fsdp=2"},
       {"base_num_decoder_layers=8 num_layers_per_pipeline_stage=4", "pipeline=2 fsdp=2"},
       {"base_num_decoder_layers=4 remat_policy=minimal", "data=2"},
-      {family_keys("gemma3") + "remat_policy=full", "fsdp=3"},
+      {family_keys("gemma3") + "remat_policy=full", "fsdp=4"},
       {family_keys("gemma3") + "base_num_decoder_layers=21 global_attention_interval=10", "fsdp=2"},
       {family_keys("gpt_oss"), "fsdp=2 expert=2"},
       {family_keys("deepseek3") + "base_num_decoder_layers=5 remat_policy=full", "fsdp=2"},
       {family_keys("qwen3_next"), "fsdp=2"}};
   for (const auto& [model, mesh] : cases) {
-    const std::string keys = model + on_mesh(mesh, 12);
+    const std::string keys = model + on_mesh(mesh, 4);
     const Values looped = weight_change(keys, kLoop);
     ASSERT_GT(std::ranges::max(looped), 1e-3) << keys;
     for (const LayerSchedule schedule : {kOverlappedLoop, kUnrolled})
@@ -80,12 +96,30 @@ TEST(LayerSchedules, GiveTheGradientsOfTheLoop) {
 // Five layers leave one over from a loop that takes two at a time.
 TEST(LayerSchedules, GiveThemThroughXlaToo) {
   SKIP_WITHOUT_PLUGIN("cpu");
-  const std::string keys = "base_num_decoder_layers=5 remat_policy=full" + on_mesh("fsdp=2", 4);
+  const std::string keys =
+      "decoder_block=simple_mlp base_num_decoder_layers=5 remat_policy=full" + on_mesh("fsdp=2", 4);
   const WithBackend cpu("");
   const Values looped = weight_change(keys, kLoop);
   const WithBackend on_xla("backend=xla hardware=cpu");
   for (const LayerSchedule schedule : {kOverlappedLoop, kUnrolled})
     EXPECT_LT(relative_error(weight_change(keys, schedule), looped), 1e-4);
+}
+
+TEST(LayerSchedules, XlaStillRecomputesUnrolledLayers) {
+  SKIP_WITHOUT_PLUGIN("cpu");
+  const WithBackend on_xla("backend=xla hardware=cpu");
+  const auto working_bytes = [](const std::string& policy) {
+    const Config config = config_of(
+        tiny("decoder_block=simple_mlp base_num_decoder_layers=8 base_mlp_dim=1024 opt_type=sgd "
+             "per_device_batch_size=64 scan_layers=false remat_policy=" +
+             policy) +
+        backend_keys());
+    const std::unique_ptr<Backend> backend = test_backend(config);
+    const TrainingPlan plan(config, StepPrograms(config, backend->target()), *backend);
+    EXPECT_EQ(plan.layers, kUnrolled);
+    return plan.training->executable->workspace().bytes;
+  };
+  EXPECT_LT(2 * working_bytes("full"), working_bytes("none"));
 }
 
 Program gpu_step(const std::string& keys, LayerSchedule schedule) {

@@ -6,6 +6,7 @@
 #include "weft/backend/cpu/kernels/bfloat16_product.h"
 #include "weft/backend/xla/device_order.h"
 #include "weft/backend/xla/machine.h"
+#include "weft/backend/xla/pjrt/api.h"
 #include "weft/base/environment.h"
 #include "weft/base/log.h"
 #include "weft/io/paths.h"
@@ -17,11 +18,19 @@ xla::CompilerFlags compiler_flags(const Config& config, const xla::Client& clien
   xla::CompilerFlags flags = given_compiler_flags(config);
   // The quicker form can lose a NaN.
   if (client.platform() == "cpu") flags.emplace("xla_cpu_enable_fast_min_max", "false");
-  // Without it, a card waits for each of its collectives.
-  const std::string overlap = "xla_gpu_enable_latency_hiding_scheduler";
-  if (client.platform() == "cuda" && config.integer("num_target_devices") > 1 &&
-      environment_variable("XLA_FLAGS").value_or("").find(overlap) == std::string::npos)
-    flags.emplace(overlap, "true");
+  if (client.platform() == "cuda" && config.integer("num_target_devices") > 1) {
+    const auto prefer = [&](const std::string& name, const char* value) {
+      if (environment_variable("XLA_FLAGS").value_or("").find(name) == std::string::npos)
+        flags.emplace(name, value);
+    };
+    // Without it, a card waits for each of its collectives.
+    prefer("xla_gpu_enable_latency_hiding_scheduler", "true");
+    // That scheduler takes an asynchronous copy into a loop's stack to last 5 ms, and hides
+    // collectives behind it and not behind matmuls. Older plugins lack the pass.
+    constexpr int kPjrtWithAsyncCopies = 100;
+    if (client.plugin().api().pjrt_api_version.minor_version >= kPjrtWithAsyncCopies)
+      prefer("xla_disable_hlo_passes", "dynamic-slice-copy-fusion-async-wrapper");
+  }
   if (client.platform() == "cuda" && !client.can_run() && xla::can_plan_cudnn())
     flags.emplace("xla_gpu_cudnn_deviceless_compilation_mode",
                   "CUDNN_DEVICELESS_COMPILATION_ALWAYS");

@@ -68,7 +68,7 @@ int simulate_command(const ConfigSources& sources, const SimulateFlags& flags) {
   const plan::Setup setup(sources, flags.hardware);
   const Config config = setup.config();
   log_config(config);
-  return show_estimate(trace_run(config, setup.hardware), setup.hardware, flags);
+  return show_estimate(trace_run(config, setup.hardware, true), setup.hardware, flags);
 }
 
 }  // namespace weft

@@ -20,6 +20,7 @@ namespace {
 
 constexpr int64_t kMaxTasks = 600'000;
 constexpr int kPatience = 8;  // Rounds without a gain.
+constexpr int64_t kLeaders = 12;
 
 // Reads a checkpoint's keys once, for all candidates.
 Config resolve_model(Setup& setup) {
@@ -59,6 +60,7 @@ class Search {
       if (!any_fits_ && idle > 0) break;
     }
     std::ranges::stable_sort(tried_, {}, standing);
+    if (!wants_any && keeps_loops()) unroll_leaders();
     std::vector<Candidate> all;
     for (Tried& tried : tried_) all.push_back(std::move(tried.candidate));
     return all;
@@ -88,6 +90,22 @@ class Search {
            estimate.tokens_per_second;
   }
 
+  // Unrolled layers take tens of times as long to simulate, and change the order little.
+  bool keeps_loops() const {
+    return setup_.hardware.traits() && setup_.hardware.platform != "tpu" &&
+           !model_.is_set("scan_layers");
+  }
+
+  void unroll_leaders() {
+    const int64_t leaders = std::min(kLeaders, std::ssize(tried_));
+    for_each_on_threads(leaders, usable_cores(), [&](int64_t index) {
+      Candidate& candidate = tried_[index].candidate;
+      candidate = simulate(candidate.arguments, false);
+      candidate.run.workload = {};
+    });
+    std::ranges::stable_sort(tried_, {}, standing);
+  }
+
   void try_all(std::vector<Layout> layouts) {
     std::erase_if(layouts, [&](const Layout& layout) { return !seen_.insert(layout).second; });
     std::vector<std::optional<Candidate>> results(layouts.size());
@@ -95,7 +113,8 @@ class Search {
     std::atomic<int64_t> tasks = 0;
     for_each_on_threads(std::ssize(layouts), usable_cores(), [&](int64_t index) {
       try {
-        Run& run = results[index].emplace(simulate(space_.arguments(layouts[index]))).run;
+        Run& run =
+            results[index].emplace(simulate(space_.arguments(layouts[index]), keeps_loops())).run;
         for (const Body& body : std::exchange(run.workload, {})) tasks += std::ssize(body.tasks);
       } catch (const Error& error) {
         errors[index] = error.what();
@@ -110,9 +129,10 @@ class Search {
     }
   }
 
-  Candidate simulate(const Strings& arguments) const {
+  Candidate simulate(const Strings& arguments, bool is_looped) const {
     ConfigSources sources = setup_.sources;
     sources.arguments.insert(sources.arguments.end(), arguments.begin(), arguments.end());
+    if (is_looped) sources.arguments.emplace_back("scan_layers=true");
     const Config config = load_config(sources);
     refuse_unsupported(config, Job::kCompile);
     Run run = trace_run(config, setup_.hardware);

@@ -100,7 +100,7 @@ Run run_of(const Config& config, const Program& step, const std::string& remat_p
           .fallbacks = program.fallbacks};
 }
 
-Run trace_run(Config config, const Hardware& hardware) {
+Run trace_run(Config config, const Hardware& hardware, bool explains) {
   require_countable(config);
   const std::optional<xla::DeviceTraits> devices = hardware.traits();
   if (devices && config.integer("max_segments_per_seq") <= 0 &&
@@ -111,12 +111,15 @@ Run trace_run(Config config, const Hardware& hardware) {
               : Target();
   const StepPrograms programs(config, target);
   Run run;
-  const int64_t capacity = capacity_of(hardware, config.integer("memory_limit_bytes"), 1);
-  first_fitting_form(config, programs, capacity, [&](const StepForm& form) {
-    run = run_of(config, form.program, form.remat_name, devices);
-    return static_cast<double>(peak_memory(run.workload).on_device()) /
-           static_cast<double>(capacity_of(hardware, run.memory_limit, run.sharers));
-  });
+  double fullness = 0;
+  const StepForm chosen = first_fitting_form(
+      config, programs, capacity_of(hardware, config.integer("memory_limit_bytes"), 1),
+      [&](const StepForm& form) {
+        run = run_of(config, form.program, form.remat_name, devices);
+        return fullness = static_cast<double>(peak_memory(run.workload).on_device()) /
+                          static_cast<double>(capacity_of(hardware, run.memory_limit, run.sharers));
+      });
+  if (explains && fullness <= 1) log_layer_schedule(config, programs, chosen);
   return run;
 }
 

@@ -22,8 +22,9 @@ struct Setup {
 Run run_of(const Config& config, const Program& step, const std::string& remat_policy,
            const std::optional<xla::DeviceTraits>& devices);
 
-// Builds the train step as a job on that hardware would, with the first remat policy that fits.
-Run trace_run(Config config, const Hardware& hardware);
+// Builds the train step as a job on that hardware would, in the first form that fits. With
+// `explains`, it logs what that job would of its layers.
+Run trace_run(Config config, const Hardware& hardware, bool explains = false);
 
 struct Estimate {
   Estimate(const Run& run, const Hardware& hardware);

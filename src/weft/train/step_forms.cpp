@@ -18,8 +18,8 @@ constexpr double kFullestFit = 0.975;
 // FLOPs in the time that it moves a byte, so below this ratio those copies take over 3% of a step.
 constexpr double kFlopsPerCopiedByte = 8000;
 
-// The time to compile grows with these. This many take about two minutes.
-constexpr double kMostUnrolledNodes = 12000;
+// The time to compile grows with these. Llama 3.1 8B is just within it, and takes two minutes.
+constexpr double kMostUnrolledNodes = 5000;
 
 // The buffers, and the most that one loop keeps. Compiling can take minutes, and this does not.
 int64_t least_bytes(const Program& program) {
