@@ -159,8 +159,6 @@ def print_details(work: Work, gathers: list[Gather]) -> None:
     alike: dict[str, list[Gather]] = {}
     for gather in gathers:
         verdict = "not checked" if not gather.is_checked else "ahead" if gather.is_ahead else "LATE"
-        if verdict == "LATE" and gather.starts_in_earlier_layer:
-            verdict = "LATE, though in an earlier layer"
         verdict = "never used" if gather.distance is None else verdict
         label = f"{verdict}: {gather.op_name.partition('/')[0]} {', '.join(sorted(gather.weights))}"
         alike.setdefault(label, []).append(gather)
@@ -199,7 +197,6 @@ def check(weft: Weft, name: str, keys: list[str], dump: Path, verbose: bool) -> 
             f"{work.overflow / useful:.2f}x",
             describe_attention(work, attention),
             f"{len(checked) - late} of {len(checked)}",
-            str(sum(gather.starts_in_earlier_layer for gather in checked)),
             f"{statistics.median(g.distance or 0 for g in checked):.2f}" if checked else "",
             share(work.overlapped.total(), work.collectives.total()),
         ]
@@ -288,7 +285,6 @@ def main() -> None:
                 [
                     *columns,
                     "gathers ahead",
-                    "in an earlier layer",
                     "by layers",
                     "collectives overlapped",
                 ]

@@ -9,6 +9,7 @@ from functools import cache
 from hlo_module import COLLECTIVES, Computation, Instruction, UnreadableError
 
 CUDNN_ATTENTION = "__cudnn$fmha"
+PLAIN_ATTENTION = re.compile(r"attention\w*/dot$")  # A projection has its weight's name.
 # Any other call that is not cuBLAS's or cuDNN's attention might hide a matmul.
 CALLS_WITHOUT_MATMULS = re.compile(
     r"AllocateBuffer|CreateBuffer|Pin|Unpin|.*(cub[_$]|[Tt]op[Kk]).*"
@@ -120,7 +121,7 @@ class Work:
             self.matmuls[stage] += flops
             if is_in_layer(name):
                 self.layer_matmuls[stage] += flops
-            if re.search(r"attention\w*/dot$", name):  # A projection has its weight's name.
+            if PLAIN_ATTENTION.search(name):
                 self.plain_attention[stage] += flops
             if stage != "recomputed":
                 self.by_name[name.partition("/")[2]] += flops
@@ -140,9 +141,11 @@ class Work:
             step = Work().add(loop.bodies[0], times)
             self.overflow += step.matmuls.total() + step.overflow
         elif names := sorted({inner.op_name for inner in loop.walk() if matmul_flops(inner)}):
+            is_plain = any(PLAIN_ATTENTION.search(name) for name in names)
             raise UnreadableError(
                 f"the loop {loop.name} has no known trip count, and is not the experts' overflow: "
                 f"it holds {', '.join(names)}"
+                + (". Attention took its plain form, not cuDNN's" if is_plain else "")
             )
         else:
             self.uncounted_attention_loops += computes(loop)

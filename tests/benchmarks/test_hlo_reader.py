@@ -117,12 +117,18 @@ class Gathers(unittest.TestCase):
         work = Work().add(entry)
         self.assertEqual((work.overlapped.total(), work.collectives.total()), (4 * 128, 5 * 128))
 
-    def test_unrolled_code_needs_most_of_a_layer_between(self):
+    def test_in_unrolled_code_it_must_start_under_an_earlier_layer(self):
         first = [dot(f"a{i}", "x", "w") for i in range(4)]
         second = [done("v"), *(dot(f"b{i}", "a3", "v") for i in range(4))]
-        for at, verdict in ((1, (True, 0.75)), (3, (False, 0.25))):
+        for at, verdict in ((1, (True, 0.75)), (3, (True, 0.25)), (4, (False, 0))):
             entry = module([*first[:at], *start("v", "stack"), *first[at:], *second])
             self.assertEqual(verdicts(entry, 2), [verdict])
+
+    def test_one_that_starts_with_its_own_layer_is_late(self):
+        before = [dot(f"a{i}", "x", "w") for i in range(6)]
+        after = [done("v"), dot("b0", "a5", "v"), dot("b1", "b0", "v")]
+        entry = module([*before[:4], *start("v", "stack"), *before[4:], *after])
+        self.assertEqual(verdicts(entry, 2), [(False, 0.5)])
 
     def test_one_of_activations_is_not_followed(self):
         lines = [dot("y", "x", "w"), *start("v", "y"), done("v"), dot("z", "y", "v")]
