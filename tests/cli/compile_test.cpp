@@ -145,6 +145,21 @@ TEST_F(Compile, ReportsARunThatCannotFit) {
   EXPECT_FALSE(path_exists(dir_.path("step")));
 }
 
+TEST_F(Compile, OffloadedWeightsAreUpdatedInPlaceOnTheHost) {
+  SKIP_WITHOUT_PLUGIN("cuda");
+  if (!has_cuda_toolkit()) GTEST_SKIP() << "needs the CUDA toolkit";
+  const Outcome outcome = compile(
+      "compile_topology=h100-1 decoder_block=simple base_num_decoder_layers=64 base_emb_dim=1024 "
+      "vocab_size=128 max_target_length=16 per_device_batch_size=1 remat_policy=full opt_type=sgd "
+      "parameter_memory_host_offload=true");
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  // The gradients, in bfloat16, take half as much as the weights would.
+  EXPECT_LT(parse_json(outcome.out)["peak_memory_bytes"], 0.7 * 64 * 1024 * 1024 * 4);
+  const std::string hlo = optimized_hlo();
+  EXPECT_TRUE(RE2::PartialMatch(hlo, R"(f32\[64,1024,1024\]\S*S\(5\)\S* dynamic-update-slice\()"));
+  EXPECT_FALSE(RE2::PartialMatch(hlo, R"(f32\[64,1024,1024\]\S* copy|_xla_compute_type)"));
+}
+
 TEST_F(Compile, Llama8bForEightH100s) {
   SKIP_WITHOUT_PLUGIN("cuda");
   if (!has_cuda_toolkit()) GTEST_SKIP() << "needs the CUDA toolkit";

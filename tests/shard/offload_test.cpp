@@ -4,6 +4,7 @@
 #include "support/families.h"
 #include "support/learning.h"
 #include "support/meshes.h"
+#include "weft/config/fine_tuning.h"
 #include "weft/graph/node.h"
 
 namespace weft::testing {
@@ -15,7 +16,7 @@ class CpuWithHostMemory final : public Backend {
   explicit CpuWithHostMemory(std::unique_ptr<Backend> cpu) : cpu_(std::move(cpu)) {}
   std::string description() const override { return cpu_->description(); }
   Target target() const override {
-    return {.has_host_memory = true, .schedules_collectives = true};
+    return {.has_host_memory = true, .schedules_collectives = true, .needs_layer_overlap = true};
   }
   std::vector<int64_t> local_devices() const override { return cpu_->local_devices(); }
   int64_t available_bytes() const override { return cpu_->available_bytes(); }
@@ -99,10 +100,11 @@ class OffloadedWeights : public ::testing::TestWithParam<OffloadCase> {
   }
 
   static std::vector<double> two_steps(Learner& learner, const Config& config) {
-    const auto batch = [](int64_t rows) {
+    const auto batch = [&](int64_t rows) {
       std::vector<std::vector<Tokens>> documents;
-      for (int32_t row = 0; row < rows; ++row) documents.push_back({document(16, row)});
-      return batch_of(documents, 16);
+      for (int32_t row = 0; row < rows; ++row)
+        documents.push_back({document(9, row), document(7, row + 8)});
+      return batch_of(documents, row_length(config));
     };
     std::vector<double> found;
     for (int step = 0; step < 2; ++step) {
@@ -133,7 +135,8 @@ TEST_P(OffloadedWeights, TrainTheSameModelALayerAtATime) {
   }
 
   const StepPrograms& programs = learner.programs();
-  const Program step = programs.training(4, {});
+  const Program step =
+      with_layers_scheduled(programs.training(4, {}), LayerSchedule::kOverlappedLoop);
   for (const Program& program : {step, programs.evaluation(4), programs.initialization()}) {
     const int64_t layers = HostRules(program).most_layers;
     EXPECT_EQ(layers > 1, GetParam().moves_whole_moments && program.name() == kTrainStep)
@@ -148,16 +151,30 @@ TEST_P(OffloadedWeights, TrainTheSameModelALayerAtATime) {
 
 INSTANTIATE_TEST_SUITE_P(
     Of, OffloadedWeights,
-    ::testing::Values(OffloadCase{"gemma3", "remat_policy=full optimizer_memory_host_offload=true"},
-                      OffloadCase{"deepseek3",
-                                  "fsdp=2 data=2 shard_optimizer_over_data=true "
-                                  "gradient_accumulation_steps=2"},
-                      OffloadCase{"mistral",
-                                  "pipeline=2 base_num_decoder_layers=8 opt_type=sgd "
-                                  "num_layers_per_pipeline_stage=2 quantization=fp8"},
-                      OffloadCase{"mistral", "opt_type=muon optimizer_memory_host_offload=true",
-                                  true},
-                      OffloadCase{"mistral", "tensor=2 lora.enable_lora=true"}));
+    ::testing::Values(
+        OffloadCase{"gemma3", "fsdp=2 remat_policy=full optimizer_memory_host_offload=true"},
+        OffloadCase{"deepseek3",
+                    "fsdp=2 data=2 shard_optimizer_over_data=true "
+                    "gradient_accumulation_steps=2"},
+        OffloadCase{"mistral",
+                    "pipeline=2 base_num_decoder_layers=8 opt_type=sgd "
+                    "num_layers_per_pipeline_stage=2 quantization=fp8"},
+        OffloadCase{"mistral", "opt_type=muon optimizer_memory_host_offload=true", true},
+        OffloadCase{"mistral", "use_dpo=true learning_rate=0.01"},
+        OffloadCase{"mistral", "tensor=2 lora.enable_lora=true lora.use_dora=true"}));
+
+TEST(OffloadedNarrowWeights, TravelPackedALayerAtATime) {
+  const StepPrograms programs(config_of(tiny("lora.enable_lora=true lora.lora_weight_qtype=int8 "
+                                             "parameter_memory_host_offload=true")),
+                              {.has_host_memory = true});
+  const Program step = programs.training(2, {});
+  EXPECT_EQ(HostRules(step).most_layers, 1);
+  ASSERT_FALSE(programs.narrow_weights().packed().empty());
+  for (const auto& [name, unpack] : programs.narrow_weights().packed()) {
+    EXPECT_TRUE(step.is_on_host(name)) << name;
+    EXPECT_EQ(step.buffer_types().at(name).dtype, DType::kInt32) << name;
+  }
+}
 
 }  // namespace
 }  // namespace weft::testing

@@ -45,7 +45,13 @@ Program Partitioner::program(const NamedTensors& outputs) {
   for (const auto& [name, value] : outputs) values.push_back(value);
   partition(values);  // Together, so that they keep their order.
   NamedTensors parts;
-  for (const auto& [name, value] : outputs) parts[name] = part(value, buffer_layout(name));
+  for (const auto& [name, value] : outputs) {
+    const Layout layout = buffer_layout(name);
+    // A value cannot be split once it is on the host.
+    const bool moves_first = value.node().is<op::Transfer>() && layout_of(value) != layout;
+    parts[name] = moves_first ? emit(value.node().op, {part(value.node().inputs[0], layout)})[0]
+                              : part(value, layout);
+  }
   return device_program(parts, buffers_, mesh(), sharding_.target());
 }
 

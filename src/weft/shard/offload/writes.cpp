@@ -13,6 +13,16 @@ Tensor reshaped(const Tensor& x, const Shape& shape) {
   return x.shape() == shape ? x : emit(op::Reshape{shape}, {x})[0];
 }
 
+// Such a value, as a scaled gradient is, would only be a second stack if it were stored.
+bool reads_one_stack(const Node& node) {
+  const auto is_stored = [](const Tensor& x) {
+    return !x.node().is<op::Broadcast>() ||
+           x.node().inputs[0].shape().elements() == x.shape().elements();
+  };
+  return node.is<op::Broadcast, op::Convert, op::Elementwise>() &&
+         std::ranges::count_if(node.inputs, is_stored) <= 1;
+}
+
 // The work on stacks that have one shape of layers.
 class StackWriter {
  public:
@@ -110,8 +120,8 @@ class StackWriter {
     const Node& node = x.node();
     const AttributedTo source(node.provenance);
     if (carried_.contains(x) || stored_.contains(x)) return layer_[x] = layer_of_buffer(x);
-    const bool is_cheap = has_layers(x.shape()) && node.is<op::Broadcast, op::Convert>();
-    const bool is_remade = is_sum || is_cheap || derived_.contains(x);
+    const bool is_remade =
+        is_sum || derived_.contains(x) || (has_layers(x.shape()) && reads_one_stack(node));
     return layer_[x] = is_remade ? remade(x) : sliced(x);
   }
 
