@@ -10,7 +10,9 @@
 #include "support/meshes.h"
 #include "weft/backend/configured.h"
 #include "weft/backend/xla/attention_check.h"
+#include "weft/backend/xla/clients.h"
 #include "weft/backend/xla/cudnn/attention.h"
+#include "weft/backend/xla/machine.h"
 #include "weft/graph/composites.h"
 #include "weft/nn/axes.h"
 #include "weft/plan/operation_work.h"
@@ -268,6 +270,9 @@ INSTANTIATE_TEST_SUITE_P(
         {"context=2 context_usp_ulysses=2 context_parallel_strategy=usp", "", CudnnForm::kRuns},
         {"context=2 tensor=2" + std::string(kRing), "base_num_query_heads=3 base_num_kv_heads=1",
          CudnnForm::kRuns},
+        {"sequence=2 context=2" + std::string(kRing), "base_num_query_heads=3 base_num_kv_heads=1",
+         CudnnForm::kRuns},
+        {"pipeline=2 context=2", "", CudnnForm::kRuns},
         {"context=2 expert=2 expert_shard_attention_option=context" + std::string(kRing),
          "decoder_block=mixtral num_experts=4 num_experts_per_tok=2 base_moe_mlp_dim=48",
          CudnnForm::kRuns},
@@ -398,6 +403,35 @@ TEST_F(Cudnn, EachFallBackIsReportedWithItsReasonAndCost) {
   for (const char* keys : {"attention=dot_product", "model_name=gemma2-9b", "attention_sink=true",
                            "compile_topology=a100-8 dataset_type=grain grain_train_files=unread"})
     EXPECT_THAT(notices(keys), ::testing::IsEmpty()) << keys;
+}
+
+// It has a process of its own, since plugins never unload.
+[[noreturn]] void compile_checks_for_a_card() {
+  const Config config = config_of(
+      "compile_topology=h100-1 dataset_type=grain grain_train_files=unread "
+      "max_segments_per_seq=32");
+  const std::shared_ptr<xla::Client> client = xla::open_compiler(config);
+  const XlaOptions options = xla_options(config, *client, Job::kTrain);
+  for (const auto& [pattern, split] :
+       {std::pair<AttentionPattern, RowSplit>{{.window = 4096, .soft_cap = 50}, {}},
+        {{.window = 4096, .chunk = 8192}, {32768, 8192}}}) {
+    const xla::AttentionTypes types = {
+        {DType::kBFloat16, {kBatch(1), kLength(16384), kHeads(16), kHeadDim(64)}},
+        {DType::kBFloat16, {kBatch(1), kKvLength(16384), kKvHeads(8), kHeadDim(64)}},
+        0,
+        pattern,
+        split,
+        true};
+    make_xla_backend(client, options)->compile(xla::attention_trial(types, options.attention));
+  }
+  std::_Exit(options.attention.kernel == kCudnn ? 0 : 1);
+}
+
+TEST_F(Cudnn, TheRealCompilerTakesTheChecksOfTilesAndRuns) {
+  SKIP_WITHOUT_PLUGIN("cuda");
+  if (!xla::can_plan_cudnn()) GTEST_SKIP() << "needs cuDNN and the driver's libcuda.so.1";
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(compile_checks_for_a_card(), ::testing::ExitedWithCode(0), "");
 }
 
 // A run that began without a bound keeps its packing.

@@ -10,7 +10,7 @@ namespace {
 // A kernel's time is that of its seven matmuls. The plain form also passes each score through the
 // memory several times.
 double plain_slowdown(const AttentionTypes& types) {
-  constexpr double kBytesForScore = 48;
+  constexpr double kBytesForScore = 64;  // About what `weft simulate` finds.
   constexpr double kFlopsForByte = 256;  // Roughly, on any recent accelerator.
   const int64_t of_keys = types.key.shape[3].size;
   const int64_t of_values = types.value_features > 0 ? types.value_features : of_keys;
