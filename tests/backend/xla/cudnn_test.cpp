@@ -14,7 +14,7 @@
 #include "weft/backend/xla/cudnn/attention.h"
 #include "weft/backend/xla/machine.h"
 #include "weft/graph/composites.h"
-#include "weft/nn/axes.h"
+#include "weft/nn/sequence.h"
 #include "weft/plan/operation_work.h"
 #include "weft/plan/simulation.h"
 
@@ -209,6 +209,24 @@ TEST_F(Cudnn, MatchesThePlainDefinitionOnRandomPackingsAndPatterns) {
   for_seeds(cases == nullptr ? 100 : std::stoi(cases),
             [&](uint32_t seed) { return RandomAttention(seed).complaint(forms_); });
   EXPECT_EQ(forms_.size(), 3);
+}
+
+// With n equal documents, the nth longest is as long as it can be.
+TEST_F(Cudnn, EachSizeClassHasRoomForItsLongestDocument) {
+  const Shape tokens = {kBatch(20), kLength(131)};
+  const Tensor segments = quotient(iota(tokens[1]) * (iota(tokens[0]) + 1), 131) + 1;
+  const TokenPlaces queries = {segments, iota(tokens[1])};
+  const auto of_keys = [](const Tensor& x) { return rename(x, kLength, kKvLength); };
+  Bench bench;
+  const Tensor x = bench.uniform(tokens + Shape{kHeads(1), kHeadDim(8)});
+  const Tensor key = rename(of_keys(x), kHeads, kKvHeads);
+  const Tensor plain = attention(x, key, key, queries,
+                                 {of_keys(segments), of_keys(queries.positions)}, kAttentionAxes);
+  const Tensor actual =
+      replay({plain}, {}, through_cudnn({.kernel = kCudnn, .max_documents = 20}, forms_))[0];
+  EXPECT_LT(relative_error(bench.run(actual), bench.run_all({plain}, {.plain = true})[0]),
+            64 * 0x1p-23);
+  EXPECT_EQ(forms_, std::set{CudnnForm::kDocuments});
 }
 
 struct MeshCase {
