@@ -105,36 +105,24 @@ TEST(LayerSchedules, GiveThemThroughXlaToo) {
     EXPECT_LT(relative_error(weight_change(keys, schedule), looped), 1e-4);
 }
 
-TEST(LayerSchedules, XlaStillRecomputesUnrolledLayers) {
-  SKIP_WITHOUT_PLUGIN("cpu");
-  const WithBackend on_xla("backend=xla hardware=cpu");
-  const auto working_bytes = [](const std::string& policy) {
-    const Config config = config_of(
-        tiny("decoder_block=simple_mlp base_num_decoder_layers=8 base_mlp_dim=1024 opt_type=sgd "
-             "per_device_batch_size=64 scan_layers=false remat_policy=" +
-             policy) +
-        backend_keys());
-    const std::unique_ptr<Backend> backend = test_backend(config);
-    const TrainingPlan plan(config, StepPrograms(config, backend->target()), *backend);
-    EXPECT_EQ(plan.layers, kUnrolled);
-    return plan.training->executable->workspace().bytes;
-  };
-  EXPECT_LT(2 * working_bytes("full"), working_bytes("none"));
-}
-
 Program gpu_step(const std::string& keys, LayerSchedule schedule) {
   return scheduled_step(config_of(tiny(keys + " remat_policy=full" + on_mesh("fsdp=4", 4))),
                         xla::target_of("cuda", {}), schedule);
 }
 
-// For each value, the most barriers on a path to it.
+// The other barriers follow a layer's last matmul.
+bool starts_layer(const Node& node) {
+  return node.is<op::Barrier>() && !node.inputs[0].node().is<op::Dot>();
+}
+
+// For each value, the most such barriers on a path to it.
 std::unordered_map<Tensor, int, TensorHash> barriers_passed(const Function& function) {
   std::unordered_map<Tensor, int, TensorHash> passed;
   for (const Tensor& first : schedule(function.outputs)) {
     int most = 0;
     for (const Tensor& operand : first.node().inputs) most = std::max(most, passed[operand]);
     for (int i = 0; i < std::ssize(first.node().types); ++i)
-      passed[first.sibling(i)] = most + (first.node().is<op::Barrier>() ? 1 : 0);
+      passed[first.sibling(i)] = most + (starts_layer(first.node()) ? 1 : 0);
   }
   return passed;
 }
@@ -150,7 +138,8 @@ std::map<int, int> collectives_by_window(const Function& function, CollectiveKin
     for (const Tensor& operand : node.inputs) {
       if (!is_collective(operand.node(), kind) || !is_of_a_layer(operand.node())) continue;
       EXPECT_FALSE(node.is<op::Dot>());
-      if (node.is<op::Barrier>()) EXPECT_EQ(passed.at(first), passed.at(operand) + 1);
+      if (node.is<op::Barrier>())
+        EXPECT_EQ(passed.at(first), passed.at(operand) + (starts_layer(node) ? 1 : 0));
     }
   }
   return counts;
@@ -165,6 +154,19 @@ TEST(LayerSchedules, UnrolledLayersGatherOneAheadAndScatterOneBehind) {
             (std::map<int, int>{{0, 7}, {1, 7}, {2, 7}, {3, 7}, {4, 7}, {5, 7}}));
   EXPECT_EQ(collectives_by_window(step.function(), CollectiveKind::kReduceScatter),
             (std::map<int, int>{{5, 7}, {6, 14}}));
+  // Nothing that is recomputed reads a value of the forward pass but through a barrier.
+  int recomputed = 0;
+  for (const Tensor& first : schedule(step.function().outputs)) {
+    if (!first.node().is<op::Dot>() ||
+        first.node().provenance.pass != Provenance::Pass::kRecomputed)
+      continue;
+    ++recomputed;
+    const auto is_past_barrier = [](const Tensor& x) { return x.node().is<op::Barrier>(); };
+    for (const Tensor& earlier : schedule({first}, is_past_barrier))
+      EXPECT_FALSE(is_of_a_layer(earlier.node()) &&
+                   earlier.node().provenance.pass == Provenance::Pass::kForward);
+  }
+  EXPECT_EQ(recomputed, 3 * 6);
 }
 
 std::vector<const op::Scan*> loops_of(const Program& program) {

@@ -282,7 +282,7 @@ class BodyFusion {
         .steps = scan.usual_steps ? std::llround(*scan.usual_steps) : scan.steps.size,
         .idle_steps = scan.steps.axis == kTicks ? scan.steps.size - manner_.pipeline_items : 0};
     for (int i = 0; scan.is_double_buffered && i < scan.carries; ++i) {
-      if (!scan.body->outputs[i].node().is<op::UpdateSlice>())
+      if (!scan.body->outputs[i].node().is<op::UpdateSlice, op::Barrier>())
         task.scratch_bytes += first.node().types[i].bytes();
     }
     add(std::move(task), recipe, first.node().order, results_of(first));

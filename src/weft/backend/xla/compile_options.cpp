@@ -7,6 +7,20 @@
 
 namespace weft::xla {
 
+namespace {
+
+// As in JAX, this one is given like a flag, though it has a field of its own.
+constexpr const char* kEffortFlag = "optimization_level";
+
+int effort_level(const std::string& name) {
+  static const std::map<std::string, int> kLevels = {{"O0", 9}, {"O1", 19}, {"O2", 29}, {"O3", 39}};
+  if (!kLevels.contains(name))
+    fail("--{}={} is not a level; use O0, O1, O2 or O3", kEffortFlag, excerpt(name));
+  return kLevels.at(name);
+}
+
+}  // namespace
+
 CompilerFlags parse_compiler_flags(const std::string& text) {
   CompilerFlags flags;
   std::istringstream words(text);
@@ -34,12 +48,14 @@ std::string compile_options(const std::vector<Device>& devices, const CompilerFl
     build.add_int64(4, std::ssize(ids));                      // num_replicas
     build.add_int64(5, 1);                                    // num_partitions
     if (memory_bytes > 0) build.add_int64(15, memory_bytes);  // device_memory_size
+    if (flags.contains(kEffortFlag)) build.add_enum(24, effort_level(flags.at(kEffortFlag)));
     pbf_writer assignment(build, 9);
     assignment.add_int64(1, std::ssize(ids));  // replica_count
     assignment.add_int64(2, 1);                // computation_count
     pbf_writer(assignment, 3).add_packed_int64(1, ids.begin(), ids.end());
   }
   for (const auto& [name, value] : flags) {
+    if (name == kEffortFlag) continue;
     pbf_writer entry(options, 7);  // env_option_overrides
     entry.add_string(1, name);
     pbf_writer setting(entry, 2);

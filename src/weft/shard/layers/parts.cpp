@@ -107,6 +107,9 @@ LayerParts::LayerParts(const op::Scan& scan, const Tensors& operands, SteadyValu
   for (const Tensor& slice : needed_of(slices, body.outputs, fetched)) entering.push_back(slice);
   entering.insert(entering.end(), fetched.begin(), fetched.end());
 
+  for (const Tensor& first : schedule(body.outputs)) {
+    if (first.node().is<op::Dot, op::GroupedDot, op::QuantizedDot>()) last_matmul = {first};
+  }
   for (const Tensor& reduction : reductions) computed.push_back(reduction.node().inputs[0]);
   const TensorSet late = downstream_of(reductions, body.outputs);
   for (size_t i = scan.carries; i < body.outputs.size(); ++i)

@@ -27,6 +27,7 @@ struct LayerParts {
   Tensors fetch_sources;  // The slices from which its weights come.
   Tensors fetched;        // Those weights, after an all-gather or a transfer from the host.
   Tensors entering;       // The carried values, the slices that the rest reads, and `fetched`.
+  Tensors last_matmul;    // One result, or none.
   Tensors computed;       // The operands of `reductions`, and what is collected without them.
   Tensors reductions;     // The first reduction of each gradient.
   Tensors reduced;        // What is collected from those.

@@ -122,6 +122,7 @@ class LayerWriter {
       layer.barrier = passed[0];
     }
     Tensors outputs = replay_into(scan.body->outputs, built);
+    layer.last_matmul = replay_into(parts.last_matmul, built);
     layer.computed = replay_into(parts.computed, built);
     layer.reductions = replay_into(parts.reductions, built);
     layer.reduced = replay_into(parts.reduced, built);

@@ -20,9 +20,11 @@ class Staggerer {
 
   Tensors run() {
     std::unordered_map<Tensor, int, TensorHash> layer_at;
+    std::unordered_map<Tensor, int, TensorHash> ending_at;
     Tensors reductions;
     for (int i = 0; i < std::ssize(layers_); ++i) {
       if (layers_[i].barrier) layer_at[layers_[i].barrier] = i;
+      for (const Tensor& matmul : layers_[i].last_matmul) ending_at[matmul] = i;
       if (layer(i + 1).barrier)
         reductions.insert(reductions.end(), layers_[i].reductions.begin(),
                           layers_[i].reductions.end());
@@ -36,6 +38,7 @@ class Staggerer {
         start_collectives(found->second);
       } else if (!postponed.contains(first)) {
         build({first});
+        if (ending_at.contains(first)) finish_fetches(first, ending_at.at(first) + 1);
       }
     }
     return replay_into(outputs_, built_);
@@ -58,6 +61,15 @@ class Staggerer {
   void start_collectives(int index) {
     build(layer(index + 1).fetched);
     build(layer(index - 1).reduced);
+  }
+
+  // The scheduler starts a collective as late as it can, which might be after the last matmul.
+  void finish_fetches(const Tensor& matmul, int index) {
+    Tensors passing = only_needed(layer(index).fetched);
+    if (passing.empty()) return;
+    passing.insert(passing.begin(), matmul);
+    const Tensors passed = emit(op::Barrier{}, replay_into(passing, built_));
+    for (size_t i = 0; i < passing.size(); ++i) built_[passing[i]] = passed[i];
   }
 
   void build_barrier(int index) {

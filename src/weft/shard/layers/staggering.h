@@ -11,6 +11,7 @@ struct WrittenLayer {
   Tensor barrier;  // What it starts after. The first layer of a loop's body has none.
   Tensors fetch_sources;
   Tensors fetched;
+  Tensors last_matmul;
   Tensors computed;
   Tensors reductions;
   Tensors reduced;
