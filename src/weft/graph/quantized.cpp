@@ -39,7 +39,7 @@ Quantized within_range(const Tensor& x, const Tensor& range, NumberFormat format
   const Tensor fitting = range / (facts_of(format).largest + (is_integer(format) ? 0.5 : 0));
   const Tensor scale = select(less(fitting, kLeastScale), 1,
                               by_powers_of_two ? mapped(Fn::kBinade, fitting) * 2 : fitting);
-  return {rounded_to(format, x / scale), scale};
+  return {rounded_to(format, by_powers_of_two ? x * (1 / scale) : x / scale), scale};
 }
 
 Quantized by_vector(const op::QuantizedDot& op, const Tensor& x, const Axes& axes,
