@@ -252,6 +252,18 @@ TEST(Experts, TakeNineMatmulsOnAGpuWithLittleWaste) {
   }
 }
 
+TEST(Experts, CountTheRoundsThatEvenRoutingOverflowsInto) {
+  for (const auto& [experts, devices] : {std::pair(1, 8), {16, 8}, {8, 1}}) {
+    const double whole = work_of("cuda", experts, devices, {.buffer_factor = 1}).multiply_adds;
+    // Three quarters of the rows overflow, and two of their matmuls are recomputed. On one device
+    // they fill up two tiles of half an expert's share.
+    EXPECT_DOUBLE_EQ(
+        work_of("cuda", experts, devices, {.buffer_factor = 0.25}).multiply_adds / whole,
+        experts == 8 ? 0.25 + 11. / 9 : 0.25 + 0.75 * 11 / 9)
+        << experts;
+  }
+}
+
 TEST(Experts, HoldAMultipleOfTheEvenShareOnAnyNumberOfDevices) {
   constexpr int64_t kEven = int64_t{8192} * 4;
   for (const char* platform : {"cuda", "tpu"}) {

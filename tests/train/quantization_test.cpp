@@ -126,6 +126,24 @@ TEST_F(QuantizedTraining, EachFormatLearnsAsFloat32Does) {
               mentions("quantization=intmp", "not supported"));
 }
 
+TEST_F(QuantizedTraining, ARunKeepsItsExpertsRoundedOrNot) {
+  const std::string keys =
+      family_keys("mixtral") +
+      "quantization=fp8 ragged_buffer_factor=1.5 learning_rate_schedule_steps=4 ";
+  const Outcome rounded = train("rounded", keys + "steps=1");
+  EXPECT_THAT(rounded.err, mentions("Routed experts are rounded"));
+  EXPECT_THAT(rounded.err, ::testing::Not(mentions("no effect on this model")));
+  train("whole", keys + "steps=4 quantize_experts=false");
+  EXPECT_NE(series("whole", "learning/loss")[0], series("rounded", "learning/loss")[0]);
+  train("parts", keys + "steps=2 quantize_experts=false");
+  train("parts", keys + "steps=4");
+  EXPECT_EQ(series("parts", "learning/loss"), series("whole", "learning/loss"));
+
+  ConfigSources older = {.arguments = words(keys)};
+  older.resumed = {{"quantization", R"("fp8")"}};
+  EXPECT_FALSE(load_config(older).flag("quantize_experts"));
+}
+
 TEST_F(QuantizedTraining, ScalesResumeAndStayOutOfTheWeights) {
   const std::string keys =
       "quantization=fp8 gradient_accumulation_steps=2 learning_rate_schedule_steps=6 steps=";

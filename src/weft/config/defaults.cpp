@@ -50,6 +50,10 @@ void keep_resumed(const std::map<std::string, std::string>& saved, Settings& set
     offer(name, parse_json(found == saved.end() ? find_key(name)->default_json : found->second),
           {Layer::kCheckpoint, "the run that is resumed"}, settings);
   }
+  // A run that saved no such key has never rounded its experts.
+  const auto rounds = saved.find("quantize_experts");
+  if (rounds == saved.end() || rounds->second == "false")
+    offer("quantize_experts", false, {Layer::kCheckpoint, "the run that is resumed"}, settings);
 }
 
 void add_fine_tuning(Settings& settings) {

@@ -135,6 +135,7 @@ class Exchange {
     rest.room_for_one = 0;
     return plus_overflow_rounds(
         y, agreed(quotient(maximum(fullest - 1, 0), rows), most), most,
+        ceil_div(std::min(load_.even, most_rows()), rows) - 1,
         [&](const Tensor& number) { return round(number * static_cast<double>(rows), rest); });
   }
 
@@ -154,6 +155,7 @@ class Exchange {
       arrived.weights =
           once(pick(send(broadcast_to(by_row, by_row.shape() + Shape{copies})), copies.axis, 0));
     }
+    load.even = std::min(load.even, load.buffer);
     load.most_for_one = std::min(load.most_for_one, load.buffer);
     const Tensor results = rename(local_.run(arrived, load), kTokens, kRows);
     return sent.tokens_of_rows(

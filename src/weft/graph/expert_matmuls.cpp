@@ -65,12 +65,12 @@ Tensor weighted(const Tensor& x, const Tensor& weights) {
   return weights ? convert(x * weights, x.dtype()) : x;
 }
 
-Tensor plus_overflow_rounds(const Tensor& y, const Tensor& count, int64_t most,
+Tensor plus_overflow_rounds(const Tensor& y, const Tensor& count, int64_t most, int64_t usually,
                             const std::function<Tensor(const Tensor&)>& round) {
   const AttributedTo named = as_overflow();
   const Tensor first = widened(y);
   Loop loop(kRounds(most));
-  loop.run_only(count, 0);
+  loop.run_only(count, static_cast<double>(usually));
   const Tensor total = loop.carry(first);
   loop.set_next(total, total + round(loop.index() + 1));
   loop.finish();
@@ -106,6 +106,7 @@ Tensor LocalExperts::grouped(const RoutedTokens& tokens, const Sorting& sorting,
   if (rows == most) return y;
   return plus_overflow_rounds(
       y, quotient(maximum(sum_all(sorting.sizes()) - 1, 0), rows), ceil_div(most, rows) - 1,
+      ceil_div(std::min(load.even, most), rows) - 1,
       [&](const Tensor& round) { return window(round * static_cast<double>(rows)); });
 }
 
@@ -138,6 +139,9 @@ Tensor LocalExperts::plus_tiles(const Tensor& y, const RoutedTokens& tokens, con
   const Dim tiles = Axis{"overflow_tiles"}(ceil_div(all.size, kExpertsForEachTile));
   const int64_t most_tiles =
       std::min(all.size * ceil_div(beyond, tile.size), slots.elements() / tile.size + all.size);
+  const int64_t even_share = std::min(ceil_div(load.even, all.size), load.most_for_one);
+  const int64_t usual_tiles =
+      all.size * ceil_div(std::max<int64_t>(0, even_share - load.room_for_one), tile.size);
 
   const auto skipped = static_cast<double>(load.room_for_one);
   const Tensor counts = quotient(
@@ -148,7 +152,7 @@ Tensor LocalExperts::plus_tiles(const Tensor& y, const RoutedTokens& tokens, con
   const Tensor start = is_unique ? y : widened(y);
 
   Loop loop(kRounds(ceil_div(most_tiles, tiles.size)));
-  loop.run_only(steps, 0);
+  loop.run_only(steps, static_cast<double>(ceil_div(usual_tiles, tiles.size)));
   const Tensor total = loop.carry(start);
   const Tensor number = loop.index() * static_cast<double>(tiles.size) + iota(tiles);
   // After the last tile comes an expert out of range, which has no rows.

@@ -46,8 +46,9 @@ class LocalExperts {
 // `x` times `weights` if there are any, in its own type.
 Tensor weighted(const Tensor& x, const Tensor& weights);
 
-// `y` plus what `round` gives for each of 1 to `count`, which is usually 0 and at most `most`.
-Tensor plus_overflow_rounds(const Tensor& y, const Tensor& count, int64_t most,
+// `y` plus what `round` gives for each of 1 to `count`. That is at most `most`, and `usually` under
+// even routing.
+Tensor plus_overflow_rounds(const Tensor& y, const Tensor& count, int64_t most, int64_t usually,
                             const std::function<Tensor(const Tensor&)>& round);
 
 }  // namespace weft::moe

@@ -38,8 +38,8 @@ RouterOptions read_router(ModelKeys& keys) {
     router.score = RouterOptions::Score::kSoftmax;
     router.weighting = RouterOptions::Weighting::kUnchanged;
   }
-  for (const char* key :
-       {"norm_topk_prob", "use_ring_of_experts", "moe_exclude_padding_from_routing"})
+  for (const char* key : {"norm_topk_prob", "use_ring_of_experts", "ragged_buffer_factor",
+                          "moe_exclude_padding_from_routing"})
     keys.tolerate(key);
   return router;
 }
@@ -96,6 +96,7 @@ void scale_scores(ModelOptions& model) {
 
 void configure_experts(ModelKeys& keys, ModelOptions& model, const std::string& width_key) {
   MixtureOptions& mixture = model.mixture;
+  mixture.rounds_to_fp8 = keys.flag("quantize_experts");
   mixture.router = read_router(keys);
   keys.tolerate("base_moe_mlp_dim");
   mixture.width = keys.integer(width_key) > 0 ? keys.integer(width_key) : model.mlp.width;

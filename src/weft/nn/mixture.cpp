@@ -15,7 +15,7 @@ op::Experts operation_of(const Scope& scope, int64_t length, const Sequence& seq
     op.capacity = expert_capacity(length, options.router);
   // Integers would need scales that all devices agree on, in rounds that only some of them run.
   if (const auto& rounding = scope.precision().products;
-      rounding && !is_integer(rounding->operands))
+      rounding && options.rounds_to_fp8 && !is_integer(rounding->operands))
     op.rounding = {rounding->operands, rounding->gradient};
   return op;
 }

@@ -11,6 +11,7 @@ struct MixtureOptions {
   bool has_bias = false;
   bool weighs_inputs = false;  // Rather than the experts' outputs.
   bool shards_experts_on_fsdp = false;
+  bool rounds_to_fp8 = true;  // If the dense layers do.
 };
 
 // An MLP for each expert, of which a router chooses a few for each token.

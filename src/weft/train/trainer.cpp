@@ -39,7 +39,11 @@ void log_rounding(const Config& config, const ModelOptions& model, const Backend
       config.origin("constant_bound_config").is_changed ? "fixed scales"
       : is_delayed ? "a scale for each tensor from earlier steps"
                    : "a scale for each vector",
-      arithmetic, model.has_experts() ? ". Routers and routed experts are not rounded" : "");
+      arithmetic,
+      !model.has_experts() ? ""
+      : model.mixture.rounds_to_fp8 && !is_integer(operands)
+          ? ". Routed experts are rounded too, with a scale for each vector"
+          : ". Routers and routed experts are not rounded");
 }
 
 class Trainer {
