@@ -92,8 +92,9 @@ class Search {
 
   // Unrolled layers take tens of times as long to simulate, and change the order little.
   bool keeps_loops() const {
-    return setup_.hardware.traits() && setup_.hardware.platform != "tpu" &&
-           !model_.is_set("scan_layers");
+    return setup_.hardware.traits() &&
+           (model_.is_set("scan_layers") ? !model_.flag("scan_layers")
+                                         : setup_.hardware.platform != "tpu");
   }
 
   void unroll_leaders() {

@@ -65,6 +65,9 @@ Precompiled load_train_step(Config& config) {
   if (const auto policy = saved.file.config.find("remat_policy");
       policy != saved.file.config.end() && config.text("remat_policy") == "auto")
     config.derive("remat_policy", parse_json(policy->second));
+  // A step that was saved without this key does not round its experts.
+  if (!saved.file.config.contains("quantize_experts") && !config.is_set("quantize_experts"))
+    config.derive("quantize_experts", false);
   for_each_change(saved.file.config, config, [&](const Key& key, const std::string& change) {
     if (shapes_train_step(key)) saved.changes.push_back(change);
   });

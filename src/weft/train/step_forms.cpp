@@ -93,6 +93,10 @@ LayerSchedule looped_schedule(const StepPrograms& programs, const Program& progr
   const auto is_on_host = [&](const std::string& name) {
     return name.starts_with(kParameterGroup) && program.is_on_host(name);
   };
+  // Each tick of a pipeline would wait for all of its first layer's weights.
+  constexpr int64_t kFewestStageLayers = 4;
+  const Shape& stages = programs.model().layers.pipeline;
+  if (stages.rank() > 0 && stages.back().size < kFewestStageLayers) return LayerSchedule::kLoop;
   const bool moves_weights =
       programs.mesh().devices() > 1 || std::ranges::any_of(program.input_names(), is_on_host);
   return programs.target().needs_layer_overlap && moves_weights ? LayerSchedule::kOverlappedLoop

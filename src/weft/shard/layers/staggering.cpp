@@ -3,6 +3,7 @@
 #include "weft/shard/layers/staggering.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "weft/shard/layers/parts.h"
 
@@ -31,16 +32,19 @@ class Staggerer {
     }
     // These are built when something asks for them.
     const TensorSet postponed = downstream_of(reductions, outputs_);
-    for (int i = 0; i < std::ssize(layers_) && !layers_[i].barrier; ++i) start_collectives(i);
+    for (int i = 0; i < std::ssize(layers_) && !layers_[i].barrier; ++i) begun_.push_back(i);
     for (const Tensor& first : nodes_) {
       if (const auto found = layer_at.find(first); found != layer_at.end()) {
+        start_collectives();
         build_barrier(found->second);
-        start_collectives(found->second);
+        begun_.push_back(found->second);
       } else if (!postponed.contains(first)) {
+        if (first.node().is<op::Dot, op::GroupedDot, op::QuantizedDot>()) start_collectives();
         build({first});
         if (ending_at.contains(first)) finish_fetches(first, ending_at.at(first) + 1);
       }
     }
+    start_collectives();
     return replay_into(outputs_, built_);
   }
 
@@ -58,9 +62,12 @@ class Staggerer {
 
   Tensors build(const Tensors& values) { return replay_into(only_needed(values), built_); }
 
-  void start_collectives(int index) {
-    build(layer(index + 1).fetched);
-    build(layer(index - 1).reduced);
+  // They come after the collectives that a layer's first matmul waits for, which share their links.
+  void start_collectives() {
+    for (const int index : std::exchange(begun_, {})) {
+      build(layer(index + 1).fetched);
+      build(layer(index - 1).reduced);
+    }
   }
 
   // The scheduler starts a collective as late as it can, which might be after the last matmul.
@@ -97,6 +104,7 @@ class Staggerer {
   TensorMap built_;
   Tensors nodes_;
   TensorSet needed_;
+  std::vector<int> begun_;  // The layers whose neighbours' collectives have yet to start.
 };
 
 }  // namespace
