@@ -14,33 +14,43 @@
 namespace weft {
 namespace {
 
+// Whatever the user names is left alone.
+void add_gpu_flags(const Config& config, const xla::Client& client, xla::CompilerFlags& flags) {
+  const auto prefer = [&](const std::string& name, const std::string& value) {
+    if (environment_variable("XLA_FLAGS").value_or("").find("--" + name) == std::string::npos)
+      flags.emplace(name, value);
+  };
+  // It overestimates the memory, and recomputes matmuls and all-gathers in steps that fit.
+  std::string disabled = "rematerialization";
+  const bool has_collectives = config.integer("num_target_devices") > 1;
+  if (has_collectives) {
+    // Without it, a card waits for each of its collectives.
+    prefer("xla_gpu_enable_latency_hiding_scheduler", "true");
+    // Only one runs at a time, so a layer's all-gathers hide better as one.
+    prefer("xla_gpu_all_gather_combine_threshold_bytes", std::to_string(1 << 30));
+  }
+  // Older plugins lack the passes and the estimator that the rest is about.
+  constexpr int kRecentPjrt = 100;
+  if (has_collectives && client.plugin().api().pjrt_api_version.minor_version >= kRecentPjrt) {
+    // The scheduler takes an asynchronous copy into a loop's stack to last 5 ms, and hides
+    // collectives behind it and not behind matmuls.
+    disabled += ",dynamic-slice-copy-fusion-async-wrapper";
+    // Below O1, a ragged all-to-all makes it guess every operation's time. What else O1 does to
+    // loops, Weft has done.
+    if (config.integer("num_experts") > 1) {
+      prefer("optimization_level", "O1");
+      prefer("xla_gpu_enable_while_loop_unrolling", "WHILE_LOOP_UNROLLING_NO_UNROLL");
+      disabled += ",collective-pipeliner-forward,collective-pipeliner-backward";
+    }
+  }
+  prefer("xla_disable_hlo_passes", disabled);
+}
+
 xla::CompilerFlags compiler_flags(const Config& config, const xla::Client& client) {
   xla::CompilerFlags flags = given_compiler_flags(config);
   // The quicker form can lose a NaN.
   if (client.platform() == "cpu") flags.emplace("xla_cpu_enable_fast_min_max", "false");
-  if (client.platform() == "cuda" && config.integer("num_target_devices") > 1) {
-    const auto prefer = [&](const std::string& name, const std::string& value) {
-      if (environment_variable("XLA_FLAGS").value_or("").find("--" + name) == std::string::npos)
-        flags.emplace(name, value);
-    };
-    // Without it, a card waits for each of its collectives.
-    prefer("xla_gpu_enable_latency_hiding_scheduler", "true");
-    // Older plugins lack the passes and the estimator that the rest is about.
-    constexpr int kRecentPjrt = 100;
-    if (client.plugin().api().pjrt_api_version.minor_version >= kRecentPjrt) {
-      // The scheduler takes an asynchronous copy into a loop's stack to last 5 ms, and hides
-      // collectives behind it and not behind matmuls.
-      std::string disabled = "dynamic-slice-copy-fusion-async-wrapper";
-      // Below O1, a ragged all-to-all makes it guess every operation's time. What else O1 does to
-      // loops, Weft has done.
-      if (config.integer("num_experts") > 1) {
-        prefer("optimization_level", "O1");
-        prefer("xla_gpu_enable_while_loop_unrolling", "WHILE_LOOP_UNROLLING_NO_UNROLL");
-        disabled += ",collective-pipeliner-forward,collective-pipeliner-backward";
-      }
-      prefer("xla_disable_hlo_passes", disabled);
-    }
-  }
+  if (client.platform() == "cuda") add_gpu_flags(config, client, flags);
   if (client.platform() == "cuda" && !client.can_run() && xla::can_plan_cudnn())
     flags.emplace("xla_gpu_cudnn_deviceless_compilation_mode",
                   "CUDNN_DEVICELESS_COMPILATION_ALWAYS");
