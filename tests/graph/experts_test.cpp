@@ -112,7 +112,10 @@ struct ExpertCase {
              : node.is<op::Vary>() ? in
                                    : emit(node.op, in);
     };
-    return bench.run_all(rewrite_all({{}, outputs}, padded).outputs,
+    const Function rounded = rewrite_all({{}, outputs}, [](const Node& node, const Tensors& in) {
+      return node.is<op::QuantizedDot>() ? plain_definition(node.op, in) : emit(node.op, in);
+    });
+    return bench.run_all(rewrite_all(rounded, padded).outputs,
                          {.devices = static_cast<int>(devices)});
   }
 
