@@ -74,6 +74,7 @@ class LatentAttention {
   // The keys and values that `latent` makes; or without it, the matrix that would make them.
   Tensor expand(const Tensor& latent) const {
     const Scope scope = scope_ / "wkv_b";
+    const AttributedTo named = scope.naming();
     const WeightShape from = {{kLatent(options_.latent_rank), "kv_lora"}};
     const WeightShape to = {
         {kKvHeads(options_.heads), "kv_heads"},
