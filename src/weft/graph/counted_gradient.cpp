@@ -7,6 +7,7 @@
 #include "weft/graph/gradient_rules.h"
 #include "weft/graph/loop.h"
 #include "weft/graph/ops.h"
+#include "weft/graph/uses.h"
 
 namespace weft {
 namespace {
@@ -17,13 +18,6 @@ Tensor unconverted(const Tensor& x) { return x.node().is<op::Convert>() ? x.node
 const op::ScatterAdd* as_sparse(const Tensor& term) {
   const auto* scatter = term.node().as<op::ScatterAdd>();
   return scatter != nullptr && is_zeros(term.node().inputs[0]) ? scatter : nullptr;
-}
-
-int64_t uses_of(const Tensor& value, const Tensors& outputs) {
-  int64_t uses = std::ranges::count(outputs, value);
-  for (const Tensor& first : schedule(outputs))
-    uses += std::ranges::count(first.node().inputs, value);
-  return uses;
 }
 
 // If an inner loop sums `term` in float32 for nothing else, the zeros that it starts from.

@@ -110,8 +110,7 @@ class Exchange {
     const Dim senders = Axis{"senders"}(group_.size());
     const Dim receivers = Axis{"receivers"}(group_.size());
     const Sorting sorting(tokens.choices, experts.axis(group_.size() * experts.size));
-    const RowMap sent =
-        sorting.window(std::min(sorting.slots().elements(), group_.size() * longest_run_));
+    const RowMap sent = sorting.window(std::min(sorting.slots().elements(), most_rows()));
     const Tensor sizes =
         all_gather(split_axis(sorting.sizes(), experts.axis, {senders.axis(1), receivers, experts}),
                    senders, group_);

@@ -80,6 +80,8 @@ Tensors first_reductions(const op::Scan& scan) {
 
 }  // namespace
 
+bool is_matmul(const Node& node) { return node.is<op::Dot, op::GroupedDot, op::QuantizedDot>(); }
+
 bool is_over_layers(const op::Scan& scan) {
   return !scan.usual_steps && contains({kLayers, kLikeLayers, kStageLayers}, scan.steps.axis);
 }
@@ -108,7 +110,7 @@ LayerParts::LayerParts(const op::Scan& scan, const Tensors& operands, SteadyValu
   entering.insert(entering.end(), fetched.begin(), fetched.end());
 
   for (const Tensor& first : schedule(body.outputs)) {
-    if (first.node().is<op::Dot, op::GroupedDot, op::QuantizedDot>()) last_matmul = {first};
+    if (is_matmul(first.node())) last_matmul = {first};
   }
   for (const Tensor& reduction : reductions) computed.push_back(reduction.node().inputs[0]);
   const TensorSet late = downstream_of(reductions, body.outputs);

@@ -6,6 +6,8 @@ namespace weft {
 
 bool is_over_layers(const op::Scan& scan);
 
+bool is_matmul(const Node& node);
+
 // Knows which values could be computed at any time: they come from a program's inputs alone, by
 // steps that only move or convert them. Weights are such values, and activations are not.
 class SteadyValues {

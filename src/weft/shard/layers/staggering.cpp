@@ -39,7 +39,7 @@ class Staggerer {
         build_barrier(found->second);
         begun_.push_back(found->second);
       } else if (!postponed.contains(first)) {
-        if (first.node().is<op::Dot, op::GroupedDot, op::QuantizedDot>()) start_collectives();
+        if (is_matmul(first.node())) start_collectives();
         build({first});
         if (ending_at.contains(first)) finish_fetches(first, ending_at.at(first) + 1);
       }

@@ -7,6 +7,7 @@
 
 #include "weft/graph/collectives.h"
 #include "weft/graph/ops.h"
+#include "weft/graph/uses.h"
 
 namespace weft {
 namespace {
@@ -62,12 +63,7 @@ class SumTracer {
     const Tensor& next = body.outputs[carry];
     const auto* sum = next.node().as<op::Elementwise>();
     if (sum == nullptr || sum->fn != Fn::kAdd || next.node().inputs[0] != total) return false;
-    int64_t uses = std::ranges::count(body.outputs, total) + std::ranges::count(body.outputs, next);
-    for (const Tensor& first : schedule(body.outputs)) {
-      const Tensors& operands = first.node().inputs;
-      uses += std::ranges::count(operands, total) + std::ranges::count(operands, next);
-    }
-    return uses == 2;
+    return uses_of(total, body.outputs) + uses_of(next, body.outputs) == 2;
   }
 
   Flows of_loop(const op::Scan& scan, const Flows& operands) {
