@@ -24,12 +24,12 @@ set_target_properties(profiled_pjrt PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJEC
 
 foreach(tool logits sight)
   add_executable(weft_${tool} peers/${tool}.cpp)
-  target_link_libraries(weft_${tool} PRIVATE weft_decode)
+  target_link_libraries(weft_${tool} PRIVATE weft_job)
   add_dependencies(weft_${tool} weft)
 endforeach()
 
 add_executable(weft_render peers/render.cpp)
-target_link_libraries(weft_render PRIVATE weft_data)
+target_link_libraries(weft_render PRIVATE weft_job)
 add_dependencies(weft_render weft)
 
 add_executable(weft_split peers/split.cpp)

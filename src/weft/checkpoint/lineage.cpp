@@ -1,5 +1,7 @@
 #include "weft/checkpoint/lineage.h"
 
+#include "weft/config/key_table.h"
+
 #include "weft/base/error.h"
 #include "weft/checkpoint/start.h"
 #include "weft/io/json.h"
