@@ -49,7 +49,7 @@ bool reads_images(const Config& config) {
   return config.flag("use_multimodal") && contains({"gemma3", "llama4"}, tower_of(config));
 }
 
-std::optional<ImageGeometry> ImageGeometry::from(const Config& config) {
+std::optional<ImageGeometry> image_geometry(const Config& config) {
   constexpr int64_t kLargestTile = 4096;
   if (!reads_images(config)) return std::nullopt;
   require(tower_of(config) == config.text("decoder_block"), config,

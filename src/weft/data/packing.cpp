@@ -27,7 +27,7 @@ std::vector<Example> row_by_row(Example example, bool is_pair) {
 PackingOptions PackingOptions::from(const Config& config, Split split, bool is_legacy) {
   const int64_t length = config.integer("max_target_length");
   if (reads_examples(config)) {
-    const std::optional<ImageGeometry> images = ImageGeometry::from(config);
+    const std::optional<ImageGeometry> images = image_geometry(config);
     const bool packs = config.flag("packing") && !config.flag("use_dpo");
     return {
         .length = row_length(config),

@@ -25,7 +25,7 @@ int32_t required_token(const Tokenizer& tokenizer, const std::string& spelling) 
 }  // namespace
 
 std::optional<ImageMarkers> ImageMarkers::from(const Config& config, const Tokenizer& tokenizer) {
-  const std::optional<ImageGeometry> geometry = ImageGeometry::from(config);
+  const std::optional<ImageGeometry> geometry = image_geometry(config);
   if (!geometry) return std::nullopt;
   return ImageMarkers(*geometry, config.text("image_placeholder"), tokenizer);
 }

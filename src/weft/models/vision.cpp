@@ -193,7 +193,7 @@ class Tower {
 }  // namespace
 
 std::optional<VisionOptions> VisionOptions::from(ModelKeys& keys) {
-  const std::optional<ImageGeometry> geometry = ImageGeometry::from(keys.config());
+  const std::optional<ImageGeometry> geometry = image_geometry(keys.config());
   if (!geometry) return std::nullopt;
   const VisionOptions options = {*geometry,
                                  keys.integer("hidden_size_for_vit"),
