@@ -50,6 +50,7 @@ bool reads_images(const Config& config) {
 }
 
 std::optional<ImageGeometry> image_geometry(const Config& config) {
+  using Family = ImageGeometry::Family;
   constexpr int64_t kLargestTile = 4096;
   if (!reads_images(config)) return std::nullopt;
   require(tower_of(config) == config.text("decoder_block"), config,
@@ -73,9 +74,9 @@ std::optional<ImageGeometry> image_geometry(const Config& config) {
   ImageGeometry geometry = {is_gemma ? Family::kGemma3 : Family::kLlama4, tile, patch,
                             (is_gemma ? gemma_pool : llama_pool)(config, tile / patch),
                             std::max<int64_t>(1, config.integer("max_num_images_per_example"))};
-  geometry.tiles_in_row =
-      std::clamp<int64_t>(config.integer("max_target_length") / geometry.tokens(), 1,
-                          geometry.images_in_row * (is_gemma ? 1 : kLargestGrid + 1));
+  geometry.tiles_in_row = std::clamp<int64_t>(
+      config.integer("max_target_length") / geometry.tokens(), 1,
+      geometry.images_in_row * (is_gemma ? 1 : ImageGeometry::kLargestGrid + 1));
   return geometry;
 }
 
