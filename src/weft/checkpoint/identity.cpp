@@ -16,7 +16,7 @@ void for_each_change(const std::map<std::string, std::string>& saved, const Conf
     if (key.kind != KeyKind::kSupported || key.is_secret()) continue;
     const auto found = saved.find(key.name);
     // Presets and imports set these, to no effect, for runs that were saved before they were read.
-    const bool is_idle = key.section == kImagesSection
+    const bool is_idle = key.has(KeyTag::kImages)
                              ? !reads_images(config)
                              : key.name == "step_as_transformers" && !is_fine_tuning(config);
     if (found == saved.end() && (is_idle || !config.origin(key.name).is_changed)) continue;

@@ -54,7 +54,7 @@ void require_same_model(const Checkpoint& checkpoint, Config& config) {
     // A job that reads no images may leave the vision tower out, and no layer reads that length.
     if (key.role != KeyRole::kModel || !config.is_set(key.name) ||
         contains({"use_multimodal", "max_position_embeddings"}, key.name) ||
-        (key.section == kImagesSection && !reads_images(config)))
+        (key.has(KeyTag::kImages) && !reads_images(config)))
       return;
     if (is_from_preset(config, key.name)) {
       problems.add("{}", change);

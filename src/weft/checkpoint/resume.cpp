@@ -9,13 +9,6 @@
 namespace weft {
 namespace {
 
-// A longer context often comes with these, and they have no weights.
-bool stretches_context(const Key& key) {
-  return key.name.find("rope_") != std::string::npos ||
-         key.name.ends_with("max_position_embeddings") ||
-         contains({"beta_fast", "beta_slow", "mscale"}, key.name);
-}
-
 struct RunChanges {
   Strings of_state;  // The optimizer's state does not outlast these.
   Strings of_data;
@@ -25,7 +18,7 @@ struct RunChanges {
   RunChanges(const Manifest& saved, const Config& config, BatchSource& data,
              const std::optional<Tokenizer>& tokenizer) {
     for_each_change(saved.config, config, [&](const Key& key, const std::string& change) {
-      if (key.role == KeyRole::kModel && stretches_context(key)) {
+      if (key.has(KeyTag::kContext)) {
         of_model.push_back(change);
       } else if (key.role == KeyRole::kModel || key.role == KeyRole::kOptimizer ||
                  key.name == "use_dpo") {

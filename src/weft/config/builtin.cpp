@@ -34,7 +34,7 @@ std::vector<TableRow> builtin_table(std::string_view name) {
     if (columns.empty()) {
       columns = cells;
     } else if (line.starts_with("# ")) {
-      section = {{"section", cells[0].substr(2)}, {"role", cells.size() > 1 ? cells[1] : ""}};
+      section = {{"heading", cells[0].substr(2)}, {"role", cells.size() > 1 ? cells[1] : ""}};
       if (cells.size() > 2) section["help"] = cells[2];
     } else {
       TableRow& row = rows.emplace_back(section);

@@ -8,13 +8,13 @@ namespace {
 
 std::string help_of(const Key& key) {
   if (key.kind == KeyKind::kHint && key.help.empty())
-    return key.section + ". A hint: accepted, with no effect on results.";
+    return key.heading + ". A hint: accepted, with no effect on results.";
   if (key.kind == KeyKind::kHint)
     return fmt::format("Accepted, with no effect: a deliberate difference from MaxText. {}.",
                        key.help);
   if (key.kind == KeyKind::kUnsupported) {
     return fmt::format("{}. Not supported yet: a job refuses it away from its default. {}.",
-                       key.section, key.help);
+                       key.heading, key.help);
   }
   return key.help;
 }
@@ -51,12 +51,12 @@ std::string key_reference() {
       "# Keys\n\nThese keys work. `weft config --keys` prints this page, and `weft config "
       "--explain KEY` describes\n"
       "any key, including [those of other kinds](configuration.md#kinds-of-key).\n";
-  std::string section;
+  std::string heading;
   for (const Key& key : all_keys()) {
     if (key.kind != KeyKind::kSupported) continue;
-    if (key.section != section) {
-      section = key.section;
-      page += fmt::format("\n## {}\n\n| key | default | meaning |\n| --- | --- | --- |\n", section);
+    if (key.heading != heading) {
+      heading = key.heading;
+      page += fmt::format("\n## {}\n\n| key | default | meaning |\n| --- | --- | --- |\n", heading);
     }
     page += fmt::format("| `{}` | `{}` | {}{} |\n", key.name, excerpt(key.default_json), key.help,
                         choices_of(key));

@@ -7,8 +7,6 @@
 
 namespace weft {
 
-inline constexpr const char* kImagesSection = "Images";
-
 // Whether use_multimodal is on, for a family whose vision tower Weft has.
 bool reads_images(const Config& config);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 
 #include "weft/base/error.h"
 #include "weft/config/added_choice.h"
@@ -26,14 +27,23 @@ std::vector<Key> read_keys() {
   const std::map<std::string, KeyRole> roles = {
       {"", KeyRole::kGeneral},    {"model", KeyRole::kModel},         {"data", KeyRole::kData},
       {"train", KeyRole::kTrain}, {"optimizer", KeyRole::kOptimizer}, {"decode", KeyRole::kDecode}};
+  const std::map<std::string, KeyTag> tags = {
+      {"devices", KeyTag::kDevices},        {"images", KeyTag::kImages},
+      {"other_media", KeyTag::kOtherMedia}, {"examples", KeyTag::kExamples},
+      {"family", KeyTag::kFamily},          {"context", KeyTag::kContext},
+      {"uncompiled", KeyTag::kUncompiled},  {"untimed", KeyTag::kUntimed},
+      {"secret", KeyTag::kSecret}};
   std::vector<Key> keys;
   const auto read = [&](std::string_view file, KeyKind kind) {
     for (TableRow& row : builtin_table(file)) {
       row.try_emplace("default", "null");
       row.try_emplace("other_defaults", "[]");
-      keys.push_back({row["key"], kind, roles.at(row["role"]), row["section"], row["help"],
+      keys.push_back({row["key"], kind, roles.at(row["role"]), row["heading"], row["help"],
                       split(row["type"], '|'), row["default"], row["other_defaults"]});
       parse_constraint(row["constraint"], keys.back());
+      for (const std::string& tag : split(row["tags"], ' ')) {
+        if (!tag.empty()) keys.back().tags.push_back(tags.at(tag));
+      }
     }
   };
   read("keys/supported.tsv", KeyKind::kSupported);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,12 +19,25 @@ enum class KeyKind {
 // What a key bears on. A resumed run must keep its model, data and optimizer keys.
 enum class KeyRole { kGeneral, kModel, kData, kOptimizer, kTrain, kDecode };
 
+// The words of the column `tags`, by which code picks out sets of keys.
+enum class KeyTag {
+  kDevices,     // Left out of a job that computes nothing.
+  kImages,      // Idle unless the model reads images.
+  kOtherMedia,  // A preset that sets it runs as its text model.
+  kExamples,    // It would change the examples that `weft data` makes, whatever its role.
+  kFamily,      // Refused away from its default, unless the model's family reads it.
+  kContext,  // It stretches the context and has no weights, so load_full_state_path may change it.
+  kUncompiled,  // A compiled train step holds for any value.
+  kUntimed,     // A step takes the same time with any value.
+  kSecret,      // Never shown or saved.
+};
+
 // A row of configs/keys/, which the parser, the help and the reference page all come from.
 struct Key {
   std::string name;
   KeyKind kind;
   KeyRole role;
-  std::string section;
+  std::string heading;  // Only for the reference page and the help.
   std::string help;
   Strings types;  // Tried in order.
   std::string default_json;
@@ -32,8 +45,10 @@ struct Key {
   std::string range;                // "a..b", ">=a", ">a" or empty.
   Strings choices;
   Strings runnable_choices;
+  std::vector<KeyTag> tags;
 
-  bool is_secret() const { return name == "hf_access_token"; }
+  bool has(KeyTag tag) const { return std::ranges::count(tags, tag) > 0; }
+  bool is_secret() const { return has(KeyTag::kSecret); }
 };
 
 // In the order of the files.

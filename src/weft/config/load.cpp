@@ -28,12 +28,6 @@ void apply(const Settings& settings, Config& config, Rules& rules, Problems& pro
   }
 }
 
-bool is_about_devices(const Key& key) {
-  return contains({"Mesh", "Sharding", "Pipeline"}, key.section) ||
-         key.name.find("per_device_batch_size") != std::string::npos ||
-         key.name.starts_with("compile_topology") || key.name == "enable_rampup_batch_size";
-}
-
 }  // namespace
 
 Strings process_environment() {
@@ -71,7 +65,7 @@ Config load_config(const ConfigSources& sources) {
   Problems problems;
   Layers layers = read_layers(sources, problems);
   std::erase_if(layers.settings, [&](const auto& setting) {
-    return sources.is_without_devices && is_about_devices(*find_key(setting.first));
+    return sources.is_without_devices && find_key(setting.first)->has(KeyTag::kDevices);
   });
   Config config;
   for (const std::string& warning : layers.warnings) config.warn(warning);

@@ -13,9 +13,7 @@ namespace {
 // A preset runs without its sound, and without its images unless it is asked to read them.
 bool is_left_out(const Config& config, const Key& key) {
   return config.origin(key.name).layer == Layer::kPreset &&
-         (key.section == kImagesSection ? !reads_images(config)
-                                        : key.section == "Other images, video and audio" &&
-                                              key.name != "audio_decoder_block");
+         (key.has(KeyTag::kImages) ? !reads_images(config) : key.has(KeyTag::kOtherMedia));
 }
 
 // Why the key's value cannot be run, if it cannot.
@@ -37,10 +35,7 @@ std::optional<std::string> obstacle(const Config& config, const Key& key) {
 
 bool bears_on(const Key& key, Job job) {
   if (job == Job::kConvert) return key.role == KeyRole::kModel;
-  if (job == Job::kData) {
-    return key.role == KeyRole::kData ||
-           contains({"Other data pipelines", "Other fine-tuning"}, key.section);
-  }
+  if (job == Job::kData) return key.role == KeyRole::kData || key.has(KeyTag::kExamples);
   if (job == Job::kEvaluate) return bears_on(key, Job::kData) || bears_on(key, Job::kDecode);
   if (job == Job::kCompile && key.role == KeyRole::kData) return false;
   if (key.role == KeyRole::kGeneral || key.role == KeyRole::kModel) return true;

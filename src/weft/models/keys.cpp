@@ -18,9 +18,7 @@ double ModelKeys::positive(const std::string& key) {
 std::vector<const Key*> ModelKeys::changed(bool were_read) const {
   std::vector<const Key*> found;
   for (const Key& key : all_keys()) {
-    if (key.kind == KeyKind::kSupported && config_.origin(key.name).is_changed &&
-        contains({"Attention and layers", "Position encodings", "Mixture of experts"},
-                 key.section) &&
+    if (key.has(KeyTag::kFamily) && config_.origin(key.name).is_changed &&
         read_.contains(key.name) == were_read && (were_read || !tolerated_.contains(key.name)))
       found.push_back(&key);
   }

@@ -10,19 +10,6 @@
 #include "weft/io/paths.h"
 
 namespace weft {
-namespace {
-
-bool shapes_train_step(const Key& key) {
-  if (contains({"Run", "Data", "Checkpoints", "Decoding", "Compiling and dumps"}, key.section))
-    return false;
-  return !key.name.starts_with("eval_") && !key.name.starts_with("jax_") &&
-         !key.name.starts_with("abort_") &&
-         !contains({"backend", "pjrt_plugin", "skip_jax_distributed_system", "target_eval_loss",
-                    "log_period", "max_position_embeddings", "scan_layers"},
-                   key.name);
-}
-
-}  // namespace
 
 std::string train_step_path(const Config& config) {
   std::string path = expand_home(config.text("compiled_trainstep_file"));
@@ -51,7 +38,7 @@ void settle_document_bound(Config& config, bool needs_bound, Job job) {
 void save_train_step(const Config& config, const TrainingPlan& plan) {
   xla::ProgramFile file = program_file(*plan.training->executable);
   for (const auto& [name, value] : config_to_save(config)) {
-    if (shapes_train_step(*find_key(name))) file.config[name] = value;
+    if (!find_key(name)->has(KeyTag::kUncompiled)) file.config[name] = value;
   }
   file.config["remat_policy"] = dump_json(plan.remat_name);
   const std::string path = train_step_path(config);
@@ -69,7 +56,7 @@ Precompiled load_train_step(Config& config) {
   if (!saved.file.config.contains("quantize_experts") && !config.is_set("quantize_experts"))
     config.derive("quantize_experts", false);
   for_each_change(saved.file.config, config, [&](const Key& key, const std::string& change) {
-    if (shapes_train_step(key)) saved.changes.push_back(change);
+    if (!key.has(KeyTag::kUncompiled)) saved.changes.push_back(change);
   });
   return saved;
 }

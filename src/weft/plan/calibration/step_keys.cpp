@@ -9,23 +9,7 @@ namespace weft::plan {
 namespace {
 
 bool bears_on_step_time(const Key& key) {
-  if (key.kind != KeyKind::kSupported) return false;
-  if (contains({"memory_limit_bytes", "dataset_type", "packing", "max_segments_per_seq",
-                "reset_attention_mask", "use_sft"},
-               key.name))
-    return true;
-  if (contains({"Run", "Data", "Checkpoints", "Decoding", "Compiling and dumps"}, key.section))
-    return false;
-  const auto is_in_name = [&](const char* part) {
-    return key.name.find(part) != std::string::npos;
-  };
-  return !std::ranges::any_of(
-             std::array{"eval", "jax_", "abort_", "learning_rate", "lr_schedule", "warmup", "wsd_",
-                        "rampup", "batch_size_", "seed", "timeout", "_column", "params_path"},
-             is_in_name) &&
-         !contains({"steps", "steps_from_data", "backend", "pjrt_plugin", "compile_xla_flags",
-                    "image_root"},
-                   key.name);
+  return key.kind == KeyKind::kSupported && !key.has(KeyTag::kUntimed);
 }
 
 // A preset from a file beside the configuration is gone, but its values are among the others.
