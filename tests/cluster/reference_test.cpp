@@ -66,10 +66,11 @@ class ReferenceOnRanks : public ::testing::Test {
     for (int64_t step = 0; step < 20; ++step) {
       const Batch batch = reference_batch("llama2", step);
       int count = 0;
-      for (size_t i = 0; i < batch.inputs.size(); ++i) {
-        if (batch.segments[i] == 0) continue;
-        count += batch.positions[i] == 0 ? 1 : 0;
-        lines += (batch.positions[i] == 0 ? "\n" : " ") + std::to_string(batch.inputs[i]);
+      for (size_t i = 0; i < batch.field(Batch::kInputs).size(); ++i) {
+        if (batch.field(Batch::kSegments)[i] == 0) continue;
+        count += batch.field(Batch::kPositions)[i] == 0 ? 1 : 0;
+        lines += (batch.field(Batch::kPositions)[i] == 0 ? "\n" : " ") +
+                 std::to_string(batch.field(Batch::kInputs)[i]);
       }
       for (; count < kRows; ++count) lines += "\n0";
     }

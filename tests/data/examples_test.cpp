@@ -38,10 +38,10 @@ class Examples : public ::testing::Test {
     return tokenizer_.decode(found);
   }
   std::string text(const Batch& row, int32_t segment = 1) const {
-    return text_where(row.inputs, row.segments, segment);
+    return text_where(row.field(Batch::kInputs), row.field(Batch::kSegments), segment);
   }
   std::string scored(const Batch& row, int32_t segment = 1) const {
-    return text_where(row.targets, row.target_segments, segment);
+    return text_where(row.field(Batch::kTargets), row.field(Batch::kTargetSegments), segment);
   }
 
   TempDir dir_;
@@ -52,7 +52,7 @@ TEST_F(Examples, ThereIsOneBosAndTheClosingEosIsScoredButNoPadding) {
   const Batch row = row_of(kTwoTurns, std::string(kAnswers) + "add_bos=true add_eos=true");
   EXPECT_EQ(text(row), kTwoTurnsText);
   EXPECT_EQ(scored(row), "yes<|eot|>no<|eot|>");
-  EXPECT_EQ(std::ranges::count(row.target_segments, 0), 64 - 7);
+  EXPECT_EQ(std::ranges::count(row.field(Batch::kTargetSegments), 0), 64 - 7);
   EXPECT_EQ("<bos>" + scored(row_of(kTwoTurns, "use_sft=true sft_train_on_completion_only=false")),
             kTwoTurnsText);
 }
@@ -63,8 +63,8 @@ TEST_F(Examples, TheMaskMovesWithTheTargetsAndStopsAtASegmentsEnd) {
     packed.add({{{{7, 8, 9}, {Example::kContext, Example::kScored, Example::kScored}}}});
   Batch row(1, 6);
   packed.write_to(row, 0);
-  EXPECT_THAT(row.segments, ElementsAre(1, 1, 1, 2, 2, 2));
-  EXPECT_THAT(row.target_segments, ElementsAre(1, 1, 0, 2, 2, 0));
+  EXPECT_THAT(row.field(Batch::kSegments), ElementsAre(1, 1, 1, 2, 2, 2));
+  EXPECT_THAT(row.field(Batch::kTargetSegments), ElementsAre(1, 1, 0, 2, 2, 0));
 }
 
 TEST_F(Examples, TokensAreThoseOfOneRenderingWhateverTheGenerationPrompt) {
@@ -131,8 +131,8 @@ TEST_F(Examples, EachFormOfARowGivesTheSameTokens) {
           R"( {"role": "model", "content": "no"}]})",
           dump_json({{"messages", dump_json(parse_json(kTwoTurns)["messages"])}})}) {
     const Batch row = row_of(form, kAnswers);
-    EXPECT_EQ(row.inputs, expected.inputs) << form;
-    EXPECT_EQ(row.target_segments, expected.target_segments) << form;
+    EXPECT_EQ(row.field(Batch::kInputs), expected.field(Batch::kInputs)) << form;
+    EXPECT_EQ(row.field(Batch::kTargetSegments), expected.field(Batch::kTargetSegments)) << form;
   }
 }
 

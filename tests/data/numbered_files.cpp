@@ -143,10 +143,12 @@ Numbers read_numbers(BatchSource& source, int64_t rows) {
   for (; rows > 0; rows -= 500) {
     const std::optional<Batch> batch = source.next(std::min<int64_t>(rows, 500));
     if (!batch) break;
-    for (size_t i = 0; i < batch->inputs.size(); ++i) {
-      if (batch->segments[i] != 0 && batch->positions[i] == 0)
-        numbers.push_back(batch->inputs[i] << 14 | batch->inputs[i + 1] << 7 |
-                          batch->inputs[i + 2]);
+    const auto& inputs = batch->field(Batch::kInputs);
+    const auto& segments = batch->field(Batch::kSegments);
+    const auto& positions = batch->field(Batch::kPositions);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (segments[i] != 0 && positions[i] == 0)
+        numbers.push_back(inputs[i] << 14 | inputs[i + 1] << 7 | inputs[i + 2]);
     }
   }
   return numbers;

@@ -186,7 +186,7 @@ TEST_F(RowShapes, ASavedRunReadsTheFieldsThatItBeganWith) {
     EXPECT_EQ(parse_json(source->fingerprint())["version"], parse_json(fingerprint)["version"]);
     const Json& data = saved["data"];
     source->seek({data["epoch"], data["window"], data["row"]});
-    EXPECT_EQ(source->next(1).value().inputs, saved["next"].get<Tokens>()) << name;
+    EXPECT_EQ(source->next(1).value().field(Batch::kInputs), saved["next"].get<Tokens>()) << name;
   }
 }
 

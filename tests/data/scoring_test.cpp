@@ -5,11 +5,11 @@
 #include "support/text_run.h"
 #include "weft/chat/chat_template.h"
 #include "weft/chat/conversation.h"
-#include "weft/chat/jinja/limits.h"
 #include "weft/data/examples/legacy_scoring.h"
 #include "weft/data/examples/token_roles.h"
 #include "weft/data/packing.h"
 #include "weft/data/source.h"
+#include "weft/jinja/limits.h"
 
 namespace weft::testing {
 namespace {
@@ -18,8 +18,9 @@ Tokens scored_targets(BatchSource& source) {
   Tokens targets;
   while (const std::optional<Batch> batch = source.next(3)) {
     EXPECT_EQ(batch->dropped_tokens, 0);
-    for (size_t at = 0; at < batch->targets.size(); ++at) {
-      if (batch->target_segments[at] != 0) targets.push_back(batch->targets[at]);
+    for (size_t at = 0; at < batch->field(Batch::kTargets).size(); ++at) {
+      if (batch->field(Batch::kTargetSegments)[at] != 0)
+        targets.push_back(batch->field(Batch::kTargets)[at]);
     }
   }
   return targets;
@@ -66,8 +67,8 @@ TEST_F(Scoring, ALegacyRunKeepsItsRows) {
   ASSERT_EQ(rows.size(), 2);
   Batch batch(2, 4);
   for (const int row : {0, 1}) rows[row].write_to(batch, row);
-  EXPECT_THAT(batch.inputs, ElementsAre(1, 2, 3, 4, 5, 0, 0, 0));
-  EXPECT_THAT(batch.target_segments, ElementsAre(1, 1, 1, 0, 0, 0, 0, 0));
+  EXPECT_THAT(batch.field(Batch::kInputs), ElementsAre(1, 2, 3, 4, 5, 0, 0, 0));
+  EXPECT_THAT(batch.field(Batch::kTargetSegments), ElementsAre(1, 1, 1, 0, 0, 0, 0, 0));
 }
 
 // The tokens are bytes, so a document's targets are its bytes and its EOS.
@@ -124,8 +125,9 @@ TEST_F(Scoring, ALongConversationIsEvaluatedInRowsThatKeepItsLatestContext) {
       dir_.write("long.jsonl", OrderedJson({{"messages", messages}}).dump()));
   EXPECT_EQ(bytes.decode(scored_targets(*make_source(config, Split::kEval, bytes))),
             answers_of(messages));
-  EXPECT_EQ(bytes.decode(make_source(config, Split::kEval, bytes)->next(1).value().inputs),
-            "<bos> to 0?<|eot|>a:0.<|eot|>u:qqqqq");
+  EXPECT_EQ(
+      bytes.decode(make_source(config, Split::kEval, bytes)->next(1).value().field(Batch::kInputs)),
+      "<bos> to 0?<|eot|>a:0.<|eot|>u:qqqqq");
 }
 
 struct Transcription {

@@ -34,8 +34,9 @@ class Data : public TextRun {
   static Tokens order_of(BatchSource& source, int64_t rows) {
     Tokens order;
     while (const std::optional<Batch> batch = source.next(rows)) {
-      for (size_t i = 0; i < batch->inputs.size(); ++i) {
-        if (batch->segments[i] != 0 && batch->positions[i] == 0) order.push_back(batch->inputs[i]);
+      for (size_t i = 0; i < batch->field(Batch::kInputs).size(); ++i) {
+        if (batch->field(Batch::kSegments)[i] != 0 && batch->field(Batch::kPositions)[i] == 0)
+          order.push_back(batch->field(Batch::kInputs)[i]);
       }
     }
     return order;
@@ -51,22 +52,22 @@ class Data : public TextRun {
 
 TEST_F(Data, FirstFitPacksAndNoTargetCrossesDocuments) {
   const Batch batch = ids("1 2 3 4 5\n6 7 8 9\n10 11\n", "")->next(3).value();
-  EXPECT_EQ(batch.inputs,
+  EXPECT_EQ(batch.field(Batch::kInputs),
             (Tokens{1, 2, 3, 4, 5, 10, 11, 0, 6, 7, 8, 9, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}));
   const auto first_row = [](const Tokens& array) {
     return Tokens(array.begin(), array.begin() + 8);
   };
-  EXPECT_THAT(first_row(batch.positions), ElementsAre(0, 1, 2, 3, 4, 0, 1, 0));
-  EXPECT_THAT(first_row(batch.segments), ElementsAre(1, 1, 1, 1, 1, 2, 2, 0));
-  EXPECT_THAT(first_row(batch.targets), ElementsAre(2, 3, 4, 5, 0, 11, 0, 0));
-  EXPECT_THAT(first_row(batch.target_segments), ElementsAre(1, 1, 1, 1, 0, 2, 0, 0));
+  EXPECT_THAT(first_row(batch.field(Batch::kPositions)), ElementsAre(0, 1, 2, 3, 4, 0, 1, 0));
+  EXPECT_THAT(first_row(batch.field(Batch::kSegments)), ElementsAre(1, 1, 1, 1, 1, 2, 2, 0));
+  EXPECT_THAT(first_row(batch.field(Batch::kTargets)), ElementsAre(2, 3, 4, 5, 0, 11, 0, 0));
+  EXPECT_THAT(first_row(batch.field(Batch::kTargetSegments)), ElementsAre(1, 1, 1, 1, 0, 2, 0, 0));
 }
 
 TEST_F(Data, TokenZeroIsNotPadding) {
   for (const char* packing : {"packing=true", "packing=false"}) {
     const Batch batch = ids("5,0,7,0,9", packing)->next(1).value();
-    EXPECT_THAT(batch.segments, ElementsAre(1, 1, 1, 1, 1, 0, 0, 0));
-    EXPECT_THAT(batch.target_segments, ElementsAre(1, 1, 1, 1, 0, 0, 0, 0));
+    EXPECT_THAT(batch.field(Batch::kSegments), ElementsAre(1, 1, 1, 1, 1, 0, 0, 0));
+    EXPECT_THAT(batch.field(Batch::kTargetSegments), ElementsAre(1, 1, 1, 1, 0, 0, 0, 0));
   }
 }
 
@@ -74,7 +75,8 @@ TEST_F(Data, TheSegmentLimitHoldsInTrainingAndEvaluation) {
   for (const Split split : {Split::kTrain, Split::kEval}) {
     const auto most = [&](const char* more) {
       const Batch batch = ids("1 2\n3 4\n5 6\n7 8\n", more, split)->next(4).value();
-      return *std::max_element(batch.segments.begin(), batch.segments.end());
+      return *std::max_element(batch.field(Batch::kSegments).begin(),
+                               batch.field(Batch::kSegments).end());
     };
     EXPECT_EQ(most(""), 4);
     EXPECT_EQ(most("max_segments_per_seq=3"), 3);
@@ -86,10 +88,11 @@ TEST_F(Data, ALongDocumentIsCutOrSplit) {
   const std::string eleven = "1 2 3 4 5 6 7 8 9 10 11";
   const Batch cut = ids(eleven, "use_truncation=true")->next(2).value();
   EXPECT_EQ(cut.dropped_tokens, 3);
-  EXPECT_EQ(cut.segments[8], 0);
+  EXPECT_EQ(cut.field(Batch::kSegments)[8], 0);
   const Batch parts = ids(eleven, "use_truncation=false")->next(2).value();
   EXPECT_EQ(parts.dropped_tokens, 0);
-  EXPECT_EQ(parts.inputs, (Tokens{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 0, 0, 0, 0, 0}));
+  EXPECT_EQ(parts.field(Batch::kInputs),
+            (Tokens{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 0, 0, 0, 0, 0}));
 }
 
 TEST_F(Data, OneTokenCanBeBothBosAndEos) {
@@ -135,26 +138,26 @@ TEST_F(Data, EveryFileOfAGlobIsRead) {
 
 TEST_F(Data, AnExampleBatchIsReused) {
   const auto source = ids(numbered(40), "reuse_example_batch=1");
-  const Tokens first = source->next(2).value().inputs;
-  for (int i = 0; i < 50; ++i) EXPECT_EQ(source->next(2).value().inputs, first);
+  const Tokens first = source->next(2).value().field(Batch::kInputs);
+  for (int i = 0; i < 50; ++i) EXPECT_EQ(source->next(2).value().field(Batch::kInputs), first);
 }
 
 TEST_F(Data, OrdinaryFilesReadLikeCleanOnes) {
   Tokens expected = {1};
   for (const int32_t token : tokenizer().encode("the cat")) expected.push_back(token);
   expected.insert(expected.end(), {2, 1});
-  const Tokens clean = text("a.txt", "the cat\nthe sea\n").inputs;
+  const Tokens clean = text("a.txt", "the cat\nthe sea\n").field(Batch::kInputs);
   EXPECT_TRUE(std::equal(expected.begin(), expected.end(), clean.begin()));
-  EXPECT_EQ(text("b.TXT", "\xEF\xBB\xBFthe cat\r\n\r\n \r\nthe sea").inputs, clean);
-  EXPECT_EQ(
-      text("c.jsonl", "\xEF\xBB\xBF{\"Text\": \"the cat\"}\r\n\r\n{\"text\": \"the sea\"}").inputs,
-      clean);
+  EXPECT_EQ(text("b.TXT", "\xEF\xBB\xBFthe cat\r\n\r\n \r\nthe sea").field(Batch::kInputs), clean);
+  EXPECT_EQ(text("c.jsonl", "\xEF\xBB\xBF{\"Text\": \"the cat\"}\r\n\r\n{\"text\": \"the sea\"}")
+                .field(Batch::kInputs),
+            clean);
   EXPECT_EQ(text("d.data",
                  R"({"body": "the cat"})"
                  "\n"
                  R"({"body": "the sea"})",
                  "grain_file_type=jsonl train_data_columns=[body]")
-                .inputs,
+                .field(Batch::kInputs),
             clean);
 }
 

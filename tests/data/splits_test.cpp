@@ -24,7 +24,8 @@ class Splits : public ::testing::Test {
   static Tokens read(const Config& config, Split split) {
     Tokens numbers;
     const auto source = make_source(config, split, std::nullopt);
-    while (const std::optional<Batch> row = source->next(1)) numbers.push_back(row->inputs[0]);
+    while (const std::optional<Batch> row = source->next(1))
+      numbers.push_back(row->field(Batch::kInputs)[0]);
     return numbers;
   }
   static Tokens trained(const std::string& keys) { return read(with_ids(keys), Split::kTrain); }
@@ -79,8 +80,8 @@ TEST_F(Splits, EveryFormatIsCutAtTheSameRecord) {
       Strings found;
       const auto source = make_source(config, split, bytes);
       while (std::optional<Batch> row = source->next(1)) {
-        row->inputs.resize(std::ranges::count(row->segments, 1));
-        found.push_back(bytes.decode(row->inputs));
+        row->field(Batch::kInputs).resize(std::ranges::count(row->field(Batch::kSegments), 1));
+        found.push_back(bytes.decode(row->field(Batch::kInputs)));
       }
       EXPECT_THAT(found, ::testing::UnorderedElementsAreArray(expected)) << name;
     };

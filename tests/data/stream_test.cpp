@@ -38,8 +38,9 @@ class Streams : public TextRun {
   static Tokens order_of(BatchSource& source, int64_t rows = 64) {
     Tokens order;
     while (const std::optional<Batch> batch = source.next(rows)) {
-      for (size_t i = 0; i < batch->inputs.size(); ++i) {
-        if (batch->segments[i] != 0 && batch->positions[i] == 0) order.push_back(batch->inputs[i]);
+      for (size_t i = 0; i < batch->field(Batch::kInputs).size(); ++i) {
+        if (batch->field(Batch::kSegments)[i] != 0 && batch->field(Batch::kPositions)[i] == 0)
+          order.push_back(batch->field(Batch::kInputs)[i]);
       }
     }
     return order;
@@ -118,7 +119,7 @@ TEST_F(Streams, ResumingDoesNotReadWhatIsBehind) {
               mentions("a.bin", "document 0", "vocab_size"));
   const auto resumed = open(files);
   resumed->seek(source->position());
-  EXPECT_EQ(resumed->next(1).value().inputs[0], 20000);
+  EXPECT_EQ(resumed->next(1).value().field(Batch::kInputs)[0], 20000);
 }
 
 TEST_F(Streams, AMixtureFollowsItsWeightsUntilEverySourceEnds) {
@@ -137,8 +138,9 @@ TEST_F(Streams, AMixtureFollowsItsWeightsUntilEverySourceEnds) {
 
 TEST_F(Streams, BestFitTakesTheFullestRow) {
   const std::string files = write_ids("a", {Tokens(5, 1), Tokens(6, 2), Tokens(2, 3)});
-  EXPECT_EQ(open(files)->next(2)->inputs, (Tokens{1, 1, 1, 1, 1, 3, 3, 0, 2, 2, 2, 2, 2, 2, 0, 0}));
-  EXPECT_EQ(open(files, "grain_packing_type=best_fit")->next(2)->inputs,
+  EXPECT_EQ(open(files)->next(2)->field(Batch::kInputs),
+            (Tokens{1, 1, 1, 1, 1, 3, 3, 0, 2, 2, 2, 2, 2, 2, 0, 0}));
+  EXPECT_EQ(open(files, "grain_packing_type=best_fit")->next(2)->field(Batch::kInputs),
             (Tokens{1, 1, 1, 1, 1, 0, 0, 0, 2, 2, 2, 2, 2, 2, 3, 3}));
 }
 
@@ -147,13 +149,16 @@ TEST_F(Streams, MegatronsDocumentsRunOnAcrossRows) {
       write_ids("a", {{1, 2, 3}, {4, 5, 6, 7, 8, 9, 10, 11, 12, 13}, {14, 15}});
   const Batch batch =
       open(files, "grain_file_type=mmap add_eos=true use_truncation=false")->next(2).value();
-  EXPECT_EQ(batch.inputs, (Tokens{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 0}));
-  EXPECT_EQ(batch.positions, (Tokens{0, 1, 2, 0, 1, 2, 3, 4, 0, 1, 2, 3, 4, 0, 1, 0}));
-  EXPECT_EQ(batch.target_segments, (Tokens{1, 1, 0, 2, 2, 2, 2, 2, 1, 1, 1, 1, 0, 2, 0, 0}));
+  EXPECT_EQ(batch.field(Batch::kInputs),
+            (Tokens{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 0}));
+  EXPECT_EQ(batch.field(Batch::kPositions),
+            (Tokens{0, 1, 2, 0, 1, 2, 3, 4, 0, 1, 2, 3, 4, 0, 1, 0}));
+  EXPECT_EQ(batch.field(Batch::kTargetSegments),
+            (Tokens{1, 1, 0, 2, 2, 2, 2, 2, 1, 1, 1, 1, 0, 2, 0, 0}));
   const std::string joined = "grain_file_type=mmap reset_attention_mask=false ";
-  EXPECT_EQ(open(files, joined)->next(1)->segments, Tokens(8, 1));
-  EXPECT_EQ(open(files, joined)->next(1)->targets, (Tokens{2, 3, 4, 5, 6, 7, 8, 9}));
-  EXPECT_EQ(open(files, joined + "eod_mask_loss=true")->next(1)->target_segments,
+  EXPECT_EQ(open(files, joined)->next(1)->field(Batch::kSegments), Tokens(8, 1));
+  EXPECT_EQ(open(files, joined)->next(1)->field(Batch::kTargets), (Tokens{2, 3, 4, 5, 6, 7, 8, 9}));
+  EXPECT_EQ(open(files, joined + "eod_mask_loss=true")->next(1)->field(Batch::kTargetSegments),
             (Tokens{1, 1, 0, 1, 1, 1, 1, 1}));
 }
 
@@ -171,7 +176,7 @@ TEST_F(Streams, APieceOfACutDocumentStartsWithBos) {
                   kPlain, dir_.write("ids.txt", "10 11 12 13\n20 21 22 23 24\n")));
   const auto source =
       make_source(config, Split::kTrain, Tokenizer::load(dir_.path("tokenizer.model")));
-  EXPECT_EQ(source->next(2)->inputs,
+  EXPECT_EQ(source->next(2)->field(Batch::kInputs),
             (Tokens{1, 10, 11, 12, 13, 1, 20, 21, 1, 23, 24, 0, 0, 0, 0, 0}));
 }
 
@@ -189,7 +194,7 @@ TEST_F(Streams, TheSegmentLimitHoldsForEachSourceAndPacking) {
               fmt::format("{} max_target_length=64 grain_packing_type={} max_segments_per_seq={}",
                           source, type, limit);
           return std::ranges::max(
-              open(dir_.path("r/ids-sentences"), keys, split)->next(30)->segments);
+              open(dir_.path("r/ids-sentences"), keys, split)->next(30)->field(Batch::kSegments));
         };
         EXPECT_GT(most(-1), 3);
         EXPECT_EQ(most(3), 3) << source << type;
@@ -208,8 +213,8 @@ TEST_F(Streams, MlperfRowsAreOneStreamWithEosBetweenDocuments) {
           ->next(1)
           .value();
   // The second document ends in the tokenizer's EOS already.
-  EXPECT_EQ(batch.inputs, (Tokens{0, 0, 2, 1, 1, 2, 2, 2}));
-  EXPECT_EQ(batch.segments, Tokens(8, 1));
+  EXPECT_EQ(batch.field(Batch::kInputs), (Tokens{0, 0, 2, 1, 1, 2, 2, 2}));
+  EXPECT_EQ(batch.field(Batch::kSegments), Tokens(8, 1));
 }
 
 TEST_F(Streams, ARunThatWasIndexedStaysSo) {

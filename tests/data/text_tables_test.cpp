@@ -150,7 +150,7 @@ TEST_F(TextTables, AShuffledEpochHasEachRowOnceAndResumesExactly) {
     const auto rest_of = [](BatchSource& source) {
       Tokens ids;
       while (const std::optional<Batch> row = source.next(1))
-        std::ranges::copy_if(row->inputs, std::back_inserter(ids),
+        std::ranges::copy_if(row->field(Batch::kInputs), std::back_inserter(ids),
                              [](int32_t id) { return id > 0; });
       return ids;
     };

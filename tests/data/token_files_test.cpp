@@ -71,7 +71,7 @@ TEST_F(RecordedTokenizer, TheFilesOfEveryVersionOpen) {
         config_of("max_target_length=32 enable_data_shuffling=false grain_train_files=" +
                   source_path("tests/fixtures/tokens-v" + version));
     const Batch row = make_source(config, Split::kTrain, std::nullopt)->next(1).value();
-    EXPECT_THAT(bytes.decode(row.inputs),
+    EXPECT_THAT(bytes.decode(row.field(Batch::kInputs)),
                 ::testing::StartsWith("<bos>Warp.<|eot|><bos>And weft.<|eot|>"));
     const std::optional<Tokenizer> recorded = tokenizer_of_token_files(config);
     EXPECT_EQ(recorded && !id_difference(*recorded, bytes), version == "2");

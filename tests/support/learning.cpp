@@ -34,9 +34,10 @@ Values Trainee::logits(const Batch& batch) {
     return constant({DType::kInt32, {kBatch(batch.rows), kLength(batch.length)}},
                     {values.begin(), values.end()});
   };
-  const DecoderOutputs out =
-      trace_decoder(learner.programs().model(),
-                    {array(batch.inputs), {array(batch.segments), array(batch.positions)}});
+  const DecoderOutputs out = trace_decoder(
+      learner.programs().model(),
+      {array(batch.field(Batch::kInputs)),
+       {array(batch.field(Batch::kSegments)), array(batch.field(Batch::kPositions))}});
   const Program program({{"logits", out.logits(out.hidden)}});
   Buffers buffers;
   backend->allocate_missing(program, buffers);

@@ -24,11 +24,11 @@ inline Batch reference_batch(const std::string& run, int64_t step) {
     std::copy_n(read_values<int32_t>(file, name).begin() + step * std::ssize(array), array.size(),
                 array.begin());
   };
-  fill("inputs", batch.inputs);
-  fill("inputs_position", batch.positions);
-  fill("inputs_segmentation", batch.segments);
-  fill("targets", batch.targets);
-  fill("targets_segmentation", batch.target_segments);
+  fill("inputs", batch.field(Batch::kInputs));
+  fill("inputs_position", batch.field(Batch::kPositions));
+  fill("inputs_segmentation", batch.field(Batch::kSegments));
+  fill("targets", batch.field(Batch::kTargets));
+  fill("targets_segmentation", batch.field(Batch::kTargetSegments));
   return batch;
 }
 

@@ -108,7 +108,7 @@ TEST(Packing, TokenZeroIsAttendedTo) {
   };
   EXPECT_NE(last_logits({5, 0, 7, 0, 9}), last_logits({5, 1, 7, 0, 9}));
   Batch masked = batch_of({{{5, 0, 7, 0, 9}}}, 8);
-  masked.segments[1] = masked.segments[3] = 0;
+  masked.field(Batch::kSegments)[1] = masked.field(Batch::kSegments)[3] = 0;
   EXPECT_GT(std::abs(surprise(trainee.logits(masked), 4, 0) - last_logits({5, 0, 7, 0, 9})), 1e-3);
 }
 

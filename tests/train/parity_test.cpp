@@ -120,7 +120,8 @@ TEST_P(Parity, LogitsMatch) {
   Values logits = trainee.logits(batch);
   logits.resize(expected.size());
   for (size_t i = 0; i < logits.size(); ++i) {
-    if (batch.segments[i / trainee.config.integer("vocab_size")] == 0) logits[i] = expected[i];
+    if (batch.field(Batch::kSegments)[i / trainee.config.integer("vocab_size")] == 0)
+      logits[i] = expected[i];
   }
   EXPECT_LT(relative_error(logits, expected), 1e-5);
 }

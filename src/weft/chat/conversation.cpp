@@ -5,8 +5,8 @@
 
 #include "weft/base/error.h"
 #include "weft/base/text.h"
-#include "weft/chat/jinja/from_json.h"
-#include "weft/chat/jinja/printing.h"
+#include "weft/jinja/from_json.h"
+#include "weft/jinja/printing.h"
 
 namespace weft {
 namespace {

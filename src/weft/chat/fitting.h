@@ -1,8 +1,8 @@
 #pragma once
 
 #include "weft/chat/conversation.h"
-#include "weft/chat/jinja/value.h"
 #include "weft/chat/tags.h"
+#include "weft/jinja/value.h"
 
 namespace weft {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/chat/jinja/syntax.h"
+#include "weft/jinja/syntax.h"
 
 namespace weft {
 

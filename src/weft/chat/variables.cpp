@@ -3,7 +3,7 @@
 #include <sentencepiece_processor.h>
 
 #include "weft/base/error.h"
-#include "weft/chat/jinja/from_json.h"
+#include "weft/jinja/from_json.h"
 #include "weft/tokenizer/files.h"
 
 namespace weft {

@@ -35,32 +35,39 @@ std::string text_of(Tokens tokens, const std::optional<Tokenizer>& tokenizer) {
 // Of a document that is not scored throughout, the text of each run of targets that is.
 Strings scored_runs(const Batch& row, int64_t first, int64_t end,
                     const std::optional<Tokenizer>& tokenizer) {
+  const auto& target_segments = row.field(Batch::kTargetSegments);
   Strings runs;
   Tokens run;
   for (int64_t at = first; at < end; ++at) {
-    if (row.target_segments[at] != 0) run.push_back(row.targets[at]);
+    if (target_segments[at] != 0) run.push_back(row.field(Batch::kTargets)[at]);
     if (std::ssize(run) >= end - first - 1) return {};
-    if (!run.empty() && (row.target_segments[at] == 0 || at + 1 == end))
+    if (!run.empty() && (target_segments[at] == 0 || at + 1 == end))
       runs.push_back(text_of(std::exchange(run, {}), tokenizer));
   }
   return runs;
 }
 
 Json describe_row(const Batch& row, const std::optional<Tokenizer>& tokenizer) {
+  const auto& inputs = row.field(Batch::kInputs);
+  const auto& segments = row.field(Batch::kSegments);
+  const auto& target_segments = row.field(Batch::kTargetSegments);
   Json documents = Json::array();
-  for (int64_t first = 0, end = 0; first < row.length && row.segments[first] != 0; first = end) {
-    while (end < row.length && row.segments[end] == row.segments[first]) ++end;
+  for (int64_t first = 0, end = 0; first < row.length && segments[first] != 0; first = end) {
+    while (end < row.length && segments[end] == segments[first]) ++end;
     documents.push_back(
         {{"start", first},
          {"tokens", end - first},
-         {"scored", count_set(std::span(row.target_segments).subspan(first, end - first))},
-         {"text", text_of({row.inputs.begin() + first, row.inputs.begin() + end}, tokenizer)}});
+         {"scored", count_set(std::span(target_segments).subspan(first, end - first))},
+         {"text", text_of({inputs.begin() + first, inputs.begin() + end}, tokenizer)}});
     if (const Strings runs = scored_runs(row, first, end, tokenizer); !runs.empty())
       documents.back()["scored_text"] = runs;
   }
-  return {{"documents", documents},           {"inputs", row.inputs},
-          {"inputs_position", row.positions}, {"inputs_segmentation", row.segments},
-          {"targets", row.targets},           {"targets_segmentation", row.target_segments}};
+  return {{"documents", documents},
+          {"inputs", inputs},
+          {"inputs_position", row.field(Batch::kPositions)},
+          {"inputs_segmentation", segments},
+          {"targets", row.field(Batch::kTargets)},
+          {"targets_segmentation", target_segments}};
 }
 
 // As JSON strings, so that a document's control characters never reach the terminal.
@@ -98,9 +105,9 @@ std::string inspect_data(BatchSource& source, const std::optional<Tokenizer>& to
     if (!row) break;
     if (rows < options.shown_rows) shown.push_back(describe_row(*row, tokenizer));
     slots += row->length;
-    documents += *std::ranges::max_element(row->segments);
-    tokens += count_set(row->segments);
-    scored += count_set(row->target_segments);
+    documents += *std::ranges::max_element(row->field(Batch::kSegments));
+    tokens += count_set(row->field(Batch::kSegments));
+    scored += count_set(row->field(Batch::kTargetSegments));
     dropped += row->dropped_tokens;
     left_out += row->dropped_examples;
   }

@@ -103,26 +103,32 @@ void PackedRow::add(Example example) {
 }
 
 void PackedRow::write_to(Batch& batch, int64_t row) const {
-  int64_t at = row * batch.length;
+  const auto row_of = [&](const char* name) { return &batch.field(name)[row * batch.length]; };
+  int32_t* inputs = row_of(Batch::kInputs);
+  int32_t* positions = row_of(Batch::kPositions);
+  int32_t* segment_ids = row_of(Batch::kSegments);
+  int32_t* targets = row_of(Batch::kTargets);
+  int32_t* target_segments = row_of(Batch::kTargetSegments);
+  int32_t* image_places = row_of(Batch::kImagePlaces);
+  int64_t at = 0;
   int32_t number = 0;
   for (const Tokens& segment : segments) {
     ++number;
     for (int32_t position = 0; position < std::ssize(segment); ++position, ++at) {
-      batch.inputs[at] = segment[position];
-      batch.positions[at] = position;
-      batch.segments[at] = number;
+      inputs[at] = segment[position];
+      positions[at] = position;
+      segment_ids[at] = number;
       if (position + 1 == std::ssize(segment)) continue;
-      batch.targets[at] = segment[position + 1];
-      batch.target_segments[at] = number;
+      targets[at] = segment[position + 1];
+      target_segments[at] = number;
     }
   }
   for (const auto& [place, target] : cut_targets) {
-    batch.targets[row * batch.length + place] = target;
-    batch.target_segments[row * batch.length + place] = batch.segments[row * batch.length + place];
+    targets[place] = target;
+    target_segments[place] = segment_ids[place];
   }
-  for (const int64_t place : unscored) batch.target_segments[row * batch.length + place] = 0;
-  for (int32_t i = 0; i < std::ssize(image_tokens); ++i)
-    batch.image_places[row * batch.length + image_tokens[i]] = i + 1;
+  for (const int64_t place : unscored) target_segments[place] = 0;
+  for (int32_t i = 0; i < std::ssize(image_tokens); ++i) image_places[image_tokens[i]] = i + 1;
   batch.images[row] = images;
   batch.dropped_tokens += dropped_tokens;
   batch.dropped_examples += dropped_examples;

@@ -21,13 +21,17 @@ class SyntheticSource final : public BatchSource {
 
   std::optional<Batch> next(int64_t rows) override {
     Batch batch(rows, length_);
+    auto& inputs = batch.field(Batch::kInputs);
+    auto& targets = batch.field(Batch::kTargets);
+    auto& positions = batch.field(Batch::kPositions);
+    auto& segments = batch.field(Batch::kSegments);
+    auto& target_segments = batch.field(Batch::kTargetSegments);
     for (int64_t at = 0; at < rows * length_; ++at) {
       const int64_t draw = at + at / length_;  // A row takes one more token than it has inputs.
-      batch.inputs[at] = token(draw);
-      batch.targets[at] = token(draw + 1);
-      batch.positions[at] = static_cast<int32_t>(at % sequence_);
-      batch.segments[at] = batch.target_segments[at] =
-          static_cast<int32_t>(1 + at % length_ / sequence_);
+      inputs[at] = token(draw);
+      targets[at] = token(draw + 1);
+      positions[at] = static_cast<int32_t>(at % sequence_);
+      segments[at] = target_segments[at] = static_cast<int32_t>(1 + at % length_ / sequence_);
     }
     return batch;
   }

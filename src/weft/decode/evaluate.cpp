@@ -16,13 +16,12 @@ PlacedTiles tiles_in(const Batch& row, int64_t first, int64_t end,
                      const std::optional<VisionOptions>& vision) {
   if (!vision) return {};
   std::vector<Pixels> all = tiles_of(row.images[0], vision->geometry);
+  const std::vector<int32_t>& places = row.field(Batch::kImagePlaces);
   PlacedTiles tiles;
-  for (int64_t at = first; at < end;
-       at += row.image_places[at] == 0 ? 1 : vision->geometry.tokens()) {
-    if (row.image_places[at] > 0)
-      tiles.push_back(
-          {at - first, std::make_shared<const Pixels>(std::move(
-                           all[(row.image_places[at] - 1) / vision->geometry.tokens()]))});
+  for (int64_t at = first; at < end; at += places[at] == 0 ? 1 : vision->geometry.tokens()) {
+    if (places[at] > 0)
+      tiles.push_back({at - first, std::make_shared<const Pixels>(std::move(
+                                       all[(places[at] - 1) / vision->geometry.tokens()]))});
   }
   return tiles;
 }
@@ -34,15 +33,17 @@ Evaluation evaluate(Runner& runner, BatchSource& data, int64_t most_rows) {
   ProgressBar bar("evaluating");
   for (std::optional<Batch> row;
        (most_rows == 0 || result.rows < most_rows) && (row = data.next(1)); ++result.rows) {
+    const std::vector<int32_t>& segments = row->field(Batch::kSegments);
     for (int64_t first = 0, end = 0; first < row->length; first = end) {
-      while (end < row->length && row->segments[end] == row->segments[first]) ++end;
-      if (row->segments[first] == 0) continue;
+      while (end < row->length && segments[end] == segments[first]) ++end;
+      if (segments[first] == 0) continue;
       Generator(runner, tiles_in(*row, first, end, runner.model().vision))
-          .feed(std::span(row->inputs).subspan(first, end - first),
+          .feed(std::span(row->field(Batch::kInputs)).subspan(first, end - first),
                 [&](int64_t index, std::span<const float> logits) {
-                  if (row->target_segments[first + index] == 0) return;
+                  if (row->field(Batch::kTargetSegments)[first + index] == 0) return;
                   result.total_loss -=
-                      score_token(logits, row->targets[first + index], 0).own.log_probability;
+                      score_token(logits, row->field(Batch::kTargets)[first + index], 0)
+                          .own.log_probability;
                   ++result.tokens;
                 });
     }

@@ -17,19 +17,21 @@ ScoredPairs score_pairs(Runner& runner, BatchSource& data, int64_t most_pairs) {
   for (std::optional<Batch> row;
        (most_pairs == 0 || std::ssize(all) < most_pairs) && (row = data.next(1));) {
     pairs.dropped_tokens += row->dropped_tokens;
-    if (row->segments[0] == 0) continue;  // It only carries that count.
+    const std::vector<int32_t>& segments = row->field(Batch::kSegments);
+    if (segments[0] == 0) continue;  // It only carries that count.
     double& odds = all.emplace_back();
     for (const int32_t segment : {1, 2}) {
-      const int64_t first = std::ranges::find(row->segments, segment) - row->segments.begin();
-      const int64_t length = std::ranges::count(row->segments, segment);
+      const int64_t first = std::ranges::find(segments, segment) - segments.begin();
+      const int64_t length = std::ranges::count(segments, segment);
       if (length == 0) continue;
-      Generator(runner).feed(
-          std::span(row->inputs).subspan(first, length),
-          [&](int64_t index, std::span<const float> logits) {
-            if (row->target_segments[first + index] == 0) return;
-            odds += (segment == 1 ? 1 : -1) *
-                    score_token(logits, row->targets[first + index], 0).own.log_probability;
-          });
+      Generator(runner).feed(std::span(row->field(Batch::kInputs)).subspan(first, length),
+                             [&](int64_t index, std::span<const float> logits) {
+                               if (row->field(Batch::kTargetSegments)[first + index] == 0) return;
+                               odds += (segment == 1 ? 1 : -1) *
+                                       score_token(logits,
+                                                   row->field(Batch::kTargets)[first + index], 0)
+                                           .own.log_probability;
+                             });
     }
     bar.show(0, fmt::format("{} pairs", all.size()));
   }

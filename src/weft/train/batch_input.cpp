@@ -12,29 +12,21 @@
 namespace weft {
 namespace {
 
-struct Array {
-  const char* name;
-  std::vector<int32_t> Batch::*values;
-};
-
 constexpr const char* kPixels = "pixels";
-constexpr std::array<Array, 6> kArrays = {{{"image_places", &Batch::image_places},
-                                           {"inputs", &Batch::inputs},
-                                           {"positions", &Batch::positions},
-                                           {"segments", &Batch::segments},
-                                           {"targets", &Batch::targets},
-                                           {"target_segments", &Batch::target_segments}}};
+constexpr std::array kArrays = {Batch::kImagePlaces, Batch::kInputs,  Batch::kPositions,
+                                Batch::kSegments,    Batch::kTargets, Batch::kTargetSegments};
 
 }  // namespace
 
 void require_packed_rows(const Batch& batch, int64_t max_documents) {
+  const auto& segments = batch.field(Batch::kSegments);
+  const auto& positions = batch.field(Batch::kPositions);
   for (int64_t at = 0; at < batch.rows * batch.length; ++at) {
-    const int32_t segment = batch.segments[at];
+    const int32_t segment = segments[at];
     const bool is_first = at % batch.length == 0;
-    const int32_t before = is_first ? 0 : batch.segments[at - 1];
-    const bool is_in_order = segment == before
-                                 ? !is_first && batch.positions[at] == batch.positions[at - 1] + 1
-                                 : segment == before + 1 && (is_first || before > 0);
+    const int32_t before = is_first ? 0 : segments[at - 1];
+    const bool is_in_order = segment == before ? !is_first && positions[at] == positions[at - 1] + 1
+                                               : segment == before + 1 && (is_first || before > 0);
     if (segment == 0 || (is_in_order && segment <= max_documents)) continue;
     fail(
         "row {} of a batch is not at most {} documents, in order and before any padding; raise "
@@ -50,7 +42,7 @@ BatchInput::BatchInput(std::string prefix, const Sharding& sharding,
 }
 
 void BatchInput::add_layouts(BufferLayouts& layouts) const {
-  for (const Array& array : kArrays) layouts[prefix_ + array.name] = layout_;
+  for (const char* name : kArrays) layouts[prefix_ + name] = layout_;
   layouts[prefix_ + kPixels] = layout_;
 }
 
@@ -110,18 +102,19 @@ void BatchInput::feed(const Buffers& buffers, const std::vector<int64_t>& device
                       const Batch& batch, int64_t passes) const {
   const std::vector<int64_t> order = sharding_.token_order(batch.length);
   if (vision_) feed_pixels(*buffers.at(prefix_ + kPixels), devices, batch, passes);
-  for (const Array& array : kArrays) {
+  for (const char* name : kArrays) {
     // A model without attention reads no segments or positions, and one of text no places.
-    if (!buffers.contains(prefix_ + array.name)) continue;
+    if (!buffers.contains(prefix_ + name)) continue;
+    const std::vector<int32_t>& values = batch.field(name);
     for (int device = 0; device < std::ssize(devices); ++device) {
       const std::vector<int64_t> rows = rows_of(devices[device], batch, passes);
       std::vector<int32_t> own(rows.size() * batch.length);
       for (int64_t index = 0; index < std::ssize(rows); ++index) {
         if (rows[index] < 0) continue;
-        const int32_t* from = (batch.*array.values).data() + rows[index] * batch.length;
+        const int32_t* from = values.data() + rows[index] * batch.length;
         for (int64_t i = 0; i < batch.length; ++i) own[index * batch.length + i] = from[order[i]];
       }
-      buffers.at(prefix_ + array.name)->assign(own, device);
+      buffers.at(prefix_ + name)->assign(own, device);
     }
   }
 }

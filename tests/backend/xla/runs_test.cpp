@@ -258,7 +258,7 @@ TEST_F(DocumentBound, RefusesARowThatTheKernelWouldMisread) {
   };
   EXPECT_EQ(refusal(2), "no error");
   EXPECT_THAT(refusal(1), mentions("row 0", "max_segments_per_seq"));
-  batch.segments[11] = 1;
+  batch.field(Batch::kSegments)[11] = 1;
   EXPECT_THAT(refusal(2), HasSubstr("row 1"));
 }
 

@@ -3,9 +3,9 @@
 
 #include "weft/base/error.h"
 #include "weft/base/text.h"
-#include "weft/chat/jinja/builtins.h"
-#include "weft/chat/jinja/lexer.h"
-#include "weft/chat/jinja/syntax.h"
+#include "weft/jinja/builtins.h"
+#include "weft/jinja/lexer.h"
+#include "weft/jinja/syntax.h"
 
 namespace weft::jinja {
 namespace {

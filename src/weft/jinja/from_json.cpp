@@ -1,4 +1,4 @@
-#include "weft/chat/jinja/from_json.h"
+#include "weft/jinja/from_json.h"
 
 #include "weft/base/error.h"
 #include "weft/base/utf8.h"

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "weft/chat/jinja/value.h"
 #include "weft/io/json_fwd.h"
+#include "weft/jinja/value.h"
 
 namespace weft::jinja {
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "weft/chat/jinja/value.h"
+#include "weft/jinja/value.h"
 
 // How marks follow a text through a template, so that its output shows where each part came from.
 // A result that is a new value gets the marks of what it was made of; any other has its own.

@@ -1,12 +1,12 @@
-#include "weft/chat/jinja/value.h"
+#include "weft/jinja/value.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "weft/base/error.h"
 #include "weft/base/text.h"
-#include "weft/chat/jinja/printing.h"
-#include "weft/chat/jinja/strings.h"
+#include "weft/jinja/printing.h"
+#include "weft/jinja/strings.h"
 
 namespace weft::jinja {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "weft/chat/jinja/value.h"
+#include "weft/jinja/value.h"
 
 // Values as text, as Python writes them.
 namespace weft::jinja {

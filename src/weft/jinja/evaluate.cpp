@@ -3,11 +3,11 @@
 
 #include "weft/base/error.h"
 #include "weft/base/text.h"
-#include "weft/chat/jinja/builtins.h"
-#include "weft/chat/jinja/operators.h"
-#include "weft/chat/jinja/printing.h"
-#include "weft/chat/jinja/provenance.h"
-#include "weft/chat/jinja/syntax.h"
+#include "weft/jinja/builtins.h"
+#include "weft/jinja/operators.h"
+#include "weft/jinja/printing.h"
+#include "weft/jinja/provenance.h"
+#include "weft/jinja/syntax.h"
 
 namespace weft::jinja {
 namespace {

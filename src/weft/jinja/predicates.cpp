@@ -1,9 +1,9 @@
 // Jinja's tests, as in `value is odd`.
 #include "weft/base/error.h"
 #include "weft/base/text.h"
-#include "weft/chat/jinja/builtins.h"
-#include "weft/chat/jinja/operators.h"
-#include "weft/chat/jinja/printing.h"
+#include "weft/jinja/builtins.h"
+#include "weft/jinja/operators.h"
+#include "weft/jinja/printing.h"
 
 namespace weft::jinja {
 namespace {

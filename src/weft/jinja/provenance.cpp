@@ -1,9 +1,9 @@
-#include "weft/chat/jinja/provenance.h"
+#include "weft/jinja/provenance.h"
 
 #include <algorithm>
 #include <set>
 
-#include "weft/chat/jinja/strings.h"
+#include "weft/jinja/strings.h"
 
 namespace weft::jinja {
 namespace {

@@ -1,4 +1,4 @@
-#include "weft/chat/jinja/limits.h"
+#include "weft/jinja/limits.h"
 
 #include "weft/base/error.h"
 

@@ -1,4 +1,4 @@
-#include "weft/chat/jinja/strings.h"
+#include "weft/jinja/strings.h"
 
 #include <utf8proc.h>
 
@@ -7,7 +7,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/utf8.h"
-#include "weft/chat/jinja/printing.h"
+#include "weft/jinja/printing.h"
 
 namespace weft::jinja {
 namespace {

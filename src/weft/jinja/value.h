@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "weft/chat/jinja/limits.h"
+#include "weft/jinja/limits.h"
 
 namespace weft::jinja {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/chat/jinja/value.h"
+#include "weft/jinja/value.h"
 
 // Python's operations on strings, for valid UTF-8. Each spends from the budget.
 namespace weft::jinja {

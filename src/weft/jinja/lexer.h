@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/chat/jinja/value.h"
+#include "weft/jinja/value.h"
 
 namespace weft::jinja {
 

@@ -1,4 +1,4 @@
-#include "weft/chat/jinja/lexer.h"
+#include "weft/jinja/lexer.h"
 
 #include <algorithm>
 #include <charconv>
@@ -6,7 +6,7 @@
 #include "weft/base/error.h"
 #include "weft/base/text.h"
 #include "weft/base/utf8.h"
-#include "weft/chat/jinja/strings.h"
+#include "weft/jinja/strings.h"
 
 namespace weft::jinja {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "weft/base/error.h"
 #include "weft/base/utf8.h"
-#include "weft/chat/jinja/builtins.h"
-#include "weft/chat/jinja/printing.h"
+#include "weft/jinja/builtins.h"
+#include "weft/jinja/printing.h"
 
 namespace weft::jinja {
 namespace {

@@ -4,10 +4,10 @@
 
 #include "weft/base/error.h"
 #include "weft/base/text.h"
-#include "weft/chat/jinja/builtins.h"
-#include "weft/chat/jinja/operators.h"
-#include "weft/chat/jinja/printing.h"
-#include "weft/chat/jinja/strings.h"
+#include "weft/jinja/builtins.h"
+#include "weft/jinja/operators.h"
+#include "weft/jinja/printing.h"
+#include "weft/jinja/strings.h"
 
 namespace weft::jinja {
 namespace {

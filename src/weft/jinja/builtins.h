@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/chat/jinja/value.h"
+#include "weft/jinja/value.h"
 
 // What a template can call without defining it.
 namespace weft::jinja {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/chat/jinja/value.h"
+#include "weft/jinja/value.h"
 
 // Python's operators, with Jinja's rules for what is missing.
 namespace weft::jinja {

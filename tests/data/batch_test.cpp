@@ -1,0 +1,29 @@
+#include "weft/data/batch.h"
+
+#include <gmock/gmock.h>
+
+#include "support/errors.h"
+
+namespace weft::testing {
+namespace {
+
+TEST(Batches, TakeAFurtherFieldOfFloats) {
+  Batch batch(2, 3);
+  batch.add<float>("advantages")[4] = 0.5F;
+  const Batch copy = batch;
+  EXPECT_EQ(copy.field<float>("advantages"), (std::vector<float>{0, 0, 0, 0, 0.5F, 0}));
+  std::vector<std::string> names;
+  for (const auto& [name, values] : copy.fields()) names.push_back(name);
+  EXPECT_THAT(names, ::testing::ElementsAre("advantages", "image_places", "inputs", "positions",
+                                            "segments", "target_segments", "targets"));
+}
+
+TEST(Batches, RefuseAFieldThatIsMissingRepeatedOrOfTheOtherType) {
+  Batch batch(1, 2);
+  EXPECT_THAT(error_of([&] { batch.field<float>("advantages"); }), mentions("no", "'advantages'"));
+  EXPECT_THAT(error_of([&] { batch.field<float>(Batch::kInputs); }), mentions("inputs", "float32"));
+  EXPECT_THAT(error_of([&] { batch.add<float>(Batch::kInputs); }), mentions("inputs", "already"));
+}
+
+}  // namespace
+}  // namespace weft::testing
