@@ -1,6 +1,6 @@
 # Script mode: writes OUTPUT, a C++ source that holds every file under ROOT.
 file(GLOB_RECURSE names RELATIVE ${ROOT} ${ROOT}/*.yml ${ROOT}/*.tsv)
-set(source "#include \"weft/config/embedded.h\"\n\nnamespace weft {\n")
+set(source "#include \"weft/io/embedded.h\"\n\nnamespace weft {\n")
 string(APPEND source "std::span<const EmbeddedFile> embedded_files() {\n")
 string(APPEND source "  static const EmbeddedFile kFiles[] = {\n")
 foreach(name IN LISTS names)

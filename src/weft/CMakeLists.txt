@@ -2,9 +2,9 @@
 weft_layer(base USES fmt::fmt spdlog::spdlog PkgConfig::xxhash external::isal Threads::Threads)
 target_include_directories(weft_base SYSTEM PUBLIC ${icu_INCLUDE_DIR})
 weft_layer(io ON base USES nlohmann_json::nlohmann_json PkgConfig::compression PkgConfig::crypto
-           ${CMAKE_DL_LIBS})
+           PkgConfig::yaml_cpp ${CMAKE_DL_LIBS})
 target_include_directories(weft_io SYSTEM PUBLIC ${protozero_INCLUDE_DIR})
-weft_layer(config ON io USES PkgConfig::yaml_cpp)
+weft_layer(config ON io)
 weft_layer(cluster ON config)
 weft_layer(graph ON base)
 weft_layer(nn ON graph USES PkgConfig::re2)
@@ -55,7 +55,7 @@ set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 add_custom_command(OUTPUT ${embedded} DEPENDS ${configs} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/configs -DOUTPUT=${embedded}
           -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
-target_sources(weft_config PRIVATE ${embedded})
+target_sources(weft_io PRIVATE ${embedded})
 
 # Each family, and each store, names its parts as the others do.
 set_source_files_properties(models/deepseek.cpp models/envy.cpp models/gemma.cpp models/gpt3.cpp

@@ -2,7 +2,7 @@
 
 #include "support/bench_run.h"
 #include "support/errors.h"
-#include "weft/config/yaml.h"
+#include "weft/io/yaml.h"
 
 namespace weft::testing {
 namespace {

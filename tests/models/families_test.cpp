@@ -9,7 +9,7 @@
 #include "weft/config/builtin.h"
 #include "weft/config/support.h"
 #include "weft/config/values.h"
-#include "weft/config/yaml.h"
+#include "weft/io/yaml.h"
 
 namespace weft::testing {
 namespace {

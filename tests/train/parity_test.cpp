@@ -7,7 +7,7 @@
 #include "weft/backend/cpu/kernels/bfloat16_product.h"
 #include "weft/checkpoint/reader.h"
 #include "weft/config/values.h"
-#include "weft/config/yaml.h"
+#include "weft/io/yaml.h"
 
 namespace weft::testing {
 namespace {

@@ -7,10 +7,10 @@
 #include "weft/base/checksum.h"
 #include "weft/base/environment.h"
 #include "weft/config/load.h"
-#include "weft/config/yaml.h"
 #include "weft/io/file.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
+#include "weft/io/yaml.h"
 
 namespace weft::bench {
 namespace {

@@ -9,10 +9,10 @@
 #include "weft/base/secrets.h"
 #include "weft/bench/recipe_values.h"
 #include "weft/config/builtin.h"
-#include "weft/config/yaml.h"
 #include "weft/io/file.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
+#include "weft/io/yaml.h"
 
 namespace weft::bench {
 namespace {

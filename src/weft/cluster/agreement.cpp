@@ -2,9 +2,9 @@
 
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
-#include "weft/config/embedded.h"
 #include "weft/config/key_table.h"
 #include "weft/config/values.h"
+#include "weft/io/embedded.h"
 
 namespace weft {
 

@@ -1,16 +1,8 @@
 #include "weft/config/builtin.h"
 
-#include "weft/base/error.h"
-#include "weft/config/embedded.h"
+#include "weft/io/embedded.h"
 
 namespace weft {
-
-std::optional<std::string_view> builtin_file(std::string_view name) {
-  for (const EmbeddedFile& file : embedded_files()) {
-    if (file.name == name) return file.text;
-  }
-  return std::nullopt;
-}
 
 Strings builtin_presets() {
   constexpr std::string_view kFolder = "models/";
@@ -20,28 +12,6 @@ Strings builtin_presets() {
     names.emplace_back(file.name.substr(kFolder.size(), file.name.rfind('.') - kFolder.size()));
   }
   return names;
-}
-
-std::vector<TableRow> builtin_table(std::string_view name) {
-  const std::optional<std::string_view> text = builtin_file(name);
-  if (!text) fail("this build lacks configs/{}", name);
-  std::vector<TableRow> rows;
-  Strings columns;
-  TableRow section;
-  for (const std::string& line : split(*text, '\n')) {
-    if (line.empty()) continue;
-    const Strings cells = split(line, '\t');
-    if (columns.empty()) {
-      columns = cells;
-    } else if (line.starts_with("# ")) {
-      section = {{"heading", cells[0].substr(2)}, {"role", cells.size() > 1 ? cells[1] : ""}};
-      if (cells.size() > 2) section["help"] = cells[2];
-    } else {
-      TableRow& row = rows.emplace_back(section);
-      for (size_t i = 0; i < cells.size(); ++i) row[columns.at(i)] = cells[i];
-    }
-  }
-  return rows;
 }
 
 std::optional<TableRow> builtin_topology(std::string_view name) {

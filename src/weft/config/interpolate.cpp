@@ -2,7 +2,7 @@
 
 #include "weft/base/error.h"
 #include "weft/config/values.h"
-#include "weft/config/yaml.h"
+#include "weft/io/yaml.h"
 
 namespace weft {
 namespace {

@@ -5,9 +5,9 @@
 #include "weft/config/builtin.h"
 #include "weft/config/maxtext_files.h"
 #include "weft/config/values.h"
-#include "weft/config/yaml.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
+#include "weft/io/yaml.h"
 
 namespace weft {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "weft/base/error.h"
 #include "weft/config/regex_list.h"
-#include "weft/config/yaml.h"
+#include "weft/io/yaml.h"
 
 namespace weft {
 namespace {

@@ -7,9 +7,9 @@
 #include "weft/base/error.h"
 #include "weft/config/builtin.h"
 #include "weft/config/values.h"
-#include "weft/config/yaml.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
+#include "weft/io/yaml.h"
 
 namespace weft::plan {
 namespace {

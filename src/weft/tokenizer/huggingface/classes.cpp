@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "weft/base/error.h"
-#include "weft/config/builtin.h"
+#include "weft/io/builtin.h"
 #include "weft/tokenizer/huggingface/definition.h"
 #include "weft/tokenizer/huggingface/stages.h"
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "weft/base/error.h"
-#include "weft/config/yaml.h"
 #include "weft/data/catalog/sources.h"
 #include "weft/io/file.h"
+#include "weft/io/yaml.h"
 
 namespace weft {
 namespace {

@@ -1,4 +1,4 @@
-#include "weft/config/yaml.h"
+#include "weft/io/yaml.h"
 
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
