@@ -13,13 +13,14 @@ weft_layer(backend ON graph cluster USES external::dnnl PkgConfig::highway OpenM
            external::pjrt PkgConfig::zip)
 weft_layer(optim ON nn config)
 weft_layer(models ON nn config)
+weft_layer(quant ON nn backend)
 weft_layer(tokenizer ON config USES external::sentencepiece_train external::sentencepiece
            PkgConfig::unicode)
 weft_layer(jinja ON io)
 weft_layer(chat ON jinja tokenizer)
 weft_layer(image ON tokenizer USES PkgConfig::images)
 weft_layer(data ON chat image cluster USES external::highwayhash)
-weft_layer(checkpoint ON backend shard models data)
+weft_layer(checkpoint ON quant shard models data)
 weft_layer(metrics ON config)
 weft_layer(train ON models optim checkpoint metrics)
 weft_layer(decode ON models checkpoint)
@@ -62,7 +63,7 @@ set_source_files_properties(models/deepseek.cpp models/envy.cpp models/gemma.cpp
   models/gpt_oss.cpp models/llama4.cpp models/olmo3.cpp models/qwen.cpp models/qwen3_next.cpp
   io/remote/hub_api.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Its loops compare floats, which vectorizes only if they cannot trap.
-set_source_files_properties(checkpoint/quantize.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+set_source_files_properties(quant/quantize.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 # Contraction into fused multiply-adds is written out where it is wanted, so that a result never
 # depends on how a compiler split a loop.
 set_source_files_properties(backend/cpu/simd/kernels.cpp backend/cpu/simd/decoding.cpp PROPERTIES

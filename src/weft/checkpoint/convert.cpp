@@ -14,7 +14,6 @@
 #include "weft/checkpoint/formats/peft.h"
 #include "weft/checkpoint/identity.h"
 #include "weft/checkpoint/partial_output.h"
-#include "weft/checkpoint/quantize.h"
 #include "weft/checkpoint/retention.h"
 #include "weft/checkpoint/start.h"
 #include "weft/checkpoint/tensor_files.h"
@@ -28,6 +27,7 @@
 #include "weft/models/accounting.h"
 #include "weft/models/decoder.h"
 #include "weft/models/vision_in_transformers.h"
+#include "weft/quant/quantize.h"
 #include "weft/tokenizer/bundle.h"
 #include "weft/tokenizer/configured.h"
 

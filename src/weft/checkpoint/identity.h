@@ -4,6 +4,7 @@
 #include "weft/config/key_table.h"
 #include "weft/config/load.h"
 #include "weft/config/support.h"
+#include "weft/tokenizer/tokenizer.h"
 
 // How a checkpoint's record of its run bears on the configuration of a later job.
 namespace weft {

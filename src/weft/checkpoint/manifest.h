@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "weft/checkpoint/quantized_matrix.h"
-#include "weft/data/source.h"
+#include "weft/base/data_position.h"
 #include "weft/io/json_fwd.h"
+#include "weft/quant/quantized_matrix.h"
 #include "weft/shard/placement.h"
 
 namespace weft {

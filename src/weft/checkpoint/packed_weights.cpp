@@ -6,8 +6,8 @@
 #include "weft/base/error.h"
 #include "weft/base/progress.h"
 #include "weft/checkpoint/blocks.h"
-#include "weft/checkpoint/packing.h"
-#include "weft/checkpoint/quantize.h"
+#include "weft/quant/packing.h"
+#include "weft/quant/quantize.h"
 
 namespace weft {
 namespace {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weft/checkpoint/reader.h"
+#include "weft/data/source.h"
 #include "weft/tokenizer/tokenizer.h"
 
 // What may change between a checkpoint and the job that goes on from it.

@@ -1,7 +1,7 @@
 #include "weft/decode/weights.h"
 
 #include "weft/base/error.h"
-#include "weft/checkpoint/quantize.h"
+#include "weft/quant/quantize.h"
 
 namespace weft {
 namespace {

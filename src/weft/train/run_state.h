@@ -5,6 +5,7 @@
 #include "weft/base/stopwatch.h"
 #include "weft/checkpoint/reader.h"
 #include "weft/checkpoint/writer.h"
+#include "weft/data/source.h"
 #include "weft/train/learner.h"
 
 namespace weft {

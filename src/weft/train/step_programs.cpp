@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "weft/base/error.h"
-#include "weft/checkpoint/quantize.h"
 #include "weft/config/adapter_keys.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/config/named_meshes.h"
@@ -13,6 +12,7 @@
 #include "weft/nn/adapters.h"
 #include "weft/nn/axes.h"
 #include "weft/nn/rounded_product.h"
+#include "weft/quant/quantize.h"
 #include "weft/shard/deferred_sums.h"
 #include "weft/shard/offload/offload.h"
 #include "weft/shard/passes.h"

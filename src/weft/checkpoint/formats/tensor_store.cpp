@@ -5,6 +5,7 @@
 
 #include "weft/base/error.h"
 #include "weft/checkpoint/blocks.h"
+#include "weft/quant/quantize.h"
 
 namespace weft {
 namespace {
@@ -53,6 +54,23 @@ Box box_of_matrix(const std::vector<int64_t>& shape, const MatrixForm& form, int
   box.origin[0] = matrix;
   box.shape[0] = 1;
   return box;
+}
+
+std::vector<float> matrix_values(TensorStore& store, const NamedShape& tensor,
+                                 const MatrixForm& form, int64_t matrix) {
+  std::vector<float> values(form.elements());
+  store.read(tensor.name, box_of_matrix(tensor.shape, form, matrix), values);
+  return values;
+}
+
+QuantizedMatrix quantized_matrix(TensorStore& store, const NamedShape& tensor,
+                                 const StoredQuantization& kind, int64_t matrix,
+                                 std::vector<float> moments) {
+  std::optional<QuantizedMatrix> stored = store.read_quantized(tensor.name, matrix);
+  if (stored && stored->kind.format == kind.format && stored->kind.form == kind.form)
+    return std::move(*stored);
+  return quantize(tensor.name, kind, matrix_values(store, tensor, kind.form, matrix),
+                  std::move(moments));
 }
 
 // Runs that lie close together are read at once.

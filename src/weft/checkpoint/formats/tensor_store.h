@@ -7,8 +7,8 @@
 
 #include "weft/base/dtype.h"
 #include "weft/base/function_ref.h"
-#include "weft/checkpoint/quantized_matrix.h"
 #include "weft/config/config.h"
+#include "weft/quant/quantized_matrix.h"
 #include "weft/shard/placement.h"
 
 namespace weft {
@@ -61,6 +61,13 @@ class TensorStore {
 
 // The block of a tensor that is one of its matrices. If it has several, its first axis counts them.
 Box box_of_matrix(const std::vector<int64_t>& shape, const MatrixForm& form, int64_t matrix);
+
+std::vector<float> matrix_values(TensorStore& store, const NamedShape& tensor,
+                                 const MatrixForm& form, int64_t matrix);
+// As the store has it, if that is of this kind, and otherwise as quantize() rounds it now.
+QuantizedMatrix quantized_matrix(TensorStore& store, const NamedShape& tensor,
+                                 const StoredQuantization& kind, int64_t matrix,
+                                 std::vector<float> moments = {});
 
 // A row-major block of a tensor in a file.
 struct StoredBlock {

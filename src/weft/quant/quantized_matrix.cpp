@@ -1,4 +1,4 @@
-#include "weft/checkpoint/quantized_matrix.h"
+#include "weft/quant/quantized_matrix.h"
 
 #include <cstring>
 

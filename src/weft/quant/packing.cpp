@@ -1,4 +1,4 @@
-#include "weft/checkpoint/packing.h"
+#include "weft/quant/packing.h"
 
 #include <algorithm>
 #include <array>

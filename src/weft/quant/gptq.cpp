@@ -1,4 +1,4 @@
-#include "weft/checkpoint/error_feedback.h"
+#include "weft/quant/gptq.h"
 
 #include <dnnl.h>
 
@@ -21,7 +21,7 @@ void require_success(dnnl_status_t status) {
 
 }  // namespace
 
-ErrorFeedback::ErrorFeedback(int64_t depth, std::vector<float> moments)
+Gptq::Gptq(int64_t depth, std::vector<float> moments)
     : depth_(depth), order_(depth), lower_(depth * depth) {
   constexpr float kDamping = 0.02F;  // Keeps it from trusting what few inputs show.
   const auto own = [&](int64_t k) { return moments[k * depth + k]; };
@@ -40,7 +40,7 @@ ErrorFeedback::ErrorFeedback(int64_t depth, std::vector<float> moments)
 }
 
 // A block of columns at a time, so that nearly all of the work is one product.
-void ErrorFeedback::factor(float least_pivot) {
+void Gptq::factor(float least_pivot) {
   const auto row = [&](int64_t i) { return &lower_[i * depth_]; };
   for (int64_t first = 0; first < depth_; first += kBlock) {
     const int64_t end = std::min(depth_, first + kBlock);
@@ -62,15 +62,15 @@ void ErrorFeedback::factor(float least_pivot) {
   }
 }
 
-std::vector<float> ErrorFeedback::importance() const {
+std::vector<float> Gptq::importance() const {
   std::vector<float> costs(depth_);
   for (int64_t i = 0; i < depth_; ++i)
     costs[order_[i]] = lower_[i * depth_ + i] * lower_[i * depth_ + i];
   return costs;
 }
 
-void ErrorFeedback::round(const MatrixForm& form, std::span<const float> values,
-                          FunctionRef<float(int64_t, int64_t, float)> rounded) const {
+void Gptq::round(const MatrixForm& form, std::span<const float> values,
+                 FunctionRef<float(int64_t, int64_t, float)> rounded) const {
   const int64_t columns = form.columns;
   // Until its turn, a row holds the pull of the errors so far; then, its own error.
   std::vector<float> rows(form.elements());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/checkpoint/quantized_matrix.h"
+#include "weft/quant/quantized_matrix.h"
 
 // Laying a device's part of a matrix out in words.
 namespace weft {

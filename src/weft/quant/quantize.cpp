@@ -1,12 +1,11 @@
-#include "weft/checkpoint/quantize.h"
+#include "weft/quant/quantize.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "weft/backend/cpu/parallel.h"
 #include "weft/base/error.h"
-#include "weft/checkpoint/error_feedback.h"
+#include "weft/quant/gptq.h"
 
 namespace weft {
 namespace {
@@ -76,11 +75,10 @@ class Rounder {
       : form_(kind.form), values_(values), result_(kind) {}
 
   QuantizedMatrix round(std::vector<float> moments) && {
-    const std::optional<ErrorFeedback> feedback =
-        moments.empty() ? std::nullopt
-                        : std::optional(ErrorFeedback(form_.depth, std::move(moments)));
+    std::optional<Gptq> gptq;
+    if (!moments.empty()) gptq.emplace(form_.depth, std::move(moments));
     const std::vector<float> importance =
-        feedback ? feedback->importance() : std::vector<float>(form_.depth, 1);
+        gptq ? gptq->importance() : std::vector<float>(form_.depth, 1);
     cpu::parallel_ranges(form_.columns, kLineWords, [&](int64_t begin, int64_t end) {
       std::vector<float> columns((end - begin) * form_.depth);
       for (int64_t k = 0; k < form_.depth; ++k) {
@@ -94,8 +92,8 @@ class Rounder {
           set(k, column, own.subspan(k, std::min(kGroupDepth, form_.depth - k)));
       }
     });
-    if (feedback) {
-      feedback->round(form_, values_, [&](int64_t k, int64_t column, float wanted) {
+    if (gptq) {
+      gptq->round(form_, values_, [&](int64_t k, int64_t column, float wanted) {
         set(k, column, {&wanted, 1});
         return result_.at(k, column);
       });
@@ -168,22 +166,10 @@ NumberFormat format_for(const Parameter& parameter, NumberFormat wanted) {
              : wanted;
 }
 
-std::vector<float> matrix_values(TensorStore& store, const NamedShape& tensor,
-                                 const MatrixForm& form, int64_t matrix) {
-  std::vector<float> values(form.elements());
-  store.read(tensor.name, box_of_matrix(tensor.shape, form, matrix), values);
-  return values;
-}
-
-QuantizedMatrix quantized_matrix(TensorStore& store, const NamedShape& tensor,
-                                 const StoredQuantization& kind, int64_t matrix,
-                                 std::vector<float> moments) {
-  std::optional<QuantizedMatrix> stored = store.read_quantized(tensor.name, matrix);
-  if (stored && stored->kind.format == kind.format && stored->kind.form == kind.form)
-    return std::move(*stored);
-  const std::vector<float> values = matrix_values(store, tensor, kind.form, matrix);
+QuantizedMatrix quantize(const std::string& name, const StoredQuantization& kind,
+                         std::span<const float> values, std::vector<float> moments) {
   if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
-    fail("{} is not finite, so it cannot be quantized; its training diverged", tensor.name);
+    fail("{} is not finite, so it cannot be quantized; its training diverged", name);
   return Rounder(kind, values).round(std::move(moments));
 }
 

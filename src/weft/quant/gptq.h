@@ -1,17 +1,17 @@
 #pragma once
 
 #include "weft/base/function_ref.h"
-#include "weft/checkpoint/quantized_matrix.h"
+#include "weft/quant/quantized_matrix.h"
 
 namespace weft {
 
 // Rounds a column's weights in turn, each aiming to undo what the earlier errors do to the result
 // on typical inputs. This is GPTQ (Frantar et al., 2022), in the form that needs no inverse (Chee
 // et al., 2023). The weights with the largest inputs go first, while most can make up for them.
-class ErrorFeedback {
+class Gptq {
  public:
   // `moments` is the sum of x x^T.
-  ErrorFeedback(int64_t depth, std::vector<float> moments);
+  Gptq(int64_t depth, std::vector<float> moments);
 
   // By depth: what an error there costs, squared, once the others have made up what they can.
   std::vector<float> importance() const;
