@@ -1,10 +1,9 @@
 #include "support/bench.h"
 
 #include <gtest/gtest.h>
-#include <rapidcheck.h>
 
 #include <cmath>
-#include <sstream>
+#include <random>
 
 namespace weft::testing {
 
@@ -77,20 +76,18 @@ double relative_error(const Values& actual, const Values& expected, double floor
 }
 
 void for_seeds(int cases, const std::function<std::string(uint32_t)>& complaint) {
-  rc::detail::TestParams parameters;
-  parameters.seed = 2026;
-  parameters.maxSuccess = cases;
-
-  const auto property = [&] {
-    const std::string found =
-        complaint(*rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<uint32_t>()));
-    if (!found.empty()) RC_FAIL(found);
-  };
-  const rc::detail::TestResult result =
-      rc::detail::checkTestable(property, rc::detail::TestMetadata(), parameters);
-  std::ostringstream message;
-  rc::detail::printResultMessage(result, message);
-  EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << message.str();
+  std::mt19937 seeds(2026);
+  for (int i = 0; i < cases; ++i) {
+    const auto seed = static_cast<uint32_t>(seeds());
+    SCOPED_TRACE(::testing::Message() << "case " << i << ", of seed " << seed);
+    std::string found;
+    try {
+      found = complaint(seed);
+    } catch (const std::exception& error) {
+      found = std::string("it threw: ") + error.what();
+    }
+    ASSERT_TRUE(found.empty()) << found;
+  }
 }
 
 }  // namespace weft::testing

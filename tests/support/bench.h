@@ -46,7 +46,7 @@ class Bench {
 // A NaN anywhere gives infinity.
 double relative_error(const Values& actual, const Values& expected, double floor = 1e-30);
 
-// Checks a property on seeded random cases; RapidCheck shrinks the seed of one that fails.
+// Checks a property on seeded random cases, and stops at the first complaint.
 void for_seeds(int cases, const std::function<std::string(uint32_t seed)>& complaint);
 
 }  // namespace weft::testing
