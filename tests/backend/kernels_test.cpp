@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "support/bench.h"
+#include "support/tags.h"
 #include "weft/backend/cpu/simd/kernels.h"
 #include "weft/base/error.h"
 #include "weft/graph/autodiff.h"
@@ -54,6 +55,8 @@ class Kernels : public ::testing::TestWithParam<int64_t> {
     return outputs;
   }
 };
+
+SUITE_ON_XLA(Kernels);
 
 // Sizes on both sides of each block's, against sums in double precision.
 TEST_P(Kernels, MatrixProducts) {

@@ -8,6 +8,7 @@
 #include "support/errors.h"
 #include "support/families.h"
 #include "support/meshes.h"
+#include "support/tags.h"
 #include "weft/backend/cpu/simd/kernels.h"
 
 namespace weft::testing {
@@ -23,6 +24,7 @@ class Cache : public ::testing::TestWithParam<FamilyCase> {
   TempDir dir_;
 };
 
+ON_XLA("gemma2", "qwen3_next");
 TEST_P(Cache, GivesTheLogitsOfAWholePass) {
   const Tokens tokens = document(150);
   Values whole;
@@ -77,10 +79,12 @@ void expect_the_same_bits_alone(const std::string& keys, const std::string& weig
     EXPECT_TRUE(rows_of({logits.begin(), logits.end()}, row, 1) == alone[row]) << row;
 }
 
+ON_XLA("gemma2", "mixtral");
 TEST_P(Cache, ARowHasTheSameBitsInAnyBatchSeatAndPages) {
   expect_the_same_bits_alone(keys(), stirred_weights(keys(), dir_.path("weights")), 13);
 }
 
+ON_XLA();
 TEST(Batches, ARowHasTheSameBitsOnEitherSideOfAProductsTile) {
   const TempDir dir;
   const std::string weights = stirred_weights(tiny(""), dir.path("weights"));
@@ -116,6 +120,7 @@ int64_t bytes_of(const Runner& runner, std::string_view group) {
   return bytes;
 }
 
+ON_XLA("autoregressive=2  quantization=int4", "mixtral");
 TEST_P(DecodingMeshes, GiveOneDevicesLogits) {
   const TempDir dir;
   const std::string model = tiny((GetParam().family.empty() ? "" : family_keys(GetParam().family)) +
@@ -161,6 +166,7 @@ class Narrow : public ::testing::Test {
 };
 
 // One layer, so that few values can fall on the other side of a code's edge.
+ON_XLA();
 TEST_F(Narrow, EveryInstructionSetMatchesTheDefinitions) {
   const std::string model = model_ + " base_num_decoder_layers=1 ";
   const std::string weights = stirred_weights(model, dir_.path("one layer"));

@@ -1,6 +1,7 @@
 // Each way of running experts, against the plain definition, which gives every token to every
 // expert and is differentiated as it stands.
 #include "weft/graph/experts.h"
+#include "support/tags.h"
 
 #include <fmt/format.h>
 
@@ -140,10 +141,11 @@ double largest_error(const std::vector<Values>& found, const std::vector<Values>
 // The parameter is the platform whose form it is. Each runs on whatever back end is under test.
 class ExpertForms : public ::testing::TestWithParam<const char*> {};
 
+ON_XLA("cuda", "tpu");
+SWEEP();
 TEST_P(ExpertForms, MatchThePlainDefinitionUnderAnyRouting) {
-  const char* asked = std::getenv("WEFT_MESH_CASES");
   int turn = 0;
-  for_seeds(asked == nullptr ? 48 : std::stoi(asked), [&](uint32_t seed) -> std::string {
+  for_seeds(sweep_cases(24, 48), [&](uint32_t seed) -> std::string {
     Bench bench(seed);
     const ExpertMesh mesh = on_cpus({bench.between(1, 4), bench.between(1, 2)});
     const auto routing =
@@ -162,6 +164,7 @@ TEST_P(ExpertForms, MatchThePlainDefinitionUnderAnyRouting) {
 }
 
 // With scales that are powers of two, neither the mesh nor the form moves a code.
+ON_XLA_UNSAMPLED();
 TEST_P(ExpertForms, RoundToFp8Alike) {
   Bench bench(3);
   const ExpertMesh mesh = on_cpus({2, 1});
@@ -183,6 +186,7 @@ INSTANTIATE_TEST_SUITE_P(Of, ExpertForms, ::testing::Values("", "cuda", "tpu"),
                          [](const auto& info) { return *info.param == 0 ? "cpu" : info.param; });
 
 // One expert that is 1 x 1: silu(a x) * b x * c, with each factor rounded to four significant bits.
+ON_XLA();
 TEST(Experts, RoundEachOperandToFp8) {
   for (const char* platform : {"cuda", ""}) {
     const Target target = target_named(platform);
@@ -277,6 +281,7 @@ TEST(Experts, HoldAMultipleOfTheEvenShareOnAnyNumberOfDevices) {
   }
 }
 
+ON_XLA();
 TEST(CountedLoops, RunAndDifferentiateOnlyTheirCountOfSteps) {
   for (const int32_t count : {0, 2, 3, 9}) {
     Bench bench;

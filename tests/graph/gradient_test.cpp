@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "support/bench.h"
+#include "support/tags.h"
 #include "weft/graph/autodiff.h"
 #include "weft/graph/composites.h"
 #include "weft/graph/loop.h"
@@ -37,6 +38,8 @@ class Gradient : public ::testing::Test {
   const Tensor x_ = bench_.floats(shape_, {0.3F, -0.7F, 0.5F, -0.2F, 0.8F, -0.4F});
   const Tensor positive_ = bench_.floats(shape_, {0.6F, 1.4F, 0.9F, 1.7F, 0.7F, 1.1F});
 };
+
+SUITE_ON_XLA(Gradient);
 
 TEST_F(Gradient, OfFunctionsOfOneOperand) {
   for (const Tensor& y : {exp(x_), tanh(x_), sigmoid(x_), sin(x_), cos(x_), erf_inv(x_), -x_})

@@ -3,6 +3,7 @@
 #include "support/bench.h"
 #include "support/errors.h"
 #include "support/platform.h"
+#include "support/tags.h"
 #include "weft/base/random.h"
 #include "weft/graph/loop.h"
 #include "weft/graph/node.h"
@@ -17,6 +18,8 @@ class Ops : public ::testing::Test {
 
   Bench bench_;
 };
+
+SUITE_ON_XLA(Ops);
 
 TEST_F(Ops, BroadcastByName) {
   EXPECT_THAT(bench_.run(matrix() + transposed()), ElementsAre(2, 4, 6, 8, 10, 12));

@@ -1,4 +1,5 @@
 #include "weft/plan/search.h"
+#include "support/tags.h"
 
 #include <set>
 
@@ -103,8 +104,10 @@ TEST(Plan, KeepsWhatTheUserSet) {
   }
 }
 
+SWEEP();
 TEST(Plan, TakesABatchThatTheDevicesDoNotDivide) {
   for (const int64_t rows : {1, 7, 64}) {
+    if (rows != 7 && !is_full_sweep()) continue;
     const auto best = plan::search_layouts({{words(kLlama + "compile_topology=v4-384")}, ""},
                                            static_cast<double>(rows * 4096))
                           .at(0);
@@ -137,10 +140,13 @@ TEST(Plan, RefusesWhatCannotBeKept) {
   EXPECT_THAT(refusal("--chip-hour-price 2"), HasSubstr("--tokens"));
 }
 
+SWEEP();
 TEST(Plan, FindsALayoutNoSlowerThanAPublishedOne) {
   SKIP_WITHOUT_REFERENCE("published-runs.tsv");
+  int runs = 0;
   for (const std::string& line : split(contents_of(reference_path("published-runs.tsv")), '\n')) {
     if (line.find("-1x") == std::string::npos) continue;
+    if (runs++ % 4 != 0 && !is_full_sweep()) continue;
     Strings keys = words(split(line, '\t')[2]);
     const plan::Setup setup({keys}, "");
     const plan::Run published = trace_run(setup.config(), setup.hardware);
@@ -156,6 +162,7 @@ TEST(Plan, FindsALayoutNoSlowerThanAPublishedOne) {
                                     }))
         << line;
   }
+  EXPECT_GE(runs, 8);
 }
 
 }  // namespace

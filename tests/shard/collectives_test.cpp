@@ -1,4 +1,5 @@
 #include "weft/graph/collectives.h"
+#include "support/tags.h"
 
 #include "support/bench.h"
 #include "support/errors.h"
@@ -31,6 +32,8 @@ class Collectives : public ::testing::Test {
   const DeviceGroup group_ = {1, {{3, 1}}};
   const Tensor x_ = input("x", {DType::kFloat32, {kA(2), kB(2)}});
 };
+
+SUITE_ON_XLA(Collectives);
 
 TEST_F(Collectives, MoveWhatTheyShould) {
   EXPECT_EQ(run(all_reduce(x_, group_)), std::vector(3, Values{33, 36, 39, 42}));

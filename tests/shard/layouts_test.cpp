@@ -7,6 +7,7 @@
 #include "support/learning.h"
 #include "support/meshes.h"
 #include "support/program_facts.h"
+#include "support/tags.h"
 #include "weft/base/error.h"
 #include "weft/io/json.h"
 
@@ -96,12 +97,21 @@ struct Case {
   // At most this many times an equal share of its work. A pipeline has idle ticks.
   double work = 1;
   int64_t rows = 8;
+  bool is_sampled = false;  // For XLA, which takes seconds to compile each.
 };
 
-std::ostream& operator<<(std::ostream& out, const Case& example) { return out << example.layout; }
+Case sampled(Case example) {
+  example.is_sampled = true;
+  return example;
+}
+
+std::ostream& operator<<(std::ostream& out, const Case& example) {
+  return out << example.layout << (example.is_sampled ? " (sampled)" : "");
+}
 
 class Layouts : public ::testing::TestWithParam<Case> {};
 
+ON_XLA("(sampled)");
 TEST_P(Layouts, TrainTheSameModelWithAShareOfTheWork) {
   const Case& example = GetParam();
   const std::string model = std::string(kTraining) +
@@ -140,61 +150,64 @@ constexpr double staged(double stages) { return 0.07 + 0.93 / stages; }
 INSTANTIATE_TEST_SUITE_P(
     Of, Layouts,
     ::testing::Values(
-        Case{"data=4", 1}, Case{"fsdp=8", 1. / 8}, Case{"fsdp_transpose=4", 1. / 4},
-        Case{"tensor=4", 1. / 4}, Case{"tensor_transpose=4", 1. / 4},
-        Case{"tensor_sequence=4", 1. / 4}, Case{"sequence=4", 1. / 4}, Case{"context=4", 1. / 4},
+        sampled(Case{"data=4", 1}), Case{"fsdp=8", 1. / 8}, Case{"fsdp_transpose=4", 1. / 4},
+        sampled(Case{"tensor=4", 1. / 4}), Case{"tensor_transpose=4", 1. / 4},
+        Case{"tensor_sequence=4", 1. / 4}, Case{"sequence=4", 1. / 4},
+        sampled(Case{"context=4", 1. / 4}),
         Case{"context=4 context_parallel_strategy=ring", 1. / 4},
         Case{"context=4 context_parallel_strategy=ulysses", 1. / 4},
-        Case{"context=2 context_usp_ulysses=2 context_parallel_strategy=usp", 1. / 4},
+        sampled(Case{"context=2 context_usp_ulysses=2 context_parallel_strategy=usp", 1. / 4}),
         Case{"context=2 context_parallel_strategy=ring +attention_type=full", 1. / 2},
         Case{"fsdp=4 custom_mesh_and_rule=pure-fsdp", 1. / 4},
-        Case{"context=2 context_parallel_load_balance=false", 1. / 2},
+        sampled(Case{"context=2 context_parallel_load_balance=false", 1. / 2}),
         Case{"context=2 context_parallel_reorder_strategy=striped context_parallel_strategy=ring "
              "remat_policy=full",
              1. / 2},
         Case{"context_autoregressive=2", 1. / 2}, Case{"context_usp_ulysses=2", 1. / 2},
-        Case{"expert=2", 1. / 2}, Case{"autoregressive=2", 1. / 2},
+        sampled(Case{"expert=2", 1. / 2}), Case{"autoregressive=2", 1. / 2},
         Case{"data=4 shard_optimizer_over_data=true", (1 + 2. / 4) / 3},
-        Case{"pipeline=2", staged(2), bubble(2, 8)},
+        sampled(Case{"pipeline=2", staged(2), bubble(2, 8)}),
         Case{"pipeline=4 num_layers_per_pipeline_stage=2 num_pipeline_microbatches=8", staged(4),
              bubble(4, 8)},
         Case{"pipeline=2 pipeline_delay_activation_forwarding=true num_layers_per_pipeline_stage=2",
              staged(2), bubble(2, 8, 2)},
-        Case{"pipeline=2 pipeline_parallel_layers=6 remat_policy=minimal", 0.07 + 0.93 * 5 / 8,
-             bubble(2, 6)},
+        sampled(Case{"pipeline=2 pipeline_parallel_layers=6 remat_policy=minimal",
+                     0.07 + 0.93 * 5 / 8, bubble(2, 6)}),
         Case{"data=2 fsdp=4", 1. / 4}, Case{"fsdp=2 fsdp_transpose=2", 1. / 4},
-        Case{"fsdp=4 tensor=2", 1. / 8}, Case{"tensor=2 tensor_transpose=2", 1. / 4},
+        Case{"fsdp=4 tensor=2", 1. / 8}, sampled(Case{"tensor=2 tensor_transpose=2", 1. / 4}),
         Case{"tensor=2 tensor_sequence=2", 1. / 4},
         Case{"sequence=2 context=2 context_parallel_strategy=ring", 1. / 4},
-        Case{"fsdp=2 context=4", 1. / 8},
+        sampled(Case{"fsdp=2 context=4", 1. / 8}),
         Case{"pipeline=4 tensor=2 remat_policy=full", staged(4) / 2, bubble(4, 8)},
         Case{"pipeline=2 fsdp=2 num_layers_per_pipeline_stage=2", staged(2) / 2, bubble(2, 4)},
-        Case{"pipeline=2 fsdp=4 pipeline_fsdp_ag_once=true", staged(2) / 4, bubble(2, 8)},
+        sampled(Case{"pipeline=2 fsdp=4 pipeline_fsdp_ag_once=true", staged(2) / 4, bubble(2, 8)}),
         Case{"pipeline=2 fsdp_transpose=2 tensor_transpose=2", staged(2) / 4, bubble(2, 8)},
         Case{"pipeline=2 sequence=2 tensor_sequence=2", staged(2) / 4, bubble(2, 8)},
         Case{"pipeline=2 data=2 context=2 context_parallel_strategy=ring "
              "shard_optimizer_over_data=true",
              staged(2) / 3, bubble(2, 8)},
-        Case{"data=2 fsdp=2 tensor=2 shard_optimizer_over_data=true", 1. / 6},
+        sampled(Case{"data=2 fsdp=2 tensor=2 shard_optimizer_over_data=true", 1. / 6}),
         Case{"fsdp=2 sequence=2 tensor_sequence=2", 1. / 8},
-        Case{"dcn_data=2 fsdp=2 tensor=2", 1. / 4}, Case{"dcn_fsdp=2 fsdp=2 context=2", 1. / 8},
+        Case{"dcn_data=2 fsdp=2 tensor=2", 1. / 4},
+        sampled(Case{"dcn_fsdp=2 fsdp=2 context=2", 1. / 8}),
         Case{"dcn_pipeline=2 fsdp=2 tensor=2", staged(2) / 4, bubble(2, 8)},
         Case{"pipeline=2 fsdp=2 context=2 tensor=2", staged(2) / 8, bubble(2, 8)},
-        Case{"data=2 fsdp=2 sequence=2 tensor_transpose=2", 1. / 8},
+        sampled(Case{"data=2 fsdp=2 sequence=2 tensor_transpose=2", 1. / 8}),
         // A quarter of a row for each device, and half a row, where two devices have only padding.
         Case{"fsdp=2 tensor=4", 1. / 8, 1, 2}, Case{"fsdp=4", 1. / 4, 2, 2},
         // Twice as many shards as key heads, so that half of those projections are padding.
         Case{"tensor=8", 0.14, 1.12},
-        Case{"tensor=4 +vocab_size=61 +logits_via_embedding=true", 1. / 4, 1.01},
+        sampled(Case{"tensor=4 +vocab_size=61 +logits_via_embedding=true", 1. / 4, 1.01}),
         Case{"fsdp=3", 11. / 32, 9. / 8},
         Case{"fsdp=2 tensor=2 +decoder_block=default +opt_type=adam_pax", 1. / 4},
-        Case{"fsdp=2 tensor=2 +opt_type=sgd +learning_rate=0.1", 1. / 4},
+        sampled(Case{"fsdp=2 tensor=2 +opt_type=sgd +learning_rate=0.1", 1. / 4}),
         Case{"pipeline=2 tensor=2 +decoder_block=simple_mlp +learning_rate=0.001", 0.3,
              bubble(2, 8)}));
 
 // Experts' buffers have spare room, so their work shows no share.
 class ExpertLayouts : public ::testing::TestWithParam<std::pair<const char*, Case>> {};
 
+ON_XLA("(sampled)");
 TEST_P(ExpertLayouts, TrainTheSameModel) {
   const auto& [family, example] = GetParam();
   const std::string model =
@@ -213,7 +226,7 @@ TEST_P(ExpertLayouts, TrainTheSameModel) {
 INSTANTIATE_TEST_SUITE_P(
     Of, ExpertLayouts,
     ::testing::Values(
-        std::pair("mixtral", Case{"expert=2 tensor=2", 1. / 4}),
+        std::pair("mixtral", sampled(Case{"expert=2 tensor=2", 1. / 4})),
         std::pair("mixtral", Case{"expert=4 fsdp=2 use_ring_of_experts=true", 1. / 8}),
         std::pair(
             "dropping",
@@ -229,16 +242,17 @@ INSTANTIATE_TEST_SUITE_P(
                  1. / 3}),
         std::pair("deepseek3",
                   Case{"expert=2 context=2 fsdp=2 custom_mesh_and_rule=cp-as-ep", 1. / 7}),
-        std::pair("mixtral", Case{"expert=2 context=2 use_ring_of_experts=true "
-                                  "custom_mesh_and_rule=cp-as-ep-dense-no-cp",
-                                  1. / 3}),
+        std::pair("mixtral", sampled(Case{"expert=2 context=2 use_ring_of_experts=true "
+                                          "custom_mesh_and_rule=cp-as-ep-dense-no-cp",
+                                          1. / 3})),
         std::pair("mixtral",
                   Case{"expert=2 context=2 custom_mesh_and_rule=cp-as-ep-dense-fsdp", 0.4}),
         std::pair("mixtral", Case{"expert=2 tensor=2 custom_mesh_and_rule=tp-as-ep", 1. / 4}),
         std::pair(
             "mixtral",
-            Case{"expert=2 fsdp=2 custom_mesh_and_rule=fsdp-as-dp-for-attn sharding_tolerance=1",
-                 1. / 3}),
+            sampled(Case{
+                "expert=2 fsdp=2 custom_mesh_and_rule=fsdp-as-dp-for-attn sharding_tolerance=1",
+                1. / 3})),
         std::pair(
             "deepseek3",
             Case{"expert=2 fsdp=2 custom_mesh_and_rule=fsdp-as-dp-for-attn-rf sharding_tolerance=1",
@@ -255,14 +269,15 @@ INSTANTIATE_TEST_SUITE_P(
                                     1. / 4}),
         std::pair("mixtral",
                   Case{"expert=4 fsdp=2 custom_mesh_and_rule_for_eval=ep-as-cp", 1. / 8}),
-        std::pair("mixtral", Case{"expert=2 context=2 custom_mesh_and_rule=cp-as-ep "
-                                  "custom_mesh_and_rule_for_eval=ep-as-cp",
-                                  1. / 4}),
+        std::pair("mixtral", sampled(Case{"expert=2 context=2 custom_mesh_and_rule=cp-as-ep "
+                                          "custom_mesh_and_rule_for_eval=ep-as-cp",
+                                          1. / 4})),
         std::pair("qwen3_moe", Case{"fsdp=4 shard_exp_on_fsdp=true", 1. / 4}),
         std::pair("deepseek3", Case{"pipeline=2 expert=2 fsdp=2", 1. / 4}),
-        std::pair("gpt_oss", Case{"pipeline=2 expert=2 tensor=2 use_ring_of_experts=true "
-                                  "num_layers_per_pipeline_stage=2 pipeline_parallel_layers=4",
-                                  1. / 6}),
+        std::pair("gpt_oss",
+                  sampled(Case{"pipeline=2 expert=2 tensor=2 use_ring_of_experts=true "
+                               "num_layers_per_pipeline_stage=2 pipeline_parallel_layers=4",
+                               1. / 6})),
         std::pair("llama4", Case{"expert=4 context=2 remat_policy=minimal", 1. / 8}),
         std::pair("qwen3_next", Case{"pipeline=2 fsdp=2 tensor=2 num_layers_per_pipeline_stage=2 "
                                      "pipeline_parallel_layers=4",
@@ -272,6 +287,7 @@ INSTANTIATE_TEST_SUITE_P(
 // is a single grouped matmul with no overflow.
 class CollapsedRouters : public ::testing::TestWithParam<std::pair<const char*, const char*>> {};
 
+ON_XLA("expert=2 fsdp=2");
 TEST_P(CollapsedRouters, DropNoToken) {
   const auto& [family, layout] = GetParam();
   const std::string model = kTraining + family_keys(family) +
@@ -331,10 +347,10 @@ std::string random_layout(Bench& bench, int64_t layers, int64_t& rows, int64_t p
   return layout;
 }
 
-// WEFT_MESH_CASES asks for a longer search.
+ON_XLA();
+SWEEP();
 TEST(RandomLayouts, TrainTheSameModelOnAnyShape) {
-  const char* asked = std::getenv("WEFT_MESH_CASES");
-  for_seeds(asked == nullptr ? 120 : std::stoi(asked), [](uint32_t seed) -> std::string {
+  for_seeds(sweep_cases(24, 120), [](uint32_t seed) -> std::string {
     Bench bench(seed);
     const int64_t layers = bench.between(1, 5);
     const int64_t kv_heads = bench.between(1, 4);
@@ -364,10 +380,11 @@ TEST(RandomLayouts, TrainTheSameModelOnAnyShape) {
   });
 }
 
+ON_XLA();
+SWEEP();
 TEST(RandomFamilyLayouts, TrainTheSameModelOnAnyShape) {
-  const char* asked = std::getenv("WEFT_MESH_CASES");
   const std::vector<FamilyCase> families = family_cases();
-  for_seeds(asked == nullptr ? 30 : std::stoi(asked), [&](uint32_t seed) -> std::string {
+  for_seeds(sweep_cases(8, 30), [&](uint32_t seed) -> std::string {
     Bench bench(seed);
     const FamilyCase& family = families[bench.between(0, std::ssize(families) - 1)];
     const int64_t kv_heads = bench.between(1, 3);

@@ -1,6 +1,7 @@
 #include "support/families.h"
 #include "support/learning.h"
 #include "support/meshes.h"
+#include "support/tags.h"
 #include "train/tuning_run.h"
 #include "weft/checkpoint/adapter.h"
 #include "weft/io/file.h"
@@ -13,6 +14,7 @@ constexpr const char* kLora = " lora.enable_lora=true lora.lora_rank=2 lora.lora
 class Objectives : public FineTuning,
                    public ::testing::WithParamInterface<std::pair<std::string, std::string>> {};
 
+ON_XLA("scan_layers=false");
 TEST_P(Objectives, TakeTheStepsOfTrl) {
   const auto& [kind, layout] = GetParam();
   tune("run", kind, on_mesh(layout, layout.find("accumulation") == std::string::npos ? 2 : 1));
@@ -124,6 +126,7 @@ TEST_F(FineTuning, ARunIsScoredAsItWasTrained) {
               HasSubstr("holds none"));
 }
 
+ON_XLA_UNSAMPLED();
 TEST_F(FineTuning, FrozenWeightsMayBeEightBit) {
   tune("wide", "sft-lora");
   tune("narrow", "sft-lora", "lora.lora_weight_qtype=int8");

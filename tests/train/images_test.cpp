@@ -7,6 +7,7 @@
 #include "support/reference_run.h"
 #include "support/server.h"
 #include "support/sight.h"
+#include "support/tags.h"
 #include "support/text_run.h"
 #include "weft/checkpoint/identity.h"
 #include "weft/io/digest.h"
@@ -72,6 +73,7 @@ class Seeing : public TextRun, public ::testing::WithParamInterface<std::string>
   int painted_ = 0;
 };
 
+ON_XLA_UNSAMPLED();
 TEST_P(Seeing, TokensTilesAndLogitsAreThoseOfTransformers) {
   const SafetensorsReader theirs(model() + ".expected");
   const Values logits = read_values<float>(theirs, "logits");
@@ -121,6 +123,7 @@ TEST_P(Seeing, AModelLearnsToNameTheColourOfImagesThatItHasNotSeen) {
 }
 
 // With a smaller epsilon, Adam turns the rounding in a gradient near zero into a whole step.
+ON_XLA_UNSAMPLED();
 TEST_P(Seeing, EveryLayoutTakesTheSameSteps) {
   const std::string keys =
       "steps=3 freeze_vision_encoder_params=false max_num_images_per_example=2 "

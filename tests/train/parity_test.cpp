@@ -4,6 +4,7 @@
 
 #include "support/learning.h"
 #include "support/reference_run.h"
+#include "support/tags.h"
 #include "weft/backend/cpu/kernels/bfloat16_product.h"
 #include "weft/checkpoint/reader.h"
 #include "weft/config/values.h"
@@ -88,12 +89,15 @@ class Parity : public ::testing::TestWithParam<std::string> {
   }
 };
 
+ON_XLA("llama2", "mixtral");
 TEST_P(Parity, TwentyStepsMatch) { check_steps({}); }
 
 TEST_P(Parity, TwentyStepsMatchInPlainDefinitions) { check_steps({.plain = true}); }
 
+ON_XLA();
 TEST_P(Parity, TwentyStepsMatchOnAMesh) { check_steps({}, mesh()); }
 
+ON_XLA("llama2", "default", "sgd", "gpt_oss", "deepseek3");
 TEST_P(Parity, LossesInBFloat16StayWithinOnePercent) {
   Trainee trainee(
       keys() +
@@ -111,6 +115,7 @@ TEST_P(Parity, LossesInBFloat16StayWithinOnePercent) {
   RecordProperty("largest_relative_error", (::testing::Message() << worst).GetString());
 }
 
+ON_XLA("llama2", "default", "sgd");
 TEST_P(Parity, LogitsMatch) {
   Trainee trainee(keys());
   load_weights(trainee);
@@ -126,6 +131,7 @@ TEST_P(Parity, LogitsMatch) {
   EXPECT_LT(relative_error(logits, expected), 1e-5);
 }
 
+ON_XLA("llama2");
 TEST_P(Parity, FreshWeightsHaveTheSameSpread) {
   const Trainee trainee(keys());
   const SafetensorsReader file(path("params.safetensors"));

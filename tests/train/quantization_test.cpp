@@ -1,5 +1,6 @@
 // Training with narrow products.
 #include "weft/models/quantization.h"
+#include "support/tags.h"
 
 #include <cmath>
 
@@ -20,6 +21,7 @@ float largest_size(const Values& values) {
   return largest;
 }
 
+ON_XLA();
 TEST(QuantizedProducts, AreThoseOfMaxTextsLibraries) {
   const Json reference = read_json(fixture("quantized_products.json"));
   ASSERT_EQ(reference["rules"].size(), 7);
@@ -76,6 +78,7 @@ Batch eight_rows() {
 
 // A last bit can move a code, so meshes agree less closely than in float32, but far more closely
 // than the formats do with float32.
+ON_XLA_UNSAMPLED();
 TEST(QuantizedProducts, HaveTheSameScalesOnAnyMesh) {
   for (const std::string name : {"int4", "fp8_full", "fp8"}) {
     const auto change = [](const std::string& keys) {
@@ -97,6 +100,7 @@ TEST(QuantizedProducts, HaveTheSameScalesOnAnyMesh) {
   }
 }
 
+ON_XLA_UNSAMPLED();
 TEST(QuantizedProducts, RecomputingThemChangesNothingInAnyFamily) {
   for (const char* family : {"deepseek3", "qwen3_next", "gpt3"}) {
     const auto norm = [&](const std::string& policy) {

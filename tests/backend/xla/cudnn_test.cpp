@@ -8,6 +8,7 @@
 #include "support/errors.h"
 #include "support/learning.h"
 #include "support/meshes.h"
+#include "support/tags.h"
 #include "weft/backend/configured.h"
 #include "weft/backend/xla/attention_check.h"
 #include "weft/backend/xla/clients.h"
@@ -204,9 +205,9 @@ class Cudnn : public ::testing::Test {
   std::set<CudnnForm> forms_;
 };
 
+SWEEP();
 TEST_F(Cudnn, MatchesThePlainDefinitionOnRandomPackingsAndPatterns) {
-  const char* cases = std::getenv("WEFT_MESH_CASES");
-  for_seeds(cases == nullptr ? 100 : std::stoi(cases),
+  for_seeds(sweep_cases(50, 100),
             [&](uint32_t seed) { return RandomAttention(seed).complaint(forms_); });
   EXPECT_EQ(forms_.size(), 3);
 }
