@@ -6,8 +6,8 @@
 #include "weft/checkpoint/convert.h"
 #include "weft/checkpoint/identity.h"
 #include "weft/io/safetensors.h"
+#include "weft/job/options/tokenizer.h"
 #include "weft/models/huggingface.h"
-#include "weft/tokenizer/configured.h"
 
 namespace weft::testing {
 namespace {
@@ -129,9 +129,9 @@ TEST_F(ModelFolders, ARunOfAnEarlierReleaseResumesWithItsOwnIds) {
 
   const Tokens before = {211, 205, 1, 99, 178};
   EXPECT_NE(Tokenizer::load(dir_.path("hf")).encode(" the<s>loom"), before);
-  EXPECT_EQ(
-      configured_tokenizer(load_job_config({words(keys)}, Job::kDecode)).encode(" the<s>loom"),
-      before);
+  EXPECT_EQ(load_tokenizer(tokenizer_options(load_job_config({words(keys)}, Job::kDecode)))
+                .encode(" the<s>loom"),
+            before);
   EXPECT_EQ(Tokenizer::load(exported(dir_.path("run"))).encode(" the<s>loom"), before);
 }
 
@@ -142,9 +142,9 @@ TEST_F(ModelFolders, ATokenizerFromElsewhereTakesTheModelsGenerationConfig) {
         fixture("folders/unigram.model")}) {
     remove_tree(join_path(base_, "tokenizer.json"));
     const Config config = job_on(base_, Job::kDecode, "tokenizer_path=" + path);
-    const Tokenizer tokenizer = configured_tokenizer(config);
+    const Tokenizer tokenizer = load_tokenizer(tokenizer_options(config));
     EXPECT_TRUE(tokenizer.ends_generation(7)) << path;
-    EXPECT_EQ(configured_generation(config, tokenizer).top_k, 5) << path;
+    EXPECT_EQ(generation_defaults(tokenizer_options(config), tokenizer).top_k, 5) << path;
   }
 }
 

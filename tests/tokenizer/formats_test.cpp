@@ -5,7 +5,7 @@
 
 #include "support/text_run.h"
 #include "weft/io/digest.h"
-#include "weft/tokenizer/configured.h"
+#include "weft/job/options/tokenizer.h"
 
 namespace weft::testing {
 namespace {
@@ -109,9 +109,10 @@ TEST_F(Tokenizers, TheFilesBesideOneNameItsEndsAndTravelWithIt) {
   dir_.write("hf/tokenizer_config.json", R"({"bos_token": null, "eos_token": {"content": "<s>"}})");
   const Tokenizer carried(Tokenizer::load(dir_.path("hf/tokenizer.json")).file_contents(), "copy");
   EXPECT_EQ(carried.eos(), 1);
-  EXPECT_FALSE(configured_framing(config_of(""), carried).bos);
-  EXPECT_THAT(error_of([&] { configured_framing(config_of("add_bos=true"), carried); }),
-              HasSubstr("no BOS"));
+  EXPECT_FALSE(framing_for(tokenizer_options(config_of("")).framing, carried).bos);
+  EXPECT_THAT(
+      error_of([&] { framing_for(tokenizer_options(config_of("add_bos=true")).framing, carried); }),
+      HasSubstr("no BOS"));
 }
 
 TEST_F(Tokenizers, TheContentsDecideTheType) {
@@ -128,7 +129,7 @@ TEST_F(Tokenizers, TheContentsDecideTheType) {
 TEST_F(Tokenizers, WhatCannotBeReadIsRefusedByName) {
   EXPECT_THAT(error_of([] { Tokenizer::load("assets/tokenizer_llama3.tiktoken"); }),
               mentions("tokenizer_llama3.tiktoken", "github.com/AI-Hypercomputer/maxtext"));
-  EXPECT_EQ(tokenizer_location(config_of("model_name=llama3.1-8b")),
+  EXPECT_EQ(tokenizer_options(config_of("model_name=llama3.1-8b")).location,
             "hf://meta-llama/Llama-3.1-8B");
   const Json good = read_json(fixture("tokenizers/gpt2.json"));
   const auto problem = [&](const char* place, const Json& value) {

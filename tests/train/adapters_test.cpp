@@ -6,8 +6,8 @@
 #include "weft/checkpoint/adapter.h"
 #include "weft/checkpoint/identity.h"
 #include "weft/io/file.h"
+#include "weft/job/options/tokenizer.h"
 #include "weft/nn/layers.h"
-#include "weft/tokenizer/configured.h"
 
 namespace weft::testing {
 namespace {
@@ -210,8 +210,8 @@ TEST_F(PeftVariants, AnAdaptersTokenizerTemplateAndStopTokensWin) {
                       .out,
                   HasSubstr("[assistant]"))
           << keys;
-      EXPECT_TRUE(
-          configured_tokenizer(load_job_config({words(keys)}, Job::kDecode)).ends_generation(77))
+      EXPECT_TRUE(load_tokenizer(tokenizer_options(load_job_config({words(keys)}, Job::kDecode)))
+                      .ends_generation(77))
           << keys;
     }
   }

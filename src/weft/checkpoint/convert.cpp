@@ -6,7 +6,6 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/progress.h"
-#include "weft/chat/configured.h"
 #include "weft/checkpoint/blocks.h"
 #include "weft/checkpoint/formats/composed.h"
 #include "weft/checkpoint/formats/huggingface_export.h"
@@ -24,12 +23,12 @@
 #include "weft/io/paths.h"
 #include "weft/io/safetensors.h"
 #include "weft/io/upload.h"
+#include "weft/job/options/tokenizer.h"
 #include "weft/models/accounting.h"
 #include "weft/models/decoder.h"
 #include "weft/models/vision_in_transformers.h"
 #include "weft/quant/quantize.h"
 #include "weft/tokenizer/bundle.h"
-#include "weft/tokenizer/configured.h"
 
 namespace weft {
 namespace {
@@ -67,7 +66,7 @@ class Converter {
       for (int64_t layer = 0; layer < parameter.layers.elements(); ++layer)
         quantized_[parameter.layer_name(layer)] = {format_for(parameter, options.weights), *form};
     }
-    config_.derive("chat_template", given_chat_template(config_));
+    config_.derive("chat_template", given_chat_template(chat_options(config_)));
     config_.derive("chat_template_path", "");
     if (options.to_huggingface) their_config_ = huggingface_config(config_);
     tokenizer_ = tokenizer_to_carry(config_);
@@ -180,7 +179,8 @@ class Converter {
     for (const char* field : {"bos_token_id", "eos_token_id"})
       their_config_["text_config"][field] = their_config_[field];
     if (!tokenizer_) return;
-    const auto [start, end, filler] = ImageMarkers::from(config_, *tokenizer_).value().tokens();
+    const auto [start, end, filler] =
+        ImageMarkers::from(image_options(config_), *tokenizer_).value().tokens();
     their_config_.update({{"boi_token_index", start}, {"eoi_token_index", end}});
     if (filler != start) their_config_["image_token_index"] = filler;
   }
@@ -198,7 +198,7 @@ class Converter {
         tokenizer_ && tokenizer_->bos() ? Json(*tokenizer_->bos()) : Json();
     their_config_["eos_token_id"] = nullptr;
     if (!tokenizer_) {
-      if (std::string own = generation_file_of_model(config_); !own.empty())
+      if (std::string own = generation_file_of_model(tokenizer_options(config_)); !own.empty())
         their_files_[kGenerationConfig] = std::move(own);
       if (!config_.text("chat_template").empty())
         their_files_[kChatTemplateFile] = config_.text("chat_template");

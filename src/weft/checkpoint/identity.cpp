@@ -5,7 +5,7 @@
 #include "weft/config/images.h"
 #include "weft/config/values.h"
 #include "weft/io/paths.h"
-#include "weft/tokenizer/configured.h"
+#include "weft/job/options/tokenizer.h"
 
 namespace weft {
 
@@ -69,7 +69,7 @@ bool starts_prompt_with_bos(const Checkpoint& checkpoint, const Config& config,
                             const Tokenizer& tokenizer) {
   if (checkpoint.kind() == Checkpoint::Kind::kHuggingFace && !config.is_set("add_bos"))
     return tokenizer.prompts_start_with_bos();
-  return configured_framing(config, tokenizer, false).bos.has_value();
+  return framing_for(tokenizer_options(config).framing, tokenizer, false).bos.has_value();
 }
 
 }  // namespace weft

@@ -4,9 +4,9 @@
 #include "weft/checkpoint/identity.h"
 #include "weft/config/images.h"
 #include "weft/io/json.h"
+#include "weft/job/options/tokenizer.h"
 #include "weft/models/huggingface.h"
 #include "weft/tokenizer/comparison.h"
-#include "weft/tokenizer/configured.h"
 
 namespace weft {
 namespace {
@@ -75,7 +75,7 @@ void require_same_model(const Checkpoint& checkpoint, Config& config) {
 void require_own_tokenizer(const Checkpoint& checkpoint, const Config& config) {
   if (!config.is_set("tokenizer_path") || config.flag("override_tokenizer")) return;
   const std::string own = checkpoint.tokenizer_path();
-  const std::string given = tokenizer_location(config);
+  const std::string given = tokenizer_options(config).location;
   if (own.empty() || given.empty() || own == given) return;
   std::optional<std::string> difference;
   try {

@@ -2,11 +2,10 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
-#include "weft/chat/configured.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
+#include "weft/job/options/tokenizer.h"
 #include "weft/tokenizer/bundle.h"
-#include "weft/tokenizer/configured.h"
 #include "weft/tokenizer/generation_file.h"
 #include "weft/tokenizer/huggingface/export.h"
 
@@ -15,7 +14,7 @@ namespace weft {
 Tokens tuned_stop_tokens(const Config& config, const Tokenizer& tokenizer) {
   if (config.is_null("tuned_on_conversations")) return {};
   try {
-    const std::optional<ChatTemplate> turns = configured_chat_template(config, tokenizer);
+    const std::optional<ChatTemplate> turns = find_chat_template(chat_options(config), tokenizer);
     return turns ? turns->end_of_turn_tokens() : Tokens();
   } catch (const Error&) {
     // A run on plain prompts may carry a template that Weft cannot render, and so did not use.
@@ -26,12 +25,13 @@ Tokens tuned_stop_tokens(const Config& config, const Tokenizer& tokenizer) {
 std::optional<Tokenizer> tokenizer_to_carry(const Config& config) {
   std::optional<Tokenizer> tokenizer;
   try {
-    tokenizer = configured_tokenizer(config);
+    tokenizer = load_tokenizer(tokenizer_options(config));
     tokenizer->check_fits(config.integer("vocab_size"));
   } catch (const Error& error) {
     if (config.is_set("tokenizer_path") && !config.text("tokenizer_path").empty()) throw;
-    log_warning("the result will have no tokenizer: {}",
-                tokenizer_location(config).empty() ? "tokenizer_path is not set" : error.what());
+    log_warning("the result will have no tokenizer: {}", tokenizer_options(config).location.empty()
+                                                             ? "tokenizer_path is not set"
+                                                             : error.what());
     return std::nullopt;
   }
   return tokenizer->with_stop_tokens(tuned_stop_tokens(config, *tokenizer));
@@ -41,10 +41,10 @@ std::optional<NamedFiles> tokenizer_files_for(const Config& config, const Tokeni
                                               const std::string& model_type) {
   std::optional<NamedFiles> files = files_for_auto_tokenizer(tokenizer, model_type);
   if (!files) return files;
-  if (const std::string given = given_chat_template(config); !given.empty())
+  if (const std::string given = given_chat_template(chat_options(config)); !given.empty())
     (*files)[kChatTemplateFile] = given;
-  const std::string generation =
-      with_stop_tokens_in(configured_generation_file(config, tokenizer), tokenizer.stop_tokens());
+  const std::string generation = with_stop_tokens_in(
+      generation_file_for(tokenizer_options(config), tokenizer), tokenizer.stop_tokens());
   if (!generation.empty()) (*files)[kGenerationConfig] = generation;
   return files;
 }

@@ -8,7 +8,7 @@
 #include "weft/io/file.h"
 #include "weft/io/lines.h"
 #include "weft/io/paths.h"
-#include "weft/tokenizer/configured.h"
+#include "weft/job/options/tokenizer.h"
 #include "weft/tokenizer/training.h"
 
 namespace weft {
@@ -49,8 +49,8 @@ int tokenizer_train_command(const ConfigSources& sources, bool overwrite) {
 
 int tokenizer_encode_command(const ConfigSources& sources) {
   const Config config = load_config_and_token(sources);
-  const Tokenizer tokenizer = configured_tokenizer(config);
-  const Framing framing = configured_framing(config, tokenizer);
+  const Tokenizer tokenizer = load_tokenizer(tokenizer_options(config));
+  const Framing framing = framing_for(tokenizer_options(config).framing, tokenizer);
   return convert_lines(config, [&](std::string_view text) {
     return fmt::format("{}", fmt::join(framing.apply(tokenizer.encode(text)), " "));
   });
@@ -58,7 +58,7 @@ int tokenizer_encode_command(const ConfigSources& sources) {
 
 int tokenizer_decode_command(const ConfigSources& sources) {
   const Config config = load_config_and_token(sources);
-  const Tokenizer tokenizer = configured_tokenizer(config);
+  const Tokenizer tokenizer = load_tokenizer(tokenizer_options(config));
   return convert_lines(config, [&](std::string_view ids) {
     // It undoes `encode`, and so drops what that adds.
     Tokens tokens = parse_token_ids(ids);

@@ -1,7 +1,7 @@
 #include "weft/data/bad_records.h"
 
 #include "weft/base/log.h"
-#include "weft/chat/configured.h"
+#include "weft/chat/template_choice.h"
 
 namespace weft {
 namespace {

@@ -6,7 +6,7 @@
 #include "weft/base/log.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/data/examples/encoder.h"
-#include "weft/tokenizer/configured.h"
+#include "weft/job/options/tokenizer.h"
 
 namespace weft {
 namespace {
@@ -36,8 +36,9 @@ Encoding::Encoding(const Config& config, Split split, const std::optional<Tokeni
                    "`weft tokenizer train` makes a new one"
                  : "give one for its BOS and EOS tokens, or set add_bos=false add_eos=false");
   }
-  framing_ = is_mlperf_stream(config, is_text) ? tokenizer->framing(false, true)
-                                               : configured_framing(config, *tokenizer);
+  framing_ = is_mlperf_stream(config, is_text)
+                 ? tokenizer->framing(false, true)
+                 : framing_for(tokenizer_options(config).framing, *tokenizer);
   if (reads_examples(config))
     examples_ = std::make_shared<const ExampleEncoder>(
         config, *tokenizer, framing_, split, is_legacy, reading == RowReading::kOwnFields);
@@ -71,12 +72,12 @@ std::optional<Tokenizer> tokenizer_for_data(const Config& config) {
       own->check_fits(config.integer("vocab_size"));
       return own;
     }
-    if (tokenizer_location(config).empty() ||
+    if (tokenizer_options(config).location.empty() ||
         !(is_needed(Split::kTrain) || is_needed(Split::kEval)))
       return std::nullopt;
   }
   try {
-    Tokenizer tokenizer = configured_tokenizer(config);
+    Tokenizer tokenizer = load_tokenizer(tokenizer_options(config));
     tokenizer.check_fits(config.integer("vocab_size"));
     return tokenizer;
   } catch (const Error& error) {

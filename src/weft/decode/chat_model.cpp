@@ -1,4 +1,5 @@
 #include "weft/decode/chat_model.h"
+#include "weft/job/options/tokenizer.h"
 
 #include <algorithm>
 
@@ -18,7 +19,7 @@ ChatModel::ChatModel(const LoadedModel& model, ChatTemplate chat_template)
 }
 
 ChatModel::ChatModel(const LoadedModel& model)
-    : ChatModel(model, required_chat_template(model.config, model.tokenizer)) {}
+    : ChatModel(model, required_chat_template(chat_options(model.config), model.tokenizer)) {}
 
 std::string ChatModel::render(Conversation conversation, bool add_generation_prompt) const {
   const std::string& system = model_.config.text("system_prompt");

@@ -8,19 +8,19 @@
 #include "weft/io/file.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
-#include "weft/tokenizer/configured.h"
+#include "weft/job/options/tokenizer.h"
 
 namespace weft {
 namespace {
 
 Tokenizer fitting_tokenizer(const Config& config) {
-  Tokenizer tokenizer = configured_tokenizer(config);
+  Tokenizer tokenizer = load_tokenizer(tokenizer_options(config));
   tokenizer.check_fits(config.integer("vocab_size"));
   return tokenizer;
 }
 
 GenerationDefaults supported_generation(const Config& config, const Tokenizer& tokenizer) {
-  GenerationDefaults generation = configured_generation(config, tokenizer);
+  GenerationDefaults generation = generation_defaults(tokenizer_options(config), tokenizer);
   generation.require_supported();
   return generation;
 }
@@ -46,7 +46,7 @@ LoadedModel::LoadedModel(const Config& job, Backend& backend, int64_t seats, Pro
       generation(generates ? supported_generation(job, tokenizer) : GenerationDefaults()),
       learnt_stop_tokens(generates ? tuned_stop_tokens(job, tokenizer) : Tokens()),
       framing(tokenizer.framing(starts_prompt_with_bos(checkpoint, job, tokenizer), false)),
-      markers(ImageMarkers::from(job, tokenizer)),
+      markers(ImageMarkers::from(image_options(job), tokenizer)),
       runner(job, checkpoint, backend, seats, processes) {
   log_info("decoding on {}", runner.description());
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/chat/configured.h"
+#include "weft/chat/template_choice.h"
 #include "weft/decode/request.h"
 #include "weft/decode/runner.h"
 #include "weft/tokenizer/generation.h"

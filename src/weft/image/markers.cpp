@@ -24,17 +24,15 @@ int32_t required_token(const Tokenizer& tokenizer, const std::string& spelling) 
 
 }  // namespace
 
-std::optional<ImageMarkers> ImageMarkers::from(const Config& config, const Tokenizer& tokenizer) {
-  const std::optional<ImageGeometry> geometry = image_geometry(config);
-  if (!geometry) return std::nullopt;
-  return ImageMarkers(*geometry, config.text("image_placeholder"), tokenizer);
+std::optional<ImageMarkers> ImageMarkers::from(const std::optional<ImageOptions>& options,
+                                               const Tokenizer& tokenizer) {
+  return options ? std::optional(ImageMarkers(*options, tokenizer)) : std::nullopt;
 }
 
 // The filler's embedding is never used, and Gemma's SentencePiece model has no such token.
-ImageMarkers::ImageMarkers(const ImageGeometry& geometry, std::string placeholder,
-                           const Tokenizer& tokenizer)
-    : geometry_(geometry),
-      placeholder_(std::move(placeholder)),
+ImageMarkers::ImageMarkers(const ImageOptions& options, const Tokenizer& tokenizer)
+    : geometry_(options.geometry),
+      placeholder_(options.placeholder),
       mark_(is_gemma() ? "<start_of_image>" : "<|image|>"),
       mark_token_(required_token(tokenizer, mark_)),
       start_(is_gemma() ? mark_token_ : required_token(tokenizer, "<|image_start|>")),

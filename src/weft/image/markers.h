@@ -16,12 +16,17 @@ struct PlacedTile {
 };
 using PlacedTiles = std::vector<PlacedTile>;
 
-// The tokens with which a family says where its images go. In a text, an image's place is the
-// family's own mark or image_placeholder.
+struct ImageOptions {
+  ImageGeometry geometry;
+  std::string placeholder;  // Marks an image's place in a text, as the family's own mark does.
+};
+
+// The tokens with which a family says where its images go.
 class ImageMarkers {
  public:
   // Nothing for a model of text alone. Throws if the tokenizer lacks the tokens.
-  static std::optional<ImageMarkers> from(const Config& config, const Tokenizer& tokenizer);
+  static std::optional<ImageMarkers> from(const std::optional<ImageOptions>& options,
+                                          const Tokenizer& tokenizer);
 
   const ImageGeometry& geometry() const { return geometry_; }
   const std::string& mark() const { return mark_; }
@@ -46,7 +51,7 @@ class ImageMarkers {
   PlacedTiles place(Tokens& tokens, const Strings& files, int64_t most_tokens) const;
 
  private:
-  ImageMarkers(const ImageGeometry& geometry, std::string placeholder, const Tokenizer& tokenizer);
+  ImageMarkers(const ImageOptions& options, const Tokenizer& tokenizer);
 
   bool is_gemma() const { return geometry_.family == ImageGeometry::Family::kGemma3; }
   void append_image(const TileGrid& grid, Spread& spread) const;

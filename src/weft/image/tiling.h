@@ -2,7 +2,8 @@
 
 #include <vector>
 
-#include "weft/config/images.h"
+#include "weft/base/image_geometry.h"
+#include "weft/base/text.h"
 #include "weft/image/picture.h"
 
 // Each family's way to make square tiles of a picture, as its processor in Transformers has it.

@@ -1,7 +1,6 @@
 // A job's configuration, with what its checkpoint adds.
 #include "weft/base/error.h"
 #include "weft/base/log.h"
-#include "weft/chat/configured.h"
 #include "weft/checkpoint/adapter_settings.h"
 #include "weft/checkpoint/formats/huggingface.h"
 #include "weft/checkpoint/formats/huggingface_layout.h"
@@ -16,8 +15,8 @@
 #include "weft/io/paths.h"
 #include "weft/io/remote/hub.h"
 #include "weft/io/remote/hub_cache.h"
+#include "weft/job/options/tokenizer.h"
 #include "weft/models/options.h"
-#include "weft/tokenizer/configured.h"
 
 namespace weft {
 namespace {
@@ -189,8 +188,9 @@ bool look_at_weights(const Checkpoint& checkpoint, const Config& config, Job job
       !keys_await_weights(checkpoint.files_path(), checkpoint.config()))
     return false;
   if (job != Job::kConvert && !config.text("tokenizer_path").empty()) {
-    const Tokenizer tokenizer = configured_tokenizer(config);
-    if (job == Job::kDecode) configured_generation(config, tokenizer).require_supported();
+    const Tokenizer tokenizer = load_tokenizer(tokenizer_options(config));
+    if (job == Job::kDecode)
+      generation_defaults(tokenizer_options(config), tokenizer).require_supported();
   }
   fetch_weights(checkpoint.files_path());
   return true;
@@ -271,7 +271,7 @@ Config load_job_config(const ConfigSources& sources, Job job) {
   settle_adapter(config, job);
   if (job == Job::kTrain && reads_examples(config) && !config.text("chat_template_path").empty()) {
     // Checkpoints then hold the template itself.
-    config.derive("chat_template", given_chat_template(config));
+    config.derive("chat_template", given_chat_template(chat_options(config)));
     config.derive("chat_template_path", "");
   }
   return config;

@@ -11,7 +11,7 @@
 #include "weft/data/catalog/sources.h"
 #include "weft/data/catalog/tokenizer_record.h"
 #include "weft/io/json.h"
-#include "weft/tokenizer/configured.h"
+#include "weft/job/options/tokenizer.h"
 
 namespace weft {
 namespace {
@@ -199,7 +199,7 @@ std::optional<TokenizerRecord> first_tokenizer_record(const Config& config) {
 
 // Weights that carry no tokenizer were trained with that of their model_name.
 std::optional<Tokenizer> tokenizer_of_bare_weights(const Config& config) {
-  const std::string location = tokenizer_location(config);
+  const std::string location = tokenizer_options(config).location;
   if (location.empty() || config.flag("override_tokenizer") ||
       first_given(config, {"load_parameters_path", "load_full_state_path"}).empty())
     return std::nullopt;
@@ -218,7 +218,8 @@ void require_one_tokenizer(const Config& config, const std::vector<FileSet>& set
     for (const TokenizerRecord& record : records) record.require_ids_of(tokenizer, name);
   };
   if (!config.text("tokenizer_path").empty())
-    return require(Tokenizer::load(tokenizer_location(config)), config.cite("tokenizer_path"));
+    return require(Tokenizer::load(tokenizer_options(config).location),
+                   config.cite("tokenizer_path"));
   if (const std::optional<Tokenizer> own = tokenizer_of_bare_weights(config))
     return require(*own, "that of " + config.cite("model_name"));
   const TokenizerRecord first = first_tokenizer_record(config).value_or(records[0]);

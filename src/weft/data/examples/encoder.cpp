@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "weft/base/error.h"
-#include "weft/chat/configured.h"
 #include "weft/chat/conversation.h"
 #include "weft/data/examples/exchange.h"
 #include "weft/data/examples/legacy_scoring.h"
 #include "weft/data/examples/token_roles.h"
+#include "weft/job/options/tokenizer.h"
 
 namespace weft {
 namespace {
@@ -73,7 +73,7 @@ ExampleEncoder::ExampleEncoder(const Config& config, const Tokenizer& tokenizer,
                                bool keeps_scoring)
     : tokenizer_(tokenizer),
       framing_(framing),
-      markers_(ImageMarkers::from(config, tokenizer)),
+      markers_(ImageMarkers::from(image_options(config), tokenizer)),
       scores_prompts_(config.flag("use_sft") && !config.flag("sft_train_on_completion_only")),
       scores_all_rows_(split == Split::kEval && config.flag("use_sft")),
       keeps_scoring_(keeps_scoring || is_legacy),
@@ -82,9 +82,9 @@ ExampleEncoder::ExampleEncoder(const Config& config, const Tokenizer& tokenizer,
       length_(config.integer("max_target_length")),
       prompt_length_(limits_prompts_ ? config.integer("dpo.max_prompt_length") : length_ / 2) {
   try {
-    template_ = required_chat_template(config, tokenizer);
+    template_ = required_chat_template(chat_options(config), tokenizer);
   } catch (const Error& error) {
-    if (!given_chat_template(config).empty()) throw;
+    if (!given_chat_template(chat_options(config)).empty()) throw;
     template_obstacle_ = error.what();
   }
 }
