@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "weft/backend/cpu/host.h"
-#include "weft/backend/cpu/limits.h"
 #include "weft/backend/cpu/parallel.h"
+#include "weft/backend/cpu/peak_measurement.h"
+#include "weft/backend/host.h"
 
 int main() {
   namespace cpu = weft::cpu;

@@ -82,7 +82,7 @@ TEST_F(BFloat16Products, KeepANaNAndLeaveExactProductsAlone) {
   const Tensor b = bench.uniform({kC(30), kB(20)});
   const Tensors products = {exact_dot(a, b, {kC}), dot(a, b, kC)};
   const std::vector<Values> wide = bench.run_all(products);
-  const std::vector<Values> narrow = bench.run_all(products, {.multiplies_in_bfloat16 = true});
+  const std::vector<Values> narrow = bench.run_all(products, {}, {.allows_bfloat16_matmuls = true});
   EXPECT_EQ(narrow[0], wide[0]);
   EXPECT_NE(narrow[1], wide[1]);
 }

@@ -2,7 +2,7 @@
 #include "support/errors.h"
 #include "support/files.h"
 #include "weft/backend/cpu/arena.h"
-#include "weft/backend/cpu/host.h"
+#include "weft/backend/cpu/machine.h"
 #include "weft/graph/autodiff.h"
 #include "weft/graph/composites.h"
 #include "weft/graph/loop.h"

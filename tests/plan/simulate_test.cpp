@@ -6,6 +6,7 @@
 #include "support/text_run.h"
 #include "weft/backend/configured.h"
 #include "weft/config/builtin.h"
+#include "weft/job/options/backend.h"
 #include "weft/models/accounting.h"
 #include "weft/plan/run_file.h"
 #include "weft/plan/simulation.h"
@@ -129,7 +130,8 @@ TEST(Simulation, MemoryIsNearTheCpuBackEndsOwnPlan) {
                   more);
     plan::Hardware cpu = plan::parse_hardware(kChip, "");
     cpu.platform = "cpu";
-    const TrainingPlan real(config, StepPrograms(config), *configured_cpu_backend(config));
+    const TrainingPlan real(config, StepPrograms(config), *configured_cpu_backend(config),
+                            training_compile_options(config));
     EXPECT_NEAR(static_cast<double>(Estimate(trace_run(config, cpu), cpu).memory.on_device()) /
                     static_cast<double>(real.need.total_bytes()),
                 1, 0.1)

@@ -15,14 +15,18 @@ class CpuWithHostMemory final : public Backend {
  public:
   explicit CpuWithHostMemory(std::unique_ptr<Backend> cpu) : cpu_(std::move(cpu)) {}
   std::string description() const override { return cpu_->description(); }
-  Target target() const override {
-    return {.has_host_memory = true, .schedules_collectives = true, .needs_layer_overlap = true};
+  Target target(const CompileOptions& /*options*/) const override {
+    return {.has_host_memory = true,
+            .prefetches_gathers = false,
+            .buckets_collectives = false,
+            .needs_layer_overlap = true};
   }
   std::vector<int64_t> local_devices() const override { return cpu_->local_devices(); }
   int64_t available_bytes() const override { return cpu_->available_bytes(); }
   std::unique_ptr<Buffer> allocate(const TensorType& type) override { return cpu_->allocate(type); }
-  std::unique_ptr<Executable> compile(const Program& program) override {
-    return cpu_->compile(program);
+  std::unique_ptr<Executable> compile(const Program& program,
+                                      const CompileOptions& options) override {
+    return cpu_->compile(program, options);
   }
 
  private:
@@ -122,7 +126,7 @@ class OffloadedWeights : public ::testing::TestWithParam<OffloadCase> {
 TEST_P(OffloadedWeights, TrainTheSameModelALayerAtATime) {
   Trainee usual(keys());
   CpuWithHostMemory backend(test_backend(usual.config));
-  Learner learner(usual.config, backend);
+  Learner learner(usual.config, backend, test_compile_options(usual.config));
   learner.initialize_parameters();
   const std::vector<double> expected = two_steps(usual.learner, usual.config);
   const std::vector<double> found = two_steps(learner, usual.config);

@@ -103,7 +103,7 @@ TEST(Tensor, SplitNormsLeaveOneGatherAndOneScatterForEachBlock) {
   for (const std::string block : {"llama2", "gpt3"}) {
     const Program program =
         step_on("cpu_device_count=4 ici_tensor_parallelism=4 decoder_block=" + block,
-                {.schedules_collectives = true, .splits_norms = true});
+                {.prefetches_gathers = false, .buckets_collectives = false, .splits_norms = true});
     const auto count = [](const Function* body, Kind kind) {
       return std::ranges::count_if(collectives_in(*body, kind), [](const Node* node) {
         return node->types[0].shape.has(kEmbed) && node->types[0].shape.has(kLength);

@@ -25,7 +25,8 @@ bool is_of_a_layer(const Node& node) {
 }
 
 Program scheduled_step(const Config& config, Target target, LayerSchedule schedule) {
-  target.schedules_collectives = true;
+  target.prefetches_gathers = false;
+  target.buckets_collectives = false;
   const std::string policy = remat_candidates(config)[0];
   return with_layers_scheduled(StepPrograms(config, target)
                                    .training(config.integer("micro_batch_size_to_train_on"),

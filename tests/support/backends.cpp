@@ -4,9 +4,9 @@
 
 #include "support/configs.h"
 #include "weft/backend/configured.h"
-#include "weft/backend/cpu/kernels/bfloat16_product.h"
 #include "weft/backend/xla/clients.h"
 #include "weft/base/environment.h"
+#include "weft/job/options/backend.h"
 
 namespace weft::testing {
 namespace {
@@ -33,10 +33,8 @@ std::string backend_keys() {
 
 std::unique_ptr<Backend> test_backend(const Config& config, CpuOptions options) {
   options.devices = static_cast<int>(config.integer("cpu_device_count"));
-  options.multiplies_in_bfloat16 |=
-      config.text("dtype") == "bfloat16" && cpu::has_bfloat16_products();
   const std::shared_ptr<xla::Client> client = options.plain ? nullptr : xla::open_client(config);
-  return client ? make_xla_backend(client, xla_options(config, *client, Job::kTrain))
+  return client ? make_xla_backend(client, xla_options(config, *client))
                 : make_cpu_backend(options);
 }
 
@@ -44,6 +42,17 @@ std::unique_ptr<Backend> test_backend(CpuOptions options) {
   if (chosen_keys().empty()) return make_cpu_backend(options);
   return test_backend(
       config_of(backend_keys() + "cpu_device_count=" + std::to_string(options.devices)), options);
+}
+
+CompileOptions test_compile_options(const Config& config) {
+  CompileOptions options = training_compile_options(config);
+  options.allows_bfloat16_matmuls = config.text("dtype") == "bfloat16";
+  return options;
+}
+
+CompileOptions test_compile_options() {
+  return chosen_keys().empty() ? CompileOptions()
+                               : training_compile_options(config_of(backend_keys()));
 }
 
 WithBackend::WithBackend(const std::string& keys) : before_(std::exchange(chosen_keys(), keys)) {}

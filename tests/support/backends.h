@@ -16,6 +16,11 @@ std::string backend_keys();
 std::unique_ptr<Backend> test_backend(const Config& config, CpuOptions options = {});
 std::unique_ptr<Backend> test_backend(CpuOptions options = {});
 
+// Training's, but a CPU that can multiplies in bfloat16 in spite of backend_keys()' precision.
+CompileOptions test_compile_options(const Config& config);
+// For test_backend(options). On a CPU they round nothing.
+CompileOptions test_compile_options();
+
 // While it lives, these keys take the place of $WEFT_TEST_KEYS.
 class WithBackend {
  public:

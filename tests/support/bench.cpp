@@ -35,7 +35,8 @@ int64_t Bench::between(int64_t low, int64_t high) {
   return std::uniform_int_distribution(low, high)(random_);
 }
 
-std::vector<Values> Bench::run_all(const Tensors& outputs, CpuOptions options) const {
+std::vector<Values> Bench::run_all(const Tensors& outputs, CpuOptions options,
+                                   const CompileOptions& compiling) const {
   NamedTensors named;
   for (size_t i = 0; i < outputs.size(); ++i) {
     named["out" + std::to_string(i)] =
@@ -54,7 +55,7 @@ std::vector<Values> Bench::run_all(const Tensors& outputs, CpuOptions options) c
     }
   }
   // The second run meets the first's leftovers, so nothing can rely on fresh memory being zero.
-  const std::unique_ptr<Executable> executable = backend->compile(program);
+  const std::unique_ptr<Executable> executable = backend->compile(program, compiling);
   executable->run(buffers);
   executable->run(buffers);
   std::vector<Values> results;

@@ -33,7 +33,8 @@ class Bench {
   Values& contents(const Tensor& input) { return floats_.at(input); }
 
   // Integer results come back as floats.
-  std::vector<Values> run_all(const Tensors& outputs, CpuOptions options = {}) const;
+  std::vector<Values> run_all(const Tensors& outputs, CpuOptions options = {},
+                              const CompileOptions& compiling = test_compile_options()) const;
   Values run(const Tensor& output) const { return run_all({output})[0]; }
 
  private:

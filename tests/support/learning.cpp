@@ -25,7 +25,7 @@ Values rows_of(const Values& logits, int64_t first, int64_t count) {
 Trainee::Trainee(const std::string& arguments, CpuOptions options)
     : config(config_of(arguments + backend_keys())),
       backend(test_backend(config, options)),
-      learner(config, *backend) {
+      learner(config, *backend, test_compile_options(config)) {
   learner.initialize_parameters();
 }
 
@@ -44,7 +44,7 @@ Values Trainee::logits(const Batch& batch) {
   for (const std::string& name : program.input_names()) {
     buffers.at(name)->assign(learner.buffers().at(name)->values<float>());
   }
-  backend->run_once(program, buffers);
+  backend->run_once(program, buffers, test_compile_options(config));
   return buffers.at("logits")->values<float>();
 }
 

@@ -28,9 +28,9 @@ void Backend::allocate_missing(const Program& program, Buffers& buffers) {
   }
 }
 
-void Backend::run_once(const Program& program, Buffers& buffers) {
+void Backend::run_once(const Program& program, Buffers& buffers, const CompileOptions& options) {
   allocate_missing(program, buffers);
-  compile(program)->run(buffers);
+  compile(program, options)->run(buffers);
 }
 
 }  // namespace weft

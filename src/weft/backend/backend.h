@@ -1,12 +1,15 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "weft/backend/compile_options.h"
 #include "weft/backend/profile.h"
+#include "weft/base/number_format.h"
 #include "weft/graph/program.h"
 #include "weft/graph/target.h"
 
@@ -48,8 +51,9 @@ class Buffer {
   TensorType type_;
 };
 
-// Programs that run on one set of buffers share whatever they name alike, such as weights.
-using Buffers = std::map<std::string, std::unique_ptr<Buffer>>;
+// Programs that run on one set of buffers share whatever they name alike, such as weights. Several
+// sets may hold one buffer.
+using Buffers = std::map<std::string, std::shared_ptr<Buffer>>;
 
 struct SizedItem {
   std::string description;
@@ -77,7 +81,8 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string description() const = 0;
-  virtual Target target() const { return {}; }
+  // For a program that is to be compiled with these options.
+  virtual Target target(const CompileOptions& options = {}) const = 0;
   // This process's devices, by their numbers on the mesh.
   virtual std::vector<int64_t> local_devices() const = 0;
   // What a new job may use on each device. Every process gets the same answer.
@@ -88,12 +93,17 @@ class Backend {
     return allocate(type);
   }
   // Takes no device memory, so a job can compile first and then see whether it fits.
-  virtual std::unique_ptr<Executable> compile(const Program& program) = 0;
+  virtual std::unique_ptr<Executable> compile(const Program& program,
+                                              const CompileOptions& options = {}) = 0;
 
   // What is in use on a device now; 0 if unknown.
   virtual int64_t used_bytes() const { return 0; }
-  // A device's peak in float32, if the back end can time it. Every process asks at once.
-  virtual double measure_teraflops() { return 0; }
+  // A device's peak in such a program, if the back end can time it. Every process asks at once.
+  virtual double measure_teraflops(const CompileOptions& /*options*/) { return 0; }
+  // For the log: how it multiplies operands that are quantized to this format.
+  virtual std::string quantized_matmul_method(NumberFormat /*format*/) const {
+    return "emulated in float32, with no gain in speed";
+  }
   // The plugin's name for a device, such as "TPU v5 lite".
   virtual std::string device_kind() const { return "cpu"; }
   // Records what runs until finish_profile(). Throws if it cannot.
@@ -102,7 +112,7 @@ class Backend {
 
   // Adds the inputs and outputs of `program` that `buffers` lacks.
   void allocate_missing(const Program& program, Buffers& buffers);
-  void run_once(const Program& program, Buffers& buffers);
+  void run_once(const Program& program, Buffers& buffers, const CompileOptions& options = {});
 };
 
 // The buffer of that name. Throws unless there is one, of that type.

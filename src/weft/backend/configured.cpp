@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "weft/backend/cpu/cpu_backend.h"
-#include "weft/backend/cpu/kernels/bfloat16_product.h"
 #include "weft/backend/xla/device_order.h"
 #include "weft/backend/xla/machine.h"
 #include "weft/backend/xla/pjrt/api.h"
@@ -122,15 +121,13 @@ std::vector<int64_t> slice_mesh_of(const Config& config) {
   return sizes;
 }
 
-XlaOptions xla_options(const Config& config, const xla::Client& client, Job job,
-                       Processes& processes) {
+XlaOptions xla_options(const Config& config, const xla::Client& client, Processes& processes) {
   require_mesh_on(config, client);
   XlaOptions options = {.slices = config.integer("num_slices"),
                         .memory_limit = config.integer("memory_limit_bytes"),
                         .precision = config.text("matmul_precision") == "high" ? "HIGH"
                                      : multiplies_exactly(config)              ? "HIGHEST"
                                                                                : "DEFAULT",
-                        .attention = choose_attention(config, traits_of(client), job),
                         .flags = compiler_flags(config, client),
                         .cache_directory = cache_directory(config),
                         .dump = dump_of(config, processes),
@@ -153,18 +150,9 @@ void require_cpu_keys(const Config& config, Job job) {
 std::unique_ptr<Backend> configured_cpu_backend(const Config& config, Processes& processes,
                                                 Job job) {
   require_cpu_keys(config, job);
-  const bool is_narrow = config.text("dtype") != "float32";
-  // Devices that hold copies of one value must compute the same bits, so all ranks choose alike.
-  const bool rounds = is_narrow && job == Job::kTrain && !multiplies_exactly(config) &&
-                      processes.minimum(cpu::has_bfloat16_products() ? 1 : 0) == 1;
-  if (is_narrow) {
-    log_info("dtype={}: the CPU back end computes in float32{}", config.text("dtype"),
-             rounds ? ", and rounds the operands of matrix products to bfloat16" : "");
-  }
   return make_cpu_backend({.memory_limit = config.integer("memory_limit_bytes"),
                            .devices = static_cast<int>(config.integer("cpu_device_count")),
-                           .processes = &processes,
-                           .multiplies_in_bfloat16 = rounds});
+                           .processes = &processes});
 }
 
 }  // namespace weft

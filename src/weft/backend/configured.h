@@ -15,19 +15,13 @@ xla::CompilerFlags given_compiler_flags(const Config& config);
 
 xla::DeviceTraits traits_of(const xla::Client& client);
 
-// Whether the job's attention would be cuDNN's on packed rows, which needs such a bound.
-bool needs_document_bound(const Config& config, const xla::DeviceTraits& devices);
-
-xla::AttentionMethod choose_attention(const Config& config, const xla::DeviceTraits& devices,
-                                      Job job);
-
 // Whether matmul_precision keeps a device from rounding float32 operands.
 bool multiplies_exactly(const Config& config);
 
 // The sizes of the mesh's axes within a slice, in the order of mesh_axes.
 std::vector<int64_t> slice_mesh_of(const Config& config);
 
-XlaOptions xla_options(const Config& config, const xla::Client& client, Job job,
+XlaOptions xla_options(const Config& config, const xla::Client& client,
                        Processes& processes = Processes::alone());
 
 // Throws if the keys ask for stored types that the CPU back end lacks.

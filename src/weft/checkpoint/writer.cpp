@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include "weft/backend/cpu/limits.h"
+#include "weft/backend/host.h"
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"

@@ -6,6 +6,7 @@
 #include "weft/cli/commands.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
+#include "weft/job/options/backend.h"
 #include "weft/plan/run_file.h"
 #include "weft/plan/simulation.h"
 #include "weft/train/preparation.h"
@@ -31,8 +32,9 @@ int compile_command(const ConfigSources& sources, bool json) {
   const Stopwatch stopwatch;
   const auto [config, backend, devices] = start_compiling(sources);
   const bool saves = !train_step_path(config).empty();
-  const StepPrograms programs(config, backend->target());
-  const TrainingPlan plan(config, programs, *backend);
+  const CompileOptions options = training_compile_options(config);
+  const StepPrograms programs(config, backend->target(options));
+  const TrainingPlan plan(config, programs, *backend, options);
   const int64_t peak = plan.need.total_bytes();
   if (json) {
     log_result("{}", dump_json({{"peak_memory_bytes", peak},

@@ -17,6 +17,7 @@
 #include "weft/data/resume/same_files.h"
 #include "weft/io/json.h"
 #include "weft/io/locations.h"
+#include "weft/job/options/backend.h"
 #include "weft/metrics/destinations.h"
 #include "weft/train/preparation.h"
 #include "weft/train/run_length.h"
@@ -86,10 +87,21 @@ StartedJob start(const ConfigSources& sources, Job job, Processes& processes, bo
     config = for_training_on_data(config, on_devices_of(client.get(), sources), processes);
   log_config(config);
   if (is_training)
-    settle_document_bound(config, client && needs_document_bound(config, traits_of(*client)));
-  if (!client) return {config, configured_cpu_backend(config, processes, job)};
+    settle_document_bound(config, client && xla::needs_document_bound(
+                                                training_compile_options(config),
+                                                config.integer("head_dim"), traits_of(*client)));
+  if (!client) {
+    std::unique_ptr<Backend> backend = configured_cpu_backend(config, processes, job);
+    if (config.text("dtype") != "float32")
+      log_info(
+          "dtype={}: the CPU back end computes in float32{}", config.text("dtype"),
+          is_training && backend->target(training_compile_options(config)).rounds_matmul_operands
+              ? ", and rounds the operands of matrix products to bfloat16"
+              : "");
+    return {config, std::move(backend)};
+  }
 
-  XlaOptions options = xla_options(config, *client, job, processes);
+  XlaOptions options = xla_options(config, *client, processes);
   if (is_training && !config.text("compiled_trainstep_file").empty())
     options.train_step = load_train_step(config);
   return {config, make_xla_backend(client, std::move(options)), traits_of(*client)};
@@ -127,9 +139,11 @@ StartedJob start_compiling(const ConfigSources& sources) {
   Config config = load_job_config(on_devices_of(client.get(), sources), Job::kCompile);
   log_config(config);
   if (!client) client = xla::open_compiler(config);
-  settle_document_bound(config, needs_document_bound(config, traits_of(*client)), Job::kCompile);
-  return {config, make_xla_backend(client, xla_options(config, *client, Job::kTrain)),
-          traits_of(*client)};
+  settle_document_bound(config,
+                        xla::needs_document_bound(training_compile_options(config),
+                                                  config.integer("head_dim"), traits_of(*client)),
+                        Job::kCompile);
+  return {config, make_xla_backend(client, xla_options(config, *client)), traits_of(*client)};
 }
 
 }  // namespace weft

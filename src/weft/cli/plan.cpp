@@ -2,6 +2,7 @@
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
 #include "weft/io/json.h"
+#include "weft/job/options/backend.h"
 #include "weft/plan/calibration/fitted_chips.h"
 #include "weft/plan/reasons.h"
 #include "weft/plan/report.h"
@@ -30,8 +31,9 @@ plan::CompiledLayout compile_layout(ConfigSources sources, const Candidate& cand
   sources.arguments.emplace_back("log_config=false");
   const bool is_cpu = candidate.run.platform == "cpu";
   const StartedJob job = is_cpu ? start_job(sources, Job::kTrain) : start_compiling(sources);
-  const TrainingPlan compiled(job.config, StepPrograms(job.config, job.backend->target()),
-                              *job.backend);
+  const CompileOptions options = training_compile_options(job.config);
+  const TrainingPlan compiled(job.config, StepPrograms(job.config, job.backend->target(options)),
+                              *job.backend, options);
   return {compiled.need.total_bytes(), compiled.available_bytes, compiled.layers};
 }
 

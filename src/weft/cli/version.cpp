@@ -1,8 +1,6 @@
 #include "weft/cli/version.h"
 
-#include <hwy/targets.h>
-
-#include "weft/backend/cpu/simd/kernels.h"
+#include "weft/backend/host.h"
 #include "weft/base/error.h"
 #include "weft/base/text.h"
 #include "weft/io/module.h"
@@ -10,12 +8,9 @@
 namespace weft {
 
 std::string describe_build(const char* version) {
-  Strings kernels;
-  for (const int64_t target : cpu::each_simd_target())
-    kernels.emplace_back(hwy::TargetName(target));
   std::string text =
       fmt::format("weft {}\ncompiler: {}\nkernels for this processor, best first: {}", version,
-                  __VERSION__, join(kernels, ", "));
+                  __VERSION__, join(cpu::instruction_sets(), ", "));
   for (const auto& [name, purpose] : {std::pair("mpi", "MPI"),
                                       {"http", "gs:// and the Hub"},
                                       {"s3", "s3://"},

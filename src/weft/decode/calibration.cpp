@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "weft/backend/cpu/kernels/matmul.h"
+#include "weft/backend/host.h"
 #include "weft/base/progress.h"
 #include "weft/base/random.h"
 #include "weft/decode/engine.h"
@@ -99,8 +99,7 @@ void Calibration::add_inputs(int64_t first, int64_t count) {
     model_.runner.buffers().at(buffer)->read(
         0, (layer * length + first) * depth * size_of(DType::kFloat32),
         std::as_writable_bytes(std::span(inputs)));
-    cpu::matmul({depth, depth, count}, {inputs.data(), true}, {inputs.data()}, sums.data(),
-                cpu::Write::kAdd);
+    cpu::add_gram_matrix(inputs, depth, sums.data());
   }
 }
 

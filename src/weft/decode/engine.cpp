@@ -1,6 +1,6 @@
 #include "weft/decode/engine.h"
 
-#include "weft/backend/cpu/parallel.h"
+#include "weft/backend/host.h"
 
 namespace weft {
 

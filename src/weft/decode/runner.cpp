@@ -31,7 +31,8 @@ ModelOptions model_for_decoding(const Config& config, const Target& target) {
 Target for_decoding(Target target) {
   target.merges_projections = false;
   target.splits_norms = false;
-  target.schedules_collectives = true;
+  target.prefetches_gathers = false;
+  target.buckets_collectives = false;
   return target;
 }
 

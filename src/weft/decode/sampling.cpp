@@ -5,7 +5,7 @@
 #include <limits>
 #include <numeric>
 
-#include "weft/backend/cpu/simd/kernels.h"
+#include "weft/backend/host.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/random.h"
@@ -16,7 +16,7 @@ namespace {
 constexpr float kExcluded = -std::numeric_limits<float>::infinity();
 
 void require_finite(std::span<const float> logits) {
-  if (!std::isfinite(cpu::simd().sum_of_squares(logits.data(), std::ssize(logits))))
+  if (!std::isfinite(cpu::sum_of_squares(logits)))
     fail("the model's logits are not finite, so its weights are damaged or have diverged");
 }
 
@@ -38,7 +38,7 @@ std::vector<float> weights_of(std::span<const float> logits, double temperature)
   weights.reserve(logits.size());
   for (const float logit : logits)
     weights.push_back(logit == kExcluded ? logit : (logit - peak) * sharpness);
-  cpu::simd().exponentiate(weights.data(), std::ssize(weights));
+  cpu::exponentiate(weights);
   return weights;
 }
 
@@ -171,7 +171,7 @@ int32_t sample_token(std::span<const float> logits, const Sampling& sampling,
 TokenScore score_token(std::span<const float> logits, int32_t token, int64_t alternatives) {
   require_finite(logits);
   std::vector<float> weights(logits.begin(), logits.end());
-  const cpu::Exponentials sum = cpu::simd().exponentiate(weights.data(), std::ssize(weights));
+  const cpu::Exponentials sum = cpu::exponentiate(weights);
   const auto chance_of = [&](int32_t one) {
     return TokenChance{one, logits[one] - sum.peak - std::log(sum.total)};
   };

@@ -135,9 +135,7 @@ class Work {
   }
 
  private:
-  bool is_mosaic() const {
-    return manner_.attention.kernel == xla::AttentionMethod::Kernel::kMosaic;
-  }
+  bool is_mosaic() const { return manner_.attention.kernel == xla::AttentionKernel::kMosaic; }
 
   Arithmetic arithmetic() const {
     if (in_[0].dtype() == DType::kBFloat16) return Arithmetic::kBFloat16;

@@ -6,6 +6,7 @@
 #include "weft/backend/cpu/legalize.h"
 #include "weft/checkpoint/identity.h"
 #include "weft/config/fine_tuning.h"
+#include "weft/job/options/backend.h"
 #include "weft/models/accounting.h"
 #include "weft/plan/fusion.h"
 #include "weft/plan/hlo/dump_report.h"
@@ -33,7 +34,7 @@ Manner manner_of(const Config& config, const Mesh& mesh,
       .name_of_group = [&](const DeviceGroup& group) {
         return join(mesh.names(group.mask), " and ");
       }};
-  if (devices) manner.attention = choose_attention(config, *devices, Job::kTrain);
+  if (devices) manner.attention = xla::choose_attention(training_compile_options(config), *devices);
   manner.attention.is_left_whole = true;
   manner.hides_latency = manner.is_gpu && config.integer("num_target_devices") > 1;
   manner.pipelines_offloading = devices && devices->platform == "tpu";
@@ -126,10 +127,12 @@ Run trace_run(Config config, const Hardware& hardware, bool explains) {
   require_countable(config);
   const std::optional<xla::DeviceTraits> devices = hardware.traits();
   if (devices && config.integer("max_segments_per_seq") <= 0 &&
-      needs_document_bound(config, *devices))
+      xla::needs_document_bound(training_compile_options(config), config.integer("head_dim"),
+                                *devices))
     config.derive("max_segments_per_seq", kChosenMaxDocuments);
   const Target target =
-      devices ? xla::target_of(devices->platform, choose_attention(config, *devices, Job::kTrain))
+      devices ? xla::target_of(devices->platform,
+                               xla::choose_attention(training_compile_options(config), *devices))
               : Target();
   const StepPrograms programs(config, target);
   Run run;

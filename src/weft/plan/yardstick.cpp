@@ -1,14 +1,14 @@
 #include "weft/plan/yardstick.h"
 
 #include "weft/backend/configured.h"
-#include "weft/backend/cpu/kernels/byte_product.h"
-#include "weft/backend/cpu/limits.h"
+#include "weft/backend/host.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/config/builtin.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
+#include "weft/job/options/backend.h"
 #include "weft/plan/operation_work.h"
 
 namespace weft::plan {
@@ -79,7 +79,7 @@ Yardstick yardstick_for(const Config& config, Backend& backend,
     return flops_of(work_of(result.node(), {.row_length = length}));
   };
   if (!devices) {
-    yardstick.teraflops = backend.measure_teraflops();
+    yardstick.teraflops = backend.measure_teraflops(training_compile_options(config));
     // An instruction multiplies four times as many bytes as floats.
     if (config.value("quantization") == "int8" && cpu::has_byte_products())
       yardstick.teraflops =

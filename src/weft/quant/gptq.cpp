@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "weft/backend/cpu/parallel.h"
+#include "weft/backend/host.h"
 #include "weft/base/error.h"
 
 namespace weft {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "weft/backend/cpu/parallel.h"
+#include "weft/backend/host.h"
 #include "weft/base/error.h"
 #include "weft/quant/gptq.h"
 

@@ -1,6 +1,6 @@
 #include "weft/serve/prometheus.h"
 
-#include "weft/backend/cpu/host.h"
+#include "weft/backend/host.h"
 
 namespace weft {
 

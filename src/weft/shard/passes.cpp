@@ -18,7 +18,8 @@ Program device_program(const NamedTensors& outputs, const BufferLayouts& layouts
         return node.is<op::Vary>() ? inputs : emit(node.op, inputs);
       });
   Function finished = expand_rings(plain);
-  if (!target.schedules_collectives) finished = bucket_collectives(prefetch_gathers(finished));
+  if (target.prefetches_gathers) finished = prefetch_gathers(finished);
+  if (target.buckets_collectives) finished = bucket_collectives(finished);
   return program.with_outputs(finished.outputs);
 }
 

@@ -12,7 +12,7 @@ namespace weft {
 class Learner {
  public:
   // Picks the remat policy and, only if the run then fits, allocates. The state starts as zeros.
-  Learner(const Config& config, Backend& backend);
+  Learner(const Config& config, Backend& backend, const CompileOptions& options);
 
   const StepPrograms& programs() const { return programs_; }
   const TrainingPlan& plan() const { return plan_; }

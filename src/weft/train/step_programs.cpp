@@ -58,7 +58,8 @@ std::optional<NumberFormat> frozen_format(const Config& config) {
 Target for_weights_of(const Config& config, Target target) {
   if (!frozen_format(config)) return target;
   target.merges_projections = false;
-  target.schedules_collectives = true;
+  target.prefetches_gathers = false;
+  target.buckets_collectives = false;
   return target;
 }
 

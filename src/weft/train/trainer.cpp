@@ -5,7 +5,6 @@
 #include <limits>
 #include <utility>
 
-#include "weft/backend/cpu/kernels/byte_product.h"
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
@@ -17,6 +16,7 @@
 #include "weft/data/prefetcher.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
+#include "weft/job/options/backend.h"
 #include "weft/metrics/reporter.h"
 #include "weft/models/accounting.h"
 #include "weft/train/profiler.h"
@@ -31,17 +31,13 @@ namespace {
 void log_rounding(const Config& config, const ModelOptions& model, const Backend& backend) {
   if (!model.precision.products) return;
   const auto& [operands, gradient, is_delayed] = *model.precision.products;
-  const char* arithmetic = !backend.target().has_decoding_kernels ? "given to XLA in those types"
-                           : is_integer(operands) && cpu::has_byte_products()
-                               ? "multiplied as bytes"
-                               : "emulated in float32, with no gain in speed";
   log_info(
       "quantization={}: the dense layers round to {}, and their gradients to {}, with {}; {}{}",
       config.text("quantization"), facts_of(operands).name, facts_of(gradient).name,
       config.origin("constant_bound_config").is_changed ? "fixed scales"
       : is_delayed ? "a scale for each tensor from earlier steps"
                    : "a scale for each vector",
-      arithmetic,
+      backend.quantized_matmul_method(operands),
       !model.has_experts() ? ""
       : model.mixture.rounds_to_fp8 && !is_integer(operands)
           ? ". Routed experts are rounded too, with a scale for each vector"
@@ -65,7 +61,7 @@ class Trainer {
         backend_(backend),
         yardstick_(yardstick),
         stages_(batch_stages(config)),
-        learner_(config, backend),
+        learner_(config, backend, training_compile_options(config)),
         tokenizer_(tokenizer_for_data(config)),
         data_(make_source(
             config, Split::kTrain, tokenizer_, processes,

@@ -19,11 +19,14 @@ void require_countable(const Config& config) {
   }
 }
 
-TrainingPlan::TrainingPlan(const Config& config, const StepPrograms& programs, Backend& backend)
-    : target(backend.target()), available_bytes(backend.available_bytes()) {
+TrainingPlan::TrainingPlan(const Config& config, const StepPrograms& programs, Backend& backend,
+                           const CompileOptions& options)
+    : compile_options(options),
+      target(backend.target(options)),
+      available_bytes(backend.available_bytes()) {
   require_countable(config);
   const auto compile = [&](const Program& program) {
-    Compiled compiled = {program, backend.compile(program)};
+    Compiled compiled = {program, backend.compile(program, options)};
     need.add(program, *compiled.executable);
     return compiled;
   };

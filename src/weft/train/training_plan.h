@@ -14,7 +14,8 @@ void require_countable(const Config& config);
 // A run's programs, compiled with the first remat policy that fits, or else with the last.
 // It takes no device memory.
 struct TrainingPlan {
-  TrainingPlan(const Config& config, const StepPrograms& programs, Backend& backend);
+  TrainingPlan(const Config& config, const StepPrograms& programs, Backend& backend,
+               const CompileOptions& options);
 
   struct Compiled {
     Program program;
@@ -27,6 +28,7 @@ struct TrainingPlan {
   [[noreturn]] void explain(const OutOfMemory& error) const;
   std::string advice() const;
 
+  CompileOptions compile_options;  // For every program of the run.
   Target target;
   int64_t available_bytes;
   std::string remat_name;

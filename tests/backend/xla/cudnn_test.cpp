@@ -15,6 +15,7 @@
 #include "weft/backend/xla/cudnn/attention.h"
 #include "weft/backend/xla/machine.h"
 #include "weft/graph/composites.h"
+#include "weft/job/options/backend.h"
 #include "weft/nn/sequence.h"
 #include "weft/plan/operation_work.h"
 #include "weft/plan/simulation.h"
@@ -24,7 +25,7 @@ namespace {
 
 using xla::CudnnForm;
 
-constexpr auto kCudnn = xla::AttentionMethod::Kernel::kCudnn;
+constexpr auto kCudnn = xla::AttentionKernel::kCudnn;
 
 Tensors with_model_of_cudnn(const Node& node, const Tensors& inputs) {
   return node.is<op::Kernel>() ? CudnnModel(node, inputs).results() : emit(node.op, inputs);
@@ -245,7 +246,7 @@ class CudnnOnMeshes : public Cudnn, public ::testing::WithParamInterface<MeshCas
 TEST_P(CudnnOnMeshes, TrainsAsOneDeviceOfTheCpuDoes) {
   constexpr int64_t kDocuments = 5;
   const auto losses_and_norms = [](const Config& config, Backend& backend) {
-    Learner learner(config, backend);
+    Learner learner(config, backend, test_compile_options(config));
     learner.initialize_parameters();
     const int64_t length = config.integer("max_target_length");
     Values found;
@@ -431,7 +432,8 @@ TEST_F(Cudnn, EachFallBackIsReportedWithItsReasonAndCost) {
       "compile_topology=h100-1 dataset_type=grain grain_train_files=unread "
       "max_segments_per_seq=32");
   const std::shared_ptr<xla::Client> client = xla::open_compiler(config);
-  const XlaOptions options = xla_options(config, *client, Job::kTrain);
+  const CompileOptions options = training_compile_options(config);
+  const xla::AttentionMethod method = xla::choose_attention(options, traits_of(*client));
   for (const auto& [pattern, split] :
        {std::pair<AttentionPattern, RowSplit>{{.window = 4096, .soft_cap = 50}, {}},
         {{.window = 4096, .chunk = 8192}, {32768, 8192}}}) {
@@ -442,9 +444,10 @@ TEST_F(Cudnn, EachFallBackIsReportedWithItsReasonAndCost) {
         pattern,
         split,
         true};
-    make_xla_backend(client, options)->compile(xla::attention_trial(types, options.attention));
+    make_xla_backend(client, xla_options(config, *client))
+        ->compile(xla::attention_trial(types, method), options);
   }
-  std::_Exit(options.attention.kernel == kCudnn ? 0 : 1);
+  std::_Exit(method.kernel == kCudnn ? 0 : 1);
 }
 
 TEST_F(Cudnn, TheRealCompilerTakesTheChecksOfTilesAndRuns) {
@@ -457,7 +460,8 @@ TEST_F(Cudnn, TheRealCompilerTakesTheChecksOfTilesAndRuns) {
 // A run that began without a bound keeps its packing.
 TEST_F(Cudnn, RowsWithoutABoundOnDocumentsGetTiles) {
   const Config config = config_of("dataset_type=grain grain_train_files=unread");
-  const xla::AttentionMethod method = choose_attention(config, {"cuda", 9}, Job::kTrain);
+  const xla::AttentionMethod method =
+      xla::choose_attention(training_compile_options(config), {"cuda", 9});
   EXPECT_EQ(method.kernel, kCudnn);
   EXPECT_EQ(xla::target_of("cuda", method).max_documents, 0);
   EXPECT_EQ(xla::cudnn_form(types_of(1, 4096, 4096), method), CudnnForm::kTiles);

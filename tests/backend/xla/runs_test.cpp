@@ -174,7 +174,7 @@ TEST_F(XlaRuns, KeepLessUnderRematerialization) {
         tiny("base_num_decoder_layers=32 per_device_batch_size=32 remat_policy=" + policy) +
         backend_keys());
     const std::unique_ptr<Backend> backend = test_backend(config);
-    return TrainingPlan(config, StepPrograms(config, backend->target()), *backend)
+    return TrainingPlan(config, StepPrograms(config, backend->target()), *backend, {})
         .training->executable->workspace()
         .bytes;
   };

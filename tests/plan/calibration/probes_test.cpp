@@ -7,6 +7,7 @@
 #include "support/text_run.h"
 #include "weft/backend/configured.h"
 #include "weft/backend/xla/clients.h"
+#include "weft/job/options/backend.h"
 #include "weft/plan/calibration/measure.h"
 #include "weft/plan/hlo/dump.h"
 #include "weft/plan/timeline.h"
@@ -60,14 +61,17 @@ class InstantCards final : public Backend {
 
   std::string description() const override { return kind_; }
   std::string device_kind() const override { return kind_; }
-  Target target() const override { return {.is_asynchronous = true}; }
+  Target target(const CompileOptions& /*options*/) const override {
+    return {.is_asynchronous = true};
+  }
   std::vector<int64_t> local_devices() const override { return {0, 1}; }
   int64_t available_bytes() const override { return int64_t{16} << 30; }
 
   std::unique_ptr<Buffer> allocate(const TensorType& type) override {
     return std::make_unique<Counted>(type, *this);
   }
-  std::unique_ptr<Executable> compile(const Program& /*program*/) override {
+  std::unique_ptr<Executable> compile(const Program& /*program*/,
+                                      const CompileOptions& /*options*/) override {
     return std::make_unique<Idle>();
   }
 
@@ -118,13 +122,12 @@ TEST(Probes, SuitTheCardAndItsMemory) {
   unshare(CLONE_NEWNET);
   const Config config = config_of("jax_cache_dir= compile_topology=" + topology);
   const std::shared_ptr<xla::Client> client = xla::open_compiler(config);
-  const std::unique_ptr<Backend> backend =
-      make_xla_backend(client, xla_options(config, *client, Job::kTrain));
+  const std::unique_ptr<Backend> backend = make_xla_backend(client, xla_options(config, *client));
   for (const plan::Probe& probe : plan::all_probes()) {
     const plan::ProbeSize size = {plan::ProbedDevices::kAccelerator,
                                   std::min<int64_t>(4, probe.largest_scale),
                                   config.integer("num_target_devices")};
-    backend->compile(Program(probe.trial_of(size).outputs));
+    backend->compile(Program(probe.trial_of(size).outputs), training_compile_options(config));
   }
   std::_Exit(0);
 }

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "weft/backend/cpu/cpu_buffer.h"
-#include "weft/backend/cpu/host.h"
 #include "weft/backend/cpu/legalize.h"
-#include "weft/backend/cpu/limits.h"
 #include "weft/backend/cpu/local_devices.h"
+#include "weft/backend/cpu/machine.h"
 #include "weft/backend/cpu/parallel.h"
+#include "weft/backend/cpu/peak_measurement.h"
 #include "weft/backend/cpu/recorder.h"
 #include "weft/backend/cpu/routine.h"
 #include "weft/backend/cpu/simd/kernels.h"
@@ -32,8 +32,8 @@ cpu::StatePairs state_pairs(const Program& program) {
 class CpuExecutable final : public Executable {
  public:
   CpuExecutable(const Program& program, const Function& function,
-                std::shared_ptr<cpu::LocalDevices> devices)
-      : devices_(std::move(devices)) {
+                std::shared_ptr<cpu::LocalDevices> devices, bool rounds)
+      : devices_(std::move(devices)), rounds_(rounds) {
     for (const Strings* names : {&program.input_names(), &program.output_names()}) {
       for (const std::string& name : *names)
         signature_.emplace_back(name, program.buffer_types().at(name));
@@ -53,12 +53,14 @@ class CpuExecutable final : public Executable {
       for (int index = 0; index < devices_->count(); ++index) ports_[index][i] = buffer.data(index);
     }
     devices_->run(workspace().bytes, [&](int index, cpu::Device& device, std::byte* arena) {
+      device.multiply_in_bfloat16(rounds_);
       routines_[index].run(ports_[index], arena, device);
     });
   }
 
  private:
   std::shared_ptr<cpu::LocalDevices> devices_;
+  bool rounds_;  // The operands of matmuls, to bfloat16.
   std::vector<std::pair<std::string, TensorType>> signature_;
   std::vector<cpu::Routine> routines_;  // One for each device: a routine keeps state as it runs.
   std::vector<std::vector<std::byte*>> ports_;
@@ -80,8 +82,8 @@ class CpuBackend final : public Backend {
     busy_share_ = std::min(
         1.0, std::max(1, std::min(share.threads, allowed)) / static_cast<double>(options.devices));
     devices_ = std::make_shared<cpu::LocalDevices>(processes, options.devices, threads_);
-    for (int index = 0; options.multiplies_in_bfloat16 && index < options.devices; ++index)
-      devices_->at(index).multiply_in_bfloat16();
+    // Devices that hold copies of one value must compute the same bits, so all ranks choose alike.
+    can_round_ = processes.minimum(cpu::has_bfloat16_products() ? 1 : 0) == 1;
     const std::vector<cpu::Placement> placements = cpu::place_devices(
         cpu::memory_nodes(), share.cores, share.rivals * options.devices, threads_);
     for (int index = 0; index < options.devices; ++index)
@@ -100,6 +102,10 @@ class CpuBackend final : public Backend {
                        processes, pool);
   }
 
+  Target target(const CompileOptions& options) const override {
+    return {.rounds_matmul_operands = options.allows_bfloat16_matmuls && can_round_};
+  }
+
   std::vector<int64_t> local_devices() const override {
     std::vector<int64_t> numbers;
     for (int index = 0; index < devices_->count(); ++index)
@@ -116,21 +122,30 @@ class CpuBackend final : public Backend {
     return buffer;
   }
 
-  std::unique_ptr<Executable> compile(const Program& program) override {
+  std::unique_ptr<Executable> compile(const Program& program,
+                                      const CompileOptions& options) override {
     cpu::set_thread_count(threads_);  // Kernels size their scratch memory by it.
     const Function& function = program.function();
     return std::make_unique<CpuExecutable>(
-        program, cpu::legalize(options_.plain ? without_composites(function) : function), devices_);
+        program, cpu::legalize(options_.plain ? without_composites(function) : function), devices_,
+        target(options).rounds_matmul_operands);
   }
 
   int64_t used_bytes() const override { return cpu::resident_memory() / options_.devices; }
 
   // Devices that outnumber the cores take turns on them.
-  double measure_teraflops() override {
+  double measure_teraflops(const CompileOptions& options) override {
     cpu::set_thread_count(threads_);
     // Attention stays in float32, which on some processors is the faster.
-    const double narrow = options_.multiplies_in_bfloat16 ? cpu::bfloat16_peak_teraflops() : 0;
+    const double narrow =
+        target(options).rounds_matmul_operands ? cpu::bfloat16_peak_teraflops() : 0;
     return std::max(narrow, cpu::peak_teraflops()) * busy_share_;
+  }
+
+  std::string quantized_matmul_method(NumberFormat format) const override {
+    return is_integer(format) && cpu::has_byte_products()
+               ? "multiplied as bytes"
+               : Backend::quantized_matmul_method(format);
   }
 
   void start_profile() override { devices_->first().record_with(&recorder_.emplace()); }
@@ -147,6 +162,7 @@ class CpuBackend final : public Backend {
   std::optional<cpu::Recorder> recorder_;
   double busy_share_;
   int threads_;
+  bool can_round_;
   int64_t available_bytes_;
   std::shared_ptr<cpu::LocalDevices> devices_;
 };

@@ -15,8 +15,6 @@ struct CpuOptions {
   // In each process. They divide its cores.
   int devices = 1;
   Processes* processes = &Processes::alone();
-  // Rounds the operands of matrix products. The processor must have instructions for that.
-  bool multiplies_in_bfloat16 = false;
 };
 
 // Every process calls it. The back end's executables share one workspace, so they run one at a

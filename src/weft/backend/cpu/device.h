@@ -19,7 +19,7 @@ class Device {
   int64_t number() const { return number_; }
   // Whether it rounds the operands of products that need not be exact, as a TPU does.
   bool multiplies_in_bfloat16() const { return multiplies_in_bfloat16_; }
-  void multiply_in_bfloat16() { multiplies_in_bfloat16_ = true; }
+  void multiply_in_bfloat16(bool rounds) { multiplies_in_bfloat16_ = rounds; }
   // Null unless it is being profiled.
   Recorder* recorder() const { return recorder_; }
   void record_with(Recorder* recorder) { recorder_ = recorder; }

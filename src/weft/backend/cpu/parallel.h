@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "weft/base/function_ref.h"
+#include "weft/backend/host.h"
 
 // The thread pool, which oneDNN shares. A sum is cut by size and never by the number of threads, so
 // that it keeps its order on every machine.
@@ -16,16 +16,8 @@ int thread_count();
 // Sizes the calling thread's pool, unless OMP_NUM_THREADS does.
 void set_thread_count(int threads);
 
-// Ends the calling thread's pool, before another thread takes over the work. While more threads
-// exist than cores, OpenMP's sleep between tasks, and a short task is mostly waking them.
-void release_threads();
-
 // Runs each task once, and tells it which of thread_count() workers it is on.
 void parallel_tasks(int64_t tasks, FunctionRef<void(int64_t task, int worker)> body);
-
-// Covers [0, size) with ranges of `grain`.
-void parallel_ranges(int64_t size, int64_t grain,
-                     FunctionRef<void(int64_t begin, int64_t end)> body);
 
 // The rows of `width` elements that make one task.
 constexpr int64_t rows_per_task(int64_t width) { return (kTaskElements + width - 1) / width; }

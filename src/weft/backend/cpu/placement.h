@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "weft/backend/cpu/host.h"
+#include "weft/backend/cpu/machine.h"
 #include "weft/backend/cpu/pages.h"
 
 // Keeps a device's threads and memory together, on a machine with several memory nodes.

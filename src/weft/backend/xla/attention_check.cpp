@@ -108,7 +108,7 @@ AttentionTypes trial_types(const AttentionTypes& types, const AttentionMethod& m
     *bound = std::min(*bound, std::max<int64_t>(reach, 2));
   trial.pattern.soft_cap = std::min(trial.pattern.soft_cap, 3.0F);
   // Where only its size gave an attention tiles, a row that counts as split gets them too.
-  if (method.kernel == AttentionMethod::Kernel::kCudnn && types.split.row == 0 &&
+  if (method.kernel == AttentionKernel::kCudnn && types.split.row == 0 &&
       cudnn_form(trial, method) != form) {
     AttentionTypes scattered = types;
     scattered.split = {key[1].size, 1};

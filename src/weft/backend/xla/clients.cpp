@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "weft/backend/cpu/host.h"
+#include "weft/backend/host.h"
 #include "weft/backend/xla/cards.h"
 #include "weft/backend/xla/machine.h"
 #include "weft/backend/xla/mlir.h"

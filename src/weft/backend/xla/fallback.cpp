@@ -20,10 +20,9 @@ double plain_slowdown(const AttentionTypes& types) {
 }  // namespace
 
 std::string fallback_notice(const AttentionTypes& types, const AttentionMethod& method) {
-  using Kernel = AttentionMethod::Kernel;
   std::string reason = method.obstacle;
-  if (method.kernel == Kernel::kCudnn) reason = cudnn_obstacle(types, method);
-  if (method.kernel == Kernel::kMosaic && !suits_mosaic(types, method))
+  if (method.kernel == AttentionKernel::kCudnn) reason = cudnn_obstacle(types, method);
+  if (method.kernel == AttentionKernel::kMosaic && !suits_mosaic(types, method))
     reason = fmt::format(
         "it takes at least 128 queries of at most 1024 features, in a bounded number of blocks, "
         "and a device has {} x {} queries of {}",
@@ -31,7 +30,7 @@ std::string fallback_notice(const AttentionTypes& types, const AttentionMethod& 
   if (reason.empty()) return "";
   return fmt::format(
       "attention takes its plain form, not {}: {}. Expect it to take roughly {:.0f} times as long",
-      method.kernel == Kernel::kMosaic ? "the TPU's kernel" : "cuDNN's", reason,
+      method.kernel == AttentionKernel::kMosaic ? "the TPU's kernel" : "cuDNN's", reason,
       plain_slowdown(types));
 }
 

@@ -100,16 +100,17 @@ class Lowering {
  private:
   Tensors attention(const Node& node, const Tensors& in, const AttentionPattern& pattern,
                     const RowSplit& split) {
-    using Kernel = AttentionMethod::Kernel;
     AttentionTypes types = {in[0].type(), in[1].type(), in[2].shape()[3].size, pattern};
-    if (method_.kernel == Kernel::kCudnn) types.split = split;
+    if (method_.kernel == AttentionKernel::kCudnn) types.split = split;
     const std::string fallback = fallback_notice(types, method_);
     if (!fallback.empty() && !contains(fallbacks_, fallback)) fallbacks_.push_back(fallback);
-    if (!fallback.empty() || method_.kernel == Kernel::kNone) return blocked_attention(in, pattern);
-    if (method_.kernel == Kernel::kMosaic && method_.is_left_whole) return emit(node.op, in);
+    if (!fallback.empty() || method_.kernel == AttentionKernel::kNone)
+      return blocked_attention(in, pattern);
+    if (method_.kernel == AttentionKernel::kMosaic && method_.is_left_whole)
+      return emit(node.op, in);
     note_use(types, pulls_log_totals(in));
-    return method_.kernel == Kernel::kCudnn ? cudnn_attention(in, pattern, split, method_)
-                                            : mosaic_attention(in, method_, pattern);
+    return method_.kernel == AttentionKernel::kCudnn ? cudnn_attention(in, pattern, split, method_)
+                                                     : mosaic_attention(in, method_, pattern);
   }
 
   // An attention and its gradient are one use.

@@ -6,11 +6,13 @@
 
 namespace weft::xla {
 
+enum class AttentionKernel { kNone, kCudnn, kMosaic };
+
 struct AttentionMethod {
-  enum class Kernel { kNone, kCudnn, kMosaic };
-  Kernel kernel = Kernel::kNone;  // Shapes that it cannot take get blocked attention.
-  int64_t max_documents = 0;      // In a row, for cuDNN. 0 if there is no bound.
-  int64_t query_block = 512;      // For Mosaic.
+  // Shapes that it cannot take get blocked attention.
+  AttentionKernel kernel = AttentionKernel::kNone;
+  int64_t max_documents = 0;  // In a row, for cuDNN. 0 if there is no bound.
+  int64_t query_block = 512;  // For Mosaic.
   int64_t key_block = 512;
   bool is_exact = false;  // Mosaic multiplies float32 in full, not in bfloat16.
   // Leaves what Mosaic would take as a composite, whose work an estimate can read.
@@ -22,6 +24,8 @@ struct AttentionMethod {
   bool has_padding = true;           // Whether any row with a loss may end in padding.
   int64_t tile = 2048;               // The least tokens in a tile, where the mask is a bias.
   int64_t max_elements = INT32_MAX;  // In any tensor of one call, or of its workspace.
+
+  bool operator==(const AttentionMethod&) const = default;
 };
 
 // The types of an attention's query and key.

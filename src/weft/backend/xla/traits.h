@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "weft/backend/compile_options.h"
 #include "weft/backend/xla/lower.h"
 #include "weft/graph/target.h"
 
@@ -14,11 +15,19 @@ struct DeviceTraits {
   bool has_cudnn = true;
 };
 
+AttentionMethod choose_attention(const CompileOptions& options, const DeviceTraits& devices);
+
+// Whether attention would be cuDNN's on packed rows, and lacks the bound on a row's documents that
+// this needs.
+bool needs_document_bound(const CompileOptions& options, int64_t head_dim,
+                          const DeviceTraits& devices);
+
 inline Target target_of(const std::string& platform, const AttentionMethod& attention) {
-  const bool is_cudnn = attention.kernel == AttentionMethod::Kernel::kCudnn;
+  const bool is_cudnn = attention.kernel == AttentionKernel::kCudnn;
   return {.has_bfloat16 = true,
           .has_host_memory = true,
-          .schedules_collectives = true,
+          .prefetches_gathers = false,
+          .buckets_collectives = false,
           .needs_layer_overlap = platform == "cuda" || platform == "rocm",
           .can_unroll_layers = true,
           .gains_from_unrolling = platform == "cuda" || platform == "rocm",

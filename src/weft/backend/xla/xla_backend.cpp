@@ -6,7 +6,8 @@
 #include <numeric>
 #include <set>
 
-#include "weft/backend/cpu/host.h"
+#include "weft/backend/configured.h"
+#include "weft/backend/host.h"
 #include "weft/backend/xla/attention_check.h"
 #include "weft/backend/xla/device_order.h"
 #include "weft/backend/xla/hlo/print.h"
@@ -80,7 +81,9 @@ class XlaBackend final : public Backend {
     return fmt::format("{} x {} through XLA", devices_.size(), devices_[0].kind);
   }
 
-  Target target() const override { return xla::target_of(client_->platform(), options_.attention); }
+  Target target(const CompileOptions& options) const override {
+    return xla::target_of(client_->platform(), attention_for(options));
+  }
 
   std::vector<int64_t> local_devices() const override { return numbers_; }
   int64_t available_bytes() const override { return capacity_; }
@@ -93,12 +96,14 @@ class XlaBackend final : public Backend {
     return std::make_unique<xla::XlaBuffer>(type, local_, client_->platform() != "cpu");
   }
 
-  std::unique_ptr<Executable> compile(const Program& program) override {
-    const xla::Lowered lowered = xla::lower(program, options_.attention);
+  std::unique_ptr<Executable> compile(const Program& program,
+                                      const CompileOptions& options) override {
+    const xla::AttentionMethod attention = attention_for(options);
+    const xla::Lowered lowered = xla::lower(program, attention);
     for (const std::string& notice : lowered.fallbacks) {
       if (warnings_.insert(notice).second) log_warning("{}", notice);
     }
-    for (const xla::AttentionTypes& types : lowered.kernel_uses) check_kernel(types);
+    for (const xla::AttentionTypes& types : lowered.kernel_uses) check_kernel(types, attention);
     const std::string module = xla::print_module(
         lowered.program, {std::ssize(devices_), options_.precision, client_->platform() != "cpu"});
     // The GPU's compiler would otherwise plan for 80% of the card.
@@ -111,7 +116,7 @@ class XlaBackend final : public Backend {
                              client_->platform() == "tpu" ? devices_[0].kind : client_->platform()),
                          .source = to_hex(checksum(module)),
                          .signature = signature_of(lowered.program),
-                         .max_documents = target().max_documents};
+                         .max_documents = target(options).max_documents};
     const auto finished = [&](xla::Compiled compiled, int64_t peak_bytes) {
       facts.peak_bytes = peak_bytes;
       return std::make_unique<xla::XlaExecutable>(lowered.program, std::move(compiled), facts,
@@ -151,6 +156,10 @@ class XlaBackend final : public Backend {
                                         : client_->used_bytes(local_->devices[0]);
   }
 
+  std::string quantized_matmul_method(NumberFormat /*format*/) const override {
+    return "given to XLA in those types";
+  }
+
   std::string device_kind() const override { return devices_[0].kind; }
   void start_profile() override { tracer_ = std::make_unique<xla::Tracer>(client_->plugin()); }
 
@@ -170,20 +179,22 @@ class XlaBackend final : public Backend {
     return message.find("temporaries") == std::string::npos ? 0 : program.device_bytes();
   }
 
-  void check_kernel(const xla::AttentionTypes& types) {
-    if (!client_->can_run() || !checks_kernels_ ||
-        std::find(checked_.begin(), checked_.end(), types) != checked_.end())
+  xla::AttentionMethod attention_for(const CompileOptions& options) const {
+    return on_trial_ ? *on_trial_ : xla::choose_attention(options, traits_of(*client_));
+  }
+
+  void check_kernel(const xla::AttentionTypes& types, const xla::AttentionMethod& method) {
+    const std::pair use(types, method);
+    if (!client_->can_run() || on_trial_ || std::ranges::find(checked_, use) != checked_.end())
       return;
-    checked_.push_back(types);
+    checked_.push_back(use);
     XlaOptions options = options_;
     options.dump.reset();
     options.train_step.reset();
-    options.attention = xla::trial_method(types, options_.attention);
     XlaBackend kernel(client_, options);
-    kernel.checks_kernels_ = false;
-    options.attention = {};
+    kernel.on_trial_ = xla::trial_method(types, method);
     XlaBackend oracle(client_, options);
-    xla::check_attention(kernel, oracle, types, options_.attention);
+    xla::check_attention(kernel, oracle, types, method);
     log_info("the fused attention kernel agrees with the plain form");
   }
 
@@ -221,8 +232,8 @@ class XlaBackend final : public Backend {
   std::vector<xla::Device> devices_;  // By number on the mesh.
   std::vector<int64_t> numbers_;      // Of this process's.
   int64_t capacity_;
-  bool checks_kernels_ = true;
-  std::vector<xla::AttentionTypes> checked_;
+  std::optional<xla::AttentionMethod> on_trial_;  // In a back end that only checks a kernel.
+  std::vector<std::pair<xla::AttentionTypes, xla::AttentionMethod>> checked_;
   std::set<std::string> warnings_;
   std::unique_ptr<xla::Tracer> tracer_;
 };

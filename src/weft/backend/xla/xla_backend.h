@@ -22,7 +22,6 @@ struct XlaOptions {
   int64_t slices = 1;
   int64_t memory_limit = 0;  // In bytes, for each device. 0 means all that it has.
   std::string precision = "DEFAULT";
-  xla::AttentionMethod attention;
   xla::CompilerFlags flags;
   std::string cache_directory;  // Empty for no cache.
   std::optional<xla::Dump> dump;

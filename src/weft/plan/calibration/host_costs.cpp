@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "weft/backend/cpu/host.h"
+#include "weft/backend/host.h"
 #include "weft/base/error.h"
 #include "weft/base/stopwatch.h"
 #include "weft/base/threads.h"

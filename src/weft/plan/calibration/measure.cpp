@@ -4,11 +4,12 @@
 #include <cmath>
 
 #include "weft/backend/configured.h"
-#include "weft/backend/cpu/kernels/bfloat16_product.h"
+#include "weft/backend/host.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
 #include "weft/graph/ops.h"
+#include "weft/job/options/backend.h"
 #include "weft/plan/calibration/host_costs.h"
 #include "weft/plan/priors.h"
 #include "weft/plan/yardstick.h"
@@ -19,7 +20,8 @@ namespace {
 // A probe, compiled at the first scale that takes long enough to time.
 class LoadedProbe {
  public:
-  LoadedProbe(Backend& backend, const Probe& probe, ProbeSize size) : probe_(probe), size_(size) {
+  LoadedProbe(Backend& backend, const CompileOptions& options, const Probe& probe, ProbeSize size)
+      : probe_(probe), size_(size) {
     constexpr double kLongEnough = 0.005;
     constexpr int64_t kRoom = 16;
     while (true) {
@@ -31,7 +33,7 @@ class LoadedProbe {
         if ((size.scale /= 2) == size_.scale) return;
         continue;
       }
-      load(backend, program);
+      load(backend, program, options);
       size_ = size;
       work_ = trial.work;
       const double seconds = std::min({mean_seconds(0), mean_seconds(0), mean_seconds(0)});
@@ -59,7 +61,7 @@ class LoadedProbe {
   double rate() const { return work_ / time().seconds / probe_.unit; }
 
  private:
-  void load(Backend& backend, const Program& program) {
+  void load(Backend& backend, const Program& program, const CompileOptions& options) {
     NamedTensors contents;
     for (const std::string& name : program.input_names()) {
       if (program.is_on_host(name)) continue;
@@ -70,7 +72,7 @@ class LoadedProbe {
     buffers_.clear();
     if (!contents.empty()) backend.run_once(Program(contents), buffers_);
     backend.allocate_missing(program, buffers_);
-    executable_ = backend.compile(program);
+    executable_ = backend.compile(program, options);
     is_asynchronous_ = backend.target().is_asynchronous;
   }
 
@@ -179,7 +181,8 @@ class Measuring {
       return devices_->platform != "cuda" || devices_->compute_capability >= 8.9;
     if (probe.name != "attention") return true;
     // The plain form is matmuls and loops, which the other probes price.
-    const xla::AttentionMethod method = choose_attention(config_, *devices_, Job::kTrain);
+    const xla::AttentionMethod method =
+        xla::choose_attention(training_compile_options(config_), *devices_);
     if (!xla::lower(Program(probe.trial_of(size_).outputs), method).kernel_uses.empty())
       return true;
     log_info("attention is not timed, since these devices have no fused kernel for it");
@@ -189,7 +192,7 @@ class Measuring {
   // A plugin may lack a format or the host's memory, and the rest is still worth having.
   void load(const Probe& probe) {
     try {
-      probes_.emplace_back(backend_, probe, size_);
+      probes_.emplace_back(backend_, training_compile_options(config_), probe, size_);
     } catch (const Error& error) {
       if (!contains({"int8", "float8", "host"}, probe.name)) throw;
       log_warning("the {} probe is left out: {}", probe.name, error.what());

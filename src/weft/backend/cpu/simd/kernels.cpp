@@ -69,8 +69,7 @@ const SimdKernels* kernel_table() {
                                      attend_grad,
                                      soft_cap,
                                      multiply_packed,
-                                     multiply_and_add,
-                                     kLanes == kWidestVector};
+                                     multiply_and_add};
   return &kTable;
 }
 
@@ -84,11 +83,10 @@ HWY_EXPORT(kernel_table);
 
 const SimdKernels& simd() { return *HWY_DYNAMIC_DISPATCH(kernel_table)(); }
 
-int64_t simd_targets() { return hwy::SupportedTargets() & HWY_TARGETS; }
-
 std::vector<int64_t> each_simd_target() {
   std::vector<int64_t> targets;
-  for (int64_t rest = simd_targets(); rest != 0; rest &= rest - 1) targets.push_back(rest & -rest);
+  for (int64_t rest = hwy::SupportedTargets() & HWY_TARGETS; rest != 0; rest &= rest - 1)
+    targets.push_back(rest & -rest);
   return targets;
 }
 

@@ -5,6 +5,7 @@
 
 #include "weft/backend/cpu/simd/attention_block.h"
 #include "weft/backend/cpu/simd/packed_product.h"
+#include "weft/backend/host.h"
 #include "weft/base/dtype.h"
 #include "weft/graph/activation.h"
 #include "weft/graph/elementwise.h"
@@ -16,11 +17,6 @@ struct Rotation {
   int64_t pairs;
   bool interleaved;
   bool inverse;
-};
-
-struct Exponentials {
-  float peak;
-  float total;
 };
 
 struct AdamFactors {
@@ -80,15 +76,12 @@ struct SimdKernels {
   void (*multiply_packed)(const PackedProduct& product, float* packing);
   // Keeps every multiply-add unit busy, and returns the operations done.
   double (*multiply_and_add)(float seed, int64_t rounds, float* sum);
-  bool has_widest_vectors;
 };
 
 // Those for the best instruction set that this processor has.
 const SimdKernels& simd();
 
-// The instruction sets that are both compiled in and supported here, as Highway's bits.
-int64_t simd_targets();
-// Those bits one by one, best first.
+// The instruction sets that are both compiled in and supported here, as Highway's bits, best first.
 std::vector<int64_t> each_simd_target();
 
 }  // namespace weft::cpu

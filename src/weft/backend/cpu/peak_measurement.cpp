@@ -1,12 +1,7 @@
-#include "weft/backend/cpu/limits.h"
-
-#include <sys/resource.h>
-#include <unistd.h>
+#include "weft/backend/cpu/peak_measurement.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
-#include <fstream>
 #include <vector>
 
 #ifdef __x86_64__
@@ -108,20 +103,6 @@ double memory_bytes_per_second() {
     best = std::max(best, 2 * static_cast<double>(memory.size()) / stopwatch.seconds());
   }
   return best;
-}
-
-int64_t address_space_left() {
-  std::array<int64_t, 6> pages = {};  // The first counts all, and the last data.
-  std::ifstream counts("/proc/self/statm");
-  for (int64_t& count : pages) counts >> count;
-  int64_t left = INT64_MAX;
-  for (const auto& [resource, used] :
-       {std::pair(RLIMIT_AS, pages.front()), std::pair(RLIMIT_DATA, pages.back())}) {
-    rlimit limit = {};
-    if (::getrlimit(resource, &limit) == 0 && limit.rlim_cur < INT64_MAX)
-      left = std::min(left, static_cast<int64_t>(limit.rlim_cur) - used * ::sysconf(_SC_PAGESIZE));
-  }
-  return left;
 }
 
 }  // namespace weft::cpu

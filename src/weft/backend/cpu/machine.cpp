@@ -1,8 +1,10 @@
-#include "weft/backend/cpu/host.h"
+#include "weft/backend/cpu/machine.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 
 #include "weft/base/arithmetic.h"
@@ -83,6 +85,20 @@ int64_t resident_memory() {
   int64_t resident = 0;
   std::ifstream("/proc/self/statm") >> mapped >> resident;
   return resident * sysconf(_SC_PAGESIZE);
+}
+
+int64_t address_space_left() {
+  std::array<int64_t, 6> pages = {};  // The first counts all, and the last data.
+  std::ifstream counts("/proc/self/statm");
+  for (int64_t& count : pages) counts >> count;
+  int64_t left = INT64_MAX;
+  for (const auto& [resource, used] :
+       {std::pair(RLIMIT_AS, pages.front()), std::pair(RLIMIT_DATA, pages.back())}) {
+    rlimit limit = {};
+    if (::getrlimit(resource, &limit) == 0 && limit.rlim_cur < INT64_MAX)
+      left = std::min(left, static_cast<int64_t>(limit.rlim_cur) - used * ::sysconf(_SC_PAGESIZE));
+  }
+  return left;
 }
 
 std::optional<int> processor_quota(const std::string& root) {
