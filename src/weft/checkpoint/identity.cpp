@@ -20,8 +20,7 @@ void for_each_change(const std::map<std::string, std::string>& saved, const Conf
                              ? !reads_images(config)
                              : key.name == "step_as_transformers" && !is_fine_tuning(config);
     if (found == saved.end() && (is_idle || !config.origin(key.name).is_changed)) continue;
-    const std::string unsaved = key.name == "quantize_experts" ? "false" : key.default_json;
-    const Json before = parse_json(found == saved.end() ? unsaved : found->second);
+    const Json before = parse_json(found == saved.end() ? key.unsaved_json : found->second);
     if (before == config.value(key.name)) continue;
     visit(key, fmt::format("{} was {} and is now {}", key.name, excerpt(format_value(before)),
                            excerpt(config.display(key.name))));

@@ -44,16 +44,13 @@ Strings keys_that_a_run_keeps(const std::map<std::string, std::string>& saved,
 
 void keep_resumed(const std::map<std::string, std::string>& saved, Settings& settings) {
   if (saved.empty()) return;
-  for (const std::string& name : keys_that_a_run_keeps(saved, settings)) {
-    // A key that was not saved had no effect yet.
-    const auto found = saved.find(name);
-    offer(name, parse_json(found == saved.end() ? find_key(name)->default_json : found->second),
-          {Layer::kCheckpoint, "the run that is resumed"}, settings);
+  const Strings kept = keys_that_a_run_keeps(saved, settings);
+  for (const Key& key : all_keys()) {
+    const std::string& then = saved.contains(key.name) ? saved.at(key.name) : key.unsaved_json;
+    // A run does not take up what a new key does by default.
+    if (contains(kept, key.name) || (then == key.unsaved_json && then != key.default_json))
+      offer(key.name, parse_json(then), {Layer::kCheckpoint, "the run that is resumed"}, settings);
   }
-  // A run that saved no such key has never rounded its experts.
-  const auto rounds = saved.find("quantize_experts");
-  if (rounds == saved.end() || rounds->second == "false")
-    offer("quantize_experts", false, {Layer::kCheckpoint, "the run that is resumed"}, settings);
 }
 
 void add_fine_tuning(Settings& settings) {

@@ -24,6 +24,11 @@ inline int64_t row_length(const Config& config) {
   return sequences_in_row(config) * config.integer("max_target_length");
 }
 
+// load_parameters_path or load_full_state_path, of which at most one is set.
+inline std::string weights_path(const Config& config) {
+  return config.text("load_parameters_path") + config.text("load_full_state_path");
+}
+
 // The adapter that a job starts from; empty if there is none.
 inline std::string adapter_path(const Config& config) {
   return config.flag("lora.enable_lora") ? config.text("lora.lora_restore_path") : "";

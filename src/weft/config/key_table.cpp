@@ -40,6 +40,8 @@ std::vector<Key> read_keys() {
       row.try_emplace("other_defaults", "[]");
       keys.push_back({row["key"], kind, roles.at(row["role"]), row["heading"], row["help"],
                       split(row["type"], '|'), row["default"], row["other_defaults"]});
+      // Experts were not rounded until there was a key for it.
+      keys.back().unsaved_json = row["key"] == "quantize_experts" ? "false" : row["default"];
       parse_constraint(row["constraint"], keys.back());
       for (const std::string& tag : split(row["tags"], ' ')) {
         if (!tag.empty()) keys.back().tags.push_back(tags.at(tag));

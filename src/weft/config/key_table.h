@@ -46,6 +46,8 @@ struct Key {
   Strings choices;
   Strings runnable_choices;
   std::vector<KeyTag> tags;
+  // What it was, in effect, for a checkpoint or a compiled step that is older than the key.
+  std::string unsaved_json;
 
   bool has(KeyTag tag) const { return std::ranges::count(tags, tag) > 0; }
   bool is_secret() const { return has(KeyTag::kSecret); }

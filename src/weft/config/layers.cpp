@@ -37,13 +37,13 @@ Json merged_rules(const Json& current, const Json& preset) {
 
 class LayerReader {
  public:
-  explicit LayerReader(Problems& problems) : problems_(problems) {}
+  LayerReader(ConfigFiles& files, Problems& problems) : files_(files), problems_(problems) {}
 
   Layers read(const ConfigSources& sources) {
     std::span<const std::string> assignments = sources.arguments;
     if (!assignments.empty() && names_file(assignments[0])) {
       const std::string path = expand_home(assignments[0]);
-      settings_ = read_config_file(path, Layer::kFile, problems_);
+      settings_ = read_config_file(files_, path, Layer::kFile, problems_);
       directory_ = parent_of(path);
       has_file_ = true;
       assignments = assignments.subspan(1);
@@ -89,7 +89,7 @@ class LayerReader {
   Settings read_preset(const std::map<std::string, std::string>& resumed) {
     std::string name = format_value(peek("model_name", settings_));
     const std::string beside = join_path(directory_, "models/" + name + ".yml");
-    const bool is_own = has_file_ && name != "default" && is_file(beside);
+    const bool is_own = has_file_ && name != "default" && files_.has(beside);
     if (!is_own) {
       constexpr std::string_view kTuned = "-instruct";
       name = to_lower(name);
@@ -104,7 +104,7 @@ class LayerReader {
       settings_[key] = {parse_json(resumed.contains(key) ? resumed.at(key) : implied.at("value")),
                         {Layer::kPreset, "the preset " + name}};
     }
-    return is_own ? read_config_file(beside, Layer::kPreset, problems_)
+    return is_own ? read_config_file(files_, beside, Layer::kPreset, problems_)
                   : read_builtin_preset(name, problems_);
   }
 
@@ -162,6 +162,7 @@ class LayerReader {
     }
   }
 
+  ConfigFiles& files_;
   Problems& problems_;
   Settings settings_;
   std::string directory_;
@@ -172,7 +173,7 @@ class LayerReader {
 }  // namespace
 
 Layers read_layers(const ConfigSources& sources, Problems& problems) {
-  return LayerReader(problems).read(sources);
+  return LayerReader(*sources.files, problems).read(sources);
 }
 
 }  // namespace weft

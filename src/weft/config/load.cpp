@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "weft/config/files.h"
 #include "weft/config/interpolate.h"
 #include "weft/config/layers.h"
 #include "weft/config/rules.h"
@@ -29,6 +30,8 @@ void apply(const Settings& settings, Config& config, Rules& rules, Problems& pro
 }
 
 }  // namespace
+
+std::shared_ptr<ConfigFiles> unread_config_files() { return std::make_shared<ConfigFiles>(); }
 
 Strings process_environment() {
   Strings variables;

@@ -2,11 +2,15 @@
 
 #include <ctime>
 #include <map>
+#include <memory>
 #include <string>
 
 #include "weft/config/config.h"
 
 namespace weft {
+
+class ConfigFiles;
+std::shared_ptr<ConfigFiles> unread_config_files();
 
 struct ConfigSources {
   Strings arguments;    // An optional file, then key=value.
@@ -27,6 +31,8 @@ struct ConfigSources {
   bool is_without_devices = false;
   // A kind of chip that the user described. compile_topology may then be its name and a count.
   std::string own_chip;
+  // The files that have been read. Copies share them, so that loading again reads none.
+  std::shared_ptr<ConfigFiles> files = unread_config_files();
 };
 
 Strings process_environment();

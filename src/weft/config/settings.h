@@ -9,12 +9,12 @@
 namespace weft {
 
 // A value as a user wrote it, before interpolation and typing.
-struct Setting {
+struct WrittenValue {
   Json written;
   Origin origin;
 };
 
 // By the name of a key that exists.
-using Settings = std::map<std::string, Setting>;
+using Settings = std::map<std::string, WrittenValue>;
 
 }  // namespace weft

@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "weft/config/builtin.h"
-#include "weft/config/maxtext_files.h"
 #include "weft/config/values.h"
-#include "weft/io/file.h"
 #include "weft/io/paths.h"
 #include "weft/io/yaml.h"
 
@@ -58,14 +56,11 @@ std::string locate_parent(const std::string& path, const std::string& name) {
 
 class FileReader {
  public:
-  FileReader(Layer layer, Problems& problems) : layer_(layer), problems_(problems) {}
+  FileReader(ConfigFiles& files, Layer layer, Problems& problems)
+      : files_(files), layer_(layer), problems_(problems) {}
 
   Settings read(const std::string& path) {
     constexpr size_t kMaxChain = 32;
-    if (std::optional<Settings> stand_in = maxtext_file(path, layer_)) return std::move(*stand_in);
-    if (base_name(path) == "base.yml" && !path_exists(path))
-      fail("there is no file {}; correct the path, or leave it out for the built-in defaults",
-           path);
     const std::string identity = canonical_path(path);
     if (contains(identities_, identity)) {
       fail("base_config forms a cycle: {} -> {}", join(paths_, " -> "), path);
@@ -74,21 +69,16 @@ class FileReader {
       fail("base_config passes through more than {} files", kMaxChain);
     identities_.push_back(identity);
     paths_.push_back(path);
-    if (is_file(path)) return parse(read_file(path, kMaxConfigBytes), path);
-    // A job reads its configuration more than once, and a pipe gives its text only once.
-    static std::map<std::string, std::string> piped;
-    if (!piped.contains(identity)) piped.emplace(identity, read_file(path, kMaxConfigBytes));
-    return parse(piped.at(identity), path);
+    return parse(files_.entries(path), path);
   }
 
-  Settings parse(std::string text, const std::string& path) {
+  Settings parse(const std::vector<YamlEntry>& entries, const std::string& path) {
     // Nobody writes this many keys by hand.
     constexpr size_t kKeysInACopyOfBase = 200;
-    const std::vector<YamlEntry> entries = parse_yaml_mapping(std::move(text), path);
     Settings own;
     std::optional<Settings> inherited;
     for (const YamlEntry& entry : entries) {
-      const Origin origin = {layer_, fmt::format("{}:{}", path, entry.line),
+      const Origin origin = {layer_, entry.line > 0 ? fmt::format("{}:{}", path, entry.line) : path,
                              entries.size() >= kKeysInACopyOfBase};
       if (to_lower(entry.key) != kBaseConfig) {
         add_setting(entry.key, entry.value, origin, own, problems_);
@@ -107,7 +97,7 @@ class FileReader {
     if (means_nothing(name)) return {};
     try {
       const std::string parent = locate_parent(path, expand_home(format_value(name)));
-      if (name == "base.yml" && (base_name(path) == "base.yml" || !path_exists(parent))) return {};
+      if (name == "base.yml" && (base_name(path) == "base.yml" || !files_.has(parent))) return {};
       // MaxText looks for a parent in its own configs folder next.
       const bool is_maxtexts =
           !path_exists(parent) && (name == "post_train/sft.yml" || name == "post_train/dpo.yml");
@@ -118,6 +108,7 @@ class FileReader {
     }
   }
 
+  ConfigFiles& files_;
   Layer layer_;
   Problems& problems_;
   Strings paths_;
@@ -126,9 +117,10 @@ class FileReader {
 
 }  // namespace
 
-Settings read_config_file(const std::string& path, Layer layer, Problems& problems) {
+Settings read_config_file(ConfigFiles& files, const std::string& path, Layer layer,
+                          Problems& problems) {
   try {
-    return FileReader(layer, problems).read(path);
+    return FileReader(files, layer, problems).read(path);
   } catch (const Error& error) {
     problems.add("{}", error.what());
     return {};
@@ -137,7 +129,9 @@ Settings read_config_file(const std::string& path, Layer layer, Problems& proble
 
 Settings read_builtin_preset(const std::string& name, Problems& problems) {
   const std::string text(builtin_file("models/" + name + ".yml").value_or(""));
-  Settings settings = FileReader(Layer::kPreset, problems).parse(text, name);
+  ConfigFiles files;
+  Settings settings =
+      FileReader(files, Layer::kPreset, problems).parse(parse_yaml_mapping(text, name), name);
   for (auto& [key, setting] : settings) setting.origin.where = "the preset " + name;
   return settings;
 }

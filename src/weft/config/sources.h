@@ -4,13 +4,15 @@
 #include <string>
 
 #include "weft/base/error.h"
+#include "weft/config/files.h"
 #include "weft/config/settings.h"
 
 // Reads one source of settings. Whatever is wrong with it goes to `problems`.
 namespace weft {
 
 // With its base_config chain.
-Settings read_config_file(const std::string& path, Layer layer, Problems& problems);
+Settings read_config_file(ConfigFiles& files, const std::string& path, Layer layer,
+                          Problems& problems);
 
 // `name` is one of builtin_presets().
 Settings read_builtin_preset(const std::string& name, Problems& problems);

@@ -52,9 +52,12 @@ Precompiled load_train_step(Config& config) {
   if (const auto policy = saved.file.config.find("remat_policy");
       policy != saved.file.config.end() && config.text("remat_policy") == "auto")
     config.derive("remat_policy", parse_json(policy->second));
-  // A step that was saved without this key does not round its experts.
-  if (!saved.file.config.contains("quantize_experts") && !config.is_set("quantize_experts"))
-    config.derive("quantize_experts", false);
+  // A step does not take up what a newer key does by default.
+  for (const Key& key : all_keys()) {
+    if (key.unsaved_json != key.default_json && !saved.file.config.contains(key.name) &&
+        !config.is_set(key.name))
+      config.derive(key.name, parse_json(key.unsaved_json));
+  }
   for_each_change(saved.file.config, config, [&](const Key& key, const std::string& change) {
     if (!key.has(KeyTag::kUncompiled)) saved.changes.push_back(change);
   });

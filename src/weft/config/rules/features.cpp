@@ -1,4 +1,5 @@
 // Checks on optional features, which hold whether or not Weft can run the feature.
+#include "weft/config/fine_tuning.h"
 #include "weft/config/images.h"
 #include "weft/config/named_meshes.h"
 #include "weft/config/rules.h"
@@ -89,8 +90,7 @@ void check_model(Rules& rules) {
   const std::string& name = config.text("model_name");
   // A checkpoint may yet say what the model is.
   const bool is_open =
-      config.origin("decoder_block").layer == Layer::kDefault &&
-      !(config.text("load_parameters_path") + config.text("load_full_state_path")).empty();
+      config.origin("decoder_block").layer == Layer::kDefault && !weights_path(config).empty();
   rules.require(is_open || name.starts_with("gemma3") || name.starts_with("llama4") ||
                     reads_images(config) || config.text("vision_encoder_block") != "none" ||
                     config.origin("use_multimodal").layer == Layer::kPreset,
