@@ -1,5 +1,6 @@
 #include "support/learning.h"
 #include "support/reference_run.h"
+#include "support/stores.h"
 #include "support/text_run.h"
 #include "weft/base/byte_reader.h"
 #include "weft/base/checksum.h"
@@ -218,7 +219,7 @@ TEST_F(FusedOrbax, HeadsAreInTheOrderOfTheMeshThatSavedThem) {
   Values part(2 * 2 * 3);
   const std::string query = "decoder.layers_0.self_attention.query.kernel";
   checkpoint.store().read(query, {{5, 1, 2}, {2, 2, 3}}, part);
-  const Values whole = checkpoint.store().read_whole({query, {32, 4, 8}});
+  const Values whole = read_whole(checkpoint.store(), {query, {32, 4, 8}});
   for (int i = 0; i < 12; ++i)
     EXPECT_EQ(part[i], whole[(5 + i / 6) * 32 + (1 + i / 3 % 2) * 8 + 2 + i % 3]);
   save_mesh(3);
@@ -301,7 +302,7 @@ TEST(Zarr, AnEmptyArrayHasNoChunksToVisit) {
   dir.write("params.x/.zarray",
             R"({"dtype": "<f4", "shape": [1099511627776, 0], "chunks": [1, 1]})");
   const Checkpoint checkpoint(dir.path());
-  EXPECT_EQ(checkpoint.store().read_whole(checkpoint.store().tensors.at(0)), Values());
+  EXPECT_EQ(read_whole(checkpoint.store(), checkpoint.store().tensors.at(0)), Values());
 }
 
 TEST(Zarr, ItsMetadataIsNotTrusted) {

@@ -1,5 +1,6 @@
 // The readers of weights.
 #include "fuzz/targets.h"
+#include "support/stores.h"
 #include "weft/base/byte_reader.h"
 #include "weft/base/checksum.h"
 #include "weft/checkpoint/adapter.h"
@@ -15,7 +16,7 @@ void read_small_tensors(const std::string& path) {
   const Checkpoint checkpoint(path);
   TensorStore& store = checkpoint.store();
   for (const NamedShape& tensor : store.tensors) {
-    if (tensor.whole().elements() <= 1 << 16) store.read_whole(tensor);
+    if (tensor.whole().elements() <= 1 << 16) read_whole(store, tensor);
   }
   store.steps_done();
 }

@@ -2,6 +2,7 @@
 #include <csignal>
 
 #include "support/services.h"
+#include "support/stores.h"
 #include "support/text_run.h"
 #include "support/variables.h"
 #include "weft/checkpoint/reader.h"
@@ -218,7 +219,8 @@ TEST_F(SplitFiles, HoldTheSameRunAndArePrunedAsOthersAre) {
     const Checkpoint parts(folder);
     EXPECT_GT(parts.manifest()->tensors.at("token_embedder.embedding").chunks.size(), 1);
     for (const NamedShape& tensor : parts.store().tensors)
-      EXPECT_EQ(parts.store().read_whole(tensor), whole.store().read_whole(tensor)) << tensor.name;
+      EXPECT_EQ(read_whole(parts.store(), tensor), read_whole(whole.store(), tensor))
+          << tensor.name;
   }
   EXPECT_THAT(run_weft(command("bad"), {}, "", {"WEFT_MAX_FILE_BYTES=1G"}).err,
               HasSubstr("WEFT_MAX_FILE_BYTES"));

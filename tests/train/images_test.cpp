@@ -7,6 +7,7 @@
 #include "support/reference_run.h"
 #include "support/server.h"
 #include "support/sight.h"
+#include "support/stores.h"
 #include "support/tags.h"
 #include "support/text_run.h"
 #include "weft/checkpoint/identity.h"
@@ -148,7 +149,7 @@ TEST_P(Seeing, TheEncoderIsFrozenButNotItsProjector) {
   int frozen = 0;
   for (const NamedShape& tensor : after.store().tensors) {
     if (!tensor.is_of_vision() || tensor.is_optimizer_state()) continue;
-    const bool is_same = before.store().read_whole(tensor) == after.store().read_whole(tensor);
+    const bool is_same = read_whole(before.store(), tensor) == read_whole(after.store(), tensor);
     EXPECT_EQ(is_same, is_of_vision_encoder(tensor.name)) << tensor.name;
     frozen += is_same ? 1 : 0;
   }

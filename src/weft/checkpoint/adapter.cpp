@@ -1,14 +1,14 @@
 #include "weft/checkpoint/adapter.h"
 
 #include <algorithm>
+#include <cmath>
+#include <functional>
 
 #include "weft/base/error.h"
 #include "weft/checkpoint/blocks.h"
 #include "weft/checkpoint/formats/peft.h"
 #include "weft/checkpoint/formats/replaced.h"
 #include "weft/checkpoint/start.h"
-#include "weft/config/adapter_keys.h"
-#include "weft/config/key_table.h"
 #include "weft/io/json.h"
 #include "weft/io/locations.h"
 #include "weft/io/safetensors.h"
@@ -23,22 +23,76 @@ bool is_quantized_from(const Checkpoint& weights, const WeightsIdentity& base) {
          weights.manifest()->starts.at(kWeightsKey).checksum == base.checksum;
 }
 
+// An entry of a manifest's configuration that is part of an adapter's format.
+struct AdapterField {
+  const char* key;
+  Json absent;  // What a manifest without it meant. Any value must be of the same type.
+  const char* wanted;
+  double least = 0;
+  double most = INFINITY;
+
+  bool admits(const Json& value) const {
+    if (value == absent) return true;
+    if (absent.is_array())
+      return value.is_array() &&
+             std::all_of(value.begin(), value.end(), std::mem_fn(&Json::is_string));
+    if (!absent.is_number() && !absent.is_null()) return value.type() == absent.type();
+    return (absent.is_number_integer() ? value.is_number_integer() : value.is_number()) &&
+           value >= least && value <= most;
+  }
+};
+
+Json saved_adapter_fields(const Checkpoint& checkpoint) {
+  constexpr const char* kFlag = "true or false";
+  const std::vector<AdapterField> fields = {
+      {"lora.lora_rank", 0, "a whole number from 0 to 65536", 0, 65536},
+      {"lora.lora_alpha", 0.0, "a number of at least 0"},
+      {"lora.rank_pattern", Json::object(), "a mapping"},
+      {"lora.alpha_pattern", Json::object(), "a mapping"},
+      {"lora.use_dora", false, kFlag},
+      {"lora.lora_dropout", nullptr, "a number from 0 to 0.999, or null", 0, 0.999},
+      {"lora.lora_module_path", "", "text"},
+      {"lora.exclude_modules", Json::array(), "a list of names"},
+      {"lora.modules_to_save", Json::array(), "a list of names"},
+      {"lora.ensure_weight_tying", false, kFlag},
+      {"vocab_size", 32000, "a whole number from 1 to 1073741824", 1, 1 << 30},
+      {"logits_via_embedding", false, kFlag},
+      {"normalize_embedding_logits", true, kFlag},
+      {"soft_cap_untied_logits", false, kFlag}};
+  const auto refuse = [&](const std::string& problem) {
+    fail("{}: {}; restore its {}, or use another checkpoint", checkpoint.path(), problem,
+         kManifestFile);
+  };
+  const std::map<std::string, std::string>& saved = checkpoint.manifest()->config;
+  Json values;
+  for (const AdapterField& field : fields) {
+    const auto found = saved.find(field.key);
+    // Every release has saved these two.
+    if (found == saved.end() && contains({"lora.lora_rank", "lora.lora_alpha"}, field.key))
+      refuse(fmt::format("it does not record {}", field.key));
+    const Json value = found == saved.end() ? field.absent : parse_json(found->second);
+    if (!field.admits(value))
+      refuse(
+          fmt::format("{} must be {}, not {}", field.key, field.wanted, excerpt(dump_json(value))));
+    const bool is_real = value.is_number() && !field.absent.is_number_integer();
+    values[field.key] = is_real ? Json(value.get<double>()) : value;
+  }
+  return values;
+}
+
 size_t rank_axis(const NamedShape& factor) {
   return factor.name.ends_with(kAdapterDown) ? factor.shape.size() - 1 : 0;
 }
 
 bool has_same_table(TensorStore& a, TensorStore& b, const NamedShape& table) {
-  constexpr int64_t kTokensAtOnce = 4096;
-  const auto other = std::ranges::find(b.tensors, table.name, &NamedShape::name);
-  if (other == b.tensors.end() || other->shape != table.shape || table.shape.size() != 2)
-    return false;
-  const size_t axis = table.name == kHeadName ? 1 : 0;
-  Box box = table.whole();
-  for (; box.origin[axis] < table.shape[axis]; box.origin[axis] += kTokensAtOnce) {
-    box.shape[axis] = std::min(kTokensAtOnce, table.shape[axis] - box.origin[axis]);
-    if (a.read_box(table.name, box) != b.read_box(table.name, box)) return false;
-  }
-  return true;
+  constexpr int64_t kSliceBytes = 64 << 20;
+  const NamedShape* other = find_tensor(b.tensors, table.name);
+  bool is_same = other != nullptr && other->shape == table.shape && table.shape.size() == 2;
+  if (!is_same) return false;
+  for_each_slice(table.whole(), table.name == kHeadName ? 1 : 0, kSliceBytes, [&](const Box& box) {
+    is_same = is_same && a.read_box(table.name, box) == b.read_box(table.name, box);
+  });
+  return is_same;
 }
 
 }  // namespace
@@ -57,7 +111,7 @@ std::map<std::string, std::string> Tables::keys_over(bool base_is_tied) const {
 }
 
 bool is_tied(const TensorStore& weights) {
-  return std::ranges::find(weights.tensors, kHeadName, &NamedShape::name) == weights.tensors.end();
+  return find_tensor(weights.tensors, kHeadName) == nullptr;
 }
 
 Adapter Adapter::of(const Checkpoint& checkpoint) {
@@ -65,18 +119,15 @@ Adapter Adapter::of(const Checkpoint& checkpoint) {
   if (!manifest || !manifest->has_adapters())
     fail("{} holds no adapter; give a run with lora.enable_lora=true, or a folder with PEFT's {}",
          checkpoint.path(), kPeftConfigFile);
-  // Every release has saved the rank and alpha. A key that is absent had no effect yet.
-  const auto saved = [&](const std::string& key) {
-    return manifest->config.contains(key) || contains({"lora.lora_rank", "lora.lora_alpha"}, key)
-               ? checkpoint.saved_value(key)
-               : parse_json(find_key(key)->default_json);
-  };
   Adapter adapter = {
       .path = checkpoint.path(), .base = manifest->base, .store = checkpoint.shared_store()};
-  for (const char* key : kAdapterShapeKeys) adapter.keys[key] = dump_json(saved(key));
-  adapter.tables = {saved("vocab_size"), saved("logits_via_embedding"),
-                    saved("normalize_embedding_logits"), saved("soft_cap_untied_logits")};
-  const AdapterSizes sizes(saved);
+  const Json saved = saved_adapter_fields(checkpoint);
+  for (const auto& item : saved.items()) {
+    if (item.key().starts_with("lora.")) adapter.keys[item.key()] = dump_json(item.value());
+  }
+  adapter.tables = {saved.at("vocab_size"), saved.at("logits_via_embedding"),
+                    saved.at("normalize_embedding_logits"), saved.at("soft_cap_untied_logits")};
+  const AdapterSizes sizes([&](const std::string& key) { return saved.at(key); });
   for (const NamedShape& tensor : adapter.store->tensors) {
     if (tensor.is_optimizer_state()) continue;
     if (is_adapter_name(tensor.name)) {
@@ -98,15 +149,6 @@ Adapter Adapter::open(const std::string& path, const ModelOptions& model, const 
   std::erase_if(adapter.sizes,
                 [](const auto& entry) { return entry.first.starts_with(kVisionPrefix); });
   return adapter;
-}
-
-const NamedShape* Adapter::factor(const std::string& weight, std::string_view ending) const {
-  const auto found = std::ranges::find(factors, weight + std::string(ending), &NamedShape::name);
-  return found == factors.end() ? nullptr : &*found;
-}
-
-bool Adapter::replaces(const std::string& weight) const {
-  return std::ranges::find(replacements, weight, &NamedShape::name) != replacements.end();
 }
 
 Box Adapter::unpadded(const NamedShape& factor) const {

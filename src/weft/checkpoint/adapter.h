@@ -34,8 +34,12 @@ struct Adapter {
   void require_base(const Checkpoint& weights, Processes& processes = Processes::alone()) const;
 
   // Null if it has none of that name.
-  const NamedShape* factor(const std::string& weight, std::string_view ending) const;
-  bool replaces(const std::string& weight) const;
+  const NamedShape* factor(const std::string& weight, std::string_view ending) const {
+    return find_tensor(factors, weight + std::string(ending));
+  }
+  bool replaces(const std::string& weight) const {
+    return find_tensor(replacements, weight) != nullptr;
+  }
   bool changes(const std::string& weight) const {
     return sizes.contains(weight) || replaces(weight);
   }
@@ -47,7 +51,7 @@ struct Adapter {
   void forget_copies_of(const Checkpoint& original, const std::set<std::string>& trained);
 
   std::string path;
-  std::map<std::string, std::string> keys;  // Its values of kAdapterShapeKeys, as JSON.
+  std::map<std::string, std::string> keys;  // The lora keys that say what it is, as JSON.
   Tables tables;
   std::optional<WeightsIdentity> base;
   std::map<std::string, AdapterSize> sizes;  // By the weight that is adapted.

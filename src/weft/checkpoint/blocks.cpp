@@ -54,15 +54,16 @@ void for_each_common_run(const Box& a, const Box& b,
     visit(offset_in(a, element), offset_in(b, element), run * kBytes);
 }
 
-void for_each_slice(const Box& box, int64_t bytes, FunctionRef<void(const Box&)> visit) {
+void for_each_slice(const Box& box, size_t axis, int64_t bytes,
+                    FunctionRef<void(const Box&)> visit) {
   if (box.elements() == 0) return;
   if (box.shape.empty()) return visit(box);
-  const int64_t each = box.elements() / box.shape[0] * size_of(DType::kFloat32);
+  const int64_t each = box.elements() / box.shape[axis] * size_of(DType::kFloat32);
   const int64_t step = std::max<int64_t>(1, bytes / each);
   Box slice = box;
-  for (int64_t first = 0; first < box.shape[0]; first += step) {
-    slice.origin[0] = box.origin[0] + first;
-    slice.shape[0] = std::min(step, box.shape[0] - first);
+  for (int64_t first = 0; first < box.shape[axis]; first += step) {
+    slice.origin[axis] = box.origin[axis] + first;
+    slice.shape[axis] = std::min(step, box.shape[axis] - first);
     visit(slice);
   }
 }

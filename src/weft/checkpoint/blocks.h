@@ -14,8 +14,9 @@ namespace weft {
 void for_each_common_run(const Box& a, const Box& b,
                          FunctionRef<void(int64_t, int64_t, int64_t)> visit);
 
-// Cuts a box along its first axis, into parts of about so many bytes of float32, or of one index.
-void for_each_slice(const Box& box, int64_t bytes, FunctionRef<void(const Box&)> visit);
+// Cuts a box along an axis, into parts of at most so many bytes of float32, or of one index.
+void for_each_slice(const Box& box, size_t axis, int64_t bytes,
+                    FunctionRef<void(const Box&)> visit);
 
 // For each index of a piece's axes from `first` to `end`, that of the whole; or -1 for padding.
 std::vector<int64_t> indices_in_whole(const Box& piece, const Box& whole, size_t first, size_t end);

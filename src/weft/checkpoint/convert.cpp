@@ -33,13 +33,13 @@
 namespace weft {
 namespace {
 
-StoredTypes types_to_write(const Config& config, const ConversionOptions& options) {
-  if (options.dtype) return {*options.dtype};
+HuggingFaceExportOptions export_options(const Config& config, const ConversionOptions& options) {
+  if (options.dtype) return {*options.dtype, {}, options.block_bytes, options.shard_bytes};
   const std::string& name = config.text("stored_dtype");
   return {name == "bfloat16"  ? DType::kBFloat16
           : name == "float16" ? DType::kFloat16
                               : DType::kFloat32,
-          config.strings("float32_tensors")};
+          config.strings("float32_tensors"), options.block_bytes, options.shard_bytes};
 }
 
 class Converter {
@@ -87,7 +87,7 @@ class Converter {
     Strings names;
     for (const NamedShape& tensor : tensors_) names.push_back(tensor.name);
     const int64_t written = write_huggingface_weights(
-        folder, model_, names, types_to_write(config_, options_), options_,
+        folder, model_, names, export_options(config_, options_),
         [&](const std::string& name, const Box& box) { return read(name, box); });
     write_their_files(folder);
     return written;
@@ -144,7 +144,7 @@ class Converter {
       }
       return;
     }
-    for_each_slice(block.box, options_.block_bytes, [&](const Box& box) {
+    for_each_slice(block.box, 0, options_.block_bytes, [&](const Box& box) {
       const std::vector<float> values = read(tensor.name, box);
       take(std::as_bytes(std::span(values)));
     });
@@ -189,7 +189,7 @@ class Converter {
     // Without a version, Transformers takes the tokenizer for a faulty one of Mistral's, and warns.
     their_config_["transformers_version"] = "5.0.0";
     their_config_["torch_dtype"] = their_config_["dtype"] =
-        name_of(types_to_write(config_, options_).usual);
+        name_of(export_options(config_, options_).dtype);
     for (const std::string& field : config_.strings("unapplied_training_fields")) {
       const Strings parts = split(field, '=');
       if (parts.size() == 2) their_config_[parts[0]] = parse_json_or_null(parts[1]);

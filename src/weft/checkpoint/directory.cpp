@@ -132,14 +132,16 @@ void CheckpointDirectory::discard(int64_t step) const {
 // A pin may arrive at any time, so it is looked for again once the checkpoint is out of sight.
 void CheckpointDirectory::remove(int64_t step) const {
   const std::string folder = finished(step);
-  const std::string manifest = is_link(folder) || is_pinned(folder) ? "" : manifest_text_in(folder);
-  if (manifest.empty()) return;
+  if (is_link(folder) || is_pinned(folder)) return;
   if (is_remote(path_)) {
+    const std::string manifest = manifest_text_in(folder);  // It may have to be put back.
+    if (manifest.empty()) return;
     remove_file(join_path(folder, kManifestFile));
     if (is_pinned(folder)) return write_file(join_path(folder, kManifestFile), manifest);
     remove_saved_files(folder);
     return;
   }
+  if (step != trusted_ && manifest_text_in(folder).empty()) return;
   const std::string doomed = unfinished(-1 - step);
   rename_durably(folder, doomed);
   if (is_pinned(doomed) || !remove_saved_files(doomed)) rename_durably(doomed, folder);

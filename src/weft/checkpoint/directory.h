@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 namespace weft {
@@ -36,11 +37,14 @@ class CheckpointDirectory {
   void discard(int64_t step) const;
   // Leaves alone one that is pinned, a link, or not Weft's.
   void remove(int64_t step) const;
+  // Notes that this step's manifest has been verified, so that remove() need not read it.
+  void trust(int64_t step) { trusted_ = step; }
 
  private:
   void make_way(int64_t step) const;
 
   std::string path_;
+  std::optional<int64_t> trusted_;
 };
 
 }  // namespace weft

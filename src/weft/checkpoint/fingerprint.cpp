@@ -11,9 +11,13 @@ namespace {
 
 std::string checksum_of_tensor(TensorStore& store, const NamedShape& tensor) {
   constexpr int64_t kSliceBytes = 96 << 20;
-  if (std::string stored = store.stored_checksum(tensor.name); !stored.empty()) return stored;
+  // A tensor that is one chunk of floats need not be read.
+  if (const TensorRecord* record = store.record(tensor.name); record && !record->quantization) {
+    const Chunk& chunk = record->chunks[0];
+    if (chunk.box.shape == tensor.shape && !chunk.checksum.empty()) return chunk.checksum;
+  }
   RunningChecksum sum;
-  for_each_slice(tensor.whole(), kSliceBytes, [&](const Box& box) {
+  for_each_slice(tensor.whole(), 0, kSliceBytes, [&](const Box& box) {
     const std::vector<float> values = store.read_box(tensor.name, box);
     sum.add(std::as_bytes(std::span(values)));
   });

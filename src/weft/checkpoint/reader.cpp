@@ -51,20 +51,20 @@ std::string locate(const std::string& given) {
   return path;
 }
 
-bool is_covered(const TensorSlot& slot, const TensorRecord& record) {
-  return std::all_of(slot.pieces.begin(), slot.pieces.end(), [&](const Piece& piece) {
-    int64_t found = 0;
-    for (const Chunk& chunk : record.chunks) found += (piece.box & chunk.box).elements();
-    return found == (piece.box & slot.whole).elements();
-  });
+// A record's chunks may leave parts out.
+bool is_covered(const TensorSlot& slot, const TensorRecord* record) {
+  return record == nullptr || std::ranges::all_of(slot.pieces, [&](const Piece& piece) {
+           int64_t found = 0;
+           for (const Chunk& chunk : record->chunks) found += (piece.box & chunk.box).elements();
+           return found == (piece.box & slot.whole).elements();
+         });
 }
 
-std::vector<std::byte> read_chunk(const SafetensorsReader& file, const Chunk& chunk,
-                                  const std::string& tensor) {
-  const DType dtype = find_chunk(file, chunk, tensor).dtype;
-  std::vector<std::byte> bytes = file.read(chunk.name);
-  verify_chunk(file, chunk, tensor, checksum(bytes));
-  return widen_to_float32(dtype, std::move(bytes));
+// Each tensor's place in the store's list.
+std::map<std::string_view, size_t> places_in(const TensorStore& store) {
+  std::map<std::string_view, size_t> places;
+  for (size_t i = 0; i < store.tensors.size(); ++i) places[store.tensors[i].name] = i;
+  return places;
 }
 
 // With no rename, Weft writes the manifest last, and Orbax a file of its own.
@@ -122,11 +122,8 @@ Checkpoint::Checkpoint(const std::string& path, int64_t memory_bytes)
     : path_(path.starts_with("hf://") ? path : locate(path)) {
   const bool is_hub = path_.starts_with("hf://");
   if (!is_hub && is_file(join_path(path_, kManifestFile))) {
-    tensors_ = manifest_.emplace(Manifest::read(path_)).tensors;
-    store_ = open_native(path_, false, tensors_);
-    return;
-  }
-  if (is_hub || is_file(join_path(path_, kModelConfigFile))) {
+    store_ = open_native(path_, manifest_.emplace(Manifest::read(path_)));
+  } else if (is_hub || is_file(join_path(path_, kModelConfigFile))) {
     kind_ = Kind::kHuggingFace;
     store_ = open_huggingface(path_);
   } else if (const std::optional<std::string> items = find_orbax_items(path_)) {
@@ -134,33 +131,19 @@ Checkpoint::Checkpoint(const std::string& path, int64_t memory_bytes)
     store_ = open_orbax(*items, memory_bytes);
   } else if (is_file(path_)) {
     kind_ = Kind::kBare;
-    const SafetensorsReader file(path_);
-    for (const std::string& name : file.names()) add_whole({name, file.find(name)->shape}, false);
-    store_ = open_native(path_, true, tensors_);
-    return;
+    store_ = open_bare(path_);
   } else {
     fail(
         "{} is not a checkpoint: it has neither Weft's {}, nor Transformers' {}, nor Orbax's "
         "_METADATA",
         path_, kManifestFile, kModelConfigFile);
   }
-  for (const NamedShape& tensor : store_->tensors) add_whole(tensor, tensor.is_optimizer_state());
-}
-
-void Checkpoint::add_whole(const NamedShape& tensor, bool is_optimizer_state) {
-  tensors_[tensor.name] = {
-      tensor.shape,
-      {{tensor.whole(), is_optimizer_state ? kOptimizerFiles : kParameterFiles, tensor.name}}};
 }
 
 Checkpoint Checkpoint::with_tensors_of(std::shared_ptr<TensorStore> store,
                                        const std::string& path) const {
   Checkpoint other = *this;
   if (!path.empty()) other.other_path_ = path;
-  other.has_own_tensors_ = false;
-  other.tensors_.clear();
-  for (const NamedShape& tensor : store->tensors)
-    other.add_whole(tensor, tensor.is_optimizer_state());
   other.store_ = std::move(store);
   return other;
 }
@@ -201,22 +184,23 @@ std::string Checkpoint::files_path() const {
 }
 
 bool Checkpoint::is_quantized() const {
-  return std::ranges::any_of(
-      tensors_, [](const auto& entry) { return entry.second.quantization.has_value(); });
+  return std::ranges::any_of(store_->tensors, [&](const NamedShape& tensor) {
+    return quantization_of(tensor.name).has_value();
+  });
 }
 
 std::optional<StoredQuantization> Checkpoint::quantization_of(const std::string& tensor) const {
-  const auto found = tensors_.find(tensor);
-  return found == tensors_.end() ? std::nullopt : found->second.quantization;
+  const TensorRecord* record = store_->record(tensor);
+  return record == nullptr ? std::nullopt : record->quantization;
 }
 
 bool Checkpoint::covers(const std::vector<TensorSlot>& slots) const {
-  return std::all_of(slots.begin(), slots.end(), [&](const TensorSlot& slot) {
-    const auto found = tensors_.find(slot.name);
+  const auto places = places_in(*store_);
+  return std::ranges::all_of(slots, [&](const TensorSlot& slot) {
+    if (!places.contains(slot.name)) return slot.pieces.empty();
     // A tensor of another shape is for the resume's own checks to report.
-    return found == tensors_.end()
-               ? slot.pieces.empty()
-               : found->second.shape != slot.whole.shape || is_covered(slot, found->second);
+    return store_->tensors[places.at(slot.name)].shape != slot.whole.shape ||
+           is_covered(slot, store_->record(slot.name));
   });
 }
 
@@ -236,24 +220,31 @@ void Checkpoint::load_optimizer(const std::vector<TensorSlot>& slots,
 
 void Checkpoint::check_contents(std::string_view files,
                                 const std::vector<TensorSlot>& slots) const {
+  const auto places = places_in(*store_);
   Problems problems;
   std::set<std::string> wanted;
   for (const TensorSlot& slot : slots) {
     wanted.insert(slot.name);
-    const auto found = tensors_.find(slot.name);
-    if (found != tensors_.end() && found->second.shape != slot.whole.shape) {
-      problems.add("{} is {}, but the model needs {}", slot.name, format_shape(found->second.shape),
+    if (!places.contains(slot.name)) {
+      if (!slot.pieces.empty()) problems.add("{} is missing", slot.name);
+    } else if (const auto& shape = store_->tensors[places.at(slot.name)].shape;
+               shape != slot.whole.shape) {
+      problems.add("{} is {}, but the model needs {}", slot.name, format_shape(shape),
                    format_shape(slot.whole.shape));
-    } else if (!covers({slot})) {
-      problems.add("{} is missing{}", slot.name, found == tensors_.end() ? "" : " in part");
+    } else if (!is_covered(slot, store_->record(slot.name))) {
+      problems.add("{} is missing in part", slot.name);
     }
   }
   const bool sees = std::ranges::any_of(
       wanted, [](const std::string& name) { return name.starts_with(kVisionPrefix); });
-  for (const auto& [name, record] : tensors_) {
-    if (record.chunks[0].file.starts_with(files) && !wanted.contains(name) &&
-        (sees || !name.starts_with(kVisionPrefix)))
-      problems.add("{} has no place in the model", excerpt(name));
+  for (const auto& entry : places) {
+    const NamedShape& tensor = store_->tensors[entry.second];
+    const TensorRecord* record = store_->record(tensor.name);
+    const bool is_asked_for = record != nullptr
+                                  ? record->chunks[0].file.starts_with(files)
+                                  : tensor.is_optimizer_state() == (files == kOptimizerFiles);
+    if (is_asked_for && !wanted.contains(tensor.name) && (sees || !tensor.is_of_vision()))
+      problems.add("{} has no place in the model", excerpt(tensor.name));
   }
   problems.raise_if_any(path_ +
                         " does not fit the model; set the model keys that it was made with");
@@ -262,50 +253,31 @@ void Checkpoint::check_contents(std::string_view files,
 void Checkpoint::load(std::string_view files, const std::vector<TensorSlot>& slots,
                       const Buffers& buffers) const {
   check_contents(files, slots);
-  if (has_own_tensors_ && ((kind_ == Kind::kWeft && !is_quantized()) || kind_ == Kind::kBare))
-    return load_chunks(slots, buffers);
-  load_from_store(slots, buffers);
-}
-
-void Checkpoint::load_from_store(const std::vector<TensorSlot>& slots,
-                                 const Buffers& buffers) const {
-  std::map<std::string, const TensorSlot*> by_name;
-  for (const TensorSlot& slot : slots) {
-    if (!slot.pieces.empty()) by_name[slot.name] = &slot;
-  }
-  std::vector<float> values;
-  for (const NamedShape& tensor : store_->tensors) {
-    if (!by_name.contains(tensor.name)) continue;
-    const TensorSlot& slot = *by_name[tensor.name];
-    const Box box = around_pieces(slot);
-    values.resize(box.elements());
-    if (!values.empty()) store_->read(slot.name, box, values);
-    for (const Piece& piece : slot.pieces)
-      write_overlap(*buffers.at(slot.buffer), piece, box, std::as_bytes(std::span(values)));
-  }
-}
-
-void Checkpoint::load_chunks(const std::vector<TensorSlot>& slots, const Buffers& buffers) const {
-  // By file, so that one is open at a time however many ranks wrote them.
-  std::map<std::string, std::vector<std::pair<const TensorSlot*, const Chunk*>>> needed;
+  const auto places = places_in(*store_);
+  // Chunks go by file, and other blocks in the store's order.
+  std::multimap<std::pair<std::string, size_t>, std::pair<const TensorSlot*, Chunk>> reads;
   for (const TensorSlot& slot : slots) {
     if (slot.pieces.empty()) continue;
-    for (const Chunk& chunk : tensors_.at(slot.name).chunks) {
-      const auto overlaps = [&](const Piece& piece) {
-        return (piece.box & chunk.box).elements() > 0;
-      };
-      if (std::any_of(slot.pieces.begin(), slot.pieces.end(), overlaps))
-        needed[chunk.file].emplace_back(&slot, &chunk);
+    const TensorRecord* record = store_->record(slot.name);
+    if (record == nullptr || record->quantization) {
+      reads.insert({{"", places.at(slot.name)}, {&slot, {around_pieces(slot)}}});
+      continue;
+    }
+    for (const Chunk& chunk : record->chunks) {
+      if (std::ranges::any_of(slot.pieces, [&](const Piece& piece) {
+            return (piece.box & chunk.box).elements() > 0;
+          }))
+        reads.insert({{chunk.file, 0}, {&slot, chunk}});
     }
   }
-  for (const auto& [name, chunks] : needed) {
-    const SafetensorsReader file(manifest_ ? join_path(path_, name) : path_);
-    for (const auto& [slot, chunk] : chunks) {
-      const std::vector<std::byte> bytes = read_chunk(file, *chunk, slot->name);
-      for (const Piece& piece : slot->pieces)
-        write_overlap(*buffers.at(slot->buffer), piece, chunk->box, bytes);
-    }
+  for (const auto& read : reads) {
+    const auto& [slot, chunk] = read.second;
+    std::vector<float> values(chunk.box.elements());
+    if (!values.empty()) store_->read_chunk(slot->name, chunk, values);
+    for (const Piece& piece : slot->pieces)
+      write_overlap(*buffers.at(slot->buffer), piece, chunk.box, std::as_bytes(std::span(values)));
   }
+  store_->release();
 }
 
 }  // namespace weft

@@ -67,19 +67,14 @@ class Checkpoint {
   void load_optimizer(const std::vector<TensorSlot>& slots, const Buffers& buffers) const;
 
  private:
-  void add_whole(const NamedShape& tensor, bool is_optimizer_state);
   void check_contents(std::string_view files, const std::vector<TensorSlot>& slots) const;
   void load(std::string_view files, const std::vector<TensorSlot>& slots,
             const Buffers& buffers) const;
-  void load_chunks(const std::vector<TensorSlot>& slots, const Buffers& buffers) const;
-  void load_from_store(const std::vector<TensorSlot>& slots, const Buffers& buffers) const;
 
   std::string path_;
   Kind kind_ = Kind::kWeft;
   std::optional<Manifest> manifest_;
-  std::map<std::string, TensorRecord> tensors_;
   std::shared_ptr<TensorStore> store_;
-  bool has_own_tensors_ = true;
   std::string other_path_;
   std::optional<std::map<std::string, std::string>> other_config_;
   std::string other_tokenizer_;

@@ -14,11 +14,13 @@
 namespace weft {
 namespace {
 
-// Of a run of LoRA, or of an export of one. Empty for anything else.
-std::string base_named_in(const std::string& folder) {
+// Of a run of LoRA, or of an export of one. Empty for anything else, and for the run that saves in
+// `own`, which pinned its base as it started.
+std::string base_named_in(const std::string& folder, const std::string& own) {
   try {
     if (is_peft_adapter(folder)) return peft_base_of(folder).path;
     const std::string checkpoints = join_path(folder, "checkpoints");
+    if (absolute_path(checkpoints) == absolute_path(own)) return "";
     const std::vector<int64_t> steps = saved_steps(checkpoints);
     if (steps.empty()) return "";
     return Manifest::read(CheckpointDirectory(checkpoints).finished(steps.back()))
@@ -58,7 +60,7 @@ void Retention::pin_for_neighbours(const CheckpointDirectory& directory) {
   const Strings names = list_directory(neighbours_);
   for_each_on_threads(std::ssize(names), is_remote(neighbours_) ? kAtOnce : 1, [&](int64_t i) {
     const std::string folder = join_path(neighbours_, names[i]);
-    const std::string base = base_named_in(folder);
+    const std::string base = base_named_in(folder, directory.path());
     if (!base.empty() && lies_within(base, directory.path())) pin(base, folder);
   });
   neighbours_.clear();

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "weft/base/checksum.h"
+#include "weft/checkpoint/blocks.h"
 #include "weft/io/paths.h"
 #include "weft/io/safetensors.h"
 #include "weft/io/upload.h"
@@ -32,17 +33,11 @@ int64_t header_bytes_of(const TensorFiles::Block& block) {
 
 void TensorFiles::add_cut_to_fit(const Block& block, size_t axis) {
   const int64_t room = max_file_bytes_ - header_bytes_of(block);
-  const int64_t bytes = stored_block(block).bytes();
-  if (bytes <= room || block.quantization || axis == block.box.shape.size())
+  if (stored_block(block).bytes() <= room || block.quantization || axis == block.box.shape.size())
     return blocks_.push_back(block);
-  const int64_t length = block.box.shape[axis];
-  const int64_t step = std::max<int64_t>(1, room / (bytes / length));
-  Block slice = block;
-  for (int64_t first = 0; first < length; first += step) {
-    slice.box.origin[axis] = block.box.origin[axis] + first;
-    slice.box.shape[axis] = std::min(step, length - first);
-    add_cut_to_fit(slice, axis + 1);
-  }
+  for_each_slice(block.box, axis, room, [&](const Box& slice) {
+    add_cut_to_fit({block.tensor, block.whole, slice}, axis + 1);
+  });
 }
 
 void TensorFiles::add(const std::string& stem, const std::vector<Block>& blocks) {

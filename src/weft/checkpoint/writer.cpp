@@ -104,12 +104,17 @@ void CheckpointWriter::read_block(size_t index, const Buffers& buffers, ByteSink
   constexpr int64_t kSliceBytes = 4 << 20;
   const TensorFiles::Block& block = files_.blocks()[index];
   const TensorSlot& slot = slots_.at(block.tensor);
-  for_each_slice(block.box, kSliceBytes, [&](const Box& box) {
+  for_each_slice(block.box, 0, kSliceBytes, [&](const Box& box) {
     std::vector<std::byte> bytes(box.elements() * size_of(DType::kFloat32));
     for (const Piece& piece : slot.pieces)
       read_overlap(*buffers.at(slot.buffer), piece, box, bytes);
     take(bytes);
   });
+}
+
+void CheckpointWriter::trust(const Checkpoint& resumed) {
+  if (resumed.manifest() && resumed.path() == directory_.finished(resumed.manifest()->step))
+    directory_.trust(resumed.manifest()->step);
 }
 
 void CheckpointWriter::save(Manifest manifest, const Buffers& buffers, bool is_by_clock) {

@@ -36,6 +36,9 @@ class CheckpointWriter {
   // make up the tensors.
   CheckpointWriter(CheckpointOptions options, CheckpointContents contents, Processes& processes);
 
+  // If the checkpoint is of this directory, its manifest is not read again when it is removed.
+  void trust(const Checkpoint& resumed);
+
   // The writer fills in the manifest's tensors and checksums. On return the buffers may change.
   // If the directory is no longer this job's, it saves elsewhere, and then fails to say where.
   void save(Manifest manifest, const Buffers& buffers, bool is_by_clock = false);

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "weft/base/error.h"
+#include "weft/checkpoint/blocks.h"
 
 namespace weft {
 namespace {
@@ -78,31 +79,27 @@ class Unfused final : public TensorStore {
       wanted.origin.insert(wanted.origin.begin() + axis, 0);
       wanted.shape.insert(wanted.shape.begin() + axis, 1);
     }
-    const int64_t inner = Box{{}, {wanted.shape.begin() + axis + 1, wanted.shape.end()}}.elements();
     for (const Regrouped::Run& run : runs) {
-      const int64_t first = std::max(wanted.origin[axis], run.to);
-      const int64_t count =
-          std::min(wanted.origin[axis] + wanted.shape[axis], run.to + run.count) - first;
-      if (count <= 0) continue;
-      Box part = wanted;
-      part.origin[axis] = run.from + first - run.to;
-      part.shape[axis] = count;
+      Box covered = wanted;
+      covered.origin[axis] = run.to;
+      covered.shape[axis] = run.count;
+      covered = covered & wanted;
+      if (covered.elements() == 0) continue;
+      Box part = covered;
+      part.origin[axis] += run.from - run.to;
       if (lacking == Regrouped::Lacking::kSource) {
         part.origin.erase(part.origin.begin() + axis);
         part.shape.erase(part.shape.begin() + axis);
       }
-      if (count == wanted.shape[axis]) return store_->read(run.source, part, values);
+      if (covered == wanted) return store_->read(run.source, part, values);
       std::vector<float> own(part.elements());
       store_->read(run.source, part, own);
-      for (int64_t row = 0; row * count * inner < std::ssize(own); ++row) {
-        std::copy_n(
-            own.begin() + row * count * inner, count * inner,
-            values.begin() + (row * wanted.shape[axis] + first - wanted.origin[axis]) * inner);
-      }
+      copy_overlap(covered, own, wanted, values);
     }
   }
 
   std::optional<int64_t> steps_done() override { return store_->steps_done(); }
+  void release() override { store_->release(); }
 
  private:
   void add(NamedShape tensor, Regrouped made_of) {

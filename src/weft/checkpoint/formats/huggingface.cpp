@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "weft/checkpoint/blocks.h"
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/formats/huggingface_weights.h"
 #include "weft/config/load.h"
@@ -37,11 +36,14 @@ class HuggingFace final : public TensorStore {
     if (!weights_) open_weights();
     if (name.starts_with(kVisionPrefix)) claim_tower();
     const TensorLayouts& layouts = layouts_.at(name);
-    if (layouts.experts() == 0) return read_part(layouts, box, values);
     Box one = box;
+    const auto theirs = [&](const Box& wanted) {
+      return read_theirs(layouts, one.origin[0], wanted);
+    };
+    if (layouts.experts() == 0) return layouts.read(box, theirs, values);
     one.shape[0] = 1;
     for (int64_t i = 0; i < box.shape[0]; ++i, ++one.origin[0])
-      read_part(layouts, one, values.subspan(i * one.elements(), one.elements()));
+      layouts.read(one, theirs, values.subspan(i * one.elements(), one.elements()));
   }
 
   void check_suits(const Config& chosen) const override {
@@ -163,15 +165,6 @@ class HuggingFace final : public TensorStore {
     return values;
   }
 
-  void read_part(const TensorLayouts& layouts, const Box& box, std::span<float> values) const {
-    const auto [cover, their_box] = layouts.cover(box);
-    const std::vector<float> theirs = read_theirs(layouts, box.origin[0], their_box);
-    if (cover == box) return layouts.to_ours(their_box, theirs, values);
-    std::vector<float> covered(cover.elements());
-    layouts.to_ours(their_box, theirs, covered);
-    copy_overlap(cover, covered, box, values);
-  }
-
   void open_weights() {
     std::unique_ptr<HuggingFaceWeights> weights = std::move(unchecked_);
     if (!weights) {
@@ -179,8 +172,7 @@ class HuggingFace final : public TensorStore {
       if (is_tied() && weights->has_own_head())
         fail(
             "{} has tie_word_embeddings, but its lm_head is not its embedding; now that the "
-            "weights "
-            "are downloaded, run the command again",
+            "weights are downloaded, run the command again",
             folder_);
     }
     if (is_tied()) weights->merge_tied_copies();

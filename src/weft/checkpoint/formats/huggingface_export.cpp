@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
-#include "weft/checkpoint/formats/huggingface_layout.h"
+#include "weft/checkpoint/blocks.h"
 #include "weft/checkpoint/formats/huggingface_weights.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
@@ -75,36 +76,31 @@ void write_portion(const File& file, const Exported& tensor, BlockSource source)
                  tensor.stored.dtype);
 }
 
-void write_tensor(const File& file, const Exported& tensor, int64_t block_bytes,
-                  BlockSource source) {
-  if (tensor.portion != nullptr) return write_portion(file, tensor, source);
-  const TensorLayouts& first = *tensor.parts[0];
-  Box box = first.cover(first.ours().whole()).first;
-  box.origin[0] = tensor.expert;
-  const int axis = first.axis_of_their_rows();
-  const int64_t rows = box.shape[axis];
-  const int64_t row_bytes = tensor.stored.elements() / rows * size_of(DType::kFloat32);
-  // A vector's features may be reordered, so it goes whole.
-  const int64_t step = box.shape.size() == 1 ? rows : std::max<int64_t>(1, block_bytes / row_bytes);
-  for (int64_t& row = box.origin[axis]; row < rows; row += step) {
-    box.shape[axis] = std::min(step, rows - row);
-    const Box their_box = first.cover(box).second;
-    std::vector<float> theirs(their_box.elements());
-    for (const TensorLayouts* part : tensor.parts)
-      part->to_theirs(their_box, source(part->ours().name, box), theirs);
-    write_values(file, theirs, tensor.stored.dtype);
-  }
-}
-
 }  // namespace
 
+void write_in_their_layout(const File& file, const std::vector<const TensorLayouts*>& parts,
+                           int64_t expert, DType dtype, int64_t block_bytes, BlockSource source) {
+  const TensorLayouts& first = *parts[0];
+  Box all = first.cover(first.ours().whole()).first;
+  all.origin[0] = expert;
+  // A vector's features may be reordered, so it goes whole.
+  const int64_t bytes = all.shape.size() == 1 ? kMaxSize : block_bytes / std::ssize(parts);
+  for_each_slice(all, first.axis_of_their_rows(), bytes, [&](const Box& box) {
+    const Box their_box = first.cover(box).second;
+    std::vector<float> theirs(their_box.elements());
+    for (const TensorLayouts* part : parts)
+      part->to_theirs(their_box, source(part->ours().name, box), theirs);
+    write_values(file, theirs, dtype);
+  });
+}
+
 int64_t write_huggingface_weights(const std::string& folder, const ModelOptions& model,
-                                  const Strings& names, const StoredTypes& types,
-                                  const ConversionOptions& options, BlockSource source) {
+                                  const Strings& names, const HuggingFaceExportOptions& options,
+                                  BlockSource source) {
   const std::map<std::string, TensorLayouts> layouts = huggingface_layouts(model);
-  std::vector<Exported> tensors = plan(layouts, names, types.usual);
+  std::vector<Exported> tensors = plan(layouts, names, options.dtype);
   for (Exported& tensor : tensors) {
-    if (contains(types.in_float32, without_numbers(tensor.stored.name)))
+    if (contains(options.in_float32, without_numbers(tensor.stored.name)))
       tensor.stored.dtype = DType::kFloat32;
     if (model.vision && !name_in_tower(tensor.stored.name))
       tensor.stored.name.insert(0, "language_model.");
@@ -134,7 +130,12 @@ int64_t write_huggingface_weights(const std::string& folder, const ModelOptions&
           start_safetensors(join_path(folder, name), shards[shard], {{"format", "pt"}});
       for (const Exported& tensor : rest.first(shards[shard].size())) {
         index["weight_map"][tensor.stored.name] = name;
-        write_tensor(file, tensor, options.block_bytes, source);
+        if (tensor.portion != nullptr) {
+          write_portion(file, tensor, source);
+        } else {
+          write_in_their_layout(file, tensor.parts, tensor.expert, tensor.stored.dtype,
+                                options.block_bytes, source);
+        }
       }
       file.sync();
     });

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/base/error.h"
+#include "weft/checkpoint/blocks.h"
 #include "weft/models/decoder.h"
 
 namespace weft {
@@ -134,13 +135,18 @@ void TensorLayouts::for_each_element(const Box& their_box, const Copy& copy) con
   }
 }
 
-void TensorLayouts::to_ours(const Box& their_box, std::span<const float> theirs,
-                            std::span<float> ours) const {
+void TensorLayouts::read(const Box& box, FunctionRef<std::vector<float>(const Box&)> read_theirs,
+                         std::span<float> ours) const {
+  const auto [covering, their_box] = cover(box);
+  const std::vector<float> theirs = read_theirs(their_box);
+  std::vector<float> covered(covering == box ? 0 : covering.elements());
+  const std::span<float> to = covering == box ? ours : covered;
   // Adding a negative zero changes no bit of anything.
   const double offset = pair_.offset == 0 ? -0.0 : pair_.offset;
   for_each_element(their_box, [&](int64_t our_place, int64_t their_place) {
-    ours[our_place] = static_cast<float>(theirs[their_place] * pair_.scale + offset);
+    to[our_place] = static_cast<float>(theirs[their_place] * pair_.scale + offset);
   });
+  if (covering != box) copy_overlap(covering, covered, box, ours);
 }
 
 void TensorLayouts::to_theirs(const Box& their_box, std::span<const float> ours,

@@ -34,8 +34,10 @@ class TensorLayouts {
   // Their rows are counted by this axis of ours, in groups.
   int axis_of_their_rows() const { return row_axis_; }
 
+  // Fills `ours` with a box, from the one of theirs that cover() gives.
+  void read(const Box& box, FunctionRef<std::vector<float>(const Box&)> read_theirs,
+            std::span<float> ours) const;
   // For the two boxes that cover() gives. What is not this tensor's is left alone.
-  void to_ours(const Box& their_box, std::span<const float> theirs, std::span<float> ours) const;
   void to_theirs(const Box& their_box, std::span<const float> ours, std::span<float> theirs) const;
 
  private:

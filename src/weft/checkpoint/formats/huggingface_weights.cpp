@@ -107,7 +107,7 @@ void check_quantization(const Json& text_model) {
 
 HuggingFaceWeights::HuggingFaceWeights(const std::string& folder, const Json& text_model,
                                        const std::string& embedding, bool is_part)
-    : folder_(folder), embedding_(embedding), fp8_block_(fp8_block_of(text_model)) {
+    : embedding_(embedding), fp8_block_(fp8_block_of(text_model)) {
   const std::string root = embedding.substr(0, embedding.find('.') + 1);
   for (const std::string& path : weight_files(folder)) {
     const SafetensorsReader& file = files_.emplace_back(path);
@@ -240,13 +240,9 @@ std::vector<float> HuggingFaceWeights::read(const std::string& name, const Box& 
 
 std::vector<float> HuggingFaceWeights::read_stored(const std::string& name, const Box& box) const {
   const Place& place = places_.at(name);
-  const auto read_at = [&](int64_t offset, std::span<std::byte> bytes) {
-    place.file->read_at(place.tensor->name, offset, bytes);
-  };
   std::vector<float> values(box.elements());
-  StoredBlock{NamedShape{name, place.tensor->shape}.whole(), place.tensor->dtype, read_at,
-              is_remote(place.file->path())}
-      .copy_to(box, values);
+  copy_stored(*place.file, *place.tensor, NamedShape{name, place.tensor->shape}.whole(), box,
+              values);
   return values;
 }
 

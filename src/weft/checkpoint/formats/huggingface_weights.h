@@ -67,7 +67,6 @@ class HuggingFaceWeights {
   std::vector<float> read_fp8(const std::string& name, const Box& box) const;
   std::vector<float> read_mxfp4(const std::string& name, const Box& box) const;
 
-  std::string folder_;
   std::string embedding_;
   std::array<int64_t, 2> fp8_block_;
   std::deque<SafetensorsReader> files_;

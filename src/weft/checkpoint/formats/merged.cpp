@@ -149,7 +149,7 @@ std::vector<float> column_gains(std::shared_ptr<TensorStore> base, const Adapter
 std::vector<float> column_norms(TensorStore& store, const NamedShape& weight, int64_t columns) {
   constexpr int64_t kSliceBytes = 96 << 20;
   std::vector<double> squares(columns);
-  for_each_slice(weight.whole(), kSliceBytes, [&](const Box& box) {
+  for_each_slice(weight.whole(), 0, kSliceBytes, [&](const Box& box) {
     const std::vector<float> values = store.read_box(weight.name, box);
     for (int64_t first = 0; first < std::ssize(values); first += columns) {
       for (int64_t i = 0; i < columns; ++i)

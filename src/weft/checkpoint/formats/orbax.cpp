@@ -73,7 +73,7 @@ class Orbax final : public TensorStore {
   void read(const std::string& name, const Box& box, std::span<float> values) override {
     const ArraySlice& slice = slices_.at(name);
     about(slice.array, [&] {
-      if (slice.array != current_name_) current_.emplace(open(slice.array));
+      if (!current_ || slice.array != current_name_) current_.emplace(open(slice.array));
       current_name_ = slice.array;
       current_->read(slice.within_array(box), values, memory_bytes_);
     });
@@ -94,6 +94,8 @@ class Orbax final : public TensorStore {
     }
     return steps;
   }
+
+  void release() override { current_.reset(); }
 
  private:
   ZarrArray open(const std::string& name) const { return {values_, name, has_every_chunk_}; }

@@ -1,5 +1,6 @@
 // Writing an adapter for PEFT.
 #include "weft/base/error.h"
+#include "weft/checkpoint/formats/huggingface_export.h"
 #include "weft/checkpoint/formats/peft.h"
 #include "weft/checkpoint/formats/peft_layout.h"
 #include "weft/io/json.h"
@@ -180,19 +181,10 @@ class PeftWriter {
   }
 
   static void write_whole(const Source& source, const File& file) {
-    constexpr int64_t kValuesAtOnce = 16 << 20;
-    const TensorLayouts& layouts = source.tensor.layouts;
-    const int axis = layouts.axis_of_their_rows();
-    Box box = layouts.ours().whole();
-    const int64_t rows = box.shape[axis];
-    const int64_t step = std::max<int64_t>(1, kValuesAtOnce / (box.elements() / rows));
-    for (; box.origin[axis] < rows; box.origin[axis] += step) {
-      box.shape[axis] = std::min(step, rows - box.origin[axis]);
-      const std::vector<float> ours = source.store->read_box(layouts.ours().name, box);
-      std::vector<float> theirs(ours.size());
-      layouts.to_theirs(layouts.cover(box).second, ours, theirs);
-      file.write(std::as_bytes(std::span(theirs)));
-    }
+    constexpr int64_t kBlockBytes = 64 << 20;
+    write_in_their_layout(
+        file, {&source.tensor.layouts}, 0, DType::kFloat32, kBlockBytes,
+        [&](const std::string& name, const Box& box) { return source.store->read_box(name, box); });
   }
 
   Adapter adapter_;

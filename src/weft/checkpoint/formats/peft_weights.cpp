@@ -1,9 +1,7 @@
 #include "weft/checkpoint/formats/peft_weights.h"
 
 #include "weft/base/error.h"
-#include "weft/checkpoint/blocks.h"
 #include "weft/checkpoint/formats/peft_layout.h"
-#include "weft/io/paths.h"
 #include "weft/io/safetensors.h"
 #include "weft/models/vision_in_transformers.h"
 
@@ -28,18 +26,12 @@ class PeftStore final : public TensorStore {
       box.origin.insert(box.origin.begin(), 0);
       box.shape.insert(box.shape.begin(), 1);
     }
-    const auto [cover, their_box] = layouts.cover(box);
-    const auto read_at = [&](int64_t offset, std::span<std::byte> bytes) {
-      file_.read_at(stored, offset, bytes);
+    const auto read_theirs = [&](const Box& their_box) {
+      std::vector<float> theirs(their_box.elements());
+      copy_stored(file_, *file_.find(stored), layouts.theirs().whole(), their_box, theirs);
+      return theirs;
     };
-    std::vector<float> theirs(their_box.elements());
-    StoredBlock{layouts.theirs().whole(), file_.find(stored)->dtype, read_at,
-                is_remote(file_.path())}
-        .copy_to(their_box, theirs);
-    if (cover == box) return layouts.to_ours(their_box, theirs, values);
-    std::vector<float> covered(cover.elements());
-    layouts.to_ours(their_box, theirs, covered);
-    copy_overlap(cover, covered, box, values);
+    layouts.read(box, read_theirs, values);
   }
 
  private:

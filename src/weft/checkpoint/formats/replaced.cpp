@@ -13,8 +13,8 @@ class Replaced final : public TensorStore {
   Replaced(std::shared_ptr<TensorStore> base, Adapter adapter)
       : TensorStore(*base), base_(std::move(base)), adapter_(std::move(adapter)) {
     std::erase_if(tensors, [](const NamedShape& tensor) { return tensor.is_optimizer_state(); });
-    const auto embedding = std::ranges::find(tensors, kEmbeddingName, &NamedShape::name);
-    if (embedding == tensors.end() || embedding->shape.size() != 2)
+    const NamedShape* embedding = find_tensor(tensors, kEmbeddingName);
+    if (embedding == nullptr || embedding->shape.size() != 2)
       fail("the base of the adapter {} has no embedding; use another checkpoint", adapter_.path);
     const int64_t width = embedding->shape[1];
     copies_head_ = !adapter_.tables.is_tied && is_tied(*base_);
@@ -27,10 +27,10 @@ class Replaced final : public TensorStore {
         resize(tensor, problems);
     }
     for (const NamedShape& own : adapter_.replacements) {
-      const auto found = std::ranges::find(tensors, own.name, &NamedShape::name);
-      if (found == tensors.end() || found->shape != own.shape)
+      const NamedShape* found = find_tensor(tensors, own.name);
+      if (found == nullptr || found->shape != own.shape)
         problems.add("{} is {}, and the model's is {}", excerpt(own.name), format_shape(own.shape),
-                     found == tensors.end() ? "missing" : format_shape(found->shape));
+                     found == nullptr ? "missing" : format_shape(found->shape));
     }
     problems.raise_if_any(fmt::format("the adapter {} does not fit the model", adapter_.path));
   }
@@ -90,8 +90,8 @@ std::shared_ptr<TensorStore> store_with_tables(std::shared_ptr<TensorStore> base
 
 std::shared_ptr<TensorStore> replaced_store(std::shared_ptr<TensorStore> base,
                                             const Adapter& adapter) {
-  const auto embedding = std::ranges::find(base->tensors, kEmbeddingName, &NamedShape::name);
-  const bool is_resized = adapter.tables.vocab > 0 && embedding != base->tensors.end() &&
+  const NamedShape* embedding = find_tensor(base->tensors, kEmbeddingName);
+  const bool is_resized = adapter.tables.vocab > 0 && embedding != nullptr &&
                           !embedding->shape.empty() && embedding->shape[0] != adapter.tables.vocab;
   if (adapter.replacements.empty() && !is_resized && (adapter.tables.is_tied || !is_tied(*base)))
     return base;

@@ -1,18 +1,19 @@
 #include "weft/checkpoint/formats/tensor_store.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
 #include "weft/base/error.h"
 #include "weft/checkpoint/blocks.h"
+#include "weft/io/paths.h"
 #include "weft/quant/quantize.h"
 
 namespace weft {
-namespace {
 
 void widen(DType dtype, const std::byte* bytes, std::span<float> values) {
   if (dtype == DType::kFloat32) {
-    std::memcpy(values.data(), bytes, values.size_bytes());
+    std::memmove(values.data(), bytes, values.size_bytes());
     return;
   }
   if (size_of(dtype) == 1) {
@@ -34,7 +35,10 @@ void widen(DType dtype, const std::byte* bytes, std::span<float> values) {
   }
 }
 
-}  // namespace
+const NamedShape* find_tensor(const std::vector<NamedShape>& tensors, std::string_view name) {
+  const auto found = std::ranges::find(tensors, name, &NamedShape::name);
+  return found == tensors.end() ? nullptr : &*found;
+}
 
 std::vector<float> TensorStore::read_box(const std::string& name, const Box& box) {
   constexpr int64_t kMostValues = int64_t{1} << 30;
@@ -105,6 +109,14 @@ void StoredBlock::copy_to(const Box& wanted, std::span<float> values) const {
     }
   });
   read_runs();
+}
+
+void copy_stored(const SafetensorsReader& file, const StoredTensor& tensor, const Box& box,
+                 const Box& wanted, std::span<float> values) {
+  const auto read_at = [&](int64_t offset, std::span<std::byte> bytes) {
+    file.read_at(tensor.name, offset, bytes);
+  };
+  StoredBlock{box, tensor.dtype, read_at, is_remote(file.path())}.copy_to(wanted, values);
 }
 
 }  // namespace weft

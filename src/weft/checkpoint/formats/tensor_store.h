@@ -7,9 +7,9 @@
 
 #include "weft/base/dtype.h"
 #include "weft/base/function_ref.h"
+#include "weft/checkpoint/manifest.h"
 #include "weft/config/config.h"
-#include "weft/quant/quantized_matrix.h"
-#include "weft/shard/placement.h"
+#include "weft/io/safetensors.h"
 
 namespace weft {
 
@@ -25,6 +25,9 @@ struct NamedShape {
   bool is_of_vision() const { return name.starts_with(kVisionPrefix); }
 };
 
+// Null if none has that name.
+const NamedShape* find_tensor(const std::vector<NamedShape>& tensors, std::string_view name);
+
 // A checkpoint of some format, seen as float32 tensors with MaxText's unscanned names and shapes.
 class TensorStore {
  public:
@@ -32,23 +35,26 @@ class TensorStore {
 
   // Needs little memory beyond `values`, which is the box in row-major order.
   virtual void read(const std::string& name, const Box& box, std::span<float> values) = 0;
+  // The chunks that hold a tensor. Null unless it lies in Weft's own files as it is.
+  virtual const TensorRecord* record(const std::string& /*name*/) const { return nullptr; }
+  // As read(), for all of a chunk, which can then be verified in the same pass.
+  virtual void read_chunk(const std::string& name, const Chunk& chunk, std::span<float> values) {
+    read(name, chunk.box, values);
+  }
   // One of a tensor's matrices as it is stored, if that is quantized.
   virtual std::optional<QuantizedMatrix> read_quantized(const std::string& /*name*/,
                                                         int64_t /*matrix*/) {
     return std::nullopt;
   }
-  // The checksum of a tensor's values as float32, if it is known without reading them.
-  virtual std::string stored_checksum(const std::string& /*name*/) const { return ""; }
   // Throws if the configuration would quietly make another model of these weights.
   virtual void check_suits(const Config& /*config*/) const {}
   // The steps behind its optimizer's state, if it has any.
   virtual std::optional<int64_t> steps_done() { return std::nullopt; }
+  // Closes files and frees caches. Reading goes on working.
+  virtual void release() {}
 
   // For a box whose size only the checkpoint vouches for. Throws if it is past a limit.
   std::vector<float> read_box(const std::string& name, const Box& box);
-  std::vector<float> read_whole(const NamedShape& tensor) {
-    return read_box(tensor.name, tensor.whole());
-  }
 
   // Of a Hugging Face model, as its adapters must know: what its queries were multiplied by beyond
   // the family's rule, and whether its text model is part of a larger one.
@@ -79,5 +85,12 @@ struct StoredBlock {
   // Copies the part that `wanted` covers to its place in `values`.
   void copy_to(const Box& wanted, std::span<float> values) const;
 };
+
+// The same, for a tensor of a safetensors file that holds the block `box`.
+void copy_stored(const SafetensorsReader& file, const StoredTensor& tensor, const Box& box,
+                 const Box& wanted, std::span<float> values);
+
+// `bytes` may be the end of `values` itself.
+void widen(DType dtype, const std::byte* bytes, std::span<float> values);
 
 }  // namespace weft
