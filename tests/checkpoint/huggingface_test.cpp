@@ -3,10 +3,10 @@
 #include "support/learning.h"
 #include "support/reference_run.h"
 #include "support/text_run.h"
-#include "weft/checkpoint/convert.h"
 #include "weft/checkpoint/formats/huggingface_weights.h"
 #include "weft/checkpoint/identity.h"
 #include "weft/decode/generator.h"
+#include "weft/job/convert.h"
 
 namespace weft::testing {
 namespace {

@@ -1,7 +1,7 @@
 #include "support/decoding.h"
 #include "support/families.h"
 #include "support/text_run.h"
-#include "weft/checkpoint/convert.h"
+#include "weft/job/convert.h"
 
 namespace weft::testing {
 namespace {

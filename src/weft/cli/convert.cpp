@@ -1,4 +1,4 @@
-#include "weft/checkpoint/convert.h"
+#include "weft/job/convert.h"
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"

@@ -4,9 +4,9 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
-#include "weft/checkpoint/convert.h"
 #include "weft/cli/commands.h"
 #include "weft/io/json.h"
+#include "weft/job/convert.h"
 
 namespace weft {
 namespace {

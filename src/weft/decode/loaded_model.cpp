@@ -4,11 +4,11 @@
 #include "weft/base/log.h"
 #include "weft/checkpoint/adapter.h"
 #include "weft/checkpoint/identity.h"
-#include "weft/checkpoint/tokenizer_export.h"
 #include "weft/io/file.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
 #include "weft/job/options/tokenizer.h"
+#include "weft/job/tokenizer_export.h"
 
 namespace weft {
 namespace {

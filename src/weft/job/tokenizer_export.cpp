@@ -1,4 +1,4 @@
-#include "weft/checkpoint/tokenizer_export.h"
+#include "weft/job/tokenizer_export.h"
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"

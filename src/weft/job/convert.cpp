@@ -1,4 +1,4 @@
-#include "weft/checkpoint/convert.h"
+#include "weft/job/convert.h"
 
 #include <set>
 
@@ -16,7 +16,6 @@
 #include "weft/checkpoint/retention.h"
 #include "weft/checkpoint/start.h"
 #include "weft/checkpoint/tensor_files.h"
-#include "weft/checkpoint/tokenizer_export.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/image/markers.h"
 #include "weft/io/json.h"
@@ -24,6 +23,7 @@
 #include "weft/io/safetensors.h"
 #include "weft/io/upload.h"
 #include "weft/job/options/tokenizer.h"
+#include "weft/job/tokenizer_export.h"
 #include "weft/models/accounting.h"
 #include "weft/models/decoder.h"
 #include "weft/models/vision_in_transformers.h"
