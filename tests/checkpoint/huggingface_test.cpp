@@ -4,9 +4,9 @@
 #include "support/reference_run.h"
 #include "support/text_run.h"
 #include "weft/checkpoint/formats/huggingface_weights.h"
-#include "weft/checkpoint/identity.h"
 #include "weft/decode/generator.h"
 #include "weft/job/convert.h"
+#include "weft/job/job_config.h"
 
 namespace weft::testing {
 namespace {

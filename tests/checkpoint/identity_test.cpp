@@ -1,5 +1,5 @@
 // A checkpoint together with a job's keys: its run, its start, its preset and its tokenizer.
-#include "weft/checkpoint/identity.h"
+#include "weft/job/job_config.h"
 
 #include <filesystem>
 

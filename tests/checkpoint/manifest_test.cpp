@@ -4,8 +4,8 @@
 #include "support/errors.h"
 #include "support/files.h"
 #include "weft/checkpoint/adapter.h"
-#include "weft/checkpoint/identity.h"
 #include "weft/job/convert.h"
+#include "weft/job/job_config.h"
 
 namespace weft::testing {
 namespace {

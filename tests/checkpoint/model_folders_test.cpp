@@ -3,9 +3,9 @@
 
 #include "support/mock_hub.h"
 #include "support/text_run.h"
-#include "weft/checkpoint/identity.h"
 #include "weft/io/safetensors.h"
 #include "weft/job/convert.h"
+#include "weft/job/job_config.h"
 #include "weft/job/options/tokenizer.h"
 #include "weft/models/huggingface.h"
 

@@ -3,10 +3,10 @@
 #include <cstdio>
 
 #include "weft/backend/configured.h"
-#include "weft/checkpoint/identity.h"
 #include "weft/decode/generator.h"
 #include "weft/decode/loaded_model.h"
 #include "weft/io/json.h"
+#include "weft/job/job_config.h"
 
 int main(int argc, char** argv) {
   using namespace weft;

@@ -3,8 +3,8 @@
 #include "../support/sight.h"
 
 #include "weft/backend/configured.h"
-#include "weft/checkpoint/identity.h"
 #include "weft/io/safetensors.h"
+#include "weft/job/job_config.h"
 
 int main(int argc, char** argv) {
   using namespace weft;

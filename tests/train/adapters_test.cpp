@@ -4,8 +4,8 @@
 #include "support/meshes.h"
 #include "train/tuning_run.h"
 #include "weft/checkpoint/adapter.h"
-#include "weft/checkpoint/identity.h"
 #include "weft/io/file.h"
+#include "weft/job/job_config.h"
 #include "weft/job/options/tokenizer.h"
 #include "weft/nn/layers.h"
 

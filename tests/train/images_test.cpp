@@ -10,8 +10,8 @@
 #include "support/stores.h"
 #include "support/tags.h"
 #include "support/text_run.h"
-#include "weft/checkpoint/identity.h"
 #include "weft/io/digest.h"
+#include "weft/job/job_config.h"
 
 namespace weft::testing {
 namespace {

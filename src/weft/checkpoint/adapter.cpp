@@ -140,9 +140,10 @@ Adapter Adapter::of(const Checkpoint& checkpoint) {
   return adapter;
 }
 
-Adapter Adapter::open(const std::string& path, const ModelOptions& model, const TensorStore* base) {
+Adapter Adapter::open(const std::string& path, const ModelOptions& model, const TensorStore* base,
+                      const OpenCheckpoints& opened) {
   Adapter adapter =
-      is_peft_adapter(path) ? read_peft_adapter(path, model, base) : of(Checkpoint(path));
+      is_peft_adapter(path) ? read_peft_adapter(path, model, base) : of(opened.at(path));
   if (model.vision) return adapter;
   for (std::vector<NamedShape>* tensors : {&adapter.factors, &adapter.replacements})
     std::erase_if(*tensors, [](const NamedShape& tensor) { return tensor.is_of_vision(); });
@@ -196,14 +197,15 @@ void Adapter::load(const std::vector<TensorSlot>& slots, const Buffers& buffers)
   problems.raise_if_any(fmt::format("the adapter {} does not fit the model", path));
 }
 
-void Adapter::require_base(const Checkpoint& weights, Processes& processes) const {
+void Adapter::require_base(const Checkpoint& weights, Processes& processes,
+                           const OpenCheckpoints& opened) const {
   if (!base) return;
   WeightsIdentity wanted = *base;
   // PEFT records a name alone, which can be followed if it is a path on this machine.
   if (wanted.fingerprint.empty() &&
       processes.minimum(
           is_at_hand(wanted.path) && !lies_within(weights.path(), wanted.path) ? 1 : 0) == 1)
-    wanted = describe_base(open_weights(wanted.path), false, processes);
+    wanted = describe_base(open_weights(wanted.path, opened), false, processes);
   if (is_quantized_from(weights, wanted) || is_base(wanted, weights, processes)) return;
   fail(
       "the adapter {} was trained on other weights than those of {}; set load_parameters_path to "

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weft/checkpoint/fingerprint.h"
+#include "weft/checkpoint/opened.h"
 #include "weft/models/options.h"
 #include "weft/nn/adapters.h"
 
@@ -24,14 +25,16 @@ struct Tables {
 
 struct Adapter {
   // Of a checkpoint of Weft's or a folder of PEFT's, for that model. `base` may be null.
-  static Adapter open(const std::string& path, const ModelOptions& model, const TensorStore* base);
+  static Adapter open(const std::string& path, const ModelOptions& model, const TensorStore* base,
+                      const OpenCheckpoints& opened = {});
   // Of a checkpoint that has one.
   static Adapter of(const Checkpoint& checkpoint);
 
   // Fills the slots that it has a factor for. Throws if it has one that fits none.
   void load(const std::vector<TensorSlot>& slots, const Buffers& buffers) const;
   // Throws if it was trained on other weights than these, or than those they were quantized from.
-  void require_base(const Checkpoint& weights, Processes& processes = Processes::alone()) const;
+  void require_base(const Checkpoint& weights, Processes& processes = Processes::alone(),
+                    const OpenCheckpoints& opened = {}) const;
 
   // Null if it has none of that name.
   const NamedShape* factor(const std::string& weight, std::string_view ending) const {
@@ -65,11 +68,17 @@ struct AdapterStack {
   explicit AdapterStack(const Checkpoint& original) : models{original} {}
 
   // Throws if the adapter does not fit. The result goes by that path, or else by the last one's.
-  void push(const Adapter& adapter, const std::string& path = "");
+  void push(const Adapter& adapter, const std::string& path = "",
+            const OpenCheckpoints& opened = {});
 
   std::vector<Checkpoint> models;  // Before the first adapter, and after each.
   std::vector<Adapter> adapters;
 };
+
+// The same weights, with the tokenizer and the chat template of the adapter at `path`, as far as it
+// has its own.
+Checkpoint with_tokenizer_of_adapter(const Checkpoint& weights, const std::string& path,
+                                     const OpenCheckpoints& opened);
 
 // Whether a store's model has no head of its own.
 bool is_tied(const TensorStore& weights);
@@ -77,23 +86,22 @@ bool is_tied(const TensorStore& weights);
 // The weights that `owner` was trained on, from their path or else from `fallback`. Throws if they
 // are gone or have changed.
 Checkpoint open_base(const WeightsIdentity& base, const std::string& owner,
-                     const std::string& fallback = "", Processes& processes = Processes::alone());
+                     const std::string& fallback, Processes& processes,
+                     const OpenCheckpoints& opened);
 
 // What is at `path`: a whole model, or an adapter with all that it rests on.
-AdapterStack open_stack(const std::string& path,
-                        int64_t memory_bytes = Checkpoint::kUsualMemoryBytes);
-// The same, as the base of lora.lora_restore_path: that adapter is not yet among them.
-AdapterStack open_stack(const std::string& path, const Config& config,
-                        int64_t memory_bytes = Checkpoint::kUsualMemoryBytes);
+AdapterStack open_stack(const std::string& path, const OpenCheckpoints& opened = {});
+// The same, as the base of the adapter at that path, if there is one: it is not yet among them.
+AdapterStack open_stack(const std::string& path, const std::string& adapter,
+                        const OpenCheckpoints& opened = {});
 
 // A whole model's weights. If the path is an adapter's, they are its base's with it added in.
-Checkpoint open_weights(const std::string& path,
-                        int64_t memory_bytes = Checkpoint::kUsualMemoryBytes);
-// Those at `path`, with the adapter of lora.lora_restore_path added in too.
-Checkpoint open_weights(const std::string& path, const Config& config,
-                        int64_t memory_bytes = Checkpoint::kUsualMemoryBytes);
+Checkpoint open_weights(const std::string& path, const OpenCheckpoints& opened = {});
+// Those at `path`, with that adapter, if there is one, added in too.
+Checkpoint open_weights(const std::string& path, const std::string& adapter,
+                        const ModelOptions& model, const OpenCheckpoints& opened = {});
 
 // The model against which the run of DPO at `path` measured itself. Throws if it is no such run.
-Checkpoint open_reference(const std::string& path);
+Checkpoint open_reference(const std::string& path, const OpenCheckpoints& opened);
 
 }  // namespace weft

@@ -3,16 +3,19 @@
 
 #include "weft/base/error.h"
 #include "weft/checkpoint/adapter.h"
-#include "weft/checkpoint/adapter_settings.h"
 #include "weft/checkpoint/formats/merged.h"
 #include "weft/checkpoint/formats/peft.h"
 #include "weft/checkpoint/formats/reference.h"
 #include "weft/checkpoint/formats/replaced.h"
 #include "weft/checkpoint/retention.h"
 #include "weft/checkpoint/start.h"
-#include "weft/config/fine_tuning.h"
+#include "weft/io/file.h"
+#include "weft/io/json.h"
 #include "weft/io/locations.h"
 #include "weft/io/paths.h"
+#include "weft/io/remote/hub_cache.h"
+#include "weft/tokenizer/bundle.h"
+#include "weft/tokenizer/files.h"
 
 namespace weft {
 namespace {
@@ -55,14 +58,14 @@ std::optional<Checkpoint> part_that_is_base(const WeightsIdentity& base, const A
 }
 
 AdapterStack open_stack_below(const WeightsIdentity& base, const std::string& owner,
-                              const std::string& fallback = "",
+                              const OpenCheckpoints& opened, const std::string& fallback = "",
                               Processes& processes = Processes::alone()) {
   const NestingGuard guard(owner);
   std::string other;
   for (std::string path : {base.path, fallback}) {
     if (path.empty() || processes.minimum(may_exist(path) ? 1 : 0) == 0) continue;
     if (path != base.path) path = at_recorded_step(path, base.path);
-    AdapterStack stack = open_stack(path);
+    AdapterStack stack = open_stack(path, opened);
     if (!is_base(base, stack.models.back(), processes)) {
       if (const std::optional<Checkpoint> part = part_that_is_base(base, stack, processes))
         return AdapterStack(*part);
@@ -83,42 +86,60 @@ AdapterStack open_stack_below(const WeightsIdentity& base, const std::string& ow
                     : "other weights than are now at " + other);
 }
 
-AdapterStack stack_of(const Checkpoint& own) {
+AdapterStack stack_of(const Checkpoint& own, const OpenCheckpoints& opened) {
   if (!own.manifest() || !own.manifest()->has_adapters()) return AdapterStack(own);
   const Adapter adapter = Adapter::of(own);
   // A run from random weights holds those too, so nothing else could be named as its base.
   if (!adapter.base)
     return AdapterStack(own.with_tensors_of(merged_store(own.shared_store(), adapter)));
-  AdapterStack stack = open_stack_below(*adapter.base, own.path());
+  AdapterStack stack = open_stack_below(*adapter.base, own.path(), opened);
   stack.models.push_back(
       own.with_tensors_of(merged_store(stack.models.back().shared_store(), adapter)));
   stack.adapters.push_back(adapter);
   return stack;
 }
 
-AdapterStack stack_below_peft(const std::string& path, int64_t memory_bytes) {
-  return holds_its_base(path) ? AdapterStack(Checkpoint(path, memory_bytes))
-                              : open_stack_below(peft_base_of(path), path);
+AdapterStack stack_below_peft(const std::string& path, const OpenCheckpoints& opened) {
+  return holds_its_base(path) ? AdapterStack(opened.at(path))
+                              : open_stack_below(peft_base_of(path), path, opened);
 }
 
 }  // namespace
 
-void AdapterStack::push(const Adapter& adapter, const std::string& path) {
+Checkpoint with_tokenizer_of_adapter(const Checkpoint& weights, const std::string& path,
+                                     const OpenCheckpoints& opened) {
+  constexpr const char* kTemplateKey = "chat_template";
+  if (!is_peft_adapter(path)) {
+    const Checkpoint& run = opened.at(path);
+    std::map<std::string, std::string> keys;
+    if (run.config().contains(kTemplateKey)) keys[kTemplateKey] = run.config().at(kTemplateKey);
+    return weights.with_settings(keys, run.tokenizer_path());
+  }
+  if (holds_tokenizer(path)) return weights.with_settings({{kTemplateKey, R"("")"}}, path);
+  const std::optional<std::string> file = fetch_from(path, kChatTemplateFile);
+  if (!file) return weights;
+  return weights.with_settings(
+      {{kTemplateKey, dump_json(read_text_file(*file, kMaxTokenizerBytes))}});
+}
+
+void AdapterStack::push(const Adapter& adapter, const std::string& path,
+                        const OpenCheckpoints& opened) {
   const Checkpoint& below = models.back();
   const Checkpoint merged = below.with_tensors_of(merged_store(below.shared_store(), adapter), path)
                                 .with_settings(adapter.tables.keys_over(is_tied(below.store())));
-  models.push_back(with_tokenizer_of_adapter(merged, adapter.path));
+  models.push_back(with_tokenizer_of_adapter(merged, adapter.path, opened));
   adapters.push_back(adapter);
 }
 
 Checkpoint open_base(const WeightsIdentity& base, const std::string& owner,
-                     const std::string& fallback, Processes& processes) {
-  return open_stack_below(base, owner, fallback, processes).models.back();
+                     const std::string& fallback, Processes& processes,
+                     const OpenCheckpoints& opened) {
+  return open_stack_below(base, owner, opened, fallback, processes).models.back();
 }
 
-AdapterStack open_stack(const std::string& path, int64_t memory_bytes) {
-  if (!is_peft_adapter(path)) return stack_of(Checkpoint(path, memory_bytes));
-  AdapterStack stack = stack_below_peft(path, memory_bytes);
+AdapterStack open_stack(const std::string& path, const OpenCheckpoints& opened) {
+  if (!is_peft_adapter(path)) return stack_of(opened.at(path), opened);
+  AdapterStack stack = stack_below_peft(path, opened);
   const Checkpoint base = stack.models.back();
   std::map<std::string, std::string> keys = base.config();
   if (std::ranges::any_of(base.store().tensors, &NamedShape::is_of_vision))
@@ -127,31 +148,31 @@ AdapterStack open_stack(const std::string& path, int64_t memory_bytes) {
   return stack;
 }
 
-AdapterStack open_stack(const std::string& path, const Config& config, int64_t memory_bytes) {
-  const std::string adapter = adapter_path(config);
+AdapterStack open_stack(const std::string& path, const std::string& adapter,
+                        const OpenCheckpoints& opened) {
   const bool is_named_twice =
       !adapter.empty() && absolute_path(adapter) == absolute_path(path) && is_peft_adapter(path);
-  return is_named_twice ? stack_below_peft(path, memory_bytes) : open_stack(path, memory_bytes);
+  return is_named_twice ? stack_below_peft(path, opened) : open_stack(path, opened);
 }
 
-Checkpoint open_weights(const std::string& path, int64_t memory_bytes) {
-  return open_stack(path, memory_bytes).models.back();
+Checkpoint open_weights(const std::string& path, const OpenCheckpoints& opened) {
+  return open_stack(path, opened).models.back();
 }
 
-Checkpoint open_weights(const std::string& path, const Config& config, int64_t memory_bytes) {
-  AdapterStack stack = open_stack(path, config, memory_bytes);
+Checkpoint open_weights(const std::string& path, const std::string& adapter,
+                        const ModelOptions& model, const OpenCheckpoints& opened) {
+  AdapterStack stack = open_stack(path, adapter, opened);
   Checkpoint weights = stack.models.back();
-  if (adapter_path(config).empty()) return weights;
-  const Adapter adapter =
-      Adapter::open(adapter_path(config), ModelOptions::from(config), &weights.store());
-  adapter.require_base(weights);
-  stack.push(adapter);
+  if (adapter.empty()) return weights;
+  const Adapter restored = Adapter::open(adapter, model, &weights.store(), opened);
+  restored.require_base(weights, Processes::alone(), opened);
+  stack.push(restored, "", opened);
   return stack.models.back();
 }
 
-Checkpoint open_reference(const std::string& path) {
+Checkpoint open_reference(const std::string& path, const OpenCheckpoints& opened) {
   const std::optional<Checkpoint> run =
-      is_peft_adapter(path) ? std::nullopt : std::optional(Checkpoint(path));
+      is_peft_adapter(path) ? std::nullopt : std::optional(opened.at(path));
   if (!run || std::ranges::none_of(run->store().tensors, [](const NamedShape& tensor) {
         return tensor.name.starts_with(kReferenceGroup + std::string("."));
       }))
@@ -159,7 +180,7 @@ Checkpoint open_reference(const std::string& path) {
         "preferences are scored against a run's reference, and {} holds none; name the run of DPO "
         "itself, or set use_dpo=false",
         path);
-  return stack_of(run->with_tensors_of(reference_store(run->shared_store()))).models.back();
+  return stack_of(run->with_tensors_of(reference_store(run->shared_store())), opened).models.back();
 }
 
 }  // namespace weft

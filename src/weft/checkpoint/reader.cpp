@@ -25,33 +25,6 @@ std::string without_habits(std::string path) {
   return base_name(path) == "items" && !path_exists(path) ? parent_of(path) : path;
 }
 
-std::string locate(const std::string& given) {
-  std::string path = without_habits(given);
-  if (!path_exists(path)) {
-    const bool may_be_id =
-        std::ranges::count(path, '/') == 1 && !path.starts_with('/') && !path.starts_with('.');
-    fail("there is no checkpoint at {}{}", path,
-         may_be_id ? "; for a Hub model, write hf://" + path : "");
-  }
-  if (is_file(path)) {
-    const bool is_part =
-        (base_name(path).starts_with(kParameterFiles) || base_name(path) == kManifestFile) &&
-        is_file(join_path(parent_of(path), kManifestFile));
-    const bool is_model_part =
-        (base_name(path).starts_with("model") || base_name(path) == kModelConfigFile) &&
-        is_file(join_path(parent_of(path), kModelConfigFile));
-    return is_part || is_model_part ? join_path(parent_of(path), path == base_name(path) ? "." : "")
-                                    : path;
-  }
-  if (is_file(join_path(path, kManifestFile))) return path;
-  for (const std::string& directory : {path, join_path(path, "checkpoints")}) {
-    const std::vector<int64_t> steps = saved_steps(directory);
-    if (!steps.empty()) return join_path(directory, std::to_string(steps.back()));
-  }
-  return path;
-}
-
-// A record's chunks may leave parts out.
 bool is_covered(const TensorSlot& slot, const TensorRecord* record) {
   return record == nullptr || std::ranges::all_of(slot.pieces, [&](const Piece& piece) {
            int64_t found = 0;
@@ -97,6 +70,34 @@ Box around_pieces(const TensorSlot& slot) {
 
 }  // namespace
 
+std::string locate_checkpoint(const std::string& given) {
+  if (given.starts_with("hf://")) return given;
+  std::string path = without_habits(given);
+  if (!path_exists(path)) {
+    const bool may_be_id =
+        std::ranges::count(path, '/') == 1 && !path.starts_with('/') && !path.starts_with('.');
+    fail("there is no checkpoint at {}{}", path,
+         may_be_id ? "; for a Hub model, write hf://" + path : "");
+  }
+  if (is_file(path)) {
+    const bool is_part =
+        (base_name(path).starts_with(kParameterFiles) || base_name(path) == kManifestFile) &&
+        is_file(join_path(parent_of(path), kManifestFile));
+    const bool is_model_part =
+        (base_name(path).starts_with("model") || base_name(path) == kModelConfigFile) &&
+        is_file(join_path(parent_of(path), kModelConfigFile));
+    return is_part || is_model_part ? join_path(parent_of(path), path == base_name(path) ? "." : "")
+                                    : path;
+  }
+  if (is_file(join_path(path, kManifestFile))) return path;
+  for (const std::string& directory : {path, join_path(path, "checkpoints")}) {
+    const std::vector<int64_t> steps = saved_steps(directory);
+    if (!steps.empty()) return join_path(directory, std::to_string(steps.back()));
+  }
+  return path;
+}
+
+// A record's chunks may leave parts out.
 bool is_at_hand(const std::string& path) {
   return !is_remote(path) && path_exists(without_habits(path));
 }
@@ -119,7 +120,7 @@ std::vector<int64_t> saved_steps(const std::string& checkpoint_dir) {
 }
 
 Checkpoint::Checkpoint(const std::string& path, int64_t memory_bytes)
-    : path_(path.starts_with("hf://") ? path : locate(path)) {
+    : path_(locate_checkpoint(path)) {
   const bool is_hub = path_.starts_with("hf://");
   if (!is_hub && is_file(join_path(path_, kManifestFile))) {
     store_ = open_native(path_, manifest_.emplace(Manifest::read(path_)));

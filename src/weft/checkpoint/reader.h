@@ -14,6 +14,9 @@ namespace weft {
 // step's folder counts only once it is complete.
 std::vector<int64_t> saved_steps(const std::string& checkpoint_dir);
 
+// The checkpoint that a path means. Throws if there is nothing at it.
+std::string locate_checkpoint(const std::string& given);
+
 // Whether there is anything on this machine for Checkpoint to open at `path`.
 bool is_at_hand(const std::string& path);
 

@@ -3,8 +3,6 @@
 #include "weft/base/error.h"
 #include "weft/checkpoint/adapter.h"
 #include "weft/checkpoint/fingerprint.h"
-#include "weft/checkpoint/identity.h"
-#include "weft/config/fine_tuning.h"
 #include "weft/io/json.h"
 #include "weft/io/locations.h"
 #include "weft/io/paths.h"
@@ -22,33 +20,36 @@ struct OpenedStart {
   }
 };
 
-OpenedStart open_start(const Config& config, const std::string& key, const std::string& path) {
+OpenedStart open_start(const StartingPoint& point, const std::string& key,
+                       const std::string& path) {
   if (key == kAdapterKey) {
-    Adapter adapter = Adapter::open(path, ModelOptions::from(config), nullptr);
+    Adapter adapter = Adapter::open(path, point.model, nullptr, point.opened);
     std::ranges::copy(adapter.replacements, std::back_inserter(adapter.factors));
     return {adapter.path, adapter.store, adapter.factors};
   }
-  const Checkpoint checkpoint =
-      key == kWeightsKey ? open_stack(path, config).models.back() : Checkpoint(path);
+  const Checkpoint checkpoint = key == kWeightsKey
+                                    ? open_stack(path, point.adapter, point.opened).models.back()
+                                    : point.opened.at(path);
   return {checkpoint.path(), checkpoint.shared_store(), weights_in(checkpoint.store())};
 }
 
 // One key of a resumed run.
 class StartCheck {
  public:
-  StartCheck(const Checkpoint& saved, const Config& config, std::string key, Processes& processes)
+  StartCheck(const Checkpoint& saved, const StartingPoint& point, std::string key,
+             Processes& processes)
       : saved_(saved),
-        config_(config),
+        point_(point),
         key_(std::move(key)),
         processes_(processes),
-        given_(start_path(config, key_)),
+        given_(point.named_by(key_).value),
         before_(saved_start_path(*saved.manifest(), key_)) {}
 
   void run(Manifest& next) const {
     // Earlier releases recorded the path alone.
-    if (!before_.empty() && !names_own_run(config_, before_))
+    if (!before_.empty() && !names_own_run(point_.checkpoint_dir, before_))
       next.starts.try_emplace(key_, WeightsIdentity{before_});
-    if (!given_.empty() && names_own_run(config_, given_)) return require_newest();
+    if (!given_.empty() && names_own_run(point_.checkpoint_dir, given_)) return require_newest();
     if (!given_.empty() && !next.starts.contains(key_)) refuse(describe_start(next));
     if ((given_.empty() || !follow(next)) && !before_.empty())
       next.config[key_] = dump_json(before_);
@@ -56,8 +57,8 @@ class StartCheck {
 
  private:
   void require_newest() const {
-    const std::optional<Checkpoint> own = own_checkpoint(config_);
-    const std::string named = given_ == before_ ? "" : Checkpoint(given_).path();
+    const std::optional<Checkpoint>& own = point_.own;
+    const std::string named = given_ == before_ ? "" : point_.opened.at(given_).path();
     if (!named.empty() && !(own && lies_within(named, own->path())))
       refuse(fmt::format("has gone on to step {}", saved_.manifest()->step));
   }
@@ -106,7 +107,7 @@ class StartCheck {
     std::optional<OpenedStart> start;
     try {
       processes_.gather_results(Channel::kMain, [&] {
-        start = open_start(config_, key_, path);
+        start = open_start(point_, key_, path);
         return "";
       });
       return start->identify(processes_);
@@ -125,11 +126,11 @@ class StartCheck {
     fail(
         "cannot resume from {}: {}, but the run {}. Choose a new run_name to start from that path, "
         "or pass {}= to go on with this run",
-        saved_.path(), config_.cite(key_), history, key_);
+        saved_.path(), point_.named_by(key_).cited, history, key_);
   }
 
   const Checkpoint& saved_;
-  const Config& config_;
+  const StartingPoint& point_;
   std::string key_;
   Processes& processes_;
   std::string given_;
@@ -138,21 +139,16 @@ class StartCheck {
 
 }  // namespace
 
-std::string start_path(const Config& config, const std::string& key) {
-  return key == kAdapterKey ? adapter_path(config) : config.text(key);
-}
-
 std::string saved_start_path(const Manifest& manifest, const std::string& key) {
   const auto found = manifest.config.find(key);
   const Json path = found == manifest.config.end() ? Json() : parse_json(found->second);
   return path.is_string() ? path.get<std::string>() : "";
 }
 
-bool names_own_run(const Config& config, const std::string& path) {
-  const std::string& directory = config.text("checkpoint_dir");
+bool names_own_run(const std::string& checkpoint_dir, const std::string& path) {
   return !path.empty() &&
-         (lies_within(path, directory) ||
-          absolute_path(join_path(path, "checkpoints")) == absolute_path(directory));
+         (lies_within(path, checkpoint_dir) ||
+          absolute_path(join_path(path, "checkpoints")) == absolute_path(checkpoint_dir));
 }
 
 std::string at_recorded_step(const std::string& path, const std::string& recorded) {
@@ -164,15 +160,15 @@ std::string at_recorded_step(const std::string& path, const std::string& recorde
   return path;
 }
 
-WeightsIdentity identify_start(const Config& config, const std::string& key,
+WeightsIdentity identify_start(const StartingPoint& point, const std::string& key,
                                const std::string& path, Processes& processes) {
-  return open_start(config, key, path).identify(processes);
+  return open_start(point, key, path).identify(processes);
 }
 
-void keep_start(const Checkpoint& saved, const Config& config, Processes& processes,
+void keep_start(const Checkpoint& saved, const StartingPoint& point, Processes& processes,
                 Manifest& next) {
   next.starts = saved.manifest()->starts;
-  for (const char* key : kStartKeys) StartCheck(saved, config, key, processes).run(next);
+  for (const char* key : kStartKeys) StartCheck(saved, point, key, processes).run(next);
 }
 
 }  // namespace weft

@@ -32,7 +32,7 @@ std::string measure_this_machine(const ConfigSources& sources, const std::string
   if (!parent_of(path).empty()) require_writable(parent_of(path));
   if (plan::is_calibration_file(path))
     fail("{} holds a calibration's runs, which this would replace; name a new file", path);
-  const StartedJob job = start_job(sources, Job::kTrain);
+  const StartedJob job(resolve_without_data(sources, Job::kTrain));
   log_info("measuring {}; leave the machine idle", job.backend->description());
   const plan::MeasuredMachine machine =
       plan::measure_machine(*job.backend, job.config, job.devices, seconds);

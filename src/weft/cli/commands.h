@@ -4,11 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "weft/backend/backend.h"
-#include "weft/backend/xla/traits.h"
 #include "weft/cluster/processes.h"
 #include "weft/config/load.h"
-#include "weft/config/support.h"
+#include "weft/job/job_spec.h"
 
 // Each command takes `[file.yml] key=value ...` and returns the exit status.
 namespace weft {
@@ -143,15 +141,13 @@ int tokenizer_decode_command(const ConfigSources& sources);
 // A file that the user named, and the folders above it.
 void write_output(const std::string& path, const std::string& contents);
 
-struct StartedJob {
-  Config config;
+struct StartedJob : JobSpec {
+  explicit StartedJob(JobSpec spec, Processes& processes = Processes::alone())
+      : JobSpec(std::move(spec)), backend(open_backend(*this, processes)) {}
+
   std::unique_ptr<Backend> backend;
-  std::optional<xla::DeviceTraits> devices;  // Nothing on the CPU back end.
 };
 
-// Finds the devices, resolves and logs the configuration for them, and opens the back end.
-StartedJob start_job(const ConfigSources& sources, Job job,
-                     Processes& processes = Processes::alone());
 // Joins the job's other processes, if it has any, starts it, and gives what `work` does.
 int run_job(const ConfigSources& sources, Job job,
             FunctionRef<int(const StartedJob&, Processes&)> work);
@@ -159,7 +155,5 @@ int run_job(const ConfigSources& sources, Job job,
 struct LoadedModel;
 int run_decoding(const ConfigSources& sources, Job job, bool is_batched,
                  FunctionRef<int(LoadedModel&)> work);
-// As start_job(), for compile_topology, or without one for this machine's devices through XLA.
-StartedJob start_compiling(const ConfigSources& sources);
 
 }  // namespace weft

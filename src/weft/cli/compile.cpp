@@ -30,7 +30,9 @@ std::string dump_directory(const Config& config) {
 
 int compile_command(const ConfigSources& sources, bool json) {
   const Stopwatch stopwatch;
-  const auto [config, backend, devices] = start_compiling(sources);
+  const StartedJob job(resolve_job(sources, Job::kCompile));
+  const Config& config = job.config;
+  const std::unique_ptr<Backend>& backend = job.backend;
   const bool saves = !train_step_path(config).empty();
   const CompileOptions options = training_compile_options(config);
   const StepPrograms programs(config, backend->target(options));
@@ -55,7 +57,7 @@ int compile_command(const ConfigSources& sources, bool json) {
                plan.fits() ? "It fits." : "It does not fit.");
   }
   if (const std::string dump = dump_directory(config); !dump.empty())
-    write_run(plan::run_of(config, plan.training->program, plan.remat_name, devices), dump);
+    write_run(plan::run_of(config, plan.training->program, plan.remat_name, job.devices), dump);
   plan.require_fits();
   if (saves) save_train_step(config, plan);
   return 0;

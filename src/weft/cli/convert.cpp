@@ -2,10 +2,10 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
-#include "weft/checkpoint/identity.h"
 #include "weft/checkpoint/partial_output.h"
 #include "weft/cli/commands.h"
 #include "weft/decode/calibration.h"
+#include "weft/job/job_config.h"
 
 namespace weft {
 namespace {
@@ -28,8 +28,9 @@ class LazyCalibration {
  private:
   void start() {
     try {
-      job_ = start_job(sources_, Job::kDecode);
-      model_.emplace(job_->config, *job_->backend, Calibration::kSeats, Processes::alone());
+      job_.emplace(resolve_without_data(sources_, Job::kDecode));
+      model_.emplace(job_->config, *job_->backend, Calibration::kSeats, Processes::alone(), true,
+                     job_->checkpoints.opened);
     } catch (const Error& error) {
       fail(
           "{}\nCalibration runs the model; --calibration-tokens 0 does without, at some cost in "

@@ -1,12 +1,12 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
-#include "weft/checkpoint/identity.h"
 #include "weft/cli/commands.h"
 #include "weft/data/inspection.h"
 #include "weft/data/resume/same_files.h"
 #include "weft/data/token_files.h"
 #include "weft/io/json.h"
+#include "weft/job/job_config.h"
 
 namespace weft {
 namespace {

@@ -44,7 +44,7 @@ int run_decoding(const ConfigSources& sources, Job job, bool is_batched,
       return "";
     });
     LoadedModel model(config, *started.backend, is_batched ? seats_of(config) : 1, processes,
-                      job == Job::kDecode);
+                      job == Job::kDecode, started.checkpoints.opened);
     if (processes.rank() != 0) {
       model.runner.follow();
       return 0;

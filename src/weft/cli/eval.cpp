@@ -36,9 +36,9 @@ Config settle_for_scoring(Config config, const EvalFlags& flags) {
 }
 
 // Every process reads the same rows, and so takes the same steps.
-void report_tokens(const Config& config, Backend& backend, BatchSource& data, Split split,
-                   const EvalFlags& flags) {
-  const Checkpoint checkpoint = checkpoint_to_decode(config);
+void report_tokens(const Config& config, const OpenCheckpoints& opened, Backend& backend,
+                   BatchSource& data, Split split, const EvalFlags& flags) {
+  const Checkpoint checkpoint = checkpoint_to_decode(config, opened);
   Runner runner(config, checkpoint, backend, 1);
   log_info("evaluating on {}", runner.description());
   const Evaluation result = evaluate(runner, data, rows_to_score(config, flags));
@@ -57,11 +57,11 @@ void report_tokens(const Config& config, Backend& backend, BatchSource& data, Sp
   }
 }
 
-void report_pairs(const Config& config, Backend& backend, BatchSource& data, Split split,
-                  const EvalFlags& flags) {
-  const Checkpoint tuned = checkpoint_to_decode(config);
+void report_pairs(const Config& config, const OpenCheckpoints& opened, Backend& backend,
+                  BatchSource& data, Split split, const EvalFlags& flags) {
+  const Checkpoint tuned = checkpoint_to_decode(config, opened);
   const Checkpoint reference =
-      open_reference(adapter_path(config).empty() ? tuned.path() : adapter_path(config));
+      open_reference(adapter_path(config).empty() ? tuned.path() : adapter_path(config), opened);
   Config plain = config;  // Either answer may take most of a row.
   plain.derive("max_target_length", row_length(config));
   plain.derive("use_dpo", false);
@@ -104,8 +104,8 @@ int eval_command(const ConfigSources& sources, const EvalFlags& flags) {
     pin_hub_data(config, {split}, processes);
     const std::optional<Tokenizer> tokenizer = tokenizer_for_data(config);
     const std::unique_ptr<BatchSource> data = make_source(config, split, tokenizer, processes);
-    (config.flag("use_dpo") ? report_pairs : report_tokens)(config, *job.backend, *data, split,
-                                                            flags);
+    (config.flag("use_dpo") ? report_pairs : report_tokens)(config, job.checkpoints.opened,
+                                                            *job.backend, *data, split, flags);
     return 0;
   });
 }

@@ -30,7 +30,7 @@ plan::CompiledLayout compile_layout(ConfigSources sources, const Candidate& cand
   sources.arguments = with_arguments(sources.arguments, candidate);
   sources.arguments.emplace_back("log_config=false");
   const bool is_cpu = candidate.run.platform == "cpu";
-  const StartedJob job = is_cpu ? start_job(sources, Job::kTrain) : start_compiling(sources);
+  const StartedJob job(resolve_without_data(sources, is_cpu ? Job::kTrain : Job::kCompile));
   const CompileOptions options = training_compile_options(job.config);
   const TrainingPlan compiled(job.config, StepPrograms(job.config, job.backend->target(options)),
                               *job.backend, options);

@@ -5,12 +5,12 @@
 #include "weft/backend/configured.h"
 #include "weft/backend/xla/machine.h"
 #include "weft/base/log.h"
-#include "weft/checkpoint/identity.h"
 #include "weft/config/data_keys.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/decode/sampling.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
+#include "weft/job/job_config.h"
 #include "weft/train/preparation.h"
 #include "weft/train/profiler.h"
 
@@ -19,10 +19,6 @@ namespace {
 
 Job job_of_command(const std::string& command) {
   return command == "train" ? Job::kTrain : command == "compile" ? Job::kCompile : Job::kDecode;
-}
-
-std::string checkpoint_named(const Config& config) {
-  return config.text("load_parameters_path") + config.text("load_full_state_path");
 }
 
 bool asks_for_accelerator(const Config& config) {
@@ -58,7 +54,7 @@ class JobChecks {
     check({"train"}, [&] { require_data(config_); });
     const bool may_be_in_bucket =
         config_.is_set("run_name") && is_remote(config_.text("checkpoint_dir"));
-    require({"decode", "serve"}, !checkpoint_named(config_).empty() || may_be_in_bucket,
+    require({"decode", "serve"}, !weights_path(config_).empty() || may_be_in_bucket,
             "load_parameters_path", "give a checkpoint, a run's folder or hf://org/name");
   }
 
@@ -150,14 +146,14 @@ class JobChecks {
 };
 
 bool keys_give_model(const Config& config) {
-  return checkpoint_named(config).empty() || config.text("model_name") != "default" ||
+  return weights_path(config).empty() || config.text("model_name") != "default" ||
          config.is_set("decoder_block");
 }
 
 // Whether all that a job would inherit keys from is on this machine.
 bool can_inherit_here(const Config& config) {
   const auto is_here = [](const std::string& path) { return path.empty() || is_at_hand(path); };
-  return is_here(checkpoint_named(config)) && is_here(adapter_path(config)) &&
+  return is_here(weights_path(config)) && is_here(adapter_path(config)) &&
          !is_remote(config.text("checkpoint_dir"));
 }
 
@@ -188,7 +184,7 @@ Config config_for(const ConfigSources& sources, const std::string& command) {
       reasons.emplace_back(error.what());
     }
   } else if (!is_model_known) {
-    log_info("{} is not opened, so its model is not checked", checkpoint_named(config));
+    log_info("{} is not opened, so its model is not checked", weights_path(config));
   }
 
   JobChecks checks(config, {command}, is_model_known);

@@ -2,12 +2,12 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
-#include "weft/checkpoint/identity.h"
 #include "weft/cli/commands.h"
 #include "weft/data/text_sample.h"
 #include "weft/io/file.h"
 #include "weft/io/lines.h"
 #include "weft/io/paths.h"
+#include "weft/job/job_config.h"
 #include "weft/job/options/tokenizer.h"
 #include "weft/tokenizer/training.h"
 

@@ -10,7 +10,8 @@ int train_command(const ConfigSources& sources) {
   return run_job(sources, Job::kTrain, [&](const StartedJob& job, Processes& processes) {
     Yardstick yardstick = plan::yardstick_for(job.config, *job.backend, job.devices);
     yardstick.since_launch = since_launch;
-    return status_after_signal(train(job.config, *job.backend, processes, yardstick));
+    return status_after_signal(
+        train(job.config, job.checkpoints, *job.backend, processes, yardstick));
   });
 }
 

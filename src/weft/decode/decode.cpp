@@ -2,10 +2,10 @@
 
 #include "weft/base/progress.h"
 #include "weft/base/utf8.h"
-#include "weft/checkpoint/lineage.h"
 #include "weft/decode/chat_model.h"
 #include "weft/decode/defaults.h"
 #include "weft/decode/engine.h"
+#include "weft/job/lineage.h"
 
 namespace weft {
 namespace {

@@ -3,11 +3,12 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/checkpoint/adapter.h"
-#include "weft/checkpoint/identity.h"
+#include "weft/config/fine_tuning.h"
 #include "weft/io/file.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
 #include "weft/job/options/tokenizer.h"
+#include "weft/job/saved_keys.h"
 #include "weft/job/tokenizer_export.h"
 
 namespace weft {
@@ -27,21 +28,20 @@ GenerationDefaults supported_generation(const Config& config, const Tokenizer& t
 
 }  // namespace
 
-Checkpoint checkpoint_to_decode(const Config& config) {
-  const std::string path =
-      config.text("load_parameters_path") + config.text("load_full_state_path");
+Checkpoint checkpoint_to_decode(const Config& config, const OpenCheckpoints& opened) {
+  const std::string path = weights_path(config);
   if (path.empty())
     fail("load_parameters_path is not set{}; give a checkpoint, a run's folder or hf://org/name",
          config.is_set("run_name")
              ? ", and there is no checkpoint in " + config.text("checkpoint_dir")
              : "");
-  return open_weights(path, config);
+  return open_weights(path, adapter_path(config), ModelOptions::from(config), opened);
 }
 
 LoadedModel::LoadedModel(const Config& job, Backend& backend, int64_t seats, Processes& processes,
-                         bool generates)
+                         bool generates, const OpenCheckpoints& opened)
     : config(job),
-      checkpoint(checkpoint_to_decode(job)),
+      checkpoint(checkpoint_to_decode(job, opened)),
       tokenizer(fitting_tokenizer(job)),
       generation(generates ? supported_generation(job, tokenizer) : GenerationDefaults()),
       learnt_stop_tokens(generates ? tuned_stop_tokens(job, tokenizer) : Tokens()),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weft/chat/template_choice.h"
+#include "weft/checkpoint/opened.h"
 #include "weft/decode/request.h"
 #include "weft/decode/runner.h"
 #include "weft/tokenizer/generation.h"
@@ -8,13 +9,13 @@
 namespace weft {
 
 // The weights at load_parameters_path, with any adapter added in. Throws if that is not set.
-Checkpoint checkpoint_to_decode(const Config& config);
+Checkpoint checkpoint_to_decode(const Config& config, const OpenCheckpoints& opened = {});
 
 // The configured model and its tokenizer, ready to decode.
 struct LoadedModel {
   // One that only scores text needs nothing of generation_config.json.
   LoadedModel(const Config& job, Backend& backend, int64_t seats, Processes& processes,
-              bool generates = true);
+              bool generates = true, const OpenCheckpoints& opened = {});
 
   // With BOS, if the model's prompts have it.
   Tokens encode_prompt(std::string_view text) const {

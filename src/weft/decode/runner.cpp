@@ -7,7 +7,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/stop_signal.h"
-#include "weft/checkpoint/lineage.h"
+#include "weft/job/lineage.h"
 
 namespace weft {
 namespace {

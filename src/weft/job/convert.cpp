@@ -11,7 +11,6 @@
 #include "weft/checkpoint/formats/huggingface_export.h"
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/formats/peft.h"
-#include "weft/checkpoint/identity.h"
 #include "weft/checkpoint/partial_output.h"
 #include "weft/checkpoint/retention.h"
 #include "weft/checkpoint/start.h"
@@ -23,6 +22,7 @@
 #include "weft/io/safetensors.h"
 #include "weft/io/upload.h"
 #include "weft/job/options/tokenizer.h"
+#include "weft/job/saved_keys.h"
 #include "weft/job/tokenizer_export.h"
 #include "weft/models/accounting.h"
 #include "weft/models/decoder.h"
@@ -48,8 +48,9 @@ class Converter {
       : config_(std::move(config)),
         options_(options),
         model_(ModelOptions::from(config_)),
-        source_(
-            open_weights(config_.text("load_parameters_path"), config_, 3 * options.block_bytes)),
+        source_(open_weights(config_.text("load_parameters_path"), adapter_path(config_),
+                             ModelOptions::from(config_),
+                             OpenCheckpoints(3 * options.block_bytes))),
         total_(count_parameters(model_)) {
     const Placement placement(config_, Sharding(config_), parameters_of(model_), {});
     const std::vector<TensorSlot> slots = placement.parameter_slots({0});
@@ -232,7 +233,7 @@ int64_t export_adapter(const Config& config, const std::string& folder,
   const ModelOptions model = ModelOptions::from(config);
   const bool is_restored = !adapter_path(config).empty();
   if (!is_restored && is_peft_adapter(source)) fail("{} is PEFT's adapter already", source);
-  AdapterStack stack = open_stack(source, config);
+  AdapterStack stack = open_stack(source, adapter_path(config));
   if (is_restored) {
     const Checkpoint weights = stack.models.back();
     const Adapter restored = Adapter::open(adapter_path(config), model, &weights.store());

@@ -1,20 +1,18 @@
-// A job's configuration, with what its checkpoint adds.
+#include "weft/job/job_config.h"
+
 #include "weft/base/error.h"
-#include "weft/base/log.h"
-#include "weft/checkpoint/adapter_settings.h"
 #include "weft/checkpoint/formats/huggingface.h"
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/formats/peft.h"
-#include "weft/checkpoint/identity.h"
-#include "weft/checkpoint/lineage.h"
-#include "weft/checkpoint/model_match.h"
 #include "weft/checkpoint/start.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/config/values.h"
 #include "weft/io/locations.h"
-#include "weft/io/paths.h"
 #include "weft/io/remote/hub.h"
-#include "weft/io/remote/hub_cache.h"
+#include "weft/job/adapter_settings.h"
+#include "weft/job/checkpoints.h"
+#include "weft/job/lineage.h"
+#include "weft/job/model_match.h"
 #include "weft/job/options/tokenizer.h"
 #include "weft/models/options.h"
 
@@ -39,19 +37,24 @@ void inherit(const Checkpoint& checkpoint, Job job, ConfigSources& sources) {
   }
 }
 
+bool was_on(const Manifest& trained, const char* flag) {
+  return trained.config.contains(flag) && trained.config.at(flag) == "true";
+}
+
+bool was_on_conversations(const Manifest& trained) {
+  return was_on(trained, "use_sft") || was_on(trained, "use_dpo");
+}
+
 // A model is scored as it was trained, unless the user chose another objective. A conversion has
 // no reference to score preferences against.
 void inherit_scoring(const Manifest& trained, const Config& config, Job job,
                      ConfigSources& sources) {
-  const auto was = [&](const char* key) {
-    return trained.config.contains(key) && trained.config.at(key) == "true";
-  };
   for (const char* objective : {"use_sft", "use_dpo"}) {
-    if (config.is_set(objective) && config.flag(objective) != was(objective)) return;
+    if (config.is_set(objective) && config.flag(objective) != was_on(trained, objective)) return;
   }
-  if (job == Job::kConvert && was("use_dpo")) return;
+  if (job == Job::kConvert && was_on(trained, "use_dpo")) return;
   Strings names = {"train_data_columns", "eval_data_columns", "add_eos"};
-  if (was("use_sft") || was("use_dpo")) {
+  if (was_on_conversations(trained)) {
     names.insert(names.end(),
                  {"use_sft", "sft_train_on_completion_only", "use_chat_template", "use_dpo",
                   "dpo.dpo_beta", "dpo.dpo_label_smoothing", "dpo.max_prompt_length",
@@ -82,14 +85,6 @@ void inherit_splits(const Manifest& trained, Config& config) {
   }
 }
 
-bool is_on_the_hub(const std::string& path) {
-  try {
-    return path.starts_with("hf://") && fetch_from(path, kModelConfigFile);
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 // Plain prompts go on as the model's have been.
 void settle_bos(const Checkpoint& checkpoint, Config& config) {
   if (!reads_examples(config) || config.is_set("add_bos")) return;
@@ -98,44 +93,6 @@ void settle_bos(const Checkpoint& checkpoint, Config& config) {
   } else if (const std::string own = checkpoint.tokenizer_path(); !own.empty()) {
     config.derive("add_bos", Tokenizer::load(own).prompts_start_with_bos());
   }
-}
-
-// The newest checkpoint of the run that a job names, unless the job's keys name other weights. What
-// a file says that the run began from is no such choice.
-std::optional<Checkpoint> named_run(const Config& config) {
-  if (!config.origin("run_name").is_changed || !config.flag("enable_checkpointing"))
-    return std::nullopt;
-  const Layer name_layer = config.origin("run_name").layer;
-  Strings rivals;
-  for (const std::string key : kStartKeys) {
-    const std::string path = start_path(config, key);
-    if (path.empty()) continue;
-    const Layer layer = key == kAdapterKey ? std::max(config.origin(key).layer,
-                                                      config.origin("hf_lora_adapter_path").layer)
-                                           : config.origin(key).layer;
-    if (layer > name_layer || names_own_run(config, path)) return std::nullopt;
-    if (layer == name_layer) rivals.push_back(key);
-  }
-  std::optional<Checkpoint> own;
-  try {
-    own = own_checkpoint(config);
-  } catch (const Error& error) {
-    fail(
-        "{}\nThe newest checkpoint of {} is looked for; to use load_parameters_path as it is, "
-        "remove run_name",
-        error.what(), config.cite("run_name"));
-  }
-  const std::string path = config.text(kWeightsKey) + config.text(kFullStateKey);
-  if (!own && !path.empty())
-    log_info("{} has no checkpoint, so the weights are those of {}", config.cite("run_name"), path);
-  const bool began_so =
-      own && std::ranges::all_of(rivals, [&](const std::string& key) {
-        return own->manifest() && absolute_path(saved_start_path(*own->manifest(), key)) ==
-                                      absolute_path(start_path(config, key));
-      });
-  if (!began_so) return std::nullopt;
-  log_info("using {}, the newest checkpoint of {}", own->path(), config.cite("run_name"));
-  return own;
 }
 
 // A run's checkpoint already holds the adapter that the run began from.
@@ -149,35 +106,12 @@ void drop_spent_adapter(const Checkpoint& checkpoint, bool is_named_run, Config&
 }
 
 // The run whose training a job's weights show, if it is Weft's.
-std::optional<Manifest> last_training(const Checkpoint& checkpoint, const Config& config) {
+std::optional<Manifest> last_training(const Checkpoint& checkpoint, const Config& config,
+                                      const OpenCheckpoints& opened) {
   const std::string adapter = adapter_path(config);
   if (adapter.empty())
     return is_peft_adapter(checkpoint.path()) ? std::nullopt : checkpoint.manifest();
-  return is_peft_adapter(adapter) ? std::nullopt : Checkpoint(adapter).manifest();
-}
-
-// The checkpoint that gives the job its model. A run that has saved no longer needs its start.
-std::optional<Checkpoint> model_source(Config& config, Job job,
-                                       const std::optional<Checkpoint>& own) {
-  const std::string path = config.text(kWeightsKey) + config.text(kFullStateKey);
-  if (own && own->manifest()) {
-    const std::string start = path + saved_start_path(*own->manifest(), kWeightsKey) +
-                              saved_start_path(*own->manifest(), kFullStateKey);
-    return start.empty() ? std::nullopt : own;
-  }
-  if (path.empty()) return std::nullopt;
-  if (job == Job::kCompile && !is_at_hand(path) && !is_on_the_hub(path)) {
-    config.warn(fmt::format("{} is not here, so the model is what the keys alone make it", path));
-    return std::nullopt;
-  }
-  return is_peft_adapter(path) ? open_weights(path) : Checkpoint(path);
-}
-
-bool was_on_conversations(const Manifest& trained) {
-  const auto was = [&](const char* key) {
-    return trained.config.contains(key) && trained.config.at(key) == "true";
-  };
-  return was("use_sft") || was("use_dpo");
+  return is_peft_adapter(adapter) ? std::nullopt : opened.at(adapter).manifest();
 }
 
 // Some of a Hub model's keys show only in its weights. Whatever else of its folder can be refused
@@ -196,21 +130,23 @@ bool look_at_weights(const Checkpoint& checkpoint, const Config& config, Job job
   return true;
 }
 
-Config with_checkpoint_keys(const ConfigSources& given, Job job, bool may_download = true) {
-  ConfigSources sources = given;
+Config with_checkpoint_keys(ConfigSources& sources, Job job, const OpenCheckpoints& opened,
+                            bool may_download = true) {
   sources.is_without_devices |= job == Job::kData || job == Job::kConvert;
+  const ConfigSources given = sources;
   Config config = load_config_and_token(sources);
-  if (const std::optional<Manifest> resumed = resumed_manifest(config, job)) {
+  if (const std::optional<Manifest> resumed = find_checkpoints(config, job, opened).resumed) {
     sources.resumed = resumed->config;
     config = load_config(sources);
     keep_unscaled_rope(resumed->config, config);
   }
   refuse_unsupported(config, job);
   const bool is_inference = job == Job::kDecode || job == Job::kEvaluate;
-  const std::optional<Checkpoint> own =
-      is_inference ? named_run(config) : own_checkpoint_for(config, job);
+  // A run's name may be made of keys that have just changed.
+  const JobCheckpoints found = find_checkpoints(config, job, opened);
+  const std::optional<Checkpoint> own = is_inference ? named_run(config, opened) : found.own;
   const std::optional<Checkpoint> checkpoint =
-      is_inference && own ? own : model_source(config, job, own);
+      is_inference && own ? own : model_source(config, job, found);
   if (!checkpoint) {
     if (own) config.derive("model_files_path", own->files_path());
     return config;
@@ -229,11 +165,13 @@ Config with_checkpoint_keys(const ConfigSources& given, Job job, bool may_downlo
   // A run has its own tokenizer, whatever adapter it began from.
   const std::string adapter = own ? "" : adapter_to_read(config, job);
   const Checkpoint adapted =
-      adapter.empty() ? *checkpoint : with_tokenizer_of_adapter(*checkpoint, adapter);
+      adapter.empty() ? *checkpoint : with_tokenizer_of_adapter(*checkpoint, adapter, opened);
   inherit(adapted, job, sources);
-  inherit_lineage(*checkpoint, job, is_resumed || !config.text(kFullStateKey).empty(), sources);
-  const std::optional<Manifest> trained =
-      is_inference || job == Job::kConvert ? last_training(*checkpoint, config) : std::nullopt;
+  inherit_lineage(*checkpoint, job, is_resumed || !config.text(kFullStateKey).empty(), opened,
+                  sources);
+  const std::optional<Manifest> trained = is_inference || job == Job::kConvert
+                                              ? last_training(*checkpoint, config, opened)
+                                              : std::nullopt;
   if (trained && job != Job::kDecode) inherit_scoring(*trained, config, job, sources);
   config = load_config(sources);
   config.derive("model_files_path", checkpoint->files_path());
@@ -246,14 +184,16 @@ Config with_checkpoint_keys(const ConfigSources& given, Job job, bool may_downlo
   refuse_unsupported(config, job);
   // A resume makes stricter checks of its own.
   if (job != Job::kData && !is_resumed) require_same_model(*checkpoint, config);
-  if (job != Job::kCompile && (!is_resumed || names_own_run(config, config.text(kFullStateKey))))
+  if (job != Job::kCompile &&
+      (!is_resumed || names_own_run(config.text("checkpoint_dir"), config.text(kFullStateKey))))
     require_own_tokenizer(adapted, config);
   if (job != Job::kData) checkpoint->store().check_suits(config);
   if (job == Job::kTrain && !is_resumed) require_same_training(*checkpoint, config);
   settle_bos(adapted, config);
-  if (may_download && look_at_weights(*checkpoint, config, job))
-    return with_checkpoint_keys(given, job, false);
-  return config;
+  if (!may_download || !look_at_weights(*checkpoint, config, job)) return config;
+  opened.forget(*checkpoint);
+  sources = given;
+  return with_checkpoint_keys(sources, job, opened, false);
 }
 
 }  // namespace
@@ -264,11 +204,16 @@ Config load_config_and_token(const ConfigSources& sources) {
   return config;
 }
 
-Config load_job_config(const ConfigSources& sources, Job job) {
-  Config config = with_checkpoint_keys(sources, job);
+Config load_job_config(const ConfigSources& sources, Job job, const OpenCheckpoints& opened) {
+  ConfigSources layers = sources;
+  return load_job_layers(layers, job, opened);
+}
+
+Config load_job_layers(ConfigSources& sources, Job job, const OpenCheckpoints& opened) {
+  Config config = with_checkpoint_keys(sources, job, opened);
   if (job == Job::kData) return config;
   check_keys_are_used(config);
-  settle_adapter(config, job);
+  settle_adapter(config, job, opened);
   if (job == Job::kTrain && reads_examples(config) && !config.text("chat_template_path").empty()) {
     // Checkpoints then hold the template itself.
     config.derive("chat_template", given_chat_template(chat_options(config)));

@@ -4,8 +4,8 @@
 
 #include "weft/backend/configured.h"
 #include "weft/backend/cpu/legalize.h"
-#include "weft/checkpoint/identity.h"
 #include "weft/config/fine_tuning.h"
+#include "weft/job/job_config.h"
 #include "weft/job/options/backend.h"
 #include "weft/models/accounting.h"
 #include "weft/plan/fusion.h"

@@ -2,7 +2,6 @@
 
 #include "weft/base/error.h"
 #include "weft/checkpoint/formats/replaced.h"
-#include "weft/config/fine_tuning.h"
 
 namespace weft {
 namespace {
@@ -31,19 +30,19 @@ std::set<std::string> brought_by(const Adapter& restored, const ModelOptions& mo
 
 }  // namespace
 
-std::optional<Adapter> restored_adapter(const Config& config, const Learner& learner,
+std::optional<Adapter> restored_adapter(const StartingPoint& point, const Learner& learner,
                                         const std::optional<Checkpoint>& base,
                                         Processes& processes) {
-  if (adapter_path(config).empty()) return std::nullopt;
-  Adapter adapter = Adapter::open(adapter_path(config), ModelOptions::from(config),
-                                  base ? &base->store() : nullptr);
+  if (point.adapter.value.empty()) return std::nullopt;
+  Adapter adapter =
+      Adapter::open(point.adapter, point.model, base ? &base->store() : nullptr, point.opened);
   if (!base) {
     if (!adapter.replacements.empty())
       fail("the adapter {} replaces weights of its base; set load_parameters_path to that",
            adapter.path);
     return adapter;
   }
-  adapter.require_base(*base, processes);
+  adapter.require_base(*base, processes, point.opened);
   adapter.forget_copies_of(*base, learner.programs().model().tuning.adapters->whole);
   return adapter;
 }

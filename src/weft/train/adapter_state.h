@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weft/checkpoint/adapter.h"
+#include "weft/checkpoint/start.h"
 #include "weft/train/learner.h"
 
 // What a run with adapters starts from, and what it saves.
@@ -8,7 +9,7 @@
 namespace weft {
 
 // That of lora.lora_restore_path, if there is one. Throws if it is not `base`'s.
-std::optional<Adapter> restored_adapter(const Config& config, const Learner& learner,
+std::optional<Adapter> restored_adapter(const StartingPoint& point, const Learner& learner,
                                         const std::optional<Checkpoint>& base,
                                         Processes& processes);
 

@@ -4,10 +4,10 @@
 
 #include "weft/backend/configured.h"
 #include "weft/base/log.h"
-#include "weft/checkpoint/identity.h"
 #include "weft/config/rampup.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
+#include "weft/job/saved_keys.h"
 
 namespace weft {
 
@@ -19,10 +19,11 @@ std::string train_step_path(const Config& config) {
   return path;
 }
 
-void settle_document_bound(Config& config, bool needs_bound, Job job) {
+void settle_document_bound(Config& config, bool needs_bound,
+                           const std::optional<Manifest>& resumed) {
   const std::string key = "max_segments_per_seq";
   if (config.integer(key) > 0) return;
-  if (const std::optional<Manifest> resumed = resumed_manifest(config, job)) {
+  if (resumed) {
     const auto saved = resumed->config.find(key);
     needs_bound =
         saved != resumed->config.end() && saved->second == std::to_string(kChosenMaxDocuments);

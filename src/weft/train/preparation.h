@@ -1,8 +1,8 @@
 #pragma once
 
 #include "weft/backend/xla/xla_backend.h"
+#include "weft/checkpoint/manifest.h"
 #include "weft/config/config.h"
-#include "weft/config/support.h"
 #include "weft/train/training_plan.h"
 
 // What a run settles in its configuration once it knows its devices.
@@ -10,7 +10,8 @@ namespace weft {
 
 // Gives the packer a bound on a row's documents if attention `needs_bound` and there is none. A run
 // that resumes keeps packing as it did, on any back end.
-void settle_document_bound(Config& config, bool needs_bound, Job job = Job::kTrain);
+void settle_document_bound(Config& config, bool needs_bound,
+                           const std::optional<Manifest>& resumed);
 
 // compiled_trainstep_file, or empty. Throws if the run cannot have one.
 std::string train_step_path(const Config& config);

@@ -3,14 +3,30 @@
 #include <optional>
 
 #include "weft/base/stopwatch.h"
-#include "weft/checkpoint/reader.h"
+#include "weft/checkpoint/local.h"
 #include "weft/checkpoint/writer.h"
 #include "weft/data/source.h"
 #include "weft/train/learner.h"
+#include "weft/train/resume.h"
 
 namespace weft {
 
-struct Adapter;
+struct RunStateOptions {
+  bool saves = false;
+  std::string output_directory;  // Which holds the run's folder, and its neighbours'.
+  int64_t period = 10000;
+  double period_minutes = 0;  // 0: never by the clock.
+  bool saves_first_step = false;
+  bool in_background = true;
+  std::optional<int64_t> keep;  // How many of the newest. Nothing: all.
+  std::optional<LocalCheckpoints> local;
+  int64_t local_period = 1;
+  // After how long a local save goes to the run's folder too. 0: no such limit.
+  double backup_minutes = 0;
+  double backup_steps = 0;
+  std::map<std::string, std::string> saved_keys;  // For the manifest.
+  ResumeOptions resume;
+};
 
 // How far a run has come: restores that at the start, and saves it when asked.
 // Every rank makes the same calls.
@@ -18,7 +34,10 @@ class RunState {
  public:
   // Takes the run's directories, and gives the learner and the data their starting state: from the
   // run's newest checkpoint, from a load_* path, or from the seed.
-  RunState(const Config& config, Processes& processes, Learner& learner, BatchSource& data,
+  // `state` names the buffers beside the parameters that a checkpoint holds and a resume restores,
+  // such as the optimizer's. Throws if the run has saved again since `point` was found.
+  RunState(RunStateOptions options, const StartingPoint& point, Processes& processes,
+           Learner& learner, std::vector<TensorSlot> state, BatchSource& data,
            const std::optional<Tokenizer>& tokenizer);
 
   int64_t next_step() const { return next_step_; }
@@ -26,7 +45,7 @@ class RunState {
 
   // Whether save_if_due() could need the state as it is after that step.
   bool may_save_after(int64_t step) const;
-  // Makes the saves that the configuration asks for after the last step.
+  // Makes the saves that the options ask for after the last step.
   void save_if_due();
   // Whether checkpoint_period_minutes have passed on every rank. If so, the caller finishes its
   // step and calls save(), whose checkpoint lasts only until the next.
@@ -40,21 +59,14 @@ class RunState {
   void finish_saving();
 
  private:
-  // Under LoRA, the weights that this run's checkpoints name, and so need not hold.
-  std::optional<Checkpoint> open_frozen_base(const std::optional<Manifest>& resumed);
-  void open_writers(const CheckpointContents& contents);
-  Retention retention() const;
-  std::optional<Checkpoint> newest_checkpoint(const CheckpointContents& contents);
-  void start(const std::optional<Checkpoint>& base, const std::optional<Adapter>& adapter,
-             const std::vector<TensorSlot>& saved);
-  void record_start(const std::string& key, const std::string& path);
-  void continue_maxtext_run(const Checkpoint& checkpoint, BatchSource& data);
+  void open_writers(const StartingPoint& point, const CheckpointContents& contents);
+  std::optional<Checkpoint> checkpoint_to_resume(const StartingPoint& point,
+                                                 const CheckpointContents& contents);
   bool is_save_due(int64_t step) const;
   bool is_local_save_due(int64_t step) const;
-  double backup_interval(const std::string& unit) const;
   bool is_backup_due();
 
-  const Config& config_;
+  RunStateOptions options_;
   Processes& processes_;
   Learner& learner_;
   std::string local_directory_;

@@ -9,7 +9,6 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
-#include "weft/checkpoint/identity.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/config/key_table.h"
 #include "weft/config/rampup.h"
@@ -17,10 +16,10 @@
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
 #include "weft/job/options/backend.h"
+#include "weft/job/options/run_state.h"
 #include "weft/metrics/reporter.h"
 #include "weft/models/accounting.h"
 #include "weft/train/profiler.h"
-#include "weft/train/run_length.h"
 #include "weft/train/run_state.h"
 #include "weft/train/step_work.h"
 #include "weft/train/stopping.h"
@@ -56,21 +55,22 @@ std::string step_choices(const Config& config, const std::string& remat_policy) 
 
 class Trainer {
  public:
-  Trainer(const Config& config, Backend& backend, Processes& processes, const Yardstick& yardstick)
+  Trainer(const Config& config, const JobCheckpoints& checkpoints, Backend& backend,
+          Processes& processes, const Yardstick& yardstick)
       : config_(config),
         backend_(backend),
         yardstick_(yardstick),
         stages_(batch_stages(config)),
         learner_(config, backend, training_compile_options(config)),
         tokenizer_(tokenizer_for_data(config)),
-        data_(make_source(
-            config, Split::kTrain, tokenizer_, processes,
-            resumed_manifest(config, Job::kTrain).value_or(Manifest()).data_fingerprint)),
+        data_(make_source(config, Split::kTrain, tokenizer_, processes,
+                          checkpoints.resumed ? checkpoints.resumed->data_fingerprint : "")),
         eval_data_(
             config.integer("eval_interval") > 0
                 ? make_source(config, Split::kEval, tokenizer_, processes, data_->fingerprint())
                 : nullptr),
-        state_(config, processes, learner_, *data_, tokenizer_),
+        state_(run_state_options(config), starting_point(config, checkpoints), processes, learner_,
+               learner_.optimizer_slots(), *data_, tokenizer_),
         profiler_(config, backend, yardstick, processes.rank(), state_.next_step()),
         reporter_(config, state_.next_step(), processes.rank() == 0),
         prefetcher_(*data_),
@@ -208,7 +208,8 @@ class Trainer {
       item.batch = Batch(rows_at(number), row_length(config_));
     if (!item.batch) {
       finish_running();
-      saving_on_failure([&] { report_end_of_data(config_, first_step_, number); });
+      saving_on_failure(
+          [&] { report_end_of_data(end_of_data_options(config_), first_step_, number); });
       return false;
     }
     if (number + 1 < step_limit_) prefetcher_.request(rows_at(number + 1));
@@ -365,9 +366,9 @@ class Trainer {
 
 }  // namespace
 
-int train(const Config& config, Backend& backend, Processes& processes,
-          const Yardstick& yardstick) {
-  Trainer trainer(config, backend, processes, yardstick);
+int train(const Config& config, const JobCheckpoints& checkpoints, Backend& backend,
+          Processes& processes, const Yardstick& yardstick) {
+  Trainer trainer(config, checkpoints, backend, processes, yardstick);
   return processes.guard([&] { return trainer.run(); });
 }
 

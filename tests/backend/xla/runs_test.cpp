@@ -8,6 +8,7 @@
 #include "weft/backend/xla/hlo/print.h"
 #include "weft/checkpoint/reader.h"
 #include "weft/io/file.h"
+#include "weft/job/checkpoints.h"
 #include "weft/train/preparation.h"
 #include "weft/train/remat_policies.h"
 
@@ -240,7 +241,7 @@ using DocumentBound = TextRun;
 TEST_F(DocumentBound, IsChosenForANewRunAndKeptOnResuming) {
   const auto settled = [&](const std::string& name, bool is_needed) {
     Config config = config_of(command(name).substr(std::string("train").size()));
-    settle_document_bound(config, is_needed);
+    settle_document_bound(config, is_needed, find_checkpoints(config, Job::kTrain).resumed);
     return config.integer("max_segments_per_seq");
   };
   EXPECT_EQ(settled("new", true), kChosenMaxDocuments);

@@ -1,10 +1,8 @@
-#include "weft/checkpoint/identity.h"
+#include "weft/job/saved_keys.h"
 
-#include "weft/checkpoint/local.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/config/images.h"
 #include "weft/config/values.h"
-#include "weft/io/paths.h"
 #include "weft/job/options/tokenizer.h"
 
 namespace weft {
@@ -37,31 +35,6 @@ std::map<std::string, std::string> config_to_save(const Config& config) {
   if (const char* batch = "global_batch_size_to_train_on"; config.flag("steps_from_data"))
     saved[batch] = dump_json(config.value(batch));
   return saved;
-}
-
-std::optional<Checkpoint> own_checkpoint(const Config& config) {
-  const std::string& directory = config.text("checkpoint_dir");
-  if (!config.flag("enable_checkpointing")) return std::nullopt;
-  const std::vector<int64_t> steps = saved_steps(directory);
-  if (steps.empty()) return std::nullopt;
-  return Checkpoint(join_path(directory, std::to_string(steps.back())));
-}
-
-std::optional<Checkpoint> own_checkpoint_for(const Config& config, Job job) {
-  const bool looks =
-      job == Job::kTrain || (job == Job::kCompile && !is_remote(config.text("checkpoint_dir")));
-  return looks ? own_checkpoint(config) : std::nullopt;
-}
-
-std::optional<Manifest> resumed_manifest(const Config& config, Job job) {
-  if (job != Job::kTrain && job != Job::kCompile) return std::nullopt;
-  if (const std::optional<Checkpoint> own = own_checkpoint_for(config, job)) return own->manifest();
-  if (config.flag("enable_checkpointing")) {
-    if (std::optional<Manifest> local = newest_local_manifest(config)) return local;
-  }
-  const std::string& other = config.text("load_full_state_path");
-  if (other.empty() || (job == Job::kCompile && !is_at_hand(other))) return std::nullopt;
-  return Checkpoint(other).manifest();
 }
 
 bool starts_prompt_with_bos(const Checkpoint& checkpoint, const Config& config,

@@ -1,4 +1,4 @@
-#include "weft/train/run_length.h"
+#include "weft/job/run_length.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,6 @@
 #include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
-#include "weft/checkpoint/identity.h"
 #include "weft/checkpoint/start.h"
 #include "weft/config/data_keys.h"
 #include "weft/config/fine_tuning.h"
@@ -17,6 +16,7 @@
 #include "weft/data/sample.h"
 #include "weft/data/source.h"
 #include "weft/io/json.h"
+#include "weft/job/options/run_state.h"
 #include "weft/optim/schedule.h"
 
 namespace weft {
@@ -49,29 +49,6 @@ int64_t steps_for(const Config& config, double rows) {
   }
 }
 
-// An epoch's last batch may be all but empty.
-int64_t epochs_for_all_steps(const Config& config, int64_t steps) {
-  return ceil_div(config.integer("steps") * config.integer("num_epoch"),
-                  std::max<int64_t>(1, steps - 1));
-}
-
-[[noreturn]] void refuse_short_data(const Config& config, int64_t steps) {
-  fail(
-      "{} lasts {} step(s), which is inside the warm-up of {} that {} gives, so the learning rate "
-      "never reaches its peak. Leave out steps and learning_rate_schedule_steps, and they follow "
-      "from the data; or set num_epoch={}",
-      cite_data(config, Split::kTrain), steps, Schedule::from(config).warmup_steps,
-      config.cite(config.is_set("learning_rate_schedule_steps") ? "learning_rate_schedule_steps"
-                                                                : "steps"),
-      epochs_for_all_steps(config, steps));
-}
-
-// MLPerf's rules end a run long before its schedule, and inside the warm-up too.
-bool ends_in_warmup(const Config& config, int64_t steps) {
-  return steps < config.integer("steps") && steps <= Schedule::from(config).warmup_steps &&
-         config.text("dataset_type") != "c4_mlperf";
-}
-
 bool is_endless(const Config& config, const std::vector<FileSet>& sets) {
   if (config.flag("reuse_example_batch")) return true;
   return !config.is_set("num_epoch") && (config.text("grain_file_type") == "mmap_npy" ||
@@ -83,9 +60,9 @@ class RunFitter {
   RunFitter(Config config, FunctionRef<Config(const FittedKeys&)> reload)
       : config_(std::move(config)), reload_(reload) {}
 
-  FittedKeys fit() {
-    if (const std::optional<Manifest> resumed = resumed_manifest(config_, Job::kTrain)) {
-      if (takes_new_data(*resumed)) {
+  FittedKeys fit(const JobCheckpoints& found) {
+    if (const std::optional<Manifest>& resumed = found.resumed) {
+      if (takes_new_data(*resumed, found.own.has_value())) {
         fit_to_new_data(*resumed);
       } else {
         stretch(*resumed);
@@ -147,13 +124,13 @@ class RunFitter {
     return then;
   }
 
-  bool takes_new_data(const Manifest& resumed) const {
+  bool takes_new_data(const Manifest& resumed, bool has_saved) const {
     const Config then = with_data_of(resumed);
     const auto differs = [&](const DataKey& key) {
       return key.is_for_training && then.value(key.name) != config_.value(key.name);
     };
     const std::string& path = config_.text("load_full_state_path");
-    return !path.empty() && (!own_checkpoint(config_) || names_own_run(config_, path)) &&
+    return !path.empty() && (!has_saved || names_own_run(config_.text("checkpoint_dir"), path)) &&
            steps_follow_data() &&
            (config_.flag("steps_from_data") || is_left_open(config_, "steps")) &&
            (std::ranges::any_of(kDataKeys, differs) || is_left_open(config_, "steps"));
@@ -228,8 +205,8 @@ class RunFitter {
     if (steps == 0) return;
     if (steps_follow_data()) choose({{"steps", steps}, {"steps_from_data", true}});
     log_choices(counted ? "" : ", by a sample of it");
-    if (ends_in_warmup(config_, steps) && !config_.flag("generate_padding_batch_train"))
-      refuse_short_data(config_, steps);
+    if (!config_.flag("generate_padding_batch_train"))
+      require_warmup_ends(end_of_data_options(config_), steps);
   }
 
   // No text takes this many bytes for a token, so a large corpus need not be opened.
@@ -349,28 +326,10 @@ class RunFitter {
 
 }  // namespace
 
-FittedKeys fit_run_to_data(const Config& config, FunctionRef<Config(const FittedKeys&)> reload) {
+FittedKeys fit_run_to_data(const Config& config, const JobCheckpoints& found,
+                           FunctionRef<Config(const FittedKeys&)> reload) {
   if (config.text("dataset_type") == "synthetic") return {};
-  return RunFitter(config, reload).fit();
-}
-
-void report_end_of_data(const Config& config, int64_t first_step, int64_t step) {
-  if (step == 0)
-    fail("{}: {}", cite_data(config, Split::kTrain),
-         reads_examples(config)
-             ? "there is no example with an answer within " + config.cite("max_target_length")
-             : "every document is empty");
-  if (step == first_step) {
-    log_info("nothing to train: the data ended after {} steps; raise num_epoch={} to go on", step,
-             config.integer("num_epoch"));
-  } else if (config.flag("steps_from_data")) {
-    log_info("the data ended after {} steps", step);
-  } else if (ends_in_warmup(config, step)) {
-    refuse_short_data(config, step);
-  } else {
-    log_warning("the data ended after {} of {} steps; set num_epoch={} to train for them all", step,
-                config.integer("steps"), epochs_for_all_steps(config, step));
-  }
+  return RunFitter(config, reload).fit(found);
 }
 
 }  // namespace weft

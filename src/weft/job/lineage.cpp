@@ -1,9 +1,8 @@
-#include "weft/checkpoint/lineage.h"
-
-#include "weft/config/key_table.h"
+#include "weft/job/lineage.h"
 
 #include "weft/base/error.h"
 #include "weft/checkpoint/start.h"
+#include "weft/config/key_table.h"
 #include "weft/io/json.h"
 
 namespace weft {
@@ -21,7 +20,8 @@ Json recorded(const Checkpoint& checkpoint, const char* key) {
 }
 
 // Earlier releases recorded only where a run began, which may be gone.
-std::optional<Checkpoint> ancestor_of(const Checkpoint& checkpoint, bool may_ask_hub) {
+std::optional<Checkpoint> ancestor_of(const Checkpoint& checkpoint, bool may_ask_hub,
+                                      const OpenCheckpoints& opened) {
   const std::optional<Manifest>& manifest = checkpoint.manifest();
   if (!manifest) return std::nullopt;
   for (const char* key : {kWeightsKey, kFullStateKey}) {
@@ -29,7 +29,7 @@ std::optional<Checkpoint> ancestor_of(const Checkpoint& checkpoint, bool may_ask
                                                             : saved_start_path(*manifest, key);
     if (path.empty() || !(is_at_hand(path) || (may_ask_hub && path.starts_with("hf://")))) continue;
     try {
-      return Checkpoint(path);
+      return opened.at(path);
     } catch (const Error&) {
       // It is not needed to run the model.
     }
@@ -37,10 +37,10 @@ std::optional<Checkpoint> ancestor_of(const Checkpoint& checkpoint, bool may_ask
   return std::nullopt;
 }
 
-int64_t context_of(const Checkpoint& checkpoint, int depth);
+int64_t context_of(const Checkpoint& checkpoint, int depth, const OpenCheckpoints& opened);
 
 // 0 if it is not known.
-int64_t context_of_base(const Checkpoint& checkpoint, int depth) {
+int64_t context_of_base(const Checkpoint& checkpoint, int depth, const OpenCheckpoints& opened) {
   const int64_t positions = recorded(checkpoint, "trainable_position_size");
   const int64_t stated = recorded(checkpoint, "max_position_embeddings");
   const int64_t carried = recorded(checkpoint, kBaseContext);
@@ -54,16 +54,16 @@ int64_t context_of_base(const Checkpoint& checkpoint, int depth) {
     if (is_stated) return std::clamp<int64_t>(stated, 0, 1 << 30);
   }
   if (carried > 0 || depth == kMostAncestors) return carried;
-  const std::optional<Checkpoint> ancestor = ancestor_of(checkpoint, false);
-  return ancestor ? context_of(*ancestor, depth + 1) : 0;
+  const std::optional<Checkpoint> ancestor = ancestor_of(checkpoint, false, opened);
+  return ancestor ? context_of(*ancestor, depth + 1, opened) : 0;
 }
 
 int64_t rows_of(const Checkpoint& checkpoint) {
   return checkpoint.manifest() ? recorded(checkpoint, kRowLength).get<int64_t>() : 0;
 }
 
-int64_t context_of(const Checkpoint& checkpoint, int depth) {
-  return std::max(rows_of(checkpoint), context_of_base(checkpoint, depth));
+int64_t context_of(const Checkpoint& checkpoint, int depth, const OpenCheckpoints& opened) {
+  return std::max(rows_of(checkpoint), context_of_base(checkpoint, depth, opened));
 }
 
 // A fine-tune's rows may have been fitted to its data, which is no limit on what the model can
@@ -74,26 +74,27 @@ int64_t unfitted_rows_of(const Checkpoint& checkpoint) {
   return std::max(rows_of(checkpoint), is_fitted ? Config().integer(kRowLength) : 0);
 }
 
-void inherit_types(const Checkpoint& checkpoint, Job job, int depth, ConfigSources& sources) {
+void inherit_types(const Checkpoint& checkpoint, Job job, int depth, const OpenCheckpoints& opened,
+                   ConfigSources& sources) {
   if (recorded(checkpoint, "stored_dtype") != "auto") {
     for (const char* key : {"stored_dtype", "float32_tensors"})
       sources.inherited[key] = dump_json(recorded(checkpoint, key));
   } else if (job == Job::kConvert && depth < kMostAncestors) {
-    if (const std::optional<Checkpoint> ancestor = ancestor_of(checkpoint, true))
-      inherit_types(*ancestor, job, depth + 1, sources);
+    if (const std::optional<Checkpoint> ancestor = ancestor_of(checkpoint, true, opened))
+      inherit_types(*ancestor, job, depth + 1, opened, sources);
   }
 }
 
 }  // namespace
 
 void inherit_lineage(const Checkpoint& checkpoint, Job job, bool is_resumed,
-                     ConfigSources& sources) {
-  inherit_types(checkpoint, job, 0, sources);
+                     const OpenCheckpoints& opened, ConfigSources& sources) {
+  inherit_types(checkpoint, job, 0, opened, sources);
   // A run that trains without them does not hand them on.
   if (job == Job::kConvert)
     sources.inherited[kTrainingFields] = dump_json(recorded(checkpoint, kTrainingFields));
 
-  const int64_t base = context_of_base(checkpoint, 0);
+  const int64_t base = context_of_base(checkpoint, 0, opened);
   const bool is_new_run = job == Job::kTrain && !is_resumed;
   sources.inherited[kBaseContext] =
       std::to_string(is_new_run ? std::max(base, rows_of(checkpoint)) : base);

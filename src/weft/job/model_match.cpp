@@ -1,10 +1,10 @@
-#include "weft/checkpoint/model_match.h"
+#include "weft/job/model_match.h"
 
 #include "weft/base/error.h"
-#include "weft/checkpoint/identity.h"
 #include "weft/config/images.h"
 #include "weft/io/json.h"
 #include "weft/job/options/tokenizer.h"
+#include "weft/job/saved_keys.h"
 #include "weft/models/huggingface.h"
 #include "weft/tokenizer/comparison.h"
 

@@ -1,16 +1,12 @@
-#include "weft/checkpoint/adapter_settings.h"
+#include "weft/job/adapter_settings.h"
 
 #include "weft/base/error.h"
-#include "weft/checkpoint/formats/peft.h"
-#include "weft/checkpoint/identity.h"
+#include "weft/checkpoint/adapter.h"
 #include "weft/checkpoint/start.h"
 #include "weft/config/fine_tuning.h"
-#include "weft/io/file.h"
 #include "weft/io/json.h"
-#include "weft/io/remote/hub_cache.h"
+#include "weft/job/checkpoints.h"
 #include "weft/models/adapter_targets.h"
-#include "weft/tokenizer/bundle.h"
-#include "weft/tokenizer/files.h"
 
 namespace weft {
 namespace {
@@ -18,7 +14,6 @@ namespace {
 constexpr const char* kOwnersKey = "lora.lora_module_path";
 constexpr const char* kExcludedKey = "lora.exclude_modules";
 constexpr const char* kSavedModulesKey = "lora.modules_to_save";
-constexpr const char* kTemplateKey = "chat_template";
 constexpr const char* kTyingKey = "lora.ensure_weight_tying";
 
 void derive_tables(Config& config, const Tables& tables) {
@@ -70,34 +65,21 @@ void untie_trained_tables(Config& config) {
 
 }  // namespace
 
-Checkpoint with_tokenizer_of_adapter(const Checkpoint& weights, const std::string& path) {
-  if (!is_peft_adapter(path)) {
-    const Checkpoint run(path);
-    std::map<std::string, std::string> keys;
-    if (run.config().contains(kTemplateKey)) keys[kTemplateKey] = run.config().at(kTemplateKey);
-    return weights.with_settings(keys, run.tokenizer_path());
-  }
-  if (holds_tokenizer(path)) return weights.with_settings({{kTemplateKey, R"("")"}}, path);
-  const std::optional<std::string> file = fetch_from(path, kChatTemplateFile);
-  if (!file) return weights;
-  return weights.with_settings(
-      {{kTemplateKey, dump_json(read_text_file(*file, kMaxTokenizerBytes))}});
-}
-
 std::string adapter_to_read(const Config& config, Job job) {
   const std::string path = adapter_path(config);
   return job == Job::kCompile && !is_at_hand(path) ? "" : path;
 }
 
-void settle_adapter(Config& config, Job job) {
+void settle_adapter(Config& config, Job job, const OpenCheckpoints& opened) {
   if (!config.flag("lora.enable_lora")) return;
-  const std::optional<Manifest> resumed = resumed_manifest(config, job);
+  const JobCheckpoints found = find_checkpoints(config, job, opened);
+  const std::optional<Manifest>& resumed = found.resumed;
   if (const std::string path = adapter_to_read(config, job); !path.empty()) {
     // A run that has saved no longer needs it.
-    const std::optional<Checkpoint> own = own_checkpoint_for(config, job);
+    const std::optional<Checkpoint>& own = found.own;
     take_keys_of(own && own->manifest() && own->manifest()->has_adapters()
                      ? Adapter::of(*own)
-                     : Adapter::open(path, ModelOptions::from(config), nullptr),
+                     : Adapter::open(path, ModelOptions::from(config), nullptr, opened),
                  config);
   }
   // The first releases adapted no table, whatever the pattern.

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "weft/base/function_ref.h"
-#include "weft/config/load.h"
+#include "weft/job/checkpoints.h"
 
 namespace weft {
 
@@ -13,9 +13,7 @@ using FittedKeys = std::map<std::string, std::string>;
 
 // Fits the steps to the data, and for a small data set the batch too. `reload` gives the
 // configuration with some keys fitted. Throws if the data would end inside the warm-up.
-FittedKeys fit_run_to_data(const Config& config, FunctionRef<Config(const FittedKeys&)> reload);
-
-// The data had no batch for `step`. Says so, or throws if that spoils the run.
-void report_end_of_data(const Config& config, int64_t first_step, int64_t step);
+FittedKeys fit_run_to_data(const Config& config, const JobCheckpoints& found,
+                           FunctionRef<Config(const FittedKeys&)> reload);
 
 }  // namespace weft

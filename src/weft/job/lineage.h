@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/checkpoint/reader.h"
+#include "weft/checkpoint/opened.h"
 #include "weft/config/load.h"
 #include "weft/config/support.h"
 
@@ -10,7 +10,7 @@ namespace weft {
 // Offers a job the checkpoint's context length and stored types. `is_resumed` says that the job
 // goes on with the run that saved it.
 void inherit_lineage(const Checkpoint& checkpoint, Job job, bool is_resumed,
-                     ConfigSources& sources);
+                     const OpenCheckpoints& opened, ConfigSources& sources);
 
 // Whether max_target_length is only the context of the model or its base: no key or run chose it.
 bool length_is_whole_context(const Config& config);

@@ -1,0 +1,187 @@
+#include "weft/job/job_spec.h"
+
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "weft/backend/configured.h"
+#include "weft/backend/xla/clients.h"
+#include "weft/backend/xla/device_order.h"
+#include "weft/base/log.h"
+#include "weft/checkpoint/start.h"
+#include "weft/cluster/agreement.h"
+#include "weft/cluster/coordinator.h"
+#include "weft/cluster/launcher.h"
+#include "weft/config/data_keys.h"
+#include "weft/config/fine_tuning.h"
+#include "weft/config/key_table.h"
+#include "weft/data/resume/same_files.h"
+#include "weft/io/json.h"
+#include "weft/io/locations.h"
+#include "weft/job/job_config.h"
+#include "weft/job/options/backend.h"
+#include "weft/job/run_length.h"
+#include "weft/metrics/destinations.h"
+#include "weft/train/preparation.h"
+
+namespace weft {
+namespace {
+
+ConfigSources on_devices_of(const xla::Client* client, ConfigSources sources) {
+  if (client == nullptr || client->platform() == "cpu") return sources;
+  sources.accelerators = std::ssize(client->devices());
+  sources.slices = xla::count_slices(client->devices());
+  return sources;
+}
+
+// As opposed to a start from load_full_state_path, which takes the data as it is today.
+bool is_plain_resume(const Config& config, const JobCheckpoints& found) {
+  const std::string& named = config.text(kFullStateKey);
+  if (named.empty()) return true;
+  if (!found.own) return found.is_local;
+  return !names_own_run(config.text("checkpoint_dir"), named) ||
+         !lies_within(found.own->path(), named);
+}
+
+// One rank looks at the data, and all take what it chose.
+void fit_to_data(JobSpec& spec, const ConfigSources& given, Processes& processes) {
+  Config& config = spec.config;
+  const JobCheckpoints found = spec.checkpoints;
+  require_data(config);
+  if (!found.resumed) refuse_rounding_under_lora(config);
+  const SameFiles same_files(config, found.resumed ? &found.resumed->config : nullptr,
+                             found.resumed && is_plain_resume(config, found), processes);
+  same_files.apply_to(config);
+  const auto reload = [&](const FittedKeys& keys) {
+    spec.sources = given;
+    spec.sources.fitted = keys;
+    Config fitted = load_job_layers(spec.sources, Job::kTrain, found.opened);
+    same_files.apply_to(fitted);
+    return fitted;
+  };
+  const Strings answers = processes.gather_results(Channel::kMain, [&] {
+    if (processes.rank() != 0) return std::string();
+    // Refused before anything is written.
+    spec.metrics_file_run = run_of_metrics_file(config.text("metrics_file"));
+    return dump_json(Json(fit_run_to_data(config, found, reload)));
+  });
+  if (const auto keys = parse_json(answers[0]).get<FittedKeys>(); !keys.empty()) {
+    const std::string metrics_file = config.text("metrics_file");
+    config = reload(keys);
+    // These names may be made of the keys that were fitted.
+    spec.checkpoints = find_checkpoints(config, Job::kTrain, found.opened);
+    if (processes.rank() == 0 && config.text("metrics_file") != metrics_file)
+      spec.metrics_file_run = run_of_metrics_file(config.text("metrics_file"));
+  }
+  std::vector<Split> splits = {Split::kTrain};
+  if (config.integer("eval_interval") > 0) splits.push_back(Split::kEval);
+  pin_hub_data(config, splits, processes);
+}
+
+std::shared_ptr<xla::Client> find_client(Config preview, Job job, Processes& processes) {
+  if (job != Job::kCompile) return xla::open_client(preview, processes);
+  if (preview.text("backend") == "cpu")
+    fail("{}: `weft compile` runs XLA's compiler; remove that key", preview.cite("backend"));
+  preview.derive("backend", "xla");
+  return preview.text("compile_topology").empty() ? xla::open_client(preview) : nullptr;
+}
+
+JobSpec resolve(const ConfigSources& sources, Job job, Processes& processes, bool reads_data) {
+  JobSpec spec = {.job = job, .client = find_client(preview_config(sources), job, processes)};
+  const ConfigSources given = on_devices_of(spec.client.get(), sources);
+  Config& config = spec.config;
+  const OpenCheckpoints opened;
+  spec.sources = given;
+  config = load_job_layers(spec.sources, job, opened);
+  spec.checkpoints = find_checkpoints(config, job, opened);
+  require_same_config(config, processes);
+  processes.set_timeout(config.real("rank_timeout_seconds"));
+  if (reads_data) fit_to_data(spec, given, processes);
+  log_config(config);
+
+  if (job == Job::kCompile && !spec.client) spec.client = xla::open_compiler(config);
+  if (spec.client) spec.devices = traits_of(*spec.client);
+  if (job != Job::kTrain && job != Job::kCompile) return spec;
+  settle_document_bound(
+      config,
+      spec.devices && xla::needs_document_bound(training_compile_options(config),
+                                                config.integer("head_dim"), *spec.devices),
+      spec.checkpoints.resumed);
+  if (job == Job::kTrain && spec.client && !config.text("compiled_trainstep_file").empty())
+    spec.train_step = load_train_step(config);
+  return spec;
+}
+
+}  // namespace
+
+std::unique_ptr<Network> connect_processes(const ConfigSources& sources) {
+  if (is_launched_by_mpi()) return connect_launched_processes();
+  const Config preview = preview_config(sources);
+  const std::optional<Coordinator> coordinator = preview.flag("skip_jax_distributed_system")
+                                                     ? std::nullopt
+                                                     : find_coordinator(xla::uses_tpus(preview));
+  return coordinator ? meet_at(*coordinator, preview) : nullptr;
+}
+
+JobSpec resolve_job(const ConfigSources& sources, Job job, Processes& processes) {
+  if (job == Job::kCompile) return resolve_without_data(sources, job);
+  ConfigSources agreed = sources;
+  agree_on_sources(agreed, processes);
+  agreed.name_suffix = fmt::format("_{:06x}", processes.minimum(std::random_device()()) % 0xffffff);
+  return resolve(agreed, job, processes, job == Job::kTrain);
+}
+
+JobSpec resolve_without_data(const ConfigSources& sources, Job job) {
+  return resolve(sources, job, Processes::alone(), false);
+}
+
+JobSpec bind(const JobSpec& spec, const Topology& topology) {
+  if (topology.processes < 1 || topology.devices < 1 || topology.devices % topology.processes != 0)
+    fail("{} devices cannot be shared evenly by {} processes", topology.devices,
+         topology.processes);
+  for (const char* key : {"compile_topology", "compiled_trainstep_file"}) {
+    if (!spec.config.text(key).empty())
+      fail("{} holds the job to its devices", spec.config.cite(key));
+  }
+  JobSpec bound = spec;
+  bound.client.reset();
+  ConfigSources& sources = bound.sources;
+  sources.processes = topology.processes;
+  sources.slices = topology.slices;
+  if (sources.accelerators > 0) {
+    sources.accelerators = topology.devices;
+  } else {
+    std::erase_if(sources.environment, [](const std::string& variable) {
+      return variable.starts_with("M_CPU_DEVICE_COUNT=");
+    });
+    sources.arguments.push_back(
+        fmt::format("cpu_device_count={}", topology.devices / topology.processes));
+  }
+  // Only what the devices change is taken, which leaves all that files had to say.
+  const Config before = load_config(spec.sources);
+  const Config after = load_config(sources);
+  for (const Key& key : all_keys()) {
+    if (after.value(key.name) != before.value(key.name))
+      bound.config.set(key.name, after.value(key.name), after.origin(key.name));
+  }
+  return bound;
+}
+
+std::unique_ptr<Backend> open_backend(const JobSpec& spec, Processes& processes) {
+  const Config& config = spec.config;
+  if (spec.devices) {
+    const auto client = spec.client ? spec.client : xla::open_client(config, processes);
+    XlaOptions options = xla_options(config, *client, processes);
+    options.train_step = spec.train_step;
+    return make_xla_backend(client, std::move(options));
+  }
+  std::unique_ptr<Backend> backend = configured_cpu_backend(config, processes, spec.job);
+  if (config.text("dtype") != "float32")
+    log_info("dtype={}: the CPU back end computes in float32{}", config.text("dtype"),
+             spec.job == Job::kTrain &&
+                     backend->target(training_compile_options(config)).rounds_matmul_operands
+                 ? ", and rounds the operands of matrix products to bfloat16"
+                 : "");
+  return backend;
+}
+
+}  // namespace weft
