@@ -65,6 +65,7 @@ void RunState::open_writers(const StartingPoint& point, const CheckpointContents
   writer_.emplace(
       CheckpointOptions{point.checkpoint_dir, retention_of(options_, point), in_background},
       contents, processes_);
+  if (point.own) writer_->trust(*point.own);
   if (!options_.local) return;
   local_directory_ = options_.local->directory_of(processes_.rank(), point.opened);
   local_writer_.emplace(CheckpointOptions{local_directory_, {1, {}, ""}, in_background, true},
