@@ -58,10 +58,22 @@ add_custom_command(OUTPUT ${embedded} DEPENDS ${configs} ${PROJECT_SOURCE_DIR}/c
           -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 target_sources(weft_io PRIVATE ${embedded})
 
+# Each file models/families/NAME.cpp defines NAME_families(), and needs no other mention.
+file(GLOB family_files CONFIGURE_DEPENDS models/families/*.cpp)
+list(TRANSFORM family_files REPLACE ".*/(.*)[.]cpp" "\\1_families()" OUTPUT_VARIABLE family_calls)
+list(JOIN family_calls ", " family_calls)
+file(CONFIGURE OUTPUT families.cpp CONTENT [[
+#include "weft/models/family.h"
+namespace weft {
+Families ${family_calls};
+std::vector<Families> families_by_file() { return {${family_calls}}; }
+}
+]])
+target_sources(weft_models PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/families.cpp)
+
 # Each family, and each store, names its parts as the others do.
-set_source_files_properties(models/deepseek.cpp models/envy.cpp models/gemma.cpp models/gpt3.cpp
-  models/gpt_oss.cpp models/llama4.cpp models/olmo3.cpp models/qwen.cpp models/qwen3_next.cpp
-  io/remote/hub_api.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(${family_files} io/remote/hub_api.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Its loops compare floats, which vectorizes only if they cannot trap.
 set_source_files_properties(quant/quantize.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 # Contraction into fused multiply-adds is written out where it is wanted, so that a result never

@@ -1,4 +1,4 @@
-#include "weft/models/huggingface.h"
+#include "weft/models/hf/huggingface.h"
 #include "support/families.h"
 #include "support/learning.h"
 #include "support/reference_run.h"
@@ -7,6 +7,7 @@
 #include "weft/decode/generator.h"
 #include "weft/job/convert.h"
 #include "weft/job/job_config.h"
+#include "weft/job/options/model.h"
 
 namespace weft::testing {
 namespace {

@@ -7,7 +7,7 @@
 #include "weft/job/convert.h"
 #include "weft/job/job_config.h"
 #include "weft/job/options/tokenizer.h"
-#include "weft/models/huggingface.h"
+#include "weft/models/hf/huggingface.h"
 
 namespace weft::testing {
 namespace {

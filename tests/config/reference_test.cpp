@@ -3,6 +3,7 @@
 #include "support/errors.h"
 #include "support/files.h"
 #include "weft/config/key_table.h"
+#include "weft/job/options/model.h"
 #include "weft/models/accounting.h"
 
 namespace weft::testing {
@@ -90,7 +91,7 @@ TEST(ConfigReference, PresetsHaveMaxTextsValuesAndCounts) {
 
 TEST(Accounting, CountsWeightsAndAttentionApart) {
   const Teraflops work =
-      training_teraflops(ModelOptions::from(config_of("model_name=llama2-7b")), 4, 8192);
+      training_teraflops(model_options(config_of("model_name=llama2-7b")), 4, 8192);
   EXPECT_NEAR(work.weights, 1299.00, 0.005);
   EXPECT_NEAR(work.attention, 211.11, 0.005);
 }

@@ -6,7 +6,8 @@
 #include "support/text_run.h"
 #include "weft/checkpoint/fingerprint.h"
 #include "weft/config/builtin.h"
-#include "weft/models/huggingface.h"
+#include "weft/job/options/model.h"
+#include "weft/models/hf/huggingface.h"
 #include "weft/tokenizer/training.h"
 
 namespace weft::testing {

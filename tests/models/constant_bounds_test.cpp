@@ -3,7 +3,7 @@
 #include "support/errors.h"
 #include "support/learning.h"
 #include "weft/graph/quantized.h"
-#include "weft/models/quantization.h"
+#include "weft/job/options/model.h"
 
 namespace weft::testing {
 namespace {

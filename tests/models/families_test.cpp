@@ -10,6 +10,7 @@
 #include "weft/config/support.h"
 #include "weft/config/values.h"
 #include "weft/io/yaml.h"
+#include "weft/job/options/model.h"
 
 namespace weft::testing {
 namespace {

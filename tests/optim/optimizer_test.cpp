@@ -2,13 +2,14 @@
 
 #include "support/errors.h"
 #include "support/learning.h"
+#include "weft/job/options/optimizer.h"
 
 namespace weft::testing {
 namespace {
 
 Values rates(const std::string& arguments, int steps) {
   const Schedule schedule =
-      Schedule::from(config_of("learning_rate=1 learning_rate_final_fraction=0.1 " + arguments));
+      schedule_options(config_of("learning_rate=1 learning_rate_final_fraction=0.1 " + arguments));
   Values values;
   for (int step = 0; step < steps; ++step)
     values.push_back(Bench().run(schedule.learning_rate(scalar(step, DType::kInt32)))[0]);

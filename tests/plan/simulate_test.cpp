@@ -7,6 +7,7 @@
 #include "weft/backend/configured.h"
 #include "weft/config/builtin.h"
 #include "weft/job/options/backend.h"
+#include "weft/job/options/model.h"
 #include "weft/models/accounting.h"
 #include "weft/plan/run_file.h"
 #include "weft/plan/simulation.h"

@@ -1,6 +1,7 @@
 // What a run writes about itself is true, and destroys nothing.
 #include "support/learning.h"
 #include "support/text_run.h"
+#include "weft/job/options/model.h"
 #include "weft/metrics/history.h"
 #include "weft/train/step_work.h"
 
@@ -70,7 +71,7 @@ TEST_F(RunRecords, UnnamedRunsThatStartTogetherAreApart) {
 }
 
 TEST(StepWork, CountsAttentionWithinDocumentsAndLogitsOfScoredTokens) {
-  const ModelOptions model = ModelOptions::from(config_of(tiny("max_target_length=64")));
+  const ModelOptions model = model_options(config_of(tiny("max_target_length=64")));
   const Batch batch = batch_of({{document(4), document(10)}, {document(64)}}, 64);
   const double layer = 2 * 32 * 32 + 2 * 32 * 16 + 3 * 32 * 48;
   const double pairs = (4 * 4 + 10 * 10 + 64 * 64) / 2.0;

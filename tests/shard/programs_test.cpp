@@ -7,6 +7,8 @@
 #include "weft/backend/cpu/legalize.h"
 #include "weft/backend/cpu/overlap.h"
 #include "weft/graph/collectives.h"
+#include "weft/job/options/model.h"
+#include "weft/job/options/sharding.h"
 #include "weft/nn/axes.h"
 #include "weft/shard/passes.h"
 #include "weft/train/remat_policies.h"
@@ -144,7 +146,8 @@ TEST(Context, ARingNeverHoldsAllKeys) {
 
 TEST(Context, BalancingGivesEachDeviceEqualAttention) {
   const auto order = [](const std::string& more) {
-    return Sharding(config_of("cpu_device_count=2 ici_context_parallelism=2 " + more))
+    const Config config = config_of(tiny("cpu_device_count=2 ici_context_parallelism=2 " + more));
+    return Sharding(sharding_options(config), {}, traits_of(model_options(config), 8))
         .token_order(8);
   };
   EXPECT_THAT(order(""), ElementsAre(0, 1, 6, 7, 2, 3, 4, 5));
@@ -167,7 +170,8 @@ TEST(Pipeline, GatheringOnceTakesTheGathersOutOfTheTicks) {
 }
 
 TEST(Mesh, SlicesAreRunsOfDevices) {
-  const Mesh mesh(config_of("cpu_device_count=8 num_slices=2 ici_tensor_parallelism=2"));
+  const Mesh mesh(
+      mesh_options(config_of("cpu_device_count=8 num_slices=2 ici_tensor_parallelism=2")));
   const auto members = [&](const std::string& axis) {
     const DeviceGroup group = mesh.group(mesh.mask({axis}));
     return std::pair(group.member(5, 0), group.member(5, 1));
@@ -276,8 +280,8 @@ TEST(Mesh, ABadOneIsRefusedWithLayoutsThatWork) {
 
 TEST(Rules, AnAxisTakesItsFirstRuleThatIsFree) {
   const Sharding sharding(
-      config_of("cpu_device_count=4 ici_tensor_parallelism=2 "
-                "logical_axis_rules=[[x,[tensor]],[y,[fsdp,tensor]],[y,fsdp]]"));
+      sharding_options(config_of("cpu_device_count=4 ici_tensor_parallelism=2 "
+                                 "logical_axis_rules=[[x,[tensor]],[y,[fsdp,tensor]],[y,fsdp]]")));
   const Mesh& mesh = sharding.mesh();
   EXPECT_THAT(mesh.names(sharding.layout({kA(4), kB(4)}, {"y", "x"}).of(kA)), ElementsAre("fsdp"));
   EXPECT_EQ(sharding.layout({kA(4)}, {"z|y"}).of(kA), mesh.all());
@@ -295,7 +299,7 @@ TEST(Rules, ToleranceNamesTheWeightsAndTheRule) {
 }
 
 TEST(Verifier, CatchesAMissingSum) {
-  const Mesh mesh(config_of("cpu_device_count=2"));
+  const Mesh mesh(mesh_options(config_of("cpu_device_count=2")));
   const BufferLayouts layouts = {{"x", Layout().assign(mesh.all(), kA)}};
   const Tensor part = sum_all(input("x", {DType::kFloat32, {kA(3)}}));
   EXPECT_THAT(error_of([&] {

@@ -6,6 +6,7 @@
 #include "support/meshes.h"
 #include "support/program_facts.h"
 #include "weft/backend/xla/traits.h"
+#include "weft/job/options/sharding.h"
 #include "weft/nn/axes.h"
 #include "weft/train/remat_policies.h"
 #include "weft/train/step_forms.h"
@@ -246,7 +247,7 @@ TEST(StepForms, GpusUnrollUnlessItGainsLittleOrCompilesForTooLong) {
 int64_t summed_values(const std::string& keys, const std::string& axis, CollectiveKind kind,
                       bool splits_norms = true) {
   const Config config = config_of(tiny(keys));
-  const MeshMask mask = Mesh(config).mask({axis});
+  const MeshMask mask = Mesh(mesh_options(config)).mask({axis});
   int64_t values = 0;
   Target target = xla::target_of("tpu", {});
   target.splits_norms = splits_norms;

@@ -1,6 +1,6 @@
 // Training with narrow products.
-#include "weft/models/quantization.h"
 #include "support/tags.h"
+#include "weft/job/options/model.h"
 
 #include <cmath>
 

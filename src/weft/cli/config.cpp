@@ -3,6 +3,7 @@
 #include "weft/cli/refusals.h"
 #include "weft/config/describe.h"
 #include "weft/io/json.h"
+#include "weft/job/options/model.h"
 #include "weft/models/accounting.h"
 
 namespace weft {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/text.h"
 #include "weft/plan/accuracy.h"

@@ -1,6 +1,7 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
+#include "weft/config/key_table.h"
 #include "weft/io/json.h"
 #include "weft/job/options/backend.h"
 #include "weft/plan/calibration/fitted_chips.h"

@@ -7,10 +7,12 @@
 #include "weft/base/log.h"
 #include "weft/config/data_keys.h"
 #include "weft/config/fine_tuning.h"
+#include "weft/config/images.h"
 #include "weft/decode/sampling.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
 #include "weft/job/job_config.h"
+#include "weft/job/options/model.h"
 #include "weft/train/preparation.h"
 #include "weft/train/profiler.h"
 

@@ -4,9 +4,11 @@
 #include "weft/base/log.h"
 #include "weft/checkpoint/adapter.h"
 #include "weft/config/fine_tuning.h"
+#include "weft/config/images.h"
 #include "weft/io/file.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
+#include "weft/job/options/model.h"
 #include "weft/job/options/tokenizer.h"
 #include "weft/job/saved_keys.h"
 #include "weft/job/tokenizer_export.h"
@@ -35,7 +37,7 @@ Checkpoint checkpoint_to_decode(const Config& config, const OpenCheckpoints& ope
          config.is_set("run_name")
              ? ", and there is no checkpoint in " + config.text("checkpoint_dir")
              : "");
-  return open_weights(path, adapter_path(config), ModelOptions::from(config), opened);
+  return open_weights(path, adapter_path(config), model_options(config), opened);
 }
 
 LoadedModel::LoadedModel(const Config& job, Backend& backend, int64_t seats, Processes& processes,

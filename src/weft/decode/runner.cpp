@@ -8,6 +8,8 @@
 #include "weft/base/error.h"
 #include "weft/base/stop_signal.h"
 #include "weft/job/lineage.h"
+#include "weft/job/options/model.h"
+#include "weft/job/options/sharding.h"
 
 namespace weft {
 namespace {
@@ -17,9 +19,9 @@ constexpr int kShapeWords = 5;
 
 ModelOptions model_for_decoding(const Config& config, const Target& target) {
   check_length(config);
-  ModelOptions model = ModelOptions::from(config, target);
+  ModelOptions model = model_options(config, target);
   model.precision.products.reset();
-  if (model.layers.pipeline.rank() > 0)
+  if (model.pipeline.rank() > 0)
     fail(
         "decoding has no pipeline; use ici_tensor_parallelism, ici_autoregressive_parallelism or "
         "ici_expert_parallelism");
@@ -72,7 +74,8 @@ Runner::Runner(const Config& config, const Checkpoint& checkpoint, Backend& back
     : backend_(backend),
       processes_(processes),
       model_(model_for_decoding(config, backend.target())),
-      sharding_(config, for_decoding(backend.target())),
+      traits_(traits_of(model_, config.integer("max_target_length"))),
+      sharding_(sharding_options(config), for_decoding(backend.target()), traits_),
       weights_(config, sharding_, parameters_of(model_), checkpoint),
       cache_{1, round_up(config.integer("pagedattn_tokens_per_page"), kLineWords), seats,
              cache_format(config, backend.target(), weights_.narrowest()),
@@ -137,10 +140,6 @@ void Runner::size_cache(const Config& config) {
     max_length_ =
         std::min(max_length_, std::min(cache_.pages, own_pages("pagedattn_max_pages_per_group")) *
                                   cache_.page_tokens);
-}
-
-bool Runner::is_recurrent() const {
-  return std::ranges::any_of(model_.cycle, &LayerKind::is_recurrent);
 }
 
 int64_t Runner::longest_step(Wanted wanted) const {

@@ -34,7 +34,7 @@ class Runner {
   // On each device.
   int64_t page_bytes() const { return page_bytes_; }
   // Whether a document has state beside its pages.
-  bool is_recurrent() const;
+  bool is_recurrent() const { return traits_.is_recurrent; }
   // Of the tokens that one row may take at once.
   int64_t longest_step(Wanted wanted) const;
   // The most that a row can take at `start`, of the tokens of a whole document. A tile goes alone.
@@ -62,6 +62,7 @@ class Runner {
   Backend& backend_;
   Processes& processes_;
   ModelOptions model_;
+  ModelTraits traits_;
   Sharding sharding_;
   DecodingWeights weights_;
   CacheOptions cache_;

@@ -22,7 +22,7 @@ NumberFormat configured_format(const Config& config) {
 
 DecodingWeights::DecodingWeights(const Config& config, const Sharding& sharding,
                                  const Parameters& parameters, const Checkpoint& checkpoint)
-    : placement_(config, sharding, parameters, {}) {
+    : placement_(sharding, parameters) {
   const bool is_quantized = checkpoint.is_quantized();
   if (config.flag("checkpoint_is_quantized") && !is_quantized) {
     fail("{}, but {} was not quantized by Weft; load the original weights with quantization=int8",

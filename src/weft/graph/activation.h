@@ -17,6 +17,8 @@ struct ExpertUnit {
   Gate gate = Gate::kSilu;
   float limit = 0;          // If positive, x is at most this, and up within this of 0.
   bool is_shifted = false;  // GPT-OSS's x * sigmoid(1.702 * x) * (up + 1) instead.
+
+  bool operator==(const ExpertUnit&) const = default;
 };
 
 }  // namespace weft

@@ -44,7 +44,9 @@ void fail_operation(std::string_view operation, std::string_view reason,
                     std::span<const Tensor> operands, Where where) {
   Strings types;
   for (const Tensor& operand : operands) types.push_back(operand.type().to_string());
-  fail("{}:{}: {}({}): {}", where.file, where.line, operation, join(types, ", "), reason);
+  const std::string layer(current_provenance().layer);
+  fail("{}:{}: {}({}): {}{}", where.file, where.line, operation, join(types, ", "), reason,
+       layer.empty() ? "" : " (in " + layer + ")");
 }
 
 }  // namespace weft

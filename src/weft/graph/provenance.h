@@ -4,7 +4,7 @@
 
 namespace weft {
 
-// The part of the model that an operation works for. Only profiles read it.
+// The part of the model that an operation works for. Only profiles and errors read it.
 struct Provenance {
   enum class Pass { kForward, kRecomputed, kBackward };
 

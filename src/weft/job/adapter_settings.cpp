@@ -6,6 +6,7 @@
 #include "weft/config/fine_tuning.h"
 #include "weft/io/json.h"
 #include "weft/job/checkpoints.h"
+#include "weft/job/options/model.h"
 #include "weft/models/adapter_targets.h"
 
 namespace weft {
@@ -54,7 +55,7 @@ void untie_trained_tables(Config& config) {
   if (!config.flag("logits_via_embedding") || config.flag(kTyingKey) ||
       (!names_a_table(config.text(kOwnersKey)) && config.value(kSavedModulesKey).empty()))
     return;
-  ModelOptions untied = ModelOptions::from(config);
+  ModelOptions untied = model_options(config);
   untied.tied = false;
   const Adapters adapters = configured_adapters(config, untied);
   for (const char* table : {kEmbeddingName, kHeadName}) {
@@ -79,7 +80,7 @@ void settle_adapter(Config& config, Job job, const OpenCheckpoints& opened) {
     const std::optional<Checkpoint>& own = found.own;
     take_keys_of(own && own->manifest() && own->manifest()->has_adapters()
                      ? Adapter::of(*own)
-                     : Adapter::open(path, ModelOptions::from(config), nullptr, opened),
+                     : Adapter::open(path, model_options(config), nullptr, opened),
                  config);
   }
   // The first releases adapted no table, whatever the pattern.

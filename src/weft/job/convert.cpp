@@ -21,12 +21,14 @@
 #include "weft/io/paths.h"
 #include "weft/io/safetensors.h"
 #include "weft/io/upload.h"
+#include "weft/job/options/model.h"
+#include "weft/job/options/sharding.h"
 #include "weft/job/options/tokenizer.h"
 #include "weft/job/saved_keys.h"
 #include "weft/job/tokenizer_export.h"
 #include "weft/models/accounting.h"
 #include "weft/models/decoder.h"
-#include "weft/models/vision_in_transformers.h"
+#include "weft/models/hf/vision_towers.h"
 #include "weft/quant/quantize.h"
 #include "weft/tokenizer/bundle.h"
 
@@ -47,12 +49,11 @@ class Converter {
   Converter(Config config, const ConversionOptions& options)
       : config_(std::move(config)),
         options_(options),
-        model_(ModelOptions::from(config_)),
+        model_(model_options(config_)),
         source_(open_weights(config_.text("load_parameters_path"), adapter_path(config_),
-                             ModelOptions::from(config_),
-                             OpenCheckpoints(3 * options.block_bytes))),
+                             model_options(config_), OpenCheckpoints(3 * options.block_bytes))),
         total_(count_parameters(model_)) {
-    const Placement placement(config_, Sharding(config_), parameters_of(model_), {});
+    const Placement placement(Sharding(sharding_options(config_)), parameters_of(model_));
     const std::vector<TensorSlot> slots = placement.parameter_slots({0});
     source_.check_parameters(slots);
     // Only these have had their shapes checked.
@@ -230,7 +231,7 @@ class Converter {
 int64_t export_adapter(const Config& config, const std::string& folder,
                        const std::string& destination) {
   const std::string& source = config.text("load_parameters_path");
-  const ModelOptions model = ModelOptions::from(config);
+  const ModelOptions model = model_options(config);
   const bool is_restored = !adapter_path(config).empty();
   if (!is_restored && is_peft_adapter(source)) fail("{} is PEFT's adapter already", source);
   AdapterStack stack = open_stack(source, adapter_path(config));

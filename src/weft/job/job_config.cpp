@@ -13,6 +13,7 @@
 #include "weft/job/checkpoints.h"
 #include "weft/job/lineage.h"
 #include "weft/job/model_match.h"
+#include "weft/job/options/model.h"
 #include "weft/job/options/tokenizer.h"
 #include "weft/models/options.h"
 

@@ -3,9 +3,10 @@
 #include "weft/base/error.h"
 #include "weft/config/images.h"
 #include "weft/io/json.h"
+#include "weft/job/options/model.h"
 #include "weft/job/options/tokenizer.h"
 #include "weft/job/saved_keys.h"
-#include "weft/models/huggingface.h"
+#include "weft/models/hf/huggingface.h"
 #include "weft/tokenizer/comparison.h"
 
 namespace weft {

@@ -16,6 +16,7 @@
 #include "weft/data/sample.h"
 #include "weft/data/source.h"
 #include "weft/io/json.h"
+#include "weft/job/options/optimizer.h"
 #include "weft/job/options/run_state.h"
 #include "weft/optim/schedule.h"
 
@@ -215,7 +216,7 @@ class RunFitter {
     double bytes = 0;
     for (const FileSet& set : sets) bytes += static_cast<double>(set.bytes());
     const int64_t steps = std::min(config_.integer("steps"),
-                                   std::max(kWantedSteps, Schedule::from(config_).warmup_steps));
+                                   std::max(kWantedSteps, schedule_options(config_).warmup_steps));
     return !reads_examples(config_) &&
            bytes * config_.real("num_epoch") > kMostBytesForToken * static_cast<double>(steps) *
                                                    config_.real("max_target_length") *

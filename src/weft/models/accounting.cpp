@@ -1,7 +1,5 @@
 #include "weft/models/accounting.h"
 
-#include "weft/config/support.h"
-#include "weft/io/json.h"
 #include "weft/models/decoder.h"
 #include "weft/nn/axes.h"
 
@@ -110,20 +108,6 @@ Teraflops training_teraflops(const ModelOptions& options, double rows, int64_t l
   return {rows * (rates.per_row.weights +
                   sequences * static_cast<double>(length) * rates.per_scored_token),
           rows * (rates.per_row.attention + sequences * rates.attention_within(length))};
-}
-
-void derive_accounting(Config& config) {
-  if (!is_model_supported(config)) return;
-  // An adapter that is restored may yet give the rank.
-  const bool is_open = config.flag("lora.enable_lora") &&
-                       config.real("lora.lora_rank") * config.real("lora.lora_alpha") == 0;
-  const ModelOptions options =
-      is_open ? ModelOptions::from(config) : ModelOptions::for_training(config);
-  const double rows =
-      config.real("per_device_batch_size") * config.real("gradient_accumulation_steps");
-  config.derive("num_parameters", count_parameters(options));
-  config.derive("per_device_tflops",
-                training_teraflops(options, rows, config.integer("max_target_length")).total());
 }
 
 }  // namespace weft

@@ -36,7 +36,4 @@ struct WorkRates {
 // For rows that are each one document, and scored throughout.
 Teraflops training_teraflops(const ModelOptions& options, double rows, int64_t length);
 
-// Fills in num_parameters and per_device_tflops, if Weft can build the model.
-void derive_accounting(Config& config);
-
 }  // namespace weft

@@ -3,7 +3,7 @@
 #include "weft/base/error.h"
 #include "weft/io/json.h"
 #include "weft/models/decoder.h"
-#include "weft/models/family.h"
+#include "weft/models/hf/huggingface.h"
 
 namespace weft {
 namespace {
@@ -85,18 +85,17 @@ class ModuleIndex {
   Modules theirs_;
 };
 
-std::set<std::string> weights_of_key(const Config& config, const char* key,
-                                     const ModelOptions& model) {
+std::set<std::string> weights_named(const Setting<Strings>& modules, const ModelOptions& model) {
   std::set<std::string> all;
-  if (config.value(key).empty()) return all;
+  if (modules.value.empty()) return all;
   const ModuleIndex index(model);
-  for (const std::string& entry : config.strings(key)) {
+  for (const std::string& entry : modules.value) {
     std::set<std::string> found = index.weights_in(entry);
     if (found.empty())
       fail(
           "{}: the model has no module '{}'; give names such as lm_head, embed_tokens, "
           "input_layernorm or layers_0/mlp",
-          config.cite(key), excerpt(entry));
+          modules.cited, excerpt(entry));
     all.merge(found);
   }
   return all;
@@ -159,19 +158,12 @@ bool names_a_table(const std::string& owners) {
                              [&](const std::string& module) { return spells_out(owners, module); });
 }
 
-Adapters configured_adapters(const Config& config, const ModelOptions& model) {
-  for (const char* key : {"lora.lora_rank", "lora.lora_alpha"}) {
-    if (config.real(key) == 0)
-      fail("{}: LoRA would learn nothing; try lora.lora_rank=16 lora.lora_alpha=32",
-           config.cite(key));
-  }
-  const std::string& text = config.text("lora.lora_module_path");
-  const NamePattern owners(text.empty() ? kUsualOwners : text,
-                           config.cite("lora.lora_module_path"));
-  const AdapterSizes sizes([&](const std::string& key) { return config.value(key); });
-  const std::set<std::string> excluded = weights_of_key(config, "lora.exclude_modules", model);
-  Adapters adapters = {.whole = weights_of_key(config, "lora.modules_to_save", model),
-                       .has_magnitudes = config.flag("lora.use_dora")};
+Adapters find_adapters(const AdapterOptions& options, const ModelOptions& model) {
+  const std::string& text = options.module_path;
+  const NamePattern owners(text.empty() ? kUsualOwners : text, options.module_path.cited);
+  const std::set<std::string> excluded = weights_named(options.excluded_modules, model);
+  Adapters adapters = {.whole = weights_named(options.saved_modules, model),
+                       .has_magnitudes = options.uses_dora};
   for (const Parameter& parameter : parameters_of(model)) {
     const Strings modules = table_modules(parameter.name, model.tied);
     if (modules.empty() && !parameter.name.ends_with(".kernel")) continue;
@@ -182,10 +174,10 @@ Adapters configured_adapters(const Config& config, const ModelOptions& model) {
       const std::string name = parameter.layer_name(layer);
       if (!is_matched[layer] || excluded.contains(name) || adapters.whole.contains(name)) continue;
       int64_t& largest = adapters.largest_ranks[parameter.name];
-      largest = std::max(largest, (adapters.sizes[name] = sizes.of(name)).rank);
+      largest = std::max(largest, (adapters.sizes[name] = options.sizes.of(name)).rank);
     }
   }
-  sizes.require_used(adapters.sizes);
+  options.sizes.require_used(adapters.sizes);
   return adapters;
 }
 

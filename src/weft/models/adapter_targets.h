@@ -1,10 +1,12 @@
 #pragma once
 
 #include "weft/base/function_ref.h"
+#include "weft/base/setting.h"
+#include "weft/io/json_fwd.h"
 #include "weft/models/options.h"
 #include "weft/nn/adapters.h"
 
-// From the lora keys to the weights that they mean.
+// From LoRA's options to the weights that they mean.
 
 namespace weft {
 
@@ -37,7 +39,15 @@ std::set<std::string> weights_in_modules(const ModelOptions& model, const String
 // Whether a value of lora.lora_module_path spells out the embedding or the output head.
 bool names_a_table(const std::string& owners);
 
-// Throws if a key matches nothing.
-Adapters configured_adapters(const Config& config, const ModelOptions& model);
+struct AdapterOptions {
+  AdapterSizes sizes;
+  Setting<std::string> module_path;  // A regular expression. Empty: attention's and the MLPs'.
+  Setting<Strings> excluded_modules;
+  Setting<Strings> saved_modules;  // They are trained whole.
+  bool uses_dora = false;
+};
+
+// Throws if an option matches nothing.
+Adapters find_adapters(const AdapterOptions& options, const ModelOptions& model);
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 #include "weft/models/decoder.h"
 
 #include <cmath>
+#include <utility>
 
 #include "weft/models/family.h"
 #include "weft/nn/adapters.h"
@@ -15,6 +16,7 @@ class Decoder {
   Decoder(const ModelOptions& model, const DecoderInputs& inputs, Variables& variables)
       : model_(model),
         inputs_(inputs),
+        traits_(variables.traits),
         root_(variables, inputs.dropout, model.precision, model.tuning.adapters),
         scope_(root_ / "decoder"),
         embed_{kEmbed(model.embed), "embed_vocab|embed"},
@@ -42,8 +44,13 @@ class Decoder {
   void trace(DecoderOutputs& out) const {
     Tensor x = embedded(scope_, inputs_.tokens, inputs_.places.positions);
     if (inputs_.images) x = seeing(x, out.variables.parameters);
-    x = scope_.stack("dense_layers", {model_.dense_first_layers}, inputs_.remat, x, layer({}));
-    x = scope_.stack(model_.stack_name, model_.layers, inputs_.remat, x, cycle());
+    for (size_t done = 0; done < model_.layers.size();) {
+      const std::string& name = model_.layers[done].stack;
+      const int64_t count = std::ssize(model_.layers_of(name));
+      x = scope_.stack(name, {count, name == model_.stack_name ? model_.pipeline : Shape()},
+                       inputs_.remat, x, cycle_of(name));
+      done += count;
+    }
     x = as_residual(x);
     out.hidden = before_logits(scope_, norm(scope_ / "decoder_norm", x, model_.norm()));
     const Scope head = (scope_ / "logits_dense").computing_in(model_.logits_operands);
@@ -83,17 +90,49 @@ class Decoder {
     return seen;
   }
 
-  Scope::Layer layer(const LayerKind& kind) const {
-    return [this, own = model_.for_layer(kind)](const Scope& scope, const Tensor& x) {
-      return as_residual(family_of(own.block).layer(scope, x, sequence_, own));
+  // Layers that keep the model's RoPE share its tables.
+  Sequence sequence_for(const ModelOptions& own) const {
+    Sequence sequence = sequence_;
+    const RopeOptions& rope = own.rope_for(own.attention);
+    const bool is_usual = sequence.rotary.cos && rope == model_.rope_for(own.attention) &&
+                          own.rotated_features == model_.rotated_features;
+    if (own.attention.rotates && !is_usual)
+      sequence.rotary = sequence.local_rotary =
+          rotary_table(inputs_.places.positions, own.rotated_features, rope);
+    return sequence;
+  }
+
+  Scope::Layer layer(const LayerSpec& spec) const {
+    const ModelOptions own = model_.with_spec(spec);
+    return [this, own, sequence = sequence_for(own)](const Scope& scope, const Tensor& x) {
+      const ModelTraits of_others = std::exchange(traits_, {});
+      const int64_t first_node = next_node_order();
+      const Tensor y = family_of(own.block).layer(scope, x, sequence, own);
+      // A layer that reads along the row with bare operations has declared nothing.
+      if (!traits_.needs_token_order &&
+          depends_on_token_order(y, first_node, sequence.cache.has_value())) {
+        if (sequence.cache)
+          fail(
+              "decoder_block={} cannot decode: a layer finds tokens by their index in the row, and "
+              "keeps nothing of earlier steps; use update_recurrent_state, or the tokens' "
+              "positions",
+              own.block);
+        scope.declare({.is_recurrent = true});
+      }
+      scope.declare(of_others);
+      return as_residual(y);
     };
   }
 
-  std::vector<Scope::Run> cycle() const {
+  // Each run of equal specs is traced once. A stack that is shorter than its period never reaches
+  // the rest of its last run.
+  std::vector<Scope::Run> cycle_of(const std::string& stack) const {
+    const std::span<const LayerSpec> specs = model_.layers_of(stack);
+    const int64_t period = model_.period_of(stack);
     std::vector<Scope::Run> runs;
-    for (size_t i = 0; i < model_.cycle.size(); ++i) {
-      if (i == 0 || model_.cycle[i] != model_.cycle[i - 1])
-        runs.push_back({0, layer(model_.cycle[i])});
+    for (int64_t i = 0; i < period; ++i) {
+      if (i == 0 || (i < std::ssize(specs) && specs[i] != specs[i - 1]))
+        runs.push_back({0, layer(specs[i])});
       ++runs.back().count;
     }
     return runs;
@@ -111,6 +150,7 @@ class Decoder {
   Tensor predict_further(int64_t depth, Tensor& state) const {
     constexpr Axis kBoth{"both"};
     const Scope block = root_.without_rounding() / "mtp_block" / fmt::format("mtp_layer_{}", depth);
+    block.declare({.needs_token_order = true});
     const auto part = [&](const Scope& scope, const char* name) {
       return scope / fmt::format("mtp_{}_{}", depth, name);
     };
@@ -129,13 +169,15 @@ class Decoder {
           part(scope, "projection"), rename(both, kEmbed, kBoth),
           {{kBoth(2 * model_.embed), "embed"}}, {{embed_.dim, "activation_embed"}},
           Initializer::truncated_normal(2 * model_.embed), WeightUse{WeightUse::Kind::kMatrix});
-      return layer(model_.cycle.back())(part(scope, "transformer_layer"), as_residual(joined));
+      return layer(model_.spec_of(model_.cycle.back()))(part(scope, "transformer_layer"),
+                                                        as_residual(joined));
     });
     return before_logits(block, norm(part(block, "final_norm"), state, model_.norm_epsilon));
   }
 
   const ModelOptions& model_;
   const DecoderInputs& inputs_;
+  ModelTraits& traits_;
   Scope root_;
   Scope scope_;
   WeightDim embed_;
@@ -160,15 +202,18 @@ DecoderOutputs trace_decoder(const ModelOptions& options, const DecoderInputs& i
   return out;
 }
 
-Variables variables_of(const ModelOptions& options) {
-  const Tensor one_token = zeros({DType::kInt32, {kBatch(1), kLength(1)}});
-  DecoderInputs inputs = {one_token, {one_token, one_token}};
+Variables variables_of(const ModelOptions& options, int64_t length) {
+  const Tensor row = zeros({DType::kInt32, {kBatch(1), kLength(length)}});
+  DecoderInputs inputs = {row, {row, row}};
   if (options.vision)
-    inputs.images = {zeros({DType::kInt32, Shape{kBatch(1)} + options.vision->pixels(1)}),
-                     one_token};
+    inputs.images = {zeros({DType::kInt32, Shape{kBatch(1)} + options.vision->pixels(1)}), row};
   return trace_decoder(options, inputs).variables;
 }
 
 Parameters parameters_of(const ModelOptions& options) { return variables_of(options).parameters; }
+
+ModelTraits traits_of(const ModelOptions& options, int64_t length) {
+  return variables_of(options, length).traits;
+}
 
 }  // namespace weft

@@ -31,7 +31,9 @@ struct DecoderOutputs {
 DecoderOutputs trace_decoder(const ModelOptions& options, const DecoderInputs& inputs);
 
 // What the model declares, whatever its batch.
-Variables variables_of(const ModelOptions& options);
+Variables variables_of(const ModelOptions& options, int64_t length = 1);
 Parameters parameters_of(const ModelOptions& options);
+// On rows of that length, since a layer may take a shorter way with fewer tokens.
+ModelTraits traits_of(const ModelOptions& options, int64_t length);
 
 }  // namespace weft

@@ -1,11 +1,20 @@
 #include "weft/models/keys.h"
 
+#include "weft/config/config.h"
+#include "weft/config/key_table.h"
+
 namespace weft {
 
 const Config& ModelKeys::noting(const std::string& key) {
   read_.insert(key);
   return config_;
 }
+
+bool ModelKeys::flag(const std::string& key) { return noting(key).flag(key); }
+int64_t ModelKeys::integer(const std::string& key) { return noting(key).integer(key); }
+double ModelKeys::real(const std::string& key) { return noting(key).real(key); }
+const std::string& ModelKeys::text(const std::string& key) { return noting(key).text(key); }
+Strings ModelKeys::strings(const std::string& key) { return noting(key).strings(key); }
 
 std::optional<bool> ModelKeys::optional_flag(const std::string& key) {
   return noting(key).is_null(key) ? std::nullopt : std::optional(flag(key));

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <optional>
 #include <set>
 
 #include "weft/base/error.h"
-#include "weft/config/config.h"
-#include "weft/config/key_table.h"
+#include "weft/base/text.h"
 
 namespace weft {
+
+class Config;
+struct Key;
 
 // A configuration as a family reads it. It notes the keys that are read, so that one that the user
 // set to no purpose can be refused.
@@ -16,11 +19,11 @@ class ModelKeys {
 
   const Config& config() const { return config_; }
 
-  bool flag(const std::string& key) { return noting(key).flag(key); }
-  int64_t integer(const std::string& key) { return noting(key).integer(key); }
-  double real(const std::string& key) { return noting(key).real(key); }
-  const std::string& text(const std::string& key) { return noting(key).text(key); }
-  Strings strings(const std::string& key) { return noting(key).strings(key); }
+  bool flag(const std::string& key);
+  int64_t integer(const std::string& key);
+  double real(const std::string& key);
+  const std::string& text(const std::string& key);
+  Strings strings(const std::string& key);
   // Nothing for a key that is null.
   std::optional<bool> optional_flag(const std::string& key);
   // 0 for a key that is null or negative.

@@ -3,18 +3,12 @@
 #include <map>
 #include <memory>
 
-#include "weft/config/config.h"
 #include "weft/nn/scope.h"
 
 namespace weft {
 
-struct ModelOptions;
-
 // What a run changes of its model, and how. By default that is every weight.
 struct Tuning {
-  // Throws if a pattern matches nothing, or the keys leave nothing to train.
-  static Tuning from(const Config& config, const ModelOptions& model);
-
   // Sets what is frozen, and each unit.
   void apply(Parameters& parameters) const;
 

@@ -192,30 +192,6 @@ class Tower {
 
 }  // namespace
 
-std::optional<VisionOptions> VisionOptions::from(ModelKeys& keys) {
-  const std::optional<ImageGeometry> geometry = image_geometry(keys.config());
-  if (!geometry) return std::nullopt;
-  const VisionOptions options = {*geometry,
-                                 keys.integer("hidden_size_for_vit"),
-                                 keys.integer("num_hidden_layers_for_vit"),
-                                 keys.integer("num_attention_heads_for_vit"),
-                                 keys.integer("intermediate_size_for_vit"),
-                                 keys.real("rope_theta_for_vit"),
-                                 keys.integer("projector_input_dim_for_vit")};
-  keys.require(options.width % (options.heads * (options.is_gemma() ? 1 : 4)) == 0,
-               {"hidden_size_for_vit", "num_attention_heads_for_vit"},
-               "the heads must divide the width, and for Llama 4 into a multiple of 4");
-  keys.require(keys.integer("num_channels_for_vit") == ImageGeometry::kChannels,
-               {"num_channels_for_vit"}, "images are read as red, green and blue");
-  keys.require(
-      options.is_gemma() ||
-          (options.projector_width == keys.integer("projector_output_dim_for_vit") &&
-           options.projector_width == keys.integer("vision_output_dim_for_vit")),
-      {"projector_input_dim_for_vit", "projector_output_dim_for_vit", "vision_output_dim_for_vit"},
-      "each of these layers feeds the next, so they must be equal");
-  return options;
-}
-
 Shape VisionOptions::pixels(int64_t tiles) const {
   return {kTiles(tiles), kLines(geometry.tile), kColumns(geometry.tile),
           kChannels(ImageGeometry::kChannels)};

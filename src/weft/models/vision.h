@@ -1,7 +1,6 @@
 #pragma once
 
-#include "weft/config/images.h"
-#include "weft/models/keys.h"
+#include "weft/base/image_geometry.h"
 #include "weft/nn/scope.h"
 #include "weft/nn/sequence.h"
 
@@ -12,9 +11,6 @@ namespace weft {
 inline constexpr Axis kTiles{"image_tiles"};
 
 struct VisionOptions {
-  // Nothing for a model of text alone.
-  static std::optional<VisionOptions> from(ModelKeys& keys);
-
   bool is_gemma() const { return geometry.family == ImageGeometry::Family::kGemma3; }
   // Of one row: bytes as int32, line by line, with a pixel's red, green and blue together.
   Shape pixels(int64_t tiles) const;

@@ -106,11 +106,10 @@ class DeltaNet {
   Tensor with_history(const std::string& name, const Tensor& x) const {
     const Dim history = kLength(options_.taps - 1);
     const TensorType type = {x.dtype(), x.shape().replaced(kLength, {history})};
-    if (!sequence_.cache) return concatenate({zeros(type), x}, kLength);
     Tensor all;
-    update_documents(scope_, "recent_" + name, type, sequence_, [&](const Tensor& recent) {
+    update_recurrent_state(scope_, "recent_" + name, type, sequence_, [&](const Tensor& recent) {
       all = concatenate({recent, x}, kLength);
-      return slice(all, history, sequence_.cache->count);
+      return sequence_.cache ? slice(all, history, sequence_.cache->count) : recent;
     });
     return all;
   }
@@ -148,9 +147,8 @@ class DeltaNet {
     const TensorType state = {DType::kFloat32,
                               {in.key.shape().dim(kBatch), heads_, kHeadDim(options_.key_features),
                                kValueDim(options_.value_features)}};
-    if (!sequence_.cache) return gated_delta_rule(in, zeros(state), options_.chunk).output;
     DeltaRuleResult result;
-    update_documents(scope_, "recurrent", state, sequence_, [&](const Tensor& before) {
+    update_recurrent_state(scope_, "recurrent", state, sequence_, [&](const Tensor& before) {
       result = gated_delta_rule(in, before, options_.chunk);
       return result.state;
     });

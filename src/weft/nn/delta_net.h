@@ -14,6 +14,8 @@ struct DeltaNetOptions {
   int64_t chunk;
   bool normalizes_keys;  // And queries.
   float norm_epsilon;
+
+  bool operator==(const DeltaNetOptions&) const = default;
 };
 
 Tensor gated_delta_net(const Scope& scope, const Tensor& x, const Sequence& sequence,

@@ -112,9 +112,9 @@ class LatentAttention {
                              {options_.plain_features, options_.value_features});
     const Tensor absorbed =
         move_last(rename(dot(query[0], both[0], kHeadDim), kLatent, kHeadDim), {kHeads, kHeadDim});
-    const Tensor cached =
-        of_keys(scope_, "cached_latent", concatenate({as_one_head(latent), shared_key}, kHeadDim),
-                sequence_, Cached::kValues);
+    const Tensor cached = update_kv_cache(scope_, "cached_latent",
+                                          concatenate({as_one_head(latent), shared_key}, kHeadDim),
+                                          sequence_, Cached::kValues);
     const Tensor mixed =
         slice(attend({absorbed, query[1]}, cached, cached), kHeadDim(options_.latent_rank), 0);
     return dot(rename(mixed, kHeadDim, kLatent), both[1], kLatent);

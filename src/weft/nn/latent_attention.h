@@ -17,6 +17,8 @@ struct LatentAttentionOptions {
   float norm_epsilon;
   // Padding attends to itself, as in MaxText, rather than to nothing. Only a router can tell.
   bool keeps_padding_alive;
+
+  bool operator==(const LatentAttentionOptions&) const = default;
 };
 
 Tensor latent_attention(const Scope& scope, const Tensor& x, const Sequence& sequence,

@@ -35,6 +35,8 @@ struct NormOptions {
 
   float epsilon;
   Kind kind = Kind::kRms;
+
+  bool operator==(const NormOptions&) const = default;
 };
 
 // RMS norm over the embedding, with the scope's "scale".

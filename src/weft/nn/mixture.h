@@ -12,6 +12,8 @@ struct MixtureOptions {
   bool weighs_inputs = false;  // Rather than the experts' outputs.
   bool shards_experts_on_fsdp = false;
   bool rounds_to_fp8 = true;  // If the dense layers do.
+
+  bool operator==(const MixtureOptions&) const = default;
 };
 
 // An MLP for each expert, of which a router chooses a few for each token.

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <optional>
-#include "weft/base/text.h"
 
+#include "weft/base/text.h"
 #include "weft/graph/activation.h"
 #include "weft/nn/scope.h"
 
@@ -12,6 +12,8 @@ struct MlpOptions {
   int64_t width;
   Strings activations;  // One input projection for each; their results are multiplied.
   bool has_bias = false;
+
+  bool operator==(const MlpOptions&) const = default;
 };
 
 const Strings& activation_names();

@@ -17,8 +17,9 @@ constexpr int64_t kFeatureUnit = 8;  // cuDNN takes multiples of this.
 // A block is known by the stretch of the row in which it starts. A document's blocks then have
 // consecutive numbers, and only a block that its document's end cuts short can share one: with the
 // next document's first. No query picks such a block, since none comes after it.
-void hide_unpicked_blocks(Tensor& query, Tensor& key, const Sequence& sequence,
+void hide_unpicked_blocks(const Scope& scope, Tensor& query, Tensor& key, const Sequence& sequence,
                           const MobaOptions& options) {
+  scope.declare({.needs_token_order = true});
   const Dim keys = key.shape().dim(kKvLength);
   const int64_t count = ceil_div(keys.size, options.block);
   if (count <= options.picks) return;

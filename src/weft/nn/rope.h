@@ -20,6 +20,8 @@ struct RopeOptions {
   bool yarn_scaling = false;
   bool rounds_blend = true;  // Its blend starts and ends at whole rotations.
   double magnitude = 1;      // Multiplies whatever is rotated.
+
+  bool operator==(const RopeOptions&) const = default;
 };
 
 // YaRN's customary magnitude.

@@ -87,6 +87,7 @@ ExpertChoices route(const Scope& scope, const Tensor& x, const Sequence& sequenc
   if (options.reports_balance)
     scope.report(kBalanceReport, "", balance(scores, is_chosen, is_real, options));
   if (options.capacity_factor > 0) {
+    scope.declare({.needs_token_order = true});  // The later tokens are the ones dropped.
     const Tensor place = picked(running_sum(is_chosen, kLength), kExperts, chosen);
     const Tensor is_dropped =
         less(static_cast<double>(expert_capacity(x.shape().size(kLength), options)), place);

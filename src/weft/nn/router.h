@@ -35,6 +35,8 @@ struct RouterOptions {
   bool reports_balance = false;
   bool routes_padding = false;
   std::string embed_name = "embed";  // For logical_axis_rules.
+
+  bool operator==(const RouterOptions&) const = default;
 };
 
 // With a capacity factor, the most tokens of a row that an expert takes.

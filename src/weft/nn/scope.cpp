@@ -122,6 +122,11 @@ void Scope::count(MixingWork work) const {
   variables_->mixing.push_back(work);
 }
 
+void Scope::declare(const ModelTraits& traits) const {
+  variables_->traits.needs_token_order |= traits.needs_token_order || traits.is_recurrent;
+  variables_->traits.is_recurrent |= traits.is_recurrent;
+}
+
 Tensor Scope::dropout(const std::string& name, const Tensor& x) const {
   return dropped(name, x, x.shape().without({kLength}), dropout_.rate);
 }

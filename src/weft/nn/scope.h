@@ -12,6 +12,7 @@
 #include "weft/graph/provenance.h"
 #include "weft/nn/name_pattern.h"
 #include "weft/nn/parameters.h"
+#include "weft/nn/traits.h"
 
 namespace weft {
 
@@ -28,6 +29,7 @@ struct Variables {
   NamedTensors state_updates;  // By buffer name.
   NamedTensors reports;        // Each has its layers' axes first.
   std::vector<MixingWork> mixing;
+  ModelTraits traits;
   std::map<std::string, Strings> pool_axes;  // The logical axes of those states that are pools.
   NamedTensors given;  // By buffer name, values that take the place of parameters' own.
 };
@@ -112,6 +114,8 @@ class Scope {
 
   // For one layer.
   void count(MixingWork work) const;
+  // Adds to the model's traits.
+  void declare(const ModelTraits& traits) const;
 
   // Zeroes the same features at every position of a row, as MaxText does.
   Tensor dropout(const std::string& name, const Tensor& x) const;

@@ -22,9 +22,10 @@ class SelfAttention {
     const Projections projected = options_.fuses_projections ? project_at_once(x) : project_each(x);
     Tensor query = scaled(projected.query, options_.scale.value_or(1));
     if (options_.tunes_temperature && !options_.rotates) query = scaled(query, temperature());
-    const Tensor key = of_keys(scope_, "cached_key", projected.key, sequence_, Cached::kKeys);
+    const Tensor key =
+        update_kv_cache(scope_, "cached_key", projected.key, sequence_, Cached::kKeys);
     const Tensor value =
-        of_keys(scope_, "cached_value", projected.value, sequence_, Cached::kValues);
+        update_kv_cache(scope_, "cached_value", projected.value, sequence_, Cached::kValues);
     Attended attended = attend(query, key, value);
     if (sequence_.images && is_causal())
       attended = merged(attended, attend_ahead(query, projected));
@@ -151,7 +152,7 @@ class SelfAttention {
     for (int64_t* bound : {&pattern.window, &pattern.chunk}) {
       if (*bound >= key.shape().size(kKvLength)) *bound = 0;
     }
-    if (options_.moba.block > 0) hide_unpicked_blocks(query, key, sequence_, options_.moba);
+    if (options_.moba.block > 0) hide_unpicked_blocks(scope_, query, key, sequence_, options_.moba);
     return attention(query, key, value, sequence_.places, key_places(sequence_), kAttentionAxes,
                      pattern);
   }

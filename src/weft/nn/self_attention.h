@@ -32,6 +32,8 @@ struct AttentionOptions {
   bool gates_output = false;  // The query's kernel also gives a gate for each feature.
   MobaOptions moba;
   bool is_bidirectional = false;  // Without a window or chunks, a query sees its whole document.
+
+  bool operator==(const AttentionOptions&) const = default;
 };
 
 Tensor self_attention(const Scope& scope, const Tensor& x, const Sequence& sequence,

@@ -29,8 +29,8 @@ Quantized to_store(const Tensor& x, const CacheOptions& options) {
 
 }  // namespace
 
-Tensor of_keys(const Scope& scope, const std::string& name, const Tensor& fresh,
-               const Sequence& sequence, Cached role) {
+Tensor update_kv_cache(const Scope& scope, const std::string& name, const Tensor& fresh,
+                       const Sequence& sequence, Cached role) {
   if (!sequence.cache) return rename(fresh, kLength, kKvLength);
   const KvCache& cache = *sequence.cache;
   const CacheOptions& options = cache.options;
@@ -57,9 +57,14 @@ Tensor of_keys(const Scope& scope, const std::string& name, const Tensor& fresh,
   return all;
 }
 
-void update_documents(const Scope& scope, const std::string& name, const TensorType& type,
-                      const Sequence& sequence,
-                      const std::function<Tensor(const Tensor&)>& update) {
+void update_recurrent_state(const Scope& scope, const std::string& name, const TensorType& type,
+                            const Sequence& sequence,
+                            const std::function<Tensor(const Tensor&)>& update) {
+  scope.declare({.is_recurrent = true});
+  if (!sequence.cache) {
+    update(zeros(type));
+    return;
+  }
   const KvCache& cache = *sequence.cache;
   WeightShape shape = {{kSeats(cache.options.seats), ""}};
   for (const Dim& dim : type.shape.without({kBatch})) shape.push_back({dim, ""});

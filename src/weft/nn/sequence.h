@@ -43,15 +43,18 @@ struct Sequence {
 inline constexpr AttentionAxes kAttentionAxes = {kBatch,    kLength,  kHeads,
                                                  kKvLength, kKvHeads, kHeadDim};
 
-// Something of each token, for every token that those at hand may attend to: along kKvLength, and
-// in decoding from the scope's state of that name.
 enum class Cached { kKeys, kValues };
-Tensor of_keys(const Scope& scope, const std::string& name, const Tensor& fresh,
-               const Sequence& sequence, Cached role);
 
-// In decoding, replaces the state that each row's document keeps. It starts as zeros.
-void update_documents(const Scope& scope, const std::string& name, const TensorType& type,
-                      const Sequence& sequence, const std::function<Tensor(const Tensor&)>& update);
+// Gives the keys or values of every token that those at hand may attend to, along kKvLength. In
+// decoding, it first writes `fresh` to the scope's KV cache of that name.
+Tensor update_kv_cache(const Scope& scope, const std::string& name, const Tensor& fresh,
+                       const Sequence& sequence, Cached role);
+
+// Calls `update` with each row's state before the tokens at hand, and declares the model recurrent.
+// The state starts as zeros. In decoding, the scope keeps the result for the request's next step.
+void update_recurrent_state(const Scope& scope, const std::string& name, const TensorType& type,
+                            const Sequence& sequence,
+                            const std::function<Tensor(const Tensor&)>& update);
 
 TokenPlaces key_places(const Sequence& sequence);
 

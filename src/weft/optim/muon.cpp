@@ -32,19 +32,10 @@ Tensor orthogonalized(const Tensor& matrices, double epsilon) {
 
 }  // namespace
 
-Muon::Muon(const Config& config)
-    : beta_(config.real("muon_beta")),
-      weight_decay_(config.real("muon_weight_decay")),
-      epsilon_(config.real("adam_eps")),
-      takes_routers_(config.flag("muon_include_routers")),
-      splits_heads_(config.flag("muon_per_head_qkv")) {
-  if (!config.is_null("muon_consistent_rms")) consistent_rms_ = config.real("muon_consistent_rms");
-}
-
 bool Muon::takes(const Parameter& parameter) const {
   const Kind kind = parameter.use.kind;
   return kind == Kind::kMatrix || kind == Kind::kHeadMatrix ||
-         (kind == Kind::kRouter && takes_routers_);
+         (kind == Kind::kRouter && takes_routers);
 }
 
 Tensor Muon::direction(const Parameter& parameter, const Tensor& momentum) const {
@@ -52,7 +43,7 @@ Tensor Muon::direction(const Parameter& parameter, const Tensor& momentum) const
   const Shape& whole = momentum.shape();
   const Shape inputs = whole.ordered(use.inputs);
   const Shape outputs = whole.ordered(
-      use.kind == Kind::kHeadMatrix && splits_heads_ ? Axes{use.outputs.back()} : use.outputs);
+      use.kind == Kind::kHeadMatrix && splits_heads ? Axes{use.outputs.back()} : use.outputs);
   const bool is_wide = inputs.elements() <= outputs.elements();
   const Shape& shorter = is_wide ? inputs : outputs;
   const Shape& longer = is_wide ? outputs : inputs;
@@ -60,10 +51,10 @@ Tensor Muon::direction(const Parameter& parameter, const Tensor& momentum) const
   const Tensor matrices =
       merge_axes(merge_axes(momentum, shorter.axes(), kShort), longer.axes(), kLong);
   const Tensor turned =
-      split_axis(split_axis(orthogonalized(matrices, epsilon_), kShort, shorter), kLong, longer);
+      split_axis(split_axis(orthogonalized(matrices, epsilon), kShort, shorter), kLong, longer);
   const auto size = static_cast<double>(longer.elements());
-  return turned * (consistent_rms_ ? std::sqrt(size) * *consistent_rms_
-                                   : std::sqrt(size / static_cast<double>(inputs.elements())));
+  return turned * (consistent_rms ? std::sqrt(size) * *consistent_rms
+                                  : std::sqrt(size / static_cast<double>(inputs.elements())));
 }
 
 }  // namespace weft

@@ -1,33 +1,44 @@
 #include "weft/optim/optimizer.h"
 
-#include "weft/graph/provenance.h"
-
+#include "weft/base/error.h"
+#include "weft/base/log.h"
 #include "weft/graph/ops.h"
-#include "weft/optim/decay_mask.h"
+#include "weft/graph/provenance.h"
+#include "weft/nn/name_pattern.h"
 
 namespace weft {
-
 namespace {
+
+using Method = OptimizerOptions::Kind;
 
 Tensor times(const Tensor& x, double factor) { return factor == 1 ? x : x * factor; }
 
 }  // namespace
 
-Optimizer::Optimizer(const Config& config, const Parameters& parameters, MomentStorage storage)
-    : kind_(config.text("opt_type")),
-      schedule_(Schedule::from(config)),
-      clipping_threshold_(config.real("gradient_clipping_threshold")),
-      beta1_(config.real("adam_b1")),
-      beta2_(config.real("adam_b2")),
-      constants_{static_cast<float>(config.real("adam_eps")),
-                 static_cast<float>(config.real("adam_eps_root")),
-                 static_cast<float>(config.real("adam_weight_decay"))},
-      undecayed_(undecayed_parameters(config, parameters)),
-      storage_(storage),
-      muon_(config) {}
+Optimizer::Optimizer(OptimizerOptions options, const Parameters& parameters)
+    : options_(std::move(options)) {
+  const Setting<Strings>& mask = options_.decay_mask;
+  for (const std::string& text : mask.value) {
+    const NamePattern pattern(text, mask.cited);
+    bool is_used = false;
+    for (const Parameter& parameter : parameters) {
+      const std::vector<bool> layers = pattern.matches(parameter);
+      if (!any_of(layers)) continue;
+      if (std::ranges::count(layers, false) > 0) {
+        fail(
+            "{}: '{}' matches {} in only some layers; write a pattern that treats all layers alike",
+            mask.cited, excerpt(text), parameter.name);
+      }
+      undecayed_.insert(parameter.buffer());
+      is_used = true;
+    }
+    if (!is_used) log_warning("adamw_mask: '{}' matches no parameter", excerpt(text));
+  }
+}
 
 bool Optimizer::keeps(const Parameter& parameter, const std::string& group) const {
-  return parameter.is_optimized() && (group == "mu" || kind_ != "muon" || !muon_.takes(parameter));
+  return parameter.is_optimized() &&
+         (group == "mu" || options_.kind != Method::kMuon || !options_.muon.takes(parameter));
 }
 
 Strings Optimizer::absent_state(const Parameters& parameters) const {
@@ -42,17 +53,19 @@ Strings Optimizer::absent_state(const Parameters& parameters) const {
 
 Tensor Optimizer::moment(const Parameter& parameter, const std::string& group) const {
   const Tensor kept = input(parameter.buffer(group), moment_type(parameter, group));
-  return storage_.on_host ? to_device(kept) : kept;
+  return options_.is_on_host ? to_device(kept) : kept;
 }
 
-Strings Optimizer::state_groups() const { return kind_ == "sgd" ? Strings() : Strings{"mu", "nu"}; }
+Strings Optimizer::state_groups() const {
+  return options_.kind == Method::kSgd ? Strings() : Strings{"mu", "nu"};
+}
 
 TensorType Optimizer::moment_type(const Parameter& parameter, const std::string& group) const {
-  return {group == "mu" ? storage_.mean : parameter.value.dtype(), parameter.value.shape()};
+  return {group == "mu" ? options_.mean_dtype : parameter.value.dtype(), parameter.value.shape()};
 }
 
 Tensor Optimizer::stored(const Tensor& moment) const {
-  return storage_.on_host ? to_host(moment) : moment;
+  return options_.is_on_host ? to_host(moment) : moment;
 }
 
 NamedTensors Optimizer::initial_state(const Parameters& parameters) const {
@@ -70,18 +83,19 @@ NamedTensors Optimizer::initial_state(const Parameters& parameters) const {
 AdamScalars Optimizer::adam_scalars(const Tensor& step, const Tensor& gradient_scale,
                                     const Tensor& learning_rate) const {
   const Tensor count = to_float(step) + 1;
-  if (kind_ == "adam_pax") {
+  if (options_.kind == Method::kAdamPax) {
     const auto corrected = [&](double beta) {
       return beta * (1 - power(beta, count - 1)) / (1 - power(beta, count));
     };
-    return {gradient_scale, corrected(beta1_), corrected(beta2_),
-            scalar(1),      scalar(1),         learning_rate};
+    return {
+        gradient_scale, corrected(options_.beta1), corrected(options_.beta2), scalar(1), scalar(1),
+        learning_rate};
   }
   return {gradient_scale,
-          scalar(beta1_),
-          scalar(beta2_),
-          1 / (1 - power(beta1_, count)),
-          1 / (1 - power(beta2_, count)),
+          scalar(options_.beta1),
+          scalar(options_.beta2),
+          1 / (1 - power(options_.beta1, count)),
+          1 / (1 - power(options_.beta2, count)),
           learning_rate};
 }
 
@@ -94,18 +108,19 @@ void Optimizer::step_with_muon(const Parameter& parameter, const Tensor& gradien
         stored(convert(next, moment_type(parameter, group).dtype));
     return next;
   };
-  const bool is_matrix = muon_.takes(parameter);
-  const double beta = is_matrix ? muon_.beta() : beta1_;
+  const bool is_matrix = options_.muon.takes(parameter);
+  const double beta = is_matrix ? options_.muon.beta : options_.beta1;
   const Tensor momentum = decayed("mu", beta, gradient) * (beta / (1 - power(beta, count + 1))) +
                           gradient * ((1 - beta) / (1 - power(beta, count)));
-  const Tensor direction = is_matrix ? muon_.direction(parameter, momentum)
-                                     : momentum / (sqrt(decayed("nu", beta2_, gradient * gradient) /
-                                                            (1 - power(beta2_, count)) +
-                                                        constants_.epsilon_root) +
-                                                   constants_.epsilon);
+  const Tensor direction =
+      is_matrix ? options_.muon.direction(parameter, momentum)
+                : momentum / (sqrt(decayed("nu", options_.beta2, gradient * gradient) /
+                                       (1 - power(options_.beta2, count)) +
+                                   options_.adam.epsilon_root) +
+                              options_.adam.epsilon);
   const double decay = undecayed_.contains(parameter.buffer()) ? 0
-                       : is_matrix                             ? muon_.weight_decay()
-                                                               : constants_.weight_decay;
+                       : is_matrix                             ? options_.muon.weight_decay
+                                                               : options_.adam.weight_decay;
   const Tensor old = widened(parameter.value);
   result.updates[parameter.buffer()] =
       convert(old - (old * decay + times(direction, parameter.unit)) * result.learning_rate,
@@ -114,7 +129,7 @@ void Optimizer::step_with_muon(const Parameter& parameter, const Tensor& gradien
 
 Tensor Optimizer::step_with_adam(const Parameter& parameter, const Tensor& gradient,
                                  AdamScalars scalars, OptimizerStep& result) const {
-  AdamConstants constants = constants_;
+  AdamConstants constants = options_.adam;
   constants.weight_decay /= static_cast<float>(parameter.unit);
   if (undecayed_.contains(parameter.buffer())) constants.weight_decay = 0;
   scalars.gradient_scale = times(scalars.gradient_scale, parameter.unit);
@@ -142,12 +157,12 @@ OptimizerStep Optimizer::step(const Parameters& parameters, const Tensors& gradi
         gradient_squares + times(sum_of_squares(masked[i]), parameter.unit * parameter.unit);
   }
   result.raw_gradient_norm = sqrt(gradient_squares);
-  const Tensor scale =
-      clipping_threshold_ > 0
-          ? clipping_threshold_ / maximum(result.raw_gradient_norm, clipping_threshold_)
-          : scalar(1);
+  const Tensor scale = options_.clipping_threshold > 0
+                           ? options_.clipping_threshold /
+                                 maximum(result.raw_gradient_norm, options_.clipping_threshold)
+                           : scalar(1);
   result.gradient_norm = result.raw_gradient_norm * scale;
-  result.learning_rate = schedule_.learning_rate(step);
+  result.learning_rate = options_.schedule.learning_rate(step);
   const AdamScalars scalars = adam_scalars(step, scale, result.learning_rate);
 
   Tensor parameter_squares = scalar(0);
@@ -156,9 +171,9 @@ OptimizerStep Optimizer::step(const Parameters& parameters, const Tensors& gradi
     if (!parameter.is_optimized()) continue;
     Tensor& updated = result.updates[parameter.buffer()];
     Tensor squares;
-    if (kind_ == "muon") {
+    if (options_.kind == Method::kMuon) {
       step_with_muon(parameter, masked[i] * times(scale, parameter.unit), step, result);
-    } else if (kind_ == "sgd") {
+    } else if (options_.kind == Method::kSgd) {
       const Tensor rate = times(scale * result.learning_rate, parameter.unit * parameter.unit);
       updated = convert(parameter.value - masked[i] * rate, parameter.value.dtype());
     } else {

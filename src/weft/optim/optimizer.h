@@ -3,6 +3,7 @@
 #include <set>
 #include <string>
 
+#include "weft/base/setting.h"
 #include "weft/graph/composites.h"
 #include "weft/nn/parameters.h"
 #include "weft/optim/muon.h"
@@ -18,15 +19,25 @@ struct OptimizerStep {
   Tensor parameter_norm;  // After the update.
 };
 
-// How the optimizer's state is kept. The variance has the type of the weights.
-struct MomentStorage {
-  DType mean = DType::kFloat32;
-  bool on_host = false;
+struct OptimizerOptions {
+  enum class Kind { kAdamW, kAdamPax, kSgd, kMuon };
+
+  Kind kind = Kind::kAdamW;
+  Schedule schedule;
+  double clipping_threshold = 0;  // Of the gradients' norm. 0 turns clipping off.
+  double beta1 = 0.9;
+  double beta2 = 0.95;
+  AdamConstants adam = {1e-8F, 0, 0};
+  Setting<Strings> decay_mask;  // Patterns of the parameters that have no weight decay.
+  Muon muon;
+  DType mean_dtype = DType::kFloat32;  // The variance has the type of the weights.
+  bool is_on_host = false;
 };
 
 class Optimizer {
  public:
-  Optimizer(const Config& config, const Parameters& parameters, MomentStorage storage = {});
+  // Throws if the decay mask matches a parameter in only some layers.
+  Optimizer(OptimizerOptions options, const Parameters& parameters);
 
   // Each is a set of buffers shaped like the parameters, which start as zeros.
   Strings state_groups() const;
@@ -53,15 +64,8 @@ class Optimizer {
   AdamScalars adam_scalars(const Tensor& step, const Tensor& gradient_scale,
                            const Tensor& learning_rate) const;
 
-  std::string kind_;
-  Schedule schedule_;
-  double clipping_threshold_;
-  double beta1_;
-  double beta2_;
-  AdamConstants constants_;
-  std::set<std::string> undecayed_;
-  MomentStorage storage_;
-  Muon muon_;
+  OptimizerOptions options_;
+  std::set<std::string> undecayed_;  // By buffer name.
 };
 
 }  // namespace weft

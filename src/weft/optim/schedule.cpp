@@ -7,22 +7,6 @@
 
 namespace weft {
 
-Schedule Schedule::from(const Config& config) {
-  const int64_t total = config.integer("learning_rate_schedule_steps");
-  const auto share = [&](const char* key) {
-    return static_cast<int64_t>(static_cast<double>(total) * config.real(key));
-  };
-  const bool is_wsd = config.text("lr_schedule_type") == "wsd";
-  const int64_t warmup = share("warmup_steps_fraction");
-  return {.peak = config.real("learning_rate"),
-          .last = config.real("learning_rate") * config.real("learning_rate_final_fraction"),
-          .warmup_steps = warmup,
-          .decay_steps = is_wsd ? share("wsd_decay_steps_fraction") : total - warmup,
-          .total_steps = total,
-          .cosine_decay = !is_wsd || config.text("wsd_decay_style") == "cosine",
-          .holds_last = config.flag("steps_from_data")};
-}
-
 Tensor Schedule::learning_rate(const Tensor& step) const {
   const auto real = [](int64_t steps) { return static_cast<double>(steps); };
   const Tensor now = to_float(step);

@@ -5,7 +5,10 @@
 #include <nlohmann/json.hpp>
 
 #include "weft/base/arithmetic.h"
+#include "weft/base/error.h"
 #include "weft/config/builtin.h"
+#include "weft/config/key_table.h"
+#include "weft/job/options/model.h"
 
 namespace weft::plan {
 namespace {
@@ -71,8 +74,9 @@ std::optional<Layout> moved(Layout layout, const std::string& from, const std::s
 
 LayoutSpace::LayoutSpace(Config given, const Config& model, const Setup& setup, double batch_tokens)
     : given_(std::move(given)),
-      model_(ModelOptions::from(model)),
-      layers_(model.integer("num_decoder_layers") - model_.dense_first_layers),
+      model_(model_options(model)),
+      layers_(std::ssize(model_.layers_of(model_.stack_name))),
+      period_(model_.period_of(model_.stack_name)),
       length_(model.integer("max_target_length")),
       has_host_(setup.hardware.platform != "cpu") {
   const DeviceCounts counts = count_devices(setup.sources);
@@ -157,7 +161,7 @@ int64_t LayoutSpace::rows_unit(const Layout& layout) const {
 
 // Those past a whole number for each stage stay outside the pipeline.
 int64_t LayoutSpace::pipelined_layers(const Layout& layout) const {
-  const int64_t in_a_stage = is_free(kStageKey) ? layout.stage_cycles * std::ssize(model_.cycle)
+  const int64_t in_a_stage = is_free(kStageKey) ? layout.stage_cycles * period_
                                                 : std::max<int64_t>(1, given_.integer(kStageKey));
   const int64_t round = size_of(layout, "pipeline") * in_a_stage;
   return layers_ / round * round;
@@ -317,8 +321,7 @@ Strings LayoutSpace::arguments(const Layout& layout) const {
   arguments.insert(arguments.end(), remats_[layout.remat].begin(), remats_[layout.remat].end());
   if (const int64_t stages = size_of(layout, "pipeline"); stages > 1) {
     choose(kMicrobatchesKey, stages * layout.microbatches);
-    if (is_free("num_pipeline_repeats"))
-      choose(kStageKey, layout.stage_cycles * std::ssize(model_.cycle));
+    if (is_free("num_pipeline_repeats")) choose(kStageKey, layout.stage_cycles * period_);
     if (pipelined_layers(layout) < layers_) choose(kPipelinedKey, pipelined_layers(layout));
   }
   if (layout.offloads_optimizer) choose(kOffloadKey, true);

@@ -59,6 +59,7 @@ class LayoutSpace {
   Config given_;
   ModelOptions model_;
   int64_t layers_;  // That may be pipelined.
+  int64_t period_;  // With which they repeat.
   int64_t length_;
   bool has_host_;
   int64_t slices_;

@@ -8,8 +8,10 @@
 #include <cmath>
 #include <set>
 
+#include "weft/base/error.h"
 #include "weft/base/threads.h"
 #include "weft/config/builtin.h"
+#include "weft/config/key_table.h"
 #include "weft/config/support.h"
 #include "weft/io/json.h"
 

@@ -7,6 +7,8 @@
 #include "weft/config/fine_tuning.h"
 #include "weft/job/job_config.h"
 #include "weft/job/options/backend.h"
+#include "weft/job/options/model.h"
+#include "weft/job/options/sharding.h"
 #include "weft/models/accounting.h"
 #include "weft/plan/fusion.h"
 #include "weft/plan/hlo/dump_report.h"
@@ -23,7 +25,7 @@ xla::Lowered lowered(const Program& step, const Manner& manner,
   return {step.with_outputs(cpu::legalize(step.function()).outputs)};
 }
 
-Manner manner_of(const Config& config, const Mesh& mesh,
+Manner manner_of(const Config& config, const Sharding& sharding,
                  const std::optional<xla::DeviceTraits>& devices) {
   Manner manner = {
       .is_xla = devices.has_value(),
@@ -32,13 +34,13 @@ Manner manner_of(const Config& config, const Mesh& mesh,
       .is_exact = multiplies_exactly(config),
       .row_length = row_length(config),
       .name_of_group = [&](const DeviceGroup& group) {
-        return join(mesh.names(group.mask), " and ");
+        return join(sharding.mesh().names(group.mask), " and ");
       }};
   if (devices) manner.attention = xla::choose_attention(training_compile_options(config), *devices);
   manner.attention.is_left_whole = true;
   manner.hides_latency = manner.is_gpu && config.integer("num_target_devices") > 1;
   manner.pipelines_offloading = devices && devices->platform == "tpu";
-  if (!balances_context(config))
+  if (!sharding.balances_context())
     manner.attention_imbalance = 2 - 1 / config.real("context_parallel_size");
   if (config.flag("using_pipeline_parallelism"))
     manner.pipeline_items =
@@ -94,9 +96,10 @@ Config Setup::config() const {
 
 Run run_of(const Config& config, const Program& step, const std::string& remat_policy,
            const std::optional<xla::DeviceTraits>& devices) {
-  const Mesh mesh(config);
-  const Manner manner = manner_of(config, mesh, devices);
-  const ModelOptions model = ModelOptions::for_training(config);
+  const ModelOptions model = tuned_model_options(config);
+  const Sharding sharding(sharding_options(config), {}, traits_of(model, row_length(config)));
+  const Mesh& mesh = sharding.mesh();
+  const Manner manner = manner_of(config, sharding, devices);
   const double rows = config.real("global_batch_size_to_train_on");
   const bool is_on_cpus = !devices || devices->platform == "cpu";
   const xla::Lowered program = lowered(step, manner, devices);

@@ -59,7 +59,7 @@ void partition_attention(Partitioner& p, const Tensor& first) {
   const Layout work = split_of_queries(p, in[0]);
   const DeviceGroup heads = p.mesh().group(work.of(query[2].axis));
   const MeshMask ring =
-      p.sharding().uses_ring() ? work.of(query[1].axis) & p.sharding().context() : 0;
+      p.sharding().options().uses_ring ? work.of(query[1].axis) & p.sharding().context() : 0;
   const bool splits_key_heads = key[2].size % heads.size() == 0;
 
   Layout keys = work.only({key[0]});

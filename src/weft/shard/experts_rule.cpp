@@ -35,8 +35,9 @@ void partition_experts(Partitioner& p, const Tensor& first) {
   Tensors operands;
   for (int i = 0; i < std::ssize(in); ++i)
     operands.push_back(p.operand(in[i], work, (i < 3 ? work : weights).only(in[i].shape())));
-  const ExpertExchange exchange = {mesh.group(of_experts), sharding.uses_ring_of_experts(),
-                                   sharding.ragged_buffer_factor(), mesh.group(mesh.all()), true};
+  const ExpertExchange exchange = {mesh.group(of_experts), sharding.options().uses_ring_of_experts,
+                                   sharding.options().ragged_buffer_factor, mesh.group(mesh.all()),
+                                   true};
   p.bind(first, dispatched_experts(op, operands, exchange, sharding.target()), work.summed_to(x));
 }
 

@@ -1,21 +1,15 @@
 #include "weft/shard/mesh.h"
 
 #include <algorithm>
-
-#include "weft/io/json.h"
+#include <map>
 
 namespace weft {
 
-Mesh::Mesh(const Config& config) {
-  // Devices are numbered slice by slice, and along mesh_axes within and between slices.
-  const Strings order = config.strings("mesh_axes");
+Mesh::Mesh(const MeshOptions& options) {
   std::map<std::string, std::vector<DeviceGroup::Digit>> digits;
-  int64_t stride = config.integer("num_target_devices");
-  for (const char* network : {"dcn_mesh", "ici_mesh"}) {
-    for (const std::string& axis : order) {
-      const int64_t size = config.value(network).value(axis, int64_t{1});
-      if (size > 1) digits[axis].push_back({size, stride /= size});
-    }
+  int64_t stride = options.devices;
+  for (const auto& [axis, size] : options.extents) {
+    if (size > 1) digits[axis].push_back({size, stride /= size});
   }
   Strings nesting = {"tensor",
                      "tensor_transpose",
@@ -31,8 +25,7 @@ Mesh::Mesh(const Config& config) {
                      "data",
                      "diloco",
                      "stage"};
-  // These split the experts over both, and gather them along fsdp.
-  if (contains({"shard-exp-on-fsdp", "expert-on-fsdp-ep"}, config.text("custom_mesh_and_rule")))
+  if (options.nests_fsdp_within_experts)
     std::iter_swap(std::ranges::find(nesting, "fsdp"), std::ranges::find(nesting, "expert"));
   for (const std::string& axis : nesting) {
     if (!digits.contains(axis)) continue;

@@ -3,10 +3,23 @@
 #include <string>
 #include <vector>
 
-#include "weft/config/config.h"
+#include "weft/base/text.h"
 #include "weft/graph/device_group.h"
 
 namespace weft {
+
+// By default, one device.
+struct MeshOptions {
+  struct Extent {
+    std::string axis;
+    int64_t size;
+  };
+
+  int64_t devices = 1;
+  // In the order in which devices are numbered, slowest first. An axis that spans slices has two.
+  std::vector<Extent> extents;
+  bool nests_fsdp_within_experts = false;
+};
 
 // The mesh's axes that are larger than 1.
 //
@@ -15,7 +28,7 @@ namespace weft {
 // whole blocks.
 class Mesh {
  public:
-  explicit Mesh(const Config& config);
+  explicit Mesh(const MeshOptions& options);
 
   int rank() const { return static_cast<int>(names_.size()); }
   int64_t devices() const { return group(all()).size(); }

@@ -97,7 +97,7 @@ class Pipeline {
         first_(first),
         scan_(std::get<op::Scan>(first.node().op)),
         in_(first.node().inputs),
-        options_(outer.sharding().pipeline()),
+        options_(outer.sharding().options().pipeline),
         stage_(outer.mesh().group(outer.mesh().mask({"stage"}))),
         rows_(first.shape()[0].axis),
         row_axes_(outer.layout_of(in_[scan_.constants]).of(rows_) & ~stage_.mask),

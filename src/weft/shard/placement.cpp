@@ -56,25 +56,25 @@ Box Box::operator&(const Box& other) const {
   return common;
 }
 
-Placement::Placement(const Config& config, const Sharding& sharding, Parameters parameters,
-                     Strings optimizer_groups, const Strings& absent)
+Placement::Placement(const Sharding& sharding, Parameters parameters, Strings optimizer_groups,
+                     const Strings& absent)
     : sharding_(sharding),
       parameters_(std::move(parameters)),
       optimizer_groups_(std::move(optimizer_groups)) {
-  const bool offloads =
-      sharding.target().has_host_memory && config.flag("parameter_memory_host_offload");
+  const ShardingOptions& options = sharding.options();
+  const bool offloads = sharding.target().has_host_memory && options.offloads_parameters;
   for (const Parameter& parameter : parameters_) {
     const bool is_on_host = offloads && is_worth_offloading(parameter);
     if (is_on_host) host_buffers_.insert(parameter.buffer());
     const Layout layout = sharding.layout(parameter.value.shape(), parameter.logical_axes);
     layouts_[parameter.buffer()] = layout;
-    if (config.flag("debug_sharding")) log_layout(parameter, layout, sharding.mesh());
+    if (options.logs_layouts) log_layout(parameter, layout, sharding.mesh());
     for (const std::string& group : optimizer_groups_) {
       if (contains(absent, parameter.buffer(group))) continue;
-      if (is_on_host && (group == kReferenceGroup || config.flag("optimizer_memory_host_offload")))
+      if (is_on_host && (group == kReferenceGroup || options.offloads_optimizer))
         host_buffers_.insert(parameter.buffer(group));
       layouts_[parameter.buffer(group)] =
-          config.flag("shard_optimizer_over_data")
+          options.shards_optimizer_over_data
               ? split_over_data(layout, parameter.layer_shape(), sharding.mesh())
               : layout;
     }
@@ -83,7 +83,8 @@ Placement::Placement(const Config& config, const Sharding& sharding, Parameters 
 
 // Replicating over `data` is its purpose, and so is a pipeline's replicating the embedding. Vectors
 // and routers matter only in a model too small to need a mesh.
-void Placement::check_tolerance(double tolerance) const {
+void Placement::check_tolerance() const {
+  const double tolerance = sharding_.options().tolerance;
   const Mesh& mesh = sharding_.mesh();
   const MeshMask wanted = mesh.all() & ~mesh.mask({"data", "diloco", "stage"});
   Problems problems;

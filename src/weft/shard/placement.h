@@ -38,15 +38,15 @@ struct TensorSlot {
 class Placement {
  public:
   // `absent` are the buffers of those groups that the optimizer does without.
-  Placement(const Config& config, const Sharding& sharding, Parameters parameters,
-            Strings optimizer_groups, const Strings& absent = {});
+  Placement(const Sharding& sharding, Parameters parameters, Strings optimizer_groups = {},
+            const Strings& absent = {});
 
   const BufferLayouts& layouts() const { return layouts_; }
   // What parameter_memory_host_offload keeps in the host's memory, and moves a layer at a time.
   const std::set<std::string>& host_buffers() const { return host_buffers_; }
 
-  // Throws an Error that names the weights and rules, if more than `tolerance` is left unsharded.
-  void check_tolerance(double tolerance) const;
+  // Throws an Error that names the weights and rules, if more than the tolerance is unsharded.
+  void check_tolerance() const;
 
   // The tensors of a checkpoint, and the parts of them that `devices` hold.
   std::vector<TensorSlot> parameter_slots(const std::vector<int64_t>& devices) const;

@@ -95,7 +95,7 @@ LayerSchedule looped_schedule(const StepPrograms& programs, const Program& progr
   };
   // Each tick of a pipeline would wait for all of its first layer's weights.
   constexpr int64_t kFewestStageLayers = 4;
-  const Shape& stages = programs.model().layers.pipeline;
+  const Shape& stages = programs.model().pipeline;
   if (stages.rank() > 0 && stages.back().size < kFewestStageLayers) return LayerSchedule::kLoop;
   const bool moves_weights =
       programs.mesh().devices() > 1 || std::ranges::any_of(program.input_names(), is_on_host);

@@ -9,6 +9,9 @@
 #include "weft/graph/autodiff.h"
 #include "weft/graph/ops.h"
 #include "weft/graph/quantized.h"
+#include "weft/job/options/model.h"
+#include "weft/job/options/optimizer.h"
+#include "weft/job/options/sharding.h"
 #include "weft/nn/adapters.h"
 #include "weft/nn/axes.h"
 #include "weft/nn/rounded_product.h"
@@ -76,7 +79,7 @@ Placement placement_of(const Config& config, const Sharding& sharding, const Par
   for (const Parameter& parameter : parameters) {
     if (!is_in_reference(parameter)) absent.push_back(parameter.buffer(kReferenceGroup));
   }
-  return {config, sharding, parameters, groups, absent};
+  return {sharding, parameters, groups, absent};
 }
 
 // Ends the loop, and gives each term's sum over its iterations; or of ranges, the largest.
@@ -103,13 +106,13 @@ Tensor settled(const OwedSum& sum, const Shape& whole, Layout from, const Layout
 }  // namespace
 
 StepPrograms::StepPrograms(const Config& config, const Target& target)
-    : model_(ModelOptions::for_training(config, target)),
+    : model_(tuned_model_options(config, target)),
       parameters_(parameters_of(model_)),
-      optimizer_(config, parameters_,
-                 {dtype_of(config, "mu_dtype", target),
-                  target.has_host_memory && config.flag("optimizer_memory_host_offload")}),
-      sharding_(config, for_weights_of(config, target)),
-      evaluation_sharding_(with_evaluation_rules(config), sharding_.target()),
+      optimizer_(optimizer_options(config, target), parameters_),
+      sharding_(sharding_options(config), for_weights_of(config, target),
+                traits_of(model_, row_length(config))),
+      evaluation_sharding_(sharding_options(with_evaluation_rules(config)), sharding_.target(),
+                           traits_of(model_, row_length(config))),
       placement_(placement_of(config, sharding_, parameters_, optimizer_)),
       narrow_(sharding_, placement_.layouts(), parameters_,
               [wanted = frozen_format(config)](const Parameter& parameter) {
@@ -128,7 +131,7 @@ StepPrograms::StepPrograms(const Config& config, const Target& target)
       seed_(config.integer("init_weights_seed")),
       gradient_dtype_(dtype_of(config, "grad_dtype", target)) {
   check_length(config);
-  placement_.check_tolerance(config.real("sharding_tolerance"));
+  placement_.check_tolerance();
 }
 
 Partitioner StepPrograms::partitioner(bool evaluates) const {

@@ -4,10 +4,12 @@
 
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/formats/huggingface_weights.h"
+#include "weft/config/images.h"
 #include "weft/config/load.h"
 #include "weft/io/paths.h"
 #include "weft/io/remote/hub_cache.h"
-#include "weft/models/vision_in_transformers.h"
+#include "weft/job/options/model.h"
+#include "weft/models/hf/vision_towers.h"
 
 namespace weft {
 namespace {
@@ -50,7 +52,7 @@ class HuggingFace final : public TensorStore {
     if (reads_images(chosen) && !tower_obstacle_.empty())
       fail("{}, but {} cannot be read with images: {}", chosen.cite("use_multimodal"), folder_,
            tower_obstacle_);
-    if (pairs_neighbours_ == ModelOptions::from(chosen).rope.interleaved) return;
+    if (pairs_neighbours_ == model_options(chosen).rope.interleaved) return;
     fail("{} pairs other features than {} does, which would scramble its attention; remove the key",
          chosen.cite(chosen.origin("rope_interleave").layer > Layer::kCheckpoint ? "rope_interleave"
                                                                                  : "rope_type"),
@@ -93,9 +95,6 @@ class HuggingFace final : public TensorStore {
           config["stored_dtype"] = dump_json(name);
       }
     }
-    // Transformers never narrows DeepSeek's routing bias.
-    if (config.at("decoder_block") == R"("deepseek")")
-      config["float32_tensors"] = R"(["model.layers.*.mlp.gate.e_score_correction_bias"])";
   }
 
   std::unique_ptr<HuggingFaceWeights> weights_in_folder(const std::string& folder) const {

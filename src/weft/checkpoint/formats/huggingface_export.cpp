@@ -11,7 +11,7 @@
 #include "weft/io/paths.h"
 #include "weft/io/safetensors.h"
 #include "weft/io/upload.h"
-#include "weft/models/vision_in_transformers.h"
+#include "weft/models/hf/vision_towers.h"
 
 namespace weft {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "weft/checkpoint/formats/tensor_store.h"
-#include "weft/models/huggingface.h"
+#include "weft/models/hf/huggingface.h"
 
 namespace weft {
 

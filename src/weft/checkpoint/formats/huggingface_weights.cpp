@@ -8,7 +8,7 @@
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/io/paths.h"
 #include "weft/io/remote/hub_cache.h"
-#include "weft/models/vision_in_transformers.h"
+#include "weft/models/hf/vision_towers.h"
 
 namespace weft {
 namespace {

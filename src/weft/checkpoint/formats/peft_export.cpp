@@ -26,7 +26,7 @@ class PeftWriter {
                   {"lora_dropout",
                    key("lora.lora_dropout").is_null() ? Json(0.0) : key("lora.lora_dropout")},
                   {"bias", "none"},
-                  {"fan_in_fan_out", model.block == "gpt3"},
+                  {"fan_in_fan_out", huggingface_family(model.block).has_inputs_first},
                   {"inference_mode", true}} {
     if (base != nullptr) adapter_.forget_copies_of(*base, trained_);
     // Fields that early releases of PEFT do not know are written only where they are needed.

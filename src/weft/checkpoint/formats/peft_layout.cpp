@@ -2,7 +2,7 @@
 
 #include "weft/checkpoint/adapter.h"
 #include "weft/checkpoint/formats/huggingface_weights.h"
-#include "weft/models/vision_in_transformers.h"
+#include "weft/models/hf/vision_towers.h"
 
 namespace weft {
 namespace {
@@ -17,7 +17,7 @@ std::string with_mlp_for_mixture(const std::string& name) {
 PeftLayouts::PeftLayouts(ModelOptions model, const TensorStore* base)
     : is_base_tied_(base == nullptr ? model.tied : is_tied(*base)),
       has_towers_(model.vision || (base != nullptr && base->has_towers)),
-      is_llama_(model.block == "llama4") {
+      nests_causal_model_(huggingface_family(model.block).nests_causal_model) {
   model.tied = is_base_tied_;
   weights_ = huggingface_layouts(model, base == nullptr ? 1 : base->query_scale);
   for (const TensorPair& pair : huggingface_tensors(model)) {
@@ -69,7 +69,7 @@ std::string PeftLayouts::name_in_memory(const std::string& weight) const {
   std::string name = with_mlp_for_mixture(weights_.at(weight).theirs().name);
   if (name.starts_with(kSiglip)) return "model.vision_tower." + name.substr(kSiglip.size());
   if (!has_towers_ || name_in_tower(name)) return name;
-  if (is_llama_) return "language_model." + name;
+  if (nests_causal_model_) return "language_model." + name;
   return name.starts_with("model.") ? name.insert(name.find('.'), ".language_model") : name;
 }
 

@@ -40,7 +40,7 @@ class PeftLayouts {
  private:
   bool is_base_tied_;
   bool has_towers_;
-  bool is_llama_;
+  bool nests_causal_model_;
   double embedding_scale_ = 1;
   std::map<std::string, TensorLayouts> weights_;
   std::map<std::string, std::string> by_their_name_;

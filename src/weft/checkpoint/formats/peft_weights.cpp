@@ -3,7 +3,7 @@
 #include "weft/base/error.h"
 #include "weft/checkpoint/formats/peft_layout.h"
 #include "weft/io/safetensors.h"
-#include "weft/models/vision_in_transformers.h"
+#include "weft/models/hf/vision_towers.h"
 
 namespace weft {
 namespace {

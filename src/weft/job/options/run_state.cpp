@@ -5,6 +5,8 @@
 #include "weft/config/fine_tuning.h"
 #include "weft/config/rampup.h"
 #include "weft/config/setting.h"
+#include "weft/job/options/model.h"
+#include "weft/job/options/optimizer.h"
 #include "weft/job/saved_keys.h"
 #include "weft/optim/schedule.h"
 
@@ -55,7 +57,7 @@ StartingPoint starting_point(const Config& config, const JobCheckpoints& found) 
           .weights = setting<std::string>(config, kWeightsKey),
           .full_state = setting<std::string>(config, kFullStateKey),
           .adapter = {adapter_path(config), config.cite(kAdapterKey), config.is_set(kAdapterKey)},
-          .model = ModelOptions::from(config)};
+          .model = model_options(config)};
 }
 
 RunStateOptions run_state_options(const Config& config) {
@@ -88,7 +90,7 @@ EndOfDataOptions end_of_data_options(const Config& config) {
   const char* schedule = "learning_rate_schedule_steps";
   return {.steps = config.integer("steps"),
           .epochs = config.integer("num_epoch"),
-          .warmup_steps = Schedule::from(config).warmup_steps,
+          .warmup_steps = schedule_options(config).warmup_steps,
           .steps_follow_data = config.flag("steps_from_data"),
           .may_end_in_warmup = config.text("dataset_type") == "c4_mlperf",
           .cited_data = cite_data(config, Split::kTrain),

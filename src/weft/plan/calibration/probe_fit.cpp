@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/plan/calibration/probes.h"
 #include "weft/plan/simulation.h"

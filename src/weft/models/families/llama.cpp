@@ -1,8 +1,7 @@
 // Llama 2 and 3, Mistral, and Mixtral, which has experts in place of the MLP.
 
 #include "weft/models/family.h"
-#include "weft/models/tensor_table.h"
-#include "weft/models/translation.h"
+#include "weft/models/hf/translation.h"
 
 namespace weft {
 namespace {
@@ -10,6 +9,27 @@ namespace {
 void configure_mixtral(ModelKeys& keys, ModelOptions& model) {
   configure_attention(keys, model);
   configure_experts(keys, model, "mlp_dim");
+}
+
+Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
+             const ModelOptions& model) {
+  const Tensor normed = norm(scope / "pre_self_attention_layer_norm", x, model.norm());
+  const Tensor attended =
+      x + self_attention(scope / "self_attention", normed, sequence, model.attention);
+  const Tensor hidden = norm(scope / "post_self_attention_layer_norm", attended, model.norm());
+  const Tensor y = model.kind.has_experts
+                       ? mixture_of_experts(scope / "MoeBlock_0", hidden, sequence, model.mixture)
+                       : mlp(scope / "mlp", hidden, model.mlp);
+  return scope.dropout("output", attended + y);
+}
+
+std::vector<TensorPair> tensors(const ModelOptions& model) {
+  TensorTable table(model);
+  table.pre_norms();
+  table.attention();
+  table.mlp();
+  table.experts("MoeBlock_0", "block_sparse_moe", {"w1", "w3", "w2"});
+  return table.finish();
 }
 
 void translate_llama(Translation& t) {
@@ -49,47 +69,19 @@ bool suits_llama(const ModelOptions& model) {
 
 }  // namespace
 
-Tensor llama_layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
-                   const ModelOptions& model, const Sublayer& mixture) {
-  return pre_norm_layer(
-      scope, x, model,
-      [&](const Tensor& in) {
-        return self_attention(scope / "self_attention", in, sequence, model.attention);
-      },
-      [&](const Tensor& in) {
-        return model.kind.has_experts ? mixture(in) : mlp(scope / "mlp", in, model.mlp);
-      });
-}
-
-Tensor llama_block(const Scope& scope, const Tensor& x, const Sequence& sequence,
-                   const ModelOptions& options) {
-  return llama_layer(scope, x, sequence, options, [&](const Tensor& in) {
-    return mixture_of_experts(scope / "MoeBlock_0", in, sequence, options.mixture);
-  });
-}
-
-std::vector<TensorPair> llama_tensors(const ModelOptions& options) {
-  TensorTable table(options);
-  table.pre_norms();
-  table.attention();
-  table.mlp();
-  table.experts("MoeBlock_0", "block_sparse_moe", {"w1", "w3", "w2"});
-  return table.finish();
-}
-
 Families llama_families() {
-  const HuggingFaceFamily mistral = {"mistral", "mistral", "MistralForCausalLM", llama_tensors,
+  const HuggingFaceFamily mistral = {"mistral", "mistral", "MistralForCausalLM", tensors,
                                      translate_mistral};
-  return {{"llama2",
-           configure_attention,
-           llama_block,
-           {{"llama2", "llama", "LlamaForCausalLM", llama_tensors, translate_llama, suits_llama},
-            mistral}},
-          {"mistral", configure_attention, llama_block, {mistral}},
-          {"mixtral",
-           configure_mixtral,
-           llama_block,
-           {{"mixtral", "mixtral", "MixtralForCausalLM", llama_tensors, translate_mixtral}}}};
+  return {
+      {"llama2",
+       configure_attention,
+       layer,
+       {{"llama2", "llama", "LlamaForCausalLM", tensors, translate_llama, suits_llama}, mistral}},
+      {"mistral", configure_attention, layer, {mistral}},
+      {"mixtral",
+       configure_mixtral,
+       layer,
+       {{"mixtral", "mixtral", "MixtralForCausalLM", tensors, translate_mixtral}}}};
 }
 
 }  // namespace weft

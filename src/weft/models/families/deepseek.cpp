@@ -4,13 +4,14 @@
 #include <cmath>
 
 #include "weft/models/family.h"
-#include "weft/models/tensor_table.h"
-#include "weft/models/translation.h"
+#include "weft/models/hf/translation.h"
 
 namespace weft {
 namespace {
 
 using Router = RouterOptions;
+
+constexpr const char* kDenseStack = "dense_layers";
 
 void configure_router(ModelKeys& keys, Router& router) {
   const std::string& score = keys.text("routed_score_func");
@@ -41,10 +42,6 @@ void configure(ModelKeys& keys, ModelOptions& model) {
   keys.require(contains({"mla", "global"}, keys.text("attention_type")), {"attention_type"},
                "DeepSeek's attention is mla");
   model.stack_name = "moe_layers";
-  model.dense_first_layers = keys.integer("first_num_dense_layers");
-  model.layers.count -= model.dense_first_layers;
-  keys.require(model.layers.count >= 0, {"first_num_dense_layers", "base_num_decoder_layers"},
-               "there are not so many layers");
   configure_experts(keys, model, "moe_mlp_dim");
   configure_router(keys, model.mixture.router);
   model.mixture.unit.limit = static_cast<float>(keys.positive("mlp_activations_limit"));
@@ -68,18 +65,27 @@ void configure(ModelKeys& keys, ModelOptions& model) {
       model.mixture.router.routes_padding};
 }
 
+void make_first_layers_dense(ModelKeys& keys, ModelOptions& model) {
+  const int64_t count = keys.integer("first_num_dense_layers");
+  keys.require(count <= std::ssize(model.layers),
+               {"first_num_dense_layers", "base_num_decoder_layers"},
+               "there are not so many layers");
+  for (int64_t number = 0; number < std::min(count, std::ssize(model.layers)); ++number) {
+    model.layers[number].stack = kDenseStack;
+    model.layers[number].experts.reset();
+  }
+}
+
 Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
              const ModelOptions& model) {
-  return pre_norm_layer(
-      scope, x, model,
-      [&](const Tensor& in) {
-        return latent_attention(scope / "self_attention", in, sequence, model.latent);
-      },
-      [&](const Tensor& in) {
-        return model.kind.has_experts
-                   ? routed_and_shared(scope / "DeepSeekMoeBlock_0", in, sequence, model)
-                   : mlp(scope / "mlp", in, model.mlp);
-      });
+  const Tensor normed = norm(scope / "pre_self_attention_layer_norm", x, model.norm());
+  const Tensor attended =
+      x + latent_attention(scope / "self_attention", normed, sequence, model.latent);
+  const Tensor hidden = norm(scope / "post_self_attention_layer_norm", attended, model.norm());
+  const Tensor y = model.kind.has_experts
+                       ? routed_and_shared(scope / "DeepSeekMoeBlock_0", hidden, sequence, model)
+                       : mlp(scope / "mlp", hidden, model.mlp);
+  return scope.dropout("output", attended + y);
 }
 
 // The scale of the scores, over the usual one.
@@ -93,8 +99,8 @@ std::vector<TensorPair> tensors(const ModelOptions& model) {
   const double query_scale = model.rope.yarn_scaling ? 1 : 1 / score_growth(model);
   TensorTable table(model);
   for (const bool is_dense : {true, false}) {
-    table.enter(is_dense ? "dense_layers" : "moe_layers", "model.layers", 1,
-                is_dense ? 0 : model.dense_first_layers);
+    table.enter(is_dense ? kDenseStack : model.stack_name, "model.layers", 1,
+                is_dense ? 0 : std::ssize(model.layers_of(kDenseStack)));
     table.pre_norms();
     table.add("self_attention.query.kernel", "self_attn.q_proj.weight", 1).scale = query_scale;
     table.add("self_attention.wq_a.kernel", "self_attn.q_a_proj.weight", 1);
@@ -156,6 +162,8 @@ void translate_experts(Translation& t, bool is_v3) {
   t.ignore({"n_routing_groups", "topk_routing_group", "use_deepseek_routing",
             "routed_bias_update_rate", "normalize_routed_weights"});
   if (t.imports()) {
+    // Transformers never narrows the routing bias.
+    t.ours("float32_tensors", Strings{"model.layers.*.mlp.gate.e_score_correction_bias"});
     t.ours("use_deepseek_routing", is_v3);
     if (is_v3 && t.field("norm_topk_prob") != true) t.ours("normalize_routed_weights", false);
     if (!is_v3) t.theirs("norm_topk_prob", false);
@@ -202,7 +210,8 @@ Families deepseek_families() {
            layer,
            {{"deepseek", "deepseek_v3", "DeepseekV3ForCausalLM", tensors, translate_v3, is_like_v3},
             {"deepseek", "deepseek_v2", "DeepseekV2ForCausalLM", tensors, translate_v2},
-            {"deepseek", "kimi_k2", "", tensors, translate_v3}}}};
+            {"deepseek", "kimi_k2", "", tensors, translate_v3}},
+           make_first_layers_dense}};
 }
 
 }  // namespace weft

@@ -3,8 +3,7 @@
 #include <cmath>
 
 #include "weft/models/family.h"
-#include "weft/models/tensor_table.h"
-#include "weft/models/translation.h"
+#include "weft/models/hf/translation.h"
 
 namespace weft {
 namespace {

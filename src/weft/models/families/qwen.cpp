@@ -1,8 +1,8 @@
 // Qwen 2, Qwen 3 and its mixtures of experts: Llama's layer, with scaled scores.
 
+#include "weft/models/families/qwen.h"
+
 #include "weft/models/family.h"
-#include "weft/models/tensor_table.h"
-#include "weft/models/translation.h"
 
 namespace weft {
 namespace {
@@ -17,9 +17,14 @@ void configure(ModelKeys& keys, ModelOptions& model) {
 
 Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
              const ModelOptions& model) {
-  return llama_layer(scope, x, sequence, model, [&](const Tensor& in) {
-    return mixture_of_experts(scope / "moe_block", in, sequence, model.mixture);
-  });
+  const Tensor normed = norm(scope / "pre_self_attention_layer_norm", x, model.norm());
+  const Tensor attended =
+      x + self_attention(scope / "self_attention", normed, sequence, model.attention);
+  const Tensor hidden = norm(scope / "post_self_attention_layer_norm", attended, model.norm());
+  const Tensor y = model.kind.has_experts
+                       ? mixture_of_experts(scope / "moe_block", hidden, sequence, model.mixture)
+                       : mlp(scope / "mlp", hidden, model.mlp);
+  return scope.dropout("output", attended + y);
 }
 
 std::vector<TensorPair> tensors(const ModelOptions& model) {

@@ -1,7 +1,8 @@
 // Transformers 5 has rope_parameters, perhaps by type of layer, where 4 has rope_theta and
 // rope_scaling. An import reads either, and an export writes both.
 
-#include "weft/models/translation.h"
+#include "weft/config/config.h"
+#include "weft/models/hf/translation.h"
 
 namespace weft {
 namespace {

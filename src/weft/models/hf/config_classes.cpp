@@ -1,4 +1,4 @@
-#include "weft/models/config_classes.h"
+#include "weft/models/hf/config_classes.h"
 
 #include "weft/config/builtin.h"
 #include "weft/io/json.h"

@@ -3,9 +3,8 @@
 
 #include <numeric>
 
+#include "weft/models/families/qwen.h"
 #include "weft/models/family.h"
-#include "weft/models/tensor_table.h"
-#include "weft/models/translation.h"
 
 namespace weft {
 namespace {
@@ -54,6 +53,8 @@ Tensor experts_and_shared(const Scope& scope, const Tensor& x, const Sequence& s
 
 Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
              const ModelOptions& model) {
+  // Even a cycle with no delta net keeps the order, or such runs would resume with other bits.
+  scope.declare({.needs_token_order = true});
   const Tensor normed = norm(scope / "input_layernorm", x, model.norm());
   const Tensor mixed =
       x +

@@ -1,8 +1,7 @@
 // OLMo 3: norms after each part rather than before, and a window in three layers of four.
 
 #include "weft/models/family.h"
-#include "weft/models/tensor_table.h"
-#include "weft/models/translation.h"
+#include "weft/models/hf/translation.h"
 
 namespace weft {
 namespace {

@@ -1,4 +1,6 @@
-#include "weft/models/tensor_table.h"
+#include "weft/models/hf/tensor_table.h"
+
+#include <fmt/format.h>
 
 #include <cmath>
 

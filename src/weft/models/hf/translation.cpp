@@ -1,6 +1,8 @@
-#include "weft/models/translation.h"
+#include "weft/models/hf/translation.h"
 
 #include <algorithm>
+
+#include "weft/config/config.h"
 
 namespace weft {
 

@@ -1,8 +1,7 @@
 // GPT-OSS: a window in every other layer, attention sinks, and clamped experts with biases.
 
 #include "weft/models/family.h"
-#include "weft/models/tensor_table.h"
-#include "weft/models/translation.h"
+#include "weft/models/hf/translation.h"
 
 namespace weft {
 namespace {
@@ -21,14 +20,12 @@ void configure(ModelKeys& keys, ModelOptions& model) {
 
 Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
              const ModelOptions& model) {
-  return pre_norm_layer(
-      scope, x, model,
-      [&](const Tensor& in) {
-        return self_attention(scope / "GptOssAttention", in, sequence, model.attention);
-      },
-      [&](const Tensor& in) {
-        return mixture_of_experts(scope / "GptOssMlp", in, sequence, model.mixture);
-      });
+  const Tensor normed = norm(scope / "pre_self_attention_layer_norm", x, model.norm());
+  const Tensor attended =
+      x + self_attention(scope / "GptOssAttention", normed, sequence, model.attention);
+  const Tensor hidden = norm(scope / "post_self_attention_layer_norm", attended, model.norm());
+  const Tensor y = mixture_of_experts(scope / "GptOssMlp", hidden, sequence, model.mixture);
+  return scope.dropout("output", attended + y);
 }
 
 std::vector<TensorPair> tensors(const ModelOptions& model) {

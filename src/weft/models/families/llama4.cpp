@@ -4,8 +4,7 @@
 #include <numeric>
 
 #include "weft/models/family.h"
-#include "weft/models/tensor_table.h"
-#include "weft/models/translation.h"
+#include "weft/models/hf/translation.h"
 
 namespace weft {
 namespace {
@@ -27,8 +26,8 @@ void configure(ModelKeys& keys, ModelOptions& model) {
   const int64_t without_rope = keys.integer("nope_layer_interval");
   const int64_t with_experts = keys.integer("interleave_moe_layer_step");
   keys.tolerate("inhomogeneous_layer_cycle_interval");
-  const int64_t period =
-      std::min(std::lcm(std::max<int64_t>(1, without_rope), with_experts), model.layers.count);
+  const int64_t period = std::min(std::lcm(std::max<int64_t>(1, without_rope), with_experts),
+                                  keys.integer("num_decoder_layers"));
   model.cycle.clear();
   for (int64_t number = 1; number <= period; ++number) {
     const bool rotates = without_rope <= 0 || number % without_rope != 0;
@@ -38,9 +37,14 @@ void configure(ModelKeys& keys, ModelOptions& model) {
 
 Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
              const ModelOptions& model) {
-  return llama_layer(scope, x, sequence, model, [&](const Tensor& in) {
-    return routed_and_shared(scope / "Llama4MoEBlock_0", in, sequence, model);
-  });
+  const Tensor normed = norm(scope / "pre_self_attention_layer_norm", x, model.norm());
+  const Tensor attended =
+      x + self_attention(scope / "self_attention", normed, sequence, model.attention);
+  const Tensor hidden = norm(scope / "post_self_attention_layer_norm", attended, model.norm());
+  const Tensor y = model.kind.has_experts
+                       ? routed_and_shared(scope / "Llama4MoEBlock_0", hidden, sequence, model)
+                       : mlp(scope / "mlp", hidden, model.mlp);
+  return scope.dropout("output", attended + y);
 }
 
 std::vector<TensorPair> tensors(const ModelOptions& model) {
@@ -95,10 +99,9 @@ void translate(Translation& t) {
 }  // namespace
 
 Families llama4_families() {
-  return {{"llama4",
-           configure,
-           layer,
-           {{"llama4", "llama4_text", "Llama4ForCausalLM", tensors, translate}}}};
+  HuggingFaceFamily theirs = {"llama4", "llama4_text", "Llama4ForCausalLM", tensors, translate};
+  theirs.nests_causal_model = true;
+  return {{"llama4", configure, layer, {theirs}}};
 }
 
 }  // namespace weft

@@ -1,14 +1,16 @@
-#include "weft/models/huggingface.h"
+#include "weft/models/hf/huggingface.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "weft/base/arithmetic.h"
+#include "weft/config/config.h"
+#include "weft/config/key_table.h"
 #include "weft/io/json.h"
-#include "weft/models/config_classes.h"
 #include "weft/models/family.h"
-#include "weft/models/translation.h"
-#include "weft/models/vision_in_transformers.h"
+#include "weft/models/hf/config_classes.h"
+#include "weft/models/hf/translation.h"
+#include "weft/models/hf/vision_towers.h"
 
 namespace weft {
 namespace {
@@ -86,9 +88,9 @@ std::map<std::string, std::string> keys_from_huggingface(const Json& theirs) {
   return texts;
 }
 
-Json huggingface_config(const Config& config, const std::string& model_type) {
-  ModelKeys keys(config);
-  const ModelOptions options = ModelOptions::from(keys);
+Json huggingface_config(ModelKeys& keys, const std::string& model_type) {
+  const Config& config = keys.config();
+  const ModelOptions options = read_model(keys);
   const std::vector<HuggingFaceFamily>& kinds = family_of(options.block).in_transformers;
   const auto family = std::ranges::find_if(kinds, [&](const HuggingFaceFamily& kind) {
     if (!model_type.empty()) return kind.model_type == model_type;
@@ -105,7 +107,7 @@ Json huggingface_config(const Config& config, const std::string& model_type) {
   for (const Key* key : keys.changed(true))
     translation.require(key->role != KeyRole::kModel || translation.keys().contains(key->name),
                         key->name);
-  return options.vision ? with_vision_config(translation.fields(), config, options)
+  return options.vision ? with_vision_config(translation.fields(), keys, options)
                         : translation.fields();
 }
 

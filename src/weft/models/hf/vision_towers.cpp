@@ -1,7 +1,8 @@
-#include "weft/models/vision_in_transformers.h"
+#include "weft/models/hf/vision_towers.h"
 
 #include "weft/io/json.h"
-#include "weft/models/translation.h"
+#include "weft/models/hf/translation.h"
+#include "weft/models/keys.h"
 
 namespace weft {
 namespace {
@@ -143,9 +144,9 @@ std::map<std::string, std::string> vision_keys_from_huggingface(const Json& thei
   return texts;
 }
 
-Json with_vision_config(Json text, const Config& config, const ModelOptions& model) {
+Json with_vision_config(Json text, const ModelKeys& keys, const ModelOptions& model) {
   const VisionOptions& vision = model.vision.value();
-  Translation t(config, model, Json::object());
+  Translation t(keys.config(), model, Json::object());
   translate(t, vision.is_gemma());
   const int64_t pooled = vision.width * vision.geometry.pool * vision.geometry.pool;
   t.require(vision.is_gemma() || vision.mlp_width == pooled, "intermediate_size_for_vit");

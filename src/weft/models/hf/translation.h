@@ -1,11 +1,12 @@
 #pragma once
 
-#include <functional>
-
+#include "weft/base/error.h"
 #include "weft/io/json.h"
 #include "weft/models/options.h"
 
 namespace weft {
+
+class Config;
 
 // Between a config.json's fields and Weft's keys. A family states each correspondence once, and it
 // serves an import and an export. Whatever the other side cannot express is refused by name.

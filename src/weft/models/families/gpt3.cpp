@@ -2,8 +2,7 @@
 
 #include "weft/base/arithmetic.h"
 #include "weft/models/family.h"
-#include "weft/models/tensor_table.h"
-#include "weft/models/translation.h"
+#include "weft/models/hf/translation.h"
 
 namespace weft {
 namespace {
@@ -75,7 +74,9 @@ void translate(Translation& t) {
 }  // namespace
 
 Families gpt3_families() {
-  return {{"gpt3", configure, layer, {{"gpt3", "gpt2", "GPT2LMHeadModel", tensors, translate}}}};
+  HuggingFaceFamily theirs = {"gpt3", "gpt2", "GPT2LMHeadModel", tensors, translate};
+  theirs.has_inputs_first = true;
+  return {{"gpt3", configure, layer, {theirs}}};
 }
 
 }  // namespace weft

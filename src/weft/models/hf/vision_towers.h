@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "weft/models/huggingface.h"
+#include "weft/models/hf/huggingface.h"
 
 // How vision towers correspond to those of Transformers, in both directions.
 
@@ -19,7 +19,7 @@ std::optional<std::string> name_in_tower(std::string name);
 std::map<std::string, std::string> vision_keys_from_huggingface(const Json& theirs);
 
 // The config.json of the whole model, without its special tokens, from that of its text part.
-Json with_vision_config(Json text, const Config& config, const ModelOptions& model);
+Json with_vision_config(Json text, const ModelKeys& keys, const ModelOptions& model);
 
 // The files from which Transformers makes the model's processor, by name.
 std::map<std::string, Json> processor_files(const ImageGeometry& geometry);

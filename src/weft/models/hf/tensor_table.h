@@ -1,8 +1,59 @@
 #pragma once
 
-#include "weft/models/huggingface.h"
+#include "weft/models/options.h"
 
 namespace weft {
+
+// One of our weights, and its counterpart in Transformers.
+struct TensorPair {
+  // What their axes are, from ours.
+  enum class Arrangement {
+    kLinear,       // With `input_axes`, [outputs, inputs]; else the same.
+    kInputsFirst,  // [inputs, outputs], or with no `input_axes` one axis.
+    kReversed,
+    kConvolution,  // [outputs, channels, lines, columns], from [lines, columns, channels, outputs].
+    kEachExpert,   // One kLinear tensor for each index of the first, which stands for a "#".
+    kHalf,         // The same, but ours is the `part`th half of their last axis.
+    kAlternate,    // Or every second element of it, from `part` on.
+  };
+
+  // In both, a "*" stands for the layer's number.
+  std::string name;
+  std::string their_name;
+  int input_axes = 0;  // So many of the first axes are a product's inputs.
+  double scale = 1;    // Weft's values are theirs times this, plus `offset`.
+  bool is_rotated =
+      false;  // Its last axis is a head's features, of which they pair i with i + half.
+  double offset = 0;
+  Arrangement arrangement = Arrangement::kLinear;
+  int part = 0;
+  bool is_query = false;
+  // Their layer's number is ours times the step, plus the first.
+  int64_t layer_step = 1;
+  int64_t first_layer = 0;
+
+  // If there are any, their matrix is not kept whole, but as these: each with some of its rows.
+  struct Portion {
+    std::string name;
+    std::vector<int64_t> rows;
+  };
+  std::vector<Portion> portions;
+};
+
+class Translation;
+
+struct HuggingFaceFamily {
+  std::string block;
+  std::string model_type;
+  std::string architecture;
+  std::vector<TensorPair> (*tensors)(const ModelOptions& options);
+  void (*translate)(Translation& translation);
+  // Whether a model may be exported as this. Null: always.
+  bool (*suits)(const ModelOptions& options) = nullptr;
+  bool has_inputs_first = false;  // Its dense layers are Conv1D, with [inputs, outputs] weights.
+  // With a vision tower, their text model is a module with its own head, and not only the layers.
+  bool nests_causal_model = false;
+};
 
 // Builds a family's list of tensor pairs. It may name tensors that a model lacks.
 class TensorTable {
