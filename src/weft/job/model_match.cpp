@@ -2,6 +2,7 @@
 
 #include "weft/base/error.h"
 #include "weft/config/images.h"
+#include "weft/config/load.h"
 #include "weft/io/json.h"
 #include "weft/job/options/model.h"
 #include "weft/job/options/tokenizer.h"
