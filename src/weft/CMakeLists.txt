@@ -35,7 +35,7 @@ add_library(weft::cli ALIAS weft_cli)
 
 add_executable(weft main.cpp)
 target_link_libraries(weft PRIVATE weft_cli)
-set_source_files_properties(cli/command_line.cpp cluster/agreement.cpp bench/summary.cpp PROPERTIES
+set_source_files_properties(cli/command_line.cpp job/agreement.cpp bench/summary.cpp PROPERTIES
   COMPILE_DEFINITIONS WEFT_VERSION="${PROJECT_VERSION}")
 weft_warnings(weft)
 install(TARGETS weft DESTINATION ${WEFT_PROGRAM_DIR} COMPONENT program)

@@ -6,9 +6,7 @@
 
 #include "support/backends.h"
 #include "support/text_run.h"
-#include "weft/backend/configured.h"
 #include "weft/backend/xla/attention_check.h"
-#include "weft/backend/xla/clients.h"
 #include "weft/job/options/backend.h"
 #include "weft/nn/axes.h"
 #include "weft/train/step_programs.h"
@@ -75,15 +73,18 @@ TEST_F(Compile, ForTpusOverlapsGathersAndHoldsNoLengthByLength) {
   const Config config = config_of(keys +
                                   " optimizer_memory_host_offload=true dataset_type=grain "
                                   "grain_train_files=unread max_segments_per_seq=8");
-  const std::shared_ptr<xla::Client> client = xla::open_compiler(config);
-  const std::unique_ptr<Backend> backend = make_xla_backend(client, xla_options(config, *client));
+  const Devices devices = open_compiler(device_request(config), described_devices(config));
+  const std::unique_ptr<Backend> backend =
+      make_backend(devices, backend_options(config, devices, Job::kTrain), Processes::alone());
   const CompileOptions options = training_compile_options(config);
   const StepPrograms programs(config, backend->target(options));
   const xla::AttentionTypes types = {
       {DType::kBFloat16, {kBatch(1), kLength(8192), kHeads(32), kHeadDim(128)}},
-      {DType::kBFloat16, {kBatch(1), kKvLength(8192), kKvHeads(8), kHeadDim(128)}}};
-  backend->compile(xla::attention_trial(types, xla::choose_attention(options, traits_of(*client))),
-                   options);
+      {DType::kBFloat16, {kBatch(1), kKvLength(8192), kKvHeads(8), kHeadDim(128)}},
+      128};
+  backend->compile(
+      xla::attention_trial(types, xla::choose_attention(options, devices.traits().value())),
+      options);
   backend->compile(programs.initialization());
   std::_Exit(0);
 }

@@ -60,7 +60,7 @@ TEST_F(Plugins, AbsentHardwareIsAnErrorWithTheRemedy) {
   expect_refusal(train_ + "hardware=gpu backend=cpu",
                  mentions("backend=cpu", "hardware=gpu", "backend=xla"));
   expect_refusal(train_ + "backend=xla hardware=cpu", mentions("weft plugins install cpu"));
-  if (xla::find_accelerators().tpus == 0)
+  if (find_accelerators().tpus == 0)
     expect_refusal(train_ + "hardware=tpu", mentions("hardware=tpu", "no TPU", "weft compile"));
 }
 

@@ -8,6 +8,7 @@
 #include "support/text_run.h"
 #include "weft/cluster/job_key.h"
 #include "weft/cluster/tcp/handshake.h"
+#include "weft/job/options/cluster.h"
 
 namespace weft::testing {
 namespace {
@@ -129,7 +130,9 @@ TEST_F(Coordinated, ATrueRankIsToldWhichKeyDiffers) {
 
 TEST(JobKeys, OfAJobWithNoNameHoldAllItsKeys) {
   const auto key = [](const std::string& keys, std::time_t now = 0) {
-    return JobKey::of(preview_config({.arguments = words(keys), .now = now}), 2).bytes;
+    return JobKey::of(meeting_options(preview_config({.arguments = words(keys), .now = now})).job,
+                      2)
+        .bytes;
   };
   EXPECT_NE(key("steps=1"), key("steps=2"));
   EXPECT_EQ(key("steps=1 head_dim=8"), key("head_dim=8 steps=1 memory_limit_bytes=9", 1000));

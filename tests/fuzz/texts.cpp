@@ -1,7 +1,6 @@
 // Configurations, tokenizers, chat templates, requests and replies.
 #include "fuzz/targets.h"
 #include "support/reply_templates.h"
-#include "weft/backend/configured.h"
 #include "weft/base/error.h"
 #include "weft/chat/conversation.h"
 #include "weft/chat/transcript.h"
@@ -15,6 +14,7 @@
 #include "weft/decode/loaded_model.h"
 #include "weft/io/yaml.h"
 #include "weft/job/job_config.h"
+#include "weft/job/options/backend.h"
 #include "weft/plan/calibration/step_keys.h"
 #include "weft/plan/calibration/store.h"
 #include "weft/serve/api_request.h"
@@ -165,7 +165,8 @@ struct FuzzedServer {
   Config config = load_job_config({{"load_parameters_path=" + fixture("seeing/gemma3"),
                                     "use_multimodal=true", "max_target_length=128"}},
                                   Job::kDecode);
-  std::unique_ptr<Backend> backend = configured_cpu_backend(config, Processes::alone());
+  std::unique_ptr<Backend> backend =
+      make_backend({}, backend_options(config, {}, Job::kDecode), Processes::alone());
   LoadedModel model{config, *backend, 1, Processes::alone()};
   ServedModel served{model, "m"};
   Engine engine{config, model.runner, model.tokenizer, 1};

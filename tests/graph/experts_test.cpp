@@ -9,7 +9,7 @@
 #include "support/errors.h"
 #include "support/platform.h"
 #include "support/program_facts.h"
-#include "weft/backend/xla/traits.h"
+#include "weft/backend/lowering.h"
 #include "weft/graph/autodiff.h"
 #include "weft/graph/collectives.h"
 #include "weft/graph/loop.h"

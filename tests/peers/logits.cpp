@@ -2,16 +2,17 @@
 // token to the standard output, as float32.
 #include <cstdio>
 
-#include "weft/backend/configured.h"
 #include "weft/decode/generator.h"
 #include "weft/decode/loaded_model.h"
 #include "weft/io/json.h"
 #include "weft/job/job_config.h"
+#include "weft/job/options/backend.h"
 
 int main(int argc, char** argv) {
   using namespace weft;
   Config config = load_job_config({{argv + 1, argv + argc}}, Job::kDecode);
-  const std::unique_ptr<Backend> backend = configured_cpu_backend(config, Processes::alone());
+  const std::unique_ptr<Backend> backend =
+      make_backend({}, backend_options(config, {}, Job::kDecode), Processes::alone());
   const Tokens tokens = parse_token_ids(config.text("prompt"));
   config.derive("max_target_length", tokens.size());
   Runner runner(config, checkpoint_to_decode(config), *backend, 1);

@@ -2,14 +2,15 @@
 // tokens, the tiles and the logits to it, as safetensors.
 #include "../support/sight.h"
 
-#include "weft/backend/configured.h"
 #include "weft/io/safetensors.h"
 #include "weft/job/job_config.h"
+#include "weft/job/options/backend.h"
 
 int main(int argc, char** argv) {
   using namespace weft;
   const Config config = load_job_config({{argv + 2, argv + argc}}, Job::kDecode);
-  const testing::Sight sight(config, *configured_cpu_backend(config, Processes::alone()));
+  const testing::Sight sight(
+      config, *make_backend({}, backend_options(config, {}, Job::kDecode), Processes::alone()));
   const std::array bytes = {std::as_bytes(std::span(sight.tokens)),
                             std::as_bytes(std::span(sight.tiles)),
                             std::as_bytes(std::span(sight.logits))};

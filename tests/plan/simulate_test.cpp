@@ -4,7 +4,6 @@
 #include "support/backends.h"
 #include "support/families.h"
 #include "support/text_run.h"
-#include "weft/backend/configured.h"
 #include "weft/config/builtin.h"
 #include "weft/job/options/backend.h"
 #include "weft/job/options/model.h"
@@ -131,8 +130,10 @@ TEST(Simulation, MemoryIsNearTheCpuBackEndsOwnPlan) {
                   more);
     plan::Hardware cpu = plan::parse_hardware(kChip, "");
     cpu.platform = "cpu";
-    const TrainingPlan real(config, StepPrograms(config), *configured_cpu_backend(config),
-                            training_compile_options(config));
+    const TrainingPlan real(
+        config, StepPrograms(config),
+        *make_backend({}, backend_options(config, {}, Job::kTrain), Processes::alone()),
+        training_compile_options(config));
     EXPECT_NEAR(static_cast<double>(Estimate(trace_run(config, cpu), cpu).memory.on_device()) /
                     static_cast<double>(real.need.total_bytes()),
                 1, 0.1)

@@ -5,7 +5,7 @@
 #include "support/learning.h"
 #include "support/meshes.h"
 #include "support/program_facts.h"
-#include "weft/backend/xla/traits.h"
+#include "weft/backend/lowering.h"
 #include "weft/job/options/sharding.h"
 #include "weft/nn/axes.h"
 #include "weft/train/remat_policies.h"

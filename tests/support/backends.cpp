@@ -3,8 +3,6 @@
 #include <utility>
 
 #include "support/configs.h"
-#include "weft/backend/configured.h"
-#include "weft/backend/xla/clients.h"
 #include "weft/base/environment.h"
 #include "weft/job/options/backend.h"
 
@@ -33,9 +31,10 @@ std::string backend_keys() {
 
 std::unique_ptr<Backend> test_backend(const Config& config, CpuOptions options) {
   options.devices = static_cast<int>(config.integer("cpu_device_count"));
-  const std::shared_ptr<xla::Client> client = options.plain ? nullptr : xla::open_client(config);
-  return client ? make_xla_backend(client, xla_options(config, *client))
-                : make_cpu_backend(options);
+  const Devices devices = options.plain ? Devices() : open_devices(device_request(config));
+  return devices.client ? make_backend(devices, backend_options(config, devices, Job::kTrain),
+                                       Processes::alone())
+                        : make_cpu_backend(options);
 }
 
 std::unique_ptr<Backend> test_backend(CpuOptions options) {

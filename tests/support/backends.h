@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "weft/backend/cpu/cpu_backend.h"
-#include "weft/backend/xla/plugins/catalog.h"
+#include "weft/backend/plugins.h"
 #include "weft/config/config.h"
 
 // The same tests run on each back end. $WEFT_TEST_KEYS selects it, with keys such as backend=xla.

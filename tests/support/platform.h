@@ -2,14 +2,14 @@
 
 #include "support/backends.h"
 #include "support/configs.h"
-#include "weft/backend/xla/clients.h"
+#include "weft/job/options/backend.h"
 
 namespace weft::testing {
 
 // The plugin's name for the devices that $WEFT_TEST_KEYS selects, such as "cuda"; or "cpu".
 inline std::string test_platform() {
-  const std::shared_ptr<xla::Client> client = xla::open_client(config_of(backend_keys()));
-  return client ? client->platform() : "cpu";
+  const Devices devices = open_devices(device_request(config_of(backend_keys())));
+  return devices.client ? devices.traits().value().platform : "cpu";
 }
 
 }  // namespace weft::testing

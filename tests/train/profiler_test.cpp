@@ -7,7 +7,7 @@
 #include "support/configs.h"
 #include "support/errors.h"
 #include "support/text_run.h"
-#include "weft/backend/xla/plugins/catalog.h"
+#include "weft/backend/plugins.h"
 #include "weft/train/profile_report.h"
 
 namespace weft::testing {

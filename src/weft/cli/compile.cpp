@@ -7,9 +7,9 @@
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
 #include "weft/job/options/backend.h"
+#include "weft/job/preparation.h"
 #include "weft/plan/run_file.h"
 #include "weft/plan/simulation.h"
-#include "weft/train/preparation.h"
 
 namespace weft {
 

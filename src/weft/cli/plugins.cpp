@@ -1,4 +1,4 @@
-#include "weft/backend/xla/plugins/install.h"
+#include "weft/backend/plugins.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"

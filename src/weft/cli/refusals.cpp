@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "weft/backend/configured.h"
-#include "weft/backend/xla/machine.h"
 #include "weft/base/log.h"
 #include "weft/config/data_keys.h"
 #include "weft/config/fine_tuning.h"
@@ -12,8 +10,9 @@
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
 #include "weft/job/job_config.h"
+#include "weft/job/options/backend.h"
 #include "weft/job/options/model.h"
-#include "weft/train/preparation.h"
+#include "weft/job/preparation.h"
 #include "weft/train/profiler.h"
 
 namespace weft {
@@ -32,7 +31,7 @@ bool would_use_xla(const Config& config) {
   if (config.text("backend") != "auto") return config.text("backend") == "xla";
   if (asks_for_accelerator(config)) return true;
   if (config.text("hardware") == "cpu" || config.is_set("cpu_device_count")) return false;
-  const xla::Accelerators found = xla::find_accelerators();
+  const Accelerators found = find_accelerators();
   return !config.text("compile_topology").empty() || found.tpus + found.gpus > 0;
 }
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "weft/cluster/job_key.h"
 #include "weft/cluster/network.h"
-#include "weft/config/config.h"
 
 namespace weft {
 
@@ -26,8 +26,13 @@ struct Coordinator {
 // only if the job `uses_tpus` of this machine, by its metadata server. Nothing for one process.
 std::optional<Coordinator> find_coordinator(bool uses_tpus);
 
-// Joins every pair of processes by TCP. Each must prove that it has the JobKey of `config`, which
-// need only be a preview. Throws if they have not all come in time.
-std::unique_ptr<Network> meet_at(const Coordinator& coordinator, const Config& config);
+struct MeetingOptions {
+  JobIdentity job;
+  double timeout_seconds = 300;
+};
+
+// Joins every pair of processes by TCP. Each must prove that it has the job's JobKey. Throws if
+// they have not all come in time.
+std::unique_ptr<Network> meet_at(const Coordinator& coordinator, const MeetingOptions& options);
 
 }  // namespace weft

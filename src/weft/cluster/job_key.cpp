@@ -2,12 +2,11 @@
 
 #include "weft/base/environment.h"
 #include "weft/base/error.h"
-#include "weft/cluster/agreement.h"
-#include "weft/config/key_table.h"
+#include "weft/base/text.h"
 
 namespace weft {
 
-JobKey JobKey::of(const Config& config, int processes) {
+JobKey JobKey::of(const JobIdentity& job, int processes) {
   constexpr size_t kShortestSecret = 16;
   const std::string secret(trim(environment_variable("WEFT_JOB_SECRET").value_or("")));
   if (!secret.empty() && secret.size() < kShortestSecret) {
@@ -25,20 +24,13 @@ JobKey JobKey::of(const Config& config, int processes) {
     parts.push_back(fmt::format("{}={}", name, *value));
     break;
   }
-  const auto is_given = [&](const std::string& key) {
-    return config.is_set(key) && !config.origin(key).is_derived;
-  };
-  for (const std::string key : {"run_name", "base_output_directory"}) {
-    if (is_given(key)) parts.push_back(key + '=' + config.text(key));
-  }
+  if (job.run_name) parts.push_back("run_name=" + *job.run_name);
+  if (job.output_directory) parts.push_back("base_output_directory=" + *job.output_directory);
   std::string bytes = secret + '\n' + join(parts, "\n");
   // Ranks of a named job may differ in other keys, so that they can meet and be told which.
-  if (secret.empty() && !is_given("run_name")) {
+  if (secret.empty() && !job.run_name) {
     parts.emplace_back("no run_name, so that all of its keys count");
-    for (const Key& key : all_keys()) {
-      if (is_given(key.name) && !key.is_secret() && !may_differ_by_rank(key.name))
-        bytes += '\n' + key.name + '=' + config.display(key.name);
-    }
+    bytes += job.settings;
   }
   return {bytes, join(parts, ", ")};
 }

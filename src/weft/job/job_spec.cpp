@@ -3,13 +3,8 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "weft/backend/configured.h"
-#include "weft/backend/xla/clients.h"
-#include "weft/backend/xla/device_order.h"
 #include "weft/base/log.h"
 #include "weft/checkpoint/start.h"
-#include "weft/cluster/agreement.h"
-#include "weft/cluster/coordinator.h"
 #include "weft/cluster/launcher.h"
 #include "weft/config/data_keys.h"
 #include "weft/config/fine_tuning.h"
@@ -17,19 +12,21 @@
 #include "weft/data/resume/same_files.h"
 #include "weft/io/json.h"
 #include "weft/io/locations.h"
+#include "weft/job/agreement.h"
 #include "weft/job/job_config.h"
 #include "weft/job/options/backend.h"
+#include "weft/job/options/cluster.h"
+#include "weft/job/preparation.h"
 #include "weft/job/run_length.h"
 #include "weft/metrics/destinations.h"
-#include "weft/train/preparation.h"
 
 namespace weft {
 namespace {
 
-ConfigSources on_devices_of(const xla::Client* client, ConfigSources sources) {
-  if (client == nullptr || client->platform() == "cpu") return sources;
-  sources.accelerators = std::ssize(client->devices());
-  sources.slices = xla::count_slices(client->devices());
+ConfigSources on_devices_of(const Devices& devices, ConfigSources sources) {
+  if (!devices.are_accelerators()) return sources;
+  sources.accelerators = devices.count();
+  sources.slices = devices.slices();
   return sources;
 }
 
@@ -77,17 +74,19 @@ void fit_to_data(JobSpec& spec, const ConfigSources& given, Processes& processes
   pin_hub_data(config, splits, processes);
 }
 
-std::shared_ptr<xla::Client> find_client(Config preview, Job job, Processes& processes) {
-  if (job != Job::kCompile) return xla::open_client(preview, processes);
+Devices find_devices(Config preview, Job job, Processes& processes) {
+  if (job != Job::kCompile) return open_devices(device_request(preview), processes);
   if (preview.text("backend") == "cpu")
     fail("{}: `weft compile` runs XLA's compiler; remove that key", preview.cite("backend"));
   preview.derive("backend", "xla");
-  return preview.text("compile_topology").empty() ? xla::open_client(preview) : nullptr;
+  return preview.text("compile_topology").empty() ? open_devices(device_request(preview))
+                                                  : Devices();
 }
 
 JobSpec resolve(const ConfigSources& sources, Job job, Processes& processes, bool reads_data) {
-  JobSpec spec = {.job = job, .client = find_client(preview_config(sources), job, processes)};
-  const ConfigSources given = on_devices_of(spec.client.get(), sources);
+  JobSpec spec = {.job = job,
+                  .opened_devices = find_devices(preview_config(sources), job, processes)};
+  const ConfigSources given = on_devices_of(spec.opened_devices, sources);
   Config& config = spec.config;
   const OpenCheckpoints opened;
   spec.sources = given;
@@ -98,15 +97,13 @@ JobSpec resolve(const ConfigSources& sources, Job job, Processes& processes, boo
   if (reads_data) fit_to_data(spec, given, processes);
   log_config(config);
 
-  if (job == Job::kCompile && !spec.client) spec.client = xla::open_compiler(config);
-  if (spec.client) spec.devices = traits_of(*spec.client);
+  if (job == Job::kCompile && !spec.opened_devices.client)
+    spec.opened_devices = open_compiler(device_request(config), described_devices(config));
+  spec.devices = spec.opened_devices.traits();
   if (job != Job::kTrain && job != Job::kCompile) return spec;
-  settle_document_bound(
-      config,
-      spec.devices && xla::needs_document_bound(training_compile_options(config),
-                                                config.integer("head_dim"), *spec.devices),
-      spec.checkpoints.resumed);
-  if (job == Job::kTrain && spec.client && !config.text("compiled_trainstep_file").empty())
+  settle_document_bound(config, needs_document_bound(config, spec.devices),
+                        spec.checkpoints.resumed);
+  if (job == Job::kTrain && spec.devices && !config.text("compiled_trainstep_file").empty())
     spec.train_step = load_train_step(config);
   return spec;
 }
@@ -116,10 +113,11 @@ JobSpec resolve(const ConfigSources& sources, Job job, Processes& processes, boo
 std::unique_ptr<Network> connect_processes(const ConfigSources& sources) {
   if (is_launched_by_mpi()) return connect_launched_processes();
   const Config preview = preview_config(sources);
-  const std::optional<Coordinator> coordinator = preview.flag("skip_jax_distributed_system")
-                                                     ? std::nullopt
-                                                     : find_coordinator(xla::uses_tpus(preview));
-  return coordinator ? meet_at(*coordinator, preview) : nullptr;
+  const std::optional<Coordinator> coordinator =
+      preview.flag("skip_jax_distributed_system")
+          ? std::nullopt
+          : find_coordinator(uses_tpus(device_request(preview)));
+  return coordinator ? meet_at(*coordinator, meeting_options(preview)) : nullptr;
 }
 
 JobSpec resolve_job(const ConfigSources& sources, Job job, Processes& processes) {
@@ -143,7 +141,7 @@ JobSpec bind(const JobSpec& spec, const Topology& topology) {
       fail("{} holds the job to its devices", spec.config.cite(key));
   }
   JobSpec bound = spec;
-  bound.client.reset();
+  bound.opened_devices = {};
   ConfigSources& sources = bound.sources;
   sources.processes = topology.processes;
   sources.slices = topology.slices;
@@ -168,14 +166,13 @@ JobSpec bind(const JobSpec& spec, const Topology& topology) {
 
 std::unique_ptr<Backend> open_backend(const JobSpec& spec, Processes& processes) {
   const Config& config = spec.config;
-  if (spec.devices) {
-    const auto client = spec.client ? spec.client : xla::open_client(config, processes);
-    XlaOptions options = xla_options(config, *client, processes);
-    options.train_step = spec.train_step;
-    return make_xla_backend(client, std::move(options));
-  }
-  std::unique_ptr<Backend> backend = configured_cpu_backend(config, processes, spec.job);
-  if (config.text("dtype") != "float32")
+  const Devices devices = spec.devices && !spec.opened_devices.client
+                              ? open_devices(device_request(config), processes)
+                              : spec.opened_devices;
+  BackendOptions options = backend_options(config, devices, spec.job);
+  options.train_step = spec.train_step;
+  std::unique_ptr<Backend> backend = make_backend(devices, std::move(options), processes);
+  if (!spec.devices && config.text("dtype") != "float32")
     log_info("dtype={}: the CPU back end computes in float32{}", config.text("dtype"),
              spec.job == Job::kTrain &&
                      backend->target(training_compile_options(config)).rounds_matmul_operands

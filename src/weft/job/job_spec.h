@@ -3,8 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "weft/backend/xla/traits.h"
-#include "weft/backend/xla/xla_backend.h"
+#include "weft/backend/devices.h"
 #include "weft/cluster/processes.h"
 #include "weft/config/load.h"
 #include "weft/job/checkpoints.h"
@@ -19,7 +18,7 @@ struct JobSpec {
   ConfigSources sources;  // With the checkpoints' keys and the fitted ones.
   JobCheckpoints checkpoints;
   std::optional<xla::DeviceTraits> devices;  // Nothing on the CPU back end.
-  std::shared_ptr<xla::Client> client;
+  Devices opened_devices;
   std::optional<Precompiled> train_step;  // That of compiled_trainstep_file.
   // The run that last wrote metrics_file. Only the first process of a training run looks.
   std::string metrics_file_run;

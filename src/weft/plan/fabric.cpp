@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "weft/backend/xla/device_order.h"
+#include "weft/backend/lowering.h"
 #include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
 #include "weft/config/builtin.h"

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <set>
 
-#include "weft/backend/xla/plugins/catalog.h"
+#include "weft/backend/plugins.h"
 #include "weft/base/error.h"
 #include "weft/config/builtin.h"
 #include "weft/config/values.h"

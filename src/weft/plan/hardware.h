@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "weft/backend/xla/traits.h"
+#include "weft/backend/lowering.h"
 
 namespace weft::plan {
 

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "weft/backend/cpu/loss_tiles.h"
-#include "weft/backend/xla/attention_work.h"
+#include "weft/backend/lowering.h"
 #include "weft/base/error.h"
 #include "weft/graph/function.h"
 #include "weft/graph/type_rules.h"

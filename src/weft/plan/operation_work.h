@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "weft/backend/xla/lower.h"
+#include "weft/backend/lowering.h"
 #include "weft/graph/node.h"
 #include "weft/plan/workload.h"
 

@@ -2,13 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
-#include "weft/backend/configured.h"
-#include "weft/backend/cpu/legalize.h"
+#include "weft/backend/lowering.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/job/job_config.h"
 #include "weft/job/options/backend.h"
 #include "weft/job/options/model.h"
 #include "weft/job/options/sharding.h"
+#include "weft/job/preparation.h"
 #include "weft/models/accounting.h"
 #include "weft/plan/fusion.h"
 #include "weft/plan/hlo/dump_report.h"
@@ -129,9 +129,7 @@ Run run_of(const Config& config, const Program& step, const std::string& remat_p
 Run trace_run(Config config, const Hardware& hardware, bool explains) {
   require_countable(config);
   const std::optional<xla::DeviceTraits> devices = hardware.traits();
-  if (devices && config.integer("max_segments_per_seq") <= 0 &&
-      xla::needs_document_bound(training_compile_options(config), config.integer("head_dim"),
-                                *devices))
+  if (needs_document_bound(config, devices))
     config.derive("max_segments_per_seq", kChosenMaxDocuments);
   const Target target =
       devices ? xla::target_of(devices->platform,

@@ -1,6 +1,5 @@
 #include "weft/plan/yardstick.h"
 
-#include "weft/backend/configured.h"
 #include "weft/backend/host.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"

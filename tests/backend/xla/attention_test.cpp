@@ -157,7 +157,8 @@ TEST(AttentionCheck, StopsAWrongKernelAndNamesTheKey) {
       return emit(node.op, inputs);
     });
     const xla::AttentionTypes types = {{DType::kFloat32, {kRows(9), kA(500), kB(16), kD(32)}},
-                                       {DType::kFloat32, {kRows(9), kKeys(500), kC(8), kD(32)}}};
+                                       {DType::kFloat32, {kRows(9), kKeys(500), kC(8), kD(32)}},
+                                       32};
     return error_of(
         [&] { xla::check_attention(kernel, *make_cpu_backend(), types, {.max_documents = 32}); });
   };
@@ -173,7 +174,8 @@ TEST(AttentionCheck, PassesTwoSoundFormsInBFloat16) {
   Doctored dense(
       [](const Node& node, const Tensors& inputs) { return plain_definition(node.op, inputs); });
   const xla::AttentionTypes types = {{DType::kBFloat16, {kRows(1), kA(700), kB(8), kD(128)}},
-                                     {DType::kBFloat16, {kRows(1), kKeys(700), kC(2), kD(128)}}};
+                                     {DType::kBFloat16, {kRows(1), kKeys(700), kC(2), kD(128)}},
+                                     128};
   EXPECT_EQ(error_of([&] { xla::check_attention(dense, *test_backend(), types, {}); }), "no error");
 }
 

@@ -9,9 +9,7 @@
 #include "support/learning.h"
 #include "support/meshes.h"
 #include "support/tags.h"
-#include "weft/backend/configured.h"
 #include "weft/backend/xla/attention_check.h"
-#include "weft/backend/xla/clients.h"
 #include "weft/backend/xla/cudnn/attention.h"
 #include "weft/backend/xla/machine.h"
 #include "weft/graph/composites.h"
@@ -187,7 +185,7 @@ class Cudnn : public ::testing::Test {
                                       const RowSplit& split = {}) {
     return {{DType::kFloat32, {kBatch(rows), kLength(queries), kHeads(4), kHeadDim(8)}},
             {DType::kFloat32, {kBatch(rows), kKvLength(keys), kKvHeads(2), kHeadDim(8)}},
-            0,
+            8,
             pattern,
             split};
   }
@@ -377,7 +375,8 @@ TEST_F(Cudnn, TheCheckOnTheChipHasTheRunsSizeClasses) {
   for (const auto& [rows, classes] : {std::pair(2, 1), {4, 2}, {16, 3}}) {
     const xla::AttentionTypes types = {
         {DType::kBFloat16, {kBatch(rows), kLength(8192), kHeads(32), kHeadDim(128)}},
-        {DType::kBFloat16, {kBatch(rows), kKvLength(8192), kKvHeads(8), kHeadDim(128)}}};
+        {DType::kBFloat16, {kBatch(rows), kKvLength(8192), kKvHeads(8), kHeadDim(128)}},
+        128};
     const Program trial =
         xla::lower(xla::attention_trial(types, method), xla::trial_method(types, method)).program;
     EXPECT_EQ(std::ranges::count_if(schedule(trial.function().outputs),
@@ -431,20 +430,20 @@ TEST_F(Cudnn, EachFallBackIsReportedWithItsReasonAndCost) {
   const Config config = config_of(
       "compile_topology=h100-1 dataset_type=grain grain_train_files=unread "
       "max_segments_per_seq=32");
-  const std::shared_ptr<xla::Client> client = xla::open_compiler(config);
+  const Devices devices = open_compiler(device_request(config), described_devices(config));
   const CompileOptions options = training_compile_options(config);
-  const xla::AttentionMethod method = xla::choose_attention(options, traits_of(*client));
+  const xla::AttentionMethod method = xla::choose_attention(options, devices.traits().value());
   for (const auto& [pattern, split] :
        {std::pair<AttentionPattern, RowSplit>{{.window = 4096, .soft_cap = 50}, {}},
         {{.window = 4096, .chunk = 8192}, {32768, 8192}}}) {
     const xla::AttentionTypes types = {
         {DType::kBFloat16, {kBatch(1), kLength(16384), kHeads(16), kHeadDim(64)}},
         {DType::kBFloat16, {kBatch(1), kKvLength(16384), kKvHeads(8), kHeadDim(64)}},
-        0,
+        64,
         pattern,
         split,
         true};
-    make_xla_backend(client, xla_options(config, *client))
+    make_backend(devices, backend_options(config, devices, Job::kTrain), Processes::alone())
         ->compile(xla::attention_trial(types, method), options);
   }
   std::_Exit(method.kernel == kCudnn ? 0 : 1);

@@ -92,7 +92,7 @@ TEST(Machine, FindsTpusAndNotTheirLookAlikes) {
   }
   make_directories(root.path("dev"));
   root.write("dev/nvidiactl", "");
-  const xla::Accelerators found = xla::find_accelerators(root.path());
+  const Accelerators found = find_accelerators(root.path());
   EXPECT_EQ(found.tpus, 2);
   EXPECT_EQ(found.tpu_generation, "v6e");
   EXPECT_EQ(found.gpus, 0);

@@ -4,12 +4,12 @@
 #include "support/backends.h"
 #include "support/learning.h"
 #include "support/text_run.h"
-#include "weft/backend/configured.h"
 #include "weft/backend/xla/hlo/print.h"
 #include "weft/checkpoint/reader.h"
 #include "weft/io/file.h"
 #include "weft/job/checkpoints.h"
-#include "weft/train/preparation.h"
+#include "weft/job/options/backend.h"
+#include "weft/job/preparation.h"
 #include "weft/train/remat_policies.h"
 
 namespace weft::testing {

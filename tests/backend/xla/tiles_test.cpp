@@ -4,9 +4,9 @@
 #include "support/bench.h"
 #include "support/configs.h"
 #include "support/program_facts.h"
+#include "weft/backend/lowering.h"
 #include "weft/backend/xla/lower.h"
 #include "weft/backend/xla/mosaic/block_table.h"
-#include "weft/backend/xla/traits.h"
 #include "weft/train/step_programs.h"
 
 namespace weft::testing {

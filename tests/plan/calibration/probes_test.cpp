@@ -5,8 +5,6 @@
 
 #include "support/backends.h"
 #include "support/text_run.h"
-#include "weft/backend/configured.h"
-#include "weft/backend/xla/clients.h"
 #include "weft/job/options/backend.h"
 #include "weft/plan/calibration/measure.h"
 #include "weft/plan/hlo/dump.h"
@@ -121,8 +119,9 @@ TEST(Probes, SuitTheCardAndItsMemory) {
 [[noreturn]] void compile_probes(const std::string& topology) {
   unshare(CLONE_NEWNET);
   const Config config = config_of("jax_cache_dir= compile_topology=" + topology);
-  const std::shared_ptr<xla::Client> client = xla::open_compiler(config);
-  const std::unique_ptr<Backend> backend = make_xla_backend(client, xla_options(config, *client));
+  const Devices devices = open_compiler(device_request(config), described_devices(config));
+  const std::unique_ptr<Backend> backend =
+      make_backend(devices, backend_options(config, devices, Job::kTrain), Processes::alone());
   for (const plan::Probe& probe : plan::all_probes()) {
     const plan::ProbeSize size = {plan::ProbedDevices::kAccelerator,
                                   std::min<int64_t>(4, probe.largest_scale),

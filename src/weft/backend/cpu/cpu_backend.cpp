@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "weft/backend/cpu/cpu_buffer.h"
-#include "weft/backend/cpu/legalize.h"
 #include "weft/backend/cpu/local_devices.h"
 #include "weft/backend/cpu/machine.h"
 #include "weft/backend/cpu/parallel.h"
@@ -11,6 +10,7 @@
 #include "weft/backend/cpu/recorder.h"
 #include "weft/backend/cpu/routine.h"
 #include "weft/backend/cpu/simd/kernels.h"
+#include "weft/backend/lowering.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/cluster/machine_share.h"

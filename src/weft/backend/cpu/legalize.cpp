@@ -1,4 +1,4 @@
-#include "weft/backend/cpu/legalize.h"
+#include "weft/backend/lowering.h"
 
 #include "weft/backend/cpu/accumulation.h"
 #include "weft/base/error.h"

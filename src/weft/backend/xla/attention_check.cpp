@@ -128,7 +128,7 @@ Program attention_trial(const AttentionTypes& types, const AttentionMethod& meth
     return (random_uniform(random_key(seed), shape) * 2 - 1) * scale;
   };
   const auto narrow = [&](const Tensor& x) { return convert(x, trial.query.dtype); };
-  const Dim values = keys[3].axis(trial.value_features == 0 ? keys[3].size : trial.value_features);
+  const Dim values = keys[3].axis(trial.value_features);
   // Scores have a deviation of 2, so that a few keys matter and a wrong mask shows.
   Tensors operands = {narrow(drawn(1, trial.query.shape, 6 / std::sqrt(keys[3].size))),
                       narrow(drawn(2, keys, 1)),

@@ -1,7 +1,7 @@
 #include "weft/backend/xla/cards.h"
 
 #include "weft/base/error.h"
-#include "weft/config/builtin.h"
+#include "weft/io/builtin.h"
 
 namespace weft::xla {
 namespace {

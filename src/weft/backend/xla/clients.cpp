@@ -1,5 +1,4 @@
-#include "weft/backend/xla/clients.h"
-
+// Loads the plugin that a request needs, and opens its devices or its compiler.
 #include <unistd.h>
 
 #include <algorithm>
@@ -7,16 +6,17 @@
 #include <map>
 #include <set>
 
+#include "weft/backend/devices.h"
 #include "weft/backend/host.h"
+#include "weft/backend/plugins.h"
 #include "weft/backend/xla/cards.h"
 #include "weft/backend/xla/machine.h"
 #include "weft/backend/xla/mlir.h"
-#include "weft/backend/xla/plugins/catalog.h"
+#include "weft/backend/xla/pjrt/client.h"
 #include "weft/backend/xla/plugins/environment.h"
 #include "weft/base/checksum.h"
 #include "weft/base/environment.h"
 #include "weft/base/log.h"
-#include "weft/config/builtin.h"
 #include "weft/io/paths.h"
 
 namespace weft::xla {
@@ -24,20 +24,20 @@ namespace {
 
 constexpr double kGpuMemoryShare = 0.9;  // The rest is for CUDA's and NCCL's own use.
 
-// `name` is the plugin's, and `asker` the key that wants it.
-const Plugin& load_plugin(const Config& config, const std::string& name, const std::string& asker,
-                          const std::string& tpu_generation) {
-  std::string path = expand_home(config.text("pjrt_plugin"));
+// `name` is the plugin's, and `asker` cites the key that wants it.
+const Plugin& load_plugin(const DeviceRequest& request, const std::string& name,
+                          const std::string& asker, const std::string& tpu_generation) {
+  std::string path = request.plugin;
   if (path.empty()) path = find_plugin(name).value_or("");
   if (path.empty())
     fail(
         "{}: the {} plugin is not installed; run `weft plugins install {}`, or give "
         "pjrt_plugin=PATH",
-        config.cite(asker), name, name);
+        asker, name, name);
   if (name == "cuda") load_cuda_libraries(path);
   // Another version may lack a flag, which would end the process.
   if (path == plugin_wheel("tpu").installed_path())
-    tune_libtpu(tpu_generation, config.integer("num_experts") > 1);
+    tune_libtpu(tpu_generation, request.has_experts);
   return Plugin::load(path);
 }
 
@@ -50,32 +50,31 @@ std::string kind_of_plugin(const std::string& path) {
 }
 
 // The plugin of the accelerators that hardware=auto would take, if any.
-std::string automatic_choice(const Config& config, const Accelerators& found) {
-  if (config.text("hardware") != "auto" || config.is_set("cpu_device_count")) return "";
+std::string automatic_choice(const DeviceRequest& request, const Accelerators& found) {
+  if (request.hardware != HardwareChoice::kAuto || request.cpu_devices.is_set) return "";
   return found.tpus > 0 ? "tpu" : found.gpus > 0 ? "cuda" : "";
 }
 
 // The plugin to use: cpu, cuda, rocm, tpu or other; or empty for the CPU back end.
-std::string choose_plugin(const Config& config, const Accelerators& found) {
-  const std::string& backend = config.text("backend");
-  const std::string& hardware = config.text("hardware");
-  std::string asked = hardware.starts_with("gpu") ? "cuda" : hardware;
-  const std::string& path = config.text("pjrt_plugin");
-  if (backend == "cpu") {
-    if (asked == "cuda" || asked == "tpu" || !path.empty())
-      fail("{} rules out {}; use backend=xla", config.cite("backend"),
-           config.cite(path.empty() ? "hardware" : "pjrt_plugin"));
+std::string choose_plugin(const DeviceRequest& request, const Accelerators& found) {
+  const std::string asked = request.hardware == HardwareChoice::kGpu   ? "cuda"
+                            : request.hardware == HardwareChoice::kTpu ? "tpu"
+                                                                       : "";
+  const std::string& path = request.plugin;
+  if (request.backend == BackendChoice::kCpu) {
+    if (!asked.empty() || !path.empty())
+      fail("{} rules out {}; use backend=xla", request.backend.cited,
+           path.empty() ? request.hardware.cited : request.plugin.cited);
     return "";
   }
-  if (!path.empty()) {
-    const std::string kind = kind_of_plugin(path);
-    return !kind.empty() ? kind : asked == "auto" ? "other" : asked;
-  }
-  if (asked == "cuda" || asked == "tpu") return asked;
-  if (std::string present = automatic_choice(config, found);
-      !present.empty() && (backend == "xla" || find_plugin(present)))
+  if (std::string kind = path.empty() ? "" : kind_of_plugin(path); !kind.empty()) return kind;
+  if (!asked.empty()) return asked;
+  if (!path.empty()) return request.hardware == HardwareChoice::kCpu ? "cpu" : "other";
+  const bool needs_xla = request.backend == BackendChoice::kXla;
+  if (std::string present = automatic_choice(request, found);
+      !present.empty() && (needs_xla || find_plugin(present)))
     return present;
-  return backend == "xla" ? "cpu" : "";
+  return needs_xla ? "cpu" : "";
 }
 
 // Ranks on one machine divide its cards, unless the launcher already has.
@@ -142,10 +141,11 @@ void require_devices_held_once(const Client& client, Processes& processes) {
   }
 }
 
-std::shared_ptr<Client> connect_client(const Config& config, Processes& processes) {
-  const Accelerators found = config.text("backend") == "cpu" ? Accelerators() : find_accelerators();
-  const std::string name = choose_plugin(config, found);
-  if (const std::string idle = automatic_choice(config, found); name.empty() && !idle.empty()) {
+std::shared_ptr<Client> connect_client(const DeviceRequest& request, Processes& processes) {
+  const Accelerators found =
+      request.backend == BackendChoice::kCpu ? Accelerators() : find_accelerators();
+  const std::string name = choose_plugin(request, found);
+  if (const std::string idle = automatic_choice(request, found); name.empty() && !idle.empty()) {
     log_warning(
         "running on the CPU, though this machine has an accelerator; `weft plugins install {}` "
         "lets Weft use it",
@@ -154,12 +154,12 @@ std::shared_ptr<Client> connect_client(const Config& config, Processes& processe
   processes.require_same("the plugin that they would use", name.empty() ? "none" : name);
   if (name.empty()) return nullptr;
 
-  const bool is_given = !config.text("pjrt_plugin").empty();
+  const bool is_given = !request.plugin.value.empty();
   if ((name == "tpu" && found.tpus == 0) || (name == "cuda" && found.gpus == 0 && !is_given)) {
     fail(
         "{}: this machine has no {}. Use hardware=cpu, or `weft compile compile_topology={}` to "
         "check the run without one",
-        config.cite(is_given ? "pjrt_plugin" : "hardware"),
+        is_given ? request.plugin.cited : request.hardware.cited,
         name == "tpu" ? "TPU" : "NVIDIA GPU, or no driver for it",
         name == "tpu" ? "v6e-8" : "h100-8");
   }
@@ -168,19 +168,20 @@ std::shared_ptr<Client> connect_client(const Config& config, Processes& processe
         "XLA's CPU plugin has one process only; use backend=cpu, or cpu_device_count for more "
         "devices");
   prepare_environment(found.tpus > 0);
-  if (config.flag("dump_hlo") && (processes.rank() == 0 || config.flag("dump_hlo_upload_all")))
-    add_xla_flags(config.text("dump_hlo_xla_flags"));
+  if (request.dump_flags && (processes.rank() == 0 || request.dumps_on_all_ranks))
+    add_xla_flags(*request.dump_flags);
 
   Settings settings;
-  if (name == "cpu") settings["cpu_device_count"] = config.integer("cpu_device_count");
+  if (name == "cpu") settings["cpu_device_count"] = request.cpu_devices.value;
   if (name == "cuda" || name == "rocm") {
     settings = gpu_settings(processes, processes.all_gather(Channel::kMain, machine_and_cards()),
                             found.gpus);
     // The limit is read before any plan is made, so it must allow whatever one may offload.
     allow_pinned_memory(cpu::available_memory());
   }
+  const bool is_automatic = request.hardware == HardwareChoice::kAuto;
   const Plugin& plugin = load_plugin(
-      config, name, config.text("hardware") == "auto" || name == "cpu" ? "backend" : "hardware",
+      request, name, is_automatic || name == "cpu" ? request.backend.cited : request.hardware.cited,
       found.tpu_generation);
   std::shared_ptr<Client> client;
   try {
@@ -191,58 +192,66 @@ std::shared_ptr<Client> connect_client(const Config& config, Processes& processe
     fail("{} could not open its devices: {}. Check the driver, or use hardware=cpu", plugin.path(),
          error.what());
   }
-  const std::string& hardware = config.text("hardware");
   const std::string& platform = client->platform();
-  if (hardware != "auto" &&
-      !hardware.starts_with(platform == "cuda" || platform == "rocm" ? "gpu" : platform))
-    fail("{}: {} is a plugin for {}", config.cite("hardware"), plugin.path(), platform);
+  const bool is_as_asked =
+      request.hardware == HardwareChoice::kGpu
+          ? contains({"cuda", "rocm", "gpu"}, platform)
+          : platform == (request.hardware == HardwareChoice::kTpu ? "tpu" : "cpu");
+  if (!is_automatic && !is_as_asked)
+    fail("{}: {} is a plugin for {}", request.hardware.cited, plugin.path(), platform);
   return client;
 }
 
-}  // namespace
-
-bool uses_tpus(const Config& config) {
-  if (config.text("backend") == "cpu") return false;
-  const Accelerators found = find_accelerators();
-  return found.tpus > 0 && contains({"tpu", "other"}, choose_plugin(config, found));
-}
-
-std::shared_ptr<Client> open_client(const Config& config, Processes& processes) {
-  std::shared_ptr<Client> client = connect_client(config, processes);
-  if (!client) return nullptr;
-  // Destroying a client waits for the other ranks, so a refusal must come before that.
-  processes.guard([&] { require_devices_held_once(*client, processes); });
-  return client;
-}
-
-std::shared_ptr<Client> open_client(const Config& config) {
-  return connect_client(config, Processes::alone());
-}
-
-std::shared_ptr<Client> open_compiler(const Config& config) {
-  const TableRow row = builtin_topology(config.text("compile_topology")).value();
-  const int64_t slices = config.integer("num_slices");
+std::shared_ptr<Client> describe_client(const DeviceRequest& request,
+                                        const DescribedDevices& described) {
   prepare_environment(false);
-  if (config.flag("dump_hlo")) add_xla_flags(config.text("dump_hlo_xla_flags"));
-  if (row.at("plugin") == "cuda") {
+  if (request.dump_flags) add_xla_flags(*request.dump_flags);
+  if (described.plugin.value == "cuda") {
     constexpr int64_t kCardsInMachine = 8;
-    const int64_t cards = slices * std::stoll(row.at("devices_per_slice"));
+    const int64_t cards = described.slices * described.devices_per_slice;
     const std::string topology = fmt::format(
         "{}x1x{}", std::max<int64_t>(1, cards / kCardsInMachine), std::min(cards, kCardsInMachine));
-    const Card card = described_card(row.at("chip"));
+    const Card card = described_card(described.chip);
     return Client::describe(
-        load_plugin(config, "cuda", "compile_topology", ""), "",
+        load_plugin(request, "cuda", described.plugin.cited, ""), "",
         {{"target_config", card.target_config}, {"topology", topology}},
         static_cast<int64_t>(kGpuMemoryShare * static_cast<double>(card.memory_bytes)));
   }
   std::vector<int64_t> host;
-  for (const std::string& size : split(row.at("host"), 'x')) host.push_back(std::stoll(size));
+  for (const std::string& size : split(described.host, 'x')) host.push_back(std::stoll(size));
   return Client::describe(
-      load_plugin(config, "tpu", "compile_topology", split(row.at("shape"), ':')[0]),
-      row.at("shape"),
-      {{"num_slices", slices},
-       {"chip_config_name", row.at("chip")},
+      load_plugin(request, "tpu", described.plugin.cited, split(described.shape, ':')[0]),
+      described.shape,
+      {{"num_slices", described.slices},
+       {"chip_config_name", described.chip},
        {"chips_per_host_bounds", host}});
 }
 
+}  // namespace
 }  // namespace weft::xla
+
+namespace weft {
+
+bool uses_tpus(const DeviceRequest& request) {
+  if (request.backend == BackendChoice::kCpu) return false;
+  const Accelerators found = find_accelerators();
+  return found.tpus > 0 && contains({"tpu", "other"}, xla::choose_plugin(request, found));
+}
+
+Devices open_devices(const DeviceRequest& request, Processes& processes) {
+  Devices devices = {xla::connect_client(request, processes)};
+  // Destroying a client waits for the other ranks, so a refusal must come before that.
+  if (devices.client)
+    processes.guard([&] { xla::require_devices_held_once(*devices.client, processes); });
+  return devices;
+}
+
+Devices open_devices(const DeviceRequest& request) {
+  return {xla::connect_client(request, Processes::alone())};
+}
+
+Devices open_compiler(const DeviceRequest& request, const DescribedDevices& described) {
+  return {xla::describe_client(request, described)};
+}
+
+}  // namespace weft

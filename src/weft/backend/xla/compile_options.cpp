@@ -3,6 +3,9 @@
 #include <protozero/pbf_writer.hpp>
 #include <sstream>
 
+#include "weft/backend/xla/machine.h"
+#include "weft/backend/xla/pjrt/api.h"
+#include "weft/base/environment.h"
 #include "weft/base/text.h"
 
 namespace weft::xla {
@@ -19,18 +22,48 @@ int effort_level(const std::string& name) {
   return kLevels.at(name);
 }
 
+// Whatever the user names is left alone.
+void add_gpu_flags(bool has_collectives, bool has_experts, const Client& client,
+                   CompilerFlags& flags) {
+  const auto prefer = [&](const std::string& name, const std::string& value) {
+    if (environment_variable("XLA_FLAGS").value_or("").find("--" + name) == std::string::npos)
+      flags.emplace(name, value);
+  };
+  // It overestimates the memory, and recomputes matmuls and all-gathers in steps that fit.
+  std::string disabled = "rematerialization";
+  if (has_collectives) {
+    // Without it, a card waits for each of its collectives.
+    prefer("xla_gpu_enable_latency_hiding_scheduler", "true");
+    // Only one runs at a time, so a layer's all-gathers hide better as one.
+    prefer("xla_gpu_all_gather_combine_threshold_bytes", std::to_string(1 << 30));
+  }
+  // Older plugins lack the passes and the estimator that the rest is about.
+  constexpr int kRecentPjrt = 100;
+  if (has_collectives && client.plugin().api().pjrt_api_version.minor_version >= kRecentPjrt) {
+    // The scheduler takes an asynchronous copy into a loop's stack to last 5 ms, and hides
+    // collectives behind it and not behind matmuls.
+    disabled += ",dynamic-slice-copy-fusion-async-wrapper";
+    // Below O1, a ragged all-to-all makes it guess every operation's time. What else O1 does to
+    // loops, Weft has done.
+    if (has_experts) {
+      prefer("optimization_level", "O1");
+      prefer("xla_gpu_enable_while_loop_unrolling", "WHILE_LOOP_UNROLLING_NO_UNROLL");
+      disabled += ",collective-pipeliner-forward,collective-pipeliner-backward";
+    }
+  }
+  prefer("xla_disable_hlo_passes", disabled);
+}
+
 }  // namespace
 
-CompilerFlags parse_compiler_flags(const std::string& text) {
-  CompilerFlags flags;
-  std::istringstream words(text);
-  for (std::string word; words >> word;) {
-    if (!word.starts_with("--") || word.size() == 2)
-      fail("'{}' is not a flag; write --name=value", excerpt(word));
-    const size_t equals = word.find('=');
-    flags[word.substr(2, equals - 2)] =
-        equals == std::string::npos ? "true" : word.substr(equals + 1);
-  }
+CompilerFlags compiler_flags(const BackendOptions& options, int64_t devices, const Client& client) {
+  CompilerFlags flags = options.flags;
+  // The quicker form can lose a NaN.
+  if (client.platform() == "cpu") flags.emplace("xla_cpu_enable_fast_min_max", "false");
+  if (client.platform() == "cuda") add_gpu_flags(devices > 1, options.has_experts, client, flags);
+  if (client.platform() == "cuda" && !client.can_run() && can_plan_cudnn())
+    flags.emplace("xla_gpu_cudnn_deviceless_compilation_mode",
+                  "CUDNN_DEVICELESS_COMPILATION_ALWAYS");
   return flags;
 }
 
@@ -67,3 +100,20 @@ std::string compile_options(const std::vector<Device>& devices, const CompilerFl
 }
 
 }  // namespace weft::xla
+
+namespace weft {
+
+CompilerFlags parse_compiler_flags(const std::string& text) {
+  CompilerFlags flags;
+  std::istringstream words(text);
+  for (std::string word; words >> word;) {
+    if (!word.starts_with("--") || word.size() == 2)
+      fail("'{}' is not a flag; write --name=value", excerpt(word));
+    const size_t equals = word.find('=');
+    flags[word.substr(2, equals - 2)] =
+        equals == std::string::npos ? "true" : word.substr(equals + 1);
+  }
+  return flags;
+}
+
+}  // namespace weft

@@ -1,14 +1,12 @@
 #pragma once
 
+#include "weft/backend/devices.h"
 #include "weft/backend/xla/pjrt/client.h"
 
 namespace weft::xla {
 
-using CompilerFlags = std::map<std::string, std::string>;
-
-// From "--name=value --other". Throws an Error that says what is wrong, for the caller to say
-// where.
-CompilerFlags parse_compiler_flags(const std::string& text);
+// The flags of `options`, and those that Weft prefers on these devices.
+CompilerFlags compiler_flags(const BackendOptions& options, int64_t devices, const Client& client);
 
 // A CompileOptionsProto that runs replica i on devices[i]. If `memory_bytes` is positive, the
 // compiler plans for that much on each.

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <set>
 
+#include "weft/backend/lowering.h"
+
 namespace weft::xla {
 namespace {
 

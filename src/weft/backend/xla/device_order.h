@@ -9,11 +9,6 @@ namespace weft::xla {
 // else neighbours; the last axes, which talk most, choose first.
 std::vector<Device> order_devices(std::vector<Device> devices, const std::vector<int64_t>& mesh);
 
-// What each of the mesh's axes then takes of each physical one, the mesh's last first. `room` has
-// the torus's sizes, and then a chip's cores.
-std::vector<std::vector<int64_t>> torus_shares(std::vector<int64_t> room,
-                                               const std::vector<int64_t>& mesh);
-
 int64_t count_slices(const std::vector<Device>& devices);
 
 }  // namespace weft::xla

@@ -13,8 +13,8 @@ double plain_slowdown(const AttentionTypes& types) {
   constexpr double kBytesForScore = 64;  // About what `weft simulate` finds.
   constexpr double kFlopsForByte = 256;  // Roughly, on any recent accelerator.
   const int64_t of_keys = types.key.shape[3].size;
-  const int64_t of_values = types.value_features > 0 ? types.value_features : of_keys;
-  return 1 + kBytesForScore * kFlopsForByte / static_cast<double>(8 * of_keys + 6 * of_values);
+  return 1 + kBytesForScore * kFlopsForByte /
+                 static_cast<double>(8 * of_keys + 6 * types.value_features);
 }
 
 }  // namespace

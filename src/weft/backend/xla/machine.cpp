@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "weft/backend/xla/pjrt/client.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
 
@@ -53,11 +54,20 @@ bool can_plan_cudnn() {
          dlopen("libcudnn.so.9", RTLD_LAZY) != nullptr;
 }
 
+DeviceTraits traits_of(const Client& client) {
+  return {client.platform(), std::strtod(client.devices()[0].compute_capability.c_str(), nullptr),
+          client.platform() == "cuda" && (client.can_run() || can_plan_cudnn())};
+}
+
+}  // namespace weft::xla
+
+namespace weft {
+
 Accelerators find_accelerators(const std::string& root) {
-  Accelerators found = {.gpus = count_gpus(root)};
+  Accelerators found = {.gpus = xla::count_gpus(root)};
   const std::string bus = join_path(root, "sys/bus/pci/devices");
   for (const std::string& name : list_directory(bus)) {
-    if (const std::optional<std::string> generation = tpu_generation(join_path(bus, name))) {
+    if (const std::optional<std::string> generation = xla::tpu_generation(join_path(bus, name))) {
       ++found.tpus;
       found.tpu_generation = *generation;
     }
@@ -65,4 +75,4 @@ Accelerators find_accelerators(const std::string& root) {
   return found;
 }
 
-}  // namespace weft::xla
+}  // namespace weft

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "weft/backend/program_file.h"
 #include "weft/backend/xla/pjrt/client.h"
-#include "weft/backend/xla/program_file.h"
 
 namespace weft::xla {
 

@@ -1,4 +1,4 @@
-#include "weft/backend/xla/program_file.h"
+#include "weft/backend/program_file.h"
 
 #include <nlohmann/json.hpp>
 #include <random>

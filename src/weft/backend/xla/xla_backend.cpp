@@ -6,19 +6,22 @@
 #include <numeric>
 #include <set>
 
-#include "weft/backend/configured.h"
 #include "weft/backend/host.h"
+#include "weft/backend/lowering.h"
 #include "weft/backend/xla/attention_check.h"
+#include "weft/backend/xla/compile_options.h"
 #include "weft/backend/xla/device_order.h"
+#include "weft/backend/xla/dump.h"
 #include "weft/backend/xla/hlo/print.h"
+#include "weft/backend/xla/machine.h"
 #include "weft/backend/xla/pjrt/tracer.h"
 #include "weft/backend/xla/program_cache.h"
-#include "weft/backend/xla/traits.h"
 #include "weft/backend/xla/xla_executable.h"
 #include "weft/backend/xla/xspace.h"
 #include "weft/base/checksum.h"
 #include "weft/base/environment.h"
 #include "weft/base/log.h"
+#include "weft/io/paths.h"
 
 namespace weft {
 namespace {
@@ -51,11 +54,25 @@ std::optional<int64_t> needed_bytes(const std::string& message) {
   return 0;
 }
 
+xla::Dump dump_of_rank(HloDump dump, int rank) {
+  if (rank > 0)
+    dump.destination =
+        dump.is_of_all_ranks ? join_path(dump.destination, fmt::format("rank-{}", rank)) : "";
+  return {std::move(dump)};
+}
+
+const char* stablehlo_name(MatmulPrecision precision) {
+  return precision == MatmulPrecision::kDefault ? "DEFAULT"
+         : precision == MatmulPrecision::kHigh  ? "HIGH"
+                                                : "HIGHEST";
+}
+
 class XlaBackend final : public Backend {
  public:
-  XlaBackend(std::shared_ptr<xla::Client> client, XlaOptions options)
+  XlaBackend(std::shared_ptr<xla::Client> client, BackendOptions options, Processes& processes)
       : client_(std::move(client)),
         options_(std::move(options)),
+        processes_(processes),
         local_(std::make_shared<xla::LocalDevices>(xla::LocalDevices{client_})) {
     const size_t count = std::accumulate(options_.slice_mesh.begin(), options_.slice_mesh.end(),
                                          options_.slices, std::multiplies());
@@ -74,7 +91,9 @@ class XlaBackend final : public Backend {
     if (options_.memory_limit > 0)
       capacity_ = client_->platform() == "cpu" ? options_.memory_limit
                                                : std::min(capacity_, options_.memory_limit);
-    capacity_ = options_.processes->minimum(capacity_);
+    capacity_ = processes.minimum(capacity_);
+    flags_ = xla::compiler_flags(options_, std::ssize(devices_), *client_);
+    if (options_.dump) dump_ = dump_of_rank(*options_.dump, processes.rank());
   }
 
   std::string description() const override {
@@ -105,11 +124,11 @@ class XlaBackend final : public Backend {
     }
     for (const xla::AttentionTypes& types : lowered.kernel_uses) check_kernel(types, attention);
     const std::string module = xla::print_module(
-        lowered.program, {std::ssize(devices_), options_.precision, client_->platform() != "cpu"});
+        lowered.program,
+        {std::ssize(devices_), stablehlo_name(options_.precision), client_->platform() != "cpu"});
     // The GPU's compiler would otherwise plan for 80% of the card.
     const bool is_gpu = contains({"cuda", "rocm"}, client_->platform());
-    const std::string settings =
-        xla::compile_options(devices_, options_.flags, is_gpu ? capacity_ : 0);
+    const std::string settings = xla::compile_options(devices_, flags_, is_gpu ? capacity_ : 0);
     ProgramFile facts = {.plugin = client_->plugin().versions(),
                          .devices = fmt::format(
                              "{} x {}", devices_.size(),
@@ -132,7 +151,7 @@ class XlaBackend final : public Backend {
     const bool is_cached = !program.name().empty() && !dumps && client_->can_run();
     const xla::ProgramCache cache(is_cached ? options_.cache_directory : "", *client_,
                                   module + settings);
-    if (const auto found = cache.load(*options_.processes))
+    if (const auto found = cache.load(processes_))
       return finished(found->compiled, found->peak_bytes);
 
     xla::Compiled compiled;
@@ -144,7 +163,7 @@ class XlaBackend final : public Backend {
       return finished(
           {}, std::max(*needed + state_bytes(program, error.what()), devices_[0].memory_bytes + 1));
     }
-    if (options_.dump) options_.dump->collect(program.name(), module);
+    if (dump_) dump_->collect(program.name(), module);
     auto executable = finished(compiled, client_->peak_bytes(compiled));
     cache.store([&] { return executable->to_file(); });
     return executable;
@@ -180,7 +199,7 @@ class XlaBackend final : public Backend {
   }
 
   xla::AttentionMethod attention_for(const CompileOptions& options) const {
-    return on_trial_ ? *on_trial_ : xla::choose_attention(options, traits_of(*client_));
+    return on_trial_ ? *on_trial_ : xla::choose_attention(options, xla::traits_of(*client_));
   }
 
   void check_kernel(const xla::AttentionTypes& types, const xla::AttentionMethod& method) {
@@ -188,12 +207,12 @@ class XlaBackend final : public Backend {
     if (!client_->can_run() || on_trial_ || std::ranges::find(checked_, use) != checked_.end())
       return;
     checked_.push_back(use);
-    XlaOptions options = options_;
+    BackendOptions options = options_;
     options.dump.reset();
     options.train_step.reset();
-    XlaBackend kernel(client_, options);
+    XlaBackend kernel(client_, options, processes_);
     kernel.on_trial_ = xla::trial_method(types, method);
-    XlaBackend oracle(client_, options);
+    XlaBackend oracle(client_, options, processes_);
     xla::check_attention(kernel, oracle, types, method);
     log_info("the fused attention kernel agrees with the plain form");
   }
@@ -227,7 +246,10 @@ class XlaBackend final : public Backend {
   }
 
   std::shared_ptr<xla::Client> client_;
-  XlaOptions options_;
+  BackendOptions options_;
+  Processes& processes_;
+  CompilerFlags flags_;
+  std::optional<xla::Dump> dump_;
   std::shared_ptr<xla::LocalDevices> local_;
   std::vector<xla::Device> devices_;  // By number on the mesh.
   std::vector<int64_t> numbers_;      // Of this process's.
@@ -240,8 +262,9 @@ class XlaBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_xla_backend(std::shared_ptr<xla::Client> client, XlaOptions options) {
-  return std::make_unique<XlaBackend>(std::move(client), std::move(options));
+std::unique_ptr<Backend> make_xla_backend(std::shared_ptr<xla::Client> client,
+                                          BackendOptions options, Processes& processes) {
+  return std::make_unique<XlaBackend>(std::move(client), std::move(options), processes);
 }
 
 ProgramFile program_file(const Executable& executable) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/backend/xla/program_file.h"
+#include "weft/backend/program_file.h"
 #include "weft/backend/xla/xla_buffer.h"
 
 namespace weft::xla {

@@ -179,10 +179,9 @@ class Meeting {
 
 }  // namespace
 
-std::unique_ptr<Network> meet_at(const Coordinator& coordinator, const Config& config) {
+std::unique_ptr<Network> meet_at(const Coordinator& coordinator, const MeetingOptions& options) {
   raise_open_file_limit();  // There is a socket for each rank.
-  Meeting meeting(coordinator, JobKey::of(config, coordinator.size),
-                  config.real("jax_distributed_initialization_timeout"));
+  Meeting meeting(coordinator, JobKey::of(options.job, coordinator.size), options.timeout_seconds);
   return tcp::make_network(coordinator.rank,
                            coordinator.rank == 0 ? meeting.host() : meeting.join());
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "weft/backend/xla/plugins/catalog.h"
+#include "weft/backend/plugins.h"
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "weft/backend/configured.h"
 #include "weft/backend/host.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"

@@ -1,6 +1,6 @@
 #include "weft/plan/calibration/own_runs.h"
 
-#include "weft/backend/cpu/cpu_backend.h"
+#include "weft/backend/devices.h"
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/secrets.h"
@@ -22,7 +22,8 @@ void require_this_processor(const RecordedRun& run) {
   constexpr int64_t kMostDevices = 256;
   if (is_through_xla(run)) return;
   const std::string here =
-      make_cpu_backend({.devices = static_cast<int>(std::min(run.device_count, kMostDevices))})
+      make_backend({}, {.cpu_devices = static_cast<int>(std::min(run.device_count, kMostDevices))},
+                   Processes::alone())
           ->description();
   if (here != run.devices) {
     fail(

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <thread>
 
-#include "weft/backend/xla/plugins/catalog.h"
+#include "weft/backend/plugins.h"
 #include "weft/base/checksum.h"
 #include "weft/base/environment.h"
 #include "weft/base/error.h"

@@ -1,4 +1,4 @@
-#include "weft/backend/xla/attention_work.h"
+#include "weft/backend/lowering.h"
 #include "weft/plan/hlo/fields.h"
 #include "weft/plan/hlo/library_calls.h"
 #include "weft/plan/hlo/matmuls.h"

@@ -7,9 +7,9 @@
 #include "weft/backend/cpu/device.h"
 #include "weft/backend/cpu/kernel.h"
 #include "weft/backend/cpu/kernels/matmul.h"
-#include "weft/backend/cpu/loss_tiles.h"
 #include "weft/backend/cpu/parallel.h"
 #include "weft/backend/cpu/simd/kernels.h"
+#include "weft/backend/lowering.h"
 #include "weft/base/arithmetic.h"
 
 namespace weft::cpu {

@@ -15,14 +15,10 @@ int64_t most_features(double compute_capability) {
   return compute_capability >= 9 && compute_capability < 10 ? 256 : 128;
 }
 
-int64_t value_features(const AttentionTypes& types) {
-  return types.value_features > 0 ? types.value_features : types.key.shape[3].size;
-}
-
 std::vector<SizeClass> classes_of(const AttentionTypes& types, const AttentionMethod& method) {
   return size_classes(types.split.row > 0 ? types.split.run : types.query.shape[1].size,
                       types.pattern, method.max_documents,
-                      sequences_for_row(types.query.shape, value_features(types), method));
+                      sequences_for_row(types.query.shape, types.value_features, method));
 }
 
 // Whether cuDNN can index what the calls have: a padded workspace's elements with an int32, and the
@@ -41,7 +37,7 @@ bool is_countable(const AttentionTypes& types, const AttentionMethod& method) {
     sequences = std::max(sequences, size.parts * size.each);
     padding = runs * (size.parts - 1);
   }
-  const int64_t features = cudnn_features(types.key.shape[3].size, value_features(types));
+  const int64_t features = cudnn_features(types.key.shape[3].size, types.value_features);
   const int64_t elements = query[0].size * (length + padding) * query[2].size * features;
   return query[0].size * runs * sequences <= kMostSequences &&
          elements * room <= method.max_elements + 1;
@@ -94,12 +90,12 @@ std::string cudnn_obstacle(const AttentionTypes& types, const AttentionMethod& m
   if (types.query.dtype != DType::kBFloat16) return "it needs dtype=bfloat16";
   const int64_t of_keys = types.key.shape[3].size;
   const int64_t most = most_features(method.compute_capability);
-  if (cudnn_features(of_keys, value_features(types)) <= most ||
-      (has_mla_widths(of_keys, value_features(types)) && method.compute_capability >= 10 &&
+  if (cudnn_features(of_keys, types.value_features) <= most ||
+      (has_mla_widths(of_keys, types.value_features) && method.compute_capability >= 10 &&
        method.compute_capability < 11))
     return "";
   return fmt::format("on this GPU it takes heads of at most {} features, and these have {}", most,
-                     std::max(of_keys, value_features(types)));
+                     std::max(of_keys, types.value_features));
 }
 
 bool cudnn_takes_documents(int64_t key_features, int64_t value_features,
@@ -124,16 +120,16 @@ CudnnForm cudnn_form(const AttentionTypes& types, const AttentionMethod& method)
   const bool suits_own_masks =
       is_in_order && types.pattern.soft_cap == 0 && method.max_documents > 0 &&
       (classes_of(types, method).empty() ||
-       cudnn_takes_documents(key[3].size, value_features(types), method.compute_capability)) &&
+       cudnn_takes_documents(key[3].size, types.value_features, method.compute_capability)) &&
       is_countable(least, method);
   return !suits_own_masks ? CudnnForm::kTiles : row > 0 ? CudnnForm::kRuns : CudnnForm::kDocuments;
 }
 
 AttentionMethod with_size_classes_of(const AttentionTypes& types, const AttentionTypes& smaller,
                                      AttentionMethod method) {
-  const int64_t features = cudnn_features(types.key.shape[3].size, value_features(types));
+  const int64_t features = cudnn_features(types.key.shape[3].size, types.value_features);
   const Shape& query = smaller.query.shape;
-  const int64_t sequences = sequences_for_row(types.query.shape, value_features(types), method);
+  const int64_t sequences = sequences_for_row(types.query.shape, types.value_features, method);
   // One short of what would allow another, which leaves room for padding.
   method.max_elements = std::min(
       method.max_elements, (sequences + 1) * (query.elements() / query[3].size) * features - 2);

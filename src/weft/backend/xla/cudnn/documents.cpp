@@ -4,7 +4,7 @@
 // sees the same buffers as more and shorter rows.
 #include <bit>
 
-#include "weft/backend/xla/attention_work.h"
+#include "weft/backend/lowering.h"
 #include "weft/backend/xla/cudnn/call.h"
 #include "weft/backend/xla/cudnn/forms.h"
 #include "weft/base/arithmetic.h"

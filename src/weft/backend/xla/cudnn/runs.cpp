@@ -2,7 +2,7 @@
 // short row does. It shares at most one document with an earlier run: the end of that one, and the
 // start of this. The runs find each other by their tokens, so the keys may be gathered or passing
 // in a ring.
-#include "weft/backend/xla/attention_work.h"
+#include "weft/backend/lowering.h"
 #include "weft/backend/xla/cudnn/call.h"
 #include "weft/backend/xla/cudnn/forms.h"
 #include "weft/backend/xla/cudnn/tile_pairs.h"

@@ -1,4 +1,4 @@
-#include "weft/backend/xla/plugins/catalog.h"
+#include "weft/backend/plugins.h"
 
 #include <dlfcn.h>
 
@@ -6,7 +6,7 @@
 #include "weft/base/environment.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
-#include "weft/config/builtin.h"
+#include "weft/io/builtin.h"
 #include "weft/io/paths.h"
 
 namespace weft::xla {

@@ -1,4 +1,4 @@
-#include "weft/backend/xla/plugins/install.h"
+#include "weft/backend/plugins.h"
 
 #include <spawn.h>
 #include <sys/wait.h>

@@ -1,12 +1,12 @@
-#include "weft/train/preparation.h"
+#include "weft/job/preparation.h"
 
 #include <nlohmann/json.hpp>
 
-#include "weft/backend/configured.h"
 #include "weft/base/log.h"
 #include "weft/config/rampup.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
+#include "weft/job/options/backend.h"
 #include "weft/job/saved_keys.h"
 
 namespace weft {
@@ -17,6 +17,11 @@ std::string train_step_path(const Config& config) {
     fail("{} holds one program, and {} needs one for each batch size",
          config.cite("compiled_trainstep_file"), config.cite("enable_rampup_batch_size"));
   return path;
+}
+
+bool needs_document_bound(const Config& config, const std::optional<xla::DeviceTraits>& devices) {
+  return devices && xla::needs_document_bound(training_compile_options(config),
+                                              config.integer("head_dim"), *devices);
 }
 
 void settle_document_bound(Config& config, bool needs_bound,

@@ -1,12 +1,18 @@
 #pragma once
 
-#include "weft/backend/xla/xla_backend.h"
+#include "weft/backend/devices.h"
 #include "weft/checkpoint/manifest.h"
 #include "weft/config/config.h"
 #include "weft/train/training_plan.h"
 
 // What a run settles in its configuration once it knows its devices.
 namespace weft {
+
+// The bound on a row's documents that cuDNN gets when max_segments_per_seq leaves it open.
+inline constexpr int64_t kChosenMaxDocuments = 32;
+
+// Whether training's attention would be cuDNN's on packed rows, and lacks such a bound.
+bool needs_document_bound(const Config& config, const std::optional<xla::DeviceTraits>& devices);
 
 // Gives the packer a bound on a row's documents if attention `needs_bound` and there is none. A run
 // that resumes keeps packing as it did, on any back end.

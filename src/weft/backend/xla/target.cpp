@@ -1,6 +1,6 @@
-// Which attention kernel a job and its devices allow.
+// What a job and its devices allow: the attention kernel, and the form of its programs.
+#include "weft/backend/lowering.h"
 #include "weft/backend/xla/cudnn/attention.h"
-#include "weft/backend/xla/traits.h"
 
 namespace weft::xla {
 namespace {
@@ -41,6 +41,30 @@ bool needs_document_bound(const CompileOptions& options, int64_t head_dim,
   const AttentionMethod method = choose_attention(options, devices);
   return method.kernel == AttentionKernel::kCudnn && method.max_documents == 0 &&
          cudnn_takes_documents(head_dim, head_dim, devices.compute_capability);
+}
+
+Target target_of(const std::string& platform, const AttentionMethod& attention) {
+  const bool is_cudnn = attention.kernel == AttentionKernel::kCudnn;
+  return {.has_bfloat16 = true,
+          .has_host_memory = true,
+          .prefetches_gathers = false,
+          .buckets_collectives = false,
+          .needs_layer_overlap = platform == "cuda" || platform == "rocm",
+          .can_unroll_layers = true,
+          .gains_from_unrolling = platform == "cuda" || platform == "rocm",
+          .merges_projections = platform == "tpu" || platform == "cpu",
+          .splits_norms = true,
+          .is_asynchronous = true,
+          .max_documents = is_cudnn ? attention.max_documents : 0,
+          .has_ragged_all_to_all = platform == "tpu" || platform == "cuda",
+          .least_ragged_columns = platform == "tpu" ? 128 : 1,
+          .needs_collectives_in_lockstep = platform == "tpu",
+          // Elsewhere XLA multiplies every row by every expert.
+          .has_grouped_matmul = platform == "tpu",
+          .has_decoding_kernels = false,
+          .needs_whole_row_tiles = platform == "cpu",
+          // On a CPU it would add one term at a time, and so lose the small ones.
+          .has_online_softmax = platform == "cuda" || platform == "rocm"};
 }
 
 }  // namespace weft::xla

@@ -30,9 +30,8 @@ std::string cache_directory();
 // The one that Weft installed, or else one in a Python environment.
 std::optional<std::string> find_plugin(const std::string& name);
 
-// Loads the CUDA libraries that pip put beside a plugin, as JAX does, so that it finds them. The
-// one that Weft installed has none there, so it gets those of a Python environment that also has
-// CUDA's compiler, unless XLA_FLAGS names a toolkit.
-void load_cuda_libraries(const std::string& plugin);
+// Checks a wheel against its pinned checksum, and unpacks its plugin to installed_path(). With no
+// `wheel_path`, pip downloads it, from the index and through the proxy that pip is set up for.
+void install_plugin(const PluginWheel& wheel, const std::string& wheel_path = "");
 
 }  // namespace weft::xla

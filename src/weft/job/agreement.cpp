@@ -1,4 +1,4 @@
-#include "weft/cluster/agreement.h"
+#include "weft/job/agreement.h"
 
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
