@@ -4,6 +4,8 @@
 #include "support/errors.h"
 #include "support/files.h"
 #include "weft/checkpoint/adapter.h"
+#include "weft/config/adapter_keys.h"
+#include "weft/config/key_table.h"
 #include "weft/job/convert.h"
 #include "weft/job/job_config.h"
 
@@ -46,6 +48,30 @@ TEST_F(Manifests, AnAdapterMustRecordItsKeys) {
   EXPECT_THAT(problem(), HasSubstr("does not record lora.lora_rank"));
   manifest_.config["lora.lora_rank"] = R"("many")";
   EXPECT_THAT(problem(), HasSubstr("lora.lora_rank must be a whole number"));
+}
+
+// The format keeps its own list of an adapter's fields, which must not drift from the key table.
+TEST_F(Manifests, AnAdaptersFieldsAreThoseOfTheKeyTable) {
+  manifest_.config = {{"lora.lora_rank", "1"}, {"lora.lora_alpha", "2"}};
+  const auto adapter = [&] { return Adapter::of(Checkpoint(declare("x.kernel_lora_a", {1, 1}))); };
+  std::map<std::string, std::string> expected = {{"lora.lora_rank", "1"},
+                                                 {"lora.lora_alpha", "2.0"}};
+  for (const char* key : kAdapterShapeKeys) expected.emplace(key, find_key(key)->default_json);
+  EXPECT_EQ(adapter().keys, expected);
+
+  for (const auto& [key, value] : {std::pair("lora.lora_rank", "1.5"),
+                                   {"lora.lora_alpha", "-1"},
+                                   {"lora.lora_dropout", "1"},
+                                   {"lora.use_dora", "7"},
+                                   {"lora.rank_pattern", "[1]"},
+                                   {"lora.modules_to_save", "[{}]"},
+                                   {"lora.lora_module_path", "{}"},
+                                   {"vocab_size", "0"}}) {
+    const std::map<std::string, std::string> good = manifest_.config;
+    manifest_.config[key] = value;
+    EXPECT_THAT(error_of(adapter), mentions(key, "must be", kManifestFile));
+    manifest_.config = good;
+  }
 }
 
 TEST_F(Manifests, AConversionTakesOnlyTheModelsTensors) {

@@ -9,6 +9,7 @@
 #include "weft/data/encoding.h"
 #include "weft/data/sample.h"
 #include "weft/data/source.h"
+#include "weft/job/saved_keys.h"
 
 namespace weft::testing {
 namespace {
@@ -36,7 +37,9 @@ class RunDefaults : public TextRun {
     }
     return " use_sft=true grain_train_files=" + dir_.write("pairs.jsonl", lines) + ' ';
   }
-  Json saved(const std::string& key) const { return Checkpoint(dir_.path("run")).saved_value(key); }
+  Json saved(const std::string& key) const {
+    return saved_value(Checkpoint(dir_.path("run")), key);
+  }
   std::vector<double> rates() const { return series("run", "learning/current_learning_rate"); }
   void expect_a_whole_schedule(double peak) const {
     EXPECT_NEAR(std::ranges::max(rates()) / peak, 1, 1e-5);

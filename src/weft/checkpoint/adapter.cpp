@@ -31,14 +31,16 @@ struct AdapterField {
   double least = 0;
   double most = INFINITY;
 
-  bool admits(const Json& value) const {
-    if (value == absent) return true;
-    if (absent.is_array())
-      return value.is_array() &&
-             std::all_of(value.begin(), value.end(), std::mem_fn(&Json::is_string));
-    if (!absent.is_number() && !absent.is_null()) return value.type() == absent.type();
-    return (absent.is_number_integer() ? value.is_number_integer() : value.is_number()) &&
-           value >= least && value <= most;
+  Json checked(const Json& value) const {
+    const bool is_real = absent.is_number_float() || absent.is_null();
+    const bool is_valid =
+        value.is_number() ? (is_real || (absent.is_number() && value.is_number_integer())) &&
+                                value >= least && value <= most
+                          : value.type() == absent.type() &&
+                                (!value.is_array() || std::all_of(value.begin(), value.end(),
+                                                                  std::mem_fn(&Json::is_string)));
+    if (!is_valid) fail("{} must be {}, not {}", key, wanted, excerpt(dump_json(value)));
+    return is_real && value.is_number() ? Json(value.get<double>()) : value;
   }
 };
 
@@ -59,23 +61,15 @@ Json saved_adapter_fields(const Checkpoint& checkpoint) {
       {"logits_via_embedding", false, kFlag},
       {"normalize_embedding_logits", true, kFlag},
       {"soft_cap_untied_logits", false, kFlag}};
-  const auto refuse = [&](const std::string& problem) {
-    fail("{}: {}; restore its {}, or use another checkpoint", checkpoint.path(), problem,
-         kManifestFile);
-  };
-  const std::map<std::string, std::string>& saved = checkpoint.manifest()->config;
   Json values;
   for (const AdapterField& field : fields) {
-    const auto found = saved.find(field.key);
     // Every release has saved these two.
-    if (found == saved.end() && contains({"lora.lora_rank", "lora.lora_alpha"}, field.key))
-      refuse(fmt::format("it does not record {}", field.key));
-    const Json value = found == saved.end() ? field.absent : parse_json(found->second);
-    if (!field.admits(value))
-      refuse(
-          fmt::format("{} must be {}, not {}", field.key, field.wanted, excerpt(dump_json(value))));
-    const bool is_real = value.is_number() && !field.absent.is_number_integer();
-    values[field.key] = is_real ? Json(value.get<double>()) : value;
+    const bool is_saved = checkpoint.config().contains(field.key) ||
+                          contains({"lora.lora_rank", "lora.lora_alpha"}, field.key);
+    values[field.key] =
+        !is_saved ? field.absent : checkpoint.saved_value(field.key, [&](const Json& value) {
+          return field.checked(value);
+        });
   }
   return values;
 }

@@ -70,6 +70,8 @@ struct AdapterStack {
   // Throws if the adapter does not fit. The result goes by that path, or else by the last one's.
   void push(const Adapter& adapter, const std::string& path = "",
             const OpenCheckpoints& opened = {});
+  // Pushes the adapter at `path`, if there is one. Throws if it was trained on other weights.
+  void restore(const std::string& path, const ModelOptions& model, const OpenCheckpoints& opened);
 
   std::vector<Checkpoint> models;  // Before the first adapter, and after each.
   std::vector<Adapter> adapters;
@@ -90,8 +92,7 @@ Checkpoint open_base(const WeightsIdentity& base, const std::string& owner,
                      const OpenCheckpoints& opened);
 
 // What is at `path`: a whole model, or an adapter with all that it rests on.
-AdapterStack open_stack(const std::string& path, const OpenCheckpoints& opened = {});
-// The same, as the base of the adapter at that path, if there is one: it is not yet among them.
+// As the base of the adapter at the path `adapter`, it does not yet include that one.
 AdapterStack open_stack(const std::string& path, const std::string& adapter,
                         const OpenCheckpoints& opened = {});
 

@@ -20,25 +20,8 @@
 namespace weft {
 namespace {
 
-// An adapter's base may itself be an adapter.
-class NestingGuard {
- public:
-  explicit NestingGuard(const std::string& path) {
-    constexpr int kMostBases = 16;
-    if (depth() == kMostBases)
-      fail("{} rests on more than {} adapters, or on itself; merge them with `weft convert`", path,
-           kMostBases);
-    ++depth();
-  }
-  NestingGuard(const NestingGuard&) = delete;
-  ~NestingGuard() { --depth(); }
-
- private:
-  static int& depth() {
-    thread_local int count = 0;
-    return count;
-  }
-};
+// `depth` counts the adapters above it, since an adapter's base may itself be an adapter.
+AdapterStack stack_at(const std::string& path, const OpenCheckpoints& opened, int depth);
 
 bool may_exist(const std::string& path) {
   return path.starts_with("hf://") || (is_remote(path) ? path_exists(path) : is_at_hand(path));
@@ -58,14 +41,18 @@ std::optional<Checkpoint> part_that_is_base(const WeightsIdentity& base, const A
 }
 
 AdapterStack open_stack_below(const WeightsIdentity& base, const std::string& owner,
-                              const OpenCheckpoints& opened, const std::string& fallback = "",
+                              const OpenCheckpoints& opened, int depth,
+                              const std::string& fallback = "",
                               Processes& processes = Processes::alone()) {
-  const NestingGuard guard(owner);
+  constexpr int kMostBases = 16;
+  if (depth == kMostBases)
+    fail("{} rests on more than {} adapters, or on itself; merge them with `weft convert`", owner,
+         kMostBases);
   std::string other;
   for (std::string path : {base.path, fallback}) {
     if (path.empty() || processes.minimum(may_exist(path) ? 1 : 0) == 0) continue;
     if (path != base.path) path = at_recorded_step(path, base.path);
-    AdapterStack stack = open_stack(path, opened);
+    AdapterStack stack = stack_at(path, opened, depth + 1);
     if (!is_base(base, stack.models.back(), processes)) {
       if (const std::optional<Checkpoint> part = part_that_is_base(base, stack, processes))
         return AdapterStack(*part);
@@ -86,22 +73,34 @@ AdapterStack open_stack_below(const WeightsIdentity& base, const std::string& ow
                     : "other weights than are now at " + other);
 }
 
-AdapterStack stack_of(const Checkpoint& own, const OpenCheckpoints& opened) {
+AdapterStack stack_of(const Checkpoint& own, const OpenCheckpoints& opened, int depth = 0) {
   if (!own.manifest() || !own.manifest()->has_adapters()) return AdapterStack(own);
   const Adapter adapter = Adapter::of(own);
   // A run from random weights holds those too, so nothing else could be named as its base.
   if (!adapter.base)
     return AdapterStack(own.with_tensors_of(merged_store(own.shared_store(), adapter)));
-  AdapterStack stack = open_stack_below(*adapter.base, own.path(), opened);
+  AdapterStack stack = open_stack_below(*adapter.base, own.path(), opened, depth);
   stack.models.push_back(
       own.with_tensors_of(merged_store(stack.models.back().shared_store(), adapter)));
   stack.adapters.push_back(adapter);
   return stack;
 }
 
-AdapterStack stack_below_peft(const std::string& path, const OpenCheckpoints& opened) {
+AdapterStack stack_below_peft(const std::string& path, const OpenCheckpoints& opened,
+                              int depth = 0) {
   return holds_its_base(path) ? AdapterStack(opened.at(path))
-                              : open_stack_below(peft_base_of(path), path, opened);
+                              : open_stack_below(peft_base_of(path), path, opened, depth);
+}
+
+AdapterStack stack_at(const std::string& path, const OpenCheckpoints& opened, int depth) {
+  if (!is_peft_adapter(path)) return stack_of(opened.at(path), opened, depth);
+  AdapterStack stack = stack_below_peft(path, opened, depth);
+  const Checkpoint base = stack.models.back();
+  std::map<std::string, std::string> keys = base.config();
+  if (std::ranges::any_of(base.store().tensors, &NamedShape::is_of_vision))
+    keys["use_multimodal"] = "true";
+  stack.push(read_peft_adapter(path, model_of(keys, base.path()), &base.store()), path);
+  return stack;
 }
 
 }  // namespace
@@ -131,42 +130,35 @@ void AdapterStack::push(const Adapter& adapter, const std::string& path,
   adapters.push_back(adapter);
 }
 
+void AdapterStack::restore(const std::string& path, const ModelOptions& model,
+                           const OpenCheckpoints& opened) {
+  if (path.empty()) return;
+  const Adapter adapter = Adapter::open(path, model, &models.back().store(), opened);
+  adapter.require_base(models.back(), Processes::alone(), opened);
+  push(adapter, "", opened);
+}
+
 Checkpoint open_base(const WeightsIdentity& base, const std::string& owner,
                      const std::string& fallback, Processes& processes,
                      const OpenCheckpoints& opened) {
-  return open_stack_below(base, owner, opened, fallback, processes).models.back();
-}
-
-AdapterStack open_stack(const std::string& path, const OpenCheckpoints& opened) {
-  if (!is_peft_adapter(path)) return stack_of(opened.at(path), opened);
-  AdapterStack stack = stack_below_peft(path, opened);
-  const Checkpoint base = stack.models.back();
-  std::map<std::string, std::string> keys = base.config();
-  if (std::ranges::any_of(base.store().tensors, &NamedShape::is_of_vision))
-    keys["use_multimodal"] = "true";
-  stack.push(read_peft_adapter(path, model_of(keys, base.path()), &base.store()), path);
-  return stack;
+  return open_stack_below(base, owner, opened, 0, fallback, processes).models.back();
 }
 
 AdapterStack open_stack(const std::string& path, const std::string& adapter,
                         const OpenCheckpoints& opened) {
   const bool is_named_twice =
       !adapter.empty() && absolute_path(adapter) == absolute_path(path) && is_peft_adapter(path);
-  return is_named_twice ? stack_below_peft(path, opened) : open_stack(path, opened);
+  return is_named_twice ? stack_below_peft(path, opened) : stack_at(path, opened, 0);
 }
 
 Checkpoint open_weights(const std::string& path, const OpenCheckpoints& opened) {
-  return open_stack(path, opened).models.back();
+  return stack_at(path, opened, 0).models.back();
 }
 
 Checkpoint open_weights(const std::string& path, const std::string& adapter,
                         const ModelOptions& model, const OpenCheckpoints& opened) {
   AdapterStack stack = open_stack(path, adapter, opened);
-  Checkpoint weights = stack.models.back();
-  if (adapter.empty()) return weights;
-  const Adapter restored = Adapter::open(adapter, model, &weights.store(), opened);
-  restored.require_base(weights, Processes::alone(), opened);
-  stack.push(restored, "", opened);
+  stack.restore(adapter, model, opened);
   return stack.models.back();
 }
 

@@ -43,8 +43,12 @@ bool is_of_another_run(const std::string& directory, const LocalCheckpoints& run
     return read_file(owner, kLongestPath) != run_folder(run);
   // Earlier releases wrote no such file.
   const std::optional<Checkpoint> newest = newest_readable(directory, opened);
-  return newest && absolute_path(newest->saved_value("base_output_directory").get<std::string>()) !=
-                       absolute_path(run.output_directory);
+  if (!newest) return false;
+  const Json output = newest->saved_value("base_output_directory", [](const Json& path) {
+    if (!path.is_string()) fail("base_output_directory must be text");
+    return path;
+  });
+  return absolute_path(output.get<std::string>()) != absolute_path(run.output_directory);
 }
 
 }  // namespace

@@ -12,7 +12,7 @@
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/formats/native.h"
 #include "weft/checkpoint/formats/orbax.h"
-#include "weft/config/values.h"
+#include "weft/io/json.h"
 #include "weft/io/paths.h"
 #include "weft/tokenizer/files.h"
 
@@ -158,10 +158,10 @@ Checkpoint Checkpoint::with_settings(const std::map<std::string, std::string>& k
   return other;
 }
 
-Json Checkpoint::saved_value(const std::string& key) const {
+Json Checkpoint::saved_value(const std::string& key, FunctionRef<Json(const Json&)> checked) const {
   try {
     if (!config().contains(key)) fail("it does not record {}", key);
-    return typed_value(*find_key(key), parse_json(config().at(key)));
+    return checked(parse_json(config().at(key)));
   } catch (const Error& error) {
     fail("{}: {}; restore its {}, or use another checkpoint", path(), error.what(), kManifestFile);
   }

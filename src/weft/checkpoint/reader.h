@@ -47,8 +47,8 @@ class Checkpoint {
     if (other_config_) return *other_config_;
     return manifest_ ? manifest_->config : store_->config;
   }
-  // One of those. Throws if it is absent, or is no value of that key.
-  Json saved_value(const std::string& key) const;
+  // One of those. Throws if it is absent, or `checked` refuses it.
+  Json saved_value(const std::string& key, FunctionRef<Json(const Json&)> checked) const;
   // The path of the tokenizer that it carries, verified; empty if there is none.
   std::string tokenizer_path() const;
   // A Hugging Face model's folder, even under an adapter; or else the tokenizer that it carries.

@@ -19,7 +19,6 @@
 #include "weft/image/markers.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
-#include "weft/io/safetensors.h"
 #include "weft/io/upload.h"
 #include "weft/job/options/model.h"
 #include "weft/job/options/sharding.h"
@@ -50,8 +49,8 @@ class Converter {
       : config_(std::move(config)),
         options_(options),
         model_(model_options(config_)),
-        source_(open_weights(config_.text("load_parameters_path"), adapter_path(config_),
-                             model_options(config_), OpenCheckpoints(3 * options.block_bytes))),
+        source_(open_weights(config_.text("load_parameters_path"), adapter_path(config_), model_,
+                             OpenCheckpoints(3 * options.block_bytes))),
         total_(count_parameters(model_)) {
     const Placement placement(Sharding(sharding_options(config_)), parameters_of(model_));
     const std::vector<TensorSlot> slots = placement.parameter_slots({0});
@@ -175,9 +174,9 @@ class Converter {
     write_file(join_path(folder, kManifestFile), manifest.to_text());
   }
 
-  void describe_images(const ImageGeometry& geometry, NamedFiles& files) {
+  void describe_images(const ImageGeometry& geometry) {
     for (const auto& [name, contents] : processor_files(geometry))
-      files[name] = dump_json(contents, 2) + '\n';
+      their_files_[name] = dump_json(contents, 2) + '\n';
     for (const char* field : {"bos_token_id", "eos_token_id"})
       their_config_["text_config"][field] = their_config_[field];
     if (!tokenizer_) return;
@@ -209,7 +208,7 @@ class Converter {
       their_config_["eos_token_id"] =
           parse_json(their_files_[kGenerationConfig]).value("eos_token_id", Json());
     }
-    if (model_.vision) describe_images(model_.vision->geometry, their_files_);
+    if (model_.vision) describe_images(model_.vision->geometry);
     write_named_files(folder, their_files_);
     write_file(join_path(folder, kModelConfigFile), dump_json(their_config_, 2) + '\n');
   }
@@ -232,22 +231,18 @@ int64_t export_adapter(const Config& config, const std::string& folder,
                        const std::string& destination) {
   const std::string& source = config.text("load_parameters_path");
   const ModelOptions model = model_options(config);
-  const bool is_restored = !adapter_path(config).empty();
-  if (!is_restored && is_peft_adapter(source)) fail("{} is PEFT's adapter already", source);
-  AdapterStack stack = open_stack(source, adapter_path(config));
-  if (is_restored) {
-    const Checkpoint weights = stack.models.back();
-    const Adapter restored = Adapter::open(adapter_path(config), model, &weights.store());
-    restored.require_base(weights);
-    stack.push(restored);
-  }
+  if (adapter_path(config).empty() && is_peft_adapter(source))
+    fail("{} is PEFT's adapter already", source);
+  const OpenCheckpoints opened;
+  AdapterStack stack = open_stack(source, adapter_path(config), opened);
+  stack.restore(adapter_path(config), model, opened);
   // A run from random weights has no base to name.
   const bool has_base = !stack.adapters.empty();
-  const Adapter adapter = has_base ? composed_adapter(stack) : Adapter::of(Checkpoint(source));
+  const Adapter adapter = has_base ? composed_adapter(stack) : Adapter::of(opened.at(source));
   const std::optional<Checkpoint> base = has_base ? std::optional(stack.models[0]) : std::nullopt;
   const int64_t values = write_peft_adapter(folder, adapter, model, base ? &*base : nullptr);
   if (const std::optional<Tokenizer> tokenizer = tokenizer_to_carry(config))
-    write_named_files(folder, exported_tokenizer_files(config, *tokenizer));
+    write_named_files(folder, tokenizer_files_for(config, *tokenizer, "").value());
   if (base) pin(base->path(), expand_home(destination));
   return values;
 }

@@ -5,7 +5,7 @@
 
 #include "weft/base/dtype.h"
 #include "weft/base/number_format.h"
-#include "weft/config/config.h"
+#include "weft/config/load.h"
 
 namespace weft {
 
@@ -25,5 +25,10 @@ struct ConversionOptions {
 // Writes the weights, model keys and tokenizer of load_parameters_path to a new folder, a block of
 // a tensor at a time. Returns the number of parameters.
 int64_t convert_checkpoint(const Config& config, const ConversionOptions& options);
+
+// The same for the checkpoint at `source`, whose keys `sources` add to. Quantized weights are
+// calibrated on so many tokens; by default, only those of four bits are.
+int64_t run_conversion(ConfigSources sources, const std::string& source, ConversionOptions options,
+                       std::optional<int64_t> calibration_tokens);
 
 }  // namespace weft

@@ -15,6 +15,7 @@
 #include "weft/job/model_match.h"
 #include "weft/job/options/model.h"
 #include "weft/job/options/tokenizer.h"
+#include "weft/job/saved_keys.h"
 #include "weft/models/options.h"
 
 namespace weft {
@@ -90,7 +91,7 @@ void inherit_splits(const Manifest& trained, Config& config) {
 void settle_bos(const Checkpoint& checkpoint, Config& config) {
   if (!reads_examples(config) || config.is_set("add_bos")) return;
   if (checkpoint.config().contains("add_bos")) {
-    config.derive("add_bos", checkpoint.saved_value("add_bos"));
+    config.derive("add_bos", saved_value(checkpoint, "add_bos"));
   } else if (const std::string own = checkpoint.tokenizer_path(); !own.empty()) {
     config.derive("add_bos", Tokenizer::load(own).prompts_start_with_bos());
   }
@@ -188,7 +189,7 @@ Config with_checkpoint_keys(ConfigSources& sources, Job job, const OpenCheckpoin
   if (job != Job::kCompile &&
       (!is_resumed || names_own_run(config.text("checkpoint_dir"), config.text(kFullStateKey))))
     require_own_tokenizer(adapted, config);
-  if (job != Job::kData) checkpoint->store().check_suits(config);
+  if (job != Job::kData) require_suitable_import(*checkpoint, config);
   if (job == Job::kTrain && !is_resumed) require_same_training(*checkpoint, config);
   settle_bos(adapted, config);
   if (!may_download || !look_at_weights(*checkpoint, config, job)) return config;

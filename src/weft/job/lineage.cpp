@@ -4,6 +4,7 @@
 #include "weft/checkpoint/start.h"
 #include "weft/config/key_table.h"
 #include "weft/io/json.h"
+#include "weft/job/saved_keys.h"
 
 namespace weft {
 namespace {
@@ -15,7 +16,7 @@ constexpr int kMostAncestors = 16;
 
 // The default, if it was not saved.
 Json recorded(const Checkpoint& checkpoint, const char* key) {
-  return checkpoint.config().contains(key) ? checkpoint.saved_value(key)
+  return checkpoint.config().contains(key) ? saved_value(checkpoint, key)
                                            : parse_json(find_key(key)->default_json);
 }
 

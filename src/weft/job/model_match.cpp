@@ -74,6 +74,19 @@ void require_same_model(const Checkpoint& checkpoint, Config& config) {
                   config.cite("model_name"), checkpoint.path()));
 }
 
+void require_suitable_import(const Checkpoint& checkpoint, const Config& config) {
+  const std::optional<ImportFacts>& facts = checkpoint.store().imported;
+  if (!facts) return;
+  if (reads_images(config) && !facts->tower_obstacle.empty())
+    fail("{}, but {} cannot be read with images: {}", config.cite("use_multimodal"), facts->folder,
+         facts->tower_obstacle);
+  if (facts->pairs_neighbours == model_options(config).rope.interleaved) return;
+  fail("{} pairs other features than {} does, which would scramble its attention; remove the key",
+       config.cite(config.origin("rope_interleave").layer > Layer::kCheckpoint ? "rope_interleave"
+                                                                               : "rope_type"),
+       facts->folder);
+}
+
 void require_own_tokenizer(const Checkpoint& checkpoint, const Config& config) {
   if (!config.is_set("tokenizer_path") || config.flag("override_tokenizer")) return;
   const std::string own = checkpoint.tokenizer_path();

@@ -13,6 +13,9 @@ void keep_unscaled_rope(const std::map<std::string, std::string>& saved, Config&
 // is meant, and gets a warning.
 void require_same_model(const Checkpoint& checkpoint, Config& config);
 
+// Throws if the keys would quietly make another model of a Hugging Face folder's weights.
+void require_suitable_import(const Checkpoint& checkpoint, const Config& config);
+
 // Throws if tokenizer_path gives other ids than the checkpoint's own tokenizer, unless
 // override_tokenizer says that this is meant.
 void require_own_tokenizer(const Checkpoint& checkpoint, const Config& config);

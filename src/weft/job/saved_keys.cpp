@@ -7,6 +7,11 @@
 
 namespace weft {
 
+Json saved_value(const Checkpoint& checkpoint, const std::string& key) {
+  return checkpoint.saved_value(
+      key, [&](const Json& value) { return typed_value(*find_key(key), value); });
+}
+
 // A key that was not saved had the default of some version.
 void for_each_change(const std::map<std::string, std::string>& saved, const Config& config,
                      FunctionRef<void(const Key&, const std::string&)> visit) {

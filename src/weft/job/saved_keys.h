@@ -12,6 +12,9 @@ namespace weft {
 // The supported keys' values, as a manifest holds them.
 std::map<std::string, std::string> config_to_save(const Config& config);
 
+// Throws if the checkpoint does not record the key, or not as a value of its type.
+Json saved_value(const Checkpoint& checkpoint, const std::string& key);
+
 // Visits each supported key that differs from what config_to_save() gave, with a sentence on it.
 void for_each_change(const std::map<std::string, std::string>& saved, const Config& config,
                      FunctionRef<void(const Key&, const std::string&)> visit);

@@ -49,10 +49,6 @@ std::optional<NamedFiles> tokenizer_files_for(const Config& config, const Tokeni
   return files;
 }
 
-NamedFiles exported_tokenizer_files(const Config& config, const Tokenizer& tokenizer) {
-  return tokenizer_files_for(config, tokenizer, "").value();
-}
-
 void write_named_files(const std::string& folder, const NamedFiles& files) {
   for (const auto& [name, contents] : files) write_file(join_path(folder, name), contents);
 }

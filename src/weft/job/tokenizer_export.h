@@ -16,9 +16,8 @@ Tokens tuned_stop_tokens(const Config& config, const Tokenizer& tokenizer);
 std::optional<Tokenizer> tokenizer_to_carry(const Config& config);
 
 // By name, the files from which Transformers takes that tokenizer, the run's chat template, and the
-// stop ids and sampling defaults.
-NamedFiles exported_tokenizer_files(const Config& config, const Tokenizer& tokenizer);
-// The same, to lie beside a config.json. Nothing if Transformers would then give other ids.
+// stop ids and sampling defaults. Nothing if it would give other ids beside a config.json of that
+// `model_type`, which is empty for an adapter.
 std::optional<NamedFiles> tokenizer_files_for(const Config& config, const Tokenizer& tokenizer,
                                               const std::string& model_type);
 

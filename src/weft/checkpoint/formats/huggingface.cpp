@@ -4,11 +4,8 @@
 
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/formats/huggingface_weights.h"
-#include "weft/config/images.h"
-#include "weft/config/load.h"
 #include "weft/io/paths.h"
 #include "weft/io/remote/hub_cache.h"
-#include "weft/job/options/model.h"
 #include "weft/models/hf/vision_towers.h"
 
 namespace weft {
@@ -25,6 +22,7 @@ std::string folder_at_hand(const std::string& folder) {
 class HuggingFace final : public TensorStore {
  public:
   explicit HuggingFace(const std::string& folder) : folder_(folder) {
+    imported = ImportFacts{folder};
     const std::optional<std::string> path = fetch_from(folder, kModelConfigFile);
     if (!path) fail("there is no Hugging Face model at {}: it has no {}", folder, kModelConfigFile);
     Json theirs = read_json(*path);
@@ -48,17 +46,6 @@ class HuggingFace final : public TensorStore {
       layouts.read(one, theirs, values.subspan(i * one.elements(), one.elements()));
   }
 
-  void check_suits(const Config& chosen) const override {
-    if (reads_images(chosen) && !tower_obstacle_.empty())
-      fail("{}, but {} cannot be read with images: {}", chosen.cite("use_multimodal"), folder_,
-           tower_obstacle_);
-    if (pairs_neighbours_ == model_options(chosen).rope.interleaved) return;
-    fail("{} pairs other features than {} does, which would scramble its attention; remove the key",
-         chosen.cite(chosen.origin("rope_interleave").layer > Layer::kCheckpoint ? "rope_interleave"
-                                                                                 : "rope_type"),
-         folder_);
-  }
-
  private:
   bool is_tied() const { return config.at("logits_via_embedding") == "true"; }
 
@@ -76,7 +63,7 @@ class HuggingFace final : public TensorStore {
         fail("it has {} layers, and the limit is {}", config["base_num_decoder_layers"],
              kMostLayers);
       const ModelOptions options = model_of(config, kModelConfigFile);
-      pairs_neighbours_ = options.rope.interleaved;
+      imported->pairs_neighbours = options.rope.interleaved;
       layouts_ = huggingface_layouts(options, query_scale);
       add_tower(theirs);
       assume_types(theirs);
@@ -131,9 +118,9 @@ class HuggingFace final : public TensorStore {
       all["use_multimodal"] = "true";
       layouts_ = huggingface_layouts(model_of(all, kModelConfigFile), query_scale);
       config.merge(keys);
-      tower_obstacle_.clear();
+      imported->tower_obstacle.clear();
     } catch (const std::exception& error) {
-      tower_obstacle_ = error.what();
+      imported->tower_obstacle = error.what();
     }
   }
 
@@ -198,9 +185,7 @@ class HuggingFace final : public TensorStore {
 
   std::string folder_;
   Json text_model_;
-  std::string tower_obstacle_ = "it has no vision tower";
   bool has_claimed_tower_ = false;
-  bool pairs_neighbours_ = false;
   std::map<std::string, TensorLayouts> layouts_;
   std::unique_ptr<HuggingFaceWeights> unchecked_;
   std::unique_ptr<HuggingFaceWeights> weights_;

@@ -61,8 +61,6 @@ class Summed final : public TensorStore {
     if (factors_.contains(name)) add_product(factors_.at(name), box, values);
   }
 
-  void check_suits(const Config& chosen) const override { base_->check_suits(chosen); }
-
   // For each column of a box of an adapted weight, its place among all of that weight's.
   std::vector<int64_t> columns_of(const std::string& name, const Box& box) const {
     const Factors& own = factors_.at(name);
@@ -125,8 +123,6 @@ class Merged final : public TensorStore {
       for (size_t i = 0; i < columns.size(); ++i) values[first + i] *= gains[columns[i]];
     }
   }
-
-  void check_suits(const Config& chosen) const override { summed_.check_suits(chosen); }
 
  private:
   Summed summed_;

@@ -46,8 +46,6 @@ class Replaced final : public TensorStore {
     return base_->read_quantized(name, matrix);
   }
 
-  void check_suits(const Config& chosen) const override { base_->check_suits(chosen); }
-
  private:
   void resize(NamedShape& table, Problems& problems) const {
     int64_t& tokens = table.shape[table.name == kHeadName ? 1 : 0];

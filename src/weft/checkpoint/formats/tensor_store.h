@@ -8,7 +8,6 @@
 #include "weft/base/dtype.h"
 #include "weft/base/function_ref.h"
 #include "weft/checkpoint/manifest.h"
-#include "weft/config/config.h"
 #include "weft/io/safetensors.h"
 
 namespace weft {
@@ -28,6 +27,13 @@ struct NamedShape {
 // Null if none has that name.
 const NamedShape* find_tensor(const std::vector<NamedShape>& tensors, std::string_view name);
 
+// What a model must agree with, to be made of a Hugging Face folder's weights.
+struct ImportFacts {
+  std::string folder;
+  bool pairs_neighbours = false;                          // Its RoPE is interleaved.
+  std::string tower_obstacle = "it has no vision tower";  // Empty if it can be read with images.
+};
+
 // A checkpoint of some format, seen as float32 tensors with MaxText's unscanned names and shapes.
 class TensorStore {
  public:
@@ -46,8 +52,6 @@ class TensorStore {
                                                         int64_t /*matrix*/) {
     return std::nullopt;
   }
-  // Throws if the configuration would quietly make another model of these weights.
-  virtual void check_suits(const Config& /*config*/) const {}
   // The steps behind its optimizer's state, if it has any.
   virtual std::optional<int64_t> steps_done() { return std::nullopt; }
   // Closes files and frees caches. Reading goes on working.
@@ -60,6 +64,7 @@ class TensorStore {
   // the family's rule, and whether its text model is part of a larger one.
   double query_scale = 1;
   bool has_towers = false;
+  std::optional<ImportFacts> imported;
 
   std::vector<NamedShape> tensors;            // In the order that is cheapest to read.
   std::map<std::string, std::string> config;  // The model keys that it tells, as JSON.
