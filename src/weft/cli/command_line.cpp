@@ -237,7 +237,7 @@ class CommandLine {
     report.callback([this] { status_ = report_command(report_); });
 
     CLI::App& compare =
-        *app_.add_subcommand("compare", "Find the first step at which two runs part");
+        *app_.add_subcommand("compare", "Find the first step at which two runs diverge");
     compare.add_option("runs", report_.runs, kRuns)->required()->expected(2)->type_name("");
     compare.add_option("--tolerance", report_.tolerance, "The relative difference to allow")
         ->capture_default_str();
@@ -355,13 +355,13 @@ class CommandLine {
     CLI::Option* quantize =
         convert
             ->add_option("--quantize", convert_.quantize,
-                         "Write Weft's format with narrow weights, for decoding")
+                         "Write Weft's format with weight-only quantization, for decoding")
             ->transform(CLI::IsMember({"int8", "int4"}, CLI::ignore_case));
     convert
         ->add_option_function<int64_t>(
             "--calibration-tokens",
             [this](int64_t tokens) { convert_.calibration_tokens = tokens; },
-            "Tokens that the model samples, to round by: 16384 for int4, and 0 for int8")
+            "Tokens that the model samples to calibrate GPTQ: 16384 for int4, and 0 for int8")
         ->check(CLI::Range(0, 1 << 24))
         ->needs(quantize);
     with_settings(convert,
@@ -369,7 +369,7 @@ class CommandLine {
   }
 
   void add_data() {
-    CLI::App& data = add_group("data", "Look at a run's data, or tokenize it once");
+    CLI::App& data = add_group("data", "Inspect or pre-tokenize a run's data");
     CLI::App* inspect =
         add(data, "inspect", "Show rows as the model will see them, and how full they are",
             [this](const ConfigSources& given) { return data_inspect_command(given, data_); });
