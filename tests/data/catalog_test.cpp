@@ -1,4 +1,5 @@
 #include "weft/data/catalog/catalog.h"
+#include "weft/job/options/data.h"
 
 #include "support/configs.h"
 #include "support/errors.h"
@@ -18,7 +19,7 @@ class Catalog : public ::testing::Test {
                 Split split = Split::kTrain) const {
     Strings names;
     const std::vector<FileSet> sets =
-        find_data(config_of(key + '=' + dir_.path() + ' ' + more), split);
+        find_data(data_files(config_of(key + '=' + dir_.path() + ' ' + more), split));
     for (const DataFile& file : sets.at(0).files) {
       names.push_back(file.path.substr(dir_.path().size()) +
                       (file.is_whole() ? "" : fmt::format("[{}:{}]", file.first, file.end)));

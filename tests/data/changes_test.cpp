@@ -7,6 +7,7 @@
 #include "support/text_run.h"
 #include "weft/data/resume/list_sketch.h"
 #include "weft/io/file.h"
+#include "weft/job/options/data.h"
 
 namespace weft::testing {
 namespace {
@@ -288,7 +289,7 @@ TEST_F(ChangedData, EvaluationReadsEverySourceOnce) {
       fmt::format("tokenize_eval_data=false add_bos=false add_eos=false max_target_length=12 "
                   "grain_eval_files={},7;{},3",
                   numbered("a.txt", 0, 20), numbered("b.txt", 20, 900)));
-  const auto source = make_source(config, Split::kEval, std::nullopt);
+  const auto source = make_source(data_options(config, Split::kEval), std::nullopt);
   for (int pass = 0; pass < 2; ++pass, source->seek({}))
     EXPECT_EQ(sorted(read_numbers(*source)), numbers_from(0, 900));
 }

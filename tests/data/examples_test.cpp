@@ -4,9 +4,10 @@
 #include "support/errors.h"
 #include "support/files.h"
 #include "weft/data/examples/encoder.h"
-#include "weft/data/examples/exchange.h"
+#include "weft/data/examples/example.h"
 #include "weft/data/packing.h"
 #include "weft/data/source.h"
+#include "weft/job/options/data.h"
 
 namespace weft::testing {
 namespace {
@@ -27,7 +28,7 @@ class Examples : public ::testing::Test {
     const Config config =
         config_of("max_target_length=64 enable_data_shuffling=false grain_train_files=" +
                   dir_.write("rows.jsonl", lines) + path + ' ' + keys);
-    return make_source(config, Split::kTrain, tokenizer_)->next(1).value();
+    return make_source(data_options(config, Split::kTrain), tokenizer_)->next(1).value();
   }
 
   std::string text_where(const Tokens& tokens, const Tokens& segments, int32_t segment) const {
@@ -60,7 +61,8 @@ TEST_F(Examples, ThereIsOneBosAndTheClosingEosIsScoredButNoPadding) {
 TEST_F(Examples, TheMaskMovesWithTheTargetsAndStopsAtASegmentsEnd) {
   PackedRow packed;
   for (int example = 0; example < 2; ++example)
-    packed.add({{{{7, 8, 9}, {Example::kContext, Example::kScored, Example::kScored}}}});
+    packed.add(
+        {{{{7, 8, 9}, {TokenSequence::kContext, TokenSequence::kScored, TokenSequence::kScored}}}});
   Batch row(1, 6);
   packed.write_to(row, 0);
   EXPECT_THAT(row.field(Batch::kSegments), ElementsAre(1, 1, 1, 2, 2, 2));
@@ -107,17 +109,19 @@ TEST_F(Examples, ARunThatWasSavedEarlierKeepsItsScoring) {
       std::string(kAnswers) + "chat_template_path=" +
       dir_.write("t.jinja",
                  "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}<|eot|>{% endfor %}a:"));
-  Exchange exchange;
-  exchange.prompt = OrderedJson::array();
-  exchange.answers.push_back(parse_ordered_json(kTwoTurns)["messages"]);
+  Example turns;
+  turns.prompt = OrderedJson::array();
+  turns.answers.push_back(parse_ordered_json(kTwoTurns)["messages"]);
   const auto scored_tokens = [&](bool keeps_scoring) {
-    const Example example =
-        ExampleEncoder(config, tokenizer_, {}, Split::kTrain, false, keeps_scoring)(exchange);
-    return text_where(example.sequences[0].tokens, example.sequences[0].roles, Example::kScored);
+    const TokenizedExample example =
+        ExampleEncoder(data_options(config, Split::kTrain).examples.value(), tokenizer_, {}, false,
+                       keeps_scoring)(turns);
+    return text_where(example.sequences[0].tokens, example.sequences[0].roles,
+                      TokenSequence::kScored);
   };
   EXPECT_THAT(scored_tokens(true), ::testing::EndsWith("no<|eot|>a:"));
   EXPECT_EQ(scored_tokens(false), "yes<|eot|>no<|eot|>");
-  exchange.answers[0][1]["weight"] = 0;
+  turns.answers[0][1]["weight"] = 0;
   EXPECT_EQ(scored_tokens(true), "no<|eot|>");
 }
 
@@ -206,14 +210,15 @@ TEST_F(Examples, APairOfEqualAnswersIsLeftOutAndCounted) {
 }
 
 TEST_F(Examples, ALegacyRunCutsEachPairAtHalfTheRow) {
-  const ExampleEncoder encoder(config_of("use_dpo=true max_target_length=12"), tokenizer_, {},
-                               Split::kTrain, true);
-  Exchange pair;
+  const DataOptions options =
+      data_options(config_of("use_dpo=true max_target_length=12"), Split::kTrain);
+  const ExampleEncoder encoder(options.examples.value(), tokenizer_, {}, true);
+  Example pair;
   pair.prompt = "q";
   pair.answers = {"same old A", "same old B"};
-  const Example example = encoder(pair);
+  const TokenizedExample example = encoder(pair);
   ASSERT_EQ(example.sequences.size(), 2);
-  for (const Example::Sequence& side : example.sequences)
+  for (const TokenSequence& side : example.sequences)
     EXPECT_EQ(tokenizer_.decode(side.tokens), "qsame o");
 }
 
@@ -226,7 +231,7 @@ TEST_F(Examples, ImagesAreNotLeftOutUnlessTheUserSaysSo) {
             "a<|eot|>");
   const auto table = [&] {
     const Config config = config_of("use_sft=true hf_path=" + fixture("seeing/rows.parquet"));
-    make_source(config, Split::kTrain, tokenizer_)->next(1);
+    make_source(data_options(config, Split::kTrain), tokenizer_)->next(1);
   };
   EXPECT_THAT(error_of(table), HasSubstr("image"));
 
@@ -235,11 +240,12 @@ TEST_F(Examples, ImagesAreNotLeftOutUnlessTheUserSaysSo) {
       dir_.write("chartqa.yml",
                  "use_sft: true\nuse_multimodal: true\nsft_train_on_completion_only: true\n"
                  "train_data_columns: [query, label]\ntrain_image_column: image\n");
-  EXPECT_THAT(error_of([&] {
-                find_data(config_of(file + " model_name=qwen3-vl-2b hf_path=" + dir_.path()),
-                          Split::kTrain);
-              }),
-              mentions("train_image_column", "reads no images"));
+  EXPECT_THAT(
+      error_of([&] {
+        find_data(data_files(config_of(file + " model_name=qwen3-vl-2b hf_path=" + dir_.path()),
+                             Split::kTrain));
+      }),
+      mentions("train_image_column", "reads no images"));
 }
 
 TEST_F(Examples, AnImageLiesInTheDataSetsFolderOrInImageRoot) {
@@ -248,7 +254,9 @@ TEST_F(Examples, AnImageLiesInTheDataSetsFolderOrInImageRoot) {
   const std::string outside = dir_.write("set-private/c.png", "");
   std::filesystem::create_symlink(outside, dir_.path("set/data/link.png"));
   const auto found = [&](const std::string& named, const std::string& keys = "") {
-    return ImageRoots(config_of(keys)).resolve(dir_.path("set/data/rows.jsonl"), named);
+    const Config config = config_of(keys);
+    return ImageRoots(config.text("hf_path"), config.text("image_root"))
+        .resolve(dir_.path("set/data/rows.jsonl"), named);
   };
   const std::string set = "hf_path=" + dir_.path("set");
   for (const std::string& named : Strings{"a.png", "../data/a.png", inside})

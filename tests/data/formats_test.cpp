@@ -78,8 +78,9 @@ TEST_P(Formats, GiveEachRecordInOneRangeOfShares) {
   EXPECT_EQ(count_records(file()), expected().size());
 }
 
-TEST_P(Formats, ListTheColumnsWhenOneIsMissing) {
-  if (file().format == Format::kMegatron) return;
+class FormatsWithColumns : public Formats {};
+
+TEST_P(FormatsWithColumns, ListTheColumnsWhenOneIsMissing) {
   EXPECT_THAT(error_of([&] {
                 read_all(file(), {"body", true, 0, Split::kEval});
               }),
@@ -111,13 +112,27 @@ TEST_P(Formats, NameTheFileWhenItIsDamaged) {
   }
 }
 
+Strings files_with_columns(const Strings& others = {}) {
+  Strings names = {"a.tfrecord",          "a.tfrecord.gz",      "zlib.tfrecord",
+                   "ids-a.tfrecord",      "zstd.array_record",  "brotli.array_record",
+                   "snappy.array_record", "plain.array_record", "a.parquet",
+                   "zstd.parquet",        "ids-a.parquet",      "stream.arrow",
+                   "file.arrow",          "a.jsonl.gz",         "a.jsonl.zst"};
+  names.insert(names.end(), others.begin(), others.end());
+  return names;
+}
+
 INSTANTIATE_TEST_SUITE_P(Of, Formats,
-                         ::testing::Values("a.tfrecord", "a.tfrecord.gz", "zlib.tfrecord",
-                                           "ids-a.tfrecord", "zstd.array_record",
-                                           "brotli.array_record", "snappy.array_record",
-                                           "plain.array_record", "a.parquet", "zstd.parquet",
-                                           "ids-a.parquet", "stream.arrow", "file.arrow",
-                                           "a.jsonl.gz", "a.jsonl.zst", "ids-sentences.bin"));
+                         ::testing::ValuesIn(files_with_columns({"ids-sentences.bin"})));
+INSTANTIATE_TEST_SUITE_P(Of, FormatsWithColumns, ::testing::ValuesIn(files_with_columns()));
+
+TEST(Records, MegatronsFilesHaveNoColumnsToName) {
+  DataFile file = file_at(fixture("records/ids-sentences.bin"));
+  file.joins_sentences = true;
+  Column other = kIds;
+  other.name = "body";
+  EXPECT_EQ(read_all(file, other), read_json(fixture("records/expected.json"))["ids"]);
+}
 
 TEST(Records, AnArrayRecordChunkMayCrossBlocksAndParts) {
   Json expected = Json::array();

@@ -11,6 +11,8 @@
 #include "weft/base/checksum.h"
 #include "weft/data/formats/megatron.h"
 #include "weft/io/compression.h"
+#include "weft/io/json.h"
+#include "weft/job/options/data.h"
 
 namespace weft::testing {
 namespace {
@@ -160,9 +162,11 @@ NumberedRun::NumberedRun(const std::string& own_keys, const ShuffleSizes& own_si
       sizes(own_sizes),
       config(config_of("tokenize_train_data=false add_bos=false add_eos=false vocab_size=128 "
                        "max_target_length=12 " +
-                       keys)),
-      source(make_file_source(config, Split::kTrain, std::nullopt, Processes::alone(),
-                              saved_fingerprint, sizes)) {}
+                       keys)) {
+  DataOptions options = data_options(config, Split::kTrain);
+  options.order.sizes = sizes;
+  source = make_source(options, std::nullopt, Processes::alone(), saved_fingerprint);
+}
 
 Strings NumberedRun::changes() const {
   return NumberedRun(keys, sizes, source->fingerprint())
@@ -181,7 +185,8 @@ NumberedRun NumberedRun::carried(const std::string& more) const {
   std::map<std::string, std::string> saved;
   for (const auto& item : values.items()) saved[item.key()] = dump_json(item.value());
   NumberedRun run(keys + ' ' + more, sizes, source->fingerprint());
-  run.source->carry_over(source->position(), source->fingerprint(), saved);
+  run.source->carry_over(source->position(), source->fingerprint(),
+                         saved_data_options(run.config, saved));
   return run;
 }
 

@@ -3,7 +3,7 @@
 #include "support/configs.h"
 #include "support/errors.h"
 #include "support/files.h"
-#include "weft/data/file_source.h"
+#include "weft/data/source.h"
 
 // Documents that are their own numbers, in three digits of base 128, in each format.
 namespace weft::testing {

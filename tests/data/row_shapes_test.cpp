@@ -3,21 +3,22 @@
 #include "support/errors.h"
 #include "support/files.h"
 #include "weft/data/catalog/catalog.h"
-#include "weft/data/examples/exchange.h"
+#include "weft/data/examples/example.h"
 #include "weft/data/source.h"
 #include "weft/io/file.h"
+#include "weft/job/options/data.h"
 
 namespace weft::testing {
 namespace {
 
 class RowShapes : public ::testing::Test {
  protected:
-  static std::vector<Exchange> examples_in(const std::string& path, const std::string& keys) {
-    const Column column = Column::from(config_of(keys), Split::kTrain);
+  static std::vector<Example> examples_in(const std::string& path, const std::string& keys) {
+    const Column column = Column::from(data_options(config_of(keys), Split::kTrain));
     const DataFile file = file_set(glob_entries(path), {}).files.at(0);
-    std::vector<Exchange> found;
+    std::vector<Example> found;
     for (const auto reader = open_records({&file}, column); const auto record = reader->next();) {
-      if (record->exchange) found.push_back(*record->exchange);
+      if (record->example) found.push_back(*record->example);
     }
     return found;
   }
@@ -41,7 +42,7 @@ class RowShapes : public ::testing::Test {
   std::string read(const std::string& contents, const std::string& keys = "use_sft=true",
                    const std::string& name = "rows.jsonl") const {
     Strings rows;
-    for (const Exchange& example : examples_in(dir_.write(name, contents), keys)) {
+    for (const Example& example : examples_in(dir_.write(name, contents), keys)) {
       Strings answers;
       std::ranges::transform(example.answers, std::back_inserter(answers), spelt);
       rows.emplace_back(trim(spelt(example.prompt) + " > " + join(answers, " | ")));
@@ -158,7 +159,7 @@ TEST_F(RowShapes, CellsOfCsvAndItemsOfAnArrayAreRowsToo) {
 TEST_F(RowShapes, ATablesPaddingNullsAreNotPartOfItsRows) {
   const auto all_of = [](const char* name) {
     OrderedJson rows;
-    for (const Exchange& example : examples_in(fixture("tools/") + name, "use_sft=true"))
+    for (const Example& example : examples_in(fixture("tools/") + name, "use_sft=true"))
       rows.push_back({example.answers[0], example.variables});
     return Json::parse(rows.dump());
   };
@@ -181,8 +182,8 @@ TEST_F(RowShapes, ASavedRunReadsTheFieldsThatItBeganWith) {
   for (const char* name : {"v2.json", "v3.json"}) {
     const Json saved = read_json(folder + name);
     const std::string fingerprint = saved["data"]["fingerprint"];
-    const auto source =
-        make_source(config, Split::kTrain, tokenizer, Processes::alone(), fingerprint);
+    const auto source = make_source(data_options(config, Split::kTrain), tokenizer,
+                                    Processes::alone(), fingerprint);
     EXPECT_EQ(parse_json(source->fingerprint())["version"], parse_json(fingerprint)["version"]);
     const Json& data = saved["data"];
     source->seek({data["epoch"], data["window"], data["row"]});
@@ -197,7 +198,9 @@ TEST_F(RowShapes, AMissingChatTemplateIsNoBadRecord) {
   dir_.write("tokenizer.json", contents_of(fixture("tuning/base/tokenizer.json")));
   dir_.write("tokenizer_config.json", R"({"bos_token": "<bos>", "eos_token": "<|eot|>"})");
   EXPECT_THAT(
-      error_of([&] { make_source(config, Split::kTrain, Tokenizer::load(dir_.path()))->next(1); }),
+      error_of([&] {
+        make_source(data_options(config, Split::kTrain), Tokenizer::load(dir_.path()))->next(1);
+      }),
       ::testing::AllOf(HasSubstr("no chat template"), Not(HasSubstr("max_bad_records"))));
 }
 

@@ -10,6 +10,7 @@
 #include "weft/data/packing.h"
 #include "weft/data/source.h"
 #include "weft/jinja/limits.h"
+#include "weft/job/options/data.h"
 
 namespace weft::testing {
 namespace {
@@ -53,7 +54,7 @@ TEST_F(Scoring, EveryTokenIsATargetOnceUnderEveryPacking) {
     for (const Split split : {Split::kTrain, Split::kEval}) {
       const Config config =
           config_of(fmt::format("{} {} use_truncation={}", data, packing, split == Split::kEval));
-      Tokens targets = scored_targets(*make_source(config, split, std::nullopt));
+      Tokens targets = scored_targets(*make_source(data_options(config, split), std::nullopt));
       std::ranges::sort(targets);
       EXPECT_TRUE(targets == (packing == joined ? stream : followers)) << packing;
     }
@@ -61,12 +62,14 @@ TEST_F(Scoring, EveryTokenIsATargetOnceUnderEveryPacking) {
 }
 
 TEST_F(Scoring, ALegacyRunKeepsItsRows) {
-  const Config config = config_of("max_target_length=4 use_truncation=false");
-  const std::vector<PackedRow> rows =
-      pack_documents({{1, 2, 3, 4, 5}}, PackingOptions::from(config, Split::kTrain, true));
-  ASSERT_EQ(rows.size(), 2);
-  Batch batch(2, 4);
-  for (const int row : {0, 1}) rows[row].write_to(batch, row);
+  const Config config = config_of(
+      "max_target_length=4 use_truncation=false tokenize_train_data=false add_bos=false "
+      "add_eos=false grain_train_files=" +
+      dir_.write("five.txt", "1 2 3 4 5\n"));
+  const Batch batch = make_source(data_options(config, Split::kTrain), std::nullopt,
+                                  Processes::alone(), "1 documents with checksum 0")
+                          ->next(2)
+                          .value();
   EXPECT_THAT(batch.field(Batch::kInputs), ElementsAre(1, 2, 3, 4, 5, 0, 0, 0));
   EXPECT_THAT(batch.field(Batch::kTargetSegments), ElementsAre(1, 1, 1, 0, 0, 0, 0, 0));
 }
@@ -123,11 +126,13 @@ TEST_F(Scoring, ALongConversationIsEvaluatedInRowsThatKeepItsLatestContext) {
       "use_sft=true sft_train_on_completion_only=true max_target_length=20 packing=false "
       "dataset_type=grain grain_eval_files=" +
       dir_.write("long.jsonl", OrderedJson({{"messages", messages}}).dump()));
-  EXPECT_EQ(bytes.decode(scored_targets(*make_source(config, Split::kEval, bytes))),
+  EXPECT_EQ(bytes.decode(scored_targets(*make_source(data_options(config, Split::kEval), bytes))),
             answers_of(messages));
-  EXPECT_EQ(
-      bytes.decode(make_source(config, Split::kEval, bytes)->next(1).value().field(Batch::kInputs)),
-      "<bos> to 0?<|eot|>a:0.<|eot|>u:qqqqq");
+  EXPECT_EQ(bytes.decode(make_source(data_options(config, Split::kEval), bytes)
+                             ->next(1)
+                             .value()
+                             .field(Batch::kInputs)),
+            "<bos> to 0?<|eot|>a:0.<|eot|>u:qqqqq");
 }
 
 struct Transcription {
@@ -147,12 +152,12 @@ Transcription transcription_of(const std::string& source, const OrderedJson& mes
     result.work += std::ssize(text);
     return chat_template.encode(text);
   };
-  const Example::Sequence sequence =
+  const TokenSequence sequence =
       is_legacy ? legacy_sequence({render, encode}, messages, OrderedJson::object(), 0)
                 : tokenize_transcript(chat_template.transcript({messages}, {}), tokenizer, encode);
   result.work += jinja::steps_ever_spent() - first_step;
   for (size_t at = 0; at < sequence.tokens.size(); ++at) {
-    if (sequence.roles[at] == Example::kScored)
+    if (sequence.roles[at] == TokenSequence::kScored)
       result.scored += tokenizer.decode({sequence.tokens[at]});
   }
   return result;
@@ -224,8 +229,8 @@ TEST_F(Scoring, ASpansTokensAreFoundUnderEachKindOfTokenizer) {
     };
     std::vector<int32_t> expected;
     for (const TextSpan& span : transcript.scored) {
-      expected.resize(tokens_before(span.begin), Example::kContext);
-      expected.resize(tokens_before(span.end), Example::kScored);
+      expected.resize(tokens_before(span.begin), TokenSequence::kContext);
+      expected.resize(tokens_before(span.end), TokenSequence::kScored);
     }
     EXPECT_EQ(tokenize_transcript(transcript, tokenizer, encode).roles, expected) << name;
   }

@@ -4,6 +4,7 @@
 
 #include "support/text_run.h"
 #include "weft/data/packing.h"
+#include "weft/job/options/data.h"
 
 namespace weft::testing {
 namespace {
@@ -14,10 +15,13 @@ class Data : public TextRun {
                                    Split split = Split::kTrain) const {
     const std::string path = dir_.write("ids.txt", lines);
     return make_source(
-        config_of("tokenize_train_data=false tokenize_eval_data=false add_bos=false add_eos=false "
-                  "enable_data_shuffling=false max_target_length=8 grain_train_files=" +
-                  path + " grain_eval_files=" + path + ' ' + more),
-        split, std::nullopt);
+        data_options(
+            config_of(
+                "tokenize_train_data=false tokenize_eval_data=false add_bos=false add_eos=false "
+                "enable_data_shuffling=false max_target_length=8 grain_train_files=" +
+                path + " grain_eval_files=" + path + ' ' + more),
+            split),
+        std::nullopt);
   }
 
   Tokenizer tokenizer() const { return Tokenizer::load(dir_.path("tokenizer.model")); }
@@ -27,7 +31,7 @@ class Data : public TextRun {
     const Config config =
         config_of("max_target_length=64 enable_data_shuffling=false grain_train_files=" +
                   dir_.write(name, contents) + ' ' + more);
-    return make_source(config, Split::kTrain, tokenizer())->next(1).value();
+    return make_source(data_options(config, Split::kTrain), tokenizer())->next(1).value();
   }
 
   // The first token of each document, until the data ends.

@@ -1,6 +1,7 @@
 #include "support/text_run.h"
 #include "weft/data/source.h"
 #include "weft/data/text_sample.h"
+#include "weft/job/options/data.h"
 
 namespace weft::testing {
 namespace {
@@ -23,7 +24,7 @@ class Splits : public ::testing::Test {
 
   static Tokens read(const Config& config, Split split) {
     Tokens numbers;
-    const auto source = make_source(config, split, std::nullopt);
+    const auto source = make_source(data_options(config, split), std::nullopt);
     while (const std::optional<Batch> row = source->next(1))
       numbers.push_back(row->field(Batch::kInputs)[0]);
     return numbers;
@@ -78,7 +79,7 @@ TEST_F(Splits, EveryFormatIsCutAtTheSameRecord) {
         fixture("records/") + name);
     const auto expect = [&](Split split, const Strings& expected) {
       Strings found;
-      const auto source = make_source(config, split, bytes);
+      const auto source = make_source(data_options(config, split), bytes);
       while (std::optional<Batch> row = source->next(1)) {
         row->field(Batch::kInputs).resize(std::ranges::count(row->field(Batch::kSegments), 1));
         found.push_back(bytes.decode(row->field(Batch::kInputs)));
@@ -94,7 +95,7 @@ TEST_F(Splits, EveryFormatIsCutAtTheSameRecord) {
 TEST_F(Splits, ATokenizersSampleComesFromAllOfASortedFile) {
   const std::string keys =
       fmt::format("grain_train_files={0},1;{0},1", write_numbers("a.txt", 1000, 5000));
-  const Strings sample = sample_text(config_of(keys), 8000);
+  const Strings sample = sample_text(data_options(config_of(keys), Split::kTrain), 8000);
   EXPECT_EQ(sample.size(), 800);
   EXPECT_NEAR(std::ranges::count_if(sample, [](const std::string& text) { return text >= "3"; }),
               400, 80);
@@ -155,7 +156,7 @@ TEST_F(Splits, ArgumentsReplaceTheDataOfAFileWithItsSplits) {
   const std::string keys =
       dir_.write("run.yml", "hf_path: a/chats\ntrain_split: train_sft\nhf_eval_split: test_sft\n") +
       " hf_path=" + write_numbers("a.txt", 0, 3);
-  EXPECT_TRUE(find_data(config_of(keys), Split::kTrain).at(0).files.at(0).is_whole());
+  EXPECT_TRUE(find_data(data_files(config_of(keys), Split::kTrain)).at(0).files.at(0).is_whole());
   EXPECT_FALSE(has_eval_data(config_of(keys)));
 }
 

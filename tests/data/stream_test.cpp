@@ -4,6 +4,7 @@
 #include "weft/data/formats/megatron.h"
 #include "weft/data/source.h"
 #include "weft/data/stream/lane.h"
+#include "weft/job/options/data.h"
 
 namespace weft::testing {
 namespace {
@@ -30,9 +31,11 @@ class Streams : public TextRun {
 
   static std::unique_ptr<BatchSource> open(const std::string& files, const std::string& more = "",
                                            Split split = Split::kTrain) {
-    return make_source(config_of(fmt::format("{0} grain_train_files={1} grain_eval_files={1} {2}",
-                                             kPlain, files, more)),
-                       split, std::nullopt);
+    return make_source(
+        data_options(config_of(fmt::format("{0} grain_train_files={1} grain_eval_files={1} {2}",
+                                           kPlain, files, more)),
+                     split),
+        std::nullopt);
   }
 
   static Tokens order_of(BatchSource& source, int64_t rows = 64) {
@@ -174,8 +177,8 @@ TEST_F(Streams, APieceOfACutDocumentStartsWithBos) {
   const Config config = config_of(
       fmt::format("{} add_bos=true grain_packing_type=concat_then_split grain_train_files={}",
                   kPlain, dir_.write("ids.txt", "10 11 12 13\n20 21 22 23 24\n")));
-  const auto source =
-      make_source(config, Split::kTrain, Tokenizer::load(dir_.path("tokenizer.model")));
+  const auto source = make_source(data_options(config, Split::kTrain),
+                                  Tokenizer::load(dir_.path("tokenizer.model")));
   EXPECT_EQ(source->next(2)->field(Batch::kInputs),
             (Tokens{1, 10, 11, 12, 13, 1, 20, 21, 1, 23, 24, 0, 0, 0, 0, 0}));
 }
@@ -208,10 +211,10 @@ TEST_F(Streams, MlperfRowsAreOneStreamWithEosBetweenDocuments) {
              contents_of(fixture("records/ids-a.tfrecord")));
   const Config config =
       config_of(kPlain + std::string("dataset_type=c4_mlperf dataset_path=") + dir_.path("tfds"));
-  const Batch batch =
-      make_source(config, Split::kTrain, Tokenizer::load(dir_.path("tokenizer.model")))
-          ->next(1)
-          .value();
+  const Batch batch = make_source(data_options(config, Split::kTrain),
+                                  Tokenizer::load(dir_.path("tokenizer.model")))
+                          ->next(1)
+                          .value();
   // The second document ends in the tokenizer's EOS already.
   EXPECT_EQ(batch.field(Batch::kInputs), (Tokens{0, 0, 2, 1, 1, 2, 2, 2}));
   EXPECT_EQ(batch.field(Batch::kSegments), Tokens(8, 1));
@@ -222,7 +225,7 @@ TEST_F(Streams, ARunThatWasIndexedStaysSo) {
   for (int i = 0; i < 66; ++i) lines += "1" + std::string(1 << 20, ' ') + "2\n";
   const Config config = config_of(kPlain + ("grain_train_files=" + dir_.write("large.txt", lines)));
   const auto fingerprint = [&](const char* saved) {
-    return make_source(config, Split::kTrain, std::nullopt, Processes::alone(), saved)
+    return make_source(data_options(config, Split::kTrain), std::nullopt, Processes::alone(), saved)
         ->fingerprint();
   };
   EXPECT_THAT(fingerprint(""), HasSubstr("1 files"));

@@ -7,6 +7,7 @@
 #include "weft/data/catalog/catalog.h"
 #include "weft/data/formats/scanner.h"
 #include "weft/data/source.h"
+#include "weft/job/options/data.h"
 
 namespace weft::testing {
 namespace {
@@ -154,14 +155,14 @@ TEST_F(TextTables, AShuffledEpochHasEachRowOnceAndResumesExactly) {
                              [](int32_t id) { return id > 0; });
       return ids;
     };
-    const Tokens all = rest_of(*make_source(config, Split::kTrain, std::nullopt));
+    const Tokens all = rest_of(*make_source(data_options(config, Split::kTrain), std::nullopt));
     EXPECT_NE(all, expected);
     EXPECT_THAT(all, ::testing::UnorderedElementsAreArray(expected));
 
-    const auto stopped = make_source(config, Split::kTrain, std::nullopt);
+    const auto stopped = make_source(data_options(config, Split::kTrain), std::nullopt);
     stopped->next(5);
-    const auto resumed = make_source(config, Split::kTrain, std::nullopt, Processes::alone(),
-                                     stopped->fingerprint());
+    const auto resumed = make_source(data_options(config, Split::kTrain), std::nullopt,
+                                     Processes::alone(), stopped->fingerprint());
     resumed->seek(stopped->position());
     EXPECT_EQ(rest_of(*resumed), Tokens(all.begin() + 40, all.end()));
   }

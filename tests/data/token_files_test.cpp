@@ -2,6 +2,7 @@
 
 #include "support/text_run.h"
 #include "weft/data/source.h"
+#include "weft/job/options/data.h"
 #include "weft/tokenizer/comparison.h"
 
 namespace weft::testing {
@@ -10,14 +11,16 @@ namespace {
 class RecordedTokenizer : public TextRun {
  protected:
   std::string tokenize(const std::string& folder, const std::string& tokenizer) const {
-    write_token_files(config_of(fmt::format("grain_train_files={} tokenizer_path={}",
-                                            dir_.path("train.txt"), tokenizer)),
-                      Split::kTrain, dir_.path(folder), true);
+    const Config config = config_of(
+        fmt::format("grain_train_files={} tokenizer_path={}", dir_.path("train.txt"), tokenizer));
+    write_token_files(
+        data_options(config, Split::kTrain), [&] { return tokenizer_for_data(config); },
+        dir_.path(folder), true);
     return dir_.path(folder);
   }
 
   static std::string problem(const std::string& keys, Split split = Split::kTrain) {
-    return error_of([&] { find_data(config_of(keys), split); });
+    return error_of([&] { find_data(data_files(config_of(keys), split)); });
   }
 
   std::string own() const { return dir_.path("tokenizer.model"); }
@@ -70,10 +73,12 @@ TEST_F(RecordedTokenizer, TheFilesOfEveryVersionOpen) {
     const Config config =
         config_of("max_target_length=32 enable_data_shuffling=false grain_train_files=" +
                   source_path("tests/fixtures/tokens-v" + version));
-    const Batch row = make_source(config, Split::kTrain, std::nullopt)->next(1).value();
+    const Batch row =
+        make_source(data_options(config, Split::kTrain), std::nullopt)->next(1).value();
     EXPECT_THAT(bytes.decode(row.field(Batch::kInputs)),
                 ::testing::StartsWith("<bos>Warp.<|eot|><bos>And weft.<|eot|>"));
-    const std::optional<Tokenizer> recorded = tokenizer_of_token_files(config);
+    const std::optional<Tokenizer> recorded =
+        tokenizer_of_token_files(data_files(config, Split::kTrain));
     EXPECT_EQ(recorded && !id_difference(*recorded, bytes), version == "2");
   }
 }

@@ -8,6 +8,7 @@
 #include "weft/base/checksum.h"
 #include "weft/config/load.h"
 #include "weft/data/formats/scanner.h"
+#include "weft/job/options/data.h"
 
 namespace weft::testing {
 namespace {
@@ -16,7 +17,7 @@ enum Choice : char { kTexts, kIds, kConversations, kPreferences, kColumnBits = 3
 
 const Column& column_for(char choice) {
   const auto with = [](const Strings& keys) {
-    return Column::from(load_config({keys}), Split::kTrain);
+    return Column::from(data_options(load_config({keys}), Split::kTrain));
   };
   static const std::array kColumns = {with({}), with({"tokenize_train_data=false"}),
                                       with({"use_sft=true"}), with({"use_dpo=true"})};
@@ -52,7 +53,7 @@ std::string first_example(const std::string& name) {
   return file.substr(12, ByteReader(file).fixed<uint64_t>());
 }
 
-// The other form is one Example.
+// The other form is one tf.Example.
 void parse_tfrecord(std::string_view input, const TempDir& scratch) {
   ByteReader reader(input);
   const char choice = reader.fixed<char>();

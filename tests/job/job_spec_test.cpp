@@ -10,6 +10,7 @@
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
 #include "weft/job/options/backend.h"
+#include "weft/job/options/data.h"
 #include "weft/job/options/run_state.h"
 
 namespace weft::testing {
@@ -86,7 +87,8 @@ TEST_F(ResolvedJob, ARunDoesNotGoOnFromAStaleCheckpoint) {
     const std::unique_ptr<Backend> backend = open_backend(spec);
     Learner learner(config, *backend, training_compile_options(config));
     const std::optional<Tokenizer> tokenizer = tokenizer_for_data(config);
-    const std::unique_ptr<BatchSource> data = make_source(config, Split::kTrain, tokenizer);
+    const std::unique_ptr<BatchSource> data =
+        make_source(data_options(config, Split::kTrain), tokenizer);
     return RunState(run_state_options(config), starting_point(config, spec.checkpoints),
                     Processes::alone(), learner, learner.optimizer_slots(), *data, tokenizer)
         .next_step();

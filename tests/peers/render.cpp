@@ -21,7 +21,7 @@ std::string trained(const ChatTemplate& chat, const Tokenizer& tokenizer, const 
   const Conversation conversation = Conversation::from({.messages = row["messages"],
                                                         .tools = row["tools"],
                                                         .variables = row["chat_template_kwargs"]});
-  const Example::Sequence sequence =
+  const TokenSequence sequence =
       tokenize_transcript(chat.transcript(conversation, {}), tokenizer,
                           [&](std::string_view text) { return chat.encode(text); });
   return dump_json(

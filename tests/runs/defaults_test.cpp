@@ -9,6 +9,7 @@
 #include "weft/data/encoding.h"
 #include "weft/data/sample.h"
 #include "weft/data/source.h"
+#include "weft/job/options/data.h"
 #include "weft/job/saved_keys.h"
 
 namespace weft::testing {
@@ -257,9 +258,11 @@ TEST_F(RunDefaults, ASampleTellsTheSizeOfALargeCorpus) {
        {std::pair(plain, 18.0 * kDocuments), {dir_.path("shards/*"), 40 * 60'000 * 4}}) {
     const Config config = config_of(
         tiny("tokenize_train_data=false add_bos=false add_eos=false grain_train_files=" + files));
-    const DataSample sample(config, find_data(config, Split::kTrain), std::nullopt);
+    const DataSample sample(data_options(config, Split::kTrain),
+                            find_data(data_files(config, Split::kTrain)), std::nullopt);
     EXPECT_FALSE(sample.is_whole());
-    EXPECT_NEAR(sample.extent(config).tokens / tokens, 1, 0.03) << files;
+    EXPECT_NEAR(sample.extent(data_options(config, Split::kTrain)).tokens / tokens, 1, 0.03)
+        << files;
   }
 }
 

@@ -6,11 +6,12 @@
 #include "weft/cli/commands.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/data/catalog/catalog.h"
-#include "weft/data/resume/same_files.h"
 #include "weft/decode/evaluate.h"
 #include "weft/decode/loaded_model.h"
 #include "weft/decode/preferences.h"
 #include "weft/io/json.h"
+#include "weft/job/options/data.h"
+#include "weft/job/same_files.h"
 
 namespace weft {
 namespace {
@@ -103,7 +104,8 @@ int eval_command(const ConfigSources& sources, const EvalFlags& flags) {
     const Split split = flags.is_training_data ? Split::kTrain : Split::kEval;
     pin_hub_data(config, {split}, processes);
     const std::optional<Tokenizer> tokenizer = tokenizer_for_data(config);
-    const std::unique_ptr<BatchSource> data = make_source(config, split, tokenizer, processes);
+    const std::unique_ptr<BatchSource> data =
+        make_source(data_options(config, split), tokenizer, processes);
     (config.flag("use_dpo") ? report_pairs : report_tokens)(config, job.checkpoints.opened,
                                                             *job.backend, *data, split, flags);
     return 0;

@@ -8,6 +8,7 @@
 #include "weft/io/lines.h"
 #include "weft/io/paths.h"
 #include "weft/job/job_config.h"
+#include "weft/job/options/data.h"
 #include "weft/job/options/tokenizer.h"
 #include "weft/tokenizer/training.h"
 
@@ -39,7 +40,9 @@ int tokenizer_train_command(const ConfigSources& sources, bool overwrite) {
   if (path.empty()) fail("tokenizer_path is not set; give the file to write");
   if (path_exists(path) && !overwrite)
     fail("{} exists; choose another tokenizer_path, or add --force", path);
-  const Strings documents = sample_text(config, config.integer("max_corpus_chars"));
+  DataOptions data = data_options(config, Split::kTrain);
+  if (data.is_synthetic) data.files = data_files(config, Split::kTrain);
+  const Strings documents = sample_text(data, config.integer("max_corpus_chars"));
   make_directories(parent_of(path));
   const Tokenizer tokenizer = train_tokenizer(documents, config.integer("vocab_size"));
   replace_file(path, tokenizer.file_contents());

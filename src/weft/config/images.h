@@ -15,10 +15,6 @@ inline bool declines_images(const Config& config) {
   return config.is_set("use_multimodal") && !config.flag("use_multimodal");
 }
 
-inline constexpr const char* kImagesAreNotRead =
-    "this run reads no images. They need use_sft=true use_multimodal=true, with Gemma 3 or Llama "
-    "4; for the text alone, set use_multimodal=false";
-
 // Nothing for a model of text alone. Throws if the keys do not fit together.
 std::optional<ImageGeometry> image_geometry(const Config& config);
 

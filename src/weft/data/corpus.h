@@ -28,12 +28,16 @@ class Corpus {
   }
   // Throws if the line is no longer what was indexed.
   std::string read(int64_t record) const;
+  // Of what that gave. Every error names the file and line.
+  Record parse(int64_t record, std::string_view line, const Column& column) const {
+    return load_stored(data_file(record), {line, place(record)}, column);
+  }
 
   // Changes with the lines and their order, and not with the files' names or line endings.
   uint64_t fingerprint() const { return fingerprint_; }
 
  private:
-  struct Record {
+  struct Entry {
     int64_t offset;
     int64_t line;
     uint64_t checksum;
@@ -42,9 +46,15 @@ class Corpus {
   };
 
   std::vector<DataFile> files_;
-  std::vector<Record> records_;
+  std::vector<Entry> records_;
   Strings remote_texts_;
   uint64_t fingerprint_ = 0;
 };
+
+// Whether the data is one set of uncompressed text and JSON lines files, of at most so many bytes.
+bool can_be_indexed(const std::vector<FileSet>& sets, int64_t max_bytes);
+
+// Throws if the processes see different files, or if these hold no document.
+Corpus index_documents(const FileSet& set, const std::string& cited, Processes& processes);
 
 }  // namespace weft

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "weft/data/catalog/catalog.h"
+#include "weft/data/options.h"
 
 namespace weft {
 
@@ -13,10 +13,10 @@ class Encoding {
  public:
   // Throws if it needs a tokenizer and has none. Megatron's documents are taken as they are. A
   // legacy run cuts examples as the first release did.
-  Encoding(const Config& config, Split split, const std::optional<Tokenizer>& tokenizer,
-           bool is_megatron, bool is_legacy = false, RowReading reading = RowReading::kEveryField);
+  Encoding(const DataOptions& options, const std::optional<Tokenizer>& tokenizer, bool is_megatron,
+           bool is_legacy = false, RowReading reading = RowReading::kEveryField);
 
-  // Empty for an empty document. An example for fine-tuning gives Example::to_words().
+  // Empty for an empty document. An example for fine-tuning gives TokenizedExample::to_words().
   Tokens operator()(Record record) const;
 
   std::optional<int32_t> bos() const { return framing_.bos; }
@@ -29,8 +29,5 @@ class Encoding {
 
 // Whether the set is Megatron's files. Throws if only some are.
 bool is_megatron(const FileSet& set);
-
-// The run's tokenizer. Data that needs none gets one only if tokenizer_path is set.
-std::optional<Tokenizer> tokenizer_for_data(const Config& config);
 
 }  // namespace weft

@@ -4,13 +4,11 @@
 #include <numeric>
 
 #include "weft/base/checksum.h"
-#include "weft/data/row_origins.h"
+#include "weft/data/resume/fingerprint.h"
 #include "weft/data/shared_work.h"
 
 namespace weft {
 namespace {
-
-constexpr std::string_view kIndexedMark = " documents with checksum ";
 
 std::vector<uint64_t> ids_of(const Corpus& corpus) {
   std::vector<int64_t> records(corpus.size());
@@ -35,28 +33,39 @@ StreamState state_with(int64_t epoch, ReadMark mark, int64_t files) {
 
 }  // namespace
 
-IndexedSource::IndexedSource(const Config& config, Split split, const FileSet& set,
+IndexedSource::IndexedSource(const DataOptions& options, const FileSet& set,
                              const std::optional<Tokenizer>& tokenizer, Processes& processes,
                              bool is_legacy, RowReading reading)
-    : processes_(processes),
-      split_(split),
+    : PackedSource(options.packing, is_legacy),
+      processes_(processes),
+      split_(options.split()),
       is_legacy_(is_legacy),
-      documents_(config, split, set, Encoding(config, split, tokenizer, false, is_legacy, reading),
-                 processes, reading),
-      packing_(PackingOptions::from(config, split, is_legacy)),
-      epochs_(split == Split::kTrain ? config.integer("num_epoch") : 1),
-      shuffles_(split == Split::kTrain && config.flag("enable_data_shuffling")),
-      key_(split_words(config.integer("data_shuffle_seed"))),
-      bad_records_(config.integer("max_bad_records")) {
-  if (split == Split::kTrain) ids_ = ids_of(documents_.corpus());
+      encoding_(options, tokenizer, false, is_legacy, reading),
+      column_(Column::from(options, reading)),
+      corpus_(index_documents(set, options.files.cited(), processes)),
+      epochs_(options.order.epochs.value),
+      shuffles_(options.order.shuffles),
+      key_(options.order.key),
+      bad_records_(options.max_bad_records) {
+  check_start(options.max_bad_records);
+  if (split_ == Split::kTrain) ids_ = ids_of(corpus_);
 }
 
-std::optional<Batch> IndexedSource::next(int64_t rows) {
-  if (!reach_row()) return std::nullopt;
-  Batch batch(rows, packing_.length);
-  for (int64_t row = 0; row < rows && reach_row(); ++row)
-    window_rows_[position_.row++].write_to(batch, row);
-  return batch;
+// So that most mistakes show before the first step.
+void IndexedSource::check_start(int64_t max_bad_records) const {
+  constexpr int64_t kCheckedBytes = int64_t{16} << 20;
+  const int64_t most_records =
+      std::min<int64_t>(corpus_.size(), column_.has_images() ? 500 : 50000);
+  int64_t records = 0;
+  for (int64_t checked = 0; records < most_records && checked < kCheckedBytes; ++records)
+    checked += corpus_.bytes(records);
+  BadRecords bad_records(max_bad_records, false);
+  int64_t count = 0;
+  for (int64_t record = processes_.rank(); record < records; record += processes_.size()) {
+    const std::string line = corpus_.read(record);
+    Tokens fault = tokens_or_fault([&] { return corpus_.parse(record, line, column_).ids; });
+    bad_records.sift(fault, 0, count);
+  }
 }
 
 DataPosition IndexedSource::position() const {
@@ -75,12 +84,8 @@ void IndexedSource::seek(const DataPosition& position) {
 }
 
 std::string IndexedSource::fingerprint() const {
-  const Corpus& corpus = documents_.corpus();
-  return fmt::format("{}{}{}", corpus.size(), kIndexedMark, to_hex(corpus.fingerprint()));
-}
-
-bool IndexedSource::is_summary(std::string_view text) {
-  return text.find(kIndexedMark) != std::string_view::npos;
+  return fmt::format("{}{}{}", corpus_.size(), SavedFingerprint::kIndexedMark,
+                     to_hex(corpus_.fingerprint()));
 }
 
 StreamState IndexedSource::state_after(const DataPosition& position, int64_t files) {
@@ -99,15 +104,14 @@ StreamState IndexedSource::legacy_state(const DataPosition& position, int64_t fi
 }
 
 int64_t IndexedSource::key_of(int64_t record) const {
-  const Corpus& corpus = documents_.corpus();
   if (shuffles_) return shuffled_key(epoch_key(), ids_[record]);
-  return unshuffled_key(corpus.file(record),
-                        share_of(corpus.place(record).offset, corpus.data_file(record).size));
+  return unshuffled_key(corpus_.file(record),
+                        share_of(corpus_.place(record).offset, corpus_.data_file(record).size));
 }
 
 int64_t IndexedSource::record_at(int64_t place) {
   if (!shuffles_) return place;
-  if (is_legacy_) return shuffled_index(epoch_key(), place, documents_.corpus().size());
+  if (is_legacy_) return shuffled_index(epoch_key(), place, corpus_.size());
   if (std::exchange(ordered_epoch_, position_.epoch) != position_.epoch) {
     std::vector<std::pair<int64_t, int64_t>> keyed;
     for (int64_t record = 0; record < std::ssize(ids_); ++record)
@@ -119,14 +123,13 @@ int64_t IndexedSource::record_at(int64_t place) {
   return order_[place];
 }
 
-// Moves on until the position is at a row, unless the data ends.
 bool IndexedSource::reach_row() {
   int64_t empty_epochs = 0;
   while (position_.epoch < epochs_) {
     if (!is_loaded_) load_window();
-    if (position_.row < std::ssize(window_rows_)) return true;
+    if (position_.row < std::ssize(rows_)) return true;
     const int64_t end = position_.window + std::ssize(window_records_);
-    const bool ends_epoch = end >= documents_.corpus().size();
+    const bool ends_epoch = end >= corpus_.size();
     if (ends_epoch && ++empty_epochs > 1) return false;  // Every document is empty.
     seek(ends_epoch ? DataPosition{position_.epoch + 1} : DataPosition{position_.epoch, end});
     if (!ends_epoch) bad_before_ = bad_after_;
@@ -139,18 +142,22 @@ void IndexedSource::load_window() {
   constexpr int64_t kMinBytes = 65536;
   constexpr int64_t kBytesPerSlot = 256;  // About 64 rows of text.
   constexpr int64_t kMostWithImages = 64;
-  const Corpus& corpus = documents_.corpus();
   int64_t room = std::max(kMinBytes, kBytesPerSlot * packing_.length);
-  const int64_t least_share = documents_.has_images() ? room / kMostWithImages : 0;
+  const int64_t least_share = column_.has_images() ? room / kMostWithImages : 0;
   window_records_.clear();
-  for (int64_t place = position_.window; place < corpus.size() && room > 0; ++place)
-    room -= std::max(least_share, corpus.bytes(window_records_.emplace_back(record_at(place))));
-  std::vector<Tokens> documents = make_together(
-      processes_, split_ == Split::kTrain ? Channel::kData : Channel::kMain, window_records_.size(),
-      [&](size_t i) { return documents_.tokens(window_records_[i]); });
+  for (int64_t place = position_.window; place < corpus_.size() && room > 0; ++place)
+    room -= std::max(least_share, corpus_.bytes(window_records_.emplace_back(record_at(place))));
+  std::vector<Tokens> documents =
+      make_together(processes_, split_ == Split::kTrain ? Channel::kData : Channel::kMain,
+                    window_records_.size(), [&](size_t i) {
+                      const std::string line = corpus_.read(window_records_[i]);
+                      return tokens_or_fault([&] {
+                        return encoding_(corpus_.parse(window_records_[i], line, column_));
+                      });
+                    });
   bad_after_ = bad_before_;
   for (Tokens& document : documents) bad_records_.sift(document, 0, bad_after_);
-  window_rows_ = pack_documents(documents, packing_);
+  rows_ = pack_documents(documents, packing_);
   is_loaded_ = true;
 }
 
@@ -161,8 +168,7 @@ ReadMark IndexedSource::read_mark() const {
                             : shuffles_ ? ReadMark::kShuffled
                                         : ReadMark::kUnshuffled,
                    .key = epoch_key()};
-  const std::vector<bool> is_read =
-      documents_in_rows(window_rows_, position_.row, window_records_.size());
+  const std::vector<bool> is_read = documents_read(window_records_.size());
   // The threshold is just past the last that was read, which leaves the fewest to name.
   const int64_t count = is_read.rend() - std::find(is_read.rbegin(), is_read.rend(), true);
   mark.threshold = is_permuted ? position_.window + count

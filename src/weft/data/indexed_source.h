@@ -1,28 +1,26 @@
 #pragma once
 
 #include "weft/data/bad_records.h"
-#include "weft/data/packing.h"
-#include "weft/data/source.h"
+#include "weft/data/corpus.h"
+#include "weft/data/encoding.h"
+#include "weft/data/packed_source.h"
 #include "weft/data/stream/stream_state.h"
 
 namespace weft {
 
 // An index of every line gives a full shuffle, at the price of reading all the files first. A
 // position's cursors are the count of bad records before its window, and what has been read.
-class IndexedSource final : public BatchSource {
+class IndexedSource final : public PackedSource {
  public:
-  // A legacy run is one that the first release began. It keeps that order, and has no cursors.
-  IndexedSource(const Config& config, Split split, const FileSet& set,
+  // A legacy run keeps the first release's order, and has no cursors.
+  IndexedSource(const DataOptions& options, const FileSet& set,
                 const std::optional<Tokenizer>& tokenizer, Processes& processes, bool is_legacy,
-                RowReading reading = RowReading::kEveryField);
+                RowReading reading);
 
-  std::optional<Batch> next(int64_t rows) override;
   DataPosition position() const override;
   void seek(const DataPosition& position) override;
   std::string fingerprint() const override;
 
-  // Whether a text is the fingerprint of such a source.
-  static bool is_summary(std::string_view text);
   // Where a stream of the same files starts, to go on after a position.
   static StreamState state_after(const DataPosition& position, int64_t files);
   StreamState legacy_state(const DataPosition& position, int64_t files);
@@ -31,15 +29,17 @@ class IndexedSource final : public BatchSource {
   RandomKey epoch_key() const { return fold_in(key_, position_.epoch); }
   int64_t key_of(int64_t record) const;
   int64_t record_at(int64_t place);
-  bool reach_row();
+  void check_start(int64_t max_bad_records) const;
+  bool reach_row() override;
   void load_window();
   ReadMark read_mark() const;
 
   Processes& processes_;
   Split split_;
   bool is_legacy_;
-  Documents documents_;
-  PackingOptions packing_;
+  Encoding encoding_;
+  Column column_;
+  Corpus corpus_;
   int64_t epochs_;
   bool shuffles_;
   RandomKey key_;
@@ -47,12 +47,9 @@ class IndexedSource final : public BatchSource {
   std::vector<uint64_t> ids_;
   std::vector<int64_t> order_;
   int64_t ordered_epoch_ = -1;
-  DataPosition position_;
   int64_t bad_before_ = 0;
   int64_t bad_after_ = 0;
-  bool is_loaded_ = false;
   std::vector<int64_t> window_records_;
-  std::vector<PackedRow> window_rows_;
 };
 
 }  // namespace weft

@@ -4,60 +4,23 @@
 #include <utility>
 
 #include "weft/base/error.h"
-#include "weft/config/fine_tuning.h"
-#include "weft/config/images.h"
 
 namespace weft {
 namespace {
 
 // The parts of an example that may go into different rows.
-std::vector<Example> row_by_row(Example example, bool is_pair) {
-  std::vector<Example> parts;
+std::vector<TokenizedExample> row_by_row(TokenizedExample example, bool is_pair) {
+  std::vector<TokenizedExample> parts;
   if (is_pair || example.sequences.size() == 1) {
     if (!example.sequences.empty()) parts.push_back(std::move(example));
     return parts;
   }
-  for (Example::Sequence& sequence : example.sequences)
+  for (TokenSequence& sequence : example.sequences)
     parts.emplace_back().sequences.push_back(std::move(sequence));
   return parts;
 }
 
 }  // namespace
-
-PackingOptions PackingOptions::from(const Config& config, Split split, bool is_legacy) {
-  const int64_t length = config.integer("max_target_length");
-  if (reads_examples(config)) {
-    const std::optional<ImageGeometry> images = image_geometry(config);
-    const bool packs = config.flag("packing") && !config.flag("use_dpo");
-    return {
-        .length = row_length(config),
-        .max_segments = packs ? config.integer("max_segments_per_seq") : sequences_in_row(config),
-        .truncates = true,
-        .fits_best = config.text("grain_packing_type") == "best_fit",
-        .takes_examples = true,
-        .takes_pairs = config.flag("use_dpo"),
-        .counts_every_drop = split == Split::kEval,
-        .max_tiles = images ? images->tiles_in_row : 0};
-  }
-  const bool truncates = split == Split::kTrain && config.flag("use_truncation");
-  const bool scores_cuts = split == Split::kEval || !is_legacy;
-  if (config.text("dataset_type") == "c4_mlperf")
-    return {.length = length,
-            .scores_cuts = scores_cuts,
-            .concatenates = true,
-            .joins_documents = true};
-  if (!config.flag("packing")) return {length, 1, truncates, scores_cuts};
-  const std::string& type = config.text("grain_packing_type");
-  const bool joins = type == "concat_then_split" && !config.flag("reset_attention_mask");
-  return {.length = length,
-          .max_segments = joins ? 0 : config.integer("max_segments_per_seq"),
-          .truncates = truncates,
-          .scores_cuts = scores_cuts,
-          .fits_best = type == "best_fit",
-          .concatenates = type == "concat_then_split",
-          .joins_documents = joins,
-          .scores_across = !config.flag("eod_mask_loss")};
-}
 
 bool PackedRow::has_room(int64_t count, const PackingOptions& options) const {
   return tokens + count <= options.length &&
@@ -90,11 +53,11 @@ int64_t PackedRow::add_piece(const Tokens& document, int64_t offset,
   return 0;
 }
 
-void PackedRow::add(Example example) {
+void PackedRow::add(TokenizedExample example) {
   for (auto& [own, roles] : example.sequences) {
     for (int64_t i = 0; i < std::ssize(own); ++i) {
-      if (i > 0 && roles[i] != Example::kScored) unscored.push_back(tokens + i - 1);
-      if (roles[i] == Example::kImage) image_tokens.push_back(tokens + i);
+      if (i > 0 && roles[i] != TokenSequence::kScored) unscored.push_back(tokens + i - 1);
+      if (roles[i] == TokenSequence::kImage) image_tokens.push_back(tokens + i);
     }
     tokens += std::ssize(segments.emplace_back(std::move(own)));
   }
@@ -153,10 +116,10 @@ std::vector<PackedRow> pack_documents(const std::vector<Tokens>& documents,
     int64_t left_out = 0;
     for (int64_t index = 0; index < std::ssize(documents); ++index) {
       if (documents[index].empty()) continue;  // A bad record that is skipped.
-      Example example = Example::from_words(documents[index]);
+      TokenizedExample example = TokenizedExample::from_words(documents[index]);
       dropped += example.dropped_tokens;
       left_out += example.sequences.empty() ? 1 : 0;
-      for (Example& part : row_by_row(std::move(example), options.takes_pairs)) {
+      for (TokenizedExample& part : row_by_row(std::move(example), options.takes_pairs)) {
         PackedRow& row = row_for(std::ssize(part.sequences[0].tokens), part.tiles);
         row.dropped_tokens += std::exchange(dropped, 0);
         row.dropped_examples += std::exchange(left_out, 0);

@@ -3,20 +3,13 @@
 #include <utility>
 #include <vector>
 
-#include "weft/config/config.h"
 #include "weft/data/batch.h"
-#include "weft/data/examples/example.h"
-#include "weft/data/record.h"
+#include "weft/data/examples/tokenized_example.h"
 #include "weft/tokenizer/tokenizer.h"
 
 namespace weft {
 
 struct PackingOptions {
-  // Evaluation keeps and scores every token. A legacy run is one that was begun when the token
-  // after a cut was no target, and it keeps those rows.
-  static PackingOptions from(const Config& config, Split split = Split::kTrain,
-                             bool is_legacy = false);
-
   int64_t kept_of(int64_t tokens) const { return truncates ? std::min(length, tokens) : tokens; }
 
   int64_t length;
@@ -30,8 +23,8 @@ struct PackingOptions {
   bool scores_across = true;           // In such a row, a document's last token has a target.
   std::optional<int32_t> piece_start;  // Replaces the first token after a cut.
 
-  bool takes_examples = false;  // The documents are Example::to_words(), whose sequences fit a row.
-  bool takes_pairs = false;     // Their two sequences share a row.
+  bool takes_examples = false;     // Each document is a TokenizedExample whose sequences fit a row.
+  bool takes_pairs = false;        // Their two sequences share a row.
   bool counts_every_drop = false;  // Even if that takes an empty row.
   int64_t max_tiles = 0;           // Of their images.
 };
@@ -52,7 +45,7 @@ struct PackedRow {
   // Adds what fits of a document from `offset`. Returns where the rest starts, or 0 if none is
   // left.
   int64_t add_piece(const Tokens& document, int64_t offset, const PackingOptions& options);
-  void add(Example example);
+  void add(TokenizedExample example);
   // Each token's target is the next of its segment; the last has none, unless it is at a cut.
   void write_to(Batch& batch, int64_t row) const;
 };

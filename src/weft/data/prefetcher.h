@@ -6,7 +6,8 @@
 
 namespace weft {
 
-// Reads a batch on another thread while the one before is in use.
+// Reads a batch on another thread while the one before is in use. Without `reads_ahead`, a batch is
+// read only when it is taken, as a source that samples from the model needs.
 class Prefetcher {
  public:
   struct Item {
@@ -14,10 +15,11 @@ class Prefetcher {
     DataPosition position_after;
   };
 
-  explicit Prefetcher(BatchSource& source) : source_(source) {}
+  explicit Prefetcher(BatchSource& source, bool reads_ahead = true)
+      : source_(source), launch_(reads_ahead ? std::launch::async : std::launch::deferred) {}
 
   void request(int64_t rows) {
-    pending_ = std::async(std::launch::async, [this, rows] {
+    pending_ = std::async(launch_, [this, rows] {
       return Item{source_.next(rows), source_.position()};
     });
   }
@@ -27,6 +29,7 @@ class Prefetcher {
 
  private:
   BatchSource& source_;
+  std::launch launch_;
   std::future<Item> pending_;
 };
 

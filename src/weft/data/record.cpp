@@ -4,9 +4,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/utf8.h"
-#include "weft/config/fine_tuning.h"
-#include "weft/config/images.h"
-#include "weft/data/examples/exchange_fields.h"
+#include "weft/data/examples/example_fields.h"
 #include "weft/data/formats/formats.h"
 #include "weft/data/formats/megatron.h"
 
@@ -56,19 +54,20 @@ std::string list_fields(const Strings& fields) {
   return listed.empty() ? "none" : join(listed, ", ");
 }
 
-Column Column::from(const Config& config, Split split, RowReading reading) {
-  if (reads_examples(config))
-    return {"text", true, 0, split, std::make_shared<const ExchangeFields>(config, split, reading)};
-  const std::string key = key_for(split, "{}_data_columns");
-  const Strings names = config.strings(key);
-  if (names.size() != 1) fail("{}: name exactly one column", config.cite(key));
-  return {names[0],
-          config.flag(key_for(split, "tokenize_{}_data")),
-          config.integer("vocab_size"),
-          split,
-          nullptr,
-          reads_images(config)};
+Column Column::from(const DataOptions& options, RowReading reading) {
+  const Split split = options.split();
+  if (options.examples) {
+    return {
+        "text", true, 0, split,
+        std::make_shared<const ExampleFields>(*options.examples, options.columns, split, reading)};
+  }
+  const Strings& names = options.columns.value;
+  if (names.size() != 1) fail("{}: name exactly one column", options.columns.cited);
+  return {names[0], options.encoding.is_text,  options.vocab_size, split,
+          nullptr,  options.model_reads_images};
 }
+
+bool Column::has_images() const { return examples && examples->has_images(); }
 
 size_t Column::find_in(const Strings& fields) const {
   if (refuses_images && (find_field(fields, "image") || find_field(fields, "images"))) {

@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "weft/config/config.h"
+#include "weft/base/text.h"
 #include "weft/tokenizer/tokenizer.h"
 
 namespace weft {
@@ -16,8 +16,13 @@ enum class Split { kTrain, kEval };
 // Puts "train" or "eval" for the {}.
 std::string key_for(Split split, std::string_view pattern);
 
-struct Exchange;
-class ExchangeFields;
+inline constexpr const char* kImagesAreNotRead =
+    "this run reads no images. They need use_sft=true use_multimodal=true, with Gemma 3 or Llama "
+    "4; for the text alone, set use_multimodal=false";
+
+struct DataOptions;
+struct Example;
+class ExampleFields;
 
 // A field's place among a file's; in another letter case or with stray spaces, failing its own.
 std::optional<size_t> find_field(const Strings& fields, const std::string& name);
@@ -28,10 +33,10 @@ std::string list_fields(const Strings& fields);
 struct Record {
   std::string text;
   Tokens ids;
-  std::shared_ptr<Exchange> exchange;
-  int64_t exchange_bytes = 0;
+  std::shared_ptr<Example> example;
+  int64_t example_bytes = 0;
 
-  int64_t bytes() const { return std::ssize(text) + 4 * std::ssize(ids) + exchange_bytes; }
+  int64_t bytes() const { return std::ssize(text) + 4 * std::ssize(ids) + example_bytes; }
 };
 
 // How the row of an example is read. A saved run keeps the way that it began with.
@@ -44,9 +49,10 @@ enum class RowReading {
 
 // The field that holds the documents. Its errors leave it to the caller to say where.
 struct Column {
-  static Column from(const Config& config, Split split,
-                     RowReading reading = RowReading::kEveryField);
+  static Column from(const DataOptions& options, RowReading reading = RowReading::kEveryField);
 
+  // Then a record's stored size says little of its own.
+  bool has_images() const;
   // Its place among a file's fields. Throws if it has none.
   size_t find_in(const Strings& fields) const;
   Record of_text(std::string_view text) const;
@@ -58,8 +64,8 @@ struct Column {
   bool is_text;
   int64_t vocab_size;
   Split split;
-  std::shared_ptr<const ExchangeFields>
-      exchange;                 // If the records are examples, in place of `name`.
+  std::shared_ptr<const ExampleFields>
+      examples;                 // If the records are examples, in place of `name`.
   bool refuses_images = false;  // The model would read them, but a document has no place for any.
 };
 

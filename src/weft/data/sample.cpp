@@ -5,11 +5,9 @@
 #include "weft/base/error.h"
 #include "weft/base/random.h"
 #include "weft/base/threads.h"
-#include "weft/config/images.h"
 #include "weft/data/encoding.h"
-#include "weft/data/examples/exchange.h"
+#include "weft/data/examples/example.h"
 #include "weft/data/formats/scanner.h"
-#include "weft/data/packing.h"
 
 namespace weft {
 namespace {
@@ -45,7 +43,7 @@ class Reservoir {
     std::vector<Record> records;
     for (Kept& one : kept_) {
       try {
-        if (one.record.exchange) locate_exchange(one.record, one.file->path, one.where);
+        if (one.record.example) locate_example(one.record, one.file->path, one.where);
         records.push_back(std::move(one.record));
       } catch (const Error&) {
       }
@@ -179,7 +177,7 @@ double count_rows(const std::vector<Tokens>& documents, const PackingOptions& pa
     int64_t own = packing.takes_examples ? 0 : packing.kept_of(std::ssize(documents[i]));
     extent.longest = std::max(extent.longest, own);
     if (packing.takes_examples) {
-      for (const Example::Sequence& sequence : Example::from_words(documents[i]).sequences) {
+      for (const TokenSequence& sequence : TokenizedExample::from_words(documents[i]).sequences) {
         own += std::ssize(sequence.tokens);
         extent.longest = std::max<int64_t>(extent.longest, std::ssize(sequence.tokens));
       }
@@ -197,16 +195,17 @@ double count_rows(const std::vector<Tokens>& documents, const PackingOptions& pa
 
 }  // namespace
 
-DataSample::DataSample(const Config& config, const std::vector<FileSet>& sets,
+DataSample::DataSample(const DataOptions& options, const std::vector<FileSet>& sets,
                        std::optional<Tokenizer> tokenizer)
     : tokenizer_(std::move(tokenizer)) {
-  const Column column = Column::from(config, Split::kTrain);
+  const Column column = Column::from(options);
   const int64_t sampled_bytes = kSampledBytes / std::ssize(sets);
   for (const FileSet& set : sets) {
     std::vector<DataFile> whole_files = set.files;
     for (DataFile& file : whole_files)
       std::tie(file.first, file.end) = std::pair(0, DataFile().end);
-    Reservoir sample(sampled_bytes, reads_images(config) ? sampled_bytes / kSampledImages : 1);
+    Reservoir sample(sampled_bytes,
+                     options.model_reads_images ? sampled_bytes / kSampledImages : 1);
     const RecordCount count =
         count_set(whole_files, set, column, kCountedBytes / std::ssize(sets), sample);
     sources_.push_back({sample.take(), count.records, set.weight, is_megatron(set),
@@ -214,13 +213,13 @@ DataSample::DataSample(const Config& config, const std::vector<FileSet>& sets,
   }
 }
 
-DataSample::Extent DataSample::extent(const Config& config) const {
-  const PackingOptions packing = PackingOptions::from(config);
+DataSample::Extent DataSample::extent(const DataOptions& options) const {
+  const PackingOptions& packing = options.packing;
   Extent whole;
   double turns = 0;  // In each, a source gives as many documents as its weight.
   for (const Source& source : sources_) {
     if (source.records.empty()) continue;
-    const Encoding encoding(config, Split::kTrain, tokenizer_, source.is_megatron);
+    const Encoding encoding(options, tokenizer_, source.is_megatron);
     std::vector<Tokens> documents(source.records.size());
     for_each_on_threads(std::ssize(documents), usable_cores(), [&](int64_t i) {
       try {

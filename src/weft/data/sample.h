@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "weft/data/catalog/catalog.h"
+#include "weft/data/options.h"
 
 namespace weft {
 
@@ -11,7 +11,7 @@ namespace weft {
 // that cannot be read are left for training to report.
 class DataSample {
  public:
-  DataSample(const Config& config, const std::vector<FileSet>& sets,
+  DataSample(const DataOptions& options, const std::vector<FileSet>& sets,
              std::optional<Tokenizer> tokenizer);
 
   // Whether it holds every record.
@@ -23,8 +23,8 @@ class DataSample {
     double tokens = 0;
     int64_t longest = 0;  // Of the sample's documents, or of its examples' sequences.
   };
-  // As these keys tokenize and pack it.
-  Extent extent(const Config& config) const;
+  // As these options tokenize and pack it.
+  Extent extent(const DataOptions& options) const;
 
  private:
   struct Source {

@@ -4,8 +4,8 @@
 
 #include "weft/base/error.h"
 #include "weft/base/random.h"
-#include "weft/config/fine_tuning.h"
 #include "weft/data/file_source.h"
+#include "weft/data/resume/fingerprint.h"
 
 namespace weft {
 namespace {
@@ -13,11 +13,11 @@ namespace {
 // One batch of random tokens, again and again. Every target is scored.
 class SyntheticSource final : public BatchSource {
  public:
-  explicit SyntheticSource(const Config& config)
-      : key_(split_words(config.integer("data_shuffle_seed"))),
-        length_(row_length(config)),
-        sequence_(config.integer("max_target_length")),
-        vocab_size_(config.integer("vocab_size")) {}
+  explicit SyntheticSource(const DataOptions& options)
+      : key_(options.order.key),
+        length_(options.packing.length),
+        sequence_(options.examples ? options.examples->length : length_),
+        vocab_size_(options.vocab_size) {}
 
   std::optional<Batch> next(int64_t rows) override {
     Batch batch(rows, length_);
@@ -82,28 +82,27 @@ class RepeatedBatch final : public BatchSource {
 Strings BatchSource::changes_since(std::string_view saved_fingerprint,
                                    const DataPosition& /*saved*/) {
   if (saved_fingerprint == fingerprint()) return {};
-  return {fmt::format("the training data was {} and is now {}", summary_in(saved_fingerprint),
-                      fingerprint())};
+  return {fmt::format("the training data was {} and is now {}",
+                      SavedFingerprint(saved_fingerprint).summary, fingerprint())};
 }
 
 // A source without files has no place to keep.
 void BatchSource::carry_over(const DataPosition& /*saved*/, std::string_view /*saved_fingerprint*/,
-                             const std::map<std::string, std::string>& /*saved_config*/) {}
+                             const DataOptions& /*saved_options*/) {}
 
 void BatchSource::skip(int64_t rows) {
   constexpr int64_t kRowsAtOnce = 64;
   while (rows > 0 && next(std::min(rows, kRowsAtOnce))) rows -= kRowsAtOnce;
 }
 
-std::unique_ptr<BatchSource> make_source(const Config& config, Split split,
+std::unique_ptr<BatchSource> make_source(const DataOptions& options,
                                          const std::optional<Tokenizer>& tokenizer,
                                          Processes& processes, std::string_view saved_fingerprint) {
-  if (config.text("dataset_type") == "synthetic") {
-    return std::make_unique<RepeatedBatch>(std::make_unique<SyntheticSource>(config));
-  }
+  if (options.is_synthetic)
+    return std::make_unique<RepeatedBatch>(std::make_unique<SyntheticSource>(options));
   std::unique_ptr<BatchSource> files =
-      make_file_source(config, split, tokenizer, processes, saved_fingerprint);
-  if (split == Split::kEval || !config.flag("reuse_example_batch")) return files;
+      make_file_source(options, tokenizer, processes, saved_fingerprint);
+  if (!options.order.repeats_first_batch) return files;
   return std::make_unique<RepeatedBatch>(std::move(files));
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "weft/base/data_position.h"
+#include "weft/cluster/processes.h"
 #include "weft/data/batch.h"
-#include "weft/data/documents.h"
+#include "weft/data/options.h"
 
 namespace weft {
 
@@ -26,9 +26,9 @@ class BatchSource {
   // How the data differs from a checkpoint's. With no change, seek() resumes the run exactly.
   virtual Strings changes_since(std::string_view saved_fingerprint, const DataPosition& saved);
   // Starts after what another run has read, though the files, weights, seed or row length may be
-  // new. The fingerprint and the position are new afterwards. `saved_config` holds JSON.
+  // new. The fingerprint and the position are new afterwards.
   virtual void carry_over(const DataPosition& saved, std::string_view saved_fingerprint,
-                          const std::map<std::string, std::string>& saved_config);
+                          const DataOptions& saved_options);
   // Passes over rows, or over all that are left.
   virtual void skip(int64_t rows);
 };
@@ -36,7 +36,7 @@ class BatchSource {
 // Evaluation data is one pass in the files' order. Each process reads a share of the documents, and
 // all get the same batches, so all must make the same calls. A resumed run gives the fingerprint
 // that it saved, and so keeps its way of reading.
-std::unique_ptr<BatchSource> make_source(const Config& config, Split split,
+std::unique_ptr<BatchSource> make_source(const DataOptions& options,
                                          const std::optional<Tokenizer>& tokenizer,
                                          Processes& processes = Processes::alone(),
                                          std::string_view saved_fingerprint = "");

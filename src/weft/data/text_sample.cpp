@@ -3,17 +3,20 @@
 #include <map>
 
 #include "weft/base/error.h"
-#include "weft/data/documents.h"
+#include "weft/data/corpus.h"
+#include "weft/data/encoding.h"
 #include "weft/data/stream/lane.h"
 
 namespace weft {
 namespace {
 
-Strings sample_lines(const DocumentFiles& files, RandomKey key, int64_t room) {
-  const int64_t records = files.corpus().size();
+Strings sample_lines(const Corpus& corpus, RandomKey key, const Column& column, int64_t room) {
   Strings documents;
-  for (int64_t i = 0; i < records && room > 0; ++i)
-    room -= std::ssize(documents.emplace_back(files.text(shuffled_index(key, i, records))));
+  for (int64_t i = 0; i < corpus.size() && room > 0; ++i) {
+    const int64_t record = shuffled_index(key, i, corpus.size());
+    room -=
+        std::ssize(documents.emplace_back(corpus.parse(record, corpus.read(record), column).text));
+  }
   return documents;
 }
 
@@ -46,15 +49,18 @@ void add_stream(const FileSet& set, RandomKey key, const Column& column, int64_t
 
 }  // namespace
 
-Strings sample_text(const Config& config, int64_t bytes) {
+Strings sample_text(const DataOptions& options, int64_t bytes) {
   constexpr int64_t kMaxIndexedBytes = int64_t{1} << 30;
-  const std::vector<FileSet> sets = find_data(config, Split::kTrain);
-  const RandomKey key = split_words(config.integer("data_shuffle_seed"));
-  if (can_be_indexed(sets, kMaxIndexedBytes))
-    return sample_lines({config, Split::kTrain, sets[0], Processes::alone()}, key, bytes);
-  Column column = Column::from(config, Split::kTrain);
+  const std::vector<FileSet> sets = find_data(options.files);
+  const RandomKey key = options.order.key;
+  Column column = Column::from(options);
   column.is_text = true;
-  column.exchange.reset();
+  column.examples.reset();
+  if (can_be_indexed(sets, kMaxIndexedBytes)) {
+    column.refuses_images = false;
+    return sample_lines(index_documents(sets[0], options.files.cited(), Processes::alone()), key,
+                        column, bytes);
+  }
   double weights = 0;
   for (const FileSet& set : sets) weights += set.weight;
   Strings documents;

@@ -2,7 +2,6 @@
 
 #include "weft/base/error.h"
 #include "weft/base/progress.h"
-#include "weft/config/fine_tuning.h"
 #include "weft/data/catalog/tokenizer_record.h"
 #include "weft/data/formats/megatron.h"
 #include "weft/data/stream/mixture.h"
@@ -35,19 +34,20 @@ void take_folder(const std::string& folder, bool may_replace) {
 
 }  // namespace
 
-TokenFiles write_token_files(const Config& config, Split split, const std::string& folder,
-                             bool may_replace) {
+TokenFiles write_token_files(const DataOptions& options,
+                             FunctionRef<std::optional<Tokenizer>()> find_tokenizer,
+                             const std::string& folder, bool may_replace) {
   constexpr int64_t kShardTokens = int64_t{1} << 30;
   constexpr int64_t kShardDocuments = 1 << 22;
-  const std::vector<FileSet> sets = find_data(config, split);
-  if (reads_examples(config))
+  const std::vector<FileSet> sets = find_data(options.files);
+  if (options.examples)
     fail("token files hold documents, with no prompts or answers; set use_sft=false use_dpo=false");
   if (sets.size() > 1)
-    fail("{} is a mixture; tokenize each source, and mix the folders", cite_data(config, split));
-  if (is_megatron(sets[0])) fail("{} is token files already", cite_data(config, split));
-  const std::optional<Tokenizer> tokenizer = tokenizer_for_data(config);
-  Mixture documents(config, split, sets, tokenizer, {}, Processes::alone());
-  if (documents.peek() == nullptr) fail("{}: every document is empty", cite_data(config, split));
+    fail("{} is a mixture; tokenize each source, and mix the folders", options.files.cited());
+  if (is_megatron(sets[0])) fail("{} is token files already", options.files.cited());
+  const std::optional<Tokenizer> tokenizer = find_tokenizer();
+  Mixture documents(options, sets, tokenizer, {}, Processes::alone());
+  if (documents.peek() == nullptr) fail("{}: every document is empty", options.files.cited());
   take_folder(folder, may_replace);
   if (tokenizer) record_tokenizer(folder, *tokenizer);
 
@@ -59,7 +59,7 @@ TokenFiles write_token_files(const Config& config, Split split, const std::strin
     retry_lost_upload([&] {
       if (std::exchange(is_again, true)) documents.seek(start);
       MegatronWriter shard(join_path(folder, fmt::format("{}{:05}", kShardStart, written.shards)),
-                           config.integer("vocab_size"));
+                           options.vocab_size);
       while (shard.tokens() < kShardTokens && shard.documents() < kShardDocuments &&
              documents.peek() != nullptr) {
         shard.add(*documents.peek());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/data/record.h"
+#include "weft/data/options.h"
 
 namespace weft {
 
@@ -11,8 +11,9 @@ struct TokenFiles {
 };
 
 // Writes a split's documents, whole, framed and in order, to a folder of Megatron's files, with
-// their tokenizer.
-TokenFiles write_token_files(const Config& config, Split split, const std::string& folder,
-                             bool may_replace);
+// their tokenizer. That is loaded only once the data is known to suit.
+TokenFiles write_token_files(const DataOptions& options,
+                             FunctionRef<std::optional<Tokenizer>()> find_tokenizer,
+                             const std::string& folder, bool may_replace);
 
 }  // namespace weft

@@ -9,7 +9,6 @@
 #include "weft/config/data_keys.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/config/key_table.h"
-#include "weft/data/resume/same_files.h"
 #include "weft/io/json.h"
 #include "weft/io/locations.h"
 #include "weft/job/agreement.h"
@@ -18,6 +17,7 @@
 #include "weft/job/options/cluster.h"
 #include "weft/job/preparation.h"
 #include "weft/job/run_length.h"
+#include "weft/job/same_files.h"
 #include "weft/metrics/destinations.h"
 
 namespace weft {

@@ -16,6 +16,7 @@
 #include "weft/data/sample.h"
 #include "weft/data/source.h"
 #include "weft/io/json.h"
+#include "weft/job/options/data.h"
 #include "weft/job/options/optimizer.h"
 #include "weft/job/options/run_state.h"
 #include "weft/optim/schedule.h"
@@ -48,12 +49,6 @@ int64_t steps_for(const Config& config, double rows) {
       return std::llround(std::min<double>(steps, kMostSteps));
     rows -= batch * static_cast<double>(stages[i + 1].first_step - stages[i].first_step);
   }
-}
-
-bool is_endless(const Config& config, const std::vector<FileSet>& sets) {
-  if (config.flag("reuse_example_batch")) return true;
-  return !config.is_set("num_epoch") && (config.text("grain_file_type") == "mmap_npy" ||
-                                         (sets.size() > 1 && config.is_set("steps")));
 }
 
 class RunFitter {
@@ -145,7 +140,7 @@ class RunFitter {
     }
     try {
       const Config then = with_data_of(saved);
-      const std::vector<FileSet> old_sets = find_data(then, Split::kTrain);
+      const std::vector<FileSet> old_sets = find_data(data_files(then, Split::kTrain));
       double weights = 0;
       double staying = 0;
       for (const FileSet& set : old_sets) {
@@ -159,7 +154,10 @@ class RunFitter {
       if (staying == 0) return 0;
       const double epochs = saved_number(saved, "num_epoch") * static_cast<double>(saved.step + 1) /
                             saved_number(saved, "steps");
-      return staying / weights * epochs * DataSample(then, old_sets, tokenizer_).extent(then).rows;
+      return staying / weights * epochs *
+             DataSample(data_options(then, Split::kTrain), old_sets, tokenizer_)
+                 .extent(data_options(then, Split::kTrain))
+                 .rows;
     } catch (const Error&) {
       return 0;  // Its files are gone.
     }
@@ -167,7 +165,7 @@ class RunFitter {
 
   // The schedule then ends with what is left to read.
   void fit_to_new_data(const Manifest& saved) {
-    const std::vector<FileSet> sets = find_data(config_, Split::kTrain);
+    const std::vector<FileSet> sets = find_data(data_files(config_, Split::kTrain));
     take_sample(sets);
     if (!config_.is_set("max_target_length") && allows_any_length() && reads_examples(config_))
       lengthen_rows(false);
@@ -180,8 +178,8 @@ class RunFitter {
 
   void take_sample(const std::vector<FileSet>& sets) {
     tokenizer_ = tokenizer_for_data(config_);
-    sample_.emplace(config_, sets, tokenizer_);
-    extent_ = sample_->extent(config_);
+    sample_.emplace(data_options(config_, Split::kTrain), sets, tokenizer_);
+    extent_ = sample_->extent(data_options(config_, Split::kTrain));
   }
 
   // A compiled program holds its schedule and its shapes.
@@ -195,8 +193,9 @@ class RunFitter {
   }
 
   void fit_new_run() {
-    const std::vector<FileSet> sets = find_data(config_, Split::kTrain);
-    if (is_endless(config_, sets) || (!steps_follow_data() && is_plainly_enough(sets))) return;
+    const std::vector<FileSet> sets = find_data(data_files(config_, Split::kTrain));
+    if (is_endless_data(config_, sets.size()) || (!steps_follow_data() && is_plainly_enough(sets)))
+      return;
     take_sample(sets);
     if (may_choose()) fit_batch();
     if (extent_.rows == 0) return;  // Training then says what is wrong with the data.
@@ -269,7 +268,7 @@ class RunFitter {
 
   void choose_length(int64_t length) {
     choose({{"max_target_length", length}});
-    extent_ = sample_->extent(config_);
+    extent_ = sample_->extent(data_options(config_, Split::kTrain));
   }
 
   // An example that is cut loses the end of its answer.
@@ -281,7 +280,7 @@ class RunFitter {
     if (most <= length) return;
     Config roomy = config_;
     roomy.derive("max_target_length", most);
-    const int64_t longest = sample_->extent(roomy).longest;
+    const int64_t longest = sample_->extent(data_options(roomy, Split::kTrain)).longest;
     if (longest <= length) return;
     constexpr int64_t kLongRowMultiple = 512;
     const int64_t longer = std::min(most, round_up(longest, kLongRowMultiple));
@@ -308,7 +307,8 @@ class RunFitter {
         extent_.tokens * config_.real("num_epoch") > kMostCountedTokens)
       return std::nullopt;
     try {
-      const std::unique_ptr<BatchSource> source = make_source(config_, Split::kTrain, tokenizer_);
+      const std::unique_ptr<BatchSource> source =
+          make_source(data_options(config_, Split::kTrain), tokenizer_);
       int64_t rows = 0;
       while (source->next(1)) ++rows;
       return rows;

@@ -52,7 +52,7 @@ void resume_data(const Checkpoint& checkpoint, bool is_named, const StartingPoin
   if (const Strings all = concatenated({of_model, of_data, harmless}); !all.empty())
     log_info("since the checkpoint: {}", join(all, "; "));
   if (of_data.empty()) return data.seek(saved.data_position);
-  data.carry_over(saved.data_position, saved.data_fingerprint, saved.config);
+  data.carry_over(saved.data_position, saved.data_fingerprint, options.saved_data(saved));
 }
 
 }  // namespace weft

@@ -23,6 +23,8 @@ struct ResumeOptions {
   std::function<RunChanges(const Manifest&)> changes_since = [](const Manifest&) {
     return RunChanges();
   };
+  // The options with which a checkpoint's run read its data.
+  std::function<DataOptions(const Manifest&)> saved_data;
   // The rows that the job would have read before a step, to go on from a checkpoint of MaxText's.
   std::function<int64_t(int64_t step)> rows_before;
   // For errors.

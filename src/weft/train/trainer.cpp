@@ -16,6 +16,7 @@
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
 #include "weft/job/options/backend.h"
+#include "weft/job/options/data.h"
 #include "weft/job/options/run_state.h"
 #include "weft/metrics/reporter.h"
 #include "weft/models/accounting.h"
@@ -63,12 +64,12 @@ class Trainer {
         stages_(batch_stages(config)),
         learner_(config, backend, training_compile_options(config)),
         tokenizer_(tokenizer_for_data(config)),
-        data_(make_source(config, Split::kTrain, tokenizer_, processes,
+        data_(make_source(data_options(config, Split::kTrain), tokenizer_, processes,
                           checkpoints.resumed ? checkpoints.resumed->data_fingerprint : "")),
-        eval_data_(
-            config.integer("eval_interval") > 0
-                ? make_source(config, Split::kEval, tokenizer_, processes, data_->fingerprint())
-                : nullptr),
+        eval_data_(config.integer("eval_interval") > 0
+                       ? make_source(data_options(config, Split::kEval), tokenizer_, processes,
+                                     data_->fingerprint())
+                       : nullptr),
         state_(run_state_options(config), starting_point(config, checkpoints), processes, learner_,
                learner_.optimizer_slots(), *data_, tokenizer_),
         profiler_(config, backend, yardstick, processes.rank(), state_.next_step()),

@@ -5,6 +5,7 @@
 #include "support/mock_hub.h"
 #include "support/text_run.h"
 #include "weft/data/catalog/catalog.h"
+#include "weft/job/options/data.h"
 
 namespace weft::testing {
 namespace {
@@ -14,7 +15,7 @@ Strings chosen_files(const std::string& folder, const std::string& keys) {
   Strings names;
   try {
     const std::vector<FileSet> sets =
-        find_data(config_of("hf_path=" + folder + ' ' + keys), Split::kTrain);
+        find_data(data_files(config_of("hf_path=" + folder + ' ' + keys), Split::kTrain));
     for (const DataFile& file : sets.at(0).files)
       names.push_back(file.path.substr(join_path(folder, "").size()));
   } catch (const Error& error) {
@@ -64,7 +65,7 @@ class DatasetChoice : public ::testing::Test {
   }
 
   DataFile first_file(const std::string& keys) const {
-    return find_data(config_of(keys), Split::kTrain).at(0).files.at(0);
+    return find_data(data_files(config_of(keys), Split::kTrain)).at(0).files.at(0);
   }
 
   TempDir dir_;

@@ -57,17 +57,6 @@ std::vector<Pattern> parse_patterns(const std::string& text) {
   return patterns;
 }
 
-std::optional<Format> chosen_format(const Config& config) {
-  static const std::map<std::string, Format> kFormats = {
-      {"text", Format::kText},         {"jsonl", Format::kJsonLines},
-      {"tfrecord", Format::kTfRecord}, {"arrayrecord", Format::kArrayRecord},
-      {"parquet", Format::kParquet},   {"mmap", Format::kMegatron},
-      {"mmap_npy", Format::kMegatron}, {"json", Format::kJsonLines},
-      {"csv", Format::kCsv},           {"tsv", Format::kTsv}};
-  if (!config.is_set("grain_file_type")) return std::nullopt;
-  return kFormats.at(config.text("grain_file_type"));
-}
-
 void require_finished(const std::string& folder) {
   if (is_file(join_path(folder, kUnfinishedMark)))
     fail("{} is unfinished; run `weft data tokenize` again, with --force", folder);
@@ -118,14 +107,13 @@ std::vector<FileEntry> matching_entries(std::string pattern, std::optional<Forma
 }
 
 // mmap_npy_split gives shares of the documents: training has the first, and evaluation the second.
-void keep_share(const Config& config, Split which, FileSet& set) {
+void keep_share(const Setting<std::string>& shares, Split which, FileSet& set) {
   std::vector<double> bounds = {0};
-  for (const std::string& share : split(config.text("mmap_npy_split"), ','))
+  for (const std::string& share : split(shares.value, ','))
     bounds.push_back(bounds.back() + parse_weight(share).value_or(NAN));
   const size_t own = which == Split::kTrain ? 0 : 1;
   if (bounds.size() < own + 2 || !(bounds[own + 1] > bounds[own]) || std::isnan(bounds.back()))
-    fail("{}: give the shares of training and evaluation, such as 99,1",
-         config.cite("mmap_npy_split"));
+    fail("{}: give the shares of training and evaluation, such as 99,1", shares.cited);
   int64_t total = 0;
   for (DataFile& file : set.files) total += file.end = count_megatron_documents(file);
   const auto bound = [&](size_t index) {
@@ -142,39 +130,36 @@ void keep_share(const Config& config, Split which, FileSet& set) {
 
 }  // namespace
 
-bool has_evaluation_share(const Config& config) {
-  const Strings shares = split(config.text("mmap_npy_split"), ',');
-  return shares.size() > 1 && parse_weight(shares[1]).value_or(0) > 0;
+bool has_evaluation_share(const std::string& shares) {
+  const Strings each = split(shares, ',');
+  return each.size() > 1 && parse_weight(each[1]).value_or(0) > 0;
 }
 
-std::vector<FileSet> find_grain(const DataQuery& query) {
-  const Config& config = query.config;
-  const std::optional<Format> format = chosen_format(config);
-  const bool has_shares = !config.text("mmap_npy_split").empty();
-  if (has_shares && (config.text("grain_file_type") != "mmap_npy" || query.spec.is_sliced())) {
+std::vector<FileSet> find_grain(const GrainFiles& grain, const DataQuery& query) {
+  const bool has_shares = !grain.shares.value.empty();
+  if (has_shares && (!grain.allows_shares || query.spec.is_sliced())) {
     fail("{}: it needs grain_file_type=mmap_npy, and no slice; remove it, and {}",
-         config.cite("mmap_npy_split"), kHoldOutAdvice);
+         grain.shares.cited, kHoldOutAdvice);
   }
-  const std::string& text = config.text(query.key);
   std::vector<FileSet> sets;
-  for (const Pattern& pattern :
-       query.key == kMixtureKey ? read_mixture(text) : parse_patterns(text)) {
+  for (const Pattern& pattern : grain.mixture_file.empty() ? parse_patterns(grain.patterns)
+                                                           : read_mixture(grain.mixture_file)) {
     if (pattern.weight == 0) continue;
-    const std::vector<FileEntry> entries = matching_entries(pattern.text, format);
+    const std::vector<FileEntry> entries = matching_entries(pattern.text, grain.format);
     if (entries.empty()) {
-      fail("{}: no file matches {}{}", config.cite(query.key), pattern.text,
+      fail("{}: no file matches {}{}", query.location.cited_source, pattern.text,
            is_directory(pattern.text) ? "; for a folder's files, add /*.parquet or the like" : "");
     }
-    FileSet& set = sets.emplace_back(file_set(entries, format));
+    FileSet& set = sets.emplace_back(file_set(entries, grain.format));
     set.weight = pattern.weight;
-    for (DataFile& file : set.files) file.joins_sentences = config.flag("mmap_split_sentences");
+    for (DataFile& file : set.files) file.joins_sentences = grain.joins_sentences;
     if (has_shares) {
-      keep_share(config, query.split, set);
+      keep_share(grain.shares, query.split, set);
     } else {
       set.files = query.select_from_named(std::move(set.files));
     }
   }
-  if (sets.empty()) fail("{}: no source has a weight above 0", config.cite(query.key));
+  if (sets.empty()) fail("{}: no source has a weight above 0", query.location.cited_source);
   return sets;
 }
 

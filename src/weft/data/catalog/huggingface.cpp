@@ -20,25 +20,19 @@ std::optional<Format> builder_format(const std::string& path) {
   return kBuilders.contains(path) ? std::optional(kBuilders.at(path)) : std::nullopt;
 }
 
-std::vector<DataFile> lone_file(const DataQuery& query) {
-  const Config& config = query.config;
-  for (const char* key : {"hf_name", "hf_data_dir"}) {
-    if (!text_or_empty(config, key).empty() && !is_overruled(config, key, "hf_path"))
-      fail("it is one file, to which {} does not apply; remove that", config.cite(key));
-  }
-  return query.select_from_named(
-      file_set(glob_entries(expand_home(config.text("hf_path"))), {}).files);
+bool is_lone_file(const std::string& path) {
+  return !builder_format(path) && !path.starts_with("hf://") && is_file(path);
 }
 
-// The keys hf_*, as the arguments of load_dataset.
+// Chooses files as load_dataset does for these arguments.
 class DatasetArguments {
  public:
-  explicit DatasetArguments(const Config& config)
-      : format_(builder_format(config.text("hf_path"))),
-        top_(huggingface_folder(config)),
-        data_dir_(text_or_empty(config, "hf_data_dir")),
-        name_(text_or_empty(config, "hf_name")),
-        is_by_words_(config.text("hf_file_choice") == "by_words") {
+  explicit DatasetArguments(const HuggingFaceFiles& given)
+      : format_(builder_format(given.path.value)),
+        top_(huggingface_folder(given.path.value)),
+        data_dir_(given.data_dir),
+        name_(given.name),
+        is_by_words_(given.is_by_words) {
     if (!top_.empty() && !is_remote(top_) && !path_exists(top_)) fail("there is no such folder");
   }
 
@@ -146,18 +140,20 @@ class DatasetArguments {
   bool is_by_words_;
 };
 
-std::vector<DataFile> find_files(const DataQuery& query) {
-  const Config& config = query.config;
+std::vector<DataFile> find_files(const HuggingFaceFiles& given, const DataQuery& query) {
   if (contains({"webdataset", "imagefolder", "audiofolder", "videofolder", "pdffolder"},
-               config.text("hf_path")))
+               given.path.value))
     fail("that format is not supported; convert the files to Parquet or JSON lines");
-  if (is_lone_file(config)) {
-    if (query.key == "hf_train_files") fail("{} is a file too; set one", config.cite("hf_path"));
-    if (query.key == "hf_path") return lone_file(query);
+  if (const std::string path = expand_home(given.path.value);
+      is_lone_file(path) && !query.location.is_for_evaluation) {
+    if (!given.pattern.empty()) fail("{} is a file too; set one", given.path.cited);
+    if (!given.cited_detail.empty())
+      fail("it is one file, to which {} does not apply; remove that", given.cited_detail);
+    return query.select_from_named(file_set(glob_entries(path), {}).files);
   }
-  const DatasetArguments arguments(config);
-  if (query.key != "hf_path")
-    return query.select_from_named(arguments.files_matching(config.text(query.key)));
+  const DatasetArguments arguments(given);
+  if (!given.pattern.empty())
+    return query.select_from_named(arguments.files_matching(given.pattern));
   if (arguments.root().empty())
     fail("{} is not set; give a glob of the files", key_for(query.split, "hf_{}_files"));
   return query.spec.select(
@@ -166,14 +162,9 @@ std::vector<DataFile> find_files(const DataQuery& query) {
 
 }  // namespace
 
-bool is_lone_file(const Config& config) {
-  const std::string path = expand_home(config.text("hf_path"));
-  return !builder_format(path) && !path.starts_with("hf://") && is_file(path);
-}
-
-std::string huggingface_folder(const Config& config) {
-  std::string path = expand_home(config.text("hf_path"));
-  if (path.empty() || builder_format(path) || is_lone_file(config)) return "";
+std::string huggingface_folder(const std::string& given) {
+  std::string path = expand_home(given);
+  if (path.empty() || builder_format(path) || is_lone_file(path)) return "";
   // A revision may have slashes of its own.
   const bool can_be_id = !path.starts_with('/') && !path.starts_with('.') &&
                          std::ranges::count(split(path, '@')[0], '/') <= 1;
@@ -182,11 +173,11 @@ std::string huggingface_folder(const Config& config) {
   return "hf://datasets/" + path + (has_owner ? "" : "@main");
 }
 
-FileSet find_huggingface(const DataQuery& query) {
+FileSet find_huggingface(const HuggingFaceFiles& given, const DataQuery& query) {
   try {
-    return {find_files(query)};
+    return {find_files(given, query)};
   } catch (const Error& error) {
-    fail("{}: {}", query.config.cite(query.key), error.what());
+    fail("{}: {}", query.location.cited_source, error.what());
   }
 }
 

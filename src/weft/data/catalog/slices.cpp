@@ -120,4 +120,12 @@ std::vector<DataFile> SplitSpec::select(
   return files;
 }
 
+SplitSpec parse_spec(const Setting<std::string>& text) {
+  try {
+    return SplitSpec(text.value);
+  } catch (const Error& error) {
+    fail("{}: {}", text.cited, error.what());
+  }
+}
+
 }  // namespace weft

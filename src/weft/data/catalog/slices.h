@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weft/base/function_ref.h"
+#include "weft/base/setting.h"
 #include "weft/data/record.h"
 
 namespace weft {
@@ -40,5 +41,8 @@ class SplitSpec {
   std::string text_;
   std::vector<Term> terms_;
 };
+
+// Its errors cite the setting.
+SplitSpec parse_spec(const Setting<std::string>& text);
 
 }  // namespace weft

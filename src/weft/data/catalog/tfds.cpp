@@ -30,12 +30,12 @@ std::string default_config_in(const std::string& path) {
   return name.get<std::string>();
 }
 
-std::string find_folder(const Config& config, const std::string& name_key) {
-  const std::string& given = config.text("dataset_path");
+std::string find_folder(const TfdsFiles& tfds) {
+  const std::string& given = tfds.folder.value;
   const std::string root = expand_home(
       given.empty() ? environment_variable("TFDS_DATA_DIR").value_or("~/tensorflow_datasets")
                     : given);
-  const Strings name = split(config.text(name_key) + ':', ':');
+  const Strings name = split(tfds.name.value + ':', ':');
   std::string folder = join_path(root, name[0]);
   if (const std::string defaults = join_path(folder, ".config/metadata.json"); is_file(defaults))
     folder = join_path(folder, default_config_in(defaults));
@@ -54,9 +54,9 @@ std::string find_folder(const Config& config, const std::string& name_key) {
     fail(
         "{}: {} {}; set dataset_path or TFDS_DATA_DIR to the folder in which TensorFlow Datasets "
         "prepared it",
-        config.cite(name_key), folder, contents);
+        tfds.name.cited, folder, contents);
   }
-  fail("{} has no {}: {} {}", config.cite("dataset_path"), config.cite(name_key), folder, contents);
+  fail("{} has no {}: {} {}", tfds.folder.cited, tfds.name.cited, folder, contents);
 }
 
 class PreparedSet {
@@ -118,18 +118,15 @@ class PreparedSet {
 
 }  // namespace
 
-FileSet find_tfds(const DataQuery& query) {
-  const Config& config = query.config;
-  const bool has_own_name = query.split == Split::kEval && config.is_set("eval_dataset_name");
-  const std::string folder =
-      find_folder(config, has_own_name ? "eval_dataset_name" : "dataset_name");
+FileSet find_tfds(const TfdsFiles& tfds, const DataQuery& query) {
+  const std::string folder = find_folder(tfds);
   try {
     const PreparedSet prepared(folder);
     return {query.spec.select([&](const std::string& name) {
       return SplitFiles{prepared.shards(name), prepared.shard_lengths(name)};
     })};
   } catch (const Error& error) {
-    fail("{}: {}", config.cite(query.spec_key), error.what());
+    fail("{}: {}", query.location.spec.cited, error.what());
   } catch (const Json::exception& error) {
     fail("{} is not as TensorFlow Datasets writes it: {}", join_path(folder, kInfoFile),
          error.what());

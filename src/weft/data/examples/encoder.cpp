@@ -4,20 +4,19 @@
 
 #include "weft/base/error.h"
 #include "weft/chat/conversation.h"
-#include "weft/data/examples/exchange.h"
+#include "weft/data/examples/example.h"
 #include "weft/data/examples/legacy_scoring.h"
 #include "weft/data/examples/token_roles.h"
-#include "weft/job/options/tokenizer.h"
 
 namespace weft {
 namespace {
 
-int64_t first_scored(const Example::Sequence& sequence) {
-  return std::ranges::find(sequence.roles, Example::kScored) - sequence.roles.begin();
+int64_t first_scored(const TokenSequence& sequence) {
+  return std::ranges::find(sequence.roles, TokenSequence::kScored) - sequence.roles.begin();
 }
 
 // Returns how many tokens that drops.
-int64_t keep(Example::Sequence& sequence, int64_t first, int64_t end) {
+int64_t keep(TokenSequence& sequence, int64_t first, int64_t end) {
   const int64_t before = std::ssize(sequence.tokens);
   for (Tokens* values : {&sequence.tokens, &sequence.roles})
     *values = {values->begin() + first, values->begin() + std::min(end, before)};
@@ -25,27 +24,27 @@ int64_t keep(Example::Sequence& sequence, int64_t first, int64_t end) {
 }
 
 // The first token is no target.
-bool has_target(const Example::Sequence& sequence) {
+bool has_target(const TokenSequence& sequence) {
   return sequence.roles.size() > 1 &&
-         std::count(sequence.roles.begin() + 1, sequence.roles.end(), Example::kScored) > 0;
+         std::count(sequence.roles.begin() + 1, sequence.roles.end(), TokenSequence::kScored) > 0;
 }
 
 // Rows that score each target once between them. Each after the first is at least half context,
 // which starts with BOS if the whole does.
-std::vector<Example::Sequence> sliding_windows(const Example::Sequence& whole, int64_t length,
-                                               std::optional<int32_t> bos) {
-  std::vector<Example::Sequence> windows;
+std::vector<TokenSequence> sliding_windows(const TokenSequence& whole, int64_t length,
+                                           std::optional<int32_t> bos) {
+  std::vector<TokenSequence> windows;
   const int64_t size = std::ssize(whole.tokens);
   for (int64_t next = 1; next < size;) {
-    if (whole.roles[next] != Example::kScored) {
+    if (whole.roles[next] != TokenSequence::kScored) {
       ++next;
       continue;
     }
     const int64_t end = std::min(size, next < length ? length : next + length / 2);
     const int64_t first = std::max<int64_t>(0, end - length);
-    Example::Sequence& window = windows.emplace_back();
+    TokenSequence& window = windows.emplace_back();
     window.tokens.assign(whole.tokens.begin() + first, whole.tokens.begin() + end);
-    window.roles.assign(next - first, Example::kContext);
+    window.roles.assign(next - first, TokenSequence::kContext);
     window.roles.insert(window.roles.end(), whole.roles.begin() + next, whole.roles.begin() + end);
     if (whole.tokens[0] == bos && next - first > 1) window.tokens[0] = whole.tokens[0];
     next = end;
@@ -68,58 +67,56 @@ Transcript with_image_marks(const Transcript& plain, const ImageMarkers& markers
 
 }  // namespace
 
-ExampleEncoder::ExampleEncoder(const Config& config, const Tokenizer& tokenizer,
-                               const Framing& framing, Split split, bool is_legacy,
-                               bool keeps_scoring)
+ExampleEncoder::ExampleEncoder(const ExampleOptions& options, const Tokenizer& tokenizer,
+                               const Framing& framing, bool is_legacy, bool keeps_scoring)
     : tokenizer_(tokenizer),
       framing_(framing),
-      markers_(ImageMarkers::from(image_options(config), tokenizer)),
-      scores_prompts_(config.flag("use_sft") && !config.flag("sft_train_on_completion_only")),
-      scores_all_rows_(split == Split::kEval && config.flag("use_sft")),
+      markers_(ImageMarkers::from(options.images, tokenizer)),
+      scores_prompts_(options.scores_prompts),
+      scores_all_rows_(options.scores_all_rows),
       keeps_scoring_(keeps_scoring || is_legacy),
-      cuts_every_pair_(split == Split::kTrain && is_legacy),
-      limits_prompts_(!config.is_null("dpo.max_prompt_length")),
-      length_(config.integer("max_target_length")),
-      prompt_length_(limits_prompts_ ? config.integer("dpo.max_prompt_length") : length_ / 2) {
+      cuts_every_pair_(is_legacy),
+      limits_prompts_(options.max_prompt_length.has_value()),
+      length_(options.length),
+      prompt_length_(options.max_prompt_length.value_or(length_ / 2)) {
   try {
-    template_ = required_chat_template(chat_options(config), tokenizer);
+    template_ = required_chat_template(options.chat, tokenizer);
   } catch (const Error& error) {
-    if (!given_chat_template(chat_options(config)).empty()) throw;
+    if (!given_chat_template(options.chat).empty()) throw;
     template_obstacle_ = error.what();
   }
 }
 
 // A token that spans the prompt's end is the answer's.
-std::vector<Example::Sequence> ExampleEncoder::of_texts(const Exchange& exchange) const {
-  const std::string prompt = exchange.prompt.is_null() ? "" : exchange.prompt.get<std::string>();
-  std::vector<Example::Sequence> sequences;
-  for (const OrderedJson& answer : exchange.answers)
+std::vector<TokenSequence> ExampleEncoder::of_texts(const Example& example) const {
+  const std::string prompt = example.prompt.is_null() ? "" : example.prompt.get<std::string>();
+  std::vector<TokenSequence> sequences;
+  for (const OrderedJson& answer : example.answers)
     sequences.push_back({framing_.apply(tokenizer_.encode(prompt + answer.get<std::string>()))});
-  const Tokens alone = exchange.prompt.is_null()
+  const Tokens alone = example.prompt.is_null()
                            ? sequences[0].tokens
                            : Framing{framing_.bos}.apply(tokenizer_.encode(prompt));
   int64_t start = std::ssize(alone);
-  for (const Example::Sequence& sequence : sequences)
+  for (const TokenSequence& sequence : sequences)
     start = std::min({start, common_start(alone, sequence.tokens),
                       std::max<int64_t>(0, std::ssize(sequence.tokens) - 1)});
-  for (Example::Sequence& sequence : sequences) {
-    sequence.roles.assign(scores_prompts_ ? 0 : start, Example::kContext);
-    sequence.roles.resize(sequence.tokens.size(), Example::kScored);
+  for (TokenSequence& sequence : sequences) {
+    sequence.roles.assign(scores_prompts_ ? 0 : start, TokenSequence::kContext);
+    sequence.roles.resize(sequence.tokens.size(), TokenSequence::kScored);
   }
   return sequences;
 }
 
-Example::Sequence ExampleEncoder::of_messages(const Exchange& exchange, size_t answer) const {
+TokenSequence ExampleEncoder::of_messages(const Example& example, size_t answer) const {
   if (!template_) throw MissingChatTemplate(template_obstacle_);
-  Conversation conversation = {exchange.prompt, exchange.variables};
+  Conversation conversation = {example.prompt, example.variables};
   OrderedJson& messages = conversation.messages;
-  messages.insert(messages.end(), exchange.answers[answer].begin(), exchange.answers[answer].end());
+  messages.insert(messages.end(), example.answers[answer].begin(), example.answers[answer].end());
   if (markers_) {
     std::string all;
     for (const OrderedJson& message : messages) all += message["content"].get<std::string>();
     OrderedJson& content = messages[starts_with_instructions(messages) ? 1 : 0]["content"];
-    content =
-        markers_->missing_marks(all, std::ssize(exchange.images)) + content.get<std::string>();
+    content = markers_->missing_marks(all, std::ssize(example.images)) + content.get<std::string>();
   }
   const auto encode = [&](std::string_view text) { return template_.value().encode(text); };
   const auto is_context = [](const OrderedJson& message) { return message.contains("weight"); };
@@ -129,55 +126,55 @@ Example::Sequence ExampleEncoder::of_messages(const Exchange& exchange, size_t a
       std::string text = template_.value().render(variables);
       return markers_ ? markers_->prepared(std::move(text)) : text;
     };
-    Example::Sequence sequence =
-        legacy_sequence({render, encode}, messages, exchange.variables,
-                        scores_prompts_ ? messages.size() : exchange.prompt.size());
-    if (scores_prompts_) std::ranges::fill(sequence.roles, Example::kScored);
+    TokenSequence sequence =
+        legacy_sequence({render, encode}, messages, example.variables,
+                        scores_prompts_ ? messages.size() : example.prompt.size());
+    if (scores_prompts_) std::ranges::fill(sequence.roles, TokenSequence::kScored);
     return sequence;
   }
   const Transcript transcript =
-      template_.value().transcript(conversation, {exchange.prompt.size(), scores_prompts_});
+      template_.value().transcript(conversation, {example.prompt.size(), scores_prompts_});
   if (markers_)
     return tokenize_transcript(with_image_marks(transcript, *markers_), tokenizer_, encode);
   return tokenize_transcript(transcript, tokenizer_, encode);
 }
 
 // Decoding each image now shows a damaged one while its place in the data is known.
-void ExampleEncoder::add_images(const Exchange& exchange, Example& example) const {
+void ExampleEncoder::add_images(const Example& example, TokenizedExample& tokenized) const {
   const ImageGeometry& geometry = markers_.value().geometry();
-  if (std::ssize(exchange.images) > geometry.images_in_row)
-    fail("it has {0} images; set max_num_images_per_example={0}", exchange.images.size());
+  if (std::ssize(example.images) > geometry.images_in_row)
+    fail("it has {0} images; set max_num_images_per_example={0}", example.images.size());
   std::vector<TileGrid> grids;
-  for (const Exchange::Image& image : exchange.images) {
-    example.images.push_back(image.contents);
-    grids.push_back(grid_for(decode_image(example.images, grids.size()), geometry));
+  for (const Example::Image& image : example.images) {
+    tokenized.images.push_back(image.contents);
+    grids.push_back(grid_for(decode_image(tokenized.images, grids.size()), geometry));
   }
-  Example::Sequence& sequence = example.sequences[0];
+  TokenSequence& sequence = tokenized.sequences[0];
   ImageMarkers::Spread spread = markers_.value().spread(sequence.tokens, grids);
   std::vector<int32_t> roles;
   for (const int64_t origin : spread.origins) roles.push_back(sequence.roles[origin]);
   for (const int64_t start : spread.tile_starts)
-    std::fill_n(roles.begin() + start, geometry.tokens(), Example::kImage);
+    std::fill_n(roles.begin() + start, geometry.tokens(), TokenSequence::kImage);
   sequence = {std::move(spread.tokens), std::move(roles)};
 
   // An image that does not fit goes whole, with all that follows it.
   for (size_t image = 0; image < grids.size(); ++image) {
-    const int64_t tiles = example.tiles + grids[image].tiles();
+    const int64_t tiles = tokenized.tiles + grids[image].tiles();
     if (spread.tile_starts[tiles - 1] + geometry.tokens() > length_) {
-      example.dropped_tokens +=
-          static_cast<int32_t>(keep(sequence, 0, spread.tile_starts[example.tiles]));
-      example.images.resize(image);
+      tokenized.dropped_tokens +=
+          static_cast<int32_t>(keep(sequence, 0, spread.tile_starts[tokenized.tiles]));
+      tokenized.images.resize(image);
       return;
     }
-    example.tiles = static_cast<int32_t>(tiles);
+    tokenized.tiles = static_cast<int32_t>(tiles);
   }
 }
 
 // Where both sides of a pair start. The prompt gives way from its start, but only for tokens of
 // the answers; and so does the answers' common start, if they would not differ within the row.
-int64_t ExampleEncoder::start_of_pair(const Example& pair) const {
-  const Example::Sequence& chosen = pair.sequences[0];
-  const Example::Sequence& rejected = pair.sequences[1];
+int64_t ExampleEncoder::start_of_pair(const TokenizedExample& pair) const {
+  const TokenSequence& chosen = pair.sequences[0];
+  const TokenSequence& rejected = pair.sequences[1];
   const int64_t longest = std::max(std::ssize(chosen.tokens), std::ssize(rejected.tokens));
   const auto start_for = [&](int64_t answer) {
     return std::max<int64_t>(0, std::min(answer - prompt_length_, longest - length_));
@@ -189,52 +186,52 @@ int64_t ExampleEncoder::start_of_pair(const Example& pair) const {
   return difference < start + length_ ? start : start_for(difference);
 }
 
-void ExampleEncoder::truncate(Example& example) const {
-  const bool is_pair = example.sequences.size() == 2;
-  const int64_t start = is_pair ? start_of_pair(example) : 0;
+void ExampleEncoder::truncate(TokenizedExample& tokenized) const {
+  const bool is_pair = tokenized.sequences.size() == 2;
+  const int64_t start = is_pair ? start_of_pair(tokenized) : 0;
   int64_t dropped = 0;
-  for (Example::Sequence& sequence : example.sequences) {
+  for (TokenSequence& sequence : tokenized.sequences) {
     const int64_t answer = first_scored(sequence);
     dropped += is_pair && cuts_every_pair_
                    ? keep(sequence, std::max<int64_t>(0, answer - prompt_length_),
                           answer + length_ - prompt_length_)
                    : keep(sequence, start, start + length_);
   }
-  const bool has_equal_answers =
-      is_pair && !cuts_every_pair_ && example.sequences[0].tokens == example.sequences[1].tokens;
-  if (has_equal_answers || !std::ranges::all_of(example.sequences, has_target)) {
-    for (const Example::Sequence& sequence : example.sequences)
+  const bool has_equal_answers = is_pair && !cuts_every_pair_ &&
+                                 tokenized.sequences[0].tokens == tokenized.sequences[1].tokens;
+  if (has_equal_answers || !std::ranges::all_of(tokenized.sequences, has_target)) {
+    for (const TokenSequence& sequence : tokenized.sequences)
       dropped += std::ssize(sequence.tokens);
-    example = {.dropped_tokens = example.dropped_tokens};
+    tokenized = {.dropped_tokens = tokenized.dropped_tokens};
   }
-  example.dropped_tokens += static_cast<int32_t>(dropped);
+  tokenized.dropped_tokens += static_cast<int32_t>(dropped);
 }
 
-Example ExampleEncoder::encode(const Exchange& exchange) const {
-  Example example;
-  if (exchange.answers[0].is_string()) {
-    example.sequences = of_texts(exchange);
+TokenizedExample ExampleEncoder::encode(const Example& example) const {
+  TokenizedExample tokenized;
+  if (example.answers[0].is_string()) {
+    tokenized.sequences = of_texts(example);
   } else {
-    for (size_t answer = 0; answer < exchange.answers.size(); ++answer)
-      example.sequences.push_back(of_messages(exchange, answer));
+    for (size_t answer = 0; answer < example.answers.size(); ++answer)
+      tokenized.sequences.push_back(of_messages(example, answer));
   }
-  if (markers_) add_images(exchange, example);
+  if (markers_) add_images(example, tokenized);
   // A later row would lack the images that its answer is about.
-  if (scores_all_rows_ && example.images.empty() && length_ > 1) {
-    example.sequences = sliding_windows(example.sequences[0], length_, tokenizer_.bos());
+  if (scores_all_rows_ && tokenized.images.empty() && length_ > 1) {
+    tokenized.sequences = sliding_windows(tokenized.sequences[0], length_, tokenizer_.bos());
   } else {
-    truncate(example);
+    truncate(tokenized);
   }
-  return example;
+  return tokenized;
 }
 
-Example ExampleEncoder::operator()(const Exchange& exchange) const {
+TokenizedExample ExampleEncoder::operator()(const Example& example) const {
   try {
-    return encode(exchange);
+    return encode(example);
   } catch (const MissingChatTemplate&) {
     throw;
   } catch (const Error& error) {
-    fail("{}: {}", exchange.where, error.what());
+    fail("{}: {}", example.where, error.what());
   }
 }
 

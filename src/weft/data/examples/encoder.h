@@ -1,31 +1,28 @@
 #pragma once
 
-#include "weft/chat/chat_template.h"
-#include "weft/data/examples/example.h"
-#include "weft/data/record.h"
-#include "weft/image/markers.h"
+#include "weft/data/options.h"
 
 namespace weft {
 
-// Makes tokens of an exchange, and cuts them to a row's length. Any thread may use one.
+// Makes tokens of an example, and cuts them to a row's length. Any thread may use one.
 class ExampleEncoder {
  public:
-  // `framing` is for exchanges of plain text. A conversation gets what its template writes.
+  // `framing` is for examples of plain text. A conversation gets what its template writes.
   // A legacy run is one that was begun when every pair was cut at fixed places, and it keeps them.
   // Likewise `keeps_scoring` is for one begun before templates were fitted to conversations.
-  ExampleEncoder(const Config& config, const Tokenizer& tokenizer, const Framing& framing,
-                 Split split = Split::kTrain, bool is_legacy = false, bool keeps_scoring = false);
+  ExampleEncoder(const ExampleOptions& options, const Tokenizer& tokenizer, const Framing& framing,
+                 bool is_legacy = false, bool keeps_scoring = false);
 
-  // Errors give the exchange's file and line.
-  Example operator()(const Exchange& exchange) const;
+  // Errors give the example's file and line.
+  TokenizedExample operator()(const Example& example) const;
 
  private:
-  Example encode(const Exchange& exchange) const;
-  std::vector<Example::Sequence> of_texts(const Exchange& exchange) const;
-  Example::Sequence of_messages(const Exchange& exchange, size_t answer) const;
-  void add_images(const Exchange& exchange, Example& example) const;
-  int64_t start_of_pair(const Example& pair) const;
-  void truncate(Example& example) const;
+  TokenizedExample encode(const Example& example) const;
+  std::vector<TokenSequence> of_texts(const Example& example) const;
+  TokenSequence of_messages(const Example& example, size_t answer) const;
+  void add_images(const Example& example, TokenizedExample& tokenized) const;
+  int64_t start_of_pair(const TokenizedExample& pair) const;
+  void truncate(TokenizedExample& tokenized) const;
 
   Tokenizer tokenizer_;
   Framing framing_;

@@ -1,42 +1,62 @@
 #include "weft/data/examples/example.h"
 
-#include <cstring>
-
-#include "weft/base/arithmetic.h"
+#include "weft/base/error.h"
+#include "weft/image/picture.h"
 
 namespace weft {
+namespace {
 
-Tokens Example::to_words() const {
-  Tokens words = {tiles, dropped_tokens, static_cast<int32_t>(sequences.size())};
-  for (const Sequence& sequence : sequences) {
-    words.push_back(static_cast<int32_t>(sequence.tokens.size()));
-    words.insert(words.end(), sequence.tokens.begin(), sequence.tokens.end());
-    words.insert(words.end(), sequence.roles.begin(), sequence.roles.end());
+constexpr size_t kMaxImages = 256;
+
+// In a table's image, or in a part of a message.
+const OrderedJson* image_within(const OrderedJson& value) {
+  if (!value.is_object()) return nullptr;
+  for (const char* name : {"image", "image_url", "bytes", "path", "url"}) {
+    for (const auto& [key, member] : value.get_ref<const OrderedJson::object_t&>()) {
+      if (!member.is_null() && to_lower(key) == name) return &member;
+    }
   }
-  for (const std::string& image : images) {
-    words.push_back(static_cast<int32_t>(image.size()));
-    const size_t first = words.size();
-    words.resize(first + ceil_div(std::ssize(image), sizeof(int32_t)));
-    std::memcpy(words.data() + first, image.data(), image.size());
-  }
-  return words;
+  return nullptr;
 }
 
-Example Example::from_words(const Tokens& words) {
-  Example example = {
-      .sequences = std::vector<Sequence>(words[2]), .tiles = words[0], .dropped_tokens = words[1]};
-  const int32_t* next = words.data() + 3;
-  for (Sequence& sequence : example.sequences) {
-    const int64_t count = *next++;
-    sequence = {{next, next + count}, {next + count, next + 2 * count}};
-    next += 2 * count;
+}  // namespace
+
+void add_images(const OrderedJson& value, Example& example) {
+  if (value.is_binary()) {
+    example.images.push_back({{value.get_binary().begin(), value.get_binary().end()}});
+  } else if (value.is_string()) {
+    const auto& text = value.get_ref<const std::string&>();
+    if (to_lower(text.substr(0, 8)).starts_with("http:/") ||
+        to_lower(text.substr(0, 8)) == "https://")
+      fail("images are not downloaded; save {} beside the data, and give its path", excerpt(text));
+    if (!text.empty())
+      example.images.push_back(is_data_url(text) ? Example::Image{read_image(text)}
+                                                 : Example::Image{"", text});
+  } else if (value.is_array()) {
+    for (const OrderedJson& one : value) add_images(one, example);
+  } else if (const OrderedJson* inner = image_within(value)) {
+    add_images(*inner, example);
+  } else if (!value.is_null() && !value.contains("type")) {  // A part may only mark the place.
+    fail("an image must be a path, a data URL or a file's bytes, not this {}", value.type_name());
   }
-  while (next < words.data() + words.size()) {
-    const int64_t bytes = *next++;
-    example.images.emplace_back(reinterpret_cast<const char*>(next), bytes);
-    next += ceil_div(bytes, sizeof(int32_t));
+  if (example.images.size() > kMaxImages) fail("an example has at most {} images", kMaxImages);
+}
+
+void locate_example(Record& record, const std::string& file, const std::string& where) {
+  Example& example = *record.example;
+  example.where = where;
+  for (Example::Image& image : example.images) {
+    try {
+      if (!image.path.empty())
+        image.contents = read_image(example.image_roots.resolve(file, image.path));
+    } catch (const Error& error) {
+      fail("{}: {}", where, error.what());
+    }
+    record.example_bytes += std::ssize(image.contents);
   }
-  return example;
+  for (const OrderedJson& answer : example.answers)
+    record.example_bytes += std::ssize(OrderedJson::to_msgpack(example.prompt)) +
+                            std::ssize(OrderedJson::to_msgpack(answer));
 }
 
 }  // namespace weft

@@ -1,29 +1,31 @@
 #pragma once
 
-#include "weft/base/text.h"
-#include "weft/tokenizer/tokenizer.h"
+#include "weft/data/examples/image_roots.h"
+#include "weft/data/record.h"
+#include "weft/io/json.h"
 
 namespace weft {
 
-// An example for fine-tuning, as the model's tokens.
+// An example for fine-tuning. Its prompt and answers are all text, or all lists of canonical
+// messages.
 struct Example {
-  enum Role : int32_t { kContext, kScored, kImage };
-
-  struct Sequence {
-    Tokens tokens;
-    std::vector<int32_t> roles;
+  struct Image {
+    std::string contents;
+    std::string path;  // If the contents are yet to be read.
   };
 
-  // In this form it goes through windows and between processes, as a document's tokens do.
-  Tokens to_words() const;
-  static Example from_words(const Tokens& words);
-
-  // One, or the chosen and the rejected, or the rows of a long one in evaluation. None if nothing
-  // to learn from is left after truncation.
-  std::vector<Sequence> sequences;
-  Strings images;  // Files' contents.
-  int32_t tiles = 0;
-  int32_t dropped_tokens = 0;
+  OrderedJson prompt;                // Null for two texts that have it as their common start.
+  std::vector<OrderedJson> answers;  // One, or the chosen and the rejected.
+  OrderedJson variables = OrderedJson::object();  // Further ones for the chat template.
+  std::vector<Image> images;
+  ImageRoots image_roots;
+  std::string where;
 };
+
+// Takes a path, a data URL or a file's bytes; a list of those; or an object that holds one.
+void add_images(const OrderedJson& value, Example& example);
+
+// Tells a record of an example where it is from, and reads the images that it names from `file`.
+void locate_example(Record& record, const std::string& file, const std::string& where);
 
 }  // namespace weft

@@ -29,11 +29,10 @@ bool lies_in(const std::string& location, const std::string& root) {
 
 }  // namespace
 
-ImageRoots::ImageRoots(const Config& config) {
-  if (const std::string folder = huggingface_folder(config); !folder.empty())
+ImageRoots::ImageRoots(const std::string& data_set, const std::string& root) {
+  if (const std::string folder = huggingface_folder(data_set); !folder.empty())
     data_set_ = real_location(folder);
-  if (const std::string& root = config.text("image_root"); !root.empty())
-    given_ = real_location(expand_home(root));
+  if (!root.empty()) given_ = real_location(expand_home(root));
 }
 
 std::string ImageRoots::resolve(const std::string& data_file, const std::string& named) const {

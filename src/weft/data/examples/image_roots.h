@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/config/config.h"
+#include <string>
 
 namespace weft {
 
@@ -9,7 +9,7 @@ namespace weft {
 class ImageRoots {
  public:
   ImageRoots() = default;
-  explicit ImageRoots(const Config& config);
+  ImageRoots(const std::string& data_set, const std::string& root);
 
   // The path to read for one that a row of `data_file` names. Throws if it lies elsewhere.
   std::string resolve(const std::string& data_file, const std::string& named) const;

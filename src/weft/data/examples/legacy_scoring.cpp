@@ -162,8 +162,8 @@ class Excerpts {
 
 }  // namespace
 
-Example::Sequence legacy_sequence(const ChatRenderer& renderer, const OrderedJson& messages,
-                                  const OrderedJson& variables, size_t first_scored) {
+TokenSequence legacy_sequence(const ChatRenderer& renderer, const OrderedJson& messages,
+                              const OrderedJson& variables, size_t first_scored) {
   constexpr size_t kMostAnswersFoundDirectly = 8;
   const PrefixedText whole_text(renderer, messages, variables);
   std::vector<size_t> answers;
@@ -181,10 +181,10 @@ Example::Sequence legacy_sequence(const ChatRenderer& renderer, const OrderedJso
     spans.emplace();
     for (const size_t answer : answers) spans->push_back(whole_text.span_of(answer));
   }
-  Example::Sequence sequence = {
-      whole_text.tokens(), std::vector<int32_t>(whole_text.tokens().size(), Example::kContext)};
+  TokenSequence sequence = {whole_text.tokens(), std::vector<int32_t>(whole_text.tokens().size(),
+                                                                      TokenSequence::kContext)};
   for (const auto& [start, end] : *spans)
-    std::fill(sequence.roles.begin() + start, sequence.roles.begin() + end, Example::kScored);
+    std::fill(sequence.roles.begin() + start, sequence.roles.begin() + end, TokenSequence::kScored);
   return sequence;
 }
 

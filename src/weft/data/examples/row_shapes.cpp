@@ -58,11 +58,11 @@ void check_conversation(const OrderedJson& prompt, const OrderedJson& answer) {
 }
 
 // Moves the messages that two conversations start with into the prompt.
-void extract_prompt(Exchange& exchange) {
-  OrderedJson& chosen = exchange.answers[0];
-  OrderedJson& rejected = exchange.answers[1];
+void extract_prompt(Example& example) {
+  OrderedJson& chosen = example.answers[0];
+  OrderedJson& rejected = example.answers[1];
   while (chosen.size() > 1 && rejected.size() > 1 && chosen[0] == rejected[0]) {
-    exchange.prompt.push_back(chosen[0]);
+    example.prompt.push_back(chosen[0]);
     chosen.erase(0);
     rejected.erase(0);
   }
@@ -71,13 +71,13 @@ void extract_prompt(Exchange& exchange) {
 class ShapeReader {
  public:
   ShapeReader(RowFields& row, const ShapeOptions& options, const PartReading& parts,
-              Exchange& exchange)
+              Example& example)
       : row_(row),
         options_(options),
         parts_(options, parts),
-        exchange_(exchange),
-        prompt_(exchange.prompt),
-        answers_(exchange.answers) {}
+        example_(example),
+        prompt_(example.prompt),
+        answers_(example.answers) {}
 
   void read() {
     options_.has_preferences ? find_pair() : find_example();
@@ -231,7 +231,7 @@ class ShapeReader {
           std::equal(prompt_.begin(), prompt_.end(), answer.begin()))
         answer.erase(answer.begin(), answer.begin() + std::ssize(prompt_));
     }
-    if (options_.has_preferences && prompt_.empty()) extract_prompt(exchange_);
+    if (options_.has_preferences && prompt_.empty()) extract_prompt(example_);
     add_history();
     add_reasoning();
     add_system_and_tools();
@@ -281,7 +281,7 @@ class ShapeReader {
            .tools = tools != nullptr ? tools->use() : OrderedJson(),
            .variables = variables != nullptr ? variables->use() : OrderedJson()});
       messages = std::move(conversation.messages);
-      exchange_.variables = std::move(conversation.variables);
+      example_.variables = std::move(conversation.variables);
     }
   }
 
@@ -306,7 +306,7 @@ class ShapeReader {
   RowFields& row_;
   const ShapeOptions& options_;
   PartReader parts_;
-  Exchange& exchange_;
+  Example& example_;
   OrderedJson& prompt_;
   std::vector<OrderedJson>& answers_;
   bool is_literal_ = false;  // Whether the prompt and an answer may be joined as they are.
@@ -323,8 +323,8 @@ bool has_shape(const RowFields& row, const ShapeOptions& options) {
 }
 
 void read_shape(RowFields& row, const ShapeOptions& options, const PartReading& parts,
-                Exchange& exchange) {
-  ShapeReader(row, options, parts, exchange).read();
+                Example& example) {
+  ShapeReader(row, options, parts, example).read();
 }
 
 }  // namespace weft

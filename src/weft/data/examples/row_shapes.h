@@ -1,7 +1,7 @@
 #pragma once
 
 #include "weft/chat/conversation.h"
-#include "weft/data/examples/exchange.h"
+#include "weft/data/examples/example.h"
 #include "weft/data/examples/row_fields.h"
 
 namespace weft {
@@ -17,8 +17,8 @@ struct ShapeOptions {
 // Whether a row with such fields can be an example.
 bool has_shape(const RowFields& row, const ShapeOptions& options);
 
-// Gives the exchange its prompt, answers and variables, and refuses a row that would lose text.
+// Gives the example its prompt, answers and variables, and refuses a row that would lose text.
 void read_shape(RowFields& row, const ShapeOptions& options, const PartReading& parts,
-                Exchange& exchange);
+                Example& example);
 
 }  // namespace weft

@@ -75,15 +75,15 @@ int64_t common_start(const Tokens& a, const Tokens& b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
 
-Example::Sequence tokenize_transcript(const Transcript& transcript, const Tokenizer& tokenizer,
-                                      FunctionRef<Tokens(std::string_view)> encode) {
-  Example::Sequence sequence = {encode(transcript.text)};
-  sequence.roles.assign(sequence.tokens.size(), Example::kContext);
+TokenSequence tokenize_transcript(const Transcript& transcript, const Tokenizer& tokenizer,
+                                  FunctionRef<Tokens(std::string_view)> encode) {
+  TokenSequence sequence = {encode(transcript.text)};
+  sequence.roles.assign(sequence.tokens.size(), TokenSequence::kContext);
   TokenCounter counter(transcript.text, sequence.tokens, tokenizer, encode);
   for (const TextSpan& span : transcript.scored) {
     const int64_t first = counter.tokens_before(span.begin);
     const int64_t end = std::max(first, counter.tokens_before(span.end));
-    std::fill(sequence.roles.begin() + first, sequence.roles.begin() + end, Example::kScored);
+    std::fill(sequence.roles.begin() + first, sequence.roles.begin() + end, TokenSequence::kScored);
   }
   return sequence;
 }

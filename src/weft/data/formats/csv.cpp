@@ -4,7 +4,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/utf8.h"
-#include "weft/data/examples/exchange_fields.h"
+#include "weft/data/examples/example_fields.h"
 #include "weft/data/examples/field_names.h"
 #include "weft/data/formats/csv_header.h"
 #include "weft/data/formats/csv_row.h"
@@ -55,7 +55,7 @@ class CsvRows final : public Scanner {
     const Strings& names = header_.names;
     try {
       places_ =
-          column_.exchange ? column_.exchange->find_in(names) : std::vector{column_.find_in(names)};
+          column_.examples ? column_.examples->find_in(names) : std::vector{column_.find_in(names)};
     } catch (const Error& error) {
       fail("{}: {}. That line was taken for the header; if it is none, start the file with one",
            where_in(file_, {0, header_.line}), error.what());
@@ -110,7 +110,7 @@ class CsvRows final : public Scanner {
       fail("the row has {} cells, and the header {}; put quotes around a cell that holds '{}'",
            row.width(), header_.names.size(), excerpt({&header_.separator, 1}));
     }
-    if (column_.exchange) {
+    if (column_.examples) {
       // Some programs leave out a row's last cells if they are empty.
       OrderedJson fields = OrderedJson::object();
       for (const size_t place : places_) {
@@ -145,7 +145,7 @@ std::unique_ptr<Scanner> scan_csv(File file, const Scan& scan) {
 }
 
 Record parse_csv_row(std::string_view bytes, const Column& column) {
-  if (column.exchange) return column.exchange->read(OrderedJson::from_msgpack(bytes));
+  if (column.examples) return column.examples->read(OrderedJson::from_msgpack(bytes));
   return parse_text(bytes, column);
 }
 

@@ -38,7 +38,7 @@ Record parse_line(std::string_view line, Format format, const Column& column);
 Record parse_text(std::string_view text, const Column& column);
 Record parse_csv_row(std::string_view bytes, const Column& column);
 // A serialized tf.train.Example.
-Record parse_example(std::string_view bytes, const Column& column);
+Record parse_tf_example(std::string_view bytes, const Column& column);
 Record parse_table_row(std::string_view bytes, const Column& column);
 Record parse_megatron_ids(std::string_view bytes, const Column& column);
 

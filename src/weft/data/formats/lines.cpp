@@ -4,7 +4,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/utf8.h"
-#include "weft/data/examples/exchange_fields.h"
+#include "weft/data/examples/example_fields.h"
 #include "weft/data/formats/file_head.h"
 #include "weft/data/formats/formats.h"
 #include "weft/io/json.h"
@@ -86,15 +86,15 @@ Record parse_json_row(std::string_view text, const Column& column) {
   if (!trim(text).starts_with('{')) {
     if (!trim(text).starts_with('[')) parse_json(text);
     fail("each row must be a JSON object, such as {{\"{}\": ...}}",
-         column.exchange ? "messages" : column.name);
+         column.examples ? "messages" : column.name);
   }
   try {
-    return column.exchange ? column.exchange->read(parse_ordered_json(text))
+    return column.examples ? column.examples->read(parse_ordered_json(text))
                            : parse_field(parse_json(text), column);
   } catch (const Error& error) {
     const Json object = parse_json_or_null(text);
     const auto is_read = [&](const auto& item) {
-      return column.exchange && is_part_of_example(meaning_of(item.first).kind) &&
+      return column.examples && is_part_of_example(meaning_of(item.first).kind) &&
              !item.second.contains("0");
     };
     if (!object.is_object() ||
@@ -115,7 +115,7 @@ Record parse_text(std::string_view text, const Column& column) {
 Record parse_line(std::string_view line, Format format, const Column& column) {
   as_text(line);
   if (format != Format::kText) return parse_json_row(line, column);
-  if (column.exchange) {
+  if (column.examples) {
     fail(
         "plain text has no prompts and answers; use a file named .jsonl, .json, .csv or .tsv, or "
         "if this is one, set grain_file_type");

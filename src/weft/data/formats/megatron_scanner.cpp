@@ -16,7 +16,7 @@ class MegatronScanner final : public Scanner {
         first_(wanted_.first),
         used_(std::max<int64_t>(
             0, std::min(wanted_.end, count_megatron_documents(wanted_)) - first_)) {
-    if (scan.column.exchange)
+    if (scan.column.examples)
       fail("{} holds token ids, and not prompts with answers", wanted_.path);
     const auto at = [&](Share share) { return rescale(share, used_, kWholeShare); };
     wanted_.end = first_ + std::min(scan.part.end_of(used_), at(scan.range.to) + 1);

@@ -2,7 +2,7 @@
 
 #include "weft/base/error.h"
 #include "weft/data/catalog/catalog.h"
-#include "weft/data/examples/exchange.h"
+#include "weft/data/examples/example.h"
 #include "weft/data/formats/formats.h"
 #include "weft/data/formats/json_layout.h"
 
@@ -78,7 +78,7 @@ Record parse_as(Format format, std::string_view bytes, const Column& column) {
       return parse_csv_row(bytes, column);
     case Format::kTfRecord:
     case Format::kArrayRecord:
-      return parse_example(bytes, column);
+      return parse_tf_example(bytes, column);
     case Format::kParquet:
     case Format::kArrow:
       return parse_table_row(bytes, column);
@@ -166,7 +166,7 @@ Record parse_stored(const DataFile& file, const StoredRecord& stored, const Colu
 
 Record load_stored(const DataFile& file, const StoredRecord& stored, const Column& column) {
   Record record = parse_stored(file, stored, column);
-  if (record.exchange) locate_exchange(record, file.path, where_in(file, stored.place));
+  if (record.example) locate_example(record, file.path, where_in(file, stored.place));
   return record;
 }
 

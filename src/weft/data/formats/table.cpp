@@ -3,7 +3,7 @@
 
 #include "weft/base/byte_reader.h"
 #include "weft/base/error.h"
-#include "weft/data/examples/exchange_fields.h"
+#include "weft/data/examples/example_fields.h"
 #include "weft/data/formats/formats.h"
 #include "weft/io/file.h"
 #include "weft/io/module.h"
@@ -59,11 +59,11 @@ class Rows final : public Scanner {
         row_(scan.cursor.record),
         rows_to_skip_(row_) {
     places_ = in_table(file_, [&] {
-      return column_.exchange ? column_.exchange->find_in(table_->columns())
+      return column_.examples ? column_.examples->find_in(table_->columns())
                               : std::vector{column_.find_in(table_->columns())};
     });
-    keeps_types_ = column_.exchange &&
-                   column_.exchange->reading_of(table_->columns()) == RowReading::kEveryField;
+    keeps_types_ = column_.examples &&
+                   column_.examples->reading_of(table_->columns()) == RowReading::kEveryField;
     const std::optional<int64_t> rows = table_->rows_before(table_->groups());
     if (!rows || scan.range.from == 0) return;
     const int64_t first = rescale(scan.range.from, *rows, kWholeShare);
@@ -97,7 +97,7 @@ class Rows final : public Scanner {
  private:
   // False if the row cannot be read, and then the reason is stored.
   bool store(const Cell& cell) {
-    if (column_.exchange) {
+    if (column_.examples) {
       try {
         OrderedJson row;
         table_->read_row(row, keeps_types_);
@@ -153,7 +153,7 @@ Record parse_table_row(std::string_view bytes, const Column& column) {
   ByteReader reader(bytes);
   const char kind = reader.fixed<char>();
   const std::string_view rest = reader.rest();
-  if (kind == kExampleRow) return column.exchange->read(OrderedJson::from_msgpack(rest), true);
+  if (kind == kExampleRow) return column.examples->read(OrderedJson::from_msgpack(rest), true);
   if (kind == kTextRow) return column.of_text(rest);
   if (kind != kIdsRow) column.refuse(rest);
   std::vector<int64_t> ids(rest.size() / sizeof(int64_t));

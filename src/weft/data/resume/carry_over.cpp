@@ -4,7 +4,6 @@
 #include <set>
 
 #include "weft/base/log.h"
-#include "weft/config/key_table.h"
 #include "weft/data/indexed_source.h"
 #include "weft/data/resume/listing.h"
 #include "weft/data/stream/streamed_source.h"
@@ -21,21 +20,9 @@ namespace {
       name);
 }
 
-Config config_as_saved(Config config, const std::map<std::string, std::string>& saved) {
-  const Config defaults;
-  config.derive("hf_file_choice", "by_words");  // Unless it was saved.
-  for (const auto& [key, text] : saved) {
-    const Json value = parse_json(text);
-    if (find_key(key) == nullptr || config.value(key) == value) continue;
-    config.set(key, value,
-               {value == defaults.value(key) ? Layer::kDefault : Layer::kFile, "the checkpoint"});
-  }
-  return config;
-}
-
-std::vector<FileSet> files_still_there(const Config& saved) {
+std::vector<FileSet> files_still_there(const DataOptions& saved) {
   try {
-    return find_data(saved, Split::kTrain);
+    return find_data(saved.files);
   } catch (const Error&) {
     return {};
   }
@@ -55,20 +42,19 @@ bool shares_a_file(const FileSet& set, const std::vector<FileSet>& others) {
 // weights.
 std::optional<std::vector<StreamState>> legacy_states_of(
     const std::vector<FileSet>& sets, bool may_be_repaired, const DataPosition& position,
-    std::string_view fingerprint, const Config& saved, const std::optional<Tokenizer>& tokenizer,
-    Processes& processes) {
+    const SavedFingerprint& fingerprint, const DataOptions& saved,
+    const std::optional<Tokenizer>& tokenizer, Processes& processes) {
   const auto counts_in = [](std::string_view text) { return text.substr(0, text.rfind(' ')); };
-  if (!IndexedSource::is_summary(fingerprint)) {
-    if (sets.empty() || counts_in(summary_of(sets)) != counts_in(fingerprint)) return std::nullopt;
-    return StreamedSource(saved, Split::kTrain, sets, tokenizer, processes, true, {},
-                          RowReading::kOwnFields)
+  if (!fingerprint.is_indexed()) {
+    if (sets.empty() || counts_in(summary_of(sets)) != counts_in(fingerprint.summary))
+      return std::nullopt;
+    return StreamedSource(saved, sets, tokenizer, processes, true, RowReading::kOwnFields)
         .legacy_states(position);
   }
   if (!can_be_indexed(sets, std::numeric_limits<int64_t>::max())) return std::nullopt;
-  IndexedSource source(saved, Split::kTrain, sets[0], tokenizer, processes, true,
-                       RowReading::kOwnFields);
-  if (may_be_repaired ? counts_in(source.fingerprint()) != counts_in(fingerprint)
-                      : source.fingerprint() != fingerprint)
+  IndexedSource source(saved, sets[0], tokenizer, processes, true, RowReading::kOwnFields);
+  if (may_be_repaired ? counts_in(source.fingerprint()) != counts_in(fingerprint.summary)
+                      : source.fingerprint() != fingerprint.summary)
     return std::nullopt;
   return std::vector{source.legacy_state(position, std::ssize(sets[0].files))};
 }
@@ -116,11 +102,9 @@ void follow_files(StreamState& state, const std::vector<PlannedFile>& former, co
 
 }  // namespace
 
-SavedReading legacy_reading(const DataPosition& position, std::string_view fingerprint,
-                            const std::map<std::string, std::string>& saved_config,
-                            const Config& config, const std::vector<FileSet>& sets,
+SavedReading legacy_reading(const DataPosition& position, const SavedFingerprint& fingerprint,
+                            const DataOptions& saved, const std::vector<FileSet>& sets,
                             const std::optional<Tokenizer>& tokenizer, Processes& processes) {
-  const Config saved = config_as_saved(config, saved_config);
   if (position == DataPosition()) return {};
   const std::vector<FileSet> named = files_still_there(saved);
   // The files may have moved.
@@ -129,11 +113,12 @@ SavedReading legacy_reading(const DataPosition& position, std::string_view finge
                                              saved, tokenizer, processes))
       return {list_sources(*former, processes), *states};
   }
+  const auto* grain = std::get_if<GrainFiles>(&saved.files.train.catalog);
   for (const FileSet& set : sets) {
     const std::string name = name_of(set);
     const std::string stem = name.substr(0, name.find_last_of(".*"));
     if (shares_a_file(set, named) ||
-        (named.empty() && saved.text("grain_train_files").find(stem) != std::string::npos))
+        (named.empty() && grain != nullptr && grain->patterns.find(stem) != std::string::npos))
       refuse_legacy_change(name);
   }
   return {};

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <map>
-
+#include "weft/data/resume/fingerprint.h"
 #include "weft/data/source.h"
 #include "weft/data/stream/stream_state.h"
-#include "weft/io/json.h"
 
 // From what one run has read to where another's sources start.
 namespace weft {
@@ -15,10 +13,9 @@ struct SavedReading {
   std::vector<StreamState> states;
 };
 
-// A checkpoint of the first release has no listing, so this looks for its files by its keys.
-SavedReading legacy_reading(const DataPosition& position, std::string_view fingerprint,
-                            const std::map<std::string, std::string>& saved_config,
-                            const Config& config, const std::vector<FileSet>& sets,
+// A checkpoint of the first release has no listing, so this looks for its files by its options.
+SavedReading legacy_reading(const DataPosition& position, const SavedFingerprint& fingerprint,
+                            const DataOptions& saved, const std::vector<FileSet>& sets,
                             const std::optional<Tokenizer>& tokenizer, Processes& processes);
 
 // A state for each set, which `now` lists. It logs what becomes of each.

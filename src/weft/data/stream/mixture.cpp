@@ -29,21 +29,20 @@ bool is_round(int64_t number) {
 
 }  // namespace
 
-Mixture::Mixture(const Config& config, Split split, const std::vector<FileSet>& sets,
+Mixture::Mixture(const DataOptions& data, const std::vector<FileSet>& sets,
                  const std::optional<Tokenizer>& tokenizer, const StreamOptions& options,
                  Processes& processes)
     : options_(options),
-      repeats_(split == Split::kTrain && sets.size() > 1),
-      bad_records_(config.integer("max_bad_records")) {
+      repeats_(data.split() == Split::kTrain && sets.size() > 1),
+      bad_records_(data.max_bad_records) {
   for (const FileSet& set : sets) {
     StreamOptions own = options;
     if (own.key) own.key = fold_in(*own.key, streams_.size());
     own.lanes = lanes_of_source(options, sets, set);
     if (repeats_) own.epochs = kEndlessEpochs;
-    const Encoding encoding(config, split, tokenizer, is_megatron(set), options.is_legacy,
-                            options.reading);
+    const Encoding encoding(data, tokenizer, is_megatron(set), options.is_legacy, options.reading);
     if (streams_.empty() || !encoding.bos()) bos_ = encoding.bos();
-    const StreamInput input = {set,          Column::from(config, split, options.reading),
+    const StreamInput input = {set,          Column::from(data, options.reading),
                                encoding,     streams_.size(),
                                bad_records_, processes};
     if (options.is_stratified) {

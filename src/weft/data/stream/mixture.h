@@ -8,7 +8,7 @@ namespace weft {
 // source that ends starts again, until every one has done its epochs. In evaluation it drops out.
 class Mixture {
  public:
-  Mixture(const Config& config, Split split, const std::vector<FileSet>& sets,
+  Mixture(const DataOptions& data, const std::vector<FileSet>& sets,
           const std::optional<Tokenizer>& tokenizer, const StreamOptions& options,
           Processes& processes);
   Mixture(const Mixture&) = delete;

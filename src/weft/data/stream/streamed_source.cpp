@@ -5,7 +5,6 @@
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/data/resume/listing.h"
-#include "weft/data/row_origins.h"
 
 namespace weft {
 namespace {
@@ -15,23 +14,20 @@ constexpr int64_t kWindowRows = 128;
 constexpr int64_t kLegacyLanes = 16;
 constexpr int64_t kLanes = 64;
 
-StreamOptions stream_options(const Config& config, Split split, size_t sources, bool is_legacy,
-                             const ShuffleSizes& sizes, RowReading reading) {
-  if (split == Split::kEval) return {};
-  // Megatron, and a mixture that is given its steps, make as many epochs as those need.
-  const bool has_megatrons_epochs =
-      config.text("dataset_type") == "grain" && config.text("grain_file_type") == "mmap_npy";
-  const bool is_endless = !config.is_set("num_epoch") && !config.flag("steps_from_data") &&
-                          (has_megatrons_epochs || (sources > 1 && config.is_set("steps")));
-  StreamOptions options = {.epochs = is_endless ? kEndlessEpochs : config.integer("num_epoch"),
+StreamOptions stream_options(const DataOptions& data, size_t sources, bool is_legacy,
+                             RowReading reading) {
+  if (data.split() == Split::kEval) return {};
+  const OrderOptions& order = data.order;
+  const bool is_endless = !order.steps_follow_data && order.repeats_for_steps(sources);
+  StreamOptions options = {.epochs = is_endless ? kEndlessEpochs : order.epochs.value,
                            .channel = Channel::kData,
                            .is_stratified = !is_legacy,
                            .is_legacy = is_legacy,
                            .reading = reading,
-                           .sizes = sizes};
-  options.legacy_epochs = has_megatrons_epochs ? options.epochs : config.integer("num_epoch");
-  if (config.flag("enable_data_shuffling")) {
-    options.key = split_words(config.integer("data_shuffle_seed"));
+                           .sizes = order.sizes};
+  options.legacy_epochs = order.has_megatrons_epochs ? options.epochs : order.epochs.value;
+  if (order.shuffles) {
+    options.key = order.key;
     options.lanes = is_legacy ? kLegacyLanes : kLanes;
   }
   return options;
@@ -39,16 +35,16 @@ StreamOptions stream_options(const Config& config, Split split, size_t sources, 
 
 }  // namespace
 
-StreamedSource::StreamedSource(const Config& config, Split split, const std::vector<FileSet>& sets,
+StreamedSource::StreamedSource(const DataOptions& options, const std::vector<FileSet>& sets,
                                const std::optional<Tokenizer>& tokenizer, Processes& processes,
-                               bool is_legacy, const ShuffleSizes& sizes, RowReading reading)
-    : processes_(processes),
-      options_(stream_options(config, split, sets.size(), is_legacy, sizes, reading)),
-      documents_(config, split, sets, tokenizer, options_, processes),
-      packing_(PackingOptions::from(config, split, is_legacy)),
+                               bool is_legacy, RowReading reading)
+    : PackedSource(options.packing, is_legacy),
+      processes_(processes),
+      options_(stream_options(options, sets.size(), is_legacy, reading)),
+      documents_(options, sets, tokenizer, options_, processes),
       fingerprint_(summary_of(sets)),
-      position_{.cursors = documents_.position()},
-      first_cursors_(position_.cursors) {
+      first_cursors_(documents_.position()) {
+  position_.cursors = first_cursors_;
   processes.require_same("the data files that they see", fingerprint_);
   for (const FileSet& set : sets) {
     std::ranges::copy_if(set.files, std::back_inserter(local_files_),
@@ -56,15 +52,7 @@ StreamedSource::StreamedSource(const Config& config, Split split, const std::vec
   }
   packing_.piece_start = documents_.bos();
   // Mistakes in the evaluation data should show before the first step, too.
-  if (split == Split::kEval) reach_row();
-}
-
-std::optional<Batch> StreamedSource::next(int64_t rows) {
-  if (!reach_row()) return std::nullopt;
-  Batch batch(rows, packing_.length);
-  for (int64_t row = 0; row < rows && reach_row(); ++row)
-    (*rows_)[position_.row++].write_to(batch, row);
-  return batch;
+  if (options.split() == Split::kEval) reach_row();
 }
 
 // After the mixture's numbers come the states in which a later run would start.
@@ -73,7 +61,7 @@ DataPosition StreamedSource::position() const {
   if (sought_) return *sought_;
   DataPosition position = {position_.epoch, position_.window, position_.row};
   append_counted(position.cursors, position_.cursors);
-  if (!rows_) return position;
+  if (!is_loaded_) return position;
   std::vector<StreamState> states = drawn_states_;
   for (StreamState& state : states) {
     state.marks.push_back({.order = state.key ? ReadMark::kShuffled : ReadMark::kUnshuffled,
@@ -82,7 +70,7 @@ DataPosition StreamedSource::position() const {
                            .plans = std::ssize(state.plans),
                            .last_window = state.window});
   }
-  const std::vector<bool> is_read = documents_in_rows(*rows_, position_.row, drawn_.size());
+  const std::vector<bool> is_read = documents_read(drawn_.size());
   // A document that began in the last window of rows has been read, too.
   for (size_t i = position_.window > 0 ? 1 : 0, spared = 0; i < drawn_.size(); ++i) {
     const auto& [source, draw] = drawn_[i];
@@ -135,7 +123,7 @@ void StreamedSource::start_from(const std::vector<StreamState>& states) {
   for (const StreamState& state : states) state.append_to(numbers);
   documents_.seek(numbers);
   documents_.peek();
-  rows_.reset();
+  is_loaded_ = false;
   sought_.reset();
   offset_ = 0;
   position_ = {documents_.epoch(), 0, 0, documents_.position()};
@@ -151,13 +139,13 @@ void StreamedSource::seek(const DataPosition& position) {
     wanted.cursors.assign(own.begin(), own.end());
   }
   if (wanted.cursors != position_.cursors || wanted.window != position_.window) {
-    rows_.reset();
+    is_loaded_ = false;
     documents_.seek(wanted.cursors);
     offset_ = wanted.window;
   }
   position_ = std::move(wanted);
   sought_.reset();
-  if (!rows_ && !position.cursors.empty()) sought_ = position;
+  if (!is_loaded_ && !position.cursors.empty()) sought_ = position;
 }
 
 Strings StreamedSource::changes_since(std::string_view saved_fingerprint,
@@ -181,7 +169,7 @@ void StreamedSource::skip(int64_t rows) {
   const bool leaps = rows > exact && options_.is_stratified && position_.cursors == first_cursors_;
   BatchSource::skip(leaps ? exact : rows);
   if (!leaps || documents_.peek() == nullptr) return;
-  const int64_t packed = exact + std::ssize(*rows_) - position_.row;
+  const int64_t packed = exact + std::ssize(rows_) - position_.row;
   std::vector<StreamState> states;
   for (size_t i = 0; i < documents_.size(); ++i) {
     documents_.stratified(i).leap(
@@ -192,9 +180,9 @@ void StreamedSource::skip(int64_t rows) {
 }
 
 bool StreamedSource::reach_row() {
-  if (!rows_) load_window();
+  if (!is_loaded_) load_window();
   // Truncation may leave a window of examples without a row, and even a whole epoch.
-  for (const int64_t last = position_.epoch + 1; position_.row >= std::ssize(*rows_);
+  for (const int64_t last = position_.epoch + 1; position_.row >= std::ssize(rows_);
        load_window()) {
     if (documents_.peek() == nullptr || documents_.epoch() > last) return false;
     position_ = {documents_.epoch(), offset_, 0, documents_.position()};
@@ -223,11 +211,13 @@ void StreamedSource::load_window() {
     const Tokens* document = documents_.peek();
     return documents_.epoch() == epoch ? document : nullptr;
   };
-  rows_.reset();
+  is_loaded_ = false;
+  rows_.clear();
   drawn_.clear();
   rows_ = packing_.concatenates ? concatenated_rows(peek) : fitted_rows(peek);
+  is_loaded_ = true;
   if (options_.key)
-    shuffle(fold_in(*options_.key, checksum(std::as_bytes(std::span(position_.cursors)))), *rows_);
+    shuffle(fold_in(*options_.key, checksum(std::as_bytes(std::span(position_.cursors)))), rows_);
   sought_.reset();
   drawn_states_.clear();
   for (size_t i = 0; options_.is_stratified && i < documents_.size(); ++i)

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "weft/data/packing.h"
-#include "weft/data/source.h"
+#include "weft/data/packed_source.h"
 #include "weft/data/stream/mixture.h"
 
 namespace weft {
@@ -10,13 +9,12 @@ namespace weft {
 // documents, and a row of it. If the window starts inside a document, `window` counts the tokens
 // before that. In training, the cursors go on to say which documents have been read, unless the run
 // is a legacy one, which the first release began.
-class StreamedSource final : public BatchSource {
+class StreamedSource final : public PackedSource {
  public:
-  StreamedSource(const Config& config, Split split, const std::vector<FileSet>& sets,
+  StreamedSource(const DataOptions& options, const std::vector<FileSet>& sets,
                  const std::optional<Tokenizer>& tokenizer, Processes& processes, bool is_legacy,
-                 const ShuffleSizes& sizes = {}, RowReading reading = RowReading::kEveryField);
+                 RowReading reading);
 
-  std::optional<Batch> next(int64_t rows) override;
   DataPosition position() const override;
   void seek(const DataPosition& position) override;
   std::string fingerprint() const override { return fingerprint_; }
@@ -35,7 +33,7 @@ class StreamedSource final : public BatchSource {
     StratifiedStream::Draw draw;
   };
 
-  bool reach_row();
+  bool reach_row() override;
   void check_some_files();
   void load_window();
   void draw();
@@ -48,13 +46,10 @@ class StreamedSource final : public BatchSource {
   size_t checks_ = 0;
   StreamOptions options_;
   Mixture documents_;
-  PackingOptions packing_;
   std::string fingerprint_;
-  DataPosition position_;  // Its cursors are only the mixture's.
-  std::vector<int64_t> first_cursors_;
-  std::optional<DataPosition> sought_;  // Until its window is loaded.
-  std::optional<std::vector<PackedRow>> rows_;
-  std::vector<Drawn> drawn_;               // For those rows.
+  std::vector<int64_t> first_cursors_;     // Like those of position_, only the mixture's.
+  std::optional<DataPosition> sought_;     // Until its window is loaded.
+  std::vector<Drawn> drawn_;               // For the window's rows.
   std::vector<StreamState> drawn_states_;  // After them.
   int64_t offset_ = 0;                     // In the document at hand.
 };

@@ -9,7 +9,6 @@
 #include "weft/base/checksum.h"
 #include "weft/base/log.h"
 #include "weft/base/threads.h"
-#include "weft/data/examples/exchange_fields.h"
 #include "weft/data/shared_work.h"
 
 namespace weft {
@@ -40,9 +39,7 @@ WindowReader::WindowReader(const StreamInput& input, const StreamOptions& option
     : input_(input),
       options_(options),
       extents_(extents_of(input.set)),
-      record_cost_(input.column.exchange && input.column.exchange->has_images()
-                       ? options.sizes.window_bytes_per_lane
-                       : kRecordCost),
+      record_cost_(input.column.has_images() ? options.sizes.window_bytes_per_lane : kRecordCost),
       scratch_(options.sizes.plain_scratch),
       copies_(extents_.size()) {
   allow_many_open_files();

@@ -5,6 +5,7 @@
 #include "weft/config/fine_tuning.h"
 #include "weft/config/rampup.h"
 #include "weft/config/setting.h"
+#include "weft/job/options/data.h"
 #include "weft/job/options/model.h"
 #include "weft/job/options/optimizer.h"
 #include "weft/job/saved_keys.h"
@@ -78,12 +79,15 @@ RunStateOptions run_state_options(const Config& config) {
       .backup_minutes = backup_minutes,
       .backup_steps = backup_interval(config, "steps"),
       .saved_keys = config_to_save(config),
-      .resume = {.changes_since =
-                     [config](const Manifest& saved) { return changes_of_keys(saved, config); },
-                 .rows_before = [config](int64_t step) { return rows_before_step(config, step); },
-                 .run_name = config.text("run_name"),
-                 .cited_data = cite_data(config, Split::kTrain),
-                 .cited_tokenizer = config.cite("tokenizer_path")}};
+      .resume = {
+          .changes_since =
+              [config](const Manifest& saved) { return changes_of_keys(saved, config); },
+          .saved_data =
+              [config](const Manifest& saved) { return saved_data_options(config, saved.config); },
+          .rows_before = [config](int64_t step) { return rows_before_step(config, step); },
+          .run_name = config.text("run_name"),
+          .cited_data = cite_data(config, Split::kTrain),
+          .cited_tokenizer = config.cite("tokenizer_path")}};
 }
 
 EndOfDataOptions end_of_data_options(const Config& config) {

@@ -2,7 +2,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/utf8.h"
-#include "weft/data/examples/exchange_fields.h"
+#include "weft/data/examples/example_fields.h"
 #include "weft/data/formats/formats.h"
 
 namespace weft {
@@ -41,8 +41,8 @@ Record parse_feature(pbf_reader feature, const Column& column) {
 }
 
 // A feature that is not one string of bytes is a list of them.
-Record parse_exchange(const Strings& names, const std::vector<pbf_reader>& features,
-                      const ExchangeFields& fields) {
+Record parse_fields(const Strings& names, const std::vector<pbf_reader>& features,
+                    const ExampleFields& fields) {
   OrderedJson row = OrderedJson::object();
   for (const size_t place : fields.find_in(names)) {
     OrderedJson values = OrderedJson::array();
@@ -60,7 +60,7 @@ Record parse_exchange(const Strings& names, const std::vector<pbf_reader>& featu
 
 }  // namespace
 
-Record parse_example(std::string_view bytes, const Column& column) {
+Record parse_tf_example(std::string_view bytes, const Column& column) {
   try {
     Strings names;
     std::vector<pbf_reader> values;
@@ -73,7 +73,7 @@ Record parse_example(std::string_view bytes, const Column& column) {
         values.push_back(value.next(2, kBytes) ? value.get_message() : pbf_reader());
       }
     }
-    if (!names.empty() && column.exchange) return parse_exchange(names, values, *column.exchange);
+    if (!names.empty() && column.examples) return parse_fields(names, values, *column.examples);
     if (!names.empty()) return parse_feature(values[column.find_in(names)], column);
   } catch (const protozero::exception&) {
     // As bad as one with no features.

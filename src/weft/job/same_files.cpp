@@ -1,14 +1,15 @@
-#include "weft/data/resume/same_files.h"
+#include "weft/job/same_files.h"
 
 #include <algorithm>
 #include <set>
 
 #include "weft/base/log.h"
 #include "weft/config/data_keys.h"
-#include "weft/data/catalog/sources.h"
+#include "weft/data/catalog/slices.h"
 #include "weft/io/file.h"
 #include "weft/io/json.h"
 #include "weft/io/remote/hub.h"
+#include "weft/job/options/data_files.h"
 
 namespace weft {
 namespace {
@@ -29,10 +30,10 @@ void pin_listed_commits(const Config& config) {
 // Other data is not listed once more for nothing.
 bool may_read_the_hub(const Config& config) {
   if (config.text("dataset_type") == "synthetic") return false;
-  std::string places = text_or_empty(config, "hf_data_dir");
-  for (const DataKey& key : kDataKeys) places += text_or_empty(config, key.name);
-  if (!is_remote(config.text("hf_path"))) places += huggingface_folder(config);
-  if (const std::string mixture = expand_home(text_or_empty(config, kMixtureKey));
+  std::string places = config.text("hf_data_dir");
+  for (const DataKey& key : kDataKeys) places += config.text(key.name);
+  if (!is_remote(config.text("hf_path"))) places += huggingface_folder(config.text("hf_path"));
+  if (const std::string mixture = expand_home(config.text("grain_train_mixture_config_path"));
       !mixture.empty() && config.text("dataset_type") == "grain" && is_file(mixture))
     places += read_file(mixture, 64 << 20);
   return places.find("hf://") != std::string::npos;
@@ -41,7 +42,7 @@ bool may_read_the_hub(const Config& config) {
 // None if they cannot be found.
 std::vector<DataFile> files_if_found(const Config& config, Split split) {
   try {
-    return find_data(config, split).at(0).files;
+    return find_data(data_files(config, split)).at(0).files;
   } catch (const Error&) {
     return {};
   }
@@ -56,7 +57,7 @@ bool are_same_files(const std::vector<DataFile>& some, const std::vector<DataFil
 
 // A file that a run trained on, though it belongs to an evaluation split.
 std::optional<std::string> leaked_file(Config config, const std::vector<DataFile>& trained) {
-  if (!text_or_empty(config, "hf_train_files").empty()) return std::nullopt;
+  if (!config.text("hf_train_files").empty()) return std::nullopt;
   std::set<std::string> paths;
   for (const DataFile& file : trained) paths.insert(file.path);
   for (const DataFile& file : files_if_found(config, Split::kTrain)) paths.erase(file.path);
@@ -80,7 +81,7 @@ bool names_same_data(const Config& config, const std::map<std::string, std::stri
 
 // For a run that was saved before there was a choice.
 bool must_choose_by_words(const Config& config) {
-  const auto is_empty = [&](const char* key) { return text_or_empty(config, key).empty(); };
+  const auto is_empty = [&](const char* key) { return config.text(key).empty(); };
   if (config.text("dataset_type") == "synthetic" ||
       (is_empty("hf_path") && is_empty("hf_train_files") && is_empty("hf_eval_files")))
     return false;
@@ -134,7 +135,7 @@ void pin_hub_data(Config& config, const std::vector<Split>& splits, Processes& p
   pin_listed_commits(config);
   const Strings answers = processes.gather_results(Channel::kMain, [&] {
     if (processes.rank() != 0 || !may_read_the_hub(config)) return std::string();
-    for (const Split split : splits) find_data(config, split);
+    for (const Split split : splits) find_data(data_files(config, split));
     Strings items;
     for (const auto& [url, commit] : pinned_hub_commits()) items.push_back(url + '=' + commit);
     return join(items, ",");

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "weft/cluster/processes.h"
+#include "weft/config/config.h"
 #include "weft/data/record.h"
 
 // Two keys hold a run to its files, though the Hub gets a push or Weft's choice of files changes:

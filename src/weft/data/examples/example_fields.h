@@ -1,14 +1,16 @@
 #pragma once
 
 #include "weft/data/examples/row_shapes.h"
+#include "weft/data/options.h"
 
 namespace weft {
 
-// Which of a row's fields make an example, under a run's keys. Its errors leave it to the caller to
+// Which of a row's fields make an example. Its errors leave it to the caller to
 // say where.
-class ExchangeFields {
+class ExampleFields {
  public:
-  ExchangeFields(const Config& config, Split split, RowReading reading);
+  ExampleFields(const ExampleOptions& options, const Setting<Strings>& columns, Split split,
+                RowReading reading);
 
   bool has_images() const { return options_.reads_images; }
   // How rows with these fields are read.
@@ -32,7 +34,7 @@ class ExchangeFields {
   bool is_passed_over(const std::string& name, FieldKind kind) const;
   [[noreturn]] void refuse_shape(const Strings& fields) const;
   std::vector<size_t> find_images(const Strings& fields) const;
-  void read_images(const OrderedJson& row, const Strings& fields, Exchange& exchange) const;
+  void read_images(const OrderedJson& row, const Strings& fields, Example& example) const;
 
   ShapeOptions options_;
   std::string key_;

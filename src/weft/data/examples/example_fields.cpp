@@ -1,9 +1,8 @@
-#include "weft/data/examples/exchange_fields.h"
+#include "weft/data/examples/example_fields.h"
 
 #include <algorithm>
 
 #include "weft/base/error.h"
-#include "weft/config/images.h"
 #include "weft/data/examples/padding_nulls.h"
 
 namespace weft {
@@ -75,43 +74,33 @@ bool has_weight(RowFields& row) {
 
 }  // namespace
 
-ExchangeFields::ExchangeFields(const Config& config, Split split, RowReading reading)
-    : options_{.has_preferences = config.flag("use_dpo"),
-               .makes_messages = config.flag("use_chat_template") || reads_images(config),
-               .reads_images = reads_images(config),
+ExampleFields::ExampleFields(const ExampleOptions& options, const Setting<Strings>& columns,
+                             Split split, RowReading reading)
+    : options_{.has_preferences = options.has_preferences,
+               .makes_messages = options.makes_messages,
+               .reads_images = options.images.has_value(),
+               .refuses_stray_images = !options.image_columns.value.empty(),
                .reading = reading},
       key_(key_for(split, "{}_data_columns")),
-      placeholder_(config.text("image_placeholder")) {
-  // Evaluation's fields are training's, unless they are named.
-  const auto chosen = [&](const char* pattern) {
-    return config.origin(key_for(split, pattern)).is_changed ? key_for(split, pattern)
-                                                             : key_for(Split::kTrain, pattern);
-  };
-  const std::string image_key = chosen("{}_image_column");
-  requires_images_ = has_images() && config.origin(image_key).is_changed;
-  if (requires_images_) {
-    image_names_ = config.value(image_key).is_string() ? Strings{config.text(image_key)}
-                                                       : config.strings(image_key);
-  } else if (!declines_images(config)) {
-    image_names_ = {"image", "images"};
+      image_names_(options.image_columns.value),
+      requires_images_(options.image_columns.is_set) {
+  if (options.images) {
+    image_roots_ = ImageRoots(options.data_set, options.image_root);
+    placeholder_ = options.images->placeholder;
   }
-  options_.refuses_stray_images = !image_names_.empty();
-  if (has_images()) image_roots_ = ImageRoots(config);
-  std::ranges::transform(config.strings("ignored_data_columns"), std::back_inserter(ignored_),
-                         plain_name);
-  const std::string named = chosen("{}_data_columns");
-  if (!config.origin(named).is_changed) return;
-  names_ = config.strings(named);
+  std::ranges::transform(options.ignored_columns, std::back_inserter(ignored_), plain_name);
+  if (!columns.is_set) return;
+  names_ = columns.value;
   if (names_.size() < (options_.has_preferences ? 2U : 1U)) {
-    fail("{}: name {}", config.cite(named),
+    fail("{}: name {}", columns.cited,
          options_.has_preferences ? "[prompt,chosen,rejected] or [chosen,rejected]"
                                   : "[messages] or [prompt,completion]");
   }
 }
 
 // The last are the answers, and those before them make the prompt. Empty if one is missing.
-std::vector<ExchangeFields::Selected> ExchangeFields::select_named(const Strings& fields,
-                                                                   const Strings& names) const {
+std::vector<ExampleFields::Selected> ExampleFields::select_named(const Strings& fields,
+                                                                 const Strings& names) const {
   using enum FieldKind;
   const size_t answers = options_.has_preferences ? 2 : 1;
   const bool has_other_prompt = names.size() > answers + 1;
@@ -137,7 +126,7 @@ std::vector<ExchangeFields::Selected> ExchangeFields::select_named(const Strings
 }
 
 // What RowReading::kOwnFields takes. Empty if it would have refused the row.
-std::vector<ExchangeFields::Selected> ExchangeFields::select_own(const Strings& fields) const {
+std::vector<ExampleFields::Selected> ExampleFields::select_own(const Strings& fields) const {
   static const std::vector<Strings> kPairs = {{"prompt", "chosen", "rejected"},
                                               {"chosen", "rejected"}};
   static const std::vector<Strings> kExamples = {
@@ -158,7 +147,7 @@ std::vector<ExchangeFields::Selected> ExchangeFields::select_own(const Strings& 
 }
 
 // Where the answers are settled, the row's other answers and its judge's remarks are metadata.
-bool ExchangeFields::is_passed_over(const std::string& name, FieldKind kind) const {
+bool ExampleFields::is_passed_over(const std::string& name, FieldKind kind) const {
   using enum FieldKind;
   if (kind == kMetadata || contains(ignored_, plain_name(name))) return true;
   if (options_.has_preferences) {
@@ -169,7 +158,7 @@ bool ExchangeFields::is_passed_over(const std::string& name, FieldKind kind) con
   return kind == kRejected || (is_answer_named && (kind == kAnswer || kind == kChosen));
 }
 
-std::vector<ExchangeFields::Selected> ExchangeFields::select(const Strings& fields) const {
+std::vector<ExampleFields::Selected> ExampleFields::select(const Strings& fields) const {
   if (std::vector<Selected> own = select_own(fields); !own.empty()) return own;
   std::vector<Selected> selected = select_named(fields, names_);
   if (selected.empty() && !names_.empty()) refuse_shape(fields);
@@ -182,11 +171,11 @@ std::vector<ExchangeFields::Selected> ExchangeFields::select(const Strings& fiel
   return selected;
 }
 
-RowReading ExchangeFields::reading_of(const Strings& fields) const {
+RowReading ExampleFields::reading_of(const Strings& fields) const {
   return select_own(fields).empty() ? RowReading::kEveryField : RowReading::kOwnFields;
 }
 
-void ExchangeFields::refuse_shape(const Strings& fields) const {
+void ExampleFields::refuse_shape(const Strings& fields) const {
   const std::string wanted =
       !names_.empty() ? '[' + join(names_, ",") + ']'
       : options_.has_preferences
@@ -200,7 +189,7 @@ void ExchangeFields::refuse_shape(const Strings& fields) const {
            : ", with use_chat_template=true if two texts are a question and its answer");
 }
 
-std::vector<size_t> ExchangeFields::find_images(const Strings& fields) const {
+std::vector<size_t> ExampleFields::find_images(const Strings& fields) const {
   std::vector<size_t> places;
   for (const std::string& name : image_names_) {
     const std::optional<size_t> place = find_field(fields, name);
@@ -211,7 +200,7 @@ std::vector<size_t> ExchangeFields::find_images(const Strings& fields) const {
   return places;
 }
 
-std::vector<size_t> ExchangeFields::find_in(const Strings& fields) const {
+std::vector<size_t> ExampleFields::find_in(const Strings& fields) const {
   const OrderedJson unknown;
   RowFields row;
   std::vector<size_t> places;
@@ -230,22 +219,22 @@ std::vector<size_t> ExchangeFields::find_in(const Strings& fields) const {
   return places;
 }
 
-void ExchangeFields::read_images(const OrderedJson& row, const Strings& fields,
-                                 Exchange& exchange) const {
-  exchange.image_roots = image_roots_;
-  if (!exchange.images.empty()) return;  // Messages that hold them may repeat a field that does.
+void ExampleFields::read_images(const OrderedJson& row, const Strings& fields,
+                                Example& example) const {
+  example.image_roots = image_roots_;
+  if (!example.images.empty()) return;  // Messages that hold them may repeat a field that does.
   for (const size_t place : find_images(fields)) {
     const OrderedJson inner = json_in_text(row[fields[place]]);
     const OrderedJson& images = inner.is_null() ? row[fields[place]] : inner;
     if (has_images()) {
-      add_images(images, exchange);
+      add_images(images, example);
     } else if (!is_blank(images)) {
       fail("the field '{}' has an image, and {}", fields[place], kImagesAreNotRead);
     }
   }
 }
 
-Record ExchangeFields::read(OrderedJson row, bool is_from_table) const {
+Record ExampleFields::read(OrderedJson row, bool is_from_table) const {
   ShapeOptions options = options_;
   if (options.reading == RowReading::kOwnFields) options.reading = reading_of(keys_of(row));
   if (options.reading == RowReading::kEveryField) {
@@ -266,19 +255,19 @@ Record ExchangeFields::read(OrderedJson row, bool is_from_table) const {
   if (!has_shape(fields, options)) refuse_shape(names);
   if (!has_weight(fields)) return {};
 
-  const auto exchange = std::make_shared<Exchange>();
+  const auto example = std::make_shared<Example>();
   PartReading parts;
   if (has_images()) {
     parts.image = [&](const OrderedJson& part) {
-      add_images(part, *exchange);
+      add_images(part, *example);
       return placeholder_;
     };
   }
-  read_shape(fields, options, parts, *exchange);
-  read_images(row, names, *exchange);
-  if (!exchange->images.empty() && exchange->answers[0].is_string())
+  read_shape(fields, options, parts, *example);
+  read_images(row, names, *example);
+  if (!example->images.empty() && example->answers[0].is_string())
     fail("a document has no place for images; give a prompt and an answer, or messages");
-  return {.exchange = exchange};
+  return {.example = example};
 }
 
 }  // namespace weft
