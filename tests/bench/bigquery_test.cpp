@@ -1,7 +1,6 @@
 #include "support/bench_run.h"
 #include "support/errors.h"
 #include "support/services.h"
-#include "weft/bench/columns.h"
 
 namespace weft::testing {
 namespace {

@@ -3,8 +3,7 @@
 #include "support/bench_run.h"
 #include "support/errors.h"
 #include "weft/base/threads.h"
-#include "weft/bench/columns.h"
-#include "weft/bench/regressions.h"
+#include "weft/bench/listing.h"
 #include "weft/bench/summary.h"
 
 namespace weft::testing {

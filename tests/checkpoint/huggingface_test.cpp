@@ -2,6 +2,7 @@
 #include "support/families.h"
 #include "support/learning.h"
 #include "support/reference_run.h"
+#include "support/safetensors.h"
 #include "support/text_run.h"
 #include "weft/checkpoint/formats/huggingface_weights.h"
 #include "weft/decode/generator.h"

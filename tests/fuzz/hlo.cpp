@@ -3,7 +3,6 @@
 #include "support/hlo_samples.h"
 #include "weft/plan/hlo/dump.h"
 #include "weft/plan/report.h"
-#include "weft/plan/trace.h"
 
 namespace weft::testing {
 namespace {

@@ -18,7 +18,7 @@
 #include "weft/plan/calibration/step_keys.h"
 #include "weft/plan/calibration/store.h"
 #include "weft/serve/api_request.h"
-#include "weft/tokenizer/generation.h"
+#include "weft/tokenizer/generation_file.h"
 
 namespace weft::testing {
 namespace {
@@ -97,7 +97,7 @@ void parse_tokenizer(std::string_view input, const TempDir& /*scratch*/) {
   tokens.insert(tokens.end(), {0, static_cast<int32_t>(tokenizer.size() - 1)});
   tokenizer.decode(tokens);
   tokenizer.token_bytes(tokens.back());
-  GenerationDefaults::of(tokenizer);
+  parse_generation_file(generation_file_of(tokenizer));
 }
 
 Strings tokenizer_seeds() {

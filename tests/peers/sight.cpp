@@ -1,6 +1,7 @@
 // Takes a file to write, and then the arguments of `weft decode` with images. Writes the prompt's
 // tokens, the tiles and the logits to it, as safetensors.
 #include "../support/sight.h"
+#include "../support/safetensors.h"
 
 #include "weft/io/safetensors.h"
 #include "weft/job/job_config.h"

@@ -3,7 +3,6 @@
 #include <random>
 
 #include "support/errors.h"
-#include "weft/plan/reasons.h"
 #include "weft/plan/shortlist.h"
 
 namespace weft::plan {

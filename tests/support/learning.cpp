@@ -1,4 +1,5 @@
 #include "support/learning.h"
+#include "support/safetensors.h"
 
 #include "weft/base/error.h"
 #include "weft/checkpoint/blocks.h"

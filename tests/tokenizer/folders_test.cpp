@@ -2,7 +2,7 @@
 #include "support/errors.h"
 #include "support/files.h"
 #include "weft/tokenizer/bundle.h"
-#include "weft/tokenizer/generation.h"
+#include "weft/tokenizer/generation_file.h"
 #include "weft/tokenizer/huggingface/export.h"
 
 namespace weft::testing {
@@ -107,8 +107,8 @@ TEST_F(TokenizerFolders, StopIdsComeFromTheGenerationConfigOrElseTheModels) {
 
   const Tokenizer saved(both.with_stop_tokens({4}).file_contents(), "saved");
   EXPECT_EQ(saved.stop_tokens(), (Tokens{2, 4, 5}));
-  EXPECT_EQ(GenerationDefaults::of(saved).top_k, 3);
-  EXPECT_EQ(GenerationDefaults::of(saved).top_p, std::nullopt);
+  EXPECT_EQ(parse_generation_file(generation_file_of(saved)).top_k, 3);
+  EXPECT_EQ(parse_generation_file(generation_file_of(saved)).top_p, std::nullopt);
   const Tokenizer bare = Tokenizer::load(fixture("folders/bpe.model")).with_stop_tokens({4});
   EXPECT_EQ(parse_json(bare.transformers_files().at(kGenerationConfig))["eos_token_id"],
             Json({2, 4}));
@@ -116,7 +116,8 @@ TEST_F(TokenizerFolders, StopIdsComeFromTheGenerationConfigOrElseTheModels) {
 
 TEST_F(TokenizerFolders, GenerationFieldsAreTypedOrRefusedByName) {
   const auto defaults = [&](const std::string& fields) {
-    return GenerationDefaults::of(beside_model((R"({"config.json": )" + fields + '}').c_str()));
+    return parse_generation_file(
+        generation_file_of(beside_model((R"({"config.json": )" + fields + '}').c_str())));
   };
   const GenerationDefaults usual = defaults(
       R"({"do_sample": true, "temperature": 0.7, "max_length": 30, "num_beams": 1, "typical_p": 1.0,

@@ -1,5 +1,6 @@
 #include "weft/base/dtype.h"
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -7,21 +8,9 @@
 namespace weft {
 
 std::string_view name_of(DType dtype) {
-  switch (dtype) {
-    case DType::kFloat32:
-      return "float32";
-    case DType::kInt32:
-      return "int32";
-    case DType::kBFloat16:
-      return "bfloat16";
-    case DType::kFloat16:
-      return "float16";
-    case DType::kFloat8:
-      return "float8_e4m3fn";
-    case DType::kUint8:
-      return "uint8";
-  }
-  return "unknown";
+  constexpr std::array kNames = {"float32", "int32",         "bfloat16",
+                                 "float16", "float8_e4m3fn", "uint8"};
+  return kNames.at(static_cast<size_t>(dtype));
 }
 
 float bfloat16_to_float(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }

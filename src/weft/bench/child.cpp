@@ -28,7 +28,7 @@ std::string quoted(const std::string& word) {
   const bool is_plain = !word.empty() && std::ranges::all_of(word, [](unsigned char letter) {
     return std::isalnum(letter) != 0 || std::strchr("_-+=/.,:@%", letter) != nullptr;
   });
-  return is_plain ? word : '\'' + join(split(word, '\''), "'\\''") + '\'';
+  return is_plain ? word : '\'' + replace_all(word, "'", "'\\''") + '\'';
 }
 
 std::vector<char*> null_ended(Strings& texts) {
@@ -108,7 +108,6 @@ std::string Command::to_string() const {
 
 Exit run_child(const Command& command, const std::string& log, double timeout_seconds,
                bool heeds_stop) {
-  std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, no status is kept.
   const pid_t child = start(command, log);
   const bool has_ended = command.words[0] == "srun"
                              ? srun_ends_within(child, log, timeout_seconds, heeds_stop)

@@ -1,4 +1,4 @@
-#include "weft/bench/jobset.h"
+#include "weft/bench/launch.h"
 
 #include <yaml-cpp/emitter.h>
 
@@ -27,7 +27,7 @@ std::string jobset_name(const Launch& launch) {
 }
 
 // Kubernetes would expand $(NAME).
-std::string literal(const std::string& text) { return join(split(text, '$'), "$$"); }
+std::string literal(const std::string& text) { return replace_all(text, "$", "$$"); }
 
 // The image lacks the case's file, so its keys become arguments.
 Json container_arguments(const Launch& launch) {

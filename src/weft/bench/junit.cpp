@@ -1,4 +1,3 @@
-#include "weft/bench/junit.h"
 
 #include <fmt/format.h>
 

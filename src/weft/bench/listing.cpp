@@ -3,8 +3,6 @@
 #include <re2/re2.h>
 
 #include "weft/base/error.h"
-#include "weft/bench/columns.h"
-#include "weft/bench/regressions.h"
 #include "weft/plan/report.h"
 #include "weft/report/chart.h"
 #include "weft/report/html.h"
@@ -50,7 +48,7 @@ std::string csv_cell(const Json& value) {
   if (text.find_first_of("=+-@\t\r") == 0) text.insert(0, "'");
   return text.find_first_of(",\"\r\n") == std::string::npos
              ? text
-             : '"' + join(split(text, '"'), "\"\"") + '"';
+             : '"' + replace_all(text, "\"", "\"\"") + '"';
 }
 
 }  // namespace

@@ -33,4 +33,14 @@ std::string as_json(const Store& store, const std::vector<Listed>& listed);
 // A chart of each case's step time, and the table.
 std::string as_page(const std::vector<Listed>& listed);
 
+// JUnit's XML, with a quarantined failure as skipped.
+std::string junit_report(const std::string& recipe, const std::vector<Result>& results);
+
+// Results that can be compared: those of one case, with the same settings and hardware.
+std::string series_key(const Result& result);
+
+// For each result, oldest first: how much longer its step is than usual, as a share, if that is
+// beyond its series' noise, and otherwise 0. It takes three earlier successes to know the usual.
+std::vector<double> regressions(const std::vector<Result>& results);
+
 }  // namespace weft::bench

@@ -25,9 +25,9 @@ bool names_secret(const std::string& name) {
   });
 }
 
-Json mapping_of(const Json& value) {
+Json::object_t mapping_of(const Json& value) {
   if (!value.is_object() && !value.is_null()) fail("write lines of `name: value` under it");
-  return value.is_null() ? Json::object() : value;
+  return value.is_null() ? Json::object_t() : value.get<Json::object_t>();
 }
 
 void add_key(const std::string& name, const Json& value, TextMap& keys) {
@@ -51,12 +51,6 @@ void add_key(const std::string& name, const Json& value, TextMap& keys) {
 }
 
 }  // namespace
-
-void refuse_unknown(const std::string& word, const Strings& known) {
-  const std::optional<std::string> close = closest_match(word, known);
-  fail("'{}' is unknown; {}", excerpt(word),
-       close ? "did you mean " + *close + '?' : "choose one of " + join(known, ", "));
-}
 
 std::string text_of(const Json& value) {
   if (value.is_structured()) fail("write one value, not a list or a mapping");
@@ -87,8 +81,10 @@ bool flag_of(const Json& value) {
 
 std::string choice_of(const Json& value, const Strings& choices) {
   std::string choice = to_lower(trim(text_of(value)));
-  if (!contains(choices, choice)) refuse_unknown(choice, choices);
-  return choice;
+  if (contains(choices, choice)) return choice;
+  const std::optional<std::string> close = closest_match(choice, choices);
+  fail("'{}' is unknown; {}", excerpt(choice),
+       close ? "did you mean " + *close + '?' : "choose one of " + join(choices, ", "));
 }
 
 std::string name_of(const Json& value) {
@@ -102,9 +98,8 @@ std::string name_of(const Json& value) {
 }
 
 Json fields_of(const Json& value, const Strings& known) {
-  const Json written = mapping_of(value);
   Json fields = Json::object();
-  for (const auto& [name, own] : written.items()) {
+  for (const auto& [name, own] : mapping_of(value)) {
     if (!fields.emplace(choice_of(name, known), own).second)
       fail("{} is already set; remove one", excerpt(name));
   }
@@ -112,16 +107,14 @@ Json fields_of(const Json& value, const Strings& known) {
 }
 
 TextMap keys_of(const Json& value) {
-  const Json written = mapping_of(value);
   TextMap keys;
-  for (const auto& [name, own] : written.items()) add_key(to_lower(trim(name)), own, keys);
+  for (const auto& [name, own] : mapping_of(value)) add_key(to_lower(trim(name)), own, keys);
   return keys;
 }
 
 TextMap variables_of(const Json& value) {
-  const Json written = mapping_of(value);
   TextMap variables;
-  for (const auto& [name, own] : written.items()) {
+  for (const auto& [name, own] : mapping_of(value)) {
     if (!is_made_of(name, "_")) fail("'{}' cannot be a variable's name", excerpt(name));
     if (names_secret(name))
       fail("{} would be saved with the results; set it for `weft bench` itself", excerpt(name));
@@ -131,9 +124,8 @@ TextMap variables_of(const Json& value) {
 }
 
 TextMap labels_of(const Json& value) {
-  const Json written = mapping_of(value);
   TextMap labels;
-  for (const auto& [name, own] : written.items()) {
+  for (const auto& [name, own] : mapping_of(value)) {
     if (!is_made_of(name, "._-/")) fail("'{}' cannot be a label's name", excerpt(name));
     labels[name] = text_of(own);
   }

@@ -24,6 +24,4 @@ TextMap variables_of(const Json& value);
 TextMap labels_of(const Json& value);
 Strings launcher_arguments_of(const Json& value);
 
-[[noreturn]] void refuse_unknown(const std::string& word, const Strings& known);
-
 }  // namespace weft::bench

@@ -1,6 +1,6 @@
-#include "weft/bench/regressions.h"
+#include "weft/bench/listing.h"
 
-#include "weft/bench/statistics.h"
+#include "weft/plan/statistics.h"
 
 namespace weft::bench {
 namespace {
@@ -38,8 +38,9 @@ std::vector<double> regressions(const std::vector<Result>& results) {
     if (!results[i].is_success() || seconds <= 0) continue;
     Earlier& earlier = all[series_key(results[i])];
     if (earlier.seconds.size() >= kLeastHistory) {
-      const double noise = std::max(relative_spread(earlier.seconds), median(earlier.spreads));
-      const double change = seconds / median(earlier.seconds) - 1;
+      const double noise =
+          std::max(plan::relative_spread(earlier.seconds), plan::median(earlier.spreads));
+      const double change = seconds / plan::median(earlier.seconds) - 1;
       if (change > std::max(kLeastChange, kDeviations * noise)) changes[i] = change;
     }
     earlier.seconds.push_back(seconds);

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "weft/base/error.h"
-#include "weft/bench/jobset.h"
+#include "weft/bench/launch.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
 #include "weft/plan/yardstick.h"

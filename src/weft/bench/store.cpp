@@ -1,7 +1,8 @@
 #include "weft/bench/store.h"
 
 #include "weft/base/error.h"
-#include "weft/bench/columns.h"
+#include "weft/base/secrets.h"
+#include "weft/io/builtin.h"
 #include "weft/io/paths.h"
 
 namespace weft::bench {
@@ -33,6 +34,24 @@ Json take(Json& row, const char* name) {
 }
 
 }  // namespace
+
+const std::vector<Column>& columns() {
+  static const std::vector<Column> kColumns = [] {
+    std::vector<Column> all;
+    for (const TableRow& row : builtin_table("run_summary.tsv"))
+      all.push_back({row.at("column"), row.at("type"), row.at("required") == "yes"});
+    return all;
+  }();
+  return kColumns;
+}
+
+void mask_secrets(Json& row) {
+  for (const char* name :
+       {"configs_env", "configs_framework", "configs_xla_flags", "result_error"}) {
+    if (row.contains(name) && row[name].is_string())
+      row[name] = without_secrets(row[name].get_ref<const std::string&>());
+  }
+}
 
 std::optional<std::pair<double, double>> Result::interval() const {
   const Json other = parse_json_or_null(row.value("metrics_other", ""));
@@ -100,12 +119,14 @@ void Store::save(const Sweep& sweep) const {
 }
 
 void Store::add(const Result& result, const std::optional<Dataset>& dataset) const {
+  Strings names;
   std::vector<Json> values;
-  for (const Column& column : columns()) values.push_back(result.row.value(column.name, Json()));
+  for (const Column& column : columns()) {
+    names.push_back(column.name);
+    values.push_back(result.row.value(column.name, Json()));
+  }
   const Json& id = result.row.at("run_id");
   sqlite_.transaction([&] {
-    Strings names;
-    for (const Column& column : columns()) names.push_back(column.name);
     sqlite_.run(fmt::format("INSERT INTO run_summary ({}) VALUES ({})", join(names, ", "),
                             join(Strings(names.size(), "?"), ", ")),
                 values);

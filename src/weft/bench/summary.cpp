@@ -3,17 +3,17 @@
 #include <pwd.h>
 #include <unistd.h>
 
+#include <fmt/chrono.h>
 #include <numeric>
 #include <random>
 
 #include "weft/base/environment.h"
 #include "weft/base/error.h"
-#include "weft/bench/columns.h"
-#include "weft/bench/statistics.h"
+#include "weft/bench/store.h"
 #include "weft/config/key_table.h"
 #include "weft/config/load.h"
-#include "weft/io/paths.h"
-#include "weft/train/profiler.h"
+#include "weft/plan/calibration/steady_steps.h"
+#include "weft/plan/statistics.h"
 
 namespace weft::bench {
 namespace {
@@ -23,12 +23,7 @@ constexpr int64_t kWarmUpSteps = 10;
 // Steps that count, out of those with a time.
 std::function<bool(int64_t)> timed_steps(const History& history,
                                          const std::vector<int64_t>& steps) {
-  const auto number = [&](const char* key) { return parse_integer(history.text(key)).value_or(0); };
-  ProfiledSteps profiled;
-  if (!history.text("profiler").empty()) {
-    profiled = {steps[0] + number("skip_first_n_steps_for_profiler"), number("profiler_steps"),
-                number("profile_periodically_period")};
-  }
+  const ProfiledSteps profiled = plan::profiled_in(history, steps[0]);
   const int64_t count = std::ssize(steps);
   const int64_t first = steps[count > kWarmUpSteps ? kWarmUpSteps : count > 1 ? 1 : 0];
   const auto is_clean = [=](int64_t step) { return step >= first && !profiled.includes(step); };
@@ -120,6 +115,8 @@ std::string user_name() {
   return environment_variable("USER").value_or(found == nullptr ? "" : found->pw_name);
 }
 
+std::string timestamp(std::time_t time) { return fmt::format("{:%FT%TZ}", fmt::gmtime(time)); }
+
 }  // namespace
 
 Json training_figures(const History& history) {
@@ -134,7 +131,7 @@ Json training_figures(const History& history) {
     return values;
   };
   Json figures = {
-      {"metrics_step_time", median(timed(times))},
+      {"metrics_step_time", plan::median(timed(times))},
       {"metrics_e2e_time", std::accumulate(times.values.begin(), times.values.end(), 0.0)},
       {"metrics_num_steps", times.steps.size()}};
   for (const auto& [column, tag] :
@@ -142,10 +139,10 @@ Json training_figures(const History& history) {
                {"metrics_tflops_per_second", "perf/per_device_tflops_per_sec"},
                {"metrics_mfu", "perf/mfu"}}) {
     if (const std::vector<double> values = timed(history.series(tag)); !values.empty())
-      figures[column] = mean(values);
+      figures[column] = plan::mean(values);
   }
   Json other = {{"timed_steps", timed(times).size()},
-                {"step_time_spread", relative_spread(timed(times))}};
+                {"step_time_spread", plan::relative_spread(timed(times))}};
   for (const auto& [name, tag] : TextMap{{"loss", "learning/loss"},
                                          {"goodput", "goodput/share"},
                                          {"memory_bytes", "perf/per_device_memory_bytes"}}) {
@@ -158,7 +155,7 @@ Json training_figures(const History& history) {
 
 Json summary_row(const Launch& launch, const Outcome& outcome, const std::string& experiment) {
   const Case& own = launch.own;
-  const std::string now = format_time(std::time(nullptr));
+  const std::string now = timestamp(std::time(nullptr));
   Json other = {
       {"recipe", launch.recipe.name}, {"case", own.name}, {"quarantined", own.is_quarantined}};
   other.update(own.labels.to_json());
@@ -182,7 +179,7 @@ Json summary_row(const Launch& launch, const Outcome& outcome, const std::string
               {"configs_container_version", "weft " WEFT_VERSION},
               {"configs_other", dump_json(other)},
               {"logs_artifact_directory", launch.run_folder()},
-              {"start_time", format_time(outcome.start)},
+              {"start_time", timestamp(outcome.start)},
               {"end_time", now},
               {"update_timestamp", now}};
   row.update(workload_columns(resolved_keys(launch, outcome)));
@@ -206,13 +203,6 @@ std::string random_digits(size_t count) {
   std::string digits;
   while (digits.size() < count) digits += fmt::format("{:08x}", random());
   return digits.substr(0, count);
-}
-
-std::string format_time(std::time_t time, const char* format) {
-  std::tm parts = {};
-  std::array<char, 32> text = {};
-  std::strftime(text.data(), text.size(), format, gmtime_r(&time, &parts));
-  return text.data();
 }
 
 }  // namespace weft::bench

@@ -13,7 +13,5 @@ Json summary_row(const Launch& launch, const Outcome& outcome, const std::string
 
 // Random, in hexadecimal.
 std::string random_digits(size_t count);
-// In UTC, by strftime's format.
-std::string format_time(std::time_t time, const char* format = "%Y-%m-%dT%H:%M:%SZ");
 
 }  // namespace weft::bench

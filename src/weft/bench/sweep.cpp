@@ -1,6 +1,6 @@
 #include "weft/bench/sweep.h"
 
-#include <atomic>
+#include <fmt/chrono.h>
 #include <filesystem>
 #include <mutex>
 #include <set>
@@ -13,10 +13,10 @@
 #include "weft/base/stopwatch.h"
 #include "weft/base/threads.h"
 #include "weft/base/worker.h"
-#include "weft/bench/jobset.h"
+#include "weft/bench/bigquery.h"
+#include "weft/bench/launch.h"
 #include "weft/bench/listing.h"
 #include "weft/bench/summary.h"
-#include "weft/bench/uploads.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
 
@@ -96,10 +96,9 @@ class Runner {
     const bool resumes = newest && (options_.resuming == Resuming::kAlways ||
                                     (options_.resuming == Resuming::kIfUnfinished &&
                                      !newest->is_finished && newest->fingerprint == fingerprint));
-    sweep_ = {resumes
-                  ? newest->id
-                  : fmt::format("{}-{}-{}", recipe_.name,
-                                format_time(std::time(nullptr), "%Y%m%d-%H%M%S"), random_digits(4)),
+    sweep_ = {resumes ? newest->id
+                      : fmt::format("{}-{:%Y%m%d-%H%M%S}-{}", recipe_.name,
+                                    fmt::gmtime(std::time(nullptr)), random_digits(4)),
               recipe_.name, fingerprint};
   }
 

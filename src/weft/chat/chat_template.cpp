@@ -7,9 +7,10 @@
 
 #include "weft/base/error.h"
 #include "weft/base/text.h"
-#include "weft/chat/omissions.h"
+#include "weft/chat/traits.h"
 #include "weft/chat/transcript.h"
 #include "weft/chat/variables.h"
+#include "weft/tokenizer/bundle.h"
 #include "weft/tokenizer/files.h"
 
 namespace weft {
@@ -17,8 +18,6 @@ namespace {
 
 using jinja::Kind;
 using jinja::Value;
-
-constexpr const char* kTemplateFile = "chat_template.jinja";
 
 // Of the template called `wanted`. A lone one is the default.
 const Value* source_named(const Value& templates, std::string_view wanted) {
@@ -127,8 +126,8 @@ std::optional<ChatTemplate> ChatTemplate::of(const Tokenizer& tokenizer) {
   const NamedFiles files = huggingface_files(tokenizer);
   std::optional<TemplateProgram> usual;
   std::optional<TemplateProgram> for_tools;
-  if (files.contains(kTemplateFile)) {
-    usual.emplace(files.at(kTemplateFile), kTemplateFile);
+  if (files.contains(kChatTemplateFile)) {
+    usual.emplace(files.at(kChatTemplateFile), kChatTemplateFile);
   } else {
     const jinja::Dict config = settings_in(files, kTokenizerConfig);
     const Value* templates = config.find_name("chat_template");

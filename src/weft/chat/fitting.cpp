@@ -22,8 +22,7 @@ using jinja::Values;
 std::string hidden_tag(const std::string& tag) { return '\x7F' + tag.substr(1); }
 
 std::string valid_text(const OrderedJson& value) {
-  const auto& text = value.get_ref<const std::string&>();
-  return is_utf8(text) ? text : to_valid_utf8(text);
+  return to_valid_utf8(value.get_ref<const std::string&>());
 }
 
 Value typed_part(const char* type, const Value& text) {

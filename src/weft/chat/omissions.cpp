@@ -1,4 +1,4 @@
-#include "weft/chat/omissions.h"
+#include "weft/chat/traits.h"
 
 #include <algorithm>
 #include <set>

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "weft/base/function_ref.h"
-#include "weft/chat/reply_literals.h"
 #include "weft/chat/reply_markers.h"
 #include "weft/io/json.h"
 

@@ -1,4 +1,3 @@
-#include "weft/chat/reply_literals.h"
 
 #include "weft/base/error.h"
 #include "weft/chat/reply_markers.h"

@@ -1,6 +1,5 @@
 #include "weft/chat/reply_probes.h"
 
-#include "weft/chat/reply_literals.h"
 #include "weft/chat/reply_markers.h"
 #include "weft/io/json.h"
 

@@ -4,7 +4,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/utf8.h"
-#include "weft/chat/omissions.h"
+#include "weft/chat/traits.h"
 
 namespace weft {
 namespace {

@@ -1,12 +1,12 @@
+#include <csignal>
 #include <set>
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/stop_signal.h"
-#include "weft/bench/junit.h"
+#include "weft/bench/bigquery.h"
 #include "weft/bench/listing.h"
 #include "weft/bench/sweep.h"
-#include "weft/bench/uploads.h"
 #include "weft/cli/commands.h"
 #include "weft/io/paths.h"
 
@@ -64,6 +64,7 @@ int bench_command(const Strings& arguments, const BenchFlags& flags) {
     log_result("{}", describe_sweep(recipe, options));
     return 0;
   }
+  std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, no case leaves an exit status.
   const StopSignal stop_signal;
   const std::vector<bench::Result> results = run_sweep(recipe, options);
   if (!flags.junit.empty()) write_output(flags.junit, junit_report(recipe.name, results));

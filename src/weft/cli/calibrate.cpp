@@ -1,14 +1,16 @@
 #include <algorithm>
+#include <cmath>
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
-#include "weft/cli/fit_report.h"
 #include "weft/cli/own_fit.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
+#include "weft/plan/accuracy.h"
 #include "weft/plan/calibration/measure.h"
 #include "weft/plan/calibration/store.h"
+#include "weft/plan/statistics.h"
 
 namespace weft {
 namespace {
@@ -47,6 +49,71 @@ std::string measure_this_machine(const ConfigSources& sources, const std::string
   return text;
 }
 
+// Absolute errors, and the half-widths of intervals.
+struct Tally {
+  void add(double error, const plan::Interval& interval) {
+    errors.push_back(std::abs(error));
+    half_widths.push_back((interval.high_seconds - interval.low_seconds) / (2 * (1 + error)));
+    inside += interval.low_seconds <= 1 && 1 <= interval.high_seconds ? 1 : 0;
+  }
+
+  void log(const std::string& kind) const {
+    log_result("{:<20}{:>6}{:>11.2f}%{:>7.1f}%{:>8}{:>11.1f}%", kind, errors.size(),
+               100 * plan::mean(errors), 100 * std::ranges::max(errors), inside,
+               100 * plan::upper_median(half_widths));
+  }
+
+  std::vector<double> errors;
+  std::vector<double> half_widths;
+  int inside = 0;
+};
+
+std::string kind_of(const plan::LeftOutError& run) {
+  if (contains(run.traits, plan::kEightBit)) return "FP8 and int8";
+  if (contains(run.traits, plan::kExperts)) return "experts";
+  return "dense, " + run.chip;
+}
+
+void log_efficiencies(const std::string& heading, const plan::Efficiencies& efficiencies) {
+  log_result("\n# {}", heading);
+  for (const auto& [key, value] : plan::kEfficiencies)
+    log_result("{}: {:.3f}", key, efficiencies.*value);
+}
+
+// Fits the efficiencies, and prints each run's errors and each chip's shares.
+void log_fit(const std::vector<plan::MeasuredRun>& runs) {
+  const plan::Fit fit = fit_efficiencies(runs);
+  const std::vector<plan::LeftOutError> left_out = left_out_errors(runs, fit);
+  log_result("{:<36}{:>10}{:>12}{:>10}{:>10}{:>20}", "run", "seconds", "as it is", "fitted",
+             "held out", "its interval");
+  Tally all;
+  std::map<std::string, Tally> by_kind;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    const plan::MeasuredRun& run = runs[i];
+    const plan::Interval interval = left_out_interval(left_out[i], run.hardware, left_out);
+    log_result("{:<36}{:>10.2f}{:>+11.1f}%{:>+9.1f}%{:>+9.1f}%{:>20}", excerpt(run.name),
+               run.seconds, 100 * error_of(run, run.hardware.efficiencies),
+               100 * error_of(run, fit.of(run.hardware.name)), 100 * left_out[i].error,
+               fmt::format("{:.2f} to {:.2f}", interval.low_seconds * run.seconds,
+                           interval.high_seconds * run.seconds));
+    all.add(left_out[i].error, interval);
+    by_kind[kind_of(left_out[i])].add(left_out[i].error, interval);
+  }
+  log_result("\nwith each model on each chip held out of the fit in turn:");
+  log_result("{:<20}{:>6}{:>12}{:>8}{:>8}{:>12}", "kind", "runs", "mean error", "worst", "inside",
+             "half-width");
+  for (const auto& [kind, tally] : by_kind) tally.log(kind);
+  all.log("all");
+  for (const auto& [chip, efficiencies] : fit.by_chip) log_efficiencies(chip, efficiencies);
+  for (const auto& [platform, efficiencies] : fit.by_platform)
+    log_efficiencies("any other chip of " + platform, efficiencies);
+  log_result("\n# left-out errors\nmodel\tchip\tplatform\ttraits\terror");
+  for (const plan::LeftOutError& run : left_out) {
+    log_result("{}\t{}\t{}\t{}\t{:.3f}", run.model, run.chip, run.platform, join(run.traits, ";"),
+               run.error);
+  }
+}
+
 [[noreturn]] void refuse_key(const std::string& argument, const char* why) {
   fail("{}: {}", excerpt(split(argument, '=')[0]), why);
 }
@@ -58,7 +125,7 @@ void fit_to_runs(const ConfigSources& sources, const CalibrateFlags& flags) {
   bool has_folders = false;
   for (const std::string& given : flags.runs) {
     const std::string path = expand_home(given);
-    if (is_run_folder(path)) {
+    if (is_directory(path)) {
       has_folders = true;
     } else if (!path_exists(path)) {
       if (given.find('=') < given.find('/')) refuse_key(given, kNoKeys);

@@ -30,6 +30,28 @@ void list_commands(const CLI::App& command, const std::string& path, CommandTree
   all.push_back(std::move(own));
 }
 
+// `placeholder` stands for the value in the help.
+template <typename Value>
+CLI::Option* add_value(CLI::App& command, const char* name, const char* placeholder, Value& value,
+                       const char* help) {
+  return command.add_option(name, value, help)->type_name(placeholder);
+}
+
+template <typename Number>
+CLI::Option* add_number(CLI::App& command, const char* name, Number& value, const char* help,
+                        const CLI::Validator& valid) {
+  return command.add_option(name, value, help)->check(valid)->capture_default_str();
+}
+
+void add_patterns(CLI::App& command, const char* name, Strings& patterns, const char* help) {
+  add_value(command, name, "PATTERN", patterns, help)->allow_extra_args(false);
+}
+
+CLI::Option* add_hardware(CLI::App& command, std::string& file) {
+  return add_value(command, "--hardware", "FILE", file,
+                   "A chip's description, in place of a built-in one");
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -42,7 +64,7 @@ class CommandLine {
         decode_command);
     add_serving();
     add(app_, "compile", "Compile the train step for compile_topology, and say whether it fits",
-        [this](const ConfigSources& given) { return compile_command(given, as_json_); })
+        with(compile_command, as_json_))
         ->add_flag("--json", as_json_, "Print the result as one JSON object");
     add(app_, "devices", "Show the devices that a job would use", devices_command);
     add_planning();
@@ -77,9 +99,13 @@ class CommandLine {
  private:
   using Command = std::function<int(const ConfigSources&)>;
 
+  // The flags are read when the command runs, and so after they are parsed.
+  static Command with(auto command, const auto& flags) {
+    return [command, &flags](const ConfigSources& given) { return command(given, flags); };
+  }
+
   CLI::App* with_settings(CLI::App* added, const Command& command) {
-    added->add_option("settings", sources_.arguments, "An optional YAML file, then key=value")
-        ->type_name("");
+    add_value(*added, "settings", "", sources_.arguments, "An optional YAML file, then key=value");
     return added->callback([this, command] { status_ = command(sources_); });
   }
 
@@ -91,20 +117,13 @@ class CommandLine {
     return *app_.add_subcommand(name, help)->require_subcommand(1);
   }
 
-  static void add_hardware(CLI::App& command, std::string& file) {
-    command.add_option("--hardware", file, "A chip's description, in place of a built-in one")
-        ->type_name("FILE");
-  }
-
   void add_serving() {
     add(app_, "chat", "Talk with the model at load_parameters_path, a line at a time",
         chat_command);
     CLI::App& serve =
         *add(app_, "serve", "Answer OpenAI's API with the model at load_parameters_path",
-             [this](const ConfigSources& given) { return serve_command(given, serve_); });
-    serve.add_option("--port", serve_.port, "0 takes any that is free")
-        ->check(CLI::Range(0, 65535))
-        ->capture_default_str();
+             with(serve_command, serve_));
+    add_number(serve, "--port", serve_.port, "0 takes any that is free", CLI::Range(0, 65535));
     serve.add_option("--host", serve_.host, "The address to listen at")->capture_default_str();
     serve.add_option("--api-key", serve_.api_key, "The bearer token that requests must have")
         ->envname("WEFT_API_KEY");
@@ -112,19 +131,15 @@ class CommandLine {
                  "A further name by which clients reach a server that has no key");
     add_patterns(serve, "--allow-origin", serve_.allowed_origins,
                  "A site whose pages may use the server, such as https://chat.example");
-    serve
-        .add_option("--client-timeout", serve_.client_timeout,
-                    "Seconds after which an idle or slow client is dropped")
-        ->check(CLI::Range(1, 86400))
-        ->capture_default_str();
+    add_number(serve, "--client-timeout", serve_.client_timeout,
+               "Seconds after which an idle or slow client is dropped", CLI::Range(1, 86400));
     serve.add_option("--name", serve_.name, "The model's name in requests, if not its path's");
-    serve.add_option("--queue", serve_.queue, "Requests that may wait; more get 429")
-        ->check(CLI::Range(0, 4096))
-        ->capture_default_str();
+    add_number(serve, "--queue", serve_.queue, "Requests that may wait; more get 429",
+               CLI::Range(0, 4096));
 
     CLI::App& eval = *add(
         app_, "eval", "Give the loss and perplexity of load_parameters_path on the evaluation data",
-        [this](const ConfigSources& given) { return eval_command(given, eval_); });
+        with(eval_command, eval_));
     eval.add_flag("--train", eval_.is_training_data, "Take the training data instead");
     eval.add_option("--rows", eval_.rows, "Rows to score, if not those of eval_steps, or all")
         ->check(CLI::NonNegativeNumber);
@@ -135,19 +150,18 @@ class CommandLine {
     CLI::App& simulate =
         *add(app_, "simulate",
              "Estimate the step time and memory of a run, or of a dump from `weft compile`",
-             [this](const ConfigSources& given) { return simulate_command(given, simulate_); });
+             with(simulate_command, simulate_));
     simulate.add_flag("--json", simulate_.json, "Print the result as one JSON object");
-    simulate.add_option("--trace", simulate_.trace, "Write a timeline for Perfetto")
-        ->type_name("FILE");
-    simulate.add_option("--dimension", simulate_.dimensions, "Add one to estimated_cost_ns.jsonl")
-        ->type_name("NAME=VALUE")
+    add_value(simulate, "--trace", "FILE", simulate_.trace, "Write a timeline for Perfetto");
+    add_value(simulate, "--dimension", "NAME=VALUE", simulate_.dimensions,
+              "Add one to estimated_cost_ns.jsonl")
         ->allow_extra_args(false);
     add_hardware(simulate, simulate_.hardware);
 
     CLI::App& plan =
         *add(app_, "plan",
              "Search for the best layout with memory to spare, keeping the keys that are set",
-             [this](const ConfigSources& given) { return plan_command(given, plan_); });
+             with(plan_command, plan_));
     const CLI::Validator positive(
         [](const std::string& text) {
           const double value = std::strtod(text.c_str(), nullptr);
@@ -178,9 +192,7 @@ class CommandLine {
             ""))
         ->type_name("PERCENT")
         ->capture_default_str();
-    plan.add_option("--count", plan_.count, "Layouts to show")
-        ->check(positive)
-        ->capture_default_str();
+    add_number(plan, "--count", plan_.count, "Layouts to show", positive);
     plan.add_flag(
         "--verify", plan_.verify,
         "Confirm the winner's memory with the real compiler, which may clear one in the margin");
@@ -190,23 +202,17 @@ class CommandLine {
     CLI::App& calibrate =
         *add(app_, "calibrate",
              "Measure this machine for `weft simulate`, or fit chips to measured runs",
-             [this](const ConfigSources& given) { return calibrate_command(given, calibrate_); });
-    CLI::Option* output = calibrate
-                              .add_option("-o,--output", calibrate_.output,
-                                          "The file to write, if not the one in the cache")
-                              ->type_name("FILE");
-    CLI::Option* runs = calibrate
-                            .add_option("--runs", calibrate_.runs,
-                                        "Fit chips to runs' folders, a folder of them, or a table "
-                                        "of name, step_seconds and args")
-                            ->type_name("RUN");
+             with(calibrate_command, calibrate_));
+    CLI::Option* output = add_value(calibrate, "-o,--output", "FILE", calibrate_.output,
+                                    "The file to write, if not the one in the cache");
+    CLI::Option* runs = add_value(calibrate, "--runs", "RUN", calibrate_.runs,
+                                  "Fit chips to runs' folders, a folder of them, or a table "
+                                  "of name, step_seconds and args");
     calibrate.add_flag("--save", calibrate_.save, "Keep a table's runs, as a folder's are kept")
         ->needs(runs)
         ->excludes(output);
     CLI::Option* seconds =
-        calibrate.add_option("--seconds", calibrate_.seconds, "How long to measure for")
-            ->check(positive)
-            ->capture_default_str()
+        add_number(calibrate, "--seconds", calibrate_.seconds, "How long to measure for", positive)
             ->excludes(runs);
     calibrate
         .add_option_function<Strings>(
@@ -219,43 +225,33 @@ class CommandLine {
         ->expected(0, -1)
         ->type_name("NAME")
         ->excludes(output, runs, seconds);
-    add_hardware(calibrate, calibrate_.hardware);
-    calibrate.get_option("--hardware")->needs(runs);
+    add_hardware(calibrate, calibrate_.hardware)->needs(runs);
   }
 
   void add_reports() {
     constexpr int kMostRuns = 64;
     constexpr const char* kRuns = "A run's folder, its TensorBoard events or its metrics_file";
     CLI::App& report = *app_.add_subcommand("report", "Write one HTML page about some runs");
-    report.add_option("runs", report_.runs, kRuns)
-        ->required()
-        ->expected(1, kMostRuns)
-        ->type_name("");
-    report.add_option("-o,--output", report_.output, "The page to write")
-        ->type_name("FILE")
+    add_value(report, "runs", "", report_.runs, kRuns)->required()->expected(1, kMostRuns);
+    add_value(report, "-o,--output", "FILE", report_.output, "The page to write")
         ->capture_default_str();
     report.callback([this] { status_ = report_command(report_); });
 
     CLI::App& compare =
         *app_.add_subcommand("compare", "Find the first step at which two runs diverge");
-    compare.add_option("runs", report_.runs, kRuns)->required()->expected(2)->type_name("");
+    add_value(compare, "runs", "", report_.runs, kRuns)->required()->expected(2);
     compare.add_option("--tolerance", report_.tolerance, "The relative difference to allow")
         ->capture_default_str();
     compare.callback([this] { status_ = compare_command(report_); });
   }
 
-  static void add_patterns(CLI::App& command, const char* name, Strings& patterns,
-                           const char* help) {
-    command.add_option(name, patterns, help)->type_name("PATTERN")->allow_extra_args(false);
-  }
-
   void add_bench() {
     CLI::App& bench =
         *app_.add_subcommand("bench", "Run a recipe's matrix of cases, and keep their results");
-    bench.add_option("settings", sources_.arguments, "A recipe, then key=value")->type_name("");
+    add_value(bench, "settings", "", sources_.arguments, "A recipe, then key=value");
     bench.add_flag("--dry-run", bench_.dry_run, "Print each case's commands, and run nothing");
     add_patterns(bench, "--exclude", bench_.excluded, "Leave out the cases of such names");
-    bench.add_option("--junit", bench_.junit, "Write JUnit's XML")->type_name("FILE");
+    add_value(bench, "--junit", "FILE", bench_.junit, "Write JUnit's XML");
     bench
         .add_flag("--resume", bench_.resume,
                   "Continue the last sweep, even if it finished or had other cases")
@@ -269,15 +265,14 @@ class CommandLine {
     add_patterns(results, "--recipe", bench_.recipes, "Only the recipes of such names");
     add_patterns(results, "--model", bench_.models, "Only the models of such names");
     add_patterns(results, "--hardware", bench_.hardware, "Only the chips of such names");
-    results.add_option("--since", bench_.since, "Only from this day on, in UTC")
-        ->type_name("YYYY-MM-DD");
+    add_value(results, "--since", "YYYY-MM-DD", bench_.since, "Only from this day on, in UTC");
     results.add_flag("--failed", bench_.failed, "Only failures");
     results.add_flag("--regressions", bench_.regressions,
                      "Only cases whose newest run regressed; fail if there is one");
     results.add_flag("--json", bench_.json, "Print whole rows as a JSON list")
         ->excludes(results.add_flag("--csv", bench_.csv, "Print whole rows as CSV"));
-    results.add_option("--report", bench_.report, "Plot each case's history in an HTML page")
-        ->type_name("FILE");
+    add_value(results, "--report", "FILE", bench_.report,
+              "Plot each case's history in an HTML page");
     results.callback([this] { status_ = bench_results_command(bench_); });
 
     CLI::App& upload = *bench.add_subcommand("upload", "Send the queued rows to BigQuery");
@@ -293,11 +288,9 @@ class CommandLine {
       add_patterns(*command, "--tag", bench_.tags, "Only the cases with such a tag");
     }
     for (CLI::App* command : {&bench, &results, &upload}) {
-      command->add_option("-o,--output", bench_.output, "Where logs and results.db are")
-          ->type_name("FOLDER")
+      add_value(*command, "-o,--output", "FOLDER", bench_.output, "Where logs and results.db are")
           ->capture_default_str();
-      command->add_option("--db", bench_.database, "The results, if they are elsewhere")
-          ->type_name("FILE");
+      add_value(*command, "--db", "FILE", bench_.database, "The results, if they are elsewhere");
     }
   }
 
@@ -308,24 +301,21 @@ class CommandLine {
     });
     CLI::App* install =
         plugins.add_subcommand("install", "Fetch the makers' pinned plugins into the cache");
-    install->add_option("names", plugin_names_, "cpu, cuda or tpu")->required()->type_name("");
-    install->add_option("--wheel", wheel_, "Take it from this file, and download nothing")
-        ->type_name("FILE");
+    add_value(*install, "names", "", plugin_names_, "cpu, cuda or tpu")->required();
+    add_value(*install, "--wheel", "FILE", wheel_, "Take it from this file, and download nothing");
     install->callback([this] { status_ = plugins_install_command(plugin_names_, wheel_); });
   }
 
   void add_config() {
     CLI::App* config = add(
         app_, "config", "Resolve and check a configuration, and print what is not at its default",
-        [this](const ConfigSources& given) { return config_command(given, config_); });
+        with(config_command, config_));
     CLI::Option* json =
         config->add_flag("--json", config_.json, "Print every key as one JSON object");
     CLI::Option* keys =
         config->add_flag("--keys", config_.keys, "List the keys that work, with their help");
-    config
-        ->add_option("--explain", config_.explain,
-                     "Give a key's help, its value and the layer that set it")
-        ->type_name("KEY")
+    add_value(*config, "--explain", "KEY", config_.explain,
+              "Give a key's help, its value and the layer that set it")
         ->excludes(json, keys);
     config->add_option("--for", config_.job, "Fail if this job would refuse the keys")
         ->check(CLI::IsMember({"train", "compile", "decode", "serve"}))
@@ -336,12 +326,9 @@ class CommandLine {
   void add_convert() {
     CLI::App* convert =
         app_.add_subcommand("convert", "Write a checkpoint's weights in another format");
-    convert->add_option("source", convert_.source, "Whatever load_parameters_path takes")
-        ->required()
-        ->type_name("");
-    convert->add_option("destination", convert_.destination, "A new folder")
-        ->required()
-        ->type_name("");
+    add_value(*convert, "source", "", convert_.source, "Whatever load_parameters_path takes")
+        ->required();
+    add_value(*convert, "destination", "", convert_.destination, "A new folder")->required();
     convert
         ->add_option(
             "--to", convert_.format,
@@ -364,28 +351,21 @@ class CommandLine {
             "Tokens that the model samples to calibrate GPTQ: 16384 for int4, and 0 for int8")
         ->check(CLI::Range(0, 1 << 24))
         ->needs(quantize);
-    with_settings(convert,
-                  [this](const ConfigSources& given) { return convert_command(given, convert_); });
+    with_settings(convert, with(convert_command, convert_));
   }
 
   void add_data() {
     CLI::App& data = add_group("data", "Inspect or pre-tokenize a run's data");
     CLI::App* inspect =
         add(data, "inspect", "Show rows as the model will see them, and how full they are",
-            [this](const ConfigSources& given) { return data_inspect_command(given, data_); });
-    inspect->add_option("--rows", data_.shown_rows, "Rows to show")
-        ->check(CLI::NonNegativeNumber)
-        ->capture_default_str();
-    inspect->add_option("--count", data_.counted_rows, "Rows to count; 0 is one whole epoch")
-        ->check(CLI::NonNegativeNumber)
-        ->capture_default_str();
+            with(data_inspect_command, data_));
+    add_number(*inspect, "--rows", data_.shown_rows, "Rows to show", CLI::NonNegativeNumber);
+    add_number(*inspect, "--count", data_.counted_rows, "Rows to count; 0 is one whole epoch",
+               CLI::NonNegativeNumber);
     inspect->add_flag("--json", data_.json, "Print one JSON object, with the rows' arrays");
-    CLI::App* tokenize =
-        add(data, "tokenize", "Write the documents as Megatron's token files",
-            [this](const ConfigSources& given) { return data_tokenize_command(given, data_); });
-    tokenize->add_option("-o,--output", data_.output, "The folder to write")
-        ->required()
-        ->type_name("FOLDER");
+    CLI::App* tokenize = add(data, "tokenize", "Write the documents as Megatron's token files",
+                             with(data_tokenize_command, data_));
+    add_value(*tokenize, "-o,--output", "FOLDER", data_.output, "The folder to write")->required();
     tokenize->add_flag("--force", data_.force, "Replace the token files in it");
     for (CLI::App* command : {inspect, tokenize})
       command->add_flag("--eval", data_.is_eval, "Take the evaluation data");
@@ -395,7 +375,7 @@ class CommandLine {
     CLI::App& tokenizer = add_group("tokenizer", "Train or apply a tokenizer");
     add(tokenizer, "train",
         "Learn vocab_size SentencePiece tokens from the data, and write tokenizer_path",
-        [this](const ConfigSources& given) { return tokenizer_train_command(given, overwrite_); })
+        with(tokenizer_train_command, overwrite_))
         ->add_flag("--force", overwrite_, "Replace the file if it exists");
     add(tokenizer, "encode", "Print the token ids of prompt, or of each line of the input",
         tokenizer_encode_command);

@@ -37,7 +37,7 @@ std::vector<plan::OwnRun> gather_own_runs(const CalibrateFlags& flags,
   std::vector<plan::Measurement> rows;
   for (const std::string& given : flags.runs) {
     const std::string path = expand_home(given);
-    if (is_run_folder(path)) {
+    if (is_directory(path)) {
       std::ranges::move(plan::read_run_folders(path), std::back_inserter(recorded));
     } else {
       std::ranges::move(plan::read_run_table(path), std::back_inserter(rows));
@@ -88,8 +88,6 @@ void log_own_fit(const plan::ChipFit& fit) {
 }
 
 }  // namespace
-
-bool is_run_folder(const std::string& path) { return is_directory(path); }
 
 void calibrate_to_own_runs(const CalibrateFlags& flags, FunctionRef<void()> measure_machine) {
   const std::string path = calibration_destination(flags);

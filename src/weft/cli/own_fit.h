@@ -11,7 +11,4 @@ void calibrate_to_own_runs(const CalibrateFlags& flags, FunctionRef<void()> meas
 // Removes the named runs and chips from the calibration, or everything if none is named.
 void forget_calibration(const Strings& names);
 
-// Whether --runs takes it as a run's folder, or one of them, rather than as a table.
-bool is_run_folder(const std::string& path);
-
 }  // namespace weft

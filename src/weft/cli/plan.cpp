@@ -5,7 +5,7 @@
 #include "weft/io/json.h"
 #include "weft/job/options/backend.h"
 #include "weft/plan/calibration/fitted_chips.h"
-#include "weft/plan/reasons.h"
+#include "weft/plan/ranking.h"
 #include "weft/plan/report.h"
 #include "weft/plan/search.h"
 #include "weft/plan/shortlist.h"

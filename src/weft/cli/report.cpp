@@ -2,7 +2,6 @@
 #include "weft/cli/commands.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
-#include "weft/report/comparison.h"
 #include "weft/report/runs.h"
 
 namespace weft {

@@ -7,7 +7,6 @@
 #include "weft/plan/calibration/fitted_chips.h"
 #include "weft/plan/hlo/dump.h"
 #include "weft/plan/report.h"
-#include "weft/plan/trace.h"
 
 namespace weft {
 namespace {

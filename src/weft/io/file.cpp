@@ -15,7 +15,6 @@
 #include "weft/base/utf8.h"
 #include "weft/io/compression.h"
 #include "weft/io/paths.h"
-#include "weft/io/remote/gcs.h"
 #include "weft/io/remote/object_store.h"
 #include "weft/io/upload.h"
 
@@ -48,7 +47,7 @@ std::string read_object(const std::string& url, int64_t limit) {
   require_within(url, object->size(), limit);
   std::string bytes(object->size(), '\0');
   if (!bytes.empty()) object->read_at(0, std::as_writable_bytes(std::span(bytes)));
-  if (!is_gzip_encoded(*object)) return bytes;
+  if (!object->is_gzip_encoded()) return bytes;
   try {
     return decompress(Compression::kGzip, bytes, limit);
   } catch (const Error& error) {

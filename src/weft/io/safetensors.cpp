@@ -125,19 +125,6 @@ File start_safetensors(const std::string& path, const std::vector<StoredTensor>&
   return file;
 }
 
-void write_safetensors(const std::string& path, const std::vector<StoredTensor>& tensors,
-                       FunctionRef<std::span<const std::byte>(size_t)> bytes_of) {
-  const File file = start_safetensors(path, tensors);
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    const std::span<const std::byte> bytes = bytes_of(i);
-    if (std::ssize(bytes) != tensors[i].bytes()) {
-      fail("cannot write {} to {}: its bytes do not match its shape", tensors[i].name, path);
-    }
-    file.write(bytes);
-  }
-  file.sync();
-}
-
 std::vector<std::byte> widen_to_float32(DType dtype, std::vector<std::byte> bytes) {
   if (size_of(dtype) != 2) return bytes;
   std::vector<std::byte> wide(bytes.size() * 2);

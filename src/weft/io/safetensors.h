@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "weft/base/dtype.h"
-#include "weft/base/function_ref.h"
 #include "weft/io/file.h"
 
 namespace weft {
@@ -51,10 +50,6 @@ class SafetensorsReader {
 // Creates a file and writes its header. The tensors' bytes are to follow, in order.
 File start_safetensors(const std::string& path, const std::vector<StoredTensor>& tensors,
                        const std::map<std::string, std::string>& metadata = {});
-
-// Writes and syncs a file, asking for one tensor's bytes at a time, by its index in `tensors`.
-void write_safetensors(const std::string& path, const std::vector<StoredTensor>& tensors,
-                       FunctionRef<std::span<const std::byte>(size_t)> bytes_of);
 
 // Turns the bytes of a float16 or bfloat16 tensor into those of float32; others pass unchanged.
 std::vector<std::byte> widen_to_float32(DType dtype, std::vector<std::byte> bytes);

@@ -5,7 +5,9 @@
 // What a template can call without defining it.
 namespace weft::jinja {
 
-using Builtin = Value (*)(const Value& self, const Arguments& arguments);
+using Self = const Value&;
+using Given = const Arguments&;
+using Builtin = Value (*)(Self, Given);
 using Builtins = std::map<std::string_view, Builtin>;
 
 // Each throws, with the name, if there is none.

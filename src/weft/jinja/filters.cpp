@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <charconv>
 #include <cmath>
 
@@ -11,9 +10,6 @@
 
 namespace weft::jinja {
 namespace {
-
-using Self = const Value&;
-using Given = const Arguments&;
 
 Value generator(Values items) { return {std::move(items), Kind::kGenerator}; }
 Value as_string(Self self, Given) { return self.is(Kind::kString) ? self : str(self); }

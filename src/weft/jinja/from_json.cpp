@@ -78,7 +78,7 @@ Value from_json(std::string_view text) {
 
 Value value_of_json(const OrderedJson& json, std::optional<int32_t> origin) {
   const auto text_value = [&](const std::string& text) {
-    Value value = is_utf8(text) ? text : to_valid_utf8(text);
+    Value value = to_valid_utf8(text);
     if (origin && !text.empty()) value.set_marks({{Mark::kData, *origin, 0, value.text().size()}});
     return value;
   };

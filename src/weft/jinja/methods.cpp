@@ -10,9 +10,6 @@
 namespace weft::jinja {
 namespace {
 
-using Self = const Value&;
-using Given = const Arguments&;
-
 int64_t limit_of(const Value& count) { return count.is_given() ? count.integer() : -1; }
 
 template <Ends kEnds>

@@ -8,9 +8,6 @@
 namespace weft::jinja {
 namespace {
 
-using Self = const Value&;
-using Given = const Arguments&;
-
 template <Kind... kKinds>
 Value is_any(Self self, Given given) {
   given.bind();

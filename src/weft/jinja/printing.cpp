@@ -1,6 +1,5 @@
 #include "weft/jinja/printing.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "weft/base/error.h"

@@ -52,13 +52,6 @@ T checked(arrow::Result<T> result, std::string_view action, const std::string& u
   return std::move(result).ValueUnsafe();
 }
 
-std::optional<std::string> first_set(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    if (std::optional<std::string> value = environment_variable(name)) return value;
-  }
-  return std::nullopt;
-}
-
 std::string path_of(const std::string& url) {
   std::string path = url.substr(url.find("://") + 3);
   if (path.ends_with('/')) path.pop_back();
@@ -150,7 +143,8 @@ class S3 final : public ObjectStore {
  public:
   S3() {
     fs::FileSystemGlobalOptions certificates;
-    certificates.tls_ca_file_path = first_set({"AWS_CA_BUNDLE"}).value_or(certificate_bundle());
+    certificates.tls_ca_file_path =
+        environment_variable("AWS_CA_BUNDLE").value_or(certificate_bundle());
     check(fs::Initialize(certificates), "open", "s3://");
     fs::S3GlobalOptions options = fs::S3GlobalOptions::Defaults();
     options.log_level = fs::S3LogLevel::Off;
@@ -215,10 +209,12 @@ class S3 final : public ObjectStore {
     std::shared_ptr<fs::FileSystem>& known = clients_[bucket];
     if (known) return *known;
     fs::S3Options options = fs::S3Options::Defaults();
-    options.endpoint_override = first_set({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}).value_or("");
-    options.region = options.endpoint_override.empty()
-                         ? checked(fs::ResolveS3BucketRegion(bucket), "open", url)
-                         : first_set({"AWS_REGION", "AWS_DEFAULT_REGION"}).value_or("us-east-1");
+    options.endpoint_override =
+        first_variable({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}).value_or("");
+    options.region =
+        options.endpoint_override.empty()
+            ? checked(fs::ResolveS3BucketRegion(bucket), "open", url)
+            : first_variable({"AWS_REGION", "AWS_DEFAULT_REGION"}).value_or("us-east-1");
     options.connect_timeout = 20;
     options.request_timeout = 120;
     options.allow_delayed_open = true;

@@ -25,7 +25,7 @@ bool is_gone(int socket) {
 class Server;
 
 // One request, from its headers to the end of its answer.
-struct Exchange {
+struct HttpCall {
   Server& server;
   MHD_Connection* connection;
   int socket;
@@ -92,119 +92,117 @@ class Server final : public HttpServer {
                             size_t* size, void** state) {
     auto& server = *static_cast<Server*>(self);
     if (*state == nullptr) {
-      *state = new Exchange{server, connection, socket_of(connection), {method, path}};
-      return server.begin(*static_cast<Exchange*>(*state));
+      *state = new HttpCall{server, connection, socket_of(connection), {method, path}};
+      return server.begin(*static_cast<HttpCall*>(*state));
     }
-    auto& exchange = *static_cast<Exchange*>(*state);
-    if (*size > 0) return server.receive(exchange, {data, std::exchange(*size, 0)});
-    exchange.is_open = true;
+    auto& call = *static_cast<HttpCall*>(*state);
+    if (*size > 0) return server.receive(call, {data, std::exchange(*size, 0)});
+    call.is_open = true;
     ++server.open_requests_;
-    if (!exchange.outgoing)
-      server.untimed(exchange,
-                     [&] { exchange.outgoing = server.options_.answer(exchange.incoming); });
-    server.drop_body(exchange);
-    return send(exchange);
+    if (!call.outgoing)
+      server.untimed(call, [&] { call.outgoing = server.options_.answer(call.incoming); });
+    server.drop_body(call);
+    return send(call);
   }
 
   static void on_end(void* self, MHD_Connection* /*connection*/, void** state,
                      MHD_RequestTerminationCode /*why*/) {
-    const std::unique_ptr<Exchange> exchange(
-        static_cast<Exchange*>(std::exchange(*state, nullptr)));
-    if (!exchange) return;
+    const std::unique_ptr<HttpCall> call(static_cast<HttpCall*>(std::exchange(*state, nullptr)));
+    if (!call) return;
     auto& server = *static_cast<Server*>(self);
-    server.drop_body(*exchange);
-    server.connections_.await(exchange->socket);
-    if (exchange->is_open) --server.open_requests_;
+    server.drop_body(*call);
+    server.connections_.await(call->socket);
+    if (call->is_open) --server.open_requests_;
   }
 
   // Time spent on the answer is no silence of the client's. Setting the limit again restarts it.
   template <typename Work>
-  void untimed(Exchange& exchange, const Work& work) {
-    MHD_set_connection_option(exchange.connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
-    connections_.hold(exchange.socket);
+  void untimed(HttpCall& call, const Work& work) {
+    MHD_set_connection_option(call.connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    connections_.hold(call.socket);
     work();
-    connections_.await(exchange.socket, exchange.outgoing->body.size());
-    MHD_set_connection_option(exchange.connection, MHD_CONNECTION_OPTION_TIMEOUT, timeout());
+    connections_.await(call.socket, call.outgoing->body.size());
+    MHD_set_connection_option(call.connection, MHD_CONNECTION_OPTION_TIMEOUT, timeout());
   }
 
   // A client that is cut off while it sends may never read the answer, so a refused body is read,
   // unless it is huge.
   int64_t most_to_read() const { return 4 * options_.max_body_bytes; }
 
-  MHD_Result begin(Exchange& exchange) {
-    connections_.await(exchange.socket);
-    Incoming& incoming = exchange.incoming;
-    incoming.header = [connection = exchange.connection](const char* name) {
+  MHD_Result begin(HttpCall& call) {
+    connections_.await(call.socket);
+    Incoming& incoming = call.incoming;
+    incoming.header = [connection = call.connection](const char* name) {
       const char* value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
       return std::string(value == nullptr ? "" : value);
     };
-    exchange.declared = std::strtoll(incoming.header("Content-Length").c_str(), nullptr, 10);
-    incoming.is_too_large = exchange.declared > options_.max_body_bytes;
-    incoming.drop_body = [this, &exchange] { drop_body(exchange); };
-    incoming.is_client_gone = [socket = exchange.socket] { return is_gone(socket); };
-    exchange.outgoing = options_.screen(incoming);
-    return exchange.outgoing && exchange.declared > most_to_read() ? send(exchange) : MHD_YES;
+    call.declared = std::strtoll(incoming.header("Content-Length").c_str(), nullptr, 10);
+    incoming.is_too_large = call.declared > options_.max_body_bytes;
+    incoming.drop_body = [this, &call] { drop_body(call); };
+    incoming.is_client_gone = [socket = call.socket] { return is_gone(socket); };
+    call.outgoing = options_.screen(incoming);
+    return call.outgoing && call.declared > most_to_read() ? send(call) : MHD_YES;
   }
 
-  MHD_Result receive(Exchange& exchange, std::string_view part) {
-    connections_.credit(exchange.socket, part.size());
-    exchange.received += std::ssize(part);
-    if (!exchange.outgoing) {
-      Incoming& incoming = exchange.incoming;
-      incoming.is_too_large = exchange.received > options_.max_body_bytes;
-      incoming.lacks_room = !incoming.is_too_large && !make_room(exchange);
+  MHD_Result receive(HttpCall& call, std::string_view part) {
+    connections_.credit(call.socket, part.size());
+    call.received += std::ssize(part);
+    if (!call.outgoing) {
+      Incoming& incoming = call.incoming;
+      incoming.is_too_large = call.received > options_.max_body_bytes;
+      incoming.lacks_room = !incoming.is_too_large && !make_room(call);
       if (incoming.is_too_large || incoming.lacks_room) {
-        drop_body(exchange);
-        exchange.outgoing = options_.screen(incoming);
+        drop_body(call);
+        call.outgoing = options_.screen(incoming);
       } else {
         incoming.body += part;
       }
     }
-    return exchange.received > most_to_read() ? MHD_NO : MHD_YES;
+    return call.received > most_to_read() ? MHD_NO : MHD_YES;
   }
 
   // A large body takes all of its share at once, so that it is never copied as it grows.
-  bool make_room(Exchange& exchange) {
-    if (exchange.received <= kSmallBodyBytes || exchange.held > 0) return true;
-    exchange.held = exchange.declared > 0 && exchange.incoming.header("Transfer-Encoding").empty()
-                        ? exchange.declared
-                        : options_.max_body_bytes;
-    if ((held_bytes_ += exchange.held) > options_.max_held_bytes) return false;
-    exchange.incoming.body.reserve(exchange.held);
+  bool make_room(HttpCall& call) {
+    if (call.received <= kSmallBodyBytes || call.held > 0) return true;
+    call.held = call.declared > 0 && call.incoming.header("Transfer-Encoding").empty()
+                    ? call.declared
+                    : options_.max_body_bytes;
+    if ((held_bytes_ += call.held) > options_.max_held_bytes) return false;
+    call.incoming.body.reserve(call.held);
     return true;
   }
 
-  void drop_body(Exchange& exchange) {
-    std::string().swap(exchange.incoming.body);
-    held_bytes_ -= std::exchange(exchange.held, 0);
+  void drop_body(HttpCall& call) {
+    std::string().swap(call.incoming.body);
+    held_bytes_ -= std::exchange(call.held, 0);
   }
 
   static ssize_t read_piece(void* state, uint64_t /*offset*/, char* to, size_t room) {
-    auto& exchange = *static_cast<Exchange*>(state);
-    Outgoing& outgoing = *exchange.outgoing;
-    if (exchange.sent == outgoing.body.size()) {
-      exchange.server.untimed(exchange, [&] { outgoing.body = outgoing.next_piece(); });
-      exchange.sent = 0;
+    auto& call = *static_cast<HttpCall*>(state);
+    Outgoing& outgoing = *call.outgoing;
+    if (call.sent == outgoing.body.size()) {
+      call.server.untimed(call, [&] { outgoing.body = outgoing.next_piece(); });
+      call.sent = 0;
     }
-    const size_t count = outgoing.body.copy(to, room, exchange.sent);
-    exchange.sent += count;
+    const size_t count = outgoing.body.copy(to, room, call.sent);
+    call.sent += count;
     return count == 0 ? MHD_CONTENT_READER_END_OF_STREAM : static_cast<ssize_t>(count);
   }
 
-  static MHD_Result send(Exchange& exchange) {
+  static MHD_Result send(HttpCall& call) {
     constexpr size_t kBlockBytes = 4096;
-    Outgoing& outgoing = exchange.outgoing.value();
+    Outgoing& outgoing = call.outgoing.value();
     MHD_Response* response =
         outgoing.next_piece
-            ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, kBlockBytes, read_piece,
-                                                &exchange, nullptr)
+            ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, kBlockBytes, read_piece, &call,
+                                                nullptr)
             : MHD_create_response_from_buffer(outgoing.body.size(), outgoing.body.data(),
                                               MHD_RESPMEM_PERSISTENT);
     if (response == nullptr) return MHD_NO;
     MHD_add_response_header(response, "Content-Type", outgoing.content_type.c_str());
     for (const auto& [name, value] : outgoing.headers)
       MHD_add_response_header(response, name.c_str(), value.c_str());
-    const MHD_Result result = MHD_queue_response(exchange.connection, outgoing.status, response);
+    const MHD_Result result = MHD_queue_response(call.connection, outgoing.status, response);
     MHD_destroy_response(response);
     return result;
   }

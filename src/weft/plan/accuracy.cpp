@@ -106,15 +106,11 @@ std::string basis_of(const Interval& interval, const Strings& traits, const Hard
 }  // namespace
 
 bool has_eight_bit_matmuls(const Run& run) {
-  for (const Body& body : run.workload) {
-    for (const Task& task : body.tasks) {
-      for (const Product& product : task.products) {
-        if (product.arithmetic == Arithmetic::kInt8 || product.arithmetic == Arithmetic::kFloat8)
-          return true;
-      }
-    }
-  }
-  return false;
+  return any_task(run.workload, [](const Task& task) {
+    return std::ranges::any_of(task.products, [](const Product& matmul) {
+      return matmul.arithmetic == Arithmetic::kInt8 || matmul.arithmetic == Arithmetic::kFloat8;
+    });
+  });
 }
 
 Strings traits_of(const Run& run, const Hardware& hardware, const BodyTiming& step) {

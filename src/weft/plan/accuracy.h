@@ -48,4 +48,12 @@ Interval interval_around(double seconds, const Strings& traits, const Hardware& 
 Interval left_out_interval(const LeftOutError& run, const Hardware& hardware,
                            std::vector<LeftOutError> errors);
 
+// Each kind of parallelism, and the axes of Weft's or MaxText's mesh that make it.
+inline std::vector<std::pair<const char*, Strings>> traits_by_axes() {
+  return {{kTensorParallel, {"tensor", "tensor_transpose", "tensor_sequence", "autoregressive"}},
+          {kExpertParallel, {"expert"}},
+          {kContextParallel, {"context", "context_autoregressive", "sequence"}},
+          {kPipelineParallel, {"stage"}}};
+}
+
 }  // namespace weft::plan

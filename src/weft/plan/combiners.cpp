@@ -1,4 +1,4 @@
-#include "weft/plan/combiners.h"
+#include "weft/plan/gpu_schedule.h"
 
 #include <algorithm>
 #include <numeric>
@@ -6,8 +6,8 @@
 namespace weft::plan {
 namespace {
 
-constexpr double kMostGathered = 1 << 30;  // The threshold that Weft gives the compiler.
-constexpr double kMostSummed = 30 << 20;   // XLA's default.
+constexpr double kAllGatherBytes = 1 << 30;   // The threshold that Weft gives the compiler.
+constexpr double kAllReduceBytes = 30 << 20;  // XLA's default.
 
 // By kernel, those that wrote what it reads.
 using Predecessors = std::vector<std::vector<size_t>>;
@@ -29,7 +29,7 @@ Predecessors predecessors_in(const std::vector<Kernel>& kernels, size_t values) 
 std::vector<size_t> leaders_for(const CollectiveKind& kind, const std::vector<Kernel>& kernels,
                                 const Predecessors& predecessors) {
   const bool gathers = kind.activity == Activity::kAllGather;
-  const double most = gathers ? kMostGathered : kMostSummed;
+  const double most = gathers ? kAllGatherBytes : kAllReduceBytes;
   std::vector<std::vector<size_t>> batches;
   std::vector<size_t> awaited(kernels.size());  // How many of the batches it depends on.
   double total = 0;

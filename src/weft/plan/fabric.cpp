@@ -6,7 +6,6 @@
 
 #include "weft/backend/lowering.h"
 #include "weft/base/arithmetic.h"
-#include "weft/base/error.h"
 #include "weft/config/builtin.h"
 
 namespace weft::plan {
@@ -42,6 +41,10 @@ Sizes torus_shape(const std::string& topology, int64_t chips, int64_t axes) {
 double received_share(Activity activity, double members) {
   if (activity == Activity::kPermute) return 1;
   return (activity == Activity::kAllReduce ? 2 : 1) * (members - 1) / members;
+}
+
+bool is_point_to_point(const Task& transfer) {
+  return transfer.activity == Activity::kAllToAll || transfer.activity == Activity::kPermute;
 }
 
 }  // namespace
@@ -116,11 +119,10 @@ Cost Fabric::cost_of(const Task& transfer) const {
 }
 
 Cost Fabric::on_torus(const Task& transfer, const Stretches& stretches) const {
-  const bool is_addressed =
-      transfer.activity == Activity::kAllToAll || transfer.activity == Activity::kPermute;
   const auto cores = static_cast<double>(stretches.back().members);
   // A chip's cores share its links, and can share what is gathered or summed too.
-  const double link = hardware_.link_gb_per_second * kGiga * (is_addressed ? 1 : cores) / sharers_;
+  const double link =
+      hardware_.link_gb_per_second * kGiga * (is_point_to_point(transfer) ? 1 : cores) / sharers_;
   Cost cost;
   double chips = 1;
   double bandwidth = 0;
@@ -137,10 +139,10 @@ Cost Fabric::on_torus(const Task& transfer, const Stretches& stretches) const {
     hops += (members - 1) * spacing / ways;
     // In an all-to-all, a quarter of all that is sent crosses the middle in each direction.
     const double on_a_link = transfer.activity == Activity::kPermute ? 1 : members / (4 * ways);
-    if (is_addressed)
+    if (is_point_to_point(transfer))
       cost.seconds = std::max(cost.seconds, transfer.bytes * on_a_link * spacing / link);
   }
-  if (!is_addressed && chips > 1)
+  if (!is_point_to_point(transfer) && chips > 1)
     cost.seconds = transfer.bytes * received_share(transfer.activity, chips) / bandwidth;
   if (cores > 1) {
     cost.channels |= 1U << kDie;
@@ -152,16 +154,15 @@ Cost Fabric::on_torus(const Task& transfer, const Stretches& stretches) const {
   return cost;
 }
 
-// `beside` members of the group are near each of these, and divide a gather or a sum among them.
+// `beside` members of the group are near each of these, and divide an all-gather or an all-reduce
+// among them.
 Cost Fabric::through_switch(const Task& transfer, int64_t members, int64_t beside,
                             Channel channel) const {
   if (members == 1) return {};
   const bool is_far = channel == kNetwork;
-  const bool is_addressed =
-      transfer.activity == Activity::kAllToAll || transfer.activity == Activity::kPermute;
   const double bytes = transfer.bytes *
                        received_share(transfer.activity, static_cast<double>(members)) /
-                       static_cast<double>(is_addressed ? 1 : beside);
+                       static_cast<double>(is_point_to_point(transfer) ? 1 : beside);
   const double bandwidth =
       (is_far ? hardware_.network_gb_per_second : hardware_.link_gb_per_second) * kGiga / sharers_;
   const double latency =

@@ -95,7 +95,7 @@ class BodyFusion {
   void straighten(const Tensor& x, int64_t turn) {
     if (!stored_.contains(x) || !crosswise_.contains(stored_.at(x))) return;
     stored_[x] = draft_.add_copy("transpose", x.type(), recipe_of(x),
-                                 {flow_.bytes_of(x), Use::kExchanged}, turn);
+                                 {flow_.bytes_of(x), Use::kCommunication}, turn);
   }
 
   Recipe recipe_of(const Tensor& x) const {

@@ -88,9 +88,10 @@ Tensors FusionRules::epilogue_of(const Tensor& matmul) const {
   return chain;
 }
 
-// The latency-hiding scheduler ends a sum as late as it can, and hides collectives behind matmuls
-// that nothing needs yet. For one GPU, XLA takes the order that needs the least memory. Where
-// layers have loops that is the depth-first one, since the others fill those loops' buffers early.
+// The latency-hiding scheduler ends an all-reduce as late as it can, and hides collectives behind
+// matmuls that nothing needs yet. For one GPU, XLA takes the order that needs the least memory.
+// Where layers have loops that is the depth-first one, since the others fill those loops' buffers
+// early.
 bool FusionRules::waits_for_its_reader(const Node& node) const {
   if (const auto* collective = node.as<op::Collective>()) return collective->sums();
   return node.is<op::Dot>() &&
@@ -104,7 +105,7 @@ void FusionRules::describe_for_gpu(const Tensor& first, Kernel& kernel) const {
   kernel.waits = waits_for_its_reader(node);
   const CollectiveKind kind = {kernel.task.activity, kernel.task.group, type.dtype};
   if (kernel.task.activity == Activity::kAllGather) {
-    // Those for a later layer get their place in prefetches.h.
+    // Those for a later layer get their place in gpu_schedule.cpp.
     const auto is_barrier = [](const Tensor& reader) { return reader.node().is<op::Barrier>(); };
     bool is_prefetch = true;
     for (int i = 0; i < std::ssize(node.types); ++i)

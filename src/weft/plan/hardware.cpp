@@ -170,14 +170,18 @@ std::string chip_of_topology(const std::string& topology) {
   return row->at("plugin") == "cuda" ? row->at("chip") : split(row->at("name"), '-')[0];
 }
 
+std::optional<Hardware> builtin_chip(const std::string& name) {
+  const std::string file = "hardware/" + name + ".yml";
+  const std::optional<std::string_view> text = builtin_file(file);
+  if (!text) return std::nullopt;
+  return parse_hardware(std::string(*text), "configs/" + file);
+}
+
 Hardware find_hardware(const std::string& topology, const std::string& file) {
   if (file.empty() && !topology.empty()) {
-    const std::string name = "hardware/" + chip_of_topology(topology) + ".yml";
-    const std::optional<std::string_view> text = builtin_file(name);
-    if (!text)
-      fail("Weft does not know the chips of {}; describe them with --hardware FILE",
-           excerpt(topology));
-    return parse_hardware(std::string(*text), "configs/" + name);
+    if (std::optional<Hardware> chip = builtin_chip(chip_of_topology(topology))) return *chip;
+    fail("Weft does not know the chips of {}; describe them with --hardware FILE",
+         excerpt(topology));
   }
   const std::string path = file.empty() ? local_hardware_path() : expand_home(file);
   if (file.empty() && !is_file(path)) {

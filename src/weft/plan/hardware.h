@@ -127,6 +127,9 @@ std::string to_yaml(const Hardware& hardware);
 // Where `weft calibrate` leaves this machine's file.
 std::string local_hardware_path();
 
+// Nothing if configs/hardware/ has no such chip.
+std::optional<Hardware> builtin_chip(const std::string& name);
+
 // `file` if there is one, or else the topology's chip, or else this machine.
 Hardware find_hardware(const std::string& topology, const std::string& file = "");
 

@@ -46,7 +46,7 @@ struct Kernel {
   bool sums_rows = false;     // It adds along its operand's innermost axis.
   bool reads_a_part = false;  // Of its operand, which is not the part that a sibling reads.
   bool waits = false;         // Until just before its first reader.
-  bool is_fence = false;      // A backward loop, which the sums before it must not be put off past.
+  bool is_fence = false;      // A backward loop, which no earlier all-reduce may be put off past.
   std::optional<CollectiveKind> combines_as;
 };
 

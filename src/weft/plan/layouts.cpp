@@ -6,7 +6,6 @@
 
 #include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
-#include "weft/config/builtin.h"
 #include "weft/config/key_table.h"
 #include "weft/job/options/model.h"
 
@@ -337,7 +336,7 @@ LayoutKind LayoutSpace::kind_of(const Layout& layout) const {
     const bool splits_rows = is_data || key.find("_fsdp_") != std::string::npos;
     kind.parts.push_back(key);
     kind.complexity += splits_rows ? 1 : key.find("_pipeline_") == std::string::npos ? 2 : 3;
-    // Only a sum of gradients can wait for a slow network.
+    // Only the gradients' all-reduce can wait for a slow network.
     if (key.starts_with("dcn") && !is_data) ++kind.complexity;
     if (!splits_rows) kind.model_degree *= degree;
   }

@@ -5,13 +5,13 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/threads.h"
-#include "weft/plan/simulation.h"
+#include "weft/plan/statistics.h"
 
 namespace weft::plan {
 namespace {
 
 // No efficiency explains such a time, and the fit would spoil every estimate in trying.
-std::string why_implausible(double ratio, std::vector<double> ratios_on_chip) {
+std::string why_implausible(double ratio, const std::vector<double>& ratios_on_chip) {
   constexpr double kFromEstimate = 10;
   constexpr double kFromOthers = 2.5;
   const auto exceeds = [](double factor, double most) {
@@ -20,8 +20,7 @@ std::string why_implausible(double ratio, std::vector<double> ratios_on_chip) {
   if (exceeds(ratio, kFromEstimate))
     return fmt::format("its time is {:.3g} times the estimate; is it in seconds, for one step?",
                        ratio);
-  std::ranges::sort(ratios_on_chip);
-  const double usual = ratios_on_chip[ratios_on_chip.size() / 2];
+  const double usual = upper_median(ratios_on_chip);
   if (ratios_on_chip.size() < 3 || !exceeds(ratio / usual, kFromOthers)) return "";
   return fmt::format(
       "its time is {:.3g} times the estimate, and most on its chip are about {:.3g} times; time it "
@@ -30,6 +29,10 @@ std::string why_implausible(double ratio, std::vector<double> ratios_on_chip) {
 }
 
 }  // namespace
+
+Setup setup_of(const Measurement& row, const std::optional<Hardware>& described) {
+  return described ? Setup({row.arguments}, *described) : Setup({row.arguments}, "");
+}
 
 void log_skipped(const Measurement& run, const std::string& reason) {
   log_warning("skipped {} ({}): {}", excerpt(run.name), run.source, reason);
@@ -69,7 +72,7 @@ std::vector<MeasuredRun> read_measured_runs(const std::string& path,
   std::optional<Hardware> described;
   if (!hardware_file.empty()) described = find_hardware("", hardware_file);
   std::vector<MeasuredRun> runs = trace_each(read_run_table(path), [&](const Measurement& row) {
-    const Setup setup = described ? Setup({row.arguments}, *described) : Setup({row.arguments}, "");
+    const Setup setup = setup_of(row, described);
     return MeasuredRun{row.name, row.seconds, setup.hardware,
                        trace_run(setup.config(), setup.hardware)};
   });

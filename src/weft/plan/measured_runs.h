@@ -3,6 +3,7 @@
 #include "weft/base/function_ref.h"
 #include "weft/base/text.h"
 #include "weft/plan/fit.h"
+#include "weft/plan/simulation.h"
 
 // Step times that were measured, with the keys that were run.
 namespace weft::plan {
@@ -19,6 +20,9 @@ struct Measurement {
 
 // The columns name, step_seconds and args, between tabs, commas or semicolons.
 std::vector<Measurement> read_run_table(const std::string& path);
+
+// `described` is --hardware's.
+Setup setup_of(const Measurement& row, const std::optional<Hardware>& described);
 
 void log_skipped(const Measurement& run, const std::string& reason);
 

@@ -1,12 +1,12 @@
 #include "weft/plan/operation_work.h"
 
 #include <algorithm>
+#include <array>
 
 #include "weft/backend/lowering.h"
 #include "weft/base/error.h"
 #include "weft/graph/function.h"
 #include "weft/graph/type_rules.h"
-#include "weft/plan/vector_costs.h"
 
 namespace weft::plan {
 namespace {
@@ -105,32 +105,25 @@ class Work {
     double bytes = 0;
     for (size_t i = 0; i < in_.size(); ++i)
       bytes += static_cast<double>(std::max(in_[i].type().bytes(), node_.types[i].bytes()));
-    switch (op.kind) {
-      case Kind::kAllReduce:
-        return exchange(Activity::kAllReduce, "all-reduce", op.group, bytes);
-      case Kind::kAllGather:
-        return exchange(Activity::kAllGather, "all-gather", op.group, bytes);
-      case Kind::kReduceScatter:
-        return exchange(Activity::kReduceScatter, "reduce-scatter", op.group, bytes);
-      case Kind::kAllToAll:
-        return exchange(Activity::kAllToAll, "all-to-all", op.group, bytes);
-      case Kind::kPermute:
-        break;
-    }
-    return exchange(Activity::kPermute, "permute", op.group, bytes);
+    const Activity activity = op.kind == Kind::kAllReduce       ? Activity::kAllReduce
+                              : op.kind == Kind::kAllGather     ? Activity::kAllGather
+                              : op.kind == Kind::kReduceScatter ? Activity::kReduceScatter
+                              : op.kind == Kind::kAllToAll      ? Activity::kAllToAll
+                                                                : Activity::kPermute;
+    return collective(activity, op.group, bytes);
   }
 
   // The larger side is only room.
   Task operator()(const op::RaggedAllToAll& op) const {
-    return exchange(Activity::kAllToAll, "all-to-all", op.group,
-                    static_cast<double>(std::min(in_[0].type().bytes(), node_.types[0].bytes())));
+    return collective(Activity::kAllToAll, op.group,
+                      static_cast<double>(std::min(in_[0].type().bytes(), node_.types[0].bytes())));
   }
 
   Task operator()(const op::Transfer& op) const {
-    return {.activity = op.to_host ? Activity::kToHost : Activity::kFromHost,
-            .name = op.to_host ? "copies to the host" : "copies from the host",
-            .bytes = static_cast<double>(node_.types[0].bytes()),
-            .is_pipelined = manner_.pipelines_offloading};
+    Task task = transfer_task(op.to_host ? Activity::kToHost : Activity::kFromHost,
+                              static_cast<double>(node_.types[0].bytes()));
+    task.is_pipelined = manner_.pipelines_offloading;
+    return task;
   }
 
  private:
@@ -196,11 +189,10 @@ class Work {
         Activity::kAttention);
   }
 
-  Task exchange(Activity activity, const char* name, const DeviceGroup& group, double bytes) const {
-    return {.activity = activity,
-            .name = fmt::format("{} over {}", name, manner_.name_of_group(group)),
-            .bytes = bytes,
-            .group = group};
+  Task collective(Activity activity, const DeviceGroup& group, double bytes) const {
+    Task task = transfer_task(activity, bytes, group);
+    task.name += " over " + manner_.name_of_group(group);
+    return task;
   }
 
   const Node& node_;
@@ -209,6 +201,14 @@ class Work {
 };
 
 }  // namespace
+
+Task transfer_task(Activity activity, double bytes, const DeviceGroup& group) {
+  constexpr std::array kNames = {"all-reduce",          "all-gather", "reduce-scatter",
+                                 "all-to-all",          "permute",    "copies to the host",
+                                 "copies from the host"};
+  const size_t place = static_cast<size_t>(activity) - static_cast<size_t>(Activity::kAllReduce);
+  return {.activity = activity, .name = kNames.at(place), .bytes = bytes, .group = group};
+}
 
 double flops_of(const Task& task) {
   double flops = 0;

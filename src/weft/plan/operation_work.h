@@ -8,6 +8,12 @@
 
 namespace weft::plan {
 
+// Vector operations for each element, for Weft's graphs and XLA's dumps alike.
+inline constexpr double kTranscendental = 8;
+inline constexpr double kRandom = 60;  // Threefry's 20 rounds give two words.
+inline constexpr double kSoftmax = 4 + kTranscendental;
+inline constexpr double kSort = 100;
+
 // How a back end runs a program, as far as its cost goes.
 struct Manner {
   bool is_xla = false;
@@ -27,6 +33,9 @@ struct Manner {
 // A node's own arithmetic or communication, and its name. `bytes` is what it moves beyond reading
 // each operand and writing each result once.
 Task work_of(const Node& node, const Manner& manner);
+// A collective, or a copy to or from the host, under its usual name.
+Task transfer_task(Activity activity, double bytes, const DeviceGroup& group = {});
+
 // In its products, with no padding.
 double flops_of(const Task& task);
 

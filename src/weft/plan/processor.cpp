@@ -41,7 +41,8 @@ double last_wave_factor(const Hardware& chip, const Product& product) {
   return 1 + 0.5 / std::max(1.0, waves);
 }
 
-// A ring writes what arrives and reads it to pass it on. A sum also reads the device's own part.
+// A ring writes what arrives and reads it to pass it on. A reduction also reads the device's own
+// part.
 double passes_over_memory(Activity activity) {
   switch (activity) {
     case Activity::kAllReduce:

@@ -50,4 +50,11 @@ bool are_tied(const Candidate& one, const Candidate& other);
 // and differ as much as they can.
 std::vector<size_t> varied_places(const std::vector<Candidate>& ranking, int64_t count);
 
+// Why it is not the first of their ranking, in words.
+std::string why_behind(const Candidate& other, const Candidate& first);
+
+// A sentence on what sets it apart from the measured runs, and from the other layouts. Empty if
+// nothing does.
+std::string unmeasured_note(const Candidate& one, bool is_first);
+
 }  // namespace weft::plan

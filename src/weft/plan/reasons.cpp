@@ -1,8 +1,6 @@
-#include "weft/plan/reasons.h"
+#include "weft/plan/ranking.h"
 
 #include <fmt/format.h>
-
-#include <cmath>
 
 #include "weft/plan/report.h"
 

@@ -22,7 +22,7 @@ constexpr std::array<UseName, 6> kUses = {
      {Use::kOptimizer, "optimizer", "optimizer state"},
      {Use::kGradients, "gradients", "gradients"},
      {Use::kActivations, "activations", "kept activations"},
-     {Use::kExchanged, "communication", "communication buffers"},
+     {Use::kCommunication, "communication", "communication buffers"},
      {Use::kWorking, "working", "working memory"}}};
 
 double seconds_of(const Estimate& estimate, const std::string& heading) {

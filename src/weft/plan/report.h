@@ -23,4 +23,8 @@ Json report_json(const Run& run, const Hardware& hardware, const Estimate& estim
 std::string append_cost(const Run& run, const Hardware& hardware, const Estimate& estimate,
                         const Strings& more = {});
 
+// One device's step in the Trace Event format, which Perfetto opens, with a track for each channel.
+// Where all of the loops' iterations would be too many events, only their first ones are drawn.
+std::string trace_of(const Run& run, const Hardware& hardware);
+
 }  // namespace weft::plan

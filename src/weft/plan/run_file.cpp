@@ -37,7 +37,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Use, {{Use::kWorking, "working"},
                                    {Use::kOptimizer, "optimizer"},
                                    {Use::kGradients, "gradients"},
                                    {Use::kActivations, "activations"},
-                                   {Use::kExchanged, "exchanged"},
+                                   {Use::kCommunication, "exchanged"},
                                    {Use::kHost, "host"}})
 // Version 1 lacks some of these fields.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Product, count, rows, columns, depth, arithmetic,

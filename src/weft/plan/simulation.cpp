@@ -10,9 +10,9 @@
 #include "weft/job/options/sharding.h"
 #include "weft/job/preparation.h"
 #include "weft/models/accounting.h"
+#include "weft/plan/accuracy.h"
 #include "weft/plan/fusion.h"
 #include "weft/plan/hlo/dump_report.h"
-#include "weft/plan/mesh_traits.h"
 #include "weft/train/step_forms.h"
 #include "weft/train/training_plan.h"
 

@@ -1,4 +1,4 @@
-#include "weft/plan/trace.h"
+#include "weft/plan/report.h"
 
 #include <algorithm>
 

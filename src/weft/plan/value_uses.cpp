@@ -33,7 +33,7 @@ ValueUses::ValueUses(const Program& program) {
 
 Use ValueUses::of_result(const Tensor& x, Activity writer, const Dataflow& flow) const {
   if (lies_on_host(x, flow)) return Use::kHost;
-  if (is_transfer(writer)) return Use::kExchanged;
+  if (is_transfer(writer)) return Use::kCommunication;
   const bool is_like_a_weight =
       std::ranges::find(weight_shapes_, x.shape()) != weight_shapes_.end();
   if (is_like_a_weight && !x.node().is<op::Convert>()) return Use::kGradients;

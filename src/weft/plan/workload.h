@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -40,7 +41,7 @@ struct Product {
   bool is_grouped = false;  // One call of a kernel whose groups' rows are known only at run time.
 };
 
-enum class Use { kWeights, kOptimizer, kGradients, kActivations, kExchanged, kWorking, kHost };
+enum class Use { kWeights, kOptimizer, kGradients, kActivations, kCommunication, kWorking, kHost };
 
 struct Value {
   int64_t bytes = 0;  // 0 if it lies within another, as a loop's slice does.
@@ -126,5 +127,11 @@ struct Run {
   }
   int64_t devices() const { return slices * slice_devices(); }
 };
+
+template <typename Predicate>
+bool any_task(const Workload& workload, const Predicate& holds) {
+  return std::ranges::any_of(
+      workload, [&](const Body& body) { return std::ranges::any_of(body.tasks, holds); });
+}
 
 }  // namespace weft::plan

@@ -54,13 +54,6 @@ std::string chip_of_kind(const std::string& kind) {
   return "";
 }
 
-std::optional<Hardware> builtin_chip(const std::string& name) {
-  const std::string file = "hardware/" + name + ".yml";
-  const std::optional<std::string_view> text = builtin_file(file);
-  if (!text) return std::nullopt;
-  return parse_hardware(std::string(*text), "configs/" + file);
-}
-
 // The names of some TPUs' topologies count cores, and not devices.
 std::string topology_of(const Hardware& chip, int64_t devices) {
   for (const TableRow& row : builtin_table("topologies.tsv")) {

@@ -10,9 +10,6 @@ namespace weft::plan {
 // The built-in chip that a plugin calls so; empty for any other.
 std::string chip_of_kind(const std::string& kind);
 
-// Nothing if configs/hardware/ has no such chip.
-std::optional<Hardware> builtin_chip(const std::string& name);
-
 // The value of compile_topology for a slice of so many of the chip's devices.
 std::string topology_of(const Hardware& chip, int64_t devices);
 

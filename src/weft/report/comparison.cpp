@@ -1,8 +1,6 @@
-#include "weft/report/comparison.h"
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 
 #include "weft/base/error.h"
 #include "weft/report/runs.h"
@@ -10,7 +8,7 @@
 namespace weft::report {
 namespace {
 
-struct Parting {
+struct Divergence {
   int64_t step;
   std::string detail;
 };
@@ -33,7 +31,7 @@ struct Agreement {
       const double difference = relative_difference(ours.values[i], theirs.values[j]);
       shared_steps = std::max(shared_steps, ++count);
       if (difference > tolerance) {
-        partings.push_back(
+        divergences.push_back(
             {ours.steps[i], fmt::format("  {}: {} against {}, a relative {:.2g}", tag,
                                         ours.values[i], theirs.values[j], difference)});
         return;
@@ -45,7 +43,7 @@ struct Agreement {
 
   int64_t shared_steps = 0;
   double largest = 0;
-  std::vector<Parting> partings;
+  std::vector<Divergence> divergences;
 };
 
 std::string span_of(const NamedRun& run) {
@@ -69,17 +67,17 @@ Comparison compare_runs(const std::string& first, const std::string& second, dou
       agreement.compare(tag, series, runs[1].history.series(tag), tolerance);
   }
   if (agreement.shared_steps == 0) fail("the runs have no step in common: {}", spans);
-  if (agreement.partings.empty()) {
+  if (agreement.divergences.empty()) {
     return {true,
             fmt::format("the runs agree {} on the {} steps that both have: {}",
                         agreement.largest == 0 ? "exactly"
                                                : fmt::format("within {:.2g}", agreement.largest),
                         agreement.shared_steps, spans)};
   }
-  const int64_t step = std::ranges::min(agreement.partings, {}, &Parting::step).step;
+  const int64_t step = std::ranges::min(agreement.divergences, {}, &Divergence::step).step;
   Strings lines = {fmt::format("{} and {} part at step {}:", runs[0].name, runs[1].name, step)};
-  for (const Parting& parting : agreement.partings) {
-    if (parting.step == step) lines.push_back(parting.detail);
+  for (const Divergence& divergence : agreement.divergences) {
+    if (divergence.step == step) lines.push_back(divergence.detail);
   }
   const std::vector<Strings> keys = differing_keys(runs);
   if (!keys.empty()) lines.emplace_back("keys that differ:");

@@ -5,7 +5,6 @@
 #include <array>
 
 #include "weft/base/utf8.h"
-#include "weft/io/json.h"
 
 namespace weft::report {
 namespace {

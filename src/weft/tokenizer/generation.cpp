@@ -67,10 +67,6 @@ class GenerationFields {
 
 }  // namespace
 
-GenerationDefaults GenerationDefaults::of(const Tokenizer& tokenizer) {
-  return parse_generation_file(generation_file_of(tokenizer));
-}
-
 GenerationDefaults parse_generation_file(const std::string& text) {
   constexpr double kLarge = 1e6;
   constexpr int64_t kUnsetLength = 20;  // Old versions wrote it into every config.json.

@@ -10,9 +10,6 @@ namespace weft {
 // What a model's generation_config.json, or else its config.json, says of decoding. It travels with
 // the tokenizer, through checkpoints and exports. A field that the file leaves out is empty.
 struct GenerationDefaults {
-  // Throws if a field has a value of the wrong kind.
-  static GenerationDefaults of(const Tokenizer& tokenizer);
-
   // Throws, naming each field that would change what is generated and that Weft cannot apply.
   void require_supported() const;
   // The most tokens to generate, by max_new_tokens or else max_length.

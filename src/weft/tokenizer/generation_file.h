@@ -13,6 +13,7 @@ std::string generation_file_from(const std::string& own, const Json& model);
 // The one that travels with a Hugging Face tokenizer.
 std::string generation_file_of(const Tokenizer& tokenizer);
 
+// Throws if a field has a value of the wrong kind.
 GenerationDefaults parse_generation_file(const std::string& text);
 Tokens stop_tokens_in(const std::string& text);
 // Appends those that it lacks.

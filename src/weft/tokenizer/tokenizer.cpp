@@ -12,32 +12,6 @@
 #include "weft/tokenizer/generation_file.h"
 
 namespace weft {
-namespace {
-
-// Shares another codec's tables, which are slow to build.
-class WithStops final : public Codec {
- public:
-  WithStops(std::shared_ptr<const Codec> inner, Tokens stops)
-      : Codec(*inner), inner_(std::move(inner)) {
-    other_stops = std::move(stops);
-  }
-
-  Tokens encode(std::string_view text) const override { return inner_->encode(text); }
-  std::string decode(const Tokens& tokens) const override { return inner_->decode(tokens); }
-  std::string token_bytes(int32_t token) const override { return inner_->token_bytes(token); }
-  Strings spellings() const override { return inner_->spellings(); }
-
-  NamedFiles transformers_files() const override {
-    NamedFiles files = inner_->transformers_files();
-    files[kGenerationConfig] = with_stop_tokens_in(files[kGenerationConfig], other_stops);
-    return files;
-  }
-
- private:
-  std::shared_ptr<const Codec> inner_;
-};
-
-}  // namespace
 
 std::unique_ptr<Codec> read_codec(std::string_view contents) {
   const std::string_view text = without_byte_order_mark(contents);
@@ -66,11 +40,15 @@ Tokenizer::Tokenizer(std::string file_contents, std::string name)
   } catch (const Error& error) {
     fail("{} is not a usable tokenizer: {}", name_, error.what());
   }
+  other_stops_ = codec_->other_stops;
 }
 
 NamedFiles Tokenizer::transformers_files() const {
   try {
-    return codec_->transformers_files();
+    NamedFiles files = codec_->transformers_files();
+    if (other_stops_ != codec_->other_stops)
+      files[kGenerationConfig] = with_stop_tokens_in(files[kGenerationConfig], other_stops_);
+    return files;
   } catch (const Error& error) {
     fail("{} cannot be exported: {}", name_, error.what());
   }
@@ -83,11 +61,11 @@ std::optional<int32_t> Tokenizer::eos() const { return codec_->eos; }
 bool Tokenizer::prompts_start_with_bos() const { return bos() && codec_->prompts_start_with_bos; }
 
 bool Tokenizer::ends_generation(int32_t token) const {
-  return token == eos() || std::ranges::count(codec_->other_stops, token) > 0;
+  return token == eos() || std::ranges::count(other_stops_, token) > 0;
 }
 
 Tokens Tokenizer::stop_tokens() const {
-  std::set<int32_t> all(codec_->other_stops.begin(), codec_->other_stops.end());
+  std::set<int32_t> all(other_stops_.begin(), other_stops_.end());
   if (eos()) all.insert(*eos());
   return {all.begin(), all.end()};
 }
@@ -100,7 +78,7 @@ Tokenizer Tokenizer::with_stop_tokens(const Tokens& tokens) const {
   }
   if (all.size() == before) return *this;
   Tokenizer other = *this;
-  other.codec_ = std::make_shared<const WithStops>(codec_, all);
+  other.other_stops_ = all;
   // A bare SentencePiece or tiktoken file has no place for them.
   if (type() != "huggingface") return other;
   TokenizerBundle bundle = TokenizerBundle::from_text(*contents_);

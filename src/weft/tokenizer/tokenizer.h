@@ -65,6 +65,7 @@ class Tokenizer {
   std::string name_;
   std::shared_ptr<const std::string> contents_;
   std::shared_ptr<const Codec> codec_;
+  Tokens other_stops_;  // The codec's, or those of with_stop_tokens().
 };
 
 // Whole numbers between spaces or commas, with or without brackets.

@@ -12,7 +12,7 @@
 #include "weft/io/file.h"
 #include "weft/io/remote/backoff.h"
 #include "weft/io/remote/http.h"
-#include "weft/io/remote/hub_download.h"
+#include "weft/io/remote/hub_cache.h"
 
 namespace weft::testing {
 namespace {

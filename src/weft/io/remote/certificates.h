@@ -10,9 +10,8 @@ namespace weft {
 
 // The file of trusted certificates that the environment names, or else the system's. May be empty.
 inline std::string certificate_bundle() {
-  for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}) {
-    if (const std::optional<std::string> path = environment_variable(name)) return *path;
-  }
+  if (const auto path = first_variable({"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}))
+    return *path;
   for (const char* path :
        {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"}) {
     if (::access(path, R_OK) == 0) return path;

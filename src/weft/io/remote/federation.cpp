@@ -1,4 +1,4 @@
-#include "weft/io/remote/federation.h"
+#include "weft/io/remote/google_tokens.h"
 
 #include <fmt/chrono.h>
 #include <fmt/ranges.h>
@@ -48,7 +48,7 @@ struct AwsIdentity {
 // From the environment, or else from the addresses that the file gives for EC2's metadata.
 AwsIdentity aws_identity(const Json& source, HttpSender send) {
   const auto variable = [](const char* name) { return environment_variable(name).value_or(""); };
-  AwsIdentity own = {environment_variable("AWS_REGION").value_or(variable("AWS_DEFAULT_REGION")),
+  AwsIdentity own = {first_variable({"AWS_REGION", "AWS_DEFAULT_REGION"}).value_or(""),
                      variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"),
                      variable("AWS_SESSION_TOKEN")};
   Strings session;

@@ -1,4 +1,4 @@
-#include "weft/io/remote/gcs.h"
+#include "weft/io/remote/object_store.h"
 
 #include <isa-l/crc.h>
 
@@ -21,8 +21,7 @@ namespace weft {
 namespace {
 
 std::optional<std::string> emulator() {
-  const auto host = environment_variable("STORAGE_EMULATOR_HOST");
-  return host ? host : environment_variable("CLOUD_STORAGE_EMULATOR_ENDPOINT");
+  return first_variable({"STORAGE_EMULATOR_HOST", "CLOUD_STORAGE_EMULATOR_ENDPOINT"});
 }
 
 std::string endpoint() {
@@ -100,7 +99,7 @@ class Object final : public RandomAccess {
   }
 
   int64_t size() const override { return size_; }
-  bool is_gzip() const { return is_gzip_; }
+  bool is_gzip_encoded() const override { return is_gzip_; }
 
   void read_at(int64_t offset, std::span<std::byte> bytes) const override {
     if (is_gzip_ && needs_offsets(url_)) {
@@ -300,11 +299,6 @@ class Gcs final : public ObjectStore {
 };
 
 }  // namespace
-
-bool is_gzip_encoded(const RandomAccess& object) {
-  const auto* own = dynamic_cast<const Object*>(&object);
-  return own != nullptr && own->is_gzip();
-}
 
 ObjectStore& gcs_store() {
   static Gcs store;

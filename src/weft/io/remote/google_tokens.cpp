@@ -10,7 +10,6 @@
 #include "weft/base/error.h"
 #include "weft/io/digest.h"
 #include "weft/io/json.h"
-#include "weft/io/remote/federation.h"
 #include "weft/io/remote/google_metadata.h"
 
 namespace weft {

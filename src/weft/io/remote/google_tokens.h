@@ -21,4 +21,8 @@ inline constexpr int64_t kMaxCredentialsBytes = 1 << 20;
 AccessToken token_of_account(const Json& account, const std::string& scope, HttpSender send);
 AccessToken token_of_machine(const std::string& metadata_host, HttpSender send);
 
+// Workload identity federation: the proof of who this is, from the credential_source of an
+// external account. It is read anew each time, since its issuer rotates it.
+std::string subject_token(const Json& account, HttpSender send);
+
 }  // namespace weft

@@ -28,9 +28,7 @@ std::string& chosen_token() {
 
 std::string token() {
   if (!chosen_token().empty() || is_switched_on(kNoImplicitToken)) return chosen_token();
-  for (const char* name : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) {
-    if (const auto value = environment_variable(name)) return *value;
-  }
+  if (const auto value = first_variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})) return *value;
   const std::string path =
       expand_home(environment_variable("HF_TOKEN_PATH").value_or(join_path(hub_home(), "token")));
   return is_file(path) ? read_file(path, 1 << 16) : "";

@@ -10,7 +10,6 @@
 #include "weft/base/log.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
-#include "weft/io/remote/hub_download.h"
 
 namespace weft {
 namespace {
@@ -18,10 +17,8 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string hub_cache_folder() {
-  for (const char* name : {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}) {
-    if (const auto folder = environment_variable(name)) return expand_home(*folder);
-  }
-  return join_path(hub_home(), "hub");
+  const auto named = first_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"});
+  return named ? expand_home(*named) : join_path(hub_home(), "hub");
 }
 
 // Such notes only spare requests, and a cache may be read-only.

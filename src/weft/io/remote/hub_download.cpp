@@ -1,6 +1,6 @@
 // On Lustre, GPFS and some NFS, every process gets any lock that it asks for. So each writes a
 // file of its own, and only reads those of the others.
-#include "weft/io/remote/hub_download.h"
+#include "weft/io/remote/hub_cache.h"
 
 #include <filesystem>
 #include <random>

@@ -4,7 +4,6 @@
 
 #include "weft/base/error.h"
 #include "weft/io/module.h"
-#include "weft/io/remote/gcs.h"
 #include "weft/io/remote/hub.h"
 
 namespace weft {

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -18,6 +17,8 @@ class RandomAccess {
   virtual int64_t size() const = 0;
   // The range lies within size().
   virtual void read_at(int64_t offset, std::span<std::byte> bytes) const = 0;
+  // Whether it has Content-Encoding: gzip. It reads as stored, as a .gz file does.
+  virtual bool is_gzip_encoded() const { return false; }
 };
 
 // An object appears whole when finish() returns, and not at all without it.
@@ -57,6 +58,8 @@ class ObjectStore {
 // The store for the scheme of `url`: gs, s3 or hf.
 ObjectStore& store_for(const std::string& url);
 
+// Google Cloud Storage, through its JSON API.
+ObjectStore& gcs_store();
 // A program calls this last, since the AWS SDK must stop before its own static objects go.
 void close_stores();
 

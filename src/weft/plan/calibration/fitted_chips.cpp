@@ -1,7 +1,5 @@
 #include "weft/plan/calibration/fitted_chips.h"
 
-#include <algorithm>
-
 #include "weft/backend/plugins.h"
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
@@ -15,6 +13,9 @@
 #include "weft/plan/yardstick.h"
 
 namespace weft::plan {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LeftOutError, model, chip, platform, traits, error)
+
 namespace {
 
 using ChipOrigin = CalibratedChip::Origin;
@@ -49,10 +50,7 @@ class CachedFit {
       Hardware fitted = description_;
       for (const auto& share : kEfficiencies)
         fitted.efficiencies.*share.value = saved.at(std::string(share.key));
-      for (const Json& own : saved.at("errors")) {
-        fitted.own_errors.push_back({own.at("model"), fitted.name, fitted.platform,
-                                     own.at("traits").get<Strings>(), own.at("error")});
-      }
+      saved.at("errors").get_to(fitted.own_errors);
       return fitted;
     } catch (const std::exception&) {
       return std::nullopt;  // It is made again.
@@ -60,12 +58,9 @@ class CachedFit {
   }
 
   void write(const Hardware& fitted) const {
-    Json saved = {{"basis", basis_}, {"errors", Json::array()}};
+    Json saved = {{"basis", basis_}, {"errors", fitted.own_errors}};
     for (const auto& share : kEfficiencies)
       saved[std::string(share.key)] = fitted.efficiencies.*share.value;
-    for (const LeftOutError& own : fitted.own_errors)
-      saved["errors"].push_back(
-          {{"model", own.model}, {"traits", own.traits}, {"error", own.error}});
     try {
       make_directories(parent_of(path_));
       replace_file(path_, dump_json(saved));

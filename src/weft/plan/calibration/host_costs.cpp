@@ -9,6 +9,7 @@
 #include "weft/base/error.h"
 #include "weft/base/stopwatch.h"
 #include "weft/base/threads.h"
+#include "weft/plan/statistics.h"
 
 namespace weft::plan {
 namespace {
@@ -21,11 +22,6 @@ constexpr int64_t kWalkedArray = kWalkedRows * kAliasedRow;
 
 int allowed_cores() {
   return std::min(usable_cores(), cpu::processor_quota().value_or(usable_cores()));
-}
-
-double median_sample(std::vector<double> samples) {
-  std::ranges::sort(samples);
-  return samples[samples.size() / 2];
 }
 
 // As XLA's loop for the transpose of a sum does.
@@ -51,7 +47,7 @@ double HostCosts::nanoseconds_per_read(int64_t row_floats) {
       add_transposed(arrays, arrays + kWalkedArray, row_floats, arrays + 2 * kWalkedArray);
     seconds[core] = stopwatch.seconds();
   });
-  return 1e9 * median_sample(seconds) / static_cast<double>(2 * kRounds * kWalkedRows * row_floats);
+  return 1e9 * upper_median(seconds) / static_cast<double>(2 * kRounds * kWalkedRows * row_floats);
 }
 
 // As malloc gets and returns a large block. XLA gives a loop that memory bounds the root of the
@@ -83,9 +79,9 @@ void HostCosts::sample() {
 
 void HostCosts::describe(Hardware& cpu) const {
   cpu.cores = cores_;
-  cpu.fresh_memory_gb_per_second = median_sample(fresh_);
-  cpu.strided_read_nanoseconds = median_sample(strided_);
-  cpu.aliased_read_nanoseconds = std::max(cpu.strided_read_nanoseconds, median_sample(aliased_));
+  cpu.fresh_memory_gb_per_second = upper_median(fresh_);
+  cpu.strided_read_nanoseconds = upper_median(strided_);
+  cpu.aliased_read_nanoseconds = std::max(cpu.strided_read_nanoseconds, upper_median(aliased_));
 }
 
 Hardware under_xla(Hardware cpu, bool has_library) {

@@ -90,7 +90,7 @@ OwnRun own_run_of(const RecordedRun& run, const std::optional<Hardware>& describ
 }
 
 OwnRun own_run_of(const Measurement& row, const std::optional<Hardware>& described) {
-  const Setup setup = described ? Setup({row.arguments}, *described) : Setup({row.arguments}, "");
+  const Setup setup = setup_of(row, described);
   const Config config = setup.config();
   const std::string& topology = config.text("compile_topology");
   OwnRun own = {origin_of_hardware(topology, described.has_value()), setup.hardware, row};

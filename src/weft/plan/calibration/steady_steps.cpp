@@ -5,7 +5,6 @@
 #include <set>
 
 #include "weft/base/error.h"
-#include "weft/train/profiler.h"
 
 namespace weft::plan {
 namespace {
@@ -18,15 +17,6 @@ constexpr const char* kWaitingTag = "goodput/data_wait_seconds";
 
 int64_t recorded_integer(const History& start, const char* key) {
   return parse_integer(start.text(key)).value_or(0);
-}
-
-ProfiledSteps profiled_in(const History& start, int64_t first_step) {
-  if (start.text("profiler").empty()) return {};
-  constexpr int64_t kFar = int64_t{1} << 53;
-  return {first_step + std::clamp<int64_t>(
-                           recorded_integer(start, "skip_first_n_steps_for_profiler"), 0, kFar),
-          recorded_integer(start, "profiler_steps"),
-          recorded_integer(start, "profile_periodically_period")};
 }
 
 // The step after an evaluation starts on idle devices, and the one after a save runs beside it.
@@ -47,6 +37,15 @@ double quantile_of_sorted(const std::vector<double>& sorted, double share) {
 }
 
 }  // namespace
+
+ProfiledSteps profiled_in(const History& start, int64_t first_step) {
+  if (start.text("profiler").empty()) return {};
+  constexpr int64_t kFar = int64_t{1} << 53;
+  return {first_step + std::clamp<int64_t>(
+                           recorded_integer(start, "skip_first_n_steps_for_profiler"), 0, kFar),
+          recorded_integer(start, "profiler_steps"),
+          recorded_integer(start, "profile_periodically_period")};
+}
 
 Strings steady_step_tags() { return {kStepSecondsTag, kEvaluationTag, kSavingTag, kWaitingTag}; }
 

@@ -1,9 +1,13 @@
 #pragma once
 
 #include "weft/metrics/history.h"
+#include "weft/train/profiler.h"
 
 // Which of a run's steps show the time of its program alone.
 namespace weft::plan {
+
+// By the keys that a process recorded at its start.
+ProfiledSteps profiled_in(const History& start, int64_t first_step);
 
 // The prefixes of the tags that SteadySteps reads.
 Strings steady_step_tags();

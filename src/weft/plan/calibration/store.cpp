@@ -15,6 +15,9 @@
 #include "weft/plan/yardstick.h"
 
 namespace weft::plan {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeTime, name, scale, devices, seconds)
+
 namespace {
 
 constexpr const char* kCalibrationFormat = "weft-calibration";
@@ -58,13 +61,6 @@ CalibratedChip stored_chip(const Json& entry) {
 }
 
 Json json_of_chip(const CalibratedChip& chip) {
-  Json probes = Json::array();
-  for (const ProbeTime& probe : chip.probes) {
-    probes.push_back({{"name", probe.name},
-                      {"scale", probe.scale},
-                      {"devices", probe.devices},
-                      {"seconds", probe.seconds}});
-  }
   Json runs = Json::array();
   for (const Measurement& run : chip.runs) {
     runs.push_back({{"id", run.id},
@@ -77,7 +73,7 @@ Json json_of_chip(const CalibratedChip& chip) {
           {"name", chip.name},
           {"platform", chip.platform},
           {"description", chip.description},
-          {"probes", probes},
+          {"probes", chip.probes},
           {"runs", runs}};
 }
 
@@ -191,7 +187,7 @@ Calibration update_calibration(const std::string& path, FunctionRef<void(Calibra
   const File lock = lock_calibration(path);
   Calibration calibration = read_calibration(path);
   change(calibration);
-  if (!parent_of(path).empty()) make_directories(parent_of(path));
+  make_directories(parent_of(path));
   replace_file(path, calibration_text(calibration));
   return calibration;
 }

@@ -1,12 +1,11 @@
 #include "weft/plan/hlo/cpu_costs.h"
 
-#include <cmath>
 #include <numeric>
 #include <set>
 
 #include "weft/plan/hlo/buffers.h"
 #include "weft/plan/hlo/fields.h"
-#include "weft/plan/vector_costs.h"
+#include "weft/plan/operation_work.h"
 
 namespace weft::plan::hlo {
 namespace {

@@ -3,13 +3,13 @@
 #include "weft/base/log.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
+#include "weft/plan/accuracy.h"
 #include "weft/plan/hlo/cpu_costs.h"
 #include "weft/plan/hlo/dump_files.h"
 #include "weft/plan/hlo/dump_report.h"
 #include "weft/plan/hlo/fields.h"
 #include "weft/plan/hlo/groups.h"
 #include "weft/plan/hlo/schedule.h"
-#include "weft/plan/hlo/traits.h"
 #include "weft/plan/memory.h"
 #include "weft/plan/run_file.h"
 
@@ -59,10 +59,8 @@ std::string busiest_module(const Strings& candidates) {
 }
 
 bool has_unknown_loop(const Workload& workload) {
-  return std::ranges::any_of(workload, [](const Body& body) {
-    return std::ranges::any_of(body.tasks, [](const Task& task) {
-      return task.activity == Activity::kLoop && !task.unpriced.empty();
-    });
+  return any_task(workload, [](const Task& task) {
+    return task.activity == Activity::kLoop && !task.unpriced.empty();
   });
 }
 
@@ -96,6 +94,36 @@ std::optional<Run> workload_beside(const std::string& module_path) {
       !is_file(join_path(directory, kRunFile)))
     return std::nullopt;
   return read_run(directory);
+}
+
+// From mesh['fsdp'=2,'expert'=4].
+void add_mesh_traits(std::string_view groups, std::set<std::string>& traits) {
+  if (!groups.starts_with("mesh[")) return;
+  const std::string mesh = replace_all(between(groups, '[', ']'), "'", "");
+  for (const auto& [trait, axes] : traits_by_axes()) {
+    for (const std::string& axis : axes) {
+      if (number_field(mesh, axis) > 1) traits.insert(trait);
+    }
+  }
+}
+
+// Those of accuracy.h that the timeline cannot see. Kinds of parallelism show only if the groups
+// name the axes of a mesh as MaxText does.
+std::set<std::string> traits_seen(const Module& module, const Workload& workload) {
+  std::set<std::string> traits;
+  for (const Computation& computation : module.computations) {
+    for (const Instruction& instruction : computation.instructions) {
+      add_mesh_traits(instruction.attribute("replica_groups"), traits);
+      if (instruction.opcode == "ragged-all-to-all") traits.insert(kExpertParallel);
+      // The GPU's compiler writes it out as a plain matmul.
+      if (mentions(instruction.op_name(), "ragged_dot")) traits.insert(kExperts);
+    }
+  }
+  const auto is_grouped = [](const Task& task) {
+    return std::ranges::any_of(task.products, &Product::is_grouped);
+  };
+  if (any_task(workload, is_grouped)) traits.insert(kExperts);
+  return traits;
 }
 
 }  // namespace

@@ -62,7 +62,7 @@ Memory memory_of(const Run& run) {
   if (!run.dump || run.dump->device_bytes == 0) return memory;
   // The parts that are known best give way last.
   int64_t excess = memory.on_device() - run.dump->device_bytes;
-  for (const Use use : {Use::kWorking, Use::kExchanged, Use::kActivations, Use::kGradients,
+  for (const Use use : {Use::kWorking, Use::kCommunication, Use::kActivations, Use::kGradients,
                         Use::kOptimizer, Use::kWeights}) {
     const int64_t cut = std::min(excess, memory[use]);
     memory[use] -= cut;

@@ -3,7 +3,7 @@
 #include "weft/base/text.h"
 #include "weft/plan/hlo/fields.h"
 #include "weft/plan/hlo/matmuls.h"
-#include "weft/plan/vector_costs.h"
+#include "weft/plan/operation_work.h"
 
 namespace weft::plan::hlo {
 namespace {

@@ -2,7 +2,6 @@
 #include <unordered_map>
 
 #include "weft/base/text.h"
-#include "weft/plan/hlo/fields.h"
 #include "weft/plan/hlo/scanner.h"
 
 namespace weft::plan::hlo {

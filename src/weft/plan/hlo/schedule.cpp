@@ -1,10 +1,9 @@
 #include "weft/plan/hlo/schedule.h"
 
 #include "weft/base/text.h"
+#include "weft/plan/hlo/collectives.h"
 #include "weft/plan/hlo/cpu_costs.h"
-#include "weft/plan/hlo/exchanges.h"
 #include "weft/plan/hlo/fields.h"
-#include "weft/plan/hlo/trip_count.h"
 #include "weft/plan/operation_work.h"
 
 namespace weft::plan::hlo {
@@ -149,13 +148,13 @@ class BodyReader {
     // The operands live until the done.
     Buffers awaited = stream_.position() == before ? Buffers() : stream_.fork_at(before);
     for (const Buffers& operand : in) awaited.insert(awaited.end(), operand.begin(), operand.end());
-    exchanges_.begin(tuple, std::move(awaited));
+    collectives_.begin(tuple, std::move(awaited));
     return tuple;
   }
 
   Buffers finish(const Instruction& done, const Arguments& in) {
     const Shape& tuple = done.input(0);
-    exchanges_.finish(done, in[0]);
+    collectives_.finish(done, in[0]);
     const Instruction& source = *done.operands[0].source;
     const int count = done.shape.array_count;
     if (source.is_start || source.opcode == "recv")
@@ -221,8 +220,8 @@ class BodyReader {
   Buffers add_message(const Instruction& message, const Buffers& in) {
     Buffers tuple = message.opcode == "send"
                         ? Buffers(message.shape.array_count, stream_.add_value({}))
-                        : unwritten(fresh(message.shape, Use::kExchanged));
-    exchanges_.add_message(message, in, tuple);
+                        : unwritten(fresh(message.shape, Use::kCommunication));
+    collectives_.add_message(message, in, tuple);
     return tuple;
   }
 
@@ -249,14 +248,15 @@ class BodyReader {
     if (kernel.collectives.empty()) {
       stream_.run(std::move(task), pass);
     } else {
-      exchanges_.add_collectives(instruction, kernel, std::move(task));
+      collectives_.add_collectives(instruction, kernel, std::move(task));
     }
     return results;
   }
 
   Buffers results_of(const Instruction& instruction, const Kernel& kernel, const Arguments& in) {
-    const bool is_exchanged = !kernel.collectives.empty() && kernel.work.products.empty();
-    Buffers results = fresh(instruction.result(), is_exchanged ? Use::kExchanged : Use::kWorking);
+    const bool is_received = !kernel.collectives.empty() && kernel.work.products.empty();
+    Buffers results =
+        fresh(instruction.result(), is_received ? Use::kCommunication : Use::kWorking);
     for (size_t i = 0; i < results.size(); ++i) {
       if (kernel.updated[i] >= 0) results[i] = part_of(in[kernel.updated[i]], 0, 1)[0];
     }
@@ -289,7 +289,7 @@ class BodyReader {
   double trips_;
   size_t index_;
   Stream stream_;
-  Exchanges exchanges_{stream_, whole_.groups, whole_.slices};
+  Collectives collectives_{stream_, whole_.groups, whole_.slices};
   bool is_aside_ = false;  // Within an asynchronous operation.
 };
 

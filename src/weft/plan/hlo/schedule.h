@@ -1,6 +1,9 @@
 #pragma once
 
+#include <optional>
+
 #include "weft/plan/hlo/library_calls.h"
+#include "weft/plan/hlo/module.h"
 
 namespace weft::plan::hlo {
 
@@ -12,5 +15,9 @@ struct Placement {
 
 // The module's work in its scheduled order. Its collectives still need place_collectives().
 Workload workload_of(const Module& module, const Placement& placement, Assumptions& assumptions);
+
+// By XLA's annotation, by the usual count that Weft puts in a loop's name, or by a counter that
+// goes from one constant to another.
+std::optional<double> trip_count(const Instruction& loop);
 
 }  // namespace weft::plan::hlo

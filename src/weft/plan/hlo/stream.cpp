@@ -13,7 +13,7 @@ void Stream::run(Task task, Pass pass) {
   // What one pass leaves for the next is a kept activation, or a gradient.
   for (const int read : task.reads) {
     Value& kept = body_.values[read];
-    if (kept.lasts || (kept.use != Use::kWorking && kept.use != Use::kExchanged)) continue;
+    if (kept.lasts || (kept.use != Use::kWorking && kept.use != Use::kCommunication)) continue;
     if (passes_[read] == Pass::kForward && pass == Pass::kBackward) kept.use = Use::kActivations;
     if (passes_[read] == Pass::kBackward && pass != Pass::kBackward && !is_transfer(task.activity))
       kept.use = Use::kGradients;

@@ -2,6 +2,7 @@
 
 #include "weft/base/text.h"
 #include "weft/plan/hlo/fields.h"
+#include "weft/plan/operation_work.h"
 
 namespace weft::plan::hlo {
 namespace {
@@ -10,28 +11,26 @@ struct TransferKind {
   std::string_view opcode;
   std::string_view between_slices;  // Its _xla_megascale_transfer_type.
   Activity activity;
-  const char* name;
 };
 
-// A broadcast brings each member as much as a gather does.
+// A broadcast brings each member as much as an all-gather does.
 constexpr std::array<TransferKind, 7> kTransferKinds = {
-    {{"all-reduce", "ALL_REDUCE", Activity::kAllReduce, "all-reduce"},
-     {"all-gather", "ALL_GATHER", Activity::kAllGather, "all-gather"},
-     {"reduce-scatter", "REDUCE_SCATTER", Activity::kReduceScatter, "reduce-scatter"},
-     {"all-to-all", "ALL_TO_ALL", Activity::kAllToAll, "all-to-all"},
-     {"ragged-all-to-all", "RAGGED_ALL_TO_ALL", Activity::kAllToAll, "all-to-all"},
-     {"collective-broadcast", "BROADCAST", Activity::kAllGather, "broadcast"},
-     {"collective-permute", "ONE_TO_ONE", Activity::kPermute, "permute"}}};
+    {{"all-reduce", "ALL_REDUCE", Activity::kAllReduce},
+     {"all-gather", "ALL_GATHER", Activity::kAllGather},
+     {"reduce-scatter", "REDUCE_SCATTER", Activity::kReduceScatter},
+     {"all-to-all", "ALL_TO_ALL", Activity::kAllToAll},
+     {"ragged-all-to-all", "RAGGED_ALL_TO_ALL", Activity::kAllToAll},
+     {"collective-broadcast", "BROADCAST", Activity::kAllGather},
+     {"collective-permute", "ONE_TO_ONE", Activity::kPermute}}};
 
-Task exchange_task(const TransferKind& kind, double bytes, const DeviceGroup& group) {
-  if (group.digits.empty()) return {.name = kind.name, .bytes = 2 * bytes};
-  return {.activity = kind.activity, .name = kind.name, .bytes = bytes, .group = group};
+Task task_of_kind(const TransferKind& kind, double bytes, const DeviceGroup& group) {
+  Task task = transfer_task(kind.activity, bytes, group);
+  if (kind.opcode == "collective-broadcast") task.name = "broadcast";
+  return group.digits.empty() ? Task{.name = task.name, .bytes = 2 * bytes} : task;
 }
 
 Task host_task(bool to_host, double bytes) {
-  return {.activity = to_host ? Activity::kToHost : Activity::kFromHost,
-          .name = to_host ? "copies to the host" : "copies from the host",
-          .bytes = bytes};
+  return transfer_task(to_host ? Activity::kToHost : Activity::kFromHost, bytes);
 }
 
 std::string_view megascale_type(const Instruction& instruction) {
@@ -44,12 +43,12 @@ Task collective_task(const Instruction& collective, GroupReader& groups) {
   double given = 0;
   for (const Operand& operand : collective.operands) given += operand.shape->bytes;
   const double result = collective.result().bytes;
-  // The larger side of a ragged exchange is only room.
+  // The larger side of a ragged all-to-all is only room.
   const double bytes = collective.opcode == "ragged-all-to-all"
                            ? std::min(collective.input(0).bytes, result)
                            : std::max(given, result);
-  return exchange_task(*std::ranges::find(kTransferKinds, collective.opcode, &TransferKind::opcode),
-                       bytes, groups.group_of(collective));
+  return task_of_kind(*std::ranges::find(kTransferKinds, collective.opcode, &TransferKind::opcode),
+                      bytes, groups.group_of(collective));
 }
 
 bool crosses_slices(const Instruction& instruction) { return !megascale_type(instruction).empty(); }
@@ -65,14 +64,14 @@ std::optional<Task> message_task(const Instruction& message, GroupReader& groups
   }
   if (!is_send) return std::nullopt;
   if (!crosses_slices(message))
-    return exchange_task(kTransferKinds.back(), bytes, groups.group_of(message));
+    return task_of_kind(kTransferKinds.back(), bytes, groups.group_of(message));
   const auto* kind =
       std::ranges::find(kTransferKinds, megascale_type(message), &TransferKind::between_slices);
   if (kind != kTransferKinds.end()) {
     const int64_t parts = kind->opcode == "all-gather" ? slices.size() : 1;
-    return exchange_task(*kind, bytes * static_cast<double>(parts), slices);
+    return task_of_kind(*kind, bytes * static_cast<double>(parts), slices);
   }
-  Task task = exchange_task(kTransferKinds.back(), bytes, slices);
+  Task task = task_of_kind(kTransferKinds.back(), bytes, slices);
   task.unpriced = fmt::format("the transfer {} between slices", excerpt(megascale_type(message)));
   return task;
 }

@@ -1,4 +1,4 @@
-#include "weft/plan/hlo/trip_count.h"
+#include "weft/plan/hlo/schedule.h"
 
 #include <cmath>
 

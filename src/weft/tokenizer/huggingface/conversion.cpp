@@ -1,4 +1,4 @@
-#include "weft/tokenizer/huggingface/conversion.h"
+#include "weft/tokenizer/huggingface/definition.h"
 
 #include <algorithm>
 #include <cctype>
@@ -7,7 +7,6 @@
 #include "weft/base/error.h"
 #include "weft/io/digest.h"
 #include "weft/tokenizer/codec.h"
-#include "weft/tokenizer/huggingface/stages.h"
 #include "weft/tokenizer/sentencepiece/model_facts.h"
 #include "weft/tokenizer/token_table.h"
 
@@ -58,7 +57,7 @@ Json own_model(const ModelFacts& facts, const std::vector<Piece>& pieces, bool h
     model.update(
         {{"unk_token", unknown->text}, {"fuse_unk", true}, {"ignore_merges", has_whole_pieces}});
   }
-  model["byte_fallback"] = facts.falls_back_to_bytes();
+  model["byte_fallback"] = facts.falls_back_to_bytes;
   return model;
 }
 
@@ -86,13 +85,13 @@ Json own_pipeline(const ModelFacts& facts, const std::vector<Piece>& pieces, boo
   if (!facts.character_map.empty())
     normalizers.push_back(
         {{"type", "Precompiled"}, {"precompiled_charsmap", to_base64(facts.character_map)}});
-  if (facts.removes_extra_spaces()) {
+  if (facts.removes_extra_spaces) {
     normalizers.push_back(replace_stage("Regex", R"(\A +| +\z)", ""));
     normalizers.push_back(replace_stage("Regex", " {2,}", " "));
   }
-  if (facts.marks_spaces()) normalizers.push_back(replace_stage("String", " ", "▁"));
+  if (facts.marks_spaces) normalizers.push_back(replace_stage("String", " ", "▁"));
   Json splitters = Json::array();
-  if (facts.adds_first_space()) {
+  if (facts.adds_first_space) {
     if (is_legacy) normalizers.push_back(replace_stage("Regex", R"(\A▁)", "▁▁"));
     splitters.push_back(metaspace_stage(is_legacy ? "always" : "first", false));
   }
@@ -102,7 +101,7 @@ Json own_pipeline(const ModelFacts& facts, const std::vector<Piece>& pieces, boo
       {"normalizer", sequence_stage("normalizers", normalizers)},
       {"pre_tokenizer", splitters.empty() ? Json() : sequence_stage("pretokenizers", splitters)},
       {"model", own_model(facts, pieces, !whole.empty())},
-      {"decoder", sentencepiece_decoder(facts.adds_first_space())}};
+      {"decoder", sentencepiece_decoder(facts.adds_first_space)}};
 }
 
 Json from_sentencepiece(std::string_view contents, const TokenizerClass& wanted, Json& settings,
@@ -125,7 +124,7 @@ Json from_sentencepiece(std::string_view contents, const TokenizerClass& wanted,
   settings.emplace("unk_token",
                    std::ranges::find(pieces, ModelFacts::kUnknown, &Piece::kind)->text);
   if (!facts.is_unigram()) rename_pieces(pieces, declared);
-  if (facts.adds_first_space()) {
+  if (facts.adds_first_space) {
     for (auto& item : declared) item.second["normalized"] = false;
   }
   return own_pipeline(facts, pieces, settings.value("legacy", Json(true)) == true);

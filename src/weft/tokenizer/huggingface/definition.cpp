@@ -5,7 +5,6 @@
 
 #include "weft/base/error.h"
 #include "weft/tokenizer/huggingface/classes.h"
-#include "weft/tokenizer/huggingface/conversion.h"
 #include "weft/tokenizer/huggingface/stages.h"
 
 namespace weft::huggingface {

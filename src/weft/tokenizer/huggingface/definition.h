@@ -1,7 +1,10 @@
 #pragma once
 
+#include <map>
+
 #include "weft/io/json.h"
 #include "weft/tokenizer/bundle.h"
+#include "weft/tokenizer/huggingface/classes.h"
 
 namespace weft::huggingface {
 
@@ -26,5 +29,13 @@ Json template_of(const Json& processor);
 
 // Of a token that is given as a string or as an object. Empty for null.
 std::string content_of(const Json& token);
+
+// Added tokens, by the ids that a folder's files state for them.
+using DeclaredTokens = std::map<int64_t, Json>;
+
+// The tokenizer.json that Transformers makes of a folder's tokenizer.model, which is
+// SentencePiece's or tiktoken's. That file also bears on the settings and on the declared tokens.
+Json convert_model_file(std::string_view contents, const TokenizerClass& wanted, Json& settings,
+                        DeclaredTokens& declared);
 
 }  // namespace weft::huggingface

@@ -16,11 +16,11 @@ Json normalizer_of(const ModelFacts& facts) {
   if (!facts.character_map.empty())
     steps.push_back(
         {{"type", "Precompiled"}, {"precompiled_charsmap", to_base64(facts.character_map)}});
-  if (facts.removes_extra_spaces()) {
+  if (facts.removes_extra_spaces) {
     steps.push_back(huggingface::replace_stage("Regex", " {2,}", " "));
     steps.push_back(huggingface::replace_stage("Regex", R"(\A | \z)", ""));
   }
-  if (facts.adds_first_space()) steps.push_back({{"type", "Prepend"}, {"prepend", "▁"}});
+  if (facts.adds_first_space) steps.push_back({{"type", "Prepend"}, {"prepend", "▁"}});
   steps.push_back(huggingface::replace_stage("String", " ", "▁"));
   return {{"type", "Sequence"}, {"normalizers", steps}};
 }
@@ -62,11 +62,11 @@ class SentencePiece final : public Codec {
 
   NamedFiles transformers_files() const override {
     const ModelFacts facts(processor_.serialized_model_proto());
-    if (!(facts.is_bpe() || facts.is_unigram()) || facts.has_spaces_as_suffix())
+    if (!(facts.is_bpe() || facts.is_unigram()) || facts.has_spaces_as_suffix)
       fail("only BPE and Unigram models with the space before a word have a tokenizer.json form");
     ExportedTokenizer exported = {
         .normalizer = normalizer_of(facts),
-        .decoder = huggingface::sentencepiece_decoder(facts.adds_first_space()),
+        .decoder = huggingface::sentencepiece_decoder(facts.adds_first_space),
         .tokens = spellings()};
     std::vector<ScoredToken> mergeable;
     Json scored = Json::array();
@@ -86,7 +86,7 @@ class SentencePiece final : public Codec {
     } else {
       exported.model = {{"type", "Unigram"}, {"unk_id", processor_.unk_id()}, {"vocab", scored}};
     }
-    exported.model["byte_fallback"] = facts.falls_back_to_bytes();
+    exported.model["byte_fallback"] = facts.falls_back_to_bytes;
     return exported.files(bos, eos);
   }
 

@@ -14,14 +14,14 @@ std::unique_ptr<FastBpe> FastBpe::for_model(const ModelFacts& facts) {
     return piece.kind == ModelFacts::kUnused || !is_utf8(piece.text) ||
            (is_reserved && piece.text.size() <= character_bytes(piece.text[0]));
   };
-  const bool suits = facts.is_bpe() && facts.falls_back_to_bytes() && facts.character_map.empty() &&
-                     facts.marks_spaces() && !facts.removes_extra_spaces() &&
-                     !facts.has_spaces_as_suffix() && std::ranges::none_of(facts.pieces, is_odd);
+  const bool suits = facts.is_bpe() && facts.falls_back_to_bytes && facts.character_map.empty() &&
+                     facts.marks_spaces && !facts.removes_extra_spaces &&
+                     !facts.has_spaces_as_suffix && std::ranges::none_of(facts.pieces, is_odd);
   return suits ? std::make_unique<FastBpe>(facts) : nullptr;
 }
 
 FastBpe::FastBpe(const ModelFacts& facts)
-    : adds_first_space_(facts.adds_first_space()),
+    : adds_first_space_(facts.adds_first_space),
       byte_ids_(256),
       reaches_itself_(facts.pieces.size()) {
   std::vector<float> scores;

@@ -6,41 +6,58 @@
 #include "weft/base/error.h"
 
 namespace weft {
+namespace {
 
-ModelFacts::ModelFacts(const std::string& proto) {
-  try {
-    read(proto);
-  } catch (const protozero::exception& error) {
-    fail("its SentencePiece model is damaged: {}", error.what());
+// Takes the field at hand into `value`, if it has that number and the wire type of such a value.
+template <typename T>
+bool take_field(protozero::pbf_reader& message, uint32_t number, T& value) {
+  using enum protozero::pbf_wire_type;
+  if (message.tag() != number) return false;
+  if constexpr (std::is_same_v<T, std::string>) {
+    if (message.wire_type() != length_delimited) return false;
+    value = message.get_string();
+  } else if constexpr (std::is_same_v<T, float>) {
+    if (message.wire_type() != fixed32) return false;
+    value = message.get_float();
+  } else {
+    if (message.wire_type() != varint) return false;
+    value = static_cast<T>(message.get_int64());
+  }
+  return true;
+}
+
+// Reads a message's fields with those numbers into `values`, and skips the others.
+template <uint32_t... kNumbers, typename... Values>
+void read_fields(protozero::pbf_reader message, Values&... values) {
+  while (message.next()) {
+    if (!(take_field(message, kNumbers, values) || ...)) message.skip();
   }
 }
 
-void ModelFacts::read(const std::string& proto) {
-  using protozero::pbf_wire_type;
-  for (protozero::pbf_reader model(proto); model.next();) {
-    const uint32_t section = model.tag();
-    if (section > 3 || model.wire_type() != pbf_wire_type::length_delimited) {
-      model.skip();
-      continue;
-    }
-    if (section == 1) pieces.emplace_back();
-    for (protozero::pbf_reader fields = model.get_message(); fields.next();) {
-      const uint32_t field = fields.tag() < 100 ? 100 * section + fields.tag() : 0;
-      const pbf_wire_type type = fields.wire_type();
-      if (type == pbf_wire_type::length_delimited && (field == 101 || field == 302)) {
-        (field == 101 ? pieces.back().text : character_map) = fields.get_string();
-      } else if (type == pbf_wire_type::fixed32 && field == 102) {
-        pieces.back().score = fields.get_float();
-        if (std::isnan(pieces.back().score))
+}  // namespace
+
+ModelFacts::ModelFacts(const std::string& proto) {
+  enum Section { kPiece = 1, kTrainerSpec, kNormalizerSpec };
+  try {
+    for (protozero::pbf_reader model(proto); model.next();) {
+      if (model.tag() > kNormalizerSpec ||
+          model.wire_type() != protozero::pbf_wire_type::length_delimited) {
+        model.skip();
+      } else if (model.tag() == kPiece) {
+        Piece& piece = pieces.emplace_back();
+        read_fields<1, 2, 3>(model.get_message(), piece.text, piece.score, piece.kind);
+        if (std::isnan(piece.score))
           fail("the score of piece {} is not a number", pieces.size() - 1);
-      } else if (type != pbf_wire_type::varint) {
-        fields.skip();
-      } else if (field == 103) {
-        pieces.back().kind = fields.get_int32();
+      } else if (model.tag() == kTrainerSpec) {
+        read_fields<3, 24, 35>(model.get_message(), algorithm, has_spaces_as_suffix,
+                               falls_back_to_bytes);
       } else {
-        numbers_[field] = fields.get_int64();
+        read_fields<2, 3, 4, 5>(model.get_message(), character_map, adds_first_space,
+                                removes_extra_spaces, marks_spaces);
       }
     }
+  } catch (const protozero::exception& error) {
+    fail("its SentencePiece model is damaged: {}", error.what());
   }
 }
 

@@ -43,11 +43,11 @@ bool is_countable(const AttentionTypes& types, const AttentionMethod& method) {
          elements * room <= method.max_elements + 1;
 }
 
-// A score's slope has the term dO . O - g, where g is the logsumexp's cotangent. cuDNN knows only
-// dO . O, so O is moved along dO until that is the whole term.
-Tensor context_for_pull(const Tensor& context, const Tensor& cotangent, const Tensor& pull) {
+// A score's gradient has the term dO . O - g, where g is the logsumexp's cotangent. cuDNN knows
+// only dO . O, so O is moved along dO until that is the whole term.
+Tensor shifted_context(const Tensor& context, const Tensor& cotangent, const Tensor& d_logsumexp) {
   const Tensor squares = sum(widened(cotangent) * cotangent, {context.shape()[3].axis});
-  const Tensor step = select(less(0x1p-120, squares), pull / squares, 0);
+  const Tensor step = select(less(0x1p-120, squares), d_logsumexp / squares, 0);
   return broadcast_to(convert(context - cotangent * step, context.dtype()), context.shape());
 }
 
@@ -142,7 +142,7 @@ Tensors cudnn_attention(const Tensors& operands, const AttentionPattern& pattern
   AttentionOperands in = {x[0], x[1], x[2], {x[3], x[4]}, {x[5], x[6]}};
   const CudnnForm form = cudnn_form(types_of(in, pattern, split), method);
   if (is_attention_gradient(x)) {
-    in.context = pulls_log_totals(x) ? context_for_pull(x[7], x[9], x[10]) : x[7];
+    in.context = pulls_log_totals(x) ? shifted_context(x[7], x[9], x[10]) : x[7];
     // cuDNN subtracts it from masked scores too.
     in.logsumexp = select(less(x[8], kSeesNothing / 2), 0, x[8]);
     in.cotangent = x[9];

@@ -65,9 +65,10 @@ std::shared_ptr<const Function> cap_function(float cap, bool is_gradient) {
   const Tensor score = input("", {DType::kFloat32, {}});
   if (!is_gradient)
     return std::make_shared<const Function>(Function{{score}, {soft_capped(score, cap)}});
-  const Tensor pull = input("", score.type());
+  const Tensor cotangent = input("", score.type());
   const Tensor unit = tanh(score * (1.0 / cap));
-  return std::make_shared<const Function>(Function{{pull, score}, {pull - pull * unit * unit}});
+  return std::make_shared<const Function>(
+      Function{{cotangent, score}, {cotangent - cotangent * unit * unit}});
 }
 
 // The gradient sums the queries' in float32, and keeps the keys' and values' for every query head.

@@ -18,7 +18,7 @@ constexpr Axis kKeyBlocks{"key_blocks"};
 constexpr Axis kWithin{"within_block"};
 constexpr Axis kRow{"row"};
 
-// Below kSeesNothing, so that its weight is 0 beside any peak.
+// Below kSeesNothing, so that its weight is 0 beside any maximum.
 constexpr double kMasked = 2.0 * kSeesNothing;
 
 // A kernel's blocks. The forward kernel's inputs end before kLogTotal. With a local pattern, either
@@ -32,17 +32,9 @@ enum Block {
   kKeySegments,
   kKeyPositions,
   kLogTotal,
-  kMeanPull,
+  kDelta,  // dO . O, for each query.
   kCotangent
 };
-
-// Equal blocks of whole lanes. Wide features leave room in the vector memory for fewer tokens.
-int64_t block_size(const TensorType& type, int64_t wanted) {
-  const int64_t length = type.shape[1].size;
-  const int64_t widths = ceil_div(type.shape[3].size, kLanes) * size_of(type.dtype) / 2;
-  const int64_t most = std::max(kLanes, wanted / widths / kLanes * kLanes);
-  return round_up(ceil_div(length, ceil_div(length, most)), kLanes);
-}
 
 // What a grid point works on.
 struct Point {
@@ -79,21 +71,22 @@ Scores scores_of(Mosaic& m, const Values& inputs, const AttentionPattern& patter
   return {m.select(is_seen, scores, kMasked), unit};
 }
 
-struct Slopes {
-  Value shares;
+struct ScoreGrads {
+  Value probs;
   Value scores;
 };
 
-Slopes slopes(Mosaic& m, const Values& blocks, const AttentionPattern& pattern, bool is_masked) {
+ScoreGrads score_grads(Mosaic& m, const Values& blocks, const AttentionPattern& pattern,
+                       bool is_masked) {
   const auto [masked, unit] = scores_of(m, blocks, pattern, is_masked);
-  const Value shares = m.math("exp", m.arith("subf", masked, m.load(blocks[kLogTotal])));
+  const Value probs = m.math("exp", m.arith("subf", masked, m.load(blocks[kLogTotal])));
   const Value value = m.load(blocks[kValue]);
-  const Value pulls = m.product(value, 1, m.load(blocks[kCotangent]), 1);
-  Value scores = m.arith("mulf", shares, m.arith("subf", pulls, m.load(blocks[kMeanPull])));
+  const Value d_probs = m.product(value, 1, m.load(blocks[kCotangent]), 1);
+  Value scores = m.arith("mulf", probs, m.arith("subf", d_probs, m.load(blocks[kDelta])));
   if (pattern.soft_cap > 0)
     scores = m.arith("mulf", scores,
                      m.arith("subf", m.splat(1, unit.type), m.arith("mulf", unit, unit)));
-  return {m.narrowed(shares, value.type.element), m.narrowed(scores, value.type.element)};
+  return {m.narrowed(probs, value.type.element), m.narrowed(scores, value.type.element)};
 }
 
 void fill(Mosaic& m, const Value& scratch, double value) {
@@ -112,8 +105,8 @@ class FlashAttention {
         pattern_(pattern),
         query_(operands[0].shape()),
         key_(operands[1].shape()),
-        query_block_(block_size(operands[0].type(), method.query_block)),
-        key_block_(block_size(operands[1].type(), method.key_block)),
+        query_block_(mosaic_block_size(operands[0].type(), method.query_block)),
+        key_block_(mosaic_block_size(operands[1].type(), method.key_block)),
         query_blocks_(ceil_div(query_[1].size, query_block_)),
         key_blocks_(ceil_div(key_[1].size, key_block_)),
         features_(round_up(query_[3].size, kLanes)),
@@ -136,9 +129,9 @@ class FlashAttention {
         matrices(in_[0]), matrices(in_[1]), matrices(in_[2]), rows(select(segments, segments, -1)),
         rows(in_[4]),     rows(in_[5]),     rows(in_[6])};
     if (is_attention_gradient(in_)) {
-      Tensor mean_pull = sum(widened(in_[7]) * in_[9], {query_[3].axis});
-      if (pulls_log_totals(in_)) mean_pull = mean_pull - in_[10];
-      arrays_.insert(arrays_.end(), {rows(in_[8]), rows(mean_pull), matrices(in_[9])});
+      Tensor delta = sum(widened(in_[7]) * in_[9], {query_[3].axis});
+      if (pulls_log_totals(in_)) delta = delta - in_[10];
+      arrays_.insert(arrays_.end(), {rows(in_[8]), rows(delta), matrices(in_[9])});
     }
     if (pattern.is_local()) arrays_.push_back(rows(earliest_visible(pattern, in_[4])));
   }
@@ -153,33 +146,33 @@ class FlashAttention {
     kernel.body = [&](Mosaic& m, const Values& at, const Values& blocks) {
       const auto own = blocks.begin() + std::ssize(arrays_);
       const Value& context = own[2];
-      const Value& peak = own[3];
+      const Value& row_max = own[3];
       const Value& total = own[4];
       m.when(m.equal(at[3], m.integer(0)), [&] {
         fill(m, context, 0);
-        fill(m, peak, kSeesNothing);
+        fill(m, row_max, kSeesNothing);
         fill(m, total, 0);
       });
       when_needed(m, at, false, [&](bool is_masked) {
         const Value scores = scores_of(m, inputs(blocks), pattern_, is_masked).masked;
-        const Value old_peak = m.load(peak);
-        const Value new_peak = m.arith("maximumf", old_peak, m.reduce_rows("maximumf", scores));
-        const Value weights = m.math("exp", m.arith("subf", scores, new_peak));
-        const Value decay = m.math("exp", m.arith("subf", old_peak, new_peak));
+        const Value old_max = m.load(row_max);
+        const Value new_max = m.arith("maximumf", old_max, m.reduce_rows("maximumf", scores));
+        const Value weights = m.math("exp", m.arith("subf", scores, new_max));
+        const Value decay = m.math("exp", m.arith("subf", old_max, new_max));
         const auto update = [&](const Value& sum, const Value& term) {
           m.store(sum, m.arith("addf", m.arith("mulf", m.load(sum), decay), term));
         };
         const Value value = m.load(blocks[kValue]);
-        m.store(peak, new_peak);
+        m.store(row_max, new_max);
         update(total, m.reduce_rows("add", weights));
         update(context, m.product(value, 0, m.narrowed(weights, value.type.element), 0));
       });
       m.when(m.equal(at[3], m.integer(key_blocks_ - 1)), [&] {
-        // A peak's own weight is 1, so this changes only the total of a query that sees nothing.
+        // A maximum's own weight is 1, so this changes only the total of a query that sees nothing.
         const Value sum = m.load(total);
         const Value divisor = m.arith("maximumf", sum, m.splat(0.5, sum.type));
         m.store(own[0], m.transposed(m.arith("divf", m.load(context), divisor)));
-        m.store(own[1], m.arith("addf", m.load(peak), m.math("log", divisor)));
+        m.store(own[1], m.arith("addf", m.load(row_max), m.math("log", divisor)));
       });
     };
     const Tensors results = run(kernel, false);
@@ -195,8 +188,8 @@ class FlashAttention {
       const Value& sum = blocks.back();
       m.when(m.equal(at[3], m.integer(0)), [&] { fill(m, sum, 0); });
       when_needed(m, at, false, [&](bool is_masked) {
-        const Value slope = slopes(m, inputs(blocks), pattern_, is_masked).scores;
-        add_to(m, sum, m.product(m.load(blocks[kKey]), 0, slope, 0));
+        const Value d_scores = score_grads(m, inputs(blocks), pattern_, is_masked).scores;
+        add_to(m, sum, m.product(m.load(blocks[kKey]), 0, d_scores, 0));
       });
       m.when(m.equal(at[3], m.integer(key_blocks_ - 1)),
              [&] { m.store(blocks[arrays_.size()], m.transposed(m.load(sum))); });
@@ -215,9 +208,9 @@ class FlashAttention {
         for (const int i : {2, 3}) fill(m, own[i], 0);
       });
       when_needed(m, at, true, [&](bool is_masked) {
-        const Slopes found = slopes(m, inputs(blocks), pattern_, is_masked);
+        const ScoreGrads found = score_grads(m, inputs(blocks), pattern_, is_masked);
         add_to(m, own[2], m.product(found.scores, 1, m.load(blocks[kQuery]), 0));
-        add_to(m, own[3], m.product(found.shares, 1, m.load(blocks[kCotangent]), 0));
+        add_to(m, own[3], m.product(found.probs, 1, m.load(blocks[kCotangent]), 0));
       });
       m.when(m.equal(step, m.integer(group_ * query_blocks_ - 1)), [&] {
         for (const int i : {0, 1}) m.store(own[i], m.load(own[2 + i]));
@@ -350,16 +343,20 @@ class FlashAttention {
 
 }  // namespace
 
+// Equal blocks of whole lanes. Wide features leave room in the vector memory for fewer tokens.
 int64_t mosaic_block_size(const TensorType& type, int64_t wanted) {
-  return block_size(type, wanted);
+  const int64_t length = type.shape[1].size;
+  const int64_t widths = ceil_div(type.shape[3].size, kLanes) * size_of(type.dtype) / 2;
+  const int64_t most = std::max(kLanes, wanted / widths / kLanes * kLanes);
+  return round_up(ceil_div(length, ceil_div(length, most)), kLanes);
 }
 
 bool suits_mosaic(const AttentionTypes& types, const AttentionMethod& method) {
   constexpr int64_t kMaxTable = int64_t{1} << 17;  // Half of the scalar memory.
   const Shape& query = types.query.shape;
-  const int64_t table = query[0].size *
-                        ceil_div(query[1].size, block_size(types.query, method.query_block)) *
-                        ceil_div(types.key.shape[1].size, block_size(types.key, method.key_block));
+  const int64_t table =
+      query[0].size * ceil_div(query[1].size, mosaic_block_size(types.query, method.query_block)) *
+      ceil_div(types.key.shape[1].size, mosaic_block_size(types.key, method.key_block));
   return query[1].size >= kLanes && query[3].size <= 8 * kLanes && table <= kMaxTable;
 }
 

@@ -1,12 +1,12 @@
 #include "weft/backend/xla/mosaic/builder.h"
 
 #include <fmt/format.h>
-#include <openssl/evp.h>
 
 #include <bit>
 #include <limits>
 
 #include "weft/backend/xla/hlo/builder.h"
+#include "weft/io/digest.h"
 
 namespace weft::xla {
 namespace {
@@ -29,14 +29,6 @@ void define(Mosaic& mosaic, const std::string& name, const Types& arguments, con
               fmt::format("sym_name = \"{}\", function_type = ({}) -> ({}){}", name,
                           type_list(arguments), type_list(results), attributes),
               {mosaic.region(arguments, "func.return", body)});
-}
-
-std::string base64(const std::string& text) {
-  std::string encoded((text.size() + 2) / 3 * 4, '=');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(encoded.data()),
-                  reinterpret_cast<const unsigned char*>(text.data()),
-                  static_cast<int>(text.size()));
-  return encoded;
 }
 
 }  // namespace
@@ -189,7 +181,7 @@ op::Kernel MosaicKernel::call() const {
       fmt::format(
           R"({{"custom_call_config": {{"body": "{}", "serialization_format": 1, "needs_layout_passes": true, )"
           R"("cost_estimate": {{"flops": {}, "bytes_accessed": {}}}}}}})",
-          base64(module), flops, bytes)};
+          to_base64(module), flops, bytes)};
   for (const Window& window : outputs) kernel.results.push_back(window.array);
   return kernel;
 }

@@ -6,10 +6,10 @@
 namespace weft::plan::hlo {
 
 // Puts one body's collectives and messages on its stream, and pairs each done with its start.
-class Exchanges {
+class Collectives {
  public:
   // `slices` has a device from each slice.
-  Exchanges(Stream& stream, GroupReader& groups, const DeviceGroup& slices)
+  Collectives(Stream& stream, GroupReader& groups, const DeviceGroup& slices)
       : stream_(stream), groups_(groups), slices_(slices) {}
 
   // The done of whatever gave `tuple` will wait for `awaited`.

@@ -6,7 +6,7 @@
 #include <vector>
 
 // Each takes at least one value.
-namespace weft::bench {
+namespace weft::plan {
 
 inline double mean(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
@@ -15,6 +15,12 @@ inline double mean(const std::vector<double>& values) {
 inline double median(std::vector<double> values) {
   std::ranges::sort(values);
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+// Of an even count, the larger of the middle two.
+inline double upper_median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
 }
 
 // The standard deviation over the median, judged by the median distance so that an outlier has no
@@ -26,4 +32,4 @@ inline double relative_spread(std::vector<double> values) {
   return kNormalFactor * median(values) / middle;
 }
 
-}  // namespace weft::bench
+}  // namespace weft::plan

@@ -1,12 +1,12 @@
-#include "weft/plan/hlo/exchanges.h"
+#include "weft/plan/hlo/collectives.h"
 
 namespace weft::plan::hlo {
 
-void Exchanges::begin(const Buffers& tuple, Buffers awaited) {
+void Collectives::begin(const Buffers& tuple, Buffers awaited) {
   if (!tuple.empty()) under_way_[tuple[0]] = std::move(awaited);
 }
 
-void Exchanges::finish(const Instruction& done, const Buffers& tuple) {
+void Collectives::finish(const Instruction& done, const Buffers& tuple) {
   if (const auto started = under_way_.extract(tuple.empty() ? -1 : tuple[0]))
     stream_.wait_for(started.mapped());
   // Every device runs the same program, so what one receives comes when its own send ends.
@@ -14,8 +14,8 @@ void Exchanges::finish(const Instruction& done, const Buffers& tuple) {
   if (source.opcode == "recv") stream_.wait_for(sent_[rendezvous_of(source)]);
 }
 
-void Exchanges::add_message(const Instruction& message, const Buffers& operands,
-                            const Buffers& tuple) {
+void Collectives::add_message(const Instruction& message, const Buffers& operands,
+                              const Buffers& tuple) {
   std::optional<Task> task = message_task(message, groups_, slices_);
   if (!task) return;
   task->reads = operands;
@@ -25,7 +25,7 @@ void Exchanges::add_message(const Instruction& message, const Buffers& operands,
   begin(tuple, std::move(awaited));
 }
 
-void Exchanges::add_collectives(const Instruction& instruction, const Kernel& kernel, Task own) {
+void Collectives::add_collectives(const Instruction& instruction, const Kernel& kernel, Task own) {
   constexpr double kOffsetOperations = 1024;  // No more goes into working out a slice's place.
   const Pass pass = pass_of(instruction);
   const Buffers reads = own.reads;
@@ -61,7 +61,7 @@ void Exchanges::add_collectives(const Instruction& instruction, const Kernel& ke
   }
 }
 
-Buffers Exchanges::run_aside(Task task, Pass pass) {
+Buffers Collectives::run_aside(Task task, Pass pass) {
   const Stream::Position before = stream_.position();
   stream_.run(std::move(task), pass);
   return stream_.fork_at(before);

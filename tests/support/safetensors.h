@@ -1,0 +1,23 @@
+#pragma once
+
+#include "weft/base/error.h"
+#include "weft/base/function_ref.h"
+#include "weft/io/safetensors.h"
+
+namespace weft {
+
+// Writes and syncs a file, asking for one tensor's bytes at a time, by its index in `tensors`.
+inline void write_safetensors(const std::string& path, const std::vector<StoredTensor>& tensors,
+                              FunctionRef<std::span<const std::byte>(size_t)> bytes_of) {
+  const File file = start_safetensors(path, tensors);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const std::span<const std::byte> bytes = bytes_of(i);
+    if (std::ssize(bytes) != tensors[i].bytes()) {
+      fail("cannot write {} to {}: its bytes do not match its shape", tensors[i].name, path);
+    }
+    file.write(bytes);
+  }
+  file.sync();
+}
+
+}  // namespace weft
