@@ -2,17 +2,24 @@
 
 namespace weft {
 
-// While it lives, SIGTERM, Ctrl-C, a hang-up, SIGUSR1, SIGUSR2 and SIGXCPU only ask the job to
-// stop. A second Ctrl-C ends the process at once.
+// Asks the work that heeds such requests to stop. `signal` is the positive number that the work
+// reports, and `sender` the process that asked, if known. A signal handler may call it.
+void request_stop(int signal, int sender = 0);
+
+// A host program may have this called as work starts and ceases to heed them, to handle signals
+// only meanwhile. It is set before any such work.
+void observe_heeding(void (*observer)(bool is_heeded));
+
+// While one lives, a request to stop is heeded. Those from before are forgotten.
 class StopSignal {
  public:
   StopSignal();
   StopSignal(const StopSignal&) = delete;
   ~StopSignal();
 
-  // The signal's number, or 0.
+  // The first request's number, or 0.
   static int received();
-  // The process that sent it, or 0.
+  // The last process known to have sent one, or 0.
   static int sender();
 };
 

@@ -10,6 +10,7 @@
 #include "weft/cli/commands.h"
 #include "weft/cli/completions.h"
 #include "weft/cli/secret_arguments.h"
+#include "weft/cli/signals.h"
 #include "weft/cli/version.h"
 #include "weft/cluster/launcher.h"
 #include "weft/io/remote/object_store.h"
@@ -421,6 +422,7 @@ int status_of(FunctionRef<int()> work) {
 int run_command_line(int argc, char** argv) {
   reserve_standard_streams();
   std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit then fails the write, with a message.
+  handle_stop_signals();
   const int status = status_of([&] {
     const Strings arguments = take_arguments(argc, argv);
     return CommandLine().run(arguments);

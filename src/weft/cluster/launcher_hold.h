@@ -11,7 +11,8 @@ namespace weft {
 
 // Open MPI's launcher kills its ranks a second after it sends them SIGTERM, which is too soon to
 // finish a step and save. While this lives, a launcher that sends that signal is suspended. It goes
-// on when this object or this process ends. It needs a StopSignal.
+// on when this object or this process ends. It needs a StopSignal, and a host program that names
+// the sender of a signal and also handles SIGUSR2.
 class LauncherHold {
  public:
   LauncherHold();

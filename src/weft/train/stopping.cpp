@@ -1,7 +1,5 @@
 #include "weft/train/stopping.h"
 
-#include <csignal>
-
 #include "weft/base/output.h"
 
 namespace weft {
@@ -10,12 +8,6 @@ namespace {
 constexpr int kFailure = 1000;
 
 }  // namespace
-
-Stopping::Stopping(Processes& processes) : processes_(processes) {
-  // A pipe that has closed, or a file at its size limit, then fails the write and not the process.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-}
 
 bool Stopping::is_agreed() {
   // Ctrl-C also ends a `tee`, and a hang-up the terminal, so a signal explains lost output.

@@ -14,7 +14,7 @@ namespace weft {
 // the same step, so that they can save first.
 class Stopping {
  public:
-  explicit Stopping(Processes& processes);
+  explicit Stopping(Processes& processes) : processes_(processes) {}
 
   // Runs `work`, and holds back an Error of this rank's until finish().
   template <typename Work>

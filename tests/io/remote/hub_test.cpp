@@ -290,7 +290,7 @@ TEST_F(HubFiles, AStopSignalEndsTheWaitOfAReadButNotOfASave) {
     const StopSignal signal;
     Backoff::pretend_to_sleep = [](double seconds) {
       slept_ = slept_ + seconds;
-      if (slept_ > 10 && StopSignal::received() == 0) std::raise(SIGTERM);
+      if (slept_ > 10 && StopSignal::received() == 0) request_stop(SIGTERM);
     };
     refuse_for(200, {429, {{"Retry-After", "200"}}});
     EXPECT_THAT(error_of([&] { file.read_at(0, 2); }), HasSubstr("429"));
