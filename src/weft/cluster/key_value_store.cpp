@@ -30,7 +30,7 @@ void abandon(std::map<int, Entry> arriving, std::list<Entry> leaving) {
 }  // namespace
 
 KeyValueStore::KeyValueStore(Processes& processes)
-    : processes_(processes), thread_([this] { exchange(); }) {}
+    : processes_(processes), thread_([this] { serve(); }) {}
 
 KeyValueStore::~KeyValueStore() {
   {
@@ -56,10 +56,20 @@ void KeyValueStore::put(const std::string& key, const std::string& value) {
 
 std::optional<std::string> KeyValueStore::get(const std::string& key, double seconds) {
   std::unique_lock lock(mutex_);
-  if (!changed_.wait_for(lock, std::chrono::duration<double>(seconds),
-                         [&] { return table_.contains(key); }))
-    return std::nullopt;
-  return table_.at(key);
+  changed_.wait_for(lock, std::chrono::duration<double>(seconds),
+                    [&] { return is_lost_ || table_.contains(key); });
+  return table_.contains(key) ? std::optional(table_.at(key)) : std::nullopt;
+}
+
+// A plugin calls get(), so no exception may pass through that. Its own failure then follows.
+void KeyValueStore::serve() {
+  try {
+    exchange();
+  } catch (const PeerLost&) {
+    const std::lock_guard lock(mutex_);
+    is_lost_ = true;
+    changed_.notify_all();
+  }
 }
 
 void KeyValueStore::exchange() {

@@ -21,10 +21,11 @@ class KeyValueStore {
   ~KeyValueStore();
 
   void put(const std::string& key, const std::string& value);
-  // Waits that long for some process to put it.
+  // Waits that long for some process to put it, or until a rank is lost.
   std::optional<std::string> get(const std::string& key, double seconds);
 
  private:
+  void serve();
   void exchange();
   void note(const std::string& key, std::string value);
 
@@ -33,6 +34,7 @@ class KeyValueStore {
   std::condition_variable changed_;
   std::map<std::string, std::string> table_;
   std::deque<std::pair<std::string, std::string>> unsent_;
+  bool is_lost_ = false;
   std::atomic<bool> is_abandoned_ = false;
   std::thread thread_;
 };

@@ -38,6 +38,9 @@ class Network {
 
   // Ends this process's part in a job that went well.
   virtual void leave() = 0;
+  // Ends it in one that failed, without waiting for the others. The messages in flight are dropped,
+  // so that their memory may be freed. Their tickets fail, and so do all later ones.
+  virtual void close() = 0;
 };
 
 // What a module exports as `weft_mpi`. Null if it cannot start.

@@ -1,7 +1,6 @@
 #include "weft/cluster/processes.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <thread>
 
@@ -70,6 +69,7 @@ Processes::Tickets Processes::start(std::span<const Transfer> sends,
 }
 
 bool Processes::poll(Tickets& tickets, double waited_seconds) {
+  if (is_lost_) abandon("");
   for (; !tickets.empty(); tickets.pop_back()) {
     const Network::Progress progress = network_->test(tickets.back());
     if (progress == Network::Progress::kDone) continue;
@@ -152,8 +152,17 @@ void Processes::leave() {
 }
 
 void Processes::abandon(const std::string& reason) {
-  // The first thread to get here exits for all.
-  while (is_abandoning_.test_and_set()) std::this_thread::sleep_for(milliseconds(100));
+  // The first thread to get here acts for all, and none unwinds until the network is closed.
+  const std::lock_guard lock(roll_call_);
+  if (!is_lost_.exchange(true)) {
+    loss_ = call_roll(reason);
+    network_->close();
+    if (on_loss_) on_loss_();
+  }
+  throw PeerLost(loss_);
+}
+
+std::string Processes::call_roll(const std::string& reason) {
   network_->notify_all(reason);
   std::map<int, std::string> answers = {{rank(), reason}};
   for (const Stopwatch waited;
@@ -162,14 +171,15 @@ void Processes::abandon(const std::string& reason) {
       answers[notice->rank] = std::move(notice->text);
     std::this_thread::sleep_for(milliseconds(1));
   }
+  std::string failure = describe_failure(answers, size(), timeout_seconds_);
   if (answers.begin()->first == rank()) {
     set_status_line("");
-    log_line(LogLevel::kError, describe_failure(answers, size(), timeout_seconds_));
+    log_line(LogLevel::kError, failure);
   }
   // The launcher kills every rank when one exits, so give the notices and the message time.
   for (const Stopwatch waited; waited.seconds() < 0.5; std::this_thread::sleep_for(milliseconds(1)))
     network_->has_notice();
-  std::_Exit(1);
+  return failure;
 }
 
 }  // namespace weft

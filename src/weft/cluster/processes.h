@@ -1,9 +1,11 @@
 #pragma once
 
 #include <atomic>
-#include <exception>
+#include <functional>
 #include <memory>
+#include <mutex>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -16,6 +18,14 @@ namespace weft {
 // Each is used by one thread at a time, in the same order on every rank.
 enum class Channel { kMain, kData, kCheckpoint, kLocalCheckpoint, kKeyValues, kFirstForDevices };
 
+// A rank has failed, died or stalled, and one rank has logged this message. These processes can do
+// nothing more together. It is no Error, since what handles those may go on to call the other
+// ranks.
+class PeerLost : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 // The processes of a job. With one, everything here is immediate.
 class Processes {
  public:
@@ -26,7 +36,10 @@ class Processes {
   };
   using Tickets = std::vector<Network::Ticket>;
 
-  explicit Processes(std::unique_ptr<Network> network = nullptr) : network_(std::move(network)) {}
+  // `on_loss` is called once, on any thread, before the first PeerLost. A thread that is stuck in a
+  // plugin's collective never gets that exception.
+  explicit Processes(std::unique_ptr<Network> network = nullptr, std::function<void()> on_loss = {})
+      : network_(std::move(network)), on_loss_(std::move(on_loss)) {}
   static Processes& alone();
 
   int rank() const { return network_ ? network_->rank() : 0; }
@@ -35,7 +48,8 @@ class Processes {
 
   Tickets start(std::span<const Transfer> sends, std::span<const Transfer> receives);
   // Polls eagerly only while `is_urgent`, which leaves the core to a thread that is computing.
-  // Ends the job if a rank has failed, or stays silent past the timeout.
+  // Throws PeerLost if a rank has failed, or stays silent past the timeout. So does every call
+  // below, from then on, and no transfer touches its memory again.
   void wait(Tickets tickets, const std::atomic<bool>& is_urgent);
 
   // One look, for a caller that has waited so long: drops the tickets that are done, and returns
@@ -50,8 +64,8 @@ class Processes {
   // Throws on every rank, unless all give the same text.
   void require_same(const std::string& what, const std::string& own);
 
-  // Runs `work`. With other ranks, a failure ends the job at once, since unwinding could wait for
-  // them.
+  // Runs `work`. With other ranks, a failure is told to them at once, since unwinding could wait
+  // for them, and becomes PeerLost on all.
   template <typename Work>
   auto guard(const Work& work) {
     try {
@@ -67,12 +81,16 @@ class Processes {
 
  private:
   // A roll call: each rank says what went wrong for it, if anything. One prints the causes, or else
-  // the ranks that did not answer, and all exit.
+  // the ranks that did not answer, and all throw PeerLost.
   [[noreturn]] void abandon(const std::string& reason);
+  std::string call_roll(const std::string& reason);
 
   std::unique_ptr<Network> network_;
+  std::function<void()> on_loss_;
   std::atomic<double> timeout_seconds_ = 300;
-  std::atomic_flag is_abandoning_;
+  std::atomic<bool> is_lost_ = false;
+  std::mutex roll_call_;
+  std::string loss_;
 };
 
 }  // namespace weft

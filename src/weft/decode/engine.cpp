@@ -85,7 +85,11 @@ void Engine::serve() {
     for (std::unique_ptr<Completion>& one : std::exchange(arrived_, {}))
       scheduler_.add(std::move(one));
     lock.unlock();
-    if (scheduler_.is_idle()) runner_.keep_alive();
+    try {
+      if (scheduler_.is_idle()) runner_.keep_alive();
+    } catch (const PeerLost&) {
+      // Every later step fails too, and tells its requests.
+    }
     const Scheduler::Completions ended = scheduler_.step();
     lock.lock();
     counts_ = scheduler_.counts();

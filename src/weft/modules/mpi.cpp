@@ -1,7 +1,9 @@
 #include <mpi.h>
 
+#include <chrono>
 #include <cstring>
 #include <mutex>
+#include <unordered_set>
 
 #include "weft/cluster/network.h"
 
@@ -22,6 +24,7 @@ class MpiNetwork final : public Network {
 
   Ticket send(int rank, int tag, std::span<const std::byte> bytes) override {
     const std::lock_guard lock(mutex_);
+    if (is_closed_) return kRefused;
     MPI_Request request = MPI_REQUEST_NULL;
     const int status = MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, rank, tag,
                                  MPI_COMM_WORLD, &request);
@@ -30,20 +33,16 @@ class MpiNetwork final : public Network {
 
   Ticket receive(int rank, int tag, std::span<std::byte> bytes) override {
     const std::lock_guard lock(mutex_);
+    if (is_closed_) return kRefused;
     MPI_Request request = MPI_REQUEST_NULL;
     const int status = MPI_Irecv(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, rank, tag,
                                  MPI_COMM_WORLD, &request);
-    return ticket_of(status, request);
+    return *receives_.insert(ticket_of(status, request)).first;
   }
 
   Progress test(Ticket ticket) override {
     const std::lock_guard lock(mutex_);
-    MPI_Request request = MPI_REQUEST_NULL;
-    std::memcpy(&request, &ticket, sizeof(MPI_Request));
-    int is_done = 0;
-    if (ticket == kRefused || MPI_Test(&request, &is_done, MPI_STATUS_IGNORE) != MPI_SUCCESS)
-      return Progress::kFailed;
-    return is_done != 0 ? Progress::kDone : Progress::kPending;
+    return is_closed_ ? Progress::kFailed : advance(ticket);
   }
 
   void notify_all(const std::string& text) override {
@@ -76,6 +75,22 @@ class MpiNetwork final : public Network {
 
   void leave() override { MPI_Finalize(); }
 
+  // MPI_Finalize would wait for the lost ranks. MPI is never called again, which stops it, but a
+  // network card can fill a posted receive by itself.
+  void close() override {
+    const std::lock_guard lock(mutex_);
+    is_closed_ = true;
+    receives_.erase(kRefused);
+    for (const Ticket ticket : receives_) {
+      MPI_Request request = request_of(ticket);
+      MPI_Cancel(&request);
+    }
+    // One that has begun cannot be cancelled, and ends soon unless its sender is gone.
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+    while (!receives_.empty() && std::chrono::steady_clock::now() < deadline)
+      advance(*receives_.begin());
+  }
+
  private:
   static constexpr Ticket kRefused = ~Ticket{0};
 
@@ -84,6 +99,22 @@ class MpiNetwork final : public Network {
     Ticket ticket = 0;
     std::memcpy(&ticket, &request, sizeof(MPI_Request));
     return status == MPI_SUCCESS ? ticket : kRefused;
+  }
+
+  static MPI_Request request_of(Ticket ticket) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    std::memcpy(&request, &ticket, sizeof(MPI_Request));
+    return request;
+  }
+
+  Progress advance(Ticket ticket) {
+    MPI_Request request = request_of(ticket);
+    int is_done = 0;
+    const bool has_failed =
+        ticket == kRefused || MPI_Test(&request, &is_done, MPI_STATUS_IGNORE) != MPI_SUCCESS;
+    if (!has_failed && is_done == 0) return Progress::kPending;
+    receives_.erase(ticket);
+    return has_failed ? Progress::kFailed : Progress::kDone;
   }
 
   bool probe(MPI_Status& status) const {
@@ -97,6 +128,8 @@ class MpiNetwork final : public Network {
   int size_ = 1;
   MPI_Comm notices_ = MPI_COMM_NULL;
   std::string notice_;
+  std::unordered_set<Ticket> receives_;  // Those in flight.
+  bool is_closed_ = false;
 };
 
 }  // namespace

@@ -20,6 +20,10 @@ void Device::finish(int64_t ticket) {
   is_waiting_ = in_flight_.empty();
 }
 
+void Device::drain() {
+  for (; !in_flight_.empty(); in_flight_.pop_front()) in_flight_.front().wait();
+}
+
 void Device::swap(const DeviceGroup& group, std::byte* sent, int64_t stride, std::byte* received,
                   int64_t bytes) {
   const auto length = static_cast<size_t>(bytes);

@@ -28,6 +28,8 @@ class Device {
   int64_t start(std::function<void()> communicate);
   void finish(int64_t ticket);
   void finish_all() { finish(started_); }
+  // After a failure: waits until the second thread has let go of the program's memory.
+  void drain();
 
   // Sends each other member of the group the `bytes` at `sent + i * stride`, where i is its index,
   // and receives theirs at `received + i * bytes`. A member's own is copied.

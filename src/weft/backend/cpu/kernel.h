@@ -39,7 +39,7 @@ struct InPlace {
   int operand;
 };
 
-struct Kernel {
+struct CompiledKernel {
   std::function<void(const Arguments&)> run;
   std::vector<InPlace> in_place;
   Workspace scratch;
@@ -53,39 +53,39 @@ inline Workspace scratch_of(const char* description, int64_t bytes) {
 }
 
 // One for each operation that is neither an alias nor pointwise; the files are named by subject.
-Kernel make_kernel(const op::Constant& op, const Node& node);
-Kernel make_kernel(const op::Dot& op, const Node& node);
-Kernel make_kernel(const op::Reduce& op, const Node& node);
-Kernel make_kernel(const op::RunningSum& op, const Node& node);
-Kernel make_kernel(const op::TopK& op, const Node& node);
-Kernel make_kernel(const op::SortOrder& op, const Node& node);
-Kernel make_kernel(const op::Gather& op, const Node& node);
-Kernel make_kernel(const op::ScatterAdd& op, const Node& node);
-Kernel make_kernel(const op::Scatter& op, const Node& node);
-Kernel make_kernel(const op::Encode& op, const Node& node);
-Kernel make_kernel(const op::Decode& op, const Node& node);
-Kernel make_kernel(const op::Slice& op, const Node& node);
-Kernel make_kernel(const op::UpdateSlice& op, const Node& node);
-Kernel make_kernel(const op::FoldIn& op, const Node& node);
-Kernel make_kernel(const op::Scan& op, const Node& node);
-Kernel make_kernel(const op::DeviceIndex& op, const Node& node);
-Kernel make_kernel(const op::Split& op, const Node& node);
-Kernel make_kernel(const op::Collective& op, const Node& node);
-Kernel make_kernel(const op::RmsNorm& op, const Node& node);
-Kernel make_kernel(const op::RmsNormGrad& op, const Node& node);
-Kernel make_kernel(const op::Rotary& op, const Node& node);
-Kernel make_kernel(const op::GatedActivation& op, const Node& node);
-Kernel make_kernel(const op::GatedActivationGrad& op, const Node& node);
-Kernel make_kernel(const op::Attention& op, const Node& node);
-Kernel make_kernel(const op::AttentionGrad& op, const Node& node);
-Kernel make_kernel(const op::CrossEntropy& op, const Node& node);
-Kernel make_kernel(const op::Regroup& op, const Node& node);
-Kernel make_kernel(const op::GroupedDot& op, const Node& node);
-Kernel make_kernel(const op::GroupedOuter& op, const Node& node);
-Kernel make_kernel(const op::Unpack& op, const Node& node);
-Kernel make_kernel(const op::CacheWrite& op, const Node& node);
-Kernel make_kernel(const op::CacheRead& op, const Node& node);
-Kernel make_kernel(const op::SumOfSquares& op, const Node& node);
-Kernel make_kernel(const op::AdamUpdate& op, const Node& node);
+CompiledKernel make_kernel(const op::Constant& op, const Node& node);
+CompiledKernel make_kernel(const op::Dot& op, const Node& node);
+CompiledKernel make_kernel(const op::Reduce& op, const Node& node);
+CompiledKernel make_kernel(const op::RunningSum& op, const Node& node);
+CompiledKernel make_kernel(const op::TopK& op, const Node& node);
+CompiledKernel make_kernel(const op::SortOrder& op, const Node& node);
+CompiledKernel make_kernel(const op::Gather& op, const Node& node);
+CompiledKernel make_kernel(const op::ScatterAdd& op, const Node& node);
+CompiledKernel make_kernel(const op::Scatter& op, const Node& node);
+CompiledKernel make_kernel(const op::Encode& op, const Node& node);
+CompiledKernel make_kernel(const op::Decode& op, const Node& node);
+CompiledKernel make_kernel(const op::Slice& op, const Node& node);
+CompiledKernel make_kernel(const op::UpdateSlice& op, const Node& node);
+CompiledKernel make_kernel(const op::FoldIn& op, const Node& node);
+CompiledKernel make_kernel(const op::Scan& op, const Node& node);
+CompiledKernel make_kernel(const op::DeviceIndex& op, const Node& node);
+CompiledKernel make_kernel(const op::Split& op, const Node& node);
+CompiledKernel make_kernel(const op::Collective& op, const Node& node);
+CompiledKernel make_kernel(const op::RmsNorm& op, const Node& node);
+CompiledKernel make_kernel(const op::RmsNormGrad& op, const Node& node);
+CompiledKernel make_kernel(const op::Rotary& op, const Node& node);
+CompiledKernel make_kernel(const op::GatedActivation& op, const Node& node);
+CompiledKernel make_kernel(const op::GatedActivationGrad& op, const Node& node);
+CompiledKernel make_kernel(const op::Attention& op, const Node& node);
+CompiledKernel make_kernel(const op::AttentionGrad& op, const Node& node);
+CompiledKernel make_kernel(const op::CrossEntropy& op, const Node& node);
+CompiledKernel make_kernel(const op::Regroup& op, const Node& node);
+CompiledKernel make_kernel(const op::GroupedDot& op, const Node& node);
+CompiledKernel make_kernel(const op::GroupedOuter& op, const Node& node);
+CompiledKernel make_kernel(const op::Unpack& op, const Node& node);
+CompiledKernel make_kernel(const op::CacheWrite& op, const Node& node);
+CompiledKernel make_kernel(const op::CacheRead& op, const Node& node);
+CompiledKernel make_kernel(const op::SumOfSquares& op, const Node& node);
+CompiledKernel make_kernel(const op::AdamUpdate& op, const Node& node);
 
 }  // namespace weft::cpu

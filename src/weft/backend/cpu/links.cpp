@@ -3,15 +3,14 @@
 #include <algorithm>
 #include <cstring>
 
-#include "weft/base/error.h"
-
 namespace weft::cpu {
 
-void Links::exchange(int64_t device, const std::vector<Message>& sends,
+void Links::transfer(int64_t device, const std::vector<Message>& sends,
                      const std::vector<Message>& receives, const std::atomic<bool>& is_urgent) {
   Processes::Tickets tickets = start_remote(device, sends, receives);
   Desk& own = desk_of(device);
   std::unique_lock lock(mutex_);
+  if (failure_) std::rethrow_exception(failure_);
   for (const Message& to : sends) {
     if (!is_local(to)) continue;
     ++own.uncollected;
@@ -58,19 +57,24 @@ Processes::Tickets Links::start_remote(int64_t device, const std::vector<Message
 void Links::await(Desk& desk, std::unique_lock<std::mutex>& lock,
                   std::function<bool()> condition) const {
   desk.awaited = std::move(condition);
-  desk.bell.wait(lock, [&] { return is_cut_ || desk.awaited(); });
+  desk.bell.wait(lock, [&] { return failure_ || desk.awaited(); });
   desk.awaited = nullptr;
-  if (is_cut_) fail("another device has failed");
+  if (failure_) std::rethrow_exception(failure_);
 }
 
 void Links::wake(Desk& desk) {
   if (desk.awaited && desk.awaited()) desk.bell.notify_one();
 }
 
-void Links::cut() {
-  const std::lock_guard lock(mutex_);
-  is_cut_ = true;
-  for (Desk& desk : desks_) desk.bell.notify_one();
+void Links::guard(FunctionRef<void()> work) {
+  try {
+    processes_.guard(work);
+  } catch (...) {
+    const std::lock_guard lock(mutex_);
+    if (!failure_) failure_ = std::current_exception();
+    for (Desk& desk : desks_) desk.bell.notify_one();
+    throw;
+  }
 }
 
 }  // namespace weft::cpu

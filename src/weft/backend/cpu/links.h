@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <exception>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -25,10 +26,13 @@ class Links {
 
   // Returns once all have arrived, and what was sent may be overwritten.
   void exchange(int64_t device, const std::vector<Message>& sends,
-                const std::vector<Message>& receives, const std::atomic<bool>& is_urgent);
+                const std::vector<Message>& receives, const std::atomic<bool>& is_urgent) {
+    guard([&] { transfer(device, sends, receives, is_urgent); });
+  }
 
-  // After a device has failed: makes the others throw instead of waiting for it.
-  void cut();
+  // Runs a device's `work`. If that fails, every exchange throws the same instead of waiting for
+  // it, now and later. With other ranks that is PeerLost.
+  void guard(FunctionRef<void()> work);
 
  private:
   // A device's side of the exchanges within this process.
@@ -44,6 +48,8 @@ class Links {
     return rank_of(message.device) == processes_.rank();
   }
   Desk& desk_of(int64_t device) { return desks_[device % local_devices_]; }
+  void transfer(int64_t device, const std::vector<Message>& sends,
+                const std::vector<Message>& receives, const std::atomic<bool>& is_urgent);
   Processes::Tickets start_remote(int64_t device, const std::vector<Message>& sends,
                                   const std::vector<Message>& receives);
   void await(Desk& desk, std::unique_lock<std::mutex>& lock, std::function<bool()> condition) const;
@@ -53,7 +59,7 @@ class Links {
   int local_devices_;
   std::mutex mutex_;
   std::vector<Desk> desks_;
-  bool is_cut_ = false;
+  std::exception_ptr failure_;
 };
 
 }  // namespace weft::cpu

@@ -13,19 +13,19 @@ class LocalDevices {
  public:
   LocalDevices(Processes& processes, int count, int threads_each);
 
-  int count() const { return static_cast<int>(seats_.size()); }
-  int64_t number(int index) const { return seats_[index].device.number(); }
+  int count() const { return static_cast<int>(slots_.size()); }
+  int64_t number(int index) const { return slots_[index].device.number(); }
 
-  Device& at(int index) { return seats_[index].device; }
+  Device& at(int index) { return slots_[index].device; }
   Device& first() { return at(0); }
-  Placement& placement(int index) { return seats_[index].placement; }
-  // Runs `work` for all devices at once, and rethrows the first failure.
+  Placement& placement(int index) { return slots_[index].placement; }
+  // Runs `work` for all devices at once, and rethrows the first failure once all are idle.
   void run(int64_t workspace_bytes,
            FunctionRef<void(int index, Device& device, std::byte* workspace)> work);
 
  private:
-  struct Seat {
-    Seat(int64_t number, Links& links) : device(number, links) {}
+  struct Slot {
+    Slot(int64_t number, Links& links) : device(number, links) {}
 
     Placement placement;
     Pages workspace;
@@ -35,7 +35,7 @@ class LocalDevices {
 
   int threads_each_;
   Links links_;
-  std::deque<Seat> seats_;
+  std::deque<Slot> slots_;
 };
 
 }  // namespace weft::cpu

@@ -13,9 +13,9 @@ namespace {
 template <typename Kind, typename... Kinds>
 constexpr bool kIsOneOf = (std::is_same_v<Kind, Kinds> || ...);
 
-Kernel kernel_for(const Node& node) {
+CompiledKernel kernel_for(const Node& node) {
   return std::visit(
-      [&]<typename Kind>(const Kind& kind) -> Kernel {
+      [&]<typename Kind>(const Kind& kind) -> CompiledKernel {
         if constexpr (kIsOneOf<Kind, op::Input, op::Reshape, op::Label, op::StopGradient, op::Vary,
                                op::Elementwise, op::Broadcast, op::Iota, op::RandomUniform,
                                op::Convert, op::Transfer, op::Kernel, op::Join, op::Cut,

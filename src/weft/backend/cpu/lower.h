@@ -9,7 +9,7 @@ namespace weft::cpu {
 
 // One call of a kernel. Its operands are never aliases.
 struct Step {
-  Kernel kernel;
+  CompiledKernel kernel;
   Tensors operands;
   Tensors results;
   int scratch_until = 0;  // A later step, if the kernel's work lasts until then.

@@ -34,6 +34,8 @@ class Link {
   }
   uint64_t sent() const { return sent_; }
 
+  void close() { socket_ = Socket(); }
+
   void advance() {
     while (socket_ && !leaving_.empty() && write_some()) {
     }
@@ -114,6 +116,7 @@ class TcpNetwork final : public Network {
 
   Progress test(Ticket ticket) override {
     const std::lock_guard lock(mutex_);
+    if (is_closed_) return Progress::kFailed;
     Request& request = tickets_.at(ticket);
     Link& link = links_[request.rank];
     link.advance();
@@ -149,6 +152,12 @@ class TcpNetwork final : public Network {
   }
 
   void leave() override {}
+
+  void close() override {
+    const std::lock_guard lock(mutex_);
+    is_closed_ = true;
+    for (Link& link : links_) link.close();
+  }
 
  private:
   struct Request {
@@ -187,6 +196,7 @@ class TcpNetwork final : public Network {
   std::map<Ticket, Request> tickets_;
   std::map<std::pair<int, int>, std::deque<Ticket>> awaited_;
   std::string notice_;
+  bool is_closed_ = false;
 };
 
 }  // namespace

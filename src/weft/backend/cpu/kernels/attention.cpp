@@ -189,7 +189,7 @@ class AttentionBackward {
 
 }  // namespace
 
-Kernel make_kernel(const op::Attention& op, const Node& node) {
+CompiledKernel make_kernel(const op::Attention& op, const Node& node) {
   const AttentionLayout layout(node, op.pattern);
   const auto run = [layout](const Arguments& args) {
     layout.find_key_spans(args);
@@ -208,7 +208,7 @@ Kernel make_kernel(const op::Attention& op, const Node& node) {
   return {run, {}, scratch_of("attention's tiles", layout.shared_floats() * kElementBytes)};
 }
 
-Kernel make_kernel(const op::AttentionGrad& op, const Node& node) {
+CompiledKernel make_kernel(const op::AttentionGrad& op, const Node& node) {
   const AttentionBackward backward(op, node);
   return {backward, {}, backward.scratch()};
 }

@@ -31,7 +31,7 @@ bool has_byte_products() {
   return has(dnnl_cpu_isa_avx512_core_vnni);
 }
 
-Kernel byte_product_kernel(const op::Dot& op, const Node& node) {
+CompiledKernel byte_product_kernel(const op::Dot& op, const Node& node) {
   const Shape& lhs = node.inputs[0].shape();
   const Shape& rhs = node.inputs[1].shape();
   const DotAxes axes(lhs, rhs, op.axes);

@@ -6,6 +6,6 @@
 namespace weft::cpu {
 
 // A Dot with no batch axes, whose operands are whole numbers that fit in a byte.
-Kernel byte_product_kernel(const op::Dot& op, const Node& node);
+CompiledKernel byte_product_kernel(const op::Dot& op, const Node& node);
 
 }  // namespace weft::cpu

@@ -132,20 +132,20 @@ class Exchange {
 
 }  // namespace
 
-Kernel make_kernel(const op::DeviceIndex& op, const Node& /*node*/) {
+CompiledKernel make_kernel(const op::DeviceIndex& op, const Node& /*node*/) {
   return {[op](const Arguments& args) {
     *args.out<int32_t>(0) = static_cast<int32_t>(op.group.index_of(args.device.number()));
   }};
 }
 
-Kernel make_kernel(const op::Split& op, const Node& node) {
+CompiledKernel make_kernel(const op::Split& op, const Node& node) {
   return {
       [op, parts = Parts(node.inputs[0].shape(), op.axis, op.group.size())](const Arguments& args) {
         parts.extract(args.operands[0], op.group.index_of(args.device.number()), args.results[0]);
       }};
 }
 
-Kernel make_kernel(const op::Collective& op, const Node& node) {
+CompiledKernel make_kernel(const op::Collective& op, const Node& node) {
   const Exchange exchange(op, node);
   return {exchange, {}, exchange.scratch(), true};
 }

@@ -181,7 +181,7 @@ class TiledLoss {
 
 }  // namespace
 
-Kernel make_kernel(const op::CrossEntropy& op, const Node& node) {
+CompiledKernel make_kernel(const op::CrossEntropy& op, const Node& node) {
   const TiledLoss loss(op, node);
   return {loss, {}, loss.scratch()};
 }

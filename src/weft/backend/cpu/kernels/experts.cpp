@@ -39,7 +39,7 @@ class GroupStarts {
 
 }  // namespace
 
-Kernel make_kernel(const op::Regroup& /*op*/, const Node& node) {
+CompiledKernel make_kernel(const op::Regroup& /*op*/, const Node& node) {
   const int64_t sources = node.inputs[0].shape()[0].size;
   const int64_t width = node.inputs[0].shape().elements() / sources;
   const int64_t copies = node.inputs[1].shape()[0].size;
@@ -67,7 +67,7 @@ Kernel make_kernel(const op::Regroup& /*op*/, const Node& node) {
   }};
 }
 
-Kernel make_kernel(const op::GroupedDot& /*op*/, const Node& node) {
+CompiledKernel make_kernel(const op::GroupedDot& /*op*/, const Node& node) {
   const GroupStarts groups(node);
   const Dim depth = node.inputs[0].shape()[1];
   const int64_t columns = node.types[0].shape[1].size;
@@ -88,7 +88,7 @@ Kernel make_kernel(const op::GroupedDot& /*op*/, const Node& node) {
   return {run, {}, groups.scratch()};
 }
 
-Kernel make_kernel(const op::GroupedOuter& /*op*/, const Node& node) {
+CompiledKernel make_kernel(const op::GroupedOuter& /*op*/, const Node& node) {
   const GroupStarts groups(node);
   const int64_t rows = node.types[0].shape[1].size;
   const int64_t columns = node.types[0].shape[2].size;

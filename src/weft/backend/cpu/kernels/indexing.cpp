@@ -50,7 +50,7 @@ class Window {
 
 }  // namespace
 
-Kernel make_kernel(const op::Constant& op, const Node& /*node*/) {
+CompiledKernel make_kernel(const op::Constant& op, const Node& /*node*/) {
   std::vector<int32_t> words;
   for (const double value : op.values) {
     words.push_back(op.type.dtype == DType::kInt32
@@ -62,7 +62,7 @@ Kernel make_kernel(const op::Constant& op, const Node& /*node*/) {
   }};
 }
 
-Kernel make_kernel(const op::Gather& /*op*/, const Node& node) {
+CompiledKernel make_kernel(const op::Gather& /*op*/, const Node& node) {
   return {[rows = Rows(node)](const Arguments& args) {
     const int64_t bytes = rows.width * kElementBytes;
     parallel_ranges(rows.picks, rows_per_task(rows.width), [&](int64_t begin, int64_t end) {
@@ -77,7 +77,7 @@ Kernel make_kernel(const op::Gather& /*op*/, const Node& node) {
 }
 
 // Threads share out the columns, so each element takes its updates in order.
-Kernel make_kernel(const op::ScatterAdd& /*op*/, const Node& node) {
+CompiledKernel make_kernel(const op::ScatterAdd& /*op*/, const Node& node) {
   constexpr int64_t kColumns = 128;
   const auto run = [rows = Rows(node)](const Arguments& args) {
     parallel_copy(args.out(0), args.in(0), rows.count * rows.width * kElementBytes);
@@ -94,7 +94,7 @@ Kernel make_kernel(const op::ScatterAdd& /*op*/, const Node& node) {
   return {run, {{0, 0}}};
 }
 
-Kernel make_kernel(const op::Scatter& /*op*/, const Node& node) {
+CompiledKernel make_kernel(const op::Scatter& /*op*/, const Node& node) {
   const auto run = [rows = Rows(node)](const Arguments& args) {
     const int64_t bytes = rows.width * kElementBytes;
     parallel_copy(args.results[0], args.operands[0], rows.count * bytes);
@@ -107,7 +107,7 @@ Kernel make_kernel(const op::Scatter& /*op*/, const Node& node) {
   return {run, {{0, 0}}};
 }
 
-Kernel make_kernel(const op::Slice& op, const Node& node) {
+CompiledKernel make_kernel(const op::Slice& op, const Node& node) {
   return {[window = Window(node.inputs[0].shape(), op.window)](const Arguments& args) {
     window.for_each_run(*args.in<int32_t>(1), [&](int64_t whole, int64_t part, int64_t bytes) {
       parallel_copy(args.results[0] + part, args.operands[0] + whole, bytes);
@@ -115,7 +115,7 @@ Kernel make_kernel(const op::Slice& op, const Node& node) {
   }};
 }
 
-Kernel make_kernel(const op::UpdateSlice& op, const Node& node) {
+CompiledKernel make_kernel(const op::UpdateSlice& op, const Node& node) {
   const Window window(node.inputs[0].shape(), node.inputs[1].shape().dim(op.axis));
   const auto run = [window, all_bytes = node.types[0].bytes()](const Arguments& args) {
     parallel_copy(args.results[0], args.operands[0], all_bytes);
@@ -126,7 +126,7 @@ Kernel make_kernel(const op::UpdateSlice& op, const Node& node) {
   return {run, {{0, 0}}};
 }
 
-Kernel make_kernel(const op::FoldIn& /*op*/, const Node& /*node*/) {
+CompiledKernel make_kernel(const op::FoldIn& /*op*/, const Node& /*node*/) {
   return {[](const Arguments& args) {
     const auto* key = args.in<uint32_t>(0);
     const RandomKey folded = fold_in({key[0], key[1]}, *args.in<uint32_t>(1));

@@ -8,7 +8,7 @@
 
 namespace weft::cpu {
 
-Kernel make_kernel(const op::RmsNorm& op, const Node& node) {
+CompiledKernel make_kernel(const op::RmsNorm& op, const Node& node) {
   const int64_t width = node.inputs[1].shape().elements();
   const int64_t rows = node.types[0].shape.elements() / width;
   const auto run = [=](const Arguments& args) {
@@ -21,7 +21,7 @@ Kernel make_kernel(const op::RmsNorm& op, const Node& node) {
   return {run, {{0, 0}}};
 }
 
-Kernel make_kernel(const op::RmsNormGrad& op, const Node& node) {
+CompiledKernel make_kernel(const op::RmsNormGrad& op, const Node& node) {
   constexpr int64_t kMaxPartialSums = 128;
   const int64_t width = node.inputs[1].shape().elements();
   const int64_t rows = node.types[0].shape.elements() / width;
@@ -41,7 +41,7 @@ Kernel make_kernel(const op::RmsNormGrad& op, const Node& node) {
   return {run, {{0, 2}}, scratch_of("a norm's partial gradients", parts * width * kElementBytes)};
 }
 
-Kernel make_kernel(const op::Rotary& op, const Node& node) {
+CompiledKernel make_kernel(const op::Rotary& op, const Node& node) {
   const int64_t pairs = node.inputs[1].shape().back().size;
   const int64_t tokens = node.inputs[1].shape().elements() / pairs;
   const int64_t width = node.types[0].shape.elements() / tokens;
@@ -57,7 +57,7 @@ Kernel make_kernel(const op::Rotary& op, const Node& node) {
   return {run, {{0, 0}}};
 }
 
-Kernel make_kernel(const op::GatedActivation& op, const Node& node) {
+CompiledKernel make_kernel(const op::GatedActivation& op, const Node& node) {
   const auto run = [op, elements = node.types[0].shape.elements()](const Arguments& args) {
     parallel_ranges(elements, kTaskElements, [&](int64_t at, int64_t end) {
       simd().gate(op.gate, args.in(0) + at, args.in(1) + at, args.out(0) + at, end - at);
@@ -66,7 +66,7 @@ Kernel make_kernel(const op::GatedActivation& op, const Node& node) {
   return {run, {{0, 0}, {0, 1}}};
 }
 
-Kernel make_kernel(const op::GatedActivationGrad& op, const Node& node) {
+CompiledKernel make_kernel(const op::GatedActivationGrad& op, const Node& node) {
   const auto run = [op, elements = node.types[0].shape.elements()](const Arguments& args) {
     parallel_ranges(elements, kTaskElements, [&](int64_t at, int64_t end) {
       simd().gate_grad(op.forward.gate, args.in(0) + at, args.in(1) + at, args.in(2) + at,

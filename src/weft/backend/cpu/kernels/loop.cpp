@@ -92,9 +92,10 @@ class LoopRunner {
 
 }  // namespace
 
-Kernel make_kernel(const op::Scan& op, const Node& node) {
+CompiledKernel make_kernel(const op::Scan& op, const Node& node) {
   const auto runner = std::make_shared<LoopRunner>(op, node);
-  Kernel kernel = {[runner](const Arguments& args) { runner->run(args); }, {}, runner->workspace()};
+  CompiledKernel kernel = {
+      [runner](const Arguments& args) { runner->run(args); }, {}, runner->workspace()};
   for (const auto& [result, operand] : runner->state())
     kernel.in_place.push_back({result, operand});
   return kernel;

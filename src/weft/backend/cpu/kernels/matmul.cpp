@@ -162,7 +162,7 @@ void matmul_each(int64_t count, FunctionRef<Product(int64_t)> product, Write wri
   });
 }
 
-Kernel make_kernel(const op::Dot& op, const Node& node) {
+CompiledKernel make_kernel(const op::Dot& op, const Node& node) {
   const Shape& lhs = node.inputs[0].shape();
   const Shape& rhs = node.inputs[1].shape();
   const DotAxes axes(lhs, rhs, op.axes);

@@ -23,7 +23,7 @@ float ordered_sum(int64_t elements, float* partials, FunctionRef<float(int64_t, 
 
 }  // namespace
 
-Kernel make_kernel(const op::SumOfSquares& /*op*/, const Node& node) {
+CompiledKernel make_kernel(const op::SumOfSquares& /*op*/, const Node& node) {
   const int64_t elements = node.inputs[0].shape().elements();
   const auto run = [elements](const Arguments& args) {
     *args.out(0) = ordered_sum(elements, args.scratch(), [&](int64_t at, int64_t count) {
@@ -33,7 +33,7 @@ Kernel make_kernel(const op::SumOfSquares& /*op*/, const Node& node) {
   return {run, {}, partial_sums(elements)};
 }
 
-Kernel make_kernel(const op::AdamUpdate& op, const Node& node) {
+CompiledKernel make_kernel(const op::AdamUpdate& op, const Node& node) {
   const int64_t elements = node.inputs[0].shape().elements();
   const auto run = [op, elements](const Arguments& args) {
     const AdamFactors factors = {*args.in(4), *args.in(5),     *args.in(6),

@@ -56,7 +56,7 @@ void for_each_weight(const PackedMatrix& matrix, int64_t panel, int64_t first_la
   }
 }
 
-Kernel dot_kernel(const PackedLayout& layout, int64_t rows) {
+CompiledKernel dot_kernel(const PackedLayout& layout, int64_t rows) {
   return {[=](const Arguments& args) {
             multiply(args.in(0), rows, {layout, args.in<int32_t>(1)}, args.out(0), args.scratch());
           },
@@ -64,7 +64,7 @@ Kernel dot_kernel(const PackedLayout& layout, int64_t rows) {
           product_scratch()};
 }
 
-Kernel grouped_dot_kernel(const PackedLayout& layout, int64_t rows) {
+CompiledKernel grouped_dot_kernel(const PackedLayout& layout, int64_t rows) {
   const auto run = [=](const Arguments& args) {
     int64_t first = 0;
     for (int64_t group = 0; group < layout.matrices; ++group) {
@@ -80,7 +80,7 @@ Kernel grouped_dot_kernel(const PackedLayout& layout, int64_t rows) {
   return {run, {}, product_scratch()};
 }
 
-Kernel lookup_kernel(const PackedLayout& layout, int64_t picks) {
+CompiledKernel lookup_kernel(const PackedLayout& layout, int64_t picks) {
   return {[=](const Arguments& args) {
     parallel_ranges(picks, rows_per_task(layout.depth), [&](int64_t begin, int64_t end) {
       for (int64_t pick = begin; pick < end; ++pick) {
@@ -128,7 +128,7 @@ std::optional<Step> fuse_packed_weights(const Node& node) {
   return Step{dot_kernel(layout, elements / layout.depth), operands};
 }
 
-Kernel make_kernel(const op::Unpack& op, const Node& node) {
+CompiledKernel make_kernel(const op::Unpack& op, const Node& node) {
   const int64_t matrices = node.inputs[0].shape().elements() / op.layout.matrix_words();
   return {[matrices, layout = op.layout](const Arguments& args) {
     parallel_tasks(matrices * layout.panels(), [&](int64_t task, int /*worker*/) {
@@ -145,7 +145,7 @@ Kernel make_kernel(const op::Unpack& op, const Node& node) {
   }};
 }
 
-Kernel make_kernel(const op::Encode& op, const Node& node) {
+CompiledKernel make_kernel(const op::Encode& op, const Node& node) {
   return {[format = op.format, words = node.types[0].shape.elements()](const Arguments& args) {
     const float* value = args.in(0);
     for (uint32_t& word : std::span(args.out<uint32_t>(0), words)) {
@@ -156,7 +156,7 @@ Kernel make_kernel(const op::Encode& op, const Node& node) {
   }};
 }
 
-Kernel make_kernel(const op::Decode& op, const Node& node) {
+CompiledKernel make_kernel(const op::Decode& op, const Node& node) {
   return {[format = op.format, count = node.types[0].shape.elements()](const Arguments& args) {
     const int fields = fields_in_word(format);
     for (int64_t i = 0; i < count; ++i)

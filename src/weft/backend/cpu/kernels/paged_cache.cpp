@@ -175,7 +175,7 @@ std::optional<Step> fuse_paged_attention(const Node& node) {
               {in[0], in[3], in[4], keys.inputs[0], values.inputs[0], keys.inputs[1]}};
 }
 
-Kernel make_kernel(const op::CacheWrite& op, const Node& node) {
+CompiledKernel make_kernel(const op::CacheWrite& op, const Node& node) {
   const Shape& pool = node.inputs[0].shape();
   const auto run = [cache = head_of(op.layout, node.inputs[0]), bytes = node.types[0].bytes(),
                     slots = pool[0].size * pool[1].size,
@@ -199,7 +199,7 @@ Kernel make_kernel(const op::CacheWrite& op, const Node& node) {
   return {run, {{0, 0}}};
 }
 
-Kernel make_kernel(const op::CacheRead& op, const Node& node) {
+CompiledKernel make_kernel(const op::CacheRead& op, const Node& node) {
   return {[cache = head_of(op.layout, node.inputs[0]), batch = node.types[0].shape[0].size,
            tokens = node.types[0].shape[1].size](const Arguments& args) {
     const int64_t stride = cache.heads * cache.layout.features;

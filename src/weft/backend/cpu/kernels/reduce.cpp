@@ -38,7 +38,7 @@ struct Strips {
 };
 
 template <typename T, typename Combine>
-Kernel reduction(const Strips& strips, Combine combine) {
+CompiledKernel reduction(const Strips& strips, Combine combine) {
   return {[=](const Arguments& args) {
     strips.for_each([&](int64_t source, int64_t result, int64_t width) {
       const T* from = args.in<T>(0) + source;
@@ -60,7 +60,7 @@ Kernel reduction(const Strips& strips, Combine combine) {
 }
 
 template <typename T>
-Kernel reduction_of(op::Reduce::Kind kind, const Strips& strips) {
+CompiledKernel reduction_of(op::Reduce::Kind kind, const Strips& strips) {
   if (kind == op::Reduce::Kind::kSum) return reduction<T>(strips, std::plus<double>());
   return reduction<T>(strips, [](double peak, double value) {
     return value > peak || std::isnan(value) ? value : peak;
@@ -68,7 +68,7 @@ Kernel reduction_of(op::Reduce::Kind kind, const Strips& strips) {
 }
 
 template <typename T>
-Kernel running_sums(const Strips& strips, bool reverse) {
+CompiledKernel running_sums(const Strips& strips, bool reverse) {
   return {[=](const Arguments& args) {
     strips.for_each([&](int64_t source, int64_t /*result*/, int64_t width) {
       std::array<double, kStrip> totals;
@@ -84,14 +84,14 @@ Kernel running_sums(const Strips& strips, bool reverse) {
 
 }  // namespace
 
-Kernel make_kernel(const op::Reduce& op, const Node& node) {
+CompiledKernel make_kernel(const op::Reduce& op, const Node& node) {
   const Shape& shape = node.inputs[0].shape();
   const auto make =
       node.types[0].dtype == DType::kInt32 ? reduction_of<int32_t> : reduction_of<float>;
   return make(op.kind, {shape, shape.only(op.axes)});
 }
 
-Kernel make_kernel(const op::RunningSum& op, const Node& node) {
+CompiledKernel make_kernel(const op::RunningSum& op, const Node& node) {
   const Shape& shape = node.inputs[0].shape();
   const auto make =
       node.types[0].dtype == DType::kInt32 ? running_sums<int32_t> : running_sums<float>;

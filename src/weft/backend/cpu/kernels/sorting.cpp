@@ -24,7 +24,7 @@ void find_largest(const float* values, int64_t count, int32_t* leaders, int64_t 
 
 }  // namespace
 
-Kernel make_kernel(const op::TopK& op, const Node& node) {
+CompiledKernel make_kernel(const op::TopK& op, const Node& node) {
   const int64_t width = node.inputs[0].shape().back().size;
   const int64_t rows = node.inputs[0].shape().elements() / width;
   return {[=, picks = op.picks.size](const Arguments& args) {
@@ -36,7 +36,7 @@ Kernel make_kernel(const op::TopK& op, const Node& node) {
 }
 
 // A key and its index make one integer, so a plain sort is stable and allocates nothing.
-Kernel make_kernel(const op::SortOrder& /*op*/, const Node& node) {
+CompiledKernel make_kernel(const op::SortOrder& /*op*/, const Node& node) {
   constexpr int64_t kIndices = int64_t{1} << 32;
   const int64_t count = node.types[0].shape.elements();
   const auto run = [count](const Arguments& args) {
