@@ -4,6 +4,7 @@
 #include "support/configs.h"
 #include "support/errors.h"
 #include "support/files.h"
+#include "support/records.h"
 #include "weft/data/catalog/catalog.h"
 #include "weft/data/formats/scanner.h"
 #include "weft/io/file.h"
@@ -25,11 +26,11 @@ Json read_by_cursors(const DataFile& file, const Column& column, int64_t parts) 
   Json records = Json::array();
   for (int64_t part = 0; part < parts; ++part) {
     for (Cursor cursor;;) {
-      const auto reader = open_records({&file, part, parts}, column, cursor);
-      const std::optional<Record> record = reader->next();
+      const RecordReader reader({&file, part, parts}, column, cursor);
+      const std::optional<Record> record = reader.next();
       if (!record) break;
       records.push_back(as_json(*record));
-      cursor = reader->cursor();
+      cursor = reader.cursor();
     }
   }
   return records;
@@ -47,8 +48,8 @@ Json read_by_ranges(const DataFile& file, const Column& column, int64_t ranges) 
 
 Json read_all(const DataFile& file, const Column& column) {
   Json records = Json::array();
-  const auto reader = open_records({&file}, column);
-  while (const std::optional<Record> record = reader->next()) records.push_back(as_json(*record));
+  const RecordReader reader({&file}, column);
+  while (const std::optional<Record> record = reader.next()) records.push_back(as_json(*record));
   return records;
 }
 
@@ -173,7 +174,7 @@ TEST(Records, ACorruptOneIsNamedByItsOffset) {
 TEST(Records, ACursorOutsideItsFileIsRefused) {
   const auto problem = [](const std::string& name, Cursor cursor) {
     const DataFile file = file_at(fixture("records/" + name));
-    return error_of([&] { open_records({&file}, kText, cursor)->next(); });
+    return error_of([&] { RecordReader({&file}, kText, cursor).next(); });
   };
   EXPECT_THAT(problem("plain.array_record", {64, -1}), HasSubstr("saved position"));
   EXPECT_THAT(problem("a.tfrecord", {-1, 0}), HasSubstr("saved position"));

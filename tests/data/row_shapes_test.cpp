@@ -2,6 +2,7 @@
 #include "support/configs.h"
 #include "support/errors.h"
 #include "support/files.h"
+#include "support/records.h"
 #include "weft/data/catalog/catalog.h"
 #include "weft/data/examples/example.h"
 #include "weft/data/source.h"
@@ -17,7 +18,7 @@ class RowShapes : public ::testing::Test {
     const Column column = Column::from(data_options(config_of(keys), Split::kTrain));
     const DataFile file = file_set(glob_entries(path), {}).files.at(0);
     std::vector<Example> found;
-    for (const auto reader = open_records({&file}, column); const auto record = reader->next();) {
+    for (const RecordReader reader({&file}, column); const auto record = reader.next();) {
       if (record->example) found.push_back(*record->example);
     }
     return found;

@@ -4,6 +4,7 @@
 #include "support/configs.h"
 #include "support/errors.h"
 #include "support/files.h"
+#include "support/records.h"
 #include "weft/data/catalog/catalog.h"
 #include "weft/data/formats/scanner.h"
 #include "weft/data/source.h"
@@ -18,15 +19,15 @@ class TextTables : public ::testing::Test {
   Strings texts(const std::string& name, const std::string& contents) const {
     const DataFile file = file_set(glob_entries(dir_.write(name, contents)), {}).files.at(0);
     Strings all;
-    for (const auto reader = open_records({&file}, column_); const auto record = reader->next();)
+    for (const RecordReader reader({&file}, column_); const auto record = reader.next();)
       all.push_back(record->text);
     Strings resumed;
     for (Cursor cursor;;) {
-      const auto reader = open_records({&file}, column_, cursor);
-      const std::optional<Record> record = reader->next();
+      const RecordReader reader({&file}, column_, cursor);
+      const std::optional<Record> record = reader.next();
       if (!record) break;
       resumed.push_back(record->text);
-      cursor = reader->cursor();
+      cursor = reader.cursor();
     }
     EXPECT_EQ(resumed, all);
     Strings ranged;

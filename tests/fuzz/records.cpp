@@ -4,6 +4,7 @@
 #include <array>
 
 #include "fuzz/targets.h"
+#include "support/records.h"
 #include "weft/base/byte_reader.h"
 #include "weft/base/checksum.h"
 #include "weft/config/load.h"
@@ -32,10 +33,10 @@ void read_every_record(const DataFile& file, char choice) {
   for (const int64_t index : {0, 1}) {
     const FilePart part = {&file, index, file.format == Format::kTfRecord ? 1 : 2};
     if (index == part.count) return;
-    const auto first = open_records(part, column_for(choice));
-    first->next();
-    const auto rest = open_records(part, column_for(choice), first->cursor());
-    while (rest->next()) {
+    const RecordReader first(part, column_for(choice));
+    first.next();
+    const RecordReader rest(part, column_for(choice), first.cursor());
+    while (rest.next()) {
     }
   }
 }

@@ -43,9 +43,7 @@ IndexedSource::IndexedSource(const DataOptions& options, const FileSet& set,
       encoding_(options, tokenizer, false, is_legacy, reading),
       column_(Column::from(options, reading)),
       corpus_(index_documents(set, options.files.cited(), processes)),
-      epochs_(options.order.epochs.value),
-      shuffles_(options.order.shuffles),
-      key_(options.order.key),
+      options_(options.order),
       bad_records_(options.max_bad_records) {
   check_start(options.max_bad_records);
   if (split_ == Split::kTrain) ids_ = ids_of(corpus_);
@@ -104,13 +102,13 @@ StreamState IndexedSource::legacy_state(const DataPosition& position, int64_t fi
 }
 
 int64_t IndexedSource::key_of(int64_t record) const {
-  if (shuffles_) return shuffled_key(epoch_key(), ids_[record]);
+  if (options_.shuffles) return shuffled_key(epoch_key(), ids_[record]);
   return unshuffled_key(corpus_.file(record),
                         share_of(corpus_.place(record).offset, corpus_.data_file(record).size));
 }
 
 int64_t IndexedSource::record_at(int64_t place) {
-  if (!shuffles_) return place;
+  if (!options_.shuffles) return place;
   if (is_legacy_) return shuffled_index(epoch_key(), place, corpus_.size());
   if (std::exchange(ordered_epoch_, position_.epoch) != position_.epoch) {
     std::vector<std::pair<int64_t, int64_t>> keyed;
@@ -125,7 +123,7 @@ int64_t IndexedSource::record_at(int64_t place) {
 
 bool IndexedSource::reach_row() {
   int64_t empty_epochs = 0;
-  while (position_.epoch < epochs_) {
+  while (position_.epoch < options_.epochs.value) {
     if (!is_loaded_) load_window();
     if (position_.row < std::ssize(rows_)) return true;
     const int64_t end = position_.window + std::ssize(window_records_);
@@ -163,10 +161,10 @@ void IndexedSource::load_window() {
 
 ReadMark IndexedSource::read_mark() const {
   if (window_records_.empty()) refuse_position();
-  const bool is_permuted = is_legacy_ && shuffles_;
-  ReadMark mark = {.order = is_permuted ? ReadMark::kPermuted
-                            : shuffles_ ? ReadMark::kShuffled
-                                        : ReadMark::kUnshuffled,
+  const bool is_permuted = is_legacy_ && options_.shuffles;
+  ReadMark mark = {.order = is_permuted         ? ReadMark::kPermuted
+                            : options_.shuffles ? ReadMark::kShuffled
+                                                : ReadMark::kUnshuffled,
                    .key = epoch_key()};
   const std::vector<bool> is_read = documents_read(window_records_.size());
   // The threshold is just past the last that was read, which leaves the fewest to name.

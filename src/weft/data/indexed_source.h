@@ -26,7 +26,7 @@ class IndexedSource final : public PackedSource {
   StreamState legacy_state(const DataPosition& position, int64_t files);
 
  private:
-  RandomKey epoch_key() const { return fold_in(key_, position_.epoch); }
+  RandomKey epoch_key() const { return fold_in(options_.key, position_.epoch); }
   int64_t key_of(int64_t record) const;
   int64_t record_at(int64_t place);
   void check_start(int64_t max_bad_records) const;
@@ -40,9 +40,7 @@ class IndexedSource final : public PackedSource {
   Encoding encoding_;
   Column column_;
   Corpus corpus_;
-  int64_t epochs_;
-  bool shuffles_;
-  RandomKey key_;
+  OrderOptions options_;
   BadRecords bad_records_;
   std::vector<uint64_t> ids_;
   std::vector<int64_t> order_;

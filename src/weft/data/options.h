@@ -30,9 +30,9 @@ struct ExampleOptions {
   std::string image_root;  // A further folder for them.
   ChatOptions chat;
   bool scores_prompts = false;
-  bool scores_all_rows = false;  // A long example goes on in further rows.
-  int64_t length = 0;            // Of a sequence.
-  std::optional<int64_t> max_prompt_length;
+  bool scores_all_rows = false;              // A long example goes on in further rows.
+  int64_t length = 0;                        // Of a sequence.
+  std::optional<int64_t> max_prompt_length;  // It holds even for pairs that fit.
 };
 
 // The defaults are evaluation's: one pass, in the files' order.

@@ -9,32 +9,6 @@
 #include "weft/data/formats/megatron.h"
 
 namespace weft {
-namespace {
-
-class ParsedRecords final : public RecordReader {
- public:
-  ParsedRecords(const FilePart& part, const Column& column, Cursor cursor)
-      : file_(*part.file), column_(column), scanner_(scan_part(part, column, cursor)) {}
-
-  std::optional<Record> next() override {
-    const std::optional<StoredRecord> stored = scanner_->next();
-    if (!stored) return std::nullopt;
-    place_ = stored->place;
-    return parse_stored(file_, *stored, column_);
-  }
-
-  Cursor cursor() const override { return scanner_->cursor(); }
-  std::optional<std::string> where() const override { return where_in(file_, place_); }
-  double progress() const override { return static_cast<double>(scanner_->share()) / kWholeShare; }
-
- private:
-  const DataFile& file_;
-  const Column& column_;
-  std::unique_ptr<Scanner> scanner_;
-  RecordPlace place_;
-};
-
-}  // namespace
 
 std::string key_for(Split split, std::string_view pattern) {
   return fmt::format(fmt::runtime(pattern), split == Split::kTrain ? "train" : "eval");
@@ -111,11 +85,6 @@ Record Column::of_ids(std::span<const int64_t> ids) const {
 
 void Column::refuse(std::string_view found) const {
   fail("the field '{}' is {}, not {}", name, found, is_text ? "text" : "a list of token ids");
-}
-
-std::unique_ptr<RecordReader> open_records(const FilePart& part, const Column& column,
-                                           Cursor cursor) {
-  return std::make_unique<ParsedRecords>(part, column, cursor);
 }
 
 int64_t count_records(const DataFile& file) {

@@ -122,23 +122,6 @@ struct Cursor {
   bool operator==(const Cursor&) const = default;
 };
 
-// Every error names the file, and the line, row or byte.
-class RecordReader {
- public:
-  virtual ~RecordReader() = default;
-
-  virtual std::optional<Record> next() = 0;
-  virtual Cursor cursor() const = 0;
-  // The file and place of the last record, for a format that has more to say than its number.
-  virtual std::optional<std::string> where() const { return std::nullopt; }
-  // From 0 to 1, for a part that is its whole file.
-  virtual double progress() const = 0;
-};
-
-// `column` and the part's file must outlive the reader.
-std::unique_ptr<RecordReader> open_records(const FilePart& part, const Column& column,
-                                           Cursor cursor = {});
-
 // All of a file's records, bad ones too, as a slice numbers them. It parses none.
 int64_t count_records(const DataFile& file);
 

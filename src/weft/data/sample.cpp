@@ -24,11 +24,11 @@ class Reservoir {
  public:
   Reservoir(int64_t bytes, int64_t least_cost) : room_(bytes), least_cost_(least_cost) {}
 
-  void offer(Record record, const DataFile& file, const RecordReader& reader) {
+  void offer(Record record, const DataFile& file, const RecordPlace& place) {
     const float draw = random_uniform({}, offered_++);
     if (draw >= share_) return;
     bytes_ += cost(record);
-    kept_.push_back({std::move(record), draw, &file, reader.where().value_or(file.path)});
+    kept_.push_back({std::move(record), draw, &file, place});
     if (bytes_ <= room_ || kept_.size() < kFewest) return;
     share_ /= 2;
     std::erase_if(kept_, [&](const Kept& one) { return one.draw >= share_; });
@@ -43,7 +43,8 @@ class Reservoir {
     std::vector<Record> records;
     for (Kept& one : kept_) {
       try {
-        if (one.record.example) locate_example(one.record, one.file->path, one.where);
+        if (one.record.example)
+          locate_example(one.record, one.file->path, where_in(*one.file, one.place));
         records.push_back(std::move(one.record));
       } catch (const Error&) {
       }
@@ -58,7 +59,7 @@ class Reservoir {
     Record record;
     float draw;
     const DataFile* file;
-    std::string where;
+    RecordPlace place;
   };
 
   int64_t cost(const Record& record) const { return std::max(least_cost_, record.bytes()); }
@@ -89,23 +90,26 @@ RecordCount count_part(const FilePart& part, const Column& column, int64_t room,
   double records = 0;
   int64_t bad_records = 0;
   try {
-    const std::unique_ptr<RecordReader> reader = open_records(part, column);
+    const std::unique_ptr<Scanner> scanner = scan_part(part, column);
     for (; room > 0; ++records) {
-      std::optional<Record> record;
+      std::optional<StoredRecord> stored;
+      Record record;
       try {
-        record = reader->next();
+        stored = scanner->next();
+        if (!stored) return {records, true};
+        record = parse_stored(*part.file, *stored, column);
       } catch (const Error&) {
         if (++bad_records > kMostBadRecords) throw;
         --records;
         continue;
       }
-      if (!record) return {records, true};
-      room -= record->bytes() + 1;
-      if (const double progress = reader->progress(); progress > last.progress) {
+      room -= record.bytes() + 1;
+      if (const double progress = static_cast<double>(scanner->share()) / kWholeShare;
+          progress > last.progress) {
         last = {records, progress};
         if (first.progress == 0) first = last;
       }
-      sample.offer(std::move(*record), *part.file, *reader);
+      sample.offer(std::move(record), *part.file, stored->place);
     }
   } catch (const Error&) {
   }

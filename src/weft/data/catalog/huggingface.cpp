@@ -98,13 +98,6 @@ class DatasetArguments {
     return config.value_or(CardConfig());
   }
 
-  static FileEntries split_named(const std::string& name, const FilesBySplit& splits) {
-    if (splits.contains(name)) return splits.at(name);
-    Strings names;
-    for (const auto& item : splits) names.push_back(item.first);
-    refuse_split(name, names);
-  }
-
   CommonestFormat by_names(DatasetFolder& folder, const std::string& name) const {
     if (data_dir_.empty()) refuse_script(folder);
     const FilesBySplit splits = splits_by_name(folder, [](const FileEntries& entries) {

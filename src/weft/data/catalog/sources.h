@@ -22,6 +22,14 @@ struct DataQuery {
 
 [[noreturn]] void refuse_split(const std::string& name, const Strings& known);
 
+template <typename Files>
+Files split_named(const std::string& name, const std::map<std::string, Files>& splits) {
+  if (splits.contains(name)) return splits.at(name);
+  Strings names;
+  for (const auto& item : splits) names.push_back(item.first);
+  refuse_split(name, names);
+}
+
 std::vector<FileSet> find_grain(const GrainFiles& grain, const DataQuery& query);
 FileSet find_tfds(const TfdsFiles& tfds, const DataQuery& query);
 FileSet find_huggingface(const HuggingFaceFiles& given, const DataQuery& query);

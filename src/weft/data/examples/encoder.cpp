@@ -69,16 +69,13 @@ Transcript with_image_marks(const Transcript& plain, const ImageMarkers& markers
 
 ExampleEncoder::ExampleEncoder(const ExampleOptions& options, const Tokenizer& tokenizer,
                                const Framing& framing, bool is_legacy, bool keeps_scoring)
-    : tokenizer_(tokenizer),
+    : options_(options),
+      tokenizer_(tokenizer),
       framing_(framing),
       markers_(ImageMarkers::from(options.images, tokenizer)),
-      scores_prompts_(options.scores_prompts),
-      scores_all_rows_(options.scores_all_rows),
       keeps_scoring_(keeps_scoring || is_legacy),
       cuts_every_pair_(is_legacy),
-      limits_prompts_(options.max_prompt_length.has_value()),
-      length_(options.length),
-      prompt_length_(options.max_prompt_length.value_or(length_ / 2)) {
+      prompt_length_(options.max_prompt_length.value_or(options_.length / 2)) {
   try {
     template_ = required_chat_template(options.chat, tokenizer);
   } catch (const Error& error) {
@@ -101,7 +98,7 @@ std::vector<TokenSequence> ExampleEncoder::of_texts(const Example& example) cons
     start = std::min({start, common_start(alone, sequence.tokens),
                       std::max<int64_t>(0, std::ssize(sequence.tokens) - 1)});
   for (TokenSequence& sequence : sequences) {
-    sequence.roles.assign(scores_prompts_ ? 0 : start, TokenSequence::kContext);
+    sequence.roles.assign(options_.scores_prompts ? 0 : start, TokenSequence::kContext);
     sequence.roles.resize(sequence.tokens.size(), TokenSequence::kScored);
   }
   return sequences;
@@ -128,12 +125,12 @@ TokenSequence ExampleEncoder::of_messages(const Example& example, size_t answer)
     };
     TokenSequence sequence =
         legacy_sequence({render, encode}, messages, example.variables,
-                        scores_prompts_ ? messages.size() : example.prompt.size());
-    if (scores_prompts_) std::ranges::fill(sequence.roles, TokenSequence::kScored);
+                        options_.scores_prompts ? messages.size() : example.prompt.size());
+    if (options_.scores_prompts) std::ranges::fill(sequence.roles, TokenSequence::kScored);
     return sequence;
   }
   const Transcript transcript =
-      template_.value().transcript(conversation, {example.prompt.size(), scores_prompts_});
+      template_.value().transcript(conversation, {example.prompt.size(), options_.scores_prompts});
   if (markers_)
     return tokenize_transcript(with_image_marks(transcript, *markers_), tokenizer_, encode);
   return tokenize_transcript(transcript, tokenizer_, encode);
@@ -160,7 +157,7 @@ void ExampleEncoder::add_images(const Example& example, TokenizedExample& tokeni
   // An image that does not fit goes whole, with all that follows it.
   for (size_t image = 0; image < grids.size(); ++image) {
     const int64_t tiles = tokenized.tiles + grids[image].tiles();
-    if (spread.tile_starts[tiles - 1] + geometry.tokens() > length_) {
+    if (spread.tile_starts[tiles - 1] + geometry.tokens() > options_.length) {
       tokenized.dropped_tokens +=
           static_cast<int32_t>(keep(sequence, 0, spread.tile_starts[tokenized.tiles]));
       tokenized.images.resize(image);
@@ -177,13 +174,13 @@ int64_t ExampleEncoder::start_of_pair(const TokenizedExample& pair) const {
   const TokenSequence& rejected = pair.sequences[1];
   const int64_t longest = std::max(std::ssize(chosen.tokens), std::ssize(rejected.tokens));
   const auto start_for = [&](int64_t answer) {
-    return std::max<int64_t>(0, std::min(answer - prompt_length_, longest - length_));
+    return std::max<int64_t>(0, std::min(answer - prompt_length_, longest - options_.length));
   };
   const int64_t answer = std::min(first_scored(chosen), first_scored(rejected));
-  const int64_t start =
-      limits_prompts_ ? std::max<int64_t>(0, answer - prompt_length_) : start_for(answer);
+  const int64_t start = options_.max_prompt_length ? std::max<int64_t>(0, answer - prompt_length_)
+                                                   : start_for(answer);
   const int64_t difference = common_start(chosen.tokens, rejected.tokens);
-  return difference < start + length_ ? start : start_for(difference);
+  return difference < start + options_.length ? start : start_for(difference);
 }
 
 void ExampleEncoder::truncate(TokenizedExample& tokenized) const {
@@ -194,8 +191,8 @@ void ExampleEncoder::truncate(TokenizedExample& tokenized) const {
     const int64_t answer = first_scored(sequence);
     dropped += is_pair && cuts_every_pair_
                    ? keep(sequence, std::max<int64_t>(0, answer - prompt_length_),
-                          answer + length_ - prompt_length_)
-                   : keep(sequence, start, start + length_);
+                          answer + options_.length - prompt_length_)
+                   : keep(sequence, start, start + options_.length);
   }
   const bool has_equal_answers = is_pair && !cuts_every_pair_ &&
                                  tokenized.sequences[0].tokens == tokenized.sequences[1].tokens;
@@ -217,8 +214,9 @@ TokenizedExample ExampleEncoder::encode(const Example& example) const {
   }
   if (markers_) add_images(example, tokenized);
   // A later row would lack the images that its answer is about.
-  if (scores_all_rows_ && tokenized.images.empty() && length_ > 1) {
-    tokenized.sequences = sliding_windows(tokenized.sequences[0], length_, tokenizer_.bos());
+  if (options_.scores_all_rows && tokenized.images.empty() && options_.length > 1) {
+    tokenized.sequences =
+        sliding_windows(tokenized.sequences[0], options_.length, tokenizer_.bos());
   } else {
     truncate(tokenized);
   }

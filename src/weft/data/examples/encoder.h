@@ -24,17 +24,14 @@ class ExampleEncoder {
   int64_t start_of_pair(const TokenizedExample& pair) const;
   void truncate(TokenizedExample& tokenized) const;
 
+  ExampleOptions options_;
   Tokenizer tokenizer_;
   Framing framing_;
   std::optional<ChatTemplate> template_;
   std::string template_obstacle_;  // Why there is none.
   std::optional<ImageMarkers> markers_;
-  bool scores_prompts_;
-  bool scores_all_rows_;  // A long example goes on in further rows.
   bool keeps_scoring_;
   bool cuts_every_pair_;
-  bool limits_prompts_;  // Even those of pairs that fit.
-  int64_t length_;
   int64_t prompt_length_;  // Of a pair that does not fit.
 };
 

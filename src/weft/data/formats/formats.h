@@ -27,9 +27,6 @@ OpenScanner scan_array_record;
 OpenScanner scan_table;
 OpenScanner scan_megatron;
 
-std::unique_ptr<RecordReader> open_megatron(const FilePart& part, const Column& column,
-                                            Cursor cursor);
-
 int64_t count_table_rows(const DataFile& file);
 
 // Their errors leave it to the caller to say where.

@@ -1,8 +1,11 @@
 // The index is a header, then each sequence's length, each one's byte in the .bin, and each
-// document's first sequence. A cursor is the number of a document.
+// document's first sequence. A cursor is the number of a document, and a share counts those of the
+// file's slice. A stored record's bytes are 32-bit ids.
 #include "weft/data/formats/megatron.h"
 
+#include <algorithm>
 #include <cstring>
+#include <map>
 
 #include "weft/base/byte_reader.h"
 #include "weft/data/formats/formats.h"
@@ -87,23 +90,24 @@ class MostlyInOrder {
   std::optional<ByteStream> stream_;
 };
 
-class MegatronDocuments final : public RecordReader {
+class MegatronDocuments final : public Scanner {
  public:
-  MegatronDocuments(const FilePart& part, const Column& column, Cursor cursor)
-      : file_(*part.file),
-        column_{column.name, false, column.vocab_size, column.split},
+  explicit MegatronDocuments(const Scan& scan)
+      : file_(*scan.part.file),
         index_(file_),
-        used_(std::min(file_.end, index_.documents) - file_.first),
-        next_(std::max(cursor.record, file_.first + part.first_of(used_))),
-        end_(file_.first + part.end_of(used_)),
+        used_(std::max<int64_t>(0, std::min(file_.end, index_.documents) - file_.first)),
+        next_(std::max(scan.cursor.record, file_.first + std::max(scan.part.first_of(used_),
+                                                                  document_at(scan.range.from)))),
+        end_(file_.first + std::min(scan.part.end_of(used_), document_at(scan.range.to) + 1)),
         sizes_(index_.path, 4 * (end_ - next_)),
         places_(index_.path, 8 * (end_ - next_)),
         starts_(index_.path, 8 * (end_ - next_)),
-        values_(file_.path, file_.size / part.count) {
+        values_(file_.path, file_.size) {
+    if (scan.column.examples) fail("{} holds token ids, and not prompts with answers", file_.path);
     if (next_ < end_) sequence_ = first_sequence(next_);
   }
 
-  std::optional<Record> next() override {
+  std::optional<StoredRecord> next() override {
     if (next_ >= end_) return std::nullopt;
     int64_t offset = 0;
     try {
@@ -117,21 +121,22 @@ class MegatronDocuments final : public RecordReader {
           fail("it does not fit the file, which has been cut short or has a corrupt index");
         bytes += values_.read(offset, size);
       }
-      Record record = column_.of_ids(index_.widen(bytes));
-      ++next_;
-      return record;
+      ids_ = any_ids_.of_ids(index_.widen(bytes)).ids;
     } catch (const Error& error) {
       fail("{}: document {}, at byte offset {}: {}", file_.path, next_, offset, error.what());
     }
+    const Share before = share();
+    return StoredRecord{{reinterpret_cast<const char*>(ids_.data()), ids_.size() * sizeof(int32_t)},
+                        {.number = next_++},
+                        before};
   }
 
   Cursor cursor() const override { return {0, next_}; }
-  double progress() const override {
-    return static_cast<double>(next_ - file_.first) /
-           static_cast<double>(std::max<int64_t>(1, used_));
-  }
+  Share share() const override { return share_of(next_ - file_.first, used_); }
 
  private:
+  int64_t document_at(Share share) const { return rescale(share, used_, kWholeShare); }
+
   int64_t first_sequence(int64_t document) {
     if (!file_.joins_sentences) return document;
     const auto first = starts_.value<int64_t>(kIndexHeaderBytes + 12 * index_.sequences, document);
@@ -140,7 +145,8 @@ class MegatronDocuments final : public RecordReader {
   }
 
   const DataFile& file_;
-  Column column_;
+  // An id outside the vocabulary spoils only its own document, so parsing looks for that.
+  Column any_ids_ = {"", false, std::numeric_limits<int32_t>::max()};
   Index index_;
   int64_t used_;
   int64_t next_;
@@ -150,15 +156,24 @@ class MegatronDocuments final : public RecordReader {
   MostlyInOrder places_;
   MostlyInOrder starts_;
   MostlyInOrder values_;
+  Tokens ids_;
 };
 
 }  // namespace
 
 int64_t count_megatron_documents(const DataFile& file) { return Index(file).documents; }
 
-std::unique_ptr<RecordReader> open_megatron(const FilePart& part, const Column& column,
-                                            Cursor cursor) {
-  return std::make_unique<MegatronDocuments>(part, column, cursor);
+std::unique_ptr<Scanner> scan_megatron(File /*file*/, const Scan& scan) {
+  return std::make_unique<MegatronDocuments>(scan);
+}
+
+Record parse_megatron_ids(std::string_view bytes, const Column& column) {
+  Tokens ids(bytes.size() / sizeof(int32_t));
+  bytes.copy(reinterpret_cast<char*>(ids.data()), ids.size() * sizeof(int32_t));
+  const auto is_known = [&](int32_t id) { return id < column.vocab_size; };
+  if (std::ranges::all_of(ids, is_known)) return {"", std::move(ids)};
+  return Column{column.name, false, column.vocab_size, column.split}.of_ids(
+      std::vector<int64_t>(ids.begin(), ids.end()));
 }
 
 MegatronWriter::MegatronWriter(const std::string& prefix, int64_t vocab_size)

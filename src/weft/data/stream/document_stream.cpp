@@ -14,15 +14,12 @@ constexpr int64_t kBytesForEachRecord = 16;
 }  // namespace
 
 DocumentStream::DocumentStream(const StreamInput& input, const StreamOptions& options)
-    : order_(input.set, options.key),
-      column_(input.column),
-      encoding_(input.encoding),
+    : input_(input),
+      order_(input.set, options.key),
       options_(options),
-      source_(input.source),
-      bad_records_(input.bad_records),
-      processes_(input.processes),
-      sharing_{std::min(options.lanes, order_.size()), processes_.size()} {
-  for (int64_t i = 0; i < sharing_.lanes; ++i) lanes_.emplace_back(order_, column_, sharing_.lanes);
+      sharing_{std::min(options.lanes, order_.size()), input_.processes.size()} {
+  for (int64_t i = 0; i < sharing_.lanes; ++i)
+    lanes_.emplace_back(order_, input_.column, sharing_.lanes);
   start_ = start_of_epoch(0);
 }
 
@@ -37,7 +34,7 @@ DocumentStream::WindowStart DocumentStream::start_of_epoch(int64_t epoch) const 
 std::string DocumentStream::read_own_share() {
   const auto active = std::ranges::count_if(
       start_.lanes, [&](const LanePlace& place) { return place.part < order_.size(); });
-  const std::vector<int64_t> own = sharing_.lanes_of(processes_.rank());
+  const std::vector<int64_t> own = sharing_.lanes_of(input_.processes.rank());
   std::vector<std::vector<Record>> shares(own.size());
   std::vector<int64_t> counts(own.size());
   for_each_on_threads(std::ssize(own), kMostStreamThreads, [&](int64_t i) {
@@ -53,7 +50,7 @@ std::string DocumentStream::read_own_share() {
         record = {"", as_fault(error)};
       }
       room -= kBytesForEachRecord;
-      if (sharing_.takes(processes_.rank(), own[i], counts[i]++))
+      if (sharing_.takes(input_.processes.rank(), own[i], counts[i]++))
         shares[i].push_back(std::move(*record));
     }
   });
@@ -64,7 +61,8 @@ std::string DocumentStream::read_own_share() {
   for_each_on_threads(
       std::ssize(records), std::min(kMostStreamThreads, usable_cores()), [&](int64_t i) {
         if (is_fault(records[i]->ids)) return;
-        *records[i] = {"", tokens_or_fault([&] { return encoding_(std::move(*records[i])); })};
+        *records[i] = {"",
+                       tokens_or_fault([&] { return input_.encoding(std::move(*records[i])); })};
       });
 
   std::string message;
@@ -77,7 +75,7 @@ std::string DocumentStream::read_own_share() {
 
 void DocumentStream::load() {
   const Strings messages =
-      processes_.gather_results(options_.channel, [&] { return read_own_share(); });
+      input_.processes.gather_results(options_.channel, [&] { return read_own_share(); });
   WindowStart following = {start_.epoch, start_.number + 1, start_.lanes};
   std::vector<std::vector<Tokens>> by_lane(lanes_.size());
   for (int64_t rank = 0; rank < std::ssize(messages); ++rank) {
@@ -94,7 +92,7 @@ void DocumentStream::load() {
   for (std::vector<Tokens>& documents : by_lane)
     std::ranges::move(documents, std::back_inserter(window_));
   if (start_.number == 0) bad_count_ = 0;
-  for (Tokens& document : window_) bad_records_.sift(document, source_, bad_count_);
+  for (Tokens& document : window_) input_.bad_records.sift(document, input_.source, bad_count_);
   std::erase(window_, Tokens());
   if (options_.key) shuffle(fold_in(fold_in(*options_.key, start_.epoch), start_.number), window_);
   const bool ends_epoch = std::ranges::all_of(

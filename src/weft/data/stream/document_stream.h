@@ -34,14 +34,10 @@ class DocumentStream final : public TokenStream {
   std::string read_own_share();
   void load();
 
+  StreamInput input_;
   PartOrder order_;
-  Column column_;
-  Encoding encoding_;
   StreamOptions options_;
-  size_t source_;
-  BadRecords& bad_records_;
   int64_t bad_count_ = 0;  // In this epoch, since the last seek.
-  Processes& processes_;
   LaneSharing sharing_;
   std::vector<Lane> lanes_;
   WindowStart start_;

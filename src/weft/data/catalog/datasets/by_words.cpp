@@ -54,10 +54,7 @@ FileEntries by_words_in_paths(const std::string& root, const std::string& split_
     }
   }
   if (splits.empty()) splits["train"] = all;
-  if (splits.contains(split_name)) return splits[split_name];
-  Strings names;
-  for (const auto& item : splits) names.push_back(item.first);
-  refuse_split(split_name, names);
+  return split_named(split_name, splits);
 }
 
 }  // namespace

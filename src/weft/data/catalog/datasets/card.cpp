@@ -152,13 +152,9 @@ bool changes_nothing(const std::string& field, const std::string& value) {
 
 std::optional<Strings> CardConfig::patterns_of(const std::string& split_name) const {
   if (!data_files) return std::nullopt;
-  if (!data_files->contains(split_name)) {
-    Strings names;
-    for (const auto& item : *data_files) names.push_back(item.first);
-    refuse_split(split_name, names);
-  }
-  for (const std::string& pattern : data_files->at(split_name)) card_path(pattern);
-  return data_files->at(split_name);
+  Strings patterns = split_named(split_name, *data_files);
+  for (const std::string& pattern : patterns) card_path(pattern);
+  return patterns;
 }
 
 void CardConfig::apply_fields(std::vector<DataFile>& files) const {
