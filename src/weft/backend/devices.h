@@ -32,6 +32,8 @@ enum class BackendChoice { kAuto, kCpu, kXla };
 enum class HardwareChoice { kAuto, kCpu, kGpu, kTpu };
 
 struct DeviceRequest {
+  bool names_accelerator() const;  // Or a plugin.
+
   Setting<BackendChoice> backend;
   Setting<HardwareChoice> hardware;
   Setting<std::string> plugin;         // A path. Empty for the installed one.
@@ -65,6 +67,9 @@ struct Devices {
 
   std::shared_ptr<xla::Client> client;
 };
+
+// Throws if the back end rules out the devices.
+void require_consistent(const DeviceRequest& request);
 
 // Whether this machine has TPUs, by its own files, and the job would run on them.
 bool uses_tpus(const DeviceRequest& request);

@@ -22,15 +22,12 @@ Job job_of_command(const std::string& command) {
   return command == "train" ? Job::kTrain : command == "compile" ? Job::kCompile : Job::kDecode;
 }
 
-bool asks_for_accelerator(const Config& config) {
-  return !contains({"auto", "cpu"}, config.text("hardware")) || !config.text("pjrt_plugin").empty();
-}
-
 // The keys may be meant for another machine, so an accelerator that they name counts as present.
 bool would_use_xla(const Config& config) {
-  if (config.text("backend") != "auto") return config.text("backend") == "xla";
-  if (asks_for_accelerator(config)) return true;
-  if (config.text("hardware") == "cpu" || config.is_set("cpu_device_count")) return false;
+  const DeviceRequest request = device_request(config);
+  if (request.backend != BackendChoice::kAuto) return request.backend == BackendChoice::kXla;
+  if (request.names_accelerator()) return true;
+  if (request.hardware == HardwareChoice::kCpu || request.cpu_devices.is_set) return false;
   const Accelerators found = find_accelerators();
   return !config.text("compile_topology").empty() || found.tpus + found.gpus > 0;
 }
@@ -82,11 +79,8 @@ class JobChecks {
   }
 
   void check_back_end() {
-    const bool is_cpus = config_.text("backend") == "cpu";
-    require({"compile"}, !is_cpus, "backend",
-            "`weft compile` runs XLA's compiler; remove that key");
-    require({"train", "decode", "serve"}, !is_cpus || !asks_for_accelerator(config_), "backend",
-            "that rules out an accelerator and pjrt_plugin; use backend=xla");
+    check({"compile"}, [&] { compiler_request(config_); });
+    check({"train", "decode", "serve"}, [&] { require_consistent(device_request(config_)); });
     const bool is_xla = would_use_xla(config_);
     check(is_xla ? commands_ : Strings{"compile"}, [&] { given_compiler_flags(config_); });
     if (is_xla) return;

@@ -74,13 +74,10 @@ void fit_to_data(JobSpec& spec, const ConfigSources& given, Processes& processes
   pin_hub_data(config, splits, processes);
 }
 
-Devices find_devices(Config preview, Job job, Processes& processes) {
+Devices find_devices(const Config& preview, Job job, Processes& processes) {
   if (job != Job::kCompile) return open_devices(device_request(preview), processes);
-  if (preview.text("backend") == "cpu")
-    fail("{}: `weft compile` runs XLA's compiler; remove that key", preview.cite("backend"));
-  preview.derive("backend", "xla");
-  return preview.text("compile_topology").empty() ? open_devices(device_request(preview))
-                                                  : Devices();
+  const DeviceRequest request = compiler_request(preview);
+  return preview.text("compile_topology").empty() ? open_devices(request) : Devices();
 }
 
 JobSpec resolve(const ConfigSources& sources, Job job, Processes& processes, bool reads_data) {

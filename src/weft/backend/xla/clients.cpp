@@ -61,12 +61,8 @@ std::string choose_plugin(const DeviceRequest& request, const Accelerators& foun
                             : request.hardware == HardwareChoice::kTpu ? "tpu"
                                                                        : "";
   const std::string& path = request.plugin;
-  if (request.backend == BackendChoice::kCpu) {
-    if (!asked.empty() || !path.empty())
-      fail("{} rules out {}; use backend=xla", request.backend.cited,
-           path.empty() ? request.hardware.cited : request.plugin.cited);
-    return "";
-  }
+  require_consistent(request);
+  if (request.backend == BackendChoice::kCpu) return "";
   if (std::string kind = path.empty() ? "" : kind_of_plugin(path); !kind.empty()) return kind;
   if (!asked.empty()) return asked;
   if (!path.empty()) return request.hardware == HardwareChoice::kCpu ? "cpu" : "other";
@@ -231,6 +227,17 @@ std::shared_ptr<Client> describe_client(const DeviceRequest& request,
 }  // namespace weft::xla
 
 namespace weft {
+
+bool DeviceRequest::names_accelerator() const {
+  return hardware == HardwareChoice::kGpu || hardware == HardwareChoice::kTpu ||
+         !plugin.value.empty();
+}
+
+void require_consistent(const DeviceRequest& request) {
+  if (request.backend == BackendChoice::kCpu && request.names_accelerator())
+    fail("{} rules out {}; use backend=xla", request.backend.cited,
+         request.plugin.value.empty() ? request.hardware.cited : request.plugin.cited);
+}
 
 bool uses_tpus(const DeviceRequest& request) {
   if (request.backend == BackendChoice::kCpu) return false;

@@ -83,6 +83,14 @@ DeviceRequest device_request(const Config& config) {
   return request;
 }
 
+DeviceRequest compiler_request(const Config& config) {
+  if (config.text("backend") == "cpu")
+    fail("{}: `weft compile` runs XLA's compiler; remove that key", config.cite("backend"));
+  DeviceRequest request = device_request(config);
+  request.backend.value = BackendChoice::kXla;
+  return request;
+}
+
 DescribedDevices described_devices(const Config& config) {
   TableRow row = builtin_topology(config.text("compile_topology")).value();
   return {.plugin = {row.at("plugin"), config.cite("compile_topology")},
