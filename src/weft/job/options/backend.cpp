@@ -83,12 +83,11 @@ DeviceRequest device_request(const Config& config) {
   return request;
 }
 
-DeviceRequest compiler_request(const Config& config) {
+DeviceRequest compiler_request(Config config) {
   if (config.text("backend") == "cpu")
     fail("{}: `weft compile` runs XLA's compiler; remove that key", config.cite("backend"));
-  DeviceRequest request = device_request(config);
-  request.backend.value = BackendChoice::kXla;
-  return request;
+  config.derive("backend", "xla");
+  return device_request(config);
 }
 
 DescribedDevices described_devices(const Config& config) {

@@ -9,7 +9,7 @@ namespace weft {
 // It reads only what preview_config() gives.
 DeviceRequest device_request(const Config& config);
 // The same for `weft compile`, which always takes XLA. Throws if the keys rule that out.
-DeviceRequest compiler_request(const Config& config);
+DeviceRequest compiler_request(Config config);
 // compile_topology's.
 DescribedDevices described_devices(const Config& config);
 
