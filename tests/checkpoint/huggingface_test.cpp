@@ -1,12 +1,13 @@
 #include "weft/models/hf/huggingface.h"
 #include "support/families.h"
 #include "support/learning.h"
+#include "support/prefiller.h"
 #include "support/reference_run.h"
 #include "support/safetensors.h"
 #include "support/text_run.h"
 #include "weft/checkpoint/formats/huggingface_weights.h"
-#include "weft/decode/generator.h"
 #include "weft/job/convert.h"
+#include "weft/job/decoding.h"
 #include "weft/job/job_config.h"
 #include "weft/job/options/model.h"
 
@@ -19,9 +20,9 @@ Values logits_of(const std::string& checkpoint) {
              "load_parameters_path=" +
              checkpoint)},
       Job::kTrain);
-  const std::unique_ptr<Backend> backend = make_cpu_backend({});
-  Runner runner(config, Checkpoint(checkpoint), *backend, 1);
-  Generator generator(runner);
+  Runtime runtime(make_cpu_backend({}));
+  Runner runner = scoring_runner(config, Checkpoint(checkpoint), runtime);
+  Prefiller generator(runner);
   Values all;
   for (int32_t i = 0; i < 48; ++i) {
     const Values next = generator.feed({i * 7 % 40});

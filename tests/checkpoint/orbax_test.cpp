@@ -48,7 +48,8 @@ TEST_P(Orbax, TheFullStateGoesOnAsMaxTextDid) {
   const std::vector<Json> expected =
       json_lines(reference_path("maxtext-runs/llama2/metrics.jsonl"));
   for (int64_t step = 10; step < 20; ++step) {
-    const double loss = trainee.learner.train_step(reference_batch("llama2", step), step).loss;
+    const double loss =
+        train_step(trainee.learner, reference_batch("llama2", step), step)[metric::kLoss];
     EXPECT_NEAR(loss / expected[step]["learning/loss"].get<double>(), 1, 1e-5) << step;
   }
 }

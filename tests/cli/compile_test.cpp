@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "support/backends.h"
+#include "support/learning.h"
 #include "support/text_run.h"
 #include "weft/backend/xla/attention_check.h"
 #include "weft/job/options/backend.h"
@@ -77,7 +78,7 @@ TEST_F(Compile, ForTpusOverlapsGathersAndHoldsNoLengthByLength) {
   const std::unique_ptr<Backend> backend =
       make_backend(devices, backend_options(config, devices, Job::kTrain), Processes::alone());
   const CompileOptions options = training_compile_options(config);
-  const StepPrograms programs(config, backend->target(options));
+  const StepPrograms programs = programs_of(config, backend->target(options));
   const xla::AttentionTypes types = {
       {DType::kBFloat16, {kBatch(1), kLength(8192), kHeads(32), kHeadDim(128)}},
       {DType::kBFloat16, {kBatch(1), kKvLength(8192), kKvHeads(8), kHeadDim(128)}},
@@ -85,7 +86,7 @@ TEST_F(Compile, ForTpusOverlapsGathersAndHoldsNoLengthByLength) {
   backend->compile(
       xla::attention_trial(types, xla::choose_attention(options, devices.traits().value())),
       options);
-  backend->compile(programs.initialization());
+  backend->compile(programs.weight_layout().initialization(0));
   std::_Exit(0);
 }
 

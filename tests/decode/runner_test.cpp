@@ -35,7 +35,7 @@ TEST_P(Cache, GivesTheLogitsOfAWholePass) {
     whole = trainee.logits(batch_of({{tokens}}, 150));
   }
   Decoding decoding(keys() + kPages, dir_.path("weights"));
-  Generator generator(decoding.runner);
+  Prefiller generator(decoding.runner);
   int64_t fed = 0;
   for (const int64_t count : {70, 1, 1, 65, 2, 10, 1}) {
     const Values logits = generator.feed({tokens.begin() + fed, tokens.begin() + fed + count});
@@ -43,9 +43,10 @@ TEST_P(Cache, GivesTheLogitsOfAWholePass) {
     EXPECT_LT(relative_error(logits, rows_of(whole, fed - 1, 1)), 1e-5) << "after " << fed;
   }
   Values all;
-  Generator(decoding.runner).feed(tokens, [&](int64_t /*index*/, std::span<const float> logits) {
-    all.insert(all.end(), logits.begin(), logits.end());
-  });
+  SequenceScorer(decoding.runner)
+      .feed(tokens, [&](int64_t /*index*/, std::span<const float> logits) {
+        all.insert(all.end(), logits.begin(), logits.end());
+      });
   EXPECT_LT(relative_error(all, whole), 1e-5);
 }
 
@@ -56,7 +57,7 @@ void expect_the_same_bits_alone(const std::string& keys, const std::string& weig
   const Tokens next = {7};
   std::vector<Values> alone;
   for (int32_t row = 0; row < rows; ++row) {
-    Generator generator(decoding.runner);
+    Prefiller generator(decoding.runner);
     generator.feed(prompt(row));
     alone.push_back(generator.feed(next));
   }
@@ -198,7 +199,7 @@ TEST_F(Narrow, EachNumberOfRowsHasItsKernelAndTheSameBits) {
     const auto after_chunks = [&](int64_t size) {
       Decoding decoding(fmt::format("{}{}{} prefill_chunk_size={}", model_, keys, kPages, size),
                         weights_);
-      return Generator(decoding.runner).feed(document(150));
+      return Prefiller(decoding.runner).feed(document(150));
     };
     EXPECT_TRUE(after_chunks(150) == after_chunks(40)) << keys;
   }

@@ -5,24 +5,34 @@
 #include "support/bench.h"
 #include "support/configs.h"
 #include "support/errors.h"
+#include "weft/base/random.h"
 #include "weft/base/utf8.h"
 #include "weft/decode/defaults.h"
 #include "weft/decode/text_stream.h"
+#include "weft/job/options/decoding.h"
 #include "weft/tokenizer/training.h"
 
 namespace weft::testing {
 namespace {
 
 TEST(Sampling, FollowsTheTemperedDistribution) {
+  // The first token has a chance of 1/4, or at a temperature of 0.5, of 1/10.
   const Values logits = {0, std::log(3.0F), -100};
-  EXPECT_EQ(sample_token(logits, 0, 0.01), 1);
-  EXPECT_EQ(sample_token(logits, 1, 0.24), 0);
-  EXPECT_EQ(sample_token(logits, 1, 0.26), 1);
-  EXPECT_EQ(sample_token(logits, 0.5, 0.09), 0);
-  EXPECT_EQ(sample_token(logits, 0.5, 0.11), 1);
-  EXPECT_EQ(sample_token(logits, 1, 0.9999), 1);
-  EXPECT_EQ(sample_token(logits, 1e-300, 0.01), 1);
-  EXPECT_THAT(error_of([] { sample_token(Values{0, NAN}, 0, 0); }), mentions("not finite"));
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    const double draw = random_uniform(split_words(seed), 0);
+    const auto sampled = [&](double temperature) {
+      return sample_token(logits, {.temperature = temperature, .seed = seed}, {});
+    };
+    EXPECT_EQ(sampled(1), draw < 0.25 ? 0 : 1);
+    EXPECT_EQ(sampled(0.5), draw < 0.1 ? 0 : 1);
+    EXPECT_EQ(sampled(1e-300), 1);
+    EXPECT_EQ(sampled(0), 1);
+  }
+  for (const double temperature : {0, 1})
+    EXPECT_THAT(error_of([&] {
+                  sample_token(Values{0, NAN}, {.temperature = temperature}, {});
+                }),
+                mentions("not finite"));
 }
 
 const Values kLogits = {std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
@@ -39,7 +49,7 @@ void expect_shares(Sampling sampling, const std::vector<double>& expected) {
 }
 
 Sampling strategy(const std::string& keys) {
-  return Sampling::from(config_of("decode_sampling_strategy=" + keys));
+  return sampling_options(config_of("decode_sampling_strategy=" + keys));
 }
 
 TEST(Sampling, StrategiesHaveMaxTextsMeanings) {
@@ -97,7 +107,7 @@ TEST(Sampling, TheModelsDefaultsYieldToKeys) {
   using enum DecodingCommand;
   const auto chosen = [](const std::string& keys, const GenerationDefaults& model,
                          DecodingCommand command) {
-    const Sampling sampling = default_sampling(config_of(keys), model, command);
+    const Sampling sampling = default_sampling(request_options(config_of(keys)), model, command);
     return fmt::format("{} {} {} {} {}", sampling.temperature, sampling.top_k, sampling.top_p,
                        sampling.min_p, sampling.repetition_penalty);
   };

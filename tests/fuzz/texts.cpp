@@ -13,6 +13,7 @@
 #include "weft/decode/engine.h"
 #include "weft/decode/loaded_model.h"
 #include "weft/io/yaml.h"
+#include "weft/job/decoding.h"
 #include "weft/job/job_config.h"
 #include "weft/job/options/backend.h"
 #include "weft/plan/calibration/step_keys.h"
@@ -162,14 +163,13 @@ Strings conversation_seeds() {
 
 // A tiny model that reads images.
 struct FuzzedServer {
-  Config config = load_job_config({{"load_parameters_path=" + fixture("seeing/gemma3"),
-                                    "use_multimodal=true", "max_target_length=128"}},
-                                  Job::kDecode);
-  std::unique_ptr<Backend> backend =
-      make_backend({}, backend_options(config, {}, Job::kDecode), Processes::alone());
-  LoadedModel model{config, *backend, 1, Processes::alone()};
-  ServedModel served{model, "m"};
-  Engine engine{config, model.runner, model.tokenizer, 1};
+  JobSpec job = resolve_job({{"load_parameters_path=" + fixture("seeing/gemma3"), "backend=cpu",
+                              "use_multimodal=true", "max_target_length=128", "log_config=false"}},
+                            Job::kDecode);
+  Runtime runtime = open_runtime(job);
+  std::unique_ptr<LoadedModel> model = load_model(job, runtime);
+  ServedModel served{*model, "m"};
+  Engine engine{model->options.scheduler, model->runner, model->tokenizer, 1};
 };
 
 void parse_request(std::string_view input, const TempDir& /*scratch*/) {

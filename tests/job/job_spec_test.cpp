@@ -84,8 +84,8 @@ TEST_F(ResolvedJob, ARunDoesNotGoOnFromAStaleCheckpoint) {
   const auto resolve = [&] { return resolve_job({arguments(file, "run", "")}, Job::kTrain); };
   const auto first_step = [](const JobSpec& spec) {
     const Config& config = spec.config;
-    const std::unique_ptr<Backend> backend = open_backend(spec);
-    Learner learner(config, *backend, training_compile_options(config));
+    Runtime runtime = open_runtime(spec);
+    Learner learner(spec.step.value(), runtime);
     const std::optional<Tokenizer> tokenizer = tokenizer_for_data(config);
     const std::unique_ptr<BatchSource> data =
         make_source(data_options(config, Split::kTrain), tokenizer);

@@ -44,19 +44,21 @@ TEST(ConstantBounds, ClipAndRoundEachOperandOfTheThreeProducts) {
 TEST(ConstantBounds, ReachTrainingOnAnyMesh) {
   const Batch batch = batch_of({{document(16)}, {document(16, 3)}}, 16);
   const auto step = [&](const std::string& keys) {
-    return Trainee(tiny("quantization=fp8 " + keys)).learner.train_step(batch, 0);
+    Trainee trainee(tiny("quantization=fp8 " + keys));
+    return train_step(trainee.learner, batch, 0);
   };
   const std::string wide = "constant_bound_config=8,2,1,2,1,8";
-  const StepMetrics alone = step(wide);
-  EXPECT_NEAR(alone.raw_gradient_norm / step("quantization=").raw_gradient_norm, 1, 0.1);
+  const Metrics alone = step(wide);
+  EXPECT_NEAR(alone[metric::kRawGradientNorm] / step("quantization=")[metric::kRawGradientNorm], 1,
+              0.1);
   EXPECT_NEAR(step(wide + " cpu_device_count=2 ici_tensor_parallelism=2 per_device_batch_size=1")
-                      .raw_gradient_norm /
-                  alone.raw_gradient_norm,
+                      [metric::kRawGradientNorm] /
+                  alone[metric::kRawGradientNorm],
               1, 0.01);
   // The last four bounds are of the backward pass alone.
-  const StepMetrics clipped = step("constant_bound_config=8,2,1e-6,2,1e-6,8");
-  EXPECT_EQ(clipped.loss, alone.loss);
-  EXPECT_LT(clipped.raw_gradient_norm, 0.9 * alone.raw_gradient_norm);
+  const Metrics clipped = step("constant_bound_config=8,2,1e-6,2,1e-6,8");
+  EXPECT_EQ(clipped[metric::kLoss], alone[metric::kLoss]);
+  EXPECT_LT(clipped[metric::kRawGradientNorm], 0.9 * alone[metric::kRawGradientNorm]);
   EXPECT_THAT(error_of([] { config_of("constant_bound_config=1,1,0,1,1,1"); }),
               HasSubstr("positive"));
 }

@@ -39,14 +39,15 @@ TEST_P(Families, AccumulationAndRematerializationChangeNothing) {
   const auto trained = [&](const std::string& more) {
     Trainee trainee(
         tiny(GetParam().keys + "warmup_steps_fraction=0 opt_type=sgd learning_rate=0.1 " + more));
-    const StepMetrics first = trainee.learner.train_step(batch, 0);
+    const Metrics first = train_step(trainee.learner, batch, 0);
     Values all = trainee.weights();
-    return std::pair(
-        Values{
-            static_cast<float>(first.loss), static_cast<float>(first.balance_loss * 100),
-            static_cast<float>(first.prediction_loss), static_cast<float>(first.raw_gradient_norm),
-            static_cast<float>(first.dropped_tokens), static_cast<float>(first.expert_imbalance)},
-        all);
+    const auto term = [&](const char* name) {
+      return first.has(name) ? static_cast<float>(first[name]) : 0;
+    };
+    return std::pair(Values{term(metric::kLoss), term(metric::kBalanceLoss) * 100,
+                            term(metric::kPredictionLoss), term(metric::kRawGradientNorm),
+                            term(metric::kDroppedTokens), term(metric::kExpertImbalance)},
+                     all);
   };
   const auto whole = trained("per_device_batch_size=4 remat_policy=none");
   const auto parts =
@@ -68,18 +69,18 @@ TEST_P(Families, NoTwoLayersStartAlike) {
 INSTANTIATE_TEST_SUITE_P(Of, Families, ::testing::ValuesIn(family_cases()),
                          [](const auto& test) { return test.param.name; });
 
-StepMetrics first_step(const std::string& keys, const Batch& batch) {
+Metrics first_step(const std::string& keys, const Batch& batch) {
   Trainee trainee(tiny(fmt::format("{} per_device_batch_size={} max_target_length={}", keys,
                                    batch.rows, batch.length)));
-  return trainee.learner.train_step(batch, 0);
+  return train_step(trainee.learner, batch, 0);
 }
 
 TEST(Experts, PaddingDoesNotChangeTheBalanceLoss) {
   for (const char* family : {"mixtral", "deepseek3"}) {
     const std::string keys = family_keys(family) + "load_balance_loss_weight=0.05";
-    const double tight = first_step(keys, batch_of({{document(8)}}, 8)).balance_loss;
+    const double tight = first_step(keys, batch_of({{document(8)}}, 8))[metric::kBalanceLoss];
     EXPECT_GT(tight, 0.04);
-    EXPECT_NEAR(first_step(keys, batch_of({{document(8)}, {}}, 64)).balance_loss, tight,
+    EXPECT_NEAR(first_step(keys, batch_of({{document(8)}, {}}, 64))[metric::kBalanceLoss], tight,
                 1e-6 * tight);
   }
 }
@@ -87,14 +88,14 @@ TEST(Experts, PaddingDoesNotChangeTheBalanceLoss) {
 // A router of zeros, whose bias sends every token to expert 0.
 class OneBusyExpert : public ::testing::Test {
  protected:
-  StepMetrics step(const std::string& more) {
+  Metrics step(const std::string& more) {
     trainee_.emplace(tiny(family_keys("deepseek3") +
                           "num_experts_per_tok=1 n_routing_groups=-1 mtp_num_layers=0 "
                           "base_num_decoder_layers=2 " +
                           more));
     trainee_->set_tensor(gate_ + "kernel", Values(size_t{32} * 8));
     trainee_->set_tensor(gate_ + "bias", {1, 0, 0, 0, 0, 0, 0, 0});
-    return trainee_->learner.train_step(batch_of({{document(16)}, {document(10)}}, 16), 1);
+    return train_step(trainee_->learner, batch_of({{document(16)}, {document(10)}}, 16), 1);
   }
 
   const std::string gate_ = "decoder.moe_layers_0.DeepSeekMoeBlock_0.MoeBlock_0.gate.";
@@ -102,7 +103,7 @@ class OneBusyExpert : public ::testing::Test {
 };
 
 TEST_F(OneBusyExpert, ItsBiasFallsAndTheOthersRise) {
-  EXPECT_EQ(step("").expert_imbalance, 8);
+  EXPECT_EQ(step("")[metric::kExpertImbalance], 8);
   EXPECT_EQ(trainee_->tensor(gate_ + "bias"),
             (Values{0.99F, 0.01F, 0.01F, 0.01F, 0.01F, 0.01F, 0.01F, 0.01F}));
   for (const TensorSlot& slot : trainee_->learner.optimizer_slots())
@@ -111,13 +112,14 @@ TEST_F(OneBusyExpert, ItsBiasFallsAndTheOthersRise) {
 
 TEST_F(OneBusyExpert, TokensPastItsCapacityAreCounted) {
   // A row's share is 16 / 8, so the expert takes 3 of each.
-  EXPECT_EQ(step("sparse_matmul=false capacity_factor=1.5").dropped_tokens, (16 - 3) + (10 - 3));
-  EXPECT_EQ(step("capacity_factor=1.5").dropped_tokens, 0);
+  EXPECT_EQ(step("sparse_matmul=false capacity_factor=1.5")[metric::kDroppedTokens],
+            (16 - 3) + (10 - 3));
+  EXPECT_FALSE(step("capacity_factor=1.5").has(metric::kDroppedTokens));
 }
 
 TEST(MultiTokenPrediction, NoTargetCrossesADocumentsEnd) {
   const auto loss = [](const std::vector<std::vector<Tokens>>& rows) {
-    return first_step("mtp_num_layers=3", batch_of(rows, 16)).prediction_loss;
+    return first_step("mtp_num_layers=3", batch_of(rows, 16))[metric::kPredictionLoss];
   };
   // A document of n tokens has n - 1 - k targets k places further on.
   const Tokens five = document(5, 3);
@@ -132,11 +134,11 @@ TEST(MultiTokenPrediction, GuessesAreAcceptedOnceBothHaveLearned) {
       tiny("mtp_num_layers=2 mtp_eval_target_module=2 mtp_loss_scaling_factor=1 eval_interval=1 "
            "steps=60"));
   const Batch batch = batch_of({{document(16)}, {document(6, 2), document(9, 5)}}, 16);
-  const EvalMetrics before = trainee.learner.evaluate(batch);
-  EXPECT_EQ(before.guesses, 13 + 3 + 6);
-  EXPECT_LE(before.accepted_guesses, 2);
-  for (int step = 0; step < 60; ++step) trainee.learner.train_step(batch, step);
-  EXPECT_EQ(trainee.learner.evaluate(batch).accepted_guesses, before.guesses);
+  const Metrics before = trainee.learner.evaluate(batch);
+  EXPECT_EQ(before[metric::kGuesses], 13 + 3 + 6);
+  EXPECT_LE(before[metric::kAcceptedGuesses], 2);
+  for (int step = 0; step < 60; ++step) train_step(trainee.learner, batch, step);
+  EXPECT_EQ(trainee.learner.evaluate(batch)[metric::kAcceptedGuesses], before[metric::kGuesses]);
 }
 
 std::string refusal_of(const std::string& keys) {

@@ -44,19 +44,19 @@ TEST(Optimizer, ClipsToTheThreshold) {
   for (const double threshold : {0.0, 0.25}) {
     Trainee trainee(tiny(sgd + std::to_string(threshold)));
     const Values before = trainee.weights();
-    const StepMetrics metrics =
-        trainee.learner.train_step(batch_of({{{1, 2, 3}}, {{4, 5}}}, 16), 0);
+    const Metrics metrics = train_step(trainee.learner, batch_of({{{1, 2, 3}}, {{4, 5}}}, 16), 0);
     const Values after = trainee.weights();
     double squares = 0;
     for (size_t i = 0; i < after.size(); ++i) squares += std::pow(after[i] - before[i], 2);
-    ASSERT_GT(metrics.raw_gradient_norm, 1);
-    EXPECT_NEAR(std::sqrt(squares), threshold > 0 ? threshold : metrics.raw_gradient_norm, 1e-4);
+    ASSERT_GT(metrics[metric::kRawGradientNorm], 1);
+    EXPECT_NEAR(std::sqrt(squares), threshold > 0 ? threshold : metrics[metric::kRawGradientNorm],
+                1e-4);
   }
 }
 
 TEST(Optimizer, AMaskExemptsFromDecay) {
   Trainee trainee(tiny("learning_rate=1 warmup_steps_fraction=0 adamw_mask=['layer_norm/scale']"));
-  trainee.learner.train_step(Batch(2, 16), 0);
+  train_step(trainee.learner, Batch(2, 16), 0);
   EXPECT_EQ(trainee.tensor("decoder.layers_1.pre_self_attention_layer_norm.scale")[0], 1);
   EXPECT_FLOAT_EQ(trainee.tensor("decoder.decoder_norm.scale")[0], 0.9F);
   EXPECT_THAT(error_of([] { Trainee(tiny("adamw_mask=['layers_1']")); }),

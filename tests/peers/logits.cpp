@@ -2,21 +2,20 @@
 // token to the standard output, as float32.
 #include <cstdio>
 
-#include "weft/decode/generator.h"
-#include "weft/decode/loaded_model.h"
+#include "../support/prefiller.h"
 #include "weft/io/json.h"
+#include "weft/job/decoding.h"
 #include "weft/job/job_config.h"
 #include "weft/job/options/backend.h"
 
 int main(int argc, char** argv) {
   using namespace weft;
   Config config = load_job_config({{argv + 1, argv + argc}}, Job::kDecode);
-  const std::unique_ptr<Backend> backend =
-      make_backend({}, backend_options(config, {}, Job::kDecode), Processes::alone());
+  Runtime runtime(make_backend({}, backend_options(config, {}, Job::kDecode), Processes::alone()));
   const Tokens tokens = parse_token_ids(config.text("prompt"));
   config.derive("max_target_length", tokens.size());
-  Runner runner(config, checkpoint_to_decode(config), *backend, 1);
-  Generator generator(runner);
+  Runner runner = scoring_runner(config, checkpoint_to_decode(config), runtime);
+  testing::Prefiller generator(runner);
   for (const int32_t token : tokens) {
     const std::vector<float> logits = generator.feed({token});
     std::fwrite(logits.data(), sizeof(float), logits.size(), stdout);

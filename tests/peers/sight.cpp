@@ -4,14 +4,10 @@
 #include "../support/safetensors.h"
 
 #include "weft/io/safetensors.h"
-#include "weft/job/job_config.h"
-#include "weft/job/options/backend.h"
 
 int main(int argc, char** argv) {
   using namespace weft;
-  const Config config = load_job_config({{argv + 2, argv + argc}}, Job::kDecode);
-  const testing::Sight sight(
-      config, *make_backend({}, backend_options(config, {}, Job::kDecode), Processes::alone()));
+  const testing::Sight sight(Strings(argv + 2, argv + argc));
   const std::array bytes = {std::as_bytes(std::span(sight.tokens)),
                             std::as_bytes(std::span(sight.tiles)),
                             std::as_bytes(std::span(sight.logits))};

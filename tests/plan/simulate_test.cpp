@@ -3,6 +3,7 @@
 
 #include "support/backends.h"
 #include "support/families.h"
+#include "support/learning.h"
 #include "support/text_run.h"
 #include "weft/config/builtin.h"
 #include "weft/job/options/backend.h"
@@ -130,10 +131,9 @@ TEST(Simulation, MemoryIsNearTheCpuBackEndsOwnPlan) {
                   more);
     plan::Hardware cpu = plan::parse_hardware(kChip, "");
     cpu.platform = "cpu";
-    const TrainingPlan real(
-        config, StepPrograms(config),
-        *make_backend({}, backend_options(config, {}, Job::kTrain), Processes::alone()),
-        training_compile_options(config));
+    const auto backend =
+        make_backend({}, backend_options(config, {}, Job::kTrain), Processes::alone());
+    const TrainingPlan real(programs_of(config), *backend, backend->available_bytes());
     EXPECT_NEAR(static_cast<double>(Estimate(trace_run(config, cpu), cpu).memory.on_device()) /
                     static_cast<double>(real.need.total_bytes()),
                 1, 0.1)

@@ -40,7 +40,7 @@ struct Trained {
         trainee.set_tensor(slot.name, Values(slot.whole.elements()));
     }
     for (int step = 0; step < steps; ++step)
-      metrics.push_back(trainee.learner.train_step(packed_batch(trainee.config, step), step));
+      metrics.push_back(train_step(trainee.learner, packed_batch(trainee.config, step), step));
     Config one_pass = trainee.config;
     one_pass.derive("global_batch_size_to_train_on", one_pass.value("micro_batch_size_to_eval_on"));
     evaluation = trainee.learner.evaluate(packed_batch(one_pass, 99));
@@ -56,24 +56,21 @@ struct Trained {
   }
 
   double difference_from(const Trained& other) const {
-    double largest = std::abs(evaluation.loss() / other.evaluation.loss() - 1);
+    double largest =
+        std::abs(evaluation.mean(metric::kLoss) / other.evaluation.mean(metric::kLoss) - 1);
     for (size_t step = 0; step < metrics.size(); ++step) {
-      if (metrics[step].scored_tokens != other.metrics[step].scored_tokens) return INFINITY;
-      for (const auto field :
-           {&StepMetrics::loss, &StepMetrics::z_loss, &StepMetrics::raw_gradient_norm,
-            &StepMetrics::gradient_norm, &StepMetrics::parameter_norm, &StepMetrics::balance_loss,
-            &StepMetrics::prediction_loss, &StepMetrics::expert_imbalance,
-            &StepMetrics::dropped_tokens}) {
-        if (metrics[step].*field == other.metrics[step].*field) continue;
-        const double error = std::abs(metrics[step].*field / other.metrics[step].*field - 1);
+      if (metrics[step][metric::kCount] != other.metrics[step][metric::kCount]) return INFINITY;
+      for (const auto& [name, value] : other.metrics[step].values) {
+        if (metrics[step][name] == value) continue;
+        const double error = std::abs(metrics[step][name] / value - 1);
         largest = std::isnan(error) ? INFINITY : std::max(largest, error);
       }
     }
     return largest;
   }
 
-  std::vector<StepMetrics> metrics;
-  EvalMetrics evaluation;
+  std::vector<Metrics> metrics;
+  Metrics evaluation;
   Values weights;
   double devices;
   double work;
@@ -128,7 +125,7 @@ TEST_P(Layouts, TrainTheSameModelWithAShareOfTheWork) {
   const std::string alone = model + on_mesh(shared, example.rows);
   if (!references.contains(alone)) references.emplace(alone, reference_run(alone, 20));
   const Trained& reference = references.at(alone);
-  ASSERT_GT(reference.metrics[0].raw_gradient_norm, 0.5);
+  ASSERT_GT(reference.metrics[0][metric::kRawGradientNorm], 0.5);
 
   const Trained trained(model + on_mesh(layout, example.rows), 20);
   EXPECT_LT(trained.difference_from(reference), 1e-4);
@@ -216,7 +213,7 @@ TEST_P(ExpertLayouts, TrainTheSameModel) {
       "vocab_size=64 "
       "max_target_length=16 warmup_steps_fraction=0 adam_eps=1e-4 sharding_tolerance=0.2 ";
   const Trained reference = reference_run(model + on_mesh("", 8), 4);
-  ASSERT_GT(reference.metrics[0].raw_gradient_norm, 0.5);
+  ASSERT_GT(reference.metrics[0][metric::kRawGradientNorm], 0.5);
   const Trained trained(model + on_mesh(example.layout, 8), 4);
   EXPECT_LT(trained.difference_from(reference), 1e-4);
   EXPECT_LT(relative_error(trained.weights, reference.weights), 1e-4);
@@ -298,7 +295,7 @@ TEST_P(CollapsedRouters, DropNoToken) {
   const Trained trained(model + "ragged_buffer_factor=0.75" + on_mesh(layout, 8), 2, {}, true);
   const WithBackend cpu("");
   const Trained reference(model + on_mesh("", 8), 2, {}, true);
-  ASSERT_GE(reference.metrics[0].expert_imbalance, 4);
+  ASSERT_GE(reference.metrics[0][metric::kExpertImbalance], 4);
   EXPECT_LT(trained.difference_from(reference), 1e-4);
   EXPECT_LT(relative_error(trained.weights, reference.weights), 1e-4);
 }

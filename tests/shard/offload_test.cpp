@@ -112,11 +112,12 @@ class OffloadedWeights : public ::testing::TestWithParam<OffloadCase> {
     };
     std::vector<double> found;
     for (int step = 0; step < 2; ++step) {
-      const StepMetrics metrics =
-          learner.train_step(batch(config.integer("global_batch_size_to_train_on")), step);
-      found.insert(found.end(), {metrics.loss, metrics.gradient_norm, metrics.parameter_norm});
+      const Metrics metrics =
+          train_step(learner, batch(config.integer("global_batch_size_to_train_on")), step);
+      found.insert(found.end(), {metrics[metric::kLoss], metrics[metric::kGradientNorm],
+                                 metrics[metric::kParameterNorm]});
     }
-    found.push_back(learner.evaluate(batch(4)).loss());
+    found.push_back(learner.evaluate(batch(4)).mean(metric::kLoss));
     return found;
   }
 
@@ -125,9 +126,8 @@ class OffloadedWeights : public ::testing::TestWithParam<OffloadCase> {
 
 TEST_P(OffloadedWeights, TrainTheSameModelALayerAtATime) {
   Trainee usual(keys());
-  CpuWithHostMemory backend(test_backend(usual.config));
-  Learner learner(usual.config, backend, test_compile_options(usual.config));
-  learner.initialize_parameters();
+  Trainee offloading(usual.config, std::make_unique<CpuWithHostMemory>(test_backend(usual.config)));
+  Learner& learner = offloading.learner;
   const std::vector<double> expected = two_steps(usual.learner, usual.config);
   const std::vector<double> found = two_steps(learner, usual.config);
   for (size_t i = 0; i < found.size(); ++i) EXPECT_NEAR(found[i] / expected[i], 1, 1e-5) << i;
@@ -141,7 +141,9 @@ TEST_P(OffloadedWeights, TrainTheSameModelALayerAtATime) {
   const StepPrograms& programs = learner.programs();
   const Program step =
       with_layers_scheduled(programs.training(4, {}), LayerSchedule::kOverlappedLoop);
-  for (const Program& program : {step, programs.evaluation(4), programs.initialization()}) {
+  for (const Program& program :
+       {step, programs.evaluation(4), programs.weight_layout().initialization(0),
+        programs.optimizer_initialization()}) {
     const int64_t layers = HostRules(program).most_layers;
     EXPECT_EQ(layers > 1, GetParam().moves_whole_moments && program.name() == kTrainStep)
         << program.name();
@@ -168,13 +170,14 @@ INSTANTIATE_TEST_SUITE_P(
         OffloadCase{"mistral", "tensor=2 lora.enable_lora=true lora.use_dora=true"}));
 
 TEST(OffloadedNarrowWeights, TravelPackedALayerAtATime) {
-  const StepPrograms programs(config_of(tiny("lora.enable_lora=true lora.lora_weight_qtype=int8 "
-                                             "parameter_memory_host_offload=true")),
-                              {.has_host_memory = true});
+  const StepPrograms programs =
+      programs_of(config_of(tiny("lora.enable_lora=true lora.lora_weight_qtype=int8 "
+                                 "parameter_memory_host_offload=true")),
+                  {.has_host_memory = true});
   const Program step = programs.training(2, {});
   EXPECT_EQ(HostRules(step).most_layers, 1);
-  ASSERT_FALSE(programs.narrow_weights().packed().empty());
-  for (const auto& [name, unpack] : programs.narrow_weights().packed()) {
+  ASSERT_FALSE(programs.weight_layout().matrices.packed().empty());
+  for (const auto& [name, unpack] : programs.weight_layout().matrices.packed()) {
     EXPECT_TRUE(step.is_on_host(name)) << name;
     EXPECT_EQ(step.buffer_types().at(name).dtype, DType::kInt32) << name;
   }

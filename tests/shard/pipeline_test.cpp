@@ -22,7 +22,7 @@ std::map<std::string, Values> fp8_histories(const std::string& layout) {
   for (int32_t step = 0; step < 2; ++step) {
     std::vector<std::vector<Tokens>> rows;
     for (int32_t row = 0; row < 8; ++row) rows.push_back({document(16, row + 8 * step)});
-    trainee.learner.train_step(batch_of(rows, 16), step);
+    train_step(trainee.learner, batch_of(rows, 16), step);
   }
   std::map<std::string, Values> histories;
   for (const TensorSlot& slot : trainee.learner.optimizer_slots()) {
@@ -63,7 +63,7 @@ Tensor first_loop_over(Axis steps, const Function& function) {
 
 TEST(IdleStages, SeeOnlyPadding) {
   const WithBackend cpu("");
-  const Trainee trainee(tiny(family_keys("mixtral") + on_mesh("pipeline=2", 4)));
+  Trainee trainee(tiny(family_keys("mixtral") + on_mesh("pipeline=2", 4)));
   const Tensor ticks = first_loop_over(kTicks, trainee.learner.programs().evaluation(4).function());
   const op::Scan& scan = *ticks.node().as<op::Scan>();
   // The same loop, which also gives the largest segment id or position that its layers get.
@@ -79,11 +79,11 @@ TEST(IdleStages, SeeOnlyPadding) {
   const Program program({{"largest", loop.finish_like(scan, entered, call(body, entered)).back()}});
 
   Buffers buffers;
-  trainee.backend->allocate_missing(program, buffers);
+  trainee.runtime.allocate_missing(program, buffers);
   Buffer& segments = *buffers.at("eval_batch/segments");
   for (const int stage : {0, 1})
     segments.assign(std::vector<int32_t>(segments.type().shape.elements(), 7), stage);
-  trainee.backend->run_once(program, buffers);
+  trainee.runtime.run_once(program, buffers);
   EXPECT_THAT(buffers.at("largest")->values<int32_t>(0), ::testing::ElementsAre(7, 7, 0));
   EXPECT_THAT(buffers.at("largest")->values<int32_t>(1), ::testing::ElementsAre(0, 7, 7));
 }

@@ -11,7 +11,6 @@
 #include "weft/job/options/sharding.h"
 #include "weft/nn/axes.h"
 #include "weft/shard/passes.h"
-#include "weft/train/remat_policies.h"
 
 namespace weft::testing {
 namespace {
@@ -20,7 +19,7 @@ using Kind = op::Collective::Kind;
 
 Program step_on(const std::string& mesh, const Target& target = {}) {
   const Config config = config_of(tiny("base_num_decoder_layers=6 " + mesh));
-  return StepPrograms(config, target).training(config.integer("micro_batch_size_to_train_on"), {});
+  return programs_of(config, target).training(config.integer("micro_batch_size_to_train_on"), {});
 }
 
 std::vector<const Node*> collectives_in(const Function& function, Kind kind) {
@@ -85,7 +84,7 @@ TEST(DataParallelism, SumsGradientsWhileTheBackwardPassGoesOn) {
 
 TEST(Fsdp, FourDevicesEachHoldUnderThreeTenths) {
   const auto bytes = [](const std::string& more) {
-    return static_cast<double>(Trainee(tiny(more)).learner.state_bytes());
+    return static_cast<double>(Trainee(tiny(more)).learner.plan().need.buffer_bytes());
   };
   EXPECT_LT(bytes("cpu_device_count=4") / bytes(""), 0.3);
 }
@@ -230,10 +229,10 @@ TEST(NamedMeshes, GiveTheirAxesOtherRoles) {
 
 TEST(NamedMeshes, MayLayOutEvaluationAlone) {
   const auto queries = [](const std::string& keys, bool evaluates) {
-    const StepPrograms programs(
-        config_of(tiny("decoder_block=mixtral num_experts=4 num_experts_per_tok=2 "
-                       "cpu_device_count=4 ici_expert_parallelism=4 " +
-                       keys)));
+    const StepPrograms programs =
+        programs_of(config_of(tiny("decoder_block=mixtral num_experts=4 num_experts_per_tok=2 "
+                                   "cpu_device_count=4 ici_expert_parallelism=4 " +
+                                   keys)));
     const Program program = evaluates ? programs.evaluation(1) : programs.training(4, {});
     std::vector<int64_t> sizes;
     for_each_node(program.function(), [&](const Node& node, int64_t /*times*/) {
@@ -252,7 +251,7 @@ TEST(Remat, KeepsLatentsAfterTheirNorms) {
   const auto stacked_bytes = [](const std::string& kept) {
     const Config config = config_of(tiny(family_keys("deepseek3") + "remat_policy=custom " + kept));
     int64_t bytes = 0;
-    for_each_node(StepPrograms(config).training(2, remat_policy_named("custom", config)).function(),
+    for_each_node(programs_of(config).training(2, remat_policy_named("custom", config)).function(),
                   [&](const Node& node, int64_t /*times*/) {
                     for (const TensorType& type : node.types)
                       bytes += node.is<op::Scan>() && type.shape.has(kLength) ? type.bytes() : 0;

@@ -8,7 +8,6 @@
 #include "weft/backend/lowering.h"
 #include "weft/job/options/sharding.h"
 #include "weft/nn/axes.h"
-#include "weft/train/remat_policies.h"
 #include "weft/train/step_forms.h"
 
 namespace weft::testing {
@@ -28,8 +27,8 @@ bool is_of_a_layer(const Node& node) {
 Program scheduled_step(const Config& config, Target target, LayerSchedule schedule) {
   target.prefetches_gathers = false;
   target.buckets_collectives = false;
-  const std::string policy = remat_candidates(config)[0];
-  return with_layers_scheduled(StepPrograms(config, target)
+  const std::string policy = remat_candidates(config, target)[0].name;
+  return with_layers_scheduled(programs_of(config, target)
                                    .training(config.integer("micro_batch_size_to_train_on"),
                                              remat_policy_named(policy, config, target)),
                                schedule);
@@ -51,9 +50,9 @@ Values weight_change(const std::string& keys, LayerSchedule schedule) {
   const std::vector<int64_t> devices = backend->local_devices();
   Buffers buffers;
   backend->allocate_missing(step, buffers);
-  const StepPrograms programs(config, backend->target());
+  const StepPrograms programs = programs_of(config, backend->target());
   programs.training_batch().feed(buffers, devices, varied_rows(config),
-                                 programs.accumulation_steps());
+                                 programs.options().accumulation_steps);
   // The same values on every device suit any layout.
   Bench bench;
   std::map<std::string, Values> before;
@@ -213,7 +212,7 @@ std::vector<std::pair<std::string, LayerSchedule>> forms_tried(const std::string
                                                                const std::vector<double>& shares) {
   const Config config = config_of(tiny("base_num_decoder_layers=4 " + keys + on_mesh("fsdp=2", 2)));
   std::vector<std::pair<std::string, LayerSchedule>> tried;
-  first_fitting_form(config, StepPrograms(config, xla::target_of(platform, {})), int64_t{1} << 40,
+  first_fitting_form(programs_of(config, xla::target_of(platform, {})), int64_t{1} << 40,
                      [&](const StepForm& form) {
                        tried.emplace_back(form.remat_name, form.layers);
                        return shares.at(tried.size() - 1);
@@ -289,9 +288,9 @@ TEST(Accumulation, WithZeRO1ScattersThemOnceAndTrainsAsOneBatchDoes) {
     Trainee trainee(tiny("dtype=float32 " + more));
     Values found;
     for (int step = 0; step < 3; ++step) {
-      const StepMetrics metrics = trainee.learner.train_step(varied_rows(trainee.config), step);
-      found.insert(found.end(), {static_cast<float>(metrics.loss),
-                                 static_cast<float>(metrics.raw_gradient_norm)});
+      const Metrics metrics = train_step(trainee.learner, varied_rows(trainee.config), step);
+      found.insert(found.end(), {static_cast<float>(metrics[metric::kLoss]),
+                                 static_cast<float>(metrics[metric::kRawGradientNorm])});
     }
     return found;
   };

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "support/learning.h"
-#include "weft/decode/generator.h"
+#include "support/prefiller.h"
+#include "weft/decode/sequence_scorer.h"
+#include "weft/job/options/decoding.h"
 
 namespace weft::testing {
 
@@ -10,13 +12,14 @@ struct Decoding {
   Decoding(const std::string& keys, const std::string& path, int64_t seats = 1,
            CpuOptions options = {})
       : config(config_of(keys + backend_keys())),
-        backend(test_backend(config, options)),
-        runner(config, Checkpoint(path), *backend, seats) {}
+        runtime(test_backend(config, options)),
+        runner(Runner::load(decoding_layout_options(config, runtime.backend().target()),
+                            runner_options(config, seats), Checkpoint(path), runtime)) {}
 
   // The logits after a long prompt, after single tokens, and after a second prompt.
   Values sample_logits() {
     const Tokens tokens = document(90);
-    Generator generator(runner);
+    Prefiller generator(runner);
     Values all;
     auto next = tokens.begin();
     for (const int64_t count : {70, 1, 1, 17, 1}) {
@@ -28,7 +31,7 @@ struct Decoding {
   }
 
   Config config;
-  std::unique_ptr<Backend> backend;
+  Runtime runtime;
   Runner runner;
 };
 

@@ -23,10 +23,23 @@ Values rows_of(const Values& logits, int64_t first, int64_t count) {
   return {logits.begin() + first * 300, logits.begin() + (first + count) * 300};
 }
 
+StepOptions test_step_options(const Config& config, const Runtime& runtime) {
+  StepOptions options = step_options(config, runtime.backend().target());
+  options.compile = test_compile_options(config);
+  return options;
+}
+
 Trainee::Trainee(const std::string& arguments, CpuOptions options)
     : config(config_of(arguments + backend_keys())),
-      backend(test_backend(config, options)),
-      learner(config, *backend, test_compile_options(config)) {
+      runtime(test_backend(config, options)),
+      learner(test_step_options(config, runtime), runtime) {
+  learner.initialize_parameters();
+}
+
+Trainee::Trainee(Config keys, std::unique_ptr<Backend> backend)
+    : config(std::move(keys)),
+      runtime(std::move(backend)),
+      learner(test_step_options(config, runtime), runtime) {
   learner.initialize_parameters();
 }
 
@@ -41,11 +54,11 @@ Values Trainee::logits(const Batch& batch) {
        {array(batch.field(Batch::kSegments)), array(batch.field(Batch::kPositions))}});
   const Program program({{"logits", out.logits(out.hidden)}});
   Buffers buffers;
-  backend->allocate_missing(program, buffers);
+  runtime.allocate_missing(program, buffers);
   for (const std::string& name : program.input_names()) {
     buffers.at(name)->assign(learner.buffers().at(name)->values<float>());
   }
-  backend->run_once(program, buffers, test_compile_options(config));
+  runtime.run_once(program, buffers, test_compile_options(config));
   return buffers.at("logits")->values<float>();
 }
 

@@ -6,6 +6,7 @@
 #include "support/bench.h"
 #include "support/configs.h"
 #include "weft/data/packing.h"
+#include "weft/job/options/step.h"
 #include "weft/train/learner.h"
 
 namespace weft::testing {
@@ -17,9 +18,21 @@ Batch batch_of(const std::vector<std::vector<Tokens>>& rows, int64_t length);
 Tokens document(int32_t length, int32_t step = 37);
 Values rows_of(const Values& logits, int64_t first, int64_t count);
 
+inline StepPrograms programs_of(const Config& config, const Target& target = {}) {
+  return StepPrograms(step_options(config, target), target);
+}
+
+// With the compile options that suit tests.
+StepOptions test_step_options(const Config& config, const Runtime& runtime);
+
+inline Metrics train_step(Learner& learner, const Batch& batch, int64_t step) {
+  return learner.start_step(batch, step)();
+}
+
 // A freshly initialized model and its optimizer.
 struct Trainee {
   explicit Trainee(const std::string& arguments, CpuOptions options = {});
+  Trainee(Config keys, std::unique_ptr<Backend> backend);
 
   // On one device only. Row-major over rows, positions and the vocabulary.
   Values logits(const Batch& batch);
@@ -33,7 +46,7 @@ struct Trainee {
   std::string save_weights(const std::string& path) const;
 
   Config config;
-  std::unique_ptr<Backend> backend;
+  Runtime runtime;
   Learner learner;
 };
 

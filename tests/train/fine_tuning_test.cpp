@@ -177,7 +177,7 @@ Strings changed_by(const std::string& keys) {
   for (const TensorSlot& slot : trainee.learner.parameter_slots())
     before[slot.name] = trainee.tensor(slot.name);
   for (int step = 0; step < 2; ++step)
-    trainee.learner.train_step(batch_of({{document(16)}, {document(9, 5)}}, 16), step);
+    train_step(trainee.learner, batch_of({{document(16)}, {document(9, 5)}}, 16), step);
   Strings changed;
   for (const auto& [name, values] : before) {
     if (trainee.tensor(name) != values) changed.push_back(name);

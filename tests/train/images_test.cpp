@@ -28,8 +28,7 @@ class Seeing : public TextRun, public ::testing::WithParamInterface<std::string>
         "load_parameters_path={0} dtype=float32 image_path={1}/wide.png,{1}/small.png {2} {3}",
         path, fixture("seeing"), backend_keys(), more));
     keys.emplace_back("prompt=<|image|> or <|image|>?");
-    const Config config = load_job_config({keys}, Job::kDecode);
-    return {config, *test_backend(config)};
+    return Sight(keys);
   }
 
   // Noise of some size, in which one channel is the brightest.

@@ -17,7 +17,7 @@ Batch mixed_batch() {
 std::vector<double> losses(Trainee& trainee, int steps) {
   std::vector<double> values;
   for (int step = 0; step < steps; ++step)
-    values.push_back(trainee.learner.train_step(mixed_batch(), step).loss);
+    values.push_back(train_step(trainee.learner, mixed_batch(), step)[metric::kLoss]);
   return values;
 }
 
@@ -39,28 +39,34 @@ TEST(Loss, EveryTokenWeighsTheSameUnderAccumulation) {
   double total = surprise(logits, 0, 4);
   for (int i = 0; i < 9; ++i) total += surprise(logits, 16 + i, i + 2);
 
-  const StepMetrics once = whole.learner.train_step(batch, 0);
-  const StepMetrics twice = parts.learner.train_step(batch, 0);
-  EXPECT_EQ(twice.scored_tokens, 10);
-  EXPECT_NEAR(once.loss, total / 10, 1e-5);
-  EXPECT_NEAR(twice.loss, total / 10, 1e-5);
-  EXPECT_NEAR(twice.raw_gradient_norm / once.raw_gradient_norm, 1, 1e-5);
+  const Metrics once = train_step(whole.learner, batch, 0);
+  const Metrics twice = train_step(parts.learner, batch, 0);
+  EXPECT_EQ(twice[metric::kCount], 10);
+  EXPECT_NEAR(once[metric::kLoss], total / 10, 1e-5);
+  EXPECT_NEAR(twice[metric::kLoss], total / 10, 1e-5);
+  EXPECT_NEAR(twice[metric::kRawGradientNorm] / once[metric::kRawGradientNorm], 1, 1e-5);
   EXPECT_LT(relative_error(parts.weights(), whole.weights()), 1e-6);
 }
 
 TEST(Loss, EvaluationWeighsTokensAndNotBatches) {
-  EvalMetrics total = {2, 0, 1};
-  total += {90, 0, 9};
-  EXPECT_DOUBLE_EQ(total.loss(), 9.2);
+  Trainee trainee(tiny("eval_interval=1"));
+  const std::vector<Tokens> few = {document(3)};
+  const std::vector<Tokens> many = {document(16, 5)};
+  Metrics apart = trainee.learner.evaluate(batch_of({few, {}}, 16));
+  apart += trainee.learner.evaluate(batch_of({many, {}}, 16));
+  const Metrics together = trainee.learner.evaluate(batch_of({few, many}, 16));
+  EXPECT_EQ(apart[metric::kCount], 17);
+  EXPECT_NEAR(apart.mean(metric::kLoss), together.mean(metric::kLoss), 1e-6);
+  EXPECT_THAT(error_of([&] { return apart["reward_margin"]; }), mentions("no metric"));
 }
 
 TEST(Loss, ABatchWithNothingToScoreIsHarmless) {
   for (const std::string optimizer : {"adamw", "adam_pax", "sgd"}) {
     Trainee trainee(tiny("warmup_steps_fraction=0 opt_type=" + optimizer));
-    const StepMetrics metrics = trainee.learner.train_step(Batch(2, 16), 0);
-    EXPECT_EQ(metrics.loss, 0);
-    EXPECT_EQ(metrics.gradient_norm, 0);
-    EXPECT_TRUE(std::isfinite(metrics.parameter_norm));
+    const Metrics metrics = train_step(trainee.learner, Batch(2, 16), 0);
+    EXPECT_EQ(metrics[metric::kLoss], 0);
+    EXPECT_EQ(metrics[metric::kGradientNorm], 0);
+    EXPECT_TRUE(std::isfinite(metrics[metric::kParameterNorm]));
   }
 }
 
@@ -84,7 +90,7 @@ TEST(Loss, TilingTheLogitsChangesOnlyMemory) {
   Trainee whole(tiny("vocab_size=5000"));
   Trainee tiled(tiny("vocab_size=5000 num_vocab_tiling=5"));
   EXPECT_NEAR(losses(tiled, 4).back(), losses(whole, 4).back(), 1e-5);
-  EXPECT_LT(tiled.learner.planned_bytes(), whole.learner.planned_bytes());
+  EXPECT_LT(tiled.learner.plan().need.total_bytes(), whole.learner.plan().need.total_bytes());
 }
 
 TEST(Packing, ADocumentSeesNoOther) {
@@ -142,7 +148,7 @@ TEST_P(Blocks, EveryRematPolicyGivesTheSameBits) {
 
 TEST_P(Blocks, TheGraphDoesNotGrowWithDepth) {
   const auto nodes = [](const std::string& layers) {
-    return schedule(StepPrograms(config_of(model(layers))).training(2, {}).function().outputs)
+    return schedule(programs_of(config_of(model(layers))).training(2, {}).function().outputs)
         .size();
   };
   EXPECT_EQ(nodes("base_num_decoder_layers=2"), nodes("base_num_decoder_layers=200"));
@@ -155,17 +161,17 @@ INSTANTIATE_TEST_SUITE_P(Of, Blocks,
 TEST(Remat, KeepingLessTakesLessAndAutoKeepsWhatFits) {
   const std::string deep = tiny("base_num_decoder_layers=12 max_target_length=256");
   const auto bytes = [&](const std::string& policy) {
-    return Trainee(deep + "remat_policy=" + policy).learner.planned_bytes();
+    return Trainee(deep + "remat_policy=" + policy).learner.plan().need.total_bytes();
   };
   EXPECT_GT(bytes("none"), bytes("minimal_with_context"));
   EXPECT_GT(bytes("minimal_with_context"), bytes("minimal"));
   EXPECT_GT(bytes("minimal"), bytes("save_qkv_proj"));
   EXPECT_GT(bytes("save_qkv_proj"), bytes("full"));
   EXPECT_EQ(bytes("custom qkv_proj=offload"), bytes("save_qkv_proj"));
-  EXPECT_EQ(Trainee(deep).learner.remat_policy(), "none");
-  EXPECT_EQ(Trainee(deep, {.memory_limit = bytes("none") - 1}).learner.remat_policy(),
+  EXPECT_EQ(Trainee(deep).learner.plan().remat_name, "none");
+  EXPECT_EQ(Trainee(deep, {.memory_limit = bytes("none") - 1}).learner.plan().remat_name,
             "minimal_with_context");
-  EXPECT_EQ(Trainee(deep, {.memory_limit = bytes("full")}).learner.remat_policy(), "full");
+  EXPECT_EQ(Trainee(deep, {.memory_limit = bytes("full")}).learner.plan().remat_name, "full");
   EXPECT_THAT(error_of([&] { Trainee(deep, {.memory_limit = bytes("full") - 1}); }),
               mentions("does not fit", "largest tensors", "per_device_batch_size"));
 }
@@ -204,7 +210,8 @@ TEST(Dropout, ChangesWithTheStepAndIsOffInEvaluation) {
   Trainee steady(tiny("dropout_rate=0.3 learning_rate=0 eval_interval=1 enable_dropout=false"));
   const std::vector<double> noisy = losses(dropping, 2);
   EXPECT_NE(noisy[0], noisy[1]);
-  EXPECT_NEAR(dropping.learner.evaluate(mixed_batch()).loss(), losses(steady, 1)[0], 1e-5);
+  EXPECT_NEAR(dropping.learner.evaluate(mixed_batch()).mean(metric::kLoss), losses(steady, 1)[0],
+              1e-5);
 }
 
 }  // namespace

@@ -68,22 +68,23 @@ class Parity : public ::testing::TestWithParam<std::string> {
     ASSERT_EQ(expected.size(), 20);
     double worst = 0;
     for (int64_t step = 0; step < 20; ++step) {
-      const StepMetrics metrics =
-          trainee.learner.train_step(reference_batch(GetParam(), step), step);
+      const Metrics metrics = train_step(trainee.learner, reference_batch(GetParam(), step), step);
       const auto check = [&](const std::string& name, double value) {
         const double wanted = expected[step]["learning/" + name];
         EXPECT_NEAR(value, wanted, 1e-4 * wanted) << name << " at step " << step;
         if (wanted != 0) worst = std::max(worst, std::abs(value / wanted - 1));
       };
-      check("loss", metrics.loss);
-      check("lm_loss", metrics.language_loss());
-      check("moe_lb_loss", metrics.balance_loss);
-      check("mtp_loss", metrics.prediction_loss);
-      check("raw_grad_norm", metrics.raw_gradient_norm);
-      check("grad_norm", metrics.gradient_norm);
-      check("param_norm", metrics.parameter_norm);
-      check("current_learning_rate", metrics.learning_rate);
-      check("total_weights", static_cast<double>(metrics.scored_tokens));
+      check("loss", metrics[metric::kLoss]);
+      const auto term = [&](const char* name) { return metrics.has(name) ? metrics[name] : 0; };
+      check("lm_loss",
+            metrics[metric::kLoss] - term(metric::kBalanceLoss) - term(metric::kPredictionLoss));
+      check("moe_lb_loss", term(metric::kBalanceLoss));
+      check("mtp_loss", term(metric::kPredictionLoss));
+      check("raw_grad_norm", metrics[metric::kRawGradientNorm]);
+      check("grad_norm", metrics[metric::kGradientNorm]);
+      check("param_norm", metrics[metric::kParameterNorm]);
+      check("current_learning_rate", metrics[metric::kLearningRate]);
+      check("total_weights", metrics[metric::kCount]);
     }
     RecordProperty("largest_relative_error", (::testing::Message() << worst).GetString());
   }
@@ -106,11 +107,13 @@ TEST_P(Parity, LossesInBFloat16StayWithinOnePercent) {
   const std::vector<Json> expected = json_lines(path("metrics.jsonl"));
   double worst = 0;
   for (int64_t step = 0; step < 20; ++step) {
-    const double loss = trainee.learner.train_step(reference_batch(GetParam(), step), step).loss;
+    const double loss =
+        train_step(trainee.learner, reference_batch(GetParam(), step), step)[metric::kLoss];
     EXPECT_NEAR(loss / expected[step]["learning/loss"].get<double>(), 1, 0.01) << "step " << step;
     worst = std::max(worst, std::abs(loss / expected[step]["learning/loss"].get<double>() - 1));
   }
-  EXPECT_EQ(worst > 1e-5, trainee.backend->target().has_bfloat16 || cpu::has_bfloat16_products())
+  EXPECT_EQ(worst > 1e-5,
+            trainee.runtime.backend().target().has_bfloat16 || cpu::has_bfloat16_products())
       << worst;
   RecordProperty("largest_relative_error", (::testing::Message() << worst).GetString());
 }

@@ -7,7 +7,9 @@
 #include "support/configs.h"
 #include "support/errors.h"
 #include "support/text_run.h"
+#include "weft/backend/cpu/cpu_backend.h"
 #include "weft/backend/plugins.h"
+#include "weft/job/options/training.h"
 #include "weft/train/profile_report.h"
 
 namespace weft::testing {
@@ -48,7 +50,8 @@ std::string tpu_trace() {
 
 TEST(ProfiledSteps, FollowMaxTextsKeys) {
   const auto chosen = [](const std::string& keys, int64_t first_step) {
-    const ProfiledSteps steps = ProfiledSteps::from(config_of(keys), first_step);
+    const ProfiledSteps steps =
+        Profiler(profiler_options(config_of(keys)), *make_cpu_backend(), {}, 0, first_step).steps();
     std::string marks;
     for (int step = 0; step < 12; ++step)
       marks += steps.starts_at(step)  ? '['

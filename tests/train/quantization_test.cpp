@@ -57,7 +57,7 @@ TEST(ByteProducts, AreExactInEitherOrder) {
       for (float& value : bench.contents(operand)) value = std::round(value * 60);
     }
     const Tensor product = dot(a, b, kB);
-    const cpu::Kernel kernel = cpu::byte_product_kernel(op::Dot{{kB}}, product.node());
+    const cpu::CompiledKernel kernel = cpu::byte_product_kernel(op::Dot{{kB}}, product.node());
     Values found(19 * 33);
     std::vector<std::byte> scratch(kernel.scratch.bytes);
     const auto bytes = [](Values& values) { return reinterpret_cast<std::byte*>(values.data()); };
@@ -86,7 +86,7 @@ TEST(QuantizedProducts, HaveTheSameScalesOnAnyMesh) {
           tiny("opt_type=sgd learning_rate=0.1 warmup_steps_fraction=0 base_num_decoder_layers=1 " +
                keys));
       Values moved = trainee.weights();
-      for (int step = 0; step < 2; ++step) trainee.learner.train_step(eight_rows(), step);
+      for (int step = 0; step < 2; ++step) train_step(trainee.learner, eight_rows(), step);
       const Values after = trainee.weights();
       for (size_t i = 0; i < moved.size(); ++i) moved[i] -= after[i];
       return moved;
@@ -106,7 +106,7 @@ TEST(QuantizedProducts, RecomputingThemChangesNothingInAnyFamily) {
     const auto norm = [&](const std::string& policy) {
       Trainee trainee(tiny(family_keys(family) +
                            "per_device_batch_size=8 quantization=int8 remat_policy=" + policy));
-      return trainee.learner.train_step(eight_rows(), 0).raw_gradient_norm;
+      return train_step(trainee.learner, eight_rows(), 0)[metric::kRawGradientNorm];
     };
     const WithBackend cpu("");
     EXPECT_EQ(norm("full"), norm("none")) << family;

@@ -36,4 +36,9 @@ std::unique_ptr<Backend> make_backend(const Devices& devices, BackendOptions opt
                            .processes = &processes});
 }
 
+Target target_for(const std::optional<xla::DeviceTraits>& devices, const CompileOptions& options) {
+  return devices ? xla::target_of(devices->platform, xla::choose_attention(options, *devices))
+                 : Target();
+}
+
 }  // namespace weft

@@ -34,10 +34,11 @@ std::string measure_this_machine(const ConfigSources& sources, const std::string
   if (!parent_of(path).empty()) require_writable(parent_of(path));
   if (plan::is_calibration_file(path))
     fail("{} holds a calibration's runs, which this would replace; name a new file", path);
-  const StartedJob job(resolve_without_data(sources, Job::kTrain));
-  log_info("measuring {}; leave the machine idle", job.backend->description());
+  const JobSpec job = resolve_without_data(sources, Job::kTrain);
+  const Runtime runtime = open_runtime(job);
+  log_info("measuring {}; leave the machine idle", runtime.backend().description());
   const plan::MeasuredMachine machine =
-      plan::measure_machine(*job.backend, job.config, job.devices, seconds);
+      plan::measure_machine(runtime.backend(), job.config, job.devices, seconds);
   const char* heading =
       machine.probes.empty()
           ? "# Measured by `weft calibrate`, but for the network and the latencies of links.\n"

@@ -26,16 +26,16 @@ void answer_line(ChatSession& session, std::string_view said, const LoadedModel&
   end_reasoning();
   std::cout << '\n' << std::flush;
   if (ending != Ending::kLimit) return;
-  const bool has_own_limit = !model.config.is_set("max_target_length") &&
+  const bool has_own_limit = !model.options.request.max_length.is_set &&
                              (model.generation.max_new_tokens || model.generation.max_length);
-  log_warning("the answer was cut off at {}{}", model.config.cite("max_target_length"),
+  log_warning("the answer was cut off at {}{}", model.options.request.max_length.cited,
               has_own_limit ? ", or at the length in generation_config.json; set that key" : "");
 }
 
 }  // namespace
 
 int chat_command(const ConfigSources& sources) {
-  return run_decoding(sources, Job::kDecode, false, [](LoadedModel& model) {
+  return run_decoding(sources, false, [](LoadedModel& model) {
     ChatSession session(model);
     const bool is_typed = ::isatty(STDIN_FILENO) != 0;
     if (is_typed) log_info("/reset starts again, and Ctrl-D ends");

@@ -141,19 +141,11 @@ int tokenizer_decode_command(const ConfigSources& sources);
 // A file that the user named, and the folders above it.
 void write_output(const std::string& path, const std::string& contents);
 
-struct StartedJob : JobSpec {
-  explicit StartedJob(JobSpec spec, Processes& processes = Processes::alone())
-      : JobSpec(std::move(spec)), backend(open_backend(*this, processes)) {}
-
-  std::unique_ptr<Backend> backend;
-};
-
 // Joins the job's other processes, if it has any, starts it, and gives what `work` does.
-int run_job(const ConfigSources& sources, Job job,
-            FunctionRef<int(const StartedJob&, Processes&)> work);
+int run_job(const ConfigSources& sources, Job job, FunctionRef<int(const JobSpec&, Runtime&)> work);
 // The same for a job that decodes. Only the first process does `work`; the others follow its steps.
 struct LoadedModel;
-int run_decoding(const ConfigSources& sources, Job job, bool is_batched,
+int run_decoding(const ConfigSources& sources, bool is_batched,
                  FunctionRef<int(LoadedModel&)> work);
 
 }  // namespace weft

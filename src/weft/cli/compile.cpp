@@ -6,7 +6,6 @@
 #include "weft/cli/commands.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
-#include "weft/job/options/backend.h"
 #include "weft/job/preparation.h"
 #include "weft/plan/run_file.h"
 #include "weft/plan/simulation.h"
@@ -30,13 +29,13 @@ std::string dump_directory(const Config& config) {
 
 int compile_command(const ConfigSources& sources, bool json) {
   const Stopwatch stopwatch;
-  const StartedJob job(resolve_job(sources, Job::kCompile));
+  const JobSpec job = resolve_job(sources, Job::kCompile);
   const Config& config = job.config;
-  const std::unique_ptr<Backend>& backend = job.backend;
+  const Runtime runtime = open_runtime(job);
+  Backend& backend = runtime.backend();
   const bool saves = !train_step_path(config).empty();
-  const CompileOptions options = training_compile_options(config);
-  const StepPrograms programs(config, backend->target(options));
-  const TrainingPlan plan(config, programs, *backend, options);
+  const StepPrograms programs(*job.step, backend.target(job.step->compile));
+  const TrainingPlan plan(programs, backend, runtime.available_bytes());
   const int64_t peak = plan.need.total_bytes();
   if (json) {
     log_result("{}", dump_json({{"peak_memory_bytes", peak},
@@ -48,7 +47,7 @@ int compile_command(const ConfigSources& sources, bool json) {
                                 {"devices", programs.mesh().devices()},
                                 {"compile_seconds", stopwatch.seconds()}}));
   } else {
-    log_result("compiled for {} in {}, with remat_policy={}", backend->description(),
+    log_result("compiled for {} in {}, with remat_policy={}", backend.description(),
                format_duration(stopwatch.seconds()), plan.remat_name);
     if (programs.mesh().devices() > 1) log_result("mesh: {}", programs.mesh().to_string());
     log_result("memory on each device: {} of {}, of which {} is weights and state. {}",

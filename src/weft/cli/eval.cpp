@@ -7,9 +7,9 @@
 #include "weft/config/fine_tuning.h"
 #include "weft/data/catalog/catalog.h"
 #include "weft/decode/evaluate.h"
-#include "weft/decode/loaded_model.h"
 #include "weft/decode/preferences.h"
 #include "weft/io/json.h"
+#include "weft/job/decoding.h"
 #include "weft/job/options/data.h"
 #include "weft/job/same_files.h"
 
@@ -37,10 +37,10 @@ Config settle_for_scoring(Config config, const EvalFlags& flags) {
 }
 
 // Every process reads the same rows, and so takes the same steps.
-void report_tokens(const Config& config, const OpenCheckpoints& opened, Backend& backend,
+void report_tokens(const Config& config, const OpenCheckpoints& opened, Runtime& runtime,
                    BatchSource& data, Split split, const EvalFlags& flags) {
   const Checkpoint checkpoint = checkpoint_to_decode(config, opened);
-  Runner runner(config, checkpoint, backend, 1);
+  Runner runner = scoring_runner(config, checkpoint, runtime);
   log_info("evaluating on {}", runner.description());
   const Evaluation result = evaluate(runner, data, rows_to_score(config, flags));
   if (result.tokens == 0) fail("{}: there is no token to score", cite_data(config, split));
@@ -58,7 +58,7 @@ void report_tokens(const Config& config, const OpenCheckpoints& opened, Backend&
   }
 }
 
-void report_pairs(const Config& config, const OpenCheckpoints& opened, Backend& backend,
+void report_pairs(const Config& config, const OpenCheckpoints& opened, Runtime& runtime,
                   BatchSource& data, Split split, const EvalFlags& flags) {
   const Checkpoint tuned = checkpoint_to_decode(config, opened);
   const Checkpoint reference =
@@ -68,7 +68,8 @@ void report_pairs(const Config& config, const OpenCheckpoints& opened, Backend& 
   plain.derive("use_dpo", false);
   const DataPosition start = data.position();
   const auto score = [&](const Checkpoint& weights) {
-    Runner runner(plain, weights, backend, 1);
+    runtime.remove_weights("model");  // The two need not fit together.
+    Runner runner = scoring_runner(plain, weights, runtime);
     data.seek(start);
     return score_pairs(runner, data, rows_to_score(config, flags));
   };
@@ -77,7 +78,9 @@ void report_pairs(const Config& config, const OpenCheckpoints& opened, Backend& 
   if (dropped > 0)
     log_warning("{} tokens of long pairs are left out; raise max_target_length", dropped);
 
-  const auto [loss, accuracy, margin] = score_preferences(config, own, score(reference).log_odds);
+  const auto [loss, accuracy, margin] =
+      score_preferences(config.real("dpo.dpo_beta"), config.real("dpo.dpo_label_smoothing"), own,
+                        score(reference).log_odds);
   if (flags.json) {
     log_result("{}", dump_json({{"loss", loss},
                                 {"reward_accuracy", accuracy},
@@ -93,7 +96,8 @@ void report_pairs(const Config& config, const OpenCheckpoints& opened, Backend& 
 }  // namespace
 
 int eval_command(const ConfigSources& sources, const EvalFlags& flags) {
-  return run_job(sources, Job::kEvaluate, [&](const StartedJob& job, Processes& processes) {
+  return run_job(sources, Job::kEvaluate, [&](const JobSpec& job, Runtime& runtime) {
+    Processes& processes = runtime.processes();
     Config config = settle_for_scoring(job.config, flags);
     for (const char* key : {"use_sft", "use_dpo"}) {
       if (config.flag(key) && config.origin(key).layer == Layer::kCheckpoint)
@@ -106,8 +110,8 @@ int eval_command(const ConfigSources& sources, const EvalFlags& flags) {
     const std::optional<Tokenizer> tokenizer = tokenizer_for_data(config);
     const std::unique_ptr<BatchSource> data =
         make_source(data_options(config, split), tokenizer, processes);
-    (config.flag("use_dpo") ? report_pairs : report_tokens)(config, job.checkpoints.opened,
-                                                            *job.backend, *data, split, flags);
+    (config.flag("use_dpo") ? report_pairs : report_tokens)(config, job.checkpoints.opened, runtime,
+                                                            *data, split, flags);
     return 0;
   });
 }

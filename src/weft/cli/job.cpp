@@ -20,13 +20,14 @@ void exit_soon() {
 }  // namespace
 
 int run_job(const ConfigSources& sources, Job job,
-            FunctionRef<int(const StartedJob&, Processes&)> work) {
+            FunctionRef<int(const JobSpec&, Runtime&)> work) {
   Processes processes(connect_processes(sources), exit_soon);
   if (processes.rank() != 0) log_only_errors();
   try {
     const int status = processes.guard([&] {
-      const StartedJob started(resolve_job(sources, job, processes), processes);
-      return processes.guard([&] { return work(started, processes); });
+      const JobSpec spec = resolve_job(sources, job, processes);
+      Runtime runtime = open_runtime(spec, processes);
+      return processes.guard([&] { return work(spec, runtime); });
     });
     processes.leave();
     return status;

@@ -31,10 +31,10 @@ plan::CompiledLayout compile_layout(ConfigSources sources, const Candidate& cand
   sources.arguments = with_arguments(sources.arguments, candidate);
   sources.arguments.emplace_back("log_config=false");
   const bool is_cpu = candidate.run.platform == "cpu";
-  const StartedJob job(resolve_without_data(sources, is_cpu ? Job::kTrain : Job::kCompile));
-  const CompileOptions options = training_compile_options(job.config);
-  const TrainingPlan compiled(job.config, StepPrograms(job.config, job.backend->target(options)),
-                              *job.backend, options);
+  const JobSpec job = resolve_without_data(sources, is_cpu ? Job::kTrain : Job::kCompile);
+  const Runtime runtime = open_runtime(job);
+  const TrainingPlan compiled(StepPrograms(*job.step, runtime.backend().target(job.step->compile)),
+                              runtime.backend(), runtime.available_bytes());
   return {compiled.need.total_bytes(), compiled.available_bytes, compiled.layers};
 }
 

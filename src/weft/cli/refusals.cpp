@@ -5,15 +5,15 @@
 #include "weft/base/log.h"
 #include "weft/config/data_keys.h"
 #include "weft/config/fine_tuning.h"
-#include "weft/config/images.h"
-#include "weft/decode/sampling.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
 #include "weft/job/job_config.h"
 #include "weft/job/options/backend.h"
+#include "weft/job/options/decoding.h"
 #include "weft/job/options/model.h"
+#include "weft/job/options/step.h"
+#include "weft/job/options/training.h"
 #include "weft/job/preparation.h"
-#include "weft/train/profiler.h"
 
 namespace weft {
 namespace {
@@ -92,47 +92,31 @@ class JobChecks {
     check({"train", "compile"}, [&] { require_countable(config_); });
     check({"train", "compile"}, [&] { train_step_path(config_); });
     check({"train"}, [&] { refuse_rounding_under_lora(config_); });
-    check({"train"}, [&] { ProfiledSteps::from(config_, 0); });
+    check({"train"}, [&] { profiler_options(config_); });
   }
 
   void check_decoding() {
-    constexpr double kMostSlots = 4096;
     const Strings both = {"decode", "serve"};
-    const std::string& format = config_.text("quantization");
-    const bool is_integer = format == "int8" || format == "int4";
-    require(both, format.empty() || is_integer, "quantization",
-            "that is for training; decode with int8, int4 or no quantization");
-    require(both, config_.text("save_quantized_params_path").empty() || is_integer,
-            "save_quantized_params_path", "this needs quantization=int8 or int4");
-    require(both, !config_.flag("using_pipeline_parallelism"),
-            config_.value("dcn_mesh").contains("stage") ? "dcn_pipeline_parallelism"
-                                                        : "ici_pipeline_parallelism",
-            "decoding has no pipeline; use ici_tensor_parallelism or ici_expert_parallelism");
-    require(both, config_.text("attention_type") != "full", "attention_type",
-            "that sees later tokens, so it has no KV cache; set attention_type=global");
-    check(both, [&] { Sampling::from(config_); });
+    for (const std::string& obstacle : decoding_obstacles(config_))
+      check(both, [&] { throw Error(obstacle); });
+    check(both, [&] { sampling_options(config_); });
     require(
         {"decode"},
         !config_.is_set("max_prefill_predict_length") ||
             config_.integer("max_prefill_predict_length") < config_.integer("max_target_length"),
         "max_prefill_predict_length", "that leaves no token to generate; raise max_target_length");
-    require(
-        {"serve"},
-        config_.real("per_device_batch_size") * config_.real("num_target_devices") <= kMostSlots,
-        "per_device_batch_size",
-        fmt::format("at most {} requests run at once; lower it", kMostSlots));
+    check({"serve"}, [&] { served_batch_slots(config_); });
   }
 
   void check_model_on_mesh() {
     check(commands_, [&] { check_keys_are_used(config_); });
     check(commands_, [&] { check_length(config_); });
-    require({"decode"}, config_.text("image_path").empty() || reads_images(config_), "image_path",
-            "this needs use_multimodal=true, with Gemma 3 or Llama 4");
+    check({"decode"}, [&] { request_options(config_); });
     // An adapter that is restored gives these.
     for (const char* key : {"lora.lora_rank", "lora.lora_alpha"}) {
       if (!adapter_path(config_).empty() && config_.real(key) == 0) config_.derive(key, 1);
     }
-    check({"train", "compile"}, [&] { const StepPrograms programs(config_); });
+    check({"train", "compile"}, [&] { const StepPrograms programs(step_options(config_)); });
   }
 
   Config config_;

@@ -51,12 +51,12 @@ void tend_until(HttpServer& server, FunctionRef<bool()> holds) {
 int serve_command(const ConfigSources& sources, const ServeFlags& flags) {
   std::signal(SIGPIPE, SIG_IGN);
   const Access access(flags.api_key, flags.host, flags.allowed_hosts, flags.allowed_origins);
-  return run_decoding(sources, Job::kDecode, true, [&](LoadedModel& model) {
+  return run_decoding(sources, true, [&](LoadedModel& model) {
     const ServedModel served(model, flags.name);
     if (!served.chat) log_warning("/v1/chat/completions will refuse: {}", served.chat_obstacle);
     if (access.is_open_to_network())
       log_warning("anyone who can reach {} can use the model; set WEFT_API_KEY", flags.host);
-    Engine engine(model.config, model.runner, model.tokenizer, flags.queue);
+    Engine engine(model.options.scheduler, model.runner, model.tokenizer, flags.queue);
     Api api(served, engine, access);
     const StopSignal signal;
     const std::unique_ptr<HttpServer> server =

@@ -29,7 +29,7 @@ void Calibration::write_text(int64_t tokens) {
   constexpr int64_t kLongestDocument = 256;
   const int64_t length = std::min(kLongestDocument, model_.runner.max_length());
   const int64_t count = ceil_div(tokens, length);
-  const RandomKey key = split_words(model_.config.integer("init_weights_seed"));
+  const RandomKey key = split_words(model_.options.request.sampling.seed);
   std::vector<Request> requests;
   for (int64_t i = 0; i < count; ++i) {
     const auto first = static_cast<int32_t>(random_bits(key, i) % model_.tokenizer.size());
@@ -39,7 +39,7 @@ void Calibration::write_text(int64_t tokens) {
                         .sampling = {.temperature = 1, .seed = random_bits(key, count + i)},
                         .ignores_eos = true});
   }
-  Engine engine(model_.config, model_.runner, model_.tokenizer, count);
+  Engine engine(model_.options.scheduler, model_.runner, model_.tokenizer, count);
   const std::shared_ptr<Mailbox> mailbox = engine.submit(std::move(requests), false);
   ProgressBar bar("sampling text to calibrate with");
   for (int64_t ended = 0; ended < count;) {

@@ -1,5 +1,4 @@
 #include "weft/decode/chat_model.h"
-#include "weft/job/options/tokenizer.h"
 
 #include <algorithm>
 
@@ -19,10 +18,10 @@ ChatModel::ChatModel(const LoadedModel& model, ChatTemplate chat_template)
 }
 
 ChatModel::ChatModel(const LoadedModel& model)
-    : ChatModel(model, required_chat_template(chat_options(model.config), model.tokenizer)) {}
+    : ChatModel(model, required_chat_template(model.options.chat, model.tokenizer)) {}
 
 std::string ChatModel::render(Conversation conversation, bool add_generation_prompt) const {
-  const std::string& system = model_.config.text("system_prompt");
+  const std::string& system = model_.options.request.system_prompt;
   OrderedJson& messages = conversation.messages;
   if (!system.empty() && !starts_with_instructions(messages))
     messages.insert(messages.begin(), OrderedJson{{"role", "system"}, {"content", system}});

@@ -6,10 +6,9 @@
 namespace weft {
 namespace {
 
-Config with_prefix_caching(Config config, const Runner& runner) {
-  if (!config.is_set("enable_prefix_caching"))
-    config.derive("enable_prefix_caching", !runner.is_recurrent());
-  return config;
+SchedulerOptions with_prefix_caching(SchedulerOptions options, const Runner& runner) {
+  if (!options.caches_prefixes.is_set) options.caches_prefixes.value = !runner.is_recurrent();
+  return options;
 }
 
 }  // namespace
@@ -18,8 +17,9 @@ ChatSession::ChatSession(LoadedModel& model)
     : model_(model),
       chat_(model),
       usual_(default_request(model, DecodingCommand::kChat)),
-      engine_(with_prefix_caching(model.config, model.runner), model.runner, model.tokenizer, 0),
-      images_(configured_images(model.config)) {}
+      engine_(with_prefix_caching(model.options.scheduler, model.runner), model.runner,
+              model.tokenizer, 0),
+      images_(model.read_images()) {}
 
 Ending ChatSession::answer(std::string_view said, FunctionRef<void(const Reply&)> show) {
   if (!is_utf8(said)) fail("the input is not UTF-8 text");
@@ -30,7 +30,7 @@ Ending ChatSession::answer(std::string_view said, FunctionRef<void(const Reply&)
   const int64_t room = engine_.max_length() - std::ssize(request.prompt);
   if (room <= 0) {
     fail("the conversation has {} tokens; /reset it, or raise {}", request.prompt.size(),
-         model_.config.cite("max_target_length"));
+         model_.options.request.max_length.cited);
   }
   request.max_tokens = default_max_tokens(model_, std::ssize(request.prompt), room);
   ++usual_.sampling.seed;

@@ -5,30 +5,27 @@
 #include "weft/decode/chat_model.h"
 #include "weft/decode/defaults.h"
 #include "weft/decode/engine.h"
-#include "weft/job/lineage.h"
 
 namespace weft {
 namespace {
 
 int64_t tokens_to_generate(const LoadedModel& model, int64_t prompt_tokens) {
   constexpr int64_t kUsualTokens = 2048;  // A base model may never stop, and its context is long.
-  const Config& config = model.config;
-  const bool has_prefill = config.is_set("max_prefill_predict_length");
+  const RequestOptions& options = model.options.request;
   const int64_t prefill =
-      has_prefill ? config.integer("max_prefill_predict_length") : prompt_tokens;
+      options.prefill_length.is_set ? options.prefill_length.value : prompt_tokens;
   if (prompt_tokens == 0)
     fail("the prompt is empty and add_bos=false, so there is nothing to continue");
   if (prompt_tokens > prefill) {
-    fail("the prompt has {} tokens; raise {}", prompt_tokens,
-         config.cite("max_prefill_predict_length"));
+    fail("the prompt has {} tokens; raise {}", prompt_tokens, options.prefill_length.cited);
   }
   if (prefill >= model.runner.max_length()) {
     fail("the prompt takes {} tokens, which leaves none to generate; raise {}", prefill,
-         config.cite("max_target_length"));
+         options.max_length.cited);
   }
   const int64_t room = model.runner.max_length() - prefill;
   const bool is_unbounded =
-      length_is_whole_context(config) && !model.generation.most_new_tokens(prompt_tokens);
+      model.options.runner.may_shorten && !model.generation.most_new_tokens(prompt_tokens);
   return default_max_tokens(model, prompt_tokens,
                             is_unbounded ? std::min(room, kUsualTokens) : room);
 }
@@ -36,37 +33,32 @@ int64_t tokens_to_generate(const LoadedModel& model, int64_t prompt_tokens) {
 }  // namespace
 
 Decoded decode(LoadedModel& model) {
-  const Config& config = model.config;
-  const std::string& prompt = config.text("prompt");
+  const RequestOptions& options = model.options.request;
+  const std::string& prompt = options.prompt;
   if (!is_utf8(prompt)) fail("the prompt is not UTF-8 text");
   Request request = default_request(model, DecodingCommand::kDecode);
   std::optional<ChatModel> chat;
   std::optional<ReplySplitter> splitter;
-  if (const Strings images = configured_images(config);
-      !images.empty() || config.flag("use_chat_template")) {
+  if (const Strings images = model.read_images(); !images.empty() || options.uses_chat_template) {
     splitter =
         chat.emplace(model).ask_after(request, {{{"role", "user"}, {"content", prompt}}}, images);
   } else {
     request.prompt = model.encode_prompt(prompt);
   }
   request.max_tokens = tokens_to_generate(model, std::ssize(request.prompt));
-  if (config.flag("return_log_prob")) request.alternatives = 0;
+  if (options.returns_log_probs) request.alternatives = 0;
 
   ProgressBar bar("decoding");
   size_t done = 0;
   Progress output =
-      Engine(config, model.runner, model.tokenizer, 0).complete(request, [&](const Progress& news) {
-        done += news.tokens.size();
-        bar.show(static_cast<double>(done) / static_cast<double>(request.max_tokens),
-                 fmt::format("{} tokens", done));
-      });
+      Engine(model.options.scheduler, model.runner, model.tokenizer, 0)
+          .complete(request, [&](const Progress& news) {
+            done += news.tokens.size();
+            bar.show(static_cast<double>(done) / static_cast<double>(request.max_tokens),
+                     fmt::format("{} tokens", done));
+          });
   Reply reply = splitter ? split_progress(*splitter, output) : Reply{output.text};
   return {std::move(reply.content), std::move(reply.reasoning), std::move(output.scores)};
-}
-
-std::string decode(const Config& config, Backend& backend) {
-  LoadedModel model(config, backend, 1, Processes::alone());
-  return decode(model).text;
 }
 
 }  // namespace weft

@@ -1,10 +1,7 @@
 #pragma once
 
-#include <istream>
 #include <string>
 
-#include "weft/backend/backend.h"
-#include "weft/config/config.h"
 #include "weft/decode/loaded_model.h"
 #include "weft/decode/request.h"
 
@@ -19,6 +16,5 @@ struct Decoded {
 // The model's continuation of the configured prompt, up to EOS, a stop string or the length
 // allowed.
 Decoded decode(LoadedModel& model);
-std::string decode(const Config& config, Backend& backend);
 
 }  // namespace weft

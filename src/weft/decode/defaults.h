@@ -8,7 +8,7 @@ namespace weft {
 enum class DecodingCommand { kDecode, kChat, kServe };
 
 // The commands differ in whether they sample when decode_sampling_strategy is not set.
-Sampling default_sampling(const Config& config, const GenerationDefaults& generation,
+Sampling default_sampling(const RequestOptions& options, const GenerationDefaults& generation,
                           DecodingCommand command);
 
 // With its sampling and its stops.

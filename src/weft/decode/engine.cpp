@@ -4,11 +4,12 @@
 
 namespace weft {
 
-Engine::Engine(const Config& config, Runner& runner, const Tokenizer& tokenizer, int64_t queue)
+Engine::Engine(const SchedulerOptions& options, Runner& runner, const Tokenizer& tokenizer,
+               int64_t queue)
     : runner_(runner),
       tokenizer_(tokenizer),
       capacity_(runner.cache().seats + queue),
-      scheduler_(config, runner),
+      scheduler_(options, runner),
       thread_([this] { serve(); }) {
   cpu::release_threads();
 }

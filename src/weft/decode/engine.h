@@ -24,7 +24,8 @@ class TooLong : public Error {
 class Engine {
  public:
   // At most `queue` requests wait for a seat.
-  Engine(const Config& config, Runner& runner, const Tokenizer& tokenizer, int64_t queue);
+  Engine(const SchedulerOptions& options, Runner& runner, const Tokenizer& tokenizer,
+         int64_t queue);
   // Drops what is unfinished.
   ~Engine();
 

@@ -4,8 +4,8 @@
 
 #include "weft/base/log.h"
 #include "weft/base/progress.h"
-#include "weft/decode/generator.h"
 #include "weft/decode/sampling.h"
+#include "weft/decode/sequence_scorer.h"
 
 namespace weft {
 
@@ -37,7 +37,7 @@ Evaluation evaluate(Runner& runner, BatchSource& data, int64_t most_rows) {
     for (int64_t first = 0, end = 0; first < row->length; first = end) {
       while (end < row->length && segments[end] == segments[first]) ++end;
       if (segments[first] == 0) continue;
-      Generator(runner, tiles_in(*row, first, end, runner.model().vision))
+      SequenceScorer(runner, tiles_in(*row, first, end, runner.model().vision))
           .feed(std::span(row->field(Batch::kInputs)).subspan(first, end - first),
                 [&](int64_t index, std::span<const float> logits) {
                   if (row->field(Batch::kTargetSegments)[first + index] == 0) return;

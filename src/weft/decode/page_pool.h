@@ -34,6 +34,10 @@ class PagePool {
   // Notes that the list's pages now hold these tokens.
   void publish(PageList& list, std::span<const int32_t> tokens);
   void release(PageList& list);
+  // Of the pages that nobody uses.
+  void forget_prefixes() {
+    while (idle() > 0) forget_oldest();
+  }
 
  private:
   // The prefix before a page, and the page's own tokens. No hash, so no collision.

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "weft/base/progress.h"
-#include "weft/decode/generator.h"
 #include "weft/decode/sampling.h"
+#include "weft/decode/sequence_scorer.h"
 
 namespace weft {
 
@@ -24,29 +24,29 @@ ScoredPairs score_pairs(Runner& runner, BatchSource& data, int64_t most_pairs) {
       const int64_t first = std::ranges::find(segments, segment) - segments.begin();
       const int64_t length = std::ranges::count(segments, segment);
       if (length == 0) continue;
-      Generator(runner).feed(std::span(row->field(Batch::kInputs)).subspan(first, length),
-                             [&](int64_t index, std::span<const float> logits) {
-                               if (row->field(Batch::kTargetSegments)[first + index] == 0) return;
-                               odds += (segment == 1 ? 1 : -1) *
-                                       score_token(logits,
-                                                   row->field(Batch::kTargets)[first + index], 0)
-                                           .own.log_probability;
-                             });
+      SequenceScorer(runner).feed(
+          std::span(row->field(Batch::kInputs)).subspan(first, length),
+          [&](int64_t index, std::span<const float> logits) {
+            if (row->field(Batch::kTargetSegments)[first + index] == 0) return;
+            odds += (segment == 1 ? 1 : -1) *
+                    score_token(logits, row->field(Batch::kTargets)[first + index], 0)
+                        .own.log_probability;
+          });
     }
     bar.show(0, fmt::format("{} pairs", all.size()));
   }
   return pairs;
 }
 
-PreferenceScores score_preferences(const Config& config, const std::vector<double>& log_odds,
+PreferenceScores score_preferences(double beta, double label_smoothing,
+                                   const std::vector<double>& log_odds,
                                    const std::vector<double>& reference_log_odds) {
   const double share = 1 / static_cast<double>(log_odds.size());
   PreferenceScores scores;
   for (size_t pair = 0; pair < log_odds.size(); ++pair) {
-    const double margin =
-        config.real("dpo.dpo_beta") * (log_odds[pair] - reference_log_odds.at(pair));
+    const double margin = beta * (log_odds[pair] - reference_log_odds.at(pair));
     scores.loss += share * (std::max(-margin, 0.0) + std::log1p(std::exp(-std::abs(margin))) +
-                            margin * config.real("dpo.dpo_label_smoothing"));
+                            margin * label_smoothing);
     scores.reward_accuracy += margin > 0 ? share : 0;
     scores.reward_margin += share * margin;
   }

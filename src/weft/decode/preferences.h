@@ -24,7 +24,8 @@ struct PreferenceScores {
   double reward_margin = 0;
 };
 
-PreferenceScores score_preferences(const Config& config, const std::vector<double>& log_odds,
+PreferenceScores score_preferences(double beta, double label_smoothing,
+                                   const std::vector<double>& log_odds,
                                    const std::vector<double>& reference_log_odds);
 
 }  // namespace weft

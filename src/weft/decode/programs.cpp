@@ -1,6 +1,7 @@
 #include "weft/decode/programs.h"
 
 #include "weft/graph/ops.h"
+#include "weft/shard/offload/offload.h"
 #include "weft/shard/partitioner.h"
 #include "weft/shard/passes.h"
 
@@ -40,9 +41,8 @@ Layout pool_layout(const Sharding& sharding, const Shape& shape, const Strings& 
 
 }  // namespace
 
-Program decoding_program(ModelOptions model, const Sharding& sharding,
-                         const DecodingWeights& weights, const CacheOptions& cache,
-                         const StepShape& shape) {
+Program decoding_program(ModelOptions model, const Sharding& sharding, const WeightLayout& weights,
+                         const CacheOptions& cache, const StepShape& shape) {
   model.precision.reports_inputs = shape.wanted == Wanted::kInputs;
   const DecoderInputs inputs = inputs_of(model, cache, shape);
   const DecoderOutputs out = trace_decoder(model, inputs);
@@ -53,12 +53,14 @@ Program decoding_program(ModelOptions model, const Sharding& sharding,
                             : out.logits(pick(out.hidden, kLength, inputs.cache->count - 1));
   outputs[shape.logits_buffer()] = move_last(logits, {kVocab});
 
-  BufferLayouts layouts = weights.layouts();
+  BufferLayouts layouts = weights.placement.layouts();
   for (const auto& [name, axes] : out.variables.pool_axes)
     layouts[name] = pool_layout(sharding, outputs.at(name).shape(), axes);
   Partitioner partitioner(sharding);
   partitioner.lay_out_buffers(std::move(layouts));
-  return with_packed_inputs(partitioner.program(outputs), weights.packed())
+  return with_host_buffers(
+             with_packed_inputs(partitioner.program(outputs), weights.matrices.packed()),
+             weights.placement.host_buffers())
       .named(shape.length == 1 && shape.pixels == 0 ? kGenerateProgram : kPromptProgram);
 }
 

@@ -2,8 +2,8 @@
 
 #include <compare>
 
-#include "weft/decode/weights.h"
 #include "weft/models/decoder.h"
+#include "weft/runtime/weights.h"
 
 namespace weft {
 
@@ -29,8 +29,7 @@ struct StepShape {
 };
 
 // One device's program.
-Program decoding_program(ModelOptions model, const Sharding& sharding,
-                         const DecodingWeights& weights, const CacheOptions& cache,
-                         const StepShape& shape);
+Program decoding_program(ModelOptions model, const Sharding& sharding, const WeightLayout& weights,
+                         const CacheOptions& cache, const StepShape& shape);
 
 }  // namespace weft

@@ -7,9 +7,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/stop_signal.h"
-#include "weft/job/lineage.h"
-#include "weft/job/options/model.h"
-#include "weft/job/options/sharding.h"
+#include "weft/quant/quantize.h"
 
 namespace weft {
 namespace {
@@ -17,14 +15,9 @@ namespace {
 constexpr int64_t kScoredAtOnce = 64;  // Each has a whole vocabulary of logits.
 constexpr int kShapeWords = 5;
 
-ModelOptions model_for_decoding(const Config& config, const Target& target) {
-  check_length(config);
-  ModelOptions model = model_options(config, target);
+ModelOptions model_for_decoding(ModelOptions model) {
   model.precision.products.reset();
-  if (model.pipeline.rank() > 0)
-    fail(
-        "decoding has no pipeline; use ici_tensor_parallelism, ici_autoregressive_parallelism or "
-        "ici_expert_parallelism");
+  if (model.pipeline.rank() > 0) fail("decoding has no pipeline, and these weights lie in one");
   return model;
 }
 
@@ -38,16 +31,11 @@ Target for_decoding(Target target) {
   return target;
 }
 
-NumberFormat cache_format(const Config& config, const Target& target, NumberFormat of_weights) {
-  if (config.flag("quantize_kvcache")) {
-    const std::string& name = config.text("kv_quant_dtype");
-    return name == "int8"   ? NumberFormat::kInt8
-           : name == "int4" ? NumberFormat::kInt4
-                            : NumberFormat::kE4M3;
-  }
+NumberFormat cache_format(const RunnerOptions& options, const Target& target,
+                          NumberFormat of_weights) {
   const bool may_round = target.has_bfloat16 || of_weights != NumberFormat::kFloat32;
-  return may_round && config.text("dtype") == "bfloat16" ? NumberFormat::kBFloat16
-                                                         : NumberFormat::kFloat32;
+  return options.quantized_format.value_or(
+      may_round && options.allows_bfloat16 ? NumberFormat::kBFloat16 : NumberFormat::kFloat32);
 }
 
 // A length that nobody asked for must neither run out of memory, nor slow a back end whose every
@@ -69,42 +57,69 @@ int64_t in_whole_tiles(int64_t rows) { return rows <= 6 ? rows : round_up(rows, 
 
 }  // namespace
 
-Runner::Runner(const Config& config, const Checkpoint& checkpoint, Backend& backend, int64_t seats,
-               Processes& processes)
-    : backend_(backend),
-      processes_(processes),
-      model_(model_for_decoding(config, backend.target())),
-      traits_(traits_of(model_, config.integer("max_target_length"))),
-      sharding_(sharding_options(config), for_decoding(backend.target()), traits_),
-      weights_(config, sharding_, parameters_of(model_), checkpoint),
-      cache_{1, round_up(config.integer("pagedattn_tokens_per_page"), kLineWords), seats,
-             cache_format(config, backend.target(), weights_.narrowest()),
-             config.text("kv_quant_axis") == "dkv"},
-      chunk_(config.integer("prefill_chunk_size")),
-      max_length_(config.integer("max_target_length")) {
-  size_cache(config);
+WeightLayout decoding_layout(DecodingLayoutOptions options, const Target& target,
+                             const Checkpoint* checkpoint) {
+  const ModelOptions model = model_for_decoding(std::move(options.model));
+  options.sharding.offloads_parameters = false;
+  const Placement placement(Sharding(options.sharding, for_decoding(target)), parameters_of(model));
+  const bool is_quantized = checkpoint != nullptr && checkpoint->is_quantized();
+  const auto format_of = [&](const Parameter& parameter) -> std::optional<NumberFormat> {
+    if (!is_quantized) return format_for(parameter, options.format);
+    const auto stored = checkpoint->quantization_of(parameter.layer_name(0));
+    return stored ? stored->format : NumberFormat::kFloat32;
+  };
+  return {model, placement, PackedWeights(placement, format_of)};
+}
+
+Runner Runner::load(const DecodingLayoutOptions& layout, const RunnerOptions& options,
+                    const Checkpoint& checkpoint, Runtime& runtime, const std::string& name) {
+  Weights& weights =
+      runtime.add_weights(name, decoding_layout(layout, runtime.backend().target(), &checkpoint));
+  Runner runner(options, weights);
+  weights.load(checkpoint);
+  return runner;
+}
+
+Runner::Runner(const RunnerOptions& options, Weights& weights)
+    : weights_(weights),
+      backend_(weights.runtime().backend()),
+      processes_(weights.runtime().processes()),
+      model_(model_for_decoding(weights.layout().model)),
+      traits_(traits_of(model_, options.max_length)),
+      sharding_(weights.layout().placement.sharding().options(), for_decoding(backend_.target()),
+                traits_),
+      cache_{1, round_up(options.page_tokens, kLineWords), options.batch_slots,
+             cache_format(options, backend_.target(), weights.layout().matrices.narrowest()),
+             options.scales_each_head},
+      chunk_(options.prefill_chunk),
+      max_length_(options.max_length) {
+  size_cache(options);
   chunk_ = std::min(chunk_, max_length_);
   const int64_t pages = ceil_div(max_length_, cache_.page_tokens);
   std::vector<Program> largest;
-  std::vector<StepShape> shapes = {shape_for(seats, 1, pages, Wanted::kLastLogits),
+  std::vector<StepShape> shapes = {shape_for(cache_.seats, 1, pages, Wanted::kLastLogits),
                                    shape_for(1, chunk_, pages, Wanted::kLastLogits)};
   if (const std::optional<VisionOptions>& vision = model_.vision)
     shapes.push_back(shape_for(1, vision->geometry.tokens(), pages, Wanted::kLastLogits,
                                vision->geometry.values()));
   for (const StepShape& shape : shapes) {
     largest.push_back(program(shape));
-    need_.add(largest.back(), *(executables_[shape] = backend.compile(largest.back())));
+    need_.add(largest.back(), *(executables_[shape] = backend_.compile(largest.back())));
   }
   need_.require_fits(
-      backend.available_bytes(),
+      weights.runtime().available_bytes({&weights}),
       "These keys would help: weight_dtype=bfloat16, quantization=int8, quantize_kvcache=true; a "
       "smaller max_target_length, pagedattn_num_pages or prefill_chunk_size.");
-  for (const Program& one : largest) backend.allocate_missing(one, buffers_);
-  weights_.load(checkpoint, backend.local_devices(), buffers_);
+  for (const Program& one : largest) allocate_for(one);
 }
 
-// Unless the keys say otherwise, every seat can have a whole row, as far as memory allows.
-void Runner::size_cache(const Config& config) {
+void Runner::allocate_for(const Program& program) {
+  weights_.lend(program, buffers_);
+  weights_.runtime().allocate_missing(program, buffers_);
+}
+
+// Unless the options say otherwise, every seat can have a whole row, as far as memory allows.
+void Runner::size_cache(const RunnerOptions& options) {
   constexpr double kUsableShare = 0.8;  // Of what the weights leave.
   const Program smallest = program({1, 1, 1, Wanted::kLastLogits});
   int64_t slots_in_page = 1;
@@ -113,22 +128,21 @@ void Runner::size_cache(const Config& config) {
     page_bytes_ += type.bytes();
     slots_in_page = std::max(slots_in_page, type.shape[0].size * type.shape[1].size);
   }
-  const int64_t asked_tokens = config.integer("pagedattn_tokens_per_page");
-  const auto own_pages = [&](const char* key) {
-    return ceil_div(checked_product(config.integer(key), asked_tokens), cache_.page_tokens);
+  const auto own_pages = [&](int64_t asked) {
+    return ceil_div(checked_product(asked, options.page_tokens), cache_.page_tokens);
   };
   const int64_t countable = std::numeric_limits<int32_t>::max() / slots_in_page;
-  const auto left = static_cast<double>(processes_.minimum(
-      std::max<int64_t>(0, backend_.available_bytes() - smallest.device_bytes())));
+  const auto left = static_cast<double>(processes_.minimum(std::max<int64_t>(
+      0, weights_.runtime().available_bytes({&weights_}) - smallest.device_bytes())));
   const int64_t fitting = std::min(
       countable, static_cast<int64_t>(kUsableShare * left) / std::max<int64_t>(1, page_bytes_));
-  if (length_is_whole_context(config))
+  if (options.may_shorten)
     max_length_ = affordable_length(max_length_, fitting * cache_.page_tokens, sharding_.target());
   const int64_t row = ceil_div(max_length_, cache_.page_tokens);
   if (cache_.seats == 1) {
     cache_.pages = row;
-  } else if (config.is_set("pagedattn_num_pages") || config.text("attention") == "paged") {
-    cache_.pages = std::max<int64_t>(1, own_pages("pagedattn_num_pages"));
+  } else if (options.pages) {
+    cache_.pages = std::max<int64_t>(1, own_pages(*options.pages));
   } else {
     cache_.pages = std::clamp(fitting, row, row * cache_.seats);
   }
@@ -138,7 +152,7 @@ void Runner::size_cache(const Config& config) {
   }
   if (cache_.seats > 1)
     max_length_ =
-        std::min(max_length_, std::min(cache_.pages, own_pages("pagedattn_max_pages_per_group")) *
+        std::min(max_length_, std::min(cache_.pages, own_pages(options.most_request_pages)) *
                                   cache_.page_tokens);
 }
 
@@ -159,7 +173,7 @@ RowStep Runner::next_step(std::span<const int32_t> tokens, const PlacedTiles& ti
 }
 
 std::string Runner::description() const {
-  const NumberFormat weights = weights_.narrowest();
+  const NumberFormat weights = weights_.layout().matrices.narrowest();
   const Mesh& mesh = sharding_.mesh();
   return fmt::format("{}{}: {} weights, {} pages of {} tokens in {}, {} of memory on each device",
                      backend_.description(), mesh.devices() > 1 ? ", mesh " + mesh.to_string() : "",
@@ -186,7 +200,7 @@ StepShape Runner::shape_for(int64_t rows, int64_t length, int64_t pages, Wanted 
 }
 
 Program Runner::program(const StepShape& shape) const {
-  return decoding_program(model_, sharding_, weights_, cache_, shape);
+  return decoding_program(model_, sharding_, weights_.layout(), cache_, shape);
 }
 
 std::span<const float> Runner::run(std::span<const RowStep> rows, Wanted wanted) {
@@ -239,7 +253,7 @@ std::span<const float> Runner::run(std::span<const RowStep> rows, Wanted wanted)
 void Runner::execute(const StepShape& shape, const std::vector<int32_t>& feed) {
   if (!executables_.contains(shape)) {
     const Program fresh = program(shape);
-    backend_.allocate_missing(fresh, buffers_);
+    allocate_for(fresh);
     executables_.emplace(shape, backend_.compile(fresh));
   }
   for (int device = 0; device < std::ssize(backend_.local_devices()); ++device)

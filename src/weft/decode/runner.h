@@ -3,9 +3,9 @@
 #include <span>
 
 #include "weft/backend/memory_need.h"
-#include "weft/cluster/processes.h"
+#include "weft/decode/options.h"
 #include "weft/decode/programs.h"
-#include "weft/image/markers.h"
+#include "weft/runtime/runtime.h"
 
 namespace weft {
 
@@ -18,14 +18,22 @@ struct RowStep {
   std::span<const uint8_t> pixels;  // If the tokens are those of a tile.
 };
 
-// A model with a paged cache, on a back end. It leaves the pages' owners to its caller. With
-// several processes, the first one calls run(), and the others follow().
+// Packed for the decoding kernels. A quantized `checkpoint` keeps its formats.
+WeightLayout decoding_layout(DecodingLayoutOptions options, const Target& target,
+                             const Checkpoint* checkpoint = nullptr);
+
+// Runs borrowed weights, in any layout, with a paged KV cache. It leaves the pages' owners to its
+// caller. With several processes, the first one calls run(), and the others follow().
 class Runner {
  public:
-  // For so many documents at once. Throws before it allocates if it would not fit.
-  Runner(const Config& config, const Checkpoint& checkpoint, Backend& backend, int64_t seats,
-         Processes& processes = Processes::alone());
+  // Throws before it allocates if it would not fit.
+  Runner(const RunnerOptions& options, Weights& weights);
+  // The same for a checkpoint's weights, which the runtime then has under that name.
+  static Runner load(const DecodingLayoutOptions& layout, const RunnerOptions& options,
+                     const Checkpoint& checkpoint, Runtime& runtime,
+                     const std::string& name = "model");
 
+  const Weights& weights() const { return weights_; }
   const ModelOptions& model() const { return model_; }
   const CacheOptions& cache() const { return cache_; }
   const Buffers& buffers() const { return buffers_; }
@@ -55,16 +63,17 @@ class Runner {
   StepShape shape_for(int64_t rows, int64_t length, int64_t pages, Wanted wanted,
                       int64_t pixels = 0) const;
   Program program(const StepShape& shape) const;
-  void size_cache(const Config& config);
+  void size_cache(const RunnerOptions& options);
+  void allocate_for(const Program& program);
   std::vector<int32_t> announce(const std::vector<int32_t>& message);
   void execute(const StepShape& shape, const std::vector<int32_t>& feed);
 
+  Weights& weights_;
   Backend& backend_;
   Processes& processes_;
   ModelOptions model_;
   ModelTraits traits_;
   Sharding sharding_;
-  DecodingWeights weights_;
   CacheOptions cache_;
   int64_t chunk_;
   int64_t max_length_;

@@ -110,7 +110,6 @@ void move_logits(const Sampling& sampling, std::span<const int32_t> generated,
 }
 
 int32_t draw_token(std::span<const float> logits, double temperature, double draw) {
-  if (temperature == 0) return likeliest_token(logits);
   const std::vector<float> weights = weights_of(logits, temperature);
   double left = draw * std::accumulate(weights.begin(), weights.end(), 0.0);
   for (int32_t token = 0; token < std::ssize(weights); ++token) {
@@ -120,36 +119,6 @@ int32_t draw_token(std::span<const float> logits, double temperature, double dra
 }
 
 }  // namespace
-
-Sampling Sampling::from(const Config& config) {
-  const std::string& strategy = config.text("decode_sampling_strategy");
-  Sampling sampling = {
-      .temperature = strategy == "greedy" ? 0 : config.real("decode_sampling_temperature"),
-      .seed = static_cast<uint64_t>(config.integer("init_weights_seed"))};
-  const auto takes = [&](const char* key, const char* own_strategy, bool is_valid,
-                         const char* range) {
-    const bool is_used = strategy == own_strategy || strategy == "composite";
-    if (is_used && !is_valid)
-      fail("{} needs {}: {}", config.cite("decode_sampling_strategy"), range, config.cite(key));
-    if (!is_used && config.origin(key).is_changed)
-      log_warning("{} has no effect unless decode_sampling_strategy is {} or composite",
-                  config.cite(key), own_strategy);
-    return is_used;
-  };
-  const int64_t count = config.integer("decode_sampling_top_k");
-  const double share = config.real("decode_sampling_nucleus_p");
-  if (takes("decode_sampling_top_k", "topk", count > 0, "a count of 1 or more"))
-    sampling.top_k = count;
-  if (takes("decode_sampling_nucleus_p", "nucleus", share >= 0 && share <= 1,
-            "a share from 0 to 1"))
-    sampling.top_p = share;
-  return sampling;
-}
-
-int32_t sample_token(std::span<const float> logits, double temperature, double draw) {
-  require_finite(logits);
-  return draw_token(logits, temperature, draw);
-}
 
 int32_t sample_token(std::span<const float> logits, const Sampling& sampling,
                      std::span<const int32_t> generated, std::span<const int32_t> prompt) {

@@ -5,13 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "weft/config/config.h"
-
 namespace weft {
 
 struct Sampling {
-  static Sampling from(const Config& config);
-
   double temperature = 0;  // 0 gives the likeliest token.
   int64_t top_k = 0;       // If positive, only so many of the likeliest are drawn from.
   double top_p = 1;        // And of those, the fewest that have this share.
@@ -26,10 +22,6 @@ struct Sampling {
   std::map<int32_t, float> bias;
   std::vector<int32_t> suppressed;  // Any past the vocabulary have no effect.
 };
-
-// The token at `draw`, from 0 to 1, of the distribution softmax(logits / temperature).
-// A temperature of 0 gives the likeliest token.
-int32_t sample_token(std::span<const float> logits, double temperature, double draw);
 
 // The token to follow those `generated` so far. Throws if a logit is not finite.
 int32_t sample_token(std::span<const float> logits, const Sampling& sampling,

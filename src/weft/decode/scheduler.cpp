@@ -12,22 +12,25 @@ int64_t unread(const Completion& completion) {
   return std::ssize(completion.tokens()) - completion.cached;
 }
 
-bool is_reading(const std::unique_ptr<Completion>& completion) { return unread(*completion) > 1; }
+bool is_prefilling(const std::unique_ptr<Completion>& completion) {
+  return unread(*completion) > 1;
+}
 
-int64_t pages_to_keep(const Config& config, const Runner& runner) {
-  if (!config.flag("enable_prefix_caching")) return 0;
+int64_t pages_to_keep(const SchedulerOptions& options, const Runner& runner) {
+  if (!options.caches_prefixes.value) return 0;
   if (!runner.is_recurrent())
-    return config.integer("prefix_caching_hbm_byte") / std::max<int64_t>(1, runner.page_bytes());
+    return options.prefix_cache_bytes / std::max<int64_t>(1, runner.page_bytes());
   log_warning("enable_prefix_caching has no effect: this model's recurrent state is not in pages");
   return 0;
 }
 
 }  // namespace
 
-Scheduler::Scheduler(const Config& config, Runner& runner)
+Scheduler::Scheduler(const SchedulerOptions& options, Runner& runner)
     : runner_(runner),
-      pool_(runner.cache().pages, runner.cache().page_tokens, pages_to_keep(config, runner)),
-      interleaves_(config.flag("use_chunked_prefill")),
+      pool_(runner.cache().pages, runner.cache().page_tokens, pages_to_keep(options, runner)),
+      weights_version_(runner.weights().version()),
+      interleaves_(options.interleaves_prefill),
       free_seats_(runner.cache().seats) {
   std::iota(free_seats_.rbegin(), free_seats_.rend(), 0);
 }
@@ -35,25 +38,41 @@ Scheduler::Scheduler(const Config& config, Runner& runner)
 Scheduler::Completions Scheduler::step() {
   Completions ended;
   retire(ended);
+  drop_stale_pages();
   admit();
-  const auto reader = std::ranges::find_if(running_, is_reading);
-  const bool yields = interleaves_ && has_just_read_ && running_.size() > 1;
-  has_just_read_ = reader != running_.end() && !yields;
+  const auto reader = std::ranges::find_if(running_, is_prefilling);
+  const bool yields = interleaves_ && has_just_prefilled_ && running_.size() > 1;
+  has_just_prefilled_ = reader != running_.end() && !yields;
   const Stopwatch clock;
-  has_just_read_ ? read_prompt(**reader) : generate();
-  (has_just_read_ ? counts_.prompt_seconds : counts_.generating_seconds) += clock.seconds();
+  has_just_prefilled_ ? prefill(**reader) : generate();
+  (has_just_prefilled_ ? counts_.prompt_seconds : counts_.generating_seconds) += clock.seconds();
   retire(ended);
   return ended;
 }
 
-// One prompt is read at a time, so that the next can reuse its pages.
+void Scheduler::drop_stale_pages() {
+  if (std::exchange(weights_version_, runner_.weights().version()) == runner_.weights().version())
+    return;
+  while (!running_.empty()) preempt_newest();
+  pool_.forget_prefixes();
+}
+
+void Scheduler::preempt_newest() {
+  unseat(*running_.back());
+  waiting_.push_front(std::move(running_.back()));
+  running_.pop_back();
+  ++counts_.preemptions;
+}
+
+// One prompt is prefilled at a time, so that the next can reuse its pages.
 void Scheduler::admit() {
-  while (!waiting_.empty() && !free_seats_.empty() && std::ranges::none_of(running_, is_reading)) {
+  while (!waiting_.empty() && !free_seats_.empty() &&
+         std::ranges::none_of(running_, is_prefilling)) {
     Completion& next = *waiting_.front();
     const std::span tokens(next.tokens());
     next.cached =
         next.is_scoring() ? 0 : pool_.reuse(next.pages, next.shareable(std::ssize(tokens) - 1));
-    // Reading again would round a recurrent state otherwise, so such a request never has to.
+    // Recomputing would round a recurrent state otherwise, so such a request never has to.
     const int64_t room = runner_.is_recurrent()
                              ? next.most_tokens()
                              : std::min(next.most_tokens(), std::ssize(tokens) + 1);
@@ -67,7 +86,7 @@ void Scheduler::admit() {
   }
 }
 
-void Scheduler::read_prompt(Completion& completion) {
+void Scheduler::prefill(Completion& completion) {
   const Wanted wanted = completion.is_scoring() ? Wanted::kAllLogits : Wanted::kLastLogits;
   run({&completion}, wanted);
 }
@@ -81,10 +100,7 @@ void Scheduler::generate() {
       ++i;
       continue;
     }
-    unseat(*running_.back());
-    waiting_.push_front(std::move(running_.back()));
-    running_.pop_back();
-    ++counts_.preemptions;
+    preempt_newest();
   }
   if (!batch.empty()) run(batch, Wanted::kLastLogits);
 }

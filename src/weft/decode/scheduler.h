@@ -25,13 +25,14 @@ struct EngineCounts {
   double first_token_seconds = 0;
 };
 
-// Continuous batching: each step reads a chunk of one prompt, or gives every other request a token.
-// Requests start in order. When pages run out the newest gives its own up, and is read again later.
+// Continuous batching: a step is a prefill chunk of one request, or a decode step of all the
+// others. Requests start in order. When pages run out, the newest is preempted, and is recomputed
+// later.
 class Scheduler {
  public:
   using Completions = std::vector<std::unique_ptr<Completion>>;
 
-  Scheduler(const Config& config, Runner& runner);
+  Scheduler(const SchedulerOptions& options, Runner& runner);
 
   void add(std::unique_ptr<Completion> completion) { waiting_.push_back(std::move(completion)); }
   bool is_idle() const { return running_.empty() && waiting_.empty(); }
@@ -40,8 +41,10 @@ class Scheduler {
   EngineCounts counts() const;
 
  private:
+  void drop_stale_pages();
+  void preempt_newest();
   void admit();
-  void read_prompt(Completion& completion);
+  void prefill(Completion& completion);
   void generate();
   void run(const std::vector<Completion*>& batch, Wanted wanted);
   void unseat(Completion& completion);
@@ -49,8 +52,9 @@ class Scheduler {
 
   Runner& runner_;
   PagePool pool_;
+  int64_t weights_version_;  // What the pages were computed with.
   bool interleaves_;
-  bool has_just_read_ = false;
+  bool has_just_prefilled_ = false;
   std::vector<int32_t> free_seats_;
   std::deque<std::unique_ptr<Completion>> running_;  // Oldest first.
   std::deque<std::unique_ptr<Completion>> waiting_;

@@ -95,11 +95,10 @@ CrossEntropyLoss cross_entropy(const Tensor& x, const Tensor& projection, Axis e
   return {results[0], stop_gradient(results[1])};
 }
 
-Tensor cross_entropy_by_token(const Tensor& x, const Tensor& projection, Axis embed,
-                              const Tensor& targets, const Tensor& weights,
-                              const CrossEntropyOptions& options, Where where) {
-  return emit_cross_entropy(stop_gradient(x), stop_gradient(projection), embed, targets, weights,
-                            options, true, where)[0];
+Tensor token_log_probs(const Tensor& x, const Tensor& projection, Axis embed, const Tensor& targets,
+                       const Tensor& mask, const CrossEntropyOptions& options, Where where) {
+  return -emit_cross_entropy(x, projection, embed, targets, mask,
+                             {0, options.min_tiles, options.soft_cap}, true, where)[0];
 }
 
 Tensor sum_of_squares(const Tensor& x) { return emit(op::SumOfSquares{}, {x})[0]; }

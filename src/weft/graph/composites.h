@@ -88,10 +88,10 @@ CrossEntropyLoss cross_entropy(const Tensor& x, const Tensor& projection, Axis e
                                const Tensor& targets, const Tensor& weights,
                                const CrossEntropyOptions& options, Where where = {});
 
-// The same for each token by itself, with no gradient.
-Tensor cross_entropy_by_token(const Tensor& x, const Tensor& projection, Axis embed,
-                              const Tensor& targets, const Tensor& weights,
-                              const CrossEntropyOptions& options, Where where = {});
+// The log-probability of each target, or 0 where `mask` is 0. Neither it nor its gradient holds the
+// whole logits: the gradient is that of cross_entropy(), with the cotangents as weights.
+Tensor token_log_probs(const Tensor& x, const Tensor& projection, Axis embed, const Tensor& targets,
+                       const Tensor& mask, const CrossEntropyOptions& options, Where where = {});
 
 Tensor sum_of_squares(const Tensor& x);
 

@@ -247,12 +247,20 @@ class Linearizer {
         }};
   }
 
-  // The gradients come from the forward pass, while each tile of logits is at hand.
   Linearized operator()(const op::CrossEntropy& op) const {
-    if (op.with_gradients || op.is_by_token || wanted_[3]) return through_plain(op);
+    if (op.with_gradients || wanted_[3]) return through_plain(op);
     op::CrossEntropy fused = op;
     fused.with_gradients = true;
     fused.skips_projection = !wanted_[1];
+    fused.is_by_token = false;
+    if (op.is_by_token) {
+      // A token's weight is known only once its cotangent is, so the logits are computed again.
+      return {emit(op, in_), [fused, in = in_](const Tensors& cotangents) {
+                const Tensors results = emit(fused, {in[0], in[1], in[2], in[3] * cotangents[0]});
+                return Tensors(results.begin() + 2, results.end());
+              }};
+    }
+    // The gradients come from the forward pass, while each tile of logits is at hand.
     const Tensors results = emit(fused, in_);
     return {{results[0], results[1]}, [results](const Tensors& cotangents) -> Tensors {
               if (cotangents[1]) fail("cross-entropy's z-loss has no gradient of its own");

@@ -363,7 +363,7 @@ struct CrossEntropy : Composite {
   DeviceGroup vocab_group;
   float soft_cap = 0;
   bool skips_projection = false;    // Of the gradients, there is only x's.
-  bool is_by_token = false;         // The loss is not summed, and has no gradient.
+  bool is_by_token = false;         // The loss is not summed.
   bool has_online_softmax = false;  // As the Target says.
 
   int gradients() const { return !with_gradients ? 0 : skips_projection ? 1 : 2; }

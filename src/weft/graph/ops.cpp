@@ -139,6 +139,13 @@ Tensor remainder(const Tensor& x, int64_t divisor) {
   return x - quotient(x, divisor) * static_cast<double>(divisor);
 }
 
+// The stable form has a kink at 0 that the function lacks, so the derivative is stated.
+Tensor sigmoid_cross_entropy(const Tensor& logits, double label) {
+  const Tensor x = stop_gradient(logits);
+  return maximum(x, 0) + log(1 + exp(minimum(-x, x))) - x * label +
+         (logits - x) * (sigmoid(x) - label);
+}
+
 Tensor soft_capped(const Tensor& x, double cap) { return cap == 0 ? x : tanh(x * (1 / cap)) * cap; }
 
 Tensor convert(const Tensor& x, DType dtype, Where where) {

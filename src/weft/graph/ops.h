@@ -54,6 +54,8 @@ Tensor quotient(const Tensor& x, int64_t divisor);
 Tensor remainder(const Tensor& x, int64_t divisor);
 // cap * tanh(x / cap), or x if the cap is 0.
 Tensor soft_capped(const Tensor& x, double cap);
+// The binary cross-entropy of sigmoid(logits) against `label`, without overflow.
+Tensor sigmoid_cross_entropy(const Tensor& logits, double label);
 // Between float types. Other operations compute in float32 where their operands' types differ.
 Tensor convert(const Tensor& x, DType dtype, Where where = {});
 // A float as float32; an integer as it is.

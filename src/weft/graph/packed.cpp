@@ -2,11 +2,16 @@
 
 #include "weft/graph/collectives.h"
 #include "weft/graph/ops.h"
+#include "weft/graph/quantized.h"
 
 namespace weft {
 namespace {
 
 constexpr Axis kFields{"packed_fields"};
+constexpr Axis kMatrices{"packed_matrices"};
+constexpr Axis kPanels{"packed_panels"};
+constexpr Axis kRows{"packed_rows"};
+constexpr Axis kColumns{"packed_columns"};
 constexpr Axis kCacheSlots{"cache_slots"};
 
 // The values along `axis`, each word's in turn.
@@ -29,10 +34,6 @@ Tensor scatter(const Tensor& table, const Tensor& indices, const Tensor& updates
 }
 
 Tensor plain_unpack(const op::Unpack& op, const Tensor& words) {
-  constexpr Axis kMatrices{"packed_matrices"};
-  constexpr Axis kPanels{"packed_panels"};
-  constexpr Axis kRows{"packed_rows"};
-  constexpr Axis kColumns{"packed_columns"};
   constexpr Axis kPair{"packed_pair"};
   const PackedLayout& layout = op.layout;
   const Axis last = words.shape().back().axis;
@@ -59,6 +60,30 @@ Tensor plain_unpack(const op::Unpack& op, const Tensor& words) {
   values = resized(resized(values, kRows(layout.depth)), kColumns(layout.columns));
   values = move_last(values, {layout.is_transposed ? kRows : kColumns});
   return emit(op::Reshape{words.shape().replaced(last, op.weights.shape)}, {values})[0];
+}
+
+Tensor packed_words(const op::Unpack& op, const Tensor& weights, const DeviceGroup& along_depth) {
+  const PackedLayout& layout = op.layout;
+  const Dim depth = kRows(layout.depth);
+  const Dim columns = kColumns(layout.columns);
+  const Shape matrices = weights.shape().without(op.weights.shape.axes()) +
+                         Shape{kMatrices(layout.matrices)} +
+                         (layout.is_transposed ? Shape{columns, depth} : Shape{depth, columns});
+  Tensor values = move_last(emit(op::Reshape{matrices}, {widened(weights)})[0], {kRows});
+  values = resized(values, kColumns(layout.panels() * layout.panel));
+
+  Tensors rows;
+  if (is_scaled(layout.format)) {
+    const auto [codes, scale] = quantized(values, {kRows}, layout.format, along_depth);
+    rows.push_back(encoded(broadcast_to(scale, scale.shape() + Shape{kRows(1)}), kRows(1),
+                           NumberFormat::kFloat32));
+    values = codes;
+  }
+  rows.push_back(encoded(values, kRows(layout.code_rows()), layout.format));
+  const Tensor all = split_axis(concatenate(rows, kRows), kColumns,
+                                {kPanels(layout.panels()), kColumns(layout.panel)});
+  const Axes order = {kMatrices, kPanels, kRows, kColumns};
+  return merge_axes(move_last(all, order), order, kPackedWords);
 }
 
 Tensor plain_cache_write(const op::CacheWrite& op, const Tensors& operands) {

@@ -3,8 +3,8 @@
 #include "weft/base/log.h"
 #include "weft/decode/calibration.h"
 #include "weft/job/convert.h"
+#include "weft/job/decoding.h"
 #include "weft/job/job_config.h"
-#include "weft/job/job_spec.h"
 
 namespace weft {
 namespace {
@@ -27,10 +27,9 @@ class LazyCalibration {
  private:
   void start() {
     try {
-      job_.emplace(resolve_without_data(sources_, Job::kDecode));
-      backend_ = open_backend(*job_);
-      model_.emplace(job_->config, *backend_, Calibration::kSeats, Processes::alone(), true,
-                     job_->checkpoints.opened);
+      const JobSpec job = resolve_without_data(sources_, Job::kDecode);
+      runtime_.reset(new Runtime(open_runtime(job)));
+      model_ = load_model(job, *runtime_, Calibration::kSeats);
     } catch (const Error& error) {
       fail(
           "{}\nCalibration runs the model; --calibration-tokens 0 does without, at some cost in "
@@ -42,9 +41,8 @@ class LazyCalibration {
 
   ConfigSources sources_;
   int64_t tokens_;
-  std::optional<JobSpec> job_;
-  std::unique_ptr<Backend> backend_;
-  std::optional<LoadedModel> model_;
+  std::unique_ptr<Runtime> runtime_;
+  std::unique_ptr<LoadedModel> model_;
   std::optional<Calibration> calibration_;
 };
 

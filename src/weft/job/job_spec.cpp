@@ -15,6 +15,8 @@
 #include "weft/job/job_config.h"
 #include "weft/job/options/backend.h"
 #include "weft/job/options/cluster.h"
+#include "weft/job/options/decoding.h"
+#include "weft/job/options/step.h"
 #include "weft/job/preparation.h"
 #include "weft/job/run_length.h"
 #include "weft/job/same_files.h"
@@ -80,6 +82,18 @@ Devices find_devices(const Config& preview, Job job, Processes& processes) {
   return preview.text("compile_topology").empty() ? open_devices(request) : Devices();
 }
 
+JobSpec with_options(JobSpec spec, bool reads_data) {
+  const Config& config = spec.config;
+  if (spec.job == Job::kTrain || spec.job == Job::kCompile) {
+    require_countable(config);
+    spec.step = step_options(config, target_for(spec.devices, training_compile_options(config)));
+  }
+  if (reads_data) spec.training = train_options(config);
+  if (spec.job == Job::kDecode)
+    spec.decoding = decode_options(config, target_for(spec.devices, {}));
+  return spec;
+}
+
 JobSpec resolve(const ConfigSources& sources, Job job, Processes& processes, bool reads_data) {
   JobSpec spec = {.job = job,
                   .opened_devices = find_devices(preview_config(sources), job, processes)};
@@ -97,12 +111,12 @@ JobSpec resolve(const ConfigSources& sources, Job job, Processes& processes, boo
   if (job == Job::kCompile && !spec.opened_devices.client)
     spec.opened_devices = open_compiler(device_request(config), described_devices(config));
   spec.devices = spec.opened_devices.traits();
-  if (job != Job::kTrain && job != Job::kCompile) return spec;
+  if (job != Job::kTrain && job != Job::kCompile) return with_options(std::move(spec), false);
   settle_document_bound(config, needs_document_bound(config, spec.devices),
                         spec.checkpoints.resumed);
   if (job == Job::kTrain && spec.devices && !config.text("compiled_trainstep_file").empty())
     spec.train_step = load_train_step(config);
-  return spec;
+  return with_options(std::move(spec), reads_data);
 }
 
 }  // namespace
@@ -158,10 +172,10 @@ JobSpec bind(const JobSpec& spec, const Topology& topology) {
     if (after.value(key.name) != before.value(key.name))
       bound.config.set(key.name, after.value(key.name), after.origin(key.name));
   }
-  return bound;
+  return with_options(std::move(bound), spec.training.has_value());
 }
 
-std::unique_ptr<Backend> open_backend(const JobSpec& spec, Processes& processes) {
+Runtime open_runtime(const JobSpec& spec, Processes& processes) {
   const Config& config = spec.config;
   const Devices devices = spec.devices && !spec.opened_devices.client
                               ? open_devices(device_request(config), processes)
@@ -175,7 +189,7 @@ std::unique_ptr<Backend> open_backend(const JobSpec& spec, Processes& processes)
                      backend->target(training_compile_options(config)).rounds_matmul_operands
                  ? ", and rounds the operands of matrix products to bfloat16"
                  : "");
-  return backend;
+  return Runtime(std::move(backend), processes);
 }
 
 }  // namespace weft

@@ -6,7 +6,9 @@
 #include "weft/backend/devices.h"
 #include "weft/cluster/processes.h"
 #include "weft/config/load.h"
+#include "weft/decode/options.h"
 #include "weft/job/checkpoints.h"
+#include "weft/job/options/training.h"
 
 namespace weft {
 
@@ -22,6 +24,11 @@ struct JobSpec {
   std::optional<Precompiled> train_step;  // That of compiled_trainstep_file.
   // The run that last wrote metrics_file. Only the first process of a training run looks.
   std::string metrics_file_run;
+
+  // What the folders below take in place of keys. Each job has those that it needs.
+  std::optional<StepOptions> step;
+  std::optional<TrainOptions> training;
+  std::optional<DecodeOptions> decoding;
 };
 
 // Joins the job's other processes. Null if it has none.
@@ -46,7 +53,7 @@ struct Topology {
 // since must find again. Throws if the keys do not suit the devices.
 JobSpec bind(const JobSpec& spec, const Topology& topology);
 
-std::unique_ptr<Backend> open_backend(const JobSpec& spec,
-                                      Processes& processes = Processes::alone());
+// Every process calls it.
+Runtime open_runtime(const JobSpec& spec, Processes& processes = Processes::alone());
 
 }  // namespace weft

@@ -1,7 +1,5 @@
 #include "weft/metrics/destinations.h"
 
-#include <algorithm>
-
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/io/file.h"
@@ -11,16 +9,6 @@
 #include "weft/metrics/history.h"
 
 namespace weft {
-namespace {
-
-bool is_trial_of_saved_run(const Config& config) {
-  return !config.flag("enable_checkpointing") &&
-         std::ranges::any_of(
-             list_directory(config.text("checkpoint_dir")),
-             [](const std::string& name) { return parse_integer(name).has_value(); });
-}
-
-}  // namespace
 
 std::string run_of_metrics_file(const std::string& path) {
   if (path.empty() || path.starts_with("/dev/") || !is_file(path)) return "";
@@ -46,22 +34,6 @@ std::string run_of_metrics_file(const std::string& path) {
          path, error.what());
   }
   return run;
-}
-
-Destinations Destinations::of(const Config& config) {
-  const std::string& name = config.text("run_name");
-  const std::string folder = join_path(config.text("base_output_directory"), name);
-  const std::string leaf = name.starts_with('/') || contains(split(name, '/'), "..") ? "run" : name;
-  const std::string& file = config.text("metrics_file");
-  const bool is_own_file = run_of_metrics_file(file) == name;
-  if (!is_trial_of_saved_run(config)) {
-    return {file, config.text("metrics_dir"), join_path(config.text("tensorboard_dir"), leaf),
-            join_path(folder, "config.yml")};
-  }
-  const std::string trial = free_name_beside(join_path(folder, "trial"));
-  log_info("{} has checkpoints and this trial saves none, so its metrics go to {}", folder, trial);
-  return {is_own_file ? join_path(trial, base_name(file)) : file, join_path(trial, "metrics"),
-          join_path(join_path(trial, "tensorboard"), leaf), join_path(trial, "config.yml")};
 }
 
 std::string free_name_beside(const std::string& path) {

@@ -1,28 +1,60 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <string>
+
+#include "weft/base/error.h"
 
 namespace weft {
 
-struct StepMetrics {
-  double loss;  // For each scored token, with the z-loss; plus the two losses below.
-  double z_loss;
-  int64_t scored_tokens;
-  double learning_rate;
-  double raw_gradient_norm;
-  double gradient_norm;
-  double parameter_norm;
-  double balance_loss = 0;
-  double prediction_loss = 0;  // Of multi-token prediction.
-  // The busiest expert's tokens over the mean, in the layer where that is most. 0 without experts.
-  double expert_imbalance = 0;
-  double dropped_tokens = 0;  // A token counts for each expert, in each layer, that had no room.
-  // With DPO, whose loss is for each pair, and whose scored_tokens counts pairs: the share in which
-  // the chosen answer has the greater reward, and the mean difference.
-  double reward_accuracy = 0;
-  double reward_margin = 0;
+namespace metric {
 
-  double language_loss() const { return loss - balance_loss - prediction_loss; }
+// Every step has these. The loss includes the z-loss and the auxiliary losses.
+inline constexpr const char* kLoss = "loss";
+inline constexpr const char* kCount = "scored_tokens";  // Or whatever else the loss is a mean over.
+inline constexpr const char* kLearningRate = "learning_rate";
+inline constexpr const char* kRawGradientNorm = "raw_gradient_norm";
+inline constexpr const char* kGradientNorm = "gradient_norm";
+inline constexpr const char* kParameterNorm = "parameter_norm";
+
+inline constexpr const char* kZLoss = "z_loss";
+// With MoE: the busiest expert's tokens over the mean, in the worst layer; and the tokens that had
+// no room, counted for each expert in each layer.
+inline constexpr const char* kBalanceLoss = "balance_loss";
+inline constexpr const char* kExpertImbalance = "expert_imbalance";
+inline constexpr const char* kDroppedTokens = "dropped_tokens";
+// With multi-token prediction: its loss, its guesses, and those that the model then agreed with.
+inline constexpr const char* kPredictionLoss = "prediction_loss";
+inline constexpr const char* kGuesses = "guesses";
+inline constexpr const char* kAcceptedGuesses = "accepted_guesses";
+
+}  // namespace metric
+
+// A step's means, or an evaluation's sums, by name.
+struct Metrics {
+  // Throws if it is missing, so that a metric never reads as 0 by mistake.
+  double operator[](const std::string& name) const {
+    if (!has(name)) fail("there is no metric '{}'", name);
+    return values.at(name);
+  }
+  bool has(const std::string& name) const { return values.contains(name); }
+  // Of an evaluation's sums.
+  double mean(const std::string& name) const { return (*this)[name] / (*this)[metric::kCount]; }
+
+  Metrics& operator+=(const Metrics& other) {
+    for (const auto& [name, value] : other.values) values[name] += value;
+    return *this;
+  }
+
+  std::map<std::string, double> values;
+};
+
+// One of an objective's metrics: its name in the log, and its field after "learning/" or "eval/".
+struct OwnMetric {
+  std::string name;
+  std::string field;
+  bool is_evaluated = true;
 };
 
 // For each device.
@@ -35,32 +67,6 @@ struct StepCost {
   int64_t memory_bytes = 0;
 
   double mfu() const { return teraflops / seconds / peak_teraflops; }
-};
-
-// Sums, so that batches add up with every token weighing the same.
-struct EvalMetrics {
-  double total_loss = 0;
-  double total_z_loss = 0;
-  int64_t scored_tokens = 0;
-  // Multi-token prediction's guesses, and those that the model itself then agreed with.
-  int64_t guesses = 0;
-  int64_t accepted_guesses = 0;
-  double right_pairs = 0;  // With DPO.
-
-  double per_token(double total) const {
-    return scored_tokens == 0 ? 0 : total / static_cast<double>(scored_tokens);
-  }
-  double loss() const { return per_token(total_loss); }
-
-  EvalMetrics& operator+=(const EvalMetrics& other) {
-    total_loss += other.total_loss;
-    total_z_loss += other.total_z_loss;
-    scored_tokens += other.scored_tokens;
-    guesses += other.guesses;
-    accepted_guesses += other.accepted_guesses;
-    right_pairs += other.right_pairs;
-    return *this;
-  }
 };
 
 }  // namespace weft

@@ -10,17 +10,33 @@
 
 namespace weft {
 
+struct ReporterOptions {
+  struct TextFile {
+    std::string path;
+    std::string text;
+  };
+
+  std::string run_name;
+  int64_t steps = 0;
+  bool steps_are_estimated = false;
+  int64_t rampup_end_step = 0;
+  bool may_resume = false;  // Without checkpoints, running it again is a new run.
+  SinkOptions sinks;
+  std::optional<TextFile> config_file;
+  std::string events_folder;                 // Empty for no TensorBoard events.
+  std::map<std::string, std::string> texts;  // For those, such as the keys.
+};
+
 // Writes MaxText's log lines, files of metrics and events, and on a terminal keeps a progress bar.
 class Reporter {
  public:
   // Lines of the metrics file from `first_step` on are about to be redone, and are dropped.
-  // Of a job's processes, only one writes the file.
-  Reporter(const Config& config, int64_t first_step, bool writes_file);
+  Reporter(ReporterOptions options, std::vector<OwnMetric> own_metrics, int64_t first_step);
   Reporter(const Reporter&) = delete;
   ~Reporter();
 
-  void report_step(int64_t step, const StepMetrics& metrics, const StepCost& cost);
-  void report_eval(int64_t step, const EvalMetrics& metrics);
+  void report_step(int64_t step, const Metrics& metrics, const StepCost& cost);
+  void report_eval(int64_t step, const Metrics& sums);
   // Facts about the run, beside its keys.
   void report_texts(const std::map<std::string, std::string>& texts);
   // Adds this process's time to that of the run's earlier ones, and returns the sum.
@@ -29,15 +45,13 @@ class Reporter {
   void finish();
 
  private:
-  void open_events(const Config& config, const std::string& folder);
+  void open_events();
   void record(int64_t step, Json values);
   void show_progress(int64_t step, double loss, const StepCost& cost);
 
-  std::string run_name_;
+  ReporterOptions options_;
+  std::vector<OwnMetric> own_metrics_;
   int64_t first_step_;
-  int64_t steps_;
-  int64_t rampup_end_step_;
-  bool has_preferences_;
   std::vector<std::unique_ptr<MetricsSink>> sinks_;
   std::optional<EventWriter> events_;
   Goodput earlier_;

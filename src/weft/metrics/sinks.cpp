@@ -3,7 +3,6 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"
-#include "weft/config/file_text.h"
 #include "weft/io/json.h"
 #include "weft/io/lines.h"
 #include "weft/io/paths.h"
@@ -127,35 +126,22 @@ class PeriodFiles final : public MetricsSink {
 
 }  // namespace
 
-std::vector<std::unique_ptr<MetricsSink>> open_sinks(const Config& config,
-                                                     const Destinations& destinations,
+std::vector<std::unique_ptr<MetricsSink>> open_sinks(const SinkOptions& options,
+                                                     const std::string& run_name,
                                                      int64_t first_step) {
   std::vector<std::unique_ptr<MetricsSink>> sinks;
-  const std::string& path = destinations.metrics_file;
-  const std::string writer = run_of_metrics_file(path);
-  const bool is_own = writer == config.text("run_name");
-  // A run that goes on from another under a new name continues its lines.
-  const int64_t kept_steps =
-      is_own || !config.text("load_full_state_path").empty() ? first_step : 0;
-  if (!writer.empty() && (!is_own || first_step == 0)) set_aside(path);
+  const std::string& path = options.file;
+  const bool is_own = options.last_writer == run_name;
+  const int64_t kept_steps = is_own || options.continues_other_run ? first_step : 0;
+  if (!options.last_writer.empty() && (!is_own || first_step == 0)) set_aside(path);
   if (is_remote(path)) {
     sinks.push_back(std::make_unique<RemoteFile>(path, kept_steps));
   } else if (!path.empty()) {
     sinks.push_back(std::make_unique<LocalFile>(path, kept_steps));
   }
-  if (config.flag("gcs_metrics")) {
-    sinks.push_back(std::make_unique<PeriodFiles>(destinations.metrics_folder,
-                                                  config.integer("log_period"), first_step));
-  }
+  if (!options.folder.empty())
+    sinks.push_back(std::make_unique<PeriodFiles>(options.folder, options.period, first_step));
   return sinks;
-}
-
-void save_config(const Config& config, const std::string& path) {
-  const std::string text = config_file_text(config);
-  make_directories(parent_of(path));
-  if (is_file(path) && read_file(path, std::numeric_limits<int64_t>::max()) != text)
-    set_aside(path);
-  replace_file(path, text);
 }
 
 }  // namespace weft

@@ -19,14 +19,19 @@ class MetricsSink {
   virtual void flush() {}
 };
 
-// Those that metrics_file and gcs_metrics ask for. Throws if one cannot be written. A resumed run's
-// lines from `first_step` on are about to be redone, and are dropped. An earlier run's are set
-// aside.
-std::vector<std::unique_ptr<MetricsSink>> open_sinks(const Config& config,
-                                                     const Destinations& destinations,
-                                                     int64_t first_step);
+// An empty path means no such sink.
+struct SinkOptions {
+  std::string file;
+  std::string last_writer;           // The run that wrote the file's last line.
+  bool continues_other_run = false;  // It goes on from one under a new name, and keeps its lines.
+  std::string folder;                // For MaxText's files, one for each period of steps.
+  int64_t period = 0;
+};
 
-// Writes the keys that are set, but for secrets.
-void save_config(const Config& config, const std::string& path);
+// Throws if one cannot be written. A resumed run's lines from `first_step` on are about to be
+// redone, and are dropped. An earlier run's are set aside.
+std::vector<std::unique_ptr<MetricsSink>> open_sinks(const SinkOptions& options,
+                                                     const std::string& run_name,
+                                                     int64_t first_step);
 
 }  // namespace weft

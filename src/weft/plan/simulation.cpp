@@ -8,6 +8,7 @@
 #include "weft/job/options/backend.h"
 #include "weft/job/options/model.h"
 #include "weft/job/options/sharding.h"
+#include "weft/job/options/step.h"
 #include "weft/job/preparation.h"
 #include "weft/models/accounting.h"
 #include "weft/plan/accuracy.h"
@@ -131,21 +132,18 @@ Run trace_run(Config config, const Hardware& hardware, bool explains) {
   const std::optional<xla::DeviceTraits> devices = hardware.traits();
   if (needs_document_bound(config, devices))
     config.derive("max_segments_per_seq", kChosenMaxDocuments);
-  const Target target =
-      devices ? xla::target_of(devices->platform,
-                               xla::choose_attention(training_compile_options(config), *devices))
-              : Target();
-  const StepPrograms programs(config, target);
+  const Target target = target_for(devices, training_compile_options(config));
+  const StepPrograms programs(step_options(config, target), target);
   Run run;
   double fullness = 0;
   const StepForm chosen = first_fitting_form(
-      config, programs, capacity_of(hardware, config.integer("memory_limit_bytes"), 1),
+      programs, capacity_of(hardware, config.integer("memory_limit_bytes"), 1),
       [&](const StepForm& form) {
         run = run_of(config, form.program, form.remat_name, devices);
         return fullness = static_cast<double>(peak_memory(run.workload).on_device()) /
                           static_cast<double>(capacity_of(hardware, run.memory_limit, run.sharers));
       });
-  if (explains && fullness <= 1) log_layer_schedule(config, programs, chosen);
+  if (explains && fullness <= 1) log_layer_schedule(programs, chosen);
   run.layers = chosen.layers;
   return run;
 }

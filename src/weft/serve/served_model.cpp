@@ -24,7 +24,7 @@ ServedModel::ServedModel(const LoadedModel& loaded, std::string given_name)
   try {
     chat.emplace(loaded);
   } catch (const Error& error) {
-    if (loaded.config.is_set("chat_template") || loaded.config.is_set("chat_template_path")) throw;
+    if (loaded.options.chat.text.is_set || loaded.options.chat.path.is_set) throw;
     chat_obstacle = error.what();
   }
 }

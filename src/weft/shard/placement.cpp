@@ -81,6 +81,18 @@ Placement::Placement(const Sharding& sharding, Parameters parameters, Strings op
   }
 }
 
+Placement Placement::of_group(const std::string& group) const {
+  Placement part(sharding_, {});
+  for (const Parameter& parameter : parameters_) {
+    if (!layouts_.contains(parameter.buffer(group))) continue;
+    part.parameters_.push_back(parameter);
+    part.layouts_[parameter.buffer()] = layouts_.at(parameter.buffer(group));
+    if (host_buffers_.contains(parameter.buffer(group)))
+      part.host_buffers_.insert(parameter.buffer());
+  }
+  return part;
+}
+
 // Replicating over `data` is its purpose, and so is a pipeline's replicating the embedding. Vectors
 // and routers matter only in a model too small to need a mesh.
 void Placement::check_tolerance() const {

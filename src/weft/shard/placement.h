@@ -41,6 +41,11 @@ class Placement {
   Placement(const Sharding& sharding, Parameters parameters, Strings optimizer_groups = {},
             const Strings& absent = {});
 
+  // The parameters that have a buffer in that group, laid out as those buffers are.
+  Placement of_group(const std::string& group) const;
+
+  const Sharding& sharding() const { return sharding_; }
+  const Parameters& parameters() const { return parameters_; }
   const BufferLayouts& layouts() const { return layouts_; }
   // What parameter_memory_host_offload keeps in the host's memory, and moves a layer at a time.
   const std::set<std::string>& host_buffers() const { return host_buffers_; }

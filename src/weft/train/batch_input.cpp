@@ -18,6 +18,10 @@ constexpr std::array kArrays = {Batch::kImagePlaces, Batch::kInputs,  Batch::kPo
 
 }  // namespace
 
+Tensor BatchTensors::filled_rows() const {
+  return sum_all(max(logical_not(equal(places.segments, 0)), {kLength}));
+}
+
 void require_packed_rows(const Batch& batch, int64_t max_documents) {
   const auto& segments = batch.field(Batch::kSegments);
   const auto& positions = batch.field(Batch::kPositions);
@@ -36,26 +40,30 @@ void require_packed_rows(const Batch& batch, int64_t max_documents) {
 }
 
 BatchInput::BatchInput(std::string prefix, const Sharding& sharding,
-                       const std::optional<VisionOptions>& vision)
-    : prefix_(std::move(prefix)), sharding_(sharding), vision_(vision) {
+                       const std::optional<VisionOptions>& vision, BatchFields fields)
+    : prefix_(std::move(prefix)), sharding_(sharding), vision_(vision), fields_(std::move(fields)) {
   layout_.assign(sharding.input_rows(), kBatch);
 }
 
 void BatchInput::add_layouts(BufferLayouts& layouts) const {
   for (const char* name : kArrays) layouts[prefix_ + name] = layout_;
+  for (const auto& [name, dtype] : fields_) layouts[prefix_ + name] = layout_;
   layouts[prefix_ + kPixels] = layout_;
 }
 
-BatchTensors BatchInput::tensors(const Shape& shape, Tensor& scored) const {
+BatchTensors BatchInput::tensors(const Shape& shape) const {
   const auto array = [&](const char* name) {
     return input(prefix_ + name, {DType::kInt32, shape});
   };
   const Tensor is_scored = logical_not(equal(array("target_segments"), 0));
-  scored = sum_all(is_scored);
+  const Tensor scored = sum_all(is_scored);
   BatchTensors batch = {array("inputs"),
                         {array("segments"), array("positions")},
                         array("targets"),
                         to_float(is_scored)};
+  batch.scored_tokens = scored;
+  for (const auto& [name, dtype] : fields_)
+    batch.fields[name] = input(prefix_ + name, {dtype, shape});
   if (!vision_) return batch;
   const Shape pixels = shape.replaced(kLength, vision_->pixels(vision_->geometry.tiles_in_row));
   batch.images = {input(prefix_ + kPixels, {DType::kInt32, pixels}), array("image_places")};
@@ -98,23 +106,36 @@ void BatchInput::feed_pixels(Buffer& buffer, const std::vector<int64_t>& devices
 }
 
 // Tokens carry their own positions, so their order within a row changes no result.
+template <typename T>
+void BatchInput::feed_field(Buffer& buffer, const std::string& name,
+                            const std::vector<int64_t>& devices, const Batch& batch,
+                            int64_t passes) const {
+  const std::vector<int64_t> order = sharding_.token_order(batch.length);
+  const std::vector<T>& values = batch.field<T>(name);
+  for (int device = 0; device < std::ssize(devices); ++device) {
+    const std::vector<int64_t> rows = rows_of(devices[device], batch, passes);
+    std::vector<T> own(rows.size() * batch.length);
+    for (int64_t index = 0; index < std::ssize(rows); ++index) {
+      if (rows[index] < 0) continue;
+      const T* from = values.data() + rows[index] * batch.length;
+      for (int64_t i = 0; i < batch.length; ++i) own[index * batch.length + i] = from[order[i]];
+    }
+    buffer.assign(own, device);
+  }
+}
+
+// A program has buffers only for the fields that it reads.
 void BatchInput::feed(const Buffers& buffers, const std::vector<int64_t>& devices,
                       const Batch& batch, int64_t passes) const {
-  const std::vector<int64_t> order = sharding_.token_order(batch.length);
-  if (vision_) feed_pixels(*buffers.at(prefix_ + kPixels), devices, batch, passes);
-  for (const char* name : kArrays) {
-    // A model without attention reads no segments or positions, and one of text no places.
-    if (!buffers.contains(prefix_ + name)) continue;
-    const std::vector<int32_t>& values = batch.field(name);
-    for (int device = 0; device < std::ssize(devices); ++device) {
-      const std::vector<int64_t> rows = rows_of(devices[device], batch, passes);
-      std::vector<int32_t> own(rows.size() * batch.length);
-      for (int64_t index = 0; index < std::ssize(rows); ++index) {
-        if (rows[index] < 0) continue;
-        const int32_t* from = values.data() + rows[index] * batch.length;
-        for (int64_t i = 0; i < batch.length; ++i) own[index * batch.length + i] = from[order[i]];
-      }
-      buffers.at(prefix_ + name)->assign(own, device);
+  for (const auto& [name, buffer] : buffers) {
+    if (!owns(name)) continue;
+    const std::string field = name.substr(prefix_.size());
+    if (field == kPixels) {
+      feed_pixels(*buffer, devices, batch, passes);
+    } else if (is_float(buffer->type().dtype)) {
+      feed_field<float>(*buffer, field, devices, batch, passes);
+    } else {
+      feed_field<int32_t>(*buffer, field, devices, batch, passes);
     }
   }
 }

@@ -1,47 +1,55 @@
 #pragma once
 
+#include <map>
+
+#include "weft/metrics/metrics.h"
 #include "weft/models/decoder.h"
+#include "weft/runtime/weights.h"
 #include "weft/train/batch_input.h"
-#include "weft/train/preference.h"
 
 namespace weft {
 
-// What training minimizes, and what it reports and updates beside. Each term of a pass is its share
-// of the step's, so passes simply add up.
+// A model that an objective runs on the same batch, and that training leaves as it is.
+struct FrozenModel {
+  std::string name;
+  // Null for a snapshot of the trained model at the run's start, which checkpoints then hold.
+  Weights* weights = nullptr;
+};
+
+// What a loss is computed from. The logits never exist whole, so there are hidden states and the
+// output projection in their place.
+struct LossInputs {
+  // Of each scored target, and 0 elsewhere.
+  Tensor log_probs(const DecoderOutputs& of) const {
+    return token_log_probs(of.hidden, of.projection, kEmbed, batch.targets,
+                           to_float(less(0, batch.weights)), {0, vocab_tiles, of.soft_cap});
+  }
+
+  const DecoderOutputs& model;
+  const std::map<std::string, DecoderOutputs>& frozen;
+  const BatchTensors& batch;
+  // In training, the whole step that `batch` is a microbatch of, and whose weights add up to 1.
+  // Null in evaluation, where each scored token has the weight 1.
+  const BatchTensors* step;
+  int64_t vocab_tiles;
+};
+
+// What training minimizes, and what it reports beside.
 class Objective {
  public:
-  static constexpr const char* kLoss = "metrics/loss";
+  virtual ~Objective() = default;
 
-  Objective(const Config& config, const ModelOptions& model);
+  // What it reads of a batch, beyond the fields that every batch has.
+  virtual BatchFields fields() const { return {}; }
+  virtual std::vector<FrozenModel> frozen_models() const { return {}; }
+  // Those of its metrics that are logged under their own names.
+  virtual std::vector<OwnMetric> own_metrics() const { return {}; }
 
-  // What the loss is a mean over: so many scored tokens, or else the batch's pairs of answers.
-  Tensor count(const BatchTensors& batch, const Tensor& scored_tokens) const;
-
-  // `batch` is the pass's part of `step`, and the weights of `step` add up to 1. DPO takes the
-  // outputs of its reference too.
-  NamedTensors training_terms(const DecoderOutputs& out, const BatchTensors& batch,
-                              const BatchTensors& step,
-                              const std::optional<DecoderOutputs>& reference = {}) const;
-
-  // From the terms' sums over a step, its metrics and the routers' new biases, by buffer name.
-  NamedTensors conclusions(const NamedTensors& sums, const Parameters& parameters) const;
-
-  NamedTensors evaluation_metrics(const DecoderOutputs& out, const BatchTensors& batch,
-                                  const std::optional<DecoderOutputs>& reference = {}) const;
-
- private:
-  NamedTensors language_terms(const DecoderOutputs& out, const BatchTensors& batch) const;
-  NamedTensors preference_terms(const DecoderOutputs& out, const DecoderOutputs& reference,
-                                const BatchTensors& batch, const Tensor& weight) const;
-  Tensor prediction_loss(const DecoderOutputs& out, const BatchTensors& batch,
-                         const BatchTensors& step) const;
-
-  CrossEntropyOptions cross_entropy_;
-  std::optional<Preference> preference_;
-  double balance_weight_;
-  double bias_rate_;
-  double prediction_weight_;
-  int64_t evaluated_depth_;
+  // What the loss is a mean over, as int32.
+  virtual Tensor count(const BatchTensors& batch) const { return batch.scored_tokens; }
+  // metric::kLoss and any other scalars, by name. In training each is the microbatch's share of the
+  // step's mean, so that microbatches add up. In evaluation each is a sum.
+  virtual NamedTensors loss(const LossInputs& in) const = 0;
 };
 
 }  // namespace weft

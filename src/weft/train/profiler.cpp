@@ -26,40 +26,21 @@ void call_cuda(const char* function) {
 
 }  // namespace
 
-ProfiledSteps ProfiledSteps::from(const Config& config, int64_t first_step) {
-  if (config.text("profiler").empty()) return {};
-  const int64_t skipped = config.integer("skip_first_n_steps_for_profiler");
-  const ProfiledSteps steps = {first_step + std::min(skipped, config.integer("steps")),
-                               config.integer("profiler_steps"),
-                               config.integer("profile_periodically_period")};
-  if (skipped < 0) fail("{}: write 0 or more", config.cite("skip_first_n_steps_for_profiler"));
-  if (steps.count < 1) fail("{}: write 1 or more", config.cite("profiler_steps"));
-
-  return steps;
-}
-
 std::optional<int64_t> ProfiledSteps::place_of(int64_t step) const {
   const int64_t place = period > 0 ? (step - first) % period : step - first;
   return step >= first && place < count ? std::optional(place) : std::nullopt;
 }
 
-Profiler::Profiler(const Config& config, Backend& backend, const Yardstick& yardstick, int rank,
+Profiler::Profiler(ProfilerOptions options, Backend& backend, const Yardstick& yardstick, int rank,
                    int64_t first_step)
-    : config_(config),
-      backend_(backend),
-      yardstick_(yardstick),
-      rank_(rank),
-      steps_(ProfiledSteps::from(config, first_step)) {
-  if (steps_.count > 0 && steps_.first >= config.integer("steps")) {
-    log_warning("there will be no profile: the run ends within {}",
-                config.cite("skip_first_n_steps_for_profiler"));
-  }
+    : options_(std::move(options)), backend_(backend), yardstick_(yardstick), rank_(rank) {
+  options_.steps.first += first_step;
 }
 
 void Profiler::start(int64_t step) {
-  if (rank_ != 0 && !config_.flag("upload_all_profiler_results")) return;
+  if (rank_ != 0 && !options_.covers_all_ranks) return;
   try {
-    config_.text("profiler") == "nsys" ? call_cuda("cudaProfilerStart") : backend_.start_profile();
+    options_.uses_nsys ? call_cuda("cudaProfilerStart") : backend_.start_profile();
     started_at_ = step;
   } catch (const Error& error) {
     log_warning("there is no profile from step {}: {}", step, error.what());
@@ -70,8 +51,8 @@ void Profiler::finish(int64_t next_step) {
   if (!started_at_) return;
   const int64_t first_step = *std::exchange(started_at_, std::nullopt);
   try {
-    config_.text("profiler") == "nsys" ? call_cuda("cudaProfilerStop")
-                                       : save(backend_.finish_profile(), first_step, next_step);
+    options_.uses_nsys ? call_cuda("cudaProfilerStop")
+                       : save(backend_.finish_profile(), first_step, next_step);
   } catch (const Error& error) {
     log_warning("the profile from step {} is lost: {}", first_step, error.what());
   }
@@ -81,10 +62,11 @@ void Profiler::finish(int64_t next_step) {
 void Profiler::save(const Profile& profile, int64_t first_step, int64_t next_step) const {
   constexpr size_t kLoggedRows = 15;
   if (next_step <= first_step) return;
-  const std::string folder = join_path(
-      config_.text("tensorboard_dir"),
-      fmt::format("{}plugins/profile/from_step_{}",
-                  steps_.period > 0 ? fmt::format("step_{}/", first_step) : "", first_step));
+  const std::string folder =
+      join_path(options_.folder,
+                fmt::format("{}plugins/profile/from_step_{}",
+                            options_.steps.period > 0 ? fmt::format("step_{}/", first_step) : "",
+                            first_step));
   const std::string stem = join_path(folder, fmt::format("rank{}", rank_));
   const std::string trace = stem + (profile.calls.empty() ? ".xplane.pb" : ".trace.json");
   make_directories(folder);

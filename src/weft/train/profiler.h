@@ -3,15 +3,11 @@
 #include <optional>
 
 #include "weft/backend/backend.h"
-#include "weft/config/config.h"
 #include "weft/train/yardstick.h"
 
 namespace weft {
 
-// The steps that `profiler` asks for, in a run that starts or resumes at `first_step`.
 struct ProfiledSteps {
-  static ProfiledSteps from(const Config& config, int64_t first_step);
-
   bool starts_at(int64_t step) const { return place_of(step) == 0; }
   bool ends_at(int64_t step) const { return place_of(step) == count - 1; }
   bool includes(int64_t step) const { return place_of(step).has_value(); }
@@ -22,13 +18,20 @@ struct ProfiledSteps {
   int64_t period = 0;  // Unless it is positive, there is one profile.
 };
 
-// Takes profiles and writes them under tensorboard_dir. A failure is only a warning.
+struct ProfilerOptions {
+  ProfiledSteps steps;  // Counted from the step at which the run starts or resumes.
+  bool uses_nsys = false;
+  bool covers_all_ranks = false;
+  std::string folder;
+};
+
+// Takes profiles and writes them for TensorBoard. A failure is only a warning.
 class Profiler {
  public:
-  Profiler(const Config& config, Backend& backend, const Yardstick& yardstick, int rank,
+  Profiler(ProfilerOptions options, Backend& backend, const Yardstick& yardstick, int rank,
            int64_t first_step);
 
-  const ProfiledSteps& steps() const { return steps_; }
+  const ProfiledSteps& steps() const { return options_.steps; }
   // The devices are idle for both. The second does nothing unless a profile is being taken.
   void start(int64_t step);
   void finish(int64_t next_step);
@@ -36,11 +39,10 @@ class Profiler {
  private:
   void save(const Profile& profile, int64_t first_step, int64_t next_step) const;
 
-  const Config& config_;
+  ProfilerOptions options_;
   Backend& backend_;
   const Yardstick& yardstick_;
   int rank_;
-  ProfiledSteps steps_;
   std::optional<int64_t> started_at_;
 };
 

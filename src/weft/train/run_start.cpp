@@ -66,7 +66,7 @@ void RunStart::begin(const CheckpointContents& contents) {
   if (!adapter_) return;
   record_start(kAdapterKey, adapter_->path);
   adapter_->load(contents.parameters, learner_.buffers());
-  learner_.keep_reference();
+  learner_.take_snapshots();
   log_info("loaded the adapter {}", adapter_->path);
 }
 

@@ -5,7 +5,6 @@
 #include "weft/base/log.h"
 #include "weft/models/accounting.h"
 #include "weft/shard/layers/parts.h"
-#include "weft/train/remat_policies.h"
 
 namespace weft {
 namespace {
@@ -63,26 +62,22 @@ LoopTotals loop_totals(const Function& function) {
   return totals;
 }
 
-// A preset's value only says what MaxText needs for that model.
-bool sets_scan_layers(const Config& config) {
-  return config.is_set("scan_layers") && config.origin("scan_layers").layer != Layer::kPreset;
+bool asks_for_unrolling(const StepPrograms& programs) {
+  const Setting<bool>& scans = programs.options().scans_layers;
+  return programs.target().can_unroll_layers && scans.is_set && !scans.value;
 }
 
-bool asks_for_unrolling(const Config& config, const Target& target) {
-  return target.can_unroll_layers && sets_scan_layers(config) && !config.flag("scan_layers");
-}
-
-bool gains_from_unrolling(const Config& config, const StepPrograms& programs,
-                          const RematPolicy& remat, const Program& looped) {
+bool gains_from_unrolling(const StepPrograms& programs, const RematPolicy& remat,
+                          const Program& looped) {
+  const StepOptions& options = programs.options();
   // A pipeline's ticks stack the same values again, and transfers take longer than copies.
-  if (!programs.target().gains_from_unrolling || config.flag("using_pipeline_parallelism") ||
-      config.flag("parameter_memory_host_offload") || !remat.offloaded_names.empty())
+  if (!programs.target().gains_from_unrolling || options.model.pipeline.rank() > 0 ||
+      options.sharding.offloads_parameters || !remat.offloaded_names.empty())
     return false;
-  const double rows =
-      config.real("global_batch_size_to_train_on") / config.real("num_target_devices");
+  const double rows = static_cast<double>(options.rows * options.accumulation_steps) /
+                      static_cast<double>(programs.mesh().devices());
   const double flops =
-      1e12 *
-      training_teraflops(programs.model(), rows, config.integer("max_target_length")).total();
+      1e12 * training_teraflops(options.model, rows, options.document_length).total();
   const LoopTotals totals = loop_totals(looped.function());
   return totals.nodes <= kMostUnrolledNodes && flops < kFlopsPerCopiedByte * totals.copied_bytes;
 }
@@ -103,17 +98,16 @@ LayerSchedule looped_schedule(const StepPrograms& programs, const Program& progr
                                                                 : LayerSchedule::kLoop;
 }
 
-StepForm first_fitting_form(const Config& config, const StepPrograms& programs,
-                            int64_t available_bytes,
+StepForm first_fitting_form(const StepPrograms& programs, int64_t available_bytes,
                             FunctionRef<double(const StepForm&)> fullness) {
-  const Strings names = remat_candidates(config);
-  for (auto name = names.begin();; ++name) {
-    const bool is_last_policy = name + 1 == names.end();
-    const RematPolicy remat = remat_policy_named(*name, config, programs.target());
-    const Program looped = programs.training(config.integer("micro_batch_size_to_train_on"), remat);
-    const bool unrolls = sets_scan_layers(config)
-                             ? asks_for_unrolling(config, programs.target())
-                             : gains_from_unrolling(config, programs, remat, looped);
+  const StepOptions& options = programs.options();
+  for (auto candidate = options.remat.begin();; ++candidate) {
+    const auto& [name, remat] = *candidate;
+    const bool is_last_policy = candidate + 1 == options.remat.end();
+    const Program looped = programs.training(options.rows, remat);
+    const bool unrolls = options.scans_layers.is_set
+                             ? asks_for_unrolling(programs)
+                             : gains_from_unrolling(programs, remat, looped);
     std::vector<LayerSchedule> schedules = {unrolls ? LayerSchedule::kUnrolled
                                                     : looped_schedule(programs, looped)};
     // Overlap holds a second layer's weights and gradients. A plain loop is the last resort.
@@ -122,19 +116,19 @@ StepForm first_fitting_form(const Config& config, const StepPrograms& programs,
     for (const LayerSchedule layers : schedules) {
       const bool is_last = is_last_policy && layers == schedules.back();
       if (!is_last && least_bytes(looped) > available_bytes) continue;
-      StepForm form = {*name, remat, layers, with_layers_scheduled(looped, layers)};
+      StepForm form = {name, remat, layers, with_layers_scheduled(looped, layers)};
       if (fullness(form) <= kFullestFit || is_last) return form;
     }
   }
 }
 
-void log_layer_schedule(const Config& config, const StepPrograms& programs, const StepForm& form) {
+void log_layer_schedule(const StepPrograms& programs, const StepForm& form) {
   if (form.layers == LayerSchedule::kUnrolled) {
-    if (!sets_scan_layers(config))
+    if (!programs.options().scans_layers.is_set)
       log_info("the layers are unrolled, which is faster here; scan_layers=true compiles sooner");
-  } else if (asks_for_unrolling(config, programs.target())) {
+  } else if (asks_for_unrolling(programs)) {
     log_warning("{}: unrolled layers do not fit in memory, so they run as a loop",
-                config.cite("scan_layers"));
+                programs.options().scans_layers.cited);
   } else if (form.layers != looped_schedule(programs, form.program)) {
     log_warning(
         "there is no memory for a second layer's weights, so collectives do not overlap across "

@@ -1,53 +1,35 @@
 #include "weft/train/training_plan.h"
 
-#include <limits>
-
 #include "weft/base/error.h"
-#include "weft/config/fine_tuning.h"
 #include "weft/train/step_forms.h"
 
 namespace weft {
 
-void require_countable(const Config& config) {
-  constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
-  if (config.integer("steps") > kLargest)
-    fail("{}: a run has at most {} steps; lower it", config.cite("steps"), kLargest);
-  if (config.real("global_batch_size_to_train_on") * static_cast<double>(row_length(config)) >
-      kLargest) {
-    fail("{}, {}: a step has at most {} tokens, and these would not fit in memory; lower one",
-         config.cite("per_device_batch_size"), config.cite("max_target_length"), kLargest);
-  }
-}
-
-TrainingPlan::TrainingPlan(const Config& config, const StepPrograms& programs, Backend& backend,
-                           const CompileOptions& options)
-    : compile_options(options),
-      target(backend.target(options)),
-      available_bytes(backend.available_bytes()) {
-  require_countable(config);
+TrainingPlan::TrainingPlan(const StepPrograms& programs, Backend& backend, int64_t budget)
+    : target(backend.target(programs.options().compile)), available_bytes(budget) {
+  const StepOptions& options = programs.options();
   const auto compile = [&](const Program& program) {
-    Compiled compiled = {program, backend.compile(program, options)};
+    Compiled compiled = {program, backend.compile(program, options.compile)};
     need.add(program, *compiled.executable);
     return compiled;
   };
-  if (config.integer("eval_interval") > 0) {
-    const Program looped = programs.evaluation(config.integer("micro_batch_size_to_eval_on"));
+  if (options.evaluation_rows) {
+    const Program looped = programs.evaluation(*options.evaluation_rows);
     evaluation = compile(with_layers_scheduled(looped, looped_schedule(programs, looped)));
   }
   const MemoryNeed evaluation_need = need;
-  const StepForm chosen =
-      first_fitting_form(config, programs, available_bytes, [&](const StepForm& form) {
-        need = evaluation_need;
-        training.reset();
-        training = compile(form.program);
-        return static_cast<double>(need.total_bytes()) / static_cast<double>(available_bytes);
-      });
+  const StepForm chosen = first_fitting_form(programs, available_bytes, [&](const StepForm& form) {
+    need = evaluation_need;
+    training.reset();
+    training = compile(form.program);
+    return static_cast<double>(need.total_bytes()) / static_cast<double>(available_bytes);
+  });
   remat_name = chosen.remat_name;
   remat = chosen.remat;
   layers = chosen.layers;
   // A saved step's form was chosen when it was compiled.
-  if (fits() && (config.text("compiled_trainstep_file").empty() || backend.local_devices().empty()))
-    log_layer_schedule(config, programs, chosen);
+  if (fits() && (!options.is_precompiled || backend.local_devices().empty()))
+    log_layer_schedule(programs, chosen);
 }
 
 void TrainingPlan::explain(const OutOfMemory& error) const {

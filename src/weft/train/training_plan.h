@@ -8,14 +8,10 @@
 
 namespace weft {
 
-// Throws unless the run's steps, and a step's tokens, can be counted in 32 bits, as programs do.
-void require_countable(const Config& config);
-
 // A run's programs, compiled with the first remat policy that fits, or else with the last.
 // It takes no device memory.
 struct TrainingPlan {
-  TrainingPlan(const Config& config, const StepPrograms& programs, Backend& backend,
-               const CompileOptions& options);
+  TrainingPlan(const StepPrograms& programs, Backend& backend, int64_t budget);
 
   struct Compiled {
     Program program;
@@ -28,7 +24,6 @@ struct TrainingPlan {
   [[noreturn]] void explain(const OutOfMemory& error) const;
   std::string advice() const;
 
-  CompileOptions compile_options;  // For every program of the run.
   Target target;
   int64_t available_bytes;
   std::string remat_name;

@@ -243,9 +243,9 @@ class CudnnOnMeshes : public Cudnn, public ::testing::WithParamInterface<MeshCas
 
 TEST_P(CudnnOnMeshes, TrainsAsOneDeviceOfTheCpuDoes) {
   constexpr int64_t kDocuments = 5;
-  const auto losses_and_norms = [](const Config& config, Backend& backend) {
-    Learner learner(config, backend, test_compile_options(config));
-    learner.initialize_parameters();
+  const auto losses_and_norms = [](const Config& config, std::unique_ptr<Backend> backend) {
+    Trainee trainee(config, std::move(backend));
+    Learner& learner = trainee.learner;
     const int64_t length = config.integer("max_target_length");
     Values found;
     for (int step = 0; step < 3; ++step) {
@@ -255,18 +255,19 @@ TEST_P(CudnnOnMeshes, TrainsAsOneDeviceOfTheCpuDoes) {
         for (const int64_t size : document_lengths(bench, length - row * 9, 1 + 2 * step))
           rows[row].push_back(document(static_cast<int32_t>(size), 37 + row));
       }
-      const StepMetrics metrics = learner.train_step(batch_of(rows, length), step);
-      found.insert(found.end(), {static_cast<float>(metrics.loss),
-                                 static_cast<float>(metrics.raw_gradient_norm)});
+      const Metrics metrics = train_step(learner, batch_of(rows, length), step);
+      found.insert(found.end(), {static_cast<float>(metrics[metric::kLoss]),
+                                 static_cast<float>(metrics[metric::kRawGradientNorm])});
     }
     return found;
   };
   const std::string model = tiny("max_target_length=64 " + GetParam().model);
   const Config config = config_of(model + on_mesh(GetParam().layout, 2));
-  Doctored cudnn(through_cudnn({.kernel = kCudnn, .max_documents = kDocuments, .tile = 8}, forms_),
-                 test_backend(config), kDocuments);
-  const Values actual = losses_and_norms(config, cudnn);
-  const Values expected = losses_and_norms(config_of(model), *test_backend());
+  const Values actual = losses_and_norms(
+      config, std::make_unique<Doctored>(
+                  through_cudnn({.kernel = kCudnn, .max_documents = kDocuments, .tile = 8}, forms_),
+                  test_backend(config), kDocuments));
+  const Values expected = losses_and_norms(config_of(model), test_backend());
   for (size_t i = 0; i < expected.size(); ++i) EXPECT_NEAR(actual[i] / expected[i], 1, 1e-4) << i;
   EXPECT_EQ(forms_, std::set{GetParam().form});
 }

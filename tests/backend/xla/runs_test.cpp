@@ -10,7 +10,6 @@
 #include "weft/job/checkpoints.h"
 #include "weft/job/options/backend.h"
 #include "weft/job/preparation.h"
-#include "weft/train/remat_policies.h"
 
 namespace weft::testing {
 namespace {
@@ -175,7 +174,8 @@ TEST_F(XlaRuns, KeepLessUnderRematerialization) {
         tiny("base_num_decoder_layers=32 per_device_batch_size=32 remat_policy=" + policy) +
         backend_keys());
     const std::unique_ptr<Backend> backend = test_backend(config);
-    return TrainingPlan(config, StepPrograms(config, backend->target()), *backend, {})
+    return TrainingPlan(programs_of(config, backend->target()), *backend,
+                        backend->available_bytes())
         .training->executable->workspace()
         .bytes;
   };
@@ -192,8 +192,8 @@ TEST_F(XlaRuns, OffloadingAndMeshesKeepBFloat16Losses) {
     Values found;
     for (int step = 0; step < 6; ++step)
       found.push_back(static_cast<float>(
-          trainee.learner.train_step(batch_of({8, {{1, 2, 3, 4, 5, 6}, {9, 8, 7, 6, 5}}}, 16), step)
-              .loss));
+          train_step(trainee.learner, batch_of({8, {{1, 2, 3, 4, 5, 6}, {9, 8, 7, 6, 5}}}, 16),
+                     step)[metric::kLoss]));
     return found;
   };
   const Values alone = losses("per_device_batch_size=4");
@@ -208,8 +208,8 @@ TEST_F(XlaRuns, OffloadingAndMeshesKeepBFloat16Losses) {
 
 TEST(XlaPrograms, DoNotGrowWithDepth) {
   const auto lines = [](const std::string& layers) {
-    const StepPrograms programs(config_of(tiny("base_num_decoder_layers=" + layers)),
-                                {.has_bfloat16 = true});
+    const StepPrograms programs =
+        programs_of(config_of(tiny("base_num_decoder_layers=" + layers)), {.has_bfloat16 = true});
     return split(xla::print_module(xla::lower(programs.training(2, {}), {}).program, {}), '\n')
         .size();
   };

@@ -3,6 +3,7 @@
 
 #include "support/bench.h"
 #include "support/configs.h"
+#include "support/learning.h"
 #include "support/program_facts.h"
 #include "weft/backend/lowering.h"
 #include "weft/backend/xla/lower.h"
@@ -45,8 +46,8 @@ TEST(TiledCrossEntropy, WithTheOnlineSoftmaxEqualsThePlainDefinition) {
 
 TEST(TiledCrossEntropy, StoresLogitsAsMaxTextDoesAndOnAGpuFindsTheirLogsumexpInOnePass) {
   const auto facts = [](const std::string& platform, const std::string& keys, bool trains = true) {
-    const StepPrograms programs(config_of(tiny("dtype=bfloat16 eval_interval=1 " + keys)),
-                                xla::target_of(platform, {}));
+    const StepPrograms programs = programs_of(
+        config_of(tiny("dtype=bfloat16 eval_interval=1 " + keys)), xla::target_of(platform, {}));
     const Program step = trains ? programs.training(2, {}) : programs.evaluation(2);
     Strings found;
     const auto is_logits = [](const Shape& shape) {

@@ -1,10 +1,9 @@
 #include "weft/graph/ops.h"
+#include "weft/graph/packed.h"
 #include "weft/shard/passes.h"
 
 namespace weft {
 namespace {
-
-constexpr Axis kPackedWords{"packed_words"};
 
 Shape layers_of(const Shape& whole, const op::Unpack& unpack) {
   return whole.without(unpack.weights.shape.axes());

@@ -6,21 +6,17 @@
 
 namespace weft {
 
-// One document, from its start, that has all of a runner's cache to itself.
-class Generator {
+// Scores one document from its start, with all of a runner's KV cache to itself.
+class SequenceScorer {
  public:
   // The tiles' places count from that start, and each tile's tokens are fed in one call.
-  explicit Generator(Runner& runner, PlacedTiles tiles = {});
+  explicit SequenceScorer(Runner& runner, PlacedTiles tiles = {});
 
-  // Appends `tokens`, and gives the logits of the token after them.
-  std::vector<float> feed(const Tokens& tokens);
   // Appends `tokens`, and visits the logits after each, with its index among them.
   void feed(std::span<const int32_t> tokens,
             FunctionRef<void(int64_t, std::span<const float>)> visit);
 
  private:
-  std::span<const float> run(Wanted wanted);
-
   Runner& runner_;
   std::vector<int32_t> pages_;
   PlacedTiles tiles_;

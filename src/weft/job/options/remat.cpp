@@ -1,6 +1,6 @@
-#include "weft/train/remat_policies.h"
-
 #include <map>
+
+#include "weft/job/options/step.h"
 
 namespace weft {
 namespace {
@@ -34,11 +34,15 @@ Strings with_synonyms(Strings names) {
 
 }  // namespace
 
-Strings remat_candidates(const Config& config) {
-  const std::string& chosen = config.text("remat_policy");
-  if (chosen != "auto") return {chosen};
-  return {"none", "minimal_with_context", "save_dot_with_context_except_mlp", "save_qkv_proj",
-          "full"};
+std::vector<NamedRemat> remat_candidates(const Config& config, const Target& target) {
+  Strings names = {config.text("remat_policy")};
+  if (names[0] == "auto")
+    names = {"none", "minimal_with_context", "save_dot_with_context_except_mlp", "save_qkv_proj",
+             "full"};
+  std::vector<NamedRemat> candidates;
+  for (const std::string& name : names)
+    candidates.push_back({name, remat_policy_named(name, config, target)});
+  return candidates;
 }
 
 RematPolicy remat_policy_named(const std::string& name, const Config& config,

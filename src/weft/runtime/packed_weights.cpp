@@ -1,4 +1,4 @@
-#include "weft/checkpoint/packed_weights.h"
+#include "weft/runtime/packed_weights.h"
 
 #include <algorithm>
 #include <numeric>
@@ -35,18 +35,20 @@ MatrixPart part_of(const Box& piece, const Box& whole, const Parameter& paramete
 
 }  // namespace
 
-PackedWeights::PackedWeights(const Sharding& sharding, const BufferLayouts& layouts,
-                             const Parameters& parameters,
-                             FunctionRef<std::optional<NumberFormat>(const Parameter&)> format_of) {
+PackedWeights::PackedWeights(const Placement& placement,
+                             FunctionRef<std::optional<NumberFormat>(const Parameter&)> choose) {
+  const Sharding& sharding = placement.sharding();
   const bool has_kernels = sharding.target().has_decoding_kernels;
-  for (const Parameter& parameter : parameters) {
+  for (const Parameter& parameter : placement.parameters()) {
     const std::optional<MatrixForm> form = matrix_form(parameter.layer_shape(), parameter.use);
-    const std::optional<NumberFormat> wanted = form ? format_of(parameter) : std::nullopt;
+    const std::optional<NumberFormat> wanted = form ? choose(parameter) : std::nullopt;
+    if (wanted && bits_of(*wanted) < bits_of(narrowest_)) narrowest_ = *wanted;
     if (!wanted || (!has_kernels && !is_scaled(*wanted))) continue;
     const NumberFormat format = *wanted;
 
-    const Shape part =
-        layouts.at(parameter.buffer()).local_shape(parameter.layer_shape(), sharding.mesh());
+    const Shape part = placement.layouts()
+                           .at(parameter.buffer())
+                           .local_shape(parameter.layer_shape(), sharding.mesh());
     const auto [depth, columns, is_transposed] = *matrix_form(part, parameter.use);
     const bool is_held_as_floats =
         format == NumberFormat::kInt4 &&

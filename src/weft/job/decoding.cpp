@@ -1,0 +1,62 @@
+#include "weft/job/decoding.h"
+
+#include "weft/base/log.h"
+#include "weft/checkpoint/adapter.h"
+#include "weft/config/fine_tuning.h"
+#include "weft/job/convert.h"
+#include "weft/job/options/decoding.h"
+#include "weft/job/options/model.h"
+#include "weft/job/options/tokenizer.h"
+#include "weft/job/saved_keys.h"
+#include "weft/job/tokenizer_export.h"
+
+namespace weft {
+
+Checkpoint checkpoint_to_decode(const Config& config, const OpenCheckpoints& opened) {
+  const std::string path = weights_path(config);
+  if (path.empty())
+    fail("load_parameters_path is not set{}; give a checkpoint, a run's folder or hf://org/name",
+         config.is_set("run_name")
+             ? ", and there is no checkpoint in " + config.text("checkpoint_dir")
+             : "");
+  Checkpoint weights = open_weights(path, adapter_path(config), model_options(config), opened);
+  if (config.flag("checkpoint_is_quantized") && !weights.is_quantized())
+    fail("{}, but {} was not quantized by Weft; load the original weights with quantization=int8",
+         config.cite("checkpoint_is_quantized"), weights.path());
+  return weights;
+}
+
+void save_quantized_weights(const JobSpec& spec) {
+  Config config = spec.config;
+  const std::string destination = config.text("save_quantized_params_path");
+  if (destination.empty()) return;
+  config.derive("load_parameters_path",
+                checkpoint_to_decode(config, spec.checkpoints.opened).path());
+  convert_checkpoint(config,
+                     {.destination = destination, .weights = spec.decoding.value().layout.format});
+  log_info("saved the quantized weights in {}", destination);
+}
+
+Runner scoring_runner(const Config& config, const Checkpoint& checkpoint, Runtime& runtime) {
+  return Runner::load(decoding_layout_options(config, runtime.backend().target()),
+                      runner_options(config), checkpoint, runtime);
+}
+
+std::unique_ptr<LoadedModel> load_model(const JobSpec& spec, Runtime& runtime,
+                                        int64_t batch_slots) {
+  const Config& config = spec.config;
+  const Checkpoint checkpoint = checkpoint_to_decode(config, spec.checkpoints.opened);
+  const TokenizerOptions source = tokenizer_options(config);
+  ModelText text = {load_tokenizer(source)};
+  text.tokenizer.check_fits(config.integer("vocab_size"));
+  text.generation = generation_defaults(source, text.tokenizer);
+  text.generation.require_supported();
+  text.learnt_stop_tokens = tuned_stop_tokens(config, text.tokenizer);
+  text.framing =
+      text.tokenizer.framing(starts_prompt_with_bos(checkpoint, config, text.tokenizer), false);
+  DecodeOptions options = spec.decoding.value();
+  options.runner.batch_slots = batch_slots;
+  return std::make_unique<LoadedModel>(std::move(options), checkpoint, std::move(text), runtime);
+}
+
+}  // namespace weft

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "weft/decode/loaded_model.h"
+#include "weft/job/job_spec.h"
+
+namespace weft {
+
+// The weights at load_parameters_path, with any adapter added in. Throws if that is not set.
+Checkpoint checkpoint_to_decode(const Config& config, const OpenCheckpoints& opened = {});
+
+// Writes them to save_quantized_params_path, if that is set.
+void save_quantized_weights(const JobSpec& spec);
+
+// For one document at a time. The runtime then has the weights under the name "model".
+Runner scoring_runner(const Config& config, const Checkpoint& checkpoint, Runtime& runtime);
+
+// Puts the job's model on the runtime, for so many requests at once.
+std::unique_ptr<LoadedModel> load_model(const JobSpec& spec, Runtime& runtime,
+                                        int64_t batch_slots = 1);
+
+}  // namespace weft

@@ -1,0 +1,135 @@
+#include "weft/job/options/decoding.h"
+
+#include <cmath>
+
+#include "weft/base/log.h"
+#include "weft/config/images.h"
+#include "weft/config/setting.h"
+#include "weft/job/lineage.h"
+#include "weft/job/options/model.h"
+#include "weft/job/options/sharding.h"
+#include "weft/job/options/tokenizer.h"
+
+namespace weft {
+namespace {
+
+std::optional<NumberFormat> integer_format(const std::string& name) {
+  if (name != "int8" && name != "int4") return std::nullopt;
+  return name == "int8" ? NumberFormat::kInt8 : NumberFormat::kInt4;
+}
+
+}  // namespace
+
+Strings decoding_obstacles(const Config& config) {
+  Strings obstacles;
+  const auto require = [&](bool holds, const char* key, const char* remedy) {
+    if (!holds) obstacles.push_back(config.cite(key) + ": " + remedy);
+  };
+  const std::string format = setting<std::string>(config, "quantization").value;
+  require(format.empty() || integer_format(format), "quantization",
+          "that is for training; decode with int8, int4 or no quantization");
+  require(config.text("save_quantized_params_path").empty() || integer_format(format),
+          "save_quantized_params_path", "this needs quantization=int8 or int4");
+  require(!config.flag("using_pipeline_parallelism"),
+          config.value("dcn_mesh").contains("stage") ? "dcn_pipeline_parallelism"
+                                                     : "ici_pipeline_parallelism",
+          "decoding has no pipeline; use ici_tensor_parallelism, ici_autoregressive_parallelism or "
+          "ici_expert_parallelism");
+  require(config.text("attention_type") != "full", "attention_type",
+          "that sees later tokens, so it has no KV cache; set attention_type=global");
+  return obstacles;
+}
+
+DecodingLayoutOptions decoding_layout_options(const Config& config, const Target& target) {
+  if (const Strings obstacles = decoding_obstacles(config); !obstacles.empty())
+    throw Error(obstacles[0]);
+  check_length(config);
+  return {model_options(config, target), sharding_options(config),
+          integer_format(setting<std::string>(config, "quantization").value)
+              .value_or(config.text("weight_dtype") == "bfloat16" ? NumberFormat::kBFloat16
+                                                                  : NumberFormat::kFloat32)};
+}
+
+RunnerOptions runner_options(const Config& config, int64_t batch_slots) {
+  RunnerOptions options = {.batch_slots = batch_slots,
+                           .max_length = config.integer("max_target_length"),
+                           .may_shorten = length_is_whole_context(config),
+                           .prefill_chunk = config.integer("prefill_chunk_size"),
+                           .page_tokens = config.integer("pagedattn_tokens_per_page"),
+                           .most_request_pages = config.integer("pagedattn_max_pages_per_group"),
+                           .allows_bfloat16 = config.text("dtype") == "bfloat16",
+                           .scales_each_head = config.text("kv_quant_axis") == "dkv"};
+  if (config.is_set("pagedattn_num_pages") || config.text("attention") == "paged")
+    options.pages = config.integer("pagedattn_num_pages");
+  if (config.flag("quantize_kvcache"))
+    options.quantized_format =
+        integer_format(config.text("kv_quant_dtype")).value_or(NumberFormat::kE4M3);
+  return options;
+}
+
+int64_t served_batch_slots(const Config& config) {
+  constexpr double kMostSlots = 4096;
+  const double slots =
+      std::ceil(config.real("per_device_batch_size") * config.real("num_target_devices"));
+  if (slots > kMostSlots)
+    fail("{}: at most {} requests run at once; lower it", config.cite("per_device_batch_size"),
+         kMostSlots);
+  return static_cast<int64_t>(slots);
+}
+
+Sampling sampling_options(const Config& config) {
+  const std::string& strategy = config.text("decode_sampling_strategy");
+  Sampling sampling = {
+      .temperature = strategy == "greedy" ? 0 : config.real("decode_sampling_temperature"),
+      .seed = static_cast<uint64_t>(config.integer("init_weights_seed"))};
+  const auto takes = [&](const char* key, const char* own_strategy, bool is_valid,
+                         const char* range) {
+    const bool is_used = strategy == own_strategy || strategy == "composite";
+    if (is_used && !is_valid)
+      fail("{} needs {}: {}", config.cite("decode_sampling_strategy"), range, config.cite(key));
+    if (!is_used && config.origin(key).is_changed)
+      log_warning("{} has no effect unless decode_sampling_strategy is {} or composite",
+                  config.cite(key), own_strategy);
+    return is_used;
+  };
+  const int64_t count = config.integer("decode_sampling_top_k");
+  const double share = config.real("decode_sampling_nucleus_p");
+  if (takes("decode_sampling_top_k", "topk", count > 0, "a count of 1 or more"))
+    sampling.top_k = count;
+  if (takes("decode_sampling_nucleus_p", "nucleus", share >= 0 && share <= 1,
+            "a share from 0 to 1"))
+    sampling.top_p = share;
+  return sampling;
+}
+
+RequestOptions request_options(const Config& config) {
+  RequestOptions options = {
+      .sampling = sampling_options(config),
+      .has_strategy = config.is_set("decode_sampling_strategy"),
+      .max_length = setting<int64_t>(config, "max_target_length"),
+      .system_prompt = config.text("system_prompt"),
+      .image_paths = config.text("image_path"),
+      .prompt = config.text("prompt"),
+      .prefill_length = setting<int64_t>(config, "max_prefill_predict_length"),
+      .expected_start = setting<std::string>(config, "autoregressive_decode_assert"),
+      .uses_chat_template = config.flag("use_chat_template"),
+      .returns_log_probs = config.flag("return_log_prob")};
+  if (config.is_set("decode_sampling_temperature"))
+    options.temperature = config.real("decode_sampling_temperature");
+  if (!config.is_null("stop_strings")) options.stops = config.strings("stop_strings");
+  if (!options.image_paths.empty() && !reads_images(config))
+    fail("{} needs use_multimodal=true, with Gemma 3 or Llama 4", config.cite("image_path"));
+  return options;
+}
+
+DecodeOptions decode_options(const Config& config, const Target& target) {
+  return {decoding_layout_options(config, target),
+          runner_options(config),
+          {setting<bool>(config, "enable_prefix_caching"),
+           config.integer("prefix_caching_hbm_byte"), config.flag("use_chunked_prefill")},
+          request_options(config),
+          chat_options(config),
+          image_options(config)};
+}
+
+}  // namespace weft
