@@ -17,7 +17,8 @@ install(FILES ${PROJECT_BINARY_DIR}/weft.bash DESTINATION share/bash-completion/
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(DIRECTORY src/weft DESTINATION include COMPONENT libraries FILES_MATCHING PATTERN *.h)
+install(CODE "set(SOURCE_DIR \"${PROJECT_SOURCE_DIR}\")" SCRIPT cmake/public_headers.cmake
+        COMPONENT libraries)
 install(EXPORT weft NAMESPACE weft:: FILE targets.cmake DESTINATION lib/cmake/weft COMPONENT libraries)
 install(FILES cmake/weft-config.cmake cmake/dependencies.cmake
               ${PROJECT_BINARY_DIR}/weft-config-version.cmake

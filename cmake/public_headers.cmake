@@ -1,0 +1,17 @@
+# Run by `cmake --install`: copies the public headers from SOURCE_DIR/src to the installation's include/.
+# They are what a family's author uses: these, and whatever they include.
+set(pending weft/cli/command_line.h weft/models/family.h weft/models/hf/translation.h)
+set(headers "")
+while(pending)
+  list(POP_FRONT pending header)
+  list(FIND headers ${header} place)
+  if(place GREATER -1)
+    continue()
+  endif()
+  list(APPEND headers ${header})
+  file(STRINGS ${SOURCE_DIR}/src/${header} included REGEX "^#include \"")
+  list(TRANSFORM included REPLACE "^#include \"([^\"]*)\".*" "\\1")
+  list(APPEND pending ${included})
+  get_filename_component(folder ${header} DIRECTORY)
+  file(INSTALL ${SOURCE_DIR}/src/${header} DESTINATION ${CMAKE_INSTALL_PREFIX}/include/${folder})
+endwhile()
