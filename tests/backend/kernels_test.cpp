@@ -16,9 +16,14 @@
 namespace weft::testing {
 namespace {
 
+bool is_on_cpu_backend() { return backend_keys().find("backend=cpu") != std::string::npos; }
+
+// XLA compiles a program for each case.
+int affordable(int cases) { return is_on_cpu_backend() ? cases : 3; }
+
 std::vector<int64_t> instruction_sets() {
   std::vector<int64_t> targets = cpu::each_simd_target();
-  if (backend_keys().find("backend=cpu") == std::string::npos) targets.resize(1);
+  if (!is_on_cpu_backend()) targets.resize(1);
   return targets;
 }
 
@@ -33,7 +38,7 @@ class Kernels : public ::testing::TestWithParam<int64_t> {
   static void compare(int cases, const std::function<Tensors(Bench&)>& build) {
     // Sums of up to some thousand terms, in another order: a few dozen roundings of the largest.
     constexpr double kTolerance = 64 * 0x1p-23;
-    for_seeds(cases, [&](uint32_t seed) -> std::string {
+    for_seeds(affordable(cases), [&](uint32_t seed) -> std::string {
       Bench bench(seed);
       const Tensors outputs = build(bench);
       const std::vector<Values> fast = bench.run_all(outputs);
@@ -60,7 +65,7 @@ SUITE_ON_XLA(Kernels);
 
 // Sizes on both sides of each block's, against sums in double precision.
 TEST_P(Kernels, MatrixProducts) {
-  for_seeds(24, [](uint32_t seed) -> std::string {
+  for_seeds(affordable(24), [](uint32_t seed) -> std::string {
     Bench bench(seed);
     std::array<int64_t, 3> sizes = {bench.between(1, 60), bench.between(1, 60),
                                     bench.between(1, 60)};
