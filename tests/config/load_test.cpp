@@ -229,7 +229,8 @@ TEST_F(Load, ASecretStaysHidden) {
 }
 
 TEST_F(Load, TheReferencePageIsCurrent) {
-  EXPECT_EQ(contents_of(source_path("docs/keys.md")), key_reference() + '\n')
+  // In a process of its own, since other tests add families to this one.
+  EXPECT_EQ(contents_of(source_path("docs/keys.md")), run_weft("config --keys").out)
       << "run: build/weft config --keys > docs/keys.md";
 }
 

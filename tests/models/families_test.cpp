@@ -5,6 +5,7 @@
 
 #include "support/errors.h"
 #include "support/learning.h"
+#include "support/meshes.h"
 #include "support/text_run.h"
 #include "weft/config/builtin.h"
 #include "weft/config/support.h"
@@ -56,6 +57,17 @@ TEST_P(Families, AccumulationAndRematerializationChangeNothing) {
   EXPECT_LT(relative_error(parts.second, whole.second), 1e-6);
 }
 
+TEST_P(Families, ContextParallelismChangesNothing) {
+  const auto first = [](const std::string& layout) {
+    Trainee trainee(tiny(GetParam().keys + on_mesh(layout, 2)));
+    const Metrics metrics = train_step(
+        trainee.learner, batch_of({{document(16)}, {document(5, 3), document(9, 7)}}, 16), 0);
+    return Values{static_cast<float>(metrics[metric::kLoss]),
+                  static_cast<float>(metrics[metric::kRawGradientNorm])};
+  };
+  EXPECT_LT(relative_error(first("context=2"), first("")), 1e-5);
+}
+
 TEST_P(Families, NoTwoLayersStartAlike) {
   const Trainee trainee(tiny(GetParam().keys));
   std::map<Values, std::string> seen;
@@ -68,6 +80,25 @@ TEST_P(Families, NoTwoLayersStartAlike) {
 
 INSTANTIATE_TEST_SUITE_P(Of, Families, ::testing::ValuesIn(family_cases()),
                          [](const auto& test) { return test.param.name; });
+
+// Another order would give a saved run other bits when it resumes.
+TEST(Traits, EachFamilyKeepsItsTokenOrder) {
+  const auto traits = [](const std::string& keys) {
+    const ModelTraits found = traits_of(model_options(config_of(tiny(keys))), 16);
+    return std::pair(found.needs_token_order, found.is_recurrent);
+  };
+  for (const std::string& name : words("mistral mixtral gemma gemma2 gemma3 qwen2 qwen3 qwen3_moe "
+                                       "gpt3 gpt_oss deepseek2 llama4 olmo3 envy"))
+    EXPECT_EQ(traits(family_keys(name)), std::pair(false, false)) << name;
+  for (const char* keys : {"decoder_block=default", "decoder_block=simple", "attention_type=full",
+                           "quantization=fp8", "quantization=int8"})
+    EXPECT_EQ(traits(keys), std::pair(false, false)) << keys;
+  for (const char* name : {"moba", "dropping", "deepseek3"})
+    EXPECT_EQ(traits(family_keys(name)), std::pair(true, false)) << name;
+  for (const char* name : {"qwen3_next", "qwen3_5"})
+    EXPECT_EQ(traits(family_keys(name)), std::pair(true, true)) << name;
+  EXPECT_EQ(traits("decoder_block=qwen3_5"), std::pair(true, false));
+}
 
 Metrics first_step(const std::string& keys, const Batch& batch) {
   Trainee trainee(tiny(fmt::format("{} per_device_batch_size={} max_target_length={}", keys,
