@@ -113,7 +113,8 @@ void CheckpointWriter::read_block(size_t index, const Buffers& buffers, ByteSink
 }
 
 void CheckpointWriter::trust(const Checkpoint& resumed) {
-  if (resumed.manifest() && resumed.path() == directory_.finished(resumed.manifest()->step))
+  if (resumed.manifest() &&
+      lies_within(resumed.path(), directory_.finished(resumed.manifest()->step)))
     directory_.trust(resumed.manifest()->step);
 }
 

@@ -92,8 +92,10 @@ std::optional<Checkpoint> RunState::checkpoint_to_resume(const StartingPoint& po
         point.checkpoint_dir);
   if (local_writer_) {
     if (auto local = newest_local_checkpoint(local_directory_, contents, saved_step_, processes_,
-                                             point.opened))
+                                             point.opened)) {
+      local_writer_->trust(*local);
       return local;
+    }
   }
   return point.own;
 }
