@@ -1,5 +1,6 @@
 // The readers of weights.
 #include "fuzz/targets.h"
+#include "support/safetensors.h"
 #include "support/stores.h"
 #include "weft/base/byte_reader.h"
 #include "weft/base/checksum.h"

@@ -1,5 +1,6 @@
 #include "support/errors.h"
 #include "support/files.h"
+#include "support/safetensors.h"
 #include "weft/io/lines.h"
 #include "weft/io/safetensors.h"
 

@@ -2,6 +2,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/function_ref.h"
+#include "weft/checkpoint/blocks.h"
 #include "weft/io/safetensors.h"
 
 namespace weft {
@@ -18,6 +19,15 @@ inline void write_safetensors(const std::string& path, const std::vector<StoredT
     file.write(bytes);
   }
   file.sync();
+}
+
+// Turns the bytes of a float16 or bfloat16 tensor into those of float32; others pass unchanged.
+inline std::vector<std::byte> widen_to_float32(DType dtype, std::vector<std::byte> bytes) {
+  if (size_of(dtype) != 2) return bytes;
+  std::vector<float> values(bytes.size() / 2);
+  widen(dtype, bytes.data(), values);
+  const std::span wide = std::as_bytes(std::span(values));
+  return {wide.begin(), wide.end()};
 }
 
 }  // namespace weft

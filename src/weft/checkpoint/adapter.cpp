@@ -7,7 +7,7 @@
 #include "weft/base/error.h"
 #include "weft/checkpoint/blocks.h"
 #include "weft/checkpoint/formats/peft.h"
-#include "weft/checkpoint/formats/replaced.h"
+#include "weft/checkpoint/formats/views.h"
 #include "weft/checkpoint/start.h"
 #include "weft/io/json.h"
 #include "weft/io/locations.h"
@@ -162,8 +162,8 @@ std::vector<float> Adapter::read_factor(const std::string& weight, std::string_v
 }
 
 void Adapter::forget_copies_of(const Checkpoint& original, const std::set<std::string>& trained) {
-  const std::shared_ptr<TensorStore> weights = store_with_tables(
-      original.shared_store(), {.is_tied = tables.is_tied, .scales_logits = tables.scales_logits});
+  const Tables unresized = {.is_tied = tables.is_tied, .scales_logits = tables.scales_logits};
+  const auto weights = replaced_store(original.shared_store(), {.tables = unresized});
   std::erase_if(replacements, [&](const NamedShape& tensor) {
     return is_table_name(tensor.name) && !trained.contains(tensor.name) &&
            has_same_table(*store, *weights, tensor);

@@ -3,10 +3,8 @@
 
 #include "weft/base/error.h"
 #include "weft/checkpoint/adapter.h"
-#include "weft/checkpoint/formats/merged.h"
 #include "weft/checkpoint/formats/peft.h"
-#include "weft/checkpoint/formats/reference.h"
-#include "weft/checkpoint/formats/replaced.h"
+#include "weft/checkpoint/formats/views.h"
 #include "weft/checkpoint/retention.h"
 #include "weft/checkpoint/start.h"
 #include "weft/io/file.h"

@@ -1,9 +1,9 @@
 #include "weft/checkpoint/blocks.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
-
-#include "weft/io/safetensors.h"
+#include <utility>
 
 namespace weft {
 namespace {
@@ -13,8 +13,9 @@ void read_floats(const Buffer& buffer, int device, int64_t offset, std::span<std
   if (buffer.type().dtype == DType::kFloat32) return buffer.read(device, offset, floats);
   std::vector<std::byte> halves(floats.size() / 2);
   buffer.read(device, offset / 2, halves);
-  std::memcpy(floats.data(), widen_to_float32(buffer.type().dtype, std::move(halves)).data(),
-              floats.size());
+  std::vector<float> wide(floats.size() / sizeof(float));
+  widen(buffer.type().dtype, halves.data(), wide);
+  std::memcpy(floats.data(), wide.data(), floats.size());
 }
 
 void write_floats(Buffer& buffer, int device, int64_t offset, std::span<const std::byte> floats) {
@@ -29,6 +30,30 @@ void write_floats(Buffer& buffer, int device, int64_t offset, std::span<const st
 }
 
 }  // namespace
+
+void widen(DType dtype, const std::byte* bytes, std::span<float> values) {
+  if (dtype == DType::kFloat32) {
+    std::memmove(values.data(), bytes, values.size_bytes());
+    return;
+  }
+  if (size_of(dtype) == 1) {
+    static const std::array<float, 256> kFloat8 = [] {
+      std::array<float, 256> table;
+      for (size_t bits = 0; bits < table.size(); ++bits) table[bits] = float8_to_float(bits);
+      return table;
+    }();
+    for (float& value : values) {
+      const auto bits = static_cast<uint8_t>(*bytes++);
+      value = dtype == DType::kFloat8 ? kFloat8[bits] : static_cast<float>(bits);
+    }
+    return;
+  }
+  for (float& value : values) {
+    uint16_t bits = 0;
+    std::memcpy(&bits, std::exchange(bytes, bytes + sizeof bits), sizeof bits);
+    value = dtype == DType::kBFloat16 ? bfloat16_to_float(bits) : float16_to_float(bits);
+  }
+}
 
 void for_each_common_run(const Box& a, const Box& b,
                          FunctionRef<void(int64_t, int64_t, int64_t)> visit) {

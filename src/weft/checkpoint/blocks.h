@@ -10,6 +10,9 @@
 // two overlap.
 namespace weft {
 
+// From a stored type to float32. `bytes` may be the end of `values` itself.
+void widen(DType dtype, const std::byte* bytes, std::span<float> values);
+
 // Gives each run's byte offsets in `a` and in `b`, and its length, were both of float32.
 void for_each_common_run(const Box& a, const Box& b,
                          FunctionRef<void(int64_t, int64_t, int64_t)> visit);

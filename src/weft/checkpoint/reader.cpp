@@ -205,20 +205,6 @@ bool Checkpoint::covers(const std::vector<TensorSlot>& slots) const {
   });
 }
 
-void Checkpoint::check_parameters(const std::vector<TensorSlot>& slots) const {
-  check_contents(kParameterFiles, slots);
-}
-
-void Checkpoint::load_parameters(const std::vector<TensorSlot>& slots,
-                                 const Buffers& buffers) const {
-  load(kParameterFiles, slots, buffers);
-}
-
-void Checkpoint::load_optimizer(const std::vector<TensorSlot>& slots,
-                                const Buffers& buffers) const {
-  load(kOptimizerFiles, slots, buffers);
-}
-
 void Checkpoint::check_contents(std::string_view files,
                                 const std::vector<TensorSlot>& slots) const {
   const auto places = places_in(*store_);

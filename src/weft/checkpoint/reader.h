@@ -62,12 +62,18 @@ class Checkpoint {
   // Whether it has every piece of `slots`. A rank's local checkpoint has only what that rank held.
   bool covers(const std::vector<TensorSlot>& slots) const;
   // Throws unless it has these parameters, and no others but a vision tower's.
-  void check_parameters(const std::vector<TensorSlot>& slots) const;
+  void check_parameters(const std::vector<TensorSlot>& slots) const {
+    check_contents(kParameterFiles, slots);
+  }
 
   // These read and verify the chunks that the slots' pieces overlap, one at a time. The checkpoint
   // must hold no tensor that `slots` lack.
-  void load_parameters(const std::vector<TensorSlot>& slots, const Buffers& buffers) const;
-  void load_optimizer(const std::vector<TensorSlot>& slots, const Buffers& buffers) const;
+  void load_parameters(const std::vector<TensorSlot>& slots, const Buffers& buffers) const {
+    load(kParameterFiles, slots, buffers);
+  }
+  void load_optimizer(const std::vector<TensorSlot>& slots, const Buffers& buffers) const {
+    load(kOptimizerFiles, slots, buffers);
+  }
 
  private:
   void check_contents(std::string_view files, const std::vector<TensorSlot>& slots) const;

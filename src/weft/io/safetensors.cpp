@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 
 #include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
@@ -123,19 +122,6 @@ File start_safetensors(const std::string& path, const std::vector<StoredTensor>&
   file.write(std::as_bytes(std::span(&header_bytes, 1)));
   file.write(text);
   return file;
-}
-
-std::vector<std::byte> widen_to_float32(DType dtype, std::vector<std::byte> bytes) {
-  if (size_of(dtype) != 2) return bytes;
-  std::vector<std::byte> wide(bytes.size() * 2);
-  for (size_t i = 0; i < bytes.size(); i += 2) {
-    uint16_t bits = 0;
-    std::memcpy(&bits, &bytes[i], sizeof bits);
-    const float value =
-        dtype == DType::kBFloat16 ? bfloat16_to_float(bits) : float16_to_float(bits);
-    std::memcpy(&wide[2 * i], &value, sizeof value);
-  }
-  return wide;
 }
 
 }  // namespace weft

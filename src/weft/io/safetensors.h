@@ -51,7 +51,4 @@ class SafetensorsReader {
 File start_safetensors(const std::string& path, const std::vector<StoredTensor>& tensors,
                        const std::map<std::string, std::string>& metadata = {});
 
-// Turns the bytes of a float16 or bfloat16 tensor into those of float32; others pass unchanged.
-std::vector<std::byte> widen_to_float32(DType dtype, std::vector<std::byte> bytes);
-
 }  // namespace weft

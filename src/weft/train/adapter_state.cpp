@@ -1,7 +1,7 @@
 #include "weft/train/adapter_state.h"
 
 #include "weft/base/error.h"
-#include "weft/checkpoint/formats/replaced.h"
+#include "weft/checkpoint/formats/views.h"
 
 namespace weft {
 namespace {
@@ -52,8 +52,9 @@ Checkpoint weights_under(const std::optional<Adapter>& adapter, const Checkpoint
   // Only an adapter resizes its base.
   Tables tables = Tables::of(learner.programs().model());
   tables.vocab = 0;
-  const std::shared_ptr<TensorStore> store = store_with_tables(
-      adapter ? replaced_store(base.shared_store(), *adapter) : base.shared_store(), tables);
+  const std::shared_ptr<TensorStore> store =
+      replaced_store(adapter ? replaced_store(base.shared_store(), *adapter) : base.shared_store(),
+                     {.tables = tables});
   return store == base.shared_store() ? base : base.with_tensors_of(store);
 }
 

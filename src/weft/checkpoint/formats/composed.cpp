@@ -1,10 +1,9 @@
-#include "weft/checkpoint/formats/composed.h"
+#include "weft/checkpoint/formats/views.h"
 
 #include <cmath>
 
 #include "weft/base/error.h"
 #include "weft/checkpoint/blocks.h"
-#include "weft/checkpoint/formats/merged.h"
 #include "weft/io/json.h"
 
 namespace weft {

@@ -1,4 +1,4 @@
-#include "weft/checkpoint/formats/merged.h"
+#include "weft/checkpoint/formats/views.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,6 @@
 #include "weft/base/error.h"
 #include "weft/base/threads.h"
 #include "weft/checkpoint/blocks.h"
-#include "weft/checkpoint/formats/replaced.h"
 #include "weft/io/safetensors.h"
 
 namespace weft {

@@ -1,6 +1,4 @@
-#include "weft/checkpoint/formats/reference.h"
-
-#include <set>
+#include "weft/checkpoint/formats/views.h"
 
 namespace weft {
 namespace {
@@ -9,19 +7,17 @@ class ReferenceStore final : public TensorStore {
  public:
   explicit ReferenceStore(std::shared_ptr<TensorStore> run) : run_(std::move(run)) {
     for (const NamedShape& tensor : run_->tensors) {
-      names_.insert(tensor.name);
       if (!tensor.is_optimizer_state()) tensors.push_back(tensor);
     }
   }
 
   void read(const std::string& name, const Box& box, std::span<float> values) override {
     const std::string copy = kReferenceGroup + ('.' + name);
-    run_->read(names_.contains(copy) ? copy : name, box, values);
+    run_->read(find_tensor(run_->tensors, copy) != nullptr ? copy : name, box, values);
   }
 
  private:
   std::shared_ptr<TensorStore> run_;
-  std::set<std::string> names_;
 };
 
 }  // namespace

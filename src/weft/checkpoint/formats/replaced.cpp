@@ -1,4 +1,4 @@
-#include "weft/checkpoint/formats/replaced.h"
+#include "weft/checkpoint/formats/views.h"
 
 #include <cmath>
 
@@ -80,11 +80,6 @@ class Replaced final : public TensorStore {
 };
 
 }  // namespace
-
-std::shared_ptr<TensorStore> store_with_tables(std::shared_ptr<TensorStore> base,
-                                               const Tables& tables) {
-  return replaced_store(std::move(base), {.tables = tables});
-}
 
 std::shared_ptr<TensorStore> replaced_store(std::shared_ptr<TensorStore> base,
                                             const Adapter& adapter) {

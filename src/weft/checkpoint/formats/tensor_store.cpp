@@ -1,8 +1,6 @@
 #include "weft/checkpoint/formats/tensor_store.h"
 
 #include <algorithm>
-#include <array>
-#include <cstring>
 
 #include "weft/base/error.h"
 #include "weft/checkpoint/blocks.h"
@@ -10,30 +8,6 @@
 #include "weft/quant/quantize.h"
 
 namespace weft {
-
-void widen(DType dtype, const std::byte* bytes, std::span<float> values) {
-  if (dtype == DType::kFloat32) {
-    std::memmove(values.data(), bytes, values.size_bytes());
-    return;
-  }
-  if (size_of(dtype) == 1) {
-    static const std::array<float, 256> kFloat8 = [] {
-      std::array<float, 256> table;
-      for (size_t bits = 0; bits < table.size(); ++bits) table[bits] = float8_to_float(bits);
-      return table;
-    }();
-    for (float& value : values) {
-      const auto bits = static_cast<uint8_t>(*bytes++);
-      value = dtype == DType::kFloat8 ? kFloat8[bits] : static_cast<float>(bits);
-    }
-    return;
-  }
-  for (float& value : values) {
-    uint16_t bits = 0;
-    std::memcpy(&bits, std::exchange(bytes, bytes + sizeof bits), sizeof bits);
-    value = dtype == DType::kBFloat16 ? bfloat16_to_float(bits) : float16_to_float(bits);
-  }
-}
 
 const NamedShape* find_tensor(const std::vector<NamedShape>& tensors, std::string_view name) {
   const auto found = std::ranges::find(tensors, name, &NamedShape::name);

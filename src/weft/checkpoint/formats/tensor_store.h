@@ -95,7 +95,4 @@ struct StoredBlock {
 void copy_stored(const SafetensorsReader& file, const StoredTensor& tensor, const Box& box,
                  const Box& wanted, std::span<float> values);
 
-// `bytes` may be the end of `values` itself.
-void widen(DType dtype, const std::byte* bytes, std::span<float> values);
-
 }  // namespace weft
