@@ -21,7 +21,8 @@ set(WEFT_SANITIZERS "" CACHE STRING "The value of -fsanitize=, if any")
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # Without these, it caches nothing that uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 if(WEFT_SANITIZERS)
   add_compile_options(-fsanitize=${WEFT_SANITIZERS} -fno-sanitize-recover=all
@@ -37,6 +38,7 @@ include(cmake/arrow.cmake)
 include(cmake/pjrt.cmake)
 include(cmake/batches.cmake)
 include(cmake/layer.cmake)
+include(cmake/precompile.cmake)
 add_subdirectory(src/weft)
 include(cmake/install.cmake)
 

@@ -4,6 +4,12 @@ function(weft_warnings target)
                          $<$<BOOL:${WEFT_WARNINGS_AS_ERRORS}>:-Werror>)
 endfunction()
 
+# So that the libraries can be linked into a shared one. Calls within them are still inlined.
+function(weft_position_independent target)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+endfunction()
+
 # Makes libweft_<name>.so of src/weft/modules/<name>.cpp and the libraries that follow. The binary
 # loads it on first use, and so starts at once, and runs where those libraries are absent.
 function(weft_module name)
@@ -30,5 +36,7 @@ function(weft_layer name)
           INCLUDES DESTINATION include)
   target_link_libraries(weft_${name} PUBLIC ${arg_ON} ${arg_USES})
   weft_warnings(weft_${name})
+  weft_position_independent(weft_${name})
   weft_batches(weft_${name} ${sources})
+  weft_precompile(weft_${name} REUSE_FROM weft_precompiled)
 endfunction()

@@ -1,13 +1,16 @@
 find_package(GTest REQUIRED)
-find_package(rapidcheck REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/(fake_plugin|libfuzzer|peers)/")
 add_executable(weft_tests ${sources})
 weft_batches(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(weft_tests PRIVATE weft_bench weft_serve GTest::gmock
-                      GTest::gtest_main rapidcheck)
+target_link_libraries(weft_tests PRIVATE weft_bench weft_serve GTest::gmock)
+if(NOT WEFT_SANITIZERS)
+  # As the binary does, for XLA's compilers.
+  target_link_libraries(weft_tests PRIVATE ${tcmalloc_minimal_LIBRARY})
+endif()
+weft_precompile(weft_tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/test_libraries.h)
 # Tests spend their time in the product, so compiling them quickly matters more.
 target_compile_options(weft_tests PRIVATE -O0)
 set_source_files_properties(support/files.cpp PROPERTIES COMPILE_DEFINITIONS
