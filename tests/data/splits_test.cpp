@@ -1,6 +1,6 @@
 #include "support/text_run.h"
+#include "weft/data/sample.h"
 #include "weft/data/source.h"
-#include "weft/data/text_sample.h"
 #include "weft/job/options/data.h"
 
 namespace weft::testing {

@@ -3,7 +3,7 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/cli/commands.h"
-#include "weft/data/text_sample.h"
+#include "weft/data/sample.h"
 #include "weft/io/file.h"
 #include "weft/io/lines.h"
 #include "weft/io/paths.h"

@@ -119,7 +119,8 @@ RecordCount count_part(const FilePart& part, const Column& column, int64_t room,
                                 : records / last.progress)};
 }
 
-RecordCount count_file(DataFile& file, const Column& column, int64_t room, Reservoir& sample) {
+RecordCount count_file(const DataFile& file, const Column& column, int64_t room,
+                       Reservoir& sample) {
   constexpr int64_t kParts = 32;
   if (file.size <= room || !is_plain_lines(file)) {
     const RecordCount count = count_part({&file}, column, room, sample);

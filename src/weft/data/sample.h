@@ -39,4 +39,7 @@ class DataSample {
   std::vector<Source> sources_;
 };
 
+// A random sample of the training documents, of about `bytes`, in which every source counts.
+Strings sample_text(const DataOptions& options, int64_t bytes);
+
 }  // namespace weft

@@ -1,10 +1,9 @@
-#include "weft/data/text_sample.h"
-
 #include <map>
 
 #include "weft/base/error.h"
 #include "weft/data/corpus.h"
 #include "weft/data/encoding.h"
+#include "weft/data/sample.h"
 #include "weft/data/stream/lane.h"
 
 namespace weft {

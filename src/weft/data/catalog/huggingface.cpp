@@ -2,10 +2,9 @@
 #include <algorithm>
 
 #include "weft/base/error.h"
-#include "weft/data/catalog/datasets/by_words.h"
 #include "weft/data/catalog/datasets/card.h"
 #include "weft/data/catalog/datasets/extensions.h"
-#include "weft/data/catalog/datasets/split_names.h"
+#include "weft/data/catalog/datasets/folder.h"
 #include "weft/data/catalog/sources.h"
 
 namespace weft {

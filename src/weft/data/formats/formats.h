@@ -19,7 +19,6 @@ struct Scan {
 using OpenScanner = std::unique_ptr<Scanner>(File file, const Scan& scan);
 
 std::unique_ptr<Scanner> scan_lines(File file, const Scan& scan, Compression compression);
-OpenScanner scan_text;
 OpenScanner scan_json;
 OpenScanner scan_csv;
 OpenScanner scan_tfrecord;

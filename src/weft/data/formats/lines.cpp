@@ -5,7 +5,6 @@
 #include "weft/base/error.h"
 #include "weft/base/utf8.h"
 #include "weft/data/examples/example_fields.h"
-#include "weft/data/formats/file_head.h"
 #include "weft/data/formats/formats.h"
 #include "weft/io/json.h"
 
@@ -125,11 +124,6 @@ Record parse_line(std::string_view line, Format format, const Column& column) {
 
 std::unique_ptr<Scanner> scan_lines(File file, const Scan& scan, Compression compression) {
   return std::make_unique<Lines>(std::move(file), scan, compression);
-}
-
-std::unique_ptr<Scanner> scan_text(File file, const Scan& scan) {
-  const Compression compression = FileHead::of(file, 0).compression;
-  return scan_lines(std::move(file), scan, compression);
 }
 
 }  // namespace weft

@@ -13,8 +13,10 @@ std::unique_ptr<Scanner> start_scan(const Scan& scan) {
   const DataFile& data = *scan.part.file;
   File file = open_listed(data);
   switch (data.format) {
-    case Format::kText:
-      return scan_text(std::move(file), scan);
+    case Format::kText: {
+      const Compression compression = FileHead::of(file, 0).compression;
+      return scan_lines(std::move(file), scan, compression);
+    }
     case Format::kJsonLines:
       return scan_json(std::move(file), scan);
     case Format::kCsv:

@@ -144,7 +144,7 @@ int64_t count_table_rows(const DataFile& file) {
   if (const std::optional<int64_t> rows = table->rows_before(table->groups())) return *rows;
   return in_table(file, [&] {
     int64_t rows = 0;
-    for (table->start_group(0, size_t{0}); table->next();) ++rows;
+    for (table->start_group(0, {0}); table->next();) ++rows;
     return rows;
   });
 }

@@ -34,9 +34,6 @@ class Table {
   virtual Share share() const = 0;
   // For some of the columns, in rising order. Gives the byte at which the first lies.
   virtual int64_t start_group(int64_t group, const std::vector<size_t>& columns) = 0;
-  int64_t start_group(int64_t group, size_t column) {
-    return start_group(group, std::vector{column});
-  }
   // Of the next row's first column, and valid until the next call. Nothing at the group's end.
   virtual std::optional<Cell> next() = 0;
   // All of that row's columns, as an object. Bytes are JSON's binary values. Unless it keeps types,

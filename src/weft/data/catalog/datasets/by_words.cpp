@@ -1,9 +1,8 @@
-#include "weft/data/catalog/datasets/by_words.h"
-
 #include <algorithm>
 
 #include "weft/base/error.h"
 #include "weft/data/catalog/datasets/card.h"
+#include "weft/data/catalog/datasets/folder.h"
 #include "weft/data/catalog/sources.h"
 
 namespace weft {

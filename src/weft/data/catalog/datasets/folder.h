@@ -31,4 +31,16 @@ class DatasetFolder {
   std::map<std::pair<std::string, bool>, FileEntries> listings_;
 };
 
+using FilesBySplit = std::map<std::string, FileEntries>;
+
+// The splits that the files' names tell. The first of these rules that finds data decides alone:
+// data/SPLIT-00000-of-00001.*, a split's word in a folder's name, one in a file's name, and all
+// files as train. `is_data` says whether what a rule has found for a split is any.
+FilesBySplit splits_by_name(DatasetFolder& folder, bool (*is_data)(const FileEntries&));
+
+// The files of a split under hf_file_choice=by_words, with whole paths. Saved runs hold places in
+// these files, so the choice must never change. The card of `folder` has no say beside a data_dir.
+FileEntries files_by_words(const std::string& folder, const std::string& data_dir,
+                           const std::string& config_name, const std::string& split_name);
+
 }  // namespace weft

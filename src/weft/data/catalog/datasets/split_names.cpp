@@ -1,8 +1,7 @@
-#include "weft/data/catalog/datasets/split_names.h"
-
 #include <fnmatch.h>
 
 #include "weft/base/error.h"
+#include "weft/data/catalog/datasets/folder.h"
 
 namespace weft {
 namespace {
