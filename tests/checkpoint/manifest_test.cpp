@@ -4,7 +4,7 @@
 #include "support/errors.h"
 #include "support/files.h"
 #include "weft/checkpoint/adapter.h"
-#include "weft/config/adapter_keys.h"
+#include "weft/config/fine_tuning.h"
 #include "weft/config/key_table.h"
 #include "weft/job/convert.h"
 #include "weft/job/job_config.h"

@@ -5,7 +5,7 @@
 #include "support/errors.h"
 #include "support/files.h"
 #include "support/process.h"
-#include "weft/config/file_text.h"
+#include "weft/config/describe.h"
 
 namespace weft::testing {
 namespace {

@@ -13,8 +13,7 @@ namespace {
 std::vector<DataKey> given_data_keys(const Config& config) {
   std::vector<DataKey> given;
   for (const DataKey& key : kDataKeys) {
-    if (config.is_set(key.name) && !config.is_null(key.name) && !config.text(key.name).empty())
-      given.push_back(key);
+    if (config.is_set(key.name) && !config.text(key.name).empty()) given.push_back(key);
   }
   // Scripts pass dataset_path whatever the source.
   const auto rank = [&](const DataKey& key) {

@@ -1,11 +1,11 @@
-#include "weft/config/defaults.h"
+#include "weft/config/layers.h"
 
 #include <algorithm>
 
-#include "weft/config/adapter_keys.h"
 #include "weft/config/builtin.h"
 #include "weft/config/data_keys.h"
-#include "weft/config/interpolate.h"
+#include "weft/config/fine_tuning.h"
+#include "weft/config/settings.h"
 #include "weft/config/values.h"
 
 namespace weft {

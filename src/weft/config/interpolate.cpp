@@ -1,4 +1,4 @@
-#include "weft/config/interpolate.h"
+#include "weft/config/settings.h"
 
 #include "weft/base/error.h"
 #include "weft/config/values.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "weft/config/builtin.h"
-#include "weft/config/defaults.h"
 #include "weft/config/sources.h"
 #include "weft/config/values.h"
 #include "weft/io/paths.h"

@@ -3,16 +3,16 @@
 #include <unistd.h>
 
 #include "weft/config/files.h"
-#include "weft/config/interpolate.h"
 #include "weft/config/layers.h"
 #include "weft/config/rules.h"
+#include "weft/config/settings.h"
 #include "weft/config/values.h"
 
 namespace weft {
 namespace {
 
 // A value that fails leaves its key at the default, so that the other checks can still run.
-void apply(const Settings& settings, Config& config, Rules& rules, Problems& problems) {
+void apply(const Settings& settings, Rules& rules, Problems& problems) {
   for (const auto& [name, setting] : settings) {
     const Key& key = *find_key(name);
     try {
@@ -21,7 +21,7 @@ void apply(const Settings& settings, Config& config, Rules& rules, Problems& pro
       if (origin.is_boilerplate && name == "hardware" && value == "tpu") value = "auto";
       origin.is_changed = !is_a_default(key, value);
       origin.is_boilerplate &= !origin.is_changed;
-      config.set(name, std::move(value), std::move(origin));
+      rules.config.set(name, std::move(value), std::move(origin));
     } catch (const Error& error) {
       problems.add("{}: {}", setting.origin.where, error.what());
       rules.distrust(name);
@@ -45,7 +45,7 @@ Config preview_config(const ConfigSources& sources) {
   Config config;
   Rules rules(config, problems);
   try {
-    apply(read_layers(sources, problems).settings, config, rules, problems);
+    apply(read_layers(sources, problems).settings, rules, problems);
     derive_run(rules, sources);
   } catch (const Error&) {
     // The defaults will do until then.
@@ -57,7 +57,7 @@ DeviceCounts count_devices(const ConfigSources& sources) {
   Problems problems;
   Config config;
   Rules rules(config, problems);
-  apply(read_layers(sources, problems).settings, config, rules, problems);
+  apply(read_layers(sources, problems).settings, rules, problems);
   derive_devices(rules, sources);
   problems.raise_if_any("the configuration is not valid");
   return {config.integer("num_slices"),
@@ -73,7 +73,7 @@ Config load_config(const ConfigSources& sources) {
   Config config;
   for (const std::string& warning : layers.warnings) config.warn(warning);
   Rules rules(config, problems);
-  apply(layers.settings, config, rules, problems);
+  apply(layers.settings, rules, problems);
 
   derive_run(rules, sources);
   derive_sources(rules, layers.directory);

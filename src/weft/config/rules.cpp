@@ -6,8 +6,7 @@ namespace weft {
 
 bool Rules::require(bool holds, const Strings& keys, const std::string& reason) {
   if (holds) return true;
-  const auto is_distrusted = [&](const std::string& key) { return distrusted_.contains(key); };
-  if (std::none_of(keys.begin(), keys.end(), is_distrusted)) {
+  if (std::ranges::all_of(keys, [&](const std::string& key) { return trusts(key); })) {
     Strings cited;
     for (const std::string& key : keys) {
       const bool is_computed = config.origin(key).is_derived && !config.is_set(key);

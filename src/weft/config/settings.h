@@ -17,4 +17,7 @@ struct WrittenValue {
 // By the name of a key that exists.
 using Settings = std::map<std::string, WrittenValue>;
 
+// The value of `key` with each ${other} replaced by that key's final value. \${ is a literal ${.
+Json interpolated(const std::string& key, const Settings& settings);
+
 }  // namespace weft

@@ -202,7 +202,7 @@ Config with_checkpoint_keys(ConfigSources& sources, Job job, const OpenCheckpoin
 
 Config load_config_and_token(const ConfigSources& sources) {
   Config config = load_config(sources);
-  set_hub_token(config.is_null("hf_access_token") ? "" : config.text("hf_access_token"));
+  set_hub_token(config.text("hf_access_token"));
   return config;
 }
 

@@ -18,7 +18,7 @@
 #include "weft/job/options/decoding.h"
 #include "weft/job/options/step.h"
 #include "weft/job/preparation.h"
-#include "weft/job/run_length.h"
+#include "weft/job/run_fitter.h"
 #include "weft/job/same_files.h"
 #include "weft/metrics/destinations.h"
 

@@ -1,13 +1,19 @@
 #pragma once
 
 #include <limits>
+#include <map>
 #include <optional>
+#include <string>
 
+#include "weft/base/function_ref.h"
 #include "weft/data/sample.h"
 #include "weft/io/json.h"
-#include "weft/job/run_length.h"
+#include "weft/job/checkpoints.h"
 
 namespace weft {
+
+// Values for keys that the user left open, as JSON by key.
+using FittedKeys = std::map<std::string, std::string>;
 
 // What fitting a new run and a resumed one share: the keys chosen so far, a sample of the data, and
 // the batch that suits it.
@@ -49,7 +55,11 @@ class RunFitter {
   FittedKeys keys_;
 };
 
-// fit_run_to_data(), for a job that resumes.
+// Fits the steps to the data, and for a small data set the batch too. `reload` gives the
+// configuration with some keys fitted. Throws if the data would end inside the warm-up.
+FittedKeys fit_run_to_data(const Config& config, const JobCheckpoints& found,
+                           FunctionRef<Config(const FittedKeys&)> reload);
+// The same, for a job that resumes.
 FittedKeys fit_resumed_run(const Config& config, const JobCheckpoints& found,
                            FunctionRef<Config(const FittedKeys&)> reload);
 

@@ -1,5 +1,4 @@
-#include "weft/job/run_length.h"
-
+// Fitting a new run.
 #include <algorithm>
 
 #include "weft/base/error.h"

@@ -1,15 +1,50 @@
 #include "weft/train/run_start.h"
 
 #include <algorithm>
+#include <set>
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/checkpoint/formats/views.h"
 #include "weft/io/locations.h"
 #include "weft/io/paths.h"
-#include "weft/train/adapter_state.h"
 
 namespace weft {
 namespace {
+
+// Otherwise the layers of a stack that have no adapter would hide one that was put there.
+bool applies_any_factors(const Adapters& adapters) {
+  return !adapters.has_magnitudes && adapters.whole.empty() &&
+         std::ranges::all_of(adapters.sizes, [&](const auto& entry) {
+           return entry.second == adapters.sizes.begin()->second;
+         });
+}
+
+std::set<std::string> brought_by(const Adapter& restored, const ModelOptions& model) {
+  std::set<std::string> names;
+  for (const NamedShape& weight : restored.replacements) names.insert(weight.name);
+  if (restored.tables.is_tied && !model.tied && restored.replaces(kEmbeddingName))
+    names.insert(kHeadName);
+  const Adapters& adapters = *model.tuning.adapters;
+  if (!applies_any_factors(adapters)) return names;
+  for (const NamedShape& factor : restored.factors) {
+    if (restored.sizes.at(adapted_name(factor.name)) == adapters.sizes.begin()->second)
+      names.insert(factor.name);
+  }
+  return names;
+}
+
+// All of the learner's weights but the adapters' factors: the base's, or the adapter's whole ones.
+Checkpoint weights_under(const std::optional<Adapter>& adapter, const Checkpoint& base,
+                         const Learner& learner) {
+  // Only an adapter resizes its base.
+  Tables tables = Tables::of(learner.programs().model());
+  tables.vocab = 0;
+  const std::shared_ptr<TensorStore> store =
+      replaced_store(adapter ? replaced_store(base.shared_store(), *adapter) : base.shared_store(),
+                     {.tables = tables});
+  return store == base.shared_store() ? base : base.with_tensors_of(store);
+}
 
 int64_t steps_of_maxtext_run(const Checkpoint& checkpoint, bool needs_state) {
   const std::optional<int64_t> steps = checkpoint.store().steps_done();
@@ -28,7 +63,7 @@ RunStart::RunStart(const StartingPoint& point, bool saves, Processes& processes,
   // A rank may have lost a local one.
   if (processes.minimum(point.resumed ? 1 : 0) == 1) resumed_ = point.resumed;
   open_frozen_base();
-  if (!resumed_) adapter_ = restored_adapter(point, learner, base_, processes);
+  if (!resumed_) open_adapter();
 }
 
 void RunStart::open_frozen_base() {
@@ -48,13 +83,38 @@ void RunStart::open_frozen_base() {
   manifest_.base->path = places[0];
 }
 
+void RunStart::open_adapter() {
+  if (point_.adapter.value.empty()) return;
+  adapter_ =
+      Adapter::open(point_.adapter, point_.model, base_ ? &base_->store() : nullptr, point_.opened);
+  if (base_) {
+    adapter_->require_base(*base_, processes_, point_.opened);
+    adapter_->forget_copies_of(*base_, learner_.programs().model().tuning.adapters->whole);
+  } else if (!adapter_->replacements.empty()) {
+    fail("the adapter {} replaces weights of its base; set load_parameters_path to that",
+         adapter_->path);
+  }
+}
+
 std::vector<TensorSlot> RunStart::parameters_to_save() const {
-  return slots_to_save(learner_, base_.has_value(), resumed_, adapter_);
+  std::vector<TensorSlot> slots = learner_.parameter_slots();
+  const ModelOptions& model = learner_.programs().model();
+  if (!model.tuning.adapters) return slots;
+  const Adapters& adapters = *model.tuning.adapters;
+  const std::set<std::string> brought =
+      adapter_ ? brought_by(*adapter_, model) : std::set<std::string>();
+  std::erase_if(slots, [&](const TensorSlot& slot) {
+    if (brought.contains(slot.name) || (resumed_ && resumed_->tensors.contains(slot.name)))
+      return false;
+    if (is_adapter_name(slot.name)) return !adapters.sizes.contains(adapted_name(slot.name));
+    return base_ && !adapters.whole.contains(slot.name);
+  });
+  return slots;
 }
 
 void RunStart::begin(const CheckpointContents& contents) {
   // No local checkpoint was whole after all.
-  if (resumed_) adapter_ = restored_adapter(point_, learner_, base_, processes_);
+  if (resumed_) open_adapter();
   if (point_.weights.value.empty()) {
     learner_.initialize_parameters();
   } else {

@@ -17,7 +17,8 @@ class RunStart {
   RunStart(const StartingPoint& point, bool saves, Processes& processes, Learner& learner,
            Manifest& manifest);
 
-  // Those that the run's checkpoints hold.
+  // Those that the run's checkpoints hold. With a base, those are what differs from it: what the
+  // run trains, and what came with the run that it resumes or the adapter that it restores.
   std::vector<TensorSlot> parameters_to_save() const;
 
   // From the weights and the adapter that the job names, or from the seed.
@@ -30,6 +31,8 @@ class RunStart {
  private:
   // The weights that this run's checkpoints name, and so need not hold.
   void open_frozen_base();
+  // That of lora.lora_restore_path, if there is one. Throws if it is not the base's.
+  void open_adapter();
   void record_start(const std::string& key, const std::string& path);
 
   const StartingPoint& point_;

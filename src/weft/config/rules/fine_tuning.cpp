@@ -1,7 +1,6 @@
 // SFT, DPO, LoRA and images: keys that have two names or imply others, and what cannot go together.
 #include "weft/config/fine_tuning.h"
 
-#include "weft/config/adapter_keys.h"
 #include "weft/config/rules.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"

@@ -1,6 +1,6 @@
 #include "weft/job/options/sharding.h"
 
-#include "weft/config/adapter_keys.h"
+#include "weft/config/fine_tuning.h"
 #include "weft/io/json.h"
 
 namespace weft {

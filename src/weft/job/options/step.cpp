@@ -2,7 +2,6 @@
 
 #include <limits>
 
-#include "weft/config/adapter_keys.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/config/named_meshes.h"
 #include "weft/config/setting.h"

@@ -2,7 +2,7 @@
 
 #include "weft/base/environment.h"
 #include "weft/base/log.h"
-#include "weft/config/file_text.h"
+#include "weft/config/describe.h"
 #include "weft/config/key_table.h"
 #include "weft/config/rampup.h"
 #include "weft/io/paths.h"
