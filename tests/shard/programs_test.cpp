@@ -4,7 +4,7 @@
 #include "support/families.h"
 #include "support/learning.h"
 #include "support/program_facts.h"
-#include "weft/backend/cpu/overlap.h"
+#include "weft/backend/cpu/lower.h"
 #include "weft/backend/lowering.h"
 #include "weft/graph/collectives.h"
 #include "weft/job/options/model.h"

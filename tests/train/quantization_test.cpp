@@ -9,7 +9,8 @@
 #include "support/meshes.h"
 #include "support/text_run.h"
 #include "weft/backend/cpu/device.h"
-#include "weft/backend/cpu/kernels/byte_product.h"
+#include "weft/backend/cpu/kernel.h"
+#include "weft/backend/host.h"
 #include "weft/graph/quantized.h"
 
 namespace weft::testing {

@@ -1,7 +1,6 @@
 #include "weft/cluster/coordinator.h"
 
 #include "weft/cluster/slurm.h"
-#include "weft/cluster/tpu_hosts.h"
 #include "weft/cluster/variables.h"
 
 namespace weft {
@@ -27,8 +26,7 @@ Coordinator at(std::string address, int port, int rank, int size) {
 }
 
 std::optional<std::string> named_address() {
-  const std::optional<std::string> address = environment_variable("JAX_COORDINATOR_ADDRESS");
-  return address ? address : environment_variable("JAX_COORDINATOR_IP");
+  return first_variable({"JAX_COORDINATOR_ADDRESS", "JAX_COORDINATOR_IP"});
 }
 
 std::optional<Coordinator> named_coordinator() {

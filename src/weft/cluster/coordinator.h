@@ -35,4 +35,8 @@ struct MeetingOptions {
 // they have not all come in time.
 std::unique_ptr<Network> meet_at(const Coordinator& coordinator, const MeetingOptions& options);
 
+// At the first worker of the first slice: by GKE's variables, or else by a TPU VM's metadata
+// server, which is asked only if `uses_tpus`.
+std::optional<Coordinator> tpu_coordinator(bool uses_tpus);
+
 }  // namespace weft

@@ -1,4 +1,4 @@
-#include "weft/cluster/tpu_hosts.h"
+#include "weft/cluster/coordinator.h"
 
 #include "weft/cluster/variables.h"
 #include "weft/io/remote/google_metadata.h"
@@ -30,8 +30,7 @@ struct Slice {
 HttpRequest attribute_request(const std::string& name) {
   // JAX reads the first, and Google's other libraries the second.
   const std::string host =
-      environment_variable("GCE_METADATA_IP")
-          .value_or(environment_variable("GCE_METADATA_HOST").value_or(kGoogleMetadataHost));
+      first_variable({"GCE_METADATA_IP", "GCE_METADATA_HOST"}).value_or(kGoogleMetadataHost);
   return metadata_request(host, "attributes/" + name);
 }
 

@@ -1,9 +1,8 @@
-#include "weft/backend/cpu/accumulation.h"
+#include "weft/backend/cpu/lower.h"
 
 #include <algorithm>
 #include <map>
 
-#include "weft/backend/cpu/lower.h"
 #include "weft/graph/ops.h"
 
 namespace weft::cpu {

@@ -1,8 +1,8 @@
 #include "weft/backend/cpu/cpu_backend.h"
 
 #include <algorithm>
+#include <cstring>
 
-#include "weft/backend/cpu/cpu_buffer.h"
 #include "weft/backend/cpu/local_devices.h"
 #include "weft/backend/cpu/machine.h"
 #include "weft/backend/cpu/parallel.h"
@@ -18,6 +18,34 @@
 
 namespace weft {
 namespace {
+
+class CpuBuffer final : public Buffer {
+ public:
+  CpuBuffer(const TensorType& type, cpu::LocalDevices& devices)
+      : Buffer(type), pages_(devices.count()) {
+    for (int index = 0; index < devices.count(); ++index)
+      devices.placement(index).apply_to(pages_[index] = cpu::Pages(type.bytes()));
+  }
+
+  std::byte* data(int device) const { return pages_.at(device).data(); }
+
+  void write(int device, int64_t offset, std::span<const std::byte> bytes) override {
+    std::memcpy(at(device, offset, std::ssize(bytes)), bytes.data(), bytes.size());
+  }
+
+  void read(int device, int64_t offset, std::span<std::byte> bytes) const override {
+    std::memcpy(bytes.data(), at(device, offset, std::ssize(bytes)), bytes.size());
+  }
+
+ private:
+  std::byte* at(int device, int64_t offset, int64_t length) const {
+    if (offset < 0 || offset + length > type().bytes())
+      fail("{} bytes at {} lie outside {}", length, offset, type().to_string());
+    return data(device) + offset;
+  }
+
+  std::vector<cpu::Pages> pages_;
+};
 
 cpu::StatePairs state_pairs(const Program& program) {
   const Strings& inputs = program.input_names();
@@ -49,7 +77,7 @@ class CpuExecutable final : public Executable {
   void run(const Buffers& buffers) override {
     for (size_t i = 0; i < signature_.size(); ++i) {
       const auto& [name, type] = signature_[i];
-      const auto& buffer = dynamic_cast<const cpu::CpuBuffer&>(buffer_for(buffers, name, type));
+      const auto& buffer = dynamic_cast<const CpuBuffer&>(buffer_for(buffers, name, type));
       for (int index = 0; index < devices_->count(); ++index) ports_[index][i] = buffer.data(index);
     }
     devices_->run(workspace().bytes, [&](int index, cpu::Device& device, std::byte* arena) {
@@ -116,10 +144,7 @@ class CpuBackend final : public Backend {
   int64_t available_bytes() const override { return available_bytes_; }
 
   std::unique_ptr<Buffer> allocate(const TensorType& type) override {
-    auto buffer = std::make_unique<cpu::CpuBuffer>(type, options_.devices);
-    for (int index = 0; index < options_.devices; ++index)
-      devices_->placement(index).apply_to(buffer->pages(index));
-    return buffer;
+    return std::make_unique<CpuBuffer>(type, *devices_);
   }
 
   std::unique_ptr<Executable> compile(const Program& program,
@@ -148,10 +173,10 @@ class CpuBackend final : public Backend {
                : Backend::quantized_matmul_method(format);
   }
 
-  void start_profile() override { devices_->first().record_with(&recorder_.emplace()); }
+  void start_profile() override { devices_->at(0).record_with(&recorder_.emplace()); }
 
   Profile finish_profile() override {
-    devices_->first().record_with(nullptr);
+    devices_->at(0).record_with(nullptr);
     Profile profile = std::exchange(recorder_, std::nullopt).value().take();
     profile.bytes_per_second = cpu::memory_bytes_per_second() * busy_share_;
     return profile;

@@ -1,6 +1,6 @@
 #include "weft/backend/lowering.h"
 
-#include "weft/backend/cpu/accumulation.h"
+#include "weft/backend/cpu/lower.h"
 #include "weft/base/error.h"
 #include "weft/graph/experts.h"
 #include "weft/graph/ops.h"

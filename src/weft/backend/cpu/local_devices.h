@@ -17,7 +17,6 @@ class LocalDevices {
   int64_t number(int index) const { return slots_[index].device.number(); }
 
   Device& at(int index) { return slots_[index].device; }
-  Device& first() { return at(0); }
   Placement& placement(int index) { return slots_[index].placement; }
   // Runs `work` for all devices at once, and rethrows the first failure once all are idle.
   void run(int64_t workspace_bytes,

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "weft/backend/cpu/fused.h"
-#include "weft/backend/cpu/pointwise.h"
 #include "weft/base/error.h"
 
 namespace weft::cpu {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "weft/backend/cpu/kernel.h"
@@ -26,5 +27,24 @@ TensorSet used_once(const Tensors& nodes, const Tensors& outputs);
 
 // The steps that compute a legalized function, in order.
 std::vector<Step> lower(const Function& function);
+
+// Whether each element of the result can be computed by itself.
+bool is_pointwise(const Node& node);
+
+// One pass over memory that computes `result` and, on the way, the pointwise values behind it that
+// nothing else reads. Each operation still rounds by itself, so fusing changes no bit.
+Step fuse_pointwise(const Tensor& result, const TensorSet& used_once);
+
+// Steps that read an operand's words, and so spare the operation that would make floats of them.
+std::optional<Step> fuse_packed_weights(const Node& node);
+std::optional<Step> fuse_paged_attention(const Node& node);
+
+// Turns each collective into a start and, just before its result is needed, a wait. The kernels
+// between them run while the data travels.
+std::vector<Step> overlap_communication(std::vector<Step> steps);
+
+// Where a loop's stack is only added to an input, the loop adds each part as it makes it. Gradients
+// then accumulate in place, and one pass's never exist whole.
+Function with_sums_in_loops(const Function& function);
 
 }  // namespace weft::cpu

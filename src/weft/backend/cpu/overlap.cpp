@@ -1,4 +1,4 @@
-#include "weft/backend/cpu/overlap.h"
+#include "weft/backend/cpu/lower.h"
 
 #include <algorithm>
 #include <deque>

@@ -1,4 +1,4 @@
-#include "weft/backend/cpu/pointwise.h"
+#include "weft/backend/cpu/lower.h"
 
 #include <algorithm>
 #include <array>

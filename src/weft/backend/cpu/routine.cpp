@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "weft/backend/cpu/device.h"
-#include "weft/backend/cpu/overlap.h"
+#include "weft/backend/cpu/lower.h"
 #include "weft/backend/cpu/recorder.h"
 
 namespace weft::cpu {

@@ -1,4 +1,4 @@
-#include "weft/backend/xla/cards.h"
+#include "weft/backend/xla/machine.h"
 
 #include "weft/base/error.h"
 #include "weft/io/builtin.h"

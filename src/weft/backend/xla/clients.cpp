@@ -9,7 +9,6 @@
 #include "weft/backend/devices.h"
 #include "weft/backend/host.h"
 #include "weft/backend/plugins.h"
-#include "weft/backend/xla/cards.h"
 #include "weft/backend/xla/machine.h"
 #include "weft/backend/xla/mlir.h"
 #include "weft/backend/xla/pjrt/client.h"

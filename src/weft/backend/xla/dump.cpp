@@ -1,6 +1,5 @@
 #include "weft/backend/xla/dump.h"
 
-#include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"

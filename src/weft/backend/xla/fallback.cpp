@@ -1,4 +1,4 @@
-#include "weft/backend/xla/fallback.h"
+#include "weft/backend/xla/lower.h"
 
 #include <fmt/format.h>
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "weft/backend/xla/cudnn/attention.h"
-#include "weft/backend/xla/fallback.h"
-#include "weft/backend/xla/tiled_cross_entropy.h"
 #include "weft/base/random.h"
 #include "weft/graph/collectives.h"
 #include "weft/graph/experts.h"

@@ -1,4 +1,4 @@
-#include "weft/backend/xla/tiled_cross_entropy.h"
+#include "weft/backend/xla/lower.h"
 
 #include <algorithm>
 #include <limits>

@@ -17,7 +17,6 @@
 #include "weft/backend/xla/pjrt/tracer.h"
 #include "weft/backend/xla/program_cache.h"
 #include "weft/backend/xla/xla_executable.h"
-#include "weft/backend/xla/xspace.h"
 #include "weft/base/checksum.h"
 #include "weft/base/environment.h"
 #include "weft/base/log.h"

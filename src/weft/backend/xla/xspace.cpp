@@ -1,9 +1,8 @@
-#include "weft/backend/xla/xspace.h"
+#include "weft/backend/xla/pjrt/tracer.h"
 
 #include <algorithm>
 #include <map>
 
-#include "weft/base/error.h"
 #include "weft/io/proto_message.h"
 
 namespace weft::xla {

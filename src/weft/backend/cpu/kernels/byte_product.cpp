@@ -1,4 +1,4 @@
-#include "weft/backend/cpu/kernels/byte_product.h"
+#include "weft/backend/cpu/kernel.h"
 
 #include <dnnl.h>
 
@@ -7,6 +7,7 @@
 
 #include "weft/backend/cpu/parallel.h"
 #include "weft/backend/cpu/simd/kernels.h"
+#include "weft/backend/host.h"
 #include "weft/base/error.h"
 #include "weft/graph/type_rules.h"
 

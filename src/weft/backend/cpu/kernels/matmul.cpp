@@ -9,11 +9,11 @@
 #include "weft/backend/cpu/device.h"
 #include "weft/backend/cpu/kernel.h"
 #include "weft/backend/cpu/kernels/bfloat16_product.h"
-#include "weft/backend/cpu/kernels/byte_product.h"
 #include "weft/backend/cpu/pages.h"
 #include "weft/backend/cpu/parallel.h"
 #include "weft/backend/cpu/simd/handover.h"
 #include "weft/backend/cpu/simd/kernels.h"
+#include "weft/backend/host.h"
 #include "weft/base/error.h"
 #include "weft/graph/type_rules.h"
 

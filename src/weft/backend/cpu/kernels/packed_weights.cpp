@@ -1,7 +1,7 @@
 // Products and lookups that read packed weights where they lie.
 #include <algorithm>
 
-#include "weft/backend/cpu/fused.h"
+#include "weft/backend/cpu/lower.h"
 #include "weft/backend/cpu/parallel.h"
 #include "weft/backend/cpu/simd/decoding.h"
 #include "weft/graph/type_rules.h"

@@ -1,7 +1,7 @@
 // Writing and reading a paged cache, and attending to it where it lies.
 #include <algorithm>
 
-#include "weft/backend/cpu/fused.h"
+#include "weft/backend/cpu/lower.h"
 #include "weft/backend/cpu/parallel.h"
 #include "weft/backend/cpu/simd/decoding.h"
 

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "weft/backend/profile.h"
 #include "weft/backend/xla/pjrt/plugin.h"
 
 namespace weft::xla {
@@ -25,5 +26,9 @@ class Tracer {
   const Api* api_ = nullptr;
   void* profiler_ = nullptr;
 };
+
+// The operations of the first device in a serialized XSpace, each with the time in which no other
+// ran within it. Throws if it is malformed.
+std::vector<TimedOperation> device_operations(std::string_view xspace);
 
 }  // namespace weft::xla
