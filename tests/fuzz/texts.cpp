@@ -19,7 +19,7 @@
 #include "weft/plan/calibration/step_keys.h"
 #include "weft/plan/calibration/store.h"
 #include "weft/serve/api_request.h"
-#include "weft/tokenizer/generation_file.h"
+#include "weft/tokenizer/generation.h"
 
 namespace weft::testing {
 namespace {

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "support/errors.h"
-#include "weft/plan/shortlist.h"
+#include "weft/plan/search.h"
 
 namespace weft::plan {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "support/errors.h"
 #include "support/text_run.h"
-#include "weft/report/chart.h"
+#include "weft/report/html.h"
 
 namespace weft::testing {
 namespace {

@@ -2,7 +2,7 @@
 #include "support/errors.h"
 #include "support/files.h"
 #include "weft/tokenizer/bundle.h"
-#include "weft/tokenizer/generation_file.h"
+#include "weft/tokenizer/generation.h"
 #include "weft/tokenizer/huggingface/export.h"
 
 namespace weft::testing {

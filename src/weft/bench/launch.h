@@ -1,6 +1,10 @@
 #pragma once
 
+#include <optional>
+
 #include "weft/bench/child.h"
+#include "weft/io/json.h"
+#include "weft/metrics/history.h"
 
 namespace weft::bench {
 
@@ -28,5 +32,16 @@ std::string jobset_manifest(const Launch& launch);
 
 // Applies it with kubectl, waits for its end, fetches its log and deletes it.
 Exit run_jobset(const Launch& launch);
+
+// What a case's stages left, as far as they got.
+struct Outcome {
+  std::time_t start = std::time(nullptr);
+  std::string error;                    // Empty on success.
+  std::map<std::string, Json> answers;  // Of compile and simulate.
+  History history;                      // Of train.
+};
+
+// Starts afresh, and stops at the first stage that fails. Nothing if a signal stopped it.
+std::optional<Outcome> run_stages(const Launch& launch);
 
 }  // namespace weft::bench

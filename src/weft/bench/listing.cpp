@@ -4,7 +4,6 @@
 
 #include "weft/base/error.h"
 #include "weft/plan/report.h"
-#include "weft/report/chart.h"
 #include "weft/report/html.h"
 
 namespace weft::bench {

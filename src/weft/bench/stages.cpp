@@ -1,4 +1,3 @@
-#include "weft/bench/stages.h"
 
 #include <cstring>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/bench/stages.h"
+#include "weft/bench/launch.h"
 
 namespace weft::bench {
 

@@ -5,7 +5,6 @@
 #include "weft/base/log.h"
 #include "weft/base/stop_signal.h"
 #include "weft/bench/bigquery.h"
-#include "weft/bench/listing.h"
 #include "weft/bench/sweep.h"
 #include "weft/cli/commands.h"
 #include "weft/io/paths.h"
@@ -31,18 +30,19 @@ bench::Recipe chosen_cases(const Strings& arguments, const BenchFlags& flags) {
   bench::Recipe recipe =
       bench::read_recipe(expand_home(arguments[0]), {arguments.begin() + 1, arguments.end()});
   const std::string example = recipe.cases[0].name;
-  const bench::LabelFilter labels = {flags.owners, flags.tags};
+  const bench::Filter& filter = flags.filter;
   std::set<std::string> known;
   for (const bench::Case& own : recipe.cases) {
     if (!own.labels.owner.empty()) known.insert("--owner " + own.labels.owner);
     for (const std::string& tag : own.labels.tags) known.insert("--tag " + tag);
   }
-  std::erase_if(recipe.cases, [&](const bench::Case& own) { return !labels.allows(own.labels); });
+  std::erase_if(recipe.cases,
+                [&](const bench::Case& own) { return !filter.labels.allows(own.labels); });
   if (recipe.cases.empty())
     fail("no case has such an owner and tag; the recipe has {}",
          known.empty() ? "none" : join({known.begin(), known.end()}, ", "));
   std::erase_if(recipe.cases, [&](const bench::Case& own) {
-    return (!flags.cases.empty() && !bench::matches_any(flags.cases, own.name)) ||
+    return (!filter.cases.empty() && !bench::matches_any(filter.cases, own.name)) ||
            bench::matches_any(flags.excluded, own.name);
   });
   if (recipe.cases.empty())
@@ -82,13 +82,7 @@ int bench_command(const Strings& arguments, const BenchFlags& flags) {
 
 int bench_results_command(const BenchFlags& flags) {
   const bench::Store store = existing_store(flags);
-  std::vector<bench::Listed> listed = select(store, {flags.recipes,
-                                                     flags.cases,
-                                                     flags.models,
-                                                     flags.hardware,
-                                                     flags.since,
-                                                     flags.failed,
-                                                     {flags.owners, flags.tags}});
+  std::vector<bench::Listed> listed = select(store, flags.filter);
   if (!flags.report.empty()) {
     write_output(flags.report, as_page(listed));
     log_info("wrote {}", flags.report);

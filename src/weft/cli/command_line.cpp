@@ -263,11 +263,12 @@ class CommandLine {
     });
 
     CLI::App& results = *bench.add_subcommand("results", "List, export or plot the results");
-    add_patterns(results, "--recipe", bench_.recipes, "Only the recipes of such names");
-    add_patterns(results, "--model", bench_.models, "Only the models of such names");
-    add_patterns(results, "--hardware", bench_.hardware, "Only the chips of such names");
-    add_value(results, "--since", "YYYY-MM-DD", bench_.since, "Only from this day on, in UTC");
-    results.add_flag("--failed", bench_.failed, "Only failures");
+    add_patterns(results, "--recipe", bench_.filter.recipes, "Only the recipes of such names");
+    add_patterns(results, "--model", bench_.filter.models, "Only the models of such names");
+    add_patterns(results, "--hardware", bench_.filter.hardware, "Only the chips of such names");
+    add_value(results, "--since", "YYYY-MM-DD", bench_.filter.since,
+              "Only from this day on, in UTC");
+    results.add_flag("--failed", bench_.filter.only_failed, "Only failures");
     results.add_flag("--regressions", bench_.regressions,
                      "Only cases whose newest run regressed; fail if there is one");
     results.add_flag("--json", bench_.json, "Print whole rows as a JSON list")
@@ -284,9 +285,10 @@ class CommandLine {
     upload.callback([this] { status_ = bench_upload_command(bench_); });
 
     for (CLI::App* command : {&bench, &results}) {
-      add_patterns(*command, "--filter", bench_.cases, "Only the cases of such names");
-      add_patterns(*command, "--owner", bench_.owners, "Only the cases of such owners");
-      add_patterns(*command, "--tag", bench_.tags, "Only the cases with such a tag");
+      add_patterns(*command, "--filter", bench_.filter.cases, "Only the cases of such names");
+      add_patterns(*command, "--owner", bench_.filter.labels.owners,
+                   "Only the cases of such owners");
+      add_patterns(*command, "--tag", bench_.filter.labels.tags, "Only the cases with such a tag");
     }
     for (CLI::App* command : {&bench, &results, &upload}) {
       add_value(*command, "-o,--output", "FOLDER", bench_.output, "Where logs and results.db are")

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "weft/bench/listing.h"
 #include "weft/cluster/processes.h"
 #include "weft/config/load.h"
 #include "weft/job/job_spec.h"
@@ -89,9 +90,7 @@ struct ReportFlags {
 struct BenchFlags {
   std::string output = "runs/bench";
   std::string database;
-  Strings cases;
-  Strings owners;
-  Strings tags;
+  bench::Filter filter;  // A recipe's cases go by its names and labels alone.
   // For a recipe.
   Strings excluded;
   std::string junit;
@@ -99,11 +98,6 @@ struct BenchFlags {
   bool resume = false;
   bool fresh = false;
   // For `results`.
-  Strings recipes;
-  Strings models;
-  Strings hardware;
-  std::string since;
-  bool failed = false;
   bool regressions = false;
   bool json = false;
   bool csv = false;

@@ -8,7 +8,6 @@
 #include "weft/plan/ranking.h"
 #include "weft/plan/report.h"
 #include "weft/plan/search.h"
-#include "weft/plan/shortlist.h"
 #include "weft/train/training_plan.h"
 
 namespace weft {

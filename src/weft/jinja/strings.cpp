@@ -30,14 +30,25 @@ std::string reversed(std::string_view text) {
   return result;
 }
 
-void append_lower(std::string& text, char32_t before, char32_t character, std::string_view rest) {
-  if (character == U'İ') {
-    text += "i\u0307";
-  } else if (character == U'Σ' && is_cased(before) && !is_cased(first_of(rest))) {
-    text += "ς";
-  } else {
-    append_character(text, utf8proc_tolower(static_cast<int32_t>(character)));
+// Lower case, but title case where `starts_word` says so, given the character before.
+template <typename StartsWord>
+std::string recased(std::string_view text, const StartsWord& starts_word) {
+  spend_on_scan(text.size());
+  std::string result;
+  for (char32_t before = 0; !text.empty();) {
+    const char32_t character = take_character(text);
+    if (starts_word(result.empty(), before)) {
+      append_character(result, utf8proc_totitle(static_cast<int32_t>(character)));
+    } else if (character == U'İ') {
+      result += "i\u0307";
+    } else if (character == U'Σ' && is_cased(before) && !is_cased(first_of(text))) {
+      result += "ς";
+    } else {
+      append_character(result, utf8proc_tolower(static_cast<int32_t>(character)));
+    }
+    before = character;
   }
+  return result;
 }
 
 }  // namespace
@@ -176,29 +187,13 @@ std::string upper(std::string_view text) {
 }
 
 std::string lower(std::string_view text) {
-  spend_on_scan(text.size());
-  std::string result;
-  for (char32_t before = 0; !text.empty();) {
-    const char32_t character = take_character(text);
-    append_lower(result, before, character, text);
-    before = character;
-  }
-  return result;
+  return recased(text, [](bool /*is_first*/, char32_t /*before*/) { return false; });
 }
 
 std::string capitalize(std::string_view text, bool (*ends_word)(char32_t)) {
-  spend_on_scan(text.size());
-  std::string result;
-  for (char32_t before = 0; !text.empty();) {
-    const char32_t character = take_character(text);
-    if (result.empty() || (ends_word && ends_word(before))) {
-      append_character(result, utf8proc_totitle(static_cast<int32_t>(character)));
-    } else {
-      append_lower(result, before, character, text);
-    }
-    before = character;
-  }
-  return result;
+  return recased(text, [&](bool is_first, char32_t before) {
+    return is_first || (ends_word && ends_word(before));
+  });
 }
 
 std::string escape_html(const Value& value) {

@@ -6,7 +6,7 @@
 #include "weft/io/paths.h"
 #include "weft/job/options/tokenizer.h"
 #include "weft/tokenizer/bundle.h"
-#include "weft/tokenizer/generation_file.h"
+#include "weft/tokenizer/generation.h"
 #include "weft/tokenizer/huggingface/export.h"
 
 namespace weft {

@@ -9,7 +9,6 @@
 
 #include "weft/base/threads.h"
 #include "weft/plan/accuracy.h"
-#include "weft/plan/priors.h"
 
 namespace weft::plan {
 namespace {

@@ -9,7 +9,6 @@
 #include "weft/base/error.h"
 #include "weft/plan/fusion_rules.h"
 #include "weft/plan/gpu_schedule.h"
-#include "weft/plan/value_uses.h"
 #include "weft/shard/passes.h"
 
 namespace weft::plan {

@@ -1,4 +1,4 @@
-#include "weft/plan/priors.h"
+#include "weft/plan/fit.h"
 
 namespace weft::plan {
 namespace {

@@ -71,6 +71,13 @@ std::string memory_lines(const Estimate& estimate) {
   return text;
 }
 
+// Such as "2 slices of 256 x v5e (fsdp 256 x data 2)".
+std::string describe_devices(const Run& run, const Hardware& hardware) {
+  return fmt::format("{}{} x {}{}", run.slices > 1 ? fmt::format("{} slices of ", run.slices) : "",
+                     run.slice_devices(), hardware.name,
+                     run.mesh.empty() ? "" : " (" + run.mesh + ')');
+}
+
 }  // namespace
 
 std::string format_seconds(double seconds) {
@@ -84,12 +91,6 @@ std::string format_count(double count) {
     if ((count /= 1000) < 999.5) return fmt::format("{:.3g} {}", count, unit);
   }
   return fmt::format("{:.3g} T", count / 1000);
-}
-
-std::string describe_devices(const Run& run, const Hardware& hardware) {
-  return fmt::format("{}{} x {}{}", run.slices > 1 ? fmt::format("{} slices of ", run.slices) : "",
-                     run.slice_devices(), hardware.name,
-                     run.mesh.empty() ? "" : " (" + run.mesh + ')');
 }
 
 std::string bottleneck(const Run& run, const Estimate& estimate) {

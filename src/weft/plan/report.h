@@ -9,8 +9,6 @@ namespace weft::plan {
 std::string format_seconds(double seconds);
 // Such as "4.19 M".
 std::string format_count(double count);
-// Such as "2 slices of 256 x v5e (fsdp 256 x data 2)".
-std::string describe_devices(const Run& run, const Hardware& hardware);
 
 // What limits the step, in a sentence.
 std::string bottleneck(const Run& run, const Estimate& estimate);

@@ -1,4 +1,4 @@
-#include "weft/plan/shortlist.h"
+#include "weft/plan/search.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "weft/plan/value_uses.h"
+#include "weft/plan/fusion_rules.h"
 
 #include <algorithm>
 

@@ -1,4 +1,3 @@
-#include "weft/report/chart.h"
 
 #include <fmt/format.h>
 

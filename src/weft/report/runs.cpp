@@ -10,7 +10,6 @@
 #include "weft/config/key_table.h"
 #include "weft/io/paths.h"
 #include "weft/metrics/goodput.h"
-#include "weft/report/chart.h"
 #include "weft/report/html.h"
 
 namespace weft::report {

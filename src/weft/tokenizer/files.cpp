@@ -13,7 +13,7 @@
 #include "weft/io/remote/hub.h"
 #include "weft/io/remote/hub_cache.h"
 #include "weft/tokenizer/bundle.h"
-#include "weft/tokenizer/generation_file.h"
+#include "weft/tokenizer/generation.h"
 
 namespace weft {
 namespace {

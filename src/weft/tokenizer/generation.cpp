@@ -6,7 +6,6 @@
 #include "weft/base/error.h"
 #include "weft/io/json.h"
 #include "weft/tokenizer/bundle.h"
-#include "weft/tokenizer/generation_file.h"
 
 namespace weft {
 namespace {

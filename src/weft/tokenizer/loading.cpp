@@ -4,7 +4,7 @@
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
 #include "weft/tokenizer/bundle.h"
-#include "weft/tokenizer/generation_file.h"
+#include "weft/tokenizer/generation.h"
 
 namespace weft {
 namespace {

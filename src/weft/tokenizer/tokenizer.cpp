@@ -9,7 +9,7 @@
 #include "weft/base/utf8.h"
 #include "weft/tokenizer/bundle.h"
 #include "weft/tokenizer/codec.h"
-#include "weft/tokenizer/generation_file.h"
+#include "weft/tokenizer/generation.h"
 
 namespace weft {
 

@@ -10,7 +10,7 @@
 #include "weft/graph/ops.h"
 #include "weft/job/options/backend.h"
 #include "weft/plan/calibration/host_costs.h"
-#include "weft/plan/priors.h"
+#include "weft/plan/fit.h"
 #include "weft/plan/yardstick.h"
 
 namespace weft::plan {

@@ -1,12 +1,12 @@
-#include "weft/plan/hlo/machine.h"
+#include "weft/plan/hlo/dump.h"
 
 #include "weft/config/builtin.h"
 #include "weft/io/paths.h"
 #include "weft/plan/calibration/host_costs.h"
+#include "weft/plan/hlo/collectives.h"
 #include "weft/plan/hlo/cpu_costs.h"
 #include "weft/plan/hlo/dump_files.h"
 #include "weft/plan/hlo/fields.h"
-#include "weft/plan/hlo/transfers.h"
 
 namespace weft::plan::hlo {
 namespace {

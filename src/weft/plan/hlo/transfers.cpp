@@ -1,4 +1,4 @@
-#include "weft/plan/hlo/transfers.h"
+#include "weft/plan/hlo/collectives.h"
 
 #include "weft/base/text.h"
 #include "weft/plan/hlo/fields.h"

@@ -5,7 +5,7 @@
 #include "weft/base/utf8.h"
 #include "weft/tokenizer/characters.h"
 #include "weft/tokenizer/codec.h"
-#include "weft/tokenizer/generation_file.h"
+#include "weft/tokenizer/generation.h"
 #include "weft/tokenizer/huggingface/added_tokens.h"
 #include "weft/tokenizer/huggingface/definition.h"
 

@@ -5,7 +5,6 @@
 #include "weft/backend/lowering.h"
 #include "weft/backend/xla/cudnn/call.h"
 #include "weft/backend/xla/cudnn/forms.h"
-#include "weft/backend/xla/cudnn/tile_pairs.h"
 #include "weft/graph/ops.h"
 
 namespace weft::xla {

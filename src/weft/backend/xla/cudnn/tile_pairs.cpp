@@ -1,4 +1,4 @@
-#include "weft/backend/xla/cudnn/tile_pairs.h"
+#include "weft/backend/xla/cudnn/forms.h"
 
 #include <cmath>
 

@@ -2,7 +2,6 @@
 // number for each query and key, so the calls take a tile of each.
 #include "weft/backend/xla/cudnn/call.h"
 #include "weft/backend/xla/cudnn/forms.h"
-#include "weft/backend/xla/cudnn/tile_pairs.h"
 #include "weft/base/arithmetic.h"
 #include "weft/graph/ops.h"
 
