@@ -1,6 +1,7 @@
 #include "support/bench_run.h"
 #include "support/errors.h"
 #include "support/services.h"
+#include "weft/bench/store.h"
 
 namespace weft::testing {
 namespace {
