@@ -43,10 +43,10 @@ TEST_P(Cache, GivesTheLogitsOfAWholePass) {
     EXPECT_LT(relative_error(logits, rows_of(whole, fed - 1, 1)), 1e-5) << "after " << fed;
   }
   Values all;
-  SequenceScorer(decoding.runner)
-      .feed(tokens, [&](int64_t /*index*/, std::span<const float> logits) {
-        all.insert(all.end(), logits.begin(), logits.end());
-      });
+  for_each_logits(decoding.runner, tokens, {},
+                  [&](int64_t /*index*/, std::span<const float> logits) {
+                    all.insert(all.end(), logits.begin(), logits.end());
+                  });
   EXPECT_LT(relative_error(all, whole), 1e-5);
 }
 

@@ -7,7 +7,7 @@
 #include "support/errors.h"
 #include "weft/base/random.h"
 #include "weft/base/utf8.h"
-#include "weft/decode/defaults.h"
+#include "weft/decode/loaded_model.h"
 #include "weft/decode/text_stream.h"
 #include "weft/job/options/decoding.h"
 #include "weft/tokenizer/training.h"

@@ -5,7 +5,7 @@
 #include "weft/base/byte_reader.h"
 #include "weft/base/checksum.h"
 #include "weft/checkpoint/adapter.h"
-#include "weft/checkpoint/formats/stored_values.h"
+#include "weft/checkpoint/formats/ocdbt.h"
 #include "weft/checkpoint/reader.h"
 #include "weft/io/safetensors.h"
 

@@ -2,7 +2,7 @@
 
 #include "support/learning.h"
 #include "support/prefiller.h"
-#include "weft/decode/sequence_scorer.h"
+#include "weft/decode/evaluate.h"
 #include "weft/job/options/decoding.h"
 
 namespace weft::testing {

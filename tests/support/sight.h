@@ -1,7 +1,7 @@
 #pragma once
 
-#include "weft/decode/chat_model.h"
-#include "weft/decode/sequence_scorer.h"
+#include "weft/decode/chat.h"
+#include "weft/decode/evaluate.h"
 #include "weft/job/decoding.h"
 
 namespace weft::testing {
@@ -19,10 +19,9 @@ struct Sight {
     tokens = request.prompt;
     for (const PlacedTile& tile : request.tiles)
       tiles.insert(tiles.end(), tile.pixels->begin(), tile.pixels->end());
-    SequenceScorer(model->runner, request.tiles)
-        .feed(tokens, [&](int64_t, std::span<const float> row) {
-          logits.insert(logits.end(), row.begin(), row.end());
-        });
+    for_each_logits(model->runner, tokens, request.tiles, [&](int64_t, std::span<const float> row) {
+      logits.insert(logits.end(), row.begin(), row.end());
+    });
   }
 
   Tokens tokens;

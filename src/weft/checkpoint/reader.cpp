@@ -8,10 +8,8 @@
 #include "weft/base/threads.h"
 #include "weft/checkpoint/blocks.h"
 #include "weft/checkpoint/directory.h"
-#include "weft/checkpoint/formats/huggingface.h"
 #include "weft/checkpoint/formats/huggingface_layout.h"
-#include "weft/checkpoint/formats/native.h"
-#include "weft/checkpoint/formats/orbax.h"
+#include "weft/checkpoint/formats/stores.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
 #include "weft/tokenizer/files.h"
@@ -25,6 +23,7 @@ std::string without_habits(std::string path) {
   return base_name(path) == "items" && !path_exists(path) ? parent_of(path) : path;
 }
 
+// A record's chunks may leave parts out.
 bool is_covered(const TensorSlot& slot, const TensorRecord* record) {
   return record == nullptr || std::ranges::all_of(slot.pieces, [&](const Piece& piece) {
            int64_t found = 0;
@@ -97,7 +96,6 @@ std::string locate_checkpoint(const std::string& given) {
   return path;
 }
 
-// A record's chunks may leave parts out.
 bool is_at_hand(const std::string& path) {
   return !is_remote(path) && path_exists(without_habits(path));
 }

@@ -1,7 +1,5 @@
 #include "weft/checkpoint/retention.h"
 
-#include <algorithm>
-
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"

@@ -28,6 +28,14 @@ CheckpointWriter::CheckpointWriter(CheckpointOptions options, CheckpointContents
   plan(kOptimizerFiles, contents_.optimizer);
 }
 
+// If the work throws, every rank does.
+void CheckpointWriter::on_committing_ranks(Channel over, FunctionRef<void()> work) const {
+  processes_.gather_results(over, [&] {
+    if (commits()) work();
+    return "";
+  });
+}
+
 // A part that no rank holds would be saved as zeros, under a valid checksum.
 void CheckpointWriter::require_whole_tensors() const {
   for (const std::vector<TensorSlot>* slots : {&contents_.parameters, &contents_.optimizer}) {
@@ -40,8 +48,7 @@ void CheckpointWriter::require_whole_tensors() const {
       }
     }
     const Strings all = processes_.all_gather(Channel::kMain, own);
-    processes_.gather_results(Channel::kMain, [&] {
-      if (!commits()) return "";
+    on_committing_ranks(Channel::kMain, [&] {
       const Strings pieces = split(join(all, ""), '\n');
       std::vector<int64_t> held(slots->size());
       for (const std::string& piece : std::set(pieces.begin(), pieces.end())) {
@@ -56,7 +63,6 @@ void CheckpointWriter::require_whole_tensors() const {
             "start every host's process as a rank of one job",
             processes_.size(), held[index], slot.whole.elements(), slot.name);
       }
-      return "";
     });
   }
 }
@@ -171,9 +177,8 @@ void CheckpointWriter::wait() {
 }
 
 void CheckpointWriter::require_folder() const {
-  processes_.gather_results(Channel::kMain, [&] {
-    if (commits() && !claim_->seems_held()) fail("{}", describe_loss());
-    return "";
+  on_committing_ranks(Channel::kMain, [&] {
+    if (!claim_->seems_held()) fail("{}", describe_loss());
   });
 }
 
@@ -216,16 +221,10 @@ void CheckpointWriter::rescue(const Save& save, const std::string& cause) const 
       return "";
     })[0]);
     if (!refuge.path().empty()) {
-      if (processes_
-              .gather_results(channel(),
-                              [&] {
-                                return commits() && is_file(join_path(refuge.finished(step),
-                                                                      kManifestFile))
-                                           ? "has"
-                                           : "";
-                              })[0]
-              .empty())
-        write_to(refuge, save);
+      const Strings found = processes_.gather_results(channel(), [&] {
+        return commits() && is_file(join_path(refuge.finished(step), kManifestFile)) ? "has" : "";
+      });
+      if (found[0].empty()) write_to(refuge, save);
       saved = refuge.finished(step);
     }
   } catch (const Error& error) {
@@ -256,10 +255,7 @@ void CheckpointWriter::write_to(const CheckpointDirectory& directory, const Save
   const auto require_claim = [&] {
     if (&directory == &directory_ && !claim_->is_held()) fail("{}", describe_loss());
   };
-  processes_.gather_results(channel(), [&] {
-    if (commits()) require_claim();
-    return "";
-  });
+  on_committing_ranks(channel(), require_claim);
   Strings written = processes_.gather_results(channel(), [&] {
     directory.begin(step);
     Manifest own;
@@ -267,8 +263,7 @@ void CheckpointWriter::write_to(const CheckpointDirectory& directory, const Save
     return own.to_text();
   });
   if (options_.is_local) written = {written[processes_.rank()]};
-  processes_.gather_results(channel(), [&] {
-    if (!commits()) return "";
+  on_committing_ranks(channel(), [&] {
     Manifest manifest = save.manifest;
     for (const std::string& text : written) {
       for (const auto& [name, own] : Manifest::from_text(text).tensors) {
@@ -279,7 +274,6 @@ void CheckpointWriter::write_to(const CheckpointDirectory& directory, const Save
     }
     require_claim();
     commit(directory, std::move(manifest), save.is_by_clock);
-    return "";
   });
 }
 

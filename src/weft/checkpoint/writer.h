@@ -64,6 +64,7 @@ class CheckpointWriter {
   Channel channel() const {
     return options_.is_local ? Channel::kLocalCheckpoint : Channel::kCheckpoint;
   }
+  void on_committing_ranks(Channel over, FunctionRef<void()> work) const;
   void require_whole_tensors() const;
   void take_directory();
   void plan(const std::string& prefix, const std::vector<TensorSlot>& slots);

@@ -6,7 +6,7 @@
 #include "weft/base/log.h"
 #include "weft/base/utf8.h"
 #include "weft/cli/commands.h"
-#include "weft/decode/chat_session.h"
+#include "weft/decode/chat.h"
 
 namespace weft {
 namespace {

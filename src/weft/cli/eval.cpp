@@ -7,7 +7,6 @@
 #include "weft/config/fine_tuning.h"
 #include "weft/data/catalog/catalog.h"
 #include "weft/decode/evaluate.h"
-#include "weft/decode/preferences.h"
 #include "weft/io/json.h"
 #include "weft/job/decoding.h"
 #include "weft/job/options/data.h"

@@ -11,7 +11,7 @@
 namespace weft {
 
 Calibration::Calibration(LoadedModel& model, int64_t tokens) : model_(model) {
-  write_text(tokens);
+  generate_text(tokens);
   ModelOptions observed = model.runner.model();
   observed.precision.reports_inputs = true;
   const Variables variables = variables_of(observed);
@@ -25,7 +25,7 @@ Calibration::Calibration(LoadedModel& model, int64_t tokens) : model_(model) {
 }
 
 // Each document starts from a random token, since from BOS alone they would all be alike.
-void Calibration::write_text(int64_t tokens) {
+void Calibration::generate_text(int64_t tokens) {
   constexpr int64_t kLongestDocument = 256;
   const int64_t length = std::min(kLongestDocument, model_.runner.max_length());
   const int64_t count = ceil_div(tokens, length);

@@ -6,8 +6,8 @@
 
 namespace weft {
 
-// What each matrix of a model is typically multiplied with. The model writes the text itself, so no
-// data is needed.
+// GPTQ's Hessians, from the activations that enter each matrix. The model generates the calibration
+// text itself, so no data is needed.
 class Calibration {
  public:
   static constexpr int64_t kSeats = 16;
@@ -25,7 +25,7 @@ class Calibration {
     int64_t depth;
   };
 
-  void write_text(int64_t tokens);
+  void generate_text(int64_t tokens);
   void find_moments_from(const std::string& name);
   void add_inputs(int64_t first, int64_t count);
 

@@ -1,7 +1,6 @@
 #include "weft/decode/completion.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace weft {
 
@@ -44,7 +43,7 @@ void Completion::generate(std::span<const float> logits) {
     news_.met_stop_token = is_eos;
     end(is_eos || text_.has_stopped() ? Ending::kStop : Ending::kLimit);
   } else if (wants_each_token_) {
-    mailbox_->post(index_, std::exchange(news_, {}));
+    deliver();
   }
 }
 
@@ -52,7 +51,5 @@ void Completion::end(Ending ending, std::string failure) {
   news_.ending = ending_ = ending;
   news_.failure = std::move(failure);
 }
-
-void Completion::deliver() { mailbox_->post(index_, std::exchange(news_, {})); }
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 
 #include "weft/base/stopwatch.h"
 #include "weft/decode/page_pool.h"
@@ -9,7 +10,7 @@
 
 namespace weft {
 
-// A request on its way: its tokens so far, and what the logits after each lead to.
+// A request in flight: its tokens so far, and what the logits after each lead to.
 class Completion {
  public:
   // `wants_each_token` is false for a reader who waits for the end, and need not be woken before.
@@ -36,12 +37,12 @@ class Completion {
   void take(int64_t position, std::span<const float> logits);
   void end(Ending ending, std::string failure = "");
 
-  // Tells the reader of the end.
-  void deliver();
+  // Posts what is new to the reader.
+  void deliver() { mailbox_->post(index_, std::exchange(news_, {})); }
 
   // The scheduler's.
   PageList pages;
-  int64_t cached = 0;  // Of its tokens, those that the model has read.
+  int64_t cached = 0;  // Of its tokens, those that are in the KV cache.
   int32_t seat = -1;
 
  private:

@@ -2,9 +2,7 @@
 
 #include "weft/base/progress.h"
 #include "weft/base/utf8.h"
-#include "weft/decode/chat_model.h"
-#include "weft/decode/defaults.h"
-#include "weft/decode/engine.h"
+#include "weft/decode/chat.h"
 
 namespace weft {
 namespace {
@@ -26,8 +24,8 @@ int64_t tokens_to_generate(const LoadedModel& model, int64_t prompt_tokens) {
   const int64_t room = model.runner.max_length() - prefill;
   const bool is_unbounded =
       model.options.runner.may_shorten && !model.generation.most_new_tokens(prompt_tokens);
-  return default_max_tokens(model, prompt_tokens,
-                            is_unbounded ? std::min(room, kUsualTokens) : room);
+  return model.default_max_tokens(prompt_tokens,
+                                  is_unbounded ? std::min(room, kUsualTokens) : room);
 }
 
 }  // namespace
@@ -36,7 +34,7 @@ Decoded decode(LoadedModel& model) {
   const RequestOptions& options = model.options.request;
   const std::string& prompt = options.prompt;
   if (!is_utf8(prompt)) fail("the prompt is not UTF-8 text");
-  Request request = default_request(model, DecodingCommand::kDecode);
+  Request request = model.default_request(DecodingCommand::kDecode);
   std::optional<ChatModel> chat;
   std::optional<ReplySplitter> splitter;
   if (const Strings images = model.read_images(); !images.empty() || options.uses_chat_template) {

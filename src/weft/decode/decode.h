@@ -3,7 +3,6 @@
 #include <string>
 
 #include "weft/decode/loaded_model.h"
-#include "weft/decode/request.h"
 
 namespace weft {
 

@@ -1,14 +1,13 @@
 #include "weft/decode/evaluate.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "weft/base/log.h"
 #include "weft/base/progress.h"
-#include "weft/decode/sampling.h"
-#include "weft/decode/sequence_scorer.h"
 
 namespace weft {
-
 namespace {
 
 // Those of the row's document from `first` to `end`.
@@ -26,7 +25,32 @@ PlacedTiles tiles_in(const Batch& row, int64_t first, int64_t end,
   return tiles;
 }
 
+// Gives the log-probability of each scored target of the row's sequence from `first` to `end`.
+void score_targets(Runner& runner, const Batch& row, int64_t first, int64_t end,
+                   const PlacedTiles& tiles, FunctionRef<void(float)> take) {
+  for_each_logits(runner, std::span(row.field(Batch::kInputs)).subspan(first, end - first), tiles,
+                  [&](int64_t position, std::span<const float> logits) {
+                    if (row.field(Batch::kTargetSegments)[first + position] == 0) return;
+                    const int32_t target = row.field(Batch::kTargets)[first + position];
+                    take(score_token(logits, target, 0).own.log_probability);
+                  });
+}
+
 }  // namespace
+
+void for_each_logits(Runner& runner, std::span<const int32_t> tokens, const PlacedTiles& tiles,
+                     FunctionRef<void(int64_t, std::span<const float>)> visit) {
+  const int64_t vocab = runner.model().vocab;
+  std::vector<int32_t> pages(runner.cache().pages);
+  std::iota(pages.begin(), pages.end(), 0);
+  for (int64_t done = 0; done < std::ssize(tokens);) {
+    RowStep row = runner.next_step(tokens, tiles, done, Wanted::kAllLogits);
+    row.pages = pages;
+    for (auto logits = runner.run({&row, 1}, Wanted::kAllLogits); !logits.empty();
+         logits = logits.subspan(vocab))
+      visit(done++, logits.first(vocab));
+  }
+}
 
 Evaluation evaluate(Runner& runner, BatchSource& data, int64_t most_rows) {
   Evaluation result;
@@ -37,15 +61,11 @@ Evaluation evaluate(Runner& runner, BatchSource& data, int64_t most_rows) {
     for (int64_t first = 0, end = 0; first < row->length; first = end) {
       while (end < row->length && segments[end] == segments[first]) ++end;
       if (segments[first] == 0) continue;
-      SequenceScorer(runner, tiles_in(*row, first, end, runner.model().vision))
-          .feed(std::span(row->field(Batch::kInputs)).subspan(first, end - first),
-                [&](int64_t index, std::span<const float> logits) {
-                  if (row->field(Batch::kTargetSegments)[first + index] == 0) return;
-                  result.total_loss -=
-                      score_token(logits, row->field(Batch::kTargets)[first + index], 0)
-                          .own.log_probability;
-                  ++result.tokens;
-                });
+      const PlacedTiles tiles = tiles_in(*row, first, end, runner.model().vision);
+      score_targets(runner, *row, first, end, tiles, [&](float log_probability) {
+        result.total_loss -= log_probability;
+        ++result.tokens;
+      });
     }
     result.dropped_tokens += row->dropped_tokens;
     bar.show(
@@ -58,6 +78,45 @@ Evaluation evaluate(Runner& runner, BatchSource& data, int64_t most_rows) {
                 result.dropped_tokens);
   }
   return result;
+}
+
+// A row's first segment has the chosen answer, and its second the rejected one.
+ScoredPairs score_pairs(Runner& runner, BatchSource& data, int64_t most_pairs) {
+  ScoredPairs pairs;
+  std::vector<double>& all = pairs.log_odds;
+  ProgressBar bar("evaluating");
+  for (std::optional<Batch> row;
+       (most_pairs == 0 || std::ssize(all) < most_pairs) && (row = data.next(1));) {
+    pairs.dropped_tokens += row->dropped_tokens;
+    const std::vector<int32_t>& segments = row->field(Batch::kSegments);
+    if (segments[0] == 0) continue;  // It only carries that count.
+    double& odds = all.emplace_back();
+    for (const int32_t segment : {1, 2}) {
+      const int64_t first = std::ranges::find(segments, segment) - segments.begin();
+      const int64_t length = std::ranges::count(segments, segment);
+      if (length == 0) continue;
+      score_targets(runner, *row, first, first + length, {}, [&](float log_probability) {
+        odds += segment == 1 ? log_probability : -log_probability;
+      });
+    }
+    bar.show(0, fmt::format("{} pairs", all.size()));
+  }
+  return pairs;
+}
+
+PreferenceScores score_preferences(double beta, double label_smoothing,
+                                   const std::vector<double>& log_odds,
+                                   const std::vector<double>& reference_log_odds) {
+  const double share = 1 / static_cast<double>(log_odds.size());
+  PreferenceScores scores;
+  for (size_t pair = 0; pair < log_odds.size(); ++pair) {
+    const double margin = beta * (log_odds[pair] - reference_log_odds.at(pair));
+    scores.loss += share * (std::max(-margin, 0.0) + std::log1p(std::exp(-std::abs(margin))) +
+                            margin * label_smoothing);
+    scores.reward_accuracy += margin > 0 ? share : 0;
+    scores.reward_margin += share * margin;
+  }
+  return scores;
 }
 
 }  // namespace weft

@@ -6,6 +6,12 @@
 
 namespace weft {
 
+enum class DecodingCommand { kDecode, kChat, kServe };
+
+// The commands differ in whether they sample when decode_sampling_strategy is not set.
+Sampling default_sampling(const RequestOptions& options, const GenerationDefaults& generation,
+                          DecodingCommand command);
+
 // How a model reads and writes text.
 struct ModelText {
   // With BOS, if the model's prompts have it.
@@ -25,6 +31,10 @@ struct LoadedModel : ModelText {
 
   // The contents of the files at image_path. Throws unless each is an image.
   Strings read_images() const;
+  // With the sampling and the stops of the keys, or else of the model's generation_config.json.
+  Request default_request(DecodingCommand command) const;
+  // At most `most`. The model's own limit holds unless max_target_length is set.
+  int64_t default_max_tokens(int64_t prompt_tokens, int64_t most) const;
 
   DecodeOptions options;
   Checkpoint checkpoint;

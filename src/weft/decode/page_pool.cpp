@@ -33,14 +33,14 @@ bool PagePool::grow(PageList& list, int64_t tokens) {
   const int64_t wanted = ceil_div(tokens, page_tokens_);
   if (wanted - std::ssize(list.pages) > available()) return false;
   while (std::ssize(list.pages) < wanted) {
-    if (free_.empty()) forget_oldest();
+    if (free_.empty()) evict_oldest();
     pages_[list.pages.emplace_back(free_.back())].users = 1;
     free_.pop_back();
   }
   return true;
 }
 
-// If another document got there first, its page stays the one to be found.
+// If another sequence got there first, its page stays the one to be found.
 void PagePool::publish(PageList& list, std::span<const int32_t> tokens) {
   for (; most_idle_ > 0 && list.known < std::ssize(tokens) / page_tokens_; ++list.known) {
     const int32_t page = list.pages[list.known];
@@ -62,11 +62,11 @@ void PagePool::release(PageList& list) {
       free_.push_back(*number);
     }
   }
-  while (idle() > most_idle_) forget_oldest();
+  while (idle() > most_idle_) evict_oldest();
   list = {};
 }
 
-void PagePool::forget_oldest() {
+void PagePool::evict_oldest() {
   Page& page = pages_[free_.emplace_back(idle_.front())];
   idle_.pop_front();
   entries_.erase(*page.entry);

@@ -9,15 +9,15 @@
 
 namespace weft {
 
-// A document's pages, in order.
+// A sequence's pages, in order.
 struct PageList {
   std::vector<int32_t> pages;
   int64_t known = 0;    // So many of them hold a prefix that the pool knows of.
   uint64_t prefix = 0;  // The pool's number for that prefix.
 };
 
-// Who has each page of a cache. A full page that nobody uses stays findable by the tokens up to its
-// end, until it is the least recently used and its room is needed.
+// Allocates the pages of the KV cache, with prefix caching: a full page that nobody uses stays
+// findable by the tokens up to its end, until it is the least recently used and is evicted.
 class PagePool {
  public:
   // At most `most_idle` are kept for that. With 0, no page is ever shared.
@@ -36,7 +36,7 @@ class PagePool {
   void release(PageList& list);
   // Of the pages that nobody uses.
   void forget_prefixes() {
-    while (idle() > 0) forget_oldest();
+    while (idle() > 0) evict_oldest();
   }
 
  private:
@@ -53,7 +53,7 @@ class PagePool {
   };
 
   Contents next_contents(const PageList& list, std::span<const int32_t> tokens) const;
-  void forget_oldest();
+  void evict_oldest();
 
   int64_t page_tokens_;
   int64_t most_idle_;

@@ -61,7 +61,7 @@ Program decoding_program(ModelOptions model, const Sharding& sharding, const Wei
   return with_host_buffers(
              with_packed_inputs(partitioner.program(outputs), weights.matrices.packed()),
              weights.placement.host_buffers())
-      .named(shape.length == 1 && shape.pixels == 0 ? kGenerateProgram : kPromptProgram);
+      .named(shape.length == 1 && shape.pixels == 0 ? "generate" : "prefill");
 }
 
 }  // namespace weft

@@ -7,9 +7,6 @@
 
 namespace weft {
 
-inline constexpr const char* kPromptProgram = "prefill";
-inline constexpr const char* kGenerateProgram = "generate";
-
 enum class Wanted { kLastLogits, kAllLogits, kInputs };
 
 // A program's sizes. Its one input is int32: the count of real tokens in a row; each row's length,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <limits>
 
 #include "weft/base/error.h"
@@ -269,8 +268,6 @@ std::vector<int32_t> Runner::announce(const std::vector<int32_t>& message) {
   std::ranges::copy(bytes, reinterpret_cast<char*>(heard.data()));
   return heard;
 }
-
-void Runner::dismiss_followers() { announce({0}); }
 
 void Runner::follow() {
   const StopSignal ignored;  // The first process says when to stop.

@@ -9,7 +9,7 @@
 
 namespace weft {
 
-// More tokens of a document.
+// More tokens of a sequence.
 struct RowStep {
   std::span<const int32_t> tokens;
   int64_t start;                   // The position of the first.
@@ -37,26 +37,26 @@ class Runner {
   const ModelOptions& model() const { return model_; }
   const CacheOptions& cache() const { return cache_; }
   const Buffers& buffers() const { return buffers_; }
-  // Of a document.
+  // Of a sequence.
   int64_t max_length() const { return max_length_; }
   // On each device.
   int64_t page_bytes() const { return page_bytes_; }
-  // Whether a document has state beside its pages.
+  // Whether a sequence has state beside its pages.
   bool is_recurrent() const { return traits_.is_recurrent; }
   // Of the tokens that one row may take at once.
   int64_t longest_step(Wanted wanted) const;
-  // The most that a row can take at `start`, of the tokens of a whole document. A tile goes alone.
+  // The most that a row can take at `start`, of the tokens of a whole sequence. A tile goes alone.
   RowStep next_step(std::span<const int32_t> tokens, const PlacedTiles& tiles, int64_t start,
                     Wanted wanted) const;
   std::string description() const;
 
-  // Takes one token of each of up to `seats` rows, or several tokens of one row. Gives the logits
-  // that follow each row, or each token; they last until the next call.
+  // A decode step of up to `seats` rows, or a prefill chunk of one row. Gives the logits that
+  // follow each row, or each token; they last until the next call.
   std::span<const float> run(std::span<const RowStep> rows, Wanted wanted = Wanted::kLastLogits);
 
   // Tells the followers, who would give up on silence, that there is nothing to do now, or ever.
   void keep_alive() { announce({}); }
-  void dismiss_followers();
+  void dismiss_followers() { announce({0}); }
   void follow();
 
  private:

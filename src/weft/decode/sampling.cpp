@@ -7,7 +7,6 @@
 
 #include "weft/backend/host.h"
 #include "weft/base/error.h"
-#include "weft/base/log.h"
 #include "weft/base/random.h"
 
 namespace weft {

@@ -8,12 +8,12 @@
 namespace weft {
 namespace {
 
-int64_t unread(const Completion& completion) {
+int64_t uncached(const Completion& completion) {
   return std::ssize(completion.tokens()) - completion.cached;
 }
 
 bool is_prefilling(const std::unique_ptr<Completion>& completion) {
-  return unread(*completion) > 1;
+  return uncached(*completion) > 1;
 }
 
 int64_t pages_to_keep(const SchedulerOptions& options, const Runner& runner) {
@@ -40,11 +40,11 @@ Scheduler::Completions Scheduler::step() {
   retire(ended);
   drop_stale_pages();
   admit();
-  const auto reader = std::ranges::find_if(running_, is_prefilling);
+  const auto prefilling = std::ranges::find_if(running_, is_prefilling);
   const bool yields = interleaves_ && has_just_prefilled_ && running_.size() > 1;
-  has_just_prefilled_ = reader != running_.end() && !yields;
+  has_just_prefilled_ = prefilling != running_.end() && !yields;
   const Stopwatch clock;
-  has_just_prefilled_ ? prefill(**reader) : generate();
+  has_just_prefilled_ ? prefill(**prefilling) : decode_step();
   (has_just_prefilled_ ? counts_.prompt_seconds : counts_.generating_seconds) += clock.seconds();
   retire(ended);
   return ended;
@@ -87,20 +87,19 @@ void Scheduler::admit() {
 }
 
 void Scheduler::prefill(Completion& completion) {
-  const Wanted wanted = completion.is_scoring() ? Wanted::kAllLogits : Wanted::kLastLogits;
-  run({&completion}, wanted);
+  run({&completion}, completion.is_scoring() ? Wanted::kAllLogits : Wanted::kLastLogits);
 }
 
-void Scheduler::generate() {
+void Scheduler::decode_step() {
   std::vector<Completion*> batch;
   for (size_t i = 0; i < running_.size();) {
     Completion& one = *running_[i];
     if (pool_.grow(one.pages, std::ssize(one.tokens()))) {
-      if (unread(one) == 1) batch.push_back(&one);
+      if (uncached(one) == 1) batch.push_back(&one);
       ++i;
-      continue;
+    } else {
+      preempt_newest();
     }
-    preempt_newest();
   }
   if (!batch.empty()) run(batch, Wanted::kLastLogits);
 }

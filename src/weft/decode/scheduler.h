@@ -45,7 +45,7 @@ class Scheduler {
   void preempt_newest();
   void admit();
   void prefill(Completion& completion);
-  void generate();
+  void decode_step();
   void run(const std::vector<Completion*>& batch, Wanted wanted);
   void unseat(Completion& completion);
   void retire(Completions& ended);

@@ -1,9 +1,9 @@
 #include "weft/job/job_config.h"
 
 #include "weft/base/error.h"
-#include "weft/checkpoint/formats/huggingface.h"
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/formats/peft.h"
+#include "weft/checkpoint/formats/stores.h"
 #include "weft/checkpoint/start.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/config/values.h"

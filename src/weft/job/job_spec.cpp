@@ -20,7 +20,7 @@
 #include "weft/job/preparation.h"
 #include "weft/job/run_fitter.h"
 #include "weft/job/same_files.h"
-#include "weft/metrics/destinations.h"
+#include "weft/metrics/sinks.h"
 
 namespace weft {
 namespace {

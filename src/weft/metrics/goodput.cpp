@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 #include "weft/io/json.h"
 
 // Totals are recorded at the number of steps that they cover.

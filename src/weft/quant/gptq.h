@@ -10,7 +10,7 @@ namespace weft {
 // et al., 2023). The weights with the largest inputs go first, while most can make up for them.
 class Gptq {
  public:
-  // `moments` is the sum of x x^T.
+  // `moments` is the Hessian: the sum of x x^T over the calibration inputs.
   Gptq(int64_t depth, std::vector<float> moments);
 
   // By depth: what an error there costs, squared, once the others have made up what they can.

@@ -69,7 +69,7 @@ std::vector<uint32_t> pack(const PackedLayout& layout, const MatrixPart& part,
                            const QuantizedMatrix& matrix) {
   const auto byte = [](int8_t value) -> uint32_t { return static_cast<uint8_t>(value); };
   const int64_t first_codes = layout.rows() - layout.code_rows();
-  const int64_t groups = matrix.groups_in_column();
+  const int64_t groups = matrix.kind.groups_in_column();
   return pack_columns(layout, part, [&](const Columns& out) {
     out.set(0, 0, 32, out.gather([&](int64_t column) {
       return std::bit_cast<uint32_t>(matrix.scales[column]);

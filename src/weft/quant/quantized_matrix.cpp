@@ -5,10 +5,6 @@
 namespace weft {
 namespace {
 
-int64_t groups_of(const StoredQuantization& kind) {
-  return kind.format == NumberFormat::kInt4 ? ceil_div(kind.form.depth, kGroupDepth) : 0;
-}
-
 template <typename T>
 std::span<const std::byte> take_into(std::vector<T>& values, std::span<const std::byte> bytes) {
   if (!values.empty()) std::memcpy(values.data(), bytes.data(), values.size() * sizeof(T));
@@ -24,13 +20,14 @@ void append(std::vector<std::byte>& bytes, const std::vector<T>& values) {
 }  // namespace
 
 int64_t StoredQuantization::matrix_bytes() const {
-  return form.columns * (4 + 2 * groups_of(*this)) + ceil_div(form.elements() * bits_of(format), 8);
+  return form.columns * (4 + 2 * groups_in_column()) +
+         ceil_div(form.elements() * bits_of(format), 8);
 }
 
 QuantizedMatrix::QuantizedMatrix(const StoredQuantization& of)
     : kind(of),
       scales(of.form.columns),
-      groups(of.form.columns * groups_of(of)),
+      groups(of.form.columns * of.groups_in_column()),
       codes(of.form.elements()) {}
 
 QuantizedMatrix::QuantizedMatrix(const StoredQuantization& of, std::span<const std::byte> bytes)
@@ -59,12 +56,10 @@ std::vector<std::byte> QuantizedMatrix::to_bytes() const {
   return bytes;
 }
 
-int64_t QuantizedMatrix::groups_in_column() const { return groups_of(kind); }
-
 float QuantizedMatrix::at(int64_t k, int64_t column) const {
   auto whole = static_cast<float>(codes[column * kind.form.depth + k]);
   if (!groups.empty()) {
-    const Group& group = groups[column * groups_in_column() + k / kGroupDepth];
+    const Group& group = groups[column * kind.groups_in_column() + k / kGroupDepth];
     whole = whole * static_cast<float>(group.step) + static_cast<float>(group.offset * kOffsetUnit);
   }
   return whole * scales[column];

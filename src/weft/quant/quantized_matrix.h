@@ -25,6 +25,9 @@ struct StoredQuantization {
   NumberFormat format;
   MatrixForm form;
 
+  int64_t groups_in_column() const {
+    return format == NumberFormat::kInt4 ? ceil_div(form.depth, kGroupDepth) : 0;
+  }
   int64_t matrix_bytes() const;
 };
 
@@ -41,7 +44,6 @@ struct QuantizedMatrix {
   QuantizedMatrix(const StoredQuantization& of, std::span<const std::byte> bytes);
   std::vector<std::byte> to_bytes() const;
 
-  int64_t groups_in_column() const;
   float at(int64_t k, int64_t column) const;
   // In the tensor's order.
   std::vector<float> values() const;

@@ -1,6 +1,5 @@
 #include "weft/serve/response.h"
 
-#include <algorithm>
 #include <ctime>
 #include <random>
 #include <utility>

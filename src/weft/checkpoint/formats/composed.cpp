@@ -1,9 +1,8 @@
-#include "weft/checkpoint/formats/views.h"
-
 #include <cmath>
 
 #include "weft/base/error.h"
 #include "weft/checkpoint/blocks.h"
+#include "weft/checkpoint/formats/views.h"
 #include "weft/io/json.h"
 
 namespace weft {

@@ -1,10 +1,9 @@
-#include "weft/checkpoint/formats/fused_weights.h"
-
 #include <algorithm>
 #include <array>
 
 #include "weft/base/error.h"
 #include "weft/checkpoint/blocks.h"
+#include "weft/checkpoint/formats/stores.h"
 
 namespace weft {
 namespace {

@@ -1,9 +1,8 @@
-#include "weft/checkpoint/formats/huggingface.h"
-
 #include <utility>
 
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/formats/huggingface_weights.h"
+#include "weft/checkpoint/formats/stores.h"
 #include "weft/io/paths.h"
 #include "weft/io/remote/hub_cache.h"
 #include "weft/models/hf/vision_towers.h"

@@ -50,7 +50,6 @@ TensorLayouts::TensorLayouts(TensorPair pair, std::vector<int64_t> shape, bool p
     : pair_(std::move(pair)),
       ours_{pair_.name, std::move(shape)},
       spans_(spans_of(pair_, ours_.shape.size())),
-      row_axis_(static_cast<int>(spans_[0].first)),
       reorders_features_(pair_.is_rotated && pairs_neighbours) {}
 
 bool TensorLayouts::is_shared() const {

@@ -32,7 +32,7 @@ class TensorLayouts {
   // A box that holds `box`, and the smallest of theirs that holds it. With experts, it takes one.
   std::pair<Box, Box> cover(Box box) const;
   // Their rows are counted by this axis of ours, in groups.
-  int axis_of_their_rows() const { return row_axis_; }
+  int axis_of_their_rows() const { return static_cast<int>(spans_[0].first); }
 
   // Fills `ours` with a box, from the one of theirs that cover() gives.
   void read(const Box& box, FunctionRef<std::vector<float>(const Box&)> read_theirs,
@@ -50,7 +50,6 @@ class TensorLayouts {
   NamedShape ours_;
   // For each of their axes, the range of ours that it flattens.
   std::vector<std::pair<size_t, size_t>> spans_;
-  int row_axis_;
   bool reorders_features_;
 };
 

@@ -1,11 +1,9 @@
-#include "weft/checkpoint/formats/views.h"
-
-#include <algorithm>
 #include <cmath>
 
 #include "weft/base/error.h"
 #include "weft/base/threads.h"
 #include "weft/checkpoint/blocks.h"
+#include "weft/checkpoint/formats/views.h"
 #include "weft/io/safetensors.h"
 
 namespace weft {

@@ -1,10 +1,9 @@
-#include "weft/checkpoint/formats/native.h"
-
 #include <set>
 
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/checkpoint/blocks.h"
+#include "weft/checkpoint/formats/stores.h"
 #include "weft/io/paths.h"
 
 namespace weft {

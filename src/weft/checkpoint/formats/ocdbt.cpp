@@ -1,12 +1,14 @@
 // OCDBT is a manifest that points to the root of a B+tree. Each table in them is stored a column at
 // a time, and each name as what it adds to the start of the one before.
+#include "weft/checkpoint/formats/ocdbt.h"
+
 #include <algorithm>
 #include <set>
 
 #include "weft/base/arithmetic.h"
 #include "weft/base/byte_reader.h"
 #include "weft/base/checksum.h"
-#include "weft/checkpoint/formats/stored_values.h"
+#include "weft/base/error.h"
 #include "weft/io/compression.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
@@ -195,6 +197,27 @@ class Database {
 };
 
 }  // namespace
+
+StoredValue StoredValue::part(int64_t first, int64_t count) const {
+  if (first < 0 || count < 0 || first > size || count > size - first)
+    fail("a part lies outside its value");
+  return {path, offset + first, count, path.empty() ? bytes.substr(first, count) : ""};
+}
+
+std::string StoredValue::read() const {
+  if (path.empty()) return bytes;
+  const File file = File::open(path);
+  if (offset < 0 || size < 0 || offset > file.size() || size > file.size() - offset)
+    fail("{} has been cut short", path);
+  return file.read_at(offset, size);
+}
+
+StoredValues list_values(const std::string& folder) {
+  StoredValues values;
+  for (const FileEntry& file : files_under(folder))
+    values[file.path] = {join_path(folder, file.path), 0, file.size};
+  return values;
+}
 
 StoredValues read_ocdbt(const std::string& folder) { return Database(folder).read(); }
 

@@ -1,12 +1,10 @@
-#include "weft/checkpoint/formats/orbax.h"
-
 #include <algorithm>
 
 #include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
 #include "weft/base/threads.h"
-#include "weft/checkpoint/formats/fused_weights.h"
 #include "weft/checkpoint/formats/maxtext_names.h"
+#include "weft/checkpoint/formats/stores.h"
 #include "weft/checkpoint/formats/zarr.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"

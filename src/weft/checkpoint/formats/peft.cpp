@@ -1,8 +1,8 @@
 #include "weft/checkpoint/formats/peft.h"
 
 #include "weft/base/error.h"
+#include "weft/checkpoint/formats/peft_config.h"
 #include "weft/checkpoint/formats/peft_layout.h"
-#include "weft/checkpoint/formats/peft_weights.h"
 #include "weft/io/paths.h"
 #include "weft/io/remote/hub_cache.h"
 

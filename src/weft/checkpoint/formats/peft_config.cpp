@@ -20,18 +20,14 @@ bool is_made_of(const Json& value, bool (*suits)(const Json&)) {
   return std::all_of(value.begin(), value.end(), suits);
 }
 
-// These say where it came from, or how it was first filled or run, which its tensors show.
-const Strings& harmless_fields() {
-  static const Strings kFields = {"astra_config",      "auto_mapping",  "base_model_name_or_path",
-                                  "corda_config",      "eva_config",    "fan_in_fan_out",
-                                  "inference_mode",    "loftq_config",  "lora_ga_config",
-                                  "megatron_config",   "megatron_core", "peft_version",
-                                  "qalora_group_size", "revision",      "runtime_config"};
-  return kFields;
-}
-
 bool is_honoured(const std::string& field, const Json& value) {
-  if (contains(harmless_fields(), field)) return true;
+  // These say where it came from, or how it was first filled or run, which its tensors show.
+  static const Strings kHarmless = {"astra_config",      "auto_mapping",  "base_model_name_or_path",
+                                    "corda_config",      "eva_config",    "fan_in_fan_out",
+                                    "inference_mode",    "loftq_config",  "lora_ga_config",
+                                    "megatron_config",   "megatron_core", "peft_version",
+                                    "qalora_group_size", "revision",      "runtime_config"};
+  if (contains(kHarmless, field)) return true;
   if (field == "peft_type") return value == "LORA";
   if (field == "r") return is_peft_rank(value);
   if (field == "lora_alpha") return is_peft_alpha(value);

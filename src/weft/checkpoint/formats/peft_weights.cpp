@@ -1,6 +1,7 @@
-#include "weft/checkpoint/formats/peft_weights.h"
-
+// Reading the tensors of PEFT's adapter.
 #include "weft/base/error.h"
+#include "weft/checkpoint/formats/peft.h"
+#include "weft/checkpoint/formats/peft_config.h"
 #include "weft/checkpoint/formats/peft_layout.h"
 #include "weft/io/safetensors.h"
 #include "weft/models/hf/vision_towers.h"

@@ -1,8 +1,7 @@
-#include "weft/checkpoint/formats/views.h"
-
 #include <cmath>
 
 #include "weft/base/error.h"
+#include "weft/checkpoint/formats/views.h"
 #include "weft/io/safetensors.h"
 
 namespace weft {
@@ -79,6 +78,23 @@ class Replaced final : public TensorStore {
   double head_scale_ = 1;
 };
 
+class ReferenceStore final : public TensorStore {
+ public:
+  explicit ReferenceStore(std::shared_ptr<TensorStore> run) : run_(std::move(run)) {
+    for (const NamedShape& tensor : run_->tensors) {
+      if (!tensor.is_optimizer_state()) tensors.push_back(tensor);
+    }
+  }
+
+  void read(const std::string& name, const Box& box, std::span<float> values) override {
+    const std::string copy = kReferenceGroup + ('.' + name);
+    run_->read(find_tensor(run_->tensors, copy) != nullptr ? copy : name, box, values);
+  }
+
+ private:
+  std::shared_ptr<TensorStore> run_;
+};
+
 }  // namespace
 
 std::shared_ptr<TensorStore> replaced_store(std::shared_ptr<TensorStore> base,
@@ -96,6 +112,10 @@ std::shared_ptr<TensorStore> tied_store(std::shared_ptr<TensorStore> base) {
   std::erase_if(tied->tensors, [](const NamedShape& tensor) { return tensor.name == kHeadName; });
   tied->config["logits_via_embedding"] = "true";
   return tied;
+}
+
+std::shared_ptr<TensorStore> reference_store(std::shared_ptr<TensorStore> run) {
+  return std::make_shared<ReferenceStore>(std::move(run));
 }
 
 }  // namespace weft

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weft/checkpoint/formats/stored_values.h"
+#include "weft/checkpoint/formats/ocdbt.h"
 #include "weft/checkpoint/formats/tensor_store.h"
 #include "weft/io/compression.h"
 #include "weft/io/file.h"

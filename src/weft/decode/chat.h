@@ -2,6 +2,7 @@
 
 #include "weft/chat/conversation.h"
 #include "weft/chat/reply.h"
+#include "weft/decode/engine.h"
 #include "weft/decode/loaded_model.h"
 
 namespace weft {
@@ -34,5 +35,23 @@ class ChatModel {
 
 // What this progress adds to a reply.
 Reply split_progress(ReplySplitter& splitter, const Progress& news);
+
+// A chat with a model. With prefix caching, each turn reuses the KV cache of those before it.
+class ChatSession {
+ public:
+  explicit ChatSession(LoadedModel& model);
+
+  // Shows the answer as it comes. A turn that fails leaves no trace.
+  Ending answer(std::string_view said, FunctionRef<void(const Reply&)> show);
+  void reset() { messages_.clear(); }
+
+ private:
+  LoadedModel& model_;
+  ChatModel chat_;
+  Request usual_;
+  Engine engine_;
+  Strings images_;
+  OrderedJson messages_ = OrderedJson::array();
+};
 
 }  // namespace weft
