@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "support/bench.h"
+#include "support/scatter_add.h"
 #include "support/tags.h"
 #include "weft/graph/autodiff.h"
 #include "weft/graph/composites.h"

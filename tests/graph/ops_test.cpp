@@ -3,6 +3,7 @@
 #include "support/bench.h"
 #include "support/errors.h"
 #include "support/platform.h"
+#include "support/scatter_add.h"
 #include "support/tags.h"
 #include "weft/base/random.h"
 #include "weft/graph/loop.h"

@@ -4,6 +4,7 @@
 
 #include <gmock/gmock.h>
 
+#include "support/scatter_add.h"
 #include "weft/graph/collectives.h"
 #include "weft/graph/loop.h"
 #include "weft/graph/ops.h"
@@ -133,8 +134,8 @@ TEST(Fusion, AGpuFillsAStackAndCopiesIntoItAndOutOfIt) {
 
 TEST(Fusion, AGpuAddsBfloat16RowsIntoAFloat32Table) {
   const Tensor rows = input("rows", {DType::kInt32, {kLayer}});
-  const Tensor table = scatter_add(half("table", {kRow, kColumn}), kRow.axis, rows,
-                                   half("updates", {kLayer, kColumn}));
+  const Tensor table = testing::scatter_add(half("table", {kRow, kColumn}), kRow.axis, rows,
+                                            half("updates", {kLayer, kColumn}));
   EXPECT_EQ(temporaries(fused({{"table", table}})), 4);
 }
 

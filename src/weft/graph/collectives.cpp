@@ -1,7 +1,5 @@
 #include "weft/graph/collectives.h"
 
-#include <algorithm>
-
 #include "weft/graph/node.h"
 #include "weft/graph/ops.h"
 
@@ -17,9 +15,7 @@ Tensor collective(Kind kind, const Tensor& x, const DeviceGroup& group,
 
 DeviceGroup without(DeviceGroup group, const DeviceGroup& part) {
   group.mask &= ~part.mask;
-  std::erase_if(group.digits, [&](const DeviceGroup::Digit& digit) {
-    return std::find(part.digits.begin(), part.digits.end(), digit) != part.digits.end();
-  });
+  for (const DeviceGroup::Digit& digit : part.digits) std::erase(group.digits, digit);
   return group;
 }
 

@@ -7,7 +7,6 @@
 #include "weft/graph/gradient_rules.h"
 #include "weft/graph/loop.h"
 #include "weft/graph/ops.h"
-#include "weft/graph/uses.h"
 
 namespace weft {
 namespace {

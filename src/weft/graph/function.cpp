@@ -15,8 +15,7 @@ Tensors schedule(const Tensors& outputs, const std::function<bool(const Tensor&)
     found.push_back(value.sibling(0));
     pending.insert(pending.end(), value.node().inputs.begin(), value.node().inputs.end());
   }
-  std::sort(found.begin(), found.end(),
-            [](const Tensor& a, const Tensor& b) { return a.node().order < b.node().order; });
+  std::ranges::sort(found, {}, [](const Tensor& x) { return x.node().order; });
   return found;
 }
 
@@ -25,11 +24,6 @@ Tensors replay(const Tensors& outputs, TensorMap replacements, const Rewriter& r
 }
 
 Tensors replay_into(const Tensors& outputs, TensorMap& replacements, const Rewriter& rewrite) {
-  const auto replaced = [&](const Tensors& values) {
-    Tensors results;
-    for (const Tensor& value : values) results.push_back(replacements.at(value));
-    return results;
-  };
   const auto is_replaced = [&](const Tensor& value) { return replacements.contains(value); };
   for (const Tensor& first : schedule(outputs, is_replaced)) {
     const Node& node = first.node();
@@ -38,19 +32,23 @@ Tensors replay_into(const Tensors& outputs, TensorMap& replacements, const Rewri
       continue;
     }
     const AttributedTo source(node.provenance);
-    const Tensors inputs = replaced(node.inputs);
+    const Tensors inputs = looked_up_in(replacements, node.inputs);
     const Tensors results = rewrite ? rewrite(node, inputs) : emit(node.op, inputs);
     for (int i = 0; i < std::ssize(node.types); ++i) {
       replacements.emplace(first.sibling(i), results.at(i));
     }
   }
-  return replaced(outputs);
+  return looked_up_in(replacements, outputs);
+}
+
+TensorMap bound_inputs(const Function& function, const Tensors& arguments) {
+  TensorMap bound;
+  for (size_t i = 0; i < function.inputs.size(); ++i) bound[function.inputs[i]] = arguments.at(i);
+  return bound;
 }
 
 Tensors call(const Function& function, const Tensors& arguments) {
-  TensorMap bound;
-  for (size_t i = 0; i < function.inputs.size(); ++i) bound[function.inputs[i]] = arguments.at(i);
-  return replay(function.outputs, std::move(bound));
+  return replay(function.outputs, bound_inputs(function, arguments));
 }
 
 Function rewrite_all(const Function& function, const Rewriter& rewrite) {
@@ -62,6 +60,13 @@ Function rewrite_all(const Function& function, const Rewriter& rewrite) {
     return rewrite(Node{std::move(rewritten), node.inputs, node.types, node.order}, inputs);
   };
   return {function.inputs, replay(function.outputs, {}, bodies_first)};
+}
+
+int64_t uses_of(const Tensor& value, const Tensors& outputs) {
+  int64_t uses = std::ranges::count(outputs, value);
+  for (const Tensor& first : schedule(outputs))
+    uses += std::ranges::count(first.node().inputs, value);
+  return uses;
 }
 
 }  // namespace weft

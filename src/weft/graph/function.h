@@ -28,10 +28,24 @@ Tensors replay(const Tensors& outputs, TensorMap replacements, const Rewriter& r
 Tensors replay_into(const Tensors& outputs, TensorMap& replacements,
                     const Rewriter& rewrite = nullptr);
 
+// Each input of `function`, with its argument.
+TensorMap bound_inputs(const Function& function, const Tensors& arguments);
 // Inlines `function` on `arguments`.
 Tensors call(const Function& function, const Tensors& arguments);
 
 // Rewrites every node of `function`, and of its loop bodies first.
 Function rewrite_all(const Function& function, const Rewriter& rewrite);
+
+// How often `value` is one of `outputs`, or an operand of a node that they need.
+int64_t uses_of(const Tensor& value, const Tensors& outputs);
+
+// What `known` holds for each of `values`.
+template <typename T>
+std::vector<T> looked_up_in(const std::unordered_map<Tensor, T, TensorHash>& known,
+                            const Tensors& values) {
+  std::vector<T> found;
+  for (const Tensor& value : values) found.push_back(known.at(value));
+  return found;
+}
 
 }  // namespace weft

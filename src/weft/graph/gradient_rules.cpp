@@ -1,6 +1,5 @@
 #include "weft/graph/gradient_rules.h"
 
-#include <cmath>
 #include <numbers>
 
 #include "weft/base/error.h"

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "weft/graph/checked.h"
 #include "weft/graph/function.h"
 #include "weft/graph/ops.h"
+#include "weft/graph/type_rules.h"
 
 namespace weft {
 
@@ -42,9 +42,7 @@ Tensor Loop::index() {
 }
 
 void Loop::collect(const Tensor& value) {
-  if (std::find(collected_.begin(), collected_.end(), value) == collected_.end()) {
-    collected_.push_back(value);
-  }
+  if (std::ranges::count(collected_, value) == 0) collected_.push_back(value);
 }
 
 void Loop::finish() {

@@ -492,6 +492,10 @@ struct Node {
   bool is() const {
     return (std::holds_alternative<Kinds>(op) || ...);
   }
+  bool applies(Fn fn) const { return is<op::Elementwise>() && as<op::Elementwise>()->fn == fn; }
+  bool is_collective(op::Collective::Kind kind) const {
+    return is<op::Collective>() && as<op::Collective>()->kind == kind;
+  }
 };
 
 // Adds a node after checking its operands' types, and returns its results.

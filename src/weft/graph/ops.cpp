@@ -6,7 +6,6 @@
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/random.h"
-#include "weft/graph/checked.h"
 #include "weft/graph/type_rules.h"
 
 namespace weft {
@@ -73,11 +72,6 @@ Tensor reshape(const Tensor& x, const Shape& shape, Where where) {
 
 Tensor reduce(op::Reduce::Kind kind, const Tensor& x, const Axes& axes, Where where) {
   return axes.empty() ? x : emit_one(op::Reduce{kind, axes}, {x}, where);
-}
-
-Tensor move_first(const Tensor& x, Axis axis, Where where) {
-  const Shape outer = checked("take", {x}, where, [&] { return x.shape().ordered({axis}); });
-  return broadcast_to(x, outer + x.shape().without({axis}), where);
 }
 
 }  // namespace
@@ -262,15 +256,10 @@ Tensor merge_axes(const Tensor& x, const Axes& parts, Axis axis, Where where) {
 }
 
 Tensor take(const Tensor& table, Axis axis, const Tensor& indices, Where where) {
-  return emit_one(op::Gather{}, {move_first(table, axis, where), indices}, where);
-}
-
-Tensor scatter_add(const Tensor& table, Axis axis, const Tensor& indices, const Tensor& updates,
-                   Where where) {
-  const Tensor rows = move_first(table, axis, where);
-  const Tensor arranged =
-      broadcast_to(updates, rows.shape().replaced(axis, indices.shape()), where);
-  return broadcast_to(emit_one(op::ScatterAdd{}, {rows, indices, arranged}, where), table.shape());
+  const Shape outer =
+      checked("take", {table}, where, [&] { return table.shape().ordered({axis}); });
+  const Tensor rows = broadcast_to(table, outer + table.shape().without({axis}), where);
+  return emit_one(op::Gather{}, {rows, indices}, where);
 }
 
 Tensor slice(const Tensor& x, Dim window, const Operand& start) {
@@ -312,14 +301,11 @@ Tensor random_uniform(const Tensor& key, const Shape& shape, int64_t first_index
   return emit_one(op::RandomUniform{shape, shape, first_index}, std::move(operands), where);
 }
 
-Strings logical_names(const Shape& shape, const LogicalAxes& names) {
-  Strings logical(shape.rank());
-  for (const LogicalAxis& named : names) logical[shape.index_of(named.axis)] = named.name;
-  return logical;
-}
-
 Tensor with_logical_axes(const Tensor& x, const LogicalAxes& names, Where where) {
-  Strings logical = checked("label", {x}, where, [&] { return logical_names(x.shape(), names); });
+  Strings logical(x.shape().rank());
+  checked("label", {x}, where, [&] {
+    for (const LogicalAxis& named : names) logical[x.shape().index_of(named.axis)] = named.name;
+  });
   return emit_one(op::Label{"", std::move(logical)}, {x}, where);
 }
 

@@ -101,8 +101,6 @@ Tensors cut(const Tensor& x, Axis axis, const std::vector<int64_t>& sizes, Where
 
 // Indexing. `start` is an int32 scalar.
 Tensor take(const Tensor& table, Axis axis, const Tensor& indices, Where where = {});
-Tensor scatter_add(const Tensor& table, Axis axis, const Tensor& indices, const Tensor& updates,
-                   Where where = {});
 Tensor slice(const Tensor& x, Dim window, const Operand& start);
 Tensor update_slice(const Tensor& x, Axis axis, const Tensor& update, const Operand& start);
 // One index of `axis`, which goes away.
@@ -123,8 +121,6 @@ struct LogicalAxis {
   std::string name;
 };
 using LogicalAxes = std::vector<LogicalAxis>;
-// The name of each of the shape's axes, in order; empty where it has none.
-Strings logical_names(const Shape& shape, const LogicalAxes& names);
 Tensor with_logical_axes(const Tensor& x, const LogicalAxes& names, Where where = {});
 Tensor keepable(const Tensor& x, std::string remat_name);
 Tensor stop_gradient(const Tensor& x);

@@ -43,10 +43,7 @@ Tensor largest_among(const Tensor& own, const DeviceGroup& group) {
   return max(all_gather(one, kMembers(group.size()), group), {kMembers});
 }
 
-Tensor largest_size(const Tensor& x, const Axes& axes) {
-  const Tensor sizes = maximum(x, -x);
-  return axes.empty() ? sizes : max(sizes, axes);
-}
+Tensor largest_size(const Tensor& x, const Axes& axes) { return max(maximum(x, -x), axes); }
 
 Quantized within_range(const Tensor& x, const Tensor& range, NumberFormat format,
                        bool by_powers_of_two = false) {

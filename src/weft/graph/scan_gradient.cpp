@@ -34,9 +34,7 @@ bool is_narrow_dot(const Node& node) {
 bool is_rescaled_result(const Node& node) {
   if (!node.is<op::Convert>()) return false;
   const Node* step = &node.inputs[0].node();
-  for (const op::Elementwise* scaling = nullptr;
-       (scaling = step->as<op::Elementwise>()) != nullptr && scaling->fn == Fn::kMultiply;)
-    step = &step->inputs[0].node();
+  while (step->applies(Fn::kMultiply)) step = &step->inputs[0].node();
   return is_narrow_dot(*step);
 }
 
@@ -46,9 +44,7 @@ bool keeps(const RematPolicy& policy, const Node& node, const TensorSet& inputs)
     if (is_rescaled_result(node)) return true;
     // These cost less to make again than to store; and to keep what was gathered would undo
     // sharding.
-    const auto* collective = node.as<op::Collective>();
-    const bool is_gather =
-        collective != nullptr && collective->kind == op::Collective::Kind::kAllGather;
+    const bool is_gather = node.is_collective(op::Collective::Kind::kAllGather);
     const bool is_part_of_input = node.is<op::Slice>() && inputs.contains(node.inputs[0]);
     return !is_gather && !is_part_of_input && draws_behind(node).value_or(0) == 0 &&
            !node.is<op::Constant, op::Iota, op::Broadcast, op::Reshape, op::Label, op::StopGradient,
@@ -127,7 +123,11 @@ class ScanDerivative {
   Tensors backward(const Tensors& inputs, const Tensors& forward_results,
                    const Tensors& cotangents) const {
     Loop loop(scan_.steps, scan_.remat, !scan_.reverse);
-    TensorMap bound = bind_constants_and_slices(loop, inputs);
+    TensorMap bound;
+    for (int i = 0; i < std::ssize(inputs); ++i) {
+      if (is_carry(i)) continue;
+      bound[scan_.body->inputs[i]] = i < scan_.constants ? inputs[i] : loop.slice(inputs[i]);
+    }
     for (size_t i = 0; i < residuals_.size(); ++i) {
       const Tensor kept = loop.slice(forward_results[outputs_.size() + i]);
       bound[residuals_[i]] = is_offloaded(scan_.remat, residuals_[i]) ? to_device(kept) : kept;
@@ -165,15 +165,6 @@ class ScanDerivative {
  private:
   bool is_carry(int operand) const {
     return operand >= scan_.constants && operand < scan_.constants + scan_.carries;
-  }
-
-  TensorMap bind_constants_and_slices(Loop& loop, const Tensors& inputs) const {
-    TensorMap bound;
-    for (int i = 0; i < std::ssize(inputs); ++i) {
-      if (is_carry(i)) continue;
-      bound[scan_.body->inputs[i]] = i < scan_.constants ? inputs[i] : loop.slice(inputs[i]);
-    }
-    return bound;
   }
 
   // Walks back from the gradients until it meets values that are kept.

@@ -1,7 +1,6 @@
 #include "weft/graph/type_rules.h"
 
 #include "weft/base/arithmetic.h"
-#include "weft/base/error.h"
 #include "weft/graph/function.h"
 
 namespace weft {
@@ -411,7 +410,7 @@ class TypeRules {
 
 }  // namespace
 
-TensorType random_key_type() { return ints({kKeyWords(2)}); }
+TensorType random_key_type() { return ints({Axis{"key_words"}(2)}); }
 
 std::vector<TensorType> infer_types(const Op& operation, const Tensors& inputs) {
   return std::visit(TypeRules(inputs), operation);

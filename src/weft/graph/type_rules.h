@@ -1,12 +1,12 @@
 #pragma once
 
+#include <string_view>
 #include <vector>
 
+#include "weft/base/error.h"
 #include "weft/graph/node.h"
 
 namespace weft {
-
-inline constexpr Axis kKeyWords{"key_words"};
 
 // The type of a random key: two int32 words.
 TensorType random_key_type();
@@ -26,5 +26,15 @@ struct DotAxes {
   Shape left;
   Shape right;
 };
+
+// Runs shape arithmetic for an operation, so that its failure names the operands and the caller.
+template <typename Work>
+auto checked(std::string_view operation, const Tensors& operands, Where where, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    fail_operation(operation, error.what(), operands, where);
+  }
+}
 
 }  // namespace weft

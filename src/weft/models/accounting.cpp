@@ -1,7 +1,6 @@
 #include "weft/models/accounting.h"
 
 #include "weft/models/decoder.h"
-#include "weft/nn/axes.h"
 
 namespace weft {
 

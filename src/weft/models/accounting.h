@@ -1,7 +1,6 @@
 #pragma once
 
 #include "weft/models/options.h"
-#include "weft/nn/scope.h"
 
 namespace weft {
 

@@ -2,7 +2,6 @@
 
 // All that a family is written with. docs/models.md walks through one.
 
-#include "weft/models/blocks.h"
 #include "weft/models/configure.h"
 #include "weft/models/hf/tensor_table.h"
 
@@ -29,5 +28,16 @@ const Family& family_of(const std::string& block);
 
 // For a family of your own. Call it before any configuration is read.
 void add_family(Family family);
+
+// What sets apart the families that have Llama's layer.
+struct PreNormLayer {
+  const char* experts = "MoeBlock_0";
+  bool has_shared_experts = false;  // Those and the routed ones then lie within `experts`.
+  const char* attention = "self_attention";
+};
+
+// Attention, and then the MLP or experts, each after a norm.
+Tensor pre_norm_layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
+                      const ModelOptions& model, const PreNormLayer& form);
 
 }  // namespace weft

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/base/error.h"
+#include "weft/nn/adapters.h"
 
 namespace weft {
 namespace {
@@ -14,6 +15,23 @@ AttentionOptions of_kind(AttentionOptions attention, const LayerKind& kind) {
 }
 
 }  // namespace
+
+void Tuning::apply(Parameters& parameters) const {
+  for (Parameter& parameter : parameters) {
+    if (units.contains(parameter.name)) parameter.unit = units.at(parameter.name);
+    if (parameter.is_adapter()) parameter.initializer.scale *= parameter.unit;
+    std::vector<bool> is_listed(parameter.layers.elements(), trained.empty());
+    for (const NamePattern& pattern : trained)
+      std::transform(is_listed.begin(), is_listed.end(), pattern.matches(parameter).begin(),
+                     is_listed.begin(), std::logical_or());
+    const bool is_closed = freezes_vision_encoder && is_of_vision_encoder(parameter.name);
+    std::vector<bool> frozen;
+    for (int64_t layer = 0; layer < std::ssize(is_listed); ++layer)
+      frozen.push_back(is_closed || !is_listed[layer] ||
+                       (adapters && !adapters->trains(parameter, layer)));
+    if (any_of(frozen) && !parameter.is_history()) parameter.frozen_layers = std::move(frozen);
+  }
+}
 
 LayerSpec ModelOptions::spec_of(const LayerKind& own) const {
   const AttentionOptions attending = of_kind(attention, own);

@@ -1,18 +1,32 @@
 #pragma once
 
+#include <map>
+#include <memory>
 #include <span>
 #include <variant>
 
-#include "weft/models/tuning.h"
 #include "weft/models/vision.h"
 #include "weft/nn/delta_net.h"
 #include "weft/nn/latent_attention.h"
 #include "weft/nn/mixture.h"
 #include "weft/nn/mlp.h"
 #include "weft/nn/rope.h"
+#include "weft/nn/scope.h"
 #include "weft/nn/self_attention.h"
 
 namespace weft {
+
+// What a run changes of its model, and how. By default that is every weight.
+struct Tuning {
+  // Sets what is frozen, and each unit.
+  void apply(Parameters& parameters) const;
+
+  std::shared_ptr<const Adapters> adapters;  // If there are any, what they leave out is frozen.
+  std::vector<NamePattern> trained;          // If there are any, so is whatever matches none.
+  bool freezes_vision_encoder = false;
+  bool keeps_reference = false;         // DPO's, which also takes a forward pass.
+  std::map<std::string, double> units;  // By name, where not 1.
+};
 
 class ModelKeys;
 

@@ -1,7 +1,6 @@
 #include "weft/nn/latent_attention.h"
 
 #include "weft/nn/layers.h"
-#include "weft/nn/rounded_product.h"
 
 namespace weft {
 namespace {

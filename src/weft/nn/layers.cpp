@@ -1,11 +1,13 @@
 #include "weft/nn/layers.h"
 
 #include "weft/graph/collectives.h"
+#include "weft/graph/quantized.h"
 #include "weft/nn/adapters.h"
-#include "weft/nn/rounded_product.h"
 
 namespace weft {
 namespace {
+
+constexpr Dim kRecentSteps = Axis{"recent_steps"}(1024);
 
 Axes axes_of(const WeightShape& shape) {
   Axes axes;
@@ -22,6 +24,34 @@ Tensor kernel(const Scope& scope, const WeightShape& from, WeightShape to, Initi
 }
 
 }  // namespace
+
+Tensor rounded_dot(const Scope& scope, const Tensor& x, const Tensor& weights, const Axes& axes,
+                   Where where) {
+  if (scope.precision().reports_inputs)
+    scope.report(kInputReport, "kernel", move_last(widened(x), axes));
+  const std::optional<ProductRounding>& rounding = scope.precision().products;
+  if (!rounding) return dot(x, weights, axes, where);
+  Tensors operands = {convert(x, weights.dtype()), weights};
+  if (rounding->is_delayed) {
+    const Tensor history = scope.parameter(kRangesName, {{kRecentSteps, ""}, {kRangedTensors, ""}},
+                                           Initializer::zeros(), {WeightUse::Kind::kRanges});
+    // The gradient, which is this step's ranges, goes to the newest entry.
+    const Tensor newest = pick(history, kRecentSteps.axis, 0);
+    operands.push_back(max(stop_gradient(history), {kRecentSteps.axis}) +
+                       (newest - stop_gradient(newest)));
+  } else if (const std::vector<double>& bounds = scope.precision().bounds; !bounds.empty()) {
+    operands.push_back(constant({DType::kFloat32, {kBoundedOperands}}, bounds));
+  }
+  return emit(op::QuantizedDot{{}, axes, *rounding}, operands, where)[0];
+}
+
+Tensor advanced_history(const Tensor& history, const Tensor& gradient) {
+  const Axis steps = kRecentSteps.axis;
+  // A pipeline gives each microbatch's ranges in an entry of their own.
+  const Tensor newest =
+      broadcast_to(max(gradient, {steps}), gradient.shape().replaced(steps, {steps(1)}));
+  return concatenate({newest, slice(history, steps(kRecentSteps.size - 1), 0)}, steps);
+}
 
 Tensor dense(const Scope& scope, const Tensor& x, const WeightShape& from, const WeightShape& to,
              Initializer initializer, Where where) {

@@ -53,4 +53,11 @@ Tensor as_tokens(const Tensor& x);
 // At each token, the value `distance` tokens later in the same document; else 0.
 Tensor later_in_document(const Tensor& x, const Tensor& segments, int64_t distance);
 
+// dot(x, weights, axes), with the scope's rounding if it has any.
+Tensor rounded_dot(const Scope& scope, const Tensor& x, const Tensor& weights, const Axes& axes,
+                   Where where = {});
+
+// A delayed product's history after a step, given what the step found as its gradient.
+Tensor advanced_history(const Tensor& history, const Tensor& gradient);
+
 }  // namespace weft

@@ -46,10 +46,6 @@ Tensor Scope::this_layer(Tensor declared) const {
   return declared;
 }
 
-std::string Scope::buffer(const std::string& group, const std::string& name) const {
-  return Parameter{.name = prefix_ + name, .first_layer = first_layer_}.buffer(group);
-}
-
 void Scope::give(const std::string& buffer, const Tensor& value) const {
   NamedTensors& at_the_top =
       buffer.starts_with(kStateGroup) ? variables_->state_updates : variables_->reports;
@@ -96,7 +92,7 @@ Tensor Scope::by_layer(const Shape& shape, std::vector<double> values) const {
 
 void Scope::update_pool(const std::string& name, DType dtype, const WeightShape& shape,
                         const PoolUpdate& update) const {
-  const std::string state = buffer(kStateGroup, name);
+  const std::string state = place_of(name).buffer(kStateGroup);
   std::vector<Dim> dims;
   for (const WeightDim& named : shape) {
     dims.push_back(named.dim);
@@ -113,7 +109,7 @@ void Scope::update_pool(const std::string& name, DType dtype, const WeightShape&
 }
 
 void Scope::report(const std::string& group, const std::string& name, const Tensor& value) const {
-  give(buffer(group, name), value);
+  give(place_of(name).buffer(group), value);
 }
 
 void Scope::count(MixingWork work) const {
@@ -173,12 +169,6 @@ Tensor Scope::single(const RematPolicy& remat, const Tensor& x, const Layer& lay
   return run_loop({kLayers(1)}, 1, remat, x, layer);
 }
 
-Scope Scope::from_layer(int64_t offset) const {
-  Scope later = *this;
-  later.first_layer_ += offset;
-  return later;
-}
-
 // The unit of rematerialization is a layer, so a cycle keeps whatever its layers do.
 Tensor Scope::run_cycles(const Shape& cycles, const RematPolicy& remat, const Tensor& x,
                          const std::vector<Run>& cycle) const {
@@ -193,7 +183,8 @@ Tensor Scope::run_part(Axis axis, int64_t count, const RematPolicy& remat, Tenso
                        const std::vector<Run>& cycle) const {
   int64_t done = 0;
   for (auto run = cycle.begin(); done < count; done += (run++)->count) {
-    Scope own = from_layer(done);
+    Scope own = *this;
+    own.first_layer_ += done;
     own.run_ = std::min(run->count, count - done);
     x = own.run_loop({axis(own.run_)}, 1, remat, x, run->layer);
   }

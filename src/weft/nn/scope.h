@@ -150,10 +150,8 @@ class Scope {
   Tensor run_loop(const Shape& axes, int64_t layers_per_step, const RematPolicy& remat,
                   const Tensor& x, const Layer& step) const;
   Tensor dropped(const std::string& name, const Tensor& x, const Shape& draws, double rate) const;
-  Scope from_layer(int64_t offset) const;
   Shape layers() const;
   Tensor this_layer(Tensor declared) const;
-  std::string buffer(const std::string& group, const std::string& name) const;
   void give(const std::string& buffer, const Tensor& value) const;
 
   Variables* variables_;

@@ -1,10 +1,18 @@
 #pragma once
 
 #include "weft/nn/layers.h"
-#include "weft/nn/moba.h"
 #include "weft/nn/sequence.h"
 
 namespace weft {
+
+// Mixture of block attention: a query sees its own block of its document, and the earlier blocks
+// whose mean keys it scores highest.
+struct MobaOptions {
+  int64_t block = 0;  // 0 turns it off.
+  int64_t picks = 0;  // With its own.
+
+  bool operator==(const MobaOptions&) const = default;
+};
 
 // How queries and keys are normalized.
 enum class QkNorm {

@@ -1,11 +1,12 @@
-#include <utility>
-
 #include "weft/shard/partitioner.h"
+
+#include <utility>
 
 #include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
 #include "weft/graph/collectives.h"
 #include "weft/graph/ops.h"
+#include "weft/graph/ragged_exchange.h"
 #include "weft/shard/operation_rules.h"
 #include "weft/shard/passes.h"
 
@@ -15,11 +16,9 @@ namespace {
 
 // What a label asks of a layer's product plus its adapter's, it asks of each.
 Tensors with_summed_products(const Tensor& value) {
-  const auto* sum = value.node().as<op::Elementwise>();
   const Tensors& terms = value.node().inputs;
   const auto is_product = [](const Tensor& x) { return x.node().is<op::Dot, op::QuantizedDot>(); };
-  if (sum == nullptr || sum->fn != Fn::kAdd || !std::ranges::all_of(terms, is_product))
-    return {value};
+  if (!value.node().applies(Fn::kAdd) || !std::ranges::all_of(terms, is_product)) return {value};
   return {value, terms[0], terms[1]};
 }
 
@@ -52,7 +51,22 @@ Program Partitioner::program(const NamedTensors& outputs) {
     parts[name] = moves_first ? emit(value.node().op, {part(value.node().inputs[0], layout)})[0]
                               : part(value, layout);
   }
-  return device_program(parts, buffers_, mesh(), sharding_.target());
+
+  Program own(parts);
+  if (mesh().devices() == 1) return own;
+  verify_replication(parts, buffers_, mesh());
+  const Target& target = sharding_.target();
+  const Function plain = rewrite_all(own.function(), [&](const Node& node, const Tensors& inputs) {
+    const auto* exchange = node.as<op::RaggedAllToAll>();
+    if (exchange != nullptr && !target.has_ragged_all_to_all)
+      return Tensors{padded_all_to_all(*exchange, inputs)};
+    // Vary matters only to differentiation.
+    return node.is<op::Vary>() ? inputs : emit(node.op, inputs);
+  });
+  Function finished = expand_rings(plain);
+  if (target.prefetches_gathers) finished = prefetch_gathers(finished);
+  if (target.buckets_collectives) finished = bucket_collectives(finished);
+  return own.with_outputs(finished.outputs);
 }
 
 void Partitioner::partition(const Tensors& outputs) {

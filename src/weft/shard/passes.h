@@ -2,20 +2,16 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "weft/graph/program.h"
-#include "weft/graph/target.h"
 #include "weft/shard/layout.h"
 
-// What happens to a device's program after it is differentiated.
+// What happens to a device's program after it is differentiated: see Partitioner::program().
 namespace weft {
 
 // The axis of a pipeline's loop.
 inline constexpr Axis kTicks{"ticks"};
-
-// Verifies the outputs, runs the passes below, and makes the program.
-Program device_program(const NamedTensors& outputs, const BufferLayouts& layouts, const Mesh& mesh,
-                       const Target& target = {});
 
 // Throws if an output could differ between devices that its layout says hold the same part. That
 // would be a missing collective, and replicas that drift apart.
@@ -38,5 +34,18 @@ Function prefetch_gathers(const Function& function);
 
 // Merges small collectives of one kind into one.
 Function bucket_collectives(const Function& function);
+
+// A device's value, which is still to be summed over some mesh axes.
+struct OwedSum {
+  Tensor part;
+  MeshMask partial = 0;
+  DType dtype;  // The type in which it would have travelled.
+};
+
+// `totals` are sums that a loop accumulates. This builds them anew without the all-reduces that
+// could just as well follow the loop, at whatever depth they stand, and says what each then owes.
+// `layouts` are those of the program's inputs.
+std::vector<OwedSum> with_deferred_all_reduces(const Tensors& totals, const BufferLayouts& layouts,
+                                               const Mesh& mesh);
 
 }  // namespace weft

@@ -15,9 +15,7 @@ Layout split_over_data(Layout layout, const Shape& shape, const Mesh& mesh) {
     const int64_t parts = mesh.size(layout.of(dim.axis) | data);
     return std::pair(dim.size % parts == 0, dim.size / parts);
   };
-  const auto best = std::max_element(
-      shape.begin(), shape.end(), [&](const Dim& a, const Dim& b) { return merit(a) < merit(b); });
-  return layout.assign(data, best->axis);
+  return layout.assign(data, std::ranges::max_element(shape, {}, merit)->axis);
 }
 
 // The rest are too small to repay a transfer.

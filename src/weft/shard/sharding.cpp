@@ -40,9 +40,7 @@ Layout Sharding::layout(const Shape& shape, const Strings& logical_names) const 
   Strings taken;
   for (const Rule& rule : options_.rules) {
     const auto named = std::find(open.begin(), open.end(), rule.name);
-    const bool is_free =
-        std::none_of(rule.mesh_axes.begin(), rule.mesh_axes.end(),
-                     [&](const std::string& axis) { return contains(taken, axis); });
+    const bool is_free = std::ranges::find_first_of(rule.mesh_axes, taken) == rule.mesh_axes.end();
     if (rule.name.empty() || named == open.end() || !is_free) continue;
     result.assign(mesh_.mask(rule.mesh_axes), shape[static_cast<int>(named - open.begin())].axis);
     taken.insert(taken.end(), rule.mesh_axes.begin(), rule.mesh_axes.end());
@@ -72,8 +70,7 @@ std::vector<int64_t> Sharding::token_order(int64_t length) const {
                ? position % ways
                : std::min(position, length - 1 - position) * 2 * ways / length;
   };
-  std::stable_sort(order.begin(), order.end(),
-                   [&](int64_t a, int64_t b) { return device_of(a) < device_of(b); });
+  std::ranges::stable_sort(order, {}, device_of);
   return order;
 }
 

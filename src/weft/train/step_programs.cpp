@@ -8,9 +8,8 @@
 #include "weft/graph/quantized.h"
 #include "weft/nn/adapters.h"
 #include "weft/nn/axes.h"
-#include "weft/nn/rounded_product.h"
+#include "weft/nn/layers.h"
 #include "weft/quant/quantize.h"
-#include "weft/shard/deferred_sums.h"
 #include "weft/shard/passes.h"
 
 namespace weft {

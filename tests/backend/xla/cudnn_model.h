@@ -6,6 +6,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "support/scatter_add.h"
 #include "weft/base/error.h"
 #include "weft/graph/function.h"
 #include "weft/graph/ops.h"

@@ -78,14 +78,8 @@ void make_first_layers_dense(ModelKeys& keys, ModelOptions& model) {
 
 Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
              const ModelOptions& model) {
-  const Tensor normed = norm(scope / "pre_self_attention_layer_norm", x, model.norm());
-  const Tensor attended =
-      x + latent_attention(scope / "self_attention", normed, sequence, model.latent);
-  const Tensor hidden = norm(scope / "post_self_attention_layer_norm", attended, model.norm());
-  const Tensor y = model.kind.has_experts
-                       ? routed_and_shared(scope / "DeepSeekMoeBlock_0", hidden, sequence, model)
-                       : mlp(scope / "mlp", hidden, model.mlp);
-  return scope.dropout("output", attended + y);
+  return pre_norm_layer(scope, x, sequence, model,
+                        {.experts = "DeepSeekMoeBlock_0", .has_shared_experts = true});
 }
 
 // The scale of the scores, over the usual one.

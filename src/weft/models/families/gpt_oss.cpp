@@ -20,12 +20,8 @@ void configure(ModelKeys& keys, ModelOptions& model) {
 
 Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
              const ModelOptions& model) {
-  const Tensor normed = norm(scope / "pre_self_attention_layer_norm", x, model.norm());
-  const Tensor attended =
-      x + self_attention(scope / "GptOssAttention", normed, sequence, model.attention);
-  const Tensor hidden = norm(scope / "post_self_attention_layer_norm", attended, model.norm());
-  const Tensor y = mixture_of_experts(scope / "GptOssMlp", hidden, sequence, model.mixture);
-  return scope.dropout("output", attended + y);
+  return pre_norm_layer(scope, x, sequence, model,
+                        {.experts = "GptOssMlp", .attention = "GptOssAttention"});
 }
 
 std::vector<TensorPair> tensors(const ModelOptions& model) {

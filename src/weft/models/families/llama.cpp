@@ -13,14 +13,7 @@ void configure_mixtral(ModelKeys& keys, ModelOptions& model) {
 
 Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
              const ModelOptions& model) {
-  const Tensor normed = norm(scope / "pre_self_attention_layer_norm", x, model.norm());
-  const Tensor attended =
-      x + self_attention(scope / "self_attention", normed, sequence, model.attention);
-  const Tensor hidden = norm(scope / "post_self_attention_layer_norm", attended, model.norm());
-  const Tensor y = model.kind.has_experts
-                       ? mixture_of_experts(scope / "MoeBlock_0", hidden, sequence, model.mixture)
-                       : mlp(scope / "mlp", hidden, model.mlp);
-  return scope.dropout("output", attended + y);
+  return pre_norm_layer(scope, x, sequence, model, {});
 }
 
 std::vector<TensorPair> tensors(const ModelOptions& model) {

@@ -26,16 +26,11 @@ TensorPair& TensorTable::add(const std::string& name, const std::string& their_n
   return pair;
 }
 
-void TensorTable::scaled_norm(const std::string& name, const std::string& their_name,
-                              double scale) {
+void TensorTable::norm(const std::string& name, const std::string& their_name, double scale) {
   add(name + ".bias", their_name + ".bias").scale = scale;
   TensorPair& pair = add(name + ".scale", their_name + ".weight");
   pair.scale = scale;
   pair.offset = their_one_ * scale - (model_.norm_kind == NormOptions::Kind::kRms ? 0 : 1);
-}
-
-void TensorTable::norm(const std::string& name, const std::string& their_name) {
-  scaled_norm(name, their_name, 1);
 }
 
 void TensorTable::pre_norms() {
@@ -99,10 +94,9 @@ std::vector<TensorPair> TensorTable::finish(double embedding_scale, const std::s
                                             const std::string& last_norm) {
   layer_ = {};
   add("token_embedder.embedding", embedding + ".weight").scale = embedding_scale;
-  scaled_norm("decoder.decoder_norm", last_norm,
-              model_.tied
-                  ? (model_.scales_tied_logits ? std::sqrt(model_.embed) : 1) / embedding_scale
-                  : 1);
+  norm("decoder.decoder_norm", last_norm,
+       model_.tied ? (model_.scales_tied_logits ? std::sqrt(model_.embed) : 1) / embedding_scale
+                   : 1);
   add("decoder.logits_dense.kernel", "lm_head.weight", 1);
   return std::move(pairs_);
 }

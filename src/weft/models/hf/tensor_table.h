@@ -68,7 +68,7 @@ class TensorTable {
 
   TensorPair& add(const std::string& name, const std::string& their_name, int input_axes = 0,
                   TensorPair::Arrangement arrangement = TensorPair::Arrangement::kLinear);
-  void norm(const std::string& name, const std::string& their_name);
+  void norm(const std::string& name, const std::string& their_name, double scale = 1);
   // The two norms of Llama's layer.
   void pre_norms();
   // `their_scale` is that of their scores; 0 stands for 1 / sqrt(head_dim).
@@ -88,8 +88,6 @@ class TensorTable {
                                  const std::string& last_norm = "model.norm");
 
  private:
-  void scaled_norm(const std::string& name, const std::string& their_name, double scale);
-
   const ModelOptions& model_;
   double their_one_;
   TensorPair layer_ = {"decoder.layers_*.", "model.layers.*."};

@@ -4,7 +4,6 @@
 #include <map>
 
 #include "weft/graph/ops.h"
-#include "weft/shard/layers/parts.h"
 
 namespace weft {
 namespace {

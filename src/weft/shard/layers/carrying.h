@@ -1,7 +1,7 @@
 #pragma once
 
 #include "weft/graph/loop.h"
-#include "weft/shard/layers/staggering.h"
+#include "weft/shard/layers/parts.h"
 
 namespace weft {
 

@@ -15,8 +15,7 @@ bool only_moves_values(const Node& node) {
 
 bool is_fetch(const Node& node) {
   if (const auto* transfer = node.as<op::Transfer>()) return !transfer->to_host;
-  const auto* collective = node.as<op::Collective>();
-  return collective != nullptr && collective->kind == op::Collective::Kind::kAllGather;
+  return node.is_collective(op::Collective::Kind::kAllGather);
 }
 
 // Those of `candidates` that `outputs` need, on a path that does not pass a value of `ends`.

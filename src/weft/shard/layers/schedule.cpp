@@ -22,12 +22,6 @@ bool holds_layers(const Function& function) {
   });
 }
 
-TensorMap bound_inputs(const Function& function, const Tensors& arguments) {
-  TensorMap bound;
-  for (size_t i = 0; i < arguments.size(); ++i) bound[function.inputs[i]] = arguments[i];
-  return bound;
-}
-
 // Writes one function: the program's, or the body of a loop that stays.
 class LayerWriter {
  public:
@@ -46,8 +40,7 @@ class LayerWriter {
       if (scan != nullptr && !scan->usual_steps && holds_layers(*scan->body))
         return looped(*scan, inputs);
       Tensors results = emit(node.op, inputs);
-      const auto* collective = node.as<op::Collective>();
-      if (collective != nullptr && collective->kind == op::Collective::Kind::kReduceScatter)
+      if (node.is_collective(op::Collective::Kind::kReduceScatter))
         scattered_.push_back(results[0]);
       return results;
     });

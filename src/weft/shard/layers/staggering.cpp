@@ -1,6 +1,5 @@
 // XLA's scheduler sees only dependences. A collective whose operand passes one barrier, and whose
 // result passes the next, has exactly one layer's work to hide behind.
-#include "weft/shard/layers/staggering.h"
 
 #include <algorithm>
 #include <utility>

@@ -15,7 +15,7 @@ class Bucketer {
   Function rewrite(const Function& function) {
     for (const Tensor& first : schedule(function.outputs)) visit(first);
     flush();
-    return {function.inputs, rebuilt(function.outputs)};
+    return {function.inputs, looked_up_in(rebuilt_, function.outputs)};
   }
 
  private:
@@ -36,8 +36,8 @@ class Bucketer {
       const bool is_work = is_composite(node.op) || node.is<op::Dot, op::Scan>();
       const auto is_held = [&](const Tensor& value) { return !rebuilt_.contains(value); };
       const auto is_urgent = [](const Held& held) { return !held.op().sums(); };
-      if (std::any_of(node.inputs.begin(), node.inputs.end(), is_held) ||
-          (is_work && std::any_of(held_.begin(), held_.end(), is_urgent))) {
+      if (std::ranges::any_of(node.inputs, is_held) ||
+          (is_work && std::ranges::any_of(held_, is_urgent))) {
         flush();
       }
       copy(first);
@@ -50,22 +50,20 @@ class Bucketer {
     if (auto* scan = std::get_if<op::Scan>(&operation)) {
       scan->body = std::make_shared<const Function>(bucket_collectives(*scan->body));
     }
-    const Tensors results = emit(std::move(operation), rebuilt(first.node().inputs));
+    const Tensors results = emit(std::move(operation), looked_up_in(rebuilt_, first.node().inputs));
     for (int i = 0; i < std::ssize(results); ++i) rebuilt_[first.sibling(i)] = results[i];
   }
 
   void hold(const Tensor& result) {
     const Tensor& operand = result.node().inputs[0];
-    const auto source = std::find_if(held_.begin(), held_.end(),
-                                     [&](const Held& held) { return held.result == operand; });
+    const auto source = std::ranges::find(held_, operand, &Held::result);
     held_.push_back({result, source == held_.end() ? 0 : source->depth + 1});
     bytes_ += operand.type().bytes();
     if (bytes_ >= kBucketBytes) flush();
   }
 
   void flush() {
-    std::stable_sort(held_.begin(), held_.end(),
-                     [](const Held& a, const Held& b) { return a.depth < b.depth; });
+    std::ranges::stable_sort(held_, {}, &Held::depth);
     while (!held_.empty()) {
       const Held leader = held_.front();
       const auto others = std::stable_partition(held_.begin(), held_.end(), [&](const Held& held) {
@@ -81,17 +79,11 @@ class Bucketer {
         merged.routes.push_back(held->op().routes[0]);
         operands.push_back(held->result.node().inputs[0]);
       }
-      const Tensors results = emit(merged, rebuilt(operands));
+      const Tensors results = emit(merged, looked_up_in(rebuilt_, operands));
       for (size_t i = 0; i < results.size(); ++i) rebuilt_[held_[i].result] = results[i];
       held_.erase(held_.begin(), others);
     }
     bytes_ = 0;
-  }
-
-  Tensors rebuilt(const Tensors& values) const {
-    Tensors results;
-    for (const Tensor& value : values) results.push_back(rebuilt_.at(value));
-    return results;
   }
 
   TensorMap rebuilt_;

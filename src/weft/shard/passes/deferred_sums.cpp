@@ -1,13 +1,13 @@
 // An all-reduce can move past any linear operation whose other operands are the same on all of its
 // devices. It leaves the loop if every path from it to a total is made of those.
-#include "weft/shard/deferred_sums.h"
 
 #include <algorithm>
 #include <set>
 
 #include "weft/graph/collectives.h"
+#include "weft/graph/function.h"
 #include "weft/graph/ops.h"
-#include "weft/graph/uses.h"
+#include "weft/shard/passes.h"
 
 namespace weft {
 namespace {
@@ -37,21 +37,16 @@ class SumTracer {
   using Known = std::unordered_map<Tensor, Flow, TensorHash>;
 
   Flows trace(const Tensors& outputs, Known known) {
-    const auto flows_of = [&](const Tensors& values) {
-      Flows flows;
-      for (const Tensor& value : values) flows.push_back(known.at(value));
-      return flows;
-    };
     for (const Tensor& first : schedule(outputs)) {
       const Node& node = first.node();
-      const Flows operands = flows_of(node.inputs);
+      const Flows operands = looked_up_in(known, node.inputs);
       const auto* scan = node.as<op::Scan>();
       Flows results = scan != nullptr ? of_loop(*scan, operands)
                                       : Flows(node.types.size(), of_node(node, operands));
       results[0].is_zero = is_zeros(first);
       for (int i = 0; i < std::ssize(results); ++i) known.emplace(first.sibling(i), results[i]);
     }
-    return flows_of(outputs);
+    return looked_up_in(known, outputs);
   }
 
   void keep_in_place(const Flow& flow) { staying_.insert(flow.sums.begin(), flow.sums.end()); }
@@ -61,8 +56,7 @@ class SumTracer {
     const Function& body = *scan.body;
     const Tensor& total = body.inputs[scan.constants + carry];
     const Tensor& next = body.outputs[carry];
-    const auto* sum = next.node().as<op::Elementwise>();
-    if (sum == nullptr || sum->fn != Fn::kAdd || next.node().inputs[0] != total) return false;
+    if (!next.node().applies(Fn::kAdd) || next.node().inputs[0] != total) return false;
     return uses_of(total, body.outputs) + uses_of(next, body.outputs) == 2;
   }
 
@@ -139,8 +133,7 @@ class SumTracer {
     }
     if (!is_along_axis(node) || node.is<op::Vary>()) return result;
     const auto* collective = node.as<op::Collective>();
-    const bool is_sum =
-        collective != nullptr && collective->kind == op::Collective::Kind::kAllReduce;
+    const bool is_sum = node.is_collective(op::Collective::Kind::kAllReduce);
     if (is_sum && is_float(node.types[0].dtype) && !staying_.contains(&node)) result.sums = {&node};
     result.varies =
         !is_sum && (collective == nullptr || !collective->joins() || collective->splits());

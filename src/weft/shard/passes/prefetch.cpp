@@ -22,8 +22,7 @@ std::vector<StackGather> stack_gathers(const op::Scan& scan, const Tensors& oper
   const Tensors& inputs = scan.body->inputs;
   std::vector<StackGather> gathers;
   for (const Tensor& first : schedule(scan.body->outputs)) {
-    const auto* collective = first.node().as<op::Collective>();
-    if (collective == nullptr || collective->kind != op::Collective::Kind::kAllGather) continue;
+    if (!first.node().is_collective(op::Collective::Kind::kAllGather)) continue;
     const auto source = std::find(inputs.begin() + scan.constants + scan.carries, inputs.end(),
                                   first.node().inputs[0]);
     if (source != inputs.end()) gathers.push_back({first, operands[source - inputs.begin()]});
@@ -42,8 +41,7 @@ Tensors prefetching_loop(const op::Scan& scan, const Tensors& operands,
   }
   Loop loop(scan.steps, scan.remat, scan.reverse);
   const Tensors entered = loop.enter_like(scan, operands);
-  TensorMap bound;
-  for (size_t i = 0; i < entered.size(); ++i) bound[body.inputs[i]] = entered[i];
+  TensorMap bound = bound_inputs(body, entered);
   const Tensor next = loop.index() + (scan.reverse ? -1 : 1);
   for (size_t i = 0; i < gathers.size(); ++i) {
     loop.set_next(bound[gathers[i].result] = loop.carry(first_parts[i]),

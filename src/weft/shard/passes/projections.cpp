@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "weft/graph/collectives.h"
 #include "weft/graph/ops.h"
 #include "weft/shard/passes.h"
 

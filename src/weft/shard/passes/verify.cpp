@@ -43,16 +43,11 @@ Masks of_node(const Node& node, const Masks& operands) {
 }
 
 Masks trace(const Tensors& outputs, Variation variation) {
-  const auto masks_of = [&](const Tensors& values) {
-    Masks masks;
-    for (const Tensor& value : values) masks.push_back(variation.at(value));
-    return masks;
-  };
   for (const Tensor& first : schedule(outputs)) {
-    const Masks results = of_node(first.node(), masks_of(first.node().inputs));
+    const Masks results = of_node(first.node(), looked_up_in(variation, first.node().inputs));
     for (int i = 0; i < std::ssize(results); ++i) variation.emplace(first.sibling(i), results[i]);
   }
-  return masks_of(outputs);
+  return looked_up_in(variation, outputs);
 }
 
 }  // namespace
