@@ -69,10 +69,9 @@ struct BucketPath {
 };
 
 inline BucketPath bucket_path(std::string_view url) {
-  url.remove_prefix(url.find("://") + 3);
-  const size_t slash = std::min(url.find('/'), url.size());
-  return {std::string(url.substr(0, slash)),
-          std::string(url.substr(std::min(slash + 1, url.size())))};
+  const std::string rest(url.substr(url.find("://") + 3));
+  const size_t slash = std::min(rest.find('/'), rest.size());
+  return {rest.substr(0, slash), rest.substr(std::min(slash + 1, rest.size()))};
 }
 
 }  // namespace weft

@@ -38,7 +38,7 @@ Strings measured_flags(const std::string& generation, bool has_experts) {
          "--xla_tpu_enable_ag_backward_pipelining=true"});
   }
   if (generation == "v6e")
-    add({std::string("--xla_tpu_scoped_vmem_limit_kib=") + (has_experts ? "81920" : "98304")});
+    add({fmt::format("--xla_tpu_scoped_vmem_limit_kib={}", has_experts ? 81920 : 98304)});
   return flags;
 }
 
