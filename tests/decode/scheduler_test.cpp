@@ -68,7 +68,7 @@ class Scheduling : public ::testing::Test {
         model_ + " max_target_length=128 prefill_chunk_size=24 pagedattn_tokens_per_page=16 " +
             keys,
         stirred_weights(model_, dir_.path(std::to_string(++runs_))), seats);
-    Scheduler scheduler(decoding.config, decoding.runner);
+    Scheduler scheduler(decode_options(decoding.config).scheduler, decoding.runner);
     const auto mailbox = std::make_shared<Mailbox>(requests.size());
     for (size_t i = 0; i < requests.size(); ++i)
       scheduler.add(std::make_unique<Completion>(requests[i], tokenizer_, mailbox, i, true));
