@@ -1,7 +1,5 @@
 #include "weft/plan/measured_runs.h"
 
-#include <algorithm>
-
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/threads.h"

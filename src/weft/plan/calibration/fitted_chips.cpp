@@ -10,7 +10,6 @@
 #include "weft/plan/calibration/host_costs.h"
 #include "weft/plan/calibration/probes.h"
 #include "weft/plan/calibration/step_keys.h"
-#include "weft/plan/yardstick.h"
 
 namespace weft::plan {
 

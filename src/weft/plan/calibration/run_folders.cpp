@@ -147,7 +147,6 @@ FolderReading read_event_folder(const std::string& folder) {
     if (index++ > 0) run.measured.name += fmt::format("#{}", index);
     try {
       run.measured.seconds = steps.median();
-      run.steady_steps = steps.count();
       reading.runs.push_back(std::move(run));
     } catch (const Error& error) {
       reading.skipped.push_back(

@@ -7,7 +7,6 @@ namespace weft::plan {
 
 struct RecordedRun {
   Measurement measured;  // Its arguments do not name the devices.
-  int64_t steady_steps = 0;
   int64_t parameters = 0;
   std::string devices;      // The back end's description of them.
   std::string device_kind;  // "cpu", or the plugin's name for them.

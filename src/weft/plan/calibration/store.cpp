@@ -12,7 +12,6 @@
 #include "weft/io/file.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
-#include "weft/plan/yardstick.h"
 
 namespace weft::plan {
 
