@@ -64,7 +64,7 @@ class Kernels : public ::testing::TestWithParam<int64_t> {
 SUITE_ON_XLA(Kernels);
 
 // Sizes on both sides of each block's, against sums in double precision.
-TEST_P(Kernels, MatrixProducts) {
+TEST_P(Kernels, Matmuls) {
   for_seeds(affordable(24), [](uint32_t seed) -> std::string {
     Bench bench(seed);
     std::array<int64_t, 3> sizes = {bench.between(1, 60), bench.between(1, 60),
@@ -122,7 +122,7 @@ TEST_P(Kernels, GatedActivation) {
 }
 
 // Documents of random lengths, with padding among them and after them.
-TokenPlaces packed_places(Bench& bench, const Shape& tokens) {
+SegmentsAndPositions packed_places(Bench& bench, const Shape& tokens) {
   std::vector<int32_t> segments;
   std::vector<int32_t> positions;
   const int64_t longest = bench.between(0, 1) == 1 ? 400 : 40;
@@ -156,16 +156,17 @@ Tensors random_attention(Bench& bench, bool is_packed, Tensor& result) {
   const AttentionPattern pattern = {sometimes(150), sometimes(150),
                                     static_cast<float>(sometimes(4))};
   const auto scattered = [&](const Shape& tokens) {
-    return TokenPlaces{bench.indices(tokens, 0, 2), bench.indices(tokens, 0, 50)};
+    return SegmentsAndPositions{bench.indices(tokens, 0, 2), bench.indices(tokens, 0, 50)};
   };
-  const TokenPlaces places = is_packed ? packed_places(bench, queries) : scattered(queries);
+  const SegmentsAndPositions places =
+      is_packed ? packed_places(bench, queries) : scattered(queries);
   const auto as_keys = [&](const Tensor& x) { return rename(x, kA, axes.kv_length); };
-  const auto [context, log_total] =
-      attention(query, key, value, places,
-                is_packed ? TokenPlaces{as_keys(places.segments), as_keys(places.positions)}
-                          : scattered(keys),
-                axes, pattern);
-  result = is_usual ? context : context * sigmoid(log_total - 2);  // As a sink does.
+  const auto [context, logsumexp] = attention(
+      query, key, value, places,
+      is_packed ? SegmentsAndPositions{as_keys(places.segments), as_keys(places.positions)}
+                : scattered(keys),
+      axes, pattern);
+  result = is_usual ? context : context * sigmoid(logsumexp - 2);  // As a sink does.
   return {query, key, value};
 }
 
@@ -185,7 +186,7 @@ TEST_P(Kernels, AttentionOnTokensInAnyOrder) {
   });
 }
 
-TEST_P(Kernels, GroupedProducts) {
+TEST_P(Kernels, GroupedMatmuls) {
   if (!test_backend()->target().has_grouped_matmul) GTEST_SKIP() << "this back end has no kernel";
   compare(5, [](Bench& bench) {
     const Dim groups = kD(bench.between(1, 5));

@@ -21,7 +21,7 @@ struct Move {
   Tensor on(const Tensor& a, const Tensor& b) const {
     if (kind == 0) return a - b;
     if (kind == 1) return maximum(a, b) + 1;
-    if (kind == 2) return keepable(a, "");
+    if (kind == 2) return checkpoint_name(a, "");
     if (kind == 3)
       return broadcast_to(rename(rename(rename(a, kA, kC), kB, kA), kC, kB), a.shape());
     return update_slice(a, kA, pick(b, kA, 0), 2);

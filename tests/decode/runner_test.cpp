@@ -10,6 +10,7 @@
 #include "support/meshes.h"
 #include "support/tags.h"
 #include "weft/backend/cpu/simd/kernels.h"
+#include "weft/job/decoding.h"
 
 namespace weft::testing {
 namespace {
@@ -81,12 +82,12 @@ void expect_the_same_bits_alone(const std::string& keys, const std::string& weig
 }
 
 ON_XLA("gemma2", "mixtral");
-TEST_P(Cache, ARowHasTheSameBitsInAnyBatchSeatAndPages) {
+TEST_P(Cache, ARowHasTheSameBitsInAnyBatchSlotAndPages) {
   expect_the_same_bits_alone(keys(), stirred_weights(keys(), dir_.path("weights")), 13);
 }
 
 ON_XLA();
-TEST(Batches, ARowHasTheSameBitsOnEitherSideOfAProductsTile) {
+TEST(Batches, ARowHasTheSameBitsOnEitherSideOfAMatmulsTile) {
   const TempDir dir;
   const std::string weights = stirred_weights(tiny(""), dir.path("weights"));
   for (const int32_t rows : {6, 8, 9}) expect_the_same_bits_alone(tiny(""), weights, rows);
@@ -236,7 +237,10 @@ TEST_F(Narrow, WhatAPageHeldBeforeChangesNothing) {
 
 TEST_F(Narrow, RefusalsNameTheirKeys) {
   EXPECT_THAT(error_of([&] { logits("quantization=fp8"); }), mentions("quantization=fp8", "int8"));
-  EXPECT_THAT(error_of([&] { logits("checkpoint_is_quantized=true"); }),
+  EXPECT_THAT(error_of([&] {
+                checkpoint_to_decode(config_of(
+                    tiny("checkpoint_is_quantized=true load_parameters_path=" + weights_)));
+              }),
               mentions("checkpoint_is_quantized", "quantization=int8"));
   EXPECT_THAT(error_of([&] { logits(on_mesh("pipeline=2", 8)); }), mentions("no pipeline"));
   EXPECT_THAT(error_of([&] { logits("memory_limit_bytes=1000", {.memory_limit = 1000}); }),

@@ -63,11 +63,11 @@ class Scheduling : public ::testing::Test {
     return requests;
   }
 
-  Served serve(const std::string& keys, int64_t seats, const std::vector<Request>& requests) {
+  Served serve(const std::string& keys, int64_t batch_slots, const std::vector<Request>& requests) {
     Decoding decoding(
         model_ + " max_target_length=128 prefill_chunk_size=24 pagedattn_tokens_per_page=16 " +
             keys,
-        stirred_weights(model_, dir_.path(std::to_string(++runs_))), seats);
+        stirred_weights(model_, dir_.path(std::to_string(++runs_))), batch_slots);
     Scheduler scheduler(decode_options(decoding.config).scheduler, decoding.runner);
     const auto mailbox = std::make_shared<Mailbox>(requests.size());
     for (size_t i = 0; i < requests.size(); ++i)

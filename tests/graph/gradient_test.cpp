@@ -60,7 +60,7 @@ TEST_F(Gradient, OfFunctionsOfTwoOperands) {
 TEST_F(Gradient, OfRearrangements) {
   check(broadcast_to(x_, {kB(3), kC(2), kA(2)}), {x_});
   check(merge_axes(x_, {kB, kA}, kC), {x_});
-  check(keepable(with_logical_axes(x_, {{kA, "embed"}}), "kept"), {x_});
+  check(checkpoint_name(with_logical_axes(x_, {{kA, "embed"}}), "kept"), {x_});
 }
 
 TEST_F(Gradient, OfContractionsAndReductions) {
@@ -97,7 +97,7 @@ TEST_F(Gradient, OfNestedLoopsUnderEachKindOfPolicy) {
     const Tensor row = outer.slice(x_);
     Loop inner(kB(3), policy, true);
     const Tensor value = inner.carry(state);
-    inner.set_next(value, tanh(keepable(value * shared, "kept") + inner.slice(row)));
+    inner.set_next(value, tanh(checkpoint_name(value * shared, "kept") + inner.slice(row)));
     inner.finish();
     const Tensor output = inner.last(value) * state;
     outer.set_next(state, inner.last(value));
@@ -136,8 +136,8 @@ TEST_F(Gradient, OfAttention) {
   const Tensor key = bench_.uniform({axes.batch(1), axes.kv_length(5), kC(1), kD(2)});
   const Tensor value = bench_.uniform(key.shape());
   const auto places = [&](Axis axis) {
-    return TokenPlaces{bench_.ints({axis(5)}, {1, 1, 1, 2, 0}),
-                       bench_.ints({axis(5)}, {0, 1, 2, 0, 0})};
+    return SegmentsAndPositions{bench_.ints({axis(5)}, {1, 1, 1, 2, 0}),
+                                bench_.ints({axis(5)}, {0, 1, 2, 0, 0})};
   };
   check(attention(query, key, value, places(kA), places(axes.kv_length), axes),
         {query, key, value});

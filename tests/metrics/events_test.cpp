@@ -7,7 +7,7 @@
 #include "weft/io/file.h"
 #include "weft/metrics/event_writer.h"
 #include "weft/metrics/goodput.h"
-#include "weft/plan/yardstick.h"
+#include "weft/plan/hardware_peaks.h"
 
 namespace weft::testing {
 namespace {

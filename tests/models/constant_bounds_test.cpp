@@ -8,12 +8,12 @@
 namespace weft::testing {
 namespace {
 
-TEST(ConstantBounds, ClipAndRoundEachOperandOfTheThreeProducts) {
+TEST(ConstantBounds, ClipAndRoundEachOperandOfTheThreeMatmuls) {
   const Values bounds = {0.5, 0.7, 0.9, 0.4, 0.3, 1.5};
   Bench bench;
   const Tensors operands = {bench.uniform({kA(5), kB(7)}), bench.uniform({kB(7), kC(3)})};
   const Tensor arriving = bench.uniform({kA(5), kC(3)});
-  const ProductRounding rounding = product_rounding(config_of("quantization=int8")).value();
+  const MatmulRounding rounding = matmul_rounding(config_of("quantization=int8")).value();
   const Linearized linear =
       linearize(emit(op::QuantizedDot{{}, {kB}, rounding},
                      {operands[0], operands[1], bench.floats({kBoundedOperands}, bounds)}),

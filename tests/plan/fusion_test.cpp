@@ -28,7 +28,7 @@ const DeviceGroup kPair = {1, {{2, 1}}};
 
 Manner xla_on(const std::string& platform) {
   return {.is_xla = true,
-          .fuses_products = platform == "tpu",
+          .fuses_matmuls = platform == "tpu",
           .is_gpu = platform != "tpu",
           .hides_latency = platform == "gpus",
           .name_of_group = [](const DeviceGroup&) { return std::string("fsdp"); }};

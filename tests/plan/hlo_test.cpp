@@ -16,7 +16,7 @@ using plan::Task;
 // count, rows, columns, depth
 using Matmul = std::tuple<double, int64_t, int64_t, int64_t>;
 
-Matmul sizes_of(const plan::Product& product) {
+Matmul sizes_of(const plan::Matmul& product) {
   return {product.count, product.rows, product.columns, product.depth};
 }
 

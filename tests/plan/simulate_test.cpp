@@ -32,12 +32,12 @@ Estimate estimate_of(const std::string& keys) {
   return {run, plan::find_hardware(run.topology)};
 }
 
-double product_flops(const plan::Workload& workload, int body = 0) {
+double matmul_flops(const plan::Workload& workload, int body = 0) {
   double flops = 0;
   for (const plan::Task& task : workload[body].tasks) {
     if (task.activity == plan::Activity::kLoop)
-      flops += static_cast<double>(task.steps) * product_flops(workload, task.body);
-    for (const plan::Product& product : task.products) {
+      flops += static_cast<double>(task.steps) * matmul_flops(workload, task.body);
+    for (const plan::Matmul& product : task.products) {
       if (task.activity == plan::Activity::kMatrix)
         flops +=
             2 * product.count * static_cast<double>(product.rows * product.columns * product.depth);
@@ -51,34 +51,34 @@ TEST(Simulation, FindsSixFlopsForEachActiveWeightAndToken) {
       " compile_topology=v5p-64 per_device_batch_size=4 max_target_length=8192 remat_policy=none ";
   // MaxText's count for this batch is 1,299.00 TFLOPs.
   for (const char* mesh : {"", "ici_tensor_parallelism=4", "ici_context_parallelism=8"})
-    EXPECT_NEAR(product_flops(run_of("model_name=llama2-7b" + keys + mesh).workload), 1299e12,
+    EXPECT_NEAR(matmul_flops(run_of("model_name=llama2-7b" + keys + mesh).workload), 1299e12,
                 0.01e12)
         << mesh;
   // Mixtral has 12.75 billion active weights besides its embedding, however much room tokens get.
   for (const char* mesh :
        {"", "ici_expert_parallelism=8", "ici_expert_parallelism=4 use_ring_of_experts=true"})
     EXPECT_NEAR(
-        product_flops(run_of("model_name=mixtral-8x7b" + keys + mesh).workload) / (6 * 4 * 8192),
+        matmul_flops(run_of("model_name=mixtral-8x7b" + keys + mesh).workload) / (6 * 4 * 8192),
         12.75e9, 0.01e9)
         << mesh;
 }
 
 TEST(Simulation, KnowsThatExpertsWithACapacityLeaveContextUnbalanced) {
-  const auto attention_products = [](const std::string& more) {
+  const auto attention_matmuls = [](const std::string& more) {
     double count = 0;
     for (const auto& body : run_of("model_name=mixtral-8x7b compile_topology=v5p-64 "
                                    "ici_context_parallelism=4 sparse_matmul=false " +
                                    more)
                                 .workload) {
       for (const plan::Task& task : body.tasks) {
-        for (const plan::Product& product : task.products)
+        for (const plan::Matmul& product : task.products)
           count += task.activity == plan::Activity::kAttention ? product.count : 0;
       }
     }
     return count;
   };
   // The last quarter of a row has 7 of the 16 parts of its attention.
-  EXPECT_NEAR(attention_products("capacity_factor=1") / attention_products(""), 7.0 / 4, 1e-9);
+  EXPECT_NEAR(attention_matmuls("capacity_factor=1") / attention_matmuls(""), 7.0 / 4, 1e-9);
 }
 
 TEST(Simulation, CountsTheUsefulWorkOfFineTuningAsARunDoes) {

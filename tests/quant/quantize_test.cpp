@@ -41,7 +41,7 @@ TEST(Quantizing, MissesByAboutHalfAStep) {
 }
 
 // The inputs span a sixth of the directions, so most of each error can be made up for.
-TEST(Quantizing, KnownInputsShrinkTheErrorOfTheirProducts) {
+TEST(Quantizing, KnownInputsShrinkTheErrorOfTheirMatmuls) {
   Bench bench;
   Given given = uniform_matrix(bench, 150, 70);
   const Tensor inputs = bench.uniform({kC(25), kA(150)});

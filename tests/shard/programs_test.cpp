@@ -76,10 +76,10 @@ TEST(DataParallelism, SumsGradientsWhileTheBackwardPassGoesOn) {
                                   [](const cpu::Step& step) { return step.kernel.communicates; });
   ASSERT_NE(start, steps.end());
   ASSERT_GT(start->scratch_until, start - steps.begin());
-  const auto is_product = [](const cpu::Step& step) {
+  const auto is_matmul = [](const cpu::Step& step) {
     return !step.results.empty() && step.results[0].node().is<op::Dot>();
   };
-  EXPECT_GE(std::count_if(start, steps.begin() + start->scratch_until, is_product), 10);
+  EXPECT_GE(std::count_if(start, steps.begin() + start->scratch_until, is_matmul), 10);
 }
 
 TEST(Fsdp, FourDevicesEachHoldUnderThreeTenths) {

@@ -9,12 +9,12 @@ namespace weft::testing {
 
 // The weights at `path`, ready to decode on the back end under test.
 struct Decoding {
-  Decoding(const std::string& keys, const std::string& path, int64_t seats = 1,
+  Decoding(const std::string& keys, const std::string& path, int64_t batch_slots = 1,
            CpuOptions options = {})
       : config(config_of(keys + backend_keys())),
         runtime(test_backend(config, options)),
         runner(Runner::load(decoding_layout_options(config, runtime.backend().target()),
-                            runner_options(config, seats), Checkpoint(path), runtime)) {}
+                            runner_options(config, batch_slots), Checkpoint(path), runtime)) {}
 
   // The logits after a long prompt, after single tokens, and after a second prompt.
   Values sample_logits() {

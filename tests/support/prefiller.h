@@ -19,7 +19,7 @@ class Prefiller {
     tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
     std::span<const float> logits;
     while (done < std::ssize(tokens_)) {
-      RowStep row = runner_.next_step(tokens_, {}, done, Wanted::kLastLogits);
+      RowStep row = runner_.next_step(tokens_, {}, done, LogitsMode::kLastLogits);
       row.pages = pages_;
       logits = runner_.run({&row, 1});
       done += std::ssize(row.tokens);

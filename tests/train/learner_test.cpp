@@ -22,7 +22,7 @@ std::vector<double> losses(Trainee& trainee, int steps) {
 }
 
 // Minus the log-probability of `target`, computed here from the logits at one position.
-double surprise(const Values& logits, int64_t position, int32_t target) {
+double nll(const Values& logits, int64_t position, int32_t target) {
   const auto row = logits.begin() + position * 300;
   double total = 0;
   for (int token = 0; token < 300; ++token) total += std::exp(row[token]);
@@ -36,8 +36,8 @@ TEST(Loss, EveryTokenWeighsTheSameUnderAccumulation) {
       tiny("opt_type=sgd warmup_steps_fraction=0 learning_rate=1 per_device_batch_size=1 "
            "gradient_accumulation_steps=2"));
   const Values logits = whole.logits(batch);
-  double total = surprise(logits, 0, 4);
-  for (int i = 0; i < 9; ++i) total += surprise(logits, 16 + i, i + 2);
+  double total = nll(logits, 0, 4);
+  for (int i = 0; i < 9; ++i) total += nll(logits, 16 + i, i + 2);
 
   const Metrics once = train_step(whole.learner, batch, 0);
   const Metrics twice = train_step(parts.learner, batch, 0);
@@ -110,12 +110,12 @@ TEST(Packing, ADocumentSeesNoOther) {
 TEST(Packing, TokenZeroIsAttendedTo) {
   Trainee trainee(tiny());
   const auto last_logits = [&](const Tokens& document) {
-    return surprise(trainee.logits(batch_of({{document}}, 8)), 4, 0);
+    return nll(trainee.logits(batch_of({{document}}, 8)), 4, 0);
   };
   EXPECT_NE(last_logits({5, 0, 7, 0, 9}), last_logits({5, 1, 7, 0, 9}));
   Batch masked = batch_of({{{5, 0, 7, 0, 9}}}, 8);
   masked.field(Batch::kSegments)[1] = masked.field(Batch::kSegments)[3] = 0;
-  EXPECT_GT(std::abs(surprise(trainee.logits(masked), 4, 0) - last_logits({5, 0, 7, 0, 9})), 1e-3);
+  EXPECT_GT(std::abs(nll(trainee.logits(masked), 4, 0) - last_logits({5, 0, 7, 0, 9})), 1e-3);
 }
 
 class Blocks : public ::testing::TestWithParam<std::string> {

@@ -5,7 +5,7 @@
 #include "support/learning.h"
 #include "support/reference_run.h"
 #include "support/tags.h"
-#include "weft/backend/cpu/kernels/bfloat16_product.h"
+#include "weft/backend/cpu/kernels/bfloat16_matmul.h"
 #include "weft/checkpoint/reader.h"
 #include "weft/config/values.h"
 #include "weft/io/yaml.h"
@@ -113,7 +113,7 @@ TEST_P(Parity, LossesInBFloat16StayWithinOnePercent) {
     worst = std::max(worst, std::abs(loss / expected[step]["learning/loss"].get<double>() - 1));
   }
   EXPECT_EQ(worst > 1e-5,
-            trainee.runtime.backend().target().has_bfloat16 || cpu::has_bfloat16_products())
+            trainee.runtime.backend().target().has_bfloat16 || cpu::has_bfloat16_matmuls())
       << worst;
   RecordProperty("largest_relative_error", (::testing::Message() << worst).GetString());
 }

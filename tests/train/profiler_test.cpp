@@ -26,7 +26,7 @@ std::string message(const std::map<int, int64_t>& numbers,
   return bytes;
 }
 
-// A loop of 10 ms that holds two products of 4 ms, as a TPU would report it.
+// A loop of 10 ms that holds two matmuls of 4 ms, as a TPU would report it.
 std::string tpu_trace() {
   constexpr int64_t kMillisecond = 1'000'000'000;
   const auto entry = [](int64_t id, const std::string& name, const std::string& stat = "") {

@@ -1,4 +1,4 @@
-// Training with narrow products.
+// Training with narrow matmuls.
 #include "support/tags.h"
 #include "weft/job/options/model.h"
 
@@ -23,7 +23,7 @@ float largest_size(const Values& values) {
 }
 
 ON_XLA();
-TEST(QuantizedProducts, AreThoseOfMaxTextsLibraries) {
+TEST(QuantizedMatmuls, AreThoseOfMaxTextsLibraries) {
   const Json reference = read_json(fixture("quantized_products.json"));
   ASSERT_EQ(reference["rules"].size(), 7);
   for (const auto& rule : reference["rules"].items()) {
@@ -32,8 +32,8 @@ TEST(QuantizedProducts, AreThoseOfMaxTextsLibraries) {
                         bench.floats({kB(7), kC(3)}, reference["w"])};
     const Values ranges = {largest_size(reference["x"]), largest_size(reference["w"]),
                            largest_size(reference["g"])};
-    const ProductRounding rounding =
-        product_rounding(config_of("quantization=" + rule.key())).value();
+    const MatmulRounding rounding =
+        matmul_rounding(config_of("quantization=" + rule.key())).value();
     if (rounding.is_delayed)
       operands.push_back(
           bench.floats({kRangedTensors}, {0.7F * ranges[0], 0.7F * ranges[1], 0.7F * ranges[2]}));
@@ -49,7 +49,7 @@ TEST(QuantizedProducts, AreThoseOfMaxTextsLibraries) {
 }
 
 // With codes so small that no processor's sums saturate, so that it runs on any.
-TEST(ByteProducts, AreExactInEitherOrder) {
+TEST(Int8Matmuls, AreExactInEitherOrder) {
   for (int order = 0; order < 4; ++order) {
     Bench bench(order);
     const Tensor a = bench.uniform(order % 2 == 0 ? Shape{kA(19), kB(70)} : Shape{kB(70), kA(19)});
@@ -58,7 +58,7 @@ TEST(ByteProducts, AreExactInEitherOrder) {
       for (float& value : bench.contents(operand)) value = std::round(value * 60);
     }
     const Tensor product = dot(a, b, kB);
-    const cpu::CompiledKernel kernel = cpu::byte_product_kernel(op::Dot{{kB}}, product.node());
+    const cpu::CompiledKernel kernel = cpu::int8_matmul_kernel(op::Dot{{kB}}, product.node());
     Values found(19 * 33);
     std::vector<std::byte> scratch(kernel.scratch.bytes);
     const auto bytes = [](Values& values) { return reinterpret_cast<std::byte*>(values.data()); };
@@ -80,7 +80,7 @@ Batch eight_rows() {
 // A last bit can move a code, so meshes agree less closely than in float32, but far more closely
 // than the formats do with float32.
 ON_XLA_UNSAMPLED();
-TEST(QuantizedProducts, HaveTheSameScalesOnAnyMesh) {
+TEST(QuantizedMatmuls, HaveTheSameScalesOnAnyMesh) {
   for (const std::string name : {"int4", "fp8_full", "fp8"}) {
     const auto change = [](const std::string& keys) {
       Trainee trainee(
@@ -102,7 +102,7 @@ TEST(QuantizedProducts, HaveTheSameScalesOnAnyMesh) {
 }
 
 ON_XLA_UNSAMPLED();
-TEST(QuantizedProducts, RecomputingThemChangesNothingInAnyFamily) {
+TEST(QuantizedMatmuls, RecomputingThemChangesNothingInAnyFamily) {
   for (const char* family : {"deepseek3", "qwen3_next", "gpt3"}) {
     const auto norm = [&](const std::string& policy) {
       Trainee trainee(tiny(family_keys(family) +

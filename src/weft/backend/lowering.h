@@ -96,7 +96,7 @@ std::vector<std::vector<int64_t>> torus_shares(std::vector<int64_t> room,
 
 namespace weft::cpu {
 
-// Reorders the operands of products and reductions that the kernels cannot read where they lie.
+// Reorders the operands of matmuls and reductions that the kernels cannot read where they lie.
 // Afterwards a Dot's operands are batches of matrices, and a Reduce's axes are neighbours.
 Function legalize(const Function& function);
 

@@ -5,7 +5,7 @@
 
 namespace weft {
 
-// How a number is held in a field of a 32-bit word, or rounded for a product. The floats of eight
+// How a number is held in a field of a 32-bit word, or rounded for a matmul. The floats of eight
 // bits have no infinity; AMD's two have an exponent that is one lower, and no negative zero.
 enum class NumberFormat { kFloat32, kBFloat16, kInt8, kInt4, kE4M3, kE5M2, kAmdE4M3, kAmdE5M2 };
 

@@ -5,7 +5,7 @@
 #include "weft/bench/launch.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
-#include "weft/plan/yardstick.h"
+#include "weft/plan/hardware_peaks.h"
 
 namespace weft::bench {
 namespace {

@@ -21,15 +21,16 @@ int connection_limit(int64_t completions) {
   return static_cast<int>(std::clamp<int64_t>(possible, 1, completions + kSpareConnections));
 }
 
-std::unique_ptr<HttpServer> listen(const ServeFlags& flags, Api& api, int64_t seats,
+std::unique_ptr<HttpServer> listen(const ServeFlags& flags, Api& api, int64_t batch_slots,
                                    int64_t body_bytes) {
   const std::vector<tcp::Address> addresses = tcp::Address::of(flags.host, flags.port);
   if (addresses.empty()) fail("--host {}: there is no such address", excerpt(flags.host));
   auto* const start = reinterpret_cast<StartHttpServer*>(module_entry("server", "weft serve"));
-  std::unique_ptr<HttpServer> server(start(
-      {addresses[0].storage, body_bytes, kMaxHeldBodyBytes, connection_limit(seats + flags.queue),
-       flags.client_timeout, [&](const Incoming& incoming) { return api.screen(incoming); },
-       [&](const Incoming& incoming) { return api.answer(incoming); }}));
+  std::unique_ptr<HttpServer> server(
+      start({addresses[0].storage, body_bytes, kMaxHeldBodyBytes,
+             connection_limit(batch_slots + flags.queue), flags.client_timeout,
+             [&](const Incoming& incoming) { return api.screen(incoming); },
+             [&](const Incoming& incoming) { return api.answer(incoming); }}));
   if (!server)
     fail("cannot listen at {}, port {}: {}; choose another --port or --host", flags.host,
          flags.port, std::strerror(errno));
@@ -60,11 +61,11 @@ int serve_command(const ConfigSources& sources, const ServeFlags& flags) {
     Api api(served, engine, access);
     const StopSignal signal;
     const std::unique_ptr<HttpServer> server =
-        listen(flags, api, engine.cache().seats, max_body_bytes(served));
+        listen(flags, api, engine.cache().batch_slots, max_body_bytes(served));
     log_info("serving {} at http://{}:{}/v1, {} requests at once, each of up to {} tokens",
              served.name,
              flags.host.find(':') == std::string::npos ? flags.host : '[' + flags.host + ']',
-             server->port(), engine.cache().seats, served.max_length);
+             server->port(), engine.cache().batch_slots, served.max_length);
 
     tend_until(*server, [] { return StopSignal::received() != 0; });
     api.drain();

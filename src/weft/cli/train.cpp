@@ -2,7 +2,7 @@
 #include "weft/cli/commands.h"
 #include "weft/cli/signals.h"
 #include "weft/job/training.h"
-#include "weft/plan/yardstick.h"
+#include "weft/plan/hardware_peaks.h"
 
 namespace weft {
 
@@ -10,9 +10,9 @@ int train_command(const ConfigSources& sources) {
   const Stopwatch since_launch;
   outlive_closed_pipes();
   return run_job(sources, Job::kTrain, [&](const JobSpec& job, Runtime& runtime) {
-    Yardstick yardstick = plan::yardstick_for(job.config, runtime.backend(), job.devices);
-    yardstick.since_launch = since_launch;
-    return status_after_signal(train(job, runtime, yardstick));
+    HardwarePeaks peaks = plan::hardware_peaks(job.config, runtime.backend(), job.devices);
+    peaks.since_launch = since_launch;
+    return status_after_signal(train(job, runtime, peaks));
   });
 }
 

@@ -79,9 +79,9 @@ void Calibration::find_moments_from(const std::string& name) {
   for (size_t done = 0; done < documents_.size(); ++done) {
     const std::span<const int32_t> tokens = documents_[done];
     for (int64_t start = 0, count = 0; start < std::ssize(tokens); start += count) {
-      count = std::min(runner.longest_step(Wanted::kInputs), std::ssize(tokens) - start);
+      count = std::min(runner.longest_step(LogitsMode::kInputs), std::ssize(tokens) - start);
       const RowStep row = {tokens.subspan(start, count), start, pages, 0};
-      runner.run({&row, 1}, Wanted::kInputs);
+      runner.run({&row, 1}, LogitsMode::kInputs);
       // A first token's activations are huge, and unlike all others.
       add_inputs(start == 0 ? 1 : 0, start == 0 ? count - 1 : count);
     }
@@ -90,7 +90,7 @@ void Calibration::find_moments_from(const std::string& name) {
 }
 
 void Calibration::add_inputs(int64_t first, int64_t count) {
-  const int64_t length = model_.runner.longest_step(Wanted::kInputs);
+  const int64_t length = model_.runner.longest_step(LogitsMode::kInputs);
   std::vector<float> inputs;
   for (auto& [name, sums] : found_) {
     const auto& [buffer, layer, depth] = sources_.at(name);

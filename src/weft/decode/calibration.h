@@ -10,7 +10,7 @@ namespace weft {
 // text itself, so no data is needed.
 class Calibration {
  public:
-  static constexpr int64_t kSeats = 16;
+  static constexpr int64_t kBatchSlots = 16;
 
   Calibration(LoadedModel& model, int64_t tokens);
 

@@ -43,7 +43,7 @@ class Completion {
   // The scheduler's.
   PageList pages;
   int64_t cached = 0;  // Of its tokens, those that are in the KV cache.
-  int32_t seat = -1;
+  int32_t batch_slot = -1;
 
  private:
   void generate(std::span<const float> logits);

@@ -8,7 +8,7 @@ Engine::Engine(const SchedulerOptions& options, Runner& runner, const Tokenizer&
                int64_t queue)
     : runner_(runner),
       tokenizer_(tokenizer),
-      capacity_(runner.cache().seats + queue),
+      capacity_(runner.cache().batch_slots + queue),
       scheduler_(options, runner),
       thread_([this] { serve(); }) {
   cpu::release_threads();

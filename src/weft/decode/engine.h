@@ -23,7 +23,7 @@ class TooLong : public Error {
 // Runs requests on a thread of its own. Any thread may call it.
 class Engine {
  public:
-  // At most `queue` requests wait for a seat.
+  // At most `queue` requests wait for a batch slot.
   Engine(const SchedulerOptions& options, Runner& runner, const Tokenizer& tokenizer,
          int64_t queue);
   // Drops what is unfinished.

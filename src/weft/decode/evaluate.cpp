@@ -44,9 +44,9 @@ void for_each_logits(Runner& runner, std::span<const int32_t> tokens, const Plac
   std::vector<int32_t> pages(runner.cache().pages);
   std::iota(pages.begin(), pages.end(), 0);
   for (int64_t done = 0; done < std::ssize(tokens);) {
-    RowStep row = runner.next_step(tokens, tiles, done, Wanted::kAllLogits);
+    RowStep row = runner.next_step(tokens, tiles, done, LogitsMode::kAllLogits);
     row.pages = pages;
-    for (auto logits = runner.run({&row, 1}, Wanted::kAllLogits); !logits.empty();
+    for (auto logits = runner.run({&row, 1}, LogitsMode::kAllLogits); !logits.empty();
          logits = logits.subspan(vocab))
       visit(done++, logits.first(vocab));
   }

@@ -43,12 +43,12 @@ Layout pool_layout(const Sharding& sharding, const Shape& shape, const Strings& 
 
 Program decoding_program(ModelOptions model, const Sharding& sharding, const WeightLayout& weights,
                          const CacheOptions& cache, const StepShape& shape) {
-  model.precision.reports_inputs = shape.wanted == Wanted::kInputs;
+  model.precision.reports_inputs = shape.mode == LogitsMode::kInputs;
   const DecoderInputs inputs = inputs_of(model, cache, shape);
   const DecoderOutputs out = trace_decoder(model, inputs);
   NamedTensors outputs = out.variables.state_updates;
   outputs.insert(out.variables.reports.begin(), out.variables.reports.end());
-  const Tensor logits = shape.wanted == Wanted::kAllLogits
+  const Tensor logits = shape.mode == LogitsMode::kAllLogits
                             ? merge_axes(out.logits(out.hidden), {kBatch, kLength}, kBatch)
                             : out.logits(pick(out.hidden, kLength, inputs.cache->count - 1));
   outputs[shape.logits_buffer()] = move_last(logits, {kVocab});

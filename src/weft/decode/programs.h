@@ -7,19 +7,19 @@
 
 namespace weft {
 
-enum class Wanted { kLastLogits, kAllLogits, kInputs };
+enum class LogitsMode { kLastLogits, kAllLogits, kInputs };
 
 // A program's sizes. Its one input is int32: the count of real tokens in a row; each row's length,
-// and then its seat; the tokens, and then their slots; each row's pages; and any pixels.
+// and then its batch slot; the tokens, and then their slots; each row's pages; and any pixels.
 struct StepShape {
   int64_t rows;
   int64_t length;
   int64_t pages;
-  Wanted wanted;
+  LogitsMode mode;
   int64_t pixels = 0;  // If any, the one row's tokens are just those of a tile with so many values.
 
   int64_t feed_size() const { return 1 + rows * (2 + 2 * length + pages) + pixels; }
-  int64_t logit_rows() const { return rows * (wanted == Wanted::kAllLogits ? length : 1); }
+  int64_t logit_rows() const { return rows * (mode == LogitsMode::kAllLogits ? length : 1); }
   std::string feed_buffer() const { return "feed/" + std::to_string(feed_size()); }
   std::string logits_buffer() const { return "logits/" + std::to_string(logit_rows()); }
   auto operator<=>(const StepShape&) const = default;

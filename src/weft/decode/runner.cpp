@@ -15,7 +15,7 @@ constexpr int64_t kScoredAtOnce = 64;  // Each has a whole vocabulary of logits.
 constexpr int kShapeWords = 5;
 
 ModelOptions model_for_decoding(ModelOptions model) {
-  model.precision.products.reset();
+  model.precision.matmuls.reset();
   if (model.pipeline.rank() > 0) fail("decoding has no pipeline, and these weights lie in one");
   return model;
 }
@@ -96,10 +96,10 @@ Runner::Runner(const RunnerOptions& options, Weights& weights)
   chunk_ = std::min(chunk_, max_length_);
   const int64_t pages = ceil_div(max_length_, cache_.page_tokens);
   std::vector<Program> largest;
-  std::vector<StepShape> shapes = {shape_for(cache_.seats, 1, pages, Wanted::kLastLogits),
-                                   shape_for(1, chunk_, pages, Wanted::kLastLogits)};
+  std::vector<StepShape> shapes = {shape_for(cache_.batch_slots, 1, pages, LogitsMode::kLastLogits),
+                                   shape_for(1, chunk_, pages, LogitsMode::kLastLogits)};
   if (const std::optional<VisionOptions>& vision = model_.vision)
-    shapes.push_back(shape_for(1, vision->geometry.tokens(), pages, Wanted::kLastLogits,
+    shapes.push_back(shape_for(1, vision->geometry.tokens(), pages, LogitsMode::kLastLogits,
                                vision->geometry.values()));
   for (const StepShape& shape : shapes) {
     largest.push_back(program(shape));
@@ -117,10 +117,10 @@ void Runner::allocate_for(const Program& program) {
   weights_.runtime().allocate_missing(program, buffers_);
 }
 
-// Unless the options say otherwise, every seat can have a whole row, as far as memory allows.
+// Unless the options say otherwise, every batch slot can have a whole row, as far as memory allows.
 void Runner::size_cache(const RunnerOptions& options) {
   constexpr double kUsableShare = 0.8;  // Of what the weights leave.
-  const Program smallest = program({1, 1, 1, Wanted::kLastLogits});
+  const Program smallest = program({1, 1, 1, LogitsMode::kLastLogits});
   int64_t slots_in_page = 1;
   for (const auto& [name, type] : smallest.buffer_types()) {
     if (type.dtype != DType::kInt32 || !contains(smallest.output_names(), name)) continue;
@@ -138,29 +138,29 @@ void Runner::size_cache(const RunnerOptions& options) {
   if (options.may_shorten)
     max_length_ = affordable_length(max_length_, fitting * cache_.page_tokens, sharding_.target());
   const int64_t row = ceil_div(max_length_, cache_.page_tokens);
-  if (cache_.seats == 1) {
+  if (cache_.batch_slots == 1) {
     cache_.pages = row;
   } else if (options.pages) {
     cache_.pages = std::max<int64_t>(1, own_pages(*options.pages));
   } else {
-    cache_.pages = std::clamp(fitting, row, row * cache_.seats);
+    cache_.pages = std::clamp(fitting, row, row * cache_.batch_slots);
   }
   if (cache_.pages > countable) {
     fail("a cache has at most {} tokens; lower max_target_length or pagedattn_num_pages",
          countable * cache_.page_tokens);
   }
-  if (cache_.seats > 1)
+  if (cache_.batch_slots > 1)
     max_length_ =
         std::min(max_length_, std::min(cache_.pages, own_pages(options.most_request_pages)) *
                                   cache_.page_tokens);
 }
 
-int64_t Runner::longest_step(Wanted wanted) const {
-  return wanted == Wanted::kAllLogits ? std::min(chunk_, kScoredAtOnce) : chunk_;
+int64_t Runner::longest_step(LogitsMode mode) const {
+  return mode == LogitsMode::kAllLogits ? std::min(chunk_, kScoredAtOnce) : chunk_;
 }
 
 RowStep Runner::next_step(std::span<const int32_t> tokens, const PlacedTiles& tiles, int64_t start,
-                          Wanted wanted) const {
+                          LogitsMode mode) const {
   const auto tile = std::ranges::lower_bound(tiles, start, {}, &PlacedTile::start);
   if (tile != tiles.end() && tile->start == start)
     return {.tokens = tokens.subspan(start, model_.vision.value().geometry.tokens()),
@@ -168,7 +168,7 @@ RowStep Runner::next_step(std::span<const int32_t> tokens, const PlacedTiles& ti
             .pixels = *tile->pixels};
   const int64_t end =
       tile == tiles.end() ? std::ssize(tokens) : std::min(std::ssize(tokens), tile->start);
-  return {tokens.subspan(start, std::min(end - start, longest_step(wanted))), start};
+  return {tokens.subspan(start, std::min(end - start, longest_step(mode))), start};
 }
 
 std::string Runner::description() const {
@@ -181,18 +181,18 @@ std::string Runner::description() const {
 }
 
 // Where compiling is slow, or a sum's order could depend on the sizes, each kind of step has one.
-StepShape Runner::shape_for(int64_t rows, int64_t length, int64_t pages, Wanted wanted,
+StepShape Runner::shape_for(int64_t rows, int64_t length, int64_t pages, LogitsMode mode,
                             int64_t pixels) const {
   constexpr int64_t kLengthUnit = 8;
   const int64_t most_pages = ceil_div(max_length_, cache_.page_tokens);
-  StepShape shape = length == 1 && wanted == Wanted::kLastLogits
-                        ? StepShape{cache_.seats, 1, most_pages, wanted}
-                        : StepShape{1, longest_step(wanted), most_pages, wanted};
-  if (pixels > 0) shape = {1, length, most_pages, wanted, pixels};
+  StepShape shape = length == 1 && mode == LogitsMode::kLastLogits
+                        ? StepShape{cache_.batch_slots, 1, most_pages, mode}
+                        : StepShape{1, longest_step(mode), most_pages, mode};
+  if (pixels > 0) shape = {1, length, most_pages, mode, pixels};
   if (sharding_.target().needs_whole_row_tiles) shape.rows = in_whole_tiles(shape.rows);
   if (!sharding_.target().has_decoding_kernels) return shape;
   shape.rows = std::min(shape.rows, rounded_size(rows, 1));
-  if (wanted == Wanted::kLastLogits)
+  if (mode == LogitsMode::kLastLogits)
     shape.length = std::min(shape.length, rounded_size(length, kLengthUnit));
   while (shape.pages >= 4 * std::max<int64_t>(pages, 4)) shape.pages = ceil_div(shape.pages, 4);
   return shape;
@@ -202,12 +202,12 @@ Program Runner::program(const StepShape& shape) const {
   return decoding_program(model_, sharding_, weights_.layout(), cache_, shape);
 }
 
-std::span<const float> Runner::run(std::span<const RowStep> rows, Wanted wanted) {
+std::span<const float> Runner::run(std::span<const RowStep> rows, LogitsMode mode) {
   const int64_t count = std::ssize(rows[0].tokens);
   int64_t longest = 0;
   for (const RowStep& row : rows) longest = std::max(longest, row.start + count);
   const StepShape shape = shape_for(std::ssize(rows), count, ceil_div(longest, cache_.page_tokens),
-                                    wanted, std::ssize(rows[0].pixels));
+                                    mode, std::ssize(rows[0].pixels));
   if (longest > max_length_ || count > shape.length || std::ssize(rows) > shape.rows)
     fail("a step of {} rows of {} tokens, up to position {}, is too large", rows.size(), count,
          longest);
@@ -215,17 +215,17 @@ std::span<const float> Runner::run(std::span<const RowStep> rows, Wanted wanted)
   std::vector<int32_t> feed(shape.feed_size());
   feed[0] = static_cast<int32_t>(count);
   int32_t* const lengths = &feed[1];
-  int32_t* const seats = lengths + shape.rows;
-  int32_t* const tokens = seats + shape.rows;
+  int32_t* const batch_slots = lengths + shape.rows;
+  int32_t* const tokens = batch_slots + shape.rows;
   int32_t* const slots = tokens + shape.rows * shape.length;
   int32_t* const pages = slots + shape.rows * shape.length;
-  std::fill(seats, tokens, -1);
+  std::fill(batch_slots, tokens, -1);
   std::fill(slots, pages, -1);
   std::ranges::copy(rows[0].pixels, feed.end() - shape.pixels);
   for (int64_t i = 0; i < std::ssize(rows); ++i) {
     const RowStep& row = rows[i];
     lengths[i] = static_cast<int32_t>(row.start + count);
-    seats[i] = row.seat;
+    batch_slots[i] = row.batch_slot;
     std::ranges::copy(row.tokens, tokens + i * shape.length);
     std::copy_n(row.pages.begin(), ceil_div(lengths[i], cache_.page_tokens),
                 pages + i * shape.pages);
@@ -236,13 +236,14 @@ std::span<const float> Runner::run(std::span<const RowStep> rows, Wanted wanted)
   if (processes_.size() > 1) {
     std::vector<int32_t> message = feed;
     for (const int64_t word :
-         {shape.rows, shape.length, shape.pages, static_cast<int64_t>(shape.wanted), shape.pixels})
+         {shape.rows, shape.length, shape.pages, static_cast<int64_t>(shape.mode), shape.pixels})
       message.push_back(static_cast<int32_t>(word));
     announce(message);
   }
   processes_.guard([&] { execute(shape, feed); });
 
-  const int64_t size = std::ssize(rows) * (wanted == Wanted::kAllLogits ? count : 1) * model_.vocab;
+  const int64_t size =
+      std::ssize(rows) * (mode == LogitsMode::kAllLogits ? count : 1) * model_.vocab;
   if (std::ssize(logits_) < size) logits_.resize(size);
   const std::span logits(logits_.data(), size);
   buffers_.at(shape.logits_buffer())->read(0, 0, std::as_writable_bytes(logits));
@@ -274,7 +275,8 @@ void Runner::follow() {
   for (std::vector<int32_t> feed; (feed = announce({})).size() != 1;) {
     if (feed.empty()) continue;
     const auto words = feed.end() - kShapeWords;
-    const StepShape shape = {words[0], words[1], words[2], static_cast<Wanted>(words[3]), words[4]};
+    const StepShape shape = {words[0], words[1], words[2], static_cast<LogitsMode>(words[3]),
+                             words[4]};
     feed.erase(words, feed.end());
     execute(shape, feed);
   }

@@ -14,7 +14,7 @@ struct RowStep {
   std::span<const int32_t> tokens;
   int64_t start;                   // The position of the first.
   std::span<const int32_t> pages;  // With room for these tokens.
-  int32_t seat;
+  int32_t batch_slot;
   std::span<const uint8_t> pixels;  // If the tokens are those of a tile.
 };
 
@@ -44,15 +44,16 @@ class Runner {
   // Whether a sequence has state beside its pages.
   bool is_recurrent() const { return traits_.is_recurrent; }
   // Of the tokens that one row may take at once.
-  int64_t longest_step(Wanted wanted) const;
+  int64_t longest_step(LogitsMode mode) const;
   // The most that a row can take at `start`, of the tokens of a whole sequence. A tile goes alone.
   RowStep next_step(std::span<const int32_t> tokens, const PlacedTiles& tiles, int64_t start,
-                    Wanted wanted) const;
+                    LogitsMode mode) const;
   std::string description() const;
 
-  // A decode step of up to `seats` rows, or a prefill chunk of one row. Gives the logits that
+  // A decode step of up to `batch_slots` rows, or a prefill chunk of one row. Gives the logits that
   // follow each row, or each token; they last until the next call.
-  std::span<const float> run(std::span<const RowStep> rows, Wanted wanted = Wanted::kLastLogits);
+  std::span<const float> run(std::span<const RowStep> rows,
+                             LogitsMode mode = LogitsMode::kLastLogits);
 
   // Tells the followers, who would give up on silence, that there is nothing to do now, or ever.
   void keep_alive() { announce({}); }
@@ -60,7 +61,7 @@ class Runner {
   void follow();
 
  private:
-  StepShape shape_for(int64_t rows, int64_t length, int64_t pages, Wanted wanted,
+  StepShape shape_for(int64_t rows, int64_t length, int64_t pages, LogitsMode mode,
                       int64_t pixels = 0) const;
   Program program(const StepShape& shape) const;
   void size_cache(const RunnerOptions& options);

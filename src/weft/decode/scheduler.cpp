@@ -31,8 +31,8 @@ Scheduler::Scheduler(const SchedulerOptions& options, Runner& runner)
       pool_(runner.cache().pages, runner.cache().page_tokens, pages_to_keep(options, runner)),
       weights_version_(runner.weights().version()),
       interleaves_(options.interleaves_prefill),
-      free_seats_(runner.cache().seats) {
-  std::iota(free_seats_.rbegin(), free_seats_.rend(), 0);
+      free_slots_(runner.cache().batch_slots) {
+  std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
 }
 
 Scheduler::Completions Scheduler::step() {
@@ -58,7 +58,7 @@ void Scheduler::drop_stale_pages() {
 }
 
 void Scheduler::preempt_newest() {
-  unseat(*running_.back());
+  release(*running_.back());
   waiting_.push_front(std::move(running_.back()));
   running_.pop_back();
   ++counts_.preemptions;
@@ -66,7 +66,7 @@ void Scheduler::preempt_newest() {
 
 // One prompt is prefilled at a time, so that the next can reuse its pages.
 void Scheduler::admit() {
-  while (!waiting_.empty() && !free_seats_.empty() &&
+  while (!waiting_.empty() && !free_slots_.empty() &&
          std::ranges::none_of(running_, is_prefilling)) {
     Completion& next = *waiting_.front();
     const std::span tokens(next.tokens());
@@ -79,15 +79,15 @@ void Scheduler::admit() {
     if (!pool_.grow(next.pages, room)) return pool_.release(next.pages);
     if (next.generated_tokens() == 0) next.note_reused(next.cached);
     counts_.reused_tokens += next.cached;
-    next.seat = free_seats_.back();
-    free_seats_.pop_back();
+    next.batch_slot = free_slots_.back();
+    free_slots_.pop_back();
     running_.push_back(std::move(waiting_.front()));
     waiting_.pop_front();
   }
 }
 
 void Scheduler::prefill(Completion& completion) {
-  run({&completion}, completion.is_scoring() ? Wanted::kAllLogits : Wanted::kLastLogits);
+  run({&completion}, completion.is_scoring() ? LogitsMode::kAllLogits : LogitsMode::kLastLogits);
 }
 
 void Scheduler::decode_step() {
@@ -101,21 +101,21 @@ void Scheduler::decode_step() {
       preempt_newest();
     }
   }
-  if (!batch.empty()) run(batch, Wanted::kLastLogits);
+  if (!batch.empty()) run(batch, LogitsMode::kLastLogits);
 }
 
-void Scheduler::run(const std::vector<Completion*>& batch, Wanted wanted) {
+void Scheduler::run(const std::vector<Completion*>& batch, LogitsMode mode) {
   std::vector<RowStep> rows;
   for (const Completion* one : batch) {
     RowStep& row =
-        rows.emplace_back(runner_.next_step(one->tokens(), one->tiles(), one->cached, wanted));
+        rows.emplace_back(runner_.next_step(one->tokens(), one->tiles(), one->cached, mode));
     row.pages = one->pages.pages;
-    row.seat = one->seat;
+    row.batch_slot = one->batch_slot;
   }
   const int64_t count = std::ssize(rows[0].tokens);
   std::span<const float> logits;
   try {
-    logits = runner_.run(rows, wanted);
+    logits = runner_.run(rows, mode);
   } catch (const std::exception& error) {
     for (Completion* one : batch) one->end(Ending::kFailed, error.what());
     return;
@@ -125,7 +125,7 @@ void Scheduler::run(const std::vector<Completion*>& batch, Wanted wanted) {
     const int64_t generated = one->generated_tokens();
     one->cached += count;
     pool_.publish(one->pages, one->shareable(one->cached));
-    for (int64_t left = wanted == Wanted::kAllLogits ? count : 1; left > 0;
+    for (int64_t left = mode == LogitsMode::kAllLogits ? count : 1; left > 0;
          --left, logits = logits.subspan(vocab)) {
       if (!one->ending()) one->take(one->cached - left, logits.first(vocab));
     }
@@ -137,9 +137,9 @@ void Scheduler::run(const std::vector<Completion*>& batch, Wanted wanted) {
   }
 }
 
-void Scheduler::unseat(Completion& completion) {
+void Scheduler::release(Completion& completion) {
   pool_.release(completion.pages);
-  if (completion.seat >= 0) free_seats_.push_back(std::exchange(completion.seat, -1));
+  if (completion.batch_slot >= 0) free_slots_.push_back(std::exchange(completion.batch_slot, -1));
 }
 
 void Scheduler::retire(Completions& ended) {
@@ -147,7 +147,7 @@ void Scheduler::retire(Completions& ended) {
     for (std::unique_ptr<Completion>& one : *queue) {
       if (!one->ending() && one->is_abandoned()) one->end(Ending::kCancelled);
       if (!one->ending()) continue;
-      unseat(*one);
+      release(*one);
       ++counts_.endings.at(static_cast<size_t>(*one->ending()));
       counts_.prompt_tokens += one->generated_tokens() > 0 ? one->prompt_tokens() : one->cached;
       ended.push_back(std::move(one));

@@ -46,8 +46,8 @@ class Scheduler {
   void admit();
   void prefill(Completion& completion);
   void decode_step();
-  void run(const std::vector<Completion*>& batch, Wanted wanted);
-  void unseat(Completion& completion);
+  void run(const std::vector<Completion*>& batch, LogitsMode mode);
+  void release(Completion& completion);
   void retire(Completions& ended);
 
   Runner& runner_;
@@ -55,7 +55,7 @@ class Scheduler {
   int64_t weights_version_;  // What the pages were computed with.
   bool interleaves_;
   bool has_just_prefilled_ = false;
-  std::vector<int32_t> free_seats_;
+  std::vector<int32_t> free_slots_;
   std::deque<std::unique_ptr<Completion>> running_;  // Oldest first.
   std::deque<std::unique_ptr<Completion>> waiting_;
   EngineCounts counts_;

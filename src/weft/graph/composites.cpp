@@ -30,19 +30,19 @@ Tensor gated_activation(Gate gate, const Tensor& x, const Tensor& up, Where wher
 }
 
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                 const TokenPlaces& query_places, const TokenPlaces& key_places,
+                 const SegmentsAndPositions& query_places, const SegmentsAndPositions& key_places,
                  const AttentionAxes& axes, Where where) {
   return attention(query, key, value, query_places, key_places, axes, AttentionPattern(), where)
       .context;
 }
 
 Attended attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                   const TokenPlaces& query_places, const TokenPlaces& key_places,
+                   const SegmentsAndPositions& query_places, const SegmentsAndPositions& key_places,
                    const AttentionAxes& axes, const AttentionPattern& pattern, Where where) {
   const Axes key_axes = {axes.batch, axes.kv_length, axes.kv_heads, axes.features};
   Tensors operands = {move_last(query, {axes.batch, axes.length, axes.heads, axes.features}, where),
                       move_last(key, key_axes, where), move_last(value, key_axes, where)};
-  const auto add_places = [&](const TokenPlaces& places, const Tensor& of) {
+  const auto add_places = [&](const SegmentsAndPositions& places, const Tensor& of) {
     const Shape tokens = {of.shape()[0], of.shape()[1]};
     operands.push_back(broadcast_to(places.segments, tokens, where));
     operands.push_back(broadcast_to(places.positions, tokens, where));
@@ -60,7 +60,8 @@ Tensor earliest_visible(const AttentionPattern& pattern, const Tensor& positions
   return maximum(earliest, positions - static_cast<double>(pattern.window - 1));
 }
 
-Tensor sees(const TokenPlaces& queries, const TokenPlaces& keys, const AttentionPattern& pattern) {
+Tensor sees(const SegmentsAndPositions& queries, const SegmentsAndPositions& keys,
+            const AttentionPattern& pattern) {
   Tensor is_causal = equal(select(queries.segments, queries.segments, -1), keys.segments) *
                      logical_not(less(queries.positions, keys.positions));
   if (!pattern.is_local()) return is_causal;

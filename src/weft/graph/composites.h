@@ -30,7 +30,7 @@ Tensor activate(Gate gate, const Tensor& x);
 Tensor gated_activation(Gate gate, const Tensor& x, const Tensor& up, Where where = {});
 
 // The document that each token belongs to (0 for padding), and its position in that document.
-struct TokenPlaces {
+struct SegmentsAndPositions {
   Tensor segments;
   Tensor positions;
 };
@@ -44,7 +44,7 @@ struct AttentionAxes {
   Axis features;
 };
 
-// The log-sum-exp of a query that sees no key: finite, so that two of them can be merged.
+// The logsumexp of a query that sees no key: finite, so that two of them can be merged.
 inline constexpr float kSeesNothing = -1e30F;
 
 // The remat name of attention's results.
@@ -53,24 +53,25 @@ inline constexpr const char* kAttentionContext = "context";
 // Causal softmax attention with unscaled scores. A query sees the keys of its own document up to
 // its own position; padding sees nothing and gives zeros. Consecutive query heads share a key head.
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                 const TokenPlaces& query_places, const TokenPlaces& key_places,
+                 const SegmentsAndPositions& query_places, const SegmentsAndPositions& key_places,
                  const AttentionAxes& axes, Where where = {});
 
 struct Attended {
   Tensor context;
-  Tensor log_total;  // The log-sum-exp of each query's scores, in float32.
+  Tensor logsumexp;  // The logsumexp of each query's scores, in float32.
 };
 
 // The same, with a pattern. The value may have another number of features.
 Attended attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                   const TokenPlaces& query_places, const TokenPlaces& key_places,
+                   const SegmentsAndPositions& query_places, const SegmentsAndPositions& key_places,
                    const AttentionAxes& axes, const AttentionPattern& pattern, Where where = {});
 
 // AttentionPattern::earliest() of each position, for a local pattern.
 Tensor earliest_visible(const AttentionPattern& pattern, const Tensor& positions);
 
 // Whether each query sees each key.
-Tensor sees(const TokenPlaces& queries, const TokenPlaces& keys, const AttentionPattern& pattern);
+Tensor sees(const SegmentsAndPositions& queries, const SegmentsAndPositions& keys,
+            const AttentionPattern& pattern);
 
 struct CrossEntropyOptions {
   float z_loss = 0;       // The weight of the squared log-normalizer.

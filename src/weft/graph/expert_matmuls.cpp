@@ -43,7 +43,7 @@ struct ExpertMlp {
     const Tensor x = weighted(rows, op.weighs_inputs ? by_row : Tensor());
     const auto project = [&](const Tensor& matrix, const Tensor& bias, const std::string& name) {
       const Tensor y = bias ? matmul(x, matrix) + bias : matmul(x, matrix);
-      return keepable(keepable(keepable(y, "moe_" + name), name), "mlpwi");
+      return checkpoint_name(checkpoint_name(checkpoint_name(y, "moe_" + name), name), "mlpwi");
     };
     const Tensor gate = project(weights.gate, weights.gate_bias, "mlpwi_0");
     const Tensor hidden =

@@ -234,7 +234,7 @@ class Linearizer {
 
   Linearized operator()(const op::Attention& op) const {
     Tensors results = emit(op, in_);
-    for (Tensor& result : results) result = keepable(result, kAttentionContext);
+    for (Tensor& result : results) result = checkpoint_name(result, kAttentionContext);
     return {
         results, [op, inputs = in_, results](const Tensors& cotangents) {
           Tensors operands = inputs;
@@ -274,7 +274,7 @@ class Linearizer {
     Tensors operands = in_;
     Tensors sources;
     for (size_t i = 0; i < in_.size(); ++i) {
-      if (wanted_[i]) sources.push_back(operands[i] = keepable(in_[i], ""));
+      if (wanted_[i]) sources.push_back(operands[i] = checkpoint_name(in_[i], ""));
     }
     const Linearized linear = linearize(plain_definition(composite, operands), sources);
     return {linear.outputs, [linear, wanted = wanted_](const Tensors& cotangents) {

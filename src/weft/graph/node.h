@@ -332,7 +332,7 @@ struct GatedActivationGrad : Composite {
 
 // (query[batch, length, heads, features], key and value[batch, kv_length, kv_heads, features],
 //  the query's segments and positions, the key's segments and positions)
-// -> (context like query, log-sum-exp[batch, heads, length])
+// -> (context like query, logsumexp[batch, heads, length])
 // The value, and so the context, may have another number of features.
 struct Attention : Composite {
   static constexpr std::string_view kName = "attention";
@@ -341,7 +341,7 @@ struct Attention : Composite {
   RowSplit split;  // It changes no result, and lets a kernel that masks by index be used.
 };
 
-// (Attention's operands, its two results, the context's cotangent, and perhaps the log-sum-exp's)
+// (Attention's operands, its two results, the context's cotangent, and perhaps the logsumexp's)
 // -> query, key, value gradients
 // The results may be over more keys than these, of which this then gives these keys' part.
 struct AttentionGrad : Composite {
@@ -400,7 +400,7 @@ struct Experts : Composite {
   bool weighs_inputs;  // Rather than outputs.
   // If positive, no expert is chosen by more of a row's tokens.
   int64_t capacity = 0;
-  std::optional<ProductRounding> rounding;  // To float formats, and never delayed.
+  std::optional<MatmulRounding> rounding;  // To float formats, and never delayed.
   // A token's bits must not depend on the other tokens, as in decoding.
   bool is_batch_invariant = false;
 };
@@ -411,7 +411,7 @@ struct Experts : Composite {
 struct QuantizedDot : Composite {
   static constexpr std::string_view kName = "quantized_dot";
   Axes axes;
-  ProductRounding rounding;
+  MatmulRounding rounding;
   DeviceGroup along_sum;
   DeviceGroup along_left;
   DeviceGroup along_right;

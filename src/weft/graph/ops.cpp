@@ -309,7 +309,7 @@ Tensor with_logical_axes(const Tensor& x, const LogicalAxes& names, Where where)
   return emit_one(op::Label{"", std::move(logical)}, {x}, where);
 }
 
-Tensor keepable(const Tensor& x, std::string remat_name) {
+Tensor checkpoint_name(const Tensor& x, std::string remat_name) {
   return emit_one(op::Label{std::move(remat_name), {}}, {x});
 }
 

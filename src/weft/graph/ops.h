@@ -70,7 +70,7 @@ Tensor select(const Tensor& condition, const Operand& if_true, const Operand& if
 // Contractions and reductions.
 Tensor dot(const Tensor& a, const Tensor& b, const Axes& axes, Where where = {});
 Tensor dot(const Tensor& a, const Tensor& b, Axis axis, Where where = {});
-// Keeps the float32 in which the product is summed.
+// Keeps the float32 in which the matmul is summed.
 Tensor wide_dot(const Tensor& a, const Tensor& b, const Axes& axes, Where where = {});
 // In full float32, whatever matmul_precision says.
 Tensor exact_dot(const Tensor& a, const Tensor& b, const Axes& axes, Where where = {});
@@ -122,7 +122,7 @@ struct LogicalAxis {
 };
 using LogicalAxes = std::vector<LogicalAxis>;
 Tensor with_logical_axes(const Tensor& x, const LogicalAxes& names, Where where = {});
-Tensor keepable(const Tensor& x, std::string remat_name);
+Tensor checkpoint_name(const Tensor& x, std::string remat_name);
 Tensor stop_gradient(const Tensor& x);
 Tensor to_host(const Tensor& x);
 Tensor to_device(const Tensor& x);

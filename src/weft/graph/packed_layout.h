@@ -49,8 +49,8 @@ struct CacheLayout {
   int64_t words() const { return code_words() + (is_scaled(format) ? 1 : 0); }
 };
 
-// How a product of training rounds its operands, and the gradient that arrives at its result.
-struct ProductRounding {
+// How a matmul of training rounds its operands, and the gradient that arrives at its result.
+struct MatmulRounding {
   NumberFormat operands;
   NumberFormat gradient;
   // Each tensor has one scale, from earlier steps. Otherwise each vector that is summed has its

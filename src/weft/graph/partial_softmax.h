@@ -12,9 +12,9 @@ inline Attended attended_to_nothing(const Shape& context, const Shape& logsumexp
 
 // Attention over the keys of both, which share none.
 inline Attended merged_by_logsumexp(const Attended& a, const Attended& b) {
-  const Tensor peak = maximum(a.log_total, b.log_total);
-  const Tensor weight_of_a = exp(a.log_total - peak);
-  const Tensor weight_of_b = exp(b.log_total - peak);
+  const Tensor peak = maximum(a.logsumexp, b.logsumexp);
+  const Tensor weight_of_a = exp(a.logsumexp - peak);
+  const Tensor weight_of_b = exp(b.logsumexp - peak);
   const Tensor total = weight_of_a + weight_of_b;
   return {a.context * (weight_of_a / total) + b.context * (weight_of_b / total), peak + log(total)};
 }

@@ -117,10 +117,10 @@ Tensors define(const op::CrossEntropy& op, const Tensors& in) {
   const auto total = [&](const Tensor& terms) {
     return all_reduce(sum(terms, {vocab.axis}), group);
   };
-  const Tensor log_total = peak + log(total(exp(logits - peak)));
+  const Tensor logsumexp = peak + log(total(exp(logits - peak)));
   const Tensor target_logit = total(select(equal(in[2], tokens), logits, 0));
-  const Tensor z_loss = op.z_loss * log_total * log_total;
-  const Tensor losses = in[3] * (log_total - target_logit + z_loss);
+  const Tensor z_loss = op.z_loss * logsumexp * logsumexp;
+  const Tensor losses = in[3] * (logsumexp - target_logit + z_loss);
   Tensors results = {op.is_by_token ? losses : sum_all(losses), sum_all(in[3] * z_loss)};
   if (op.with_gradients) {
     op::CrossEntropy forward = op;

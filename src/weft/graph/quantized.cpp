@@ -79,9 +79,9 @@ Tensor narrow_dot(const Tensor& a, NumberFormat of_a, const Tensor& b, NumberFor
   return emit(op::Dot{.axes = axes, .left = of_b, .right = of_a}, {b, a})[0];
 }
 
-class Product {
+class Matmul {
  public:
-  Product(const op::QuantizedDot& op, const Tensors& operands)
+  Matmul(const op::QuantizedDot& op, const Tensors& operands)
       : op_(op), in_(operands), axes_(operands[0].shape(), operands[1].shape(), op.axes) {
     for (const int i : {0, 1}) {
       const Tensor wide = widened(in_[i]);
@@ -168,7 +168,7 @@ Tensor rounded_straight_through(const Tensor& x, NumberFormat format) {
 
 Linearized linearize_quantized_dot(const op::QuantizedDot& op, const Tensors& operands) {
   if (op.grouped) return linearize_grouped(op, operands);
-  const Product product(op, operands);
+  const Matmul product(op, operands);
   return {{product.result()},
           [product](const Tensors& cotangents) { return product.gradients(cotangents[0]); }};
 }

@@ -3,13 +3,13 @@
 #include "weft/graph/autodiff.h"
 #include "weft/graph/node.h"
 
-// Scaling and rounding to narrow formats, and the products of quantized training.
+// Scaling and rounding to narrow formats, and the matmuls of quantized training.
 namespace weft {
 
-// A delayed product's ranges are those of its two operands, and of its result's gradient.
+// A delayed matmul's ranges are those of its two operands, and of its result's gradient.
 inline constexpr Dim kRangedTensors = Axis{"ranged_tensors"}(3);
 
-// In their place, a product that is not delayed may have fixed bounds. They are of x and the
+// In their place, a matmul that is not delayed may have fixed bounds. They are of x and the
 // weights; of the gradient and the weights, for x's gradient; and of the gradient and x.
 inline constexpr Dim kBoundedOperands = Axis{"bounded_operands"}(6);
 

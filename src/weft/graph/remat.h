@@ -14,7 +14,7 @@ inline constexpr const char* kAlwaysKept = "always_kept";
 // What enters each iteration is always kept.
 struct RematPolicy {
   bool keep_everything = true;
-  Strings kept_names;  // Names given by keepable().
+  Strings kept_names;  // Names given by checkpoint_name().
   // Those of them that wait in the host's memory. kIterationInput may be among these.
   Strings offloaded_names;
 

@@ -21,7 +21,7 @@ struct Target {
   // It follows scan_layers=false; and may be faster for it, since its loops copy what they stack.
   bool can_unroll_layers = false;
   bool gains_from_unrolling = false;
-  // It gains from one product for a layer's query, key and value, and one for its MLP's inputs.
+  // It gains from one matmul for a layer's query, key and value, and one for its MLP's inputs.
   bool merges_projections = false;
   // It gains from normalizing each part of a split row where it lies, for one more small
   // all-reduce.
@@ -40,7 +40,7 @@ struct Target {
   bool has_grouped_matmul = true;
   // It has kernels for weights in panels and for a cache in pages, and compiles in no time.
   bool has_decoding_kernels = true;
-  // Its products take rows in tiles, and may sum those of a short last tile in another order.
+  // Its matmuls take rows in tiles, and may sum those of a short last tile in another order.
   bool needs_whole_row_tiles = false;
   // Its compiler takes a reduction that carries a running maximum and a sum together.
   bool has_online_softmax = false;

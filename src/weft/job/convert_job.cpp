@@ -29,7 +29,7 @@ class LazyCalibration {
     try {
       const JobSpec job = resolve_without_data(sources_, Job::kDecode);
       runtime_.reset(new Runtime(open_runtime(job)));
-      model_ = load_model(job, *runtime_, Calibration::kSeats);
+      model_ = load_model(job, *runtime_, Calibration::kBatchSlots);
     } catch (const Error& error) {
       fail(
           "{}\nCalibration runs the model; --calibration-tokens 0 does without, at some cost in "

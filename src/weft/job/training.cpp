@@ -12,8 +12,8 @@ namespace weft {
 namespace {
 
 void log_rounding(const Config& config, const ModelOptions& model, const Backend& backend) {
-  if (!model.precision.products) return;
-  const auto& [operands, gradient, is_delayed] = *model.precision.products;
+  if (!model.precision.matmuls) return;
+  const auto& [operands, gradient, is_delayed] = *model.precision.matmuls;
   log_info(
       "quantization={}: the dense layers round to {}, and their gradients to {}, with {}; {}{}",
       config.text("quantization"), facts_of(operands).name, facts_of(gradient).name,
@@ -63,7 +63,7 @@ void announce_run(const Config& config, const Learner& learner, Reporter& report
 
 }  // namespace
 
-int train(const JobSpec& spec, Runtime& runtime, const Yardstick& yardstick) {
+int train(const JobSpec& spec, Runtime& runtime, const HardwarePeaks& peaks) {
   const Config& config = spec.config;
   const TrainOptions& options = spec.training.value();
   Processes& processes = runtime.processes();
@@ -80,7 +80,7 @@ int train(const JobSpec& spec, Runtime& runtime, const Yardstick& yardstick) {
   RunState state(options.saving, starting_point(config, spec.checkpoints), processes, learner,
                  learner.optimizer_slots(), *data, tokenizer);
 
-  Profiler profiler(options.profiler, runtime.backend(), yardstick, processes.rank(),
+  Profiler profiler(options.profiler, runtime.backend(), peaks, processes.rank(),
                     state.next_step());
   if (profiler.steps().count > 0 && profiler.steps().first >= config.integer("steps"))
     log_warning("there will be no profile: the run ends within {}",
@@ -92,7 +92,7 @@ int train(const JobSpec& spec, Runtime& runtime, const Yardstick& yardstick) {
                          tokenizer ? to_hex(checksum(tokenizer->file_contents())) : "");
   announce_run(config, learner, reporter);
   return run_training_loop(options.loop, {learner, *data, evaluation_data.get(), state, reporter,
-                                          profiler, stopping, yardstick});
+                                          profiler, stopping, peaks});
 }
 
 }  // namespace weft

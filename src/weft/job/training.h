@@ -5,6 +5,6 @@
 namespace weft {
 
 // Starts or resumes the run, and trains it. Returns the signal that stopped it, or 0.
-int train(const JobSpec& spec, Runtime& runtime, const Yardstick& yardstick = {});
+int train(const JobSpec& spec, Runtime& runtime, const HardwarePeaks& peaks = {});
 
 }  // namespace weft

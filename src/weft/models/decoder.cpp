@@ -164,7 +164,7 @@ class Decoder {
           concatenate({norm(part(scope, "embedding_norm"), next, model_.norm_epsilon),
                        norm(part(scope, "hidden_state_norm"), x, model_.norm_epsilon)},
                       kEmbed);
-      // MaxText's count of work leaves this product out.
+      // MaxText's count of work leaves this matmul out.
       const Tensor joined = dense(
           part(scope, "projection"), rename(both, kEmbed, kBoth),
           {{kBoth(2 * model_.embed), "embed"}}, {{embed_.dim, "activation_embed"}},

@@ -6,7 +6,7 @@ namespace weft {
 
 struct DecoderInputs {
   Tensor tokens;  // batch, length
-  TokenPlaces places;
+  SegmentsAndPositions places;
   std::optional<KvCache> cache;
   RematPolicy remat;
   Dropout dropout;

@@ -177,7 +177,7 @@ class Tower {
           const Scope second = layer / kind.mlp / kind.matrices[1];
           Tensor y = dense(first, norm(layer / kind.norms[1], x, norm_), {embed_}, {wide},
                            Initializer::truncated_normal(options_.width));
-          y = kind.activation(keepable(biased(first, as_mlp_hidden(y), {wide}), "mlpwi"));
+          y = kind.activation(checkpoint_name(biased(first, as_mlp_hidden(y), {wide}), "mlpwi"));
           y = dense(second, y, {wide}, {embed_}, Initializer::truncated_normal(options_.mlp_width));
           return as_residual(x + biased(second, as_residual(y), {embed_}));
         });
@@ -197,7 +197,7 @@ Shape VisionOptions::pixels(int64_t tiles) const {
           kChannels(ImageGeometry::kChannels)};
 }
 
-// A product with ones and zeros keeps each row on its device, where a lookup would gather them all.
+// A matmul with ones and zeros keeps each row on its device, where a lookup would gather them all.
 Tensor with_images(const Scope& root, const Tensor& embedded, const ImageInputs& images,
                    const VisionOptions& options, const RematPolicy& remat) {
   const Scope scope =
@@ -212,12 +212,12 @@ Tensor with_images(const Scope& root, const Tensor& embedded, const ImageInputs&
   return as_residual(broadcast_to(select(images.places, placed, embedded), embedded.shape()));
 }
 
-std::optional<TokenPlaces> places_in_images(const ImageInputs& images,
-                                            const VisionOptions& options) {
+std::optional<SegmentsAndPositions> places_in_images(const ImageInputs& images,
+                                                     const VisionOptions& options) {
   if (!options.is_gemma()) return std::nullopt;
   const auto tokens = static_cast<double>(options.geometry.tokens());
   const Tensor image = quotient(images.places + (tokens - 1), options.geometry.tokens());
-  return TokenPlaces{image, image * tokens - images.places + 1};
+  return SegmentsAndPositions{image, image * tokens - images.places + 1};
 }
 
 bool is_of_vision_encoder(const std::string& name) {

@@ -36,8 +36,8 @@ Tensor with_images(const Scope& root, const Tensor& embedded, const ImageInputs&
                    const VisionOptions& options, const RematPolicy& remat);
 
 // For Sequence::images.
-std::optional<TokenPlaces> places_in_images(const ImageInputs& images,
-                                            const VisionOptions& options);
+std::optional<SegmentsAndPositions> places_in_images(const ImageInputs& images,
+                                                     const VisionOptions& options);
 
 // Whether a weight is of the tower before its projector.
 bool is_of_vision_encoder(const std::string& name);

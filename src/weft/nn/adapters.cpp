@@ -108,12 +108,13 @@ Tensor LayerAdapter::column_norms() const {
   const Tensor beside =
       dot(down, weight, inputs_) * 2 + exact_dot(gram, rename(up, kRank, kOtherRank), {kOtherRank});
   const Tensor squares = squares_over(weight, inputs_) + sum(beside * up, {kRank});
-  return keepable(sqrt(maximum(squares, kLeastSquare)), kAlwaysKept);
+  return checkpoint_name(sqrt(maximum(squares, kLeastSquare)), kAlwaysKept);
 }
 
 Tensor LayerAdapter::applied(const Tensor& x, const Tensor& y, Where where) const {
   const Tensor kept = scope_.adapter_dropout(x);
-  const Tensor narrow = keepable(scaled(dot(kept, down_, inputs_, where), scale_), kAlwaysKept);
+  const Tensor narrow =
+      checkpoint_name(scaled(dot(kept, down_, inputs_, where), scale_), kAlwaysKept);
   const Tensor added = dot(narrow, up_, kRank, where);
   if (!gain_) return y + added;
   if (!scope_.drops_adapter_inputs()) return scaled(y + added, gain_);

@@ -55,8 +55,8 @@ class LayerAdapter {
   // The weight with the adapter added in. There is no dropout then.
   Tensor merged() const;
 
-  // For the output head, whose product the loss takes: two operands, longer along kEmbed, whose
-  // product is the adapted one. An embedding's adapter serves a tied head too.
+  // For the output head, whose matmul the loss takes: two operands, longer along kEmbed, whose
+  // matmul is the adapted one. An embedding's adapter serves a tied head too.
   Tensor head_inputs(const Tensor& hidden) const;
   Tensor head_weights() const;
 

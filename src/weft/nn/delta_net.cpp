@@ -61,7 +61,7 @@ Tensor inverse_of_one_plus(const Tensor& lower) {
 // Each head has a matrix, its state, which is zeros at the start of a document. At each token:
 //   state *= exp(log_decay);  state += key * strength * (value - key . state);
 //   output = query . state
-// This does a chunk of tokens at a time, in matrix products.
+// This does a chunk of tokens at a time, in matmuls.
 DeltaRuleResult gated_delta_rule(const DeltaRuleInputs& inputs, const Tensor& state,
                                  int64_t chunk) {
   const Dim length = inputs.key.shape().dim(kLength);
@@ -170,9 +170,10 @@ class DeltaNet {
                          convert(mixed, x.dtype()));
     const Tensor joined = merge_axes(gated, {kHeads, kValueDim}, kChannels);
     const Dim channels = joined.shape().dim(kChannels);
-    return keepable(as_residual(dense(scope_ / "out_proj", joined, {{channels, "gdn_head|mlp"}},
-                                      {embed_}, Initializer::truncated_normal(channels.size))),
-                    "out_proj");
+    return checkpoint_name(
+        as_residual(dense(scope_ / "out_proj", joined, {{channels, "gdn_head|mlp"}}, {embed_},
+                          Initializer::truncated_normal(channels.size))),
+        "out_proj");
   }
 
  private:
@@ -194,7 +195,7 @@ class DeltaNet {
     for (const int64_t size : sizes) total += options_.key_heads * size;
     const Tensor y = dense(scope_ / name, x, {embed_}, {{kChannels(total), "gdn_head|mlp"}},
                            Initializer::truncated_normal(embed_.dim.size));
-    return cut(keepable(as_heads(by_key_head(as_heads(y, kChannels)), kKvHeads), "qkv_proj"),
+    return cut(checkpoint_name(as_heads(by_key_head(as_heads(y, kChannels)), kKvHeads), "qkv_proj"),
                kChannels, sizes);
   }
 

@@ -27,8 +27,8 @@ class LatentAttention {
     const Tensors narrow =
         cut(project_down("wkv_a", x, "kv", options_.latent_rank + options_.rotated_features),
             kLatent, {options_.latent_rank, options_.rotated_features});
-    const Tensor latent =
-        keepable(norm(scope_ / "kv_norm", narrow[0], {options_.norm_epsilon}, kLatent), "mla_kv");
+    const Tensor latent = checkpoint_name(
+        norm(scope_ / "kv_norm", narrow[0], {options_.norm_epsilon}, kLatent), "mla_kv");
     const Tensor shared_key = rotary(as_one_head(narrow[1]), kKvHeads, kHeadDim, sequence_.rotary);
     const Tensor context = sequence_.cache
                                ? attend_to_latents(query, latent, shared_key, expand({}))
@@ -36,7 +36,7 @@ class LatentAttention {
 
     const WeightShape from = {{kHeads(options_.heads), "heads"},
                               {kHeadDim(options_.value_features), "kv"}};
-    return keepable(
+    return checkpoint_name(
         as_residual(dense(scope_ / "out", as_heads(context, kHeads), from, {embed_},
                           Initializer::normal(options_.heads * options_.value_features))),
         "out_proj");
@@ -51,12 +51,12 @@ class LatentAttention {
                       int64_t rank) const {
     const Tensor y = dense(scope_ / name, x, {embed_}, {{kLatent(rank), role + "_lora_up_proj"}},
                            Initializer::normal(embed_.dim.size));
-    return keepable(as_tokens(y), role == "q" ? "query_wa_proj" : "kv_wa_proj");
+    return checkpoint_name(as_tokens(y), role == "q" ? "query_wa_proj" : "kv_wa_proj");
   }
 
   Tensor project_query(const Tensor& x, int64_t features) const {
     const auto project = [&](const std::string& name, const Tensor& source, const WeightDim& from) {
-      return keepable(
+      return checkpoint_name(
           as_heads(dense(scope_ / name, source, {from},
                          {{kHeads(options_.heads), "q_heads|heads"}, {kHeadDim(features), "kv"}},
                          Initializer::normal(from.dim.size),
@@ -67,7 +67,8 @@ class LatentAttention {
     if (options_.query_rank == 0) return project("query", x, embed_);
     const Tensor narrow = project_down("wq_a", x, "q", options_.query_rank);
     const Tensor normed = norm(scope_ / "q_norm", narrow, {options_.norm_epsilon}, kLatent);
-    return project("wq_b", keepable(normed, "mla_q"), {kLatent(options_.query_rank), "q_lora"});
+    return project("wq_b", checkpoint_name(normed, "mla_q"),
+                   {kLatent(options_.query_rank), "q_lora"});
   }
 
   // The keys and values that `latent` makes; or without it, the matrix that would make them.
@@ -96,8 +97,8 @@ class LatentAttention {
     const Tensors both = cut(as_heads(expanded, kKvHeads), kHeadDim,
                              {options_.plain_features, options_.value_features});
     const Tensor key = concatenate(
-        {keepable(both[0], "key_proj"), split_axis(shared_key, kKvHeads, {})}, kHeadDim);
-    const Tensor value = keepable(both[1], "value_proj");
+        {checkpoint_name(both[0], "key_proj"), split_axis(shared_key, kKvHeads, {})}, kHeadDim);
+    const Tensor value = checkpoint_name(both[1], "value_proj");
     Tensor context =
         attend(query, rename(key, kLength, kKvLength), rename(value, kLength, kKvLength));
     if (!options_.keeps_padding_alive) return context;

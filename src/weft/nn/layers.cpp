@@ -29,7 +29,7 @@ Tensor rounded_dot(const Scope& scope, const Tensor& x, const Tensor& weights, c
                    Where where) {
   if (scope.precision().reports_inputs)
     scope.report(kInputReport, "kernel", move_last(widened(x), axes));
-  const std::optional<ProductRounding>& rounding = scope.precision().products;
+  const std::optional<MatmulRounding>& rounding = scope.precision().matmuls;
   if (!rounding) return dot(x, weights, axes, where);
   Tensors operands = {convert(x, weights.dtype()), weights};
   if (rounding->is_delayed) {

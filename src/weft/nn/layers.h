@@ -22,7 +22,7 @@ Tensor adapted_kernel(const Scope& scope, const WeightShape& from, const WeightS
 // Adds the scope's "bias".
 Tensor biased(const Scope& scope, const Tensor& x, const WeightShape& shape);
 
-// A product in float32, in the type of `x`.
+// A matmul in float32, in the type of `x`.
 Tensor scaled(const Tensor& x, const Operand& factor);
 
 struct NormOptions {
@@ -57,7 +57,7 @@ Tensor later_in_document(const Tensor& x, const Tensor& segments, int64_t distan
 Tensor rounded_dot(const Scope& scope, const Tensor& x, const Tensor& weights, const Axes& axes,
                    Where where = {});
 
-// A delayed product's history after a step, given what the step found as its gradient.
+// A delayed matmul's history after a step, given what the step found as its gradient.
 Tensor advanced_history(const Tensor& history, const Tensor& gradient);
 
 }  // namespace weft

@@ -74,7 +74,8 @@ ExpertChoices route(const Scope& scope, const Tensor& x, const Sequence& sequenc
                                         {WeightUse::Kind::kSteering});
   if (options.group_picks < options.groups) ranking = within_best_groups(ranking, options);
   // A choice that was made again might fall otherwise, beside values that were kept.
-  const Tensor chosen = keepable(top_k(ranking, kExperts, kPicks(options.picks)), kAlwaysKept);
+  const Tensor chosen =
+      checkpoint_name(top_k(ranking, kExperts, kPicks(options.picks)), kAlwaysKept);
   const Tensor weights =
       weights_of(picked(scores, kExperts, chosen), options.weighting) * options.scale;
   if (sequence.cache) return {chosen + 1, weights};
@@ -105,7 +106,7 @@ op::Experts operation_of(const Scope& scope, int64_t length, const Sequence& seq
   if (!sequence.cache && options.router.capacity_factor > 0)
     op.capacity = expert_capacity(length, options.router);
   // Integers would need scales that all devices agree on, in rounds that only some of them run.
-  if (const auto& rounding = scope.precision().products;
+  if (const auto& rounding = scope.precision().matmuls;
       rounding && options.rounds_to_fp8 && !is_integer(rounding->operands))
     op.rounding = {rounding->operands, rounding->gradient};
   return op;
@@ -139,7 +140,7 @@ Tensor mixture_of_experts(const Scope& scope, const Tensor& x, const Sequence& s
                                  bias("wi_1_bias", width)};
   const Tensor mixed = as_residual(experts(
       x, choices, weights, operation_of(scope, x.shape().size(kLength), sequence, options)));
-  Tensor output = keepable(keepable(mixed, "moe_mlpwo"), "mlpwo");
+  Tensor output = checkpoint_name(checkpoint_name(mixed, "moe_mlpwo"), "mlpwo");
   if (!options.has_bias) return output;
 
   const Tensor by_expert =

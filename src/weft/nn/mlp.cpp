@@ -64,12 +64,13 @@ Tensor mlp(const Scope& scope, const Tensor& x, const MlpOptions& options) {
     Tensor projected = as_mlp_hidden(
         dense(scope / name, x, {embed}, {width}, Initializer::truncated_normal(embed.dim.size)));
     if (options.has_bias) projected = biased(scope / name, projected, {width});
-    projections.push_back(keepable(keepable(projected, "mlp" + name), "mlpwi"));
+    projections.push_back(checkpoint_name(checkpoint_name(projected, "mlp" + name), "mlpwi"));
   }
   const Tensor hidden = scope.dropout("hidden", combine(options.activations, projections));
-  const Tensor output = keepable(as_residual(dense(scope / "wo", hidden, {width}, {embed},
-                                                   Initializer::truncated_normal(options.width))),
-                                 "mlpwo");
+  const Tensor output =
+      checkpoint_name(as_residual(dense(scope / "wo", hidden, {width}, {embed},
+                                        Initializer::truncated_normal(options.width))),
+                      "mlpwo");
   return options.has_bias ? biased(scope / "wo", output, {embed}) : output;
 }
 

@@ -40,7 +40,7 @@ struct WeightUse {
     kHeadMatrix,  // The same, where the first of `outputs` counts attention's heads.
     kRouter,
     kSteering,  // A router's bias that its experts' loads move, and no gradient.
-    kRanges,    // A delayed product's history. It is saved with the optimizer's state.
+    kRanges,    // A delayed matmul's history. It is saved with the optimizer's state.
     kAdapter,   // A factor of LoRA's addition to a matrix, or DoRA's magnitudes.
   };
 

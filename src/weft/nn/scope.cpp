@@ -26,7 +26,7 @@ Scope Scope::computing_in(DType dtype) const {
 
 Scope Scope::without_rounding() const {
   Scope changed = *this;
-  changed.precision_.products.reset();
+  changed.precision_.matmuls.reset();
   return changed;
 }
 

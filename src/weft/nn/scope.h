@@ -39,8 +39,8 @@ inline constexpr const char* kInputReport = "inputs";
 struct Precision {
   DType weights = DType::kFloat32;
   DType activations = DType::kFloat32;
-  std::optional<ProductRounding> products;  // Of the decoder's dense layers.
-  // If any, they fix the scales of those products: see kBoundedOperands.
+  std::optional<MatmulRounding> matmuls;  // Of the decoder's dense layers.
+  // If any, they fix the scales of those matmuls: see kBoundedOperands.
   std::vector<double> bounds;
   bool reports_inputs = false;  // Of each matrix, in the group kInputReport.
 };

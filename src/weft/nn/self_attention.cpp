@@ -14,7 +14,7 @@ constexpr Axis kQueryGroup{"group"};
 constexpr double kHidden = -1e9;
 constexpr int64_t kFeatureUnit = 8;  // cuDNN takes multiples of this.
 
-// For MoBA: gives the queries and keys one more feature for each block, whose products hide what
+// For MoBA: gives the queries and keys one more feature for each block, whose matmuls hide what
 // is not picked. So any attention kernel can do the rest.
 //
 // A block is known by the stretch of the row in which it starts. A document's blocks then have
@@ -112,14 +112,14 @@ class SelfAttention {
                       {.kind = WeightUse::Kind::kHeadMatrix, .multiplied = 0.5}),
               kHeadDim, {options_.head_dim, options_.head_dim});
       result.query = halves[0];
-      result.gate = keepable(halves[1], "query_proj");
+      result.gate = checkpoint_name(halves[1], "query_proj");
     } else {
       result.query = project("query", x, {heads, features_},
                              options_.scale ? width : width * options_.head_dim);
     }
     result.query = positioned("query", result.query, kHeads);
     result.key = positioned("key", project("key", x, of_keys, width), kKvHeads);
-    result.value = keepable(project("value", x, of_keys, width), "value_proj");
+    result.value = checkpoint_name(project("value", x, of_keys, width), "value_proj");
     return result;
   }
 
@@ -132,7 +132,7 @@ class SelfAttention {
     for (Tensor& part : parts) part = split_axis(part, kRoles, {});
     return {positioned("query", parts[0], kHeads),
             positioned("key", rename(parts[1], kHeads, kKvHeads), kKvHeads),
-            keepable(rename(parts[2], kHeads, kKvHeads), "value_proj")};
+            checkpoint_name(rename(parts[2], kHeads, kKvHeads), "value_proj")};
   }
 
   // Normalizes and rotates a query or a key. A norm's gradient needs what went into it, so that is
@@ -141,9 +141,9 @@ class SelfAttention {
     const Scope scope = scope_ / (name + "_norm");
     const Shape of_head = x.shape().ordered({heads, kHeadDim});
     if (options_.qk_norm == QkNorm::kPerHead) {
-      x = norm(scope, keepable(x, name + "_proj"), options_.norm, kHeadDim);
+      x = norm(scope, checkpoint_name(x, name + "_proj"), options_.norm, kHeadDim);
     } else if (options_.qk_norm == QkNorm::kAcrossHeads) {
-      x = merge_axes(keepable(x, name + "_proj"), of_head.axes(), kAllFeatures);
+      x = merge_axes(checkpoint_name(x, name + "_proj"), of_head.axes(), kAllFeatures);
       x = as_heads(split_axis(norm(scope, x, options_.norm, kAllFeatures), kAllFeatures, of_head),
                    heads);
     }
@@ -152,7 +152,7 @@ class SelfAttention {
       x = rotated(x, heads, is_local ? sequence_.local_rotary : sequence_.rotary);
     }
     if (options_.qk_norm == QkNorm::kPerHead || options_.qk_norm == QkNorm::kAcrossHeads) return x;
-    x = keepable(x, name + "_proj");
+    x = checkpoint_name(x, name + "_proj");
     if (options_.qk_norm == QkNorm::kNone || !options_.rotates) return x;
     return rms_norm(x, broadcast_to(scalar(1), {features_.dim}), options_.norm.epsilon);
   }
@@ -164,10 +164,10 @@ class SelfAttention {
 
   // One softmax over the keys of both.
   static Attended merged(const Attended& a, const Attended& b) {
-    const Tensor share = sigmoid(b.log_total - a.log_total);
+    const Tensor share = sigmoid(b.logsumexp - a.logsumexp);
     const Tensor context = widened(a.context) * (1 - share) + widened(b.context) * share;
     return {convert(context, a.context.dtype()),
-            maximum(a.log_total, b.log_total) - log(maximum(share, 1 - share))};
+            maximum(a.logsumexp, b.logsumexp) - log(maximum(share, 1 - share))};
   }
 
   // To the later tokens of the same image, which no window hides.
@@ -188,8 +188,8 @@ class SelfAttention {
           "attention_type=full sees later tokens, so it has no KV cache; set "
           "attention_type=global");
     scope_.count({.per_pair = static_cast<double>(4 * options_.heads * options_.head_dim)});
-    const auto at_once = [](const TokenPlaces& places) {
-      return TokenPlaces{places.segments, places.positions * 0};
+    const auto at_once = [](const SegmentsAndPositions& places) {
+      return SegmentsAndPositions{places.segments, places.positions * 0};
     };
     return attention(query, key, value, at_once(sequence_.places), at_once(key_places(sequence_)),
                      kAttentionAxes, options_.pattern);
@@ -210,11 +210,11 @@ class SelfAttention {
   }
 
   Tensor with_sinks(const Attended& attended) const {
-    const auto& [context, log_total] = attended;
+    const auto& [context, logsumexp] = attended;
     if (!options_.has_sinks) return context;
     const Tensor sinks =
         scope_.parameter("sinks", {{kHeads(options_.heads), ""}}, Initializer::zeros());
-    return scaled(context, sigmoid(log_total - sinks));
+    return scaled(context, sigmoid(logsumexp - sinks));
   }
 
   Tensor project_out(Tensor context, const Tensor& gate) const {
@@ -225,7 +225,7 @@ class SelfAttention {
           merge_axes(scaled(context, sigmoid(widened(gate))), {kHeads, kHeadDim}, kAllFeatures);
       from = {{kAllFeatures(fan_in), "heads"}};
     }
-    const Tensor output = keepable(
+    const Tensor output = checkpoint_name(
         as_residual(dense(scope_ / "out", context, from, {embed_}, Initializer::normal(fan_in))),
         "out_proj");
     return options_.has_output_bias ? biased(scope_ / "out", output, {embed_}) : output;

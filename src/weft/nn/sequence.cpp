@@ -10,7 +10,7 @@ namespace {
 constexpr Axis kPages{"pages"};
 constexpr Axis kPageTokens{"page_tokens"};
 constexpr Axis kWords{"words"};
-constexpr Axis kSeats{"seats"};
+constexpr Axis kBatchSlots{"batch_slots"};
 
 Tensor from_on(const Tensor& first, const Tensor& indices) {
   return select(less(indices, 0), -1, indices + first);
@@ -66,18 +66,18 @@ void update_recurrent_state(const Scope& scope, const std::string& name, const T
     return;
   }
   const KvCache& cache = *sequence.cache;
-  WeightShape shape = {{kSeats(cache.options.seats), ""}};
+  WeightShape shape = {{kBatchSlots(cache.options.batch_slots), ""}};
   for (const Dim& dim : type.shape.without({kBatch})) shape.push_back({dim, ""});
-  scope.update_pool(name, type.dtype, shape, [&](const Tensor& pool, const Tensor& first_seat) {
-    const Tensor seats = from_on(first_seat, cache.seats);
+  scope.update_pool(name, type.dtype, shape, [&](const Tensor& pool, const Tensor& first_slot) {
+    const Tensor batch_slots = from_on(first_slot, cache.batch_slots);
     const Tensor is_under_way = less(cache.count, cache.lengths);
-    const Tensor before = take(pool, kSeats, select(is_under_way, seats, -1));
-    return scatter(pool, seats, update(broadcast_to(before, type.shape)));
+    const Tensor before = take(pool, kBatchSlots, select(is_under_way, batch_slots, -1));
+    return scatter(pool, batch_slots, update(broadcast_to(before, type.shape)));
   });
 }
 
 // Slots not yet written lie in the future, so the causal mask hides them.
-TokenPlaces key_places(const Sequence& sequence) {
+SegmentsAndPositions key_places(const Sequence& sequence) {
   if (const std::optional<KvCache>& cache = sequence.cache) {
     return {scalar(1, DType::kInt32),
             iota(kKvLength(cache->pages.shape().size(kRowPages) * cache->options.page_tokens))};

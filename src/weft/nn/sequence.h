@@ -13,7 +13,7 @@ inline constexpr Axis kRowPages{"row_pages"};
 struct CacheOptions {
   int64_t pages;
   int64_t page_tokens;  // A multiple of kLineWords.
-  int64_t seats;        // The documents that may be under way at once.
+  int64_t batch_slots;  // The documents that may be under way at once.
   NumberFormat format = NumberFormat::kFloat32;
   bool scales_each_head = false;  // Rather than all of a token's heads together.
 };
@@ -22,22 +22,22 @@ struct CacheOptions {
 // All are int32, and an index of -1 is none.
 struct KvCache {
   CacheOptions options;
-  Tensor pages;    // By row, along kRowPages.
-  Tensor lengths;  // By row: the tokens in its pages, with those at hand.
-  Tensor seats;    // By row: where its document's other state is.
-  Tensor slots;    // By token: page * page_tokens + its place in that page.
-  Tensor count;    // A scalar: the real tokens of each row, which come before its padding.
+  Tensor pages;        // By row, along kRowPages.
+  Tensor lengths;      // By row: the tokens in its pages, with those at hand.
+  Tensor batch_slots;  // By row: where its document's other state is.
+  Tensor slots;        // By token: page * page_tokens + its place in that page.
+  Tensor count;        // A scalar: the real tokens of each row, which come before its padding.
 };
 
 // What all layers know of the tokens at hand.
 struct Sequence {
-  TokenPlaces places;
+  SegmentsAndPositions places;
   RotaryTable rotary;
   std::optional<KvCache> cache;
   RotaryTable local_rotary;  // For layers with a sliding window, if they have their own.
   // If an image's tokens also see its later ones: each image as a segment, with positions that
   // fall to 1. An image is never split between two steps of decoding.
-  std::optional<TokenPlaces> images;
+  std::optional<SegmentsAndPositions> images;
 };
 
 inline constexpr AttentionAxes kAttentionAxes = {kBatch,    kLength,  kHeads,
@@ -56,6 +56,6 @@ void update_recurrent_state(const Scope& scope, const std::string& name, const T
                             const Sequence& sequence,
                             const std::function<Tensor(const Tensor&)>& update);
 
-TokenPlaces key_places(const Sequence& sequence);
+SegmentsAndPositions key_places(const Sequence& sequence);
 
 }  // namespace weft

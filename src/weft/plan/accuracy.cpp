@@ -107,7 +107,7 @@ std::string basis_of(const Interval& interval, const Strings& traits, const Hard
 
 bool has_eight_bit_matmuls(const Run& run) {
   return any_task(run.workload, [](const Task& task) {
-    return std::ranges::any_of(task.products, [](const Product& matmul) {
+    return std::ranges::any_of(task.products, [](const Matmul& matmul) {
       return matmul.arithmetic == Arithmetic::kInt8 || matmul.arithmetic == Arithmetic::kFloat8;
     });
   });

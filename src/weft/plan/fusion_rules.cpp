@@ -22,7 +22,7 @@ bool FusionRules::is_fusible(const Tensor& first) const {
     const Tensors& readers = flow_.readers(first);
     return manner_.is_gpu && readers.size() == 1 && readers[0].node().is<op::Reduce>();
   }
-  if (node.is<op::Dot>()) return manner_.fuses_products || manner_.is_gpu;
+  if (node.is<op::Dot>()) return manner_.fuses_matmuls || manner_.is_gpu;
   return node.is<op::Constant, op::Iota, op::DeviceIndex, op::Elementwise, op::Convert,
                  op::Broadcast, op::FoldIn, op::RandomUniform>() ||
          (manner_.is_xla && node.is<op::Slice, op::Split, op::Cut, op::Join>()) || is_pad(node);
@@ -40,7 +40,7 @@ double FusionRules::repeatable_bytes(const Tensor& x) const {
   if (!manner_.is_xla) return kScalars;
   const bool feeds_matmuls = std::ranges::all_of(
       flow_.readers(x), [](const Tensor& reader) { return reader.node().is<op::Dot>(); });
-  return kScalars + (feeds_matmuls && manner_.fuses_products ? 2 : 1) * kSlack *
+  return kScalars + (feeds_matmuls && manner_.fuses_matmuls ? 2 : 1) * kSlack *
                         static_cast<double>(flow_.bytes_of(x));
 }
 

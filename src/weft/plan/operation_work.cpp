@@ -27,7 +27,7 @@ class Work {
     // A TPU multiplies by the reciprocal, and finds that of a repeated divisor once.
     const bool is_quick =
         op.fn == Fn::kRound || op.fn == Fn::kBinade || op.fn > Fn::kPower ||
-        (op.fn == Fn::kDivide && manner_.fuses_products && in_[1].node().is<op::Broadcast>());
+        (op.fn == Fn::kDivide && manner_.fuses_matmuls && in_[1].node().is<op::Broadcast>());
     return vector_work(is_quick ? 1 : kTranscendental);
   }
   Task operator()(const op::Convert& /*op*/) const { return vector_work(1); }
@@ -162,7 +162,7 @@ class Work {
     return task;
   }
 
-  Task products(std::vector<Product> all, Activity activity = Activity::kMatrix) const {
+  Task products(std::vector<Matmul> all, Activity activity = Activity::kMatrix) const {
     Task task = vector_work(0);
     task.activity = activity;
     task.products = std::move(all);
@@ -179,7 +179,7 @@ class Work {
     return attention_matmuls(heads, of_keys, of_values);
   }
 
-  // With so many products over the keys' features, and so many over the values'.
+  // With so many matmuls over the keys' features, and so many over the values'.
   Task attention_matmuls(double heads, double of_keys, double of_values) const {
     const Shape& query = in_[0].shape();
     const int64_t keys = in_[1].shape()[1].size;
@@ -212,7 +212,7 @@ Task transfer_task(Activity activity, double bytes, const DeviceGroup& group) {
 
 double flops_of(const Task& task) {
   double flops = 0;
-  for (const Product& product : task.products)
+  for (const Matmul& product : task.products)
     flops +=
         2 * product.count * static_cast<double>(product.rows * product.columns * product.depth);
   return flops;

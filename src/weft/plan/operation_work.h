@@ -17,7 +17,7 @@ inline constexpr double kSort = 100;
 // How a back end runs a program, as far as its cost goes.
 struct Manner {
   bool is_xla = false;
-  bool fuses_products = false;  // With the elementwise work before and after them.
+  bool fuses_matmuls = false;  // With the elementwise work before and after them.
   bool is_gpu = false;
   bool hides_latency = false;  // A GPU's compiler reorders the work around collectives.
   bool is_exact = false;       // It does not round float32 operands.
@@ -36,7 +36,7 @@ Task work_of(const Node& node, const Manner& manner);
 // A collective, or a copy to or from the host, under its usual name.
 Task transfer_task(Activity activity, double bytes, const DeviceGroup& group = {});
 
-// In its products, with no padding.
+// In its matmuls, with no padding.
 double flops_of(const Task& task);
 
 }  // namespace weft::plan

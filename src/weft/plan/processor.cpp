@@ -33,7 +33,7 @@ double teraflops_of(const Hardware& chip, Arithmetic arithmetic) {
 
 // A GPU's multiprocessors take tiles of the result in waves, and the last is half empty on average.
 // For less than a wave, its library picks smaller tiles.
-double last_wave_factor(const Hardware& chip, const Product& product) {
+double last_wave_factor(const Hardware& chip, const Matmul& product) {
   constexpr double kTile = 128 * 256;
   if (chip.multiprocessors == 0) return 1;
   const double waves = product.count * static_cast<double>(product.rows) *
@@ -65,7 +65,7 @@ Processor::Processor(const Hardware& hardware, const Run& run)
 double Processor::seconds_of(const Task& task) const {
   const Efficiencies& reaches = chip_.efficiencies;
   double matrix = 0;
-  for (const Product& product : task.products)
+  for (const Matmul& product : task.products)
     matrix += seconds_of(product, task.activity == Activity::kAttention);
   const double vector = task.vector_operations / rate_of(chip_.vector_teraops);
   // A TPU's two units work side by side. Elsewhere they take turns on the same cores.
@@ -100,7 +100,7 @@ double Processor::memory_seconds_of(const Task& transfer) const {
   return seconds_to_move(transfer.bytes * travels * passes_over_memory(transfer.activity));
 }
 
-double Processor::seconds_of(const Product& product, bool is_attention) const {
+double Processor::seconds_of(const Matmul& product, bool is_attention) const {
   const Efficiencies& reaches = chip_.efficiencies;
   const double peak = rate_of(teraflops_of(chip_, product.arithmetic));
   const auto rows = static_cast<double>(product.rows);

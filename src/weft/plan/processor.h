@@ -15,7 +15,7 @@ class Processor {
   double memory_seconds_of(const Task& transfer) const;
 
  private:
-  double seconds_of(const Product& product, bool is_attention) const;
+  double seconds_of(const Matmul& product, bool is_attention) const;
   // A device's operations a second, given the chip's peak.
   double rate_of(double teraops) const;
   void add_cpu_costs(const Task& task, double& arithmetic, double& memory) const;

@@ -40,7 +40,7 @@ std::string largest_loss(const Candidate& other, const Candidate& first) {
     if (more > most && heading != kStragglers) std::tie(worst, most) = std::tie(heading, more);
   }
   if (worst.empty()) return "";
-  const bool recomputes = (worst == kProducts || worst == kAttention) &&
+  const bool recomputes = (worst == kMatmuls || worst == kAttention) &&
                           other.run.remat_policy != "none" && other.run.mesh == first.run.mesh;
   return fmt::format(": {} more {} {}{} for as many tokens", format_seconds(most),
                      is_compute(worst) ? "in" : "waiting for", recomputes ? "recomputed " : "",

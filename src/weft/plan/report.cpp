@@ -31,7 +31,7 @@ double seconds_of(const Estimate& estimate, const std::string& heading) {
 }
 
 double compute_seconds(const Estimate& estimate) {
-  return seconds_of(estimate, kProducts) + seconds_of(estimate, kAttention) +
+  return seconds_of(estimate, kMatmuls) + seconds_of(estimate, kAttention) +
          seconds_of(estimate, kOtherCompute);
 }
 

@@ -40,7 +40,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Use, {{Use::kWorking, "working"},
                                    {Use::kCommunication, "exchanged"},
                                    {Use::kHost, "host"}})
 // Version 1 lacks some of these fields.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Product, count, rows, columns, depth, arithmetic,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Matmul, count, rows, columns, depth, arithmetic,
                                                 is_grouped)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Value, bytes, use, lasts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Task, activity, name, reads, writes, overwrites,

@@ -30,7 +30,7 @@ Manner manner_of(const Config& config, const Sharding& sharding,
                  const std::optional<xla::DeviceTraits>& devices) {
   Manner manner = {
       .is_xla = devices.has_value(),
-      .fuses_products = devices && devices->platform == "tpu",
+      .fuses_matmuls = devices && devices->platform == "tpu",
       .is_gpu = devices && (devices->platform == "cuda" || devices->platform == "rocm"),
       .is_exact = multiplies_exactly(config),
       .row_length = row_length(config),

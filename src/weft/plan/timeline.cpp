@@ -125,7 +125,7 @@ class Timer {
         timing.parts[task.name] += exposed[index] + lost;
         interference += lost;
       } else {
-        timing.parts[task.activity == Activity::kMatrix      ? kProducts
+        timing.parts[task.activity == Activity::kMatrix      ? kMatmuls
                      : task.activity == Activity::kAttention ? kAttention
                                                              : kOtherCompute] +=
             costs[index].seconds;

@@ -7,14 +7,14 @@
 
 namespace weft::plan {
 
-inline constexpr const char* kProducts = "matrix products";
+inline constexpr const char* kMatmuls = "matrix products";
 inline constexpr const char* kAttention = "attention";
 inline constexpr const char* kOtherCompute = "other compute";
 inline constexpr const char* kBubbles = "pipeline bubbles";
 inline constexpr const char* kStragglers = "the slowest device";
 
 inline bool is_compute(const std::string& heading) {
-  return heading == kProducts || heading == kAttention || heading == kOtherCompute;
+  return heading == kMatmuls || heading == kAttention || heading == kOtherCompute;
 }
 
 // Seconds by heading: those above, and each transfer's name for the time that computing loses to

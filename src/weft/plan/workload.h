@@ -31,8 +31,8 @@ constexpr bool is_transfer(Activity activity) { return activity > Activity::kLoo
 
 enum class Arithmetic { kBFloat16, kFloat32, kExact, kInt8, kFloat8 };
 
-// `count` products of [rows, depth] by [depth, columns].
-struct Product {
+// `count` matmuls of [rows, depth] by [depth, columns].
+struct Matmul {
   double count = 0;
   int64_t rows = 0;
   int64_t columns = 0;
@@ -67,7 +67,7 @@ struct Task {
   double aliased_reads = 0;  // Those of them that collide in the caches.
   double fresh_bytes = 0;    // Of pages that the system has yet to map.
   double threads = 0;        // 0 for all cores.
-  std::vector<Product> products;
+  std::vector<Matmul> products;
   DeviceGroup group;
   // In a loop, the compiler runs it beside the iteration before or after its own.
   bool is_pipelined = false;

@@ -39,7 +39,7 @@ Gptq::Gptq(int64_t depth, std::vector<float> moments)
   factor(kDamping);
 }
 
-// A block of columns at a time, so that nearly all of the work is one product.
+// A block of columns at a time, so that nearly all of the work is one matmul.
 void Gptq::factor(float least_pivot) {
   const auto row = [&](int64_t i) { return &lower_[i * depth_]; };
   for (int64_t first = 0; first < depth_; first += kBlock) {

@@ -55,7 +55,7 @@ std::string metrics_page(const Engine& engine, const std::map<int, int64_t>& res
     declare(name, name.ends_with("_total") ? "counter" : "gauge", help);
     page += fmt::format("{} {}\n", name, value);
   };
-  add("weft_requests_running", counts.running, "Completions that have a seat.");
+  add("weft_requests_running", counts.running, "Completions that have a batch slot.");
   add("weft_requests_waiting", counts.waiting, "Completions in the queue.");
   add("weft_cache_pages", engine.cache().pages, "Pages in the cache.");
   add("weft_cache_pages_in_use", counts.pages_in_use, "Pages that a completion holds.");
@@ -63,8 +63,8 @@ std::string metrics_page(const Engine& engine, const std::map<int, int64_t>& res
   add("weft_prompt_tokens_total", counts.prompt_tokens, "Prompt tokens of completions that ended.");
   add("weft_reused_tokens_total", counts.reused_tokens, "Tokens that the cache already had.");
   add("weft_generated_tokens_total", counts.generated_tokens, "Tokens generated.");
-  add("weft_preemptions_total", counts.preemptions, "Times that a completion gave up its pages.");
-  add("weft_prompt_seconds_total", counts.prompt_seconds, "Time spent reading prompts.");
+  add("weft_preemptions_total", counts.preemptions, "Times that a completion was preempted.");
+  add("weft_prompt_seconds_total", counts.prompt_seconds, "Time spent in prefill.");
   add("weft_generating_seconds_total", counts.generating_seconds, "Time spent generating.");
   add("process_resident_memory_bytes", cpu::resident_memory(), "Resident memory.");
 

@@ -24,7 +24,7 @@ struct MeshOptions {
 // The mesh's axes that are larger than 1.
 //
 // Where several split one axis of a tensor, they nest in this class's order, whatever order a rule
-// names them in. Those that stay split during a product come first, so gathering the others leaves
+// names them in. Those that stay split during a matmul come first, so gathering the others leaves
 // whole blocks.
 class Mesh {
  public:

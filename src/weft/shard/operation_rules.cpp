@@ -95,12 +95,12 @@ class NodeRules {
             result);
   }
 
-  void operator()(const op::Dot& op) const { run(op, split_of_product()); }
+  void operator()(const op::Dot& op) const { run(op, split_of_matmul()); }
 
   // A scale is found over all the parts of its vector, so no mesh changes it.
   void operator()(op::QuantizedDot op) const {
     const DotAxes axes(in_[0].shape(), in_[1].shape(), op.axes);
-    const Layout work = p_.allowed(split_of_product(), axes.left + axes.contracted + axes.right);
+    const Layout work = p_.allowed(split_of_matmul(), axes.left + axes.contracted + axes.right);
     op.along_sum = p_.mesh().group(work.only(axes.contracted).split());
     op.along_left = p_.mesh().group(work.only(axes.left).split());
     op.along_right = p_.mesh().group(work.only(axes.right).split());
@@ -169,7 +169,7 @@ class NodeRules {
 
   // Where the operands want one mesh axis for different axes, the result's label decides, and
   // failing that the left operand. So FSDP gathers weights, and tensor parallelism activations.
-  Layout split_of_product() const {
+  Layout split_of_matmul() const {
     const Layout right = splits(1);
     const Layout wanted = p_.hint(first_);
     Layout work = splits(0).fill_from(right).fill_from(wanted);

@@ -14,11 +14,11 @@ namespace weft {
 
 namespace {
 
-// What a label asks of a layer's product plus its adapter's, it asks of each.
-Tensors with_summed_products(const Tensor& value) {
+// What a label asks of a layer's matmul plus its adapter's, it asks of each.
+Tensors with_summed_matmuls(const Tensor& value) {
   const Tensors& terms = value.node().inputs;
-  const auto is_product = [](const Tensor& x) { return x.node().is<op::Dot, op::QuantizedDot>(); };
-  if (!value.node().applies(Fn::kAdd) || !std::ranges::all_of(terms, is_product)) return {value};
+  const auto is_matmul = [](const Tensor& x) { return x.node().is<op::Dot, op::QuantizedDot>(); };
+  if (!value.node().applies(Fn::kAdd) || !std::ranges::all_of(terms, is_matmul)) return {value};
   return {value, terms[0], terms[1]};
 }
 
@@ -74,7 +74,7 @@ void Partitioner::partition(const Tensors& outputs) {
       schedule(outputs, [&](const Tensor& value) { return values_.contains(value); });
   for (const Tensor& first : nodes) {
     if (const std::optional<Layout> layout = labelled(first)) {
-      for (const Tensor& value : with_summed_products(first.node().inputs[0]))
+      for (const Tensor& value : with_summed_matmuls(first.node().inputs[0]))
         hints_.emplace(value, *layout);
     }
   }

@@ -18,7 +18,7 @@ struct BatchTensors {
   Tensor filled_rows() const;
 
   Tensor inputs;
-  TokenPlaces places;
+  SegmentsAndPositions places;
   Tensor targets;
   Tensor weights;
   std::optional<ImageInputs> images;

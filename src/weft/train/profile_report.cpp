@@ -24,21 +24,20 @@ std::string label_of(const TimedOperation& operation) {
   return operation.layer.empty() ? operation.name : operation.layer + ": " + operation.name;
 }
 
-std::vector<Total> longest_first(const Profile& profile, const Yardstick& yardstick) {
+std::vector<Total> longest_first(const Profile& profile, const HardwarePeaks& peaks) {
   const auto time_for = [](double work, double rate) { return rate > 0 ? work / rate : 0; };
-  const double bandwidth = std::max(profile.bytes_per_second, yardstick.bytes_per_second);
+  const double bandwidth = std::max(profile.bytes_per_second, peaks.bytes_per_second);
   std::map<std::string, Total> by_label;
   for (const TimedOperation& operation : profile.operations) {
     if (operation.is_loop) continue;
     const auto calls = static_cast<double>(operation.calls);
-    const double flops = operation.result && yardstick.flops_of
-                             ? yardstick.flops_of(operation.result)
-                             : operation.flops;
+    const double flops =
+        operation.result && peaks.flops_of ? peaks.flops_of(operation.result) : operation.flops;
     Total& total = by_label[label_of(operation)];
     total.label = label_of(operation);
     total.calls += calls;
     total.seconds += operation.seconds;
-    total.compute_seconds += time_for(calls * flops, 1e12 * yardstick.teraflops);
+    total.compute_seconds += time_for(calls * flops, 1e12 * peaks.teraflops);
     total.memory_seconds += time_for(calls * operation.bytes, bandwidth);
   }
   std::vector<Total> totals;
@@ -57,9 +56,9 @@ std::string roofline_of(const Total& total) {
 
 }  // namespace
 
-std::string operation_table(const Profile& profile, int64_t steps, const Yardstick& yardstick,
+std::string operation_table(const Profile& profile, int64_t steps, const HardwarePeaks& peaks,
                             size_t rows) {
-  const std::vector<Total> totals = longest_first(profile, yardstick);
+  const std::vector<Total> totals = longest_first(profile, peaks);
   double all = 0;
   for (const Total& total : totals) all += total.seconds;
   const auto count = static_cast<double>(steps);

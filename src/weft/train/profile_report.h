@@ -3,13 +3,13 @@
 #include <string>
 
 #include "weft/backend/profile.h"
-#include "weft/train/yardstick.h"
+#include "weft/train/hardware_peaks.h"
 
 namespace weft {
 
 // The operations that took the most time in so many steps, each against its roofline: the longer
-// of its products at the peak and its bytes at the memory's bandwidth.
-std::string operation_table(const Profile& profile, int64_t steps, const Yardstick& yardstick,
+// of its matmuls at the peak and its bytes at the memory's bandwidth.
+std::string operation_table(const Profile& profile, int64_t steps, const HardwarePeaks& peaks,
                             size_t rows);
 
 // The calls, in the JSON that Perfetto opens.

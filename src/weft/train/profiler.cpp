@@ -31,9 +31,9 @@ std::optional<int64_t> ProfiledSteps::place_of(int64_t step) const {
   return step >= first && place < count ? std::optional(place) : std::nullopt;
 }
 
-Profiler::Profiler(ProfilerOptions options, Backend& backend, const Yardstick& yardstick, int rank,
+Profiler::Profiler(ProfilerOptions options, Backend& backend, const HardwarePeaks& peaks, int rank,
                    int64_t first_step)
-    : options_(std::move(options)), backend_(backend), yardstick_(yardstick), rank_(rank) {
+    : options_(std::move(options)), backend_(backend), peaks_(peaks), rank_(rank) {
   options_.steps.first += first_step;
 }
 
@@ -74,7 +74,7 @@ void Profiler::save(const Profile& profile, int64_t first_step, int64_t next_ste
   log_info("wrote the profile of steps {} to {} to {}", first_step, next_step - 1, trace);
   if (profile.operations.empty()) return;
   const auto table = [&](size_t rows) {
-    return operation_table(profile, next_step - first_step, yardstick_, rows);
+    return operation_table(profile, next_step - first_step, peaks_, rows);
   };
   replace_file(stem + ".operations.txt", table(profile.operations.size()) + '\n');
   log_info("{}", table(kLoggedRows));

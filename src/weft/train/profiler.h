@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "weft/backend/backend.h"
-#include "weft/train/yardstick.h"
+#include "weft/train/hardware_peaks.h"
 
 namespace weft {
 
@@ -28,7 +28,7 @@ struct ProfilerOptions {
 // Takes profiles and writes them for TensorBoard. A failure is only a warning.
 class Profiler {
  public:
-  Profiler(ProfilerOptions options, Backend& backend, const Yardstick& yardstick, int rank,
+  Profiler(ProfilerOptions options, Backend& backend, const HardwarePeaks& peaks, int rank,
            int64_t first_step);
 
   const ProfiledSteps& steps() const { return options_.steps; }
@@ -41,7 +41,7 @@ class Profiler {
 
   ProfilerOptions options_;
   Backend& backend_;
-  const Yardstick& yardstick_;
+  const HardwarePeaks& peaks_;
   int rank_;
   std::optional<int64_t> started_at_;
 };

@@ -37,7 +37,7 @@ class Trainer : TrainingParts {
       log_info("nothing to train: the run has done {} steps; raise steps={} to go on", first_step_,
                options_.step_limit);
     }
-    goodput_.start_up = yardstick.since_launch.seconds();
+    goodput_.start_up = peaks.since_launch.seconds();
     bool goes_on = true;
     for (int64_t number = first_step_;
          goes_on && number < options_.step_limit && !stopping.is_agreed(); ++number)
@@ -154,7 +154,7 @@ class Trainer : TrainingParts {
   }
 
   Goodput report_goodput() {
-    goodput_.other += yardstick.since_launch.seconds() - goodput_.total();
+    goodput_.other += peaks.since_launch.seconds() - goodput_.total();
     return reporter.report_goodput(state.next_step(), goodput_);
   }
 
@@ -174,7 +174,7 @@ class Trainer : TrainingParts {
     last_end_ = ended_at;
     const auto devices = static_cast<double>(learner.programs().mesh().devices());
     const StepCost cost = {seconds, static_cast<double>(batch.rows * batch.length) / devices,
-                           teraflops_of(batch, work_rates_) / devices, yardstick.teraflops,
+                           teraflops_of(batch, work_rates_) / devices, peaks.teraflops,
                            learner.weights().runtime().backend().used_bytes()};
     stopping.deferring_failure([&] { reporter.report_step(number, metrics, cost); });
     note_dropped(batch.dropped_tokens);

@@ -43,7 +43,7 @@ struct TrainingParts {
   Reporter& reporter;
   Profiler& profiler;
   Stopping& stopping;
-  const Yardstick& yardstick;
+  const HardwarePeaks& peaks;
 };
 
 // Trains until the last step, the end of the data, the target loss or a signal.

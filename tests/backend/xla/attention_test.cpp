@@ -19,7 +19,7 @@ using Model =
 class KernelModels : public ::testing::Test {
  protected:
   // Each row is its documents' lengths; the rest is padding.
-  TokenPlaces packed(const std::vector<std::vector<int>>& rows, Dim length) {
+  SegmentsAndPositions packed(const std::vector<std::vector<int>>& rows, Dim length) {
     std::vector<int32_t> segments(rows.size() * length.size);
     std::vector<int32_t> positions(segments.size());
     for (size_t row = 0; row < rows.size(); ++row) {
@@ -36,7 +36,7 @@ class KernelModels : public ::testing::Test {
   }
 
   // Runs the forward and the backward form on four query heads and two key heads.
-  void expect_plain_results(const TokenPlaces& queries, const TokenPlaces& keys,
+  void expect_plain_results(const SegmentsAndPositions& queries, const SegmentsAndPositions& keys,
                             const std::function<Tensors(const Tensors&)>& lowered,
                             const Model& model) {
     const Shape query = queries.segments.shape() + Shape{kB(4), kD(8)};
@@ -51,11 +51,11 @@ class KernelModels : public ::testing::Test {
     const Tensors forward = emit(op::Attention{{}, {}, pattern_}, operands);
     expect_equal(lowered(operands), forward, model);
     operands.insert(operands.end(), {forward[0], forward[1], bench_.uniform(forward[0].shape())});
-    if (pulls_log_totals_) operands.push_back(bench_.uniform(forward[1].shape()));
+    if (pulls_logsumexps_) operands.push_back(bench_.uniform(forward[1].shape()));
     expect_equal(lowered(operands), emit(op::AttentionGrad{{}, {}, pattern_}, operands), model);
   }
 
-  void expect_mosaic(const TokenPlaces& queries, const TokenPlaces& keys,
+  void expect_mosaic(const SegmentsAndPositions& queries, const SegmentsAndPositions& keys,
                      int64_t query_block = 128) {
     const auto lowered = [&](const Tensors& operands) {
       return xla::mosaic_attention(operands, {.query_block = query_block, .key_block = 128},
@@ -71,7 +71,7 @@ class KernelModels : public ::testing::Test {
         });
   }
 
-  static TokenPlaces as_keys(const TokenPlaces& places) {
+  static SegmentsAndPositions as_keys(const SegmentsAndPositions& places) {
     return {rename(places.segments, kA, kKeys), rename(places.positions, kA, kKeys)};
   }
 
@@ -80,7 +80,7 @@ class KernelModels : public ::testing::Test {
   int64_t products_ = 0;
   AttentionPattern pattern_;
   int64_t value_features_ = 8;
-  bool pulls_log_totals_ = false;
+  bool pulls_logsumexps_ = false;
 
  private:
   void expect_equal(const Tensors& lowered, const Tensors& plain, const Model& model) {
@@ -108,39 +108,39 @@ class KernelModels : public ::testing::Test {
 };
 
 TEST_F(KernelModels, MosaicOnPackedRowsSkipsMaskedBlocks) {
-  const TokenPlaces places = packed({{300}, {128, 100}}, kA(300));
+  const SegmentsAndPositions places = packed({{300}, {128, 100}}, kA(300));
   expect_mosaic(places, as_keys(places));
   // Of each row's 9 pairs of blocks, the first needs 6 and the second 2, and a block of padding
-  // takes one. Each head has 2 products forward, 3 for the queries, and 4 for the keys and values.
+  // takes one. Each head has 2 matmuls forward, 3 for the queries, and 4 for the keys and values.
   EXPECT_EQ(products_, (6 + 2 + 1) * 4 * (2 + 3 + 4));
 }
 
 TEST_F(KernelModels, MosaicSkipsBlocksBeyondAWindow) {
   pattern_ = {.window = 100, .soft_cap = 2};
   value_features_ = 130;
-  const TokenPlaces places = packed({{512}}, kA(512));
+  const SegmentsAndPositions places = packed({{512}}, kA(512));
   expect_mosaic(places, as_keys(places));
   EXPECT_EQ(products_, (1 + 2 + 2 + 2) * 4 * (2 + 3 + 4));
 }
 
 TEST_F(KernelModels, MosaicWithChunksAndSinks) {
   pattern_ = {.chunk = 150};
-  pulls_log_totals_ = true;
-  const TokenPlaces places = packed({{50, 330}}, kA(384));
+  pulls_logsumexps_ = true;
+  const SegmentsAndPositions places = packed({{50, 330}}, kA(384));
   expect_mosaic(places, as_keys(places));
 }
 
 TEST_F(KernelModels, MosaicOnTokensInAnyOrder) {
   const auto scattered = [&](Dim length) {
-    return TokenPlaces{bench_.indices({kRows(1), length}, 0, 2),
-                       bench_.indices({kRows(1), length}, 0, 50)};
+    return SegmentsAndPositions{bench_.indices({kRows(1), length}, 0, 2),
+                                bench_.indices({kRows(1), length}, 0, 50)};
   };
   expect_mosaic(scattered(kA(200)), scattered(kKeys(260)), 256);
 }
 
 // As context parallelism deals them out: early, late, and middle.
 TEST_F(KernelModels, MosaicOnKeysThatAreNeededWithGaps) {
-  const TokenPlaces row = packed({{384}}, kA(384));
+  const SegmentsAndPositions row = packed({{384}}, kA(384));
   const Tensor index = iota(kKeys(384));
   const Tensor order =
       select(less(index, 128), index, select(less(index, 256), index + 128, index - 128));

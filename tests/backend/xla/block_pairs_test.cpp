@@ -27,8 +27,8 @@ const Node* counted_loop_of(const Tensor& result) {
 class SkippedBlocks : public ::testing::Test {
  protected:
   // Each row is its documents' lengths, and the rest is padding. Place i holds token order[i].
-  TokenPlaces places(const std::vector<std::vector<int>>& rows, Axis axis,
-                     const std::vector<int>& order) {
+  SegmentsAndPositions places(const std::vector<std::vector<int>>& rows, Axis axis,
+                              const std::vector<int>& order) {
     std::vector<int32_t> segments;
     std::vector<int32_t> positions;
     for (const std::vector<int>& row : rows) {
@@ -50,7 +50,7 @@ class SkippedBlocks : public ::testing::Test {
   }
 
   // Four query heads share two key heads, and values are narrower than keys.
-  Tensors operands_at(const TokenPlaces& queries, const TokenPlaces& keys) {
+  Tensors operands_at(const SegmentsAndPositions& queries, const SegmentsAndPositions& keys) {
     const Shape of_keys = keys.segments.shape() + Shape{kC(2)};
     return {bench_.uniform(queries.segments.shape() + Shape{kB(4), kD(8)}, -2, 2),
             bench_.uniform(of_keys + Shape{kD(8)}),
@@ -62,7 +62,7 @@ class SkippedBlocks : public ::testing::Test {
   }
 
   // Compares both passes with the plain definition, and gives the steps that each one runs.
-  double steps_of(const TokenPlaces& queries, const TokenPlaces& keys) {
+  double steps_of(const SegmentsAndPositions& queries, const SegmentsAndPositions& keys) {
     Tensors operands = operands_at(queries, keys);
     const Tensors forward = emit(op::Attention{.pattern = pattern_}, operands);
     const double steps = compare(xla::skipping_attention(operands, pattern_, blocks_), forward);
@@ -142,8 +142,8 @@ TEST_F(SkippedBlocks, TokensMayBeInAnyOrder) {
     pattern_ = {.window = bench_.between(0, 6), .chunk = bench_.between(0, 1) * 7};
     blocks_ = {bench_.between(1, 3), bench_.between(1, 4), bench_.between(1, 4)};
     const auto scattered = [&](Dim length) {
-      return TokenPlaces{bench_.indices({kSkipRows(3), length}, 0, 2),
-                         bench_.indices({kSkipRows(3), length}, 0, 20)};
+      return SegmentsAndPositions{bench_.indices({kSkipRows(3), length}, 0, 2),
+                                  bench_.indices({kSkipRows(3), length}, 0, 20)};
     };
     EXPECT_GT(steps_of(scattered(kA(13)), scattered(kSkipKeys(17))), 0);
   }

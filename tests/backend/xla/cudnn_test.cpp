@@ -86,8 +86,8 @@ class RandomAttention {
                .max_elements = runs * run * 64 * one_of({1, 12, 40, 1 << 10})};
     const Dim rows = kBatch(bench_.between(1, 3));
     pack(rows, runs * run);
-    const TokenPlaces queries = some_runs(rows, kLength, runs, run);
-    const TokenPlaces keys = some_runs(rows, kKvLength, runs, run);
+    const SegmentsAndPositions queries = some_runs(rows, kLength, runs, run);
+    const SegmentsAndPositions keys = some_runs(rows, kKvLength, runs, run);
     const bool is_latent = one_in(20);
     const Dim features = kHeadDim(is_latent ? 192 : one_of({16, 8, 6}));
     const Dim of_values = kHeadDim(is_latent ? 128 : one_of({8, 8, 4, 12}));
@@ -153,7 +153,7 @@ class RandomAttention {
     }
   }
 
-  TokenPlaces some_runs(Dim rows, Axis length, int64_t runs, int64_t run) {
+  SegmentsAndPositions some_runs(Dim rows, Axis length, int64_t runs, int64_t run) {
     std::vector<int64_t> picked;
     for (int64_t index = 0; index < runs; ++index)
       picked.insert(picked.begin() + bench_.between(0, index), index);
@@ -215,7 +215,7 @@ TEST_F(Cudnn, MatchesThePlainDefinitionOnRandomPackingsAndPatterns) {
 TEST_F(Cudnn, EachSizeClassHasRoomForItsLongestDocument) {
   const Shape tokens = {kBatch(20), kLength(131)};
   const Tensor segments = quotient(iota(tokens[1]) * (iota(tokens[0]) + 1), 131) + 1;
-  const TokenPlaces queries = {segments, iota(tokens[1])};
+  const SegmentsAndPositions queries = {segments, iota(tokens[1])};
   const auto of_keys = [](const Tensor& x) { return rename(x, kLength, kKvLength); };
   Bench bench;
   const Tensor x = bench.uniform(tokens + Shape{kHeads(1), kHeadDim(8)});

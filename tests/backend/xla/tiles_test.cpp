@@ -76,11 +76,13 @@ TEST(MosaicBlocks, GoWithoutAMaskExactlyIfEachQuerySeesEachKey) {
                                       .chunk = 6 * bench.between(0, 1)};
     const auto places = [&](Axis blocks, int32_t first) {
       const Shape shape = {blocks(12), kC(2)};
-      return TokenPlaces{bench.indices(shape, 0, 2), bench.indices(shape, first, first + 4)};
+      return SegmentsAndPositions{bench.indices(shape, 0, 2),
+                                  bench.indices(shape, first, first + 4)};
     };
-    const TokenPlaces queries = places(kA, 3);
-    const TokenPlaces keys = places(kB, 0);
-    const TokenPlaces others = {rename(keys.segments, kC, kD), rename(keys.positions, kC, kD)};
+    const SegmentsAndPositions queries = places(kA, 3);
+    const SegmentsAndPositions keys = places(kB, 0);
+    const SegmentsAndPositions others = {rename(keys.segments, kC, kD),
+                                         rename(keys.positions, kC, kD)};
     const Tensor hidden = sum(logical_not(sees(queries, others, pattern)), {kC, kD});
     const Shape pairs = {kA(12), kB(12)};
     const std::vector<Values> found =

@@ -111,7 +111,7 @@ class CpuBackend final : public Backend {
         1.0, std::max(1, std::min(share.threads, allowed)) / static_cast<double>(options.devices));
     devices_ = std::make_shared<cpu::LocalDevices>(processes, options.devices, threads_);
     // Devices that hold copies of one value must compute the same bits, so all ranks choose alike.
-    can_round_ = processes.minimum(cpu::has_bfloat16_products() ? 1 : 0) == 1;
+    can_round_ = processes.minimum(cpu::has_bfloat16_matmuls() ? 1 : 0) == 1;
     const std::vector<cpu::Placement> placements = cpu::place_devices(
         cpu::memory_nodes(), share.cores, share.rivals * options.devices, threads_);
     for (int index = 0; index < options.devices; ++index)
@@ -168,9 +168,8 @@ class CpuBackend final : public Backend {
   }
 
   std::string quantized_matmul_method(NumberFormat format) const override {
-    return is_integer(format) && cpu::has_byte_products()
-               ? "multiplied as bytes"
-               : Backend::quantized_matmul_method(format);
+    return is_integer(format) && cpu::has_int8_matmuls() ? "multiplied as bytes"
+                                                         : Backend::quantized_matmul_method(format);
   }
 
   void start_profile() override { devices_->at(0).record_with(&recorder_.emplace()); }

@@ -17,7 +17,7 @@ class Device {
   Device(int64_t number, Links& links) : number_(number), links_(links) {}
 
   int64_t number() const { return number_; }
-  // Whether it rounds the operands of products that need not be exact, as a TPU does.
+  // Whether it rounds the operands of matmuls that need not be exact, as a TPU does.
   bool multiplies_in_bfloat16() const { return multiplies_in_bfloat16_; }
   void multiply_in_bfloat16(bool rounds) { multiplies_in_bfloat16_ = rounds; }
   // Null unless it is being profiled.

@@ -89,6 +89,6 @@ CompiledKernel make_kernel(const op::SumOfSquares& op, const Node& node);
 CompiledKernel make_kernel(const op::AdamUpdate& op, const Node& node);
 
 // A Dot with no batch axes, whose operands are whole numbers that fit in a byte.
-CompiledKernel byte_product_kernel(const op::Dot& op, const Node& node);
+CompiledKernel int8_matmul_kernel(const op::Dot& op, const Node& node);
 
 }  // namespace weft::cpu

@@ -10,7 +10,7 @@
 namespace weft::cpu {
 namespace {
 
-// A matrix product reads either order of rows and columns.
+// A matmul reads either order of rows and columns.
 Tensor as_matrices(const Tensor& x, const Shape& batch, const Shape& rows, const Shape& columns) {
   return x.shape() == batch + columns + rows ? x : broadcast_to(x, batch + rows + columns);
 }

@@ -8,7 +8,7 @@
 #include <immintrin.h>
 #endif
 
-#include "weft/backend/cpu/kernels/bfloat16_product.h"
+#include "weft/backend/cpu/kernels/bfloat16_matmul.h"
 #include "weft/backend/cpu/pages.h"
 #include "weft/backend/cpu/parallel.h"
 #include "weft/backend/cpu/simd/kernels.h"

@@ -66,7 +66,7 @@ Tensors trial_places(const AttentionTypes& trial) {
     for (const int run : runs) picked.push_back(all[run]);
     return rename(concatenate(picked, kTokens), kTokens, wanted.axis);
   };
-  const TokenPlaces row = {places("segments"), places("positions")};
+  const SegmentsAndPositions row = {places("segments"), places("positions")};
   return {part(row.segments, queries, {0, 2, 3}), part(row.positions, queries, {0, 2, 3}),
           part(row.segments, keys, {0, 3, 1}), part(row.positions, keys, {0, 3, 1})};
 }

@@ -90,7 +90,7 @@ Tensor BlockPairs::Side::with_current(const Tensor& blocks, const Tensor& block)
   return update_slice(blocks, kSideBlocks, block, index_);
 }
 
-BlockPairs::BlockPairs(const TokenPlaces& queries, const TokenPlaces& keys,
+BlockPairs::BlockPairs(const SegmentsAndPositions& queries, const SegmentsAndPositions& keys,
                        const AttentionPattern& pattern, const AttentionBlocks& blocks)
     : pattern_(pattern),
       queries_(queries.segments.shape()[0], queries.segments.shape()[1], blocks.rows,
@@ -101,12 +101,12 @@ BlockPairs::BlockPairs(const TokenPlaces& queries, const TokenPlaces& keys,
 
 Loop& BlockPairs::start() {
   const Axis within = queries_.whole_[1].axis;
-  const auto by_block = [&](const Side& side, const TokenPlaces& places, Axis blocks) {
+  const auto by_block = [&](const Side& side, const SegmentsAndPositions& places, Axis blocks) {
     const auto arranged = [&](const Tensor& x) {
       return split_axis(rename(x, side.whole_[1].axis, within), kSideBlocks,
                         {side.counts_[0], blocks(side.counts_[1].size)});
     };
-    return TokenPlaces{arranged(places.segments), arranged(places.positions)};
+    return SegmentsAndPositions{arranged(places.segments), arranged(places.positions)};
   };
   const Tensor is_needed =
       merge_axes(max(may_see(by_block(queries_, query_places_, kBlocksOfQueries),

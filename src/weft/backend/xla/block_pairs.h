@@ -54,8 +54,8 @@ class BlockPairs {
     Tensor index_;
   };
 
-  BlockPairs(const TokenPlaces& queries, const TokenPlaces& keys, const AttentionPattern& pattern,
-             const AttentionBlocks& blocks);
+  BlockPairs(const SegmentsAndPositions& queries, const SegmentsAndPositions& keys,
+             const AttentionPattern& pattern, const AttentionBlocks& blocks);
 
   const Side& queries() const { return queries_; }
   const Side& keys() const { return keys_; }
@@ -72,8 +72,8 @@ class BlockPairs {
   AttentionPattern pattern_;
   Side queries_;
   Side keys_;
-  TokenPlaces query_places_;
-  TokenPlaces key_places_;
+  SegmentsAndPositions query_places_;
+  SegmentsAndPositions key_places_;
   std::optional<Loop> loop_;
   Tensor is_visible_;
 };

@@ -75,9 +75,9 @@ class ScoreBlock {
   }
 
   // The terms of the query's, the key's and the value's gradients. The last two are in float32.
-  Tensors gradients(const Tensor& log_total, const Tensor& cotangent, const Tensor& mean_pull,
+  Tensors gradients(const Tensor& logsumexp, const Tensor& cotangent, const Tensor& mean_pull,
                     bool widens_query) const {
-    const Tensor shares = select(is_visible_, exp(scores_ - log_total), 0);
+    const Tensor shares = select(is_visible_, exp(scores_ - logsumexp), 0);
     Tensor slope = shares * (wide_dot(cotangent, value_, {axes_.features}) - mean_pull);
     if (soft_cap_ > 0) slope = slope * (1 - scores_ * scores_ * (1 / (soft_cap_ * soft_cap_)));
     slope = convert(slope, key_.dtype());
@@ -102,7 +102,7 @@ class ScoreBlock {
 Tensor mean_pull_of(const Tensors& operands, Axis features, const Tensor& cotangent,
                     const std::function<Tensor(int operand)>& part) {
   const Tensor pull = sum(widened(part(7)) * cotangent, {features});
-  return pulls_log_totals(operands) ? pull - part(10) : pull;
+  return pulls_logsumexps(operands) ? pull - part(10) : pull;
 }
 
 Tensors attention_to_all_keys(const Tensors& operands, const AttentionPattern& pattern) {
@@ -113,7 +113,7 @@ Tensors attention_to_all_keys(const Tensors& operands, const AttentionPattern& p
     return axes.by_group(tiles.part_of(operands[operand]));
   };
   const Tensor query = block_of(0);
-  const TokenPlaces places = {tiles.part_of(operands[3]), tiles.part_of(operands[4])};
+  const SegmentsAndPositions places = {tiles.part_of(operands[3]), tiles.part_of(operands[4])};
   const ScoreBlock block(axes, {query, operands[1], operands[2]},
                          sees(places, {operands[5], operands[6]}, pattern), pattern.soft_cap);
   if (!is_attention_gradient(operands)) {
@@ -122,9 +122,9 @@ Tensors attention_to_all_keys(const Tensors& operands, const AttentionPattern& p
   }
 
   const Tensor cotangent = block_of(9);
-  const Tensor log_total = block_of(8);
+  const Tensor logsumexp = block_of(8);
   const Tensors terms = block.gradients(
-      log_total, cotangent, mean_pull_of(operands, axes.features, cotangent, block_of), false);
+      logsumexp, cotangent, mean_pull_of(operands, axes.features, cotangent, block_of), false);
   const Tensors results = tiles.finish({terms[1], terms[2]}, {axes.by_head(terms[0])});
   return {results[2], convert(results[0], dtype), convert(results[1], dtype)};
 }

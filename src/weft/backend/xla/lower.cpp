@@ -106,7 +106,7 @@ class Lowering {
       return blocked_attention(in, pattern);
     if (method_.kernel == AttentionKernel::kMosaic && method_.is_left_whole)
       return emit(node.op, in);
-    note_use(types, pulls_log_totals(in));
+    note_use(types, pulls_logsumexps(in));
     return method_.kernel == AttentionKernel::kCudnn ? cudnn_attention(in, pattern, split, method_)
                                                      : mosaic_attention(in, method_, pattern);
   }

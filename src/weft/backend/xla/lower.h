@@ -12,7 +12,7 @@ Tensors mosaic_attention(const Tensors& operands, const AttentionMethod& method,
 bool suits_mosaic(const AttentionTypes& types, const AttentionMethod& method);
 
 inline bool is_attention_gradient(const Tensors& operands) { return operands.size() > 7; }
-inline bool pulls_log_totals(const Tensors& operands) { return operands.size() > 10; }
+inline bool pulls_logsumexps(const Tensors& operands) { return operands.size() > 10; }
 
 // Cross-entropy's results, with the logits of only some tokens at a time.
 Tensors tiled_cross_entropy(const op::CrossEntropy& op, const Tensors& operands);

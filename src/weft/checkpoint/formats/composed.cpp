@@ -28,7 +28,7 @@ class ComposedStore final : public TensorStore {
   std::map<std::string, std::pair<Box, std::vector<float>>> factors_;
 };
 
-// With gains g and products P, two adapters make g2 (g1 (W + P1) + P2) = g2 g1 (W + P1 + P2 / g1).
+// With gains g and matmuls P, two adapters make g2 (g1 (W + P1) + P2) = g2 g1 (W + P1 + P2 / g1).
 // So the factors are laid side by side, each over the gains before it.
 class Composer {
  public:

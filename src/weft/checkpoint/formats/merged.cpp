@@ -25,7 +25,7 @@ struct Factors {
   }
 };
 
-// The base with the factors' products, but without DoRA's magnitudes.
+// The base with the factors' matmuls, but without DoRA's magnitudes.
 class Summed final : public TensorStore {
  public:
   Summed(std::shared_ptr<TensorStore> base, Adapter adapter)
@@ -55,7 +55,7 @@ class Summed final : public TensorStore {
 
   void read(const std::string& name, const Box& box, std::span<float> values) override {
     base_->read(name, box, values);
-    if (factors_.contains(name)) add_product(factors_.at(name), box, values);
+    if (factors_.contains(name)) add_matmul(factors_.at(name), box, values);
   }
 
   // For each column of a box of an adapted weight, its place among all of that weight's.
@@ -74,7 +74,7 @@ class Summed final : public TensorStore {
   }
 
  private:
-  void add_product(const Factors& own, const Box& box, std::span<float> values) const {
+  void add_matmul(const Factors& own, const Box& box, std::span<float> values) const {
     const std::string& name = own.kernel.name;
     const AdapterSize size = adapter_.sizes.at(name);
     const int64_t rank = size.rank;

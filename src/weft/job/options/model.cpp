@@ -18,20 +18,20 @@ std::vector<double> constant_bounds(const Config& config) {
 
 }  // namespace
 
-std::optional<ProductRounding> product_rounding(const Config& config) {
+std::optional<MatmulRounding> matmul_rounding(const Config& config) {
   using F = NumberFormat;
   const std::string& name = config.text("quantization");
   const bool is_delayed = constant_bounds(config).empty();
   if (name.empty()) return std::nullopt;
-  if (name == "int8") return ProductRounding{F::kInt8, F::kInt8};
-  if (name == "int4") return ProductRounding{F::kInt4, F::kInt4};
-  if (name == "fp8_full") return ProductRounding{F::kE4M3, F::kE5M2};
-  if (name == "fp8_e5m2") return ProductRounding{F::kE5M2, F::kE5M2};
+  if (name == "int8") return MatmulRounding{F::kInt8, F::kInt8};
+  if (name == "int4") return MatmulRounding{F::kInt4, F::kInt4};
+  if (name == "fp8_full") return MatmulRounding{F::kE4M3, F::kE5M2};
+  if (name == "fp8_e5m2") return MatmulRounding{F::kE5M2, F::kE5M2};
   if (name == "fp8_e4m3" || (name == "fp8" && config.flag("use_qwix_quantization")))
-    return ProductRounding{F::kE4M3, F::kE4M3};
-  if (name == "fp8" || name == "fp8_gpu") return ProductRounding{F::kE4M3, F::kE5M2, is_delayed};
+    return MatmulRounding{F::kE4M3, F::kE4M3};
+  if (name == "fp8" || name == "fp8_gpu") return MatmulRounding{F::kE4M3, F::kE5M2, is_delayed};
   if (name == "nanoo_fp8" || name == "fp8_nanoo")
-    return ProductRounding{F::kAmdE4M3, F::kAmdE5M2, is_delayed};
+    return MatmulRounding{F::kAmdE4M3, F::kAmdE5M2, is_delayed};
   return std::nullopt;  // No job accepts the others.
 }
 
@@ -44,7 +44,7 @@ ModelOptions model_options(const Config& config, const Target& target) {
   ModelKeys keys(config);
   ModelOptions model = read_model(keys);
   model.precision = {dtype_of(config, "weight_dtype", target), dtype_of(config, "dtype", target),
-                     product_rounding(config), constant_bounds(config)};
+                     matmul_rounding(config), constant_bounds(config)};
   if (!config.flag("logits_dot_in_fp32")) model.logits_operands = model.precision.activations;
   return model;
 }

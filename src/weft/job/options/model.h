@@ -10,7 +10,7 @@ namespace weft {
 DType dtype_of(const Config& config, const std::string& key, const Target& target);
 
 // What `quantization` does to the matmuls of training.
-std::optional<ProductRounding> product_rounding(const Config& config);
+std::optional<MatmulRounding> matmul_rounding(const Config& config);
 
 // Throws an Error that names the keys of a model that cannot be built.
 ModelOptions model_options(const Config& config, const Target& target = {});

@@ -20,7 +20,7 @@ struct TensorPair {
   // In both, a "*" stands for the layer's number.
   std::string name;
   std::string their_name;
-  int input_axes = 0;  // So many of the first axes are a product's inputs.
+  int input_axes = 0;  // So many of the first axes are a matmul's inputs.
   double scale = 1;    // Weft's values are theirs times this, plus `offset`.
   bool is_rotated =
       false;  // Its last axis is a head's features, of which they pair i with i + half.

@@ -11,7 +11,7 @@
 #include "weft/job/options/backend.h"
 #include "weft/plan/calibration/host_costs.h"
 #include "weft/plan/fit.h"
-#include "weft/plan/yardstick.h"
+#include "weft/plan/hardware_peaks.h"
 
 namespace weft::plan {
 namespace {
@@ -174,7 +174,7 @@ class Measuring {
   bool applies(const Probe& probe) const {
     if (probe.name == "all-reduce") return size_.devices > 1;
     // Weft's own back end may round the operands of the other matmuls to bfloat16.
-    if (probe.name == "exact") return !is_cpu() || (!devices_ && cpu::has_bfloat16_products());
+    if (probe.name == "exact") return !is_cpu() || (!devices_ && cpu::has_bfloat16_matmuls());
     if (is_cpu()) return !contains({"float32", "int8", "float8", "host"}, probe.name);
     if (probe.name == "float8")
       return devices_->platform != "cuda" || devices_->compute_capability >= 8.9;

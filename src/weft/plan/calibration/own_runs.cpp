@@ -8,7 +8,7 @@
 #include "weft/plan/calibration/fitted_chips.h"
 #include "weft/plan/calibration/host_costs.h"
 #include "weft/plan/calibration/step_keys.h"
-#include "weft/plan/yardstick.h"
+#include "weft/plan/hardware_peaks.h"
 
 namespace weft::plan {
 namespace {

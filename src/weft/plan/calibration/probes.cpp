@@ -82,8 +82,8 @@ Trial attention_both_ways(const ProbeSize& size) {
       input("key", {dtype, keys}), input("value", {dtype, keys})};
   const auto places = [&](Axis length) {
     const Shape tokens = {batch, length(manner.row_length)};
-    return TokenPlaces{broadcast_to(scalar(1, DType::kInt32), tokens),
-                       broadcast_to(iota(tokens[1]), tokens)};
+    return SegmentsAndPositions{broadcast_to(scalar(1, DType::kInt32), tokens),
+                                broadcast_to(iota(tokens[1]), tokens)};
   };
   const Tensor context =
       attention(operands[0], operands[1], operands[2], places(kLength), places(kKvLength),

@@ -168,7 +168,7 @@ void CpuCosts::add_to(Task& task, const Instruction& instruction) {
   constexpr double kPerLeft = 4;
   constexpr double kPerRight = 8;
   constexpr double kPerResult = 1.5;
-  for (const Product& product : task.products) {
+  for (const Matmul& product : task.products) {
     const auto rows = static_cast<double>(product.rows);
     const auto columns = static_cast<double>(product.columns);
     const auto depth = static_cast<double>(product.depth);

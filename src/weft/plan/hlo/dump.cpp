@@ -120,7 +120,7 @@ std::set<std::string> traits_seen(const Module& module, const Workload& workload
     }
   }
   const auto is_grouped = [](const Task& task) {
-    return std::ranges::any_of(task.products, &Product::is_grouped);
+    return std::ranges::any_of(task.products, &Matmul::is_grouped);
   };
   if (any_task(workload, is_grouped)) traits.insert(kExperts);
   return traits;

@@ -10,7 +10,7 @@
 namespace weft::plan::hlo {
 namespace {
 
-Task matmul_task(const Product& product) {
+Task matmul_task(const Matmul& product) {
   return {.activity = Activity::kMatrix, .products = {product}};
 }
 

@@ -17,13 +17,13 @@ double extent(const Shape& shape, const Sizes& axes) {
 
 double quotient(double whole, double part) { return part == 0 ? 0 : whole / part; }
 
-Product grouped(Product whole, double groups, bool splits_depth) {
+Matmul grouped(Matmul whole, double groups, bool splits_depth) {
   const auto share = [&](int64_t size, bool is_split) {
     return quotient(static_cast<double>(size), is_split ? groups : 1);
   };
-  Product split = sized_matmul(whole.count * groups, share(whole.rows, !splits_depth),
-                               static_cast<double>(whole.columns), share(whole.depth, splits_depth),
-                               whole.arithmetic);
+  Matmul split = sized_matmul(whole.count * groups, share(whole.rows, !splits_depth),
+                              static_cast<double>(whole.columns), share(whole.depth, splits_depth),
+                              whole.arithmetic);
   split.is_grouped = true;
   return split;
 }
@@ -42,8 +42,8 @@ Arithmetic arithmetic_of(const Shape& left, const Shape& right, std::string_view
   return mentions(asked, "dot_bf16_bf16") ? Arithmetic::kBFloat16 : Arithmetic::kFloat32;
 }
 
-Product sized_matmul(double count, double rows, double columns, double depth,
-                     Arithmetic arithmetic) {
+Matmul sized_matmul(double count, double rows, double columns, double depth,
+                    Arithmetic arithmetic) {
   constexpr double kLargest = 1e18;
   if (count * rows * columns * depth == 0) return {0, 1, 1, 1, arithmetic};
   rows = std::ceil(rows);
@@ -56,15 +56,15 @@ Product sized_matmul(double count, double rows, double columns, double depth,
           static_cast<int64_t>(depth), arithmetic};
 }
 
-Product plain_matmul(const Shape& left, const Shape& result, const Sizes& batch_axes,
-                     const Sizes& contracted_axes, Arithmetic arithmetic) {
+Matmul plain_matmul(const Shape& left, const Shape& result, const Sizes& batch_axes,
+                    const Sizes& contracted_axes, Arithmetic arithmetic) {
   const double count = extent(left, batch_axes);
   const double depth = extent(left, contracted_axes);
   const double rows = quotient(left.elements, count * depth);
   return sized_matmul(count, rows, quotient(result.elements, count * rows), depth, arithmetic);
 }
 
-Product grouped_matmul(const Shape& left, const Shape& right, const Shape& result) {
+Matmul grouped_matmul(const Shape& left, const Shape& right, const Shape& result) {
   const bool splits_depth = result.sizes.size() == 3 && right.sizes.size() == 2;
   const auto groups = static_cast<double>((splits_depth ? result : right).size(0));
   const double rows = extent(result, {splits_depth ? 1 : 0});
@@ -73,15 +73,15 @@ Product grouped_matmul(const Shape& left, const Shape& right, const Shape& resul
                  groups, splits_depth);
 }
 
-Product dot_matmul(const Instruction& dot) {
+Matmul dot_matmul(const Instruction& dot) {
   const auto axes = [&](std::string_view key) { return integers_in(dot.attribute(key)); };
   const Shape& left = dot.input(0);
   const Shape& right = dot.input(1);
   const std::string settings =
       fmt::format("{} {}", dot.attribute("operand_precision"), dot.attribute("algorithm"));
   const Sizes contracted = axes("lhs_contracting_dims");
-  Product product = plain_matmul(left, dot.result(), axes("lhs_batch_dims"), contracted,
-                                 arithmetic_of(left, right, settings));
+  Matmul product = plain_matmul(left, dot.result(), axes("lhs_batch_dims"), contracted,
+                                arithmetic_of(left, right, settings));
   if (dot.opcode != "ragged-dot") return product;
   const auto groups = static_cast<double>(dot.input(2).last_size());
   if (!axes("rhs_group_dims").empty()) return grouped(product, groups, false);
@@ -93,8 +93,8 @@ Product dot_matmul(const Instruction& dot) {
 }
 
 // The TPU's compiler writes every dot as a convolution, with its further axes as spatial ones.
-Product convolution_matmul(const Instruction& convolution, const Shape& input, const Shape& kernel,
-                           const Shape& output) {
+Matmul convolution_matmul(const Instruction& convolution, const Shape& input, const Shape& kernel,
+                          const Shape& output) {
   const std::string_view labels = convolution.attribute("dim_labels");
   const std::string_view of_input = labels.substr(0, labels.find('_'));
   const std::string_view of_kernel = between(labels, '_', '-');

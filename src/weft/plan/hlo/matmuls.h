@@ -9,22 +9,21 @@ namespace weft::plan::hlo {
 Arithmetic arithmetic_of(const Shape& left, const Shape& right, std::string_view settings);
 
 // Rounds the sizes up, and throws if they are too large to multiply.
-Product sized_matmul(double count, double rows, double columns, double depth,
-                     Arithmetic arithmetic);
+Matmul sized_matmul(double count, double rows, double columns, double depth, Arithmetic arithmetic);
 
 // The axes are those of `left`.
-Product plain_matmul(const Shape& left, const Shape& result, const Sizes& batch_axes,
-                     const Sizes& contracted_axes, Arithmetic arithmetic);
+Matmul plain_matmul(const Shape& left, const Shape& result, const Sizes& batch_axes,
+                    const Sizes& contracted_axes, Arithmetic arithmetic);
 
 // [rows, depth] by [groups, depth, columns], or [rows, a] by [rows, b] into [groups, a, b]. The
 // rows are taken to be shared out evenly.
-Product grouped_matmul(const Shape& left, const Shape& right, const Shape& result);
+Matmul grouped_matmul(const Shape& left, const Shape& right, const Shape& result);
 
 // For dot, scaled-dot and ragged-dot.
-Product dot_matmul(const Instruction& dot);
+Matmul dot_matmul(const Instruction& dot);
 
 // The shapes are the forward convolution's, even if `convolution` computes a gradient.
-Product convolution_matmul(const Instruction& convolution, const Shape& input, const Shape& kernel,
-                           const Shape& output);
+Matmul convolution_matmul(const Instruction& convolution, const Shape& input, const Shape& kernel,
+                          const Shape& output);
 
 }  // namespace weft::plan::hlo

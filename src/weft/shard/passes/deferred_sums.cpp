@@ -98,18 +98,18 @@ class SumTracer {
     const auto is_summed = [](const Flow& flow) { return !flow.sums.empty(); };
     const auto is_term = [&](const Flow& flow) { return is_summed(flow) || flow.is_zero; };
     const auto is_factor = [&](const Flow& flow) { return !is_summed(flow) && !flow.varies; };
-    const auto is_product = [&] { return is_factor(in[0]) || is_factor(in[1]); };
+    const auto is_matmul = [&] { return is_factor(in[0]) || is_factor(in[1]); };
     if (const auto* elementwise = node.as<op::Elementwise>()) {
       const Fn fn = elementwise->fn;
       return fn == Fn::kAdd || fn == Fn::kSubtract ? std::ranges::all_of(in, is_term)
-             : fn == Fn::kMultiply                 ? is_product()
+             : fn == Fn::kMultiply                 ? is_matmul()
              : fn == Fn::kDivide
                  ? is_factor(in[1])
                  : fn == Fn::kSelect && is_factor(in[0]) && is_term(in[1]) && is_term(in[2]);
     }
     if (const auto* reduction = node.as<op::Reduce>())
       return reduction->kind == op::Reduce::Kind::kSum;
-    if (node.is<op::Dot>()) return is_product();
+    if (node.is<op::Dot>()) return is_matmul();
     if (node.is<op::Join>()) return std::ranges::all_of(in, is_term);
     if (node.is<op::Slice>()) return is_factor(in[1]);
     if (node.is<op::UpdateSlice>()) return is_term(in[0]) && is_term(in[1]) && is_factor(in[2]);

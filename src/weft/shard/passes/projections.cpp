@@ -6,7 +6,7 @@
 namespace weft {
 namespace {
 
-// The axis along which a product's weights could be joined with others: the first of its own.
+// The axis along which a matmul's weights could be joined with others: the first of its own.
 std::optional<Axis> joinable_axis(const Node& node) {
   const auto* product = node.as<op::Dot>();
   if (product == nullptr) return std::nullopt;

@@ -20,19 +20,19 @@ Tensors with_travelling_keys(Loop& loop, Tensors operands, const DeviceGroup& ri
   return operands;
 }
 
-// Each step's softmax is merged into the total by its log-sum-exp.
+// Each step's softmax is merged into the total by its logsumexp.
 Tensors ring_attention(const Node& node, const Tensors& inputs, op::Attention op) {
   const DeviceGroup ring = std::exchange(op.ring, {});
   Loop loop(kRingSteps(ring.size()));
   const Attended none = attended_to_nothing(node.types[0].shape, node.types[1].shape);
   const Tensor context = loop.carry(none.context);
-  const Tensor log_total = loop.carry(none.log_total);
+  const Tensor logsumexp = loop.carry(none.logsumexp);
   const Tensors step = emit(op, with_travelling_keys(loop, inputs, ring));
-  const Attended both = merged_by_logsumexp({context, log_total}, {step[0], step[1]});
+  const Attended both = merged_by_logsumexp({context, logsumexp}, {step[0], step[1]});
   loop.set_next(context, both.context);
-  loop.set_next(log_total, both.log_total);
+  loop.set_next(logsumexp, both.logsumexp);
   loop.finish();
-  return {convert(loop.last(context), node.types[0].dtype), loop.last(log_total)};
+  return {convert(loop.last(context), node.types[0].dtype), loop.last(logsumexp)};
 }
 
 // The keys' gradients travel with them, and are home after a whole turn.

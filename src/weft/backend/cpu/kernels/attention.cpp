@@ -78,7 +78,7 @@ class AttentionLayout {
   int64_t query_offset(int64_t row, int64_t head, int64_t block) const {
     return (row * length + block * kAttentionBlock) * heads + head;
   }
-  int64_t log_total_offset(int64_t row, int64_t head, int64_t block) const {
+  int64_t logsumexp_offset(int64_t row, int64_t head, int64_t block) const {
     return (row * heads + head) * length + block * kAttentionBlock;
   }
 
@@ -152,7 +152,7 @@ class AttentionBackward {
     for (int64_t block = task % splits_; block < layout_.query_blocks(); block += splits_) {
       for (int64_t head = first_head; head < first_head + layout_.group(); ++head) {
         const int64_t at = layout_.query_offset(row, head, block);
-        const int64_t totals = layout_.log_total_offset(row, head, block);
+        const int64_t totals = layout_.logsumexp_offset(row, head, block);
         const AttentionGradients gradients = {
             args.in(7) + at * layout_.value_features,
             args.in(8) + totals,
@@ -201,7 +201,7 @@ CompiledKernel make_kernel(const op::Attention& op, const Node& node) {
       const int64_t row = task / blocks / layout.heads;
       simd().attend(layout.block_of(args, row, head, block),
                     args.out(0) + layout.query_offset(row, head, block) * layout.value_features,
-                    args.out(1) + layout.log_total_offset(row, head, block),
+                    args.out(1) + layout.logsumexp_offset(row, head, block),
                     layout.tiles(args, worker));
     });
   };

@@ -104,9 +104,9 @@ class TiledLoss {
     const auto differentiate = [&](int64_t row, float* logits) {
       if (!op_.with_gradients) return;
       const float weight = args.in(3)[tokens[row]];
-      const double log_total = log_total_of(parts + row, rows);
-      const double share = std::exp(own[row].exponentials.peak - log_total);
-      simd().scale(logits, static_cast<float>(weight * (1 + 2 * op_.z_loss * log_total) * share),
+      const double logsumexp = logsumexp_of(parts + row, rows);
+      const double share = std::exp(own[row].exponentials.peak - logsumexp);
+      simd().scale(logits, static_cast<float>(weight * (1 + 2 * op_.z_loss * logsumexp) * share),
                    real);
       if (target_of(row) != nullptr) *target_of(row) -= weight;
       if (op_.soft_cap > 0)
@@ -136,7 +136,7 @@ class TiledLoss {
   }
 
   // A token's parts lie `stride` apart.
-  double log_total_of(const RowPart* parts, int64_t stride) const {
+  double logsumexp_of(const RowPart* parts, int64_t stride) const {
     const int64_t end = op_.vocab_group.size() * stride;
     double peak = parts[0].exponentials.peak;
     for (int64_t i = 0; i < end; i += stride)
@@ -148,11 +148,11 @@ class TiledLoss {
   }
 
   Losses losses_of(const RowPart* parts, int64_t stride, float weight) const {
-    const double log_total = log_total_of(parts, stride);
-    const double z_loss = op_.z_loss * log_total * log_total;
-    double surprise = log_total;
-    for (int64_t i = 0; i < op_.vocab_group.size(); ++i) surprise -= parts[i * stride].target_logit;
-    return {weight * (surprise + z_loss), weight * z_loss};
+    const double logsumexp = logsumexp_of(parts, stride);
+    const double z_loss = op_.z_loss * logsumexp * logsumexp;
+    double nll = logsumexp;
+    for (int64_t i = 0; i < op_.vocab_group.size(); ++i) nll -= parts[i * stride].target_logit;
+    return {weight * (nll + z_loss), weight * z_loss};
   }
 
   // The padding's logits, and so its slopes, are zeros.

@@ -1,4 +1,4 @@
-// Moving rows to their experts, and the products of each expert's rows.
+// Moving rows to their experts, and the matmuls of each expert's rows.
 
 #include <algorithm>
 
@@ -74,7 +74,7 @@ CompiledKernel make_kernel(const op::GroupedDot& /*op*/, const Node& node) {
   const bool is_transposed = node.inputs[1].shape()[1] != depth;
   const auto run = [=](const Arguments& args) {
     const int64_t* starts = groups.find(args);
-    matmul_each(groups.groups(), [&](int64_t group) -> Product {
+    matmul_each(groups.groups(), [&](int64_t group) -> Matmul {
       return {{starts[group + 1] - starts[group], columns, depth.size},
               {args.in(0) + starts[group] * depth.size},
               {args.in(1) + group * depth.size * columns, is_transposed},
@@ -94,7 +94,7 @@ CompiledKernel make_kernel(const op::GroupedOuter& /*op*/, const Node& node) {
   const int64_t columns = node.types[0].shape[2].size;
   const auto run = [=](const Arguments& args) {
     const int64_t* starts = groups.find(args);
-    matmul_each(groups.groups(), [&](int64_t group) -> Product {
+    matmul_each(groups.groups(), [&](int64_t group) -> Matmul {
       return {{rows, columns, starts[group + 1] - starts[group]},
               {args.in(0) + starts[group] * rows, true},
               {args.in(1) + starts[group] * columns},

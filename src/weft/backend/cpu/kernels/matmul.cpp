@@ -8,11 +8,11 @@
 
 #include "weft/backend/cpu/device.h"
 #include "weft/backend/cpu/kernel.h"
-#include "weft/backend/cpu/kernels/bfloat16_product.h"
+#include "weft/backend/cpu/kernels/bfloat16_matmul.h"
 #include "weft/backend/cpu/pages.h"
 #include "weft/backend/cpu/parallel.h"
-#include "weft/backend/cpu/simd/handover.h"
 #include "weft/backend/cpu/simd/kernels.h"
+#include "weft/backend/cpu/simd/work_stealing.h"
 #include "weft/backend/host.h"
 #include "weft/base/error.h"
 #include "weft/graph/type_rules.h"
@@ -22,16 +22,16 @@ namespace {
 
 constexpr int64_t kLeastTask = int64_t{1} << 18;  // Multiply-adds.
 
-int64_t work_of(const ProductShape& shape) { return shape.rows * shape.columns * shape.depth; }
+int64_t work_of(const MatmulShape& shape) { return shape.rows * shape.columns * shape.depth; }
 
 // So few rows would not repay packing the right matrix.
-bool suits_onednn(const Product& product) {
+bool suits_onednn(const Matmul& product) {
   constexpr int64_t kFewRows = 12;
   return !product.has_fixed_order && !product.is_in_bfloat16 && work_of(product.shape) > 0 &&
          product.shape.rows < kFewRows;
 }
 
-void multiply_by_onednn(const Product& product, Write write) {
+void multiply_by_onednn(const Matmul& product, Write write) {
   const auto& [shape, a, b, out, has_fixed_order, is_in_bfloat16] = product;
   const dnnl_status_t status = dnnl_sgemm(
       a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', shape.rows, shape.columns, shape.depth, 1,
@@ -58,20 +58,20 @@ int64_t block_columns() {
 
 // What a tile costs beside its multiply-adds, for each unit of depth, in floats streamed. A float
 // takes about four times as long to pack for the right matrix, and eight times for the left.
-int64_t tile_overhead(const Product& product, int64_t rows, int64_t columns) {
+int64_t tile_overhead(const Matmul& product, int64_t rows, int64_t columns) {
   if (product.is_in_bfloat16) return rows + columns;
   constexpr int64_t kWidestPanel = 64;
   return 4 * round_up(columns, kWidestPanel) +
          rows * (ceil_div(columns, block_columns()) + (product.a.transposed ? 8 : 0));
 }
 
-// A product's result, cut into a number of tiles in the cheapest way.
+// A matmul's result, cut into a number of tiles in the cheapest way.
 class Grid {
  public:
-  Grid(const Product& product, int64_t tiles) {
+  Grid(const Matmul& product, int64_t tiles) {
     constexpr int64_t kRowUnit = 6;
     constexpr int64_t kColumnUnit = 32;
-    const ProductShape& shape = product.shape;
+    const MatmulShape& shape = product.shape;
     const auto overhead = [&](int64_t down) {
       return tile_overhead(product, ceil_div(shape.rows, down),
                            ceil_div(shape.columns, tiles / down));
@@ -85,7 +85,7 @@ class Grid {
     across_ = tiles / best;
   }
 
-  void multiply(const Product& product, int64_t tile, Write write, Handover& handover) const {
+  void multiply(const Matmul& product, int64_t tile, Write write, WorkStealing& stealing) const {
     const auto& [shape, a, b, out, has_fixed_order, is_in_bfloat16] = product;
     const int64_t row = tile / across_ * rows_;
     const int64_t column = tile % across_ * columns_;
@@ -97,7 +97,7 @@ class Grid {
          MatrixView{b.data, b.transposed ? shape.depth : shape.columns, b.transposed}.from(0,
                                                                                            column),
          out + row * shape.columns + column, shape.columns, write == Write::kAdd, block_columns(),
-         &handover},
+         &stealing},
         thread_packing());
   }
 
@@ -109,32 +109,31 @@ class Grid {
 
 }  // namespace
 
-void matmul(const ProductShape& shape, Matrix a, Matrix b, float* out, Write write,
+void matmul(const MatmulShape& shape, Matrix a, Matrix b, float* out, Write write,
             bool is_in_bfloat16) {
   matmul_each(
-      1, [&](int64_t /*index*/) { return Product{shape, a, b, out, false, is_in_bfloat16}; },
-      write);
+      1, [&](int64_t /*index*/) { return Matmul{shape, a, b, out, false, is_in_bfloat16}; }, write);
 }
 
 // Each thread takes the next tile that is free, and at the end takes over rows of the others'. The
-// last products are cut finer. oneDNN shares out a large product by itself.
-void matmul_each(int64_t count, FunctionRef<Product(int64_t)> product, Write write) {
-  const auto is_shared_out = [](const Product& own) {
+// last matmuls are cut finer. oneDNN shares out a large matmul by itself.
+void matmul_each(int64_t count, FunctionRef<Matmul(int64_t)> product, Write write) {
+  const auto is_shared_out = [](const Matmul& own) {
     return suits_onednn(own) && work_of(own.shape) >= kLeastTask;
   };
   int64_t total = 0;
   for (int64_t index = 0; index < count; ++index) {
-    const Product own = product(index);
+    const Matmul own = product(index);
     is_shared_out(own) ? multiply_by_onednn(own, write) : void(total += 1 + work_of(own.shape));
   }
   const int64_t threads = std::clamp<int64_t>(total / kLeastTask, 1, thread_count());
   std::atomic<int64_t> free_tile = 0;
-  Handover handover;
+  WorkStealing stealing;
   const auto take_tiles = [&] {
     int64_t tile = free_tile++;
     int64_t left = total;
     for (int64_t index = 0, first = 0; index < count; ++index) {
-      const Product own = product(index);
+      const Matmul own = product(index);
       if (is_shared_out(own)) continue;
       const int64_t work = work_of(own.shape);
       const int64_t wanted = count == 1 || threads == 1
@@ -148,7 +147,7 @@ void matmul_each(int64_t count, FunctionRef<Product(int64_t)> product, Write wri
         } else if (suits_onednn(own)) {
           multiply_by_onednn(own, write);
         } else {
-          Grid(own, tiles).multiply(own, tile - first, write, handover);
+          Grid(own, tiles).multiply(own, tile - first, write, stealing);
         }
       }
       first += tiles;
@@ -156,7 +155,7 @@ void matmul_each(int64_t count, FunctionRef<Product(int64_t)> product, Write wri
     }
   };
   parallel_tasks(threads, [&](int64_t /*task*/, int /*worker*/) {
-    handover.take_part(take_tiles, [](const PackedProduct& rest) {
+    stealing.take_part(take_tiles, [](const PackedMatmul& rest) {
       simd().multiply_packed(rest, thread_packing());
     });
   });
@@ -166,15 +165,15 @@ CompiledKernel make_kernel(const op::Dot& op, const Node& node) {
   const Shape& lhs = node.inputs[0].shape();
   const Shape& rhs = node.inputs[1].shape();
   const DotAxes axes(lhs, rhs, op.axes);
-  const ProductShape shape = {axes.left.elements(), axes.right.elements(),
-                              axes.contracted.elements()};
-  if (is_integer(op.left) && has_byte_products()) return byte_product_kernel(op, node);
+  const MatmulShape shape = {axes.left.elements(), axes.right.elements(),
+                             axes.contracted.elements()};
+  if (is_integer(op.left) && has_int8_matmuls()) return int8_matmul_kernel(op, node);
   return {
       [shape, has_fixed_order = op.has_fixed_order, may_round = !op.is_exact && !op.has_fixed_order,
        batches = axes.batch.elements(),
        lhs_transposed = lhs != axes.batch + axes.left + axes.contracted,
        rhs_transposed = rhs != axes.batch + axes.contracted + axes.right](const Arguments& args) {
-        matmul_each(batches, [&](int64_t batch) -> Product {
+        matmul_each(batches, [&](int64_t batch) -> Matmul {
           return {shape,
                   {args.in(0) + batch * shape.rows * shape.depth, lhs_transposed},
                   {args.in(1) + batch * shape.depth * shape.columns, rhs_transposed},

@@ -12,7 +12,7 @@ struct Matrix {
   bool transposed = false;
 };
 
-struct ProductShape {
+struct MatmulShape {
   int64_t rows;
   int64_t columns;
   int64_t depth;
@@ -21,11 +21,11 @@ struct ProductShape {
 enum class Write { kReplace, kAdd };
 
 // out[rows, columns] = or += a[rows, depth] b[depth, columns], on all threads.
-void matmul(const ProductShape& shape, Matrix a, Matrix b, float* out,
-            Write write = Write::kReplace, bool is_in_bfloat16 = false);
+void matmul(const MatmulShape& shape, Matrix a, Matrix b, float* out, Write write = Write::kReplace,
+            bool is_in_bfloat16 = false);
 
-struct Product {
-  ProductShape shape;  // Any of its sizes may be 0.
+struct Matmul {
+  MatmulShape shape;  // Any of its sizes may be 0.
   Matrix a;
   Matrix b;
   float* out;
@@ -33,8 +33,8 @@ struct Product {
   bool is_in_bfloat16 = false;   // Its operands are rounded to that.
 };
 
-// Independent products, on all threads.
-void matmul_each(int64_t count, FunctionRef<Product(int64_t index)> product,
+// Independent matmuls, on all threads.
+void matmul_each(int64_t count, FunctionRef<Matmul(int64_t index)> product,
                  Write write = Write::kReplace);
 
 }  // namespace weft::cpu

@@ -1,4 +1,4 @@
-// Products and lookups that read packed weights where they lie.
+// Matmuls and lookups that read packed weights where they lie.
 #include <algorithm>
 
 #include "weft/backend/cpu/lower.h"
@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kScratchFloats = kBlockFloats + kStripRows * kStripColumns;
 
-Workspace product_scratch() {
+Workspace matmul_scratch() {
   return scratch_of("blocks of weights", thread_count() * kScratchFloats * kElementBytes);
 }
 
@@ -61,7 +61,7 @@ CompiledKernel dot_kernel(const PackedLayout& layout, int64_t rows) {
             multiply(args.in(0), rows, {layout, args.in<int32_t>(1)}, args.out(0), args.scratch());
           },
           {},
-          product_scratch()};
+          matmul_scratch()};
 }
 
 CompiledKernel grouped_dot_kernel(const PackedLayout& layout, int64_t rows) {
@@ -77,7 +77,7 @@ CompiledKernel grouped_dot_kernel(const PackedLayout& layout, int64_t rows) {
     }
     std::fill(args.out(0) + first * layout.columns, args.out(0) + rows * layout.columns, 0.0F);
   };
-  return {run, {}, product_scratch()};
+  return {run, {}, matmul_scratch()};
 }
 
 CompiledKernel lookup_kernel(const PackedLayout& layout, int64_t picks) {
@@ -96,7 +96,7 @@ CompiledKernel lookup_kernel(const PackedLayout& layout, int64_t picks) {
   }};
 }
 
-bool is_plain_product(const op::Dot& op, const Node& node, const PackedLayout& layout) {
+bool is_plain_matmul(const op::Dot& op, const Node& node, const PackedLayout& layout) {
   const Shape& lhs = node.inputs[0].shape();
   const Shape& rhs = node.inputs[1].shape();
   const DotAxes axes(lhs, rhs, op.axes);
@@ -124,7 +124,7 @@ std::optional<Step> fuse_packed_weights(const Node& node) {
   }
   if (node.is<op::GroupedDot>())
     return Step{grouped_dot_kernel(layout, elements / layout.depth), operands};
-  if (!is_plain_product(*node.as<op::Dot>(), node, layout)) return std::nullopt;
+  if (!is_plain_matmul(*node.as<op::Dot>(), node, layout)) return std::nullopt;
   return Step{dot_kernel(layout, elements / layout.depth), operands};
 }
 

@@ -112,8 +112,8 @@ class PagedAttention {
     float* const context = scratch + kBlockFloats;
     float* const scores = context + rows * width_;
     float* const queries = scratch + scratch_floats() - rows * (features + 2);
-    float* const log_totals = queries + rows * features;
-    auto* const positions = reinterpret_cast<int32_t*>(log_totals + rows);
+    float* const logsumexps = queries + rows * features;
+    auto* const positions = reinterpret_cast<int32_t*>(logsumexps + rows);
     const auto token_of = [&](int64_t i) { return row * length_ + first + i / group_; };
     const auto head_at = [&](int64_t i) { return head * group_ + i % group_; };
     for (int64_t i = 0; i < rows; ++i) {
@@ -132,13 +132,13 @@ class PagedAttention {
     }
     decoding_simd().attend(
         {rows, queries, positions, pattern_, keys, at(values_, args.operands[kValuePool], head),
-         blocks, context, log_totals, scores},
+         blocks, context, logsumexps, scores},
         scratch);
     for (int64_t i = 0; i < rows; ++i) {
       const int64_t count = values_.layout.features;
       std::copy_n(context + i * width_, count,
                   args.out(0) + (token_of(i) * heads + head_at(i)) * count);
-      args.out(1)[(row * heads + head_at(i)) * length_ + first + i / group_] = log_totals[i];
+      args.out(1)[(row * heads + head_at(i)) * length_ + first + i / group_] = logsumexps[i];
     }
   }
 

@@ -144,7 +144,7 @@ HWY_INLINE Vec highest_score(Vec peak, const float* scores, int64_t keys) {
   return peak;
 }
 
-inline void attend(const AttentionBlock& block, float* context, float* log_totals, float* memory) {
+inline void attend(const AttentionBlock& block, float* context, float* logsumexps, float* memory) {
   AttentionTiles tiles(block, memory);
   float* sums = tiles.take_zeroed(block.value_features);
   float* totals = tiles.take_zeroed(1);
@@ -177,7 +177,7 @@ inline void attend(const AttentionBlock& block, float* context, float* log_total
 
   for (int64_t query = 0; query < block.queries.count; ++query) {
     const bool sees_any = totals[query] != 0;
-    log_totals[query] = sees_any ? peaks[query] + std::log(totals[query]) : kSeesNothing;
+    logsumexps[query] = sees_any ? peaks[query] + std::log(totals[query]) : kSeesNothing;
     totals[query] = sees_any ? 1 / totals[query] : 0;
   }
   for (int64_t row = 0; row < block.value_features * kAttentionBlock; row += kAttentionBlock) {
@@ -200,18 +200,18 @@ inline void attend_grad(const AttentionBlock& block, const AttentionGradients& g
   float* cotangent_columns = tiles.take_features();
   float* query_sums = tiles.take_zeroed(width);
   float* slopes = tiles.take(kAttentionBlock);
-  float* log_totals = tiles.take_zeroed(1);
+  float* logsumexps = tiles.take_zeroed(1);
   float* mean_slopes = tiles.take_zeroed(1);
   tiles.copy_to_rows(block.query, queries.heads, features, queries.count, query_rows);
   tiles.copy_to_rows(gradients.cotangent, queries.heads, value_features, queries.count,
                      cotangent_rows);
   tiles.copy_to_columns(gradients.cotangent, value_features, cotangent_columns);
   for (int64_t query = 0; query < queries.count; ++query) {
-    log_totals[query] = gradients.log_totals[query];
+    logsumexps[query] = gradients.logsumexps[query];
     mean_slopes[query] = inner_product(gradients.context + query * queries.heads * value_features,
                                        cotangent_rows + query * width, value_features);
-    if (gradients.log_total_cotangents != nullptr)
-      mean_slopes[query] -= gradients.log_total_cotangents[query];
+    if (gradients.logsumexp_cotangents != nullptr)
+      mean_slopes[query] -= gradients.logsumexp_cotangents[query];
   }
 
   for (int64_t first = 0; first < block.keys.count; first += kAttentionBlock) {
@@ -220,11 +220,11 @@ inline void attend_grad(const AttentionBlock& block, const AttentionGradients& g
     float* weights = tiles.scores();
     const int64_t end = tiles.keys() * kAttentionBlock;
     for (int64_t lane = 0; lane < tiles.lanes(); lane += kLanes) {
-      const Vec log_total = load(log_totals + lane);
+      const Vec logsumexp = load(logsumexps + lane);
       const Vec mean_slope = load(mean_slopes + lane);
       for (int64_t at = lane; at < end; at += kAttentionBlock) {
         const Vec score = load(weights + at);
-        const Vec weight = exponential(score - log_total);
+        const Vec weight = exponential(score - logsumexp);
         Vec slope = weight * (load(slopes + at) - mean_slope);
         if (cap > 0) {  // A masked score is infinite.
           const Vec unit = hn::Max(score * splat(1 / cap), splat(-1));

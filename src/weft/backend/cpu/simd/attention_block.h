@@ -79,13 +79,13 @@ struct AttentionBlock {
 
 struct AttentionGradients {
   const float* context;
-  const float* log_totals;
+  const float* logsumexps;
   const float* cotangent;
   float* query;
   // Added to, with the block's width() floats for each key.
   float* key_sums;
   float* value_sums;
-  const float* log_total_cotangents;  // Null if there are none.
+  const float* logsumexp_cotangents;  // Null if there are none.
 };
 
 }  // namespace weft::cpu

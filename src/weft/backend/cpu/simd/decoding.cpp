@@ -23,7 +23,7 @@ HWY_BEFORE_NAMESPACE();
 #include "weft/backend/cpu/simd/vectors-inl.h"
 #include "weft/backend/cpu/simd/strips-inl.h"
 #include "weft/backend/cpu/simd/few_rows-inl.h"
-#include "weft/backend/cpu/simd/strip_product-inl.h"
+#include "weft/backend/cpu/simd/strip_matmul-inl.h"
 #include "weft/backend/cpu/simd/paged_attention-inl.h"
 // clang-format on
 

@@ -87,11 +87,11 @@ struct PagedQueries {
   CachedHead values;
   const int32_t* blocks;  // The numbers of those that hold the row's tokens, in order.
   float* context;         // [rows, features padded to kStripColumns]
-  float* log_totals;
+  float* logsumexps;
   float* scores;  // Room for each row's keys, and for two strips more.
 };
 
-// `scratch` has room for kBlockFloats, and in a product for kStripRows rows of a strip too.
+// `scratch` has room for kBlockFloats, and in a matmul for kStripRows rows of a strip too.
 struct DecodingKernels {
   // Gives [depth, kStripColumns] without the columns' scales. `first` starts a group.
   void (*unpack)(const Strip& strip, int64_t first, int64_t depth, float* block);

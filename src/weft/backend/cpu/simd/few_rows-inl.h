@@ -1,4 +1,4 @@
-// Products of so few rows that storing a strip's floats would not pay, so they stay in registers.
+// Matmuls of so few rows that storing a strip's floats would not pay, so they stay in registers.
 
 namespace weft::cpu::HWY_NAMESPACE {
 
@@ -10,7 +10,7 @@ constexpr int vectors_for(int rows) {
 
 // Makes a whole strip's sums. The panels that it lacks repeat its first.
 template <typename Reader, int kRows>
-void multiply_in_registers(const BlockProduct& p, const Strip& given, Upcoming& upcoming) {
+void multiply_in_registers(const BlockMatmul& p, const Strip& given, Upcoming& upcoming) {
   constexpr int kVectors = vectors_for(kRows);
   Strip strip = {given.format};
   for (int64_t i = 0; i < kStripPanels; ++i) {
@@ -52,15 +52,15 @@ constexpr int64_t fetches_in_registers(int64_t rows, NumberFormat format, int64_
          std::max<int64_t>(1, depth * bits_of(format) / 32);
 }
 
-using RegisterProduct = void (*)(const BlockProduct&, const Strip&, Upcoming&);
+using RegisterMatmul = void (*)(const BlockMatmul&, const Strip&, Upcoming&);
 
 template <typename Reader>
-constexpr std::array<RegisterProduct, kFewRows> kByRows = {
+constexpr std::array<RegisterMatmul, kFewRows> kByRows = {
     multiply_in_registers<Reader, 1>, multiply_in_registers<Reader, 2>,
     multiply_in_registers<Reader, 3>, multiply_in_registers<Reader, kFewRows>};
 
 // Null if the strip must go by way of a block.
-inline RegisterProduct register_product(NumberFormat format, bool has_groups, int64_t rows) {
+inline RegisterMatmul register_matmul(NumberFormat format, bool has_groups, int64_t rows) {
   using F = NumberFormat;
   if (has_groups) return rows == 1 ? multiply_in_registers<Columns<F::kInt4, true>, 1> : nullptr;
   if (rows > kFewRows) return nullptr;

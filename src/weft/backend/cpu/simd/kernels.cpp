@@ -8,7 +8,7 @@
 #include <numbers>
 #include <utility>
 
-#include "weft/backend/cpu/simd/handover.h"
+#include "weft/backend/cpu/simd/work_stealing.h"
 #include "weft/base/random.h"
 #include "weft/graph/composites.h"
 
@@ -27,8 +27,8 @@ HWY_BEFORE_NAMESPACE();
 #include "weft/backend/cpu/simd/layers-inl.h"
 #include "weft/backend/cpu/simd/training-inl.h"
 #include "weft/backend/cpu/simd/transpose-inl.h"
-#include "weft/backend/cpu/simd/tile_product-inl.h"
-#include "weft/backend/cpu/simd/packed_product-inl.h"
+#include "weft/backend/cpu/simd/tile_matmul-inl.h"
+#include "weft/backend/cpu/simd/packed_matmul-inl.h"
 #include "weft/backend/cpu/simd/attention-inl.h"
 // clang-format on
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "weft/backend/cpu/simd/attention_block.h"
-#include "weft/backend/cpu/simd/packed_product.h"
+#include "weft/backend/cpu/simd/packed_matmul.h"
 #include "weft/backend/host.h"
 #include "weft/base/dtype.h"
 #include "weft/graph/activation.h"
@@ -65,7 +65,7 @@ struct SimdKernels {
   // Returns the sum of the new parameters' squares.
   float (*adam)(const AdamFactors& factors, const float* gradient, AdamArrays<const float> from,
                 AdamArrays<float> to, int64_t n);
-  void (*attend)(const AttentionBlock& block, float* context, float* log_totals, float* tiles);
+  void (*attend)(const AttentionBlock& block, float* context, float* logsumexps, float* tiles);
   void (*attend_grad)(const AttentionBlock& block, const AttentionGradients& gradients,
                       float* tiles);
 
@@ -73,7 +73,7 @@ struct SimdKernels {
   void (*soft_cap)(float cap, float* x, float* slopes, int64_t n);
 
   // `packing` has room for kPackingFloats.
-  void (*multiply_packed)(const PackedProduct& product, float* packing);
+  void (*multiply_packed)(const PackedMatmul& product, float* packing);
   // Keeps every multiply-add unit busy, and returns the operations done.
   double (*multiply_and_add)(float seed, int64_t rounds, float* sum);
 };

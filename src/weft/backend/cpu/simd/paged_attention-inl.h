@@ -23,7 +23,7 @@ class PagedAttention {
   void run() const {
     for (int64_t key = first_; key < end_; key += kStripColumns) score(key);
     scale_by_token(q_.keys);
-    for (int64_t row = 0; row < q_.rows; ++row) q_.log_totals[row] = softmax(row);
+    for (int64_t row = 0; row < q_.rows; ++row) q_.logsumexps[row] = softmax(row);
     scale_by_token(q_.values);
     std::fill_n(q_.context, q_.rows * width(), 0.0F);
     for (int64_t key = first_; key < end_; key += kLineWords) mix(key);
@@ -49,7 +49,7 @@ class PagedAttention {
     return columns / kStripColumns * fetches_in_registers(q_.rows, q_.keys.layout.format, depth);
   }
 
-  void multiply(const BlockProduct& product, const Strip& strip, Upcoming& next) const {
+  void multiply(const BlockMatmul& product, const Strip& strip, Upcoming& next) const {
     if (in_registers_) return in_registers_(product, strip, next);
     unpack_strip(strip, 0, product.depth, block_);
     multiply_block(product, q_.rows, strip.panels * kLineWords, next);
@@ -122,7 +122,7 @@ class PagedAttention {
 
   const PagedQueries& q_;
   float* block_;
-  RegisterProduct in_registers_ = register_product(q_.keys.layout.format, false, q_.rows);
+  RegisterMatmul in_registers_ = register_matmul(q_.keys.layout.format, false, q_.rows);
   int64_t first_ = std::numeric_limits<int32_t>::max();
   int64_t end_ = 0;
   int64_t stride_;

@@ -93,7 +93,7 @@ inline void unpack_strip(const Strip& strip, int64_t first, int64_t depth, float
   unpack(strip, first, depth, block);
 }
 
-// Memory that is wanted next, and is fetched a little at each step of a product, from four places
+// Memory that is wanted next, and is fetched a little at each step of a matmul, from four places
 // in turn.
 struct Upcoming {
   static Upcoming in_one_run(const void* from, int64_t bytes_a_fetch) {
@@ -111,7 +111,7 @@ struct Upcoming {
 };
 
 // sums[rows, columns] = or += x[rows, depth] block[depth, columns]
-struct BlockProduct {
+struct BlockMatmul {
   const float* x;
   int64_t x_stride;
   const float* block;
@@ -133,7 +133,7 @@ constexpr int fetches_in_step(int64_t rows) { return rows < kBlockRows ? 2 : 1; 
 
 template <int kRows, int kVectors>
 struct TileSums {
-  HWY_INLINE TileSums(const BlockProduct& p, int64_t row, int64_t column) {
+  HWY_INLINE TileSums(const BlockMatmul& p, int64_t row, int64_t column) {
     for (int r = 0; r < kRows; ++r) {
       for (int v = 0; v < kVectors; ++v) {
         at[r][v] =
@@ -142,7 +142,7 @@ struct TileSums {
     }
   }
 
-  HWY_INLINE void write(const BlockProduct& p, int64_t row, int64_t column) {
+  HWY_INLINE void write(const BlockMatmul& p, int64_t row, int64_t column) {
     if (p.out != nullptr) {
       for (int r = 0; r < kRows; ++r) {
         for (int v = 0; v < kVectors; ++v) at[r][v] *= load(p.scales + column + v * kLanes);
@@ -159,7 +159,7 @@ struct TileSums {
 };
 
 template <int kRows, int kVectors>
-HWY_NOINLINE void multiply_tile(const BlockProduct& p, int64_t row, int64_t column,
+HWY_NOINLINE void multiply_tile(const BlockMatmul& p, int64_t row, int64_t column,
                                 Upcoming& upcoming) {
   Upcoming next = {upcoming.at, upcoming.apart, upcoming.step};
   TileSums<kRows, kVectors> sums(p, row, column);
@@ -195,7 +195,7 @@ HWY_NOINLINE void multiply_tile(const BlockProduct& p, int64_t row, int64_t colu
 }
 
 template <int kVectors>
-HWY_INLINE void multiply_columns(const BlockProduct& p, int64_t row, int64_t rows, int64_t column,
+HWY_INLINE void multiply_columns(const BlockMatmul& p, int64_t row, int64_t rows, int64_t column,
                                  int64_t end, Upcoming& upcoming) {
   static constexpr std::array kTiles = {
       multiply_tile<1, kVectors>, multiply_tile<2, kVectors>, multiply_tile<3, kVectors>,
@@ -213,7 +213,7 @@ constexpr int64_t fetches_of(int64_t rows, int64_t columns, int64_t depth) {
          ceil_div(columns, kBlockVectors * kLanes) * depth;
 }
 
-inline void multiply_block(const BlockProduct& p, int64_t rows, int64_t columns,
+inline void multiply_block(const BlockMatmul& p, int64_t rows, int64_t columns,
                            Upcoming& upcoming) {
   for (int64_t row = 0; row < rows; row += kBlockRows) {
     multiply_columns<kBlockVectors>(p, row, std::min<int64_t>(rows - row, kBlockRows), 0, columns,

@@ -142,7 +142,7 @@ Tensors cudnn_attention(const Tensors& operands, const AttentionPattern& pattern
   AttentionOperands in = {x[0], x[1], x[2], {x[3], x[4]}, {x[5], x[6]}};
   const CudnnForm form = cudnn_form(types_of(in, pattern, split), method);
   if (is_attention_gradient(x)) {
-    in.context = pulls_log_totals(x) ? shifted_context(x[7], x[9], x[10]) : x[7];
+    in.context = pulls_logsumexps(x) ? shifted_context(x[7], x[9], x[10]) : x[7];
     // cuDNN subtracts it from masked scores too.
     in.logsumexp = select(less(x[8], kSeesNothing / 2), 0, x[8]);
     in.cotangent = x[9];

@@ -27,7 +27,7 @@ int64_t most_sequences(int64_t length, const AttentionPattern& pattern, int64_t 
 }
 
 // Each token's sequence in its row, or -1.
-Tensor sequences_in_rows(const TokenPlaces& places, int64_t chunk) {
+Tensor sequences_in_rows(const SegmentsAndPositions& places, int64_t chunk) {
   const Dim length = places.segments.shape()[1];
   const auto changes = [&](const Tensor& x) {
     const Tensor before =

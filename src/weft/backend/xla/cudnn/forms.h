@@ -40,7 +40,7 @@ struct Tiling {
   int64_t queries;  // In a tile.
   int64_t keys;
   // A pair of tiles is skipped if these, in place of the queries, would see none of its keys.
-  TokenPlaces lookouts;
+  SegmentsAndPositions lookouts;
   double usual_pairs;  // Of a query and a key, that all calls visit in a row. For estimates.
 };
 

@@ -47,7 +47,7 @@ Tensors AttentionOperands::nothing_seen() const {
   if (is_gradient()) return {zeros(query.type()), zeros(key.type()), zeros(value.type())};
   const Attended none = attended_to_nothing({batch(), length(), heads(), value.shape()[3]},
                                             {batch(), heads(), length()});
-  return {zeros({query.dtype(), none.context.shape()}), none.log_total};
+  return {zeros({query.dtype(), none.context.shape()}), none.logsumexp};
 }
 
 Tensor rows_cut(const Tensor& x, Axis batch, Axis length, int64_t parts) {

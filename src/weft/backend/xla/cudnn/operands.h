@@ -30,8 +30,8 @@ struct AttentionOperands {
   Tensor query;
   Tensor key;
   Tensor value;
-  TokenPlaces queries;
-  TokenPlaces keys;
+  SegmentsAndPositions queries;
+  SegmentsAndPositions keys;
   // Only for the gradient.
   Tensor context;
   Tensor logsumexp;

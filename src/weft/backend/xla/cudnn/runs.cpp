@@ -14,7 +14,7 @@ constexpr Axis kQueryRuns{"query_runs"};
 constexpr Axis kKeyRuns{"key_runs"};
 
 // Each run's first token.
-TokenPlaces first_tokens(const TokenPlaces& places, Axis runs, int64_t run) {
+SegmentsAndPositions first_tokens(const SegmentsAndPositions& places, Axis runs, int64_t run) {
   const Dim length = places.segments.shape()[1];
   const auto first = [&](const Tensor& x) {
     return pick(split_axis(x, length.axis, {runs(length.size / run), length.axis(run)}),
@@ -24,8 +24,8 @@ TokenPlaces first_tokens(const TokenPlaces& places, Axis runs, int64_t run) {
 }
 
 // The token before each query's run, or padding if the run's first query does not see it.
-TokenPlaces tokens_before_runs(const TokenPlaces& queries, const AttentionPattern& pattern,
-                               int64_t run) {
+SegmentsAndPositions tokens_before_runs(const SegmentsAndPositions& queries,
+                                        const AttentionPattern& pattern, int64_t run) {
   const Dim length = queries.segments.shape()[1];
   const auto [segments, positions] = first_tokens(queries, kQueryRuns, run);
   const auto by_token = [&](const Tensor& x) {
@@ -42,7 +42,7 @@ Tensors attend_within_runs(const AttentionOperands& in, const AttentionPattern& 
   const Axis batch = in.batch().axis;
   const Axis length = in.length().axis;
   const Axis key_length = in.key_length().axis;
-  const TokenPlaces queries = first_tokens(in.queries, kQueryRuns, split.run);
+  const SegmentsAndPositions queries = first_tokens(in.queries, kQueryRuns, split.run);
   const Tensor is_same = sees(queries, first_tokens(in.keys, kKeyRuns, split.run), {.window = 1});
   // For each of the runs `to`, the same run among the runs `from`, or zeros.
   const auto matched = [&](Axis from, Axis to) {
@@ -87,12 +87,12 @@ Tensors attend_to_earlier_run(const AttentionOperands& in, const AttentionPatter
   const Dim length = in.length();
   const Dim key_length = in.key_length();
   const auto head = [&](const Tensor& x) { return pick(x, length.axis, 0); };
-  const TokenPlaces first = {head(in.queries.segments), head(in.queries.positions)};
+  const SegmentsAndPositions first = {head(in.queries.segments), head(in.queries.positions)};
   const Tensor is_seen = sees(first, in.keys, pattern) * less(in.keys.positions, first.positions);
   const Tensor keys = sum(is_seen, {key_length.axis});
   const Tensor first_key = max(is_seen * (iota(key_length) + 1), {key_length.axis}) - keys;
-  const TokenPlaces last_key = {select(keys, first.segments, 0),
-                                max(is_seen * in.keys.positions, {key_length.axis})};
+  const SegmentsAndPositions last_key = {select(keys, first.segments, 0),
+                                         max(is_seen * in.keys.positions, {key_length.axis})};
   const Tensor is_seeing = sees(in.queries, last_key, pattern);
   const Tensor queries = sum(is_seeing, {length.axis});
 

@@ -40,7 +40,7 @@ Tensors over_tile_pairs(const AttentionOperands& in, const AttentionPattern& pat
     for (size_t i = 0; i < parts.size(); ++i) parts[i] = earlier(i) + parts[i];
   } else {
     const Attended both = merged_by_logsumexp({earlier(0), earlier(1)}, {parts[0], parts[1]});
-    parts = {both.context, both.log_total};
+    parts = {both.context, both.logsumexp};
   }
   for (size_t i = 0; i < parts.size(); ++i)
     loop.set_next(totals[i], side_of(i).with_current(totals[i], parts[i]));

@@ -59,8 +59,8 @@ Value print_logsumexp(Hlo& hlo, const Sizes& axes, const Value& x, const Type& r
 Value print_top_k(Hlo& hlo, int64_t picks, const Value& x);
 Value print_sort_order(Hlo& hlo, const Value& keys);
 // op::GroupedDot or op::GroupedOuter.
-Value print_grouped_product(Hlo& hlo, const Node& node, const Values& operands,
-                            const std::string& precision);
+Value print_grouped_matmul(Hlo& hlo, const Node& node, const Values& operands,
+                           const std::string& precision);
 Value print_encode(Hlo& hlo, NumberFormat format, const Value& values);
 Value print_decode(Hlo& hlo, NumberFormat format, const Value& words);
 Value print_binade(Hlo& hlo, const Value& x);

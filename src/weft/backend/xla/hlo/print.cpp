@@ -75,7 +75,7 @@ class NodePrinter {
   Values operator()(const op::TopK& op) { return {print_top_k(hlo_, op.picks.size, in_[0])}; }
   Values operator()(const op::SortOrder& /*op*/) { return {print_sort_order(hlo_, in_[0])}; }
   Values operator()(const op::GroupedDot& /*op*/) {
-    return {print_grouped_product(hlo_, node_, in_, precision())};
+    return {print_grouped_matmul(hlo_, node_, in_, precision())};
   }
   Values operator()(const op::GroupedOuter& /*op*/) { return (*this)(op::GroupedDot{}); }
 

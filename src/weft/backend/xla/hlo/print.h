@@ -8,7 +8,7 @@ namespace weft::xla {
 
 struct PrintOptions {
   int64_t replicas = 1;
-  std::string precision = "DEFAULT";  // Of float32 products: DEFAULT, HIGH or HIGHEST.
+  std::string precision = "DEFAULT";  // Of float32 matmuls: DEFAULT, HIGH or HIGHEST.
   bool has_host_memory = true;        // Without it, a transfer does nothing.
 };
 

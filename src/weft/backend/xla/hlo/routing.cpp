@@ -54,8 +54,8 @@ Value print_sort_order(Hlo& hlo, const Value& keys) {
                   "dimension = 0 : i64, is_stable = true", {precedes})[1];
 }
 
-Value print_grouped_product(Hlo& hlo, const Node& node, const Values& operands,
-                            const std::string& precision) {
+Value print_grouped_matmul(Hlo& hlo, const Node& node, const Values& operands,
+                           const std::string& precision) {
   const bool is_outer = node.is<op::GroupedOuter>();
   const Type type = tensor_type(node.types[0]);
   const int depth = is_outer ? 0 : 1;

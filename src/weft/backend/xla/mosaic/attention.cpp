@@ -118,10 +118,10 @@ class FlashAttention {
       const Dim tokens = x.shape()[1];
       return split_axis(x, tokens.axis, {blocks(tokens.size / size), kWithin(size)});
     };
-    const TokenPlaces queries = {in_blocks(3, kQueryBlocks, query_block_),
-                                 in_blocks(4, kQueryBlocks, query_block_)};
-    const TokenPlaces keys = {in_blocks(5, kKeyBlocks, key_block_),
-                              in_blocks(6, kKeyBlocks, key_block_)};
+    const SegmentsAndPositions queries = {in_blocks(3, kQueryBlocks, query_block_),
+                                          in_blocks(4, kQueryBlocks, query_block_)};
+    const SegmentsAndPositions keys = {in_blocks(5, kKeyBlocks, key_block_),
+                                       in_blocks(6, kKeyBlocks, key_block_)};
     is_needed_ = may_see(queries, keys, kWithin, pattern);
     is_unmasked_ = sees_all(queries, keys, kWithin, pattern);
     const Tensor segments = padded(in_[3]);
@@ -130,7 +130,7 @@ class FlashAttention {
         rows(in_[4]),     rows(in_[5]),     rows(in_[6])};
     if (is_attention_gradient(in_)) {
       Tensor delta = sum(widened(in_[7]) * in_[9], {query_[3].axis});
-      if (pulls_log_totals(in_)) delta = delta - in_[10];
+      if (pulls_logsumexps(in_)) delta = delta - in_[10];
       arrays_.insert(arrays_.end(), {rows(in_[8]), rows(delta), matrices(in_[9])});
     }
     if (pattern.is_local()) arrays_.push_back(rows(earliest_visible(pattern, in_[4])));

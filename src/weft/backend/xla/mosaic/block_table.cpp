@@ -20,7 +20,7 @@ Tensor smallest(const Tensor& among, const Tensor& x, Axis axis) {
 
 // Tokens are ordered by document and then by position. The first key must not follow the last
 // query, and the last key's document must not precede the first query's.
-Tensor may_see(const TokenPlaces& queries, const TokenPlaces& keys, Axis within,
+Tensor may_see(const SegmentsAndPositions& queries, const SegmentsAndPositions& keys, Axis within,
                const AttentionPattern& pattern) {
   const Tensor last_document = largest(queries.segments, queries.segments, within);
   const Tensor last_position =
@@ -44,7 +44,7 @@ Tensor may_see(const TokenPlaces& queries, const TokenPlaces& keys, Axis within,
   return logical_not(is_future + is_past);
 }
 
-Tensor sees_all(const TokenPlaces& queries, const TokenPlaces& keys, Axis within,
+Tensor sees_all(const SegmentsAndPositions& queries, const SegmentsAndPositions& keys, Axis within,
                 const AttentionPattern& pattern) {
   const auto most = [&](const Tensor& x) { return max(x, {within}); };
   const auto least = [&](const Tensor& x) { return -max(-x, {within}); };

@@ -10,7 +10,7 @@ class Mosaic : public Mlir {
  public:
   static constexpr int64_t kLanes = 128;
 
-  // With `is_exact`, float32 matrices are not rounded to bfloat16 for their products.
+  // With `is_exact`, float32 matrices are not rounded to bfloat16 for their matmuls.
   explicit Mosaic(bool is_exact) : Mlir("stable_mosaic."), is_exact_(is_exact) {}
 
   Value integer(int64_t value, const char* type = "i32");

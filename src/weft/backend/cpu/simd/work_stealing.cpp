@@ -1,18 +1,18 @@
-#include "weft/backend/cpu/simd/handover.h"
+#include "weft/backend/cpu/simd/work_stealing.h"
 
 #include <thread>
 #include <utility>
 
 namespace weft::cpu {
 
-void Handover::take_part(FunctionRef<void()> own_work,
-                         FunctionRef<void(const PackedProduct&)> multiply) {
+void WorkStealing::take_part(FunctionRef<void()> own_work,
+                             FunctionRef<void(const PackedMatmul&)> multiply) {
   ++busy_;
   own_work();
-  while (const std::optional<PackedProduct> rest = next_offer()) multiply(*rest);
+  while (const std::optional<PackedMatmul> rest = next_offer()) multiply(*rest);
 }
 
-bool Handover::offer(const PackedProduct& rest) {
+bool WorkStealing::offer(const PackedMatmul& rest) {
   const std::scoped_lock lock(mutex_);
   if (!is_wanted_) return false;
   offered_ = rest;
@@ -21,7 +21,7 @@ bool Handover::offer(const PackedProduct& rest) {
 }
 
 // Whoever makes an offer comes here later, so none is left lying.
-std::optional<PackedProduct> Handover::next_offer() {
+std::optional<PackedMatmul> WorkStealing::next_offer() {
   std::unique_lock lock(mutex_);
   ++idle_;
   --busy_;

@@ -4,7 +4,7 @@
 
 namespace weft::cpu {
 
-class Handover;
+class WorkStealing;
 
 // A block of the right matrix is packed to stay in the second cache, while a few rows of the left
 // one at a time pass by it in the first.
@@ -28,8 +28,8 @@ struct MatrixView {
 };
 
 // out[rows, columns] = or += a[rows, depth] b[depth, columns]. An element's sum has one order,
-// wherever it lies and however a product is cut up.
-struct PackedProduct {
+// wherever it lies and however a matmul is cut up.
+struct PackedMatmul {
   int64_t rows;
   int64_t columns;
   int64_t depth;
@@ -39,8 +39,8 @@ struct PackedProduct {
   int64_t out_stride;
   bool adds;
   int64_t block_columns = kPackedColumns;
-  Handover* handover = nullptr;  // If other threads may take over some rows.
-  int64_t first_block = 0;       // Of the right matrix. Another thread did those before it.
+  WorkStealing* stealing = nullptr;  // If other threads may take over some rows.
+  int64_t first_block = 0;           // Of the right matrix. Another thread did those before it.
 };
 
 }  // namespace weft::cpu

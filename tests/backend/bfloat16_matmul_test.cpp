@@ -1,4 +1,4 @@
-#include "weft/backend/cpu/kernels/bfloat16_product.h"
+#include "weft/backend/cpu/kernels/bfloat16_matmul.h"
 
 #include <gtest/gtest.h>
 
@@ -13,10 +13,10 @@
 namespace weft::testing {
 namespace {
 
-class BFloat16Products : public ::testing::Test {
+class BFloat16Matmuls : public ::testing::Test {
  protected:
   void SetUp() override {
-    if (!cpu::has_bfloat16_products()) GTEST_SKIP() << "needs a processor that multiplies bfloat16";
+    if (!cpu::has_bfloat16_matmuls()) GTEST_SKIP() << "needs a processor that multiplies bfloat16";
   }
 
   // To eight significant bits, with ties to even.
@@ -28,7 +28,7 @@ class BFloat16Products : public ::testing::Test {
 };
 
 // Sizes of 1, and on both sides of each block's, against sums in double precision.
-TEST_F(BFloat16Products, AreSumsOfRoundedOperandsOnAnyNumberOfThreads) {
+TEST_F(BFloat16Matmuls, AreSumsOfRoundedOperandsOnAnyNumberOfThreads) {
   const int threads = cpu::thread_count();
   for_seeds(96, [](uint32_t seed) -> std::string {
     Bench bench(seed);
@@ -70,7 +70,7 @@ TEST_F(BFloat16Products, AreSumsOfRoundedOperandsOnAnyNumberOfThreads) {
   cpu::set_thread_count(threads);
 }
 
-TEST_F(BFloat16Products, KeepANaNAndLeaveExactProductsAlone) {
+TEST_F(BFloat16Matmuls, KeepANaNAndLeaveExactMatmulsAlone) {
   const float not_a_number = std::bit_cast<float>(0x7FFFFFFFU);
   const float one = 1;
   float out = 0;

@@ -1,4 +1,4 @@
-// Products of matrices that fit the first cache, with the sums held in registers.
+// Matmuls that fit the first cache, with the sums held in registers.
 namespace weft::cpu::HWY_NAMESPACE {
 
 // As many sums as leave registers for the operands: 24 of 32, or 12 of 16.
@@ -6,7 +6,7 @@ inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = HWY_ARCH_ARM_A64 || kLanes == 16 ? 4 : 2;
 
 // out[rows, columns] = or += a[rows, depth] b[depth, columns]. Columns fill whole vectors.
-struct TileProduct {
+struct TileMatmul {
   const float* a;
   int64_t a_row_step;
   int64_t a_depth_step;
@@ -19,7 +19,7 @@ struct TileProduct {
 };
 
 template <int kRows, int kVectors>
-HWY_INLINE void multiply_registers(const TileProduct& product, int64_t row, int64_t column) {
+HWY_INLINE void multiply_registers(const TileMatmul& product, int64_t row, int64_t column) {
   const int64_t out_stride = product.out_stride;
   float* out = product.out + row * out_stride + column;
   Vec sums[kRows][kVectors];
@@ -51,7 +51,7 @@ HWY_INLINE void multiply_registers(const TileProduct& product, int64_t row, int6
 }
 
 template <int kVectors>
-HWY_NOINLINE void multiply_columns(const TileProduct product, int64_t rows, int64_t column) {
+HWY_NOINLINE void multiply_columns(const TileMatmul product, int64_t rows, int64_t column) {
   int64_t row = 0;
   for (; row + kTileRows <= rows; row += kTileRows) {
     multiply_registers<kTileRows, kVectors>(product, row, column);
@@ -61,7 +61,7 @@ HWY_NOINLINE void multiply_columns(const TileProduct product, int64_t rows, int6
   if (row < rows) multiply_registers<1, kVectors>(product, row, column);
 }
 
-inline void multiply_tiles(const TileProduct& product, int64_t rows, int64_t columns) {
+inline void multiply_tiles(const TileMatmul& product, int64_t rows, int64_t columns) {
   int64_t column = 0;
   for (; column + kTileVectors * kLanes <= columns; column += kTileVectors * kLanes) {
     multiply_columns<kTileVectors>(product, rows, column);

@@ -1,5 +1,5 @@
 // Operands are rounded a block at a time, so that oneDNN finds them in the cache.
-#include "weft/backend/cpu/kernels/bfloat16_product.h"
+#include "weft/backend/cpu/kernels/bfloat16_matmul.h"
 
 #include <algorithm>
 #include <array>
@@ -33,7 +33,7 @@ class RoundedBlocks {
   }
 
   // `block` has the sizes and the result, and its own operands go unread.
-  void multiply(const PackedProduct& block, const memory& a, const memory& b) {
+  void multiply(const PackedMatmul& block, const memory& a, const memory& b) {
     const memory out(
         block_layout(block.rows, block.columns, block.out_stride, false, memory::data_type::f32),
         engine_, block.out);
@@ -42,7 +42,7 @@ class RoundedBlocks {
   }
 
  private:
-  const dnnl::matmul& primitive_for(const PackedProduct& block) {
+  const dnnl::matmul& primitive_for(const PackedMatmul& block) {
     dnnl::matmul& found = primitives_[block.a.transposed + 2 * block.b.transposed + 4 * block.adds];
     if (found) return found;
     constexpr int64_t kAny = DNNL_RUNTIME_DIM_VAL;
@@ -67,19 +67,19 @@ class RoundedBlocks {
 
 }  // namespace
 
-bool has_bfloat16_products() {
+bool has_bfloat16_matmuls() {
   constexpr unsigned kWanted = dnnl_cpu_isa_avx512_core_bf16;
   return (dnnl_get_effective_cpu_isa() & kWanted) == kWanted;
 }
 
-void multiply_in_bfloat16(const PackedProduct& product, float* packing) {
+void multiply_in_bfloat16(const PackedMatmul& product, float* packing) {
   thread_local RoundedBlocks blocks;
   auto* const of_a = reinterpret_cast<uint16_t*>(packing);
   uint16_t* const of_b = of_a + kRoundedDepth * kRoundedSide;
   const auto even_share = [](int64_t size) { return ceil_div(size, ceil_div(size, kRoundedSide)); };
   const int64_t most_rows = even_share(product.rows);
   const int64_t most_columns = even_share(product.columns);
-  PackedProduct block = product;
+  PackedMatmul block = product;
   for (int64_t k = 0; k < product.depth; k += kRoundedDepth) {
     block.depth = std::min(kRoundedDepth, product.depth - k);
     block.adds = product.adds || k > 0;

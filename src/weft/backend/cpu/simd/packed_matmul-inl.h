@@ -1,4 +1,4 @@
-// Large matrix products, on one thread. While it multiplies, it fetches what comes next.
+// Large matmuls, on one thread. While it multiplies, it fetches what comes next.
 namespace weft::cpu::HWY_NAMESPACE {
 
 inline constexpr int64_t kPanel = kTileVectors * kLanes;  // Columns.
@@ -154,7 +154,7 @@ void sweep_any(Sweep sweep, int64_t rows) {
   }
 }
 
-inline PackedProduct rows_of(PackedProduct product, int64_t first, int64_t end) {
+inline PackedMatmul rows_of(PackedMatmul product, int64_t first, int64_t end) {
   product.rows = end - first;
   product.a = product.a.from(first, 0);
   product.out += first * product.out_stride;
@@ -163,18 +163,18 @@ inline PackedProduct rows_of(PackedProduct product, int64_t first, int64_t end) 
 
 // Gives an idle thread the last rows, from `block` on, and returns how many rows are kept. Those
 // before `row` have passed that block, and stay.
-inline int64_t hand_over(const PackedProduct& product, int64_t block, bool is_last, int64_t row) {
+inline int64_t hand_over(const PackedMatmul& product, int64_t block, bool is_last, int64_t row) {
   constexpr int64_t kLeastRows = 48;  // Fewer would not repay packing the blocks again.
   const int64_t middle = is_last ? (row + product.rows) / 2 : product.rows / 2;
   const int64_t kept = round_up(middle, kTileRows);
   if (kept <= row || product.rows - kept < kLeastRows) return product.rows;
-  PackedProduct rest = rows_of(product, kept, product.rows);
+  PackedMatmul rest = rows_of(product, kept, product.rows);
   rest.first_block = block;
-  return product.handover->offer(rest) ? kept : product.rows;
+  return product.stealing->offer(rest) ? kept : product.rows;
 }
 
 // For at most kPackedRows rows of a transposed left matrix.
-inline void multiply_rows(PackedProduct product, float* packing) {
+inline void multiply_rows(PackedMatmul product, float* packing) {
   const int64_t width = product.block_columns;
   const int64_t runs_in_sweep = std::max<int64_t>(1, width / kPanel * kRunsInPanel - kTileRows);
   float* const packed_rows = packing + kPackedDepth * width;
@@ -199,7 +199,7 @@ inline void multiply_rows(PackedProduct product, float* packing) {
     const int64_t first_fetch =
         std::max<int64_t>(0, ceil_div(product.rows, kTileRows) - ceil_div(runs, runs_in_sweep));
     for (int64_t row = 0; row < product.rows; row += kTileRows) {
-      if (product.handover != nullptr && product.handover->is_wanted())
+      if (product.stealing != nullptr && product.stealing->is_wanted())
         product.rows = hand_over(product, block, is_last, row);
       const int64_t rows = std::min<int64_t>(kTileRows, product.rows - row);
       const int64_t fetched = (row / kTileRows - first_fetch) * runs_in_sweep;
@@ -218,7 +218,7 @@ inline void multiply_rows(PackedProduct product, float* packing) {
   }
 }
 
-inline void multiply_packed(const PackedProduct& product, float* packing) {
+inline void multiply_packed(const PackedMatmul& product, float* packing) {
   const int64_t most = ceil_div(product.rows, ceil_div(product.rows, kPackedRows));
   for (int64_t row = 0; row < product.rows; row += most)
     multiply_rows(rows_of(product, row, std::min(row + most, product.rows)), packing);

@@ -3,7 +3,7 @@
 #include "weft/backend/backend.h"
 #include "weft/config/config.h"
 #include "weft/plan/hardware.h"
-#include "weft/train/yardstick.h"
+#include "weft/train/hardware_peaks.h"
 
 namespace weft::plan {
 
@@ -15,7 +15,7 @@ std::string topology_of(const Hardware& chip, int64_t devices);
 
 // A processor's peak is measured, and a chip's comes from its description or from `weft calibrate`.
 // `devices` is nothing for the CPU back end.
-Yardstick yardstick_for(const Config& config, Backend& backend,
-                        const std::optional<xla::DeviceTraits>& devices);
+HardwarePeaks hardware_peaks(const Config& config, Backend& backend,
+                             const std::optional<xla::DeviceTraits>& devices);
 
 }  // namespace weft::plan

@@ -1,4 +1,4 @@
-#include "weft/backend/cpu/simd/handover.h"
+#include "weft/backend/cpu/simd/work_stealing.h"
 
 #include <gtest/gtest.h>
 
@@ -21,17 +21,17 @@ std::vector<float> whole_numbers(int64_t count, std::mt19937& random) {
   return numbers;
 }
 
-void multiply_alone(const cpu::PackedProduct& product) {
+void multiply_alone(const cpu::PackedMatmul& product) {
   thread_local std::vector<float> packing(cpu::kPackingFloats);
   cpu::simd().multiply_packed(product, packing.data());
 }
 
 // Helpers wait from the start, or join after a while. Returns the parts that were handed over.
-int multiply_with_helpers(cpu::PackedProduct product, int helpers, std::chrono::microseconds late) {
-  cpu::Handover handover;
-  product.handover = &handover;
+int multiply_with_helpers(cpu::PackedMatmul product, int helpers, std::chrono::microseconds late) {
+  cpu::WorkStealing stealing;
+  product.stealing = &stealing;
   std::atomic<int> parts = 0;
-  const auto help = [&](const cpu::PackedProduct& rest) {
+  const auto help = [&](const cpu::PackedMatmul& rest) {
     ++parts;
     multiply_alone(rest);
   };
@@ -39,17 +39,17 @@ int multiply_with_helpers(cpu::PackedProduct product, int helpers, std::chrono::
   const auto lead = [&] {
     for (int helper = 0; helper < helpers; ++helper) {
       threads.emplace_back(
-          [&] { handover.take_part([&] { std::this_thread::sleep_for(late); }, help); });
+          [&] { stealing.take_part([&] { std::this_thread::sleep_for(late); }, help); });
     }
-    while (late.count() == 0 && !handover.is_wanted()) std::this_thread::yield();
+    while (late.count() == 0 && !stealing.is_wanted()) std::this_thread::yield();
     multiply_alone(product);
   };
-  handover.take_part(lead, help);
+  stealing.take_part(lead, help);
   threads.clear();
   return parts;
 }
 
-TEST(Handover, EveryTermIsAddedOnceWheneverHelpersCome) {
+TEST(WorkStealing, EveryTermIsAddedOnceWheneverHelpersCome) {
   constexpr int64_t kRows = 251;
   constexpr int64_t kColumns = 267;
   constexpr int64_t kDepth = 530;
@@ -84,11 +84,11 @@ TEST(Handover, EveryTermIsAddedOnceWheneverHelpersCome) {
   }
 }
 
-TEST(Handover, AnOfferIsRefusedUnlessAThreadWaits) {
-  cpu::Handover handover;
-  const auto offer = [&] { EXPECT_FALSE(handover.offer({})); };
+TEST(WorkStealing, AnOfferIsRefusedUnlessAThreadWaits) {
+  cpu::WorkStealing stealing;
+  const auto offer = [&] { EXPECT_FALSE(stealing.offer({})); };
   for (int turn = 0; turn < 2; ++turn)
-    handover.take_part(offer, [](const cpu::PackedProduct& /*rest*/) { ADD_FAILURE(); });
+    stealing.take_part(offer, [](const cpu::PackedMatmul& /*rest*/) { ADD_FAILURE(); });
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "weft/plan/yardstick.h"
+#include "weft/plan/hardware_peaks.h"
 
 #include "weft/backend/host.h"
 #include "weft/base/error.h"
@@ -64,27 +64,26 @@ std::string topology_of(const Hardware& chip, int64_t devices) {
   return fmt::format("{}-{}", chip.name, devices);
 }
 
-Yardstick yardstick_for(const Config& config, Backend& backend,
-                        const std::optional<xla::DeviceTraits>& devices) {
-  Yardstick yardstick;
-  yardstick.flops_of = [length = row_length(config)](const Tensor& result) {
+HardwarePeaks hardware_peaks(const Config& config, Backend& backend,
+                             const std::optional<xla::DeviceTraits>& devices) {
+  HardwarePeaks peaks;
+  peaks.flops_of = [length = row_length(config)](const Tensor& result) {
     return flops_of(work_of(result.node(), {.row_length = length}));
   };
   if (!devices) {
-    yardstick.teraflops = backend.measure_teraflops(training_compile_options(config));
+    peaks.teraflops = backend.measure_teraflops(training_compile_options(config));
     // An instruction multiplies four times as many bytes as floats.
-    if (config.value("quantization") == "int8" && cpu::has_byte_products())
-      yardstick.teraflops =
-          std::max(yardstick.teraflops,
+    if (config.value("quantization") == "int8" && cpu::has_int8_matmuls())
+      peaks.teraflops =
+          std::max(peaks.teraflops,
                    4 * cpu::peak_teraflops() / static_cast<double>(backend.local_devices().size()));
   } else if (devices->platform == "cpu") {
-    yardstick.teraflops =
-        cpu::peak_teraflops() / static_cast<double>(backend.local_devices().size());
+    peaks.teraflops = cpu::peak_teraflops() / static_cast<double>(backend.local_devices().size());
   } else if (const std::optional<Hardware> chip = described_chip(backend.device_kind(), *devices)) {
-    yardstick.teraflops = peak_of_arithmetic(*chip, config) / chip->devices_per_chip;
-    yardstick.bytes_per_second = 1e9 * chip->memory_gb_per_second / chip->devices_per_chip;
+    peaks.teraflops = peak_of_arithmetic(*chip, config) / chip->devices_per_chip;
+    peaks.bytes_per_second = 1e9 * chip->memory_gb_per_second / chip->devices_per_chip;
   }
-  return yardstick;
+  return peaks;
 }
 
 }  // namespace weft::plan

@@ -25,14 +25,14 @@ void narrow(const float* from, int64_t count, int8_t* to) {
 
 }  // namespace
 
-bool has_byte_products() {
+bool has_int8_matmuls() {
   const auto has = [](unsigned wanted) {
     return (dnnl_get_effective_cpu_isa() & wanted) == wanted;
   };
   return has(dnnl_cpu_isa_avx512_core_vnni);
 }
 
-CompiledKernel byte_product_kernel(const op::Dot& op, const Node& node) {
+CompiledKernel int8_matmul_kernel(const op::Dot& op, const Node& node) {
   const Shape& lhs = node.inputs[0].shape();
   const Shape& rhs = node.inputs[1].shape();
   const DotAxes axes(lhs, rhs, op.axes);
