@@ -204,7 +204,7 @@ TEST(Experts, RoundEachOperandToFp8) {
          bench.floats(token + Shape{kPickAxis(1)}, {1}), weight(kC, kD, 2.05F),
          weight(kC, kD, 0.7F), weight(kD, kC, 0.0031F)},
         {}, target);
-    // 18 x 2 = 36 and 18 x 0.6875 = 12.375, whose matmul is 445.5.
+    // 18 x 2 = 36 and 18 x 0.6875 = 12.375, whose product is 445.5.
     EXPECT_EQ(bench.run(y), Values{448 * 13 * 0x1p-12F}) << platform;
   }
 }

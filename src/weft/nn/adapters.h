@@ -56,7 +56,7 @@ class LayerAdapter {
   Tensor merged() const;
 
   // For the output head, whose matmul the loss takes: two operands, longer along kEmbed, whose
-  // matmul is the adapted one. An embedding's adapter serves a tied head too.
+  // product is the adapted one. An embedding's adapter serves a tied head too.
   Tensor head_inputs(const Tensor& hidden) const;
   Tensor head_weights() const;
 

@@ -311,7 +311,7 @@ Strings LayoutSpace::arguments(const Layout& layout) const {
       if (layout.degrees.at(key) > 1 || !is_implied) choose(key, layout.degrees.at(key));
     }
   }
-  // The rows are the matmul with the devices, cut to a whole number.
+  // The rows are the product with the devices, cut to a whole number.
   const auto rows = static_cast<double>(layout.rows);
   const double share = rows / static_cast<double>(devices_);
   choose(kBatchKey,
