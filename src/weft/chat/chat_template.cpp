@@ -181,7 +181,7 @@ std::string ChatTemplate::render(std::string_view variables) const {
   try {
     values = template_variables(variables, parts_->special_tokens);
   } catch (const Error& error) {
-    fail("the variables for {}: {}", parts_->usual.name(), error.what());
+    fail("the variables for {}: {}", parts_->usual.name, error.what());
   }
   return parts_->program_for(values.find_name("tools")->is_set()).run(values).text();
 }

@@ -49,7 +49,7 @@ OrderedJson parsed_if_text(const OrderedJson& value, std::string_view what) {
 // As templates write it with tojson.
 std::string json_text(const OrderedJson& value) {
   jinja::renew_budget();
-  return jinja::usual_json(jinja::value_of_json(value));
+  return jinja::to_json(jinja::value_of_json(value));
 }
 
 constexpr const char* kCallRole = "function_call";

@@ -161,15 +161,14 @@ class Fitter {
       message.set(name, reasoning);
   }
 
-  Value arguments_of(const OrderedJson& given, size_t call) {
+  Value arguments_of(OrderedJson given, size_t call) {
     if (!form_.arguments_as_text) {
-      const OrderedJson object =
-          given.is_string() ? parse_ordered_json(given.get<std::string>()) : given;
-      return object.empty() ? Dict() : marked(object, ConversationPart::kArguments, call);
+      if (given.is_string()) given = parse_ordered_json(given.get<std::string>());
+      if (given.empty()) return Dict();
+    } else if (!given.is_string()) {
+      given = jinja::to_json(jinja::value_of_json(given));
     }
-    return marked(
-        given.is_string() ? given : OrderedJson(jinja::usual_json(jinja::value_of_json(given))),
-        ConversationPart::kArguments, call);
+    return marked(given, ConversationPart::kArguments, call);
   }
 
   Value calls_of(const OrderedJson& given) {

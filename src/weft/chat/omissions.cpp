@@ -102,7 +102,7 @@ void refuse_omissions(const Renderer& renderer, const TemplateTraits& traits,
         !unmarked.emplace(part.kind, messages[part.message]["role"]).second)
       continue;
     if (text_of(with_other(conversation, part, traits.form.tags)) == text_of(conversation))
-      fail("{} leaves out {}", renderer.program.name(), omission_of(part, messages[part.message]));
+      fail("{} leaves out {}", renderer.program.name, omission_of(part, messages[part.message]));
   }
 }
 

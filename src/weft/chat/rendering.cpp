@@ -45,13 +45,13 @@ auto at_some_line_of(const std::string& name, const Work& work) {
 
 }  // namespace
 
-TemplateProgram::TemplateProgram(std::string_view source, std::string name)
-    : source_(source),
-      name_(std::move(name)),
-      body_(at_some_line_of(name_, [&](int& line) { return jinja::parse(source, line); })) {}
+TemplateProgram::TemplateProgram(std::string_view text, std::string label)
+    : source(text),
+      name(std::move(label)),
+      body(at_some_line_of(name, [&](int& line) { return jinja::parse(source, line); })) {}
 
 jinja::Value TemplateProgram::run(const jinja::Dict& variables) const {
-  return at_some_line_of(name_, [&](int& line) { return jinja::evaluate(body_, variables, line); });
+  return at_some_line_of(name, [&](int& line) { return jinja::evaluate(body, variables, line); });
 }
 
 TextSpan Rendering::span_of(size_t message, ConversationPart::Kind kind) const {

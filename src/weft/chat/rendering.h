@@ -8,21 +8,16 @@
 namespace weft {
 
 // One parsed Jinja template. Errors give its name and line.
-class TemplateProgram {
- public:
-  TemplateProgram(std::string_view source, std::string name);
+struct TemplateProgram {
+  TemplateProgram(std::string_view text, std::string label);
 
-  const std::string& name() const { return name_; }
-  const jinja::Node& body() const { return body_; }
-  bool mentions(std::string_view text) const { return source_.find(text) != std::string::npos; }
-
+  bool mentions(std::string_view text) const { return source.find(text) != std::string::npos; }
   // A string, with its marks.
   jinja::Value run(const jinja::Dict& variables) const;
 
- private:
-  std::string source_;
-  std::string name_;
-  jinja::Node body_;
+  std::string source;
+  std::string name;
+  jinja::Node body;
 };
 
 // A conversation's text, and where each of its parts and messages is in it.

@@ -31,11 +31,11 @@ void add_types(const OrderedJson& schema, Strings& types) {
 std::string typed_value(std::string_view text, const Strings& types) {
   std::string_view rest = text;
   const std::optional<std::string> literal = take_literal(rest);
-  if (!literal || !trim(rest).empty()) return json_string(text);
+  if (!literal || !trim(rest).empty()) return dump_json(text);
   const Json value = parse_json(*literal);
   const bool is_text =
       value.is_string() || (contains(types, "string") && !contains(types, value.type_name()));
-  return is_text ? json_string(text) : *literal;
+  return is_text ? dump_json(text) : *literal;
 }
 
 // Moves past the first `end` for whose rest the test holds, and gives the text before it.
@@ -55,7 +55,7 @@ bool may_be_next(std::string_view text, std::string_view marker) {
 }
 
 std::string member_text(std::string_view key, std::string_view value) {
-  return fmt::format("{}: {}", json_string(key), value);
+  return fmt::format("{}: {}", dump_json(key), value);
 }
 
 std::string object_text(const Strings& members) { return '{' + join(members, ", ") + '}'; }
@@ -82,7 +82,7 @@ CallParser::CallParser(CallSyntax syntax, const OrderedJson& tools)
     openings_ = {syntax_.start};
     if (!reply::first_tag(syntax_.separator).empty()) openings_.push_back(syntax_.separator);
   } else if (syntax_.style == CallSyntax::Style::kJsonCall) {
-    openings_ = {syntax_.start + '{' + reply::json_string(syntax_.name_key),
+    openings_ = {syntax_.start + '{' + dump_json(syntax_.name_key),
                  syntax_.start + R"({"type": "function")", std::string(reply::kPythonTag)};
   } else {
     for (const auto& [name, parameters] : tools_)
@@ -113,11 +113,9 @@ std::optional<ToolCall> CallParser::take_call(std::string_view& text, bool is_co
       !reply::is_valid_json(call->arguments) || (is_bare_ && !tools_.contains(call->name)))
     return std::nullopt;
   const reply::Match closed = reply::match(text, syntax_.close);
-  if (closed == reply::Match::kCutOff && is_complete) {
-    text.remove_prefix(text.size());
-  } else if (closed != reply::Match::kWhole) {
-    return std::nullopt;
-  }
+  if (closed == reply::Match::kWhole) return call;
+  if (closed == reply::Match::kNone || !is_complete) return std::nullopt;
+  text.remove_prefix(text.size());
   return call;
 }
 
@@ -172,7 +170,7 @@ std::optional<std::string> CallParser::take_keywords(std::string_view& text) con
     std::optional<std::string> value;
     if (!syntax_.quote.empty() && take(text, syntax_.quote)) {
       if (const auto raw = reply::take_until(text, syntax_.quote, may_follow))
-        value = reply::json_string(*raw);
+        value = dump_json(*raw);
     } else {
       value = reply::take_literal(text);
     }

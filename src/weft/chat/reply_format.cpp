@@ -125,12 +125,11 @@ void learn_removed_reasoning(const Prober& prober, ReplyFormat& format) {
 void learn_reasoning(const ChatTemplate& chat_template, const Prober& usual,
                      const Prober& with_tools, ReplyFormat& format) {
   const Prober on(chat_template, thinking(true));
-  if (learn_written_reasoning(usual, 0, format) || learn_written_reasoning(on, 0, format) ||
-      learn_written_reasoning(with_tools, 1, format) ||
-      learn_prompted_reasoning(usual, on, format) ||
-      learn_prompted_reasoning(usual, {chat_template, thinking(false)}, format))
-    return;
-  learn_removed_reasoning(usual, format);
+  if (!learn_written_reasoning(usual, 0, format) && !learn_written_reasoning(on, 0, format) &&
+      !learn_written_reasoning(with_tools, 1, format) &&
+      !learn_prompted_reasoning(usual, on, format) &&
+      !learn_prompted_reasoning(usual, {chat_template, thinking(false)}, format))
+    learn_removed_reasoning(usual, format);
 }
 
 // An answer has channels if its content follows the same header as the prompt ends with.

@@ -1,4 +1,3 @@
-
 #include "weft/base/error.h"
 #include "weft/chat/reply_markers.h"
 #include "weft/io/json.h"
@@ -34,7 +33,7 @@ bool copy_escaped_string(std::string_view& text, std::string& json) {
 bool copy_raw_string(std::string_view& text, std::string_view quote, std::string& json) {
   const size_t end = text.find(quote, quote.size());
   if (end == kNowhere) return false;
-  json += json_string(text.substr(quote.size(), end - quote.size()));
+  json += dump_json(text.substr(quote.size(), end - quote.size()));
   text.remove_prefix(end + quote.size());
   return true;
 }
@@ -43,7 +42,7 @@ bool copy_word(std::string_view& text, std::string& json) {
   const std::string_view word = text.substr(0, text.find_first_of(" \t\r\n,:{}[]()\"'<"));
   text.remove_prefix(word.size());
   if (is_next(text, ":")) {
-    json += json_string(word);
+    json += dump_json(word);
   } else {
     json += word == "True" ? "true" : word == "False" ? "false" : word == "None" ? "null" : word;
   }
@@ -80,8 +79,6 @@ std::optional<std::string> take_literal(std::string_view& text, std::string_view
   text = rest;
   return json;
 }
-
-std::string json_string(std::string_view text) { return dump_json(text); }
 
 bool is_valid_json(std::string_view text) {
   try {

@@ -47,7 +47,6 @@ size_t shared_start(std::string_view a, std::string_view b);
 // `quote`, which have no escapes. Nothing if it is malformed or cut off.
 std::optional<std::string> take_literal(std::string_view& text, std::string_view quote = "");
 
-std::string json_string(std::string_view text);
 // Whether it is within the limits of a request too, so that it can be sent back.
 bool is_valid_json(std::string_view text);
 

@@ -40,9 +40,7 @@ void find_split_tags(const jinja::Node& node, Strings& tags) {
       node.children[0].name.ends_with("split") &&
       node.children[1].constant.is(jinja::Kind::kString)) {
     const std::string& text = node.children[1].constant.text();
-    if (text.starts_with('<') || text.starts_with('[')) {
-      if (leading_tag(text) == text) tags.push_back(text);
-    }
+    if (!text.empty() && leading_tag(text) == text) tags.push_back(text);
   }
   for (const jinja::Node& child : node.children) find_split_tags(child, tags);
 }
@@ -51,7 +49,7 @@ void find_split_tags(const jinja::Node& node, Strings& tags) {
 ReasoningTags reasoning_tags_of(const TemplateProgram& program) {
   if (program.mentions(ReasoningTags().close)) return {};
   Strings tags;
-  find_split_tags(program.body(), tags);
+  find_split_tags(program.body, tags);
   for (const std::string& tag : tags) {
     if (tag[1] == '/') return {tag[0] + tag.substr(2), tag};
     if (tag[1] != '|' && tag.ends_with("|>"))

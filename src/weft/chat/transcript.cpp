@@ -216,7 +216,7 @@ class Transcriber {
     }
     if (span.empty())
       fail("{} writes nothing for message {}, so it cannot be scored; remove the message",
-           renderer_.program.name(), answer + 1);
+           renderer_.program.name, answer + 1);
     return span;
   }
 

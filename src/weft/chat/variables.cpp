@@ -85,8 +85,7 @@ Dict special_tokens(const Tokenizer& tokenizer, const NamedFiles& files) {
   return tokens;
 }
 
-Dict default_variables(Dict tokens) {
-  Dict variables = std::move(tokens);
+Dict default_variables(Dict variables) {
   variables.set("tools", Value::none());
   variables.set("documents", Value::none());
   variables.set("add_generation_prompt", false);

@@ -14,8 +14,8 @@ jinja::Dict settings_in(const NamedFiles& files, const std::string& name);
 // bos_token, eos_token and the like.
 jinja::Dict special_tokens(const Tokenizer& tokenizer, const NamedFiles& files);
 
-// The special tokens and Transformers' defaults.
-jinja::Dict default_variables(jinja::Dict tokens);
+// Adds Transformers' defaults to the special tokens.
+jinja::Dict default_variables(jinja::Dict variables);
 // Throws if they ask for something that Transformers does outside the template.
 void require_supported(const jinja::Dict& variables);
 // The members of a JSON object, over those defaults.

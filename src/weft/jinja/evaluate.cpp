@@ -269,11 +269,6 @@ class Evaluator {
     return Value::reference(space);
   }
 
-  static Value marked(Value result, const Value& subject, const Arguments& given = {}) {
-    mark_result(result, subject, given);
-    return result;
-  }
-
   Value item(const Value& owner, const Value& key) {
     Value found = item_of(owner, key);
     if (owner.is(Kind::kString)) return marked(std::move(found), owner);

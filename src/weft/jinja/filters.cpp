@@ -202,7 +202,6 @@ Value tojson(Self self, Given given) {
   const auto [is_ascii, width, separators, sorts] =
       given.bind("ensure_ascii", "indent", "separators", "sort_keys");
   JsonStyle style = {.item_separator = width.is_set() ? "," : ", ",
-                     .key_separator = ": ",
                      .escapes_non_ascii = is_ascii.is_true(),
                      .sorts_keys = sorts.is_true()};
   if (width.is_set()) style.indent = indentation(width);

@@ -169,11 +169,8 @@ class Lexer {
     // In `rows.0.1` both are indices.
     const bool is_index = tokens_.back().spelling == ".";
     bool is_float = !is_index && take_digits_after(".");
-    for (const char* exponent : {"e", "E", "e+", "E+", "e-", "E-"}) {
-      if (is_index || !take_digits_after(exponent)) continue;
-      is_float = true;
-      break;
-    }
+    constexpr std::array kExponents = {"e", "E", "e+", "E+", "e-", "E-"};
+    is_float |= !is_index && std::ranges::any_of(kExponents, take_digits_after);
     if (digits == "0" && rest_.substr(0, 1).find_first_of("xXoObB") == 0)
       fail("numbers that start with '0{}' are not supported", rest_[0]);
     std::erase(digits, '_');

@@ -81,8 +81,8 @@ Value is_in_case(Self self, Given) {
 bool is_alphanumeric(char32_t character) { return is_letter(character) || is_digit(character); }
 bool is_uncased(char32_t character) { return !is_upper(character) && !is_lower(character); }
 
-const Builtins& string_methods() {
-  static const Builtins kMethods = {
+const Builtins& methods_of(const Value& value) {
+  static const Builtins kStringMethods = {
       {"capitalize", [](Self self, Given) -> Value { return capitalize(self.text()); }},
       {"count",
        [](Self self, Given given) -> Value {
@@ -131,11 +131,8 @@ const Builtins& string_methods() {
       {"strip", stripped<Ends::kBoth>},
       {"title", [](Self self, Given) -> Value { return capitalize(self.text(), is_uncased); }},
       {"upper", [](Self self, Given) -> Value { return upper(self.text()); }}};
-  return kMethods;
-}
 
-const Builtins& list_methods() {
-  static const Builtins kMethods = {
+  static const Builtins kListMethods = {
       {"copy", [](Self self, Given) { return self; }},
       {"count",
        [](Self self, Given given) -> Value {
@@ -149,11 +146,8 @@ const Builtins& list_methods() {
          }
          fail("index() found nothing");
        }}};
-  return kMethods;
-}
 
-const Builtins& dict_methods() {
-  static const Builtins kMethods = {
+  static const Builtins kDictMethods = {
       {"copy", [](Self self, Given) { return self; }},
       {"get",
        [](Self self, Given given) {
@@ -164,13 +158,10 @@ const Builtins& dict_methods() {
       {"items", [](Self self, Given) -> Value { return self.dict().pairs(); }},
       {"keys", [](Self self, Given) -> Value { return self.dict().keys(); }},
       {"values", [](Self self, Given) -> Value { return self.dict().values(); }}};
-  return kMethods;
-}
 
-const Builtins& methods_of(const Value& value) {
   static const Builtins kNone;
-  if (value.is(Kind::kString)) return string_methods();
-  return value.is_array() ? list_methods() : value.is(Kind::kDict) ? dict_methods() : kNone;
+  if (value.is(Kind::kString)) return kStringMethods;
+  return value.is_array() ? kListMethods : value.is(Kind::kDict) ? kDictMethods : kNone;
 }
 
 bool would_change(const Value& value, std::string_view name) {

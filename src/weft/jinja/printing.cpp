@@ -140,10 +140,6 @@ std::string to_json(const Value& value, const JsonStyle& style) {
   return text;
 }
 
-std::string usual_json(const Value& value) {
-  return to_json(value, {.item_separator = ", ", .key_separator = ": "});
-}
-
 std::string format_percent(std::string_view pattern, const Values& values) {
   std::string text;
   size_t used = 0;

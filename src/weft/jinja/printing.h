@@ -13,15 +13,13 @@ std::string repr(const Value& value);
 // The arguments of json.dumps.
 struct JsonStyle {
   std::optional<std::string> indent;
-  std::string item_separator;
-  std::string key_separator;
+  std::string item_separator = ", ";
+  std::string key_separator = ": ";
   bool escapes_non_ascii = false;
   bool sorts_keys = false;
 };
 
-std::string to_json(const Value& value, const JsonStyle& style);
-// As `tojson` writes it without arguments.
-std::string usual_json(const Value& value);
+std::string to_json(const Value& value, const JsonStyle& style = {});
 
 // `pattern % values`, and `pattern.format(...)`, both without widths or precisions.
 std::string format_percent(std::string_view pattern, const Values& values);

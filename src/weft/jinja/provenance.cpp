@@ -95,16 +95,18 @@ void mark_sum(Value& sum, const Value& a, const Value& b) {
   sum.set_marks(std::move(marks));
 }
 
-void mark_result(Value& result, const Value& subject, const Arguments& arguments) {
-  if (is_new_text(result)) return mark_text(result, subject, arguments);
+Value marked(Value result, const Value& subject, const Arguments& arguments) {
+  if (is_new_text(result)) mark_text(result, subject, arguments);
   const bool is_split = subject.is(Kind::kString);
-  if (is_split ? subject.marks().empty() : subject.parts().size() != result.parts().size()) return;
+  if (is_split ? subject.marks().empty() : subject.parts().size() != result.parts().size())
+    return result;
   const std::span<Value> items = result.new_items();
   size_t from = 0;
   for (size_t i = 0; i < items.size(); ++i) {
     if (!is_new_text(items[i]) || (is_split && mark_as_part(items[i], subject, from))) continue;
     mark_text(items[i], is_split ? subject : subject.parts()[i], {});
   }
+  return result;
 }
 
 std::optional<int32_t> origin_of_message(const Value& value) {

@@ -15,7 +15,7 @@ void add_marks(Marks& marks, const Value& value, size_t begin, size_t end);
 void mark_sum(Value& sum, const Value& a, const Value& b);
 // Of a slice, a filter or a method. A part of the subject keeps the marks in that part, and any
 // other text is marked throughout.
-void mark_result(Value& result, const Value& subject, const Arguments& arguments = {});
+Value marked(Value result, const Value& subject, const Arguments& arguments = {});
 
 // The origin of a message's role, or else of its content. Nothing for another value.
 std::optional<int32_t> origin_of_message(const Value& value);

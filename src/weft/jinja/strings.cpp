@@ -30,14 +30,12 @@ std::string reversed(std::string_view text) {
   return result;
 }
 
-// Lower case, but title case where `starts_word` says so, given the character before.
-template <typename StartsWord>
-std::string recased(std::string_view text, const StartsWord& starts_word) {
+std::string recased(std::string_view text, bool capitalizes, bool (*ends_word)(char32_t)) {
   spend_on_scan(text.size());
   std::string result;
   for (char32_t before = 0; !text.empty();) {
     const char32_t character = take_character(text);
-    if (starts_word(result.empty(), before)) {
+    if (capitalizes && (result.empty() || (ends_word && ends_word(before)))) {
       append_character(result, utf8proc_totitle(static_cast<int32_t>(character)));
     } else if (character == U'İ') {
       result += "i\u0307";
@@ -65,11 +63,6 @@ bool is_digit(char32_t c) { return is_between(c, UTF8PROC_CATEGORY_ND, UTF8PROC_
 
 bool is_printable(char32_t c) {
   return c == ' ' || is_between(c, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_SO);
-}
-
-size_t count_characters(std::string_view text) {
-  spend_steps(text.size() / 32);
-  return character_count(text);
 }
 
 Values characters_of(std::string_view text, size_t most) {
@@ -186,14 +179,10 @@ std::string upper(std::string_view text) {
   return result;
 }
 
-std::string lower(std::string_view text) {
-  return recased(text, [](bool /*is_first*/, char32_t /*before*/) { return false; });
-}
+std::string lower(std::string_view text) { return recased(text, false, nullptr); }
 
 std::string capitalize(std::string_view text, bool (*ends_word)(char32_t)) {
-  return recased(text, [&](bool is_first, char32_t before) {
-    return is_first || (ends_word && ends_word(before));
-  });
+  return recased(text, true, ends_word);
 }
 
 std::string escape_html(const Value& value) {

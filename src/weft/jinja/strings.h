@@ -14,7 +14,6 @@ bool is_letter(char32_t character);
 bool is_digit(char32_t character);
 bool is_printable(char32_t character);
 
-size_t count_characters(std::string_view text);
 Values characters_of(std::string_view text, size_t most = SIZE_MAX);
 std::string_view drop_characters(std::string_view text, size_t count);
 

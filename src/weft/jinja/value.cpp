@@ -5,6 +5,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/text.h"
+#include "weft/base/utf8.h"
 #include "weft/jinja/printing.h"
 #include "weft/jinja/strings.h"
 
@@ -187,10 +188,10 @@ const Values& Value::parts() const {
 
 size_t Value::length() const {
   if (is(Kind::kUndefined)) return 0;
-  if (is(Kind::kString)) return count_characters(text());
-  if (is(Kind::kDict)) return dict().size();
-  if (!is_array()) refuse("something with a length");
-  return items().size();
+  if (is_array() || is(Kind::kDict)) return parts().size();
+  if (!is(Kind::kString)) refuse("something with a length");
+  spend_steps(text().size() / 32);
+  return character_count(text());
 }
 
 Value Value::iterated(size_t most) const {

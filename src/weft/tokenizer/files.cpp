@@ -92,10 +92,6 @@ std::string with_companions(const std::string& path, const std::string& folder, 
   return bundle.files.size() == 1 ? bundle.files.at(name) : bundle.to_text();
 }
 
-bool is_asset(const std::string& path) {
-  return !is_remote(path) && ('/' + path).find("/assets/") != std::string::npos;
-}
-
 // MaxText has moved these between its versions.
 std::string find_asset(const std::string& path) {
   const std::string name = base_name(path);
@@ -142,7 +138,8 @@ std::string read_tokenizer_files(const std::string& path, std::string_view saved
     if (!file) fail("tokenizer_path: {} has no tokenizer.json or tokenizer.model", path);
     return with_companions(*file, path, false, saved);
   }
-  if (is_asset(path)) return read_tokenizer_files(find_asset(path), saved);
+  const bool is_asset = !is_remote(path) && ('/' + path).find("/assets/") != std::string::npos;
+  if (is_asset) return read_tokenizer_files(find_asset(path), saved);
   if (!looks_like_hub_id(path)) fail("tokenizer_path: there is no file {}", path);
   try {
     return read_tokenizer_files("hf://" + path, saved);

@@ -11,29 +11,27 @@ namespace weft {
 namespace {
 
 // Fields that change what generate() gives, and that Weft lacks; each with its value of no effect.
-const Json& lacking_fields() {
-  static const Json kFields = parse_json(R"({
+Json lacking_fields(bool samples) {
+  Json fields = parse_json(R"({
     "min_length": 0, "min_new_tokens": 0, "max_time": null, "num_beams": 1, "num_return_sequences": 1,
     "penalty_alpha": 0, "dola_layers": null, "constraints": null, "force_words_ids": null,
     "encoder_repetition_penalty": 1, "no_repeat_ngram_size": 0, "encoder_no_repeat_ngram_size": 0,
     "forced_bos_token_id": null, "forced_eos_token_id": null, "begin_suppress_tokens": [],
     "exponential_decay_length_penalty": null, "sequence_bias": [], "token_healing": false,
     "guidance_scale": 1, "watermarking_config": null, "is_assistant": false})");
-  return kFields;
+  if (samples)
+    fields.update({{"top_h", nullptr}, {"typical_p", 1}, {"epsilon_cutoff", 0}, {"eta_cutoff", 0}});
+  return fields;
 }
 
-// Those that act only when it samples.
-const Json& lacking_sampling_fields() {
-  static const Json kFields =
-      parse_json(R"({"top_h": null, "typical_p": 1, "epsilon_cutoff": 0, "eta_cutoff": 0})");
-  return kFields;
+// Empty for no file.
+Json generation_fields(const std::string& text) {
+  if (text.empty()) return Json::object();
+  return TokenizerBundle{.files = {{kGenerationConfig, text}}}.parsed(kGenerationConfig);
 }
 
-class GenerationFields {
- public:
-  explicit GenerationFields(Json fields) : fields_(std::move(fields)) {}
-
-  Json given(const std::string& name) const { return fields_.value(name, Json()); }
+struct GenerationFields {
+  Json given(const std::string& name) const { return all.value(name, Json()); }
   std::string cite(const std::string& name) const {
     return fmt::format("{}: {}", name, excerpt(dump_json(given(name))));
   }
@@ -60,8 +58,7 @@ class GenerationFields {
     return id;
   }
 
- private:
-  Json fields_;
+  Json all;
 };
 
 }  // namespace
@@ -69,9 +66,7 @@ class GenerationFields {
 GenerationDefaults parse_generation_file(const std::string& text) {
   constexpr double kLarge = 1e6;
   constexpr int64_t kUnsetLength = 20;  // Old versions wrote it into every config.json.
-  if (text.empty()) return {};
-  const GenerationFields fields(
-      TokenizerBundle{.files = {{kGenerationConfig, text}}}.parsed(kGenerationConfig));
+  const GenerationFields fields{generation_fields(text)};
   GenerationDefaults found = {
       .temperature = fields.number("temperature", 0, kLarge),
       .top_k = fields.count("top_k", -1),
@@ -104,8 +99,7 @@ GenerationDefaults parse_generation_file(const std::string& text) {
   } else {
     found.unsupported.push_back(fields.cite("bad_words_ids"));
   }
-  Json lacking = lacking_fields();
-  if (found.do_sample == true) lacking.update(lacking_sampling_fields());
+  const Json lacking = lacking_fields(found.do_sample == true);
   for (const auto& item : lacking.items()) {
     if (const Json value = fields.given(item.key()); !value.is_null() && value != item.value())
       found.unsupported.push_back(fields.cite(item.key()));
@@ -138,9 +132,8 @@ std::string generation_file_from(const std::string& own, const Json& model) {
     names.insert(names.end(), {"do_sample", "temperature", "top_k", "top_p", "min_p",
                                "repetition_penalty", "suppress_tokens", "bad_words_ids",
                                "stop_strings", "max_new_tokens", "max_length"});
-    for (const Json* lacking : {&lacking_fields(), &lacking_sampling_fields()}) {
-      for (const auto& item : lacking->items()) names.push_back(item.key());
-    }
+    const Json lacking = lacking_fields(true);
+    for (const auto& item : lacking.items()) names.push_back(item.key());
   }
   const Json before = own.empty() ? Json::object() : parse_json_or_null(own);
   if (!before.is_object()) return own;  // Its reader says what is wrong.
@@ -158,10 +151,8 @@ std::string generation_file_of(const Tokenizer& tokenizer) {
 }
 
 Tokens stop_tokens_in(const std::string& text) {
-  if (text.empty()) return {};
   Tokens tokens;
-  const TokenizerBundle bundle = {.files = {{kGenerationConfig, text}}};
-  for (const Json& id : bundle.parsed(kGenerationConfig).value("eos_token_id", Json())) {
+  for (const Json& id : generation_fields(text).value("eos_token_id", Json())) {
     if (!id.is_number_integer()) fail("{}: eos_token_id must be token ids", kGenerationConfig);
     if (id >= 0 && id <= std::numeric_limits<int32_t>::max()) tokens.push_back(id);
   }
@@ -175,7 +166,7 @@ std::string with_stop_tokens_in(const std::string& text, const Tokens& tokens) {
     if (std::ranges::count(all, token) == 0) all.push_back(token);
   }
   if (all.size() == before) return text;
-  Json fields = text.empty() ? Json::object() : parse_json(text);
+  Json fields = generation_fields(text);
   fields["eos_token_id"] = all.size() == 1 ? Json(all[0]) : Json(all);
   fields.erase("_from_model_config");  // Older versions would let config.json overrule the file.
   return dump_json(fields, 2) + '\n';

@@ -4,7 +4,6 @@
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
 #include "weft/tokenizer/bundle.h"
-#include "weft/tokenizer/generation.h"
 
 namespace weft {
 namespace {

@@ -62,11 +62,11 @@ class Bpe final : public Model {
     reaches_itself_ = std::vector<std::atomic<bool>>(vocabulary.size());
     if (const std::string name = text_or_empty(spec, "unk_token"); !name.empty())
       unknown_ = table_.find(name);
+    const bool falls_back = spec.value("byte_fallback", false);
     for (int byte = 0; byte < 256; ++byte)
-      byte_ids_.push_back(spec.value("byte_fallback", false) ? table_.find(byte_token(byte)) : -1);
+      byte_ids_.push_back(falls_back ? table_.find(byte_token(byte)) : -1);
     // A character that is dropped lets its neighbours merge.
-    const bool lacks_bytes =
-        spec.value("byte_fallback", false) && unknown_ < 0 && std::ranges::min(byte_ids_) < 0;
+    const bool lacks_bytes = falls_back && unknown_ < 0 && std::ranges::min(byte_ids_) < 0;
     cuts_at_spaces_ = !lacks_bytes && table_.find(kSpaceMark) >= 0 && !takes_whole_words_ &&
                       prefix_.empty() && suffix_.empty();
     int32_t rank = 0;

@@ -58,20 +58,15 @@ void cohere_stages(Json& spec, const Json& settings) {
   spec["pre_tokenizer"] = sequence_stage("pretokenizers", {digits, spec["decoder"]});
 }
 
-void qwen_stages(Json& spec, const Json& settings, const char* letters, const char* marks) {
+template <bool kMarksAreLetters>
+void qwen_stages(Json& spec, const Json& settings) {
   neox_stages(spec, settings);
-  const std::string words =
-      fmt::format(R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?{}+|\p{{N}}|)"
-                  R"( ?[^\s\p{{L}}{}\p{{N}}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
-                  letters, marks);
+  const std::string words = fmt::format(
+      R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?{}+|\p{{N}}|)"
+      R"( ?[^\s\p{{L}}{}\p{{N}}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
+      kMarksAreLetters ? R"([\p{L}\p{M}])" : R"(\p{L})", kMarksAreLetters ? R"(\p{M})" : "");
   spec["pre_tokenizer"] = sequence_stage(
       "pretokenizers", {split_stage(words), byte_level_stage(wants_space(settings, false), false)});
-}
-
-void qwen2_stages(Json& spec, const Json& settings) { qwen_stages(spec, settings, R"(\p{L})", ""); }
-
-void qwen3_5_stages(Json& spec, const Json& settings) {
-  qwen_stages(spec, settings, R"([\p{L}\p{M}])", R"(\p{M})");
 }
 
 void unigram_stages(Json& spec, int unknown, bool is_spaced) {
@@ -106,8 +101,8 @@ const std::vector<TokenizerClass>& known_classes() {
       {"GemmaTokenizer", "BPE", gemma_stages,
        R"({"bos_token": "<bos>", "eos_token": "<eos>", "unk_token": "<unk>", "pad_token": "<pad>",
            "mask_token": "<mask>"})"},
-      {"Qwen2Tokenizer", "BPE", qwen2_stages, kQwen, std::nullopt, true},
-      {"Qwen3_5Tokenizer", "BPE", qwen3_5_stages, kQwen},
+      {"Qwen2Tokenizer", "BPE", qwen_stages<false>, kQwen, std::nullopt, true},
+      {"Qwen3_5Tokenizer", "BPE", qwen_stages<true>, kQwen},
       {"GPT2Tokenizer", "BPE", gpt2_stages, kGpt2 + '}'},
       {"CodeGenTokenizer", "BPE", gpt2_stages, kGpt2 + '}'},
       {"GPTNeoXTokenizer", "BPE", neox_stages, kGpt2 + R"(, "pad_token": "<|padding|>"})", false},

@@ -7,28 +7,24 @@
 #include "weft/base/error.h"
 #include "weft/io/digest.h"
 #include "weft/tokenizer/codec.h"
+#include "weft/tokenizer/huggingface/export.h"
 #include "weft/tokenizer/sentencepiece/model_facts.h"
-#include "weft/tokenizer/token_table.h"
 
 namespace weft::huggingface {
 namespace {
 
 using Piece = ModelFacts::Piece;
 
-// Every cut of a token into two others is a merge. `ranked` has the first to merge first.
-Json bpe_of(const std::vector<Piece>& pieces, const std::vector<Piece>& ranked) {
-  Json model = {{"type", "BPE"}, {"vocab", Json::object()}, {"merges", Json::array()}};
-  for (size_t id = 0; id < pieces.size(); ++id) model["vocab"][pieces[id].text] = id;
-  TokenTable known;
-  for (const Piece& piece : ranked) known.set(piece.text, 0);
-  for (const Piece& piece : ranked) {
-    const std::string_view text = piece.text;
-    for (size_t cut = 1; cut < text.size(); ++cut) {
-      if (known.find(text.substr(0, cut)) == 0 && known.find(text.substr(cut)) == 0)
-        model["merges"].push_back(Json::array({text.substr(0, cut), text.substr(cut)}));
-    }
+// The normal pieces merge by their scores, or else all merge in the order of their ids.
+Json bpe_of(const std::vector<Piece>& pieces, bool uses_scores) {
+  Strings tokens;
+  std::vector<ScoredToken> mergeable;
+  for (const Piece& piece : pieces) {
+    tokens.push_back(piece.text);
+    if (!uses_scores || piece.kind == ModelFacts::kNormal)
+      mergeable.push_back({piece.text, uses_scores ? piece.score : 0});
   }
-  return model;
+  return bpe_model(tokens, mergeable, false);
 }
 
 // A declared token takes the place of the piece with its id, unless another piece spells it.
@@ -50,10 +46,7 @@ Json own_model(const ModelFacts& facts, const std::vector<Piece>& pieces, bool h
     for (const Piece& piece : pieces)
       model["vocab"].push_back(Json::array({piece.text, piece.score}));
   } else {
-    std::vector<Piece> ranked = pieces;
-    std::erase_if(ranked, [](const Piece& piece) { return piece.kind != ModelFacts::kNormal; });
-    std::ranges::stable_sort(ranked, std::greater(), &Piece::score);
-    model = bpe_of(pieces, ranked);
+    model = bpe_of(pieces, true);
     model.update(
         {{"unk_token", unknown->text}, {"fuse_unk", true}, {"ignore_merges", has_whole_pieces}});
   }
@@ -109,20 +102,19 @@ Json from_sentencepiece(std::string_view contents, const TokenizerClass& wanted,
   const std::unique_ptr<Codec> checked = read_sentencepiece(contents);
   const ModelFacts facts{std::string(contents)};
   std::vector<Piece> pieces = facts.pieces;
-  if (std::ranges::count(pieces, ModelFacts::kUnknown, &Piece::kind) == 0)
-    fail("its {} has no piece for unknown text", kTokenizerModel);
+  const auto unknown = std::ranges::find(pieces, ModelFacts::kUnknown, &Piece::kind);
+  if (unknown == pieces.end()) fail("its {} has no piece for unknown text", kTokenizerModel);
   Json& special = settings["additional_special_tokens"] = Json::array();
   for (const Piece& piece : pieces) {
     const bool is_control = piece.kind == ModelFacts::kControl;
     if (is_control || (piece.kind == ModelFacts::kUserDefined && wanted.rebuilds()))
       special.push_back({{"content", piece.text}, {"normalized", false}, {"special", is_control}});
   }
-  if (wanted.rebuilds()) return {{"model", bpe_of(pieces, pieces)}};
+  if (wanted.rebuilds()) return {{"model", bpe_of(pieces, false)}};
 
   if (checked->bos) settings.emplace("bos_token", pieces.at(*checked->bos).text);
   if (checked->eos) settings.emplace("eos_token", pieces.at(*checked->eos).text);
-  settings.emplace("unk_token",
-                   std::ranges::find(pieces, ModelFacts::kUnknown, &Piece::kind)->text);
+  settings.emplace("unk_token", unknown->text);
   if (!facts.is_unigram()) rename_pieces(pieces, declared);
   if (facts.adds_first_space) {
     for (auto& item : declared) item.second["normalized"] = false;
@@ -139,14 +131,8 @@ Json from_tiktoken(std::string_view contents, DeclaredTokens& declared) {
   const int64_t last = declared.empty() ? 0 : declared.rbegin()->first;
   if (last >= ordinary + kMostSpecialTokens)
     fail("the added token {} lies over {} past the vocabulary", last, kMostSpecialTokens);
-  for (int64_t id = ordinary; id <= last; ++id) {
-    declared.try_emplace(id, Json{{"content", fmt::format("<|reserved_token_{}|>", id)},
-                                  {"special", true},
-                                  {"normalized", false},
-                                  {"single_word", false},
-                                  {"lstrip", false},
-                                  {"rstrip", false}});
-  }
+  for (int64_t id = ordinary; id <= last; ++id)
+    declared.try_emplace(id, complete_token(fmt::format("<|reserved_token_{}|>", id), true));
   return spec;
 }
 

@@ -14,16 +14,6 @@ constexpr const char* kDeclared = "added_tokens_decoder";
 constexpr const char* kExtra = "extra_special_tokens";
 constexpr const char* kAdditional = "additional_special_tokens";
 
-// With every flag stated, as the tokenizers library wants it.
-Json complete_token(const Json& token, bool is_special) {
-  const Json given = token.is_object() ? token : Json::object();
-  Json entry = {{"content", content_of(token)}, {"special", given.value("special", is_special)}};
-  entry["normalized"] = given.value("normalized", entry["special"] == false);
-  for (const char* flag : {"single_word", "lstrip", "rstrip"})
-    entry[flag] = given.value(flag, false);
-  return entry;
-}
-
 DeclaredTokens declared_in(const Json& settings) {
   DeclaredTokens tokens;
   if (!settings.contains(kDeclared)) return tokens;
@@ -75,13 +65,12 @@ Definition as_written(TokenizerBundle bundle) {
 // Gives ids as the tokenizers library does: a token's own in the vocabulary, or else the next.
 class TokenAdder {
  public:
-  explicit TokenAdder(Json& spec) : vocabulary_(spec["model"].at("vocab")) {
-    added_ = &spec["added_tokens"];
-    next_ = std::ssize(vocabulary_);
+  explicit TokenAdder(Json& spec)
+      : vocabulary_(spec["model"].at("vocab")), added_(spec["added_tokens"]) {
     if (vocabulary_.is_array()) {
       for (int64_t id = 0; id < next_; ++id) pieces_[vocabulary_[id].at(0)] = id;
     }
-    for (size_t place = 0; place < added_->size(); ++place) note(place);
+    for (size_t place = 0; place < added_.size(); ++place) note(place);
   }
 
   bool has(const std::string& content) const { return places_.contains(content); }
@@ -91,30 +80,30 @@ class TokenAdder {
     const std::string content = token["content"];
     if (content.empty()) return;
     if (has(content)) {
-      token["id"] = (*added_)[places_.at(content)]["id"];
-      (*added_)[places_.at(content)] = std::move(token);
+      token["id"] = added_[places_.at(content)]["id"];
+      added_[places_.at(content)] = std::move(token);
       return;
     }
     token["id"] = pieces_.contains(content)       ? Json(pieces_.at(content))
                   : vocabulary_.contains(content) ? vocabulary_[content]
                                                   : Json(next_);
     if (token["id"] == next_ && next_ >= limit) return;
-    added_->push_back(std::move(token));
-    note(added_->size() - 1);
+    added_.push_back(std::move(token));
+    note(added_.size() - 1);
   }
 
  private:
   void note(size_t place) {
-    const Json& token = (*added_)[place];
+    const Json& token = added_[place];
     places_[token["content"]] = place;
     next_ = std::max(next_, json_count(token["id"], "a token's id") + 1);
   }
 
   const Json& vocabulary_;
-  Json* added_ = nullptr;
+  Json& added_;
   std::map<std::string, int64_t> pieces_;
   std::map<std::string, size_t> places_;
-  int64_t next_ = 0;
+  int64_t next_ = std::ssize(vocabulary_);
 };
 
 // The steps of AutoTokenizer.from_pretrained, in its order.
@@ -286,6 +275,15 @@ Json template_of(const Json& processor) {
 std::string content_of(const Json& token) {
   if (token.is_object()) return content_of(token.value("content", Json()));
   return token.is_string() ? token.get<std::string>() : "";
+}
+
+Json complete_token(const Json& token, bool is_special) {
+  const Json given = token.is_object() ? token : Json::object();
+  Json entry = {{"content", content_of(token)}, {"special", given.value("special", is_special)}};
+  entry["normalized"] = given.value("normalized", entry["special"] == false);
+  for (const char* flag : {"single_word", "lstrip", "rstrip"})
+    entry[flag] = given.value(flag, false);
+  return entry;
 }
 
 Definition Definition::of(TokenizerBundle bundle) {

@@ -29,6 +29,8 @@ Json template_of(const Json& processor);
 
 // Of a token that is given as a string or as an object. Empty for null.
 std::string content_of(const Json& token);
+// With every flag stated, as the tokenizers library wants it.
+Json complete_token(const Json& token, bool is_special);
 
 // Added tokens, by the ids that a folder's files state for them.
 using DeclaredTokens = std::map<int64_t, Json>;

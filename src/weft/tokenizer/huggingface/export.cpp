@@ -84,26 +84,25 @@ std::optional<NamedFiles> files_for_auto_tokenizer(const Tokenizer& tokenizer,
   return files;
 }
 
-Json bpe_model(const Strings& tokens, std::vector<ScoredToken> mergeable) {
+Json bpe_model(const Strings& tokens, const std::vector<ScoredToken>& mergeable,
+               bool merges_from_left) {
   Json model = {{"type", "BPE"}, {"vocab", Json::object()}, {"merges", Json::array()}};
   for (size_t id = 0; id < tokens.size(); ++id) model["vocab"][tokens[id]] = id;
   TokenTable known;
   for (const ScoredToken& token : mergeable) known.set(token.text, 0);
-  std::ranges::stable_sort(mergeable, std::greater(), &ScoredToken::score);
-  // Tokens of equal score, such as runs of spaces, merge from the left: so the longer start first.
-  for (auto first = mergeable.begin(), last = first; first != mergeable.end(); first = last) {
-    std::vector<std::pair<std::string_view, std::string_view>> cuts;
-    for (; last != mergeable.end() && last->score == first->score; ++last) {
-      const std::string_view text = last->text;
-      for (size_t cut = 1; cut < text.size(); ++cut) {
-        if (known.find(text.substr(0, cut)) == 0 && known.find(text.substr(cut)) == 0)
-          cuts.emplace_back(text.substr(0, cut), text.substr(cut));
-      }
+  std::vector<std::pair<const ScoredToken*, size_t>> cuts;
+  for (const ScoredToken& token : mergeable) {
+    const std::string_view text = token.text;
+    for (size_t at = 1; at < text.size(); ++at) {
+      if (known.find(text.substr(0, at)) == 0 && known.find(text.substr(at)) == 0)
+        cuts.emplace_back(&token, at);
     }
-    std::ranges::stable_sort(cuts, std::greater(),
-                             [](const auto& cut) { return cut.first.size(); });
-    for (const auto& [left, right] : cuts) model["merges"].push_back(Json::array({left, right}));
   }
+  std::ranges::stable_sort(cuts, std::greater(), [&](const auto& cut) {
+    return std::pair(cut.first->score, merges_from_left ? cut.second : 0);
+  });
+  for (const auto& [token, at] : cuts)
+    model["merges"].push_back(Json::array({token->text.substr(0, at), token->text.substr(at)}));
   return model;
 }
 
@@ -111,13 +110,8 @@ NamedFiles ExportedTokenizer::files(std::optional<int32_t> bos, std::optional<in
   Json entries = Json::array();
   for (const Tokens* ids : {&special, &added}) {
     for (const int32_t id : *ids) {
-      entries.push_back({{"id", id},
-                         {"content", tokens[id]},
-                         {"single_word", false},
-                         {"lstrip", false},
-                         {"rstrip", false},
-                         {"normalized", false},
-                         {"special", ids == &special}});
+      entries.push_back(huggingface::complete_token(tokens[id], ids == &special));
+      entries.back().update({{"id", id}, {"normalized", false}});
     }
   }
   const Json tokenizer = {{"version", "1.0"},

@@ -17,8 +17,10 @@ struct ScoredToken {
   double score;  // A higher one is merged sooner.
 };
 
-// Every cut of a mergeable token into two others becomes a merge.
-Json bpe_model(const Strings& tokens, std::vector<ScoredToken> mergeable);
+// Every cut of a mergeable token into two others becomes a merge. SentencePiece and tiktoken merge
+// tokens of equal score, such as runs of spaces, from the left: so the longer starts come first.
+Json bpe_model(const Strings& tokens, const std::vector<ScoredToken>& mergeable,
+               bool merges_from_left = true);
 
 struct ExportedTokenizer {
   NamedFiles files(std::optional<int32_t> bos, std::optional<int32_t> eos) const;

@@ -40,7 +40,11 @@ class Pipeline final : public Codec {
     for (const Json& token : spec["added_tokens"]) add(token, definition.splits_special_tokens);
     type = "huggingface";
     size = std::ssize(texts_);
-    find_ends(definition.settings, template_of(spec.value("post_processor", Json())));
+    const Json items = template_of(spec.value("post_processor", Json()));
+    bos = find_end(definition.settings, "bos_token", items.empty() ? Json() : items.front(),
+                   {"<s>", "<|begin_of_text|>", "<bos>", "<|startoftext|>", "<|endoftext|>"});
+    eos = find_end(definition.settings, "eos_token", items.empty() ? Json() : items.back(),
+                   {"</s>", "<|end_of_text|>", "<eos>", "<|endoftext|>"});
     prompts_start_with_bos = definition.starts_with_bos;
     if (files_.contains(kGenerationConfig))
       other_stops = stop_tokens_in(files_.at(kGenerationConfig));
@@ -128,14 +132,6 @@ class Pipeline final : public Codec {
       if (added_ids_.contains(name)) return added_ids_.at(name);
     }
     return std::nullopt;
-  }
-
-  void find_ends(const Json& config, const Json& items) {
-    const Json first = items.empty() ? Json() : items.front();
-    bos = find_end(config, "bos_token", first,
-                   {"<s>", "<|begin_of_text|>", "<bos>", "<|startoftext|>", "<|endoftext|>"});
-    eos = find_end(config, "eos_token", items.empty() ? Json() : items.back(),
-                   {"</s>", "<|end_of_text|>", "<eos>", "<|endoftext|>"});
   }
 
   NamedFiles files_;
