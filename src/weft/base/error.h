@@ -26,6 +26,16 @@ template <typename... Args>
   throw Error(fmt::format(message, std::forward<Args>(args)...));
 }
 
+// Gives what `act` does. If that throws an Error, the context and a colon go before its message.
+template <typename Act, typename... Args>
+auto with_context(const Act& act, fmt::format_string<Args...> context, Args&&... args) {
+  try {
+    return act();
+  } catch (const Error& error) {
+    fail("{}: {}", fmt::format(context, std::forward<Args>(args)...), error.what());
+  }
+}
+
 // Collects problems so that the user sees them all at once.
 class Problems {
  public:

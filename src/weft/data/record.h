@@ -7,6 +7,7 @@
 #include <string>
 
 #include "weft/base/text.h"
+#include "weft/io/share.h"
 #include "weft/tokenizer/tokenizer.h"
 
 namespace weft {
@@ -64,8 +65,7 @@ struct Column {
   bool is_text;
   int64_t vocab_size;
   Split split;
-  std::shared_ptr<const ExampleFields>
-      examples;                 // If the records are examples, in place of `name`.
+  std::shared_ptr<const ExampleFields> examples;  // For examples, in place of `name`.
   bool refuses_images = false;  // The model would read them, but a document has no place for any.
 };
 
@@ -105,13 +105,8 @@ struct FilePart {
   int64_t count = 1;
 
   // This part's share of `total` things.
-  int64_t first_of(int64_t total) const { return cut(total, index); }
-  int64_t end_of(int64_t total) const { return cut(total, index + 1); }
-
- private:
-  int64_t cut(int64_t total, int64_t at) const {
-    return total / count * at + total % count * at / count;
-  }
+  int64_t first_of(int64_t total) const { return rescale(total, index, count); }
+  int64_t end_of(int64_t total) const { return rescale(total, index + 1, count); }
 };
 
 // A place in a part, whose meaning is its format's. Zeros are the start. Checkpoints hold these.

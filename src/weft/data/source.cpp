@@ -15,25 +15,23 @@ namespace {
 // One batch of random tokens, again and again. Every target is scored.
 class SyntheticSource final : public BatchSource {
  public:
-  explicit SyntheticSource(const DataOptions& options)
-      : key_(options.order.key),
-        length_(options.packing.length),
-        sequence_(options.examples ? options.examples->length : length_),
-        vocab_size_(options.vocab_size) {}
+  explicit SyntheticSource(DataOptions options) : options_(std::move(options)) {}
 
   std::optional<Batch> next(int64_t rows) override {
-    Batch batch(rows, length_);
+    const int64_t length = options_.packing.length;
+    const int64_t sequence = options_.examples ? options_.examples->length : length;
+    Batch batch(rows, length);
     auto& inputs = batch.field(Batch::kInputs);
     auto& targets = batch.field(Batch::kTargets);
     auto& positions = batch.field(Batch::kPositions);
     auto& segments = batch.field(Batch::kSegments);
     auto& target_segments = batch.field(Batch::kTargetSegments);
-    for (int64_t at = 0; at < rows * length_; ++at) {
-      const int64_t draw = at + at / length_;  // A row takes one more token than it has inputs.
+    for (int64_t at = 0; at < rows * length; ++at) {
+      const int64_t draw = at + at / length;  // A row takes one more token than it has inputs.
       inputs[at] = token(draw);
       targets[at] = token(draw + 1);
-      positions[at] = static_cast<int32_t>(at % sequence_);
-      segments[at] = target_segments[at] = static_cast<int32_t>(1 + at % length_ / sequence_);
+      positions[at] = static_cast<int32_t>(at % sequence);
+      segments[at] = target_segments[at] = static_cast<int32_t>(1 + at % length / sequence);
     }
     return batch;
   }
@@ -44,13 +42,10 @@ class SyntheticSource final : public BatchSource {
 
  private:
   int32_t token(int64_t draw) const {
-    return static_cast<int32_t>(random_bits(key_, draw) % vocab_size_);
+    return static_cast<int32_t>(random_bits(options_.order.key, draw) % options_.vocab_size);
   }
 
-  RandomKey key_;
-  int64_t length_;
-  int64_t sequence_;
-  int64_t vocab_size_;
+  DataOptions options_;
 };
 
 // Gives the first batch of another source for ever.
@@ -200,10 +195,6 @@ Strings BatchSource::changes_since(std::string_view saved_fingerprint,
   return {fmt::format("the training data was {} and is now {}",
                       SavedFingerprint(saved_fingerprint).summary, fingerprint())};
 }
-
-// A source without files has no place to keep.
-void BatchSource::carry_over(const DataPosition& /*saved*/, std::string_view /*saved_fingerprint*/,
-                             const DataOptions& /*saved_options*/) {}
 
 void BatchSource::skip(int64_t rows) {
   constexpr int64_t kRowsAtOnce = 64;

@@ -26,9 +26,9 @@ class BatchSource {
   // How the data differs from a checkpoint's. With no change, seek() resumes the run exactly.
   virtual Strings changes_since(std::string_view saved_fingerprint, const DataPosition& saved);
   // Starts after what another run has read, though the files, weights, seed or row length may be
-  // new. The fingerprint and the position are new afterwards.
-  virtual void carry_over(const DataPosition& saved, std::string_view saved_fingerprint,
-                          const DataOptions& saved_options);
+  // new. The fingerprint and the position are new afterwards. One without files keeps no place.
+  virtual void carry_over(const DataPosition& /*saved*/, std::string_view /*saved_fingerprint*/,
+                          const DataOptions& /*saved_options*/) {}
   // Passes over rows, or over all that are left.
   virtual void skip(int64_t rows);
 };

@@ -111,11 +111,7 @@ PlacedTiles ImageMarkers::place(Tokens& tokens, const Strings& files, int64_t mo
 }
 
 Picture decode_image(const Strings& files, size_t index) {
-  try {
-    return decode_picture(files[index]);
-  } catch (const Error& error) {
-    fail("image {}: {}", index + 1, error.what());
-  }
+  return with_context([&] { return decode_picture(files[index]); }, "image {}", index + 1);
 }
 
 }  // namespace weft

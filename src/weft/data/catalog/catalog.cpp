@@ -21,8 +21,7 @@ std::vector<FileSet> locate_data(const DataFiles& files, Split split, Slices sli
     if (split == Split::kTrain) {
       fail(
           "there is no training data{}; set grain_train_files to a glob of the files, or hf_path "
-          "or "
-          "dataset_name to a data set",
+          "or dataset_name to a data set",
           choice);
     }
     fail(

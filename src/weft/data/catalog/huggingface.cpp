@@ -166,11 +166,8 @@ std::string huggingface_folder(const std::string& given) {
 }
 
 FileSet find_huggingface(const HuggingFaceFiles& given, const DataQuery& query) {
-  try {
-    return {find_files(given, query)};
-  } catch (const Error& error) {
-    fail("{}: {}", query.location.cited_source, error.what());
-  }
+  return {
+      with_context([&] { return find_files(given, query); }, "{}", query.location.cited_source)};
 }
 
 }  // namespace weft

@@ -79,8 +79,7 @@ SplitSpec SplitSpec::unsliced() const { return SplitSpec(join(names(), "+")); }
 
 std::vector<DataFile> SplitSpec::slice(const Term& term, SplitFiles whole) {
   constexpr int kMostThreads = 16;
-  std::vector<DataFile>& files = whole.files;
-  std::vector<int64_t>& lengths = whole.lengths;
+  auto& [files, lengths] = whole;
   const bool needs_total = term.is_percent || term.from.value_or(0) < 0 || term.to.value_or(0) < 0;
   if (lengths.size() != files.size()) {
     lengths.assign(needs_total ? files.size() : 0, 0);
@@ -121,11 +120,7 @@ std::vector<DataFile> SplitSpec::select(
 }
 
 SplitSpec parse_spec(const Setting<std::string>& text) {
-  try {
-    return SplitSpec(text.value);
-  } catch (const Error& error) {
-    fail("{}: {}", text.cited, error.what());
-  }
+  return with_context([&] { return SplitSpec(text.value); }, "{}", text.cited);
 }
 
 }  // namespace weft

@@ -1,7 +1,5 @@
 #include "weft/data/catalog/sources.h"
 
-#include <algorithm>
-
 #include "weft/base/error.h"
 
 namespace weft {

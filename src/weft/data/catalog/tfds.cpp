@@ -10,8 +10,6 @@
 namespace weft {
 namespace {
 
-constexpr const char* kInfoFile = "dataset_info.json";
-
 // Empty unless it is three numbers.
 std::vector<int64_t> version_numbers(const std::string& name) {
   std::vector<int64_t> numbers;
@@ -59,77 +57,65 @@ std::string find_folder(const TfdsFiles& tfds) {
   fail("{} has no {}: {} {}", tfds.folder.cited, tfds.name.cited, folder, contents);
 }
 
-class PreparedSet {
- public:
-  explicit PreparedSet(const std::string& folder) : folder_(folder), entries_(files_under(folder)) {
-    if (const std::string path = join_path(folder, kInfoFile); is_file(path))
-      info_ = read_json(path);
+// Of one split. A missing shard would quietly shrink the data.
+std::vector<DataFile> shards_of(const std::string& folder, const std::vector<FileEntry>& entries,
+                                const Json& info, const std::string& split_name) {
+  std::map<Format, std::vector<DataFile>> by_format;
+  std::set<std::string> splits;
+  for (const FileEntry& entry : entries) {
+    const std::optional<Format> format = format_by_name(entry.path);
+    const std::string stem = entry.path.substr(0, entry.path.rfind('.'));
+    if (!format || stem.find('-') == std::string::npos) continue;
+    const std::string own = *splits.insert(stem.substr(stem.find('-') + 1)).first;
+    if (own == split_name || split_name == "all")
+      by_format[*format].push_back({join_path(folder, entry.path), entry.size, *format});
   }
-
-  // Of one split. A missing shard would quietly shrink the data.
-  std::vector<DataFile> shards(const std::string& split_name) const {
-    std::map<Format, std::vector<DataFile>> by_format;
-    std::set<std::string> splits;
-    for (const FileEntry& entry : entries_) {
-      const std::optional<Format> format = format_by_name(entry.path);
-      const std::string stem = entry.path.substr(0, entry.path.rfind('.'));
-      if (!format || stem.find('-') == std::string::npos) continue;
-      const std::string own = *splits.insert(stem.substr(stem.find('-') + 1)).first;
-      if (own == split_name || split_name == "all")
-        by_format[*format].push_back({join_path(folder_, entry.path), entry.size, *format});
-    }
-    if (by_format.empty()) {
-      fail("{} has no split '{}', only: {}", folder_, excerpt(split_name),
-           join({splits.begin(), splits.end()}, ", "));
-    }
-    const auto stated = format_by_name("a." + info_.value("fileFormat", "tfrecord"));
-    const std::vector<DataFile>& files =
-        stated && by_format.contains(*stated) ? by_format[*stated] : by_format.begin()->second;
-    const std::string& last = files.back().path;
-    const std::optional<int64_t> count = parse_integer(last.substr(last.rfind('-') + 1));
-    if (split_name != "all" && count && *count != std::ssize(files)) {
-      fail(
-          "{} has {} of the {} shards of the split '{}'; copy the rest, or name these in "
-          "grain_train_files",
-          folder_, files.size(), *count, split_name);
-    }
-    return files;
+  if (by_format.empty()) {
+    fail("{} has no split '{}', only: {}", folder, excerpt(split_name),
+         join({splits.begin(), splits.end()}, ", "));
   }
-
-  std::vector<int64_t> shard_lengths(const std::string& split_name) const {
-    std::vector<int64_t> lengths;
-    for (const Json& facts : info_.value("splits", Json::array())) {
-      if (facts.value("name", "") != split_name) continue;
-      for (const Json& length : facts.value("shardLengths", Json::array())) {
-        const std::string digits =
-            length.is_string() ? length.get<std::string>() : dump_json(length);
-        lengths.push_back(
-            std::clamp<int64_t>(parse_integer(digits).value_or(0), 0, int64_t{1} << 40));
-      }
-    }
-    return lengths;
+  const auto stated = format_by_name("a." + info.value("fileFormat", "tfrecord"));
+  const std::vector<DataFile>& files =
+      stated && by_format.contains(*stated) ? by_format[*stated] : by_format.begin()->second;
+  const std::string& last = files.back().path;
+  const std::optional<int64_t> count = parse_integer(last.substr(last.rfind('-') + 1));
+  if (split_name != "all" && count && *count != std::ssize(files)) {
+    fail(
+        "{} has {} of the {} shards of the split '{}'; copy the rest, or name these in "
+        "grain_train_files",
+        folder, files.size(), *count, split_name);
   }
+  return files;
+}
 
- private:
-  std::string folder_;
-  std::vector<FileEntry> entries_;
-  Json info_ = Json::object();
-};
+std::vector<int64_t> shard_lengths(const Json& info, const std::string& split_name) {
+  std::vector<int64_t> lengths;
+  for (const Json& facts : info.value("splits", Json::array())) {
+    if (facts.value("name", "") != split_name) continue;
+    for (const Json& length : facts.value("shardLengths", Json::array())) {
+      const std::string digits = length.is_string() ? length.get<std::string>() : dump_json(length);
+      lengths.push_back(
+          std::clamp<int64_t>(parse_integer(digits).value_or(0), 0, int64_t{1} << 40));
+    }
+  }
+  return lengths;
+}
 
 }  // namespace
 
 FileSet find_tfds(const TfdsFiles& tfds, const DataQuery& query) {
   const std::string folder = find_folder(tfds);
+  const std::string info_path = join_path(folder, "dataset_info.json");
   try {
-    const PreparedSet prepared(folder);
+    const std::vector<FileEntry> entries = files_under(folder);
+    const Json info = is_file(info_path) ? read_json(info_path) : Json::object();
     return {query.spec.select([&](const std::string& name) {
-      return SplitFiles{prepared.shards(name), prepared.shard_lengths(name)};
+      return SplitFiles{shards_of(folder, entries, info, name), shard_lengths(info, name)};
     })};
   } catch (const Error& error) {
     fail("{}: {}", query.location.spec.cited, error.what());
   } catch (const Json::exception& error) {
-    fail("{} is not as TensorFlow Datasets writes it: {}", join_path(folder, kInfoFile),
-         error.what());
+    fail("{} is not as TensorFlow Datasets writes it: {}", info_path, error.what());
   }
 }
 

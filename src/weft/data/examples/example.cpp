@@ -46,12 +46,8 @@ void locate_example(Record& record, const std::string& file, const std::string& 
   Example& example = *record.example;
   example.where = where;
   for (Example::Image& image : example.images) {
-    try {
-      if (!image.path.empty())
-        image.contents = read_image(example.image_roots.resolve(file, image.path));
-    } catch (const Error& error) {
-      fail("{}: {}", where, error.what());
-    }
+    const auto read = [&] { return read_image(example.image_roots.resolve(file, image.path)); };
+    if (!image.path.empty()) image.contents = with_context(read, "{}", where);
     record.example_bytes += std::ssize(image.contents);
   }
   for (const OrderedJson& answer : example.answers)

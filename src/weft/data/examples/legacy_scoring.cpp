@@ -102,63 +102,53 @@ class PrefixedText {
 // Finds each answer in an excerpt of a few turns, where a turn is an answer and the messages up to
 // the next. Every excerpt has the turns that templates treat specially: what precedes the first
 // answer, the one with the user's last message, and the last.
-class Excerpts {
- public:
-  Excerpts(const ChatRenderer& renderer, const OrderedJson& messages, const OrderedJson& variables)
-      : renderer_(renderer), messages_(messages), variables_(variables) {
-    size_t last_question = 0;
-    for (size_t message = 0; message < messages.size(); ++message) {
-      if (messages[message]["role"] == "assistant") starts_.push_back(message);
-      if (messages[message]["role"] == "user") last_question = starts_.size() - 1;
-    }
-    frame_ = {0, last_question, starts_.size() - 1};
-    starts_.push_back(messages.size());
+// Gives nothing unless the excerpts' tokens add up to those of the whole.
+std::optional<std::vector<TokenSpan>> spans_by_excerpts(const ChatRenderer& renderer,
+                                                        const OrderedJson& messages,
+                                                        const OrderedJson& variables,
+                                                        const Tokens& whole, size_t first_scored) {
+  std::vector<size_t> starts = {0};  // Each turn's first message, and the end.
+  size_t last_question = 0;
+  for (size_t message = 0; message < messages.size(); ++message) {
+    if (messages[message]["role"] == "assistant") starts.push_back(message);
+    if (messages[message]["role"] == "user") last_question = starts.size() - 1;
   }
-
-  // Nothing unless the excerpts' tokens add up to those of the whole.
-  std::optional<std::vector<TokenSpan>> spans_in(const Tokens& whole, size_t first_scored) const {
-    const int64_t frame_tokens = std::ssize(with_turn(0).first.tokens());
-    std::vector<TokenSpan> spans;
-    int64_t left_out = 0;  // Tokens of the earlier turns that are not in the frame.
-    for (size_t turn = 1; turn + 1 < starts_.size(); ++turn) {
-      const auto [excerpt, answer] = with_turn(turn);
-      const Tokens& tokens = excerpt.tokens();
-      if (starts_[turn] >= first_scored) {
-        const TokenSpan own = excerpt.span_of(answer);
-        const TokenSpan span = {own.start + left_out, own.end + left_out};
-        if (span.start < 0 || span.end > std::ssize(whole) ||
-            !std::equal(tokens.begin() + own.start, tokens.begin() + own.end,
-                        whole.begin() + span.start))
-          return std::nullopt;
-        spans.push_back(span);
-      }
-      left_out += std::ssize(tokens) - frame_tokens;
-    }
-    if (frame_tokens + left_out != std::ssize(whole)) return std::nullopt;
-    return spans;
-  }
-
- private:
+  const std::set<size_t> frame = {0, last_question, starts.size() - 1};
+  starts.push_back(messages.size());
   // With the place in it of the turn's first message.
-  std::pair<PrefixedText, size_t> with_turn(size_t turn) const {
-    std::set<size_t> turns = frame_;
+  const auto with_turn = [&](size_t turn) {
+    std::set<size_t> turns = frame;
     turns.insert(turn);
-    OrderedJson messages = OrderedJson::array();
+    OrderedJson excerpt = OrderedJson::array();
     size_t place = 0;
     for (const size_t taken : turns) {
-      if (taken == turn) place = messages.size();
-      for (size_t message = starts_[taken]; message < starts_[taken + 1]; ++message)
-        messages.push_back(messages_[message]);
+      if (taken == turn) place = excerpt.size();
+      for (size_t message = starts[taken]; message < starts[taken + 1]; ++message)
+        excerpt.push_back(messages[message]);
     }
-    return {PrefixedText(renderer_, std::move(messages), variables_), place};
-  }
+    return std::pair(PrefixedText(renderer, std::move(excerpt), variables), place);
+  };
 
-  const ChatRenderer& renderer_;
-  const OrderedJson& messages_;
-  const OrderedJson& variables_;
-  std::vector<size_t> starts_ = {0};  // Each turn's first message, and the end.
-  std::set<size_t> frame_;
-};
+  const int64_t frame_tokens = std::ssize(with_turn(0).first.tokens());
+  std::vector<TokenSpan> spans;
+  int64_t left_out = 0;  // Tokens of the earlier turns that are not in the frame.
+  for (size_t turn = 1; turn + 1 < starts.size(); ++turn) {
+    const auto [excerpt, answer] = with_turn(turn);
+    const Tokens& tokens = excerpt.tokens();
+    if (starts[turn] >= first_scored) {
+      const TokenSpan own = excerpt.span_of(answer);
+      const TokenSpan span = {own.start + left_out, own.end + left_out};
+      if (span.start < 0 || span.end > std::ssize(whole) ||
+          !std::equal(tokens.begin() + own.start, tokens.begin() + own.end,
+                      whole.begin() + span.start))
+        return std::nullopt;
+      spans.push_back(span);
+    }
+    left_out += std::ssize(tokens) - frame_tokens;
+  }
+  if (frame_tokens + left_out != std::ssize(whole)) return std::nullopt;
+  return spans;
+}
 
 }  // namespace
 
@@ -173,7 +163,7 @@ TokenSequence legacy_sequence(const ChatRenderer& renderer, const OrderedJson& m
   std::optional<std::vector<TokenSpan>> spans;
   try {
     if (answers.size() > kMostAnswersFoundDirectly)
-      spans = Excerpts(renderer, messages, variables).spans_in(whole_text.tokens(), first_scored);
+      spans = spans_by_excerpts(renderer, messages, variables, whole_text.tokens(), first_scored);
   } catch (const Error&) {
     spans.reset();  // A template may refuse an excerpt of a conversation that it takes whole.
   }

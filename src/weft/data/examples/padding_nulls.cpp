@@ -43,54 +43,50 @@ bool admits_null(const OrderedJson& schema) {
          });
 }
 
-class PaddingRemover {
- public:
-  // Notes the arguments that tools require, since a call cannot have been written without those.
-  void note_tools(const OrderedJson& value) {
-    if (!value.is_structured()) return;
-    const OrderedJson& name = member_named(value, "name");
-    for (const OrderedJson& argument :
-         member_named(member_named(value, "parameters"), "required")) {
-      if (name.is_string() && argument.is_string())
-        required_.emplace(name.get<std::string>(), argument.get<std::string>());
-    }
-    for (const OrderedJson& inner : value) note_tools(inner);
-  }
+using RequiredArguments = std::set<std::pair<std::string, std::string>>;
 
-  // `function` is given if the value is the arguments of a call.
-  void clean(OrderedJson& value, const std::string& function = "") const {
-    if (value.is_binary() && value.get_binary().subtype() == kJsonTextSubtype) {
-      value = parse_ordered_json(std::string(value.get_binary().begin(), value.get_binary().end()));
-    } else if (value.is_array()) {
-      for (OrderedJson& item : value) clean(item);
-    } else if (value.is_object()) {
-      const OrderedJson& given_name = member_named(value, "name");
-      const std::string name = given_name.is_string() ? given_name.get<std::string>() : "";
-      const bool may_default_to_null = admits_null(value);
-      OrderedJson::object_t kept;
-      for (auto& [key, member] : value.get_ref<OrderedJson::object_t&>()) {
-        if (member.is_null() && !required_.contains({function, key}) &&
-            !(key == "default" && may_default_to_null))
-          continue;
-        clean(member, key == "arguments" ? name : "");
-        kept.emplace_back(key, std::move(member));
-      }
-      value = std::move(kept);
-    }
+// Notes the arguments that tools require, since a call cannot have been written without those.
+void note_tools(const OrderedJson& value, RequiredArguments& required) {
+  if (!value.is_structured()) return;
+  const OrderedJson& name = member_named(value, "name");
+  for (const OrderedJson& argument : member_named(member_named(value, "parameters"), "required")) {
+    if (name.is_string() && argument.is_string())
+      required.emplace(name.get<std::string>(), argument.get<std::string>());
   }
+  for (const OrderedJson& inner : value) note_tools(inner, required);
+}
 
- private:
-  std::set<std::pair<std::string, std::string>> required_;
-};
+// `function` is given if the value is the arguments of a call.
+void remove_padding(OrderedJson& value, const RequiredArguments& required,
+                    const std::string& function = "") {
+  if (value.is_binary() && value.get_binary().subtype() == kJsonTextSubtype) {
+    value = parse_ordered_json(std::string(value.get_binary().begin(), value.get_binary().end()));
+  } else if (value.is_array()) {
+    for (OrderedJson& item : value) remove_padding(item, required);
+  } else if (value.is_object()) {
+    const OrderedJson& given_name = member_named(value, "name");
+    const std::string name = given_name.is_string() ? given_name.get<std::string>() : "";
+    const bool may_default_to_null = admits_null(value);
+    OrderedJson::object_t kept;
+    for (auto& [key, member] : value.get_ref<OrderedJson::object_t&>()) {
+      if (member.is_null() && !required.contains({function, key}) &&
+          !(key == "default" && may_default_to_null))
+        continue;
+      remove_padding(member, required, key == "arguments" ? name : "");
+      kept.emplace_back(key, std::move(member));
+    }
+    value = std::move(kept);
+  }
+}
 
 }  // namespace
 
 bool has_padding_nulls(const OrderedJson& row) { return has_padding(row, false); }
 
 void drop_padding_nulls(OrderedJson& row) {
-  PaddingRemover remover;
-  remover.note_tools(row);
-  for (OrderedJson& field : row) remover.clean(field);
+  RequiredArguments required;
+  note_tools(row, required);
+  for (OrderedJson& field : row) remove_padding(field, required);
 }
 
 }  // namespace weft

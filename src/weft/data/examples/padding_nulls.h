@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-
 #include "weft/io/json_fwd.h"
 
 // A column of structs gives each the fields of all the others, as nulls: one tool gets the

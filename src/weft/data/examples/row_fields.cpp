@@ -36,19 +36,12 @@ bool has_phrases(std::string_view whole, const Strings& parts) {
                              [&](const std::string& part) { return has_phrase(whole, part); });
 }
 
-std::string advice_for(const RowFields::Field& field) {
-  switch (field.meaning.kind) {
-    case FieldKind::kChosen:
-      return "For preferences, set use_dpo=true";
-    case FieldKind::kMessages:
-    case FieldKind::kPrompt:
-    case FieldKind::kAnswer:
-    case FieldKind::kDocument:
-      return "Name the prompt's fields and then the answer's in train_data_columns, or make it "
-             "part of a message";
-    default:
-      return "Make it part of a message, or of chat_template_kwargs";
-  }
+std::string advice_for(FieldKind kind) {
+  if (kind == FieldKind::kChosen) return "For preferences, set use_dpo=true";
+  if (kind == FieldKind::kRejected || !is_part_of_example(kind))
+    return "Make it part of a message, or of chat_template_kwargs";
+  return "Name the prompt's fields and then the answer's in train_data_columns, or make it part of "
+         "a message";
 }
 
 }  // namespace
@@ -165,7 +158,7 @@ void RowFields::refuse_unused(FunctionRef<Strings()> texts) const {
                              field.meaning.kind == FieldKind::kMessages || field.plain == "prompt";
     if (has_phrases(*used, own) || (may_be_copy && has_phrases(join(own, "\n"), texts()))) continue;
     fail("the field '{}' bears on the text, and has no place in this example. {}; or {}",
-         excerpt(field.name), advice_for(field), advice_to_ignore(field.name));
+         excerpt(field.name), advice_for(field.meaning.kind), advice_to_ignore(field.name));
   }
 }
 

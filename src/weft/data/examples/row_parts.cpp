@@ -39,17 +39,14 @@ OrderedJson list_in(RowFields::Field& field) {
   const OrderedJson& value = field.use();
   if (!value.is_string()) return value;
   refuse_printed_list(field);
-  if (!trim(value.get_ref<const std::string&>()).starts_with('[')) {
+  const auto& text = value.get_ref<const std::string&>();
+  if (!trim(text).starts_with('[')) {
     fail(
         "the field '{}' is text, and not a list of messages; for whole documents, call it 'text' "
         "or set use_sft=false",
         field.name);
   }
-  try {
-    return parse_ordered_json(value.get_ref<const std::string&>());
-  } catch (const Error& error) {
-    fail("the field '{}': {}", field.name, error.what());
-  }
+  return with_context([&] { return parse_ordered_json(text); }, "the field '{}'", field.name);
 }
 
 }  // namespace
@@ -70,8 +67,8 @@ OrderedJson PartReader::canonical(const std::string& name, const OrderedJson& li
   if (list.size() > kMaxMessages)
     fail("the field '{}' has more than the limit of {} messages", name, kMaxMessages);
   try {
-    OrderedJson messages = canonical_messages(list, parts_);
-    for (size_t i = 0; i < messages.size() && options_.refuses_stray_images; ++i) {
+    OrderedJson messages = canonical_messages(list, parts);
+    for (size_t i = 0; i < messages.size() && options.refuses_stray_images; ++i) {
       for (const auto& [key, value] : messages[i].get_ref<const OrderedJson::object_t&>()) {
         if ((to_lower(key) == "images" || to_lower(key) == "image") && !is_blank(value)) {
           fail(
@@ -106,25 +103,24 @@ OrderedJson PartReader::messages(RowFields::Field& field) const {
 OrderedJson PartReader::text_or_messages(RowFields::Field& field) const {
   const OrderedJson& value = field.use();
   if (value.is_string()) {
-    if (options_.reading == RowReading::kOwnFields) return value;
+    if (options.reading == RowReading::kOwnFields) return value;
     refuse_printed_list(field);
     // A model may be taught to write an object that only looks like a message.
     const OrderedJson inner = json_in_text(value);
-    if (!holds_messages(inner) || (inner.is_object() && !options_.has_preferences)) return value;
+    if (!holds_messages(inner) || (inner.is_object() && !options.has_preferences)) return value;
     return canonical(field.name, inner.is_array() ? inner : OrderedJson::array({inner}));
   }
   if (value.is_number()) return text(field);
   if (is_message(value)) return canonical(field.name, OrderedJson::array({value}));
   // Data sets of questions about images list the answers that would do.
-  if (options_.reads_images && value.is_array() && !value.empty() && value[0].is_string())
+  if (options.reads_images && value.is_array() && !value.empty() && value[0].is_string())
     return value[0];
   return canonical(field.name, value);
 }
 
 OrderedJson PartReader::history(RowFields::Field& field) const {
-  const OrderedJson inner = json_in_text(*field.value);
+  const OrderedJson inner = json_in_text(field.use());
   const OrderedJson& turns = inner.is_null() ? *field.value : inner;
-  field.use();
   if (holds_messages(turns)) return canonical(field.name, turns);
   OrderedJson messages = OrderedJson::array();
   for (const OrderedJson& turn : turns) {

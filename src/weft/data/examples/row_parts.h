@@ -5,23 +5,17 @@
 namespace weft {
 
 // Reads one field of a row, and counts it as used. Errors name the field.
-class PartReader {
- public:
-  PartReader(const ShapeOptions& options, const PartReading& parts)
-      : options_(options), parts_(parts) {}
-
+struct PartReader {
   std::string text(RowFields::Field& field) const;
   // Canonical ones, of a list or its JSON.
   OrderedJson messages(RowFields::Field& field) const;
   OrderedJson text_or_messages(RowFields::Field& field) const;
   // The messages of earlier turns, which may be given as pairs of a question and its answer.
   OrderedJson history(RowFields::Field& field) const;
-
- private:
   OrderedJson canonical(const std::string& name, const OrderedJson& list) const;
 
-  const ShapeOptions& options_;
-  const PartReading& parts_;
+  const ShapeOptions& options;
+  const PartReading& parts;
 };
 
 // Whether it is a message or a list of them, or the JSON of either.

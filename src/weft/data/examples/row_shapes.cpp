@@ -74,7 +74,7 @@ class ShapeReader {
               Example& example)
       : row_(row),
         options_(options),
-        parts_(options, parts),
+        parts_{options, parts},
         example_(example),
         prompt_(example.prompt),
         answers_(example.answers) {}

@@ -6,7 +6,6 @@
 #include <array>
 #include <protozero/pbf_reader.hpp>
 
-#include "weft/base/arithmetic.h"
 #include "weft/base/byte_reader.h"
 #include "weft/data/formats/formats.h"
 #include "weft/io/byte_stream.h"
@@ -17,6 +16,7 @@ namespace {
 constexpr int64_t kBlockBytes = 1 << 16;
 constexpr int64_t kBlockHeaderBytes = 24;
 constexpr int64_t kChunkHeaderBytes = 40;
+constexpr std::string_view kAtChunk = "{}: the chunk at byte offset {}";
 
 uint64_t hash_of(std::string_view bytes) {
   constexpr std::array<uint64_t, 4> kKey = {0x2F696C6567656952, 0x0A7364726F636572,
@@ -130,7 +130,8 @@ class ArrayRecords final : public Scanner {
     if (is_start && chunk_ < end_) {
       // A block's header says where the chunk that it interrupts starts, and where that ends.
       const std::string bytes = file.read_at(chunk_, kBlockHeaderBytes);
-      ByteReader header = at_chunk([&] { return verified_header(bytes); });
+      ByteReader header =
+          with_context([&] { return verified_header(bytes); }, kAtChunk, path_, chunk_);
       const int64_t behind = std::clamp<int64_t>(header.fixed<int64_t>(), 0, chunk_);
       const int64_t ahead = std::clamp<int64_t>(header.fixed<int64_t>(), 1, file.size());
       if (behind != 0) chunk_ += scan.range.from > 0 ? -behind : ahead;
@@ -164,17 +165,8 @@ class ArrayRecords final : public Scanner {
   }
 
  private:
-  template <typename Read>
-  std::invoke_result_t<Read> at_chunk(const Read& read) const {
-    try {
-      return read();
-    } catch (const Error& error) {
-      fail("{}: the chunk at byte offset {}: {}", path_, chunk_, error.what());
-    }
-  }
-
   void take() {
-    taken_ = at_chunk([&] { return take_chunk(*stream_); });
+    taken_ = with_context([&] { return take_chunk(*stream_); }, kAtChunk, path_, chunk_);
     if (!taken_.records.empty()) grain_ = std::max(grain_, stream_->offset() - chunk_);
   }
 

@@ -19,6 +19,7 @@ struct Scan {
 using OpenScanner = std::unique_ptr<Scanner>(File file, const Scan& scan);
 
 std::unique_ptr<Scanner> scan_lines(File file, const Scan& scan, Compression compression);
+OpenScanner scan_text;
 OpenScanner scan_json;
 OpenScanner scan_csv;
 OpenScanner scan_tfrecord;
@@ -29,7 +30,8 @@ OpenScanner scan_megatron;
 int64_t count_table_rows(const DataFile& file);
 
 // Their errors leave it to the caller to say where.
-Record parse_line(std::string_view line, Format format, const Column& column);
+Record parse_text_line(std::string_view line, const Column& column);
+Record parse_json_row(std::string_view text, const Column& column);
 // A document, or its ids in digits.
 Record parse_text(std::string_view text, const Column& column);
 Record parse_csv_row(std::string_view bytes, const Column& column);

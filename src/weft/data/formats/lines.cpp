@@ -5,6 +5,7 @@
 #include "weft/base/error.h"
 #include "weft/base/utf8.h"
 #include "weft/data/examples/example_fields.h"
+#include "weft/data/formats/file_head.h"
 #include "weft/data/formats/formats.h"
 #include "weft/io/json.h"
 
@@ -81,7 +82,10 @@ std::string advice_on_layout(const Json& object) {
   return "";
 }
 
+}  // namespace
+
 Record parse_json_row(std::string_view text, const Column& column) {
+  as_text(text);
   if (!trim(text).starts_with('{')) {
     if (!trim(text).starts_with('[')) parse_json(text);
     fail("each row must be a JSON object, such as {{\"{}\": ...}}",
@@ -103,17 +107,14 @@ Record parse_json_row(std::string_view text, const Column& column) {
   }
 }
 
-}  // namespace
-
 Record parse_text(std::string_view text, const Column& column) {
   if (column.is_text) return {std::string(text)};
   const Tokens ids = parse_token_ids(text);
   return column.of_ids(std::vector<int64_t>(ids.begin(), ids.end()));
 }
 
-Record parse_line(std::string_view line, Format format, const Column& column) {
+Record parse_text_line(std::string_view line, const Column& column) {
   as_text(line);
-  if (format != Format::kText) return parse_json_row(line, column);
   if (column.examples) {
     fail(
         "plain text has no prompts and answers; use a file named .jsonl, .json, .csv or .tsv, or "
@@ -124,6 +125,11 @@ Record parse_line(std::string_view line, Format format, const Column& column) {
 
 std::unique_ptr<Scanner> scan_lines(File file, const Scan& scan, Compression compression) {
   return std::make_unique<Lines>(std::move(file), scan, compression);
+}
+
+std::unique_ptr<Scanner> scan_text(File file, const Scan& scan) {
+  const Compression compression = FileHead::of(file, 0).compression;
+  return scan_lines(std::move(file), scan, compression);
 }
 
 }  // namespace weft

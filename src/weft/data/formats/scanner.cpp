@@ -1,5 +1,7 @@
 #include "weft/data/formats/scanner.h"
 
+#include <array>
+
 #include "weft/base/error.h"
 #include "weft/data/catalog/catalog.h"
 #include "weft/data/examples/example.h"
@@ -9,30 +11,25 @@
 namespace weft {
 namespace {
 
+struct FormatReader {
+  OpenScanner* open;
+  Record (*parse)(std::string_view bytes, const Column& column);
+};
+
+// In the order of Format, which never changes.
+constexpr std::array kReaders = {FormatReader{scan_text, parse_text_line},
+                                 FormatReader{scan_json, parse_json_row},
+                                 FormatReader{scan_tfrecord, parse_tf_example},
+                                 FormatReader{scan_array_record, parse_tf_example},
+                                 FormatReader{scan_table, parse_table_row},
+                                 FormatReader{scan_table, parse_table_row},
+                                 FormatReader{scan_megatron, parse_megatron_ids},
+                                 FormatReader{scan_csv, parse_csv_row},
+                                 FormatReader{scan_csv, parse_csv_row}};
+
 std::unique_ptr<Scanner> start_scan(const Scan& scan) {
-  const DataFile& data = *scan.part.file;
-  File file = open_listed(data);
-  switch (data.format) {
-    case Format::kText: {
-      const Compression compression = FileHead::of(file, 0).compression;
-      return scan_lines(std::move(file), scan, compression);
-    }
-    case Format::kJsonLines:
-      return scan_json(std::move(file), scan);
-    case Format::kCsv:
-    case Format::kTsv:
-      return scan_csv(std::move(file), scan);
-    case Format::kTfRecord:
-      return scan_tfrecord(std::move(file), scan);
-    case Format::kArrayRecord:
-      return scan_array_record(std::move(file), scan);
-    case Format::kParquet:
-    case Format::kArrow:
-      return scan_table(std::move(file), scan);
-    case Format::kMegatron:
-      break;
-  }
-  return scan_megatron(std::move(file), scan);
+  const DataFile& file = *scan.part.file;
+  return kReaders.at(static_cast<size_t>(file.format)).open(open_listed(file), scan);
 }
 
 class RangeScanner final : public Scanner {
@@ -69,26 +66,6 @@ class RangeScanner final : public Scanner {
   int64_t count_ = 0;
   std::unique_ptr<Scanner> all_;
 };
-
-Record parse_as(Format format, std::string_view bytes, const Column& column) {
-  switch (format) {
-    case Format::kText:
-    case Format::kJsonLines:
-      return parse_line(bytes, format, column);
-    case Format::kCsv:
-    case Format::kTsv:
-      return parse_csv_row(bytes, column);
-    case Format::kTfRecord:
-    case Format::kArrayRecord:
-      return parse_tf_example(bytes, column);
-    case Format::kParquet:
-    case Format::kArrow:
-      return parse_table_row(bytes, column);
-    case Format::kMegatron:
-      break;
-  }
-  return parse_megatron_ids(bytes, column);
-}
 
 }  // namespace
 
@@ -160,7 +137,7 @@ std::string where_in(const DataFile& file, const RecordPlace& place) {
 Record parse_stored(const DataFile& file, const StoredRecord& stored, const Column& column) {
   try {
     if (stored.is_damaged) fail("{}", stored.bytes);
-    return parse_as(file.format, stored.bytes, column);
+    return kReaders.at(static_cast<size_t>(file.format)).parse(stored.bytes, column);
   } catch (const Error& error) {
     fail("{}: {}", where_in(file, stored.place), error.what());
   }

@@ -7,7 +7,6 @@
 #include <set>
 #include <unordered_map>
 
-#include "weft/base/arithmetic.h"
 #include "weft/base/checksum.h"
 #include "weft/data/formats/scanner.h"
 #include "weft/data/resume/list_sketch.h"

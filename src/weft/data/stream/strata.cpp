@@ -1,6 +1,7 @@
 #include "weft/data/stream/strata.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "weft/base/arithmetic.h"
 
@@ -54,16 +55,9 @@ int64_t Strata::bytes_before(int64_t part) const {
 // A part belongs to the stratum that has its middle.
 int64_t Strata::first_part_of(int64_t lane) const {
   const int64_t border = rescale(first_bytes_.back(), lane, lanes_);
-  int64_t low = 0;
-  for (int64_t high = first_parts_.back(); low < high;) {
-    const int64_t part = (low + high) / 2;
-    if (bytes_before(part) + bytes_before(part + 1) < 2 * border) {
-      low = part + 1;
-    } else {
-      high = part;
-    }
-  }
-  return low;
+  return *std::ranges::partition_point(
+      std::views::iota(int64_t{0}, first_parts_.back()),
+      [&](int64_t part) { return bytes_before(part) + bytes_before(part + 1) < 2 * border; });
 }
 
 std::pair<int64_t, int64_t> Strata::files_of(int64_t lane) const {

@@ -164,16 +164,4 @@ std::string name_of(const FileSet& set) {
 
 void refuse_position() { fail("the saved position is not one in this data"); }
 
-std::span<const int64_t> take_counted(std::span<const int64_t>& numbers) {
-  if (numbers.empty() || numbers[0] < 0 || numbers[0] >= std::ssize(numbers)) refuse_position();
-  const std::span<const int64_t> taken = numbers.subspan(1, numbers[0]);
-  numbers = numbers.subspan(1 + taken.size());
-  return taken;
-}
-
-void append_counted(std::vector<int64_t>& numbers, std::span<const int64_t> more) {
-  numbers.push_back(std::ssize(more));
-  numbers.insert(numbers.end(), more.begin(), more.end());
-}
-
 }  // namespace weft

@@ -109,8 +109,5 @@ struct StreamState {
 std::string name_of(const FileSet& set);
 
 [[noreturn]] void refuse_position();
-// Takes a count, and then so many numbers, from the front.
-std::span<const int64_t> take_counted(std::span<const int64_t>& numbers);
-void append_counted(std::vector<int64_t>& numbers, std::span<const int64_t> more);
 
 }  // namespace weft

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "weft/base/checksum.h"
-#include "weft/base/error.h"
 #include "weft/data/resume/listing.h"
 
 namespace weft {
@@ -33,6 +32,14 @@ StreamOptions stream_options(const DataOptions& data, size_t sources, bool is_le
   return options;
 }
 
+// Takes a count, and then so many numbers, from the front.
+std::span<const int64_t> take_counted(std::span<const int64_t>& numbers) {
+  if (numbers.empty() || numbers[0] < 0 || numbers[0] >= std::ssize(numbers)) refuse_position();
+  const std::span<const int64_t> taken = numbers.subspan(1, numbers[0]);
+  numbers = numbers.subspan(1 + taken.size());
+  return taken;
+}
+
 }  // namespace
 
 StreamedSource::StreamedSource(const DataOptions& options, const std::vector<FileSet>& sets,
@@ -59,8 +66,8 @@ StreamedSource::StreamedSource(const DataOptions& options, const std::vector<Fil
 DataPosition StreamedSource::position() const {
   if (!options_.is_stratified) return position_;
   if (sought_) return *sought_;
-  DataPosition position = {position_.epoch, position_.window, position_.row};
-  append_counted(position.cursors, position_.cursors);
+  DataPosition position = position_;
+  position.cursors.insert(position.cursors.begin(), std::ssize(position_.cursors));
   if (!is_loaded_) return position;
   std::vector<StreamState> states = drawn_states_;
   for (StreamState& state : states) {
@@ -226,8 +233,8 @@ void StreamedSource::load_window() {
 
 void StreamedSource::draw() {
   const size_t source = documents_.current();
-  drawn_.push_back({source, options_.is_stratified ? documents_.stratified(source).draw()
-                                                   : StratifiedStream::Draw()});
+  drawn_.emplace_back(source, options_.is_stratified ? documents_.stratified(source).draw()
+                                                     : StratifiedStream::Draw());
 }
 
 int64_t StreamedSource::room_taken_by(const Tokens& document) const {

@@ -28,11 +28,6 @@ class StreamedSource final : public PackedSource {
   void start_from(const std::vector<StreamState>& states);
 
  private:
-  struct Drawn {
-    size_t source;
-    StratifiedStream::Draw draw;
-  };
-
   bool reach_row() override;
   void check_some_files();
   void load_window();
@@ -47,11 +42,11 @@ class StreamedSource final : public PackedSource {
   StreamOptions options_;
   Mixture documents_;
   std::string fingerprint_;
-  std::vector<int64_t> first_cursors_;     // Like those of position_, only the mixture's.
-  std::optional<DataPosition> sought_;     // Until its window is loaded.
-  std::vector<Drawn> drawn_;               // For the window's rows.
-  std::vector<StreamState> drawn_states_;  // After them.
-  int64_t offset_ = 0;                     // In the document at hand.
+  std::vector<int64_t> first_cursors_;  // Like those of position_, only the mixture's.
+  std::optional<DataPosition> sought_;  // Until its window is loaded.
+  std::vector<std::pair<size_t, StratifiedStream::Draw>> drawn_;  // For the rows, with sources.
+  std::vector<StreamState> drawn_states_;                         // After them.
+  int64_t offset_ = 0;                                            // In the document at hand.
 };
 
 }  // namespace weft

@@ -30,8 +30,6 @@ void allow_many_open_files() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-int busy_threads() { return std::min(kMostStreamThreads, usable_cores()); }
-
 }  // namespace
 
 // A record that names an image says little of its size.
@@ -201,7 +199,8 @@ std::string WindowReader::read_own_share(int64_t window) {
   for (std::vector<Unparsed>& share : shares) {
     for (Unparsed& record : share) records.push_back(&record);
   }
-  for_each_on_threads(std::ssize(records), busy_threads(), [&](int64_t i) {
+  const int threads = std::min(kMostStreamThreads, usable_cores());
+  for_each_on_threads(std::ssize(records), threads, [&](int64_t i) {
     Unparsed& record = *records[i];
     const std::string bytes = std::move(record.bytes);
     record.stored.bytes = bytes;

@@ -29,7 +29,6 @@ class WindowReader {
  public:
   WindowReader(const StreamInput& input, const StreamOptions& options);
 
-  const std::vector<FileExtent>& extents() const { return extents_; }
   // Measures the plans that are new, and makes the copies that they need.
   void start(std::vector<EpochPlan>& plans);
   // In the files' order.

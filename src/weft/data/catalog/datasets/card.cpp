@@ -182,8 +182,7 @@ DatasetCard DatasetCard::read(const std::string& folder) {
     const std::string path = join_path(folder, name);
     return is_file(path) ? read_text_file(path, 64 << 20) : "";
   };
-  const std::string readme = text_of(kReadme);
-  return {readme, text_of(kOwnYaml)};
+  return {text_of(kReadme), text_of(kOwnYaml)};
 }
 
 DatasetCard::DatasetCard(const std::string& readme, const std::string& own_yaml) {
