@@ -37,7 +37,7 @@ std::map<std::string, Values> tensors_in(const std::string& folder) {
     const SafetensorsReader file(path);
     for (const std::string& name : file.names()) {
       const std::vector<std::byte> bytes =
-          widen_to_float32(file.find(name)->dtype, file.read(name));
+          widen_to_float32(file.find(name)->dtype, read_bytes(file, name));
       tensors[name].resize(bytes.size() / sizeof(float));
       std::memcpy(tensors[name].data(), bytes.data(), bytes.size());
     }
@@ -151,7 +151,7 @@ TEST_P(TransformersFamilies, AnyBoxOfATensorCanBeRead) {
     const auto read_at = [&](int64_t offset, std::span<std::byte> bytes) {
       std::memcpy(bytes.data(), &whole[offset / sizeof(float)], bytes.size());
     };
-    StoredBlock{tensor.whole(), DType::kFloat32, read_at}.copy_to(box, expected);
+    copy_stored(read_at, DType::kFloat32, false, tensor.whole(), box, expected);
     Values part(box.elements());
     checkpoint.store().read(tensor.name, box, part);
     EXPECT_EQ(part, expected) << tensor.name;

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "support/mock_hub.h"
+#include "support/safetensors.h"
 #include "support/text_run.h"
 #include "weft/io/safetensors.h"
 #include "weft/job/convert.h"
@@ -172,8 +173,8 @@ TEST_F(ModelFolders, ASavedHeadIsKeptIfAnyValueIsNotTheEmbeddings) {
   tie_head(true);
   const std::string folder = exported(base_);
   EXPECT_EQ(read_json(folder + "config.json")["tie_word_embeddings"], false);
-  EXPECT_EQ(SafetensorsReader(folder + "model.safetensors").read("lm_head.weight"),
-            SafetensorsReader(base_ + "/model.safetensors").read("lm_head.weight"));
+  EXPECT_EQ(read_bytes(SafetensorsReader(folder + "model.safetensors"), "lm_head.weight"),
+            read_bytes(SafetensorsReader(base_ + "/model.safetensors"), "lm_head.weight"));
 
   MockHub hub;
   hub.push("folders/head", files_in(base_));
@@ -221,7 +222,7 @@ TEST_F(ModelFolders, EveryFloat16AndAFloat32AmongThemComeBackAsTheyWere) {
   const SafetensorsReader before(base_ + "/model.safetensors");
   const SafetensorsReader after(exported(dir_.path("weft")) + "model.safetensors");
   for (const char* name : {"lm_head.weight", "model.norm.weight"})
-    EXPECT_TRUE(after.read(name) == before.read(name)) << name;
+    EXPECT_TRUE(read_bytes(after, name) == read_bytes(before, name)) << name;
 }
 
 TEST_F(ModelFolders, WhatIsRefusedCostsNoRequestForWeights) {

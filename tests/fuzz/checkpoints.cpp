@@ -30,7 +30,7 @@ void parse_safetensors(std::string_view input, const TempDir& scratch) {
   const std::string path = scratch.write("weights.safetensors", bytes);
   const SafetensorsReader file(path);
   for (const std::string& name : file.names())
-    widen_to_float32(file.find(name)->dtype, file.read(name));
+    widen_to_float32(file.find(name)->dtype, read_bytes(file, name));
 }
 
 Strings safetensors_seeds() {

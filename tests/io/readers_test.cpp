@@ -56,7 +56,8 @@ TEST(Safetensors, ReadsAFileLaidOutByHand) {
       "t", safetensors_file(
                R"({"__metadata__":{},"w":{"dtype":"BF16","shape":[2],"data_offsets":[0,4]}})",
                "\x80\x3F\x20\xC0")));
-  const std::vector<std::byte> bytes = widen_to_float32(reader.find("w")->dtype, reader.read("w"));
+  const std::vector<std::byte> bytes =
+      widen_to_float32(reader.find("w")->dtype, read_bytes(reader, "w"));
   const auto* values = reinterpret_cast<const float*>(bytes.data());
   EXPECT_THAT(std::vector(values, values + 2), ElementsAre(1.0F, -2.5F));
 }
@@ -69,7 +70,7 @@ TEST(Safetensors, NeverTrustsADeclaredSize) {
         safetensors_file(R"({"w":{"dtype":"F32","shape":[-1],"data_offsets":[0,4]}})", "1234"),
         safetensors_file(
             R"({"w":{"dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0]}})", "")}) {
-    EXPECT_THAT(error_of([&] { SafetensorsReader(dir.write("bad", contents)).read("w"); }),
+    EXPECT_THAT(error_of([&] { read_bytes(SafetensorsReader(dir.write("bad", contents)), "w"); }),
                 HasSubstr(dir.path("bad")));
   }
 }

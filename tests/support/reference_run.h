@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "support/files.h"
+#include "support/safetensors.h"
 #include "weft/data/batch.h"
 #include "weft/io/safetensors.h"
 
@@ -10,7 +11,7 @@ namespace weft::testing {
 
 template <typename T>
 std::vector<T> read_values(const SafetensorsReader& file, const std::string& name) {
-  const std::vector<std::byte> bytes = file.read(name);
+  const std::vector<std::byte> bytes = read_bytes(file, name);
   std::vector<T> values(bytes.size() / sizeof(T));
   std::memcpy(values.data(), bytes.data(), bytes.size());
   return values;

@@ -21,6 +21,14 @@ inline void write_safetensors(const std::string& path, const std::vector<StoredT
   file.sync();
 }
 
+inline std::vector<std::byte> read_bytes(const SafetensorsReader& file, const std::string& name) {
+  const StoredTensor* tensor = file.find(name);
+  if (tensor == nullptr) fail("{} has no tensor {}", file.path(), name);
+  std::vector<std::byte> bytes(tensor->bytes());
+  file.read_at(name, 0, bytes);
+  return bytes;
+}
+
 // Turns the bytes of a float16 or bfloat16 tensor into those of float32; others pass unchanged.
 inline std::vector<std::byte> widen_to_float32(DType dtype, std::vector<std::byte> bytes) {
   if (size_of(dtype) != 2) return bytes;

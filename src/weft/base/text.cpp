@@ -1,6 +1,6 @@
 #include "weft/base/text.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -60,12 +60,7 @@ Strings split(std::string_view text, char separator) {
 }
 
 std::string join(const Strings& parts, std::string_view separator) {
-  std::string result;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    if (i > 0) result += separator;
-    result += parts[i];
-  }
-  return result;
+  return fmt::format("{}", fmt::join(parts, separator));
 }
 
 bool contains(const Strings& items, std::string_view item) {

@@ -53,11 +53,7 @@ std::string_view as_text(std::string_view bytes) {
 }
 
 std::string_view as_text(std::string_view bytes, std::string_view where) {
-  try {
-    return as_text(bytes);
-  } catch (const Error& error) {
-    fail("{}: {}", where, error.what());
-  }
+  return with_context([&] { return as_text(bytes); }, "{}", where);
 }
 
 bool is_utf8(std::string_view bytes) { return valid_prefix(bytes) == bytes.size(); }

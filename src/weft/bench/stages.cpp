@@ -1,4 +1,3 @@
-
 #include <cstring>
 
 #include "weft/base/error.h"

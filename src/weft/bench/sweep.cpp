@@ -54,13 +54,10 @@ class Runner {
     for (const Case& own : recipe.cases)
       fingerprints_.push_back(launch_of(recipe, own, options, "").fingerprint());
     choose_sweep();
-    std::map<std::string, Result> earlier;
+    std::map<std::string, std::optional<Result>> earlier;
     for (const Result& result : store_.results(sweep_.id)) earlier[result.fingerprint] = result;
-    for (const std::string& fingerprint : fingerprints_) {
-      const auto found = earlier.find(fingerprint);
-      results_.push_back(found == earlier.end() ? std::nullopt : std::optional(found->second));
-      done_ += found == earlier.end() ? 0 : 1;
-    }
+    for (const std::string& fingerprint : fingerprints_)
+      done_ += results_.emplace_back(earlier[fingerprint]) ? 1 : 0;
   }
 
   std::vector<Result> run() {

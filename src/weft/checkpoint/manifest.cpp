@@ -128,11 +128,7 @@ Manifest Manifest::read(const std::string& directory) {
   if (!path_exists(path))
     fail("{} has no {}, so it is not a Weft checkpoint", directory, kManifestFile);
   const std::string text = read_file(path, kMaxManifestBytes);
-  try {
-    return from_text(text);
-  } catch (const Error& error) {
-    fail("{}: {}", path, error.what());
-  }
+  return with_context([&] { return from_text(text); }, "{}", path);
 }
 
 Manifest Manifest::from_text(const std::string& text) {

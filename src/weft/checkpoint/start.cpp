@@ -34,49 +34,37 @@ OpenedStart open_start(const StartingPoint& point, const std::string& key,
 }
 
 // One key of a resumed run.
-class StartCheck {
- public:
-  StartCheck(const Checkpoint& saved, const StartingPoint& point, std::string key,
-             Processes& processes)
-      : saved_(saved),
-        point_(point),
-        key_(std::move(key)),
-        processes_(processes),
-        given_(point.named_by(key_).value),
-        before_(saved_start_path(*saved.manifest(), key_)) {}
-
+struct StartCheck {
   void run(Manifest& next) const {
     // Earlier releases recorded the path alone.
-    if (!before_.empty() && !names_own_run(point_.checkpoint_dir, before_))
-      next.starts.try_emplace(key_, WeightsIdentity{before_});
-    if (!given_.empty() && names_own_run(point_.checkpoint_dir, given_)) return require_newest();
-    if (!given_.empty() && !next.starts.contains(key_)) refuse(describe_start(next));
-    if ((given_.empty() || !follow(next)) && !before_.empty())
-      next.config[key_] = dump_json(before_);
+    if (!before.empty() && !names_own_run(point.checkpoint_dir, before))
+      next.starts.try_emplace(key, WeightsIdentity{before});
+    if (!given.empty() && names_own_run(point.checkpoint_dir, given)) return require_newest();
+    if (!given.empty() && !next.starts.contains(key)) refuse(describe_start(next));
+    if ((given.empty() || !follow(next)) && !before.empty()) next.config[key] = dump_json(before);
   }
 
- private:
   void require_newest() const {
-    const std::optional<Checkpoint>& own = point_.own;
-    const std::string named = given_ == before_ ? "" : point_.opened.at(given_).path();
+    const std::optional<Checkpoint>& own = point.own;
+    const std::string named = given == before ? "" : point.opened.at(given).path();
     if (!named.empty() && !(own && lies_within(named, own->path())))
-      refuse(fmt::format("has gone on to step {}", saved_.manifest()->step));
+      refuse(fmt::format("has gone on to step {}", saved.manifest()->step));
   }
 
   // Throws if the key names other weights. False if there is nothing left to compare them with.
   bool follow(Manifest& next) const {
-    WeightsIdentity& start = next.starts.at(key_);
-    const bool is_unchanged = given_ == before_;
+    WeightsIdentity& start = next.starts.at(key);
+    const bool is_unchanged = given == before;
     // A base has been checked already.
-    if (key_ == kWeightsKey && next.base &&
+    if (key == kWeightsKey && next.base &&
         (is_same_place(next.base->path) || is_its_run(next.base->path))) {
       start = *next.base;
       return true;
     }
-    if (is_unchanged && (is_remote(given_) || start.checksum.empty())) return true;
-    const std::string path = at_recorded_step(given_, start.path);
+    if (is_unchanged && (is_remote(given) || start.checksum.empty())) return true;
+    const std::string path = at_recorded_step(given, start.path);
     // That run may have trained on, and pruned the step.
-    if (is_its_run(start.path) && processes_.minimum(path == given_ ? 0 : 1) == 0) return true;
+    if (is_its_run(start.path) && processes.minimum(path == given ? 0 : 1) == 0) return true;
     const std::optional<WeightsIdentity> found = identify(path);
     if (!found && is_unchanged) return true;
     if (!found) refuse(describe_start(next) + ", and that path cannot be read");
@@ -92,7 +80,7 @@ class StartCheck {
   }
 
   bool is_same_place(const std::string& path) const {
-    return absolute_path(path) == absolute_path(given_);
+    return absolute_path(path) == absolute_path(given);
   }
 
   bool is_its_run(const std::string& checkpoint) const {
@@ -106,11 +94,11 @@ class StartCheck {
   std::optional<WeightsIdentity> identify(const std::string& path) const {
     std::optional<OpenedStart> start;
     try {
-      processes_.gather_results(Channel::kMain, [&] {
-        start = open_start(point_, key_, path);
+      processes.gather_results(Channel::kMain, [&] {
+        start = open_start(point, key, path);
         return "";
       });
-      return start->identify(processes_);
+      return start->identify(processes);
     } catch (const Error&) {
       return std::nullopt;
     }
@@ -118,7 +106,7 @@ class StartCheck {
 
   static std::string describe_start(const Manifest& manifest) {
     Strings starts;
-    for (const auto& [key, start] : manifest.starts) starts.push_back(key + '=' + start.path);
+    for (const auto& [name, start] : manifest.starts) starts.push_back(name + '=' + start.path);
     return "began from " + (starts.empty() ? "random weights" : join(starts, " "));
   }
 
@@ -126,15 +114,15 @@ class StartCheck {
     fail(
         "cannot resume from {}: {}, but the run {}. Choose a new run_name to start from that path, "
         "or pass {}= to go on with this run",
-        saved_.path(), point_.named_by(key_).cited, history, key_);
+        saved.path(), point.named_by(key).cited, history, key);
   }
 
-  const Checkpoint& saved_;
-  const StartingPoint& point_;
-  std::string key_;
-  Processes& processes_;
-  std::string given_;
-  std::string before_;
+  const Checkpoint& saved;
+  const StartingPoint& point;
+  std::string key;
+  Processes& processes;
+  std::string given = point.named_by(key).value;
+  std::string before = saved_start_path(*saved.manifest(), key);
 };
 
 }  // namespace
@@ -168,7 +156,7 @@ WeightsIdentity identify_start(const StartingPoint& point, const std::string& ke
 void keep_start(const Checkpoint& saved, const StartingPoint& point, Processes& processes,
                 Manifest& next) {
   next.starts = saved.manifest()->starts;
-  for (const char* key : kStartKeys) StartCheck(saved, point, key, processes).run(next);
+  for (const char* key : kStartKeys) StartCheck{saved, point, key, processes}.run(next);
 }
 
 }  // namespace weft

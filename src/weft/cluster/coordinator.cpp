@@ -31,10 +31,9 @@ std::optional<std::string> named_address() {
 
 std::optional<Coordinator> named_coordinator() {
   const std::optional<std::string> address = named_address();
-  const std::optional<int> size =
-      address ? launch_variable({"JAX_NUM_PROCESSES", "JAX_PROCESS_COUNT", "NNODES"})
-              : std::nullopt;
-  if (!address || !size) return std::nullopt;
+  if (!address) return std::nullopt;
+  const auto size = launch_variable({"JAX_NUM_PROCESSES", "JAX_PROCESS_COUNT", "NNODES"});
+  if (!size) return std::nullopt;
   std::optional<int> rank = launch_variable({"JAX_PROCESS_ID", "NODE_RANK"});
   if (const std::optional<int> in_job = launch_variable({"JOB_COMPLETION_INDEX"});
       !rank && in_job) {

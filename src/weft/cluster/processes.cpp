@@ -17,10 +17,13 @@ using std::chrono::milliseconds;
 constexpr double kRollCallSeconds = 3;
 constexpr double kSpinSeconds = 0.02;
 
-void for_each_message(std::span<std::byte> bytes, FunctionRef<void(std::span<std::byte>)> visit) {
+void for_each_message(std::span<const Processes::Transfer> transfers,
+                      FunctionRef<void(const Processes::Transfer&)> visit) {
   constexpr size_t kMaxMessage = size_t{1} << 30;
-  for (size_t at = 0; at < bytes.size(); at += kMaxMessage)
-    visit(bytes.subspan(at, std::min(kMaxMessage, bytes.size() - at)));
+  for (const auto& [rank, tag, bytes] : transfers) {
+    for (size_t at = 0; at < bytes.size(); at += kMaxMessage)
+      visit({rank, tag, bytes.subspan(at, std::min(kMaxMessage, bytes.size() - at))});
+  }
 }
 
 std::string describe_failure(const std::map<int, std::string>& answers, int ranks, double timeout) {
@@ -55,16 +58,12 @@ Processes& Processes::alone() {
 Processes::Tickets Processes::start(std::span<const Transfer> sends,
                                     std::span<const Transfer> receives) {
   Tickets tickets;
-  for (const Transfer& from : receives) {
-    for_each_message(from.bytes, [&](std::span<std::byte> part) {
-      tickets.push_back(network_->receive(from.rank, from.tag, part));
-    });
-  }
-  for (const Transfer& to : sends) {
-    for_each_message(to.bytes, [&](std::span<std::byte> part) {
-      tickets.push_back(network_->send(to.rank, to.tag, part));
-    });
-  }
+  for_each_message(receives, [&](const Transfer& from) {
+    tickets.push_back(network_->receive(from.rank, from.tag, from.bytes));
+  });
+  for_each_message(sends, [&](const Transfer& to) {
+    tickets.push_back(network_->send(to.rank, to.tag, to.bytes));
+  });
   return tickets;
 }
 

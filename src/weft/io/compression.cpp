@@ -37,11 +37,8 @@ class Gzip final : public Decompressor {
     return reinterpret_cast<char*>(stream_.next_out) - output.data();
   }
 
-  bool is_complete() const override { return is_complete_; }
-
  private:
   z_stream stream_ = {};
-  bool is_complete_ = false;
 };
 
 class Zstd final : public Decompressor {
@@ -60,11 +57,8 @@ class Zstd final : public Decompressor {
     return out.pos;
   }
 
-  bool is_complete() const override { return is_complete_; }
-
  private:
   std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> state_ = {ZSTD_createDCtx(), ZSTD_freeDCtx};
-  bool is_complete_ = false;
 };
 
 std::string decompress_stream(Compression compression, std::string_view bytes, int64_t limit) {

@@ -22,7 +22,10 @@ class Decompressor {
   // Takes from the front of `input`, and returns the bytes written. Throws on damage.
   virtual size_t run(std::string_view& input, std::span<char> output) = 0;
   // Whether the input may end here.
-  virtual bool is_complete() const = 0;
+  bool is_complete() const { return is_complete_; }
+
+ protected:
+  bool is_complete_ = false;
 };
 
 // Quickly, rather than well.

@@ -48,11 +48,8 @@ std::string read_object(const std::string& url, int64_t limit) {
   std::string bytes(object->size(), '\0');
   if (!bytes.empty()) object->read_at(0, std::as_writable_bytes(std::span(bytes)));
   if (!object->is_gzip_encoded()) return bytes;
-  try {
-    return decompress(Compression::kGzip, bytes, limit);
-  } catch (const Error& error) {
-    fail("cannot read {}, which is stored with Content-Encoding: gzip: {}", url, error.what());
-  }
+  return with_context([&] { return decompress(Compression::kGzip, bytes, limit); },
+                      "cannot read {}, which is stored with Content-Encoding: gzip", url);
 }
 
 }  // namespace

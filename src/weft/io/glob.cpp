@@ -84,8 +84,7 @@ std::vector<FileEntry> glob_entries(const std::string& pattern) {
     }
   }
   std::ranges::sort(entries, {}, &FileEntry::path);
-  const auto is_same = [](const FileEntry& a, const FileEntry& b) { return a.path == b.path; };
-  entries.erase(std::unique(entries.begin(), entries.end(), is_same), entries.end());
+  entries.erase(std::ranges::unique(entries, {}, &FileEntry::path).begin(), entries.end());
   return entries;
 }
 

@@ -76,11 +76,7 @@ OrderedJson parse_ordered_json(std::string_view text) {
 
 Json read_json(const std::string& path, int64_t limit) {
   const std::string text = read_text_file(path, limit);
-  try {
-    return parse_json(text);
-  } catch (const Error& error) {
-    fail("{}: {}", path, error.what());
-  }
+  return with_context([&] { return parse_json(text); }, "{}", path);
 }
 
 int64_t json_count(const Json& value, std::string_view what) {

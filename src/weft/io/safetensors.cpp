@@ -29,12 +29,6 @@ StoredTensor parse_tensor(const std::string& name, const Json& entry) {
           is_known ? "" : excerpt(type_name)};
 }
 
-void require_known_type(const std::string& path, const StoredTensor& tensor) {
-  if (tensor.other_type.empty()) return;
-  fail("{}: {} has the type {}; Weft reads F32, BF16, F16, F8_E4M3, I32 and U8", path,
-       excerpt(tensor.name), tensor.other_type);
-}
-
 }  // namespace
 
 int64_t StoredTensor::elements() const {
@@ -87,19 +81,12 @@ const StoredTensor* SafetensorsReader::find(const std::string& name) const {
   return found == entries_.end() ? nullptr : &found->second.tensor;
 }
 
-std::vector<std::byte> SafetensorsReader::read(const std::string& name) const {
-  const auto found = entries_.find(name);
-  if (found == entries_.end()) fail("{} has no tensor {}", path(), name);
-  require_known_type(path(), found->second.tensor);
-  std::vector<std::byte> bytes(found->second.tensor.bytes());
-  file_.read_at(found->second.offset, bytes);
-  return bytes;
-}
-
 void SafetensorsReader::read_at(const std::string& name, int64_t offset,
                                 std::span<std::byte> bytes) const {
   const Entry& entry = entries_.at(name);
-  require_known_type(path(), entry.tensor);
+  if (!entry.tensor.other_type.empty())
+    fail("{}: {} has the type {}; Weft reads F32, BF16, F16, F8_E4M3, I32 and U8", path(),
+         excerpt(name), entry.tensor.other_type);
   file_.read_at(entry.offset + offset, bytes);
 }
 

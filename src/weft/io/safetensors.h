@@ -33,7 +33,6 @@ class SafetensorsReader {
   Strings names() const;
   // Null if there is no such tensor.
   const StoredTensor* find(const std::string& name) const;
-  std::vector<std::byte> read(const std::string& name) const;
   // Some of the bytes of a tensor that it has.
   void read_at(const std::string& name, int64_t offset, std::span<std::byte> bytes) const;
 

@@ -108,12 +108,9 @@ void accept_neutral_fields(Fields& fields) {
     "spaces_between_special_tokens": false, "continue_final_message": false, "documents": [],
     "return_token_ids": false, "return_tokens_as_token_ids": false, "typical_p": 1, "top_a": 0,
     "tfs_z": 1, "mirostat": 0, "repeat_penalty": 1, "n_probs": 0})");
-  for (const auto& item : kNeutral.items()) {
-    const Json& given = fields.value(item.key());
-    if (!given.is_null() && given != item.value())
-      Fields::refuse(item.key(), fmt::format("only {} is supported; send that, or leave it out",
-                                             dump_json(item.value())));
-  }
+  for (const auto& [name, usual] : kNeutral.items())
+    fields.require_usual(name, usual,
+                         "only " + dump_json(usual) + " is supported; send that, or leave it out");
 }
 
 // Reads the fields that both routes take, and gives what the completions have in common.

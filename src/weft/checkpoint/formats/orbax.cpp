@@ -100,11 +100,7 @@ class Orbax final : public TensorStore {
 
   template <typename Work>
   std::invoke_result_t<Work> about(const std::string& array, const Work& work) const {
-    try {
-      return work();
-    } catch (const Error& error) {
-      fail("{}: the array {}: {}", items_, array, error.what());
-    }
+    return with_context(work, "{}: the array {}", items_, array);
   }
 
   std::string items_;

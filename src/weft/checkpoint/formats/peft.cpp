@@ -41,19 +41,10 @@ WeightsIdentity recorded_base(const std::string& path, const Json& settings) {
   return base;
 }
 
-PeftConfig config_of(const std::string& path, const Json& settings) {
-  try {
-    return PeftConfig(settings);
-  } catch (const Error& error) {
-    fail("{}: {}", join_path(path, kPeftConfigFile), error.what());
-  }
-}
-
 }  // namespace
 
 bool is_peft_adapter(const std::string& path) {
-  return path.starts_with(kHub) ? fetch_from(path, kPeftConfigFile).has_value()
-                                : is_file(join_path(path, kPeftConfigFile));
+  return fetch_from(path, kPeftConfigFile).has_value();
 }
 
 // On the Hub, Transformers goes by the named base, since the weights beside an adapter there have
@@ -82,7 +73,8 @@ WeightsIdentity peft_base_of(const std::string& path) {
 Adapter read_peft_adapter(const std::string& path, const ModelOptions& model,
                           const TensorStore* base) {
   const Json settings = settings_of(path);
-  const PeftConfig config = config_of(path, settings);
+  const PeftConfig config =
+      with_context([&] { return PeftConfig(settings); }, "{}", join_path(path, kPeftConfigFile));
   const std::optional<std::string> file = fetch_from(path, kPeftWeightsFile);
   if (!file)
     fail("{} has no {}. Weft does not read PyTorch's pickles; save the adapter again with PEFT",

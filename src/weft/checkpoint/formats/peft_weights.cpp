@@ -184,8 +184,7 @@ class PeftReader {
     const StoredTensor& tensor = *store_->file().find(stored);
     if (!wanted) {
       problems_.add("{} has no place in the model", excerpt(stored));
-    } else if (tensor.shape != wanted->their_shape || !is_float(tensor.dtype) ||
-               size_of(tensor.dtype) < 2) {
+    } else if (tensor.shape != wanted->their_shape || !is_float(tensor.dtype)) {
       problems_.add("{} is {} {}, and not the floats {}", excerpt(stored), name_of(tensor.dtype),
                     format_shape(tensor.shape), format_shape(wanted->their_shape));
     } else {

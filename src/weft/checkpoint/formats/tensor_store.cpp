@@ -52,7 +52,8 @@ QuantizedMatrix quantized_matrix(TensorStore& store, const NamedShape& tensor,
 }
 
 // Runs that lie close together are read at once.
-void StoredBlock::copy_to(const Box& wanted, std::span<float> values) const {
+void copy_stored(FunctionRef<void(int64_t, std::span<std::byte>)> read_at, DType dtype,
+                 bool is_remote, const Box& box, const Box& wanted, std::span<float> values) {
   constexpr int64_t kMostAtOnce = 4 << 20;  // These count elements.
   const int64_t longest_gap = is_remote ? kMostAtOnce : 1 << 10;
   struct Run {
@@ -90,7 +91,7 @@ void copy_stored(const SafetensorsReader& file, const StoredTensor& tensor, cons
   const auto read_at = [&](int64_t offset, std::span<std::byte> bytes) {
     file.read_at(tensor.name, offset, bytes);
   };
-  StoredBlock{box, tensor.dtype, read_at, is_remote(file.path())}.copy_to(wanted, values);
+  copy_stored(read_at, tensor.dtype, is_remote(file.path()), box, wanted, values);
 }
 
 }  // namespace weft

@@ -80,16 +80,10 @@ QuantizedMatrix quantized_matrix(TensorStore& store, const NamedShape& tensor,
                                  const StoredQuantization& kind, int64_t matrix,
                                  std::vector<float> moments = {});
 
-// A row-major block of a tensor in a file.
-struct StoredBlock {
-  Box box;
-  DType dtype;
-  FunctionRef<void(int64_t offset, std::span<std::byte> bytes)> read_at;
-  bool is_remote = false;  // Then reading on is cheaper than reading twice.
-
-  // Copies the part that `wanted` covers to its place in `values`.
-  void copy_to(const Box& wanted, std::span<float> values) const;
-};
+// Copies the part of a stored row-major block that `wanted` covers to its place in `values`. If it
+// `is_remote`, reading on is cheaper than reading twice.
+void copy_stored(FunctionRef<void(int64_t offset, std::span<std::byte> bytes)> read_at, DType dtype,
+                 bool is_remote, const Box& box, const Box& wanted, std::span<float> values);
 
 // The same, for a tensor of a safetensors file that holds the block `box`.
 void copy_stored(const SafetensorsReader& file, const StoredTensor& tensor, const Box& box,

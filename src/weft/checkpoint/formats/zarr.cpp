@@ -184,7 +184,7 @@ void ZarrArray::read(const Box& box, std::span<float> values, int64_t memory_byt
         return scratch_->read_at(found->scratch_offset + offset, bytes);
       std::memcpy(bytes.data(), &found->bytes[offset], bytes.size());
     };
-    if (found != nullptr) StoredBlock{chunk, dtype, read_at}.copy_to(box, values);
+    if (found != nullptr) copy_stored(read_at, dtype, false, chunk, box, values);
   });
 }
 

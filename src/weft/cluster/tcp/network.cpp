@@ -92,13 +92,12 @@ class Link {
 
 class TcpNetwork final : public Network {
  public:
-  TcpNetwork(int rank, std::vector<Socket> peers)
-      : rank_(rank), size_(static_cast<int>(peers.size())) {
+  TcpNetwork(int rank, std::vector<Socket> peers) : rank_(rank) {
     for (Socket& peer : peers) links_.emplace_back(std::move(peer));
   }
 
   int rank() const override { return rank_; }
-  int size() const override { return size_; }
+  int size() const override { return static_cast<int>(links_.size()); }
 
   Ticket send(int rank, int tag, std::span<const std::byte> bytes) override {
     const std::lock_guard lock(mutex_);
@@ -137,13 +136,13 @@ class TcpNetwork final : public Network {
 
   bool has_notice() override {
     const std::lock_guard lock(mutex_);
-    return notifier() < size_;
+    return notifier() < size();
   }
 
   std::optional<Notice> take_notice() override {
     const std::lock_guard lock(mutex_);
     const int rank = notifier();
-    if (rank == size_) return std::nullopt;
+    if (rank == size()) return std::nullopt;
     auto& notices = links_[rank].arrived(kNoticeTag);
     Notice notice = {
         rank, {reinterpret_cast<const char*>(notices.front().data()), notices.front().size()}};
@@ -174,8 +173,7 @@ class TcpNetwork final : public Network {
          waiting.pop_front(), messages.pop_front()) {
       Request& request = tickets_.at(waiting.front());
       const bool fits = messages.front().size() == request.destination.size();
-      if (fits)
-        std::copy(messages.front().begin(), messages.front().end(), request.destination.begin());
+      if (fits) std::ranges::copy(messages.front(), request.destination.begin());
       request.progress = fits ? Progress::kDone : Progress::kFailed;
     }
   }
@@ -183,13 +181,12 @@ class TcpNetwork final : public Network {
   // Advances every link, which also frees a sender that waits for this rank to read.
   int notifier() {
     for (Link& link : links_) link.advance();
-    const auto found = std::find_if(links_.begin(), links_.end(),
-                                    [](Link& link) { return !link.arrived(kNoticeTag).empty(); });
-    return static_cast<int>(found - links_.begin());
+    int rank = 0;
+    while (rank < size() && links_[rank].arrived(kNoticeTag).empty()) ++rank;
+    return rank;
   }
 
   int rank_;
-  int size_;
   std::mutex mutex_;
   std::deque<Link> links_;
   Ticket last_ticket_ = 0;

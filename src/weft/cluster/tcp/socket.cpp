@@ -44,9 +44,8 @@ std::optional<size_t> moved(ssize_t count) {
 std::vector<Address> Address::of(const std::string& host, int port) {
   const addrinfo wanted = {.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
+  if (getaddrinfo(host.c_str(), std::to_string(port).c_str(), &wanted, &found) != 0) return {};
   std::vector<Address> addresses;
-  if (getaddrinfo(host.c_str(), std::to_string(port).c_str(), &wanted, &found) != 0)
-    return addresses;
   for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
     Address& address = addresses.emplace_back();
     std::memcpy(&address.storage, entry->ai_addr, address.length = entry->ai_addrlen);

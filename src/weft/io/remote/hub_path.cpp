@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cctype>
+#include <cstring>
 
 #include "weft/io/remote/http.h"
 #include "weft/io/remote/hub.h"
@@ -8,17 +9,13 @@ namespace weft {
 namespace {
 
 std::string percent_decoded(std::string_view text) {
-  const auto is_hex = [&](size_t at) {
-    return at < text.size() && std::isxdigit(static_cast<unsigned char>(text[at])) != 0;
-  };
   std::string decoded;
   for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '%' && is_hex(at + 1) && is_hex(at + 2)) {
-      decoded += static_cast<char>(std::stoi(std::string(text.substr(at + 1, 2)), nullptr, 16));
-      at += 2;
-    } else {
-      decoded += text[at];
-    }
+    const std::string digits(text.substr(at + 1, 2));
+    const bool is_escape =
+        text[at] == '%' && std::strspn(digits.c_str(), "0123456789abcdefABCDEF") == 2;
+    decoded += is_escape ? static_cast<char>(std::stoi(digits, nullptr, 16)) : text[at];
+    if (is_escape) at += 2;
   }
   return decoded;
 }
