@@ -19,7 +19,7 @@ void keep_probes(const plan::MeasuredMachine& machine) {
   const std::string path = plan::calibration_path();
   if (machine.probes.empty() || path.empty()) return;
   plan::update_calibration(path, [&](plan::Calibration& all) {
-    all.entry_for(plan::CalibratedChip::Origin::kBuiltIn, machine.hardware).probes = machine.probes;
+    all.entry_for(plan::ChipOrigin::kBuiltIn, machine.hardware).probes = machine.probes;
   });
   log_info("estimates for any {0} topology use these shares, until `weft calibrate --forget {0}`",
            machine.hardware.name);

@@ -78,10 +78,6 @@ int count_differences(const Strings& traits, const Strings& others) {
       kKinds, [&](const char* kind) { return contains(traits, kind) != contains(others, kind); }));
 }
 
-std::string counted(size_t count, const char* noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::string basis_of(const Interval& interval, const Strings& traits, const Hardware& hardware,
                      const Errors& on_platform) {
   if (!interval.unmeasured.empty()) {
@@ -96,9 +92,10 @@ std::string basis_of(const Interval& interval, const Strings& traits, const Hard
     on_chip += run.chip == hardware.name ? 1 : 0;
   }
   std::string basis =
-      alike == 0 ? "No measured run is of this kind, so that goes by the errors on other kinds."
-                 : fmt::format("That goes by the errors on {} like it, {} on this chip.",
-                               counted(alike, "measured run"), on_chip);
+      alike == 0
+          ? "No measured run is of this kind, so that goes by the errors on other kinds."
+          : fmt::format("That goes by the errors on {} measured run{} like it, {} on this chip.",
+                        alike, alike == 1 ? "" : "s", on_chip);
   if (!hardware.own_errors.empty()) basis += " Your own runs count most.";
   return basis;
 }

@@ -23,14 +23,12 @@ bool FusionRules::is_fusible(const Tensor& first) const {
     return manner_.is_gpu && readers.size() == 1 && readers[0].node().is<op::Reduce>();
   }
   if (node.is<op::Dot>()) return manner_.fuses_matmuls || manner_.is_gpu;
+  // XLA is given an update of zeros at a known place as a pad.
+  if (node.is<op::UpdateSlice>())
+    return manner_.is_xla && is_zeros(node.inputs[0]) && node.inputs[2].node().is<op::Constant>();
   return node.is<op::Constant, op::Iota, op::DeviceIndex, op::Elementwise, op::Convert,
                  op::Broadcast, op::FoldIn, op::RandomUniform>() ||
-         (manner_.is_xla && node.is<op::Slice, op::Split, op::Cut, op::Join>()) || is_pad(node);
-}
-
-bool FusionRules::is_pad(const Node& node) const {
-  return manner_.is_xla && node.is<op::UpdateSlice>() && is_zeros(node.inputs[0]) &&
-         node.inputs[2].node().is<op::Constant>();
+         (manner_.is_xla && node.is<op::Slice, op::Split, op::Cut, op::Join>());
 }
 
 // A matmul has bandwidth to spare.

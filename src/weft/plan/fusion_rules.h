@@ -15,8 +15,6 @@ class FusionRules {
 
   // Whether a node can be computed within the kernels that read it.
   bool is_fusible(const Tensor& first) const;
-  // XLA is given an update of zeros at a known place as a pad.
-  bool is_pad(const Node& node) const;
   // XLA computes a value anew for each of its uses, unless that would read more than this.
   double repeatable_bytes(const Tensor& x) const;
   // Whether it is an all-gather's result that a GPU lays out with another axis outermost.

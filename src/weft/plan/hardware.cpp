@@ -148,14 +148,13 @@ Hardware parse_hardware(std::string text, const std::string& name) {
   return chip;
 }
 
-std::string to_yaml(const Hardware& hardware) {
-  Hardware copy = hardware;
-  std::string text = fmt::format("name: {}\nplatform: {}\n{}", copy.name, copy.platform,
-                                 copy.overlaps_sums ? "" : "overlaps_sums: false\n");
+std::string to_yaml(Hardware chip) {
+  std::string text = fmt::format("name: {}\nplatform: {}\n{}", chip.name, chip.platform,
+                                 chip.overlaps_sums ? "" : "overlaps_sums: false\n");
   Hardware blank;
-  blank.efficiencies.network = copy.efficiencies.link;
+  blank.efficiencies.network = chip.efficiencies.link;
   const std::vector<Figure> usual = figures_of(blank);
-  for (size_t index = 0; const Figure& figure : figures_of(copy)) {
+  for (size_t index = 0; const Figure& figure : figures_of(chip)) {
     if (*figure.value != *usual[index++].value)
       text += fmt::format("{}: {:.5g}\n", figure.key, *figure.value);
   }

@@ -122,7 +122,7 @@ std::string platform_name(const std::optional<xla::DeviceTraits>& devices);
 
 // Throws an Error that lists every problem, by `name` and line.
 Hardware parse_hardware(std::string text, const std::string& name);
-std::string to_yaml(const Hardware& hardware);
+std::string to_yaml(Hardware chip);
 
 // Where `weft calibrate` leaves this machine's file.
 std::string local_hardware_path();

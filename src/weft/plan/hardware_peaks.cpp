@@ -70,15 +70,14 @@ HardwarePeaks hardware_peaks(const Config& config, Backend& backend,
   peaks.flops_of = [length = row_length(config)](const Tensor& result) {
     return flops_of(work_of(result.node(), {.row_length = length}));
   };
+  const auto sharers = static_cast<double>(backend.local_devices().size());
   if (!devices) {
     peaks.teraflops = backend.measure_teraflops(training_compile_options(config));
     // An instruction multiplies four times as many bytes as floats.
     if (config.value("quantization") == "int8" && cpu::has_int8_matmuls())
-      peaks.teraflops =
-          std::max(peaks.teraflops,
-                   4 * cpu::peak_teraflops() / static_cast<double>(backend.local_devices().size()));
+      peaks.teraflops = std::max(peaks.teraflops, 4 * cpu::peak_teraflops() / sharers);
   } else if (devices->platform == "cpu") {
-    peaks.teraflops = cpu::peak_teraflops() / static_cast<double>(backend.local_devices().size());
+    peaks.teraflops = cpu::peak_teraflops() / sharers;
   } else if (const std::optional<Hardware> chip = described_chip(backend.device_kind(), *devices)) {
     peaks.teraflops = peak_of_arithmetic(*chip, config) / chip->devices_per_chip;
     peaks.bytes_per_second = 1e9 * chip->memory_gb_per_second / chip->devices_per_chip;

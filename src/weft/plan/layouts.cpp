@@ -33,12 +33,11 @@ std::vector<Strings> remat_choices(bool has_host) {
     choices.push_back({std::string("remat_policy=") + name});
   choices.push_back({"remat_policy=custom", "context=device"});
   if (!has_host) return choices;
-  const Strings inputs = {"remat_policy=custom", kOffloadedInputs};
-  for (const Strings& more : {Strings{"qkv_proj=offload", "context=offload", "out_proj=offload"},
-                              Strings{"qkv_proj=offload"}, Strings{"context=offload"}, Strings()}) {
-    Strings& choice = choices.emplace_back(inputs);
-    choice.insert(choice.end(), more.begin(), more.end());
-  }
+  choices.push_back({"remat_policy=custom", kOffloadedInputs, "qkv_proj=offload", "context=offload",
+                     "out_proj=offload"});
+  for (const char* more : {"qkv_proj=offload", "context=offload"})
+    choices.push_back({"remat_policy=custom", kOffloadedInputs, more});
+  choices.push_back({"remat_policy=custom", kOffloadedInputs});
   return choices;
 }
 

@@ -20,7 +20,10 @@ class Work {
   template <typename Kind>
   Task operator()(const Kind& /*op*/) const {
     if constexpr (std::is_base_of_v<op::Composite, Kind>) return vector_work(4);
-    return vector_work(0);
+    Task task = vector_work(0);
+    if (node_.is<op::Gather, op::Scatter, op::ScatterAdd>())
+      task.indexed_rows = elements_of(in_[1]);
+    return task;
   }
 
   Task operator()(const op::Elementwise& op) const {
@@ -50,10 +53,6 @@ class Work {
     return products({{static_cast<double>(axes.batch.elements()), axes.left.elements(),
                       axes.right.elements(), axes.contracted.elements(), arithmetic_of(op)}});
   }
-
-  Task operator()(const op::Gather& /*op*/) const { return indexed(); }
-  Task operator()(const op::Scatter& /*op*/) const { return indexed(); }
-  Task operator()(const op::ScatterAdd& /*op*/) const { return indexed(); }
 
   Task operator()(const op::GroupedDot& op) const {
     return products({{elements_of(in_[2]), rows_of_group(op.fill), node_.types[0].shape[1].size,
@@ -138,12 +137,6 @@ class Work {
     if (op.is_exact) return Arithmetic::kExact;
     if (!manner_.is_xla || !is_scaled(op.left)) return arithmetic();
     return is_integer(op.left) ? Arithmetic::kInt8 : Arithmetic::kFloat8;
-  }
-
-  Task indexed() const {
-    Task task = vector_work(0);
-    task.indexed_rows = elements_of(in_[1]);
-    return task;
   }
 
   int64_t rows_of_group(double fill) const {

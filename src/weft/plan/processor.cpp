@@ -12,23 +12,11 @@ constexpr double kTera = 1e12;
 
 // A chip with no 8-bit unit widens such operands to bfloat16.
 double teraflops_of(const Hardware& chip, Arithmetic arithmetic) {
-  const auto narrow = [&](double peak) {
-    return peak > chip.matrix_teraflops ? peak * chip.efficiencies.eight_bit
-                                        : chip.matrix_teraflops;
-  };
-  switch (arithmetic) {
-    case Arithmetic::kBFloat16:
-      break;
-    case Arithmetic::kFloat32:
-      return chip.float32_teraflops;
-    case Arithmetic::kExact:
-      return chip.exact_teraflops;
-    case Arithmetic::kInt8:
-      return narrow(chip.int8_teraops);
-    case Arithmetic::kFloat8:
-      return narrow(chip.float8_teraflops);
-  }
-  return chip.matrix_teraflops;
+  if (arithmetic == Arithmetic::kBFloat16) return chip.matrix_teraflops;
+  if (arithmetic == Arithmetic::kFloat32) return chip.float32_teraflops;
+  if (arithmetic == Arithmetic::kExact) return chip.exact_teraflops;
+  const double peak = arithmetic == Arithmetic::kInt8 ? chip.int8_teraops : chip.float8_teraflops;
+  return peak > chip.matrix_teraflops ? peak * chip.efficiencies.eight_bit : chip.matrix_teraflops;
 }
 
 // A GPU's multiprocessors take tiles of the result in waves, and the last is half empty on average.
@@ -44,17 +32,8 @@ double last_wave_factor(const Hardware& chip, const Matmul& product) {
 // A ring writes what arrives and reads it to pass it on. A reduction also reads the device's own
 // part.
 double passes_over_memory(Activity activity) {
-  switch (activity) {
-    case Activity::kAllReduce:
-      return 5;
-    case Activity::kReduceScatter:
-      return 3;
-    case Activity::kToHost:
-    case Activity::kFromHost:
-      return 1;
-    default:
-      return 2;
-  }
+  if (activity == Activity::kToHost || activity == Activity::kFromHost) return 1;
+  return activity == Activity::kAllReduce ? 5 : activity == Activity::kReduceScatter ? 3 : 2;
 }
 
 }  // namespace

@@ -15,17 +15,15 @@ std::string speed_against(const Candidate& other, const Candidate& first) {
 }
 
 std::string tie_breaker(const Candidate& other, const Candidate& first) {
-  const auto simplicity = [](const Candidate& one) {
-    return std::pair(one.kind.complexity, one.kind.model_degree);
+  const auto rank = [](const Candidate& one) {
+    return std::tuple(one.standing.unmeasured.size(), one.kind.complexity, one.kind.model_degree);
   };
-  const size_t unmeasured = other.standing.unmeasured.size();
-  if (unmeasured > first.standing.unmeasured.size()) return "is more like the measured runs";
-  if (unmeasured == first.standing.unmeasured.size()) {
-    if (simplicity(other) > simplicity(first)) return "is simpler";
-    if (simplicity(other) == simplicity(first)) {
-      if (other.standing.is_outdone) return "is the fastest on its mesh";
-      if (other.estimate.fullness() > first.estimate.fullness()) return "has more memory to spare";
-    }
+  if (other.standing.unmeasured.size() > first.standing.unmeasured.size())
+    return "is more like the measured runs";
+  if (rank(other) > rank(first)) return "is simpler";
+  if (rank(other) == rank(first)) {
+    if (other.standing.is_outdone) return "is the fastest on its mesh";
+    if (other.estimate.fullness() > first.estimate.fullness()) return "has more memory to spare";
   }
   return "is nearer to the fastest estimate";
 }
@@ -35,8 +33,7 @@ std::string largest_loss(const Candidate& other, const Candidate& first) {
   std::string worst;
   double most = 0;
   for (const auto& [heading, seconds] : other.estimate.parts) {
-    const auto own = first.estimate.parts.find(heading);
-    const double more = seconds * scale - (own == first.estimate.parts.end() ? 0 : own->second);
+    const double more = seconds * scale - first.estimate.seconds_of(heading);
     if (more > most && heading != kStragglers) std::tie(worst, most) = std::tie(heading, more);
   }
   if (worst.empty()) return "";

@@ -25,14 +25,9 @@ constexpr std::array<UseName, 6> kUses = {
      {Use::kCommunication, "communication", "communication buffers"},
      {Use::kWorking, "working", "working memory"}}};
 
-double seconds_of(const Estimate& estimate, const std::string& heading) {
-  const auto found = estimate.parts.find(heading);
-  return found == estimate.parts.end() ? 0 : found->second;
-}
-
 double compute_seconds(const Estimate& estimate) {
-  return seconds_of(estimate, kMatmuls) + seconds_of(estimate, kAttention) +
-         seconds_of(estimate, kOtherCompute);
+  return estimate.seconds_of(kMatmuls) + estimate.seconds_of(kAttention) +
+         estimate.seconds_of(kOtherCompute);
 }
 
 // Computing first, and then the waits; each from the longest down.
@@ -107,7 +102,7 @@ std::string bottleneck(const Run& run, const Estimate& estimate) {
   const auto parts = ordered_parts(estimate);
   // No layout is spared the slowest device.
   if (compute_seconds(estimate) <
-      (1 - kNotableWaits) * (estimate.seconds - seconds_of(estimate, kStragglers))) {
+      (1 - kNotableWaits) * (estimate.seconds - estimate.seconds_of(kStragglers))) {
     const auto wait = std::ranges::find_if(parts, [](const auto& part) {
       return !is_compute(part.first) && part.first != kStragglers;
     });

@@ -20,12 +20,6 @@
 namespace weft::plan {
 namespace {
 
-xla::Lowered lowered(const Program& step, const Manner& manner,
-                     const std::optional<xla::DeviceTraits>& devices) {
-  if (devices) return xla::lower(step, manner.attention);
-  return {step.with_outputs(cpu::legalize(step.function()).outputs)};
-}
-
 Manner manner_of(const Config& config, const Sharding& sharding,
                  const std::optional<xla::DeviceTraits>& devices) {
   Manner manner = {
@@ -103,7 +97,9 @@ Run run_of(const Config& config, const Program& step, const std::string& remat_p
   const Manner manner = manner_of(config, sharding, devices);
   const double rows = config.real("global_batch_size_to_train_on");
   const bool is_on_cpus = !devices || devices->platform == "cpu";
-  const xla::Lowered program = lowered(step, manner, devices);
+  const xla::Lowered program =
+      devices ? xla::lower(step, manner.attention)
+              : xla::Lowered{step.with_outputs(cpu::legalize(step.function()).outputs)};
   return {.name = config.text("run_name"),
           .output_directory = config.text("base_output_directory"),
           .model = config.text("model_name"),

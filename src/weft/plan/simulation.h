@@ -35,6 +35,9 @@ struct Estimate {
   bool fits() const { return fullness() <= 1; }
   // Of the device's memory or the host's, whichever is fuller.
   double fullness() const;
+  double seconds_of(const std::string& part) const {
+    return parts.contains(part) ? parts.at(part) : 0;
+  }
 
   double seconds;
   Interval interval;

@@ -17,10 +17,9 @@ double count_events(const Workload& workload, int64_t iterations) {
   std::vector<double> events(workload.size());
   for (size_t index = workload.size(); index-- > 0;) {
     for (const Task& task : workload[index].tasks) {
-      const bool is_loop = task.activity == Activity::kLoop;
-      events[index] +=
-          1 +
-          (is_loop ? events[task.body] * static_cast<double>(std::min(task.steps, iterations)) : 0);
+      ++events[index];
+      if (task.activity == Activity::kLoop)
+        events[index] += events[task.body] * static_cast<double>(std::min(task.steps, iterations));
     }
   }
   return events[0];

@@ -232,7 +232,7 @@ TEST_F(OwnRuns, OfOneModelLeaveOutAnOutlierAndNarrowTheInterval) {
 }
 
 TEST(Calibrations, KeepTwoChipsOfOneNameApart) {
-  constexpr auto kFile = plan::CalibratedChip::Origin::kFile;
+  constexpr auto kFile = plan::ChipOrigin::kFile;
   plan::Hardware chip = plan::find_hardware("h100-8");
   plan::Calibration calibration;
   calibration.entry_for(kFile, chip).add({"run", "folder", 1});

@@ -17,8 +17,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LeftOutError, model, chip, platform, traits, 
 
 namespace {
 
-using ChipOrigin = CalibratedChip::Origin;
-
 // Any change to Weft may be one to its model of a step.
 uint64_t checksum_of_weft() {
   const File program = File::open("/proc/self/exe");
@@ -33,8 +31,7 @@ uint64_t checksum_of_weft() {
 class CachedFit {
  public:
   CachedFit(const CalibratedChip& chip, const Hardware& description, const std::string& source)
-      : description_(description),
-        path_(fmt::format(
+      : path_(fmt::format(
             "{}/fits/{}.json", xla::cache_directory(),
             to_hex(checksum(join({canonical_path(source), chip.name, chip.platform}, "\n"),
                             static_cast<uint64_t>(chip.origin))))) {
@@ -42,11 +39,10 @@ class CachedFit {
     basis_ = to_hex(checksum(calibration_text({{chip}}) + to_yaml(description), kWeft));
   }
 
-  std::optional<Hardware> read() const {
+  std::optional<Hardware> read(Hardware fitted) const {
     try {
       const Json saved = read_json(path_);
       if (saved.at("basis") != basis_) return std::nullopt;
-      Hardware fitted = description_;
       for (const auto& share : kEfficiencies)
         fitted.efficiencies.*share.value = saved.at(std::string(share.key));
       saved.at("errors").get_to(fitted.own_errors);
@@ -69,7 +65,6 @@ class CachedFit {
   }
 
  private:
-  Hardware description_;
   std::string path_;
   std::string basis_;
 };
@@ -83,7 +78,8 @@ std::string evidence_for(const CalibratedChip& chip) {
 
 Hardware fitted_hardware(const CalibratedChip& chip, const Hardware& description,
                          const std::string& path) {
-  if (std::optional<Hardware> cached = CachedFit(chip, description, path).read()) return *cached;
+  if (std::optional<Hardware> cached = CachedFit(chip, description, path).read(description))
+    return *cached;
   log_info("fitting {} to {}, once for this Weft", chip.name, path);
   return fit_chip(chip, description, path).fitted;
 }

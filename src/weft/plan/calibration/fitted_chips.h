@@ -7,7 +7,7 @@
 // so only what calls these depends on the machine's calibration.
 namespace weft::plan {
 
-CalibratedChip::Origin origin_of_hardware(const std::string& topology, bool has_file);
+ChipOrigin origin_of_hardware(const std::string& topology, bool has_file);
 
 // Builds a stored run's program for that hardware. Throws if Weft refuses it.
 MeasuredRun trace_stored_run(const Measurement& run, const Hardware& hardware);

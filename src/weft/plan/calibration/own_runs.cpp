@@ -13,8 +13,6 @@
 namespace weft::plan {
 namespace {
 
-using OriginOfChip = CalibratedChip::Origin;
-
 bool is_through_xla(const RecordedRun& run) { return run.devices.ends_with("through XLA"); }
 
 // A run records its threads and instruction set, which is all that tells machines apart.
@@ -49,17 +47,17 @@ OwnRun on_its_processor(const RecordedRun& run, const std::optional<Hardware>& d
         "`weft calibrate hardware=cpu -o FILE`, and give --hardware FILE",
         excerpt(run.devices), cpu.name, cpu.platform);
   }
-  return {described ? OriginOfChip::kFile : OriginOfChip::kMeasured, cpu, run.measured};
+  return {described ? ChipOrigin::kFile : ChipOrigin::kMeasured, cpu, run.measured};
 }
 
 OwnRun on_its_accelerators(const RecordedRun& run, const std::optional<Hardware>& described) {
   OwnRun own = {.measured = run.measured};
   if (described) {
-    own = {OriginOfChip::kFile, *described, run.measured};
+    own = {ChipOrigin::kFile, *described, run.measured};
   } else if (const std::optional<Hardware> known = builtin_chip(chip_of_kind(run.device_kind))) {
-    own = {OriginOfChip::kBuiltIn, *known, run.measured};
+    own = {ChipOrigin::kBuiltIn, *known, run.measured};
   } else if (is_file(local_hardware_path()) && !builtin_chip(find_hardware("").name)) {
-    own = {OriginOfChip::kMeasured, find_hardware(""), run.measured};
+    own = {ChipOrigin::kMeasured, find_hardware(""), run.measured};
   }
   if (own.hardware.name.empty() || own.hardware.platform == "cpu" || own.hardware.cores > 0) {
     fail(

@@ -7,7 +7,7 @@
 namespace weft::plan {
 
 struct OwnRun {
-  CalibratedChip::Origin origin;
+  ChipOrigin origin;
   Hardware hardware;
   Measurement measured;
 };

@@ -4,44 +4,35 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/plan/calibration/probes.h"
+#include "weft/plan/hardware_peaks.h"
 #include "weft/plan/simulation.h"
 
 namespace weft::plan {
 namespace {
 
 // Finds the figure that gives a probe its time, so that the figure means what it does in a step.
-class ProbeSolver {
- public:
-  ProbeSolver(const Probe& probe, const ProbeTime& time, const Hardware& chip)
-      : seconds_(time.seconds) {
-    const Setup setup({{"compile_topology=" + topology_of(chip, time.devices),
-                        fmt::format("max_target_length={}", kProbedRowLength)}},
-                      chip);
-    const Trial trial = probe.trial_of({ProbedDevices::kAccelerator, time.scale, time.devices});
-    run_ = run_of(setup.config(), Program(trial.outputs), "", chip.traits());
+// `figure` is one of `chip`'s, and more of it is faster. It stays as it is, and the result is
+// false, if no value within the bounds will do.
+bool solve_figure(const Probe& probe, const ProbeTime& time, Hardware& chip, double& figure,
+                  double low, double high) {
+  const Setup setup({{"compile_topology=" + topology_of(chip, time.devices),
+                      fmt::format("max_target_length={}", kProbedRowLength)}},
+                    chip);
+  const Trial trial = probe.trial_of({ProbedDevices::kAccelerator, time.scale, time.devices});
+  const Run run = run_of(setup.config(), Program(trial.outputs), "", chip.traits());
+  const double before = figure;
+  const auto is_too_slow = [&](double value) {
+    figure = value;
+    return time_run(run, chip)[0].seconds > time.seconds;
+  };
+  const bool is_within = is_too_slow(low) && !is_too_slow(high);
+  while (is_within && high > 1.0001 * low) {
+    const double middle = std::sqrt(low * high);
+    (is_too_slow(middle) ? low : high) = middle;
   }
-
-  // `figure` is one of `chip`'s, and more of it is faster. It stays as it is, and the result is
-  // false, if no value within the bounds will do.
-  bool solve(Hardware& chip, double& figure, double low, double high) const {
-    const double before = figure;
-    const auto is_too_slow = [&](double value) {
-      figure = value;
-      return time_run(run_, chip)[0].seconds > seconds_;
-    };
-    const bool is_within = is_too_slow(low) && !is_too_slow(high);
-    while (is_within && high > 1.0001 * low) {
-      const double middle = std::sqrt(low * high);
-      (is_too_slow(middle) ? low : high) = middle;
-    }
-    figure = is_within ? high : before;
-    return is_within;
-  }
-
- private:
-  double seconds_;
-  Run run_;
-};
+  figure = is_within ? high : before;
+  return is_within;
+}
 
 const ProbeTime* time_of_probe(const Probe& probe, const std::vector<ProbeTime>& times) {
   const auto found = std::ranges::find(times, probe.name, &ProbeTime::name);
@@ -52,8 +43,7 @@ void solve_share(const Probe& probe, const ProbeTime& time, Hardware& chip) {
   // A switch that sums for its members can pass a ring's rate, and a clock its data sheet's.
   constexpr double kLeast = 0.02;
   constexpr double kMost = 1.5;
-  if (ProbeSolver(probe, time, chip).solve(chip, chip.efficiencies.*probe.share, kLeast, kMost))
-    return;
+  if (solve_figure(probe, time, chip, chip.efficiencies.*probe.share, kLeast, kMost)) return;
   log_warning(
       "the time of the {} probe, {:.3g} s, does not suit the figures of {}, and is left out",
       probe.name, time.seconds, chip.name);
@@ -79,7 +69,7 @@ Hardware with_probed_rates(Hardware chip, const std::vector<ProbeTime>& times) {
     const ProbeTime* time = time_of_probe(probe, times);
     if (time != nullptr && probe.rate != nullptr) {
       double& rate = chip.*probe.rate;
-      ProbeSolver(probe, *time, chip).solve(chip, rate, rate / kReach, rate * kReach);
+      solve_figure(probe, *time, chip, rate, rate / kReach, rate * kReach);
     } else if (time != nullptr && probe.share != nullptr) {
       solve_share(probe, *time, chip);
     }

@@ -125,7 +125,6 @@ struct FolderReading {
 };
 
 FolderReading read_event_folder(const std::string& folder) {
-  FolderReading reading;
   std::vector<std::pair<RecordedRun, SteadySteps>> forms;
   try {
     for (const RunStart& start : starts_in(folder)) {
@@ -140,9 +139,9 @@ FolderReading read_event_folder(const std::string& folder) {
     }
     if (forms.empty()) fail("it has reported no step");
   } catch (const Error& error) {
-    reading.skipped.push_back(fmt::format("{}: {}", folder, error.what()));
-    return reading;
+    return {.skipped = {fmt::format("{}: {}", folder, error.what())}};
   }
+  FolderReading reading;
   for (size_t index = 0; auto& [run, steps] : forms) {
     if (index++ > 0) run.measured.name += fmt::format("#{}", index);
     try {

@@ -8,10 +8,6 @@
 namespace weft::plan {
 namespace {
 
-bool bears_on_step_time(const Key& key) {
-  return key.kind == KeyKind::kSupported && !key.has(KeyTag::kUntimed);
-}
-
 // A preset from a file beside the configuration is gone, but its values are among the others.
 bool is_builtin_model(const std::string& name) {
   return name != "default" &&
@@ -35,8 +31,9 @@ Strings step_arguments(const std::map<std::string, std::string>& shown, const St
     const Config so_far = preview_config({arguments});
     for (const auto& [name, value] : shown) {
       const Key* key = find_key(name);
-      if (key != nullptr && bears_on_step_time(*key) && so_far.display(name) != value)
-        given.emplace(name, value);
+      if (key == nullptr || key->kind != KeyKind::kSupported || key->has(KeyTag::kUntimed))
+        continue;
+      if (so_far.display(name) != value) given.emplace(name, value);
     }
     if (given.size() == arguments.size()) return arguments;
   }

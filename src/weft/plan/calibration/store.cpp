@@ -46,8 +46,8 @@ CalibratedChip stored_chip(const Json& entry) {
   constexpr int64_t kMost = 1024;
   const auto origin = std::ranges::find(kOriginNames, entry.at("origin").get<std::string>());
   if (origin == kOriginNames.end()) fail("a chip's origin must be built-in, measured or file");
-  CalibratedChip chip = {static_cast<CalibratedChip::Origin>(origin - kOriginNames.begin()),
-                         entry.at("name"), entry.at("platform"), entry.at("description")};
+  CalibratedChip chip = {static_cast<ChipOrigin>(origin - kOriginNames.begin()), entry.at("name"),
+                         entry.at("platform"), entry.at("description")};
   for (const Json& probe : stored_list(entry, "probes", kMost)) {
     chip.probes.push_back({probe.at("name"), stored_count(probe, "scale", kMost),
                            stored_count(probe, "devices", kMost), stored_seconds(probe)});
@@ -88,7 +88,8 @@ File lock_calibration(const std::string& path) {
 }  // namespace
 
 Hardware CalibratedChip::hardware() const {
-  if (origin != Origin::kBuiltIn) return parse_hardware(description, "the description of " + name);
+  if (origin != ChipOrigin::kBuiltIn)
+    return parse_hardware(description, "the description of " + name);
   const std::optional<Hardware> known = builtin_chip(name);
   if (!known) fail("this Weft does not know the chip {}; use a newer one", excerpt(name));
   return *known;
@@ -108,8 +109,7 @@ bool CalibratedChip::add(Measurement run) {
   return removed == 0;
 }
 
-const CalibratedChip* Calibration::find(CalibratedChip::Origin origin,
-                                        const Hardware& hardware) const {
+const CalibratedChip* Calibration::find(ChipOrigin origin, const Hardware& hardware) const {
   const auto found = std::ranges::find_if(chips, [&](const CalibratedChip& chip) {
     return chip.origin == origin && chip.name == hardware.name &&
            chip.platform == hardware.platform;
@@ -117,9 +117,9 @@ const CalibratedChip* Calibration::find(CalibratedChip::Origin origin,
   return found == chips.end() ? nullptr : &*found;
 }
 
-CalibratedChip& Calibration::entry_for(CalibratedChip::Origin origin, const Hardware& hardware) {
+CalibratedChip& Calibration::entry_for(ChipOrigin origin, const Hardware& hardware) {
   const CalibratedChip* found = find(origin, hardware);
-  if (found != nullptr && origin == CalibratedChip::Origin::kFile && !found->runs.empty() &&
+  if (found != nullptr && origin == ChipOrigin::kFile && !found->runs.empty() &&
       to_yaml(found->hardware()) != to_yaml(hardware)) {
     fail(
         "the calibration has runs of another chip named {0}; give this one's file another `name`, "
@@ -128,7 +128,7 @@ CalibratedChip& Calibration::entry_for(CalibratedChip::Origin origin, const Hard
   }
   if (found == nullptr) chips.push_back({origin, hardware.name, hardware.platform});
   CalibratedChip& chip = found == nullptr ? chips.back() : chips[found - chips.data()];
-  if (origin != CalibratedChip::Origin::kBuiltIn) chip.description = to_yaml(hardware);
+  if (origin != ChipOrigin::kBuiltIn) chip.description = to_yaml(hardware);
   return chip;
 }
 
@@ -164,10 +164,9 @@ std::string calibration_text(const Calibration& calibration) {
   for (const CalibratedChip& chip : calibration.chips) {
     if (!chip.runs.empty() || !chip.probes.empty()) chips.push_back(json_of_chip(chip));
   }
-  return dump_json(
-             {{"format", kCalibrationFormat}, {"version", kCalibrationVersion}, {"chips", chips}},
-             1) +
-         '\n';
+  const Json file = {
+      {"format", kCalibrationFormat}, {"version", kCalibrationVersion}, {"chips", chips}};
+  return dump_json(file, 1) + '\n';
 }
 
 bool is_calibration_file(const std::string& path) {

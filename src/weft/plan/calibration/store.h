@@ -8,16 +8,16 @@
 // later Weft makes of it.
 namespace weft::plan {
 
-struct CalibratedChip {
-  // Where its description comes from: configs/hardware/, `weft calibrate` or --hardware.
-  enum class Origin { kBuiltIn, kMeasured, kFile };
+// Where a chip's description comes from: configs/hardware/, `weft calibrate` or --hardware.
+enum class ChipOrigin { kBuiltIn, kMeasured, kFile };
 
+struct CalibratedChip {
   // As this Weft describes it, or else as it was described when it was stored.
   Hardware hardware() const;
   // Adds the run, in place of an earlier reading of it. Returns whether it is new.
   bool add(Measurement run);
 
-  Origin origin;
+  ChipOrigin origin;
   std::string name;
   std::string platform;
   std::string description;  // A hardware file's text; empty for a built-in chip.
@@ -26,9 +26,9 @@ struct CalibratedChip {
 };
 
 struct Calibration {
-  const CalibratedChip* find(CalibratedChip::Origin origin, const Hardware& hardware) const;
+  const CalibratedChip* find(ChipOrigin origin, const Hardware& hardware) const;
   // Adds the chip if it is absent, and keeps `hardware` as its description.
-  CalibratedChip& entry_for(CalibratedChip::Origin origin, const Hardware& hardware);
+  CalibratedChip& entry_for(ChipOrigin origin, const Hardware& hardware);
 
   std::vector<CalibratedChip> chips;
 };

@@ -95,11 +95,9 @@ Sizes crossing_strides(const Computation& fusion, Budget& budget) {
   return crossing;
 }
 
-bool only_moves(const Computation& fusion) {
-  return std::ranges::all_of(fusion.instructions, [](const Instruction& inner) {
-    return is_one_of(inner.opcode,
-                     {"parameter", "transpose", "copy", "bitcast", "reshape", "convert"});
-  });
+bool only_moves(const Instruction& inner) {
+  return is_one_of(inner.opcode,
+                   {"parameter", "transpose", "copy", "bitcast", "reshape", "convert"});
 }
 
 // XLA tiles a transpose that does nothing else. With arithmetic fused in, it writes in order and
@@ -114,7 +112,7 @@ void add_crossing_reads(const Computation& fusion, Budget& budget, Task& task) {
   if (!inner) return;
   const Sizes strides = crossing_strides(fusion, budget);
   const auto streams = static_cast<double>(strides.size());
-  if (only_moves(fusion)) {
+  if (std::ranges::all_of(fusion.instructions, only_moves)) {
     task.vector_operations += kTiledOperations * streams * result.elements;
     return;
   }
@@ -190,16 +188,12 @@ void CpuCosts::add_to(Task& task, const Instruction& instruction) {
 }
 
 bool has_matmul_library(const Module& module) {
-  for (const Computation& computation : module.computations) {
-    for (const Instruction& call : computation.instructions) {
-      if (!is_library_call(call)) continue;
-      if (mentions(call.target(), "matmul") ||
-          (!call.callees.empty() &&
-           std::ranges::count(call.callee().instructions, "dot", &Instruction::opcode) > 0))
-        return true;
-    }
-  }
-  return false;
+  return std::ranges::any_of(module.instructions, [](const Instruction* call) {
+    if (!is_library_call(*call)) return false;
+    return mentions(call->target(), "matmul") ||
+           (!call->callees.empty() &&
+            std::ranges::count(call->callee().instructions, "dot", &Instruction::opcode) > 0);
+  });
 }
 
 Task page_faults_of(const Module& module, double total_bytes) {

@@ -28,10 +28,7 @@ auto in_file(const std::string& path, const Read& read) {
 void require_optimized(const Module& module, const std::string& path, Assumptions& assumptions) {
   if (value_of(module.attributes, "is_scheduled") == "true") return;
   const std::string name = base_name(path);
-  const bool is_fused =
-      std::ranges::any_of(module.computations, [](const Computation& computation) {
-        return std::ranges::count(computation.instructions, "fusion", &Instruction::opcode) > 0;
-      });
+  const bool is_fused = std::ranges::count(module.instructions, "fusion", &Instruction::opcode) > 0;
   if (!mentions(name, "after_optimizations") && (!is_fused || name.starts_with("module_"))) {
     fail(
         "XLA has yet to optimize this HLO (it lacks is_scheduled=true); name the file that ends in "
@@ -58,10 +55,8 @@ std::string busiest_module(const Strings& candidates) {
   return busiest;
 }
 
-bool has_unknown_loop(const Workload& workload) {
-  return any_task(workload, [](const Task& task) {
-    return task.activity == Activity::kLoop && !task.unpriced.empty();
-  });
+bool is_unknown_loop(const Task& task) {
+  return task.activity == Activity::kLoop && !task.unpriced.empty();
 }
 
 PlacedRun read_workload(const std::string& directory, const MachineKeys& keys) {
@@ -111,13 +106,11 @@ void add_mesh_traits(std::string_view groups, std::set<std::string>& traits) {
 // name the axes of a mesh as MaxText does.
 std::set<std::string> traits_seen(const Module& module, const Workload& workload) {
   std::set<std::string> traits;
-  for (const Computation& computation : module.computations) {
-    for (const Instruction& instruction : computation.instructions) {
-      add_mesh_traits(instruction.attribute("replica_groups"), traits);
-      if (instruction.opcode == "ragged-all-to-all") traits.insert(kExpertParallel);
-      // The GPU's compiler writes it out as a plain matmul.
-      if (mentions(instruction.op_name(), "ragged_dot")) traits.insert(kExperts);
-    }
+  for (const Instruction* instruction : module.instructions) {
+    add_mesh_traits(instruction->attribute("replica_groups"), traits);
+    if (instruction->opcode == "ragged-all-to-all") traits.insert(kExpertParallel);
+    // The GPU's compiler writes it out as a plain matmul.
+    if (mentions(instruction->op_name(), "ragged_dot")) traits.insert(kExperts);
   }
   const auto is_grouped = [](const Task& task) {
     return std::ranges::any_of(task.products, &Matmul::is_grouped);
@@ -129,8 +122,8 @@ std::set<std::string> traits_seen(const Module& module, const Workload& workload
 }  // namespace
 
 bool is_dump(const std::string& path) {
-  if (is_directory(path) || base_name(path) == kRunFile) return true;
   const std::string name = base_name(path);
+  if (is_directory(path) || name == kRunFile) return true;
   const std::string extension = name.substr(std::min(name.rfind('.'), name.size()));
   if (is_one_of(extension, {".yml", ".yaml"})) return false;
   if (is_one_of(extension, {".hlo", ".mlir", ".pb", ".pbtxt"}) || name.starts_with("module_"))
@@ -160,7 +153,7 @@ PlacedRun read_dump(const std::string& path, const MachineKeys& keys) {
       return read_workload(directory, keys);
     }
     PlacedRun placed = read_module(read_module_text(module), module, keys, std::move(known));
-    if (!has_workload || !has_unknown_loop(placed.run.workload)) return placed;
+    if (!has_workload || !any_task(placed.run.workload, is_unknown_loop)) return placed;
     log_info("the HLO does not say how long all its loops run, so this is from {}", kRunFile);
     return read_workload(directory, keys);
   }

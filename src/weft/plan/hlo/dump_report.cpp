@@ -8,10 +8,8 @@
 namespace weft::plan::hlo {
 namespace {
 
-struct UnpricedPart {
-  std::string name;
-  double share;  // Of the step, by what it was charged.
-};
+// A name, and its share of the step by what it was charged.
+using UnpricedPart = std::pair<std::string, double>;
 
 // The largest first.
 std::vector<UnpricedPart> unpriced_parts(const Run& run, const Hardware& hardware) {
@@ -30,9 +28,8 @@ std::vector<UnpricedPart> unpriced_parts(const Run& run, const Hardware& hardwar
       if (!task.unpriced.empty()) shares[task.unpriced] += share;
     }
   }
-  std::vector<UnpricedPart> parts;
-  for (const auto& [name, share] : shares) parts.push_back({name, share});
-  std::ranges::stable_sort(parts, std::greater(), &UnpricedPart::share);
+  std::vector<UnpricedPart> parts(shares.begin(), shares.end());
+  std::ranges::stable_sort(parts, std::greater(), &UnpricedPart::second);
   return parts;
 }
 
@@ -84,7 +81,7 @@ std::string dump_lines(const Run& run, const Hardware& hardware) {
       "\nThe step time is a lower bound. Weft cannot price these, and charged them only the bytes "
       "that they move, or one trip:";
   for (size_t i = 0; i < std::min(parts.size(), kMostListed); ++i)
-    text += fmt::format("\n  {:>10.2f}%  {}", 100 * parts[i].share, parts[i].name);
+    text += fmt::format("\n  {:>10.2f}%  {}", 100 * parts[i].second, parts[i].first);
   if (parts.size() > kMostListed)
     text += fmt::format("\n  and {} more, which --json lists", parts.size() - kMostListed);
   return text;
@@ -93,8 +90,8 @@ std::string dump_lines(const Run& run, const Hardware& hardware) {
 void add_dump_fields(const Run& run, const Hardware& hardware, Json& report) {
   if (!run.dump) return;
   Json unpriced = Json::array();
-  for (const UnpricedPart& part : unpriced_parts(run, hardware))
-    unpriced.push_back({{"name", part.name}, {"share", part.share}});
+  for (const auto& [name, share] : unpriced_parts(run, hardware))
+    unpriced.push_back({{"name", name}, {"share", share}});
   report.update({{"hlo_file", run.dump->path},
                  {"assumptions", run.dump->assumptions},
                  {"is_lower_bound", !unpriced.empty()},

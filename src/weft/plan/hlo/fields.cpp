@@ -17,10 +17,6 @@ std::string_view without_leading(std::string_view text, std::string_view charact
 
 }  // namespace
 
-std::string_view unquoted(std::string_view text) {
-  return text.size() >= 2 && text.front() == '"' ? text.substr(1, text.size() - 2) : text;
-}
-
 std::string_view after_key(std::string_view text, std::string_view key) {
   for (size_t at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1)) {
     if (at > 0 && is_in_word(text[at - 1])) continue;

@@ -19,8 +19,6 @@ inline bool is_one_of(std::string_view word, std::initializer_list<std::string_v
   return std::ranges::find(words, word) != words.end();
 }
 
-std::string_view unquoted(std::string_view text);
-
 // The text from the value of the first `key` on. Empty if there is no such key.
 std::string_view after_key(std::string_view text, std::string_view key);
 

@@ -111,42 +111,29 @@ Digits digits_of(Sizes members) {
   return digits;
 }
 
-// The strides at which the mesh's axes begin, and the count of devices.
-class Boundaries {
- public:
-  explicit Boundaries(int64_t devices) : all_({1, devices}) {}
-
-  void add(int64_t stride) {
-    const auto above = all_.lower_bound(stride);
-    if (above != all_.end() && above != all_.begin() && *above % stride == 0 &&
+// The mesh's axes, most significant first. One begins at each stride that fits those before it.
+Digits mesh_axes(int64_t devices, const Sizes& strides) {
+  std::set<int64_t> bounds = {1, devices};
+  for (const int64_t stride : strides) {
+    const auto above = bounds.lower_bound(stride);
+    if (above != bounds.end() && above != bounds.begin() && *above % stride == 0 &&
         stride % *std::prev(above) == 0)
-      all_.insert(stride);
+      bounds.insert(stride);
   }
-
-  // Most significant first.
-  Digits axes() const {
-    Digits axes;
-    for (auto high = all_.rbegin(), low = std::next(high); low != all_.rend(); ++high, ++low)
-      axes.push_back({*high / *low, *low});
-    return axes;
-  }
-
- private:
-  std::set<int64_t> all_;
-};
-
-bool overlap(const DeviceGroup::Digit& a, const DeviceGroup::Digit& b) {
-  return a.stride < b.stride * b.size && b.stride < a.stride * a.size;
+  Digits axes;
+  for (auto high = bounds.rbegin(), low = std::next(high); low != bounds.rend(); ++high, ++low)
+    axes.push_back({*high / *low, *low});
+  return axes;
 }
 
 // The axes that a group runs along, wholly or in part.
-Digits axes_of(const DeviceGroup& group, const Digits& axes) {
-  Digits found;
-  for (const DeviceGroup::Digit& axis : axes) {
-    if (std::ranges::any_of(group.digits, [&](const auto& digit) { return overlap(digit, axis); }))
-      found.push_back(axis);
-  }
-  return found;
+Digits axes_of(const DeviceGroup& group, Digits axes) {
+  std::erase_if(axes, [&](const DeviceGroup::Digit& axis) {
+    return std::ranges::none_of(group.digits, [&](const DeviceGroup::Digit& digit) {
+      return digit.stride < axis.stride * axis.size && axis.stride < digit.stride * digit.size;
+    });
+  });
+  return axes;
 }
 
 std::string name_of_group(const DeviceGroup& group, const Run& run) {
@@ -233,18 +220,14 @@ void place_collectives(Run& run, int64_t slice_devices, const Workload& graph) {
       if (!task.group.digits.empty()) collectives.push_back(&task);
     }
   }
-  Boundaries boundaries(slice_devices * run.slices);
-  boundaries.add(slice_devices);
-  int64_t stride = 1;
-  for (auto size = run.slice_mesh.rbegin(); size != run.slice_mesh.rend(); ++size)
-    boundaries.add(stride *= *size);
+  Sizes bounds = {slice_devices};
+  std::partial_sum(run.slice_mesh.rbegin(), run.slice_mesh.rend(), std::back_inserter(bounds),
+                   std::multiplies());
   for (const Task* task : collectives) {
-    for (const DeviceGroup::Digit& digit : task->group.digits) {
-      boundaries.add(digit.stride);
-      boundaries.add(digit.stride * digit.size);
-    }
+    for (const DeviceGroup::Digit& digit : task->group.digits)
+      bounds.insert(bounds.end(), {digit.stride, digit.stride * digit.size});
   }
-  const Digits axes = boundaries.axes();
+  const Digits axes = mesh_axes(slice_devices * run.slices, bounds);
   run.slice_mesh.clear();
   for (const DeviceGroup::Digit& axis : axes) {
     if (axis.stride < slice_devices) run.slice_mesh.push_back(axis.size);

@@ -10,10 +10,6 @@ namespace {
 
 double ratio(double part, double whole) { return whole > 0 ? std::min(1.0, part / whole) : 1; }
 
-bool picks(const Instruction& instruction) {
-  return is_one_of(instruction.opcode, {"slice", "dynamic-slice", "gather"});
-}
-
 // Of a gather or a scatter.
 double index_vectors(const Instruction& instruction, const Shape& indices) {
   const int64_t axis = parse_integer(instruction.attribute("index_vector_dim")).value_or(-1);
@@ -116,12 +112,10 @@ Task KernelReader::arithmetic_in(const Instruction& instruction) {
   }
   if (opcode == "ragged-dot") assumptions_.insert(kEvenGroups);
   if (is_one_of(opcode, {"dot", "scaled-dot", "ragged-dot"}))
-    return {.activity = Activity::kMatrix, .products = {dot_matmul(instruction)}};
-  if (opcode == "convolution") {
-    return {.activity = Activity::kMatrix,
-            .products = {convolution_matmul(instruction, instruction.input(0), instruction.input(1),
-                                            result)}};
-  }
+    return matmul_task(dot_matmul(instruction));
+  if (opcode == "convolution")
+    return matmul_task(
+        convolution_matmul(instruction, instruction.input(0), instruction.input(1), result));
   if (opcode == "scatter") {
     const size_t indices = instruction.operands.size() / 2;
     return {.vector_operations = instruction.input(indices + 1).elements,
@@ -150,10 +144,8 @@ Kernel KernelReader::unfused(const Instruction& instruction) {
       !kernel.work.products.empty() ||
       is_one_of(instruction.opcode, {"transpose", "copy", "reverse", "concatenate", "gather", "pad",
                                      "reduce", "reduce-window", "custom-call"});
-  if (picks(instruction)) {
-    const double share = ratio(result.elements, instruction.input(0).elements);
-    kernel.read_shares[0] = share;
-  }
+  if (is_one_of(instruction.opcode, {"slice", "dynamic-slice", "gather"}))
+    kernel.read_shares[0] = ratio(result.elements, instruction.input(0).elements);
   if (is_collective(instruction.opcode)) {
     kernel.collectives = {&instruction};
     kernel.written_bytes = 0;

@@ -10,10 +10,6 @@
 namespace weft::plan::hlo {
 namespace {
 
-Task matmul_task(const Matmul& product) {
-  return {.activity = Activity::kMatrix, .products = {product}};
-}
-
 Task grouped_task(const Shape& left, const Shape& right, const Shape& result,
                   Assumptions& assumptions) {
   assumptions.insert(kEvenGroups);
@@ -58,8 +54,17 @@ Task cudnn_convolution(const Instruction& call) {
   return matmul_task(convolution_matmul(call, call.input(0), call.input(1), result));
 }
 
+// Kernels that share a target are told apart by their names, less the numbers that XLA adds.
+Task unknown_call(const Instruction& call) {
+  const std::string_view target = call.target();
+  const bool is_shared =
+      target == "tpu_custom_call" || mentions(target, "triton") || target.starts_with("mosaic_gpu");
+  const std::string name = excerpt(call.name.substr(0, call.name.find('.')));
+  return {.unpriced = "the custom call " + excerpt(target) + (is_shared ? " (" + name + ')' : "")};
+}
+
 // A Pallas kernel's author may say what it costs.
-std::optional<Task> mosaic_kernel(const Instruction& call, Assumptions& assumptions) {
+Task mosaic_kernel(const Instruction& call, Assumptions& assumptions) {
   constexpr double kLarge = 1024;
   std::vector<const Shape*> matrices;
   for (const Operand& operand : call.operands) {
@@ -77,7 +82,7 @@ std::optional<Task> mosaic_kernel(const Instruction& call, Assumptions& assumpti
   const auto figure = [&](std::string_view key) {
     return std::max(0.0, number_field(estimate, key).value_or(0));
   };
-  if (figure("flops") + figure("bytes_accessed") == 0) return std::nullopt;
+  if (figure("flops") + figure("bytes_accessed") == 0) return unknown_call(call);
   assumptions.insert(
       "A Pallas kernel's cost_estimate is trusted, with its FLOPs as large matmuls.");
   const Shape& typical = matrices.empty() ? result : *matrices[0];
@@ -110,10 +115,12 @@ std::optional<double> library_operations(const Instruction& call) {
   return std::nullopt;
 }
 
-std::optional<Task> known_work(const Instruction& call, Assumptions& assumptions) {
+}  // namespace
+
+Task library_work(const Instruction& call, Assumptions& assumptions) {
   const std::string_view target = call.target();
   const Shape& result = call.result().first_array();
-  if (std::optional<Task> attention = attention_work(call, assumptions)) return attention;
+  if (std::optional<Task> attention = attention_work(call, assumptions)) return *attention;
   if (target == "tpu_custom_call") return mosaic_kernel(call, assumptions);
   if (target == "__cublas$lt$groupedMatmul")
     return grouped_task(call.input(0), call.input(1), result, assumptions);
@@ -130,24 +137,8 @@ std::optional<Task> known_work(const Instruction& call, Assumptions& assumptions
   if (target.starts_with("__cudnn$conv") && !mentions(target, "Reorder"))
     return cudnn_convolution(call);
   if (const std::optional<double> each = library_operations(call))
-    return Task{.vector_operations = *each * call.input(0).elements};
-  return std::nullopt;
-}
-
-// Kernels that share a target are told apart by their names, less the numbers that XLA adds.
-std::string unknown_call_name(const Instruction& call) {
-  const std::string_view target = call.target();
-  const bool is_shared =
-      target == "tpu_custom_call" || mentions(target, "triton") || target.starts_with("mosaic_gpu");
-  return "the custom call " + excerpt(target) +
-         (is_shared ? " (" + excerpt(call.name.substr(0, call.name.find('.'))) + ')' : "");
-}
-
-}  // namespace
-
-Task library_work(const Instruction& call, Assumptions& assumptions) {
-  std::optional<Task> known = known_work(call, assumptions);
-  return known ? std::move(*known) : Task{.unpriced = unknown_call_name(call)};
+    return {.vector_operations = *each * call.input(0).elements};
+  return unknown_call(call);
 }
 
 std::optional<double> operations_per_element(std::string_view opcode) {

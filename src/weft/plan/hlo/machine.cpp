@@ -123,11 +123,9 @@ Origin origin_of(const Module& module, const std::string& path) {
   }
   if (mentions(name, "gpu_after_opt") || !origin.gpu.empty()) origin.platform = "cuda";
   if (mentions(name, "cpu_after_opt")) origin.platform = "xla";
-  for (const Computation& computation : module.computations) {
-    for (const Instruction& instruction : computation.instructions) {
-      if (origin.platform.empty()) origin.platform = platform_shown_by(instruction);
-      origin.has_slices |= instruction.opcode == "send" && crosses_slices(instruction);
-    }
+  for (const Instruction* instruction : module.instructions) {
+    if (origin.platform.empty()) origin.platform = platform_shown_by(*instruction);
+    origin.has_slices |= instruction->opcode == "send" && crosses_slices(*instruction);
   }
   origin.has_matmul_library = origin.platform == "xla" && has_matmul_library(module);
   return origin;

@@ -8,6 +8,10 @@ namespace weft::plan::hlo {
 // By the wider operand. `settings` is any text that may name a precision or an algorithm.
 Arithmetic arithmetic_of(const Shape& left, const Shape& right, std::string_view settings);
 
+inline Task matmul_task(const Matmul& matmul) {
+  return {.activity = Activity::kMatrix, .products = {matmul}};
+}
+
 // Rounds the sizes up, and throws if they are too large to multiply.
 Matmul sized_matmul(double count, double rows, double columns, double depth, Arithmetic arithmetic);
 

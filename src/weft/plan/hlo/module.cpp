@@ -36,13 +36,14 @@ std::string Shape::to_string() const {
 }
 
 std::string_view value_of(const std::vector<Attribute>& attributes, std::string_view key) {
-  for (const Attribute& attribute : attributes) {
-    if (attribute.key == key) return attribute.value;
-  }
-  return {};
+  const auto found = std::ranges::find(attributes, key, &Attribute::key);
+  return found == attributes.end() ? std::string_view() : found->value;
 }
 
-std::string_view Instruction::target() const { return unquoted(attribute("custom_call_target")); }
+std::string_view Instruction::target() const {
+  const std::string_view text = attribute("custom_call_target");
+  return text.size() >= 2 && text.front() == '"' ? text.substr(1, text.size() - 2) : text;
+}
 
 std::string_view Instruction::op_name() const {
   return text_field(attribute("metadata"), "op_name");

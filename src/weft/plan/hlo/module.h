@@ -128,7 +128,8 @@ struct Module {
   std::vector<Attribute> attributes;
   int64_t replicas = 1;
   int64_t partitions = 1;
-  std::deque<Computation> computations;  // Each comes after those that it calls.
+  std::deque<Computation> computations;          // Each comes after those that it calls.
+  std::vector<const Instruction*> instructions;  // Of them all.
   const Computation* entry = nullptr;
 };
 

@@ -34,19 +34,9 @@ void set_opcode(Instruction& instruction, std::string_view opcode) {
 
 class Parser {
  public:
-  explicit Parser(std::string_view text) : in_(text) {}
+  explicit Parser(Scanner& in) : in_(in) {}
 
-  Module parse() {
-    try {
-      read_module();
-    } catch (const Error& error) {
-      throw LineError(in_.line(), error.what());
-    }
-    return std::move(module_);
-  }
-
- private:
-  void read_module() {
+  Module read_module() {
     in_.take("\xEF\xBB\xBF");
     if (!in_.take_name("HloModule")) in_.refuse("HloModule");
     module_.name = in_.name();
@@ -58,8 +48,10 @@ class Parser {
       if (!pass_source_table()) read_computation();
     }
     if (module_.entry == nullptr) in_.refuse("the ENTRY computation");
+    return std::move(module_);
   }
 
+ private:
   // The places in the Python source, in numbered lines.
   bool pass_source_table() {
     for (const char* title : {"FileNames", "FunctionNames", "FileLocations", "StackFrames"}) {
@@ -137,6 +129,7 @@ class Parser {
       result = element_of(made.operands[0], made.attribute("index"));
     } else {
       const Instruction& kept = computation.instructions.emplace_back(std::move(made));
+      module_.instructions.push_back(&kept);
       result = {&kept, &kept.shape};
     }
     if (!defined.emplace(name, result).second) fail("{} is defined twice", excerpt(name));
@@ -188,7 +181,7 @@ class Parser {
     if (caller.depth > kMaxNesting) fail("computations are nested over {} deep", kMaxNesting);
   }
 
-  Scanner in_;
+  Scanner& in_;
   Module module_;
   Budget budget_;
   int64_t instructions_ = 0;
@@ -197,6 +190,13 @@ class Parser {
 
 }  // namespace
 
-Module parse_module(std::string_view text) { return Parser(text).parse(); }
+Module parse_module(std::string_view text) {
+  Scanner in(text);
+  try {
+    return Parser(in).read_module();
+  } catch (const Error& error) {
+    throw LineError(in.line(), error.what());
+  }
+}
 
 }  // namespace weft::plan::hlo

@@ -33,8 +33,9 @@ struct Reading {
           inner = std::max(inner, weight_of(*callee));
           if (with_unpriced.contains(callee)) with_unpriced.insert(&computation);
         }
-        if (step.opcode == "while" && !trip_count(step)) with_unpriced.insert(&computation);
-        weight += inner * (step.opcode == "while" ? trip_count(step).value_or(1) : 1);
+        const std::optional<double> trips = step.opcode == "while" ? trip_count(step) : 1.0;
+        if (!trips) with_unpriced.insert(&computation);
+        weight += inner * trips.value_or(1);
       } else if (!is_one_of(step.opcode, {"parameter", "tuple", "bitcast", "constant"})) {
         const Kernel kernel = kernels.kernel_of(step);
         if (!kernel.work.unpriced.empty()) with_unpriced.insert(&computation);
