@@ -31,8 +31,7 @@ std::string MemoryNeed::describe(int64_t available) const {
     items.push_back({name + ' ' + type.to_string(), type.bytes()});
   for (const SizedItem& item : workspace_.items)
     items.push_back({"working memory: " + item.description, item.bytes});
-  std::stable_sort(items.begin(), items.end(),
-                   [](const SizedItem& a, const SizedItem& b) { return a.bytes > b.bytes; });
+  std::ranges::stable_sort(items, std::greater(), &SizedItem::bytes);
   items.resize(std::min(items.size(), kListed));
   std::string largest;
   for (const SizedItem& item : items)

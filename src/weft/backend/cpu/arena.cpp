@@ -13,8 +13,7 @@ ArenaLayout pack_arena(const std::vector<Lifetime>& blocks) {
   constexpr int64_t kAlignment = 64;
   std::vector<size_t> order(blocks.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](size_t a, size_t b) { return blocks[a].bytes > blocks[b].bytes; });
+  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return blocks[i].bytes; });
 
   ArenaLayout layout = {std::vector<int64_t>(blocks.size())};
   std::multimap<int64_t, size_t> placed;

@@ -81,7 +81,7 @@ class CpuExecutable final : public Executable {
       for (int index = 0; index < devices_->count(); ++index) ports_[index][i] = buffer.data(index);
     }
     devices_->run(workspace().bytes, [&](int index, cpu::Device& device, std::byte* arena) {
-      device.multiply_in_bfloat16(rounds_);
+      device.multiplies_in_bfloat16 = rounds_;
       routines_[index].run(ports_[index], arena, device);
     });
   }
@@ -137,7 +137,7 @@ class CpuBackend final : public Backend {
   std::vector<int64_t> local_devices() const override {
     std::vector<int64_t> numbers;
     for (int index = 0; index < devices_->count(); ++index)
-      numbers.push_back(devices_->number(index));
+      numbers.push_back(devices_->at(index).number());
     return numbers;
   }
 
@@ -172,10 +172,10 @@ class CpuBackend final : public Backend {
                                                          : Backend::quantized_matmul_method(format);
   }
 
-  void start_profile() override { devices_->at(0).record_with(&recorder_.emplace()); }
+  void start_profile() override { devices_->at(0).recorder = &recorder_.emplace(); }
 
   Profile finish_profile() override {
-    devices_->at(0).record_with(nullptr);
+    devices_->at(0).recorder = nullptr;
     Profile profile = std::exchange(recorder_, std::nullopt).value().take();
     profile.bytes_per_second = cpu::memory_bytes_per_second() * busy_share_;
     return profile;

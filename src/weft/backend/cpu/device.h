@@ -17,12 +17,6 @@ class Device {
   Device(int64_t number, Links& links) : number_(number), links_(links) {}
 
   int64_t number() const { return number_; }
-  // Whether it rounds the operands of matmuls that need not be exact, as a TPU does.
-  bool multiplies_in_bfloat16() const { return multiplies_in_bfloat16_; }
-  void multiply_in_bfloat16(bool rounds) { multiplies_in_bfloat16_ = rounds; }
-  // Null unless it is being profiled.
-  Recorder* recorder() const { return recorder_; }
-  void record_with(Recorder* recorder) { recorder_ = recorder; }
 
   // Runs `communicate` on a second thread, while kernels go on. Returns a ticket for finish().
   int64_t start(std::function<void()> communicate);
@@ -39,11 +33,13 @@ class Device {
   void shift(const DeviceGroup& group, int64_t places, std::byte* sent, std::byte* received,
              int64_t bytes);
 
+  // Whether it rounds the operands of matmuls that need not be exact, as a TPU does.
+  bool multiplies_in_bfloat16 = false;
+  Recorder* recorder = nullptr;  // Unless it is being profiled.
+
  private:
   int64_t number_;
   Links& links_;
-  bool multiplies_in_bfloat16_ = false;
-  Recorder* recorder_ = nullptr;
   int64_t started_ = 0;
   std::deque<std::future<void>> in_flight_;
   std::atomic<bool> is_waiting_ = true;

@@ -5,36 +5,38 @@
 
 namespace weft::cpu {
 
-void Links::transfer(int64_t device, const std::vector<Message>& sends,
+void Links::exchange(int64_t device, const std::vector<Message>& sends,
                      const std::vector<Message>& receives, const std::atomic<bool>& is_urgent) {
-  Processes::Tickets tickets = start_remote(device, sends, receives);
-  Desk& own = desk_of(device);
-  std::unique_lock lock(mutex_);
-  if (failure_) std::rethrow_exception(failure_);
-  for (const Message& to : sends) {
-    if (!is_local(to)) continue;
-    ++own.uncollected;
-    desk_of(to.device).inbox[device] = to.bytes.data();
-    wake(desk_of(to.device));
-  }
-  await(own, lock, [&] {
-    return std::all_of(receives.begin(), receives.end(), [&](const Message& from) {
-      return !is_local(from) || own.inbox.contains(from.device);
+  guard([&] {
+    Processes::Tickets tickets = start_remote(device, sends, receives);
+    Desk& own = desk_of(device);
+    std::unique_lock lock(mutex_);
+    if (failure_) std::rethrow_exception(failure_);
+    for (const Message& to : sends) {
+      if (!is_local(to)) continue;
+      ++own.uncollected;
+      desk_of(to.device).inbox[device] = to.bytes.data();
+      wake(desk_of(to.device));
+    }
+    await(own, lock, [&] {
+      return std::all_of(receives.begin(), receives.end(), [&](const Message& from) {
+        return !is_local(from) || own.inbox.contains(from.device);
+      });
     });
-  });
-  for (const Message& from : receives) {
-    if (!is_local(from)) continue;
-    const std::byte* bytes = own.inbox.extract(from.device).mapped();
+    for (const Message& from : receives) {
+      if (!is_local(from)) continue;
+      const std::byte* bytes = own.inbox.extract(from.device).mapped();
+      lock.unlock();
+      std::memcpy(from.bytes.data(), bytes, from.bytes.size());
+      lock.lock();
+      --desk_of(from.device).uncollected;
+      wake(desk_of(from.device));
+    }
     lock.unlock();
-    std::memcpy(from.bytes.data(), bytes, from.bytes.size());
+    processes_.wait(std::move(tickets), is_urgent);
     lock.lock();
-    --desk_of(from.device).uncollected;
-    wake(desk_of(from.device));
-  }
-  lock.unlock();
-  processes_.wait(std::move(tickets), is_urgent);
-  lock.lock();
-  await(own, lock, [&] { return own.uncollected == 0; });
+    await(own, lock, [&] { return own.uncollected == 0; });
+  });
 }
 
 Processes::Tickets Links::start_remote(int64_t device, const std::vector<Message>& sends,

@@ -26,9 +26,7 @@ class Links {
 
   // Returns once all have arrived, and what was sent may be overwritten.
   void exchange(int64_t device, const std::vector<Message>& sends,
-                const std::vector<Message>& receives, const std::atomic<bool>& is_urgent) {
-    guard([&] { transfer(device, sends, receives, is_urgent); });
-  }
+                const std::vector<Message>& receives, const std::atomic<bool>& is_urgent);
 
   // Runs a device's `work`. If that fails, every exchange throws the same instead of waiting for
   // it, now and later. With other ranks that is PeerLost.
@@ -48,8 +46,6 @@ class Links {
     return rank_of(message.device) == processes_.rank();
   }
   Desk& desk_of(int64_t device) { return desks_[device % local_devices_]; }
-  void transfer(int64_t device, const std::vector<Message>& sends,
-                const std::vector<Message>& receives, const std::atomic<bool>& is_urgent);
   Processes::Tickets start_remote(int64_t device, const std::vector<Message>& sends,
                                   const std::vector<Message>& receives);
   void await(Desk& desk, std::unique_lock<std::mutex>& lock, std::function<bool()> condition) const;

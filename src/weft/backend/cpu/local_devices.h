@@ -14,8 +14,6 @@ class LocalDevices {
   LocalDevices(Processes& processes, int count, int threads_each);
 
   int count() const { return static_cast<int>(slots_.size()); }
-  int64_t number(int index) const { return slots_[index].device.number(); }
-
   Device& at(int index) { return slots_[index].device; }
   Placement& placement(int index) { return slots_[index].placement; }
   // Runs `work` for all devices at once, and rethrows the first failure once all are idle.

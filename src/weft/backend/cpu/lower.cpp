@@ -11,26 +11,21 @@ namespace {
 template <typename Kind, typename... Kinds>
 constexpr bool kIsOneOf = (std::is_same_v<Kind, Kinds> || ...);
 
-CompiledKernel kernel_for(const Node& node) {
-  return std::visit(
-      [&]<typename Kind>(const Kind& kind) -> CompiledKernel {
-        if constexpr (kIsOneOf<Kind, op::Input, op::Reshape, op::Label, op::StopGradient, op::Vary,
-                               op::Elementwise, op::Broadcast, op::Iota, op::RandomUniform,
-                               op::Convert, op::Transfer, op::Kernel, op::Join, op::Cut,
-                               op::RaggedAllToAll, op::Experts, op::QuantizedDot, op::Barrier>) {
-          fail("{} has no kernel of its own", Kind::kName);
-        } else {
-          return make_kernel(kind, node);
-        }
-      },
-      node.op);
-}
-
 Step step_for(const Node& node) {
   for (const auto fuse : {fuse_packed_weights, fuse_paged_attention}) {
     if (std::optional<Step> step = fuse(node)) return std::move(*step);
   }
-  return {kernel_for(node), node.inputs};
+  const auto own_kernel = [&]<typename Kind>(const Kind& kind) -> CompiledKernel {
+    if constexpr (kIsOneOf<Kind, op::Input, op::Reshape, op::Label, op::StopGradient, op::Vary,
+                           op::Elementwise, op::Broadcast, op::Iota, op::RandomUniform, op::Convert,
+                           op::Transfer, op::Kernel, op::Join, op::Cut, op::RaggedAllToAll,
+                           op::Experts, op::QuantizedDot, op::Barrier>) {
+      fail("{} has no kernel of its own", Kind::kName);
+    } else {
+      return make_kernel(kind, node);
+    }
+  };
+  return {std::visit(own_kernel, node.op), node.inputs};
 }
 
 }  // namespace

@@ -28,68 +28,44 @@ Run in_background(Run run, const std::shared_ptr<Flight>& flight) {
   };
 }
 
-// With nothing to overlap, a second thread would only add delay.
-Run at_once(Run run) {
-  return [run = std::move(run)](const Arguments& args) {
-    args.device.finish_all();
-    run(args);
-  };
-}
+}  // namespace
 
-class Overlapper {
- public:
-  // A collective needs no wait for an earlier one, because they run in order.
-  void add(Step step) {
-    if (step.kernel.communicates) {
-      started_.push_back(steps_.size());
-    } else {
-      while (std::any_of(started_.begin(), started_.end(),
-                         [&](size_t start) { return reads(step, steps_[start]); }))
-        wait_for_oldest();
-    }
-    steps_.push_back(std::move(step));
-  }
-
-  std::vector<Step> finish() {
-    while (!started_.empty()) wait_for_oldest();
-    return std::move(steps_);
-  }
-
- private:
-  static bool reads(const Step& reader, const Step& writer) {
-    return std::find_first_of(reader.operands.begin(), reader.operands.end(),
-                              writer.results.begin(),
-                              writer.results.end()) != reader.operands.end();
-  }
-
-  void wait_for_oldest() {
-    Step& start = steps_[started_.front()];
-    const bool is_last = started_.front() + 1 == steps_.size();
-    started_.pop_front();
+std::vector<Step> overlap_communication(std::vector<Step> steps) {
+  std::vector<Step> ordered;
+  std::deque<size_t> started;
+  const auto wait_for_oldest = [&] {
+    Step& start = ordered[started.front()];
+    const bool is_last = started.front() + 1 == ordered.size();
+    started.pop_front();
     if (is_last) {
-      start.kernel.run = at_once(std::move(start.kernel.run));
+      // With nothing to overlap, a second thread would only add delay.
+      start.kernel.run = [run = std::move(start.kernel.run)](const Arguments& args) {
+        args.device.finish_all();
+        run(args);
+      };
       return;
     }
     const auto flight = std::make_shared<Flight>();
     start.kernel.run = in_background(std::move(start.kernel.run), flight);
-    start.scratch_until = static_cast<int>(steps_.size());
+    start.scratch_until = static_cast<int>(ordered.size());
     // As the wait's operands, these stay alive and unchanged until then.
     Tensors in_use = start.operands;
     in_use.insert(in_use.end(), start.results.begin(), start.results.end());
-    steps_.push_back({{[flight](const Arguments& args) { args.device.finish(flight->ticket); }},
-                      std::move(in_use)});
+    ordered.push_back({{[flight](const Arguments& args) { args.device.finish(flight->ticket); }},
+                       std::move(in_use)});
+  };
+  for (Step& step : steps) {
+    const auto is_read = [&](size_t start) {
+      return std::ranges::find_first_of(step.operands, ordered[start].results) !=
+             step.operands.end();
+    };
+    // A collective needs no wait for an earlier one, because they run in order.
+    if (step.kernel.communicates) started.push_back(ordered.size());
+    while (!step.kernel.communicates && std::ranges::any_of(started, is_read)) wait_for_oldest();
+    ordered.push_back(std::move(step));
   }
-
-  std::vector<Step> steps_;
-  std::deque<size_t> started_;
-};
-
-}  // namespace
-
-std::vector<Step> overlap_communication(std::vector<Step> steps) {
-  Overlapper overlapper;
-  for (Step& step : steps) overlapper.add(std::move(step));
-  return overlapper.finish();
+  while (!started.empty()) wait_for_oldest();
+  return ordered;
 }
 
 }  // namespace weft::cpu

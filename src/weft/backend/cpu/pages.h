@@ -2,7 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <utility>
+#include <memory>
 
 namespace weft::cpu {
 
@@ -11,19 +11,12 @@ class Pages {
  public:
   Pages() = default;
   explicit Pages(int64_t bytes);
-  Pages(const Pages&) = delete;
-  Pages& operator=(Pages&& other) noexcept {
-    std::swap(data_, other.data_);
-    std::swap(size_, other.size_);
-    return *this;
-  }
-  ~Pages();
 
-  std::byte* data() const { return data_; }
+  std::byte* data() const { return data_.get(); }
   int64_t size() const { return size_; }
 
  private:
-  std::byte* data_ = nullptr;
+  std::shared_ptr<std::byte> data_;
   int64_t size_ = 0;
 };
 

@@ -22,6 +22,14 @@ void parallel_tasks(int64_t tasks, FunctionRef<void(int64_t task, int worker)> b
 // The rows of `width` elements that make one task.
 constexpr int64_t rows_per_task(int64_t width) { return (kTaskElements + width - 1) / width; }
 
+// Calls `visit` for each of so many rows of `width` elements.
+template <typename Visit>
+void parallel_rows(int64_t rows, int64_t width, const Visit& visit) {
+  parallel_ranges(rows, rows_per_task(width), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) visit(row);
+  });
+}
+
 // Does nothing if `to` is `from`.
 void parallel_copy(void* to, const void* from, int64_t bytes);
 

@@ -58,17 +58,6 @@ double float32_operations(int64_t rounds) {
 double bfloat16_operations() { return 0; }
 #endif
 
-double bfloat16_matmul_operations(std::vector<float>& memory) {
-  constexpr int64_t kSide = 512;
-  constexpr int64_t kSquare = kSide * kSide;
-  memory.resize(2 * kSquare + kPackingFloats);
-  const MatrixView operand = {memory.data(), kSide, false};
-  multiply_in_bfloat16(
-      {kSide, kSide, kSide, operand, operand, memory.data() + kSquare, kSide, false},
-      memory.data() + 2 * kSquare);
-  return 2.0 * kSquare * kSide;
-}
-
 }  // namespace
 
 // Not the best, in which two threads of one core may have missed each other.
@@ -81,10 +70,18 @@ double careful_peak_teraflops() {
 }
 
 double bfloat16_peak_teraflops() {
+  constexpr int64_t kSide = 512;
+  constexpr int64_t kSquare = kSide * kSide;
   std::vector<std::vector<float>> memories(thread_count());
   std::atomic<size_t> calls = 0;
   const auto multiply = [&] {
-    return bfloat16_matmul_operations(memories[calls++ % memories.size()]);
+    std::vector<float>& memory = memories[calls++ % memories.size()];
+    memory.resize(2 * kSquare + kPackingFloats);
+    const MatrixView operand = {memory.data(), kSide, false};
+    multiply_in_bfloat16(
+        {kSide, kSide, kSide, operand, operand, memory.data() + kSquare, kSide, false},
+        memory.data() + 2 * kSquare);
+    return 2.0 * kSquare * kSide;
   };
   return std::max(sorted_trials(12, [] { return bfloat16_operations(); })[8],
                   sorted_trials(6, multiply).back());

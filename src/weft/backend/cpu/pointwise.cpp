@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <numeric>
 
 #include "weft/backend/cpu/parallel.h"
@@ -27,8 +26,8 @@ struct Instruction {
   Fn fn = Fn::kAdd;             // kMap.
   DType dtype = DType::kFloat32;
   std::array<int, 3> arguments = {};
-  std::vector<int64_t>
-      start_steps;  // kRandom: the whole's strides, for the operands after its key.
+  // kRandom: the whole's strides, for the operands after its key.
+  std::vector<int64_t> start_steps;
   int64_t first_index = 0;
 };
 

@@ -20,7 +20,7 @@ void Routine::run(std::span<std::byte* const> ports, std::byte* arena, Device& d
     const Location& location = plan_.locations[storage];
     return location.port == kInArena ? arena + location.offset : ports[location.port];
   };
-  Recorder* const recorder = device.recorder();
+  Recorder* const recorder = device.recorder;
   for (const Call& call : plan_.calls) {
     const double start = recorder == nullptr ? 0 : recorder->now();
     const std::span operands(addresses_.data(), call.operands.size());

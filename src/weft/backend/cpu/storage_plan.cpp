@@ -6,7 +6,6 @@
 
 #include "weft/backend/cpu/arena.h"
 #include "weft/backend/cpu/parallel.h"
-#include "weft/base/error.h"
 
 namespace weft::cpu {
 namespace {

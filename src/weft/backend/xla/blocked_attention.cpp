@@ -54,48 +54,36 @@ struct PartialSoftmax {
 };
 
 // Some queries against some keys.
-class ScoreBlock {
- public:
-  // `block` has the query, the key and the value.
-  ScoreBlock(const GroupedAxes& axes, const Tensors& block, Tensor is_visible, float soft_cap)
-      : axes_(axes),
-        query_(block[0]),
-        key_(block[1]),
-        value_(block[2]),
-        is_visible_(std::move(is_visible)),
-        soft_cap_(soft_cap),
-        scores_(soft_capped(wide_dot(query_, key_, {axes.features}), soft_cap)) {}
-
-  Tensor peak() const { return max(select(is_visible_, scores_, kSeesNothing), {axes_.keys}); }
+struct ScoreBlock {
+  Tensor peak() const { return max(select(is_visible, scores, kSeesNothing), {axes.keys}); }
 
   PartialSoftmax softmax(const Tensor& peak) const {
-    const Tensor weights = select(is_visible_, exp(scores_ - peak), 0);
-    return {peak, sum(weights, {axes_.keys}),
-            wide_dot(convert(weights, key_.dtype()), value_, {axes_.keys})};
+    const Tensor weights = select(is_visible, exp(scores - peak), 0);
+    return {peak, sum(weights, {axes.keys}),
+            wide_dot(convert(weights, key.dtype()), value, {axes.keys})};
   }
 
   // The terms of the query's, the key's and the value's gradients. The last two are in float32.
   Tensors gradients(const Tensor& logsumexp, const Tensor& cotangent, const Tensor& mean_pull,
                     bool widens_query) const {
-    const Tensor shares = select(is_visible_, exp(scores_ - logsumexp), 0);
-    Tensor slope = shares * (wide_dot(cotangent, value_, {axes_.features}) - mean_pull);
-    if (soft_cap_ > 0) slope = slope * (1 - scores_ * scores_ * (1 / (soft_cap_ * soft_cap_)));
-    slope = convert(slope, key_.dtype());
-    const Axes queries = {kGroup, axes_.queries};
-    const Tensor of_key = wide_dot(slope, query_, queries);
-    const Tensor of_value = wide_dot(convert(shares, key_.dtype()), cotangent, queries);
-    return {widens_query ? wide_dot(slope, key_, {axes_.keys}) : dot(slope, key_, axes_.keys),
-            of_key, of_value};
+    const Tensor shares = select(is_visible, exp(scores - logsumexp), 0);
+    Tensor slope = shares * (wide_dot(cotangent, value, {axes.features}) - mean_pull);
+    if (soft_cap > 0) slope = slope * (1 - scores * scores * (1 / (soft_cap * soft_cap)));
+    slope = convert(slope, key.dtype());
+    const Axes queries = {kGroup, axes.queries};
+    const Tensor of_key = wide_dot(slope, query, queries);
+    const Tensor of_value = wide_dot(convert(shares, key.dtype()), cotangent, queries);
+    return {widens_query ? wide_dot(slope, key, {axes.keys}) : dot(slope, key, axes.keys), of_key,
+            of_value};
   }
 
- private:
-  const GroupedAxes& axes_;
-  Tensor query_;
-  Tensor key_;
-  Tensor value_;
-  Tensor is_visible_;
-  float soft_cap_;
-  Tensor scores_;
+  const GroupedAxes& axes;
+  Tensor query;
+  Tensor key;
+  Tensor value;
+  Tensor is_visible;
+  float soft_cap;
+  Tensor scores = soft_capped(wide_dot(query, key, {axes.features}), soft_cap);
 };
 
 // What the softmax's gradient takes from every score of a query. `part` gives an operand's.
@@ -114,8 +102,12 @@ Tensors attention_to_all_keys(const Tensors& operands, const AttentionPattern& p
   };
   const Tensor query = block_of(0);
   const SegmentsAndPositions places = {tiles.part_of(operands[3]), tiles.part_of(operands[4])};
-  const ScoreBlock block(axes, {query, operands[1], operands[2]},
-                         sees(places, {operands[5], operands[6]}, pattern), pattern.soft_cap);
+  const ScoreBlock block = {axes,
+                            query,
+                            operands[1],
+                            operands[2],
+                            sees(places, {operands[5], operands[6]}, pattern),
+                            pattern.soft_cap};
   if (!is_attention_gradient(operands)) {
     const Tensors results = block.softmax(block.peak()).finished(dtype);
     return tiles.finish({}, {axes.by_head(results[0]), axes.by_head(results[1])});
@@ -201,9 +193,8 @@ class SkippingAttention {
   }
 
   ScoreBlock current_scores() const {
-    Tensors block;
-    for (size_t i = 0; i < blocks_.size(); ++i) block.push_back(side_of(i).current(blocks_[i]));
-    return {axes_, block, pairs_.is_visible(), soft_cap_};
+    const auto current = [&](size_t i) { return side_of(i).current(blocks_[i]); };
+    return {axes_, current(0), current(1), current(2), pairs_.is_visible(), soft_cap_};
   }
 
   const Tensors& in_;

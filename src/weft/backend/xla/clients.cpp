@@ -197,31 +197,6 @@ std::shared_ptr<Client> connect_client(const DeviceRequest& request, Processes& 
   return client;
 }
 
-std::shared_ptr<Client> describe_client(const DeviceRequest& request,
-                                        const DescribedDevices& described) {
-  prepare_environment(false);
-  if (request.dump_flags) add_xla_flags(*request.dump_flags);
-  if (described.plugin.value == "cuda") {
-    constexpr int64_t kCardsInMachine = 8;
-    const int64_t cards = described.slices * described.devices_per_slice;
-    const std::string topology = fmt::format(
-        "{}x1x{}", std::max<int64_t>(1, cards / kCardsInMachine), std::min(cards, kCardsInMachine));
-    const Card card = described_card(described.chip);
-    return Client::describe(
-        load_plugin(request, "cuda", described.plugin.cited, ""), "",
-        {{"target_config", card.target_config}, {"topology", topology}},
-        static_cast<int64_t>(kGpuMemoryShare * static_cast<double>(card.memory_bytes)));
-  }
-  std::vector<int64_t> host;
-  for (const std::string& size : split(described.host, 'x')) host.push_back(std::stoll(size));
-  return Client::describe(
-      load_plugin(request, "tpu", described.plugin.cited, split(described.shape, ':')[0]),
-      described.shape,
-      {{"num_slices", described.slices},
-       {"chip_config_name", described.chip},
-       {"chips_per_host_bounds", host}});
-}
-
 }  // namespace
 }  // namespace weft::xla
 
@@ -257,7 +232,27 @@ Devices open_devices(const DeviceRequest& request) {
 }
 
 Devices open_compiler(const DeviceRequest& request, const DescribedDevices& described) {
-  return {xla::describe_client(request, described)};
+  xla::prepare_environment(false);
+  if (request.dump_flags) xla::add_xla_flags(*request.dump_flags);
+  if (described.plugin.value == "cuda") {
+    constexpr int64_t kCardsInMachine = 8;
+    const int64_t cards = described.slices * described.devices_per_slice;
+    const std::string topology = fmt::format(
+        "{}x1x{}", std::max<int64_t>(1, cards / kCardsInMachine), std::min(cards, kCardsInMachine));
+    const xla::Card card = xla::described_card(described.chip);
+    return {xla::Client::describe(
+        xla::load_plugin(request, "cuda", described.plugin.cited, ""), "",
+        {{"target_config", card.target_config}, {"topology", topology}},
+        static_cast<int64_t>(xla::kGpuMemoryShare * static_cast<double>(card.memory_bytes)))};
+  }
+  std::vector<int64_t> host;
+  for (const std::string& size : split(described.host, 'x')) host.push_back(std::stoll(size));
+  return {xla::Client::describe(
+      xla::load_plugin(request, "tpu", described.plugin.cited, split(described.shape, ':')[0]),
+      described.shape,
+      {{"num_slices", described.slices},
+       {"chip_config_name", described.chip},
+       {"chips_per_host_bounds", host}})};
 }
 
 }  // namespace weft

@@ -5,19 +5,6 @@
 #include "weft/backend/xla/cudnn/attention.h"
 
 namespace weft::xla {
-namespace {
-
-// A kernel's time is that of its seven matmuls. The plain form also passes each score through the
-// memory several times.
-double plain_slowdown(const AttentionTypes& types) {
-  constexpr double kBytesForScore = 64;  // About what `weft simulate` finds.
-  constexpr double kFlopsForByte = 256;  // Roughly, on any recent accelerator.
-  const int64_t of_keys = types.key.shape[3].size;
-  return 1 + kBytesForScore * kFlopsForByte /
-                 static_cast<double>(8 * of_keys + 6 * types.value_features);
-}
-
-}  // namespace
 
 std::string fallback_notice(const AttentionTypes& types, const AttentionMethod& method) {
   std::string reason = method.obstacle;
@@ -28,10 +15,15 @@ std::string fallback_notice(const AttentionTypes& types, const AttentionMethod& 
         "and a device has {} x {} queries of {}",
         types.query.shape[0].size, types.query.shape[1].size, types.query.shape[3].size);
   if (reason.empty()) return "";
+  // A kernel's time is that of its seven matmuls. The plain form also passes each score through the
+  // memory several times.
+  constexpr double kBytesForScore = 64;  // About what `weft simulate` finds.
+  constexpr double kFlopsForByte = 256;  // Roughly, on any recent accelerator.
+  const auto flops = static_cast<double>(8 * types.key.shape[3].size + 6 * types.value_features);
   return fmt::format(
       "attention takes its plain form, not {}: {}. Expect it to take roughly {:.0f} times as long",
       method.kernel == AttentionKernel::kMosaic ? "the TPU's kernel" : "cuDNN's", reason,
-      plain_slowdown(types));
+      1 + kBytesForScore * kFlopsForByte / flops);
 }
 
 }  // namespace weft::xla

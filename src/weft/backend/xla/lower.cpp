@@ -67,78 +67,67 @@ Tensor known_key(const op::Constant& key, const op::Constant& data) {
   return random_key(uint64_t{folded[1]} << 32 | folded[0]);
 }
 
-class Lowering {
- public:
-  explicit Lowering(const AttentionMethod& method) : method_(method) {}
+// An attention and its gradient are one use.
+void note_use(std::vector<AttentionTypes>& uses, AttentionTypes types, bool pulls_logsumexp) {
+  auto use = std::ranges::find_if(uses, [&](AttentionTypes known) {
+    known.pulls_logsumexp = false;
+    return known == types;
+  });
+  if (use == uses.end()) use = uses.insert(use, std::move(types));
+  if (pulls_logsumexp) use->pulls_logsumexp = true;
+}
 
-  Tensors rewrite(const Node& node, const Tensors& in) {
-    if (node.is<op::FoldIn>()) {
-      const auto* key = in[0].node().as<op::Constant>();
-      const auto* data = in[1].node().as<op::Constant>();
-      if (key != nullptr && data != nullptr) return {known_key(*key, *data)};
-    }
+Tensors lower_attention(const Node& node, const Tensors& in, const AttentionPattern& pattern,
+                        const RowSplit& split, const AttentionMethod& method, Lowered& lowered) {
+  AttentionTypes types = {in[0].type(), in[1].type(), in[2].shape()[3].size, pattern};
+  if (method.kernel == AttentionKernel::kCudnn) types.split = split;
+  const std::string fallback = fallback_notice(types, method);
+  if (!fallback.empty() && !contains(lowered.fallbacks, fallback))
+    lowered.fallbacks.push_back(fallback);
+  if (!fallback.empty() || method.kernel == AttentionKernel::kNone)
+    return blocked_attention(in, pattern);
+  if (method.kernel == AttentionKernel::kMosaic && method.is_left_whole) return emit(node.op, in);
+  note_use(lowered.kernel_uses, types, pulls_logsumexps(in));
+  return method.kernel == AttentionKernel::kCudnn ? cudnn_attention(in, pattern, split, method)
+                                                  : mosaic_attention(in, method, pattern);
+}
 
-    if (const auto* forward = node.as<op::Attention>())
-      return attention(node, in, forward->pattern, forward->split);
-    if (const auto* backward = node.as<op::AttentionGrad>())
-      return attention(node, in, backward->pattern, backward->split);
-    if (node.is<op::Regroup>()) return {regrouped(in)};
-    if (node.is<op::GroupedDot, op::GroupedOuter>()) return emit(node.op, in);
-    if (const auto* loss = node.as<op::CrossEntropy>()) return tiled_cross_entropy(*loss, in);
-    if (const auto* rotary = node.as<op::Rotary>()) return {rotary_by_shifts(*rotary, in)};
-    if (const auto* norm = node.as<op::RmsNorm>())
-      return {convert(in[0] * inverse_norm(*norm, in[0]) * in[1], in[0].dtype())};
-    if (const auto* norm = node.as<op::RmsNormGrad>()) return rms_norm_gradients(norm->forward, in);
-    return plain_definition(node.op, in);
+Tensors lower_node(const Node& node, const Tensors& in, const AttentionMethod& method,
+                   Lowered& lowered) {
+  if (node.is<op::FoldIn>()) {
+    const auto* key = in[0].node().as<op::Constant>();
+    const auto* data = in[1].node().as<op::Constant>();
+    if (key != nullptr && data != nullptr) return {known_key(*key, *data)};
   }
 
-  const std::vector<AttentionTypes>& kernel_uses() const { return kernel_uses_; }
-  const Strings& fallbacks() const { return fallbacks_; }
-
- private:
-  Tensors attention(const Node& node, const Tensors& in, const AttentionPattern& pattern,
-                    const RowSplit& split) {
-    AttentionTypes types = {in[0].type(), in[1].type(), in[2].shape()[3].size, pattern};
-    if (method_.kernel == AttentionKernel::kCudnn) types.split = split;
-    const std::string fallback = fallback_notice(types, method_);
-    if (!fallback.empty() && !contains(fallbacks_, fallback)) fallbacks_.push_back(fallback);
-    if (!fallback.empty() || method_.kernel == AttentionKernel::kNone)
-      return blocked_attention(in, pattern);
-    if (method_.kernel == AttentionKernel::kMosaic && method_.is_left_whole)
-      return emit(node.op, in);
-    note_use(types, pulls_logsumexps(in));
-    return method_.kernel == AttentionKernel::kCudnn ? cudnn_attention(in, pattern, split, method_)
-                                                     : mosaic_attention(in, method_, pattern);
-  }
-
-  // An attention and its gradient are one use.
-  void note_use(AttentionTypes types, bool pulls_logsumexp) {
-    auto use = std::ranges::find_if(kernel_uses_, [&](AttentionTypes known) {
-      known.pulls_logsumexp = false;
-      return known == types;
-    });
-    if (use == kernel_uses_.end()) use = kernel_uses_.insert(use, std::move(types));
-    if (pulls_logsumexp) use->pulls_logsumexp = true;
-  }
-
-  const AttentionMethod& method_;
-  std::vector<AttentionTypes> kernel_uses_;
-  Strings fallbacks_;
-};
+  if (const auto* forward = node.as<op::Attention>())
+    return lower_attention(node, in, forward->pattern, forward->split, method, lowered);
+  if (const auto* backward = node.as<op::AttentionGrad>())
+    return lower_attention(node, in, backward->pattern, backward->split, method, lowered);
+  if (node.is<op::Regroup>()) return {regrouped(in)};
+  if (node.is<op::GroupedDot, op::GroupedOuter>()) return emit(node.op, in);
+  if (const auto* loss = node.as<op::CrossEntropy>()) return tiled_cross_entropy(*loss, in);
+  if (const auto* rotary = node.as<op::Rotary>()) return {rotary_by_shifts(*rotary, in)};
+  if (const auto* norm = node.as<op::RmsNorm>())
+    return {convert(in[0] * inverse_norm(*norm, in[0]) * in[1], in[0].dtype())};
+  if (const auto* norm = node.as<op::RmsNormGrad>()) return rms_norm_gradients(norm->forward, in);
+  return plain_definition(node.op, in);
+}
 
 }  // namespace
 
 Lowered lower(const Program& program, const AttentionMethod& method) {
-  Lowering lowering(method);
+  Lowered lowered = {program};
+  const auto rewrite = [&](const Node& node, const Tensors& inputs) {
+    Tensors results = lower_node(node, inputs, method, lowered);
+    for (size_t i = 0; i < results.size(); ++i)
+      results[i] = broadcast_to(results[i], node.types[i].shape);
+    return results;
+  };
   const Function function =
-      rewrite_all(with_experts_dispatched(program.function(), {.has_grouped_matmul = false}),
-                  [&](const Node& node, const Tensors& inputs) {
-                    Tensors results = lowering.rewrite(node, inputs);
-                    for (size_t i = 0; i < results.size(); ++i)
-                      results[i] = broadcast_to(results[i], node.types[i].shape);
-                    return results;
-                  });
-  return {program.with_outputs(function.outputs), lowering.kernel_uses(), lowering.fallbacks()};
+      with_experts_dispatched(program.function(), {.has_grouped_matmul = false});
+  lowered.program = program.with_outputs(rewrite_all(function, rewrite).outputs);
+  return lowered;
 }
 
 }  // namespace weft::xla

@@ -18,6 +18,10 @@ constexpr int64_t kMaxBytes = int64_t{4} << 30;
 
 }  // namespace
 
+// Its line of JSON.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramFile, plugin, devices, source, signature, max_documents,
+                                   peak_bytes, config)
+
 // The first line is "weft program VERSION CHECKSUM", with the checksum of all that follows it.
 ProgramFile ProgramFile::read(const std::string& path) {
   constexpr int64_t kFirstLineBytes = 64;
@@ -34,11 +38,9 @@ ProgramFile ProgramFile::read(const std::string& path) {
   const size_t end = rest.find('\n');
   try {
     if (words.back() == to_hex(checksum(rest)) && end != std::string::npos) {
-      const Json header = parse_json(rest.substr(0, end));
-      return {header.at("plugin"),        header.at("devices"),
-              header.at("source"),        header.at("signature"),
-              header.at("max_documents"), header.at("peak_bytes"),
-              header.at("config"),        std::string(rest.substr(end + 1))};
+      auto program = parse_json(rest.substr(0, end)).get<ProgramFile>();
+      program.executable = rest.substr(end + 1);
+      return program;
     }
   } catch (const Json::exception&) {
     // As damaged as one with the wrong checksum.
@@ -47,14 +49,7 @@ ProgramFile ProgramFile::read(const std::string& path) {
 }
 
 void ProgramFile::write(const std::string& path) const {
-  const Json header = {{"plugin", plugin},
-                       {"devices", devices},
-                       {"source", source},
-                       {"signature", signature},
-                       {"max_documents", max_documents},
-                       {"peak_bytes", peak_bytes},
-                       {"config", config}};
-  const std::string rest = dump_json(header) + '\n' + executable;
+  const std::string rest = dump_json(*this) + '\n' + executable;
   const std::string contents =
       fmt::format("{}{} {}\n", kFormat, kVersion, to_hex(checksum(rest))) + rest;
   if (is_remote(path)) return write_file(path, contents);

@@ -1,6 +1,7 @@
 #include "weft/backend/xla/xla_backend.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <numeric>
@@ -27,6 +28,8 @@ namespace {
 
 using xla::ProgramFile;
 
+constexpr std::array kPrecisions = {"DEFAULT", "HIGH", "HIGHEST"};  // By MatmulPrecision.
+
 std::string signature_of(const Program& program) {
   std::string text =
       join(xla::argument_names(program), ",") + ';' + join(program.output_names(), ",");
@@ -51,19 +54,6 @@ std::optional<int64_t> needed_bytes(const std::string& message) {
       return static_cast<int64_t>(std::ldexp(number, 10 * static_cast<int>(power)));
   }
   return 0;
-}
-
-xla::Dump dump_of_rank(HloDump dump, int rank) {
-  if (rank > 0)
-    dump.destination =
-        dump.is_of_all_ranks ? join_path(dump.destination, fmt::format("rank-{}", rank)) : "";
-  return {std::move(dump)};
-}
-
-const char* stablehlo_name(MatmulPrecision precision) {
-  return precision == MatmulPrecision::kDefault ? "DEFAULT"
-         : precision == MatmulPrecision::kHigh  ? "HIGH"
-                                                : "HIGHEST";
 }
 
 class XlaBackend final : public Backend {
@@ -92,7 +82,11 @@ class XlaBackend final : public Backend {
                                                : std::min(capacity_, options_.memory_limit);
     capacity_ = processes.minimum(capacity_);
     flags_ = xla::compiler_flags(options_, std::ssize(devices_), *client_);
-    if (options_.dump) dump_ = dump_of_rank(*options_.dump, processes.rank());
+    if (options_.dump) dump_ = xla::Dump{*options_.dump};
+    if (dump_ && processes.rank() > 0) {
+      const std::string own = fmt::format("rank-{}", processes.rank());
+      dump_->destination = dump_->is_of_all_ranks ? join_path(dump_->destination, own) : "";
+    }
   }
 
   std::string description() const override {
@@ -122,9 +116,9 @@ class XlaBackend final : public Backend {
       if (warnings_.insert(notice).second) log_warning("{}", notice);
     }
     for (const xla::AttentionTypes& types : lowered.kernel_uses) check_kernel(types, attention);
+    const char* precision = kPrecisions.at(static_cast<size_t>(options_.precision));
     const std::string module = xla::print_module(
-        lowered.program,
-        {std::ssize(devices_), stablehlo_name(options_.precision), client_->platform() != "cpu"});
+        lowered.program, {std::ssize(devices_), precision, client_->platform() != "cpu"});
     // The GPU's compiler would otherwise plan for 80% of the card.
     const bool is_gpu = contains({"cuda", "rocm"}, client_->platform());
     const std::string settings = xla::compile_options(devices_, flags_, is_gpu ? capacity_ : 0);
@@ -159,8 +153,10 @@ class XlaBackend final : public Backend {
     } catch (const OutOfMemory& error) {
       const std::optional<int64_t> needed = needed_bytes(error.what());
       if (!needed) throw;
-      return finished(
-          {}, std::max(*needed + state_bytes(program, error.what()), devices_[0].memory_bytes + 1));
+      // The compiler's figure leaves out the state, if it speaks only of temporaries.
+      const int64_t state =
+          std::strstr(error.what(), "temporaries") == nullptr ? 0 : program.device_bytes();
+      return finished({}, std::max(*needed + state, devices_[0].memory_bytes + 1));
     }
     if (dump_) dump_->collect(program.name(), module);
     auto executable = finished(compiled, client_->peak_bytes(compiled));
@@ -192,11 +188,6 @@ class XlaBackend final : public Backend {
   }
 
  private:
-  // What the compiler's figure leaves out, if it speaks only of temporaries.
-  static int64_t state_bytes(const Program& program, std::string_view message) {
-    return message.find("temporaries") == std::string::npos ? 0 : program.device_bytes();
-  }
-
   xla::AttentionMethod attention_for(const CompileOptions& options) const {
     return on_trial_ ? *on_trial_ : xla::choose_attention(options, xla::traits_of(*client_));
   }

@@ -90,9 +90,7 @@ class TiledLoss {
       return target >= 0 && target < real ? args.scratch() + row * vocab_ + target : nullptr;
     };
     const auto for_rows = [&](FunctionRef<void(int64_t row, float* logits)> visit) {
-      parallel_ranges(rows, rows_per_task(vocab_), [&](int64_t begin, int64_t end) {
-        for (int64_t row = begin; row < end; ++row) visit(row, args.scratch() + row * vocab_);
-      });
+      parallel_rows(rows, vocab_, [&](int64_t row) { visit(row, args.scratch() + row * vocab_); });
     };
     auto* parts = reinterpret_cast<RowPart*>(tile_tokens(args) + tile_);
     RowPart* own = parts + member * rows;
@@ -115,7 +113,7 @@ class TiledLoss {
     };
 
     matmul({rows, vocab_, embed_}, {tile_inputs(args)}, {args.in(1), vocab_first_}, args.scratch(),
-           Write::kReplace, args.device.multiplies_in_bfloat16());
+           Write::kReplace, args.device.multiplies_in_bfloat16);
     if (op_.vocab_group.size() == 1) {
       for_rows([&](int64_t row, float* logits) {  // One pass, while the row is in cache.
         exponentiate(row, logits);
@@ -159,7 +157,7 @@ class TiledLoss {
   void add_gradients(const Arguments& args, int64_t rows, Write write) const {
     const float* slopes = args.scratch();
     float* x = tile_inputs(args);
-    const bool rounds = args.device.multiplies_in_bfloat16();
+    const bool rounds = args.device.multiplies_in_bfloat16;
     if (!op_.skips_projection && vocab_first_) {
       matmul({vocab_, embed_, rows}, {slopes, true}, {x}, args.out(3), write, rounds);
     } else if (!op_.skips_projection) {

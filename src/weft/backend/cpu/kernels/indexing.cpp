@@ -24,29 +24,19 @@ struct Rows {
   int64_t picks;
 };
 
-// A window along one axis, as equal runs of bytes.
-class Window {
- public:
-  Window(const Shape& whole, Dim window)
-      : step_(whole.stride(window.axis) * kElementBytes),
-        size_(window.size),
-        axis_size_(whole.size(window.axis)),
-        runs_(whole.elements() * kElementBytes / (step_ * axis_size_)) {}
-
-  // Gives each run's offsets in the whole and in the window, and its length.
-  void for_each_run(int64_t start, FunctionRef<void(int64_t, int64_t, int64_t)> visit) const {
-    start = std::clamp<int64_t>(start, 0, axis_size_ - size_);
-    for (int64_t run = 0; run < runs_; ++run) {
-      visit((run * axis_size_ + start) * step_, run * size_ * step_, size_ * step_);
-    }
-  }
-
- private:
-  int64_t step_;
-  int64_t size_;
-  int64_t axis_size_;
-  int64_t runs_;
-};
+// A window along one axis, as equal runs of bytes. For a start, the result visits each run's
+// offsets in the whole and in the window, and its length.
+auto window_runs(const Shape& whole, Dim window) {
+  const int64_t step = whole.stride(window.axis) * kElementBytes;
+  const int64_t axis_size = whole.size(window.axis);
+  const int64_t runs = whole.elements() * kElementBytes / (step * axis_size);
+  return
+      [=, size = window.size](int64_t start, FunctionRef<void(int64_t, int64_t, int64_t)> visit) {
+        start = std::clamp<int64_t>(start, 0, axis_size - size);
+        for (int64_t run = 0; run < runs; ++run)
+          visit((run * axis_size + start) * step, run * size * step, size * step);
+      };
+}
 
 }  // namespace
 
@@ -65,13 +55,11 @@ CompiledKernel make_kernel(const op::Constant& op, const Node& /*node*/) {
 CompiledKernel make_kernel(const op::Gather& /*op*/, const Node& node) {
   return {[rows = Rows(node)](const Arguments& args) {
     const int64_t bytes = rows.width * kElementBytes;
-    parallel_ranges(rows.picks, rows_per_task(rows.width), [&](int64_t begin, int64_t end) {
-      for (int64_t pick = begin; pick < end; ++pick) {
-        const int64_t row = args.in<int32_t>(1)[pick];
-        std::byte* to = args.results[0] + pick * bytes;
-        rows.has(row) ? std::memcpy(to, args.operands[0] + row * bytes, bytes)
-                      : std::memset(to, 0, bytes);
-      }
+    parallel_rows(rows.picks, rows.width, [&](int64_t pick) {
+      const int64_t row = args.in<int32_t>(1)[pick];
+      std::byte* to = args.results[0] + pick * bytes;
+      rows.has(row) ? std::memcpy(to, args.operands[0] + row * bytes, bytes)
+                    : std::memset(to, 0, bytes);
     });
   }};
 }
@@ -108,18 +96,18 @@ CompiledKernel make_kernel(const op::Scatter& /*op*/, const Node& node) {
 }
 
 CompiledKernel make_kernel(const op::Slice& op, const Node& node) {
-  return {[window = Window(node.inputs[0].shape(), op.window)](const Arguments& args) {
-    window.for_each_run(*args.in<int32_t>(1), [&](int64_t whole, int64_t part, int64_t bytes) {
+  return {[visit_runs = window_runs(node.inputs[0].shape(), op.window)](const Arguments& args) {
+    visit_runs(*args.in<int32_t>(1), [&](int64_t whole, int64_t part, int64_t bytes) {
       parallel_copy(args.results[0] + part, args.operands[0] + whole, bytes);
     });
   }};
 }
 
 CompiledKernel make_kernel(const op::UpdateSlice& op, const Node& node) {
-  const Window window(node.inputs[0].shape(), node.inputs[1].shape().dim(op.axis));
-  const auto run = [window, all_bytes = node.types[0].bytes()](const Arguments& args) {
+  const auto visit_runs = window_runs(node.inputs[0].shape(), node.inputs[1].shape().dim(op.axis));
+  const auto run = [visit_runs, all_bytes = node.types[0].bytes()](const Arguments& args) {
     parallel_copy(args.results[0], args.operands[0], all_bytes);
-    window.for_each_run(*args.in<int32_t>(2), [&](int64_t whole, int64_t part, int64_t bytes) {
+    visit_runs(*args.in<int32_t>(2), [&](int64_t whole, int64_t part, int64_t bytes) {
       parallel_copy(args.results[0] + whole, args.operands[1] + part, bytes);
     });
   };

@@ -2,7 +2,6 @@
 
 #include <dnnl.h>
 
-#include <algorithm>
 #include <cmath>
 
 #include "weft/backend/cpu/parallel.h"
@@ -26,10 +25,8 @@ void narrow(const float* from, int64_t count, int8_t* to) {
 }  // namespace
 
 bool has_int8_matmuls() {
-  const auto has = [](unsigned wanted) {
-    return (dnnl_get_effective_cpu_isa() & wanted) == wanted;
-  };
-  return has(dnnl_cpu_isa_avx512_core_vnni);
+  constexpr unsigned kWanted = dnnl_cpu_isa_avx512_core_vnni;
+  return (dnnl_get_effective_cpu_isa() & kWanted) == kWanted;
 }
 
 CompiledKernel int8_matmul_kernel(const op::Dot& op, const Node& node) {

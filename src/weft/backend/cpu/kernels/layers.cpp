@@ -12,10 +12,9 @@ CompiledKernel make_kernel(const op::RmsNorm& op, const Node& node) {
   const int64_t width = node.inputs[1].shape().elements();
   const int64_t rows = node.types[0].shape.elements() / width;
   const auto run = [=](const Arguments& args) {
-    parallel_ranges(rows, rows_per_task(width), [&](int64_t begin, int64_t end) {
-      for (int64_t at = begin * width; at < end * width; at += width) {
-        simd().rms_norm(args.in(0) + at, args.in(1), op.epsilon, args.out(0) + at, width);
-      }
+    parallel_rows(rows, width, [&](int64_t row) {
+      const int64_t at = row * width;
+      simd().rms_norm(args.in(0) + at, args.in(1), op.epsilon, args.out(0) + at, width);
     });
   };
   return {run, {{0, 0}}};
@@ -47,11 +46,9 @@ CompiledKernel make_kernel(const op::Rotary& op, const Node& node) {
   const int64_t width = node.types[0].shape.elements() / tokens;
   const Rotation rotation = {width / (2 * pairs), pairs, op.interleaved, op.inverse};
   const auto run = [=](const Arguments& args) {
-    parallel_ranges(tokens, rows_per_task(width), [&](int64_t begin, int64_t end) {
-      for (int64_t token = begin; token < end; ++token) {
-        simd().rotate(rotation, args.in(0) + token * width, args.in(1) + token * pairs,
-                      args.in(2) + token * pairs, args.out(0) + token * width);
-      }
+    parallel_rows(tokens, width, [&](int64_t token) {
+      simd().rotate(rotation, args.in(0) + token * width, args.in(1) + token * pairs,
+                    args.in(2) + token * pairs, args.out(0) + token * width);
     });
   };
   return {run, {{0, 0}}};

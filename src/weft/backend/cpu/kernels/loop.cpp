@@ -39,65 +39,40 @@ StatePairs state_of(const op::Scan& op) {
   return state;
 }
 
-class LoopRunner {
- public:
-  LoopRunner(const op::Scan& op, const Node& node)
-      : state_(state_of(op)),
-        body_(*op.body, state_),
-        steps_(op.steps.size),
-        reverse_(op.reverse),
-        is_counted_(op.usual_steps.has_value()) {
-    for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      strides_.push_back(i < op.constants + op.carries ? 0 : op.body->inputs[i].type().bytes());
-    }
-    for (int i = 0; i < std::ssize(node.types); ++i) {
-      strides_.push_back(i < op.carries ? 0 : op.body->outputs[i].type().bytes());
-      result_bytes_.push_back(node.types[i].bytes());
-    }
-    starts_.resize(strides_.size());
-    ports_.resize(strides_.size());
-  }
-
-  const StatePairs& state() const { return state_; }
-  const Workspace& workspace() const { return body_.workspace(); }
-
-  void run(const Arguments& args) {
-    std::copy(args.results.begin(), args.results.end(),
-              std::copy(args.operands.begin(), args.operands.end(), starts_.begin()));
-    for (const auto& [result, operand] : state_) {
-      parallel_copy(args.results[result], args.operands[operand], result_bytes_[result]);
-      starts_[operand] = args.results[result];
-    }
-    const int64_t steps =
-        is_counted_ ? std::min<int64_t>(steps_, *reinterpret_cast<const int32_t*>(starts_[0]))
-                    : steps_;
-    for (int64_t step = 0; step < steps; ++step) {
-      const int64_t index = reverse_ ? steps_ - 1 - step : step;
-      for (size_t i = 0; i < ports_.size(); ++i) ports_[i] = starts_[i] + index * strides_[i];
-      body_.run(ports_, args.scratch_bytes, args.device);
-    }
-  }
-
- private:
-  StatePairs state_;
-  Routine body_;
-  int64_t steps_;
-  bool reverse_;
-  bool is_counted_;
-  std::vector<int64_t> strides_;
-  std::vector<int64_t> result_bytes_;
-  std::vector<std::byte*> starts_;
-  std::vector<std::byte*> ports_;
-};
-
 }  // namespace
 
 CompiledKernel make_kernel(const op::Scan& op, const Node& node) {
-  const auto runner = std::make_shared<LoopRunner>(op, node);
-  CompiledKernel kernel = {
-      [runner](const Arguments& args) { runner->run(args); }, {}, runner->workspace()};
-  for (const auto& [result, operand] : runner->state())
-    kernel.in_place.push_back({result, operand});
+  const StatePairs state = state_of(op);
+  const auto body = std::make_shared<Routine>(*op.body, state);
+  std::vector<int64_t> strides;
+  std::vector<int64_t> result_bytes;
+  for (int i = 0; i < std::ssize(node.inputs); ++i)
+    strides.push_back(i < op.constants + op.carries ? 0 : op.body->inputs[i].type().bytes());
+  for (int i = 0; i < std::ssize(node.types); ++i) {
+    strides.push_back(i < op.carries ? 0 : op.body->outputs[i].type().bytes());
+    result_bytes.push_back(node.types[i].bytes());
+  }
+  std::vector<std::byte*> starts(strides.size());
+  std::vector<std::byte*> ports(strides.size());
+  const int64_t most_steps = op.steps.size;
+  const bool is_counted = op.usual_steps.has_value();
+  const auto run = [=, reverse = op.reverse](const Arguments& args) mutable {
+    std::ranges::copy(args.results, std::ranges::copy(args.operands, starts.begin()).out);
+    for (const auto& [result, operand] : state) {
+      parallel_copy(args.results[result], args.operands[operand], result_bytes[result]);
+      starts[operand] = args.results[result];
+    }
+    const int64_t steps =
+        is_counted ? std::min<int64_t>(most_steps, *reinterpret_cast<const int32_t*>(starts[0]))
+                   : most_steps;
+    for (int64_t step = 0; step < steps; ++step) {
+      const int64_t index = reverse ? most_steps - 1 - step : step;
+      for (size_t i = 0; i < ports.size(); ++i) ports[i] = starts[i] + index * strides[i];
+      body->run(ports, args.scratch_bytes, args.device);
+    }
+  };
+  CompiledKernel kernel = {run, {}, body->workspace()};
+  for (const auto& [result, operand] : state) kernel.in_place.push_back({result, operand});
   return kernel;
 }
 

@@ -24,6 +24,10 @@ constexpr int64_t kLeastTask = int64_t{1} << 18;  // Multiply-adds.
 
 int64_t work_of(const MatmulShape& shape) { return shape.rows * shape.columns * shape.depth; }
 
+MatrixView view_of(const Matrix& matrix, int64_t rows, int64_t columns) {
+  return {matrix.data, matrix.transposed ? rows : columns, matrix.transposed};
+}
+
 // So few rows would not repay packing the right matrix.
 bool suits_onednn(const Matmul& product) {
   constexpr int64_t kFewRows = 12;
@@ -65,47 +69,34 @@ int64_t tile_overhead(const Matmul& product, int64_t rows, int64_t columns) {
          rows * (ceil_div(columns, block_columns()) + (product.a.transposed ? 8 : 0));
 }
 
-// A matmul's result, cut into a number of tiles in the cheapest way.
-class Grid {
- public:
-  Grid(const Matmul& product, int64_t tiles) {
-    constexpr int64_t kRowUnit = 6;
-    constexpr int64_t kColumnUnit = 32;
-    const MatmulShape& shape = product.shape;
-    const auto overhead = [&](int64_t down) {
-      return tile_overhead(product, ceil_div(shape.rows, down),
-                           ceil_div(shape.columns, tiles / down));
-    };
-    int64_t best = 1;
-    for (int64_t down = 2; down <= tiles; ++down) {
-      if (tiles % down == 0 && overhead(down) <= overhead(best)) best = down;
-    }
-    rows_ = round_up(ceil_div(shape.rows, best), kRowUnit);
-    columns_ = round_up(ceil_div(shape.columns, tiles / best), kColumnUnit);
-    across_ = tiles / best;
+// Cuts a matmul's result into so many tiles in the cheapest way, and computes one of them.
+void multiply_grid_tile(const Matmul& product, int64_t tiles, int64_t tile, Write write,
+                        WorkStealing& stealing) {
+  constexpr int64_t kRowUnit = 6;
+  constexpr int64_t kColumnUnit = 32;
+  const MatmulShape& shape = product.shape;
+  const auto overhead = [&](int64_t down) {
+    return tile_overhead(product, ceil_div(shape.rows, down),
+                         ceil_div(shape.columns, tiles / down));
+  };
+  int64_t best = 1;
+  for (int64_t down = 2; down <= tiles; ++down) {
+    if (tiles % down == 0 && overhead(down) <= overhead(best)) best = down;
   }
-
-  void multiply(const Matmul& product, int64_t tile, Write write, WorkStealing& stealing) const {
-    const auto& [shape, a, b, out, has_fixed_order, is_in_bfloat16] = product;
-    const int64_t row = tile / across_ * rows_;
-    const int64_t column = tile % across_ * columns_;
-    if (row >= shape.rows || column >= shape.columns) return;
-    const auto multiply_tile = is_in_bfloat16 ? multiply_in_bfloat16 : simd().multiply_packed;
-    multiply_tile(
-        {std::min(rows_, shape.rows - row), std::min(columns_, shape.columns - column), shape.depth,
-         MatrixView{a.data, a.transposed ? shape.rows : shape.depth, a.transposed}.from(row, 0),
-         MatrixView{b.data, b.transposed ? shape.depth : shape.columns, b.transposed}.from(0,
-                                                                                           column),
-         out + row * shape.columns + column, shape.columns, write == Write::kAdd, block_columns(),
-         &stealing},
-        thread_packing());
-  }
-
- private:
-  int64_t rows_;
-  int64_t columns_;
-  int64_t across_;
-};
+  const int64_t across = tiles / best;
+  const int64_t rows = round_up(ceil_div(shape.rows, best), kRowUnit);
+  const int64_t columns = round_up(ceil_div(shape.columns, across), kColumnUnit);
+  const int64_t row = tile / across * rows;
+  const int64_t column = tile % across * columns;
+  if (row >= shape.rows || column >= shape.columns) return;
+  const auto multiply_tile = product.is_in_bfloat16 ? multiply_in_bfloat16 : simd().multiply_packed;
+  multiply_tile({std::min(rows, shape.rows - row), std::min(columns, shape.columns - column),
+                 shape.depth, view_of(product.a, shape.rows, shape.depth).from(row, 0),
+                 view_of(product.b, shape.depth, shape.columns).from(0, column),
+                 product.out + row * shape.columns + column, shape.columns, write == Write::kAdd,
+                 block_columns(), &stealing},
+                thread_packing());
+}
 
 }  // namespace
 
@@ -147,7 +138,7 @@ void matmul_each(int64_t count, FunctionRef<Matmul(int64_t)> product, Write writ
         } else if (suits_onednn(own)) {
           multiply_by_onednn(own, write);
         } else {
-          Grid(own, tiles).multiply(own, tile - first, write, stealing);
+          multiply_grid_tile(own, tiles, tile - first, write, stealing);
         }
       }
       first += tiles;
@@ -179,7 +170,7 @@ CompiledKernel make_kernel(const op::Dot& op, const Node& node) {
                   {args.in(1) + batch * shape.depth * shape.columns, rhs_transposed},
                   args.out(0) + batch * shape.rows * shape.columns,
                   has_fixed_order,
-                  may_round && args.device.multiplies_in_bfloat16()};
+                  may_round && args.device.multiplies_in_bfloat16};
         });
       }};
 }

@@ -57,11 +57,10 @@ void for_each_weight(const PackedMatrix& matrix, int64_t panel, int64_t first_la
 }
 
 CompiledKernel dot_kernel(const PackedLayout& layout, int64_t rows) {
-  return {[=](const Arguments& args) {
-            multiply(args.in(0), rows, {layout, args.in<int32_t>(1)}, args.out(0), args.scratch());
-          },
-          {},
-          matmul_scratch()};
+  const auto run = [=](const Arguments& args) {
+    multiply(args.in(0), rows, {layout, args.in<int32_t>(1)}, args.out(0), args.scratch());
+  };
+  return {run, {}, matmul_scratch()};
 }
 
 CompiledKernel grouped_dot_kernel(const PackedLayout& layout, int64_t rows) {
@@ -82,16 +81,14 @@ CompiledKernel grouped_dot_kernel(const PackedLayout& layout, int64_t rows) {
 
 CompiledKernel lookup_kernel(const PackedLayout& layout, int64_t picks) {
   return {[=](const Arguments& args) {
-    parallel_ranges(picks, rows_per_task(layout.depth), [&](int64_t begin, int64_t end) {
-      for (int64_t pick = begin; pick < end; ++pick) {
-        const int64_t column = args.in<int32_t>(1)[pick];
-        float* to = args.out(0) + pick * layout.depth;
-        std::fill_n(to, layout.depth, 0.0F);
-        if (column < 0 || column >= layout.columns) continue;
-        const int64_t lane = column % kLineWords;
-        for_each_weight({layout, args.in<int32_t>(0)}, column / kLineWords, lane, lane + 1,
-                        [&](int64_t k, int64_t /*lane*/, float value) { to[k] = value; });
-      }
+    parallel_rows(picks, layout.depth, [&](int64_t pick) {
+      const int64_t column = args.in<int32_t>(1)[pick];
+      float* to = args.out(0) + pick * layout.depth;
+      std::fill_n(to, layout.depth, 0.0F);
+      if (column < 0 || column >= layout.columns) return;
+      const int64_t lane = column % kLineWords;
+      for_each_weight({layout, args.in<int32_t>(0)}, column / kLineWords, lane, lane + 1,
+                      [&](int64_t k, int64_t /*lane*/, float value) { to[k] = value; });
     });
   }};
 }

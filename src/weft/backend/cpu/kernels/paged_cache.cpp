@@ -183,18 +183,15 @@ CompiledKernel make_kernel(const op::CacheWrite& op, const Node& node) {
     parallel_copy(args.results[0], args.operands[0], bytes);
     // Neighbouring tokens share words, so threads share out the heads.
     const int64_t features = cache.layout.features;
-    parallel_ranges(cache.heads, rows_per_task(8 * tokens * features),
-                    [&](int64_t begin, int64_t end) {
-                      for (int64_t head = begin; head < end; ++head) {
-                        for (int64_t token = 0; token < tokens; ++token) {
-                          const int64_t slot = args.in<int32_t>(3)[token];
-                          const int64_t index = token * cache.heads + head;
-                          if (slot >= 0 && slot < slots)
-                            write_token(at(cache, args.results[0], head), slot,
-                                        args.in(1) + index * features, args.in(2)[index]);
-                        }
-                      }
-                    });
+    parallel_rows(cache.heads, 8 * tokens * features, [&](int64_t head) {
+      for (int64_t token = 0; token < tokens; ++token) {
+        const int64_t slot = args.in<int32_t>(3)[token];
+        const int64_t index = token * cache.heads + head;
+        if (slot >= 0 && slot < slots)
+          write_token(at(cache, args.results[0], head), slot, args.in(1) + index * features,
+                      args.in(2)[index]);
+      }
+    });
   };
   return {run, {{0, 0}}};
 }
@@ -204,21 +201,17 @@ CompiledKernel make_kernel(const op::CacheRead& op, const Node& node) {
            tokens = node.types[0].shape[1].size](const Arguments& args) {
     const int64_t stride = cache.heads * cache.layout.features;
     const int64_t blocks = tokens / kLineWords;
-    parallel_ranges(
-        batch * blocks, rows_per_task(kLineWords * stride), [&](int64_t begin, int64_t end) {
-          for (int64_t block = begin; block < end; ++block) {
-            const int64_t row = block / blocks;
-            const int64_t position = block % blocks * kLineWords;
-            const int64_t count =
-                std::clamp<int64_t>(args.in<int32_t>(2)[row] - position, 0, kLineWords);
-            const int32_t* pages = args.in<int32_t>(1) + row * tokens / cache.page_tokens;
-            float* to = args.out(0) + block * kLineWords * stride;
-            std::fill(to + count * stride, to + kLineWords * stride, 0.0F);
-            for (int64_t head = 0; count > 0 && head < cache.heads; ++head)
-              read_block(at(cache, args.operands[0], head), pages, position, count,
-                         to + head * cache.layout.features, stride);
-          }
-        });
+    parallel_rows(batch * blocks, kLineWords * stride, [&](int64_t block) {
+      const int64_t row = block / blocks;
+      const int64_t position = block % blocks * kLineWords;
+      const int64_t count = std::clamp<int64_t>(args.in<int32_t>(2)[row] - position, 0, kLineWords);
+      const int32_t* pages = args.in<int32_t>(1) + row * tokens / cache.page_tokens;
+      float* to = args.out(0) + block * kLineWords * stride;
+      std::fill(to + count * stride, to + kLineWords * stride, 0.0F);
+      for (int64_t head = 0; count > 0 && head < cache.heads; ++head)
+        read_block(at(cache, args.operands[0], head), pages, position, count,
+                   to + head * cache.layout.features, stride);
+    });
   }};
 }
 

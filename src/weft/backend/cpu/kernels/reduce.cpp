@@ -22,13 +22,10 @@ struct Strips {
   template <typename Visit>
   void for_each(const Visit& visit) const {
     const int64_t across = ceil_div(stride, kStrip);
-    const int64_t grain = rows_per_task(length * std::min(stride, kStrip));
-    parallel_ranges(outer * across, grain, [&](int64_t begin, int64_t end) {
-      for (int64_t strip = begin; strip < end; ++strip) {
-        const int64_t first = strip % across * kStrip;
-        const int64_t start = strip / across * stride;
-        visit(start * length + first, start + first, std::min(kStrip, stride - first));
-      }
+    parallel_rows(outer * across, length * std::min(stride, kStrip), [&](int64_t strip) {
+      const int64_t first = strip % across * kStrip;
+      const int64_t start = strip / across * stride;
+      visit(start * length + first, start + first, std::min(kStrip, stride - first));
     });
   }
 

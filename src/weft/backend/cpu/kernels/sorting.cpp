@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "weft/backend/cpu/kernel.h"
 #include "weft/backend/cpu/parallel.h"
@@ -28,9 +27,8 @@ CompiledKernel make_kernel(const op::TopK& op, const Node& node) {
   const int64_t width = node.inputs[0].shape().back().size;
   const int64_t rows = node.inputs[0].shape().elements() / width;
   return {[=, picks = op.picks.size](const Arguments& args) {
-    parallel_ranges(rows, rows_per_task(width), [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row)
-        find_largest(args.in(0) + row * width, width, args.out<int32_t>(0) + row * picks, picks);
+    parallel_rows(rows, width, [&](int64_t row) {
+      find_largest(args.in(0) + row * width, width, args.out<int32_t>(0) + row * picks, picks);
     });
   }};
 }

@@ -34,7 +34,8 @@ Tensors attend_by_tiles(const AttentionOperands& in, const AttentionPattern& pat
                         const RowSplit& split, const AttentionMethod& method);
 
 // Attention for one tile of queries and one of keys, with the pairs that its call usually visits.
-using TileAttention = std::function<Tensors(const AttentionOperands& tiles, double usual_pairs)>;
+using TileAttention = std::function<Tensors(const AttentionOperands& tiles,
+                                            const AttentionPattern& pattern, double usual_pairs)>;
 
 struct Tiling {
   int64_t queries;  // In a tile.

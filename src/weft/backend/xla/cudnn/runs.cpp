@@ -54,8 +54,7 @@ Tensors attend_within_runs(const AttentionOperands& in, const AttentionPattern& 
                         {from, key_length}, key_length);
     };
   };
-  const auto same = [](const Tensor& x) { return x; };
-  AttentionOperands own = in.changed(same, matched(kKeyRuns, kQueryRuns));
+  AttentionOperands own = in.changed(std::identity(), matched(kKeyRuns, kQueryRuns));
   own.queries.segments = rename(own.keys.segments, key_length, length);
 
   const int64_t runs = in.length().size / split.run;
@@ -103,7 +102,7 @@ Tensors attend_to_earlier_run(const AttentionOperands& in, const AttentionPatter
   const AttentionOperands::Change keys_back = moved(batch, key_length, zero, first_key, keys);
   CudnnCall call = {.query_lengths = queries, .key_lengths = keys, .usual_pairs = usual_pairs};
   if (pattern.window == 0) {
-    const auto same = [](const Tensor& x) { return x; };
+    const auto same = std::identity();
     return in.kept(in.changed(call(in.changed(same, keys_first)), same, keys_back), is_seeing,
                    is_seen);
   }
@@ -130,9 +129,7 @@ Tensors attend_by_runs(const AttentionOperands& in, const AttentionPattern& patt
     tiling.usual_pairs += share_of_keys(in, split) * static_cast<double>(keys * queries);
   }
   return over_tile_pairs(in, pattern, tiling, attend_within_runs(in, pattern, split, method),
-                         [&](const AttentionOperands& runs, double usual_pairs) {
-                           return attend_to_earlier_run(runs, pattern, usual_pairs);
-                         });
+                         attend_to_earlier_run);
 }
 
 }  // namespace weft::xla

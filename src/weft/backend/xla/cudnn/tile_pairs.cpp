@@ -31,10 +31,10 @@ Tensors over_tile_pairs(const AttentionOperands& in, const AttentionPattern& pat
 
   Loop& loop = pairs.start();
   for (Tensor& total : totals) total = loop.carry(total);
-  Tensors parts =
-      attend(blocks.changed([&](const Tensor& x) { return pairs.queries().current(x); },
-                            [&](const Tensor& x) { return pairs.keys().current(x); }),
-             tiling.usual_pairs * static_cast<double>(batch) / std::round(pairs.usual_pairs()));
+  Tensors parts = attend(
+      blocks.changed([&](const Tensor& x) { return pairs.queries().current(x); },
+                     [&](const Tensor& x) { return pairs.keys().current(x); }),
+      pattern, tiling.usual_pairs * static_cast<double>(batch) / std::round(pairs.usual_pairs()));
   const auto earlier = [&](size_t i) { return side_of(i).current(totals[i]); };
   if (in.is_gradient()) {
     for (size_t i = 0; i < parts.size(); ++i) parts[i] = earlier(i) + parts[i];

@@ -55,10 +55,7 @@ Tensors attend_by_tiles(const AttentionOperands& in, const AttentionPattern& pat
   if (tiling.queries == in.length().size && tiling.keys == in.key_length().size)
     return attend_with_bias(in, pattern,
                             static_cast<double>(in.batch().size * tiling.queries * tiling.keys));
-  return over_tile_pairs(in, pattern, tiling, in.nothing_seen(),
-                         [&](const AttentionOperands& tiles, double usual_pairs) {
-                           return attend_with_bias(tiles, pattern, usual_pairs);
-                         });
+  return over_tile_pairs(in, pattern, tiling, in.nothing_seen(), attend_with_bias);
 }
 
 }  // namespace weft::xla

@@ -46,41 +46,33 @@ std::string layout(Sizes outermost_first) {
 }
 
 // Prints one node, given its operands.
-class NodePrinter {
- public:
-  NodePrinter(Hlo& hlo, const PrintOptions& options, const Node& node, Values operands)
-      : hlo_(hlo),
-        options_(options),
-        node_(node),
-        in_(std::move(operands)),
-        type_(tensor_type(node.types[0])) {}
-
-  Values operator()(const op::Constant& op) { return {hlo_.constant(op.type, op.values)}; }
-  Values operator()(const op::Iota& /*op*/) { return {hlo_.iota(type_, 0)}; }
-  Values operator()(const op::Convert& /*op*/) { return {hlo_.convert(in_[0], type_.element)}; }
-  Values operator()(const op::Reshape& /*op*/) { return {hlo_.reshape(in_[0], type_.sizes)}; }
-  Values operator()(const op::Label& /*op*/) { return in_; }
-  Values operator()(const op::StopGradient& /*op*/) { return in_; }
-  Values operator()(const op::Vary& /*op*/) { return in_; }
-  Values operator()(const op::Barrier& /*op*/) { return print_barrier(hlo_, in_); }
-  Values operator()(const op::FoldIn& /*op*/) { return {print_fold_in(hlo_, in_[0], in_[1])}; }
-  Values operator()(const op::RandomUniform& op) { return {print_random_uniform(hlo_, op, in_)}; }
-  Values operator()(const op::DeviceIndex& op) { return {print_device_index(hlo_, op.group)}; }
-  Values operator()(const op::Split& op) { return {print_split(hlo_, op, shape(0), in_[0])}; }
-  Values operator()(const op::Collective& /*op*/) { return print_collective(hlo_, node_, in_); }
+struct NodePrinter {
+  Values operator()(const op::Constant& op) { return {hlo.constant(op.type, op.values)}; }
+  Values operator()(const op::Iota& /*op*/) { return {hlo.iota(type, 0)}; }
+  Values operator()(const op::Convert& /*op*/) { return {hlo.convert(in[0], type.element)}; }
+  Values operator()(const op::Reshape& /*op*/) { return {hlo.reshape(in[0], type.sizes)}; }
+  Values operator()(const op::Label& /*op*/) { return in; }
+  Values operator()(const op::StopGradient& /*op*/) { return in; }
+  Values operator()(const op::Vary& /*op*/) { return in; }
+  Values operator()(const op::Barrier& /*op*/) { return print_barrier(hlo, in); }
+  Values operator()(const op::FoldIn& /*op*/) { return {print_fold_in(hlo, in[0], in[1])}; }
+  Values operator()(const op::RandomUniform& op) { return {print_random_uniform(hlo, op, in)}; }
+  Values operator()(const op::DeviceIndex& op) { return {print_device_index(hlo, op.group)}; }
+  Values operator()(const op::Split& op) { return {print_split(hlo, op, shape(0), in[0])}; }
+  Values operator()(const op::Collective& /*op*/) { return print_collective(hlo, node, in); }
 
   Values operator()(const op::RaggedAllToAll& /*op*/) {
-    return {print_ragged_all_to_all(hlo_, node_, in_)};
+    return {print_ragged_all_to_all(hlo, node, in)};
   }
-  Values operator()(const op::TopK& op) { return {print_top_k(hlo_, op.picks.size, in_[0])}; }
-  Values operator()(const op::SortOrder& /*op*/) { return {print_sort_order(hlo_, in_[0])}; }
+  Values operator()(const op::TopK& op) { return {print_top_k(hlo, op.picks.size, in[0])}; }
+  Values operator()(const op::SortOrder& /*op*/) { return {print_sort_order(hlo, in[0])}; }
   Values operator()(const op::GroupedDot& /*op*/) {
-    return {print_grouped_matmul(hlo_, node_, in_, precision())};
+    return {print_grouped_matmul(hlo, node, in, precision())};
   }
   Values operator()(const op::GroupedOuter& /*op*/) { return (*this)(op::GroupedDot{}); }
 
   Values operator()(const op::RunningSum& op) {
-    return {print_running_sum(hlo_, shape(0).index_of(op.axis), op.reverse, in_[0])};
+    return {print_running_sum(hlo, shape(0).index_of(op.axis), op.reverse, in[0])};
   }
 
   Values operator()(const op::Elementwise& op) {
@@ -91,22 +83,21 @@ class NodePrinter {
         {Fn::kAdd, "add"},         {Fn::kSubtract, "subtract"}, {Fn::kMultiply, "multiply"},
         {Fn::kMaximum, "maximum"}, {Fn::kMinimum, "minimum"},   {Fn::kToFloat, "convert"},
         {Fn::kSelect, "select"},   {Fn::kQuotient, "divide"},   {Fn::kRound, "round_nearest_even"}};
-    if (op.fn == Fn::kBinade) return {print_binade(hlo_, in_[0])};
+    if (op.fn == Fn::kBinade) return {print_binade(hlo, in[0])};
     if (op.fn == Fn::kLess || op.fn == Fn::kEqual)
-      return {hlo_.convert(hlo_.compare(op.fn == Fn::kLess ? "LT" : "EQ", in_[0], in_[1]), "i32")};
-    if (op.fn == Fn::kErfInv) return {hlo_.op("chlo.erf_inv", in_, type_)};
-    if (op.fn == Fn::kSelect) in_[0] = hlo_.convert(in_[0], "i1");
-    return {hlo_.op(kNames.at(op.fn), in_, type_)};
+      return {hlo.convert(hlo.compare(op.fn == Fn::kLess ? "LT" : "EQ", in[0], in[1]), "i32")};
+    if (op.fn == Fn::kErfInv) return {hlo.op("chlo.erf_inv", in, type)};
+    if (op.fn == Fn::kSelect) in[0] = hlo.convert(in[0], "i1");
+    return {hlo.op(kNames.at(op.fn), in, type)};
   }
 
   Values operator()(const op::Broadcast& op) {
     const Shape kept = op.shape.only(shape(0).axes());
     if (kept != shape(0)) {
-      in_[0] = hlo_.op("transpose", in_, type_.sized(kept.sizes()),
-                       "permutation = " + array_attribute(positions(kept, shape(0))));
+      in[0] = hlo.op("transpose", in, type.sized(kept.sizes()),
+                     "permutation = " + array_attribute(positions(kept, shape(0))));
     }
-    return {kept == op.shape ? in_[0]
-                             : hlo_.broadcast(in_[0], type_.sizes, positions(kept, op.shape))};
+    return {kept == op.shape ? in[0] : hlo.broadcast(in[0], type.sizes, positions(kept, op.shape))};
   }
 
   Values operator()(const op::Dot& op) {
@@ -114,104 +105,103 @@ class NodePrinter {
     const auto of = [&](const Shape& part, int operand) {
       return list(positions(part, shape(operand)));
     };
-    Type sums = type_;
+    Type sums = type;
     if (is_scaled(op.left)) {
-      in_ = {hlo_.convert(in_[0], element_of(op.left)), hlo_.convert(in_[1], element_of(op.right))};
+      in = {hlo.convert(in[0], element_of(op.left)), hlo.convert(in[1], element_of(op.right))};
       if (is_integer(op.left)) sums = sums.of("i32");
     }
-    const Value product = hlo_.op(
-        "dot_general", in_, sums,
+    const Value product = hlo.op(
+        "dot_general", in, sums,
         fmt::format("dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = {0}, "
                     "rhs_batching_dimensions = {1}, "
                     "lhs_contracting_dimensions = {2}, rhs_contracting_dimensions = {3}>, "
                     "precision_config = [#stablehlo<precision {4}>, #stablehlo<precision {4}>]",
                     of(axes.batch, 0), of(axes.batch, 1), of(axes.contracted, 0),
                     of(axes.contracted, 1), op.is_exact ? "HIGHEST" : precision()));
-    return {hlo_.convert(product, type_.element)};
+    return {hlo.convert(product, type.element)};
   }
 
-  Values operator()(const op::Encode& op) { return {print_encode(hlo_, op.format, in_[0])}; }
-  Values operator()(const op::Decode& op) { return {print_decode(hlo_, op.format, in_[0])}; }
+  Values operator()(const op::Encode& op) { return {print_encode(hlo, op.format, in[0])}; }
+  Values operator()(const op::Decode& op) { return {print_decode(hlo, op.format, in[0])}; }
 
   Values operator()(const op::Reduce& op) {
     const Sizes axes = positions(shape(0).only(op.axes), shape(0));
-    if (op.kind == op::Reduce::Kind::kLogSumExp)
-      return {print_logsumexp(hlo_, axes, in_[0], type_)};
+    if (op.kind == op::Reduce::Kind::kLogSumExp) return {print_logsumexp(hlo, axes, in[0], type)};
     const bool is_sum = op.kind == op::Reduce::Kind::kSum;
-    const DType dtype = is_float(node_.types[0].dtype) ? DType::kFloat32 : DType::kInt32;
+    const DType dtype = is_float(node.types[0].dtype) ? DType::kFloat32 : DType::kInt32;
     const double least = is_float(dtype) ? -std::numeric_limits<double>::infinity()
                                          : std::numeric_limits<int32_t>::min();
-    const Value initial = hlo_.constant({dtype, {}}, {is_sum ? 0 : least});
+    const Value initial = hlo.constant({dtype, {}}, {is_sum ? 0 : least});
     const std::string& element = initial.type.element;
-    const Value reduced = hlo_.op("reduce", {hlo_.convert(in_[0], element), initial},
-                                  type_.of(element), "dimensions = " + array_attribute(axes),
-                                  {hlo_.combiner(is_sum ? "add" : "maximum", element)});
-    return {hlo_.convert(reduced, type_.element)};
+    const Value reduced = hlo.op("reduce", {hlo.convert(in[0], element), initial}, type.of(element),
+                                 "dimensions = " + array_attribute(axes),
+                                 {hlo.combiner(is_sum ? "add" : "maximum", element)});
+    return {hlo.convert(reduced, type.element)};
   }
 
   // XLA clamps an index that is out of range.
   Values operator()(const op::Gather& /*op*/) {
     const int rank = shape(1).rank();
-    Sizes row = in_[0].type.sizes;
+    Sizes row = in[0].type.sizes;
     row[0] = 1;
-    const Value picked = hlo_.op(
-        "gather", in_, type_,
+    const Value picked = hlo.op(
+        "gather", in, type,
         fmt::format(
             "dimension_numbers = #stablehlo.gather<offset_dims = {}, collapsed_slice_dims = [0], "
             "start_index_map = [0], index_vector_dim = {}>, slice_sizes = {}",
-            list(range(rank, std::ssize(type_.sizes))), rank, array_attribute(row)));
+            list(range(rank, std::ssize(type.sizes))), rank, array_attribute(row)));
     const Value clamped =
-        hlo_.binary("minimum", hlo_.binary("maximum", in_[1], 0), shape(0)[0].size - 1);
+        hlo.binary("minimum", hlo.binary("maximum", in[1], 0), shape(0)[0].size - 1);
     const Value is_in_range =
-        hlo_.broadcast(hlo_.compare("EQ", clamped, in_[1]), type_.sizes, range(0, rank));
-    return {hlo_.op("select", {is_in_range, picked, hlo_.splat(0, type_)}, type_)};
+        hlo.broadcast(hlo.compare("EQ", clamped, in[1]), type.sizes, range(0, rank));
+    return {hlo.op("select", {is_in_range, picked, hlo.splat(0, type)}, type)};
   }
 
   Values operator()(const op::ScatterAdd& op) {
-    if (op.is_unique) return {scatter(hlo_.combiner("add", type_.element))};
-    for (const int i : {0, 2}) in_[i] = hlo_.convert(in_[i], "f32");
-    return {hlo_.convert(scatter(hlo_.combiner("add", "f32")), type_.element)};
+    if (op.is_unique) return {scatter(hlo.combiner("add", type.element))};
+    for (const int i : {0, 2}) in[i] = hlo.convert(in[i], "f32");
+    return {hlo.convert(scatter(hlo.combiner("add", "f32")), type.element)};
   }
 
   Values operator()(const op::Scatter& /*op*/) {
-    return {scatter(hlo_.region(Types(2, scalar_type(type_.element)), "return",
-                                [](const Values& pair) { return Values{pair[1]}; }))};
+    return {scatter(hlo.region(Types(2, scalar_type(type.element)), "return",
+                               [](const Values& pair) { return Values{pair[1]}; }))};
   }
 
   Values operator()(const op::Slice& op) {
     const int axis = shape(0).index_of(op.window.axis);
     const std::optional<int64_t> start = known_start(op.window);
-    return {start ? hlo_.slice(in_[0], axis, *start, op.window.size)
-                  : hlo_.slice(in_[0], axis, in_[1], op.window.size)};
+    return {start ? hlo.slice(in[0], axis, *start, op.window.size)
+                  : hlo.slice(in[0], axis, in[1], op.window.size)};
   }
 
   Values operator()(const op::UpdateSlice& op) {
     const int axis = shape(0).index_of(op.axis);
     const std::optional<int64_t> start = known_start(shape(1)[axis]);
-    if (start && is_zeros(node_.inputs[0]))
-      return {hlo_.resize(in_[1], axis, shape(0)[axis].size, *start)};
-    return {hlo_.update(in_[0], axis, in_[2], in_[1])};
+    if (start && is_zeros(node.inputs[0]))
+      return {hlo.resize(in[1], axis, shape(0)[axis].size, *start)};
+    return {hlo.update(in[0], axis, in[2], in[1])};
   }
 
   Values operator()(const op::Join& op) {
-    return {hlo_.op("concatenate", in_, type_,
-                    fmt::format("dimension = {} : i64", shape(0).index_of(op.axis)))};
+    return {hlo.op("concatenate", in, type,
+                   fmt::format("dimension = {} : i64", shape(0).index_of(op.axis)))};
   }
 
   Values operator()(const op::Cut& op) {
     Values parts;
     int64_t start = 0;
     for (const Dim& part : op.parts) {
-      parts.push_back(hlo_.slice(in_[0], shape(0).index_of(op.axis), start, part.size));
+      parts.push_back(hlo.slice(in[0], shape(0).index_of(op.axis), start, part.size));
       start += part.size;
     }
     return parts;
   }
 
   Values operator()(const op::Transfer& op) {
-    if (!options_.has_host_memory) return in_;
-    return {hlo_.op(
-        "custom_call", in_, type_,
+    if (!options.has_host_memory) return in;
+    return {hlo.op(
+        "custom_call", in, type,
         fmt::format(R"(call_target_name = "annotate_device_placement", has_side_effect = true, )"
                     R"(mhlo.frontend_attributes = {{_xla_buffer_placement = "{}"}})",
                     op.to_host ? "pinned_host" : "device"))};
@@ -219,7 +209,7 @@ class NodePrinter {
 
   Values operator()(const op::Kernel& op) {
     Strings operand_layouts;
-    for (const Tensor& operand : node_.inputs)
+    for (const Tensor& operand : node.inputs)
       operand_layouts.push_back(layout(range(0, operand.shape().rank())));
     Types types;
     Strings layouts;
@@ -236,8 +226,8 @@ class NodePrinter {
     const std::string called =
         op.score_function ? fmt::format("called_computations = [@{}], ", define(*op.score_function))
                           : "";
-    return hlo_.emit(
-        "custom_call", in_, types,
+    return hlo.emit(
+        "custom_call", in, types,
         called + fmt::format("call_target_name = {}, backend_config = {}, api_version = 2 : "
                              "i32, operand_layouts = [{}], result_layouts = [{}]",
                              string_attribute(op.target), string_attribute(op.settings),
@@ -245,8 +235,8 @@ class NodePrinter {
   }
 
   Values operator()(const op::Scan& op) {
-    return print_loop(hlo_, node_, in_, [&](const Values& arguments) {
-      return print_function(hlo_, options_, *op.body, arguments);
+    return print_loop(hlo, node, in, [&](const Values& arguments) {
+      return print_function(hlo, options, *op.body, arguments);
     });
   }
 
@@ -255,21 +245,20 @@ class NodePrinter {
     fail("{} must be lowered before it is printed", Kind::kName);
   }
 
- private:
-  const Shape& shape(int operand) const { return node_.inputs[operand].shape(); }
+  const Shape& shape(int operand) const { return node.inputs[operand].shape(); }
 
   // Adds a function of one result to the module, and gives its name.
   std::string define(const Function& function) {
-    Hlo own(hlo_.replicas());
+    Hlo own(hlo.replicas());
     Values arguments;
     Strings parameters;
     for (const Tensor& x : function.inputs) {
       const Value& value = arguments.emplace_back(own.fresh(tensor_type(x.type())));
       parameters.push_back(value.name + ": " + value.type.text());
     }
-    const Value result = print_function(own, options_, function, arguments)[0];
-    std::string name = fmt::format("function{}", hlo_.functions.size());
-    hlo_.functions[name] =
+    const Value result = print_function(own, options, function, arguments)[0];
+    std::string name = fmt::format("function{}", hlo.functions.size());
+    hlo.functions[name] =
         fmt::format("func.func private @{0}({1}) -> {2} {{\n{3}return {4} : {2}\n}}\n", name,
                     join(parameters, ", "), result.type.text(), own.take_text(), result.name);
     return name;
@@ -277,31 +266,30 @@ class NodePrinter {
 
   Value scatter(const std::string& combiner) {
     const int rank = shape(1).rank();
-    return hlo_.op(
-        "scatter", in_, in_[0].type,
-        fmt::format("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = "
-                    "{}, inserted_window_dims = [0], "
-                    "scatter_dims_to_operand_dims = [0], index_vector_dim = {}>",
-                    list(range(rank, shape(2).rank())), rank),
-        {combiner});
+    return hlo.op("scatter", in, in[0].type,
+                  fmt::format("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = "
+                              "{}, inserted_window_dims = [0], "
+                              "scatter_dims_to_operand_dims = [0], index_vector_dim = {}>",
+                              list(range(rank, shape(2).rank())), rank),
+                  {combiner});
   }
 
   std::string precision() const {
-    return in_[0].type.element == "f32" ? options_.precision : "DEFAULT";
+    return in[0].type.element == "f32" ? options.precision : "DEFAULT";
   }
 
   std::optional<int64_t> known_start(const Dim& window) const {
-    const auto* start = node_.inputs.back().node().as<op::Constant>();
+    const auto* start = node.inputs.back().node().as<op::Constant>();
     if (start == nullptr) return std::nullopt;
     return std::clamp<int64_t>(static_cast<int64_t>(start->values[0]), 0,
                                shape(0).size(window.axis) - window.size);
   }
 
-  Hlo& hlo_;
-  const PrintOptions& options_;
-  const Node& node_;
-  Values in_;
-  Type type_;  // Of the first result.
+  Hlo& hlo;
+  const PrintOptions& options;
+  const Node& node;
+  Values in;
+  Type type = tensor_type(node.types[0]);  // Of the first result.
 };
 
 Values print_function(Hlo& hlo, const PrintOptions& options, const Function& function,
@@ -318,8 +306,7 @@ Values print_function(Hlo& hlo, const PrintOptions& options, const Function& fun
   const auto finish_scattering_before = [&](const Tensor& operand) {
     if (std::find(scattered.begin(), scattered.end(), operand) == scattered.end())
       scattered.push_back(operand);
-    const Values held = values_of(scattered);
-    const Values passed = print_barrier(hlo, held);
+    const Values passed = print_barrier(hlo, values_of(scattered));
     for (size_t i = 0; i < passed.size(); ++i) printed[scattered[i]] = passed[i];
     scattered.clear();
   };
@@ -334,7 +321,7 @@ Values print_function(Hlo& hlo, const PrintOptions& options, const Function& fun
       scattered.push_back(first);
     std::string outer = hlo.name_operations(profile_name(node));
     const Values results =
-        std::visit(NodePrinter(hlo, options, node, values_of(node.inputs)), node.op);
+        std::visit(NodePrinter{hlo, options, node, values_of(node.inputs)}, node.op);
     hlo.name_operations(std::move(outer));
     for (int i = 0; i < std::ssize(node.types); ++i) printed[first.sibling(i)] = results[i];
   }

@@ -30,11 +30,11 @@ Strings package_directories() {
   return directories;
 }
 
-// The CUDA toolkit, of the pinned plugin's major version, that pip put in a Python environment.
-std::optional<std::string> toolkit_from_pip() {
+// The last match in the first of those that has any.
+std::optional<std::string> find_in_packages(const std::string& pattern) {
   for (const std::string& directory : package_directories()) {
-    const Strings found = glob_files(join_path(directory, "nvidia/cu13/bin/ptxas"));
-    if (!found.empty()) return canonical_path(parent_of(parent_of(found.back())));
+    const Strings found = glob_files(join_path(directory, pattern));
+    if (!found.empty()) return found.back();
   }
   return std::nullopt;
 }
@@ -75,11 +75,8 @@ std::optional<std::string> find_plugin(const std::string& name) {
     return environment_variable("TPU_LIBRARY_PATH");
   const PluginWheel& wheel = plugin_wheel(name);
   if (is_file(wheel.installed_path())) return wheel.installed_path();
-  for (const std::string& directory : package_directories()) {
-    const Strings found = glob_files(join_path(directory, wheel.pattern));
-    if (!found.empty()) return canonical_path(found.back());
-  }
-  return std::nullopt;
+  const std::optional<std::string> found = find_in_packages(wheel.pattern);
+  return found ? std::optional(canonical_path(*found)) : std::nullopt;
 }
 
 void load_cuda_libraries(const std::string& plugin) {
@@ -87,10 +84,12 @@ void load_cuda_libraries(const std::string& plugin) {
   std::string packages = parent_of(parent_of(parent_of(canonical_path(plugin))));
   if (plugin == plugin_wheel("cuda").installed_path() &&
       environment_variable("XLA_FLAGS").value_or("").find(kToolkitFlag) == std::string::npos) {
-    if (const std::optional<std::string> toolkit = toolkit_from_pip()) {
-      packages = parent_of(parent_of(*toolkit));
-      add_xla_flags(fmt::format("--{}='{}'", kToolkitFlag, *toolkit));
-      log_info("using the CUDA toolkit and libraries in {}", parent_of(*toolkit));
+    // The CUDA toolkit, of the pinned plugin's major version, that pip put in a Python environment.
+    if (const std::optional<std::string> ptxas = find_in_packages("nvidia/cu13/bin/ptxas")) {
+      const std::string toolkit = canonical_path(parent_of(parent_of(*ptxas)));
+      packages = parent_of(parent_of(toolkit));
+      add_xla_flags(fmt::format("--{}='{}'", kToolkitFlag, toolkit));
+      log_info("using the CUDA toolkit and libraries in {}", parent_of(toolkit));
     }
   }
   for (const char* name : {"cudart", "nvJitLink", "nvrtc", "cublasLt", "cublas", "nccl", "cupti",

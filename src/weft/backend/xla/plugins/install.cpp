@@ -68,19 +68,6 @@ void unpack(const std::string& archive_path, const std::string& member,
   }
 }
 
-void install_through(const std::string& scratch, const PluginWheel& wheel,
-                     const std::string& wheel_path) {
-  const std::string archive = wheel_path.empty() ? download(wheel, scratch) : wheel_path;
-  if (const std::string found = sha256_of_file(archive); found != wheel.sha256) {
-    fail("{} is not the wheel of {} {}: its SHA-256 is {}, not {}. Nothing was installed",
-         base_name(archive), wheel.package, wheel.version, found, wheel.sha256);
-  }
-  const std::string library = join_path(scratch, "library");
-  unpack(archive, wheel.library, library);
-  make_directories(parent_of(wheel.installed_path()));
-  rename_durably(library, wheel.installed_path());
-}
-
 }  // namespace
 
 void install_plugin(const PluginWheel& wheel, const std::string& wheel_path) {
@@ -91,7 +78,15 @@ void install_plugin(const PluginWheel& wheel, const std::string& wheel_path) {
   remove_tree(scratch);
   make_directories(scratch);
   try {
-    install_through(scratch, wheel, wheel_path);
+    const std::string archive = wheel_path.empty() ? download(wheel, scratch) : wheel_path;
+    if (const std::string found = sha256_of_file(archive); found != wheel.sha256) {
+      fail("{} is not the wheel of {} {}: its SHA-256 is {}, not {}. Nothing was installed",
+           base_name(archive), wheel.package, wheel.version, found, wheel.sha256);
+    }
+    const std::string library = join_path(scratch, "library");
+    unpack(archive, wheel.library, library);
+    make_directories(parent_of(wheel.installed_path()));
+    rename_durably(library, wheel.installed_path());
   } catch (const Error&) {
     remove_tree(scratch);
     throw;
