@@ -18,7 +18,8 @@
 namespace weft {
 namespace {
 
-void list_commands(const CLI::App& command, const std::string& path, CommandTree& all) {
+void list_commands(const CLI::App& command, const std::string& path,
+                   std::vector<CommandWords>& all) {
   CommandWords own = {path};
   for (const CLI::Option* option : command.get_options()) {
     own.takes_keys |= option->get_name() == "settings";
@@ -46,6 +47,11 @@ CLI::Option* add_number(CLI::App& command, const char* name, Number& value, cons
 
 void add_patterns(CLI::App& command, const char* name, Strings& patterns, const char* help) {
   add_value(command, name, "PATTERN", patterns, help)->allow_extra_args(false);
+}
+
+CLI::Option* add_one_of(CLI::App& command, const char* name, std::string& value,
+                        const Strings& choices, const char* help) {
+  return command.add_option(name, value, help)->transform(CLI::IsMember(choices, CLI::ignore_case));
 }
 
 CLI::Option* add_hardware(CLI::App& command, std::string& file) {
@@ -78,7 +84,7 @@ class CommandLine {
     add_tokenizer();
     app_.add_subcommand("completions", "Print a script that completes commands and keys in bash")
         ->callback([this] {
-          CommandTree all;
+          std::vector<CommandWords> all;
           list_commands(app_, "weft", all);
           log_result("{}", trim(bash_completions(all)));
         });
@@ -332,21 +338,14 @@ class CommandLine {
     add_value(*convert, "source", "", convert_.source, "Whatever load_parameters_path takes")
         ->required();
     add_value(*convert, "destination", "", convert_.destination, "A new folder")->required();
-    convert
-        ->add_option(
-            "--to", convert_.format,
-            "The format to write. peft takes a LoRA run's adapter alone; the others merge it")
-        ->transform(CLI::IsMember({"hf", "weft", "peft"}, CLI::ignore_case));
-    convert
-        ->add_option(
-            "--dtype", convert_.dtype,
-            "The type of a Hugging Face model's weights; by default its base's, or else float32")
-        ->transform(CLI::IsMember({"float32", "bfloat16", "float16"}, CLI::ignore_case));
+    add_one_of(*convert, "--to", convert_.format, {"hf", "weft", "peft"},
+               "The format to write. peft takes a LoRA run's adapter alone; the others merge it");
+    add_one_of(
+        *convert, "--dtype", convert_.dtype, {"float32", "bfloat16", "float16"},
+        "The type of a Hugging Face model's weights; by default its base's, or else float32");
     CLI::Option* quantize =
-        convert
-            ->add_option("--quantize", convert_.quantize,
-                         "Write Weft's format with weight-only quantization, for decoding")
-            ->transform(CLI::IsMember({"int8", "int4"}, CLI::ignore_case));
+        add_one_of(*convert, "--quantize", convert_.quantize, {"int8", "int4"},
+                   "Write Weft's format with weight-only quantization, for decoding");
     convert
         ->add_option_function<int64_t>(
             "--calibration-tokens",

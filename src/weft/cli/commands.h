@@ -1,11 +1,9 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 
 #include "weft/bench/listing.h"
-#include "weft/cluster/processes.h"
 #include "weft/config/load.h"
 #include "weft/job/job_spec.h"
 

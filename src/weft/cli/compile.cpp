@@ -1,5 +1,3 @@
-#include <nlohmann/json.hpp>
-
 #include "weft/base/environment.h"
 #include "weft/base/log.h"
 #include "weft/base/stopwatch.h"

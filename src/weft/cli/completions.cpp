@@ -32,7 +32,7 @@ complete -o default -F _weft weft
 
 }  // namespace
 
-std::string bash_completions(const CommandTree& commands) {
+std::string bash_completions(const std::vector<CommandWords>& commands) {
   Strings names;
   std::string cases;
   const auto offer = [&](const std::string& after, const Strings& words, const char* more = "") {

@@ -11,8 +11,6 @@ struct CommandWords {
   bool takes_keys = false;
 };
 
-using CommandTree = std::vector<CommandWords>;
-
-std::string bash_completions(const CommandTree& commands);
+std::string bash_completions(const std::vector<CommandWords>& commands);
 
 }  // namespace weft

@@ -4,7 +4,6 @@
 #include "weft/config/describe.h"
 #include "weft/io/json.h"
 #include "weft/job/options/model.h"
-#include "weft/models/accounting.h"
 
 namespace weft {
 

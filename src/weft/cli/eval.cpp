@@ -5,7 +5,6 @@
 #include "weft/checkpoint/adapter.h"
 #include "weft/cli/commands.h"
 #include "weft/config/fine_tuning.h"
-#include "weft/data/catalog/catalog.h"
 #include "weft/decode/evaluate.h"
 #include "weft/io/json.h"
 #include "weft/job/decoding.h"

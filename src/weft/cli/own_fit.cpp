@@ -114,8 +114,8 @@ void calibrate_to_own_runs(const CalibrateFlags& flags, FunctionRef<void()> meas
 
 void forget_calibration(const Strings& names) {
   const std::string path = own_calibration_path();
-  if (!is_file(path) && names.empty()) return log_info("there is no calibration at {}", path);
   if (names.empty()) {
+    if (!is_file(path)) return log_info("there is no calibration at {}", path);
     if (!plan::is_calibration_file(path)) fail("{} is no calibration, so it is kept", path);
     rename_durably(path, path + ".forgotten");
     return log_info("forgot every run and probe; {}.forgotten is what {} held", path,

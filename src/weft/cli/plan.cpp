@@ -3,7 +3,6 @@
 #include "weft/cli/commands.h"
 #include "weft/config/key_table.h"
 #include "weft/io/json.h"
-#include "weft/job/options/backend.h"
 #include "weft/plan/calibration/fitted_chips.h"
 #include "weft/plan/ranking.h"
 #include "weft/plan/report.h"
@@ -73,7 +72,7 @@ class Printer {
     });
     fields.update({{"args", arguments},
                    {"rank", ranks_[index]},
-                   {"tied", is_tied(index)},
+                   {"tied", std::ranges::count(ranks_, ranks_[index]) > 1},
                    {"resolution", one.standing.resolution},
                    {"extra_uncertainty", one.standing.extra_uncertainty},
                    {"inside_memory_margin", is_inside_margin(one)}});
@@ -96,7 +95,7 @@ class Printer {
         "The best of {} layouts of {} parameters on {} x {}. Add one's arguments to yours.", tried,
         format_count(static_cast<double>(first.run.parameters)), first.run.devices(),
         setup_.hardware.name);
-    if (ranks_.size() > 1 && std::ranges::adjacent_find(ranks_) != ranks_.end())
+    if (std::ranges::adjacent_find(ranks_) != ranks_.end())
       text += fmt::format(
           "\nLayouts within {:.1f}% of each other are tied. Of those, the measured kind comes "
           "first, and then the simpler.",
@@ -133,8 +132,6 @@ class Printer {
   }
 
  private:
-  bool is_tied(size_t index) const { return std::ranges::count(ranks_, ranks_[index]) > 1; }
-
   bool is_inside_margin(const Candidate& one) const {
     return one.estimate.fullness() > 1 - flags_.memory_margin_percent / 100;
   }

@@ -32,97 +32,75 @@ bool would_use_xla(const Config& config) {
   return !config.text("compile_topology").empty() || found.tpus + found.gpus > 0;
 }
 
-class JobChecks {
- public:
-  // Unless `is_model_known`, a checkpoint is yet to say what the model is.
-  JobChecks(Config config, Strings commands, bool is_model_known)
-      : config_(std::move(config)), commands_(std::move(commands)) {
-    config_.derive("debug_sharding", false);
-    for (const std::string& command : commands_) {
-      for (const std::string& reason : unsupported_keys(config_, job_of_command(command)))
-        note(reason, command);
+// Unless `is_model_known`, a checkpoint is yet to say what the model is. With `needs_inputs`, data
+// or weights that are not named are a reason too.
+std::vector<Refusal> refusals_of(Config config, const Strings& asked, bool is_model_known,
+                                 bool needs_inputs) {
+  std::vector<Refusal> refusals;
+  const auto refuse = [&](const Strings& commands, const std::string& reason) {
+    for (const std::string& command : commands) {
+      if (!contains(asked, command)) continue;
+      auto found = std::ranges::find(refusals, reason, &Refusal::reason);
+      if (found == refusals.end()) found = refusals.insert(found, {reason});
+      if (!contains(found->commands, command)) found->commands.push_back(command);
     }
-    check_back_end();
-    check_training();
-    check_decoding();
-    if (is_model_known && is_model_supported(config_)) check_model_on_mesh();
-  }
-
-  void check_inputs() {
-    check({"train"}, [&] { require_data(config_); });
-    const bool may_be_in_bucket =
-        config_.is_set("run_name") && is_remote(config_.text("checkpoint_dir"));
-    require({"decode", "serve"}, !weights_path(config_).empty() || may_be_in_bucket,
-            "load_parameters_path", "give a checkpoint, a run's folder or hf://org/name");
-  }
-
-  const std::vector<Refusal>& refusals() const { return refusals_; }
-
- private:
-  void note(const std::string& reason, const std::string& command) {
-    auto found = std::ranges::find(refusals_, reason, &Refusal::reason);
-    if (found == refusals_.end()) found = refusals_.insert(found, {reason});
-    if (!contains(found->commands, command)) found->commands.push_back(command);
-  }
-
-  void check(Strings commands, FunctionRef<void()> work) {
-    std::erase_if(commands, [&](const std::string& own) { return !contains(commands_, own); });
+  };
+  const auto check = [&](const Strings& commands, FunctionRef<void()> work) {
     try {
-      if (!commands.empty()) work();
+      if (std::ranges::find_first_of(commands, asked) != commands.end()) work();
     } catch (const Error& error) {
-      for (const std::string& command : commands) note(error.what(), command);
+      refuse(commands, error.what());
     }
+  };
+  config.derive("debug_sharding", false);
+  for (const std::string& command : asked) {
+    for (const std::string& reason : unsupported_keys(config, job_of_command(command)))
+      refuse({command}, reason);
   }
 
-  void require(const Strings& commands, bool holds, const char* key, const std::string& remedy) {
-    if (!holds) check(commands, [&] { fail("{}: {}", config_.cite(key), remedy); });
+  const Strings decoders = {"decode", "serve"};
+  check({"compile"}, [&] { compiler_request(config); });
+  check({"train", "decode", "serve"}, [&] { require_consistent(device_request(config)); });
+  const bool is_xla = would_use_xla(config);
+  check(is_xla ? asked : Strings{"compile"}, [&] { given_compiler_flags(config); });
+  if (!is_xla) {
+    check({"train"}, [&] { require_cpu_keys(config, Job::kTrain); });
+    check(decoders, [&] { require_cpu_keys(config, Job::kDecode); });
   }
 
-  void check_back_end() {
-    check({"compile"}, [&] { compiler_request(config_); });
-    check({"train", "decode", "serve"}, [&] { require_consistent(device_request(config_)); });
-    const bool is_xla = would_use_xla(config_);
-    check(is_xla ? commands_ : Strings{"compile"}, [&] { given_compiler_flags(config_); });
-    if (is_xla) return;
-    check({"train"}, [&] { require_cpu_keys(config_, Job::kTrain); });
-    check({"decode", "serve"}, [&] { require_cpu_keys(config_, Job::kDecode); });
-  }
+  check({"train", "compile"}, [&] { require_countable(config); });
+  check({"train", "compile"}, [&] { train_step_path(config); });
+  check({"train"}, [&] { refuse_rounding_under_lora(config); });
+  check({"train"}, [&] { profiler_options(config); });
 
-  void check_training() {
-    check({"train", "compile"}, [&] { require_countable(config_); });
-    check({"train", "compile"}, [&] { train_step_path(config_); });
-    check({"train"}, [&] { refuse_rounding_under_lora(config_); });
-    check({"train"}, [&] { profiler_options(config_); });
-  }
+  for (const std::string& obstacle : decoding_obstacles(config)) refuse(decoders, obstacle);
+  check(decoders, [&] { sampling_options(config); });
+  if (const char* prefill = "max_prefill_predict_length";
+      config.is_set(prefill) && config.integer(prefill) >= config.integer("max_target_length"))
+    refuse({"decode"},
+           config.cite(prefill) + ": that leaves no token to generate; raise max_target_length");
+  check({"serve"}, [&] { served_batch_slots(config); });
 
-  void check_decoding() {
-    const Strings both = {"decode", "serve"};
-    for (const std::string& obstacle : decoding_obstacles(config_))
-      check(both, [&] { throw Error(obstacle); });
-    check(both, [&] { sampling_options(config_); });
-    require(
-        {"decode"},
-        !config_.is_set("max_prefill_predict_length") ||
-            config_.integer("max_prefill_predict_length") < config_.integer("max_target_length"),
-        "max_prefill_predict_length", "that leaves no token to generate; raise max_target_length");
-    check({"serve"}, [&] { served_batch_slots(config_); });
-  }
-
-  void check_model_on_mesh() {
-    check(commands_, [&] { check_keys_are_used(config_); });
-    check(commands_, [&] { check_length(config_); });
-    check({"decode"}, [&] { request_options(config_); });
+  if (is_model_known && is_model_supported(config)) {
+    check(asked, [&] { check_keys_are_used(config); });
+    check(asked, [&] { check_length(config); });
+    check({"decode"}, [&] { request_options(config); });
     // An adapter that is restored gives these.
     for (const char* key : {"lora.lora_rank", "lora.lora_alpha"}) {
-      if (!adapter_path(config_).empty() && config_.real(key) == 0) config_.derive(key, 1);
+      if (!adapter_path(config).empty() && config.real(key) == 0) config.derive(key, 1);
     }
-    check({"train", "compile"}, [&] { const StepPrograms programs(step_options(config_)); });
+    check({"train", "compile"}, [&] { const StepPrograms programs(step_options(config)); });
   }
 
-  Config config_;
-  Strings commands_;
-  std::vector<Refusal> refusals_;
-};
+  if (!needs_inputs) return refusals;
+  check({"train"}, [&] { require_data(config); });
+  const bool may_be_in_bucket =
+      config.is_set("run_name") && is_remote(config.text("checkpoint_dir"));
+  if (weights_path(config).empty() && !may_be_in_bucket)
+    refuse(decoders, config.cite("load_parameters_path") +
+                         ": give a checkpoint, a run's folder or hf://org/name");
+  return refusals;
+}
 
 bool keys_give_model(const Config& config) {
   return weights_path(config).empty() || config.text("model_name") != "default" ||
@@ -139,8 +117,8 @@ bool can_inherit_here(const Config& config) {
 }  // namespace
 
 std::vector<Refusal> refusals_of_any(const Config& config) {
-  return JobChecks(config, {"train", "compile", "decode", "serve"}, keys_give_model(config))
-      .refusals();
+  return refusals_of(config, {"train", "compile", "decode", "serve"}, keys_give_model(config),
+                     false);
 }
 
 Config config_for(const ConfigSources& sources, const std::string& command) {
@@ -166,9 +144,7 @@ Config config_for(const ConfigSources& sources, const std::string& command) {
     log_info("{} is not opened, so its model is not checked", weights_path(config));
   }
 
-  JobChecks checks(config, {command}, is_model_known);
-  checks.check_inputs();
-  for (const Refusal& refusal : checks.refusals()) {
+  for (const Refusal& refusal : refusals_of(config, {command}, is_model_known, true)) {
     if (!contains(reasons, refusal.reason)) reasons.push_back(refusal.reason);
   }
   Problems problems;

@@ -12,10 +12,8 @@ namespace weft {
 namespace {
 
 bool names_dump(const Strings& arguments) {
-  if (arguments.empty() || (arguments[0].find('=') != std::string::npos &&
-                            arguments[0].find('=') < arguments[0].find('/')))
-    return false;
-  return plan::hlo::is_dump(expand_home(arguments[0]));
+  return !arguments.empty() && arguments[0].find('=') >= arguments[0].find('/') &&
+         plan::hlo::is_dump(expand_home(arguments[0]));
 }
 
 // The program is settled, so keys can only name its machine and say where the estimate goes.

@@ -26,6 +26,7 @@ std::vector<DataKey> given_data_keys(const Config& config) {
 
 bool is_read(const DataKey& key, const Config& config) {
   const std::string& type = config.text("dataset_type");
+  if (!key.is_for_training) return type != "synthetic";
   // Grain falls back on the others' keys.
   return type == key.type || (type == "c4_mlperf" && std::string_view(key.type) == "tfds") ||
          (type == "grain" && config.text("grain_train_files").empty() &&
@@ -39,7 +40,7 @@ void derive_dataset_type(Config& config) {
   if (!config.is_set("dataset_type") && !given.empty())
     config.derive("dataset_type", given[0].type);
   for (const DataKey& key : given) {
-    if (key.is_for_training ? !is_read(key, config) : config.text("dataset_type") == "synthetic")
+    if (!is_read(key, config))
       config.warn(fmt::format("{}={} is not read, because of {}", key.name, config.text(key.name),
                               config.cite("dataset_type")));
   }
@@ -65,9 +66,7 @@ void require_data(const Config& config) {
          config.cite("grain_train_files"), config.cite("grain_train_mixture_config_path"));
   // A choice overrides the data of its own layer and of earlier ones, and nothing else does.
   for (const DataKey& key : given) {
-    const bool is_used =
-        key.is_for_training ? is_read(key, config) : config.text("dataset_type") != "synthetic";
-    if (is_used || std::string_view(key.name) == "dataset_path") continue;
+    if (is_read(key, config) || std::string_view(key.name) == "dataset_path") continue;
     const std::string rival = is_chosen ? "dataset_type" : given[0].name;
     const Layer own = config.origin(key.name).layer;
     if (is_chosen ? own > config.origin(rival).layer : own == config.origin(rival).layer)

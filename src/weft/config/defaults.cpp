@@ -36,8 +36,8 @@ Strings keys_that_a_run_keeps(const std::map<std::string, std::string>& saved,
     names.insert(names.end(), {"steps", "learning_rate_schedule_steps"});
     if (is_open("learning_rate_schedule_steps", settings)) names.emplace_back("steps_from_data");
   }
-  if (std::ranges::none_of(kDataKeys,
-                           [&](const DataKey& key) { return !is_open(key.name, settings); }))
+  if (std::ranges::all_of(kDataKeys,
+                          [&](const DataKey& key) { return is_open(key.name, settings); }))
     names.emplace_back("dataset_type");
   return names;
 }

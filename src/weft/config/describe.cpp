@@ -19,11 +19,6 @@ std::string help_of(const Key& key) {
   return key.help;
 }
 
-std::string layer_of(const Origin& origin) {
-  if (origin.layer == Layer::kFile) return "the file " + origin.where;
-  return origin.where;
-}
-
 std::string choices_of(const Key& key) {
   Strings quoted;
   for (const std::string& choice : key.runnable_choices) {
@@ -37,9 +32,7 @@ Json with_literals_escaped(Json value) {
   if (value.is_structured()) {
     for (Json& item : value) item = with_literals_escaped(item);
   } else if (value.is_string()) {
-    auto& text = value.get_ref<std::string&>();
-    for (size_t at = text.find("${"); at != std::string::npos; at = text.find("${", at + 3))
-      text.insert(at, 1, '\\');
+    value = replace_all(value.get<std::string>(), "${", "\\${");
   }
   return value;
 }
@@ -53,8 +46,9 @@ std::string explain_key(const Config& config, const std::string& name) {
   std::string text = fmt::format("{} = {}\n  {}{}\n", key->name, config.display(key->name),
                                  help_of(*key), choices_of(*key));
   if (key->kind == KeyKind::kDerived) return text + "  set by: derivation from other keys";
-  return text + fmt::format("  type: {}; default: {}\n  set by: {}{}", join(key->types, " or "),
-                            excerpt(key->default_json), layer_of(origin),
+  return text + fmt::format("  type: {}; default: {}\n  set by: {}{}{}", join(key->types, " or "),
+                            excerpt(key->default_json),
+                            origin.layer == Layer::kFile ? "the file " : "", origin.where,
                             origin.is_derived ? ", then derived from other keys" : "");
 }
 

@@ -34,14 +34,8 @@ std::vector<YamlEntry> read_entries(const std::string& path) {
 
 const std::vector<YamlEntry>& ConfigFiles::entries(const std::string& path) {
   const std::lock_guard lock(mutex_);
-  const auto [file, is_new] = files_.try_emplace(path);
-  try {
-    if (is_new) file->second.entries = read_entries(path);
-  } catch (const Error& error) {
-    file->second.error = error.what();
-  }
-  if (!file->second.error.empty()) throw Error(file->second.error);
-  return file->second.entries;
+  if (!files_.contains(path)) files_[path] = std::async(std::launch::deferred, read_entries, path);
+  return files_.at(path).get();
 }
 
 bool ConfigFiles::has(const std::string& path) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <map>
 #include <mutex>
 #include <string>
@@ -22,13 +23,8 @@ class ConfigFiles {
   bool has(const std::string& path);
 
  private:
-  struct Parsed {
-    std::vector<YamlEntry> entries;
-    std::string error;
-  };
-
   std::mutex mutex_;
-  std::map<std::string, Parsed> files_;
+  std::map<std::string, std::shared_future<std::vector<YamlEntry>>> files_;
 };
 
 }  // namespace weft

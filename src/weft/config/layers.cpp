@@ -40,14 +40,18 @@ class LayerReader {
 
   Layers read(const ConfigSources& sources) {
     std::span<const std::string> assignments = sources.arguments;
-    if (!assignments.empty() && names_file(assignments[0])) {
+    if (!assignments.empty() &&
+        (assignments[0].find('=') == std::string::npos || is_file(assignments[0]))) {
       const std::string path = expand_home(assignments[0]);
       settings_ = read_config_file(files_, path, Layer::kFile, problems_);
       directory_ = parent_of(path);
       has_file_ = true;
       assignments = assignments.subspan(1);
     }
-    inherit(sources);
+    for (const auto& [name, value] : sources.inherited) {
+      if (!is_open(name, settings_)) continue;
+      settings_[name] = {parse_json(value), {Layer::kCheckpoint, sources.inherited_from}};
+    }
     override_with(read_environment(sources.environment, problems_));
     override_with(read_arguments(assignments, problems_));
     apply_preset(read_preset(sources.resumed));
@@ -62,17 +66,6 @@ class LayerReader {
 
  private:
   static constexpr const char* kRules = "logical_axis_rules";
-
-  static bool names_file(const std::string& argument) {
-    return argument.find('=') == std::string::npos || is_file(argument);
-  }
-
-  void inherit(const ConfigSources& sources) {
-    for (const auto& [name, value] : sources.inherited) {
-      if (!is_open(name, settings_)) continue;
-      settings_[name] = {parse_json(value), {Layer::kCheckpoint, sources.inherited_from}};
-    }
-  }
 
   void override_with(const Settings& overrides) {
     for (const auto& [name, setting] : overrides) {
@@ -138,20 +131,17 @@ class LayerReader {
                               settings_.at("override_model_config").origin.layer == Layer::kFile);
       // A preset's images are read only if the user asks for them too.
       if (overrides || (is_given && !differs && name == "use_multimodal")) continue;
-      if (old_layer > Layer::kPreset && differs) {
-        problems_.add("{}: {} sets {} too; remove it, or add override_model_config=true",
-                      old->second.origin.where, setting.origin.where, name);
-      }
-      if (old_layer == Layer::kFile && differs && is_beside_model_name(name)) {
-        problems_.add(
-            "{}: {} sets {} too; remove it, or add override_model_config: true to the file",
-            old->second.origin.where, setting.origin.where, name);
+      const bool is_files = old_layer == Layer::kFile;
+      if (differs && (old_layer > Layer::kPreset || (is_files && is_beside_model_name(name)))) {
+        problems_.add("{}: {} sets {} too; remove it, or add override_model_config{}",
+                      old->second.origin.where, setting.origin.where, name,
+                      is_files ? ": true to the file" : "=true");
       }
       if (name == kRules) {
         const bool replaces = peek("override_logical_axis_rules", preset) == true ||
                               peek("override_logical_axis_rules", settings_) == true;
         if (!replaces) setting.written = merged_rules(peek(name, settings_), setting.written);
-      } else if (old_layer == Layer::kFile && differs) {
+      } else if (is_files && differs) {
         warnings_.push_back(
             fmt::format("{}: {} overrides {}; to keep your value, pass it as an argument with "
                         "override_model_config=true",

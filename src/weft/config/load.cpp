@@ -12,7 +12,7 @@ namespace weft {
 namespace {
 
 // A value that fails leaves its key at the default, so that the other checks can still run.
-void apply(const Settings& settings, Rules& rules, Problems& problems) {
+void take_values(const Settings& settings, DraftConfig& config) {
   for (const auto& [name, setting] : settings) {
     const Key& key = *find_key(name);
     try {
@@ -21,10 +21,10 @@ void apply(const Settings& settings, Rules& rules, Problems& problems) {
       if (origin.is_boilerplate && name == "hardware" && value == "tpu") value = "auto";
       origin.is_changed = !is_a_default(key, value);
       origin.is_boilerplate &= !origin.is_changed;
-      rules.config.set(name, std::move(value), std::move(origin));
+      config.set(name, std::move(value), std::move(origin));
     } catch (const Error& error) {
-      problems.add("{}: {}", setting.origin.where, error.what());
-      rules.distrust(name);
+      config.problems().add("{}: {}", setting.origin.where, error.what());
+      config.distrust(name);
     }
   }
 }
@@ -41,12 +41,10 @@ Strings process_environment() {
 }
 
 Config preview_config(const ConfigSources& sources) {
-  Problems problems;
-  Config config;
-  Rules rules(config, problems);
+  DraftConfig config;
   try {
-    apply(read_layers(sources, problems).settings, rules, problems);
-    derive_run(rules, sources);
+    take_values(read_layers(sources, config.problems()).settings, config);
+    derive_run(config, sources);
   } catch (const Error&) {
     // The defaults will do until then.
   }
@@ -54,39 +52,35 @@ Config preview_config(const ConfigSources& sources) {
 }
 
 DeviceCounts count_devices(const ConfigSources& sources) {
-  Problems problems;
-  Config config;
-  Rules rules(config, problems);
-  apply(read_layers(sources, problems).settings, rules, problems);
-  derive_devices(rules, sources);
-  problems.raise_if_any("the configuration is not valid");
+  DraftConfig config;
+  take_values(read_layers(sources, config.problems()).settings, config);
+  derive_devices(config, sources);
+  config.problems().raise_if_any("the configuration is not valid");
   return {config.integer("num_slices"),
           config.integer("num_target_devices") / config.integer("num_slices")};
 }
 
 Config load_config(const ConfigSources& sources) {
-  Problems problems;
-  Layers layers = read_layers(sources, problems);
+  DraftConfig config;
+  Layers layers = read_layers(sources, config.problems());
   std::erase_if(layers.settings, [&](const auto& setting) {
     return sources.is_without_devices && find_key(setting.first)->has(KeyTag::kDevices);
   });
-  Config config;
   for (const std::string& warning : layers.warnings) config.warn(warning);
-  Rules rules(config, problems);
-  apply(layers.settings, rules, problems);
+  take_values(layers.settings, config);
 
-  derive_run(rules, sources);
-  derive_sources(rules, layers.directory);
-  derive_model(rules);
-  derive_devices(rules, sources);
-  derive_mesh(rules);
+  derive_run(config, sources);
+  derive_sources(config, layers.directory);
+  derive_model(config);
+  derive_devices(config, sources);
+  derive_mesh(config);
   derive_logical_rules(config);
-  derive_batches(rules);
-  derive_pipeline(rules);
-  derive_schedule(rules);
-  derive_fine_tuning(rules);
-  check_features(rules);
-  problems.raise_if_any("the configuration is not valid");
+  derive_batches(config);
+  derive_pipeline(config);
+  derive_schedule(config);
+  derive_fine_tuning(config);
+  check_features(config);
+  config.problems().raise_if_any("the configuration is not valid");
   return config;
 }
 

@@ -1,6 +1,5 @@
 #include "weft/config/named_meshes.h"
 
-#include <algorithm>
 #include <array>
 #include <optional>
 
@@ -64,9 +63,8 @@ std::optional<TableRow> mesh_named(const std::string& name) {
 }  // namespace
 
 void apply_named_mesh(Config& config) {
-  const std::optional<TableRow> found = mesh_named(config.text("custom_mesh_and_rule"));
-  if (!found) return;
-  const TableRow& mesh = *found;
+  const std::optional<TableRow> mesh = mesh_named(config.text("custom_mesh_and_rule"));
+  if (!mesh) return;
   const auto replace = [&](const char* key, const Json& value) {
     const Origin& origin = config.origin(key);
     if (origin.is_changed && origin.layer != Layer::kPreset && config.value(key) != value)
@@ -74,13 +72,13 @@ void apply_named_mesh(Config& config) {
                   config.cite("custom_mesh_and_rule"));
     config.derive(key, value);
   };
-  replace("logical_axis_rules", rules_of_mesh(mesh));
-  if (const std::string& length = mesh.at("length"); length != "none")
+  replace("logical_axis_rules", rules_of_mesh(*mesh));
+  if (const std::string& length = mesh->at("length"); length != "none")
     replace("context_sharding", length == "expert" ? "expert" : "context");
   // Most of these copy some weights on purpose.
   if (!config.is_set("sharding_tolerance")) config.derive("sharding_tolerance", 1.0);
-  if (mesh.at("axes") == "usual") return;
-  const Json axes = split(mesh.at("axes"), ' ');
+  if (mesh->at("axes") == "usual") return;
+  const Json axes = split(mesh->at("axes"), ' ');
   replace("mesh_axes", axes);
   replace("data_sharding", Json::array({axes}));
 }

@@ -9,37 +9,34 @@
 
 namespace weft {
 
-// What the rules between keys work on.
-class Rules {
+// A configuration while the rules between its keys are applied.
+class DraftConfig : public Config {
  public:
-  Rules(Config& target, Problems& problems) : config(target), problems_(problems) {}
-
   // Reports `reason`, citing `keys`, unless `holds`. A rule that involves a key already found
   // wrong stays silent, so that one mistake gives one message.
   bool require(bool holds, const Strings& keys, const std::string& reason);
 
   void distrust(const std::string& key) { distrusted_.insert(key); }
   bool trusts(const std::string& key) const { return !distrusted_.contains(key); }
-
-  Config& config;
+  Problems& problems() { return problems_; }
 
  private:
-  Problems& problems_;
+  Problems problems_;
   std::set<std::string> distrusted_;
 };
 
 // Each derives its values and checks them. They run in this order.
-void derive_run(Rules& rules, const ConfigSources& sources);
-void derive_sources(Rules& rules, const std::string& config_directory);
-void derive_model(Rules& rules);
-void derive_devices(Rules& rules, const ConfigSources& sources);
-void derive_mesh(Rules& rules);
+void derive_run(DraftConfig& config, const ConfigSources& sources);
+void derive_sources(DraftConfig& config, const std::string& config_directory);
+void derive_model(DraftConfig& config);
+void derive_devices(DraftConfig& config, const ConfigSources& sources);
+void derive_mesh(DraftConfig& config);
 void derive_logical_rules(Config& config);
-void derive_batches(Rules& rules);
-void derive_pipeline(Rules& rules);
-void derive_schedule(Rules& rules);
-void derive_fine_tuning(Rules& rules);
-void check_features(Rules& rules);
+void derive_batches(DraftConfig& config);
+void derive_pipeline(DraftConfig& config);
+void derive_schedule(DraftConfig& config);
+void derive_fine_tuning(DraftConfig& config);
+void check_features(DraftConfig& config);
 
 // A mesh axis's size over ICI and DCN together, after derive_mesh().
 int64_t mesh_size(const Config& config, const std::string& axis);

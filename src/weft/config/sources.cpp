@@ -1,7 +1,5 @@
 #include "weft/config/sources.h"
 
-#include <algorithm>
-
 #include "weft/config/builtin.h"
 #include "weft/config/values.h"
 #include "weft/io/paths.h"

@@ -18,13 +18,12 @@ bool is_left_out(const Config& config, const Key& key) {
 
 // Why the key's value cannot be run, if it cannot.
 std::optional<std::string> obstacle(const Config& config, const Key& key) {
-  const Origin& origin = config.origin(key.name);
   if (is_left_out(config, key)) return std::nullopt;
   if (key.name == "use_multimodal" && config.flag(key.name) && !reads_images(config) &&
       config.text("vision_encoder_block") != "none")
     return "only the vision towers of Gemma 3 and Llama 4 are supported; choose one of those, or "
            "set use_multimodal=false and give no images";
-  if (key.kind == KeyKind::kUnsupported && origin.is_changed) {
+  if (key.kind == KeyKind::kUnsupported && config.origin(key.name).is_changed) {
     return fmt::format("not supported yet; leave it at {}. {}", key.default_json, key.help);
   }
   if (key.kind != KeyKind::kSupported || key.choices.empty()) return std::nullopt;

@@ -15,14 +15,9 @@ using Parsed = std::optional<Json>;
 
 std::string folded(const Json& scalar) { return to_lower(trim(format_value(scalar))); }
 
-std::string digits_of(std::string_view text) {
+std::optional<double> parse_real(std::string_view text) {
   std::string digits(text.starts_with('+') ? text.substr(1) : text);
   if (!digits.starts_with('_')) std::erase(digits, '_');
-  return digits;
-}
-
-std::optional<double> parse_real(std::string_view text) {
-  const std::string digits = digits_of(text);
   const char* end = digits.data() + digits.size();
   double value = 0;
   const auto result = std::from_chars(digits.data(), end, value);
@@ -35,12 +30,6 @@ Parsed parse_whole(std::string_view text) {
   const std::optional<double> value = parse_real(text);
   if (!value || *value != std::trunc(*value) || std::abs(*value) >= kLargestExact) return {};
   return Json(static_cast<int64_t>(*value));
-}
-
-Parsed parse_flag(const std::string& text) {
-  if (contains({"true", "yes", "on", "1"}, text)) return Json(true);
-  if (contains({"false", "no", "off", "0"}, text)) return Json(false);
-  return {};
 }
 
 // For values of no declared type.
@@ -81,7 +70,8 @@ Parsed parse_as(std::string_view type, const Json& written) {
   if (type == "dict" && means_nothing(written)) return Json::object();
   if (type == "dict" && written.is_object()) return inferred(written);
   if (written.is_structured()) return {};
-  if (type == "bool") return parse_flag(folded(written));
+  if (type == "bool" && contains({"true", "yes", "on", "1"}, folded(written))) return Json(true);
+  if (type == "bool" && contains({"false", "no", "off", "0"}, folded(written))) return Json(false);
   if (type == "int") return parse_whole(folded(written));
   if (type == "float") {
     const std::optional<double> real = parse_real(folded(written));

@@ -70,9 +70,12 @@ std::optional<Checkpoint> named_run(const Config& config, const OpenCheckpoints&
   if (!config.origin("run_name").is_changed || !config.flag("enable_checkpointing"))
     return std::nullopt;
   const Layer name_layer = config.origin("run_name").layer;
+  const auto start_path = [&](const std::string& key) {
+    return key == kAdapterKey ? adapter_path(config) : config.text(key);
+  };
   Strings rivals;
   for (const std::string key : kStartKeys) {
-    const std::string path = start_path(config, key);
+    const std::string path = start_path(key);
     if (path.empty()) continue;
     const Layer layer = key == kAdapterKey ? std::max(config.origin(key).layer,
                                                       config.origin("hf_lora_adapter_path").layer)
@@ -96,7 +99,7 @@ std::optional<Checkpoint> named_run(const Config& config, const OpenCheckpoints&
   const bool began_so =
       own && std::ranges::all_of(rivals, [&](const std::string& key) {
         return own->manifest() && absolute_path(saved_start_path(*own->manifest(), key)) ==
-                                      absolute_path(start_path(config, key));
+                                      absolute_path(start_path(key));
       });
   if (!began_so) return std::nullopt;
   log_info("using {}, the newest checkpoint of {}", own->path(), config.cite("run_name"));
@@ -110,10 +113,6 @@ std::optional<LocalCheckpoints> local_checkpoints(const Config& config) {
   require_local(config.text("local_checkpoint_directory"));
   return LocalCheckpoints{config.text("local_checkpoint_directory"),
                           config.text("base_output_directory"), config.text("run_name")};
-}
-
-std::string start_path(const Config& config, const std::string& key) {
-  return key == kAdapterKey ? adapter_path(config) : config.text(key);
 }
 
 }  // namespace weft

@@ -34,7 +34,4 @@ std::optional<Checkpoint> named_run(const Config& config, const OpenCheckpoints&
 // Nothing if the run keeps no local checkpoints.
 std::optional<LocalCheckpoints> local_checkpoints(const Config& config);
 
-// The value of one of kStartKeys, if it has any effect.
-std::string start_path(const Config& config, const std::string& key);
-
 }  // namespace weft

@@ -43,6 +43,10 @@ HuggingFaceExportOptions export_options(const Config& config, const ConversionOp
           config.strings("float32_tensors"), options.block_bytes, options.shard_bytes};
 }
 
+void write_named_files(const std::string& folder, const NamedFiles& files) {
+  for (const auto& [name, contents] : files) write_file(join_path(folder, name), contents);
+}
+
 class Converter {
  public:
   Converter(Config config, const ConversionOptions& options)
@@ -128,11 +132,6 @@ class Converter {
     bar_.show(static_cast<double>(done_) / static_cast<double>(total_), name);
   }
 
-  std::optional<StoredQuantization> quantization_of(const NamedShape& tensor) const {
-    const auto found = quantized_.find(tensor.name);
-    return found == quantized_.end() ? std::nullopt : std::optional(found->second);
-  }
-
   void read_block(const TensorFiles::Block& block, TensorFiles::ByteSink take) {
     const NamedShape tensor = {block.tensor, block.whole.shape};
     if (const std::optional<StoredQuantization>& kind = block.quantization) {
@@ -153,8 +152,10 @@ class Converter {
 
   void write_ours(const std::string& folder) {
     std::vector<TensorFiles::Block> blocks;
-    for (const NamedShape& tensor : tensors_)
-      blocks.push_back({tensor.name, tensor.whole(), tensor.whole(), quantization_of(tensor)});
+    for (const NamedShape& tensor : tensors_) {
+      blocks.push_back({tensor.name, tensor.whole(), tensor.whole()});
+      if (quantized_.contains(tensor.name)) blocks.back().quantization = quantized_.at(tensor.name);
+    }
     TensorFiles files(max_file_bytes(folder));
     files.add(kParameterFiles, blocks);
     Manifest manifest = {.config = config_to_save(config_)};
@@ -237,10 +238,9 @@ int64_t export_adapter(const Config& config, const std::string& folder,
   AdapterStack stack = open_stack(source, adapter_path(config), opened);
   stack.restore(adapter_path(config), model, opened);
   // A run from random weights has no base to name.
-  const bool has_base = !stack.adapters.empty();
-  const Adapter adapter = has_base ? composed_adapter(stack) : Adapter::of(opened.at(source));
-  const std::optional<Checkpoint> base = has_base ? std::optional(stack.models[0]) : std::nullopt;
-  const int64_t values = write_peft_adapter(folder, adapter, model, base ? &*base : nullptr);
+  const Checkpoint* base = stack.adapters.empty() ? nullptr : &stack.models[0];
+  const Adapter adapter = base ? composed_adapter(stack) : Adapter::of(opened.at(source));
+  const int64_t values = write_peft_adapter(folder, adapter, model, base);
   if (const std::optional<Tokenizer> tokenizer = tokenizer_to_carry(config))
     write_named_files(folder, tokenizer_files_for(config, *tokenizer, "").value());
   if (base) pin(base->path(), expand_home(destination));

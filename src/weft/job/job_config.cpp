@@ -1,7 +1,6 @@
 #include "weft/job/job_config.h"
 
 #include "weft/base/error.h"
-#include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/formats/peft.h"
 #include "weft/checkpoint/formats/stores.h"
 #include "weft/checkpoint/start.h"
@@ -16,7 +15,6 @@
 #include "weft/job/options/model.h"
 #include "weft/job/options/tokenizer.h"
 #include "weft/job/saved_keys.h"
-#include "weft/models/options.h"
 
 namespace weft {
 namespace {
@@ -206,9 +204,8 @@ Config load_config_and_token(const ConfigSources& sources) {
   return config;
 }
 
-Config load_job_config(const ConfigSources& sources, Job job, const OpenCheckpoints& opened) {
-  ConfigSources layers = sources;
-  return load_job_layers(layers, job, opened);
+Config load_job_config(ConfigSources sources, Job job, const OpenCheckpoints& opened) {
+  return load_job_layers(sources, job, opened);
 }
 
 Config load_job_layers(ConfigSources& sources, Job job, const OpenCheckpoints& opened) {

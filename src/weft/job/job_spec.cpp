@@ -1,6 +1,5 @@
 #include "weft/job/job_spec.h"
 
-#include <nlohmann/json.hpp>
 #include <random>
 
 #include "weft/base/log.h"
@@ -25,13 +24,6 @@
 namespace weft {
 namespace {
 
-ConfigSources on_devices_of(const Devices& devices, ConfigSources sources) {
-  if (!devices.are_accelerators()) return sources;
-  sources.accelerators = devices.count();
-  sources.slices = devices.slices();
-  return sources;
-}
-
 // As opposed to a start from load_full_state_path, which takes the data as it is today.
 bool is_plain_resume(const Config& config, const JobCheckpoints& found) {
   const std::string& named = config.text(kFullStateKey);
@@ -47,14 +39,14 @@ void fit_to_data(JobSpec& spec, const ConfigSources& given, Processes& processes
   const JobCheckpoints found = spec.checkpoints;
   require_data(config);
   if (!found.resumed) refuse_rounding_under_lora(config);
-  const SameFiles same_files(config, found.resumed ? &found.resumed->config : nullptr,
-                             found.resumed && is_plain_resume(config, found), processes);
-  same_files.apply_to(config);
+  const auto keep_files = same_files_as(found.resumed ? &found.resumed->config : nullptr, config,
+                                        found.resumed && is_plain_resume(config, found), processes);
+  keep_files(config);
   const auto reload = [&](const FittedKeys& keys) {
     spec.sources = given;
     spec.sources.fitted = keys;
     Config fitted = load_job_layers(spec.sources, Job::kTrain, found.opened);
-    same_files.apply_to(fitted);
+    keep_files(fitted);
     return fitted;
   };
   const Strings answers = processes.gather_results(Channel::kMain, [&] {
@@ -94,10 +86,13 @@ JobSpec with_options(JobSpec spec, bool reads_data) {
   return spec;
 }
 
-JobSpec resolve(const ConfigSources& sources, Job job, Processes& processes, bool reads_data) {
+JobSpec resolve(ConfigSources given, Job job, Processes& processes, bool reads_data) {
   JobSpec spec = {.job = job,
-                  .opened_devices = find_devices(preview_config(sources), job, processes)};
-  const ConfigSources given = on_devices_of(spec.opened_devices, sources);
+                  .opened_devices = find_devices(preview_config(given), job, processes)};
+  if (spec.opened_devices.are_accelerators()) {
+    given.accelerators = spec.opened_devices.count();
+    given.slices = spec.opened_devices.slices();
+  }
   Config& config = spec.config;
   const OpenCheckpoints opened;
   spec.sources = given;

@@ -38,7 +38,9 @@ std::optional<Checkpoint> ancestor_of(const Checkpoint& checkpoint, bool may_ask
   return std::nullopt;
 }
 
-int64_t context_of(const Checkpoint& checkpoint, int depth, const OpenCheckpoints& opened);
+int64_t rows_of(const Checkpoint& checkpoint) {
+  return checkpoint.manifest() ? recorded(checkpoint, kRowLength).get<int64_t>() : 0;
+}
 
 // 0 if it is not known.
 int64_t context_of_base(const Checkpoint& checkpoint, int depth, const OpenCheckpoints& opened) {
@@ -56,15 +58,7 @@ int64_t context_of_base(const Checkpoint& checkpoint, int depth, const OpenCheck
   }
   if (carried > 0 || depth == kMostAncestors) return carried;
   const std::optional<Checkpoint> ancestor = ancestor_of(checkpoint, false, opened);
-  return ancestor ? context_of(*ancestor, depth + 1, opened) : 0;
-}
-
-int64_t rows_of(const Checkpoint& checkpoint) {
-  return checkpoint.manifest() ? recorded(checkpoint, kRowLength).get<int64_t>() : 0;
-}
-
-int64_t context_of(const Checkpoint& checkpoint, int depth, const OpenCheckpoints& opened) {
-  return std::max(rows_of(checkpoint), context_of_base(checkpoint, depth, opened));
+  return ancestor ? std::max(rows_of(*ancestor), context_of_base(*ancestor, depth + 1, opened)) : 0;
 }
 
 // A fine-tune's rows may have been fitted to its data, which is no limit on what the model can

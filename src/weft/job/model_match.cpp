@@ -51,7 +51,6 @@ void keep_unscaled_rope(const std::map<std::string, std::string>& saved, Config&
 void require_same_model(const Checkpoint& checkpoint, Config& config) {
   if (checkpoint.config().empty()) return;
   Problems problems;
-  Strings meant;
   for_each_change(checkpoint.config(), config, [&](const Key& key, const std::string& change) {
     // A job that reads no images may leave the vision tower out, and no layer reads that length.
     if (key.role != KeyRole::kModel || !config.is_set(key.name) ||
@@ -61,11 +60,9 @@ void require_same_model(const Checkpoint& checkpoint, Config& config) {
     if (is_from_preset(config, key.name)) {
       problems.add("{}", change);
     } else {
-      meant.push_back(change);
+      config.warn("the model differs from the checkpoint's, as was asked: " + change);
     }
   });
-  for (const std::string& change : meant)
-    config.warn("the model differs from the checkpoint's, as was asked: " + change);
   if (problems.empty() || is_same_without_preset(checkpoint, config)) return;
   problems.raise_if_any(
       fmt::format("{} is another model than {}. Remove model_name, since the checkpoint has its "

@@ -1,7 +1,5 @@
 #include "weft/job/preparation.h"
 
-#include <nlohmann/json.hpp>
-
 #include "weft/base/log.h"
 #include "weft/config/rampup.h"
 #include "weft/io/json.h"

@@ -97,10 +97,8 @@ class ResumedRunFitter : RunFitter {
       if (staying == 0) return 0;
       const double epochs = saved_number(saved, "num_epoch") * static_cast<double>(saved.step + 1) /
                             saved_number(saved, "steps");
-      return staying / weights * epochs *
-             DataSample(data_options(then, Split::kTrain), old_sets, tokenizer_)
-                 .extent(data_options(then, Split::kTrain))
-                 .rows;
+      const DataOptions data = data_options(then, Split::kTrain);
+      return staying / weights * epochs * DataSample(data, old_sets, tokenizer_).extent(data).rows;
     } catch (const Error&) {
       return 0;  // Its files are gone.
     }

@@ -11,14 +11,6 @@
 #include "weft/job/options/data.h"
 
 namespace weft {
-namespace {
-
-constexpr int64_t kFewestTuningSteps = 32;
-constexpr int64_t kMostTuningEpochs = 3;
-constexpr int64_t kLongestFittedRow = 8192;
-constexpr int64_t kRowMultiple = 32;
-
-}  // namespace
 
 bool RunFitter::is_left_open(std::string_view key) const {
   return !config_.is_set(key) && config_.origin(key).layer == Layer::kDefault;
@@ -67,6 +59,8 @@ void RunFitter::choose(const std::map<std::string, Json>& values) {
 }
 
 void RunFitter::fit_batch() {
+  constexpr int64_t kFewestTuningSteps = 32;
+  constexpr int64_t kMostTuningEpochs = 3;
   const int64_t wanted = std::min(kWantedSteps, config_.integer("steps"));
   const bool may_change_rows = is_left_open("per_device_batch_size") &&
                                !config_.flag("enable_rampup_batch_size") &&
@@ -101,6 +95,7 @@ void RunFitter::choose_length(int64_t length) {
 
 // An example that is cut loses the end of its answer.
 void RunFitter::lengthen_rows(bool may_change_rows) {
+  constexpr int64_t kLongestFittedRow = 8192;
   const int64_t length = config_.integer("max_target_length");
   const int64_t positions = config_.integer("trainable_position_size");
   const int64_t most = std::min({kLongestFittedRow, config_.integer("max_position_embeddings"),
@@ -121,6 +116,7 @@ void RunFitter::lengthen_rows(bool may_change_rows) {
 
 // Never below the longest document, so nothing is cut that would have fitted.
 void RunFitter::shorten_rows(double tokens_in_row) {
+  constexpr int64_t kRowMultiple = 32;
   const int64_t length = std::max(
       round_up(extent_.longest, kRowMultiple),
       config_.flag("packing") ? static_cast<int64_t>(tokens_in_row) / kRowMultiple * kRowMultiple

@@ -17,28 +17,24 @@ class NewRunFitter : RunFitter {
   using RunFitter::RunFitter;
 
   FittedKeys fit() {
-    fit_steps();
-    return finish();
-  }
-
- private:
-  void fit_steps() {
     const std::vector<FileSet> sets = find_data(data_files(config_, Split::kTrain));
     if (is_endless_data(config_, sets.size()) || (!steps_follow_data() && is_plainly_enough(sets)))
-      return;
+      return finish();
     take_sample(sets);
     if (may_choose()) fit_batch();
-    if (extent_.rows == 0) return;  // Training then says what is wrong with the data.
+    if (extent_.rows == 0) return finish();  // Training then says what is wrong with the data.
 
     const std::optional<int64_t> counted = count_rows_exactly();
     const int64_t steps = counted ? steps_for(static_cast<double>(*counted)) : estimate();
-    if (steps == 0) return;
+    if (steps == 0) return finish();
     if (steps_follow_data()) choose({{"steps", steps}, {"steps_from_data", true}});
     log_choices(counted ? "" : ", by a sample of it");
     if (!config_.flag("generate_padding_batch_train"))
       require_warmup_ends(end_of_data_options(config_), steps);
+    return finish();
   }
 
+ private:
   // No text takes this many bytes for a token, so a large corpus need not be opened.
   bool is_plainly_enough(const std::vector<FileSet>& sets) const {
     constexpr double kMostBytesForToken = 64;

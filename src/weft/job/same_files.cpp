@@ -104,8 +104,9 @@ bool must_choose_by_words(const Config& config) {
 
 }  // namespace
 
-SameFiles::SameFiles(const Config& config, const std::map<std::string, std::string>* saved,
-                     bool is_plain_resume, Processes& processes) {
+std::function<void(Config&)> same_files_as(const std::map<std::string, std::string>* saved,
+                                           const Config& config, bool is_plain_resume,
+                                           Processes& processes) {
   const Strings answers = processes.gather_results(Channel::kMain, [&] {
     Json values = Json::object();
     if (processes.rank() != 0 || saved == nullptr) return dump_json(values);
@@ -123,12 +124,10 @@ SameFiles::SameFiles(const Config& config, const std::map<std::string, std::stri
       log_info("the run keeps the files that it began with, which `datasets` would not choose");
     return dump_json(values);
   });
-  values_ = parse_json(answers[0]).get<std::map<std::string, std::string>>();
-}
-
-void SameFiles::apply_to(Config& config) const {
-  for (const auto& [key, value] : values_) config.derive(key, value);
-  pin_listed_commits(config);
+  return [kept = parse_json(answers[0]).get<std::map<std::string, std::string>>()](Config& keys) {
+    for (const auto& [key, value] : kept) keys.derive(key, value);
+    pin_listed_commits(keys);
+  };
 }
 
 void pin_hub_data(Config& config, const std::vector<Split>& splits, Processes& processes) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "weft/cluster/processes.h"
@@ -10,19 +11,12 @@
 // hf_commits and hf_file_choice. Checkpoints save them as they do any key.
 namespace weft {
 
-class SameFiles {
- public:
-  // `saved` is the configuration of the checkpoint that the run goes on from, as JSON by key, or
-  // null. Only a plain resume keeps the commits. Every process calls this, and the first decides.
-  SameFiles(const Config& config, const std::map<std::string, std::string>* saved,
-            bool is_plain_resume, Processes& processes);
-
-  // Sets those of the two keys that the user did not.
-  void apply_to(Config& config) const;
-
- private:
-  std::map<std::string, std::string> values_;
-};
+// Gives a function that sets those of the two keys that the user did not. `saved` is the
+// configuration of the checkpoint that the run goes on from, as JSON by key, or null. Only a plain
+// resume keeps the commits. Every process calls this, and the first decides.
+std::function<void(Config&)> same_files_as(const std::map<std::string, std::string>* saved,
+                                           const Config& config, bool is_plain_resume,
+                                           Processes& processes);
 
 // Every process reads the commits in hf_commits, and for any other repository that these splits
 // need, the one that the first process finds. The key then holds those too.

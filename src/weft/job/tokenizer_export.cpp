@@ -2,8 +2,6 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
-#include "weft/io/file.h"
-#include "weft/io/paths.h"
 #include "weft/job/options/tokenizer.h"
 #include "weft/tokenizer/bundle.h"
 #include "weft/tokenizer/generation.h"
@@ -47,10 +45,6 @@ std::optional<NamedFiles> tokenizer_files_for(const Config& config, const Tokeni
       generation_file_for(tokenizer_options(config), tokenizer), tokenizer.stop_tokens());
   if (!generation.empty()) (*files)[kGenerationConfig] = generation;
   return files;
-}
-
-void write_named_files(const std::string& folder, const NamedFiles& files) {
-  for (const auto& [name, contents] : files) write_file(join_path(folder, name), contents);
 }
 
 }  // namespace weft

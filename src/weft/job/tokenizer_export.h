@@ -21,6 +21,4 @@ std::optional<Tokenizer> tokenizer_to_carry(const Config& config);
 std::optional<NamedFiles> tokenizer_files_for(const Config& config, const Tokenizer& tokenizer,
                                               const std::string& model_type);
 
-void write_named_files(const std::string& folder, const NamedFiles& files);
-
 }  // namespace weft

@@ -1,9 +1,5 @@
 #include "weft/runtime/packed_weights.h"
 
-#include <algorithm>
-#include <numeric>
-
-#include "weft/base/error.h"
 #include "weft/base/progress.h"
 #include "weft/checkpoint/blocks.h"
 #include "weft/quant/packing.h"
@@ -16,8 +12,7 @@ namespace {
 bool keeps_groups(const Shape& whole, const Shape& part, const Axes& inputs) {
   int64_t run = 1;
   for (auto axis = inputs.rbegin(); axis != inputs.rend(); ++axis) {
-    const bool is_split = part.size(*axis) != whole.size(*axis);
-    if (is_split)
+    if (part.size(*axis) != whole.size(*axis))
       return run * part.size(*axis) % kGroupDepth == 0 &&
              run * whole.size(*axis) % kGroupDepth == 0;
     run *= part.size(*axis);

@@ -1,5 +1,6 @@
 #include "weft/train/learner.h"
 
+#include <bit>
 #include <cstring>
 
 #include "weft/backend/host.h"
@@ -8,13 +9,6 @@
 
 namespace weft {
 namespace {
-
-template <typename T>
-double number_in(const std::vector<std::byte>& bytes) {
-  T value;
-  std::memcpy(&value, bytes.data(), sizeof value);
-  return value;
-}
 
 // Starts reading them. The result waits for that run alone, whatever has been run since.
 std::function<Metrics()> promised_metrics(const Program& program, const Buffers& buffers) {
@@ -27,9 +21,12 @@ std::function<Metrics()> promised_metrics(const Program& program, const Buffers&
   }
   return [promises = std::move(promises)] {
     Metrics metrics;
-    for (const auto& [name, dtype, promise] : promises)
+    for (const auto& [name, dtype, promise] : promises) {
+      int32_t word = 0;
+      std::memcpy(&word, promise().data(), sizeof word);
       metrics.values[name] =
-          is_float(dtype) ? number_in<float>(promise()) : number_in<int32_t>(promise());
+          is_float(dtype) ? std::bit_cast<float>(word) : static_cast<double>(word);
+    }
     return metrics;
   };
 }

@@ -41,7 +41,6 @@ std::vector<Total> longest_first(const Profile& profile, const HardwarePeaks& pe
     total.memory_seconds += time_for(calls * operation.bytes, bandwidth);
   }
   std::vector<Total> totals;
-  totals.reserve(by_label.size());
   for (const auto& [label, total] : by_label) totals.push_back(total);
   std::ranges::stable_sort(totals, std::greater(), &Total::seconds);
   return totals;

@@ -7,21 +7,6 @@
 namespace weft {
 namespace {
 
-// Throws if there are any `obstacles`.
-void refuse_changes(const Strings& obstacles, bool keeps_state, const Checkpoint& checkpoint,
-                    const StartingPoint& point, const std::string& run_name) {
-  Problems problems;
-  for (const std::string& change : obstacles) problems.add("{}", change);
-  const std::string wanted = keeps_state ? kFullStateKey : kWeightsKey;
-  const std::string other = keeps_state ? kWeightsKey : kFullStateKey;
-  problems.raise_if_any(
-      fmt::format("cannot resume from {0}. Add run_name={1}-{2} {3}={0}{4} to keep {5}, or undo "
-                  "these changes",
-                  checkpoint.path(), run_name, checkpoint.manifest()->step + 1, wanted,
-                  point.named_by(other).value.empty() ? "" : ' ' + other + '=',
-                  keeps_state ? "the weights, the optimizer and the step" : "the weights"));
-}
-
 Strings concatenated(std::initializer_list<Strings> lists) {
   Strings all;
   for (const Strings& list : lists) all.insert(all.end(), list.begin(), list.end());
@@ -47,8 +32,19 @@ void resume_data(const Checkpoint& checkpoint, bool is_named, const StartingPoin
       saved.tokenizer_checksum != to_hex(checksum(tokenizer->file_contents())))
     of_data.push_back("the tokenizer differs from the checkpoint's: " + options.cited_tokenizer);
 
-  refuse_changes(is_named ? of_state : concatenated({of_state, of_model, of_data}),
-                 of_state.empty(), checkpoint, point, options.run_name);
+  Problems problems;
+  for (const std::string& change :
+       is_named ? of_state : concatenated({of_state, of_model, of_data}))
+    problems.add("{}", change);
+  const bool keeps_state = of_state.empty();
+  const std::string other = keeps_state ? kWeightsKey : kFullStateKey;
+  problems.raise_if_any(
+      fmt::format("cannot resume from {0}. Add run_name={1}-{2} {3}={0}{4} to keep {5}, or undo "
+                  "these changes",
+                  checkpoint.path(), options.run_name, saved.step + 1,
+                  keeps_state ? kFullStateKey : kWeightsKey,
+                  point.named_by(other).value.empty() ? "" : ' ' + other + '=',
+                  keeps_state ? "the weights, the optimizer and the step" : "the weights"));
   if (const Strings all = concatenated({of_model, of_data, harmless}); !all.empty())
     log_info("since the checkpoint: {}", join(all, "; "));
   if (of_data.empty()) return data.seek(saved.data_position);

@@ -115,10 +115,6 @@ bool RunState::is_local_save_due(int64_t step) const {
   return local_writer_ && step % options_.local_period == 0;
 }
 
-bool RunState::may_save_after(int64_t step) const {
-  return is_save_due(step) || is_local_save_due(step);
-}
-
 void RunState::save_if_due() {
   bool is_due = is_save_due(manifest_.step);
   if (is_finite_ && is_local_save_due(manifest_.step)) {
@@ -141,13 +137,11 @@ void RunState::save_if_due() {
 
 // The ranks' clocks differ, so they vote.
 bool RunState::is_backup_due() {
-  if (options_.backup_minutes <= 0 && options_.backup_steps <= 0) return false;
-  const auto has_passed = [](double interval, double amount) {
-    return interval > 0 && amount >= interval;
-  };
-  const bool is_due =
-      has_passed(options_.backup_minutes, since_backup_.seconds() / 60) ||
-      has_passed(options_.backup_steps, static_cast<double>(manifest_.step - backed_up_step_));
+  const double minutes = options_.backup_minutes;
+  const double steps = options_.backup_steps;
+  if (minutes <= 0 && steps <= 0) return false;
+  const bool is_due = (minutes > 0 && since_backup_.seconds() / 60 >= minutes) ||
+                      (steps > 0 && static_cast<double>(manifest_.step - backed_up_step_) >= steps);
   return processes_.minimum(is_due ? 1 : 0) == 1;
 }
 
@@ -187,9 +181,8 @@ void RunState::save() {
 }
 
 void RunState::finish_saving() {
-  for (std::optional<CheckpointWriter>* writer : {&writer_, &local_writer_}) {
-    if (*writer) (*writer)->wait();
-  }
+  if (writer_) writer_->wait();
+  if (local_writer_) local_writer_->wait();
 }
 
 }  // namespace weft

@@ -44,7 +44,7 @@ class RunState {
   void complete_step(const DataPosition& position, bool is_finite);
 
   // Whether save_if_due() could need the state as it is after that step.
-  bool may_save_after(int64_t step) const;
+  bool may_save_after(int64_t step) const { return is_save_due(step) || is_local_save_due(step); }
   // Makes the saves that the options ask for after the last step.
   void save_if_due();
   // Whether checkpoint_period_minutes have passed on every rank. If so, the caller finishes its

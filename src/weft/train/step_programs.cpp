@@ -136,18 +136,6 @@ BufferLayouts StepPrograms::layouts() const {
   return all;
 }
 
-Partitioner StepPrograms::partitioner(bool evaluates) const {
-  Partitioner result(evaluates ? evaluation_sharding_ : sharding_);
-  result.lay_out_buffers(layouts());
-  return result;
-}
-
-DecoderOutputs StepPrograms::forward(const BatchTensors& batch, const RematPolicy& remat,
-                                     const Dropout& dropout) const {
-  return trace_decoder(model(),
-                       {batch.inputs, batch.places, std::nullopt, remat, dropout, batch.images});
-}
-
 std::map<std::string, DecoderOutputs> StepPrograms::frozen_forward(const BatchTensors& batch,
                                                                    const Parameters& own) const {
   std::map<std::string, DecoderOutputs> outputs;
@@ -194,11 +182,11 @@ StepPrograms::Pass StepPrograms::gradients(Partitioner& partitioner, const Batch
     for (Tensor* array : tensors_of(part))
       *array = whole_of(partitioner, passes->slice(*array), *shape++, rows);
   }
+  const Dropout dropout = {options_.dropout_rate,
+                           fold_in(step_key, passes ? passes->index() : scalar(0, DType::kInt32)),
+                           options_.adapter_dropout_rate};
   const DecoderOutputs out =
-      forward(part, remat,
-              {options_.dropout_rate,
-               fold_in(step_key, passes ? passes->index() : scalar(0, DType::kInt32)),
-               options_.adapter_dropout_rate});
+      trace_decoder(model(), {part.inputs, part.places, std::nullopt, remat, dropout, part.images});
 
   Pass pass = {out.variables.parameters};
   {
@@ -277,7 +265,8 @@ Program StepPrograms::training(int64_t rows, const RematPolicy& remat) const {
   // or device.
   batch.weights = batch.weights / to_float(maximum(batch.scored_tokens, 1));
 
-  Partitioner devices = partitioner();
+  Partitioner devices(sharding_);
+  devices.lay_out_buffers(layouts());
   Pass pass = gradients(devices, batch, remat,
                         fold_in(fold_in(random_key(options_.seed), "dropout"), step));
   const OptimizerStep update = optimizer_.step(pass.parameters, pass.gradients, step);
@@ -298,13 +287,15 @@ Program StepPrograms::training(int64_t rows, const RematPolicy& remat) const {
 Program StepPrograms::evaluation(int64_t rows) const {
   const BatchTensors batch =
       evaluation_batch_.tensors({kBatch(rows), kLength(options_.row_length)});
-  const DecoderOutputs out = forward(batch, {}, {});
+  const DecoderOutputs out =
+      trace_decoder(model(), {batch.inputs, batch.places, std::nullopt, {}, {}, batch.images});
   const auto frozen = frozen_forward(batch, out.variables.parameters);
   const LossInputs in = {out, frozen, batch, nullptr, options_.vocab_tiles};
   NamedTensors sums = options_.objective->loss(in);
   options_.auxiliary_losses.add_acceptance(sums, in);
   sums[metric::kCount] = options_.objective->count(batch);
-  Partitioner devices = partitioner(true);
+  Partitioner devices(evaluation_sharding_);
+  devices.lay_out_buffers(layouts());
   return finished(devices, {}, sums, "eval_step");
 }
 

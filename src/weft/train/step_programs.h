@@ -46,9 +46,6 @@ class StepPrograms {
 
   WeightLayout lay_out_weights() const;
   BufferLayouts layouts() const;
-  Partitioner partitioner(bool evaluates = false) const;
-  DecoderOutputs forward(const BatchTensors& batch, const RematPolicy& remat,
-                         const Dropout& dropout) const;
   std::map<std::string, DecoderOutputs> frozen_forward(const BatchTensors& batch,
                                                        const Parameters& own) const;
   Program finished(Partitioner& partitioner, NamedTensors outputs, const NamedTensors& metrics,

@@ -3,13 +3,9 @@
 #include "weft/base/output.h"
 
 namespace weft {
-namespace {
-
-constexpr int kFailure = 1000;
-
-}  // namespace
 
 bool Stopping::is_agreed() {
+  constexpr int kFailure = 1000;
   // Ctrl-C also ends a `tee`, and a hang-up the terminal, so a signal explains lost output.
   const int signal = StopSignal::received();
   if (signal == 0 && !failure_ && output_has_failed())
@@ -21,8 +17,7 @@ bool Stopping::is_agreed() {
 
 int Stopping::finish() {
   // No rank lets the launcher go before all have saved.
-  const Strings failures = processes_.all_gather(Channel::kMain, failure_.value_or(""));
-  for (const std::string& failure : failures) {
+  for (const std::string& failure : processes_.all_gather(Channel::kMain, failure_.value_or(""))) {
     if (!failure.empty()) throw Error(failure);
   }
   return static_cast<int>(reason_);

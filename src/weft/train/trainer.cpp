@@ -22,15 +22,6 @@ class Trainer : TrainingParts {
         first_step_(state.next_step()) {}
 
   int run() {
-    try {
-      return run_steps();
-    } catch (const OutOfMemory& error) {
-      learner.plan().explain(error);
-    }
-  }
-
- private:
-  int run_steps() {
     if (first_step_ < options_.step_limit) {
       prefetcher_.request(rows_at(first_step_));
     } else {
@@ -68,8 +59,8 @@ class Trainer : TrainingParts {
     return signal;
   }
 
-  template <typename Save>
-  void timed_save(const Save& save) {
+ private:
+  void timed_save(FunctionRef<void()> save) {
     const Stopwatch saving;
     save();
     goodput_.checkpoints += saving.seconds();
@@ -177,22 +168,18 @@ class Trainer : TrainingParts {
                            teraflops_of(batch, work_rates_) / devices, peaks.teraflops,
                            learner.weights().runtime().backend().used_bytes()};
     stopping.deferring_failure([&] { reporter.report_step(number, metrics, cost); });
-    note_dropped(batch.dropped_tokens);
-    dropped_examples_ += batch.dropped_examples;
-    stop_if_diverged(number, metrics);
-    state.complete_step(done.item.position_after, std::isfinite(metrics[metric::kParameterNorm]));
-    if (number % options_.goodput_period == 0) report_goodput();
-  }
-
-  void note_dropped(int64_t tokens) {
-    if (dropped_tokens_ == 0 && tokens > 0) {
+    if (dropped_tokens_ == 0 && batch.dropped_tokens > 0) {
       log_warning("{}", !options_.end_of_data.cited_example_length.empty()
                             ? "long examples are being cut, and any that lose their whole answer "
                               "left out; raise max_target_length"
                             : "documents longer than max_target_length are being cut; "
                               "use_truncation=false keeps all of their tokens");
     }
-    dropped_tokens_ += tokens;
+    dropped_tokens_ += batch.dropped_tokens;
+    dropped_examples_ += batch.dropped_examples;
+    stop_if_diverged(number, metrics);
+    state.complete_step(done.item.position_after, std::isfinite(metrics[metric::kParameterNorm]));
+    if (number % options_.goodput_period == 0) report_goodput();
   }
 
   void stop_if_diverged(int64_t number, const Metrics& metrics) {
@@ -263,7 +250,13 @@ class Trainer : TrainingParts {
 
 int run_training_loop(const LoopOptions& options, const TrainingParts& parts) {
   Trainer trainer(options, parts);
-  return parts.learner.weights().runtime().processes().guard([&] { return trainer.run(); });
+  return parts.learner.weights().runtime().processes().guard([&] {
+    try {
+      return trainer.run();
+    } catch (const OutOfMemory& error) {
+      parts.learner.plan().explain(error);
+    }
+  });
 }
 
 }  // namespace weft

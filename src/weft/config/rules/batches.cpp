@@ -10,38 +10,28 @@ namespace {
 constexpr double kMaxRows = 0x1p40;
 constexpr double kMaxStages = 4096;
 
-struct BatchKeys {
-  std::string per_device;
-  std::string loaded;
-  std::string used;
-  std::string micro;
-};
-
-void derive_batch(Rules& rules, const BatchKeys& keys, int64_t accumulation) {
-  Config& config = rules.config;
+// `use` is train or eval. A ramp-up's keys have a `suffix`.
+void derive_batch(DraftConfig& config, const std::string& use, const std::string& suffix = "") {
+  const bool is_eval = use == "eval";
+  const std::string key = is_eval ? "eval_per_device_batch_size" : "per_device_batch_size" + suffix;
+  const std::string micro_key = "micro_batch_size_to_" + use + "_on" + suffix;
+  const int64_t accumulation = is_eval ? 1 : config.integer("gradient_accumulation_steps");
   const double devices = config.real("num_target_devices");
-  const double per_device = config.real(keys.per_device);
+  const double per_device = config.real(key);
   // Below one row a device, each still loads a whole row.
   const double loaded = std::trunc(devices * std::max(1.0, per_device) *
                                    std::max(1.0, config.real("expansion_factor_real_data")));
   const double used = std::trunc(devices * per_device);
   const bool is_valid =
-      rules.require(used >= 1, {keys.per_device, "num_target_devices"},
-                    "that is less than one row") &&
-      rules.require(loaded * static_cast<double>(accumulation) <= kMaxRows,
-                    {keys.per_device, "num_target_devices"}, "a step would have over 2^40 rows");
-  if (!is_valid) rules.distrust(keys.micro);
+      config.require(used >= 1, {key, "num_target_devices"}, "that is less than one row") &&
+      config.require(loaded * static_cast<double>(accumulation) <= kMaxRows,
+                     {key, "num_target_devices"}, "a step would have over 2^40 rows");
+  if (!is_valid) config.distrust(micro_key);
   const int64_t micro = is_valid ? static_cast<int64_t>(used) : 1;
-  config.derive(keys.loaded, (is_valid ? static_cast<int64_t>(loaded) : 1) * accumulation);
-  config.derive(keys.used, micro * accumulation);
-  config.derive(keys.micro, micro);
-}
-
-void derive_train_batch(Rules& rules, const std::string& suffix) {
-  derive_batch(rules,
-               {"per_device_batch_size" + suffix, "global_batch_size_to_load" + suffix,
-                "global_batch_size_to_train_on" + suffix, "micro_batch_size_to_train_on" + suffix},
-               rules.config.integer("gradient_accumulation_steps"));
+  config.derive("global_batch_size_to_load" + (is_eval ? "_eval" : suffix),
+                (is_valid ? static_cast<int64_t>(loaded) : 1) * accumulation);
+  config.derive("global_batch_size_to_" + use + "_on" + suffix, micro * accumulation);
+  config.derive(micro_key, micro);
 }
 
 double rampup_stages(const Config& config) {
@@ -49,20 +39,19 @@ double rampup_stages(const Config& config) {
          config.real("per_device_batch_size_increment");
 }
 
-void derive_rampup(Rules& rules) {
-  Config& config = rules.config;
-  derive_train_batch(rules, "_start");
-  derive_train_batch(rules, "_increment");
+void derive_rampup(DraftConfig& config) {
+  derive_batch(config, "train", "_start");
+  derive_batch(config, "train", "_increment");
   const double stages = rampup_stages(config);
   const Strings keys = {"per_device_batch_size", "per_device_batch_size_start",
                         "per_device_batch_size_increment"};
-  if (rules.require(config.integer("global_rampup_samples") > 0, {"global_rampup_samples"},
-                    "it must be positive") &&
+  if (config.require(config.integer("global_rampup_samples") > 0, {"global_rampup_samples"},
+                     "it must be positive") &&
       config.real("per_device_batch_size_increment") > 0 &&
-      rules.require(stages > 0, keys, "a ramp-up must start below the final batch") &&
-      rules.require(stages == std::trunc(stages), keys, "the increment must divide the rise") &&
-      rules.require(stages <= kMaxStages, keys,
-                    fmt::format("a ramp-up has at most {} stages", kMaxStages))) {
+      config.require(stages > 0, keys, "a ramp-up must start below the final batch") &&
+      config.require(stages == std::trunc(stages), keys, "the increment must divide the rise") &&
+      config.require(stages <= kMaxStages, keys,
+                     fmt::format("a ramp-up has at most {} stages", kMaxStages))) {
     config.derive("rampup_samples_per_increment_to_load",
                   config.real("global_rampup_samples") / stages);
     config.derive("rampup_end_step", batch_stages(config).back().first_step);
@@ -88,19 +77,15 @@ std::vector<BatchStage> batch_stages(const Config& config) {
   return stages;
 }
 
-void derive_batches(Rules& rules) {
-  Config& config = rules.config;
-  derive_train_batch(rules, "");
+void derive_batches(DraftConfig& config) {
+  derive_batch(config, "train");
   config.derive("rampup_end_step", 0);
-  if (config.flag("enable_rampup_batch_size")) derive_rampup(rules);
+  if (config.flag("enable_rampup_batch_size")) derive_rampup(config);
   if (config.real("eval_per_device_batch_size") <= 0) {
     config.derive("eval_per_device_batch_size", config.real("per_device_batch_size"));
-    rules.distrust("eval_per_device_batch_size");  // Any fault in it was just reported.
+    config.distrust("eval_per_device_batch_size");  // Any fault in it was just reported.
   }
-  derive_batch(rules,
-               {"eval_per_device_batch_size", "global_batch_size_to_load_eval",
-                "global_batch_size_to_eval_on", "micro_batch_size_to_eval_on"},
-               1);
+  derive_batch(config, "eval");
 }
 
 }  // namespace weft

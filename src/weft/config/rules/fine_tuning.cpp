@@ -8,11 +8,10 @@
 namespace weft {
 namespace {
 
-void take_over(Rules& rules, const std::string& key, const std::string& other_name) {
-  Config& config = rules.config;
+void take_over(DraftConfig& config, const std::string& key, const std::string& other_name) {
   if (!config.origin(other_name).is_changed) return;
-  rules.require(!config.origin(key).is_changed || config.value(key) == config.value(other_name),
-                {key, other_name}, "these are two names for one value; set one");
+  config.require(!config.origin(key).is_changed || config.value(key) == config.value(other_name),
+                 {key, other_name}, "these are two names for one value; set one");
   config.derive(key, config.value(other_name));
 }
 
@@ -23,9 +22,8 @@ void warn_unless(Config& config, const std::string& flag, const Strings& keys) {
   }
 }
 
-void derive_adapters(Rules& rules) {
-  Config& config = rules.config;
-  take_over(rules, "lora.lora_restore_path", "hf_lora_adapter_path");
+void derive_adapters(DraftConfig& config) {
+  take_over(config, "lora.lora_restore_path", "hf_lora_adapter_path");
   const std::string path = expand_home(config.text("lora.lora_restore_path"));
   config.derive("lora.lora_restore_path", path);
   if (config.flag("lora.enable_lora") && path.empty()) {
@@ -38,39 +36,37 @@ void derive_adapters(Rules& rules) {
   warn_unless(config, "enable_dropout", {"lora.lora_dropout"});
 }
 
-void derive_preferences(Rules& rules) {
-  Config& config = rules.config;
-  take_over(rules, "dpo.dpo_beta", "dpo_beta");
-  take_over(rules, "dpo.dpo_label_smoothing", "dpo_label_smoothing");
+void derive_preferences(DraftConfig& config) {
+  take_over(config, "dpo.dpo_beta", "dpo_beta");
+  take_over(config, "dpo.dpo_label_smoothing", "dpo_label_smoothing");
   warn_unless(config, "use_dpo",
               {"dpo_beta", "dpo_label_smoothing", "dpo.dpo_beta", "dpo.dpo_label_smoothing",
                "dpo.max_prompt_length"});
   if (!config.flag("use_dpo")) return;
-  rules.require(!config.flag("use_sft"), {"use_dpo", "use_sft"}, "choose one");
-  rules.require(!config.flag("use_multimodal") || !config.is_set("use_multimodal"),
-                {"use_dpo", "use_multimodal"}, "preferences are for text alone");
+  config.require(!config.flag("use_sft"), {"use_dpo", "use_sft"}, "choose one");
+  config.require(!config.flag("use_multimodal") || !config.is_set("use_multimodal"),
+                 {"use_dpo", "use_multimodal"}, "preferences are for text alone");
   for (const char* key : {"z_loss_multiplier", "mtp_num_layers"})
-    rules.require(config.value(key) == 0, {"use_dpo", key}, "DPO has no such loss; set it to 0");
-  rules.require(config.is_null("dpo.max_prompt_length") ||
-                    config.integer("dpo.max_prompt_length") < config.integer("max_target_length"),
-                {"dpo.max_prompt_length", "max_target_length"},
-                "this leaves no room for an answer");
+    config.require(config.value(key) == 0, {"use_dpo", key}, "DPO has no such loss; set it to 0");
+  config.require(config.is_null("dpo.max_prompt_length") ||
+                     config.integer("dpo.max_prompt_length") < config.integer("max_target_length"),
+                 {"dpo.max_prompt_length", "max_target_length"},
+                 "this leaves no room for an answer");
   if (config.flag("packing") && config.is_set("packing"))
     config.warn(config.cite("packing") + " has no effect: with DPO, each row holds one pair");
 }
 
-void check_examples(Rules& rules) {
-  Config& config = rules.config;
+void check_examples(DraftConfig& config) {
   warn_unless(config, "use_sft", {"sft_train_on_completion_only"});
   if (!reads_examples(config)) return;
   const char* key = config.flag("use_sft") ? "use_sft" : "use_dpo";
-  rules.require(config.flag("use_truncation") &&
-                    config.text("grain_packing_type") != "concat_then_split" &&
-                    config.text("dataset_type") != "c4_mlperf",
-                {key, "use_truncation", "grain_packing_type", "dataset_type"},
-                "an example cannot be split over rows, since its answer would lose its prompt");
-  rules.require(config.flag("tokenize_train_data") && config.flag("tokenize_eval_data"),
-                {key, "tokenize_train_data", "tokenize_eval_data"}, "examples must be text");
+  config.require(config.flag("use_truncation") &&
+                     config.text("grain_packing_type") != "concat_then_split" &&
+                     config.text("dataset_type") != "c4_mlperf",
+                 {key, "use_truncation", "grain_packing_type", "dataset_type"},
+                 "an example cannot be split over rows, since its answer would lose its prompt");
+  config.require(config.flag("tokenize_train_data") && config.flag("tokenize_eval_data"),
+                 {key, "tokenize_train_data", "tokenize_eval_data"}, "examples must be text");
 }
 
 }  // namespace
@@ -84,11 +80,10 @@ void refuse_rounding_under_lora(const Config& config) {
   }
 }
 
-void derive_fine_tuning(Rules& rules) {
-  derive_adapters(rules);
-  derive_preferences(rules);
-  check_examples(rules);
-  Config& config = rules.config;
+void derive_fine_tuning(DraftConfig& config) {
+  derive_adapters(config);
+  derive_preferences(config);
+  check_examples(config);
   if (!config.text("image_path").empty() && !config.is_set("use_multimodal"))
     config.derive("use_multimodal", true);
   warn_unless(config, "use_multimodal", {"image_path", "train_image_column", "eval_image_column"});

@@ -12,48 +12,46 @@
 namespace weft {
 namespace {
 
-constexpr int64_t kMaxSlices = 1 << 16;
-
 Strings known_axes() { return parse_json(find_key("mesh_axes")->default_json).get<Strings>(); }
 
 std::string degree_key(const std::string& network, const std::string& axis) {
   return fmt::format("{}_{}_parallelism", network, axis == "stage" ? "pipeline" : axis);
 }
 
-std::optional<int64_t> topology_devices(Rules& rules, const std::string& own_chip) {
-  const std::string wanted = to_lower(rules.config.text("compile_topology"));
+std::optional<int64_t> topology_devices(DraftConfig& config, const std::string& own_chip) {
+  const std::string wanted = to_lower(config.text("compile_topology"));
   if (const std::optional<TableRow> row = builtin_topology(wanted))
     return parse_integer(row->at("devices_per_slice"));
   if (const std::optional<int64_t> own = devices_of_own_topology(wanted, own_chip)) return own;
   Strings names;
   for (const TableRow& row : builtin_table("topologies.tsv")) names.push_back(row.at("name"));
-  rules.require(
+  config.require(
       false, {"compile_topology"},
       "there is no such topology; try one such as " +
           closest_match(wanted, names).value_or(own_chip.empty() ? "v5e-256" : own_chip + "-8"));
   return std::nullopt;
 }
 
-int64_t count_slices(Rules& rules, int64_t found) {
-  const Config& config = rules.config;
+int64_t count_slices(DraftConfig& config, int64_t found) {
+  constexpr int64_t kMaxSlices = 1 << 16;
   const bool is_compiled = !config.text("compile_topology").empty() &&
                            config.integer("compile_topology_num_slices") != -1;
   const std::string key = is_compiled ? "compile_topology_num_slices" : "num_slices";
   const int64_t slices = config.integer(key) == -1 ? found : config.integer(key);
-  const bool is_valid = rules.require(slices > 0 && slices <= kMaxSlices, {key},
-                                      fmt::format("it must be from 1 to {}, or -1", kMaxSlices));
-  rules.require(config.integer("num_slices") == -1 || config.integer("num_slices") == slices,
-                {"num_slices", key}, "they must agree");
+  const bool is_valid = config.require(slices > 0 && slices <= kMaxSlices, {key},
+                                       fmt::format("it must be from 1 to {}, or -1", kMaxSlices));
+  config.require(config.integer("num_slices") == -1 || config.integer("num_slices") == slices,
+                 {"num_slices", key}, "they must agree");
   return is_valid ? slices : 1;
 }
 
-std::optional<int64_t> subslice_devices(Rules& rules) {
+std::optional<int64_t> subslice_devices(DraftConfig& config) {
   constexpr int64_t kMaxDevices = 1 << 20;
   int64_t devices = 1;
-  for (const std::string& part : split(rules.config.text("subslice_shape"), ',')) {
+  for (const std::string& part : split(config.text("subslice_shape"), ',')) {
     const int64_t size = parse_integer(trim(part)).value_or(0);
-    if (!rules.require(size > 0 && size <= kMaxDevices / devices, {"subslice_shape"},
-                       "write positive sizes, such as 4,4")) {
+    if (!config.require(size > 0 && size <= kMaxDevices / devices, {"subslice_shape"},
+                        "write positive sizes, such as 4,4")) {
       return std::nullopt;
     }
     devices *= size;
@@ -86,15 +84,15 @@ std::string explain_misfit(const Config& config, const std::string& network, dou
 }
 
 // The axes above 1, once the one that is -1 has taken what the others leave of `available`.
-Json filled_mesh(Rules& rules, const std::string& network, int64_t available) {
+Json filled_mesh(DraftConfig& config, const std::string& network, int64_t available) {
   Json mesh = Json::object();
   Strings keys;
   Strings open_axes;
   double product = 1;
   for (const std::string& axis : known_axes()) {
     const std::string key = degree_key(network, axis);
-    const int64_t degree = rules.config.integer(key);
-    if (degree == 1 || !rules.require(degree != 0, {key}, "a degree is positive, or -1")) continue;
+    const int64_t degree = config.integer(key);
+    if (degree == 1 || !config.require(degree != 0, {key}, "a degree is positive, or -1")) continue;
     if (degree < 0) {
       open_axes.push_back(axis);
     } else {
@@ -111,9 +109,9 @@ Json filled_mesh(Rules& rules, const std::string& network, int64_t available) {
   const double left = static_cast<double>(available) / product;
   const bool fits =
       open_axes.empty() ? left == 1 : open_axes.size() == 1 && left == std::trunc(left);
-  if (!rules.require(fits, keys,
-                     (open_axes.size() > 1 ? "only one can be -1; " : "") +
-                         explain_misfit(rules.config, network, product, available))) {
+  if (!config.require(fits, keys,
+                      (open_axes.size() > 1 ? "only one can be -1; " : "") +
+                          explain_misfit(config, network, product, available))) {
     return Json::object();
   }
   if (left > 1) mesh[open_axes[0]] = static_cast<int64_t>(left);
@@ -139,31 +137,29 @@ void put_stages_first(Config& config) {
 }
 
 // Before mesh_axes gains any axis that it lacks.
-void require_named_axes(Rules& rules, const std::string& network) {
-  const Config& config = rules.config;
+void require_named_axes(DraftConfig& config, const std::string& network) {
   if (config.text("custom_mesh_and_rule").empty()) return;
   const Strings axes = config.strings("mesh_axes");
   for (const auto& used : config.value(network + "_mesh").items()) {
     const std::string key = degree_key(network, used.key());
-    if (!rules.require(
+    if (!config.require(
             contains(axes, used.key()), {key, "custom_mesh_and_rule"},
             fmt::format(
                 "this mesh has only the axes {}; set that degree to 1, or name another mesh",
                 join(axes, ", "))))
-      rules.distrust(key);
+      config.distrust(key);
   }
 }
 
-void list_degrees(Rules& rules, const std::string& network) {
-  Config& config = rules.config;
+void list_degrees(DraftConfig& config, const std::string& network) {
   if (!config.is_null(network + "_parallelism")) return;  // Given whole, for axes of its own.
   const Strings axes = config.strings("mesh_axes");
   for (const auto& used : config.value(network + "_mesh").items()) {
-    rules.require(contains(axes, used.key()), {degree_key(network, used.key()), "mesh_axes"},
-                  "add the axis " + used.key() + " to mesh_axes, or set that degree to 1");
+    config.require(contains(axes, used.key()), {degree_key(network, used.key()), "mesh_axes"},
+                   "add the axis " + used.key() + " to mesh_axes, or set that degree to 1");
   }
-  rules.require(std::set(axes.begin(), axes.end()).size() == axes.size() || network != "ici",
-                {"mesh_axes"}, "an axis appears twice; remove one");
+  config.require(std::set(axes.begin(), axes.end()).size() == axes.size() || network != "ici",
+                 {"mesh_axes"}, "an axis appears twice; remove one");
   std::vector<int64_t> degrees;
   for (const std::string& axis : axes) {
     const std::string key = degree_key(network, axis);
@@ -179,42 +175,40 @@ int64_t mesh_size(const Config& config, const std::string& axis) {
          config.value("dcn_mesh").value(axis, int64_t{1});
 }
 
-void derive_devices(Rules& rules, const ConfigSources& sources) {
-  Config& config = rules.config;
+void derive_devices(DraftConfig& config, const ConfigSources& sources) {
   const int64_t processes = sources.processes;
   const int64_t slices =
-      count_slices(rules, config.text("compile_topology").empty() ? sources.slices : 1);
+      count_slices(config, config.text("compile_topology").empty() ? sources.slices : 1);
   std::optional<int64_t> per_slice;
   if (!config.text("compile_topology").empty()) {
-    per_slice = topology_devices(rules, sources.own_chip);
+    per_slice = topology_devices(config, sources.own_chip);
   } else if (!config.text("subslice_shape").empty() && config.flag("enable_single_controller")) {
-    per_slice = subslice_devices(rules);
+    per_slice = subslice_devices(config);
   } else if (const int64_t devices = sources.accelerators > 0
                                          ? sources.accelerators
                                          : processes * config.integer("cpu_device_count");
-             rules.require(devices % slices == 0, {"num_slices", "cpu_device_count"},
-                           fmt::format("the slices must divide the {} device(s) of {} process(es)",
-                                       devices, processes))) {
+             config.require(devices % slices == 0, {"num_slices", "cpu_device_count"},
+                            fmt::format("the slices must divide the {} device(s) of {} process(es)",
+                                        devices, processes))) {
     per_slice = devices / slices;
   }
   config.derive("num_slices", slices);
   config.derive("num_target_devices", per_slice.value_or(1) * slices);
-  if (!per_slice) rules.distrust("num_target_devices");
+  if (!per_slice) config.distrust("num_target_devices");
 }
 
-void derive_mesh(Rules& rules) {
-  Config& config = rules.config;
+void derive_mesh(DraftConfig& config) {
   const int64_t slices = config.integer("num_slices");
   config.derive("ici_mesh",
-                rules.trusts("num_target_devices")
-                    ? filled_mesh(rules, "ici", config.integer("num_target_devices") / slices)
+                config.trusts("num_target_devices")
+                    ? filled_mesh(config, "ici", config.integer("num_target_devices") / slices)
                     : Json::object());
-  config.derive("dcn_mesh", filled_mesh(rules, "dcn", slices));
+  config.derive("dcn_mesh", filled_mesh(config, "dcn", slices));
   apply_named_mesh(config);
   if (config.text("context_sharding") == "expert")
     config.derive("expert_shard_attention_option", "context");
-  require_named_axes(rules, "ici");
-  require_named_axes(rules, "dcn");
+  require_named_axes(config, "ici");
+  require_named_axes(config, "dcn");
 
   // Neither version of MaxText's own list has every axis.
   const auto is_unlisted = [&](const std::string& axis) {
@@ -226,8 +220,8 @@ void derive_mesh(Rules& rules) {
   }
   config.derive("using_pipeline_parallelism", mesh_size(config, "stage") > 1);
   if (config.flag("using_pipeline_parallelism")) put_stages_first(config);
-  list_degrees(rules, "ici");
-  list_degrees(rules, "dcn");
+  list_degrees(config, "ici");
+  list_degrees(config, "dcn");
   const bool experts_split_rows = config.text("expert_shard_attention_option") == "context";
   config.derive("context_parallel_size",
                 checked_product(mesh_size(config, "context"),

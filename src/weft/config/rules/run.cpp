@@ -49,8 +49,7 @@ void derive_tokenizer(Config& config, const std::string& config_directory) {
 
 }  // namespace
 
-void derive_run(Rules& rules, const ConfigSources& sources) {
-  Config& config = rules.config;
+void derive_run(DraftConfig& config, const ConfigSources& sources) {
   for (const char* key : {"base_output_directory", "metrics_file", "tokenizer_path",
                           "grain_train_files", "grain_eval_files", "load_parameters_path",
                           "load_full_state_path", "local_checkpoint_directory"}) {
@@ -65,20 +64,19 @@ void derive_run(Rules& rules, const ConfigSources& sources) {
   config.derive("tensorboard_dir",
                 events.empty() ? join_path(directory, "tensorboard/") : join_path(events, ""));
   derive_dumps(config, directory);
-  rules.require(
+  config.require(
       config.text("load_parameters_path").empty() || config.text("load_full_state_path").empty(),
       {"load_parameters_path", "load_full_state_path"}, "set at most one of them");
 }
 
-void derive_sources(Rules& rules, const std::string& config_directory) {
-  Config& config = rules.config;
+void derive_sources(DraftConfig& config, const std::string& config_directory) {
   derive_dataset_type(config);
   derive_tokenizer(config, config_directory);
   if (config.text("dataset_type") == "c4_mlperf") {
     for (const char* key : {"add_bos", "add_eos"}) {
       if (!config.is_set(key)) config.derive(key, false);
-      rules.require(!config.flag(key) || config.value("use_stream_chunking") != true,
-                    {key, "use_stream_chunking"}, "that stream has only its own EOS; remove one");
+      config.require(!config.flag(key) || config.value("use_stream_chunking") != true,
+                     {key, "use_stream_chunking"}, "that stream has only its own EOS; remove one");
     }
   }
   // MaxText drops all but the first row of a long document, which can be most of a corpus.

@@ -40,8 +40,7 @@ void derive_mlperf(Config& config) {
 
 }  // namespace
 
-void derive_schedule(Rules& rules) {
-  Config& config = rules.config;
+void derive_schedule(DraftConfig& config) {
   const std::string length = "learning_rate_schedule_steps";
   // Steps beyond the schedule would have a rate of 0.
   if (config.is_set(length) && config.integer(length) != -1 && !config.is_set("steps") &&
@@ -49,9 +48,9 @@ void derive_schedule(Rules& rules) {
     config.derive("steps", -1);
   if (config.integer(length) == -1) config.derive(length, config.integer("steps"));
   if (config.integer("steps") == -1) config.derive("steps", config.integer(length));
-  rules.require(config.integer("steps") != -1, {"steps", length}, "at most one of them can be -1");
+  config.require(config.integer("steps") != -1, {"steps", length}, "at most one of them can be -1");
   if (config.text("dataset_type") == "c4_mlperf") derive_mlperf(config);
-  rules.require(
+  config.require(
       config.text("lr_schedule_type") != "wsd" ||
           config.real("warmup_steps_fraction") + config.real("wsd_decay_steps_fraction") <= 1,
       {"warmup_steps_fraction", "wsd_decay_steps_fraction"}, "together they must not exceed 1");

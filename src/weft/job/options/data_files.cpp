@@ -174,9 +174,7 @@ ExpectedTokenizer expected_tokenizer(const Config& config) {
   const TokenizerOptions options = tokenizer_options(config);
   if (!config.text("tokenizer_path").empty())
     return {options.location, config.cite("tokenizer_path"), true};
-  if (options.overrides_model ||
-      first_given(config, {"load_parameters_path", "load_full_state_path"}).empty())
-    return {};
+  if (options.overrides_model || weights_path(config).empty()) return {};
   return {options.location, "that of " + config.cite("model_name")};
 }
 

@@ -44,8 +44,7 @@ int64_t rows_before_step(const Config& config, int64_t step) {
 
 double backup_interval(const Config& config, const std::string& unit) {
   const std::string key = "multi_tier_checkpointing_backup_interval_" + unit;
-  return config.flag("enable_multi_tier_checkpointing") && !config.is_null(key) ? config.real(key)
-                                                                                : 0;
+  return config.flag("enable_multi_tier_checkpointing") ? setting<double>(config, key).value : 0;
 }
 
 }  // namespace

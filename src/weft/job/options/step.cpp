@@ -13,16 +13,6 @@
 #include "weft/train/objectives/language_model.h"
 
 namespace weft {
-namespace {
-
-std::shared_ptr<const Objective> objective_of(const Config& config) {
-  if (config.flag("use_dpo"))
-    return std::make_shared<DpoObjective>(config.real("dpo.dpo_beta"),
-                                          config.real("dpo.dpo_label_smoothing"));
-  return std::make_shared<LanguageModelObjective>(config.real("z_loss_multiplier"));
-}
-
-}  // namespace
 
 void require_countable(const Config& config) {
   constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
@@ -41,7 +31,6 @@ StepOptions step_options(const Config& config, const Target& target) {
       .sharding = sharding_options(config),
       .evaluation_sharding = sharding_options(with_evaluation_rules(config)),
       .optimizer = optimizer_options(config, target),
-      .objective = objective_of(config),
       .auxiliary_losses = {config.real("load_balance_loss_weight"),
                            config.real("routed_bias_update_rate"),
                            config.real("mtp_loss_scaling_factor"),
@@ -59,6 +48,12 @@ StepOptions step_options(const Config& config, const Target& target) {
       .remat = remat_candidates(config, target),
       .scans_layers = setting<bool>(config, "scan_layers"),
       .is_precompiled = !config.text("compiled_trainstep_file").empty()};
+  if (config.flag("use_dpo")) {
+    options.objective = std::make_shared<DpoObjective>(config.real("dpo.dpo_beta"),
+                                                       config.real("dpo.dpo_label_smoothing"));
+  } else {
+    options.objective = std::make_shared<LanguageModelObjective>(config.real("z_loss_multiplier"));
+  }
   // A preset's value only says what MaxText needs for that model.
   options.scans_layers.is_set &= config.origin("scan_layers").layer != Layer::kPreset;
   if (config.integer("eval_interval") > 0)
