@@ -25,72 +25,45 @@ void accumulate(TensorMap& cotangents, const Tensor& value, const Tensor& cotang
   total = total ? total + arranged : arranged;
 }
 
-Tensor lookup(const TensorMap& map, const Tensor& key, const Tensor& otherwise = {}) {
-  const auto found = map.find(key);
-  return found == map.end() ? otherwise : found->second;
-}
-
 // Counted loops usually run no step. Their gradients wait until the rest of each sum is there, and
 // then add to it, so that they cost no pass of their own over the constants.
-class WaitingLoops {
- public:
-  explicit WaitingLoops(TensorMap& cotangents) : cotangents_(cotangents) {}
-
-  void add(const TapeEntry& entry, Tensors arriving) {
-    waiting_.push_back({&entry, std::move(arriving)});
-  }
-
-  // Runs those that read a result of `source`, or with none, all.
-  void run(const Node* source = nullptr) {
-    for (size_t i = waiting_.size(); i-- > 0;) {
-      const Tensors& read = waiting_[i].entry->first_result.node().inputs;
-      if (source != nullptr &&
-          std::ranges::none_of(read.begin(), read.begin() + scan_of(waiting_[i]).constants,
-                               [&](const Tensor& x) { return &x.node() == source; }))
-        continue;
-      add_gradients(waiting_[i]);
-      waiting_.erase(waiting_.begin() + static_cast<ptrdiff_t>(i));
-    }
-  }
-
- private:
-  struct Waiting {
-    const TapeEntry* entry;
-    Tensors arriving;
-  };
-
-  static const op::Scan& scan_of(const Waiting& loop) {
-    return std::get<op::Scan>(loop.entry->first_result.node().op);
-  }
-
-  void add_gradients(const Waiting& loop) {
-    const Node& node = loop.entry->first_result.node();
-    const AttributedTo source(Provenance{node.provenance.layer, Provenance::Pass::kBackward});
-    Tensors totals;
-    for (int i = 0; i < scan_of(loop).constants; ++i) {
-      totals.push_back(lookup(cotangents_, node.inputs[i]));
-      cotangents_.erase(node.inputs[i]);
-    }
-    totals = add_counted_gradients(scan_of(loop), loop.entry->operands, loop.entry->wanted,
-                                   loop.arriving, std::move(totals));
-    for (size_t i = 0; i < totals.size(); ++i) accumulate(cotangents_, node.inputs[i], totals[i]);
-  }
-
-  TensorMap& cotangents_;
-  std::vector<Waiting> waiting_;
+struct WaitingLoop {
+  const TapeEntry* entry;
+  Tensors arriving;
 };
+
+// Runs those that read a result of `source`, or with none, all.
+void run_waiting(std::vector<WaitingLoop>& waiting, TensorMap& cotangents, const Node* source) {
+  const auto is_from_source = [&](const Tensor& x) { return &x.node() == source; };
+  for (ptrdiff_t n = std::ssize(waiting); n-- > 0;) {
+    const auto& [entry, arriving] = waiting[n];
+    const Node& node = entry->first_result.node();
+    const auto& scan = std::get<op::Scan>(node.op);
+    const std::span<const Tensor> constants = std::span(node.inputs).first(scan.constants);
+    if (source != nullptr && std::ranges::none_of(constants, is_from_source)) continue;
+    const AttributedTo named(Provenance{node.provenance.layer, Provenance::Pass::kBackward});
+    Tensors totals;
+    for (const Tensor& value : constants) {
+      totals.push_back(found_or(cotangents, value));
+      cotangents.erase(value);
+    }
+    totals = add_counted_gradients(scan, entry->operands, entry->wanted, arriving, totals);
+    for (size_t i = 0; i < totals.size(); ++i) accumulate(cotangents, node.inputs[i], totals[i]);
+    waiting.erase(waiting.begin() + n);
+  }
+}
 
 Tensors run_backward(const std::vector<TapeEntry>& tape, const Tensors& outputs,
                      const Tensors& inputs, const Tensors& seeds) {
   TensorMap cotangents;
   for (size_t i = 0; i < outputs.size(); ++i) accumulate(cotangents, outputs[i], seeds.at(i));
-  WaitingLoops waiting(cotangents);
+  std::vector<WaitingLoop> waiting;
   for (auto entry = tape.rbegin(); entry != tape.rend(); ++entry) {
     const Node& node = entry->first_result.node();
-    waiting.run(&node);
+    run_waiting(waiting, cotangents, &node);
     Tensors arriving;
     for (int i = 0; i < std::ssize(node.types); ++i) {
-      arriving.push_back(lookup(cotangents, entry->first_result.sibling(i)));
+      arriving.push_back(found_or(cotangents, entry->first_result.sibling(i)));
     }
     if (std::count(arriving.begin(), arriving.end(), Tensor()) == std::ssize(arriving)) continue;
     const AttributedTo source(Provenance{node.provenance.layer, Provenance::Pass::kBackward});
@@ -99,11 +72,11 @@ Tensors run_backward(const std::vector<TapeEntry>& tape, const Tensors& outputs,
       if (entry->wanted[i]) accumulate(cotangents, node.inputs[i], leaving[i]);
     }
     if (const auto* scan = node.as<op::Scan>(); scan != nullptr && scan->usual_steps)
-      waiting.add(*entry, std::move(arriving));
+      waiting.push_back({&*entry, std::move(arriving)});
   }
-  waiting.run();
+  run_waiting(waiting, cotangents, nullptr);
   Tensors gradients;
-  for (const Tensor& value : inputs) gradients.push_back(lookup(cotangents, value));
+  for (const Tensor& value : inputs) gradients.push_back(found_or(cotangents, value));
   return gradients;
 }
 
@@ -120,7 +93,7 @@ Linearized linearize(const Tensors& outputs, const Tensors& inputs) {
     Tensors operands;
     std::vector<bool> wanted;
     for (const Tensor& operand : node.inputs) {
-      operands.push_back(lookup(rebuilt, operand, operand));
+      operands.push_back(found_or(rebuilt, operand, operand));
       wanted.push_back(active.contains(operand) && !node.is<op::StopGradient>());
     }
     const bool is_active = std::find(wanted.begin(), wanted.end(), true) != wanted.end();
@@ -137,7 +110,7 @@ Linearized linearize(const Tensors& outputs, const Tensors& inputs) {
   }
 
   Linearized result;
-  for (const Tensor& value : outputs) result.outputs.push_back(lookup(rebuilt, value, value));
+  for (const Tensor& value : outputs) result.outputs.push_back(found_or(rebuilt, value, value));
   result.pullback = [tape = std::move(tape), outputs, inputs](const Tensors& seeds) {
     return run_backward(tape, outputs, inputs, seeds);
   };

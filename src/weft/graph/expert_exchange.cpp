@@ -40,11 +40,8 @@ double default_factor(int64_t experts) { return std::min(2.0, 1 + 2 / std::sqrt(
 Load load_of(int64_t even, int64_t most_for_one, int64_t most, int64_t experts, double factor) {
   const int64_t share = ceil_div(even, experts);
   Load load = {even, most_for_one};
-  if (factor > 0) {
-    load.buffer = aligned(scaled(even, factor, most));
-  } else {
-    load.buffer = std::max(aligned(scaled(even, default_factor(experts), most)), kSmallBuffer);
-  }
+  load.buffer = aligned(scaled(even, factor > 0 ? factor : default_factor(experts), most));
+  if (factor <= 0) load.buffer = std::max(load.buffer, kSmallBuffer);
   if (factor > 0 && factor < kRoomFactor) {
     load.room_for_one = aligned(scaled(share, factor, most));
   } else if (most_for_one <= scaled(share, kCheapWorstCase, most)) {

@@ -48,4 +48,12 @@ std::vector<T> looked_up_in(const std::unordered_map<Tensor, T, TensorHash>& kno
   return found;
 }
 
+// What `map` holds for `key`, if anything.
+template <typename Map>
+auto found_or(const Map& map, const typename Map::key_type& key,
+              const typename Map::mapped_type& otherwise = {}) {
+  const auto found = map.find(key);
+  return found == map.end() ? otherwise : found->second;
+}
+
 }  // namespace weft

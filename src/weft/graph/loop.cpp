@@ -111,7 +111,4 @@ Tensors Loop::finish_like(const op::Scan& scan, const Tensors& entered, Tensors 
   return outputs;
 }
 
-Tensor Loop::last(const Tensor& carried) const { return last_.at(carried); }
-Tensor Loop::stacked(const Tensor& collected) const { return stacks_.at(collected); }
-
 }  // namespace weft

@@ -48,8 +48,8 @@ class Loop {
   void finish();
 
   // After finish(): a carried value after the last iteration, and a collected value's stack.
-  Tensor last(const Tensor& carried) const;
-  Tensor stacked(const Tensor& collected) const;
+  Tensor last(const Tensor& carried) const { return last_.at(carried); }
+  Tensor stacked(const Tensor& collected) const { return stacks_.at(collected); }
 
   // For a loop that takes the place of `scan`. The first gives the body's view of each operand.
   // The second finishes with the body's outputs, and any more to collect, and gives the results.

@@ -25,12 +25,8 @@ bool is_composite(const Op& operation) {
 }
 
 Tensors emit(Op operation, Tensors inputs, Where where) {
-  std::vector<TensorType> types;
-  try {
-    types = infer_types(operation, inputs);
-  } catch (const Error& error) {
-    fail_operation(name_of(operation), error.what(), inputs, where);
-  }
+  std::vector<TensorType> types =
+      checked(name_of(operation), inputs, where, [&] { return infer_types(operation, inputs); });
   const auto node = std::make_shared<const Node>(
       Node{std::move(operation), std::move(inputs), std::move(types), node_count++});
   Tensors results;

@@ -473,6 +473,10 @@ using Op =
                  op::Experts, op::Scatter, op::Encode, op::Decode, op::QuantizedDot, op::Unpack,
                  op::CacheWrite, op::CacheRead, op::Barrier>;
 
+// For a rule that several operations share.
+template <typename Kind, typename... Kinds>
+concept OneOf = (std::is_same_v<Kind, Kinds> || ...);
+
 std::string_view name_of(const Op& operation);
 bool is_composite(const Op& operation);
 

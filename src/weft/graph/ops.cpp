@@ -11,10 +11,6 @@
 namespace weft {
 namespace {
 
-Tensor emit_one(Op operation, Tensors inputs, Where where = {}) {
-  return emit(std::move(operation), std::move(inputs), where)[0];
-}
-
 Tensor to_tensor(const Operand& operand, DType dtype) {
   if (operand.tensor) return operand.tensor;
   if (dtype == DType::kInt32 && operand.number != std::trunc(operand.number)) {
@@ -53,7 +49,7 @@ Tensor elementwise(Fn fn, Tensors operands, Where where) {
   const Shape shape =
       checked("elementwise", operands, where, [&] { return common_shape(operands); });
   for (Tensor& operand : operands) operand = broadcast_to(operand, shape, where);
-  return emit_one(op::Elementwise{fn}, std::move(operands), where);
+  return emit(op::Elementwise{fn}, std::move(operands), where)[0];
 }
 
 Tensor binary(Fn fn, const Operand& a, const Operand& b) {
@@ -67,26 +63,26 @@ bool is_scalar_one(const Tensor& x) {
 
 Tensor reshape(const Tensor& x, const Shape& shape, Where where) {
   if (x.node().is<op::Reshape>() && x.node().inputs[0].shape() == shape) return x.node().inputs[0];
-  return shape == x.shape() ? x : emit_one(op::Reshape{shape}, {x}, where);
+  return shape == x.shape() ? x : emit(op::Reshape{shape}, {x}, where)[0];
 }
 
 Tensor reduce(op::Reduce::Kind kind, const Tensor& x, const Axes& axes, Where where) {
-  return axes.empty() ? x : emit_one(op::Reduce{kind, axes}, {x}, where);
+  return axes.empty() ? x : emit(op::Reduce{kind, axes}, {x}, where)[0];
 }
 
 }  // namespace
 
 Tensor input(std::string name, TensorType type) {
-  return emit_one(op::Input{std::move(type), std::move(name)}, {});
+  return emit(op::Input{std::move(type), std::move(name)}, {})[0];
 }
 
 Tensor constant(TensorType type, std::vector<double> values, Where where) {
-  return emit_one(op::Constant{std::move(type), std::move(values)}, {}, where);
+  return emit(op::Constant{std::move(type), std::move(values)}, {}, where)[0];
 }
 
 Tensor scalar(double value, DType dtype) { return constant({dtype, {}}, {value}); }
 Tensor zeros(const TensorType& type) { return broadcast_to(scalar(0, type.dtype), type.shape); }
-Tensor iota(Dim dim) { return emit_one(op::Iota{dim}, {}); }
+Tensor iota(Dim dim) { return emit(op::Iota{dim}, {})[0]; }
 
 bool is_zeros(const Tensor& x) {
   if (x.node().is<op::Broadcast>()) return is_zeros(x.node().inputs[0]);
@@ -145,7 +141,7 @@ Tensor soft_capped(const Tensor& x, double cap) { return cap == 0 ? x : tanh(x *
 Tensor convert(const Tensor& x, DType dtype, Where where) {
   if (x.dtype() == dtype) return x;
   if (is_float(x.dtype()) && is_scalar_one(x)) return scalar(1, dtype);
-  return emit_one(op::Convert{dtype}, {x}, where);
+  return emit(op::Convert{dtype}, {x}, where)[0];
 }
 
 Tensor widened(const Tensor& x) { return is_float(x.dtype()) ? convert(x, DType::kFloat32) : x; }
@@ -160,15 +156,15 @@ Tensor select(const Tensor& condition, const Operand& if_true, const Operand& if
 }
 
 Tensor dot(const Tensor& a, const Tensor& b, const Axes& axes, Where where) {
-  return emit_one(op::Dot{axes}, in_one_float_type({a, b}), where);
+  return emit(op::Dot{axes}, in_one_float_type({a, b}), where)[0];
 }
 
 Tensor wide_dot(const Tensor& a, const Tensor& b, const Axes& axes, Where where) {
-  return emit_one(op::Dot{axes, true}, in_one_float_type({a, b}), where);
+  return emit(op::Dot{axes, true}, in_one_float_type({a, b}), where)[0];
 }
 
 Tensor exact_dot(const Tensor& a, const Tensor& b, const Axes& axes, Where where) {
-  return emit_one(op::Dot{axes, false, true}, {widened(a), widened(b)}, where);
+  return emit(op::Dot{axes, false, true}, {widened(a), widened(b)}, where)[0];
 }
 
 Tensor dot(const Tensor& a, const Tensor& b, Axis axis, Where where) {
@@ -196,15 +192,15 @@ Tensor softmax(const Tensor& x, Axis axis, Where where) {
 }
 
 Tensor running_sum(const Tensor& x, Axis axis, Where where) {
-  return emit_one(op::RunningSum{axis, false}, {x}, where);
+  return emit(op::RunningSum{axis, false}, {x}, where)[0];
 }
 
 Tensor top_k(const Tensor& x, Axis axis, Dim picks, Where where) {
-  return emit_one(op::TopK{picks}, {move_last(widened(stop_gradient(x)), {axis}, where)}, where);
+  return emit(op::TopK{picks}, {move_last(widened(stop_gradient(x)), {axis}, where)}, where)[0];
 }
 
 Tensor sort_order(const Tensor& keys, Where where) {
-  return emit_one(op::SortOrder{}, {keys}, where);
+  return emit(op::SortOrder{}, {keys}, where)[0];
 }
 
 Tensor concatenate(const Tensors& parts, Axis axis, Where where) {
@@ -215,7 +211,7 @@ Tensor concatenate(const Tensors& parts, Axis axis, Where where) {
     });
     part = broadcast_to(part, shape, where);
   }
-  return emit_one(op::Join{axis}, std::move(arranged), where);
+  return emit(op::Join{axis}, std::move(arranged), where)[0];
 }
 
 Tensors cut(const Tensor& x, Axis axis, const std::vector<int64_t>& sizes, Where where) {
@@ -229,7 +225,7 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape, Where where) {
   const bool is_chain = x.node().is<op::Broadcast>() && shape.covers(x.shape()) &&
                         shape.ordered(x.shape().axes()) == x.shape();
   if (is_chain) return broadcast_to(x.node().inputs[0], shape, where);
-  return emit_one(op::Broadcast{shape}, {x}, where);
+  return emit(op::Broadcast{shape}, {x}, where)[0];
 }
 
 Tensor move_last(const Tensor& x, const Axes& innermost, Where where) {
@@ -259,11 +255,11 @@ Tensor take(const Tensor& table, Axis axis, const Tensor& indices, Where where) 
   const Shape outer =
       checked("take", {table}, where, [&] { return table.shape().ordered({axis}); });
   const Tensor rows = broadcast_to(table, outer + table.shape().without({axis}), where);
-  return emit_one(op::Gather{}, {rows, indices}, where);
+  return emit(op::Gather{}, {rows, indices}, where)[0];
 }
 
 Tensor slice(const Tensor& x, Dim window, const Operand& start) {
-  return emit_one(op::Slice{window}, {x, to_tensor(start, DType::kInt32)}, start.where);
+  return emit(op::Slice{window}, {x, to_tensor(start, DType::kInt32)}, start.where)[0];
 }
 
 Tensor update_slice(const Tensor& x, Axis axis, const Tensor& update, const Operand& start) {
@@ -271,9 +267,9 @@ Tensor update_slice(const Tensor& x, Axis axis, const Tensor& update, const Oper
     return x.shape().replaced(axis,
                               {update.shape().has(axis) ? update.shape().dim(axis) : axis(1)});
   });
-  return emit_one(op::UpdateSlice{axis},
-                  {x, broadcast_to(update, window, start.where), to_tensor(start, DType::kInt32)},
-                  start.where);
+  return emit(op::UpdateSlice{axis},
+              {x, broadcast_to(update, window, start.where), to_tensor(start, DType::kInt32)},
+              start.where)[0];
 }
 
 Tensor pick(const Tensor& x, Axis axis, const Operand& index) {
@@ -287,7 +283,7 @@ Tensor random_key(uint64_t seed) {
 }
 
 Tensor fold_in(const Tensor& key, const Operand& data) {
-  return emit_one(op::FoldIn{}, {key, to_tensor(data, DType::kInt32)}, data.where);
+  return emit(op::FoldIn{}, {key, to_tensor(data, DType::kInt32)}, data.where)[0];
 }
 
 Tensor fold_in(const Tensor& key, const std::string& name) {
@@ -298,7 +294,7 @@ Tensor fold_in(const Tensor& key, const std::string& name) {
 Tensor random_uniform(const Tensor& key, const Shape& shape, int64_t first_index, Where where) {
   Tensors operands(1 + shape.rank(), scalar(0, DType::kInt32));
   operands[0] = key;
-  return emit_one(op::RandomUniform{shape, shape, first_index}, std::move(operands), where);
+  return emit(op::RandomUniform{shape, shape, first_index}, std::move(operands), where)[0];
 }
 
 Tensor with_logical_axes(const Tensor& x, const LogicalAxes& names, Where where) {
@@ -306,15 +302,15 @@ Tensor with_logical_axes(const Tensor& x, const LogicalAxes& names, Where where)
   checked("label", {x}, where, [&] {
     for (const LogicalAxis& named : names) logical[x.shape().index_of(named.axis)] = named.name;
   });
-  return emit_one(op::Label{"", std::move(logical)}, {x}, where);
+  return emit(op::Label{"", std::move(logical)}, {x}, where)[0];
 }
 
 Tensor checkpoint_name(const Tensor& x, std::string remat_name) {
-  return emit_one(op::Label{std::move(remat_name), {}}, {x});
+  return emit(op::Label{std::move(remat_name), {}}, {x})[0];
 }
 
-Tensor stop_gradient(const Tensor& x) { return emit_one(op::StopGradient{}, {x}); }
-Tensor to_host(const Tensor& x) { return emit_one(op::Transfer{true}, {x}); }
-Tensor to_device(const Tensor& x) { return emit_one(op::Transfer{false}, {x}); }
+Tensor stop_gradient(const Tensor& x) { return emit(op::StopGradient{}, {x})[0]; }
+Tensor to_host(const Tensor& x) { return emit(op::Transfer{true}, {x})[0]; }
+Tensor to_device(const Tensor& x) { return emit(op::Transfer{false}, {x})[0]; }
 
 }  // namespace weft

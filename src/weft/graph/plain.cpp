@@ -43,10 +43,6 @@ Tensors define(const op::RmsNorm& op, const Tensors& in) {
   return {x / sqrt(mean(x * x, x.shape().back().axis) + op.epsilon) * in[1]};
 }
 
-Tensors define(const op::RmsNormGrad& op, const Tensors& in) {
-  return plain_gradients(plain(op.forward), {in[0], in[1]}, 2, in[2]);
-}
-
 Tensors define(const op::Rotary& op, const Tensors& in) {
   const Axis features = in[0].shape().back().axis;
   const Dim pairs = in[1].shape().back();
@@ -65,7 +61,7 @@ Tensors define(const op::GatedActivation& op, const Tensors& in) {
   return {activate(op.gate, in[0]) * in[1]};
 }
 
-Tensors define(const op::GatedActivationGrad& op, const Tensors& in) {
+Tensors define(const OneOf<op::RmsNormGrad, op::GatedActivationGrad> auto& op, const Tensors& in) {
   return plain_gradients(plain(op.forward), {in[0], in[1]}, 2, in[2]);
 }
 

@@ -11,10 +11,9 @@ thread_local Provenance current;
 
 std::string_view interned(std::string_view name) {
   static std::mutex mutex;
-  static std::set<std::string, std::less<>> names;
+  static std::set<std::string> names;
   const std::lock_guard lock(mutex);
-  const auto found = names.find(name);
-  return found == names.end() ? *names.emplace(name).first : *found;
+  return *names.emplace(name).first;
 }
 
 }  // namespace

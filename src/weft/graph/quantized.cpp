@@ -54,12 +54,6 @@ Quantized within_range(const Tensor& x, const Tensor& range, NumberFormat format
   return {rounded_to(format, by_powers_of_two ? x * (1 / scale) : x / scale), scale};
 }
 
-Quantized by_vector(const op::QuantizedDot& op, const Tensor& x, const Axes& axes,
-                    NumberFormat format, const DeviceGroup& group) {
-  return within_range(x, largest_among(largest_size(x, axes), group), format,
-                      op.scales_by_powers_of_two);
-}
-
 // No kernel takes narrow groups, so the operands keep their type and need no scales. The weights
 // come rounded.
 Linearized linearize_grouped(const op::QuantizedDot& op, const Tensors& in) {
@@ -85,9 +79,9 @@ class Matmul {
       : op_(op), in_(operands), axes_(operands[0].shape(), operands[1].shape(), op.axes) {
     for (const int i : {0, 1}) {
       const Tensor wide = widened(in_[i]);
-      rounded_[i] = in_.size() > 2
-                        ? within_range(wide, given_range(i), op.rounding.operands)
-                        : by_vector(op, wide, op.axes, op.rounding.operands, op.along_sum);
+      rounded_[i] = in_.size() > 2 ? within_range(wide, given_range(i), op.rounding.operands)
+                                   : quantized(wide, op.axes, op.rounding.operands, op.along_sum,
+                                               op.scales_by_powers_of_two);
     }
   }
 
@@ -122,7 +116,8 @@ class Matmul {
     }
     // The other operand keeps its codes. Its scales vary along what is now summed, so they go into
     // the gradient before that is rounded.
-    return {by_vector(op_, arriving * other.scale, summed, format, group), {other.codes, {}}};
+    return {quantized(arriving * other.scale, summed, format, group, op_.scales_by_powers_of_two),
+            {other.codes, {}}};
   }
 
   Tensor gradient(int operand, const Tensor& arriving, const Axes& summed,
@@ -157,8 +152,8 @@ class Matmul {
 }  // namespace
 
 Quantized quantized(const Tensor& x, const Axes& axes, NumberFormat format,
-                    const DeviceGroup& group) {
-  return within_range(x, largest_among(largest_size(x, axes), group), format);
+                    const DeviceGroup& group, bool by_powers_of_two) {
+  return within_range(x, largest_among(largest_size(x, axes), group), format, by_powers_of_two);
 }
 
 Tensor rounded_straight_through(const Tensor& x, NumberFormat format) {

@@ -21,7 +21,7 @@ struct Quantized {
 // With a scale for each vector along `axes`, which puts its largest element at the format's bound.
 // `group` holds the other parts of those axes.
 Quantized quantized(const Tensor& x, const Axes& axes, NumberFormat format,
-                    const DeviceGroup& group = {});
+                    const DeviceGroup& group = {}, bool by_powers_of_two = false);
 
 // With a float format's precision and its own range. The gradient passes through unchanged.
 Tensor rounded_straight_through(const Tensor& x, NumberFormat format);

@@ -11,21 +11,18 @@ using Types = std::vector<TensorType>;
 TensorType floats(Shape shape = {}) { return {DType::kFloat32, std::move(shape)}; }
 TensorType ints(Shape shape = {}) { return {DType::kInt32, std::move(shape)}; }
 
-class TypeRules {
- public:
-  explicit TypeRules(const Tensors& inputs) : inputs_(inputs) {}
-
+struct TypeRules {
   Types operator()(const op::Input& op) const { return {op.type}; }
   Types operator()(const op::Iota& op) const { return {ints({op.dim})}; }
   Types operator()(const op::Label& /*op*/) const { return {type(0)}; }
   Types operator()(const op::StopGradient& /*op*/) const { return {type(0)}; }
-  Types operator()(const op::Transfer& /*op*/) const { return {type(0)}; }
+  Types operator()(const OneOf<op::Transfer, op::Vary> auto& /*op*/) const { return {type(0)}; }
   Types operator()(const op::Kernel& op) const { return op.results; }
   Types operator()(const op::Convert& op) const { return {{op.dtype, like(0, shape(0)).shape}}; }
 
   Types operator()(const op::Barrier& /*op*/) const {
     Types types;
-    for (const Tensor& operand : inputs_) types.push_back(operand.type());
+    for (const Tensor& operand : inputs) types.push_back(operand.type());
     return types;
   }
 
@@ -132,7 +129,7 @@ class TypeRules {
 
   Types operator()(const op::Join& op) const {
     int64_t total = 0;
-    for (int i = 0; i < std::ssize(inputs_); ++i) {
+    for (int i = 0; i < std::ssize(inputs); ++i) {
       if (shape(i).rank() != shape(0).rank()) fail("operand {} has another number of axes", i);
       const Dim& own = shape(i)[shape(0).index_of(op.axis)];
       expect(i, {type(0).dtype, shape(0).replaced(op.axis, {own})});
@@ -165,7 +162,6 @@ class TypeRules {
   }
 
   Types operator()(const op::DeviceIndex& /*op*/) const { return {ints()}; }
-  Types operator()(const op::Vary& /*op*/) const { return {type(0)}; }
   Types operator()(const op::Split& op) const { return {part(type(0), op.axis, op.group)}; }
 
   Types operator()(const op::Collective& op) const {
@@ -214,11 +210,6 @@ class TypeRules {
     return {type(0)};
   }
 
-  Types operator()(const op::RmsNormGrad& op) const {
-    expect(2, (*this)(op.forward)[0]);
-    return {type(0), type(1)};
-  }
-
   Types operator()(const op::Rotary& /*op*/) const {
     expect_rank_from(0, 2);
     expect_rank_from(1, 1);
@@ -236,7 +227,7 @@ class TypeRules {
     return {type(0)};
   }
 
-  Types operator()(const op::GatedActivationGrad& op) const {
+  Types operator()(const OneOf<op::RmsNormGrad, op::GatedActivationGrad> auto& op) const {
     expect(2, (*this)(op.forward)[0]);
     return {type(0), type(1)};
   }
@@ -262,7 +253,7 @@ class TypeRules {
     expect(7, forward[0]);
     expect(8, forward[1]);
     expect(9, forward[0]);
-    if (inputs_.size() > 10) expect(10, forward[1]);
+    if (inputs.size() > 10) expect(10, forward[1]);
     return {type(0), type(1), type(2)};
   }
 
@@ -313,7 +304,7 @@ class TypeRules {
     expect(2, floats(shape(1)));
     for (const int i : {3, 4}) expect(i, like(0, {up[0], x[2], up[2]}));
     expect(5, like(0, {up[0], up[2], x[2]}));
-    for (int i = 6; i < std::ssize(inputs_); ++i) expect(i, like(0, {up[0], up[2]}));
+    for (int i = 6; i < std::ssize(inputs); ++i) expect(i, like(0, {up[0], up[2]}));
     return {type(0)};
   }
 
@@ -358,15 +349,14 @@ class TypeRules {
     return {type(0), type(2), type(3), floats()};
   }
 
- private:
   static TensorType part(const TensorType& whole, Axis axis, const DeviceGroup& group) {
     return {whole.dtype,
             whole.shape.replaced(axis, {axis(ceil_div(whole.shape.size(axis), group.size()))})};
   }
 
   const TensorType& type(int operand) const {
-    if (operand >= std::ssize(inputs_)) fail("operand {} is missing", operand);
-    return inputs_[operand].type();
+    if (operand >= std::ssize(inputs)) fail("operand {} is missing", operand);
+    return inputs[operand].type();
   }
   const Shape& shape(int operand) const { return type(operand).shape; }
 
@@ -405,7 +395,7 @@ class TypeRules {
     return {type(0).dtype, shape(0).replaced(dim.axis, {dim})};
   }
 
-  const Tensors& inputs_;
+  const Tensors& inputs;
 };
 
 }  // namespace
@@ -413,7 +403,7 @@ class TypeRules {
 TensorType random_key_type() { return ints({Axis{"key_words"}(2)}); }
 
 std::vector<TensorType> infer_types(const Op& operation, const Tensors& inputs) {
-  return std::visit(TypeRules(inputs), operation);
+  return std::visit(TypeRules{inputs}, operation);
 }
 
 void check_shared_sizes(const Shape& a, const Shape& b) {

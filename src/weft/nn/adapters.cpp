@@ -21,10 +21,8 @@ Tensor squares_over(const Tensor& x, const Axes& axes) {
 // Of each layer of a stack. One without an adapter has the rank 0.
 std::vector<AdapterSize> sizes_in_stack(const Adapters& adapters, const Parameter& weight) {
   std::vector<AdapterSize> sizes(weight.layers.elements());
-  for (int64_t layer = 0; layer < std::ssize(sizes); ++layer) {
-    const auto found = adapters.sizes.find(weight.layer_name(layer));
-    if (found != adapters.sizes.end()) sizes[layer] = found->second;
-  }
+  for (int64_t layer = 0; layer < std::ssize(sizes); ++layer)
+    sizes[layer] = found_or(adapters.sizes, weight.layer_name(layer));
   return sizes;
 }
 

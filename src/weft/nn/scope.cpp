@@ -154,8 +154,13 @@ Tensor Scope::stack(const std::string& name, const LayerStack& layers, const Rem
   for (const Run& run : cycle) period += run.count;
 
   Tensor y = x;
+  const Layer whole_cycle = [&](const Scope& one, const Tensor& in) {
+    return one.run_part(kLikeLayers, period, remat, in, cycle);
+  };
+  // The unit of rematerialization is a layer, so a cycle keeps whatever its layers do.
   const auto run = [&](const Shape& cycles) {
-    y = inner.run_cycles(cycles, remat, y, cycle);
+    y = period == 1 ? inner.run_loop(cycles, 1, remat, y, cycle[0].layer)
+                    : inner.run_loop(cycles, period, {}, y, whole_cycle);
     inner.first_layer_ += cycles.elements() * period;
   };
   if (const Shape& pipeline = layers.pipeline; pipeline.rank() > 0)
@@ -167,15 +172,6 @@ Tensor Scope::stack(const std::string& name, const LayerStack& layers, const Rem
 
 Tensor Scope::single(const RematPolicy& remat, const Tensor& x, const Layer& layer) const {
   return run_loop({kLayers(1)}, 1, remat, x, layer);
-}
-
-// The unit of rematerialization is a layer, so a cycle keeps whatever its layers do.
-Tensor Scope::run_cycles(const Shape& cycles, const RematPolicy& remat, const Tensor& x,
-                         const std::vector<Run>& cycle) const {
-  if (period_ == 1) return run_loop(cycles, 1, remat, x, cycle[0].layer);
-  return run_loop(cycles, period_, {}, x, [&](const Scope& one, const Tensor& in) {
-    return one.run_part(kLikeLayers, period_, remat, in, cycle);
-  });
 }
 
 // The first `count` layers of a cycle.

@@ -143,8 +143,6 @@ class Scope {
     NamedTensors* pools;    // As the loop carries them.
   };
 
-  Tensor run_cycles(const Shape& cycles, const RematPolicy& remat, const Tensor& x,
-                    const std::vector<Run>& cycle) const;
   Tensor run_part(Axis axis, int64_t count, const RematPolicy& remat, Tensor x,
                   const std::vector<Run>& cycle) const;
   Tensor run_loop(const Shape& axes, int64_t layers_per_step, const RematPolicy& remat,

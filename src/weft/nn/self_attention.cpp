@@ -60,31 +60,19 @@ void hide_unpicked_blocks(const Scope& scope, Tensor& query, Tensor& key, const 
 
 constexpr Axis kAllFeatures{"all_features"};
 
-class SelfAttention {
- public:
-  SelfAttention(const Scope& scope, const Sequence& sequence, const AttentionOptions& options,
-                int64_t embed)
-      : scope_(scope),
-        sequence_(sequence),
-        options_(options),
-        embed_{kEmbed(embed), "embed_attn|embed"},
-        features_{kHeadDim(options.head_dim), "kv"} {}
-
+struct SelfAttention {
   Tensor operator()(const Tensor& x) const {
-    const Projections projected = options_.fuses_projections ? project_at_once(x) : project_each(x);
-    Tensor query = scaled(projected.query, options_.scale.value_or(1));
-    if (options_.tunes_temperature && !options_.rotates) query = scaled(query, temperature());
-    const Tensor key =
-        update_kv_cache(scope_, "cached_key", projected.key, sequence_, Cached::kKeys);
+    const Projections projected = options.fuses_projections ? project_at_once(x) : project_each(x);
+    Tensor query = scaled(projected.query, options.scale.value_or(1));
+    if (options.tunes_temperature && !options.rotates) query = scaled(query, temperature());
+    const Tensor key = update_kv_cache(scope, "cached_key", projected.key, sequence, Cached::kKeys);
     const Tensor value =
-        update_kv_cache(scope_, "cached_value", projected.value, sequence_, Cached::kValues);
+        update_kv_cache(scope, "cached_value", projected.value, sequence, Cached::kValues);
     Attended attended = attend(query, key, value);
-    if (sequence_.images && is_causal())
-      attended = merged(attended, attend_ahead(query, projected));
+    if (sequence.images && is_causal()) attended = merged(attended, attend_ahead(query, projected));
     return project_out(as_heads(with_sinks(attended), kHeads), projected.gate);
   }
 
- private:
   struct Projections {
     Tensor query;
     Tensor key;
@@ -95,27 +83,27 @@ class SelfAttention {
   Tensor project(const std::string& name, const Tensor& x, const WeightShape& to, int64_t fan_in,
                  WeightUse use = {.kind = WeightUse::Kind::kHeadMatrix, .multiplied = 1}) const {
     const Tensor y =
-        as_heads(dense(scope_ / name, x, {embed_}, to, Initializer::normal(fan_in), std::move(use)),
+        as_heads(dense(scope / name, x, {embed}, to, Initializer::normal(fan_in), std::move(use)),
                  to[to.size() - 2].dim.axis);
-    return options_.has_bias ? biased(scope_ / name, y, to) : y;
+    return options.has_bias ? biased(scope / name, y, to) : y;
   }
 
   Projections project_each(const Tensor& x) const {
-    const WeightDim heads = {kHeads(options_.heads), "q_heads|heads"};
-    const WeightShape of_keys = {{kKvHeads(options_.kv_heads), "kv_heads"}, features_};
-    const int64_t width = embed_.dim.size;
+    const WeightDim heads = {kHeads(options.heads), "q_heads|heads"};
+    const WeightShape of_keys = {{kKvHeads(options.kv_heads), "kv_heads"}, features};
+    const int64_t width = embed.dim.size;
     Projections result;
-    if (options_.gates_output) {
+    if (options.gates_output) {
       // MaxText's count of work leaves the gate out.
       const Tensors halves =
-          cut(project("query", x, {heads, {kHeadDim(2 * options_.head_dim), "kv"}}, width,
+          cut(project("query", x, {heads, {kHeadDim(2 * options.head_dim), "kv"}}, width,
                       {.kind = WeightUse::Kind::kHeadMatrix, .multiplied = 0.5}),
-              kHeadDim, {options_.head_dim, options_.head_dim});
+              kHeadDim, {options.head_dim, options.head_dim});
       result.query = halves[0];
       result.gate = checkpoint_name(halves[1], "query_proj");
     } else {
-      result.query = project("query", x, {heads, features_},
-                             options_.scale ? width : width * options_.head_dim);
+      result.query =
+          project("query", x, {heads, features}, options.scale ? width : width * options.head_dim);
     }
     result.query = positioned("query", result.query, kHeads);
     result.key = positioned("key", project("key", x, of_keys, width), kKvHeads);
@@ -126,8 +114,8 @@ class SelfAttention {
   Projections project_at_once(const Tensor& x) const {
     constexpr Axis kRoles{"roles"};
     const Tensor all =
-        project("qkv_proj", x, {{kRoles(3), "qkv"}, {kHeads(options_.heads), "heads"}, features_},
-                embed_.dim.size, {WeightUse::Kind::kMatrix, {}, {kHeadDim}, 1});
+        project("qkv_proj", x, {{kRoles(3), "qkv"}, {kHeads(options.heads), "heads"}, features},
+                embed.dim.size, {WeightUse::Kind::kMatrix, {}, {kHeadDim}, 1});
     Tensors parts = cut(all, kRoles, {1, 1, 1});
     for (Tensor& part : parts) part = split_axis(part, kRoles, {});
     return {positioned("query", parts[0], kHeads),
@@ -138,28 +126,28 @@ class SelfAttention {
   // Normalizes and rotates a query or a key. A norm's gradient needs what went into it, so that is
   // what a remat policy may keep.
   Tensor positioned(const std::string& name, Tensor x, Axis heads) const {
-    const Scope scope = scope_ / (name + "_norm");
+    const Scope own = scope / (name + "_norm");
     const Shape of_head = x.shape().ordered({heads, kHeadDim});
-    if (options_.qk_norm == QkNorm::kPerHead) {
-      x = norm(scope, checkpoint_name(x, name + "_proj"), options_.norm, kHeadDim);
-    } else if (options_.qk_norm == QkNorm::kAcrossHeads) {
+    if (options.qk_norm == QkNorm::kPerHead) {
+      x = norm(own, checkpoint_name(x, name + "_proj"), options.norm, kHeadDim);
+    } else if (options.qk_norm == QkNorm::kAcrossHeads) {
       x = merge_axes(checkpoint_name(x, name + "_proj"), of_head.axes(), kAllFeatures);
-      x = as_heads(split_axis(norm(scope, x, options_.norm, kAllFeatures), kAllFeatures, of_head),
+      x = as_heads(split_axis(norm(own, x, options.norm, kAllFeatures), kAllFeatures, of_head),
                    heads);
     }
-    if (options_.rotates) {
-      const bool is_local = options_.pattern.window > 0 && sequence_.local_rotary.cos;
-      x = rotated(x, heads, is_local ? sequence_.local_rotary : sequence_.rotary);
+    if (options.rotates) {
+      const bool is_local = options.pattern.window > 0 && sequence.local_rotary.cos;
+      x = rotated(x, heads, is_local ? sequence.local_rotary : sequence.rotary);
     }
-    if (options_.qk_norm == QkNorm::kPerHead || options_.qk_norm == QkNorm::kAcrossHeads) return x;
+    if (options.qk_norm == QkNorm::kPerHead || options.qk_norm == QkNorm::kAcrossHeads) return x;
     x = checkpoint_name(x, name + "_proj");
-    if (options_.qk_norm == QkNorm::kNone || !options_.rotates) return x;
-    return rms_norm(x, broadcast_to(scalar(1), {features_.dim}), options_.norm.epsilon);
+    if (options.qk_norm == QkNorm::kNone || !options.rotates) return x;
+    return rms_norm(x, broadcast_to(scalar(1), {features.dim}), options.norm.epsilon);
   }
 
   Tensor temperature() const {
     constexpr int64_t kStep = 8192;
-    return log(to_float(quotient(sequence_.places.positions + 1, kStep) + 1)) * 0.1 + 1;
+    return log(to_float(quotient(sequence.places.positions + 1, kStep) + 1)) * 0.1 + 1;
   }
 
   // One softmax over the keys of both.
@@ -172,70 +160,70 @@ class SelfAttention {
 
   // To the later tokens of the same image, which no window hides.
   Attended attend_ahead(const Tensor& query, const Projections& fresh) const {
-    const auto& [images, left] = *sequence_.images;
+    const auto& [images, left] = *sequence.images;
     const auto as_keys = [](const Tensor& x) { return rename(x, kLength, kKvLength); };
     return attention(query, as_keys(fresh.key), as_keys(fresh.value), {images, left - 1},
                      {as_keys(images), as_keys(left)}, kAttentionAxes,
-                     AttentionPattern{.soft_cap = options_.pattern.soft_cap});
+                     AttentionPattern{.soft_cap = options.pattern.soft_cap});
   }
 
-  bool is_causal() const { return !options_.is_bidirectional || options_.pattern.is_local(); }
+  bool is_causal() const { return !options.is_bidirectional || options.pattern.is_local(); }
 
   // The causal mask hides no token from another at the same position.
   Attended attend_both_ways(const Tensor& query, const Tensor& key, const Tensor& value) const {
-    if (sequence_.cache)
+    if (sequence.cache)
       fail(
           "attention_type=full sees later tokens, so it has no KV cache; set "
           "attention_type=global");
-    scope_.count({.per_pair = static_cast<double>(4 * options_.heads * options_.head_dim)});
+    scope.count({.per_pair = static_cast<double>(4 * options.heads * options.head_dim)});
     const auto at_once = [](const SegmentsAndPositions& places) {
       return SegmentsAndPositions{places.segments, places.positions * 0};
     };
-    return attention(query, key, value, at_once(sequence_.places), at_once(key_places(sequence_)),
-                     kAttentionAxes, options_.pattern);
+    return attention(query, key, value, at_once(sequence.places), at_once(key_places(sequence)),
+                     kAttentionAxes, options.pattern);
   }
 
   Attended attend(Tensor query, Tensor key, const Tensor& value) const {
     if (!is_causal()) return attend_both_ways(query, key, value);
-    AttentionPattern pattern = options_.pattern;
-    scope_.count({.per_pair = static_cast<double>(2 * options_.heads * options_.head_dim),
-                  .pattern = pattern});
+    AttentionPattern pattern = options.pattern;
+    scope.count({.per_pair = static_cast<double>(2 * options.heads * options.head_dim),
+                 .pattern = pattern});
     // A bound that no row reaches would only rule out some kernels.
     for (int64_t* bound : {&pattern.window, &pattern.chunk}) {
       if (*bound >= key.shape().size(kKvLength)) *bound = 0;
     }
-    if (options_.moba.block > 0) hide_unpicked_blocks(scope_, query, key, sequence_, options_.moba);
-    return attention(query, key, value, sequence_.places, key_places(sequence_), kAttentionAxes,
+    if (options.moba.block > 0) hide_unpicked_blocks(scope, query, key, sequence, options.moba);
+    return attention(query, key, value, sequence.places, key_places(sequence), kAttentionAxes,
                      pattern);
   }
 
   Tensor with_sinks(const Attended& attended) const {
     const auto& [context, logsumexp] = attended;
-    if (!options_.has_sinks) return context;
+    if (!options.has_sinks) return context;
     const Tensor sinks =
-        scope_.parameter("sinks", {{kHeads(options_.heads), ""}}, Initializer::zeros());
+        scope.parameter("sinks", {{kHeads(options.heads), ""}}, Initializer::zeros());
     return scaled(context, sigmoid(logsumexp - sinks));
   }
 
   Tensor project_out(Tensor context, const Tensor& gate) const {
-    WeightShape from = {{kHeads(options_.heads), "heads"}, features_};
-    const int64_t fan_in = options_.heads * options_.head_dim;
+    WeightShape from = {{kHeads(options.heads), "heads"}, features};
+    const int64_t fan_in = options.heads * options.head_dim;
     if (gate) {
       context =
           merge_axes(scaled(context, sigmoid(widened(gate))), {kHeads, kHeadDim}, kAllFeatures);
       from = {{kAllFeatures(fan_in), "heads"}};
     }
     const Tensor output = checkpoint_name(
-        as_residual(dense(scope_ / "out", context, from, {embed_}, Initializer::normal(fan_in))),
+        as_residual(dense(scope / "out", context, from, {embed}, Initializer::normal(fan_in))),
         "out_proj");
-    return options_.has_output_bias ? biased(scope_ / "out", output, {embed_}) : output;
+    return options.has_output_bias ? biased(scope / "out", output, {embed}) : output;
   }
 
-  const Scope& scope_;
-  const Sequence& sequence_;
-  const AttentionOptions& options_;
-  WeightDim embed_;
-  WeightDim features_;
+  const Scope& scope;
+  const Sequence& sequence;
+  const AttentionOptions& options;
+  WeightDim embed;
+  WeightDim features = {kHeadDim(options.head_dim), "kv"};
 };
 
 }  // namespace
@@ -243,7 +231,7 @@ class SelfAttention {
 Tensor self_attention(const Scope& scope, const Tensor& x, const Sequence& sequence,
                       const AttentionOptions& options) {
   const AttributedTo named = scope.naming();
-  return SelfAttention(scope, sequence, options, x.shape().size(kEmbed))(x);
+  return SelfAttention{scope, sequence, options, {x.shape().dim(kEmbed), "embed_attn|embed"}}(x);
 }
 
 }  // namespace weft

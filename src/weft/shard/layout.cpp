@@ -12,59 +12,55 @@ MeshMask common_prefix(MeshMask a, MeshMask b) {
   return differing == 0 ? a : a & ((differing & ~(differing - 1)) - 1);
 }
 
-class Resharder {
- public:
-  Resharder(const Shape& whole, Layout from, const Layout& to, const Mesh& mesh)
-      : whole_(whole), now_(std::move(from)), to_(to), mesh_(mesh) {}
-
+struct Resharder {
   // Shrinks the value as early as it can, and sums last, when it is smallest.
   Tensor run(Tensor x) {
-    for (const Dim& dim : whole_) x = split_if_free(x, dim);
-    for (const Dim& dim : whole_) x = join(x, dim);
-    for (const Dim& dim : whole_) x = split_if_free(x, dim);
-    return all_reduce(x, mesh_.group(now_.partial));
+    for (const Dim& dim : whole) x = split_if_free(x, dim);
+    for (const Dim& dim : whole) x = join(x, dim);
+    for (const Dim& dim : whole) x = split_if_free(x, dim);
+    return all_reduce(x, mesh.group(now.partial));
   }
 
- private:
-  bool divides(MeshMask mask, const Dim& dim) const { return dim.size % mesh_.size(mask) == 0; }
+  bool divides(MeshMask mask, const Dim& dim) const { return dim.size % mesh.size(mask) == 0; }
 
   // The splits of an axis that can stay. Padding lies at the very end, so padded parts do not nest.
   MeshMask kept(const Dim& dim) const {
-    const MeshMask now = now_.of(dim.axis);
-    const MeshMask to = to_.of(dim.axis);
-    return now == to || (divides(now, dim) && divides(to, dim)) ? common_prefix(now, to) : 0;
+    const MeshMask held = now.of(dim.axis);
+    const MeshMask wanted = to.of(dim.axis);
+    const bool nests = held == wanted || (divides(held, dim) && divides(wanted, dim));
+    return nests ? common_prefix(held, wanted) : 0;
   }
 
   // The splits that the axis lacks, if it has none to lose first.
   MeshMask missing(const Dim& dim) const {
-    return kept(dim) == now_.of(dim.axis) ? to_.of(dim.axis) & ~now_.of(dim.axis) : 0;
+    return kept(dim) == now.of(dim.axis) ? to.of(dim.axis) & ~now.of(dim.axis) : 0;
   }
 
   Tensor join(const Tensor& x, const Dim& dim) {
-    const MeshMask leaving = now_.of(dim.axis) & ~kept(dim);
-    const Dim joined = dim.axis(dim.size / mesh_.size(kept(dim)));
+    const MeshMask leaving = now.of(dim.axis) & ~kept(dim);
+    const Dim joined = dim.axis(dim.size / mesh.size(kept(dim)));
     if (leaving == 0) return x;
-    for (const Dim& other : whole_) {
+    for (const Dim& other : whole) {
       if (other.axis == dim.axis || missing(other) != leaving) continue;
-      now_.assign(leaving, other.axis);
-      return all_to_all(x, joined, other.axis, mesh_.group(leaving));
+      now.assign(leaving, other.axis);
+      return all_to_all(x, joined, other.axis, mesh.group(leaving));
     }
-    now_.clear(leaving);
-    return all_gather(x, joined, mesh_.group(leaving));
+    now.clear(leaving);
+    return all_gather(x, joined, mesh.group(leaving));
   }
 
   Tensor split_if_free(const Tensor& x, const Dim& dim) {
     const MeshMask arriving = missing(dim);
-    if (arriving == 0 || (arriving & now_.split()) != 0) return x;
-    const Tensor summed = all_reduce(x, mesh_.group(arriving & now_.partial));
-    now_.assign(arriving, dim.axis);
-    return split_among(summed, dim.axis, mesh_.group(arriving));
+    if (arriving == 0 || (arriving & now.split()) != 0) return x;
+    const Tensor summed = all_reduce(x, mesh.group(arriving & now.partial));
+    now.assign(arriving, dim.axis);
+    return split_among(summed, dim.axis, mesh.group(arriving));
   }
 
-  const Shape& whole_;
-  Layout now_;
-  const Layout& to_;
-  const Mesh& mesh_;
+  const Shape& whole;
+  Layout now;
+  const Layout& to;
+  const Mesh& mesh;
 };
 
 }  // namespace
@@ -125,7 +121,7 @@ Shape Layout::local_shape(const Shape& whole, const Mesh& mesh) const {
 }
 
 Tensor reshard(Tensor local, const Shape& whole, Layout from, const Layout& to, const Mesh& mesh) {
-  return Resharder(whole, std::move(from), to, mesh).run(std::move(local));
+  return Resharder{whole, std::move(from), to, mesh}.run(std::move(local));
 }
 
 }  // namespace weft

@@ -99,11 +99,6 @@ std::optional<Layout> Partitioner::labelled(const Tensor& whole) const {
   return allowed(sharding_.layout(whole.shape(), label->logical_axes), whole.shape());
 }
 
-Layout Partitioner::hint(const Tensor& whole) const {
-  const auto found = hints_.find(whole);
-  return found == hints_.end() ? Layout() : found->second;
-}
-
 Tensor Partitioner::part(const Tensor& whole, const Layout& layout) {
   partition({whole});
   return copy(whole, layout, is_float(whole.dtype()) ? inherited_ : 0);

@@ -34,9 +34,7 @@ class Partitioner {
   void bind(const Tensor& whole, Tensor part, const Layout& layout, MeshMask varying = 0);
   // States how a program's buffers lie. Each such input becomes a smaller one of the same name.
   void lay_out_buffers(BufferLayouts layouts) { buffers_ = std::move(layouts); }
-  Layout buffer_layout(const std::string& name) const {
-    return buffers_.contains(name) ? buffers_.at(name) : Layout();
-  }
+  Layout buffer_layout(const std::string& name) const { return found_or(buffers_, name); }
   // The finished program of a device, which computes its parts of `outputs`.
   Program program(const NamedTensors& outputs);
 
@@ -70,7 +68,7 @@ class Partitioner {
   // The layout of a value that is itself a label with logical axes.
   std::optional<Layout> labelled(const Tensor& whole) const;
   // The layout that a label asks of this value, if one does.
-  Layout hint(const Tensor& whole) const;
+  Layout hint(const Tensor& whole) const { return found_or(hints_, whole); }
   // `layout` as it can be had for `shape`, here.
   Layout allowed(Layout layout, const Shape& shape) const;
   Shape local_shape(const Shape& whole, const Layout& layout) const;

@@ -16,62 +16,40 @@ namespace {
 constexpr Axis kItems{"pipeline_items"};
 constexpr Axis kMicrobatches{"pipeline_microbatches"};
 
-// Stage s starts item i, which is microbatch i % M of repeat i / M, at tick i + delay * s.
-class Timetable {
- public:
-  Timetable(const Shape& stages, const PipelineOptions& options)
-      : stages_(stages[1]),
-        delay_(options.delay),
-        microbatches_(options.microbatches),
-        items_(stages[0].size * microbatches_) {}
-
-  Dim ticks() const { return kTicks(items_ + delay_ * (stages_.size - 1)); }
-
+// What the device's stage does at each tick.
+struct Timetable {
   // An idle stage works on whatever it has, and its result is dropped.
-  Tensor microbatch() const {
-    return table(
-        [&](int64_t item, int64_t /*stage*/) { return is_real(item) ? item % microbatches_ : 0; });
-  }
-  Tensor repeat() const {
-    return table(
-        [&](int64_t item, int64_t /*stage*/) { return is_real(item) ? item / microbatches_ : 0; });
-  }
-  // The slot for what arrives. The first stage gets the last's results, which wait for their next
-  // repeat. Slot M takes what is not real.
-  Tensor arrival() const {
-    return table([&](int64_t item, int64_t stage) {
-      if (stage == 0) item -= delay_ * stages_.size;
-      return is_real(item) ? item % microbatches_ : microbatches_;
-    });
-  }
-
-  // The slot for what an item reports. The last takes what is not real.
-  Dim report_slots() const { return kItems(items_ + 1); }
-  Tensor report_slot() const {
-    return table([&](int64_t item, int64_t /*stage*/) { return is_real(item) ? item : items_; });
-  }
-
-  Tensor is_busy() const {
-    return table([&](int64_t item, int64_t /*stage*/) { return is_real(item) ? 1 : 0; });
-  }
-
- private:
-  bool is_real(int64_t item) const { return item >= 0 && item < items_; }
-
-  Tensor table(const std::function<int64_t(int64_t item, int64_t stage)>& entry) const {
-    std::vector<double> values;
-    for (int64_t stage = 0; stage < stages_.size; ++stage) {
-      for (int64_t tick = 0; tick < ticks().size; ++tick)
-        values.push_back(static_cast<double>(entry(tick - delay_ * stage, stage)));
-    }
-    return constant({DType::kInt32, {stages_, ticks()}}, values);
-  }
-
-  Dim stages_;
-  int64_t delay_;
-  int64_t microbatches_;
-  int64_t items_;
+  Tensor microbatch;
+  Tensor repeat;
+  Tensor arrival;      // The slot for what arrives. Slot M takes what is not real.
+  Tensor report_slot;  // The slot for what an item reports. The last takes what is not real.
+  Tensor is_busy;
 };
+
+// Stage s starts item i, which is microbatch i % M of repeat i / M, at tick i + delay * s.
+Timetable timetable_of(const Tensor& own_stage, Dim stages, int64_t items,
+                       const PipelineOptions& options) {
+  const int64_t microbatches = options.microbatches;
+  const Dim ticks = kTicks(items + options.delay * (stages.size - 1));
+  // `idle` stands where there is no item. The first stage sees each item `lag` ticks later.
+  const auto table = [&](const auto& entry, int64_t idle, int64_t lag = 0) {
+    std::vector<double> values;
+    for (int64_t stage = 0; stage < stages.size; ++stage) {
+      for (int64_t tick = 0; tick < ticks.size; ++tick) {
+        const int64_t item = tick - (stage == 0 ? lag : options.delay * stage);
+        values.push_back(static_cast<double>(item >= 0 && item < items ? entry(item) : idle));
+      }
+    }
+    return pick(constant({DType::kInt32, {stages, ticks}}, values), stages.axis, own_stage);
+  };
+  const auto microbatch = [&](int64_t item) { return item % microbatches; };
+  return {.microbatch = table(microbatch, 0),
+          .repeat = table([&](int64_t item) { return item / microbatches; }, 0),
+          // The first stage gets the last's results, which wait for their next repeat.
+          .arrival = table(microbatch, microbatches, options.delay * stages.size),
+          .report_slot = table(std::identity(), items),
+          .is_busy = table([](int64_t /*item*/) { return 1; }, 0)};
+}
 
 // A history of FP8 ranges as one tick reads it. Its "gradient" is the tick's own ranges, which must
 // not be summed with other ticks'. So each microbatch's go to an entry of their own, of which
@@ -112,14 +90,11 @@ class Pipeline {
     for (int i = 0; i < std::ssize(in_); ++i)
       operands_.push_back(i <= scan_.constants ? shared(in_[i]) : own_layers(in_[i]));
     const Operand& entering = operands_[scan_.constants];
-    const Timetable timetable(scan_.stages, options_);
     const Tensor stage = device_index(stage_);
-    const auto own = [&](const Tensor& table) { return pick(table, scan_.stages[1].axis, stage); };
-    const Tensors tables = {own(timetable.microbatch()), own(timetable.repeat()),
-                            own(timetable.arrival()), own(timetable.report_slot()),
-                            own(timetable.is_busy())};
+    const int64_t items = scan_.stages[0].size * options_.microbatches;
+    const Timetable timetable = timetable_of(stage, scan_.stages[1], items, options_);
 
-    Loop ticks(timetable.ticks());
+    Loop ticks(timetable.is_busy.shape().dim(kTicks));
     const Tensor waiting =
         ticks.carry(resized(entering.part, kMicrobatches(options_.microbatches + 1)));
     Tensors in_transit;
@@ -129,11 +104,12 @@ class Pipeline {
     }
     // With a delay, the last tick's result travels while this tick computes.
     if (options_.delay > 1) ticks.set_next(in_transit[0], permute(in_transit[1], 1, stage_));
-    const Tensor microbatch = ticks.slice(tables[0]);
+    const Tensor microbatch = ticks.slice(timetable.microbatch);
     const Tensor arrived =
-        update_slice(waiting, kMicrobatches, in_transit[0], ticks.slice(tables[2]));
-    const Tensors results = run_layers(pick(arrived, kMicrobatches, microbatch), microbatch,
-                                       ticks.slice(tables[1]), ticks.slice(tables[4]));
+        update_slice(waiting, kMicrobatches, in_transit[0], ticks.slice(timetable.arrival));
+    const Tensors results =
+        run_layers(pick(arrived, kMicrobatches, microbatch), microbatch,
+                   ticks.slice(timetable.repeat), ticks.slice(timetable.is_busy));
     const Tensor& result = results[0];
     ticks.set_next(in_transit.back(), options_.delay > 1 ? result : permute(result, 1, stage_));
     ticks.set_next(waiting, arrived);
@@ -142,8 +118,8 @@ class Pipeline {
     Tensors reports;
     for (auto report = results.begin() + 1; report != results.end(); ++report) {
       const Tensor& all = reports.emplace_back(
-          ticks.carry(zeros({report->dtype(), Shape{timetable.report_slots()} + report->shape()})));
-      ticks.set_next(all, update_slice(all, kItems, *report, ticks.slice(tables[3])));
+          ticks.carry(zeros({report->dtype(), Shape{kItems(items + 1)} + report->shape()})));
+      ticks.set_next(all, update_slice(all, kItems, *report, ticks.slice(timetable.report_slot)));
     }
     ticks.finish();
     for (int i = 0; i < std::ssize(reports); ++i)

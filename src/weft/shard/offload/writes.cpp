@@ -192,17 +192,13 @@ Tensors write_by_layer(const Program& program, const std::set<std::string>& on_h
        schedule(outputs, [&](const Tensor& x) { return replaced.contains(x); })) {
     const Node& node = first.node();
     Tensors operands = node.inputs;
-    for (Tensor& operand : operands) {
-      if (replaced.contains(operand)) operand = replaced.at(operand);
-    }
+    for (Tensor& operand : operands) operand = found_or(replaced, operand, operand);
     if (operands == node.inputs) continue;
     const AttributedTo source(node.provenance);
     const Tensors results = emit(node.op, operands);
     for (int i = 0; i < std::ssize(results); ++i) replaced[first.sibling(i)] = results[i];
   }
-  for (Tensor& output : outputs) {
-    if (replaced.contains(output)) output = replaced.at(output);
-  }
+  for (Tensor& output : outputs) output = found_or(replaced, output, output);
   return outputs;
 }
 

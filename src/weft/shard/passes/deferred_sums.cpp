@@ -118,10 +118,8 @@ class SumTracer {
   }
 
   Flow of_node(const Node& node, const Flows& operands) {
-    if (const auto* input = node.as<op::Input>()) {
-      const auto found = layouts_.find(input->name);
-      return {.varies = found != layouts_.end() && (found->second.split() & axis_) != 0};
-    }
+    if (const auto* input = node.as<op::Input>())
+      return {.varies = (found_or(layouts_, input->name).split() & axis_) != 0};
     Flow result = {.varies = false};
     for (const Flow& operand : operands) {
       result.varies |= operand.varies;

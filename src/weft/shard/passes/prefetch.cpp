@@ -33,7 +33,6 @@ std::vector<StackGather> stack_gathers(const op::Scan& scan, const Tensors& oper
 // The last iteration's prefetch is clamped to its own part, and goes unused.
 Tensors prefetching_loop(const op::Scan& scan, const Tensors& operands,
                          const std::vector<StackGather>& gathers) {
-  const Function& body = *scan.body;
   Tensors first_parts;
   for (const StackGather& gather : gathers) {
     first_parts.push_back(
@@ -41,13 +40,13 @@ Tensors prefetching_loop(const op::Scan& scan, const Tensors& operands,
   }
   Loop loop(scan.steps, scan.remat, scan.reverse);
   const Tensors entered = loop.enter_like(scan, operands);
-  TensorMap bound = bound_inputs(body, entered);
+  TensorMap bound = bound_inputs(*scan.body, entered);
   const Tensor next = loop.index() + (scan.reverse ? -1 : 1);
   for (size_t i = 0; i < gathers.size(); ++i) {
     loop.set_next(bound[gathers[i].result] = loop.carry(first_parts[i]),
                   gathers[i].at(scan.steps.axis, next));
   }
-  return loop.finish_like(scan, entered, replay(body.outputs, bound));
+  return loop.finish_like(scan, entered, replay(scan.body->outputs, bound));
 }
 
 }  // namespace

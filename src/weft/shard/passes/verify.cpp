@@ -54,9 +54,7 @@ Masks trace(const Tensors& outputs, Variation variation) {
 
 void verify_replication(const NamedTensors& outputs, const BufferLayouts& layouts,
                         const Mesh& mesh) {
-  const auto split = [&](const std::string& name) {
-    return layouts.contains(name) ? layouts.at(name).split() : 0;
-  };
+  const auto split = [&](const std::string& name) { return found_or(layouts, name).split(); };
   const Program program(outputs);
   Variation inputs;
   for (size_t i = 0; i < program.input_names().size(); ++i)
