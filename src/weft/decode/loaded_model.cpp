@@ -4,7 +4,6 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
-#include "weft/io/file.h"
 #include "weft/io/paths.h"
 
 namespace weft {
@@ -25,11 +24,8 @@ Strings LoadedModel::read_images() const {
   for (const std::string& path :
        is_data_url(paths) || is_file(paths) ? Strings{paths} : split(paths, ',')) {
     images.push_back(read_image(expand_home(std::string(trim(path)))));
-    try {
-      decode_picture(images.back());
-    } catch (const Error& error) {
-      fail("{}: {}", is_data_url(path) ? excerpt(path) : path, error.what());
-    }
+    with_context([&] { decode_picture(images.back()); }, "{}",
+                 is_data_url(path) ? excerpt(path) : path);
   }
   return images;
 }

@@ -80,11 +80,6 @@ void keep_likely(double least_share, double temperature, std::vector<float>& log
       logits, [&](float logit) { return logit < least; }, kExcluded);
 }
 
-bool moves_logits(const Sampling& sampling) {
-  return sampling.presence_penalty != 0 || sampling.frequency_penalty != 0 ||
-         sampling.repetition_penalty != 1 || !sampling.bias.empty() || !sampling.suppressed.empty();
-}
-
 void move_logits(const Sampling& sampling, std::span<const int32_t> generated,
                  std::span<const int32_t> prompt, std::vector<float>& logits) {
   for (const auto& [token, bias] : sampling.bias) logits.at(token) += bias;
@@ -122,7 +117,9 @@ int32_t draw_token(std::span<const float> logits, double temperature, double dra
 int32_t sample_token(std::span<const float> logits, const Sampling& sampling,
                      std::span<const int32_t> generated, std::span<const int32_t> prompt) {
   require_finite(logits);
-  const bool moves = moves_logits(sampling);
+  const bool moves = sampling.presence_penalty != 0 || sampling.frequency_penalty != 0 ||
+                     sampling.repetition_penalty != 1 || !sampling.bias.empty() ||
+                     !sampling.suppressed.empty();
   if (sampling.temperature == 0 && !moves) return likeliest_token(logits);
 
   std::vector<float> own(logits.begin(), logits.end());

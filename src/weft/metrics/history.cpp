@@ -31,88 +31,75 @@ bool starts_with_any(std::string_view tag, const Strings& prefixes) {
                              [&](const std::string& one) { return tag.starts_with(one); });
 }
 
-class EventReader {
- public:
-  explicit EventReader(const Strings& prefixes) : prefixes_(prefixes) {}
-
-  // A record that is cut short is still being written, or its writer was killed.
-  void read_file(const std::string& path) {
-    ByteStream stream(File::open(path), Compression::kNone, 0);
-    const auto is_sound = [](std::string_view bytes, int64_t count) {
-      return ByteReader(bytes.substr(count)).fixed<uint32_t>() ==
-             masked_crc32c(bytes.substr(0, count));
-    };
-    while (true) {
-      const std::string_view header = stream.peek(events::kHeaderBytes);
-      if (std::ssize(header) < events::kHeaderBytes) return;
-      const auto length = ByteReader(header).fixed<int64_t>();
-      if (!is_sound(header, sizeof length) || length < 0 || length > kMaxEventBytes) break;
-      const int64_t total = events::kHeaderBytes + length + events::kChecksumBytes;
-      const std::string_view record = stream.peek(total);
-      if (std::ssize(record) < total) return;
-      if (!is_sound(record.substr(events::kHeaderBytes), length) ||
-          !try_event(record.substr(events::kHeaderBytes, length)))
-        break;
-      stream.consume(total);
-    }
-    log_warning("{} is corrupt at byte {}, so the rest of it is left out", path, stream.offset());
-  }
-
-  History take() { return std::move(history_); }
-
- private:
-  bool try_event(std::string_view bytes) {
-    try {
-      const ProtoMessage event(bytes);
-      const int64_t step = event.integer(events::kStep);
-      if (step < 0 || step > kMaxStep) return false;
-      if (event.message(events::kSessionLog).integer(events::kStatus) == events::kStarted) {
-        for (auto& [tag, series] : history_.scalars) series.drop_from(step);
-      }
-      const std::string_view summary = event.text(events::kSummary);
-      protozero::pbf_reader values(summary.data(), summary.size());
-      while (values.next(events::kValues, protozero::pbf_wire_type::length_delimited))
-        read_value(step, values.get_message());
-      return true;
-    } catch (const protozero::exception&) {
-      return false;
-    } catch (const Error&) {
-      return false;
+void read_value(int64_t step, protozero::pbf_reader value, const Strings& prefixes,
+                History& history) {
+  using Wire = protozero::pbf_wire_type;
+  const auto next_text = [&] {
+    const protozero::data_view view = value.get_view();
+    return std::string_view(view.data(), view.size());
+  };
+  std::string_view tag;
+  while (value.next()) {
+    if (value.tag_and_type() == protozero::tag_and_type(events::kTag, Wire::length_delimited)) {
+      tag = next_text();
+    } else if (value.tag() == events::kSimpleValue && value.has_wire_type(Wire::fixed32)) {
+      if (!starts_with_any(tag, prefixes)) return;
+      const auto found = history.scalars.find(tag);
+      Series& series =
+          found == history.scalars.end() ? history.scalars[std::string(tag)] : found->second;
+      return series.add(step, value.get_float());
+    } else if (value.tag() == events::kTensor && value.has_wire_type(Wire::length_delimited) &&
+               tag.ends_with(events::kTextSuffix)) {
+      tag.remove_suffix(events::kTextSuffix.size());
+      history.texts[std::string(tag)] = ProtoMessage(next_text()).text(events::kStrings);
+    } else {
+      value.skip();
     }
   }
+}
 
-  void read_value(int64_t step, protozero::pbf_reader value) {
-    using Wire = protozero::pbf_wire_type;
-    const auto next_text = [&] {
-      const protozero::data_view view = value.get_view();
-      return std::string_view(view.data(), view.size());
-    };
-    std::string_view tag;
-    while (value.next()) {
-      if (value.tag_and_type() == protozero::tag_and_type(events::kTag, Wire::length_delimited)) {
-        tag = next_text();
-      } else if (value.tag() == events::kSimpleValue && value.has_wire_type(Wire::fixed32)) {
-        if (Series* series = series_of(tag)) series->add(step, value.get_float());
-        return;
-      } else if (value.tag() == events::kTensor && value.has_wire_type(Wire::length_delimited) &&
-                 tag.ends_with(events::kTextSuffix)) {
-        tag.remove_suffix(events::kTextSuffix.size());
-        history_.texts[std::string(tag)] = ProtoMessage(next_text()).text(events::kStrings);
-      } else {
-        value.skip();
-      }
+bool try_event(std::string_view bytes, const Strings& prefixes, History& history) {
+  try {
+    const ProtoMessage event(bytes);
+    const int64_t step = event.integer(events::kStep);
+    if (step < 0 || step > kMaxStep) return false;
+    if (event.message(events::kSessionLog).integer(events::kStatus) == events::kStarted) {
+      for (auto& [tag, series] : history.scalars) series.drop_from(step);
     }
+    const std::string_view summary = event.text(events::kSummary);
+    protozero::pbf_reader values(summary.data(), summary.size());
+    while (values.next(events::kValues, protozero::pbf_wire_type::length_delimited))
+      read_value(step, values.get_message(), prefixes, history);
+    return true;
+  } catch (const protozero::exception&) {
+    return false;
+  } catch (const Error&) {
+    return false;
   }
+}
 
-  Series* series_of(std::string_view tag) {
-    if (!starts_with_any(tag, prefixes_)) return nullptr;
-    const auto found = history_.scalars.find(tag);
-    return found == history_.scalars.end() ? &history_.scalars[std::string(tag)] : &found->second;
+// A record that is cut short is still being written, or its writer was killed.
+void read_event_file(const std::string& path, const Strings& prefixes, History& history) {
+  ByteStream stream(File::open(path), Compression::kNone, 0);
+  const auto is_sound = [](std::string_view bytes, int64_t count) {
+    return ByteReader(bytes.substr(count)).fixed<uint32_t>() ==
+           masked_crc32c(bytes.substr(0, count));
+  };
+  while (true) {
+    const std::string_view header = stream.peek(events::kHeaderBytes);
+    if (std::ssize(header) < events::kHeaderBytes) return;
+    const auto length = ByteReader(header).fixed<int64_t>();
+    if (!is_sound(header, sizeof length) || length < 0 || length > kMaxEventBytes) break;
+    const int64_t total = events::kHeaderBytes + length + events::kChecksumBytes;
+    const std::string_view record = stream.peek(total);
+    if (std::ssize(record) < total) return;
+    if (!is_sound(record.substr(events::kHeaderBytes), length) ||
+        !try_event(record.substr(events::kHeaderBytes, length), prefixes, history))
+      break;
+    stream.consume(total);
   }
-
-  const Strings& prefixes_;
-  History history_;
-};
+  log_warning("{} is corrupt at byte {}, so the rest of it is left out", path, stream.offset());
+}
 
 // The last line may be half written.
 History read_metrics_file(const std::string& path, const Strings& prefixes) {
@@ -189,9 +176,9 @@ Strings event_files(const std::string& folder) {
 }
 
 History read_events(std::span<const std::string> files, const Strings& prefixes) {
-  EventReader reader(prefixes);
-  for (const std::string& file : files) reader.read_file(file);
-  return reader.take();
+  History history;
+  for (const std::string& file : files) read_event_file(file, prefixes, history);
+  return history;
 }
 
 History read_history(const std::string& path, const Strings& prefixes) {

@@ -32,12 +32,8 @@ Reporter::Reporter(ReporterOptions options, std::vector<OwnMetric> own_metrics, 
       first_step_(first_step),
       sinks_(open_sinks(options_.sinks, options_.run_name, first_step)) {
   if (options_.config_file) save_config(options_.config_file->path, options_.config_file->text);
-  if (!options_.events_folder.empty() &&
-      (first_step < options_.steps || options_.steps_are_estimated))
-    open_events();
-}
-
-void Reporter::open_events() {
+  const bool has_steps_left = first_step < options_.steps || options_.steps_are_estimated;
+  if (options_.events_folder.empty() || !has_steps_left) return;
   try {
     if (options_.may_resume) earlier_ = goodput_before(options_.events_folder, first_step_);
   } catch (const Error& error) {
@@ -97,12 +93,12 @@ void Reporter::report_step(int64_t step, const Metrics& metrics, const StepCost&
                  {"perf/per_device_tokens", cost.tokens},
                  {"perf/per_device_tokens_per_sec", cost.tokens / cost.seconds}};
   std::string extras;
-  if (metrics.has(metric::kExpertImbalance) && metrics[metric::kExpertImbalance] > 0) {
+  if (const double imbalance = term_or_zero(metrics, metric::kExpertImbalance); imbalance > 0) {
     const double dropped = term_or_zero(metrics, metric::kDroppedTokens);
-    values["learning/moe_imbalance"] = metrics[metric::kExpertImbalance];
+    values["learning/moe_imbalance"] = imbalance;
     values["learning/moe_dropped_tokens"] = dropped;
     extras = fmt::format(", moe_lb_loss: {:.3f}, moe_imbalance: {:.2f}, moe_dropped_tokens: {:.0f}",
-                         balance_loss, metrics[metric::kExpertImbalance], dropped);
+                         balance_loss, imbalance, dropped);
   }
   for (const OwnMetric& own : own_metrics_) {
     values["learning/" + own.field] = metrics[own.name];
@@ -140,7 +136,7 @@ void Reporter::report_eval(int64_t step, const Metrics& sums) {
     values["eval/" + own.field] = sums.mean(own.name);
     extras += fmt::format(", {}={:.3f}", own.name, sums.mean(own.name));
   }
-  if (sums.has(metric::kGuesses) && sums[metric::kGuesses] > 0) {
+  if (term_or_zero(sums, metric::kGuesses) > 0) {
     const double acceptance = 100 * sums[metric::kAcceptedGuesses] / sums[metric::kGuesses];
     values["eval/avg_mtp_acceptance_rate_percent"] = acceptance;
     extras += fmt::format(", avg_mtp_acceptance_rate={:.2f}%", acceptance);

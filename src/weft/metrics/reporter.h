@@ -45,7 +45,6 @@ class Reporter {
   void finish();
 
  private:
-  void open_events();
   void record(int64_t step, Json values);
   void show_progress(int64_t step, double loss, const StepCost& cost);
 

@@ -37,60 +37,55 @@ bool adapts_table(const std::string& text, const NamePattern& owners, const Stri
   });
 }
 
-// Each weight, by the names of the modules that hold it.
-class ModuleIndex {
- public:
-  explicit ModuleIndex(const ModelOptions& model) {
-    std::vector<TensorPair> pairs;
-    try {
-      pairs = huggingface_tensors(model);
-    } catch (const Error&) {
-      // Transformers has no such model, so there are only Weft's names.
-    }
-    for (const Parameter& parameter : parameters_of(model)) {
-      const auto pair = std::ranges::find(pairs, parameter.name, &TensorPair::name);
-      for (int64_t layer = 0; parameter.is_trained() && layer < parameter.layers.elements();
-           ++layer) {
-        const std::string name = parameter.layer_name(layer);
-        add(ours_, name, name);
-        for (const std::string& module : table_modules(name, model.tied))
-          add(module.starts_with("decoder") ? ours_ : theirs_, module + ".weight", name);
-        if (pair == pairs.end()) continue;
-        const int64_t number = parameter.layer_number(layer) * pair->layer_step + pair->first_layer;
-        add(theirs_, join(split(pair->their_name, '*'), std::to_string(number)), name);
-      }
+using Modules = std::vector<std::pair<std::string, std::string>>;
+
+// Each weight, by the names of the modules that hold it: in Transformers, and then in Weft.
+std::array<Modules, 2> modules_of(const ModelOptions& model) {
+  std::vector<TensorPair> pairs;
+  try {
+    pairs = huggingface_tensors(model);
+  } catch (const Error&) {
+    // Transformers has no such model, so there are only Weft's names.
+  }
+  Modules theirs;
+  Modules ours;
+  for (const Parameter& parameter : parameters_of(model)) {
+    const auto pair = std::ranges::find(pairs, parameter.name, &TensorPair::name);
+    for (int64_t layer = 0; parameter.is_trained() && layer < parameter.layers.elements();
+         ++layer) {
+      const std::string weight = parameter.layer_name(layer);
+      const auto add = [&](Modules& modules, const std::string& name) {
+        modules.emplace_back('.' + name.substr(0, name.rfind('.') + 1), weight);
+      };
+      add(ours, weight);
+      for (const std::string& module : table_modules(weight, model.tied))
+        add(module.starts_with("decoder") ? ours : theirs, module + ".weight");
+      if (pair == pairs.end()) continue;
+      const int64_t number = parameter.layer_number(layer) * pair->layer_step + pair->first_layer;
+      add(theirs, join(split(pair->their_name, '*'), std::to_string(number)));
     }
   }
+  return {std::move(theirs), std::move(ours)};
+}
 
-  std::set<std::string> weights_in(const std::string& entry) const {
-    const std::string levels = '.' + join(split(entry, '/'), ".") + '.';
-    std::set<std::string> found;
-    for (const Modules* modules : {&theirs_, &ours_}) {
-      for (const auto& [module, weight] : *modules) {
-        if (module.find(levels) != std::string::npos) found.insert(weight);
-      }
-      if (!found.empty()) break;
+std::set<std::string> weights_in(const std::array<Modules, 2>& index, const std::string& entry) {
+  const std::string levels = '.' + join(split(entry, '/'), ".") + '.';
+  std::set<std::string> found;
+  for (const Modules& modules : index) {
+    for (const auto& [module, weight] : modules) {
+      if (module.find(levels) != std::string::npos) found.insert(weight);
     }
-    return found;
+    if (!found.empty()) break;
   }
-
- private:
-  using Modules = std::vector<std::pair<std::string, std::string>>;
-
-  static void add(Modules& modules, const std::string& name, const std::string& weight) {
-    modules.emplace_back('.' + name.substr(0, name.rfind('.') + 1), weight);
-  }
-
-  Modules ours_;
-  Modules theirs_;
-};
+  return found;
+}
 
 std::set<std::string> weights_named(const Setting<Strings>& modules, const ModelOptions& model) {
   std::set<std::string> all;
   if (modules.value.empty()) return all;
-  const ModuleIndex index(model);
+  const auto index = modules_of(model);
   for (const std::string& entry : modules.value) {
-    std::set<std::string> found = index.weights_in(entry);
+    std::set<std::string> found = weights_in(index, entry);
     if (found.empty())
       fail(
           "{}: the model has no module '{}'; give names such as lm_head, embed_tokens, "
@@ -147,9 +142,9 @@ void AdapterSizes::require_used(const std::map<std::string, AdapterSize>& adapte
 }
 
 std::set<std::string> weights_in_modules(const ModelOptions& model, const Strings& entries) {
-  const ModuleIndex index(model);
+  const auto index = modules_of(model);
   std::set<std::string> all;
-  for (const std::string& entry : entries) all.merge(index.weights_in(entry));
+  for (const std::string& entry : entries) all.merge(weights_in(index, entry));
   return all;
 }
 

@@ -69,10 +69,9 @@ void configure_experts(ModelKeys& keys, ModelOptions& model, const std::string& 
   mixture.has_bias = keys.flag("mlp_bias");
   mixture.shards_experts_on_fsdp = keys.flag("shard_exp_on_fsdp");
   const Strings& activations = model.mlp.activations;
-  const std::optional<Gate> gate = mixture.unit.is_shifted && activations[0] == "sigmoid"
-                                       ? Gate::kSilu
-                                   : mixture.unit.is_shifted ? std::nullopt
-                                                             : gate_named(activations[0]);
+  std::optional<Gate> gate = gate_named(activations[0]);
+  if (mixture.unit.is_shifted)
+    gate = activations[0] == "sigmoid" ? std::optional(Gate::kSilu) : std::nullopt;
   keys.require(gate && activations.size() == 2 && activations[1] == "linear", {"mlp_activations"},
                mixture.unit.is_shifted ? "these experts take [sigmoid,linear]"
                                        : "experts take [silu,linear] or [gelu,linear]");

@@ -35,9 +35,17 @@ struct PreNormLayer {
   bool has_shared_experts = false;  // Those and the routed ones then lie within `experts`.
   const char* attention = "self_attention";
 };
+inline constexpr PreNormLayer kLlamaLayer = {};
 
 // Attention, and then the MLP or experts, each after a norm.
 Tensor pre_norm_layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
                       const ModelOptions& model, const PreNormLayer& form);
+
+// The same, as a Family's layer.
+template <const PreNormLayer& kForm = kLlamaLayer>
+Tensor pre_norm(const Scope& scope, const Tensor& x, const Sequence& sequence,
+                const ModelOptions& model) {
+  return pre_norm_layer(scope, x, sequence, model, kForm);
+}
 
 }  // namespace weft

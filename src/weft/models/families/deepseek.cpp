@@ -12,6 +12,8 @@ namespace {
 using Router = RouterOptions;
 
 constexpr const char* kDenseStack = "dense_layers";
+constexpr PreNormLayer kDeepSeekLayer = {.experts = "DeepSeekMoeBlock_0",
+                                         .has_shared_experts = true};
 
 void configure_router(ModelKeys& keys, Router& router) {
   const std::string& score = keys.text("routed_score_func");
@@ -74,12 +76,6 @@ void make_first_layers_dense(ModelKeys& keys, ModelOptions& model) {
     model.layers[number].stack = kDenseStack;
     model.layers[number].experts.reset();
   }
-}
-
-Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
-             const ModelOptions& model) {
-  return pre_norm_layer(scope, x, sequence, model,
-                        {.experts = "DeepSeekMoeBlock_0", .has_shared_experts = true});
 }
 
 // The scale of the scores, over the usual one.
@@ -181,15 +177,11 @@ void translate_experts(Translation& t, bool is_v3) {
                      {"num_nextn_predict_layers", 0}});
 }
 
-void translate_v2(Translation& t) {
-  translate_attention(t, true);
-  translate_experts(t, false);
-}
-
-void translate_v3(Translation& t) {
-  if (!t.imports()) t.theirs("rope_interleave", t.model().rope.interleaved);
-  translate_attention(t, t.field("rope_interleave") == true);
-  translate_experts(t, true);
+void translate(Translation& t) {
+  const bool is_v3 = t.field("model_type") != "deepseek_v2";
+  if (is_v3 && !t.imports()) t.theirs("rope_interleave", t.model().rope.interleaved);
+  translate_attention(t, !is_v3 || t.field("rope_interleave") == true);
+  translate_experts(t, is_v3);
 }
 
 bool is_like_v3(const ModelOptions& model) {
@@ -201,10 +193,10 @@ bool is_like_v3(const ModelOptions& model) {
 Families deepseek_families() {
   return {{"deepseek",
            configure,
-           layer,
-           {{"deepseek", "deepseek_v3", "DeepseekV3ForCausalLM", tensors, translate_v3, is_like_v3},
-            {"deepseek", "deepseek_v2", "DeepseekV2ForCausalLM", tensors, translate_v2},
-            {"deepseek", "kimi_k2", "", tensors, translate_v3}},
+           pre_norm<kDeepSeekLayer>,
+           {{"deepseek", "deepseek_v3", "DeepseekV3ForCausalLM", tensors, translate, is_like_v3},
+            {"deepseek", "deepseek_v2", "DeepseekV2ForCausalLM", tensors, translate},
+            {"deepseek", "kimi_k2", "", tensors, translate}},
            make_first_layers_dense}};
 }
 

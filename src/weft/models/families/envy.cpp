@@ -15,13 +15,8 @@ void configure(ModelKeys& keys, ModelOptions& model) {
   keys.tolerate("inhomogeneous_layer_cycle_interval");
 }
 
-Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
-             const ModelOptions& model) {
-  return pre_norm_layer(scope, x, sequence, model, {});
-}
-
 }  // namespace
 
-Families envy_families() { return {{"envy", configure, layer}}; }
+Families envy_families() { return {{"envy", configure, pre_norm<>}}; }
 
 }  // namespace weft

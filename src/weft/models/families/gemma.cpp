@@ -128,10 +128,9 @@ void translate_gemma3(Translation& t) {
   t.theirs("attn_logit_softcapping", nullptr);  // Their attention ignores it.
   t.ignore({"query_scale_dim"});
   if (t.imports()) {
-    t.require(t.field("query_pre_attn_scalar") > 0, "query_pre_attn_scalar");
-    t.ours("query_scale_dim", t.field("query_pre_attn_scalar") == t.field("head_dim")
-                                  ? Json(0)
-                                  : t.field("query_pre_attn_scalar"));
+    const Json given = t.field("query_pre_attn_scalar");
+    t.require(given > 0, "query_pre_attn_scalar");
+    t.ours("query_scale_dim", given == t.field("head_dim") ? Json(0) : given);
   } else {
     t.theirs("query_pre_attn_scalar", std::llround(std::pow(*t.model().attention.scale, -2)));
   }

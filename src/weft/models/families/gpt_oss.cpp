@@ -7,6 +7,7 @@ namespace weft {
 namespace {
 
 constexpr int64_t kPeriod = 2;
+constexpr PreNormLayer kGptOssLayer = {.experts = "GptOssMlp", .attention = "GptOssAttention"};
 
 void configure(ModelKeys& keys, ModelOptions& model) {
   configure_windows(keys, model, kPeriod);
@@ -16,12 +17,6 @@ void configure(ModelKeys& keys, ModelOptions& model) {
   model.mixture.unit = {.limit = static_cast<float>(keys.positive("mlp_activations_limit")),
                         .is_shifted = true};
   configure_experts(keys, model, "mlp_dim");
-}
-
-Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
-             const ModelOptions& model) {
-  return pre_norm_layer(scope, x, sequence, model,
-                        {.experts = "GptOssMlp", .attention = "GptOssAttention"});
 }
 
 std::vector<TensorPair> tensors(const ModelOptions& model) {
@@ -56,7 +51,7 @@ void translate(Translation& t) {
 Families gpt_oss_families() {
   return {{"gpt_oss",
            configure,
-           layer,
+           pre_norm<kGptOssLayer>,
            {{"gpt_oss", "gpt_oss", "GptOssForCausalLM", tensors, translate}}}};
 }
 

@@ -11,11 +11,6 @@ void configure_mixtral(ModelKeys& keys, ModelOptions& model) {
   configure_experts(keys, model, "mlp_dim");
 }
 
-Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
-             const ModelOptions& model) {
-  return pre_norm_layer(scope, x, sequence, model, {});
-}
-
 std::vector<TensorPair> tensors(const ModelOptions& model) {
   TensorTable table(model);
   table.pre_norms();
@@ -68,12 +63,12 @@ Families llama_families() {
   return {
       {"llama2",
        configure_attention,
-       layer,
+       pre_norm<>,
        {{"llama2", "llama", "LlamaForCausalLM", tensors, translate_llama, suits_llama}, mistral}},
-      {"mistral", configure_attention, layer, {mistral}},
+      {"mistral", configure_attention, pre_norm<>, {mistral}},
       {"mixtral",
        configure_mixtral,
-       layer,
+       pre_norm<>,
        {{"mixtral", "mixtral", "MixtralForCausalLM", tensors, translate_mixtral}}}};
 }
 

@@ -9,6 +9,8 @@
 namespace weft {
 namespace {
 
+constexpr PreNormLayer kLlama4Layer = {.experts = "Llama4MoEBlock_0", .has_shared_experts = true};
+
 void configure(ModelKeys& keys, ModelOptions& model) {
   scale_scores(model);
   model.attention.pattern.chunk = keys.integer("chunk_attn_window_size");
@@ -33,12 +35,6 @@ void configure(ModelKeys& keys, ModelOptions& model) {
     const bool rotates = without_rope <= 0 || number % without_rope != 0;
     model.cycle.push_back({rotates, rotates, number % with_experts == 0});
   }
-}
-
-Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
-             const ModelOptions& model) {
-  return pre_norm_layer(scope, x, sequence, model,
-                        {.experts = "Llama4MoEBlock_0", .has_shared_experts = true});
 }
 
 std::vector<TensorPair> tensors(const ModelOptions& model) {
@@ -95,7 +91,7 @@ void translate(Translation& t) {
 Families llama4_families() {
   HuggingFaceFamily theirs = {"llama4", "llama4_text", "Llama4ForCausalLM", tensors, translate};
   theirs.nests_causal_model = true;
-  return {{"llama4", configure, layer, {theirs}}};
+  return {{"llama4", configure, pre_norm<kLlama4Layer>, {theirs}}};
 }
 
 }  // namespace weft

@@ -7,17 +7,14 @@
 namespace weft {
 namespace {
 
+constexpr PreNormLayer kQwenLayer = {.experts = "moe_block"};
+
 void configure(ModelKeys& keys, ModelOptions& model) {
   configure_attention(keys, model);
   scale_scores(model);
   if (keys.flag("use_qk_norm")) model.attention.qk_norm = QkNorm::kPerHead;
   if (model.block == "qwen2") model.attention.has_bias = keys.flag("attention_bias");
   if (model.block == "qwen3_moe") configure_experts(keys, model, "moe_mlp_dim");
-}
-
-Tensor layer(const Scope& scope, const Tensor& x, const Sequence& sequence,
-             const ModelOptions& model) {
-  return pre_norm_layer(scope, x, sequence, model, {.experts = "moe_block"});
 }
 
 std::vector<TensorPair> tensors(const ModelOptions& model) {
@@ -29,7 +26,8 @@ std::vector<TensorPair> tensors(const ModelOptions& model) {
   return table.finish();
 }
 
-void translate_any(Translation& t, bool is_qwen2) {
+void translate_dense(Translation& t) {
+  const bool is_qwen2 = t.field("model_type") == "qwen2";
   t.sizes();
   t.activation();
   t.rope();
@@ -37,8 +35,6 @@ void translate_any(Translation& t, bool is_qwen2) {
   t.theirs("use_sliding_window", false);
   is_qwen2 ? t.ours("attention_bias", true) : t.theirs("attention_bias", false);
 }
-
-void translate_qwen2(Translation& t) { translate_any(t, true); }
 
 // Qwen 2's layers, under a name for which Transformers keeps any tokenizer.
 void translate_seed_oss(Translation& t) {
@@ -51,10 +47,8 @@ void translate_seed_oss(Translation& t) {
   t.theirs("mlp_bias", false);
 }
 
-void translate_qwen3(Translation& t) { translate_any(t, false); }
-
 void translate_qwen3_moe(Translation& t) {
-  translate_any(t, false);
+  translate_dense(t);
   translate_qwen_experts(t);
 }
 
@@ -80,17 +74,17 @@ void translate_qwen_experts(Translation& t) {
 Families qwen_families() {
   return {{"qwen2",
            configure,
-           layer,
-           {{"qwen2", "qwen2", "Qwen2ForCausalLM", tensors, translate_qwen2},
+           pre_norm<kQwenLayer>,
+           {{"qwen2", "qwen2", "Qwen2ForCausalLM", tensors, translate_dense},
             {"qwen2", "seed_oss", "SeedOssForCausalLM", tensors, translate_seed_oss}}},
           {"qwen3",
            configure,
-           layer,
-           {{"qwen3", "qwen3", "Qwen3ForCausalLM", tensors, translate_qwen3},
-            {"qwen3", "qwen3_vl_text", "", tensors, translate_qwen3}}},
+           pre_norm<kQwenLayer>,
+           {{"qwen3", "qwen3", "Qwen3ForCausalLM", tensors, translate_dense},
+            {"qwen3", "qwen3_vl_text", "", tensors, translate_dense}}},
           {"qwen3_moe",
            configure,
-           layer,
+           pre_norm<kQwenLayer>,
            {{"qwen3_moe", "qwen3_moe", "Qwen3MoeForCausalLM", tensors, translate_qwen3_moe},
             {"qwen3_moe", "qwen3_omni_moe_text", "", tensors, translate_omni}}}};
 }

@@ -4,9 +4,8 @@
 #include <cmath>
 
 #include "weft/base/arithmetic.h"
-#include "weft/config/builtin.h"
-#include "weft/config/config.h"
 #include "weft/config/key_table.h"
+#include "weft/io/builtin.h"
 #include "weft/io/json.h"
 #include "weft/models/family.h"
 #include "weft/models/hf/translation.h"
@@ -139,7 +138,6 @@ std::map<std::string, std::string> keys_from_huggingface(const Json& theirs) {
 }
 
 Json huggingface_config(ModelKeys& keys, const std::string& model_type) {
-  const Config& config = keys.config();
   const ModelOptions options = read_model(keys);
   const std::vector<HuggingFaceFamily>& kinds = family_of(options.block).in_transformers;
   const auto family = std::ranges::find_if(kinds, [&](const HuggingFaceFamily& kind) {
@@ -149,7 +147,7 @@ Json huggingface_config(ModelKeys& keys, const std::string& model_type) {
   if (family == kinds.end()) fail("Transformers has no model like decoder_block={}", options.block);
 
   Translation translation(
-      config, options,
+      keys.config(), options,
       {{"model_type", family->model_type}, {"architectures", Json::array({family->architecture})}});
   family->translate(translation);
   turn_off_training_noise(translation.fields());

@@ -41,27 +41,22 @@ void Translation::nullable(const std::string& key, const std::string& field, con
 }
 
 void Translation::ours(const std::string& key, const Json& value) {
-  if (imports()) {
-    keys_[key] = value;
-  } else {
-    require(this->key(key) == value, key);
-  }
+  if (!imports()) return require(this->key(key) == value, key);
+  keys_[key] = value;
 }
 
 void Translation::theirs(const std::string& field, const Json& value) {
-  if (imports()) {
-    if (const Json given = this->field(field); !given.is_null() && given != value)
-      fail("{} is not supported as {}; Weft runs only models where it is {}", field,
-           excerpt(dump_json(given)), dump_json(value));
-  } else {
+  if (!imports()) {
     fields_[field] = value;
+  } else if (const Json given = this->field(field); !given.is_null() && given != value) {
+    fail("{} is not supported as {}; Weft runs only models where it is {}", field,
+         excerpt(dump_json(given)), dump_json(value));
   }
 }
 
 void Translation::ignore(const Strings& keys) {
-  for (const std::string& name : keys) {
-    if (!imports()) key(name);
-  }
+  if (imports()) return;
+  for (const std::string& name : keys) key(name);
 }
 
 void Translation::sizes(const char* mlp_field) {
@@ -96,8 +91,9 @@ void Translation::sizes(const char* mlp_field) {
 }
 
 void Translation::activation(const char* field, const Strings& more) {
+  using Names = std::pair<std::string, std::string>;
   // Their "gelu" is the exact form, which MaxText lacks.
-  static const std::vector<std::pair<std::string, std::string>> kNames = {
+  static const std::vector<Names> kNames = {
       {"silu", "silu"},     {"swish", "swish"},  {"gelu", "gelu_pytorch_tanh"},
       {"gelu", "gelu_new"}, {"relu", "relu"},    {"sigmoid", "sigmoid"},
       {"tanh", "tanh"},     {"linear", "linear"}};
@@ -112,9 +108,7 @@ void Translation::activation(const char* field, const Strings& more) {
   } else {
     all.insert(all.begin(), model_->mlp.activations[0]);
     require(all == model_->mlp.activations, "mlp_activations");
-    fields_[field] = std::ranges::find_if(kNames, [&](const auto& pair) {
-                       return all[0] == pair.first;
-                     })->second;
+    fields_[field] = std::ranges::find(kNames, all[0], &Names::first)->second;
   }
 }
 

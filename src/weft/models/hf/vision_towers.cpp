@@ -10,21 +10,17 @@ namespace {
 using Arrangement = TensorPair::Arrangement;
 
 // Adds pairs whose names go on from two beginnings.
-class PairScope {
- public:
-  PairScope(std::vector<TensorPair>& all, std::string ours, std::string theirs)
-      : all_(all), ours_(std::move(ours)), theirs_(std::move(theirs)) {}
-
+struct PairScope {
   PairScope in(const std::string& ours, const std::string& theirs) const {
-    return {all_, ours_ + ours + '.', theirs_ + theirs + '.'};
+    return {all, our_start + ours + '.', their_start + theirs + '.'};
   }
 
   TensorPair& add(const std::string& ours, const std::string& theirs, int input_axes = 0,
                   Arrangement arrangement = Arrangement::kLinear) const {
-    return all_.emplace_back(TensorPair{.name = ours_ + ours,
-                                        .their_name = theirs_ + theirs,
-                                        .input_axes = input_axes,
-                                        .arrangement = arrangement});
+    return all.emplace_back(TensorPair{.name = our_start + ours,
+                                       .their_name = their_start + theirs,
+                                       .input_axes = input_axes,
+                                       .arrangement = arrangement});
   }
 
   void norm(const std::string& ours, const std::string& theirs) const {
@@ -44,10 +40,9 @@ class PairScope {
     within.dense("out", their_output, 2);
   }
 
- private:
-  std::vector<TensorPair>& all_;
-  std::string ours_;
-  std::string theirs_;
+  std::vector<TensorPair>& all;
+  std::string our_start;
+  std::string their_start;
 };
 
 void add_gemma(const PairScope& all) {
@@ -88,18 +83,16 @@ void add_llama(const PairScope& all) {
 }
 
 void translate(Translation& t, bool is_gemma) {
-  t.assume(is_gemma ? R"({"hidden_size": 768, "intermediate_size": 3072, "num_hidden_layers": 12,
-                          "num_attention_heads": 12, "image_size": 224, "patch_size": 16})"
-                    : R"({"hidden_size": 768, "intermediate_size": 5632, "num_hidden_layers": 34,
-                          "num_attention_heads": 16, "image_size": 448, "patch_size": 14,
-                          "pixel_shuffle_ratio": 0.5, "projector_input_dim": 4096,
-                          "projector_output_dim": 4096, "vision_output_dim": 7680, "rope_theta": 10000})");
-  Strings sizes = {"hidden_size",         "intermediate_size", "num_hidden_layers",
-                   "num_attention_heads", "image_size",        "patch_size"};
-  if (!is_gemma)
-    sizes.insert(sizes.end(), {"pixel_shuffle_ratio", "projector_input_dim", "projector_output_dim",
-                               "vision_output_dim", "rope_theta"});
-  for (const std::string& field : sizes) t.same(field + "_for_vit", field);
+  const char* const defaults =
+      is_gemma ? R"({"hidden_size": 768, "intermediate_size": 3072, "num_hidden_layers": 12,
+                     "num_attention_heads": 12, "image_size": 224, "patch_size": 16})"
+               : R"({"hidden_size": 768, "intermediate_size": 5632, "num_hidden_layers": 34,
+                     "num_attention_heads": 16, "image_size": 448, "patch_size": 14,
+                     "pixel_shuffle_ratio": 0.5, "projector_input_dim": 4096,
+                     "projector_output_dim": 4096, "vision_output_dim": 7680, "rope_theta": 10000})";
+  t.assume(defaults);
+  const OrderedJson sizes = parse_ordered_json(defaults);
+  for (const auto& size : sizes.items()) t.same(size.key() + "_for_vit", size.key());
   t.theirs("num_channels", ImageGeometry::kChannels);
   t.theirs("model_type", is_gemma ? "siglip_vision_model" : "llama4_vision_model");
   if (!is_gemma) return t.theirs("projector_dropout", 0.0);
