@@ -15,10 +15,6 @@ TEST(Batches, TakeAFurtherFieldOfFloats) {
   batch.add<float>("advantages")[4] = 0.5F;
   const Batch copy = batch;
   EXPECT_EQ(copy.field<float>("advantages"), (std::vector<float>{0, 0, 0, 0, 0.5F, 0}));
-  std::vector<std::string> names;
-  for (const auto& [name, values] : copy.fields()) names.push_back(name);
-  EXPECT_THAT(names, ::testing::ElementsAre("advantages", "image_places", "inputs", "positions",
-                                            "segments", "target_segments", "targets"));
 }
 
 TEST(Batches, RefuseAFieldThatIsMissingRepeatedOrOfTheOtherType) {

@@ -35,7 +35,7 @@ double trained_log_prob(Learner& learner, const Tokens& tokens, int64_t place) {
 
 class SharedWeights : public ::testing::TestWithParam<std::string> {};
 
-ON_XLA();
+ON_XLA("fsdp");
 TEST_P(SharedWeights, TrainSampleAndTrainAgain) {
   static const Tokenizer kTokenizer = train_tokenizer(split(sentences(105), '\n'), 300);
   const std::string keys = tiny(
@@ -157,7 +157,7 @@ TEST(Runtimes, LeaveAJobWhatOthersDoNotHold) {
 class SmallerRuntime : public TextRun {};
 
 // The reference is the same run in two processes of its own.
-ON_XLA();
+ON_XLA_UNSAMPLED();
 TEST_F(SmallerRuntime, GoesOnWithTheRun) {
   const std::string keys = backend_keys() + "log_config=false learning_rate_schedule_steps=6 ";
   train("apart", keys + "steps=3 cpu_device_count=4");

@@ -147,7 +147,7 @@ TEST_P(OffloadedWeights, TrainTheSameModelALayerAtATime) {
     const int64_t layers = HostRules(program).most_layers;
     EXPECT_EQ(layers > 1, GetParam().moves_whole_moments && program.name() == kTrainStep)
         << program.name();
-    for (const Parameter& parameter : programs.parameters()) {
+    for (const Parameter& parameter : programs.placement().parameters()) {
       const bool is_used = program.buffer_types().contains(parameter.buffer());
       if (!is_used || parameter.use.kind != WeightUse::Kind::kMatrix) continue;
       EXPECT_TRUE(program.is_on_host(parameter.buffer())) << parameter.name;

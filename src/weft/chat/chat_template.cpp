@@ -178,11 +178,8 @@ Tokens ChatTemplate::encode(std::string_view rendered) const {
 std::string ChatTemplate::render(std::string_view variables) const {
   jinja::renew_budget();
   jinja::Dict values;
-  try {
-    values = template_variables(variables, parts_->special_tokens);
-  } catch (const Error& error) {
-    fail("the variables for {}: {}", parts_->usual.name, error.what());
-  }
+  with_context([&] { values = template_variables(variables, parts_->special_tokens); },
+               "the variables for {}", parts_->usual.name);
   return parts_->program_for(values.find_name("tools")->is_set()).run(values).text();
 }
 

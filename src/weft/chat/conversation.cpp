@@ -39,11 +39,8 @@ bool holds_nothing(const OrderedJson& value) {
 
 // Tables often hold a list or an object as its JSON.
 OrderedJson parsed_if_text(const OrderedJson& value, std::string_view what) {
-  try {
-    return value.is_string() ? parse_ordered_json(string_of(value)) : value;
-  } catch (const Error& error) {
-    fail("{}: {}", what, error.what());
-  }
+  return with_context(
+      [&] { return value.is_string() ? parse_ordered_json(string_of(value)) : value; }, "{}", what);
 }
 
 // As templates write it with tojson.

@@ -36,11 +36,7 @@ void place_marks(const jinja::Marks& marks, Rendering& rendering) {
 template <typename Work>
 auto at_some_line_of(const std::string& name, const Work& work) {
   int line = 1;
-  try {
-    return work(line);
-  } catch (const Error& error) {
-    fail("{}, line {}: {}", name, line, error.what());
-  }
+  return with_context([&] { return work(line); }, "{}, line {}", name, line);
 }
 
 }  // namespace

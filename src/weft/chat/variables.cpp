@@ -62,11 +62,9 @@ NamedFiles huggingface_files(const Tokenizer& tokenizer) {
 }
 
 Dict settings_in(const NamedFiles& files, const std::string& name) {
-  try {
-    return files.contains(name) ? jinja::from_json(files.at(name)).dict() : Dict();
-  } catch (const Error& error) {
-    fail("{}: {}", name, error.what());
-  }
+  return with_context(
+      [&] { return files.contains(name) ? jinja::from_json(files.at(name)).dict() : Dict(); }, "{}",
+      name);
 }
 
 Dict special_tokens(const Tokenizer& tokenizer, const NamedFiles& files) {

@@ -22,11 +22,8 @@ int convert_lines(const Config& config, FunctionRef<std::string(std::string_view
     return 0;
   }
   for_each_line("/dev/stdin", [&](const Line& line) {
-    try {
-      log_result("{}", convert(line.text));
-    } catch (const Error& error) {
-      fail("line {} of the input: {}", line.number, error.what());
-    }
+    with_context([&] { log_result("{}", convert(line.text)); }, "line {} of the input",
+                 line.number);
     return true;
   });
   return 0;

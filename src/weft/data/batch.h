@@ -13,9 +13,6 @@ namespace weft {
 // Rows of tokens, as named fields. Each has an int32 or a float32 for each token, row-major.
 class Batch {
  public:
-  using Field = std::variant<std::vector<int32_t>, std::vector<float>>;
-  using Fields = std::map<std::string, Field, std::less<>>;
-
   // Every batch has these, as int32. Segment 0 is padding, and a target in it is not scored.
   static constexpr const char* kInputs = "inputs";
   static constexpr const char* kPositions = "positions";
@@ -48,7 +45,6 @@ class Batch {
   const std::vector<T>& field(std::string_view name) const {
     return find<T>(fields_, name);
   }
-  const Fields& fields() const { return fields_; }
 
   int64_t rows;
   int64_t length;
@@ -67,7 +63,8 @@ class Batch {
     return std::get<std::vector<T>>(found->second);
   }
 
-  Fields fields_;
+  std::map<std::string, std::variant<std::vector<int32_t>, std::vector<float>>, std::less<>>
+      fields_;
 };
 
 }  // namespace weft

@@ -31,7 +31,7 @@ Reporter::Reporter(ReporterOptions options, std::vector<OwnMetric> own_metrics, 
       own_metrics_(std::move(own_metrics)),
       first_step_(first_step),
       sinks_(open_sinks(options_.sinks, options_.run_name, first_step)) {
-  if (options_.config_file) save_config(options_.config_file->path, options_.config_file->text);
+  if (!options_.config_path.empty()) save_config(options_.config_path, options_.config_text);
   const bool has_steps_left = first_step < options_.steps || options_.steps_are_estimated;
   if (options_.events_folder.empty() || !has_steps_left) return;
   try {

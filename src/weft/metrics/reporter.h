@@ -11,18 +11,14 @@
 namespace weft {
 
 struct ReporterOptions {
-  struct TextFile {
-    std::string path;
-    std::string text;
-  };
-
   std::string run_name;
   int64_t steps = 0;
   bool steps_are_estimated = false;
   int64_t rampup_end_step = 0;
   bool may_resume = false;  // Without checkpoints, running it again is a new run.
   SinkOptions sinks;
-  std::optional<TextFile> config_file;
+  std::string config_path;  // Empty unless the keys are saved, as this text.
+  std::string config_text;
   std::string events_folder;                 // Empty for no TensorBoard events.
   std::map<std::string, std::string> texts;  // For those, such as the keys.
 };

@@ -15,7 +15,6 @@
 #include "weft/plan/fusion.h"
 #include "weft/plan/hlo/dump_report.h"
 #include "weft/train/step_forms.h"
-#include "weft/train/training_plan.h"
 
 namespace weft::plan {
 namespace {

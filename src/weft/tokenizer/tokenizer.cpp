@@ -35,11 +35,7 @@ Tokenizer Tokenizer::load(const std::string& path) { return {read_tokenizer_file
 Tokenizer::Tokenizer(std::string file_contents, std::string name)
     : name_(std::move(name)),
       contents_(std::make_shared<const std::string>(std::move(file_contents))) {
-  try {
-    codec_ = read_codec(*contents_);
-  } catch (const Error& error) {
-    fail("{} is not a usable tokenizer: {}", name_, error.what());
-  }
+  with_context([&] { codec_ = read_codec(*contents_); }, "{} is not a usable tokenizer", name_);
   other_stops_ = codec_->other_stops;
 }
 
@@ -116,11 +112,7 @@ std::string Tokenizer::decode(const Tokens& tokens) const {
   for (const int32_t token : tokens) {
     if (token < 0 || token >= size()) fail("{} has no token {}; it has {}", name_, token, size());
   }
-  try {
-    return codec_->decode(tokens);
-  } catch (const Error& error) {
-    fail("{} cannot decode: {}", name_, error.what());
-  }
+  return with_context([&] { return codec_->decode(tokens); }, "{} cannot decode", name_);
 }
 
 std::string Tokenizer::token_bytes(int32_t token) const {

@@ -18,7 +18,6 @@ class StepPrograms {
   const StepOptions& options() const { return options_; }
   const Target& target() const { return sharding_.target(); }
   const ModelOptions& model() const { return options_.model; }
-  const Parameters& parameters() const { return parameters_; }
   const Mesh& mesh() const { return sharding_.mesh(); }
   const WeightLayout& weight_layout() const { return layout_; }
   // Of the parameters, the optimizer's state and the snapshots.

@@ -133,11 +133,8 @@ CompileOptions training_compile_options(const Config& config) {
 }
 
 CompilerFlags given_compiler_flags(const Config& config) {
-  try {
-    return parse_compiler_flags(config.text("compile_xla_flags"));
-  } catch (const Error& error) {
-    fail("{}: {}", config.cite("compile_xla_flags"), error.what());
-  }
+  return with_context([&] { return parse_compiler_flags(config.text("compile_xla_flags")); }, "{}",
+                      config.cite("compile_xla_flags"));
 }
 
 bool multiplies_exactly(const Config& config) {

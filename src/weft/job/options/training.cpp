@@ -91,8 +91,10 @@ ReporterOptions reporter_options(const Config& config, const std::string& metric
     }
   }
   if (!config.flag("gcs_metrics")) sinks.folder.clear();
-  if (config.flag("save_config_to_gcs"))
-    options.config_file = {join_path(folder, "config.yml"), config_file_text(config)};
+  if (config.flag("save_config_to_gcs")) {
+    options.config_path = join_path(folder, "config.yml");
+    options.config_text = config_file_text(config);
+  }
   if (!config.flag("enable_tensorboard")) return options;
   const bool is_path = name.starts_with('/') || contains(split(name, '/'), "..");
   options.events_folder = join_path(tensorboard, is_path ? "run" : name);

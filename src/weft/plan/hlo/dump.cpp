@@ -16,15 +16,6 @@
 namespace weft::plan::hlo {
 namespace {
 
-template <typename Read>
-auto in_file(const std::string& path, const Read& read) {
-  try {
-    return read();
-  } catch (const Error& error) {
-    fail("{}: {}", path, error.what());
-  }
-}
-
 void require_optimized(const Module& module, const std::string& path, Assumptions& assumptions) {
   if (value_of(module.attributes, "is_scheduled") == "true") return;
   const std::string name = base_name(path);
@@ -46,8 +37,9 @@ std::string busiest_module(const Strings& candidates) {
   for (size_t i = 0; i < std::min(candidates.size(), kMostCompared); ++i) {
     const std::string text = read_module_text(candidates[i]);
     Assumptions unused;
-    const double flops = in_file(
-        candidates[i], [&] { return matmul_flops(workload_of(parse_module(text), {}, unused)); });
+    const double flops =
+        with_context([&] { return matmul_flops(workload_of(parse_module(text), {}, unused)); },
+                     "{}", candidates[i]);
     if (flops > most) std::tie(most, busiest) = std::tie(flops, candidates[i]);
   }
   log_info("of the dump's modules, {} has the most matmul FLOPs; name a file to choose another",
@@ -163,7 +155,7 @@ PlacedRun read_dump(const std::string& path, const MachineKeys& keys) {
 
 PlacedRun read_module(std::string_view text, const std::string& path, MachineKeys keys,
                       std::optional<Run> known) {
-  return in_file(path, [&] {
+  const auto read = [&] {
     const Module module = parse_module(text);
     Assumptions assumptions;
     require_optimized(module, path, assumptions);
@@ -205,7 +197,8 @@ PlacedRun read_module(std::string_view text, const std::string& path, MachineKey
       run.workload[0].tasks.push_back(page_faults_of(module, static_cast<double>(held)));
     }
     return PlacedRun{std::move(run), std::move(machine.hardware)};
-  });
+  };
+  return with_context(read, "{}", path);
 }
 
 }  // namespace weft::plan::hlo

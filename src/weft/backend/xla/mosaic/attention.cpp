@@ -21,8 +21,8 @@ constexpr Axis kRow{"row"};
 // Below kSeesNothing, so that its weight is 0 beside any maximum.
 constexpr double kMasked = 2.0 * kSeesNothing;
 
-// A kernel's blocks. The forward kernel's inputs end before kLogTotal. With a local pattern, either
-// kernel has one more: the earliest position that each query sees.
+// A kernel's blocks. The forward kernel's inputs end before kLogsumexp. With a local pattern,
+// either kernel has one more: the earliest position that each query sees.
 enum Block {
   kQuery,
   kKey,
@@ -31,7 +31,7 @@ enum Block {
   kQueryPositions,
   kKeySegments,
   kKeyPositions,
-  kLogTotal,
+  kLogsumexp,
   kDelta,  // dO . O, for each query.
   kCotangent
 };
@@ -79,7 +79,7 @@ struct ScoreGrads {
 ScoreGrads score_grads(Mosaic& m, const Values& blocks, const AttentionPattern& pattern,
                        bool is_masked) {
   const auto [masked, unit] = scores_of(m, blocks, pattern, is_masked);
-  const Value probs = m.math("exp", m.arith("subf", masked, m.load(blocks[kLogTotal])));
+  const Value probs = m.math("exp", m.arith("subf", masked, m.load(blocks[kLogsumexp])));
   const Value value = m.load(blocks[kValue]);
   const Value d_probs = m.product(value, 1, m.load(blocks[kCotangent]), 1);
   Value scores = m.arith("mulf", probs, m.arith("subf", d_probs, m.load(blocks[kDelta])));
