@@ -154,6 +154,13 @@ TEST(Runtimes, LeaveAJobWhatOthersDoNotHold) {
   EXPECT_THAT(error_of([&] { add_decoding_copy(trainee, "policy", tiny()); }), mentions("already"));
 }
 
+// SGD has no state of its own, beside which these runs keep other state.
+ON_XLA();
+TEST(Runtimes, StartARunWhoseOptimizerHasNothingToInitialize) {
+  for (const char* keys : {"quantization=fp8", "use_dpo=true parameter_memory_host_offload=true"})
+    EXPECT_FALSE(Trainee(tiny("opt_type=sgd ") + keys).learner.optimizer_slots().empty());
+}
+
 class SmallerRuntime : public TextRun {};
 
 // The reference is the same run in two processes of its own.

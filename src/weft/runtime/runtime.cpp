@@ -45,6 +45,7 @@ void Runtime::allocate_missing(const Program& program, Buffers& buffers) {
 }
 
 void Runtime::run_once(const Program& program, Buffers& buffers, const CompileOptions& options) {
+  if (program.output_names().empty()) return;  // XLA cannot compile such a program.
   allocate_missing(program, buffers);
   backend_->compile(program, options)->run(buffers);
 }

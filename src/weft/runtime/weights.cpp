@@ -122,8 +122,7 @@ void Weights::load(const Checkpoint& checkpoint, int64_t adapter_seed) {
   layout_.matrices.load(checkpoint, std::move(stored), buffers_);
   Parameters adapters = layout_.placement.parameters();
   std::erase_if(adapters, [](const Parameter& parameter) { return !parameter.is_adapter(); });
-  if (!adapters.empty())
-    runtime_.run_once(layout_.program(initial_values(adapters, adapter_seed)), buffers_);
+  runtime_.run_once(layout_.program(initial_values(adapters, adapter_seed)), buffers_);
   note_update();
 }
 

@@ -78,7 +78,7 @@ void Learner::initialize_parameters() {
     fail("lora.lora_weight_qtype rounds the weights of a checkpoint; set load_parameters_path");
   weights_->initialize(programs_.options().seed);
   // A new buffer's zeros would have to be sent from the host.
-  if (plan_.target.has_host_memory && !optimizer_slots().empty())
+  if (plan_.target.has_host_memory)
     runtime_.run_once(programs_.optimizer_initialization(), buffers_);
   finish_start();
 }
