@@ -43,7 +43,9 @@ TEST_F(QuantizedCheckpoints, TheCommandsWriteThemAndDamageIsFound) {
   train("model", "steps=60 per_device_batch_size=8");
   const std::string source = dir_.path("model") + ' ';
   for (const std::string& command :
-       {"convert " + source + dir_.path("four") + " --quantize INT4 --calibration-tokens 500",
+       {"convert " + source + dir_.path("four") +
+            " --quantize INT4 --calibration-tokens 500 decode_sampling_strategy=topk "
+            "save_quantized_params_path=unused",
         "convert " + source + dir_.path("eight") + " --quantize int8",
         "decode quantization=int8 load_parameters_path=" + source +
             "save_quantized_params_path=" + dir_.path("saved")}) {

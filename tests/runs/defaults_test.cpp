@@ -62,6 +62,11 @@ TEST_F(RunDefaults, RandomTokensComeOnlyOnRequest) {
   EXPECT_THAT(train_bare(tiny("dataset_type=synthetic")).err, HasSubstr("random tokens"));
 }
 
+TEST_F(RunDefaults, RandomTokensLeaveTheKeysOfEvaluationDataUnread) {
+  train("run", "steps=1 dataset_type=synthetic grain_eval_files=a.txt hf_eval_files=b.txt");
+  EXPECT_EQ(series("run", "learning/loss").size(), 1);
+}
+
 TEST_F(RunDefaults, AnyKeyThatNamesDataIsReadOrRefused) {
   EXPECT_THAT(train_bare(tiny("hf_train_files=" + dir_.path("train.txt"))).err,
               Not(HasSubstr("random tokens")));

@@ -26,6 +26,7 @@ Config settle_for_scoring(Config config, const EvalFlags& flags) {
     fail("there is no data to score; set grain_eval_files, hf_path or dataset_path");
   config.set("num_epoch", 1, {Layer::kArgument});
   config.derive("reuse_example_batch", 0);
+  config.derive("save_quantized_params_path", "");
   if (!flags.is_training_data) {
     settle_data_to_score(config);
   } else if (!reads_examples(config)) {

@@ -84,7 +84,7 @@ std::vector<Refusal> refusals_of(Config config, const Strings& asked, bool is_mo
   if (is_model_known && is_model_supported(config)) {
     check(asked, [&] { check_keys_are_used(config); });
     check(asked, [&] { check_length(config); });
-    check({"decode"}, [&] { request_options(config); });
+    check({"decode", "serve"}, [&] { request_options(config); });
     // An adapter that is restored gives these.
     for (const char* key : {"lora.lora_rank", "lora.lora_alpha"}) {
       if (!adapter_path(config).empty() && config.real(key) == 0) config.derive(key, 1);

@@ -17,9 +17,11 @@ int64_t run_conversion(ConfigSources sources, const std::string& source, Convers
   for (const std::string& warning : config.warnings()) log_warning("{}", warning);
   const int64_t tokens =
       calibration_tokens.value_or(options.weights == NumberFormat::kInt4 ? kFourBitCalibration : 0);
-  sources.arguments.insert(sources.arguments.end(),
-                           {"quantization=", "quantize_kvcache=false", "log_config=false",
-                            "enable_checkpointing=false", "use_generation_config=false"});
+  sources.arguments.insert(
+      sources.arguments.end(),
+      {"quantization=", "quantize_kvcache=false", "log_config=false", "enable_checkpointing=false",
+       "use_generation_config=false",
+       "save_quantized_params_path=", "image_path=", "decode_sampling_strategy=greedy"});
   std::unique_ptr<Runtime> runtime;
   std::unique_ptr<LoadedModel> model;
   std::optional<Calibration> calibration;

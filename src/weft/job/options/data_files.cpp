@@ -220,6 +220,7 @@ void settle_data_to_score(Config& config) {
 }
 
 std::string cite_data(const Config& config, Split split) {
+  if (config.text("dataset_type") == "synthetic") return config.cite("dataset_type");
   const std::string key = data_key(config, split);
   const std::string spec_key = spec_key_of(config, split);
   return config.cite(key.empty() ? key_for(split, "grain_{}_files") : key) +

@@ -35,13 +35,6 @@ LoopOptions loop_options(const Config& config) {
   return loop;
 }
 
-bool is_trial_of_saved_run(const Config& config) {
-  return !config.flag("enable_checkpointing") &&
-         std::ranges::any_of(
-             list_directory(config.text("checkpoint_dir")),
-             [](const std::string& name) { return parse_integer(name).has_value(); });
-}
-
 }  // namespace
 
 ProfilerOptions profiler_options(const Config& config) {
@@ -78,7 +71,7 @@ ReporterOptions reporter_options(const Config& config, const std::string& metric
   SinkOptions& sinks = options.sinks = {config.text("metrics_file"), metrics_file_run,
                                         !config.text("load_full_state_path").empty(),
                                         config.text("metrics_dir"), config.integer("log_period")};
-  if (is_trial_of_saved_run(config)) {
+  if (!options.may_resume && !saved_steps(config.text("checkpoint_dir")).empty()) {
     const std::string trial = free_name_beside(join_path(folder, "trial"));
     log_info("{} has checkpoints and this trial saves none, so its metrics go to {}", folder,
              trial);
