@@ -1,7 +1,7 @@
 #include "weft/data/indexed_source.h"
 
 #include <algorithm>
-#include <unordered_map>
+#include <numeric>
 
 #include "weft/base/checksum.h"
 #include "weft/data/resume/fingerprint.h"
@@ -11,10 +11,15 @@ namespace weft {
 namespace {
 
 std::vector<uint64_t> ids_of(const Corpus& corpus) {
-  std::unordered_map<uint64_t, uint64_t> copies(corpus.size());
-  std::vector<uint64_t> ids;
-  for (int64_t record = 0; record < corpus.size(); ++record)
-    ids.push_back(document_id(corpus.checksum_of(record), copies[corpus.checksum_of(record)]++));
+  std::vector<int64_t> records(corpus.size());
+  std::iota(records.begin(), records.end(), 0);
+  std::ranges::stable_sort(records, {}, [&](int64_t record) { return corpus.checksum_of(record); });
+  std::vector<uint64_t> ids(records.size());
+  for (size_t i = 0, first_copy = 0; i < records.size(); ++i) {
+    const uint64_t sum = corpus.checksum_of(records[i]);
+    if (sum != corpus.checksum_of(records[first_copy])) first_copy = i;
+    ids[records[i]] = document_id(sum, i - first_copy);
+  }
   return ids;
 }
 
@@ -106,12 +111,14 @@ int64_t IndexedSource::record_at(int64_t place) {
   if (!options_.shuffles) return place;
   if (is_legacy_) return shuffled_index(epoch_key(), place, corpus_.size());
   if (std::exchange(ordered_epoch_, position_.epoch) != position_.epoch) {
-    order_.clear();
+    std::vector<std::pair<int64_t, int64_t>> keyed;
     for (int64_t record = 0; record < std::ssize(ids_); ++record)
-      order_.emplace_back(key_of(record), record);
-    std::ranges::sort(order_);
+      keyed.emplace_back(key_of(record), record);
+    std::ranges::sort(keyed);
+    order_.clear();
+    for (const auto& [key, record] : keyed) order_.push_back(record);
   }
-  return order_[place].second;
+  return order_[place];
 }
 
 bool IndexedSource::reach_row() {

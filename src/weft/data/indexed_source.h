@@ -43,7 +43,7 @@ class IndexedSource final : public PackedSource {
   OrderOptions options_;
   BadRecords bad_records_;
   std::vector<uint64_t> ids_;
-  std::vector<std::pair<int64_t, int64_t>> order_;  // Keys, with their records.
+  std::vector<int64_t> order_;
   int64_t ordered_epoch_ = -1;
   int64_t bad_before_ = 0;
   int64_t bad_after_ = 0;

@@ -1,7 +1,5 @@
 #include "weft/train/batch_input.h"
 
-#include <array>
-
 #include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
 #include "weft/base/threads.h"
@@ -13,8 +11,6 @@ namespace weft {
 namespace {
 
 constexpr const char* kPixels = "pixels";
-constexpr std::array kArrays = {Batch::kImagePlaces, Batch::kInputs,  Batch::kPositions,
-                                Batch::kSegments,    Batch::kTargets, Batch::kTargetSegments};
 
 }  // namespace
 
@@ -46,27 +42,28 @@ BatchInput::BatchInput(std::string prefix, const Sharding& sharding,
 }
 
 void BatchInput::add_layouts(BufferLayouts& layouts) const {
-  for (const char* name : kArrays) layouts[prefix_ + name] = layout_;
+  for (const char* name : {Batch::kImagePlaces, Batch::kInputs, Batch::kPositions, Batch::kSegments,
+                           Batch::kTargets, Batch::kTargetSegments, kPixels})
+    layouts[prefix_ + name] = layout_;
   for (const auto& [name, dtype] : fields_) layouts[prefix_ + name] = layout_;
-  layouts[prefix_ + kPixels] = layout_;
 }
 
 BatchTensors BatchInput::tensors(const Shape& shape) const {
   const auto array = [&](const char* name) {
     return input(prefix_ + name, {DType::kInt32, shape});
   };
-  const Tensor is_scored = logical_not(equal(array("target_segments"), 0));
+  const Tensor is_scored = logical_not(equal(array(Batch::kTargetSegments), 0));
   const Tensor scored = sum_all(is_scored);
-  BatchTensors batch = {array("inputs"),
-                        {array("segments"), array("positions")},
-                        array("targets"),
+  BatchTensors batch = {array(Batch::kInputs),
+                        {array(Batch::kSegments), array(Batch::kPositions)},
+                        array(Batch::kTargets),
                         to_float(is_scored)};
   batch.scored_tokens = scored;
   for (const auto& [name, dtype] : fields_)
     batch.fields[name] = input(prefix_ + name, {dtype, shape});
   if (!vision_) return batch;
   const Shape pixels = shape.replaced(kLength, vision_->pixels(vision_->geometry.tiles_in_row));
-  batch.images = {input(prefix_ + kPixels, {DType::kInt32, pixels}), array("image_places")};
+  batch.images = {input(prefix_ + kPixels, {DType::kInt32, pixels}), array(Batch::kImagePlaces)};
   return batch;
 }
 

@@ -54,11 +54,8 @@ bool is_honoured(const std::string& field, const Json& value) {
 
 bool matches_whole(const char* field, const std::string& pattern, const std::string& name) {
   bool is_found = false;
-  try {
-    Regex("^(?:" + pattern + ")$").for_each_match(name, [&](size_t, size_t) { is_found = true; });
-  } catch (const Error& error) {
-    fail("{}: {}", field, error.what());
-  }
+  const auto note = [&](size_t, size_t) { is_found = true; };
+  with_context([&] { Regex("^(?:" + pattern + ")$").for_each_match(name, note); }, "{}", field);
   return is_found;
 }
 
