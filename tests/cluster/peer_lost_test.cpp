@@ -59,7 +59,7 @@ class LostRank : public ::testing::Test {
 };
 
 TEST_F(LostRank, TheSurvivorGoesOnAlone) {
-  const auto dying = std::async(std::launch::async, [&] {
+  auto dying = std::async(std::launch::async, [&] {
     float own = 0;
     take_steps(*second_, 3, own);
     second_.reset();
@@ -67,6 +67,7 @@ TEST_F(LostRank, TheSurvivorGoesOnAlone) {
   float total = 0;
   EXPECT_THAT(loss_in([&] { take_steps(*first_, 100, total); }),
               ::testing::HasSubstr("rank 1 died or stalled"));
+  dying.get();
   EXPECT_EQ(total, 3 * 3 * 4);
   EXPECT_EQ(losses_, 1);
   first_ = std::make_unique<Processes>();

@@ -6,6 +6,7 @@
 
 namespace weft {
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): try_emplace() moves it.
 Weights& Runtime::add_weights(const std::string& name, WeightLayout layout) {
   const auto [entry, is_new] = weights_.try_emplace(name, *this, std::move(layout));
   if (!is_new) fail("the runtime has weights named '{}' already", name);
