@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weft/checkpoint/reader.h"
+#include "weft/config/config.h"
 
 // Whether a job's keys make the model that a checkpoint's weights belong to.
 namespace weft {
