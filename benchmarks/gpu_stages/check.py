@@ -241,7 +241,7 @@ def stage(machine: Machine) -> Stage:
         *forms,
         *parity[2:],
         tests("tests/kv-cache", "Of/Cache.Gives*/llama3:Of/Cache.Gives*/mixtral"),
-        tests("tests/quantized", "QuantizedProducts.Are*"),
+        tests("tests/quantized", "QuantizedMatmuls.Are*"),
     ]
     workers = min(MOST_WORKERS, max(1, len(os.sched_getaffinity(0)) * 2 // 3))
     few_threads = {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}

@@ -62,6 +62,7 @@ class Kernels : public ::testing::TestWithParam<int64_t> {
 };
 
 SUITE_ON_XLA(Kernels);
+SUITE_THREADED(Kernels, "AVX2");
 
 // Sizes on both sides of each block's, against sums in double precision.
 TEST_P(Kernels, Matmuls) {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "support/files.h"
+#include "support/tags.h"
 #include "weft/backend/cpu/local_devices.h"
 #include "weft/backend/cpu/parallel.h"
 #include "weft/cluster/machine_share.h"
@@ -30,6 +31,8 @@ NodeNumbers nodes_given(const std::set<int>& cores, int devices, int threads_eac
 }
 
 std::set<int> cores_of_this_thread() { return find_machine_share(Processes::alone()).cores; }
+
+SUITE_THREADED(Placement);
 
 TEST(Placement, ReadsTheKernelsLists) {
   const TempDir root;

@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "support/tags.h"
 #include "weft/backend/cpu/simd/kernels.h"
 
 namespace weft::testing {
@@ -48,6 +49,8 @@ int multiply_with_helpers(cpu::PackedMatmul product, int helpers, std::chrono::m
   threads.clear();
   return parts;
 }
+
+SUITE_THREADED(WorkStealing);
 
 TEST(WorkStealing, EveryTermIsAddedOnceWheneverHelpersCome) {
   constexpr int64_t kRows = 251;

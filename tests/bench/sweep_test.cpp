@@ -5,6 +5,7 @@
 
 #include "support/bench_run.h"
 #include "support/errors.h"
+#include "support/tags.h"
 #include "weft/io/file.h"
 
 namespace weft::testing {
@@ -48,6 +49,8 @@ class Sweeps : public BenchRun {
     return "PATH=" + dir_.path("bin") + ':' + std::getenv("PATH");
   }
 };
+
+SUITE_THREADED(Sweeps);
 
 TEST_F(Sweeps, TheNightlyRecipeGivesAnEstimateAndARowForEachOf24) {
   const Outcome outcome = bench(source_path("configs/recipes/nightly.yml") + " stages=simulate");

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import subprocess
 import tempfile
 import threading
 import unittest
@@ -32,6 +33,17 @@ class InFolder(unittest.TestCase):
 
     def attempt(self, earlier=None):
         return Attempt(self.folder, float("inf"), self.stop, {}, earlier or {})
+
+
+class Check(InFolder):
+    def test_each_pattern_finds_a_built_test(self):
+        jobs = check.stage(Machine(True, self.folder)).jobs
+        patterns = [job.work.args[1] for job in jobs if job.name.startswith(("tests/", "parity/"))]
+        self.assertGreaterEqual(len(patterns), 8)
+        for pattern in ":".join(patterns).split(":"):
+            command = [check.BUILD / "weft_tests", f"--gtest_filter={pattern.lstrip('-')}"]
+            listed = subprocess.check_output([*command, "--gtest_list_tests"], text=True)
+            self.assertIn("\n  ", listed, pattern)
 
 
 class Runner(InFolder):

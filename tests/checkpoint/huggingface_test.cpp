@@ -4,6 +4,7 @@
 #include "support/prefiller.h"
 #include "support/reference_run.h"
 #include "support/safetensors.h"
+#include "support/tags.h"
 #include "support/text_run.h"
 #include "weft/checkpoint/formats/huggingface_weights.h"
 #include "weft/job/convert.h"
@@ -203,6 +204,8 @@ TEST(QuantizedWeights, AreMultipliedOut) {
 }
 
 using Conversion = TextRun;
+
+SUITE_THREADED(Conversion);
 
 TEST_F(Conversion, WhatTransformersCannotExpressIsNotExported) {
   const auto refusal = [](const std::string& keys) {

@@ -1,4 +1,5 @@
 // Checkpoints across meshes in one process, and the local tier.
+#include "support/tags.h"
 #include "support/text_run.h"
 #include "weft/checkpoint/reader.h"
 
@@ -6,6 +7,8 @@ namespace weft::testing {
 namespace {
 
 using Remeshing = TextRun;
+
+SUITE_THREADED(Remeshing);
 
 TEST_F(Remeshing, ARunMovesFromMeshToMesh) {
   const std::string keys =

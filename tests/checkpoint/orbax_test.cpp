@@ -1,6 +1,7 @@
 #include "support/learning.h"
 #include "support/reference_run.h"
 #include "support/stores.h"
+#include "support/tags.h"
 #include "support/text_run.h"
 #include "weft/base/byte_reader.h"
 #include "weft/base/checksum.h"
@@ -21,6 +22,8 @@ class Orbax : public ::testing::TestWithParam<std::string> {
 
   TempDir dir_;
 };
+
+SUITE_THREADED(Orbax);
 
 TEST_P(Orbax, TheWeightsLoadExactly) {
   const Trainee expected(path("config.yml"));

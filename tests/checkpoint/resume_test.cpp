@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "support/tags.h"
 #include "support/text_run.h"
 #include "weft/checkpoint/reader.h"
 
@@ -34,6 +35,8 @@ class Resume : public TextRun {
     return outcome.err;
   }
 };
+
+SUITE_THREADED(Resume);
 
 TEST_F(Resume, TenStepsEqualFiveAndFive) {
   int index = 0;

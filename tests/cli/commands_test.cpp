@@ -1,4 +1,5 @@
 #include "support/meshes.h"
+#include "support/tags.h"
 #include "support/text_run.h"
 #include "weft/checkpoint/reader.h"
 
@@ -6,6 +7,8 @@ namespace weft::testing {
 namespace {
 
 using Commands = TextRun;
+
+SUITE_THREADED(Commands);
 
 TEST_F(Commands, TrainPrintsMaxTextsLineAndMetrics) {
   const Outcome outcome = train("run", "sa_block_q_dq=128 hf_access_token=hunter2 dtype=bfloat16");

@@ -5,6 +5,7 @@
 #include <future>
 #include <list>
 
+#include "support/tags.h"
 #include "support/text_run.h"
 #include "weft/cluster/job_key.h"
 #include "weft/cluster/tcp/handshake.h"
@@ -66,6 +67,8 @@ class Coordinated : public TextRun {
       "JAX_COORDINATOR_ADDRESS=127.0.0.1 JAX_NUM_PROCESSES=3 JAX_PROCESS_ID=%r";
   const std::string on_fake_gpus_ = "hardware=gpu pjrt_plugin=" + built_path("libfake_pjrt.so");
 };
+
+SUITE_THREADED(Coordinated);
 
 TEST_F(Coordinated, ProcessesTrainAsOneDoesUnderEachLaunchersVariables) {
   train("one", "per_device_batch_size=6 dropout_rate=0.1");

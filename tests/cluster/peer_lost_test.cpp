@@ -3,6 +3,7 @@
 #include <future>
 
 #include "support/bench.h"
+#include "support/tags.h"
 #include "weft/backend/devices.h"
 #include "weft/base/error.h"
 #include "weft/cluster/key_value_store.h"
@@ -57,6 +58,8 @@ class LostRank : public ::testing::Test {
   std::unique_ptr<Processes> first_;
   std::unique_ptr<Processes> second_;
 };
+
+SUITE_THREADED(LostRank);
 
 TEST_F(LostRank, TheSurvivorGoesOnAlone) {
   auto dying = std::async(std::launch::async, [&] {

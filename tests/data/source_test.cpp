@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "support/tags.h"
 #include "support/text_run.h"
 #include "weft/data/packing.h"
 #include "weft/job/options/data.h"
@@ -53,6 +54,8 @@ class Data : public TextRun {
     return lines;
   }
 };
+
+SUITE_THREADED(Data);
 
 TEST_F(Data, FirstFitPacksAndNoTargetCrossesDocuments) {
   const Batch batch = ids("1 2 3 4 5\n6 7 8 9\n10 11\n", "")->next(3).value();

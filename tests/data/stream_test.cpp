@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "support/tags.h"
 #include "support/text_run.h"
 #include "weft/data/formats/megatron.h"
 #include "weft/data/source.h"
@@ -49,6 +50,8 @@ class Streams : public TextRun {
     return order;
   }
 };
+
+SUITE_THREADED(Streams);
 
 TEST_F(Streams, ProgressIsTheShareOfBytesBehind) {
   FileSet set;

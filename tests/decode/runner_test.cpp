@@ -122,6 +122,8 @@ int64_t bytes_of(const Runner& runner, std::string_view group) {
   return bytes;
 }
 
+SUITE_THREADED(DecodingMeshes, "autoregressive=2  quantization=int4");
+
 ON_XLA("autoregressive=2  quantization=int4", "mixtral");
 TEST_P(DecodingMeshes, GiveOneDevicesLogits) {
   const TempDir dir;

@@ -5,6 +5,7 @@
 #include "support/decoding.h"
 #include "support/errors.h"
 #include "support/families.h"
+#include "support/tags.h"
 #include "support/text_run.h"
 #include "weft/tokenizer/training.h"
 
@@ -107,6 +108,8 @@ class Scheduling : public ::testing::Test {
   int runs_ = 0;
   const Tokenizer tokenizer_ = train_tokenizer(split(sentences(105), '\n'), 300);
 };
+
+SUITE_THREADED(Scheduling);
 
 TEST_F(Scheduling, SixteenAtOnceGiveTheBitsOfOneAtATime) {
   for (const char* formats : {"", "quantization=int8 quantize_kvcache=true"})

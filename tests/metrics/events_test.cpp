@@ -3,6 +3,7 @@
 
 #include "support/errors.h"
 #include "support/services.h"
+#include "support/tags.h"
 #include "support/text_run.h"
 #include "weft/io/file.h"
 #include "weft/metrics/event_writer.h"
@@ -16,6 +17,8 @@ class Events : public TextRun {
  protected:
   History history(const std::string& name) const { return read_history(dir_.path(name), {""}); }
 };
+
+SUITE_THREADED(Events);
 
 TEST_F(Events, TensorBoardReadsAResumedRunAsItsMetricsFileHasIt) {
   const std::string python = source_path(".venv/services/bin/python");

@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "support/errors.h"
+#include "support/tags.h"
 #include "support/text_run.h"
 #include "weft/report/html.h"
 
@@ -15,6 +16,8 @@ int64_t count(const std::string& text, const std::string& part) {
   for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++found;
   return found;
 }
+
+SUITE_THREADED(Report);
 
 TEST_F(Report, ChromiumShowsMarkupInANameAsText) {
   const std::string name =
@@ -86,6 +89,8 @@ TEST(Chart, DrawsOnePointOfAnySize) {
     EXPECT_THAT(figure, Not(HasSubstr("nan"))) << value;
   }
 }
+
+SUITE_THREADED(Compare);
 
 TEST_F(Compare, NamesTheFirstStepThatDiffers) {
   train("a");

@@ -35,6 +35,8 @@ double trained_log_prob(Learner& learner, const Tokens& tokens, int64_t place) {
 
 class SharedWeights : public ::testing::TestWithParam<std::string> {};
 
+SUITE_THREADED(SharedWeights);
+
 ON_XLA("fsdp");
 TEST_P(SharedWeights, TrainSampleAndTrainAgain) {
   static const Tokenizer kTokenizer = train_tokenizer(split(sentences(105), '\n'), 300);
@@ -162,6 +164,8 @@ TEST(Runtimes, StartARunWhoseOptimizerHasNothingToInitialize) {
 }
 
 class SmallerRuntime : public TextRun {};
+
+SUITE_THREADED(SmallerRuntime);
 
 // The reference is the same run in two processes of its own.
 ON_XLA_UNSAMPLED();

@@ -1,4 +1,5 @@
 #include "support/server.h"
+#include "support/tags.h"
 
 #include <csignal>
 #include <future>
@@ -47,6 +48,8 @@ class Serving : public TextRun {
 
   std::optional<Server> server_;
 };
+
+SUITE_THREADED(Serving);
 
 TEST_F(Serving, ServeDecodeAndChatGiveOneText) {
   const Server& server = start();

@@ -34,6 +34,7 @@ class Collectives : public ::testing::Test {
 };
 
 SUITE_ON_XLA(Collectives);
+SUITE_THREADED(Collectives);
 
 TEST_F(Collectives, MoveWhatTheyShould) {
   EXPECT_EQ(run(all_reduce(x_, group_)), std::vector(3, Values{33, 36, 39, 42}));

@@ -344,6 +344,8 @@ std::string random_layout(Bench& bench, int64_t layers, int64_t& rows, int64_t p
   return layout;
 }
 
+SUITE_THREADED(RandomLayouts);
+
 ON_XLA();
 SWEEP();
 TEST(RandomLayouts, TrainTheSameModelOnAnyShape) {

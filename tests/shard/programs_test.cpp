@@ -4,6 +4,7 @@
 #include "support/families.h"
 #include "support/learning.h"
 #include "support/program_facts.h"
+#include "support/tags.h"
 #include "weft/backend/cpu/lower.h"
 #include "weft/backend/lowering.h"
 #include "weft/graph/collectives.h"
@@ -38,6 +39,8 @@ std::vector<const Function*> layer_loops(const Program& program) {
   });
   return bodies;
 }
+
+SUITE_THREADED(Fsdp);
 
 TEST(Fsdp, GathersOneLayerAheadAndKeepsNoWholeStack) {
   const Program program = step_on("cpu_device_count=4");
@@ -154,6 +157,8 @@ TEST(Context, BalancingGivesEachDeviceEqualAttention) {
               ElementsAre(0, 2, 4, 6, 1, 3, 5, 7));
   EXPECT_THAT(order("context_parallel_load_balance=false"), ElementsAre(0, 1, 2, 3, 4, 5, 6, 7));
 }
+
+SUITE_THREADED(Pipeline);
 
 TEST(Pipeline, GatheringOnceTakesTheGathersOutOfTheTicks) {
   const std::string mesh = "cpu_device_count=4 ici_pipeline_parallelism=2 pipeline_fsdp_ag_once=";

@@ -91,11 +91,15 @@ std::string filter_of_tagged(std::string_view set) {
       names.insert(fmt::format("{}.{}", test->test_suite_name(), test->name()));
   };
   for (const TestTag& tag : test_tags()) {
-    const bool is_sweep = tag.kind == TestTag::kSweep;
-    if (set == "xla" && tag.kind == TestTag::kXla) take(sample_under(tag));
-    if (set == (is_sweep ? "sweeps" : "xla_all")) take(tests_under(tag));
+    const bool is_sampled_on_xla = tag.kind == TestTag::kXla;
+    const bool suits_xla = is_sampled_on_xla || tag.kind == TestTag::kXlaUnsampled;
+    if ((set == "xla" && is_sampled_on_xla) || (set == "threads" && tag.kind == TestTag::kThreads))
+      take(sample_under(tag));
+    if ((set == "xla_all" && suits_xla) || (set == "sweeps" && tag.kind == TestTag::kSweep))
+      take(tests_under(tag));
   }
-  if (names.empty()) fail("no test is tagged '{}'; the sets are xla, xla_all and sweeps", set);
+  if (names.empty())
+    fail("no test is tagged '{}'; the sets are xla, xla_all, sweeps and threads", set);
   return fmt::format("{}", fmt::join(names, ":"));
 }
 

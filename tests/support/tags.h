@@ -1,5 +1,5 @@
 // Tags, which stand on the line above a test. `weft_tests --tagged=SET` runs one of their sets:
-// `xla` (the sample), `xla_all` or `sweeps`.
+// `xla` (the sample), `xla_all`, `sweeps` or `threads`.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 namespace weft::testing {
 
 struct TestTag {
-  enum Kind : uint8_t { kXla, kXlaUnsampled, kSweep };
+  enum Kind : uint8_t { kXla, kXlaUnsampled, kSweep, kThreads };
 
   Kind kind;
   std::string file;
@@ -44,3 +44,5 @@ int sweep_cases(int sample, int full);
 #define SUITE_ON_XLA(suite) WEFT_TAG_(__COUNTER__, kXla, #suite, )
 // The test asks is_full_sweep() or sweep_cases() how much to do.
 #define SWEEP() WEFT_TAG_(__COUNTER__, kSweep, "", )
+// The suite, or the cases of it that are named, also run under TSan in scripts/sanitize.
+#define SUITE_THREADED(suite, ...) WEFT_TAG_(__COUNTER__, kThreads, #suite, __VA_ARGS__)

@@ -57,8 +57,8 @@ std::string automatic_choice(const DeviceRequest& request, const Accelerators& f
 // The plugin to use: cpu, cuda, rocm, tpu or other; or empty for the CPU back end.
 std::string choose_plugin(const DeviceRequest& request, const Accelerators& found) {
   std::string asked = request.hardware == HardwareChoice::kGpu   ? "cuda"
-                            : request.hardware == HardwareChoice::kTpu ? "tpu"
-                                                                       : "";
+                      : request.hardware == HardwareChoice::kTpu ? "tpu"
+                                                                 : "";
   const std::string& path = request.plugin;
   require_consistent(request);
   if (request.backend == BackendChoice::kCpu) return "";
