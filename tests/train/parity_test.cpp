@@ -98,7 +98,7 @@ TEST_P(Parity, TwentyStepsMatchInPlainDefinitions) { check_steps({.plain = true}
 ON_XLA();
 TEST_P(Parity, TwentyStepsMatchOnAMesh) { check_steps({}, mesh()); }
 
-ON_XLA("llama2", "default", "sgd", "gpt_oss", "deepseek3");
+ON_XLA("llama2", "default", "sgd", "gpt_oss", "deepseek3", "moba");
 TEST_P(Parity, LossesInBFloat16StayWithinOnePercent) {
   Trainee trainee(
       keys() +

@@ -32,8 +32,8 @@ void hide_unpicked_blocks(const Scope& scope, Tensor& query, Tensor& key, const 
   const Tensor is_in_block = equal(quotient(key_start, options.block), block);
   const Tensor is_member =
       is_in_block * equal(key_start, max(is_in_block * key_start, {kKvLength}));
-  const Tensor sums =
-      wide_dot(convert(to_float(is_member), key.dtype()), stop_gradient(key), {kKvLength});
+  // The operands are float32, since XLA's CPU plugin cannot run this matmul's layout in bfloat16.
+  const Tensor sums = wide_dot(to_float(is_member), widened(stop_gradient(key)), {kKvLength});
 
   const Tensor& positions = sequence.places.positions;
   const Tensor index = sequence.cache ? positions : iota(query.shape().dim(kLength));
