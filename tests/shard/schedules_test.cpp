@@ -1,6 +1,7 @@
 // Where a step's collectives run: between layers, and under gradient accumulation.
 
 #include "support/backends.h"
+#include "support/errors.h"
 #include "support/families.h"
 #include "support/learning.h"
 #include "support/meshes.h"

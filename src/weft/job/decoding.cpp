@@ -1,5 +1,7 @@
 #include "weft/job/decoding.h"
 
+#include <nlohmann/json.hpp>
+
 #include "weft/base/log.h"
 #include "weft/checkpoint/adapter.h"
 #include "weft/config/fine_tuning.h"

@@ -85,8 +85,8 @@ int64_t gradient_workspace(const CudnnCall& call, const AttentionOperands& in) {
 
 Tensors emit_call(const CudnnCall& call, const AttentionOperands& in) {
   op::Kernel kernel = {
-      .target = fmt::format("__cudnn$fmha{}Softmax{}", call.bias ? "ScaleBias" : "",
-                            in.is_gradient() ? "Backward" : ""),
+      .target = std::string(call.bias ? "__cudnn$fmhaScaleBiasSoftmax" : "__cudnn$fmhaSoftmax") +
+                (in.is_gradient() ? "Backward" : ""),
       .settings = settings(call, in),
       .needs_workspace = true,
       .usual_scores = call.usual_pairs * static_cast<double>(in.heads().size)};

@@ -20,11 +20,8 @@ Strings measured_flags(const std::string& generation, bool has_experts) {
   const auto add = [&](const Strings& more) {
     flags.insert(flags.end(), more.begin(), more.end());
   };
-  if (generation == "v4") {
-    // Or some all-gathers would become all-reduces, which v4 cannot overlap.
-    add({"--xla_tpu_prefer_async_allgather_to_allreduce=true"});
-    return flags;
-  }
+  // Or some all-gathers would become all-reduces, which v4 cannot overlap.
+  if (generation == "v4") return {flags[0], "--xla_tpu_prefer_async_allgather_to_allreduce=true"};
   // Continuation fusion runs an all-gather inside the matmuls before its use.
   add({"--xla_tpu_enable_async_collective_fusion=true",
        "--xla_tpu_enable_async_collective_fusion_fuse_all_gather=true",
@@ -38,7 +35,7 @@ Strings measured_flags(const std::string& generation, bool has_experts) {
          "--xla_tpu_enable_ag_backward_pipelining=true"});
   }
   if (generation == "v6e")
-    add({fmt::format("--xla_tpu_scoped_vmem_limit_kib={}", has_experts ? 81920 : 98304)});
+    add({"--xla_tpu_scoped_vmem_limit_kib=" + std::to_string(has_experts ? 81920 : 98304)});
   return flags;
 }
 
