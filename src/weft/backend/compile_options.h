@@ -24,7 +24,7 @@ struct FusedAttention {
 struct CompileOptions {
   // Without it, and where the devices have no kernel, attention takes its plain form.
   std::optional<FusedAttention> fused_attention;
-  // The CPU back end rounds matmuls' operands, if every process has the instructions for that.
+  // The CPU back end computes in bfloat16, if every process has the instructions for that.
   bool allows_bfloat16_matmuls = false;
 };
 

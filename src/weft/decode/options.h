@@ -14,6 +14,7 @@ struct DecodingLayoutOptions {
   ModelOptions model;
   ShardingOptions sharding;
   NumberFormat format = NumberFormat::kFloat32;  // A quantized checkpoint keeps its own.
+  bool narrows_activations = false;              // In the CPU's matmuls, to suit that format.
 };
 
 struct RunnerOptions {

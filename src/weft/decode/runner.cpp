@@ -67,7 +67,7 @@ WeightLayout decoding_layout(DecodingLayoutOptions options, const Target& target
     const auto stored = checkpoint->quantization_of(parameter.layer_name(0));
     return stored ? stored->format : NumberFormat::kFloat32;
   };
-  return {model, placement, PackedWeights(placement, format_of)};
+  return {model, placement, PackedWeights(placement, format_of, options.narrows_activations)};
 }
 
 Runner Runner::load(const DecodingLayoutOptions& layout, const RunnerOptions& options,

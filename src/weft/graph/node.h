@@ -427,6 +427,8 @@ struct Unpack : Composite {
   static constexpr std::string_view kName = "unpack";
   PackedLayout layout;
   TensorType weights;
+  // A matmul with them may quantize its activations to int8, or for bfloat16 weights round them.
+  bool narrows_activations = false;
 };
 
 // (pool[pages, a page's tokens, heads, words], codes[batch, length, heads, features],

@@ -9,8 +9,6 @@ struct Target {
   bool has_bfloat16 = false;
   // The devices have memory of their own, and can keep values in the host's.
   bool has_host_memory = false;
-  // It rounds the float32 operands of matmuls to bfloat16, though the graph does not show that.
-  bool rounds_matmul_operands = false;
   // It gains from all-gathering each layer's weights a layer ahead; and from merging collectives
   // into buckets. XLA does both by itself.
   bool prefetches_gathers = true;

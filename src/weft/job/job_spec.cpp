@@ -179,11 +179,7 @@ Runtime open_runtime(const JobSpec& spec, Processes& processes) {
   options.train_step = spec.train_step;
   std::unique_ptr<Backend> backend = make_backend(devices, std::move(options), processes);
   if (!spec.devices && config.text("dtype") != "float32")
-    log_info("dtype={}: the CPU back end computes in float32{}", config.text("dtype"),
-             spec.job == Job::kTrain &&
-                     backend->target(training_compile_options(config)).rounds_matmul_operands
-                 ? ", and rounds the operands of matrix products to bfloat16"
-                 : "");
+    log_info("dtype={}: the CPU back end computes in float32", config.text("dtype"));
   return Runtime(std::move(backend), processes);
 }
 

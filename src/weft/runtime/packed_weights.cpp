@@ -31,7 +31,8 @@ MatrixPart part_of(const Box& piece, const Box& whole, const Parameter& paramete
 }  // namespace
 
 PackedWeights::PackedWeights(const Placement& placement,
-                             FunctionRef<std::optional<NumberFormat>(const Parameter&)> choose) {
+                             FunctionRef<std::optional<NumberFormat>(const Parameter&)> choose,
+                             bool narrows_activations) {
   const Sharding& sharding = placement.sharding();
   const bool has_kernels = sharding.target().has_decoding_kernels;
   for (const Parameter& parameter : placement.parameters()) {
@@ -53,7 +54,8 @@ PackedWeights::PackedWeights(const Placement& placement,
         {},
         {is_held_as_floats ? NumberFormat::kFloat32 : format, part.elements() / (depth * columns),
          depth, columns, has_kernels ? kLineWords : columns, is_transposed},
-        {parameter.value.dtype(), part}};
+        {parameter.value.dtype(), part},
+        narrows_activations};
   }
 }
 

@@ -12,9 +12,10 @@ class PackedWeights {
  public:
   PackedWeights() = default;
   // `choose` is asked of each parameter that is a matrix, and gives nothing for one left as it
-  // is.
+  // is. `narrows_activations` is for each op::Unpack.
   PackedWeights(const Placement& placement,
-                FunctionRef<std::optional<NumberFormat>(const Parameter&)> choose);
+                FunctionRef<std::optional<NumberFormat>(const Parameter&)> choose,
+                bool narrows_activations = false);
 
   // By buffer name.
   const std::map<std::string, op::Unpack>& packed() const { return packed_; }

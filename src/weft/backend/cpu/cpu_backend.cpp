@@ -130,9 +130,7 @@ class CpuBackend final : public Backend {
                        processes, pool);
   }
 
-  Target target(const CompileOptions& options) const override {
-    return {.rounds_matmul_operands = options.allows_bfloat16_matmuls && can_round_};
-  }
+  Target target(const CompileOptions& /*options*/) const override { return {}; }
 
   std::vector<int64_t> local_devices() const override {
     std::vector<int64_t> numbers;
@@ -153,7 +151,7 @@ class CpuBackend final : public Backend {
     const Function& function = program.function();
     return std::make_unique<CpuExecutable>(
         program, cpu::legalize(options_.plain ? without_composites(function) : function), devices_,
-        target(options).rounds_matmul_operands);
+        (options.allows_bfloat16_matmuls && can_round_));
   }
 
   int64_t used_bytes() const override { return cpu::resident_memory() / options_.devices; }
@@ -163,7 +161,7 @@ class CpuBackend final : public Backend {
     cpu::set_thread_count(threads_);
     // Attention stays in float32, which on some processors is the faster.
     const double narrow =
-        target(options).rounds_matmul_operands ? cpu::bfloat16_peak_teraflops() : 0;
+        (options.allows_bfloat16_matmuls && can_round_) ? cpu::bfloat16_peak_teraflops() : 0;
     return std::max(narrow, cpu::peak_teraflops()) * busy_share_;
   }
 
