@@ -22,20 +22,38 @@ struct RunnerOptions {
   int64_t max_length = 2048;
   bool may_shorten = false;  // That length is only the model's context, and nobody asked for it.
   int64_t prefill_chunk = 256;
+  bool pads_steps = false;  // On XLA, to one size, so that no bit depends on the batch.
+
+  // For speculative decoding.
+  int64_t draft_tokens = 0;       // The most that follow a request's own token in a step.
+  int64_t prediction_layers = 0;  // Those of multi-token prediction that it also runs.
+  int32_t number = 0;             // Among the job's runners.
 
   // Of the KV cache.
   int64_t page_tokens = 32;
   std::optional<int64_t> pages;  // By default, a row for each batch slot, as far as memory allows.
+  double memory_share = 0.8;     // Of what the weights leave, the most that those may take.
   int64_t most_request_pages = std::numeric_limits<int32_t>::max();
   std::optional<NumberFormat> quantized_format;
   bool allows_bfloat16 = false;
   bool scales_each_head = false;
 };
 
+struct SpeculationOptions {
+  enum class Method { kNone, kNgram, kDraftModel, kMtp };
+
+  Method method = Method::kNone;
+  std::string cited;  // The key that chose it, for messages.
+  // The lengths of the n-grams that are looked up.
+  int64_t shortest_match = 2;
+  int64_t longest_match = 16;
+};
+
 struct SchedulerOptions {
   Setting<bool> caches_prefixes;
   int64_t prefix_cache_bytes = std::numeric_limits<int64_t>::max();
-  bool interleaves_prefill = false;  // Prefill chunks and decode steps take turns.
+  bool interleaves_prefill = false;  // Decoding goes on beside prefill.
+  SpeculationOptions speculation;
 };
 
 // What the keys say of a request. The model's generation_config.json gives the rest.

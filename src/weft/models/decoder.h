@@ -4,6 +4,12 @@
 
 namespace weft {
 
+// One layer of multi-token prediction, to run without the rest of the model.
+struct PredictionInputs {
+  int64_t depth;  // From 1. The tokens are those that lie so many places after their positions.
+  Tensor state;   // Of the depth before.
+};
+
 struct DecoderInputs {
   Tensor tokens;  // batch, length
   SegmentsAndPositions places;
@@ -12,6 +18,7 @@ struct DecoderInputs {
   Dropout dropout;
   std::optional<ImageInputs> images;  // Without them, a vision tower is left out.
   NamedTensors weights;               // By buffer name, in place of those buffers.
+  std::optional<PredictionInputs> prediction;
 };
 
 // The logits are dot(hidden, projection, kEmbed), under a soft cap if that is not 0. They are left
@@ -23,6 +30,7 @@ struct DecoderOutputs {
   float soft_cap = 0;
   // From multi-token prediction, in place of `hidden`: for the token after the next, and so on.
   Tensors further;
+  Tensor state;  // What `hidden` was before the last norm.
 
   // Of `hidden`, one of `further`, or a part of either.
   Tensor logits(const Tensor& of) const;

@@ -7,8 +7,6 @@
 namespace weft {
 namespace {
 
-constexpr Axis kPages{"pages"};
-constexpr Axis kPageTokens{"page_tokens"};
 constexpr Axis kWords{"words"};
 constexpr Axis kBatchSlots{"batch_slots"};
 
@@ -40,7 +38,7 @@ Tensor update_kv_cache(const Scope& scope, const std::string& name, const Tensor
   Tensor all;
   scope.update_pool(
       name, DType::kInt32,
-      {{kPages(options.pages), ""},
+      {{kPoolPages(options.pages), ""},
        {kPageTokens(options.page_tokens), ""},
        {shape[2], "cache_heads"},
        {kWords(layout.words()), ""}},

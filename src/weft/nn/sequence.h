@@ -8,6 +8,8 @@
 
 namespace weft {
 
+inline constexpr Axis kPoolPages{"pages"};  // The first axis of any state that lies in pages.
+inline constexpr Axis kPageTokens{"page_tokens"};
 inline constexpr Axis kRowPages{"row_pages"};
 
 struct CacheOptions {
@@ -16,17 +18,19 @@ struct CacheOptions {
   int64_t batch_slots;  // The documents that may be under way at once.
   NumberFormat format = NumberFormat::kFloat32;
   bool scales_each_head = false;  // Rather than all of a token's heads together.
+  bool holds_floats = false;      // Of that format, rather than words for a back end's kernels.
 };
 
 // In decoding, each row of the batch goes on with a document whose keys and values lie in pages.
-// All are int32, and an index of -1 is none.
+// Several rows may be of one document, since all are written before any is read. All are int32,
+// and an index of -1 is none.
 struct KvCache {
   CacheOptions options;
   Tensor pages;        // By row, along kRowPages.
   Tensor lengths;      // By row: the tokens in its pages, with those at hand.
   Tensor batch_slots;  // By row: where its document's other state is.
   Tensor slots;        // By token: page * page_tokens + its place in that page.
-  Tensor count;        // A scalar: the real tokens of each row, which come before its padding.
+  Tensor count;        // A scalar, for recurrent layers: the real tokens of each row.
 };
 
 // What all layers know of the tokens at hand.
