@@ -1,6 +1,7 @@
 // Matmuls and lookups that read packed weights where they lie.
 #include <algorithm>
 
+#include "weft/backend/cpu/kernels/packed_multiplier.h"
 #include "weft/backend/cpu/lower.h"
 #include "weft/backend/cpu/parallel.h"
 #include "weft/backend/cpu/simd/decoding.h"
@@ -8,36 +9,6 @@
 
 namespace weft::cpu {
 namespace {
-
-constexpr int64_t kScratchFloats = kBlockFloats + kStripRows * kStripColumns;
-
-Workspace matmul_scratch() {
-  return scratch_of("blocks of weights", thread_count() * kScratchFloats * kElementBytes);
-}
-
-// Whole strips if there is much work, so that a thread that falls behind takes fewer.
-int64_t panels_in_task(const PackedLayout& layout, int64_t rows) {
-  constexpr int64_t kLeastWork = int64_t{1} << 15;
-  constexpr int64_t kManyPanels = 128;
-  if (rows * layout.depth * layout.columns < kLeastWork) return layout.panels();
-  if (rows > kStripRows) return kStripPanels;
-  return std::min(ceil_div(layout.panels(), thread_count()), kManyPanels);
-}
-
-void multiply(const float* x, int64_t rows, const PackedMatrix& matrix, float* out,
-              float* scratch) {
-  const PackedLayout& layout = matrix.layout;
-  const int64_t panels = layout.panels();
-  const int64_t share = panels_in_task(layout, rows);
-  const int64_t across = ceil_div(panels, share);
-  parallel_tasks(ceil_div(rows, kStripRows) * across, [&](int64_t task, int worker) {
-    const int64_t row = task / across * kStripRows;
-    const int64_t panel = task % across * share;
-    decoding_simd().multiply(x + row * layout.depth, std::min(kStripRows, rows - row), matrix,
-                             panel, std::min(panels, panel + share), out + row * layout.columns,
-                             scratch + worker * kScratchFloats);
-  });
-}
 
 // Gives the scaled weights of a panel, as (depth, lane, value).
 template <typename Visit>
@@ -56,27 +27,29 @@ void for_each_weight(const PackedMatrix& matrix, int64_t panel, int64_t first_la
   }
 }
 
-CompiledKernel dot_kernel(const PackedLayout& layout, int64_t rows) {
+CompiledKernel dot_kernel(const op::Unpack& weights, int64_t rows) {
+  const PackedMultiplier multiply(weights, rows);
   const auto run = [=](const Arguments& args) {
-    multiply(args.in(0), rows, {layout, args.in<int32_t>(1)}, args.out(0), args.scratch());
+    multiply(args.in(0), rows, args.in<int32_t>(1), args.out(0), args.scratch_bytes);
   };
-  return {run, {}, matmul_scratch()};
+  return {run, {}, multiply.scratch()};
 }
 
-CompiledKernel grouped_dot_kernel(const PackedLayout& layout, int64_t rows) {
-  const auto run = [=](const Arguments& args) {
+CompiledKernel grouped_dot_kernel(const op::Unpack& weights, int64_t rows) {
+  const PackedMultiplier multiply(weights, rows);
+  const auto run = [=, layout = weights.layout](const Arguments& args) {
     int64_t first = 0;
     for (int64_t group = 0; group < layout.matrices; ++group) {
       const int64_t count = std::clamp<int64_t>(args.in<int32_t>(2)[group], 0, rows - first);
       if (count == 0) continue;
       multiply(args.in(0) + first * layout.depth, count,
-               {layout, args.in<int32_t>(1) + group * layout.matrix_words()},
-               args.out(0) + first * layout.columns, args.scratch());
+               args.in<int32_t>(1) + group * layout.matrix_words(),
+               args.out(0) + first * layout.columns, args.scratch_bytes);
       first += count;
     }
     std::fill(args.out(0) + first * layout.columns, args.out(0) + rows * layout.columns, 0.0F);
   };
-  return {run, {}, matmul_scratch()};
+  return {run, {}, multiply.scratch()};
 }
 
 CompiledKernel lookup_kernel(const PackedLayout& layout, int64_t picks) {
@@ -120,9 +93,9 @@ std::optional<Step> fuse_packed_weights(const Node& node) {
     return Step{lookup_kernel(layout, elements), operands};
   }
   if (node.is<op::GroupedDot>())
-    return Step{grouped_dot_kernel(layout, elements / layout.depth), operands};
+    return Step{grouped_dot_kernel(*unpack, elements / layout.depth), operands};
   if (!is_plain_matmul(*node.as<op::Dot>(), node, layout)) return std::nullopt;
-  return Step{dot_kernel(layout, elements / layout.depth), operands};
+  return Step{dot_kernel(*unpack, elements / layout.depth), operands};
 }
 
 CompiledKernel make_kernel(const op::Unpack& op, const Node& node) {

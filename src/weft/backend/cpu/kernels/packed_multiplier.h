@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "weft/backend/cpu/kernel.h"
+#include "weft/backend/cpu/simd/narrow.h"
+
+namespace weft::cpu {
+
+// Shares a matmul with packed weights out among the threads. A row's result depends on no other.
+class PackedMultiplier {
+ public:
+  PackedMultiplier(const op::Unpack& weights, int64_t most_rows);
+
+  Workspace scratch() const;
+  // out[rows, columns] = x[rows, depth] times the matrix at `words`.
+  void operator()(const float* x, int64_t rows, const int32_t* words, float* out,
+                  std::byte* scratch) const;
+
+ private:
+  int64_t groups() const { return ceil_div(layout_.depth, group_depth(layout_.format)); }
+  int64_t worker_floats() const;
+  int64_t panels_in_task(int64_t rows) const;
+  void multiply_widened(const float* x, int64_t rows, const PackedMatrix& matrix, float* out,
+                        float* scratch) const;
+  void multiply_narrowed(const float* x, int64_t rows, const PackedMatrix& matrix, float* out,
+                         float* scratch) const;
+
+  PackedLayout layout_;
+  int64_t most_rows_;
+  int threads_;
+  std::optional<NarrowKernels> narrow_;  // Without them, the weights are widened to float32.
+};
+
+}  // namespace weft::cpu

@@ -1,0 +1,119 @@
+// A group's weights are unpacked once and stay in registers, while all of the rows pass by them.
+namespace weft::cpu::HWY_NAMESPACE {
+
+inline constexpr int kHeldVectors = kLanes == 8 ? 1 : 2;
+
+template <typename Weights>
+void narrow_row(const float* x, int64_t depth, ActivationGroup* groups, int64_t stride) {
+  constexpr int64_t kDepth = group_depth(Weights::kFormat);
+  for (; depth >= kDepth; depth -= kDepth, x += kDepth, groups += stride)
+    Weights::narrow(x, *groups);
+  if (depth == 0) return;
+  std::array<float, kDepth> padded = {};
+  std::copy_n(x, depth, padded.begin());
+  Weights::narrow(padded.data(), *groups);
+}
+
+template <int kRows, typename Weights>
+HWY_INLINE void add_rows(const Weights (&weights)[kHeldVectors], const ActivationGroup* x,
+                         float* totals) {
+  typename Weights::Sums sums[kRows][kHeldVectors];
+  for (int r = 0; r < kRows; ++r) {
+    for (int v = 0; v < kHeldVectors; ++v) sums[r][v] = weights[v].start(x[r]);
+  }
+  unrolled<kGroupWords>([&](auto k) HWY_ATTR {
+    for (int r = 0; r < kRows; ++r) {
+      const Words word = splat_word(x[r].words[k]);
+      for (int v = 0; v < kHeldVectors; ++v) weights[v].add(sums[r][v], k, word);
+    }
+  });
+  for (int r = 0; r < kRows; ++r) {
+    for (int v = 0; v < kHeldVectors; ++v) {
+      float* const total = totals + r * kNarrowColumns + v * kLanes;
+      store(Weights::finish(sums[r][v], x[r], load(total)), total);
+    }
+  }
+}
+
+// Adds so many whole groups of two panels, the second `apart` words after the first, and fetches
+// as much from `ahead`.
+template <typename Weights>
+HWY_NOINLINE HWY_FLATTEN void add_groups(const ActivationGroup* x, int64_t rows, int64_t groups,
+                                         const int32_t* codes, const int32_t* steps, int64_t apart,
+                                         const int32_t* ahead, float* totals) {
+  constexpr bool kHasSteps = Weights::kFormat == NumberFormat::kInt4;
+  constexpr int64_t kLines = kHasSteps ? kGroupWords / 2 : kGroupWords;
+  for (; groups > 0; --groups, x += rows, codes += kLines * kLineWords, steps += kLineWords) {
+    for (int64_t line = 0; line < kNarrowPanels * (kLines + kHasSteps); ++line, ahead += kLineWords)
+      __builtin_prefetch(ahead, 0, 2);
+    for (int64_t column = 0; column < kNarrowColumns; column += kHeldVectors * kLanes) {
+      Weights weights[kHeldVectors];
+      for (int v = 0; v < kHeldVectors; ++v) {
+        const int64_t own = column + v * kLanes;
+        const int64_t at = own / kLineWords * apart + own % kLineWords;
+        weights[v].read(codes + at, steps + at);
+      }
+      int64_t row = 0;
+      for (; row + Weights::kRows <= rows; row += Weights::kRows)
+        add_rows<Weights::kRows>(weights, x + row, totals + row * kNarrowColumns + column);
+      for (; row < rows; ++row)
+        add_rows<1>(weights, x + row, totals + row * kNarrowColumns + column);
+    }
+  }
+}
+
+inline void write_panel(const float* totals, int64_t rows, const PackedMatrix& matrix,
+                        int64_t panel, float* out) {
+  const int64_t columns = matrix.layout.columns;
+  const float* const scales = matrix.scales(panel);
+  for (int64_t row = 0; row < rows; ++row, totals += kNarrowColumns, out += columns) {
+    for_vectors(std::min(kLineWords, columns - panel * kLineWords), [&](auto v) HWY_ATTR {
+      v.write(scales == nullptr ? v.read(totals) : v.read(totals) * v.read(scales), out);
+    });
+  }
+}
+
+template <typename Weights>
+void multiply_narrow(const ActivationGroup* x, int64_t rows, const PackedMatrix& matrix,
+                     int64_t first_panel, int64_t end_panel, float* out, float* totals) {
+  constexpr int64_t kDepth = group_depth(Weights::kFormat);
+  constexpr int64_t kWords = kDepth / fields_in_word(Weights::kFormat) * kLineWords;
+  const int64_t code_words = matrix.panel_words - matrix.first_code;
+  const int64_t groups = code_words / kWords;
+  for (int64_t panel = first_panel; panel < end_panel; panel += kNarrowPanels) {
+    const int64_t panels = std::min(kNarrowPanels, end_panel - panel);
+    const int64_t apart = (panels - 1) * matrix.panel_words;  // A lone panel is taken twice.
+    const int32_t* const codes = matrix.panel(panel) + matrix.first_code;
+    std::fill_n(totals, rows * kNarrowColumns, 0.0F);
+    add_groups<Weights>(x, rows, groups, codes, matrix.panel(panel) + kLineWords, apart,
+                        matrix.panel(panel + panels), totals);
+    if (const int64_t done = groups * kWords; done < code_words) {
+      std::array<int32_t, kNarrowPanels * kWords> rest = {};
+      for (int64_t i = 0; i < kNarrowPanels; ++i)
+        std::copy_n(codes + i * apart + done, code_words - done, &rest[i * kWords]);
+      add_groups<Weights>(x + groups * rows, rows, 1, rest.data(), rest.data(), kWords, codes,
+                          totals);
+    }
+    for (int64_t i = 0; i < panels; ++i)
+      write_panel(totals + i * kLineWords, rows, matrix, panel + i, out + (panel + i) * kLineWords);
+  }
+}
+
+template <template <typename> typename Weights, typename... Isas>
+std::vector<NarrowKernels> supported_kernels(std::tuple<Isas...> /*instructions*/) {
+  std::vector<NarrowKernels> found;
+  ((Isas::is_supported()
+        ? found.push_back({Isas::kName, narrow_row<Weights<Isas>>, multiply_narrow<Weights<Isas>>})
+        : void()),
+   ...);
+  return found;
+}
+
+std::vector<NarrowKernels> narrow_table(NumberFormat weights) {
+  if (weights == NumberFormat::kInt8) return supported_kernels<Int8Weights>(IntegerInstructions());
+  if (weights == NumberFormat::kInt4) return supported_kernels<Int4Weights>(IntegerInstructions());
+  if (weights != NumberFormat::kBFloat16) return {};
+  return supported_kernels<BFloat16Weights>(BFloat16Instructions());
+}
+
+}  // namespace weft::cpu::HWY_NAMESPACE
