@@ -95,6 +95,16 @@ void settle_bos(const Checkpoint& checkpoint, Config& config) {
   }
 }
 
+// A model is served as narrow as it is stored. Rounding could erase a float32 adapter's changes.
+void settle_weight_type(const Checkpoint& checkpoint, Config& config) {
+  const char* const key =
+      checkpoint.kind() == Checkpoint::Kind::kHuggingFace ? "stored_dtype" : "weight_dtype";
+  if (!config.is_set("weight_dtype") && config.text("dtype") == "bfloat16" &&
+      adapter_path(config).empty() && !is_peft_adapter(checkpoint.path()) &&
+      checkpoint.config().contains(key) && saved_value(checkpoint, key) == "bfloat16")
+    config.derive("weight_dtype", "bfloat16");
+}
+
 // A run's checkpoint already holds the adapter that the run began from.
 void drop_spent_adapter(const Checkpoint& checkpoint, bool is_named_run, Config& config) {
   const bool is_spent =
@@ -190,6 +200,7 @@ Config with_checkpoint_keys(ConfigSources& sources, Job job, const OpenCheckpoin
   if (job != Job::kData) require_suitable_import(*checkpoint, config);
   if (job == Job::kTrain && !is_resumed) require_same_training(*checkpoint, config);
   settle_bos(adapted, config);
+  if (job == Job::kDecode) settle_weight_type(*checkpoint, config);
   if (!may_download || !look_at_weights(*checkpoint, config, job)) return config;
   opened.forget(*checkpoint);
   sources = given;

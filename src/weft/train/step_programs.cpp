@@ -120,7 +120,8 @@ WeightLayout StepPrograms::lay_out_weights() const {
                            is_scaled(format_for(parameter, *wanted));
     return is_narrow ? std::optional(format_for(parameter, *wanted)) : std::nullopt;
   };
-  return {model(), places, PackedWeights(places, frozen_format)};
+  return {model(), places,
+          PackedWeights(places, frozen_format, options_.compile.allows_bfloat16_matmuls)};
 }
 
 BufferLayouts StepPrograms::layouts() const {

@@ -6,6 +6,7 @@
 #include "weft/config/images.h"
 #include "weft/config/setting.h"
 #include "weft/job/lineage.h"
+#include "weft/job/options/backend.h"
 #include "weft/job/options/model.h"
 #include "weft/job/options/sharding.h"
 #include "weft/job/options/tokenizer.h"
@@ -47,7 +48,8 @@ DecodingLayoutOptions decoding_layout_options(const Config& config, const Target
   return {model_options(config, target), sharding_options(config),
           integer_format(setting<std::string>(config, "quantization").value)
               .value_or(config.text("weight_dtype") == "bfloat16" ? NumberFormat::kBFloat16
-                                                                  : NumberFormat::kFloat32)};
+                                                                  : NumberFormat::kFloat32),
+          config.text("dtype") == "bfloat16" && !multiplies_exactly(config)};
 }
 
 RunnerOptions runner_options(const Config& config, int64_t batch_slots) {

@@ -70,7 +70,8 @@ struct Int4Weights {
   HWY_INLINE static void narrow(const float* x, ActivationGroup& group) {
     const auto [first, second] = quantize_group(x, group);
     group.sums = static_cast<int32_t>((first & 0xFFFF) | static_cast<uint32_t>(second) << 16);
-    constexpr std::array<int8_t, 16> kOrder = {0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15};
+    constexpr std::array<int8_t, 16> kOrder = {0, 2,  4,  6,  1, 3,  5,  7,
+                                               8, 10, 12, 14, 9, 11, 13, 15};
     const hn::CappedTag<int8_t, kOrder.size()> bytes;
     for (int64_t at = 0; at < kByteGroup; at += kOrder.size()) {
       int8_t* const own = reinterpret_cast<int8_t*>(&group.words) + at;

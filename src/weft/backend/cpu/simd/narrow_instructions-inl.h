@@ -31,7 +31,7 @@ struct Vnni {
   static constexpr const char* kName = "VNNI";
   static constexpr int32_t kByteOffset = 128;  // One operand must be unsigned.
 
-  static bool is_supported() { 
+  static bool is_supported() {
     return kLanes == 16 ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni");
   }
   HWY_INLINE static Words add_bytes(Words sums, Words weights, Words x) {

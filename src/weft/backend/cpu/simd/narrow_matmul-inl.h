@@ -88,7 +88,7 @@ void multiply_narrow(const ActivationGroup* x, int64_t rows, const PackedMatrix&
     add_groups<Weights>(x, rows, groups, codes, matrix.panel(panel) + kLineWords, apart,
                         matrix.panel(panel + panels), totals);
     if (const int64_t done = groups * kWords; done < code_words) {
-      std::array<int32_t, kNarrowPanels * kWords> rest = {};
+      std::array<int32_t, kNarrowPanels* kWords> rest = {};
       for (int64_t i = 0; i < kNarrowPanels; ++i)
         std::copy_n(codes + i * apart + done, code_words - done, &rest[i * kWords]);
       add_groups<Weights>(x + groups * rows, rows, 1, rest.data(), rest.data(), kWords, codes,
