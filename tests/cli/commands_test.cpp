@@ -15,8 +15,9 @@ TEST_F(Commands, TrainPrintsMaxTextsLineAndMetrics) {
   EXPECT_THAT(outcome.out, ::testing::ContainsRegex(
                                "completed step: 9, seconds: [0-9.]+, TFLOP/s/device: [0-9.]+, "
                                "Tokens/s/device: [0-9.]+, total_weights: [0-9]+, loss: [0-9.]+"));
-  EXPECT_THAT(outcome.err, mentions("no effect on results: sa_block_q_dq",
-                                    "hf_access_token=<hidden>", "computes in float32"));
+  EXPECT_THAT(outcome.err,
+              mentions("no effect on results: sa_block_q_dq", "hf_access_token=<hidden>",
+                       "dtype=bfloat16: activations and matmuls"));
   EXPECT_THAT(outcome.out + outcome.err + contents_of(checkpoints("run") + "9/manifest.json"),
               Not(HasSubstr("hunter2")));
   EXPECT_EQ(series("run", "perf/per_device_tokens"), std::vector<double>(10, 64));

@@ -24,8 +24,9 @@ Values rows_of(const Values& logits, int64_t first, int64_t count) {
 }
 
 StepOptions test_step_options(const Config& config, const Runtime& runtime) {
-  StepOptions options = step_options(config, runtime.backend().target());
-  options.compile = test_compile_options(config);
+  const CompileOptions compile = test_compile_options(config);
+  StepOptions options = step_options(config, runtime.backend().target(compile));
+  options.compile = compile;
   return options;
 }
 

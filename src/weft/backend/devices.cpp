@@ -38,7 +38,7 @@ std::unique_ptr<Backend> make_backend(const Devices& devices, BackendOptions opt
 
 Target target_for(const std::optional<xla::DeviceTraits>& devices, const CompileOptions& options) {
   return devices ? xla::target_of(devices->platform, xla::choose_attention(options, *devices))
-                 : Target();
+                 : Target{.has_bfloat16 = options.allows_bfloat16_matmuls};
 }
 
 }  // namespace weft

@@ -14,7 +14,9 @@ namespace {
 constexpr int64_t kScoredAtOnce = 64;  // Each has a whole vocabulary of logits.
 constexpr int kShapeWords = 5;
 
-ModelOptions model_for_decoding(ModelOptions model) {
+ModelOptions model_for_decoding(ModelOptions model, const Target& target) {
+  // A trainer's weights may come with bfloat16 activations, which the CPU's decoding kernels lack.
+  if (!target.has_bfloat16) model.precision.activations = model.logits_operands = DType::kFloat32;
   model.precision.matmuls.reset();
   if (model.pipeline.rank() > 0) fail("decoding has no pipeline, and these weights lie in one");
   return model;
@@ -58,7 +60,7 @@ int64_t in_whole_tiles(int64_t rows) { return rows <= 6 ? rows : round_up(rows, 
 
 WeightLayout decoding_layout(DecodingLayoutOptions options, const Target& target,
                              const Checkpoint* checkpoint) {
-  const ModelOptions model = model_for_decoding(std::move(options.model));
+  const ModelOptions model = model_for_decoding(std::move(options.model), target);
   options.sharding.offloads_parameters = false;
   const Placement placement(Sharding(options.sharding, for_decoding(target)), parameters_of(model));
   const bool is_quantized = checkpoint != nullptr && checkpoint->is_quantized();
@@ -83,7 +85,7 @@ Runner::Runner(const RunnerOptions& options, Weights& weights)
     : weights_(weights),
       backend_(weights.runtime().backend()),
       processes_(weights.runtime().processes()),
-      model_(model_for_decoding(weights.layout().model)),
+      model_(model_for_decoding(weights.layout().model, backend_.target())),
       traits_(traits_of(model_, options.max_length)),
       sharding_(weights.layout().placement.sharding().options(), for_decoding(backend_.target()),
                 traits_),

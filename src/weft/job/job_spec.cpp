@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "weft/backend/host.h"
 #include "weft/base/log.h"
 #include "weft/checkpoint/start.h"
 #include "weft/cluster/launcher.h"
@@ -74,16 +75,39 @@ Devices find_devices(const Config& preview, Job job, Processes& processes) {
   return preview.text("compile_topology").empty() ? open_devices(request) : Devices();
 }
 
-JobSpec with_options(JobSpec spec, bool reads_data) {
+// Processors without the instructions are faster in float32.
+bool all_multiply_bfloat16(Processes& processes) {
+  return processes.minimum(cpu::has_bfloat16_matmuls() ? 1 : 0) == 1;
+}
+
+JobSpec with_options(JobSpec spec, bool reads_data, bool has_bfloat16_cpus = false) {
   const Config& config = spec.config;
   if (spec.job == Job::kTrain || spec.job == Job::kCompile) {
     require_countable(config);
-    spec.step = step_options(config, target_for(spec.devices, training_compile_options(config)));
+    CompileOptions options = training_compile_options(config);
+    options.allows_bfloat16_matmuls &= has_bfloat16_cpus;
+    spec.step = step_options(config, target_for(spec.devices, options));
   }
   if (reads_data) spec.training = train_options(config);
   if (spec.job == Job::kDecode)
     spec.decoding = decode_options(config, target_for(spec.devices, {}));
   return spec;
+}
+
+bool computes_in_bfloat16(const JobSpec& spec) {
+  return spec.step && spec.step->model.precision.activations == DType::kBFloat16;
+}
+
+void log_cpu_precision(const JobSpec& spec) {
+  const Config& config = spec.config;
+  if (!spec.step || config.text("dtype") != "bfloat16") return;
+  if (computes_in_bfloat16(spec)) {
+    log_info("dtype=bfloat16: activations and matmuls are in bfloat16, with float32 sums");
+  } else {
+    log_info("dtype=bfloat16: activations and matmuls are in float32, because {}",
+             multiplies_exactly(config) ? "matmul_precision=" + config.text("matmul_precision")
+                                        : "a processor lacks bfloat16 instructions");
+  }
 }
 
 JobSpec resolve(ConfigSources given, Job job, Processes& processes, bool reads_data) {
@@ -111,7 +135,8 @@ JobSpec resolve(ConfigSources given, Job job, Processes& processes, bool reads_d
                         spec.checkpoints.resumed);
   if (job == Job::kTrain && spec.devices && !config.text("compiled_trainstep_file").empty())
     spec.train_step = load_train_step(config);
-  return with_options(std::move(spec), reads_data);
+  const bool has_bfloat16_cpus = !spec.devices && all_multiply_bfloat16(processes);
+  return with_options(std::move(spec), reads_data, has_bfloat16_cpus);
 }
 
 }  // namespace
@@ -167,7 +192,7 @@ JobSpec bind(const JobSpec& spec, const Topology& topology) {
     if (after.value(key.name) != before.value(key.name))
       bound.config.set(key.name, after.value(key.name), after.origin(key.name));
   }
-  return with_options(std::move(bound), spec.training.has_value());
+  return with_options(std::move(bound), spec.training.has_value(), computes_in_bfloat16(spec));
 }
 
 Runtime open_runtime(const JobSpec& spec, Processes& processes) {
@@ -178,8 +203,7 @@ Runtime open_runtime(const JobSpec& spec, Processes& processes) {
   BackendOptions options = backend_options(config, devices, spec.job);
   options.train_step = spec.train_step;
   std::unique_ptr<Backend> backend = make_backend(devices, std::move(options), processes);
-  if (!spec.devices && config.text("dtype") != "float32")
-    log_info("dtype={}: the CPU back end computes in float32", config.text("dtype"));
+  if (!spec.devices) log_cpu_precision(spec);
   return Runtime(std::move(backend), processes);
 }
 

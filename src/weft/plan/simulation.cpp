@@ -127,7 +127,9 @@ Run trace_run(Config config, const Hardware& hardware, bool explains) {
   const std::optional<xla::DeviceTraits> devices = hardware.traits();
   if (needs_document_bound(config, devices))
     config.derive("max_segments_per_seq", kChosenMaxDocuments);
-  const Target target = target_for(devices, training_compile_options(config));
+  CompileOptions options = training_compile_options(config);
+  options.allows_bfloat16_matmuls &= hardware.matrix_teraflops > hardware.exact_teraflops;
+  const Target target = target_for(devices, options);
   const StepPrograms programs(step_options(config, target), target);
   Run run;
   double fullness = 0;

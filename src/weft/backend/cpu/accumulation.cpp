@@ -8,12 +8,14 @@
 namespace weft::cpu {
 namespace {
 
-bool adds_stack_to_input(const Node& node, const TensorSet& read_once) {
-  if (!is_sum(node)) return false;
-  const Tensor& stack = node.inputs[1];
+// The loop's stack that `node` adds to an input, perhaps widened on the way; or none.
+Tensor stack_added_to_input(const Node& node, const TensorSet& read_once) {
+  if (!is_sum(node) || !node.inputs[0].node().is<op::Input>()) return {};
+  const Tensor& term = node.inputs[1];
+  const Tensor& stack = is_widening(term.node()) ? term.node().inputs[0] : term;
   const auto* scan = stack.node().as<op::Scan>();
-  return node.inputs[0].node().is<op::Input>() && scan != nullptr &&
-         stack.index() >= scan->carries && read_once.contains(stack);
+  const bool is_stack = scan != nullptr && stack.index() >= scan->carries;
+  return is_stack && read_once.contains(term) && read_once.contains(stack) ? stack : Tensor();
 }
 
 // `totals` has what to add to each of some results.
@@ -23,7 +25,7 @@ Tensors summing_loop(op::Scan scan, Tensors operands, const std::map<int, Tensor
     Tensor& part = body.outputs[result];
     const AttributedTo source(part.node().provenance);
     operands.push_back(total);
-    body.inputs.push_back(input("", part.type()));
+    body.inputs.push_back(input("", {total.dtype(), part.shape()}));
     part = body.inputs.back() + part;
   }
   scan.body = std::make_shared<const Function>(std::move(body));
@@ -39,13 +41,13 @@ Function with_sums_in_loops(const Function& function) {
   const TensorSet read_once = used_once(nodes, function.outputs);
   std::map<const Node*, std::map<int, Tensor>> totals;
   for (const Tensor& first : nodes) {
-    const Tensors& operands = first.node().inputs;
-    if (adds_stack_to_input(first.node(), read_once))
-      totals[&operands[1].node()][operands[1].index()] = operands[0];
+    if (const Tensor stack = stack_added_to_input(first.node(), read_once))
+      totals[&stack.node()][stack.index()] = first.node().inputs[0];
   }
   const auto rewrite = [&](const Node& node, const Tensors& inputs) {
     if (const auto* scan = node.as<op::Scan>()) return summing_loop(*scan, inputs, totals[&node]);
-    return adds_stack_to_input(node, read_once) ? Tensors{inputs[1]} : emit(node.op, inputs);
+    if (is_widening(node)) return Tensors{widened(inputs[0])};  // A sum is wide already.
+    return stack_added_to_input(node, read_once) ? Tensors{inputs[1]} : emit(node.op, inputs);
   };
   return {function.inputs, replay(function.outputs, {}, rewrite)};
 }

@@ -130,7 +130,9 @@ class CpuBackend final : public Backend {
                        processes, pool);
   }
 
-  Target target(const CompileOptions& /*options*/) const override { return {}; }
+  Target target(const CompileOptions& options) const override {
+    return {.has_bfloat16 = options.allows_bfloat16_matmuls && can_round_};
+  }
 
   std::vector<int64_t> local_devices() const override {
     std::vector<int64_t> numbers;

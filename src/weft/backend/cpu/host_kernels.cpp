@@ -2,6 +2,7 @@
 
 #include "weft/backend/cpu/kernels/matmul.h"
 #include "weft/backend/cpu/simd/kernels.h"
+#include "weft/backend/cpu/simd/typed.h"
 #include "weft/backend/host.h"
 
 namespace weft::cpu {
@@ -17,7 +18,7 @@ Exponentials exponentiate(std::span<float> logits) {
 }
 
 float sum_of_squares(std::span<const float> values) {
-  return simd().sum_of_squares(values.data(), std::ssize(values));
+  return typed_simd<float>().sum_of_squares(values.data(), std::ssize(values));
 }
 
 void add_gram_matrix(std::span<const float> rows, int64_t width, float* gram) {

@@ -1,7 +1,6 @@
 #include "weft/backend/lowering.h"
 
 #include "weft/backend/cpu/lower.h"
-#include "weft/base/error.h"
 #include "weft/graph/experts.h"
 #include "weft/graph/ops.h"
 #include "weft/graph/plain.h"
@@ -55,8 +54,6 @@ Function legalize(const Function& function) {
     if (const auto* join = node.as<op::Join>())
       return Tensors{joined_by_updates(*join, inputs, node.types[0])};
     if (const auto* cut = node.as<op::Cut>()) return cut_by_slices(*cut, inputs[0]);
-    if (size_of(node.types[0].dtype) != size_of(DType::kFloat32))
-      fail("the CPU back end has no {}; use backend=xla", name_of(node.types[0].dtype));
     if (const auto* product = node.as<op::Dot>()) {
       const DotAxes axes(inputs[0].shape(), inputs[1].shape(), product->axes);
       inputs[0] = as_matrices(inputs[0], axes.batch, axes.left, axes.contracted);
@@ -67,7 +64,7 @@ Function legalize(const Function& function) {
         inputs[0] = move_last(inputs[0], reduced.axes());
       }
     }
-    return emit(node.op, std::move(inputs));
+    return in_kernel_types(node, std::move(inputs));
   });
 }
 

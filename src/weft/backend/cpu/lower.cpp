@@ -35,6 +35,11 @@ bool is_sum(const Node& node) {
   return elementwise != nullptr && elementwise->fn == Fn::kAdd;
 }
 
+bool is_widening(const Node& node) {
+  return node.is<op::Convert>() && node.inputs[0].dtype() == DType::kBFloat16 &&
+         node.types[0].dtype == DType::kFloat32;
+}
+
 TensorSet used_once(const Tensors& nodes, const Tensors& outputs) {
   std::unordered_map<Tensor, int, TensorHash> readers;
   for (const Tensor& output : outputs) readers[output] = 2;

@@ -22,6 +22,9 @@ Tensor without_aliases(Tensor value);
 // Whether it adds two values, element by element.
 bool is_sum(const Node& node);
 
+// Whether it converts bfloat16 to float32, which changes no value.
+bool is_widening(const Node& node);
+
 // The values that one of `nodes` alone reads.
 TensorSet used_once(const Tensors& nodes, const Tensors& outputs);
 
@@ -38,6 +41,9 @@ Step fuse_pointwise(const Tensor& result, const TensorSet& used_once);
 // Steps that read an operand's words, and so spare the operation that would make floats of them.
 std::optional<Step> fuse_packed_weights(const Node& node);
 std::optional<Step> fuse_paged_attention(const Node& node);
+
+// Emits an operation with the Converts that its kernel needs, and without those that it can spare.
+Tensors in_kernel_types(const Node& node, Tensors inputs);
 
 // Turns each collective into a start and, just before its result is needed, a wait. The kernels
 // between them run while the data travels.

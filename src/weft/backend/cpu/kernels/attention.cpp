@@ -4,6 +4,7 @@
 #include "weft/backend/cpu/kernel.h"
 #include "weft/backend/cpu/parallel.h"
 #include "weft/backend/cpu/simd/kernels.h"
+#include "weft/backend/cpu/simd/typed.h"
 
 namespace weft::cpu {
 namespace {
@@ -167,8 +168,8 @@ CompiledKernel make_kernel(const op::AttentionGrad& op, const Node& node) {
         const int64_t features = result == 1 ? layout.features : layout.value_features;
         for (int64_t key = 0; key < layout.kv_length; ++key) {
           const int64_t at = ((row * layout.kv_length + key) * layout.kv_heads + head);
-          simd().sum_rows(from + key * layout.width, splits, 2 * sum_floats,
-                          args.out(result) + at * features, features);
+          typed_simd<float>().sum_rows(from + key * layout.width, splits, 2 * sum_floats,
+                                       args.out(result) + at * features, features);
         }
       }
     });

@@ -5,6 +5,7 @@
 #include "weft/backend/cpu/device.h"
 #include "weft/backend/cpu/kernel.h"
 #include "weft/backend/cpu/simd/kernels.h"
+#include "weft/backend/cpu/simd/typed.h"
 #include "weft/base/arithmetic.h"
 
 namespace weft::cpu {
@@ -15,14 +16,17 @@ using Kind = op::Collective::Kind;
 // A tensor cut into equal parts along one axis. The last parts may end in padding.
 class Parts {
  public:
-  Parts(const Shape& shape, Axis axis, int64_t count)
-      : runs_(shape.elements() / (shape.size(axis) * shape.stride(axis))),
-        run_bytes_(shape.size(axis) * shape.stride(axis) * kElementBytes),
-        part_bytes_(ceil_div(shape.size(axis), count) * shape.stride(axis) * kElementBytes) {}
+  Parts(const TensorType& type, Axis axis, int64_t count) {
+    const int64_t size = type.shape.size(axis);
+    const int64_t step = type.shape.stride(axis) * size_of(type.dtype);
+    run_bytes_ = size * step;
+    part_bytes_ = ceil_div(size, count) * step;
+    runs_ = type.bytes() / run_bytes_;
+  }
 
-  static Parts flat(const Shape& shape, int64_t count) {
+  static Parts flat(const TensorType& type, int64_t count) {
     constexpr Axis kAll{"all"};
-    return {{kAll(shape.elements())}, kAll, count};
+    return {{type.dtype, {kAll(type.shape.elements())}}, kAll, count};
   }
 
   int64_t bytes() const { return runs_ * part_bytes_; }
@@ -57,19 +61,18 @@ class Exchange {
  public:
   Exchange(const op::Collective& op, const Node& node)
       : op_(op),
-        dtype_(node.types[0].dtype),
         members_(op.group.size()),
         parts_sent_(op.splits() || op.sums() ? members_ : 1),
         parts_kept_(op.joins() || op.kind == Kind::kAllReduce ? members_ : 1) {
     for (size_t i = 0; i < op.routes.size(); ++i) {
-      const Shape& operand = node.inputs[i].shape();
-      const Shape& result = node.types[i].shape;
+      const TensorType& operand = node.inputs[i].type();
+      const TensorType& result = node.types[i];
       items_.push_back({op.splits() ? Parts(operand, op.routes[i].split, members_)
                                     : Parts::flat(operand, parts_sent_),
                         op.joins() ? Parts(result, op.routes[i].joined.axis, members_)
                                    : Parts::flat(result, parts_kept_),
-                        message_bytes_});
-      message_bytes_ += items_.back().operand.bytes();
+                        result.dtype, message_bytes_});
+      message_bytes_ += round_up(items_.back().operand.bytes(), kElementBytes);
     }
   }
 
@@ -103,6 +106,7 @@ class Exchange {
   struct Item {
     Parts operand;
     Parts result;
+    DType dtype;
     int64_t offset;  // In a message.
   };
 
@@ -114,15 +118,26 @@ class Exchange {
     }
   }
 
-  void add_up(const std::byte* messages, std::byte* total) const {
-    for (int64_t index = 1; index < members_; ++index) {
-      simd().map(Fn::kAdd, dtype_, index == 1 ? messages : total, messages + index * message_bytes_,
-                 nullptr, total, message_bytes_ / kElementBytes);
+  // bfloat16 is summed in float32, and rounded once.
+  void add_up(const std::byte* messages, std::byte* totals) const {
+    for (const Item& item : items_) {
+      const std::byte* terms = messages + item.offset;
+      std::byte* total = totals + item.offset;
+      const int64_t count = item.operand.bytes() / size_of(item.dtype);
+      if (item.dtype == DType::kBFloat16) {
+        typed_simd<BFloat16>().sum_rows(reinterpret_cast<const BFloat16*>(terms), members_,
+                                        message_bytes_ / size_of(item.dtype),
+                                        reinterpret_cast<BFloat16*>(total), count);
+        continue;
+      }
+      for (int64_t index = 1; index < members_; ++index) {
+        simd().map(Fn::kAdd, item.dtype, index == 1 ? terms : total, terms + index * message_bytes_,
+                   nullptr, total, count);
+      }
     }
   }
 
   op::Collective op_;
-  DType dtype_;
   int64_t members_;
   int64_t parts_sent_;
   int64_t parts_kept_;
@@ -140,7 +155,7 @@ CompiledKernel make_kernel(const op::DeviceIndex& op, const Node& /*node*/) {
 
 CompiledKernel make_kernel(const op::Split& op, const Node& node) {
   return {
-      [op, parts = Parts(node.inputs[0].shape(), op.axis, op.group.size())](const Arguments& args) {
+      [op, parts = Parts(node.inputs[0].type(), op.axis, op.group.size())](const Arguments& args) {
         parts.extract(args.operands[0], op.group.index_of(args.device.number()), args.results[0]);
       }};
 }

@@ -1,4 +1,4 @@
-// Moving rows to their experts, and the matmuls of each expert's rows.
+// The matmuls of each expert's rows.
 
 #include <algorithm>
 
@@ -28,32 +28,6 @@ CompiledKernel grouped_kernel(const Node& node, Work work) {
 }
 
 }  // namespace
-
-CompiledKernel make_kernel(const op::Regroup& /*op*/, const Node& node) {
-  const int64_t sources = node.inputs[0].shape()[0].size;
-  const int64_t width = node.inputs[0].shape().elements() / sources;
-  const int64_t copies = node.inputs[1].shape()[0].size;
-  const int64_t rows = node.inputs[1].shape()[1].size;
-  return {[=](const Arguments& args) {
-    parallel_rows(rows, width * copies, [&](int64_t row) {
-      float* to = args.out(0) + row * width;
-      const float* total = nullptr;
-      for (int64_t copy = 0; copy < copies; ++copy) {
-        const int64_t source = args.in<int32_t>(1)[copy * rows + row];
-        if (source < 0 || source >= sources) continue;
-        const float* term = args.in(0) + source * width;
-        if (total != nullptr)
-          simd().map(Fn::kAdd, DType::kFloat32, total, term, nullptr, to, width);
-        total = total == nullptr ? term : to;
-      }
-      if (total == nullptr) {
-        std::fill_n(to, width, 0.0F);
-      } else if (total != to) {
-        std::copy_n(total, width, to);
-      }
-    });
-  }};
-}
 
 CompiledKernel make_kernel(const op::GroupedDot& /*op*/, const Node& node) {
   const int64_t rows = node.inputs[0].shape()[0].size;

@@ -1,8 +1,10 @@
+#include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "weft/backend/cpu/kernel.h"
 #include "weft/backend/cpu/parallel.h"
-#include "weft/backend/cpu/simd/kernels.h"
+#include "weft/backend/cpu/simd/typed.h"
 #include "weft/base/arithmetic.h"
 
 namespace weft::cpu {
@@ -25,24 +27,34 @@ float ordered_sum(int64_t elements, float* partials, FunctionRef<float(int64_t, 
 
 CompiledKernel make_kernel(const op::SumOfSquares& /*op*/, const Node& node) {
   const int64_t elements = node.inputs[0].shape().elements();
-  const auto run = [elements](const Arguments& args) {
-    *args.out(0) = ordered_sum(elements, args.scratch(), [&](int64_t at, int64_t count) {
-      return simd().sum_of_squares(args.in(0) + at, count);
-    });
-  };
-  return {run, {}, partial_sums(elements)};
+  return with_float_type(node.inputs[0].dtype(), [&]<typename T>(T /*element*/) {
+    const auto run = [elements](const Arguments& args) {
+      *args.out(0) = ordered_sum(elements, args.scratch(), [&](int64_t at, int64_t count) {
+        return typed_simd<T>().sum_of_squares(args.in<T>(0) + at, count);
+      });
+    };
+    return CompiledKernel{run, {}, partial_sums(elements)};
+  });
 }
 
 CompiledKernel make_kernel(const op::AdamUpdate& op, const Node& node) {
   const int64_t elements = node.inputs[0].shape().elements();
-  const auto run = [op, elements](const Arguments& args) {
+  std::array<DType, 4> types;
+  std::ranges::transform(std::span(node.inputs).first(4), types.begin(), &Tensor::dtype);
+  const auto run = [op, elements, types](const Arguments& args) {
     const AdamFactors factors = {*args.in(4), *args.in(5),     *args.in(6),
                                  *args.in(7), *args.in(8),     *args.in(9),
                                  op.epsilon,  op.epsilon_root, op.weight_decay};
     *args.out(3) = ordered_sum(elements, args.scratch(), [&](int64_t at, int64_t count) {
-      return simd().adam(factors, args.in(1) + at,
-                         {args.in(0) + at, args.in(2) + at, args.in(3) + at},
-                         {args.out(0) + at, args.out(1) + at, args.out(2) + at}, count);
+      const auto array = [&](size_t operand, std::byte* to) {
+        const int64_t offset = at * size_of(types[operand]);
+        return AdamArray{args.operands[operand] + offset, to == nullptr ? to : to + offset,
+                         types[operand] == DType::kBFloat16};
+      };
+      return adam_simd(factors,
+                       {array(1, nullptr), array(0, args.results[0]), array(2, args.results[1]),
+                        array(3, args.results[2])},
+                       count);
     });
   };
   return {run, {{0, 0}, {1, 2}, {2, 3}}, partial_sums(elements)};

@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 
+#include "weft/backend/cpu/bfloat16.h"
 #include "weft/backend/cpu/kernel.h"
 #include "weft/backend/cpu/parallel.h"
 #include "weft/base/arithmetic.h"
@@ -34,6 +35,12 @@ struct Strips {
   int64_t outer;
 };
 
+// bfloat16 is rounded from a float32 total.
+template <typename T>
+T stored_as(double total) {
+  return T(static_cast<std::conditional_t<std::is_same_v<T, BFloat16>, float, T>>(total));
+}
+
 template <typename T, typename Combine>
 CompiledKernel reduction(const Strips& strips, Combine combine) {
   return {[=](const Arguments& args) {
@@ -42,7 +49,7 @@ CompiledKernel reduction(const Strips& strips, Combine combine) {
       if (strips.stride == 1) {
         double total = from[0];
         for (int64_t i = 1; i < strips.length; ++i) total = combine(total, from[i]);
-        args.out<T>(0)[result] = static_cast<T>(total);
+        args.out<T>(0)[result] = stored_as<T>(total);
         return;
       }
       std::array<double, kStrip> totals;
@@ -51,7 +58,7 @@ CompiledKernel reduction(const Strips& strips, Combine combine) {
         for (int64_t j = 0; j < width; ++j)
           totals[j] = combine(totals[j], from[i * strips.stride + j]);
       }
-      for (int64_t j = 0; j < width; ++j) args.out<T>(0)[result + j] = static_cast<T>(totals[j]);
+      for (int64_t j = 0; j < width; ++j) args.out<T>(0)[result + j] = stored_as<T>(totals[j]);
     });
   }};
 }
@@ -73,7 +80,7 @@ CompiledKernel running_sums(const Strips& strips, bool reverse) {
       for (int64_t i = 0; i < strips.length; ++i) {
         const int64_t at = source + (reverse ? strips.length - 1 - i : i) * strips.stride;
         for (int64_t j = 0; j < width; ++j)
-          args.out<T>(0)[at + j] = static_cast<T>(totals[j] += args.in<T>(0)[at + j]);
+          args.out<T>(0)[at + j] = stored_as<T>(totals[j] += args.in<T>(0)[at + j]);
       }
     });
   }};
@@ -83,15 +90,19 @@ CompiledKernel running_sums(const Strips& strips, bool reverse) {
 
 CompiledKernel make_kernel(const op::Reduce& op, const Node& node) {
   const Shape& shape = node.inputs[0].shape();
-  const auto make =
-      node.types[0].dtype == DType::kInt32 ? reduction_of<int32_t> : reduction_of<float>;
+  const DType dtype = node.types[0].dtype;
+  const auto make = dtype == DType::kInt32      ? reduction_of<int32_t>
+                    : dtype == DType::kBFloat16 ? reduction_of<BFloat16>
+                                                : reduction_of<float>;
   return make(op.kind, {shape, shape.only(op.axes)});
 }
 
 CompiledKernel make_kernel(const op::RunningSum& op, const Node& node) {
   const Shape& shape = node.inputs[0].shape();
-  const auto make =
-      node.types[0].dtype == DType::kInt32 ? running_sums<int32_t> : running_sums<float>;
+  const DType dtype = node.types[0].dtype;
+  const auto make = dtype == DType::kInt32      ? running_sums<int32_t>
+                    : dtype == DType::kBFloat16 ? running_sums<BFloat16>
+                                                : running_sums<float>;
   return make({shape, shape.only({op.axis})}, op.reverse);
 }
 

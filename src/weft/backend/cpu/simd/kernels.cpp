@@ -24,7 +24,6 @@
 HWY_BEFORE_NAMESPACE();
 #include "weft/backend/cpu/simd/vectors-inl.h"
 #include "weft/backend/cpu/simd/pointwise-inl.h"
-#include "weft/backend/cpu/simd/layers-inl.h"
 #include "weft/backend/cpu/simd/training-inl.h"
 #include "weft/backend/cpu/simd/transpose-inl.h"
 #include "weft/backend/cpu/simd/tile_matmul-inl.h"
@@ -54,17 +53,9 @@ const SimdKernels* kernel_table() {
                                      map,
                                      copy_strided,
                                      random_uniform,
-                                     sum_rows,
-                                     sum_of_squares,
-                                     rms_norm,
-                                     rms_norm_grad,
-                                     rotate,
-                                     gate,
-                                     gate_grad,
                                      exponentiate,
                                      scale,
                                      round_to_bfloat16,
-                                     adam,
                                      attend,
                                      attend_grad,
                                      soft_cap,

@@ -3,40 +3,14 @@
 #include <cstdint>
 #include <vector>
 
+#include "weft/backend/cpu/bfloat16.h"
 #include "weft/backend/cpu/simd/attention_block.h"
 #include "weft/backend/cpu/simd/packed_matmul.h"
 #include "weft/backend/host.h"
 #include "weft/base/dtype.h"
-#include "weft/graph/activation.h"
 #include "weft/graph/elementwise.h"
 
 namespace weft::cpu {
-
-struct Rotation {
-  int64_t heads;
-  int64_t pairs;
-  bool interleaved;
-  bool inverse;
-};
-
-struct AdamFactors {
-  float gradient_scale;
-  float beta1;
-  float beta2;
-  float mu_scale;
-  float nu_scale;
-  float learning_rate;
-  float epsilon;
-  float epsilon_root;
-  float weight_decay;
-};
-
-template <typename T>
-struct AdamArrays {
-  T* parameter;
-  T* mu;
-  T* nu;
-};
 
 // The single-threaded inner loops, compiled once for each instruction set.
 // An output may be the very same array as an input, but may not overlap one otherwise.
@@ -47,24 +21,10 @@ struct SimdKernels {
               int64_t n);
   void (*copy_strided)(const void* from, int64_t step, void* out, int64_t n);
   void (*random_uniform)(const uint32_t* key, int64_t first, void* out, int64_t n);
-  void (*sum_rows)(const float* from, int64_t rows, int64_t stride, float* out, int64_t n);
-  float (*sum_of_squares)(const float* x, int64_t n);
-  void (*rms_norm)(const float* x, const float* scale, float epsilon, float* out, int64_t n);
-  // Adds to `scale_sums`.
-  void (*rms_norm_grad)(const float* x, const float* scale, const float* cotangent, float epsilon,
-                        float* x_gradient, float* scale_sums, int64_t n);
-  void (*rotate)(const Rotation& rotation, const float* x, const float* cos, const float* sin,
-                 float* out);
-  void (*gate)(Gate gate, const float* x, const float* up, float* out, int64_t n);
-  void (*gate_grad)(Gate gate, const float* x, const float* up, const float* cotangent,
-                    float* x_gradient, float* up_gradient, int64_t n);
   // Replaces each logit with exp(logit - peak).
   Exponentials (*exponentiate)(float* logits, int64_t n);
   void (*scale)(float* x, float factor, int64_t n);
   void (*round_to_bfloat16)(const float* x, uint16_t* out, int64_t n);
-  // Returns the sum of the new parameters' squares.
-  float (*adam)(const AdamFactors& factors, const float* gradient, AdamArrays<const float> from,
-                AdamArrays<float> to, int64_t n);
   void (*attend)(const AttentionBlock& block, float* context, float* logsumexps, float* tiles);
   void (*attend_grad)(const AttentionBlock& block, const AttentionGradients& gradients,
                       float* tiles);

@@ -1,17 +1,20 @@
 // One row of a norm, a rotary embedding or a gated activation.
 namespace weft::cpu::HWY_NAMESPACE {
 
-inline float inverse_rms(const float* x, float epsilon, int64_t n) {
+template <typename T>
+float inverse_rms(const T* x, float epsilon, int64_t n) {
   return 1 / std::sqrt(sum_of_squares(x, n) / static_cast<float>(n) + epsilon);
 }
 
-inline void rms_norm(const float* x, const float* scale, float epsilon, float* out, int64_t n) {
+template <typename T>
+void rms_norm(const T* x, const float* scale, float epsilon, T* out, int64_t n) {
   const Vec factor = splat(inverse_rms(x, epsilon, n));
   for_vectors(n, [&](auto v) HWY_ATTR { v.write(v.read(x) * factor * v.read(scale), out); });
 }
 
-inline void rms_norm_grad(const float* x, const float* scale, const float* cotangent, float epsilon,
-                          float* x_gradient, float* scale_sums, int64_t n) {
+template <typename T>
+void rms_norm_grad(const T* x, const float* scale, const T* cotangent, float epsilon, T* x_gradient,
+                   float* scale_sums, int64_t n) {
   const Vec factor = splat(inverse_rms(x, epsilon, n));
   Vec alignment = splat(0);
   for_vectors(n, [&](auto v) HWY_ATTR {
@@ -26,9 +29,9 @@ inline void rms_norm_grad(const float* x, const float* scale, const float* cotan
   });
 }
 
-template <bool kInterleaved>
-void rotate_heads(const Rotation& rotation, const float* x, const float* cos, const float* sin,
-                  float* out) {
+template <bool kInterleaved, typename T>
+void rotate_heads(const Rotation& rotation, const T* x, const float* cos, const float* sin,
+                  T* out) {
   const int64_t pairs = rotation.pairs;
   const float sign = rotation.inverse ? -1 : 1;
   for (int64_t head = 0; head < rotation.heads; ++head, x += 2 * pairs, out += 2 * pairs) {
@@ -38,15 +41,16 @@ void rotate_heads(const Rotation& rotation, const float* x, const float* cos, co
       const int64_t second = first + (kInterleaved ? 1 : pairs);
       const float a = x[first];
       const float b = x[second];
-      out[first] = a * cos[pair] - b * (sign * sin[pair]);
-      out[second] = b * cos[pair] + a * (sign * sin[pair]);
+      out[first] = T(a * cos[pair] - b * (sign * sin[pair]));
+      out[second] = T(b * cos[pair] + a * (sign * sin[pair]));
     }
   }
 }
 
-inline void rotate(const Rotation& rotation, const float* x, const float* cos, const float* sin,
-                   float* out) {
-  (rotation.interleaved ? rotate_heads<true> : rotate_heads<false>)(rotation, x, cos, sin, out);
+template <typename T>
+void rotate(const Rotation& rotation, const T* x, const float* cos, const float* sin, T* out) {
+  (rotation.interleaved ? rotate_heads<true, T> : rotate_heads<false, T>)(rotation, x, cos, sin,
+                                                                          out);
 }
 
 // Both gates are x * logistic(x * (linear + cubic * x^2)).
@@ -66,7 +70,8 @@ struct GateCurve {
   float cubic;
 };
 
-inline void gate(Gate kind, const float* x, const float* up, float* out, int64_t n) {
+template <typename T>
+void gate(Gate kind, const T* x, const T* up, T* out, int64_t n) {
   const GateCurve curve(kind);
   for_vectors(n, [&](auto v) HWY_ATTR {
     const Vec input = v.read(x);
@@ -74,8 +79,9 @@ inline void gate(Gate kind, const float* x, const float* up, float* out, int64_t
   });
 }
 
-inline void gate_grad(Gate kind, const float* x, const float* up, const float* cotangent,
-                      float* x_gradient, float* up_gradient, int64_t n) {
+template <typename T>
+void gate_grad(Gate kind, const T* x, const T* up, const T* cotangent, T* x_gradient,
+               T* up_gradient, int64_t n) {
   const GateCurve curve(kind);
   for_vectors(n, [&](auto v) HWY_ATTR {
     const Vec input = v.read(x);

@@ -1,4 +1,4 @@
-// One token's softmax, and the optimizer's update.
+// One token's softmax.
 namespace weft::cpu::HWY_NAMESPACE {
 
 inline Exponentials exponentiate(float* logits, int64_t n) {
@@ -37,27 +37,6 @@ inline void round_to_bfloat16(const float* x, uint16_t* out, int64_t n) {
     const auto bits = std::bit_cast<uint32_t>(x[i]);
     out[i] = (std::isnan(x[i]) ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
   }
-}
-
-inline float adam(const AdamFactors& factors, const float* gradient, AdamArrays<const float> from,
-                  AdamArrays<float> to, int64_t n) {
-  const AdamFactors f = factors;  // A local copy, which the stores below cannot alias.
-  Vec squares = splat(0);
-  for_vectors(n, [&](auto v) HWY_ATTR {
-    const Vec g = v.read(gradient) * splat(f.gradient_scale);
-    const Vec mu = hn::MulAdd(splat(f.beta1), v.read(from.mu), splat(1 - f.beta1) * g);
-    const Vec nu = hn::MulAdd(splat(f.beta2), v.read(from.nu), splat(1 - f.beta2) * g * g);
-    const Vec spread =
-        hn::Sqrt(hn::MulAdd(nu, splat(f.nu_scale), splat(f.epsilon_root))) + splat(f.epsilon);
-    const Vec old = v.read(from.parameter);
-    const Vec direction = hn::MulAdd(splat(f.weight_decay), old, mu * splat(f.mu_scale) / spread);
-    const Vec parameter = v.valid(hn::NegMulAdd(splat(f.learning_rate), direction, old));
-    v.write(mu, to.mu);
-    v.write(nu, to.nu);
-    v.write(parameter, to.parameter);
-    squares = hn::MulAdd(parameter, parameter, squares);
-  });
-  return sum_of_lanes(squares);
 }
 
 }  // namespace weft::cpu::HWY_NAMESPACE

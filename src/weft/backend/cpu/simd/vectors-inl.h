@@ -5,6 +5,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 using Floats = hn::CappedTag<float, kWidestVector>;
 using Ints = hn::RebindToSigned<Floats>;
+using FloatBits = hn::RebindToUnsigned<Floats>;
 using Vec = hn::Vec<Floats>;
 
 inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
@@ -13,12 +14,47 @@ inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 HWY_INLINE Vec splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vec load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(Vec value, float* to) { hn::StoreU(value, Floats(), to); }
+
+HWY_INLINE Vec load(const BFloat16* from) {
+  const auto halves = hn::LoadU(hn::Rebind<uint16_t, Floats>(), &from->bits);
+  return hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::PromoteTo(FloatBits(), halves)));
+}
+
+// The nearest bfloat16's bits, in the low half of each lane. A tie goes to the even one, and a NaN
+// stays one.
+HWY_INLINE hn::Vec<FloatBits> bfloat16_bits(Vec value) {
+  const FloatBits tag;
+  const auto bits = hn::BitCast(tag, value);
+  const auto is_odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(tag, 1));
+  return hn::ShiftRight<16>(hn::IfThenElse(hn::RebindMask(tag, hn::IsNaN(value)),
+                                           hn::Or(bits, hn::Set(tag, 0x400000)),
+                                           bits + hn::Set(tag, 0x7FFF) + is_odd));
+}
+
+HWY_INLINE void store(Vec value, BFloat16* to) {
+  const hn::Rebind<uint16_t, Floats> halves;
+  hn::StoreU(hn::DemoteTo(halves, hn::BitCast(Ints(), bfloat16_bits(value))), halves, &to->bits);
+}
+
+// What storing it as T and loading it again would give.
+template <typename T>
+HWY_INLINE Vec as_stored(Vec value) {
+  if constexpr (std::is_same_v<T, float>) return value;
+  return hn::BitCast(Floats(), hn::ShiftLeft<16>(bfloat16_bits(value)));
+}
+
 HWY_INLINE float sum_of_lanes(Vec value) { return hn::GetLane(hn::SumOfLanes(Floats(), value)); }
 
 // How a loop body reaches one whole vector of each of its arrays.
 struct WholeVector {
-  HWY_INLINE Vec read(const float* array, float /*padding*/ = 0) const { return load(array + at); }
-  HWY_INLINE void write(Vec value, float* array) const { store(value, array + at); }
+  template <typename T>
+  HWY_INLINE Vec read(const T* array, float /*padding*/ = 0) const {
+    return load(array + at);
+  }
+  template <typename T>
+  HWY_INLINE void write(Vec value, T* array) const {
+    store(value, array + at);
+  }
   HWY_INLINE static Vec valid(Vec value) { return value; }
 
   int64_t at;
@@ -26,15 +62,18 @@ struct WholeVector {
 
 // The same for the last few elements. They go through the same arithmetic as the others.
 struct PartialVector {
-  HWY_INLINE Vec read(const float* array, float padding = 0) const {
+  template <typename T>
+  HWY_INLINE Vec read(const T* array, float padding = 0) const {
     std::array<float, kLanes> lanes;
-    for (int64_t i = 0; i < kLanes; ++i) lanes[i] = i < count ? array[at + i] : padding;
+    for (int64_t i = 0; i < kLanes; ++i)
+      lanes[i] = i < count ? static_cast<float>(array[at + i]) : padding;
     return load(lanes.data());
   }
-  HWY_INLINE void write(Vec value, float* array) const {
+  template <typename T>
+  HWY_INLINE void write(Vec value, T* array) const {
     std::array<float, kLanes> lanes;
     store(value, lanes.data());
-    for (int64_t i = 0; i < std::min(count, kLanes); ++i) array[at + i] = lanes[i];
+    for (int64_t i = 0; i < std::min(count, kLanes); ++i) array[at + i] = T(lanes[i]);
   }
   // Zero in the lanes past the end.
   HWY_INLINE Vec valid(Vec value) const {
@@ -83,7 +122,8 @@ HWY_INLINE Vec hyperbolic_tangent(Vec x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(Floats(), x));
 }
 
-inline void sum_rows(const float* from, int64_t rows, int64_t stride, float* out, int64_t n) {
+template <typename T>
+void sum_rows(const T* from, int64_t rows, int64_t stride, T* out, int64_t n) {
   for_vectors(n, [&](auto v) HWY_ATTR {
     Vec total = v.read(from);
     for (int64_t row = 1; row < rows; ++row) total += v.read(from + row * stride);
@@ -91,12 +131,16 @@ inline void sum_rows(const float* from, int64_t rows, int64_t stride, float* out
   });
 }
 
-inline float inner_product(const float* a, const float* b, int64_t n) {
+template <typename T>
+float inner_product(const T* a, const T* b, int64_t n) {
   Vec total = splat(0);
   for_vectors(n, [&](auto v) HWY_ATTR { total = hn::MulAdd(v.read(a), v.read(b), total); });
   return sum_of_lanes(total);
 }
 
-inline float sum_of_squares(const float* x, int64_t n) { return inner_product(x, x, n); }
+template <typename T>
+float sum_of_squares(const T* x, int64_t n) {
+  return inner_product(x, x, n);
+}
 
 }  // namespace weft::cpu::HWY_NAMESPACE
