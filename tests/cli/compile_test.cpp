@@ -76,7 +76,7 @@ TEST_F(Compile, ForTpusOverlapsGathersAndHoldsNoLengthByLength) {
                                   "grain_train_files=unread max_segments_per_seq=8");
   const Devices devices = open_compiler(device_request(config), described_devices(config));
   const std::unique_ptr<Backend> backend =
-      make_backend(devices, backend_options(config, devices, Job::kTrain), Processes::alone());
+      make_backend(devices, backend_options(config, devices), Processes::alone());
   const CompileOptions options = training_compile_options(config);
   const StepPrograms programs = programs_of(config, backend->target(options));
   const xla::AttentionTypes types = {

@@ -11,7 +11,7 @@
 int main(int argc, char** argv) {
   using namespace weft;
   Config config = load_job_config({{argv + 1, argv + argc}}, Job::kDecode);
-  Runtime runtime(make_backend({}, backend_options(config, {}, Job::kDecode), Processes::alone()));
+  Runtime runtime(make_backend({}, backend_options(config, {}), Processes::alone()));
   const Tokens tokens = parse_token_ids(config.text("prompt"));
   config.derive("max_target_length", tokens.size());
   Runner runner = scoring_runner(config, checkpoint_to_decode(config), runtime);

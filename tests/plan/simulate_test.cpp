@@ -131,8 +131,7 @@ TEST(Simulation, MemoryIsNearTheCpuBackEndsOwnPlan) {
                   more);
     plan::Hardware cpu = plan::parse_hardware(kChip, "");
     cpu.platform = "cpu";
-    const auto backend =
-        make_backend({}, backend_options(config, {}, Job::kTrain), Processes::alone());
+    const auto backend = make_backend({}, backend_options(config, {}), Processes::alone());
     const TrainingPlan real(programs_of(config), *backend, backend->available_bytes());
     EXPECT_NEAR(static_cast<double>(Estimate(trace_run(config, cpu), cpu).memory.on_device()) /
                     static_cast<double>(real.need.total_bytes()),

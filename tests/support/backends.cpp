@@ -32,9 +32,9 @@ std::string backend_keys() {
 std::unique_ptr<Backend> test_backend(const Config& config, CpuOptions options) {
   options.devices = static_cast<int>(config.integer("cpu_device_count"));
   const Devices devices = options.plain ? Devices() : open_devices(device_request(config));
-  return devices.client ? make_backend(devices, backend_options(config, devices, Job::kTrain),
-                                       Processes::alone())
-                        : make_cpu_backend(options);
+  return devices.client
+             ? make_backend(devices, backend_options(config, devices), Processes::alone())
+             : make_cpu_backend(options);
 }
 
 std::unique_ptr<Backend> test_backend(CpuOptions options) {

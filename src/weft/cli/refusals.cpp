@@ -63,10 +63,7 @@ std::vector<Refusal> refusals_of(Config config, const Strings& asked, bool is_mo
   check({"train", "decode", "serve"}, [&] { require_consistent(device_request(config)); });
   const bool is_xla = would_use_xla(config);
   check(is_xla ? asked : Strings{"compile"}, [&] { given_compiler_flags(config); });
-  if (!is_xla) {
-    check({"train"}, [&] { require_cpu_keys(config, Job::kTrain); });
-    check(decoders, [&] { require_cpu_keys(config, Job::kDecode); });
-  }
+  if (!is_xla) check({"train", "decode", "serve"}, [&] { require_cpu_keys(config); });
 
   check({"train", "compile"}, [&] { require_countable(config); });
   check({"train", "compile"}, [&] { train_step_path(config); });

@@ -200,7 +200,7 @@ Runtime open_runtime(const JobSpec& spec, Processes& processes) {
   const Devices devices = spec.devices && !spec.opened_devices.client
                               ? open_devices(device_request(config), processes)
                               : spec.opened_devices;
-  BackendOptions options = backend_options(config, devices, spec.job);
+  BackendOptions options = backend_options(config, devices);
   options.train_step = spec.train_step;
   std::unique_ptr<Backend> backend = make_backend(devices, std::move(options), processes);
   if (!spec.devices) log_cpu_precision(spec);

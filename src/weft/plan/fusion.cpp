@@ -175,6 +175,15 @@ class BodyFusion {
     return stored_.at(x);
   }
 
+  // The CPU's matmuls read float32 weights, and so no bfloat16 copy is made.
+  bool rounds_while_packing(const Node& node, const Tensor& input) const {
+    if (manner_.is_xla || !node.is<op::Dot, op::GroupedDot, op::CrossEntropy>() ||
+        &input != &node.inputs[1] || input.dtype() != DType::kBFloat16)
+      return false;
+    const Node& source = flow_.source(input).node();
+    return source.is<op::Convert>() && flow_.source(source.inputs[0]).node().is<op::Input>();
+  }
+
   void add_whole(const Tensor& first) {
     const Node& node = first.node();
     Kernel kernel = {.task = work_of(node, manner_), .turn = node.order};
@@ -186,7 +195,8 @@ class BodyFusion {
     for (const Tensor& input : node.inputs) {
       const Tensor operand = flow_.source(input);
       const bool is_updated = is_update && &input == node.inputs.data();
-      if (!absorbs || is_updated || recipe_of(operand).product != nullptr) store(operand);
+      const bool is_absorbed = absorbs || rounds_while_packing(node, input);
+      if (!is_absorbed || is_updated || recipe_of(operand).product != nullptr) store(operand);
       const bool is_picked_from =
           node.is<op::Gather, op::Slice, op::Split>() && &input == node.inputs.data();
       kernel.recipe.add(recipe_of(operand), is_updated       ? 0

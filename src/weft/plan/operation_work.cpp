@@ -71,7 +71,11 @@ class Work {
     const int64_t vocab = in_[1].shape().elements() / embed;
     Task task = products({{1.0 + op.gradients(), tokens, vocab, embed, arithmetic()}});
     task.vector_operations = static_cast<double>(tokens * vocab) * kSoftmax;
-    task.scratch_bytes = cpu::loss_tile_rows(op, tokens) * vocab * size_of(DType::kFloat32);
+    const int64_t rows = cpu::loss_tile_rows(op, tokens);
+    task.scratch_bytes = rows * vocab * size_of(in_[0].dtype());
+    // Over many tiles, the projection's gradient is summed in float32.
+    if (in_[0].dtype() == DType::kBFloat16 && op.gradients() == 2 && tokens > 4 * rows)
+      task.scratch_bytes += vocab * embed * size_of(DType::kFloat32);
     return task;
   }
 

@@ -31,6 +31,13 @@ double compute_seconds(const Estimate& estimate) {
 }
 
 // Computing first, and then the waits; each from the longest down.
+// Programs that read the JSON know the matmuls' time by this field's name.
+auto json_parts(const Estimate& estimate) {
+  auto parts = estimate.parts;
+  if (const auto matmuls = parts.extract(kMatmuls)) parts["matrix products"] = matmuls.mapped();
+  return parts;
+}
+
 std::vector<std::pair<std::string, double>> ordered_parts(const Estimate& estimate) {
   std::vector<std::pair<std::string, double>> parts(estimate.parts.begin(), estimate.parts.end());
   std::ranges::stable_sort(
@@ -153,7 +160,7 @@ Json report_json(const Run& run, const Hardware& hardware, const Estimate& estim
                  {"host_memory_bytes", estimate.memory[Use::kHost]},
                  {"fits", estimate.fits()},
                  {"memory_bytes", memory},
-                 {"seconds", estimate.parts},
+                 {"seconds", json_parts(estimate)},
                  {"compute_share", compute_seconds(estimate) / estimate.seconds},
                  {"bottleneck", bottleneck(run, estimate)},
                  {"global_batch_tokens", static_cast<int64_t>(run.tokens)},

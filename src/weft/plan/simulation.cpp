@@ -25,7 +25,7 @@ Manner manner_of(const Config& config, const Sharding& sharding,
       .is_xla = devices.has_value(),
       .fuses_matmuls = devices && devices->platform == "tpu",
       .is_gpu = devices && (devices->platform == "cuda" || devices->platform == "rocm"),
-      .is_exact = multiplies_exactly(config),
+      .is_exact = multiplies_exactly(config) || !devices,  // Weft's kernels never round float32.
       .row_length = row_length(config),
       .name_of_group = [&](const DeviceGroup& group) {
         return join(sharding.mesh().names(group.mask), " and ");
@@ -82,11 +82,7 @@ Setup::Setup(ConfigSources given, Hardware chip)
   sources.own_chip = hardware.name;
 }
 
-Config Setup::config() const {
-  Config config = load_job_config(sources, Job::kCompile);
-  if (hardware.platform == "cpu") require_cpu_types(config);
-  return config;
-}
+Config Setup::config() const { return load_job_config(sources, Job::kCompile); }
 
 Run run_of(const Config& config, const Program& step, const std::string& remat_policy,
            const std::optional<xla::DeviceTraits>& devices) {

@@ -7,7 +7,7 @@
 
 namespace weft::plan {
 
-inline constexpr const char* kMatmuls = "matrix products";
+inline constexpr const char* kMatmuls = "matmuls";
 inline constexpr const char* kAttention = "attention";
 inline constexpr const char* kOtherCompute = "other compute";
 inline constexpr const char* kBubbles = "pipeline bubbles";

@@ -444,7 +444,7 @@ TEST_F(Cudnn, EachFallBackIsReportedWithItsReasonAndCost) {
         pattern,
         split,
         true};
-    make_backend(devices, backend_options(config, devices, Job::kTrain), Processes::alone())
+    make_backend(devices, backend_options(config, devices), Processes::alone())
         ->compile(xla::attention_trial(types, method), options);
   }
   std::_Exit(method.kernel == kCudnn ? 0 : 1);

@@ -121,7 +121,7 @@ TEST(Probes, SuitTheCardAndItsMemory) {
   const Config config = config_of("jax_cache_dir= compile_topology=" + topology);
   const Devices devices = open_compiler(device_request(config), described_devices(config));
   const std::unique_ptr<Backend> backend =
-      make_backend(devices, backend_options(config, devices, Job::kTrain), Processes::alone());
+      make_backend(devices, backend_options(config, devices), Processes::alone());
   for (const plan::Probe& probe : plan::all_probes()) {
     const plan::ProbeSize size = {plan::ProbedDevices::kAccelerator,
                                   std::min<int64_t>(4, probe.largest_scale),

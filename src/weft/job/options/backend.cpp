@@ -37,19 +37,6 @@ FusedAttention fused_attention_of(const Config& config) {
           .has_padding = config.text("dataset_type") != "synthetic"};
 }
 
-constexpr const char* kBeyondCpus =
-    "the CPU back end cannot do what these ask; remove them, or use backend=xla";
-
-Problems bfloat16_storage(const Config& config) {
-  Problems problems;
-  for (const std::string key : {"weight_dtype", "grad_dtype", "mu_dtype"}) {
-    // A derived key only follows one of the others.
-    if (config.text(key) == "bfloat16" && !config.origin(key).is_derived)
-      problems.add("{}", config.cite(key));
-  }
-  return problems;
-}
-
 void require_mesh_on(const Config& config, const Devices& devices) {
   const int64_t wanted = config.integer("num_target_devices");
   const char* key = config.text("compile_topology").empty() ? "subslice_shape" : "compile_topology";
@@ -100,11 +87,11 @@ DescribedDevices described_devices(const Config& config) {
           .slices = config.integer("num_slices")};
 }
 
-BackendOptions backend_options(const Config& config, const Devices& devices, Job job) {
+BackendOptions backend_options(const Config& config, const Devices& devices) {
   BackendOptions options = {.memory_limit = config.integer("memory_limit_bytes"),
                             .cpu_devices = static_cast<int>(config.integer("cpu_device_count"))};
   if (!devices.client) {
-    require_cpu_keys(config, job);
+    require_cpu_keys(config);
     return options;
   }
   require_mesh_on(config, devices);
@@ -148,15 +135,14 @@ std::vector<int64_t> slice_mesh_of(const Config& config) {
   return sizes;
 }
 
-void require_cpu_types(const Config& config) { bfloat16_storage(config).raise_if_any(kBeyondCpus); }
-
-void require_cpu_keys(const Config& config, Job job) {
-  Problems problems = job == Job::kTrain ? bfloat16_storage(config) : Problems();
+void require_cpu_keys(const Config& config) {
+  Problems problems;
   if (config.flag("dump_hlo")) problems.add("{}", config.cite("dump_hlo"));
   for (const char* key : {"compile_topology", "compiled_trainstep_file"}) {
     if (!config.text(key).empty()) problems.add("{}", config.cite(key));
   }
-  problems.raise_if_any(kBeyondCpus);
+  problems.raise_if_any(
+      "the CPU back end cannot do what these ask; remove them, or use backend=xla");
 }
 
 }  // namespace weft

@@ -14,7 +14,7 @@ DeviceRequest compiler_request(Config config);
 DescribedDevices described_devices(const Config& config);
 
 // Without the precompiled step. Throws if the keys ask for what these devices cannot do.
-BackendOptions backend_options(const Config& config, const Devices& devices, Job job);
+BackendOptions backend_options(const Config& config, const Devices& devices);
 
 // For every program of a training run. Decoding takes the defaults.
 CompileOptions training_compile_options(const Config& config);
@@ -28,9 +28,7 @@ bool multiplies_exactly(const Config& config);
 // The sizes of the mesh's axes within a slice, in the order of mesh_axes.
 std::vector<int64_t> slice_mesh_of(const Config& config);
 
-// Throws if the keys ask for stored types that the CPU back end lacks.
-void require_cpu_types(const Config& config);
-// Throws if they ask for anything that only XLA does.
-void require_cpu_keys(const Config& config, Job job);
+// Throws if the keys ask for anything that only XLA does.
+void require_cpu_keys(const Config& config);
 
 }  // namespace weft

@@ -41,7 +41,7 @@ OptimizerOptions optimizer_options(const Config& config, const Target& target) {
       .muon = {config.real("muon_beta"), config.real("muon_weight_decay"), config.real("adam_eps"),
                config.is_null(rms) ? std::nullopt : std::optional(config.real(rms)),
                config.flag("muon_include_routers"), config.flag("muon_per_head_qkv")},
-      .mean_dtype = dtype_of(config, "mu_dtype", target),
+      .mean_dtype = dtype_of(config, "mu_dtype", {.has_bfloat16 = true}),
       .is_on_host = target.has_host_memory && config.flag("optimizer_memory_host_offload")};
 }
 

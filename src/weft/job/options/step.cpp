@@ -26,6 +26,8 @@ void require_countable(const Config& config) {
 }
 
 StepOptions step_options(const Config& config, const Target& target) {
+  // Every back end can keep a run's state in bfloat16, even one that computes in float32.
+  const Target storing = {.has_bfloat16 = true};
   StepOptions options = {
       .model = tuned_model_options(config, target),
       .sharding = sharding_options(config),
@@ -44,10 +46,11 @@ StepOptions step_options(const Config& config, const Target& target) {
       .dropout_rate = config.flag("enable_dropout") ? config.real("dropout_rate") : 0,
       .adapter_dropout_rate = adapter_dropout_rate(config),
       .vocab_tiles = config.integer("num_vocab_tiling"),
-      .gradient_dtype = dtype_of(config, "grad_dtype", target),
+      .gradient_dtype = dtype_of(config, "grad_dtype", storing),
       .remat = remat_candidates(config, target),
       .scans_layers = setting<bool>(config, "scan_layers"),
       .is_precompiled = !config.text("compiled_trainstep_file").empty()};
+  options.model.precision.weights = dtype_of(config, "weight_dtype", storing);
   if (config.flag("use_dpo")) {
     options.objective = std::make_shared<DpoObjective>(config.real("dpo.dpo_beta"),
                                                        config.real("dpo.dpo_label_smoothing"));

@@ -173,7 +173,7 @@ class Measuring {
 
   bool applies(const Probe& probe) const {
     if (probe.name == "all-reduce") return size_.devices > 1;
-    // Weft's own back end may round the operands of the other matmuls to bfloat16.
+    // On Weft's own back end, the other matmuls may be of bfloat16.
     if (probe.name == "exact") return !is_cpu() || (!devices_ && cpu::has_bfloat16_matmuls());
     if (is_cpu()) return !contains({"float32", "int8", "float8", "host"}, probe.name);
     if (probe.name == "float8")

@@ -1,5 +1,6 @@
 #include "weft/plan/calibration/probes.h"
 
+#include "weft/backend/host.h"
 #include "weft/graph/autodiff.h"
 #include "weft/graph/collectives.h"
 #include "weft/graph/composites.h"
@@ -13,7 +14,9 @@ namespace {
 bool is_accelerator(const ProbeSize& size) { return size.kind == ProbedDevices::kAccelerator; }
 
 DType usual_type(const ProbeSize& size) {
-  return is_accelerator(size) ? DType::kBFloat16 : DType::kFloat32;
+  const bool is_narrow =
+      is_accelerator(size) || (size.kind == ProbedDevices::kCpu && cpu::has_bfloat16_matmuls());
+  return is_narrow ? DType::kBFloat16 : DType::kFloat32;
 }
 
 // What the same model that estimates a step counts.
