@@ -80,5 +80,6 @@ set_source_files_properties(quant/quantize.cpp PROPERTIES COMPILE_OPTIONS -fno-t
 # Contraction into fused multiply-adds is written out where it is wanted, so that a result never
 # depends on how a compiler split a loop.
 set_source_files_properties(backend/cpu/simd/kernels.cpp backend/cpu/simd/decoding.cpp
-  backend/cpu/simd/narrow.cpp backend/cpu/simd/typed.cpp PROPERTIES
+  backend/cpu/simd/narrow.cpp backend/cpu/simd/typed.cpp backend/cpu/simd/bfloat16_kernels.cpp
+  PROPERTIES
   COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-math-errno;-fno-trapping-math;-fno-strict-aliasing")

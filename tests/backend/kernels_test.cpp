@@ -27,6 +27,9 @@ std::vector<int64_t> instruction_sets() {
   return targets;
 }
 
+// What a kernel's float operands pass through.
+using Storing = std::function<Tensor(const Tensor&)>;
+
 class Kernels : public ::testing::TestWithParam<int64_t> {
  protected:
   void SetUp() override {
@@ -48,6 +51,26 @@ class Kernels : public ::testing::TestWithParam<int64_t> {
         if (error > kTolerance)
           return fmt::format("output {}, {}, is off by {}", i, outputs[i].type().to_string(),
                              error);
+      }
+      return "";
+    });
+  }
+
+  // Against the plain definition in float32, on the same rounded operands. On its way, a result
+  // passes through at most so many roundings, each by up to 2^-8 of the largest value.
+  static void compare_bfloat16(int cases, int roundings,
+                               const std::function<Tensors(Bench&, const Storing&)>& build) {
+    if (!is_on_cpu_backend()) GTEST_SKIP() << "it counts the roundings of the CPU's kernels";
+    const Storing narrow = [](const Tensor& x) { return convert(x, DType::kBFloat16); };
+    const Storing wide = [&](const Tensor& x) { return widened(narrow(x)); };
+    for_seeds(cases, [&](uint32_t seed) -> std::string {
+      Bench bench(seed);
+      Bench twin(seed);
+      const std::vector<Values> fast = bench.run_all(build(bench, narrow));
+      const std::vector<Values> plain = twin.run_all(build(twin, wide), {.plain = true});
+      for (size_t i = 0; i < fast.size(); ++i) {
+        const double error = relative_error(fast[i], plain[i], 1);
+        if (error > roundings * 0x1p-8) return fmt::format("output {} is off by {}", i, error);
       }
       return "";
     });
@@ -138,7 +161,8 @@ SegmentsAndPositions packed_places(Bench& bench, const Shape& tokens) {
   return {bench.ints(tokens, segments), bench.ints(tokens, positions)};
 }
 
-Tensors random_attention(Bench& bench, bool is_packed, Tensor& result) {
+Tensors random_attention(Bench& bench, bool is_packed, Tensor& result,
+                         const Storing& stored = std::identity()) {
   const AttentionAxes axes = {{"batch"}, kA, kB, {"keys"}, kC, kD};
   const Dim batch = axes.batch(bench.between(1, 2));
   const Dim features = kD(bench.between(1, 70));
@@ -163,11 +187,12 @@ Tensors random_attention(Bench& bench, bool is_packed, Tensor& result) {
       is_packed ? packed_places(bench, queries) : scattered(queries);
   const auto as_keys = [&](const Tensor& x) { return rename(x, kA, axes.kv_length); };
   const auto [context, logsumexp] = attention(
-      query, key, value, places,
+      stored(query), stored(key), stored(value), places,
       is_packed ? SegmentsAndPositions{as_keys(places.segments), as_keys(places.positions)}
                 : scattered(keys),
       axes, pattern);
-  result = is_usual ? context : context * sigmoid(logsumexp - 2);  // As a sink does.
+  result = widened(context);
+  if (!is_usual) result = result * sigmoid(logsumexp - 2);  // As a sink does.
   return {query, key, value};
 }
 
@@ -184,6 +209,57 @@ TEST_P(Kernels, AttentionOnTokensInAnyOrder) {
     Tensor context;
     const Tensors inputs = random_attention(bench, false, context);
     return with_gradients(bench, context, inputs);
+  });
+}
+
+// The context, its cotangent, the slopes and the gradient are rounded.
+TEST_P(Kernels, AttentionInBFloat16) {
+  compare_bfloat16(20, 4, [](Bench& bench, const Storing& stored) {
+    Tensor context;
+    const Tensors inputs = random_attention(bench, bench.between(0, 3) > 0, context, stored);
+    return with_gradients(bench, context, inputs);
+  });
+}
+
+TEST_P(Kernels, GroupedMatmulsInBFloat16) {
+  compare_bfloat16(4, 2, [](Bench& bench, const Storing& stored) {
+    const Dim groups = kD(bench.between(1, 5));
+    const Tensor sizes = bench.indices({groups}, 0, 99) * less(0, bench.indices({groups}, 0, 3));
+    const Tensor rows = bench.uniform({kA(99 * groups.size), kB(bench.between(1, 150))});
+    const Tensor weights = bench.uniform({groups, rows.shape()[1], kC(bench.between(1, 150))});
+    const Tensor product = emit(op::GroupedDot{}, {stored(rows), stored(weights), sizes})[0];
+    return with_gradients(bench, widened(product), {rows, weights});
+  });
+}
+
+// The operands are multiples of a half, so that bfloat16 holds the logits exactly. The slopes, up
+// to four sums of tiles, the cotangent and its product with a gradient are rounded.
+TEST_P(Kernels, CrossEntropyInBFloat16) {
+  compare_bfloat16(20, 7, [](Bench& bench, const Storing& stored) {
+    const Dim embed = kB(bench.between(1, 30));
+    const Dim vocab = kC(bench.between(1, 1500));
+    const Shape tokens = {kA(bench.between(1, 60))};
+    const auto halves = [&](const Shape& shape) {
+      Tensor drawn = bench.uniform(shape, -1.2F, 1.2F);
+      for (float& value : bench.contents(drawn)) value = std::round(2 * value) / 2;
+      return drawn;
+    };
+    const Tensor x = halves(tokens + Shape{embed});
+    const Tensor projection =
+        halves(bench.between(0, 1) == 1 ? Shape{embed, vocab} : Shape{vocab, embed});
+    const Tensor targets = bench.indices(tokens, 0, static_cast<int32_t>(vocab.size) - 1);
+    const Tensor weights = to_float(bench.indices(tokens, 0, 2));
+    const CrossEntropyOptions options = {0.01F, bench.between(1, 9),
+                                         static_cast<float>(3 * bench.between(0, 1))};
+    const auto loss_of = [&](const Tensor& left, const Tensor& right) {
+      return cross_entropy(left, right, kB, targets, weights, options).loss;
+    };
+    const Tensor loss = loss_of(stored(x), stored(projection));
+    Tensors outputs = with_gradients(bench, loss, {x, projection});
+    // The loss is not rounded, so it is held a thousand times closer.
+    const Tensor wide = loss_of(x, projection);
+    outputs.push_back(1000 * (loss - wide) / (1 + wide));
+    return outputs;
   });
 }
 
@@ -237,9 +313,12 @@ TEST_P(Kernels, ANaNReachesTheLoss) {
   Bench bench;
   const Tensor projection = bench.uniform({kB(2), kC(50)});
   bench.contents(projection)[17] = NAN;
-  const Tensor loss =
-      cross_entropy(bench.uniform({kA(1), kB(2)}), projection, kB, iota(kA(1)), scalar(1), {}).loss;
-  EXPECT_TRUE(std::isnan(bench.run(loss)[0]));
+  for (const DType dtype : {DType::kFloat32, DType::kBFloat16}) {
+    const Tensor x = convert(bench.uniform({kA(1), kB(2)}), dtype);
+    const Tensor loss =
+        cross_entropy(x, convert(projection, dtype), kB, iota(kA(1)), scalar(1), {}).loss;
+    EXPECT_TRUE(std::isnan(bench.run(loss)[0]));
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(On, Kernels, ::testing::ValuesIn(instruction_sets()),

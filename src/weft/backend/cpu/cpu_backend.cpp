@@ -60,8 +60,8 @@ cpu::StatePairs state_pairs(const Program& program) {
 class CpuExecutable final : public Executable {
  public:
   CpuExecutable(const Program& program, const Function& function,
-                std::shared_ptr<cpu::LocalDevices> devices, bool rounds)
-      : devices_(std::move(devices)), rounds_(rounds) {
+                std::shared_ptr<cpu::LocalDevices> devices)
+      : devices_(std::move(devices)) {
     for (const Strings* names : {&program.input_names(), &program.output_names()}) {
       for (const std::string& name : *names)
         signature_.emplace_back(name, program.buffer_types().at(name));
@@ -81,14 +81,12 @@ class CpuExecutable final : public Executable {
       for (int index = 0; index < devices_->count(); ++index) ports_[index][i] = buffer.data(index);
     }
     devices_->run(workspace().bytes, [&](int index, cpu::Device& device, std::byte* arena) {
-      device.multiplies_in_bfloat16 = rounds_;
       routines_[index].run(ports_[index], arena, device);
     });
   }
 
  private:
   std::shared_ptr<cpu::LocalDevices> devices_;
-  bool rounds_;  // The operands of matmuls, to bfloat16.
   std::vector<std::pair<std::string, TensorType>> signature_;
   std::vector<cpu::Routine> routines_;  // One for each device: a routine keeps state as it runs.
   std::vector<std::vector<std::byte*>> ports_;
@@ -148,12 +146,11 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Executable> compile(const Program& program,
-                                      const CompileOptions& options) override {
+                                      const CompileOptions& /*options*/) override {
     cpu::set_thread_count(threads_);  // Kernels size their scratch memory by it.
     const Function& function = program.function();
     return std::make_unique<CpuExecutable>(
-        program, cpu::legalize(options_.plain ? without_composites(function) : function), devices_,
-        (options.allows_bfloat16_matmuls && can_round_));
+        program, cpu::legalize(options_.plain ? without_composites(function) : function), devices_);
   }
 
   int64_t used_bytes() const override { return cpu::resident_memory() / options_.devices; }
@@ -161,7 +158,7 @@ class CpuBackend final : public Backend {
   // Devices that outnumber the cores take turns on them.
   double measure_teraflops(const CompileOptions& options) override {
     cpu::set_thread_count(threads_);
-    // Attention stays in float32, which on some processors is the faster.
+    // On some processors, attention's float32 is the faster.
     const double narrow =
         (options.allows_bfloat16_matmuls && can_round_) ? cpu::bfloat16_peak_teraflops() : 0;
     return std::max(narrow, cpu::peak_teraflops()) * busy_share_;

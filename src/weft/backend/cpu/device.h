@@ -33,8 +33,6 @@ class Device {
   void shift(const DeviceGroup& group, int64_t places, std::byte* sent, std::byte* received,
              int64_t bytes);
 
-  // Whether it rounds the operands of matmuls that need not be exact, as a TPU does.
-  bool multiplies_in_bfloat16 = false;
   Recorder* recorder = nullptr;  // Unless it is being profiled.
 
  private:

@@ -22,7 +22,7 @@ float sum_of_squares(std::span<const float> values) {
 }
 
 void add_gram_matrix(std::span<const float> rows, int64_t width, float* gram) {
-  matmul({width, width, std::ssize(rows) / width}, {rows.data(), true}, {rows.data()}, gram,
+  matmul({width, width, std::ssize(rows) / width}, {rows.data(), true}, {rows.data()}, {gram},
          Write::kAdd);
 }
 

@@ -77,8 +77,8 @@ double bfloat16_peak_teraflops() {
   const auto multiply = [&] {
     std::vector<float>& memory = memories[calls++ % memories.size()];
     memory.resize(2 * kSquare + kPackingFloats);
-    const MatrixView operand = {memory.data(), kSide, false};
-    multiply_in_bfloat16(
+    const MatrixView operand = {memory.data(), kSide, false, DType::kBFloat16};
+    bfloat16_matmul().multiply(
         {kSide, kSide, kSide, operand, operand, memory.data() + kSquare, kSide, false},
         memory.data() + 2 * kSquare);
     return 2.0 * kSquare * kSide;

@@ -1,6 +1,7 @@
 // Fits a graph's float types to the kernels.
 #include "weft/backend/cpu/lower.h"
 
+#include "weft/backend/host.h"
 #include "weft/graph/ops.h"
 
 namespace weft::cpu {
@@ -8,8 +9,9 @@ namespace {
 
 // Whether its kernel reads and writes bfloat16. The others are wrapped in Converts.
 bool takes_bfloat16(const Node& node) {
-  return !node.is<op::Dot, op::GroupedDot, op::GroupedOuter, op::CrossEntropy, op::Attention,
-                  op::AttentionGrad, op::TopK, op::Unpack, op::CacheRead>();
+  if (const auto* product = node.as<op::Dot>())
+    return !is_integer(product->left) || !has_int8_matmuls();
+  return !node.is<op::TopK, op::Unpack, op::CacheRead>();
 }
 
 Tensor reshaped_like(const Tensor& x, const Tensor& model) {

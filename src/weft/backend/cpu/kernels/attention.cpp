@@ -1,17 +1,80 @@
 // Shares attention out among threads, one block of one head's queries at a time.
 #include <algorithm>
+#include <cstring>
+#include <utility>
 
 #include "weft/backend/cpu/kernel.h"
 #include "weft/backend/cpu/parallel.h"
+#include "weft/backend/cpu/simd/bfloat16_kernels.h"
 #include "weft/backend/cpu/simd/kernels.h"
 #include "weft/backend/cpu/simd/typed.h"
 
 namespace weft::cpu {
 namespace {
 
+// Intel's processors multiply pairs no faster than float32.
+const PairedKernels* kernels_for_pairs(DType dtype) {
+#ifdef __x86_64__
+  if (__builtin_cpu_is("intel")) return nullptr;
+#endif
+  return dtype == DType::kBFloat16 ? bfloat16_kernels().paired : nullptr;
+}
+
+// Runs the float32 kernels on a block of bfloat16 queries, by way of copies.
+class WidenedBlock {
+ public:
+  static constexpr int64_t kCopies = 4;
+
+  WidenedBlock(const AttentionBlock& block, float* tiles)
+      : block_(block),
+        heads_(block.queries.heads),
+        tiles_(tiles),
+        free_(tiles + attention_tile_floats(block.width())) {
+    block_.query = widened(block.query, block.features);
+    block_.queries.heads = 1;
+  }
+
+  void attend(void* context, float* logsumexps) {
+    simd().attend(block_, free_, logsumexps, tiles_);
+    narrow_result(block_.value_features, context);
+  }
+
+  void attend_grad(const AttentionGradients& gradients) {
+    AttentionGradients wide = gradients;
+    wide.context = widened(gradients.context, block_.value_features);
+    wide.cotangent = widened(gradients.cotangent, block_.value_features);
+    wide.query = free_;
+    simd().attend_grad(block_, wide, tiles_);
+    narrow_result(block_.features, gradients.query);
+  }
+
+ private:
+  const float* widened(const void* from, int64_t features) {
+    for (int64_t i = 0; i < block_.queries.count; ++i) {
+      typed_simd<BFloat16>().widen(static_cast<const BFloat16*>(from) + i * heads_ * features, 1,
+                                   free_ + i * features, features);
+    }
+    return std::exchange(free_, free_ + kAttentionBlock * block_.width());
+  }
+
+  void narrow_result(int64_t features, void* to) const {
+    for (int64_t i = 0; i < block_.queries.count; ++i) {
+      typed_simd<BFloat16>().narrow(free_ + i * features,
+                                    static_cast<BFloat16*>(to) + i * heads_ * features, features);
+    }
+  }
+
+  AttentionBlock block_;
+  int64_t heads_;
+  float* tiles_;
+  float* free_;
+};
+
 struct AttentionLayout {
   AttentionLayout(const Node& node, const AttentionPattern& wanted)
-      : query(node.inputs[0].shape()),
+      : dtype(node.inputs[0].dtype()),
+        is_backward(node.is<op::AttentionGrad>()),
+        query(node.inputs[0].shape()),
         key(node.inputs[1].shape()),
         value_features(node.inputs[2].shape()[3].size),
         pattern(wanted) {}
@@ -26,17 +89,29 @@ struct AttentionLayout {
     return round_up(batch * key_blocks() * static_cast<int64_t>(sizeof(TokenSpan)) / kElementBytes,
                     kWidestVector);
   }
-  int64_t head_floats() const {
-    return round_up(kv_length * (features + value_features), kWidestVector);
+  // Of one token's features.
+  int64_t row_floats(int64_t count) const { return paired != nullptr ? ceil_div(count, 2) : count; }
+  int64_t key_floats() const { return kv_length * row_floats(features); }
+  // Going forward, the kernel of pairs reads the values only as its paired tokens.
+  bool has_value_rows() const { return paired == nullptr || is_backward; }
+  int64_t rows_floats() const {
+    return round_up(key_floats() + (has_value_rows() ? kv_length * row_floats(value_features) : 0),
+                    kWidestVector);
   }
+  int64_t head_floats() const {
+    return rows_floats() + (paired != nullptr ? ceil_div(kv_length, 2) * width : 0);
+  }
+  bool is_widened() const { return dtype == DType::kBFloat16 && paired == nullptr; }
   int64_t floats_before(int64_t worker) const {
-    return span_floats() + batch * kv_heads * head_floats() + worker * attention_tile_floats(width);
+    const int64_t copies = is_widened() ? WidenedBlock::kCopies * kAttentionBlock * width : 0;
+    return span_floats() + batch * kv_heads * head_floats() +
+           worker * (attention_tile_floats(width) + copies);
   }
   int64_t shared_floats() const { return floats_before(workers); }
   float* tiles(const Arguments& args, int worker) const {
     return args.scratch() + floats_before(worker);
   }
-  // Its values follow.
+  // Its values follow, and then its paired tokens.
   float* keys_of(const Arguments& args, int64_t row, int64_t key_head) const {
     return args.scratch() + span_floats() + (row * kv_heads + key_head) * head_floats();
   }
@@ -44,13 +119,42 @@ struct AttentionLayout {
   // Every block of queries reads a head's keys, which would collide in the cache if other heads'
   // lay between them.
   void gather_keys(const Arguments& args) const {
-    parallel_rows(batch * kv_length * kv_heads, width, [&](int64_t at) {
-      const int64_t token = at / kv_heads % kv_length;
-      float* keys = keys_of(args, at / kv_heads / kv_length, at % kv_heads);
-      std::copy_n(args.in(1) + at * features, features, keys + token * features);
-      std::copy_n(args.in(2) + at * value_features, value_features,
-                  keys + kv_length * features + token * value_features);
+    parallel_rows(batch * key_blocks() * kv_heads, kAttentionBlock * width, [&](int64_t task) {
+      const int64_t row = task / kv_heads / key_blocks();
+      const int64_t first = task / kv_heads % key_blocks() * kAttentionBlock;
+      const int64_t count = std::min(kAttentionBlock, kv_length - first);
+      const int64_t at = (row * kv_length + first) * kv_heads + task % kv_heads;
+      float* keys = keys_of(args, row, task % kv_heads);
+      copy_tokens(in(args, 1, at * features), count, features, keys + first * row_floats(features));
+      if (has_value_rows()) {
+        copy_tokens(in(args, 2, at * value_features), count, value_features,
+                    keys + key_floats() + first * row_floats(value_features));
+      }
+      if (paired == nullptr) return;
+      const int64_t own = is_backward ? features : value_features;
+      paired->pair_tokens(args.in<BFloat16>(is_backward ? 1 : 2) + at * own, kv_heads * own, count,
+                          own, keys + rows_floats() + first / 2 * width, width);
     });
+  }
+
+  void copy_tokens(const std::byte* from, int64_t tokens, int64_t count, float* to) const {
+    for (int64_t token = 0; token < tokens; ++token) {
+      if (is_widened()) {
+        typed_simd<BFloat16>().widen(reinterpret_cast<const BFloat16*>(from), 1, to, count);
+      } else {
+        to[row_floats(count) - 1] = 0;  // An odd feature is paired with a zero.
+        std::memcpy(to, from, count * size_of(dtype));
+      }
+      from += kv_heads * count * size_of(dtype);
+      to += row_floats(count);
+    }
+  }
+
+  const std::byte* in(const Arguments& args, int operand, int64_t element) const {
+    return args.operands[operand] + element * size_of(dtype);
+  }
+  std::byte* out(const Arguments& args, int result, int64_t element) const {
+    return args.results[result] + element * size_of(dtype);
   }
 
   void find_key_spans(const Arguments& args) const {
@@ -83,13 +187,37 @@ struct AttentionLayout {
             tokens(3, row * length + first, std::min(kAttentionBlock, length - first), heads),
             tokens(5, row * kv_length, kv_length, 1),
             args.scratch<TokenSpan>() + row * key_blocks(),
-            args.in(0) + query_offset(row, head, block) * features,
+            in(args, 0, query_offset(row, head, block) * features),
             keys,
-            keys + kv_length * features,
+            keys + key_floats(),
             value_features,
-            pattern};
+            pattern,
+            keys + rows_floats()};
   }
 
+  void attend(const AttentionBlock& block, void* context, float* logsumexps, float* memory) const {
+    if (is_widened()) return WidenedBlock(block, memory).attend(context, logsumexps);
+    paired != nullptr ? paired->attend(block, static_cast<BFloat16*>(context), logsumexps, memory)
+                      : simd().attend(block, static_cast<float*>(context), logsumexps, memory);
+  }
+
+  void attend_grad(const AttentionBlock& block, const AttentionGradients& gradients,
+                   float* memory) const {
+    if (is_widened()) return WidenedBlock(block, memory).attend_grad(gradients);
+    (paired != nullptr ? paired->attend_grad : simd().attend_grad)(block, gradients, memory);
+  }
+
+  // Of one key: `count` features from each of `splits` sums, which lie `stride` apart.
+  void write_total(float* sums, int64_t splits, int64_t stride, void* to, int64_t count) const {
+    const bool rounds = dtype == DType::kBFloat16;
+    typed_simd<float>().sum_rows(sums, splits, stride, rounds ? sums : static_cast<float*>(to),
+                                 count);
+    if (rounds) typed_simd<BFloat16>().narrow(sums, static_cast<BFloat16*>(to), count);
+  }
+
+  DType dtype;
+  bool is_backward;
+  const PairedKernels* paired = kernels_for_pairs(dtype);
   Shape query;
   Shape key;
   int64_t value_features;
@@ -116,10 +244,10 @@ CompiledKernel make_kernel(const op::Attention& op, const Node& node) {
       const int64_t block = blocks - 1 - task % blocks;  // The last see most keys; start with them.
       const int64_t head = task / blocks % layout.heads;
       const int64_t row = task / blocks / layout.heads;
-      simd().attend(layout.block_of(args, row, head, block),
-                    args.out(0) + layout.query_offset(row, head, block) * layout.value_features,
-                    args.out(1) + layout.logsumexp_offset(row, head, block),
-                    layout.tiles(args, worker));
+      layout.attend(
+          layout.block_of(args, row, head, block),
+          layout.out(args, 0, layout.query_offset(row, head, block) * layout.value_features),
+          args.out(1) + layout.logsumexp_offset(row, head, block), layout.tiles(args, worker));
     });
   };
   return {run, {}, scratch_of("attention's tiles", layout.shared_floats() * kElementBytes)};
@@ -148,14 +276,14 @@ CompiledKernel make_kernel(const op::AttentionGrad& op, const Node& node) {
           const int64_t at = layout.query_offset(row, head, block);
           const int64_t totals = layout.logsumexp_offset(row, head, block);
           const AttentionGradients gradients = {
-              args.in(7) + at * layout.value_features,
+              layout.in(args, 7, at * layout.value_features),
               args.in(8) + totals,
-              args.in(9) + at * layout.value_features,
-              args.out(0) + at * layout.features,
+              layout.in(args, 9, at * layout.value_features),
+              layout.out(args, 0, at * layout.features),
               key_sums,
               key_sums + sum_floats,
               args.operands.size() > 10 ? args.in(10) + totals : nullptr};
-          simd().attend_grad(layout.block_of(args, row, head, block), gradients,
+          layout.attend_grad(layout.block_of(args, row, head, block), gradients,
                              layout.tiles(args, worker));
         }
       }
@@ -164,12 +292,12 @@ CompiledKernel make_kernel(const op::AttentionGrad& op, const Node& node) {
       const int64_t row = key_head / layout.kv_heads;
       const int64_t head = key_head % layout.kv_heads;
       for (const int result : {1, 2}) {
-        const float* from = sums(key_head * splits) + (result - 1) * sum_floats;
+        float* from = sums(key_head * splits) + (result - 1) * sum_floats;
         const int64_t features = result == 1 ? layout.features : layout.value_features;
         for (int64_t key = 0; key < layout.kv_length; ++key) {
           const int64_t at = ((row * layout.kv_length + key) * layout.kv_heads + head);
-          typed_simd<float>().sum_rows(from + key * layout.width, splits, 2 * sum_floats,
-                                       args.out(result) + at * features, features);
+          layout.write_total(from + key * layout.width, splits, 2 * sum_floats,
+                             layout.out(args, result, at * features), features);
         }
       }
     });

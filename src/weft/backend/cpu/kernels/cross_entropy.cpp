@@ -3,12 +3,15 @@
 // weight, such as a prompt's, are passed over.
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
 
 #include "weft/backend/cpu/device.h"
 #include "weft/backend/cpu/kernel.h"
 #include "weft/backend/cpu/kernels/matmul.h"
 #include "weft/backend/cpu/parallel.h"
+#include "weft/backend/cpu/simd/bfloat16_kernels.h"
 #include "weft/backend/cpu/simd/kernels.h"
+#include "weft/backend/cpu/simd/typed.h"
 #include "weft/backend/lowering.h"
 #include "weft/base/arithmetic.h"
 
@@ -26,6 +29,60 @@ struct Losses {
   double z_loss = 0;
 };
 
+// What turns a token's exponentials into the gradients of its logits.
+struct RowSlopes {
+  float factor;
+  float weight;  // The target's gradient is less by this.
+};
+
+// One token's logits, of which `target` is one, or null. The exponentials replace them.
+struct Float32Logits {
+  RowPart exponentiate() const {
+    if (cap > 0) simd().soft_cap(cap, logits, logits + plane, count);
+    const float target_logit = target == nullptr ? 0 : *target;
+    return {simd().exponentiate(logits, count), target_logit};
+  }
+
+  void differentiate(const RowPart& /*part*/, const RowSlopes& slopes) const {
+    simd().scale(logits, slopes.factor, count);
+    if (target != nullptr) *target -= slopes.weight;
+    if (cap > 0)
+      simd().map(Fn::kMultiply, DType::kFloat32, logits, logits + plane, nullptr, logits, count);
+  }
+
+  float* logits;
+  int64_t count;
+  float* target;
+  float cap;
+  int64_t plane;  // The cap's slopes follow so far after.
+};
+
+// The exponentials are computed twice, so that a gradient is rounded only once.
+struct BFloat16Logits {
+  RowPart exponentiate() const {
+    const float logit = target == nullptr ? 0 : static_cast<float>(*target);
+    return {bfloat16_kernels().exponentials_of(logits, cap, count),
+            cap > 0 ? cap * std::tanh(logit / cap) : logit};
+  }
+
+  void differentiate(const RowPart& part, const RowSlopes& slopes) const {
+    const float peak = part.exponentials.peak;
+    const float factor = slopes.factor;
+    bfloat16_kernels().softmax_slopes(logits, cap, peak, factor, count);
+    if (target == nullptr) return;
+    const float unit = cap > 0 ? part.target_logit / cap : 0;
+    *target =
+        BFloat16((factor * std::exp(part.target_logit - peak) - slopes.weight) * (1 - unit * unit));
+  }
+
+  BFloat16* logits;
+  int64_t count;
+  BFloat16* target;
+  float cap;
+};
+
+// T is the type of the inputs, the logits and the gradients.
+template <typename T>
 class TiledLoss {
  public:
   TiledLoss(const op::CrossEntropy& op, const Node& node)
@@ -34,97 +91,127 @@ class TiledLoss {
         embed_(node.inputs[0].shape().back().size),
         vocab_(node.inputs[1].shape().elements() / embed_),
         tile_(loss_tile_rows(op, tokens_)),
-        vocab_first_(node.inputs[1].shape().back() == node.inputs[0].shape().back()) {}
+        vocab_first_(node.inputs[1].shape().back() == node.inputs[0].shape().back()),
+        projection_dtype_(node.inputs[1].dtype()) {}
 
   Workspace scratch() const {
     return scratch_of("a tile of logits",
-                      checked_product(tile_, (planes() * vocab_ + embed_ + 1) * kElementBytes +
-                                                 op_.vocab_group.size() * kPartBytes));
+                      sums_offset() + (has_wide_sums(ceil_div(tokens_, tile_))
+                                           ? checked_product(vocab_, embed_ * kSumBytes)
+                                           : 0));
   }
 
   void operator()(const Arguments& args) const {
     const float* weights = args.in(3);
     const int64_t scored = tokens_ - std::count(weights, weights + tokens_, 0.0F);
     if (op_.is_by_token) std::fill_n(args.out(0), tokens_, 0.0F);
-    if (op_.with_gradients && scored < tokens_) std::fill_n(args.out(2), tokens_ * embed_, 0.0F);
-    if (op_.gradients() == 2 && scored == 0) std::fill_n(args.out(3), vocab_ * embed_, 0.0F);
+    if (op_.with_gradients && scored < tokens_) std::fill_n(args.out<T>(2), tokens_ * embed_, T(0));
+    if (op_.gradients() == 2 && scored == 0) std::fill_n(args.out<T>(3), vocab_ * embed_, T(0));
 
     Losses total;
+    const bool is_summed_apart = has_wide_sums(ceil_div(scored, tile_));
+    float* const sums = is_summed_apart ? in_scratch<float>(args, sums_offset()) : nullptr;
     int32_t token = 0;
     for (int64_t left = scored, tiles = ceil_div(scored, tile_); tiles > 0; --tiles) {
       const int64_t rows = ceil_div(left, tiles);
       for (int64_t row = 0; row < rows; ++token) {
         if (weights[token] == 0) continue;
-        std::copy_n(args.in(0) + token * embed_, embed_, tile_inputs(args) + row * embed_);
+        std::copy_n(args.in<T>(0) + token * embed_, embed_, tile_inputs(args) + row * embed_);
         tile_tokens(args)[row++] = token;
       }
       run_tile(args, rows, total);
       if (op_.with_gradients)
-        add_gradients(args, rows, left == scored ? Write::kReplace : Write::kAdd);
+        add_gradients(args, rows, sums, left == scored ? Write::kReplace : Write::kAdd);
       left -= rows;
+    }
+    if (is_summed_apart) {
+      parallel_ranges(vocab_ * embed_, kTaskElements, [&](int64_t begin, int64_t end) {
+        typed_simd<T>().narrow(sums + begin, args.out<T>(3) + begin, end - begin);
+      });
     }
     if (!op_.is_by_token) *args.out(0) = static_cast<float>(total.loss);
     *args.out(1) = static_cast<float>(total.z_loss);
   }
 
  private:
+  static constexpr bool kIsNarrow = std::is_same_v<T, BFloat16>;
+  static constexpr DType kDType = kIsNarrow ? DType::kBFloat16 : DType::kFloat32;
   static constexpr int64_t kPartBytes = sizeof(RowPart);
+  static constexpr int64_t kSumBytes = sizeof(float);
 
-  // The slopes of a soft cap follow the logits.
-  int64_t planes() const { return op_.soft_cap > 0 ? 2 : 1; }
-
-  // These follow the planes.
-  float* tile_inputs(const Arguments& args) const {
-    return args.scratch() + planes() * tile_ * vocab_;
+  // A few tiles add to the projection's gradient where it lies, and each rounds it. That at most
+  // doubles the error of rounding once, and saves twice the gradient's memory.
+  bool has_wide_sums(int64_t tiles) const {
+    constexpr int64_t kMostRoundings = 4;
+    return kIsNarrow && op_.gradients() == 2 && tiles > kMostRoundings;
   }
+
+  // The scratch memory has the planes of logits, and then these.
+  int64_t planes() const { return !kIsNarrow && op_.soft_cap > 0 ? 2 : 1; }
+  int64_t inputs_offset() const { return aligned(tile_, planes() * vocab_ * size_of(kDType)); }
+  int64_t tokens_offset() const {
+    return inputs_offset() + aligned(tile_, embed_ * size_of(kDType));
+  }
+  int64_t parts_offset() const { return tokens_offset() + aligned(tile_, size_of(DType::kInt32)); }
+  int64_t sums_offset() const {
+    return parts_offset() + aligned(tile_, op_.vocab_group.size() * kPartBytes);
+  }
+
+  static int64_t aligned(int64_t rows, int64_t bytes) {
+    constexpr int64_t kCacheLine = 64;
+    return round_up(checked_product(rows, bytes), kCacheLine);
+  }
+  template <typename Element>
+  static Element* in_scratch(const Arguments& args, int64_t offset) {
+    return reinterpret_cast<Element*>(args.scratch_bytes + offset);
+  }
+  T* tile_inputs(const Arguments& args) const { return in_scratch<T>(args, inputs_offset()); }
   int32_t* tile_tokens(const Arguments& args) const {
-    return reinterpret_cast<int32_t*>(tile_inputs(args) + tile_ * embed_);
+    return in_scratch<int32_t>(args, tokens_offset());
+  }
+
+  auto logits_of(const Arguments& args, int64_t member, int64_t row) const {
+    const int64_t real = std::clamp<int64_t>(op_.whole_vocab - member * vocab_, 0, vocab_);
+    const int64_t index = args.in<int32_t>(2)[tile_tokens(args)[row]] - member * vocab_;
+    T* const logits = args.scratch<T>() + row * vocab_;
+    T* const target = index >= 0 && index < real ? logits + index : nullptr;
+    if constexpr (kIsNarrow) {
+      return BFloat16Logits{logits, real, target, op_.soft_cap};
+    } else {
+      return Float32Logits{logits, real, target, op_.soft_cap, tile_ * vocab_};
+    }
   }
 
   void run_tile(const Arguments& args, int64_t rows, Losses& total) const {
     const int32_t* tokens = tile_tokens(args);
     const int64_t member = op_.vocab_group.index_of(args.device.number());
-    const int64_t real = std::clamp<int64_t>(op_.whole_vocab - member * vocab_, 0, vocab_);
-    const auto target_of = [&](int64_t row) {
-      const int64_t target = args.in<int32_t>(2)[tokens[row]] - member * vocab_;
-      return target >= 0 && target < real ? args.scratch() + row * vocab_ + target : nullptr;
-    };
-    const auto for_rows = [&](FunctionRef<void(int64_t row, float* logits)> visit) {
-      parallel_rows(rows, vocab_, [&](int64_t row) { visit(row, args.scratch() + row * vocab_); });
-    };
-    auto* parts = reinterpret_cast<RowPart*>(tile_tokens(args) + tile_);
+    auto* parts = in_scratch<RowPart>(args, parts_offset());
     RowPart* own = parts + member * rows;
-    const auto exponentiate = [&](int64_t row, float* logits) {
-      if (op_.soft_cap > 0) simd().soft_cap(op_.soft_cap, logits, logits + tile_ * vocab_, real);
-      own[row].target_logit = target_of(row) == nullptr ? 0 : *target_of(row);
-      own[row].exponentials = simd().exponentiate(logits, real);
+    const auto exponentiate = [&](int64_t row) {
+      own[row] = logits_of(args, member, row).exponentiate();
     };
-    const auto differentiate = [&](int64_t row, float* logits) {
+    const auto differentiate = [&](int64_t row) {
       if (!op_.with_gradients) return;
       const float weight = args.in(3)[tokens[row]];
       const double logsumexp = logsumexp_of(parts + row, rows);
       const double share = std::exp(own[row].exponentials.peak - logsumexp);
-      simd().scale(logits, static_cast<float>(weight * (1 + 2 * op_.z_loss * logsumexp) * share),
-                   real);
-      if (target_of(row) != nullptr) *target_of(row) -= weight;
-      if (op_.soft_cap > 0)
-        simd().map(Fn::kMultiply, DType::kFloat32, logits, logits + tile_ * vocab_, nullptr, logits,
-                   real);
+      const auto factor = static_cast<float>(weight * (1 + 2 * op_.z_loss * logsumexp) * share);
+      logits_of(args, member, row).differentiate(own[row], {factor, weight});
     };
 
-    matmul({rows, vocab_, embed_}, {tile_inputs(args)}, {args.in(1), vocab_first_}, args.scratch(),
-           Write::kReplace, args.device.multiplies_in_bfloat16);
+    matmul({rows, vocab_, embed_}, {tile_inputs(args), false, kDType},
+           {args.in(1), vocab_first_, projection_dtype_}, {args.scratch(), kDType});
     if (op_.vocab_group.size() == 1) {
-      for_rows([&](int64_t row, float* logits) {  // One pass, while the row is in cache.
-        exponentiate(row, logits);
-        differentiate(row, logits);
+      parallel_rows(rows, vocab_, [&](int64_t row) {  // One pass, while the row is in cache.
+        exponentiate(row);
+        differentiate(row);
       });
     } else {
-      for_rows(exponentiate);
+      parallel_rows(rows, vocab_, exponentiate);
       args.device.finish_all();
       args.device.swap(op_.vocab_group, reinterpret_cast<std::byte*>(own), 0,
                        reinterpret_cast<std::byte*>(parts), rows * kPartBytes);
-      for_rows(differentiate);
+      parallel_rows(rows, vocab_, differentiate);
     }
     for (int64_t row = 0; row < rows; ++row) {
       const Losses losses = losses_of(parts + row, rows, args.in(3)[tokens[row]]);
@@ -154,19 +241,20 @@ class TiledLoss {
   }
 
   // The padding's logits, and so its slopes, are zeros.
-  void add_gradients(const Arguments& args, int64_t rows, Write write) const {
-    const float* slopes = args.scratch();
-    float* x = tile_inputs(args);
-    const bool rounds = args.device.multiplies_in_bfloat16;
-    if (!op_.skips_projection && vocab_first_) {
-      matmul({vocab_, embed_, rows}, {slopes, true}, {x}, args.out(3), write, rounds);
-    } else if (!op_.skips_projection) {
-      matmul({embed_, vocab_, rows}, {x, true}, {slopes}, args.out(3), write, rounds);
+  void add_gradients(const Arguments& args, int64_t rows, float* sums, Write write) const {
+    const T* slopes = args.scratch<T>();
+    T* x = tile_inputs(args);
+    if (!op_.skips_projection) {
+      const MatmulResult out =
+          sums != nullptr ? MatmulResult{sums} : MatmulResult{args.out(3), kDType};
+      vocab_first_
+          ? matmul({vocab_, embed_, rows}, {slopes, true, kDType}, {x, false, kDType}, out, write)
+          : matmul({embed_, vocab_, rows}, {x, true, kDType}, {slopes, false, kDType}, out, write);
     }
-    matmul({rows, embed_, vocab_}, {slopes}, {args.in(1), !vocab_first_}, x, Write::kReplace,
-           rounds);
+    matmul({rows, embed_, vocab_}, {slopes, false, kDType},
+           {args.in(1), !vocab_first_, projection_dtype_}, {x, kDType});
     for (int64_t row = 0; row < rows; ++row)
-      std::copy_n(x + row * embed_, embed_, args.out(2) + tile_tokens(args)[row] * embed_);
+      std::copy_n(x + row * embed_, embed_, args.out<T>(2) + tile_tokens(args)[row] * embed_);
   }
 
   op::CrossEntropy op_;
@@ -175,13 +263,16 @@ class TiledLoss {
   int64_t vocab_;
   int64_t tile_;
   bool vocab_first_;
+  DType projection_dtype_;
 };
 
 }  // namespace
 
 CompiledKernel make_kernel(const op::CrossEntropy& op, const Node& node) {
-  const TiledLoss loss(op, node);
-  return {loss, {}, loss.scratch()};
+  return with_float_type(node.inputs[0].dtype(), [&]<typename T>(T /*element*/) {
+    const TiledLoss<T> loss(op, node);
+    return CompiledKernel{loss, {}, loss.scratch()};
+  });
 }
 
 }  // namespace weft::cpu

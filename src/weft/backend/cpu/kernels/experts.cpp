@@ -1,8 +1,8 @@
 // The matmuls of each expert's rows.
 
 #include <algorithm>
+#include <cstring>
 
-#include "weft/backend/cpu/device.h"
 #include "weft/backend/cpu/kernel.h"
 #include "weft/backend/cpu/kernels/matmul.h"
 #include "weft/backend/cpu/parallel.h"
@@ -10,6 +10,15 @@
 
 namespace weft::cpu {
 namespace {
+
+struct GroupedTypes {
+  explicit GroupedTypes(const Node& node)
+      : left(node.inputs[0].dtype()), right(node.inputs[1].dtype()), result(node.types[0].dtype) {}
+
+  DType left;
+  DType right;
+  DType result;
+};
 
 // `work` is given the count of groups, and where each one's rows start and then where the last
 // ends.
@@ -34,30 +43,30 @@ CompiledKernel make_kernel(const op::GroupedDot& /*op*/, const Node& node) {
   const Dim depth = node.inputs[0].shape()[1];
   const int64_t columns = node.types[0].shape[1].size;
   const bool is_transposed = node.inputs[1].shape()[1] != depth;
+  const GroupedTypes types(node);
   return grouped_kernel(node, [=](const Arguments& args, int64_t groups, const int64_t* starts) {
+    const MatmulResult out = {args.out(0), types.result};
     matmul_each(groups, [&](int64_t group) -> Matmul {
       return {{starts[group + 1] - starts[group], columns, depth.size},
-              {args.in(0) + starts[group] * depth.size},
-              {args.in(1) + group * depth.size * columns, is_transposed},
-              args.out(0) + starts[group] * columns,
-              false,
-              args.device.multiplies_in_bfloat16};
+              Matrix{args.in(0), false, types.left}.after(starts[group] * depth.size),
+              Matrix{args.in(1), is_transposed, types.right}.after(group * depth.size * columns),
+              out.after(starts[group] * columns)};
     });
-    std::fill(args.out(0) + starts[groups] * columns, args.out(0) + rows * columns, 0.0F);
+    std::memset(out.after(starts[groups] * columns).data, 0,
+                (rows - starts[groups]) * columns * size_of(out.dtype));
   });
 }
 
 CompiledKernel make_kernel(const op::GroupedOuter& /*op*/, const Node& node) {
   const int64_t rows = node.types[0].shape[1].size;
   const int64_t columns = node.types[0].shape[2].size;
+  const GroupedTypes types(node);
   return grouped_kernel(node, [=](const Arguments& args, int64_t groups, const int64_t* starts) {
     matmul_each(groups, [&](int64_t group) -> Matmul {
       return {{rows, columns, starts[group + 1] - starts[group]},
-              {args.in(0) + starts[group] * rows, true},
-              {args.in(1) + starts[group] * columns},
-              args.out(0) + group * rows * columns,
-              false,
-              args.device.multiplies_in_bfloat16};
+              Matrix{args.in(0), true, types.left}.after(starts[group] * rows),
+              Matrix{args.in(1), false, types.right}.after(starts[group] * columns),
+              MatmulResult{args.out(0), types.result}.after(group * rows * columns)};
     });
   });
 }

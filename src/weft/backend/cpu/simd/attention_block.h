@@ -16,7 +16,7 @@ constexpr int64_t padded_features(int64_t features) { return round_up(features, 
 
 // The scratch memory of one worker.
 constexpr int64_t attention_tile_floats(int64_t features) {
-  return kAttentionBlock * (5 * padded_features(features) + 2 * kAttentionBlock + 5);
+  return kAttentionBlock * (5 * padded_features(features) + 7 * kAttentionBlock / 2 + 5);
 }
 
 // The first and last of some tokens, ordered by segment and then position. It tells, without a
@@ -61,27 +61,31 @@ struct TokenRows {
   const int32_t* positions;
 };
 
-// At most kAttentionBlock queries of one head, and all of that head's keys.
+// At most kAttentionBlock queries of one head, and all of that head's keys. For the kernels of
+// pairs, the queries are bfloat16, and a row of keys or values is in pairs of features.
 struct AttentionBlock {
   int64_t features;
   TokenRows queries;
   TokenRows keys;
   const TokenSpan* key_spans;
-  const float* query;
+  const void* query;
   const float* key;
   const float* value;
   int64_t value_features;
   AttentionPattern pattern;
+  // [key / 2, width()], in pairs of keys: the values going forward, and the keys going back.
+  const float* paired_tokens = nullptr;
 
   // Of a row in the scratch memory.
   int64_t width() const { return padded_features(std::max(features, value_features)); }
 };
 
+// What has no type here has that of the block's queries.
 struct AttentionGradients {
-  const float* context;
+  const void* context;
   const float* logsumexps;
-  const float* cotangent;
-  float* query;
+  const void* cotangent;
+  void* query;
   // Added to, with the block's width() floats for each key.
   float* key_sums;
   float* value_sums;

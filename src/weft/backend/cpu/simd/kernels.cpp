@@ -28,6 +28,7 @@ HWY_BEFORE_NAMESPACE();
 #include "weft/backend/cpu/simd/transpose-inl.h"
 #include "weft/backend/cpu/simd/tile_matmul-inl.h"
 #include "weft/backend/cpu/simd/packed_matmul-inl.h"
+#include "weft/backend/cpu/simd/attention_scores-inl.h"
 #include "weft/backend/cpu/simd/attention-inl.h"
 // clang-format on
 
@@ -55,7 +56,6 @@ const SimdKernels* kernel_table() {
                                      random_uniform,
                                      exponentiate,
                                      scale,
-                                     round_to_bfloat16,
                                      attend,
                                      attend_grad,
                                      soft_cap,

@@ -24,7 +24,6 @@ struct SimdKernels {
   // Replaces each logit with exp(logit - peak).
   Exponentials (*exponentiate)(float* logits, int64_t n);
   void (*scale)(float* x, float factor, int64_t n);
-  void (*round_to_bfloat16)(const float* x, uint16_t* out, int64_t n);
   void (*attend)(const AttentionBlock& block, float* context, float* logsumexps, float* tiles);
   void (*attend_grad)(const AttentionBlock& block, const AttentionGradients& gradients,
                       float* tiles);

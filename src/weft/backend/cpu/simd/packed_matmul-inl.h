@@ -15,8 +15,8 @@ inline void pack_columns(const MatrixView b, int64_t depth, int64_t columns, flo
   if (whole < columns) std::fill_n(packed + whole * depth, kPanel * depth, 0.0F);
   if (b.transposed) {
     for (int64_t column = 0; column < columns; column += kPanel) {
-      transpose(b.data + column * b.stride, b.stride, std::min(kPanel, columns - column), depth,
-                packed + column * depth, kPanel);
+      transpose(b.as<float>() + column * b.stride, b.stride, std::min(kPanel, columns - column),
+                depth, packed + column * depth, kPanel);
     }
     return;
   }
@@ -25,11 +25,11 @@ inline void pack_columns(const MatrixView b, int64_t depth, int64_t columns, flo
     const int64_t end = std::min(depth, first + kAtOnce);
     for (int64_t column = 0; column < whole; column += kPanel) {
       for (int64_t k = first; k < end; ++k)
-        std::memcpy(packed + column * depth + k * kPanel, b.data + k * b.stride + column,
+        std::memcpy(packed + column * depth + k * kPanel, b.as<float>() + k * b.stride + column,
                     kPanel * sizeof(float));
     }
     for (int64_t k = first; whole < columns && k < end; ++k)
-      std::copy_n(b.data + k * b.stride + whole, columns - whole,
+      std::copy_n(b.as<float>() + k * b.stride + whole, columns - whole,
                   packed + whole * depth + k * kPanel);
   }
 }
@@ -42,7 +42,7 @@ inline void pack_rows(const MatrixView a, int64_t rows, int64_t depth, float* pa
     for (int64_t row = 0; row < rows; row += kTileRows) {
       const bool starts_line = row % kLine < kTileRows;
       for (int64_t k = first; k < end; ++k) {
-        const float* from = a.data + k * a.stride + row;
+        const float* from = a.as<float>() + k * a.stride + row;
         float* to = packed + row * depth + k * kTileRows;
         if (starts_line) fetch_soon(from + kAtOnce * a.stride);
         row + kTileRows <= rows ? std::memcpy(to, from, kTileRows * sizeof(float))
@@ -157,7 +157,8 @@ void sweep_any(Sweep sweep, int64_t rows) {
 inline PackedMatmul rows_of(PackedMatmul product, int64_t first, int64_t end) {
   product.rows = end - first;
   product.a = product.a.from(first, 0);
-  product.out += first * product.out_stride;
+  if (product.out != nullptr) product.out += first * product.out_stride;
+  if (product.rounded != nullptr) product.rounded += first * product.rounded_stride;
   return product;
 }
 
@@ -203,16 +204,17 @@ inline void multiply_rows(PackedMatmul product, float* packing) {
         product.rows = hand_over(product, block, is_last, row);
       const int64_t rows = std::min<int64_t>(kTileRows, product.rows - row);
       const int64_t fetched = (row / kTileRows - first_fetch) * runs_in_sweep;
-      const Sweep sweep = {.a = is_packed ? packed_rows + row * depth : product.a.from(row, k).data,
-                           .a_stride = product.a.stride,
-                           .b = packing,
-                           .depth = depth,
-                           .columns = columns,
-                           .out = product.out + row * product.out_stride + column,
-                           .out_stride = product.out_stride,
-                           .adds = product.adds || k > 0,
-                           .later = fetched >= 0 ? next.data + fetched * next.stride : packing,
-                           .later_stride = fetched >= 0 ? next.stride : 0};
+      const Sweep sweep = {
+          .a = is_packed ? packed_rows + row * depth : product.a.from(row, k).as<float>(),
+          .a_stride = product.a.stride,
+          .b = packing,
+          .depth = depth,
+          .columns = columns,
+          .out = product.out + row * product.out_stride + column,
+          .out_stride = product.out_stride,
+          .adds = product.adds || k > 0,
+          .later = fetched >= 0 ? next.as<float>() + fetched * next.stride : packing,
+          .later_stride = fetched >= 0 ? next.stride : 0};
       is_packed ? sweep_any<true>(sweep, rows) : sweep_any<false>(sweep, rows);
     }
   }

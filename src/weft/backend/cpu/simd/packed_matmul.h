@@ -1,6 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+
+#include "weft/backend/cpu/bfloat16.h"
+#include "weft/base/dtype.h"
 
 namespace weft::cpu {
 
@@ -13,17 +17,23 @@ inline constexpr int64_t kPackedColumns = 192;
 inline constexpr int64_t kMostPackedColumns = 256;  // Where that cache has more than 1 MiB.
 // Of a left matrix that is transposed, and so is packed too.
 inline constexpr int64_t kPackedRows = 2048;
-inline constexpr int64_t kPackingFloats = kMostPackedDepth * (kMostPackedColumns + kPackedRows + 8);
+inline constexpr int64_t kPackingFloats =
+    kMostPackedDepth * (kMostPackedColumns + kPackedRows + 16);
 
-// Rows of a matrix, `stride` floats apart; or if `transposed`, its columns.
+// Rows of a matrix, `stride` elements apart; or if `transposed`, its columns.
 struct MatrixView {
-  const float* data;
+  const void* data;
   int64_t stride;
   bool transposed;
+  DType dtype = DType::kFloat32;
 
+  template <typename T>
+  const T* as() const {
+    return static_cast<const T*>(data);
+  }
   MatrixView from(int64_t row, int64_t column) const {
-    return {data + (transposed ? column * stride + row : row * stride + column), stride,
-            transposed};
+    const int64_t offset = transposed ? column * stride + row : row * stride + column;
+    return {as<std::byte>() + offset * size_of(dtype), stride, transposed, dtype};
   }
 };
 
@@ -41,6 +51,9 @@ struct PackedMatmul {
   int64_t block_columns = kPackedColumns;
   WorkStealing* stealing = nullptr;  // If other threads may take over some rows.
   int64_t first_block = 0;           // Of the right matrix. Another thread did those before it.
+  // If the result is bfloat16. `out` then has room for its partial sums, if the kernel needs any.
+  BFloat16* rounded = nullptr;
+  int64_t rounded_stride = 0;
 };
 
 }  // namespace weft::cpu

@@ -18,7 +18,11 @@ struct TileMatmul {
   bool adds;
 };
 
-template <int kRows, int kVectors>
+struct FloatMultiplyAdd {
+  HWY_INLINE static Vec apply(Vec a, Vec b, Vec sum) { return hn::MulAdd(a, b, sum); }
+};
+
+template <typename MultiplyAdd, int kRows, int kVectors>
 HWY_INLINE void multiply_registers(const TileMatmul& product, int64_t row, int64_t column) {
   const int64_t out_stride = product.out_stride;
   float* out = product.out + row * out_stride + column;
@@ -37,7 +41,7 @@ HWY_INLINE void multiply_registers(const TileMatmul& product, int64_t row, int64
       const Vec factor = splat(a[r * product.a_row_step]);
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v)
-        sums[r][v] = hn::MulAdd(factor, load(b + v * kLanes), sums[r][v]);
+        sums[r][v] = MultiplyAdd::apply(factor, load(b + v * kLanes), sums[r][v]);
     }
   }
 #pragma GCC unroll 8
@@ -50,25 +54,28 @@ HWY_INLINE void multiply_registers(const TileMatmul& product, int64_t row, int64
   }
 }
 
-template <int kVectors>
+template <typename MultiplyAdd, int kVectors>
 HWY_NOINLINE void multiply_columns(const TileMatmul product, int64_t rows, int64_t column) {
   int64_t row = 0;
   for (; row + kTileRows <= rows; row += kTileRows) {
-    multiply_registers<kTileRows, kVectors>(product, row, column);
+    multiply_registers<MultiplyAdd, kTileRows, kVectors>(product, row, column);
   }
-  for (; row + 4 <= rows; row += 4) multiply_registers<4, kVectors>(product, row, column);
-  for (; row + 2 <= rows; row += 2) multiply_registers<2, kVectors>(product, row, column);
-  if (row < rows) multiply_registers<1, kVectors>(product, row, column);
+  for (; row + 4 <= rows; row += 4)
+    multiply_registers<MultiplyAdd, 4, kVectors>(product, row, column);
+  for (; row + 2 <= rows; row += 2)
+    multiply_registers<MultiplyAdd, 2, kVectors>(product, row, column);
+  if (row < rows) multiply_registers<MultiplyAdd, 1, kVectors>(product, row, column);
 }
 
-inline void multiply_tiles(const TileMatmul& product, int64_t rows, int64_t columns) {
+template <typename MultiplyAdd = FloatMultiplyAdd>
+void multiply_tiles(const TileMatmul& product, int64_t rows, int64_t columns) {
   int64_t column = 0;
   for (; column + kTileVectors * kLanes <= columns; column += kTileVectors * kLanes) {
-    multiply_columns<kTileVectors>(product, rows, column);
+    multiply_columns<MultiplyAdd, kTileVectors>(product, rows, column);
   }
   for (; column + 2 * kLanes <= columns; column += 2 * kLanes)
-    multiply_columns<2>(product, rows, column);
-  if (column < columns) multiply_columns<1>(product, rows, column);
+    multiply_columns<MultiplyAdd, 2>(product, rows, column);
+  if (column < columns) multiply_columns<MultiplyAdd, 1>(product, rows, column);
 }
 
 }  // namespace weft::cpu::HWY_NAMESPACE

@@ -31,12 +31,4 @@ inline void scale(float* x, float factor, int64_t n) {
   for_vectors(n, [&](auto v) HWY_ATTR { v.write(v.read(x) * splat(factor), x); });
 }
 
-// As float_to_bfloat16(), in a form that the compiler vectorizes.
-inline void round_to_bfloat16(const float* x, uint16_t* out, int64_t n) {
-  for (int64_t i = 0; i < n; ++i) {
-    const auto bits = std::bit_cast<uint32_t>(x[i]);
-    out[i] = (std::isnan(x[i]) ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
-  }
-}
-
 }  // namespace weft::cpu::HWY_NAMESPACE
