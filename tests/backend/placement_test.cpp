@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <latch>
+
 #include "support/files.h"
 #include "support/tags.h"
 #include "weft/backend/cpu/local_devices.h"
@@ -71,8 +73,11 @@ TEST(Placement, BindsEachThreadAndTheWorkspace) {
     cpu::LocalDevices devices(Processes::alone(), 1, 2);
     devices.placement(0) = {{{real[0].number, wanted[0]}, {real[0].number, wanted[1]}}};
     devices.run(4096, [&](int /*index*/, cpu::Device& /*device*/, std::byte* workspace) {
-      cpu::parallel_ranges(
-          2, 1, [&](int64_t thread, int64_t /*end*/) { seen[thread] = cores_of_this_thread(); });
+      std::latch both(2);  // Or one thread might take both ranges.
+      cpu::parallel_ranges(2, 1, [&](int64_t thread, int64_t /*end*/) {
+        both.arrive_and_wait();
+        seen[thread] = cores_of_this_thread();
+      });
       syscall(SYS_get_mempolicy, &policy, 0, 0, workspace, MPOL_F_ADDR);
     });
     EXPECT_EQ(cores_of_this_thread(), cores);

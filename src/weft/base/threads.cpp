@@ -8,11 +8,14 @@
 #include <thread>
 #include <vector>
 
+#include "weft/base/control_groups.h"
+
 namespace weft {
 
 int usable_cores() {
+  static const int kQuota = control_group_processors("/").value_or(CPU_SETSIZE);
   cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? std::min(kQuota, CPU_COUNT(&cores)) : 1;
 }
 
 void for_each_on_threads(int64_t count, int threads, FunctionRef<void(int64_t)> work) {

@@ -13,6 +13,7 @@ namespace weft {
 namespace {
 
 constexpr int64_t kBlock = 64;
+constexpr int64_t kMatmulSide = 144;  // Of one task.
 
 void require_success(dnnl_status_t status) {
   if (status != dnnl_success)
@@ -44,9 +45,13 @@ void Gptq::factor(float least_pivot) {
   const auto row = [&](int64_t i) { return &lower_[i * depth_]; };
   for (int64_t first = 0; first < depth_; first += kBlock) {
     const int64_t end = std::min(depth_, first + kBlock);
-    if (first > 0)
-      require_success(dnnl_sgemm('N', 'T', depth_ - first, end - first, first, -1, row(first),
-                                 depth_, row(first), depth_, 1, row(first) + first, depth_));
+    if (first > 0) {
+      cpu::parallel_ranges(depth_ - first, kMatmulSide, [&](int64_t begin, int64_t stop) {
+        float* const rows = row(first + begin);
+        require_success(dnnl_sgemm('N', 'T', stop - begin, end - first, first, -1, rows, depth_,
+                                   row(first), depth_, 1, rows + first, depth_));
+      });
+    }
     const auto solve = [&](int64_t begin, int64_t stop) {
       for (int64_t i = begin; i < stop; ++i) {
         for (int64_t j = first; j < std::min(end, i + 1); ++j) {
@@ -77,9 +82,12 @@ void Gptq::round(const MatrixForm& form, std::span<const float> values,
   for (int64_t end = depth_; end > 0; end -= kBlock) {
     const int64_t first = std::max<int64_t>(0, end - kBlock);
     if (end < depth_) {
-      require_success(dnnl_sgemm('T', 'N', end - first, columns, depth_ - end, 1,
-                                 &lower_[end * depth_ + first], depth_, &rows[end * columns],
-                                 columns, 0, &rows[first * columns], columns));
+      cpu::parallel_ranges(columns, kMatmulSide, [&](int64_t begin, int64_t stop) {
+        require_success(dnnl_sgemm('T', 'N', end - first, stop - begin, depth_ - end, 1,
+                                   &lower_[end * depth_ + first], depth_,
+                                   &rows[end * columns + begin], columns, 0,
+                                   &rows[first * columns + begin], columns));
+      });
     }
     cpu::parallel_ranges(columns, kBlock, [&](int64_t begin, int64_t stop) {
       for (int64_t i = end - 1; i >= first; --i) {

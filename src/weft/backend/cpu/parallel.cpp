@@ -5,56 +5,107 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <memory>
+#include <tuple>
+#include <vector>
 
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#endif
-
+#include "weft/backend/cpu/float_mode.h"
+#include "weft/backend/cpu/thread_pool.h"
 #include "weft/base/arithmetic.h"
+#include "weft/base/threads.h"
 
 namespace weft::cpu {
 namespace {
 
-#if defined(__x86_64__)
-constexpr uint64_t kFlushBits = 0x8040;
-uint64_t float_control() { return _mm_getcsr(); }
-void set_float_control(uint64_t bits) { _mm_setcsr(static_cast<unsigned>(bits)); }
-#elif defined(__aarch64__)
-constexpr uint64_t kFlushBits = 1U << 24;
-uint64_t float_control() {
-  uint64_t bits = 0;
-  asm volatile("mrs %0, fpcr" : "=r"(bits));
-  return bits;
+// Zero unless OMP_NUM_THREADS is set. The first call comes before any thread changes OpenMP's
+// count.
+int requested_threads() {
+  static const int kThreads = std::getenv("OMP_NUM_THREADS") != nullptr ? omp_get_max_threads() : 0;
+  return kThreads;
 }
-void set_float_control(uint64_t bits) { asm volatile("msr fpcr, %0" : : "r"(bits)); }
-#else
-#error "Weft supports x86-64 and 64-bit Arm"
-#endif
+
+struct OwnThreads {
+  // oneDNN's own OpenMP teams would spin beside the pool, and wait for threads that have no core.
+  OwnThreads() { omp_set_num_threads(1); }
+  OwnThreads(const OwnThreads&) = delete;
+  ~OwnThreads() { release(); }
+
+  void release() {
+    if (pool && !pool->has_its_threads()) std::ignore = pool.release();
+    pool.reset();
+  }
+
+  int count = requested_threads() > 0 ? requested_threads() : usable_cores();
+  bool is_in_task = false;
+  std::unique_ptr<ThreadPool> pool;
+};
+
+OwnThreads& own_threads() {
+  thread_local OwnThreads threads;
+  return threads;
+}
+
+// As OpenMP would place a thread of a team, under OMP_PROC_BIND or OMP_PLACES.
+void move_to_openmp_place(int worker, int threads) {
+  const int places = omp_get_num_places();
+  const omp_proc_bind_t policy = omp_get_proc_bind();
+  if (places == 0 || policy == omp_proc_bind_false) return;
+  const bool spreads = policy == omp_proc_bind_spread || threads > places;
+  const int place = spreads ? worker * places / threads : worker;
+  std::vector<int> numbers(omp_get_place_num_procs(place));
+  omp_get_place_proc_ids(place, numbers.data());
+  cpu_set_t cores = {};
+  for (const int core : numbers) CPU_SET(core, &cores);
+  sched_setaffinity(0, sizeof(cores), &cores);
+}
+
+ThreadPool& own_pool() {
+  OwnThreads& own = own_threads();
+  if (own.pool && own.pool->size() == own.count) return *own.pool;
+  own.release();
+  own.pool = std::make_unique<ThreadPool>(own.count, [](int worker, int threads) {
+    own_threads().count = threads;
+    own_threads().is_in_task = true;
+    move_to_openmp_place(worker, threads);
+  });
+  return *own.pool;
+}
+
+void run_tasks(int64_t tasks, ThreadPool::Order order, ThreadPool::Body body) {
+  OwnThreads& own = own_threads();
+  if (tasks <= 1 || own.count == 1 || own.is_in_task) {
+    for (int64_t task = 0; task < tasks; ++task) body(task, 0);
+    return;
+  }
+  ThreadPool& pool = own_pool();
+  own.is_in_task = true;
+  const std::exception_ptr failure = pool.run(tasks, order, body);
+  own.is_in_task = false;
+  if (failure) std::rethrow_exception(failure);
+}
 
 }  // namespace
 
-int thread_count() { return omp_get_max_threads(); }
+int thread_count() { return own_threads().count; }
 
 void set_thread_count(int threads) {
-  if (std::getenv("OMP_NUM_THREADS") == nullptr) omp_set_num_threads(threads);
+  own_threads().count = requested_threads() > 0 ? requested_threads() : threads;
 }
 
-void release_threads() { omp_pause_resource_all(omp_pause_soft); }
+void bind_worker(int worker, const cpu_set_t& cores) { own_pool().bind(worker, cores); }
+
+void release_threads() { own_threads().release(); }
 
 void parallel_tasks(int64_t tasks, FunctionRef<void(int64_t, int)> body) {
-  if (tasks == 1) return body(0, 0);
-#pragma omp parallel for schedule(dynamic)
-  for (int64_t task = 0; task < tasks; ++task) body(task, omp_get_thread_num());
+  run_tasks(tasks, ThreadPool::Order::kOneQueue, body);
 }
 
+// Each thread walks one stretch of memory, which suits the prefetcher.
 void parallel_ranges(int64_t size, int64_t grain, FunctionRef<void(int64_t, int64_t)> body) {
-  if (size <= grain) return body(0, size);
-  const int64_t ranges = ceil_div(size, grain);
-  // Each thread walks one stretch of memory, which suits the prefetcher.
-#pragma omp parallel for schedule(static)
-  for (int64_t range = 0; range < ranges; ++range) {
-    body(range * grain, std::min(size, (range + 1) * grain));
-  }
+  run_tasks(size <= grain ? 1 : ceil_div(size, grain), ThreadPool::Order::kStretches,
+            [&](int64_t range, int /*worker*/) {
+              body(range * grain, std::min(size, (range + 1) * grain));
+            });
 }
 
 void parallel_copy(void* to, const void* from, int64_t bytes) {
@@ -65,11 +116,10 @@ void parallel_copy(void* to, const void* from, int64_t bytes) {
   });
 }
 
-FlushDenormals::FlushDenormals() : saved_(float_control()) {
-#pragma omp parallel
-  set_float_control(float_control() | kFlushBits);
+FlushDenormals::FlushDenormals() : saved_(float_mode()) {
+  set_float_mode(saved_ | kFlushesDenormals);
 }
 
-FlushDenormals::~FlushDenormals() { set_float_control(saved_); }
+FlushDenormals::~FlushDenormals() { set_float_mode(saved_); }
 
 }  // namespace weft::cpu

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <sched.h>
+
 #include <cstdint>
 
 #include "weft/backend/host.h"
 
-// The thread pool, which oneDNN shares. A sum is cut by size and never by the number of threads, so
-// that it keeps its order on every machine.
+// Each thread that shares out work has a pool of its own. A sum is cut by size and never by the
+// number of threads, so that it keeps its order on every machine. Any thread may get any task, so
+// no task may wait for another to start. Within a task, further tasks run in turn on its thread.
+// oneDNN runs on the thread that calls it.
 namespace weft::cpu {
 
 // Enough elements to outweigh handing them to a thread.
@@ -15,6 +19,9 @@ int thread_count();
 
 // Sizes the calling thread's pool, unless OMP_NUM_THREADS does.
 void set_thread_count(int threads);
+
+// Confines a worker of the calling thread's pool, of which that thread is the first.
+void bind_worker(int worker, const cpu_set_t& cores);
 
 // Runs each task once, and tells it which of thread_count() workers it is on.
 void parallel_tasks(int64_t tasks, FunctionRef<void(int64_t task, int worker)> body);

@@ -7,6 +7,8 @@
 
 #include <array>
 
+#include "weft/backend/cpu/parallel.h"
+
 namespace weft::cpu {
 
 // A container may forbid these calls, which changes nothing but speed.
@@ -43,12 +45,11 @@ PlacedThreads::PlacedThreads(const Placement& placement) {
   const std::vector<MemoryNode>& nodes = placement.node_of_thread;
   if (nodes.empty() || omp_get_proc_bind() != omp_proc_bind_false) return;
   sched_getaffinity(0, sizeof(cpu_set_t), &own_cores_.emplace());
-#pragma omp parallel
-  {
+  const int threads = thread_count();
+  for (int worker = 0; worker < threads; ++worker) {
     cpu_set_t cores = {};
-    for (const int core : nodes[omp_get_thread_num() * nodes.size() / omp_get_num_threads()].cores)
-      CPU_SET(core, &cores);
-    sched_setaffinity(0, sizeof(cores), &cores);
+    for (const int core : nodes[worker * nodes.size() / threads].cores) CPU_SET(core, &cores);
+    bind_worker(worker, cores);
   }
 }
 

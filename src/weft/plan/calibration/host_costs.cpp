@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "weft/backend/host.h"
 #include "weft/base/error.h"
 #include "weft/base/stopwatch.h"
 #include "weft/base/threads.h"
@@ -20,10 +19,6 @@ constexpr int64_t kAliasedRow = 1024;
 constexpr int64_t kSpreadRow = 336;
 constexpr int64_t kWalkedArray = kWalkedRows * kAliasedRow;
 
-int allowed_cores() {
-  return std::min(usable_cores(), cpu::processor_quota().value_or(usable_cores()));
-}
-
 // As XLA's loop for the transpose of a sum does.
 void add_transposed(const float* first, const float* second, int64_t row, float* result) {
   for (int64_t column = 0; column < row; ++column) {
@@ -35,7 +30,7 @@ void add_transposed(const float* first, const float* second, int64_t row, float*
 }  // namespace
 
 HostCosts::HostCosts()
-    : cores_(allowed_cores()), arrays_(cores_, std::vector<float>(3 * kWalkedArray, 1)) {}
+    : cores_(usable_cores()), arrays_(cores_, std::vector<float>(3 * kWalkedArray, 1)) {}
 
 double HostCosts::nanoseconds_per_read(int64_t row_floats) {
   constexpr int kRounds = 3;
@@ -92,7 +87,7 @@ Hardware under_xla(Hardware cpu, bool has_library) {
   const bool is_wefts = cpu.platform == "cpu";
   if (!is_wefts && cpu.cores == 0) return cpu;
   if (cpu.cores == 0) {
-    cpu.cores = allowed_cores();
+    cpu.cores = usable_cores();
     cpu.fresh_memory_gb_per_second = 2 * std::sqrt(cpu.cores);
     cpu.strided_read_nanoseconds = 1.2;
     cpu.aliased_read_nanoseconds = 8;

@@ -2,11 +2,13 @@
 
 #include <dnnl.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "weft/backend/cpu/parallel.h"
 #include "weft/backend/cpu/simd/kernels.h"
 #include "weft/backend/host.h"
+#include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
 #include "weft/graph/type_rules.h"
 
@@ -43,13 +45,22 @@ CompiledKernel int8_matmul_kernel(const op::Dot& op, const Node& node) {
     narrow(args.in(0), rows * depth, a);
     narrow(args.in(1), depth * columns, b);
     auto* const sums = args.out<int32_t>(0);
-    const int32_t no_offset = 0;
-    const dnnl_status_t status =
-        dnnl_gemm_s8s8s32(is_a_transposed ? 'T' : 'N', is_b_transposed ? 'T' : 'N', 'F', rows,
-                          columns, depth, 1, a, is_a_transposed ? rows : depth, 0, b,
-                          is_b_transposed ? depth : columns, 0, 0, sums, columns, &no_offset);
-    if (status != dnnl_success)
-      fail("oneDNN failed with status {} on a product of bytes", static_cast<int>(status));
+    const auto multiply = [&](int64_t row, int64_t height, int64_t column, int64_t width) {
+      const int32_t no_offset = 0;
+      const dnnl_status_t status = dnnl_gemm_s8s8s32(
+          is_a_transposed ? 'T' : 'N', is_b_transposed ? 'T' : 'N', 'F', height, width, depth, 1,
+          a + (is_a_transposed ? row : row * depth), is_a_transposed ? rows : depth, 0,
+          b + (is_b_transposed ? column * depth : column), is_b_transposed ? depth : columns, 0, 0,
+          sums + row * columns + column, columns, &no_offset);
+      if (status != dnnl_success)
+        fail("oneDNN failed with status {} on a product of bytes", static_cast<int>(status));
+    };
+    constexpr int64_t kSideUnit = 48;
+    const int64_t side = std::max(rows, columns);
+    parallel_ranges(
+        side, round_up(ceil_div(side, thread_count()), kSideUnit), [&](int64_t at, int64_t end) {
+          side == rows ? multiply(at, end - at, 0, columns) : multiply(0, rows, at, end - at);
+        });
     parallel_ranges(rows * columns, kTaskElements, [&](int64_t at, int64_t end) {
       simd().map(Fn::kToFloat, DType::kInt32, sums + at, nullptr, nullptr, sums + at, end - at);
     });

@@ -36,17 +36,27 @@ bool suits_onednn(const Matmul& product) {
          product.shape.rows < kFewRows;
 }
 
-void multiply_by_onednn(const Matmul& product, Write write) {
+void multiply_columns_by_onednn(const Matmul& product, Write write, int64_t begin, int64_t end) {
   const auto& [shape, a, b, out, has_fixed_order] = product;
+  const MatrixView right = view_of(b, shape.depth, shape.columns).from(0, begin);
   const dnnl_status_t status = dnnl_sgemm(
-      a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', shape.rows, shape.columns, shape.depth, 1,
+      a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', shape.rows, end - begin, shape.depth, 1,
       static_cast<const float*>(a.data), a.transposed ? shape.rows : shape.depth,
-      static_cast<const float*>(b.data), b.transposed ? shape.depth : shape.columns,
-      write == Write::kAdd ? 1 : 0, static_cast<float*>(out.data), shape.columns);
+      static_cast<const float*>(right.data), right.stride, write == Write::kAdd ? 1 : 0,
+      static_cast<float*>(out.data) + begin, shape.columns);
   if (status != dnnl_success) {
     fail("oneDNN failed with status {} on a {} x {} x {} product", static_cast<int>(status),
          shape.rows, shape.depth, shape.columns);
   }
+}
+
+void multiply_by_onednn(const Matmul& product, Write write) {
+  constexpr int64_t kLineFloats = 16;
+  const int64_t threads =
+      std::clamp<int64_t>(2 * work_of(product.shape) / kLeastTask, 1, thread_count());
+  parallel_ranges(
+      product.shape.columns, round_up(ceil_div(product.shape.columns, threads), kLineFloats),
+      [&](int64_t begin, int64_t end) { multiply_columns_by_onednn(product, write, begin, end); });
 }
 
 // From the start of a huge page, so that a packed block does not collide with itself in the cache.
@@ -164,7 +174,7 @@ void matmul(const MatmulShape& shape, Matrix a, Matrix b, MatmulResult out, Writ
 }
 
 // Each thread takes the next tile that is free, and at the end takes over rows of the others'. The
-// last matmuls are cut finer. oneDNN shares out a large matmul by itself.
+// last matmuls are cut finer. A large matmul of few rows is shared out by itself.
 void matmul_each(int64_t count, FunctionRef<Matmul(int64_t)> product, Write write) {
   const auto is_shared_out = [](const Matmul& own) {
     return suits_onednn(own) && work_of(own.shape) >= kLeastTask;

@@ -1,6 +1,5 @@
 #include "weft/backend/cpu/simd/work_stealing.h"
 
-#include <thread>
 #include <utility>
 
 namespace weft::cpu {
@@ -13,10 +12,13 @@ void WorkStealing::take_part(FunctionRef<void()> own_work,
 }
 
 bool WorkStealing::offer(const PackedMatmul& rest) {
-  const std::scoped_lock lock(mutex_);
-  if (!is_wanted_) return false;
-  offered_ = rest;
-  is_wanted_ = false;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!is_wanted_) return false;
+    offered_ = rest;
+    is_wanted_ = false;
+  }
+  changed_.notify();
   return true;
 }
 
@@ -24,11 +26,11 @@ bool WorkStealing::offer(const PackedMatmul& rest) {
 std::optional<PackedMatmul> WorkStealing::next_offer() {
   std::unique_lock lock(mutex_);
   ++idle_;
-  --busy_;
+  if (--busy_ == 0) changed_.notify();
   while (!offered_ && busy_ > 0) {
     is_wanted_ = true;
     lock.unlock();
-    while (is_wanted_ && busy_ > 0) std::this_thread::yield();
+    changed_.wait_until([&] { return !is_wanted_ || busy_ == 0; });
     lock.lock();
   }
   is_wanted_ = --idle_ > 0;

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <optional>
 
+#include "weft/backend/cpu/event_count.h"
 #include "weft/backend/cpu/simd/packed_matmul.h"
 #include "weft/base/function_ref.h"
 
@@ -29,6 +30,7 @@ class WorkStealing {
   int idle_ = 0;
   std::atomic<int> busy_ = 0;
   std::atomic<bool> is_wanted_ = false;  // A thread is idle, and nothing is offered.
+  EventCount changed_;
 };
 
 }  // namespace weft::cpu

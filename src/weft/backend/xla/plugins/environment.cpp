@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "weft/backend/host.h"
 #include "weft/base/environment.h"
 #include "weft/base/text.h"
+#include "weft/base/threads.h"
 
 namespace weft::xla {
 namespace {
@@ -44,6 +46,9 @@ Strings measured_flags(const std::string& generation, bool has_experts) {
 void prepare_environment(bool has_tpu) {
   set_default("TF_CPP_MIN_LOG_LEVEL", "1");
   set_default("GRPC_VERBOSITY", "ERROR");
+  // XLA would size its pools by the cores, whatever a container's quota.
+  if (cpu::processor_quota() && !environment_variable("NPROC"))
+    set_default("PJRT_NPROC", std::to_string(usable_cores()));
   if (has_tpu) return;
   setenv("TPU_SKIP_MDS_QUERY", "1", 1);
   set_default("TPU_ACCELERATOR_TYPE", "v5litepod-256");
