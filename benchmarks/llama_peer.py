@@ -1,14 +1,19 @@
-"""llama.cpp, from a source tree that is built in its folder `build`."""
+"""llama.cpp and its fork ik_llama.cpp, each from a source tree that is built in `build`."""
 
-import json
 import os
 import subprocess
 import sys
+import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from served_models import ServedModel, kept
 
-from weft_server import MODEL
+ATTENTIONS = ("-fa on", "-fa off")
+# It interleaves the weights as they load, which llama.cpp does unasked.
+IK_SETTINGS = tuple(
+    f"-rtr {flags}" for flags in (*ATTENTIONS, "-fa on -ctk bf16 -ctv bf16", "-fa on -mqkv")
+)
 
 
 def quietly(*command: object) -> str:
@@ -18,47 +23,84 @@ def quietly(*command: object) -> str:
     return done.stdout
 
 
-class LlamaCpp:
-    def __init__(self, source: Path, folder: Path) -> None:
-        self.source = source
-        self.folder = folder
-        self.original = snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"])
+@dataclass(frozen=True)
+class Load:
+    prompt: int
+    output: int
+    requests: int
 
-    def model(self, kind: str) -> Path:
-        path = self.folder / f"{kind}.gguf"
-        if path.exists():
-            return path
-        if kind == "F16":
-            converter = self.source / "convert_hf_to_gguf.py"
-            quietly(sys.executable, converter, self.original, "--outtype=f16", "--outfile", path)
+
+@dataclass(frozen=True)
+class Speeds:
+    """In tokens a second."""
+
+    prefill: float
+    decode: float
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    source: Path
+    settings: tuple[str, ...]  # Of which any may be its fastest.
+
+    def speeds(self, gguf: Path, setting: str, loads: set[Load]) -> dict[Load, Speeds]:
+        """Loads that differ only in their requests share a process."""
+        found = {}
+        for prompt, output in sorted({(load.prompt, load.output) for load in loads}):
+            counts = sorted(x.requests for x in loads if (x.prompt, x.output) == (prompt, output))
+            threads = len(os.sched_getaffinity(0))
+            flags = f"-npp {prompt} -ntg {output} -npl {','.join(map(str, counts))} {setting}"
+            flags += f" -c {counts[-1] * 1024} -t {threads} -tb {threads}"
+            for cells in self._table("-m", str(gguf.resolve()), *flags.split()):
+                found[Load(*map(int, cells[:3]))] = Speeds(float(cells[5]), float(cells[7]))
+        if found.keys() != loads:
+            sys.exit(f"{self.name} gave no speeds for {loads - found.keys()}")
+        return found
+
+    def _table(self, *arguments: str) -> list[list[str]]:
+        command = [str(self.source.resolve() / "build/bin/llama-batched-bench"), *arguments]
+        with tempfile.TemporaryDirectory() as folder:  # The fork leaves a log where it runs.
+            done = subprocess.run(
+                command, cwd=folder, capture_output=True, text=True, errors="replace"
+            )
+        if done.returncode != 0:
+            sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+        lines = (done.stdout + done.stderr).splitlines()
+        rows = [line.replace("|", " ").split() for line in lines if line.startswith("|")]
+        return [cells for cells in rows if cells and cells[0].isdigit()]
+
+
+def gguf_file(llama_cpp: Path, model: ServedModel, kind: str) -> Path:
+    """Made by llama.cpp's own tools. The fork reads the same files."""
+
+    def write(path: Path) -> None:
+        if kind == "BF16":
+            converter = llama_cpp / "convert_hf_to_gguf.py"
+            quietly(
+                sys.executable, converter, model.original(), "--outtype=bf16", "--outfile", path
+            )
         else:
-            quietly(self.source / "build/bin/llama-quantize", self.model("F16"), path, kind)
-        return path
+            source = gguf_file(llama_cpp, model, "BF16")
+            quietly(llama_cpp / "build/bin/llama-quantize", source, path, kind)
 
-    def speeds(self, kind: str, prompt: int, output: int, requests: int) -> tuple[float, float]:
-        """Tokens a second, of prompts and generated, each at the better of its two attentions."""
-        threads = len(os.sched_getaffinity(0))
-        sizes = ["-npp", prompt, "-ntg", output, "-npl", requests, "-c", requests * 1024]
-        command = [self.source / "build/bin/llama-batched-bench", "-m", self.model(kind), *sizes]
-        command += ["-t", threads, "-tb", threads, "--output-format", "jsonl"]
-        runs = [
-            json.loads(quietly(*command, "-fa", flash).strip().splitlines()[-1])
-            for flash in ("on", "off")
-        ]
-        return max(run["speed_pp"] for run in runs), max(run["speed_tg"] for run in runs)
+    return kept(model.folder / f"{kind}.gguf", write)
 
-    def as_floats(self, kind: str) -> Path:
-        """A Hugging Face folder of the weights that a file stands for. Scoring those leaves out
-        llama.cpp's rounding of activations, which is to its advantage."""
+
+def as_floats(model: ServedModel, gguf: Path) -> Path:
+    """A Hugging Face folder of the weights that a file stands for. Scoring those leaves out
+    llama.cpp's rounding of activations, which is to its advantage."""
+
+    def write(folder: Path) -> None:
         import torch
         from transformers import AutoModelForCausalLM, AutoTokenizer
 
-        path = self.model(kind)
         rounded = AutoModelForCausalLM.from_pretrained(
-            path.parent, gguf_file=path.name, dtype=torch.float32
+            gguf.parent, gguf_file=gguf.name, dtype=torch.float32
         )
-        model = AutoModelForCausalLM.from_pretrained(self.original, dtype=torch.float32)
-        model.load_state_dict(rounded.state_dict())
-        model.save_pretrained(self.folder / kind)
-        AutoTokenizer.from_pretrained(self.original).save_pretrained(self.folder / kind)
-        return self.folder / kind
+        floats = AutoModelForCausalLM.from_pretrained(model.original(), dtype=torch.float32)
+        floats.load_state_dict(rounded.state_dict())
+        floats.save_pretrained(folder)
+        AutoTokenizer.from_pretrained(model.original()).save_pretrained(folder)
+
+    return kept(gguf.with_suffix(""), write)

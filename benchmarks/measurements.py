@@ -46,8 +46,8 @@ class Measurements:
             self.step_seconds.append(seconds)
 
 
-def weft_command(shape: str, steps: int) -> list[str]:
-    keys = [*ALL_SHAPES[shape].weft_arguments(), f"base_output_directory={BUILD / 'runs'}"]
+def weft_command(shape: str, steps: int, dtype: str | None = "float32") -> list[str]:
+    keys = [*ALL_SHAPES[shape].weft_arguments(dtype), f"base_output_directory={BUILD / 'runs'}"]
     return [str(BUILD / "weft"), "train", *keys, f"steps={steps}"]
 
 

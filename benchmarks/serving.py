@@ -2,59 +2,24 @@
 
 import argparse
 import json
-import random
-import statistics
 import tempfile
 from pathlib import Path
 
-from llama_peer import LlamaCpp, quietly
+from llama_peer import ATTENTIONS, IK_SETTINGS, Peer, as_floats, gguf_file, quietly
 from measurements import BUILD, REFERENCE, print_header, print_row
+from served_models import ServedModel
+from serving_speed import ROWS, WIDTHS, report_speed
 from shapes import SHAPES
 from soak import soak
-from weft_server import MODEL, Server, serving
 
-PROMPT, OUTPUT, MANY = 512, 128, 16
-WIDTHS = {"F16": "weight_dtype=bfloat16", "Q8_0": "quantization=int8"}
 C4 = REFERENCE.parent / "data/c4"
 WEFT = BUILD / "weft"
-
-
-def weft_speeds(server: Server, requests: int) -> tuple[float, float]:
-    prompts = [random.choices(range(100, 49000), k=PROMPT) for _ in range(requests)]
-    before = server.metrics()
-    # The first token comes of reading the prompt.
-    server.complete(
-        {"prompt": prompts, "max_tokens": OUTPUT + 1, "temperature": 0, "ignore_eos": True}
-    )
-    spent = {name: value - before.get(name, 0) for name, value in server.metrics().items()}
-    return (
-        requests * PROMPT / spent["weft_prompt_seconds_total"],
-        requests * OUTPUT / spent["weft_generating_seconds_total"],
-    )
-
-
-def report_speed(peer: LlamaCpp, rounds: int) -> None:
-    print_header(["weights", "tokens/s of", "llama.cpp", "Weft", "ratio"])
-    for kind, key in WIDTHS.items():
-        pairs: dict[str, list[tuple[float, float]]] = {}
-        with serving(key, f"per_device_batch_size={MANY}", "max_target_length=1024") as server:
-            weft_speeds(server, 1)
-            for _ in range(rounds):
-                for requests in (1, MANY):
-                    theirs = peer.speeds(kind, PROMPT, OUTPUT, requests)
-                    ours = weft_speeds(server, requests)
-                    for index, name in enumerate(("prompts", "generating")):
-                        pairs.setdefault(f"{name}, {requests} at once", []).append(
-                            (theirs[index], ours[index])
-                        )
-        for name, found in pairs.items():
-            slower, faster = (statistics.median(side) for side in zip(*found, strict=True))
-            print_row([kind, name, f"{slower:.0f}", f"{faster:.0f}", f"{faster / slower:.2f}x"])
+FLOAT32 = ("dtype=float32", "weight_dtype=float32")
 
 
 def perplexity(path: object, rows: int, *keys: str) -> float:
     data = f"grain_eval_files={C4}/c4-validation-*.parquet"
-    sizes = ["max_target_length=512", "dtype=float32", "add_bos=false", f"--rows={rows}"]
+    sizes = ["max_target_length=512", "add_bos=false", f"--rows={rows}"]
     return float(
         json.loads(
             quietly(WEFT, "eval", "--json", f"load_parameters_path={path}", data, *sizes, *keys)
@@ -62,9 +27,10 @@ def perplexity(path: object, rows: int, *keys: str) -> float:
     )
 
 
-def report_quality(peer: LlamaCpp, folder: Path, rows: int) -> None:
-    original = f"hf://{MODEL}"
-    exact = perplexity(original, rows)
+def report_quality(llama_cpp: Path, model: ServedModel, folder: Path, rows: int) -> None:
+    """Weft's formats run in the default `dtype`, so the rounding of activations counts too."""
+    original = model.original()
+    exact = perplexity(original, rows, *FLOAT32)
 
     def row(name: str, path: object, file: Path | None, *keys: str) -> None:
         found = perplexity(path, rows, *keys)
@@ -73,16 +39,19 @@ def report_quality(peer: LlamaCpp, folder: Path, rows: int) -> None:
 
     print_header(["format", "weights' file", "perplexity", "rise"])
     print_row(["float32", "", f"{exact:.3f}", ""])
+    row("`weight_dtype=bfloat16`", original, None, "weight_dtype=bfloat16")
     for index, flags in enumerate(["int8", "int4", "int4 --calibration-tokens 0"]):
         written = folder / str(index)
         quietly(WEFT, "convert", original, written, "--quantize", *flags.split())
         row(f"`--quantize {flags}`", written, written / "params.safetensors")
-    row("llama.cpp's Q4_K_M", peer.as_floats("Q4_K_M"), peer.model("Q4_K_M"))
+    theirs = gguf_file(llama_cpp, model, "Q4_K_M")
+    row("llama.cpp's Q4_K_M", as_floats(model, theirs), theirs, *FLOAT32)
     for keys in ("int8", "int8 kv_quant_axis=dkv", "fp8", "int4 kv_quant_axis=dkv"):
         row(
             f"cache: `{keys}`",
             original,
             None,
+            *FLOAT32,
             "quantize_kvcache=true",
             *f"kv_quant_dtype={keys}".split(),
         )
@@ -132,6 +101,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["speed", "quality", "training", "soak"])
     parser.add_argument("--llama-cpp", type=Path, help="its source tree, built in `build`")
+    parser.add_argument("--ik-llama-cpp", type=Path, help="likewise, for a further peer in `speed`")
+    parser.add_argument(
+        "--keep",
+        type=Path,
+        metavar="DIR",
+        help="keeps the converted models and each peer's best settings for later runs",
+    )
+    parser.add_argument("--models", nargs="+", choices=ROWS, default=list(ROWS), help="to time")
+    parser.add_argument(
+        "--bits", nargs="+", type=int, choices=WIDTHS, default=list(WIDTHS), help="to time"
+    )
     parser.add_argument("--rounds", type=int, default=3, help="turns that each side gets")
     parser.add_argument("--rows", type=int, default=64, help="rows of 512 tokens to score")
     parser.add_argument("--requests", type=int, default=2000, help="of the soak")
@@ -143,10 +123,15 @@ def main() -> None:
         parser.error("this part needs --llama-cpp")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        models = {name: ServedModel(name, (arguments.keep or folder) / name) for name in ROWS}
         if arguments.part == "speed":
-            report_speed(LlamaCpp(arguments.llama_cpp, folder), arguments.rounds)
+            peers = [Peer("llama.cpp", arguments.llama_cpp, ATTENTIONS)]
+            if arguments.ik_llama_cpp:
+                peers.append(Peer("ik_llama.cpp", arguments.ik_llama_cpp, IK_SETTINGS))
+            chosen = [models[name] for name in arguments.models]
+            report_speed(chosen, arguments.bits, arguments.llama_cpp, peers, arguments.rounds)
         elif arguments.part == "quality":
-            report_quality(LlamaCpp(arguments.llama_cpp, folder), folder, arguments.rows)
+            report_quality(arguments.llama_cpp, models["135m"], folder, arguments.rows)
         elif arguments.part == "training":
             report_training(folder, arguments.formats)
         else:

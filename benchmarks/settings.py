@@ -84,7 +84,7 @@ def report_settings(rounds: int, steps: int) -> None:
     command = weft_command(SHAPE, WARM_UP_STEPS + steps)
     others = {
         "Weft, one thread": [*ONE_THREAD, *command],
-        "Weft, `dtype=bfloat16`": [word.replace("=float32", "=bfloat16") for word in command],
+        "Weft, `dtype=bfloat16`": weft_command(SHAPE, WARM_UP_STEPS + steps, "bfloat16"),
     }
     report_beside(others, rounds, WARM_UP_STEPS + steps)
 

@@ -21,11 +21,12 @@ class Shape:
     def tokens(self) -> int:
         return self.batch * self.length
 
-    def weft_arguments(self) -> list[str]:
+    def weft_arguments(self, dtype: str | None = "float32") -> list[str]:
+        """None leaves Weft its default."""
         keys = {
             "decoder_block": "llama2",
             "dataset_type": "synthetic",
-            "dtype": "float32",
+            "dtype": dtype,
             "enable_dropout": False,
             "enable_checkpointing": False,
             "base_emb_dim": self.embed,
@@ -42,7 +43,7 @@ class Shape:
             keys["decoder_block"] = "mixtral"
             keys["num_experts"] = self.experts
             keys["num_experts_per_tok"] = self.experts_per_token
-        return [f"{key}={value}" for key, value in keys.items()]
+        return [f"{key}={value}" for key, value in keys.items() if value is not None]
 
 
 SHAPES = {

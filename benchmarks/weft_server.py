@@ -1,6 +1,7 @@
 """Starts `weft serve` on a free port of the loopback interface, and talks to it."""
 
 import json
+import random
 import re
 import signal
 import socket
@@ -50,10 +51,24 @@ class Server:
             lines = response.read().decode().splitlines()
         return {line.split()[0]: float(line.split()[1]) for line in lines if line[0] != "#"}
 
+    def speeds(self, prompt: int, output: int, requests: int) -> tuple[float, float]:
+        """Tokens a second of prefill and of decoding, for so many random prompts at once."""
+        prompts = [random.choices(range(100, 49000), k=prompt) for _ in range(requests)]
+        before = self.metrics()
+        # The first token comes of the prefill.
+        self.complete(
+            {"prompt": prompts, "max_tokens": output + 1, "temperature": 0, "ignore_eos": True}
+        )
+        spent = {name: value - before.get(name, 0) for name, value in self.metrics().items()}
+        return (
+            requests * prompt / spent["weft_prompt_seconds_total"],
+            requests * output / spent["weft_generating_seconds_total"] if output else 0,
+        )
+
 
 @contextmanager
-def serving(*arguments: str) -> Iterator[Server]:
-    command = [str(BUILD / "weft"), "serve", "--port=0", f"load_parameters_path=hf://{MODEL}"]
+def serving(*arguments: str, model: str = f"hf://{MODEL}") -> Iterator[Server]:
+    command = [str(BUILD / "weft"), "serve", "--port=0", f"load_parameters_path={model}"]
     with subprocess.Popen([*command, *arguments], stderr=subprocess.PIPE, text=True) as process:
         log = ""
         for line in process.stderr or []:
