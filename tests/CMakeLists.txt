@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/(fake_plugin|libfuzzer|peers)/")
+list(FILTER sources EXCLUDE REGEX "/(arm|fake_plugin|libfuzzer|peers)/")
 add_executable(weft_tests ${sources})
 weft_batches(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
