@@ -95,13 +95,21 @@ void settle_bos(const Checkpoint& checkpoint, Config& config) {
   }
 }
 
-// A model is served as narrow as it is stored. Rounding could erase a float32 adapter's changes.
+// An adapter is float32, and rounding could erase its changes.
+bool is_all_bfloat16(const Checkpoint& checkpoint, const Config& config) {
+  const auto is_saved_as_bfloat16 = [&](const char* key) {
+    return checkpoint.config().contains(key) && saved_value(checkpoint, key) == "bfloat16";
+  };
+  if (!adapter_path(config).empty() || is_peft_adapter(checkpoint.path())) return false;
+  if (checkpoint.kind() == Checkpoint::Kind::kHuggingFace)
+    return is_saved_as_bfloat16("stored_dtype") && config.strings("float32_tensors").empty();
+  return is_saved_as_bfloat16("weight_dtype");
+}
+
+// A model is served in the precision that it is stored in.
 void settle_weight_type(const Checkpoint& checkpoint, Config& config) {
-  const char* const key =
-      checkpoint.kind() == Checkpoint::Kind::kHuggingFace ? "stored_dtype" : "weight_dtype";
   if (!config.is_set("weight_dtype") && config.text("dtype") == "bfloat16" &&
-      adapter_path(config).empty() && !is_peft_adapter(checkpoint.path()) &&
-      checkpoint.config().contains(key) && saved_value(checkpoint, key) == "bfloat16")
+      is_all_bfloat16(checkpoint, config))
     config.derive("weight_dtype", "bfloat16");
 }
 

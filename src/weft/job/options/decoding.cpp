@@ -45,7 +45,10 @@ DecodingLayoutOptions decoding_layout_options(const Config& config, const Target
   if (const Strings obstacles = decoding_obstacles(config); !obstacles.empty())
     throw Error(obstacles[0]);
   check_length(config);
-  return {model_options(config, target), sharding_options(config),
+  ModelOptions model = model_options(config, target);
+  // Its matrices are packed in their own format, and the other weights are too few to matter.
+  if (target.has_decoding_kernels) model.precision.weights = DType::kFloat32;
+  return {model, sharding_options(config),
           integer_format(setting<std::string>(config, "quantization").value)
               .value_or(config.text("weight_dtype") == "bfloat16" ? NumberFormat::kBFloat16
                                                                   : NumberFormat::kFloat32),

@@ -10,19 +10,25 @@
 namespace weft::cpu {
 namespace {
 
-// Gives the scaled weights of a panel, as (depth, lane, value).
-template <typename Visit>
-void for_each_weight(const PackedMatrix& matrix, int64_t panel, int64_t first_lane,
-                     int64_t end_lane, const Visit& visit) {
+// Writes some of a panel's columns of scaled weights, with strides along the depth and the columns.
+void dequantize(const PackedMatrix& matrix, int64_t panel, int64_t first_lane, int64_t lanes,
+                float* to, int64_t down, int64_t across) {
   alignas(64) std::array<float, kBlockFloats> block;
-  const float* scales = matrix.scales(panel);
+  std::array<float, kLineWords> scales;
+  scales.fill(1);
+  if (const float* own = matrix.scales(panel)) std::copy_n(own, kLineWords, scales.begin());
   for (int64_t first = 0; first < matrix.layout.depth; first += kBlockDepth) {
     const int64_t depth = std::min(kBlockDepth, matrix.layout.depth - first);
     decoding_simd().unpack(matrix.strip(panel, 1), first, depth, block.data());
-    for (int64_t k = 0; k < depth; ++k) {
-      for (int64_t lane = first_lane; lane < end_lane; ++lane)
-        visit(first + k, lane,
-              block[k * kStripColumns + lane] * (scales == nullptr ? 1 : scales[lane]));
+    for (int64_t k = 0; k < depth; ++k, to += down) {
+      const float* const line = &block[k * kStripColumns];
+      if (lanes == kLineWords && across == 1) {
+#pragma omp simd
+        for (int64_t lane = 0; lane < kLineWords; ++lane) to[lane] = line[lane] * scales[lane];
+        continue;
+      }
+      for (int64_t i = 0; i < lanes; ++i)
+        to[i * across] = line[first_lane + i] * scales[first_lane + i];
     }
   }
 }
@@ -59,9 +65,8 @@ CompiledKernel lookup_kernel(const PackedLayout& layout, int64_t picks) {
       float* to = args.out(0) + pick * layout.depth;
       std::fill_n(to, layout.depth, 0.0F);
       if (column < 0 || column >= layout.columns) return;
-      const int64_t lane = column % kLineWords;
-      for_each_weight({layout, args.in<int32_t>(0)}, column / kLineWords, lane, lane + 1,
-                      [&](int64_t k, int64_t /*lane*/, float value) { to[k] = value; });
+      dequantize({layout, args.in<int32_t>(0)}, column / kLineWords, column % kLineWords, 1, to, 1,
+                 0);
     });
   }};
 }
@@ -101,16 +106,14 @@ std::optional<Step> fuse_packed_weights(const Node& node) {
 CompiledKernel make_kernel(const op::Unpack& op, const Node& node) {
   const int64_t matrices = node.inputs[0].shape().elements() / op.layout.matrix_words();
   return {[matrices, layout = op.layout](const Arguments& args) {
-    parallel_tasks(matrices * layout.panels(), [&](int64_t task, int /*worker*/) {
+    parallel_rows(matrices * layout.panels(), layout.depth * kLineWords, [&](int64_t task) {
       const int64_t matrix = task / layout.panels();
       const int64_t first = task % layout.panels() * kLineWords;
-      const int64_t down = layout.is_transposed ? 1 : layout.columns;
       const int64_t across = layout.is_transposed ? layout.depth : 1;
-      float* to = args.out(0) + matrix * layout.depth * layout.columns + first * across;
-      for_each_weight(
-          {layout, args.in<int32_t>(0) + matrix * layout.matrix_words()}, first / kLineWords, 0,
-          std::min(kLineWords, layout.columns - first),
-          [&](int64_t k, int64_t lane, float value) { to[k * down + lane * across] = value; });
+      dequantize({layout, args.in<int32_t>(0) + matrix * layout.matrix_words()}, first / kLineWords,
+                 0, std::min(kLineWords, layout.columns - first),
+                 args.out(0) + matrix * layout.depth * layout.columns + first * across,
+                 layout.is_transposed ? 1 : layout.columns, across);
     });
   }};
 }
