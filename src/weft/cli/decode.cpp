@@ -18,7 +18,7 @@ int run_decoding(const ConfigSources& sources, bool is_batched,
     });
     const auto model = load_model(job, runtime, is_batched ? served_batch_slots(job.config) : 1);
     if (processes.rank() != 0) {
-      model->runner.follow();
+      model->runner.follow(model->draft.get());
       return 0;
     }
     const int status = work(*model);

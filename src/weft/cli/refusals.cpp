@@ -72,6 +72,7 @@ std::vector<Refusal> refusals_of(Config config, const Strings& asked, bool is_mo
 
   for (const std::string& obstacle : decoding_obstacles(config)) refuse(decoders, obstacle);
   check(decoders, [&] { sampling_options(config); });
+  check(decoders, [&] { speculation_options(config); });
   if (const char* prefill = "max_prefill_predict_length";
       config.is_set(prefill) && config.integer(prefill) >= config.integer("max_target_length"))
     refuse({"decode"},

@@ -57,7 +57,8 @@ int serve_command(const ConfigSources& sources, const ServeFlags& flags) {
     if (!served.chat) log_warning("/v1/chat/completions will refuse: {}", served.chat_obstacle);
     if (access.is_open_to_network())
       log_warning("anyone who can reach {} can use the model; set WEFT_API_KEY", flags.host);
-    Engine engine(model.options.scheduler, model.runner, model.tokenizer, flags.queue);
+    Engine engine(model.options.scheduler, model.runner, model.tokenizer, flags.queue,
+                  model.draft.get());
     Api api(served, engine, access);
     const StopSignal signal;
     const std::unique_ptr<HttpServer> server =

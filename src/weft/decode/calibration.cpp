@@ -39,7 +39,8 @@ void Calibration::generate_text(int64_t tokens) {
                         .sampling = {.temperature = 1, .seed = random_bits(key, count + i)},
                         .ignores_eos = true});
   }
-  Engine engine(model_.options.scheduler, model_.runner, model_.tokenizer, count);
+  Engine engine(model_.options.scheduler, model_.runner, model_.tokenizer, count,
+                model_.draft.get());
   const std::shared_ptr<Mailbox> mailbox = engine.submit(std::move(requests), false);
   ProgressBar bar("sampling text to calibrate with");
   for (int64_t ended = 0; ended < count;) {

@@ -70,7 +70,7 @@ ChatSession::ChatSession(LoadedModel& model)
       chat_(model),
       usual_(model.default_request(DecodingCommand::kChat)),
       engine_(with_prefix_caching(model.options.scheduler, model.runner), model.runner,
-              model.tokenizer, 0),
+              model.tokenizer, 0, model.draft.get()),
       images_(model.read_images()) {}
 
 Ending ChatSession::answer(std::string_view said, FunctionRef<void(const Reply&)> show) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "weft/base/error.h"
+
 namespace weft {
 
 Completion::Completion(Request request, const Tokenizer& tokenizer,
@@ -14,29 +16,45 @@ Completion::Completion(Request request, const Tokenizer& tokenizer,
       tokens_(request_.prompt),
       text_(tokenizer, request_.starts_text ? Tokens() : request_.prompt, request_.stops) {}
 
-void Completion::take(int64_t position, std::span<const float> logits) {
+void Completion::take(int64_t position, const Logits& logits) {
   try {
     if (position + 1 == std::ssize(tokens_))
       return request_.max_tokens == 0 ? end(Ending::kLimit) : generate(logits);
     if (!is_scoring() || position != scored_) return;
     news_.prompt_scores.push_back(
-        score_token(logits, tokens_[++scored_], request_.alternatives.value_or(0)));
+        score_token(logits.all(), tokens_[++scored_], request_.alternatives.value_or(0)));
   } catch (const std::exception& error) {
     end(Ending::kFailed, error.what());
   }
 }
 
-void Completion::generate(std::span<const float> logits) {
-  // The logits past the tokenizer's size only pad the vocabulary.
+// The logits past the tokenizer's size only pad the vocabulary.
+int32_t Completion::sample(const Logits& logits, const Sampling& sampling,
+                           std::span<const int32_t> generated) const {
+  const int64_t vocab = tokenizer_.size();
+  if (const auto token = sample_among(logits.candidates(), vocab, sampling, generated))
+    return *token;
+  return sample_token(logits.all().first(vocab), sampling, generated, request_.prompt);
+}
+
+void Completion::guess(const Logits& logits) {
+  Sampling greedy = request_.sampling;
+  greedy.temperature = 0;
+  Tokens generated(tokens_.begin() + prompt_tokens(), tokens_.end());
+  generated.insert(generated.end(), draft.tokens.begin(), draft.tokens.end());
+  draft.tokens.push_back(
+      with_context([&] { return sample(logits, greedy, generated); }, "{}", "in drafting"));
+}
+
+void Completion::generate(const Logits& logits) {
   const int32_t token =
-      sample_token(logits.first(tokenizer_.size()), request_.sampling,
-                   std::span(tokens_).subspan(request_.prompt.size()), request_.prompt);
+      sample(logits, request_.sampling, std::span(tokens_).subspan(request_.prompt.size()));
   tokens_.push_back(token);
   news_.tokens.push_back(token);
   const bool is_eos = (!request_.ignores_eos && tokenizer_.ends_generation(token)) ||
                       std::ranges::count(request_.stop_tokens, token) > 0;
   if (request_.alternatives && !is_eos)
-    news_.scores.push_back(score_token(logits, token, *request_.alternatives));
+    news_.scores.push_back(score_token(logits.all(), token, *request_.alternatives));
   if (!is_eos) news_.text += text_.add(token);
   if (is_eos || text_.has_stopped() || generated_tokens() == request_.max_tokens) {
     news_.text += text_.finish();

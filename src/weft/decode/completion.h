@@ -4,11 +4,24 @@
 #include <utility>
 
 #include "weft/base/stopwatch.h"
+#include "weft/decode/logits.h"
 #include "weft/decode/page_pool.h"
 #include "weft/decode/request.h"
 #include "weft/decode/text_stream.h"
 
 namespace weft {
+
+// What speculative decoding keeps of a request.
+struct Draft {
+  Tokens tokens;        // Its guess at those that follow, for the step at hand.
+  int64_t checked = 0;  // So many of them are in that step.
+  // Of its recent guesses.
+  double hits = 0;
+  double misses = 0;
+  // The drafter's.
+  PageList pages;
+  std::vector<int64_t> cached;  // The tokens in each of its KV caches.
+};
 
 // A request in flight: its tokens so far, and what the logits after each lead to.
 class Completion {
@@ -34,7 +47,9 @@ class Completion {
 
   void note_reused(int64_t count) { news_.reused_tokens = count; }
   // Takes the logits that follow the token at a position. A failure ends this request alone.
-  void take(int64_t position, std::span<const float> logits);
+  void take(int64_t position, const Logits& logits);
+  // Adds a drafter's likeliest token to the draft, after this request's penalties and biases.
+  void guess(const Logits& logits);
   void end(Ending ending, std::string failure = "");
 
   // Posts what is new to the reader.
@@ -44,9 +59,12 @@ class Completion {
   PageList pages;
   int64_t cached = 0;  // Of its tokens, those that are in the KV cache.
   int32_t batch_slot = -1;
+  Draft draft;
 
  private:
-  void generate(std::span<const float> logits);
+  int32_t sample(const Logits& logits, const Sampling& sampling,
+                 std::span<const int32_t> generated) const;
+  void generate(const Logits& logits);
 
   Request request_;
   const Tokenizer& tokenizer_;

@@ -49,7 +49,7 @@ Decoded decode(LoadedModel& model) {
   ProgressBar bar("decoding");
   size_t done = 0;
   Progress output =
-      Engine(model.options.scheduler, model.runner, model.tokenizer, 0)
+      Engine(model.options.scheduler, model.runner, model.tokenizer, 0, model.draft.get())
           .complete(request, [&](const Progress& news) {
             done += news.tokens.size();
             bar.show(static_cast<double>(done) / static_cast<double>(request.max_tokens),

@@ -5,11 +5,11 @@
 namespace weft {
 
 Engine::Engine(const SchedulerOptions& options, Runner& runner, const Tokenizer& tokenizer,
-               int64_t queue)
+               int64_t queue, Runner* draft)
     : runner_(runner),
       tokenizer_(tokenizer),
       capacity_(runner.cache().batch_slots + queue),
-      scheduler_(options, runner),
+      scheduler_(options, runner, draft),
       thread_([this] { serve(); }) {
   cpu::release_threads();
 }

@@ -23,9 +23,9 @@ class TooLong : public Error {
 // Runs requests on a thread of its own. Any thread may call it.
 class Engine {
  public:
-  // At most `queue` requests wait for a batch slot.
-  Engine(const SchedulerOptions& options, Runner& runner, const Tokenizer& tokenizer,
-         int64_t queue);
+  // At most `queue` requests wait for a batch slot. `draft` runs the draft model, if there is one.
+  Engine(const SchedulerOptions& options, Runner& runner, const Tokenizer& tokenizer, int64_t queue,
+         Runner* draft = nullptr);
   // Drops what is unfinished.
   ~Engine();
 

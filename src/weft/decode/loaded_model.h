@@ -40,6 +40,7 @@ struct LoadedModel : ModelText {
   Checkpoint checkpoint;
   std::optional<ImageMarkers> markers;
   Runner runner;
+  std::unique_ptr<Runner> draft;  // The draft model's, if there is one.
 };
 
 }  // namespace weft

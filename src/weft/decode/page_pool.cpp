@@ -40,6 +40,13 @@ bool PagePool::grow(PageList& list, int64_t tokens) {
   return true;
 }
 
+void PagePool::shrink(PageList& list, int64_t tokens) {
+  while (std::ssize(list.pages) > ceil_div(tokens, page_tokens_)) {
+    pages_[free_.emplace_back(list.pages.back())].users = 0;
+    list.pages.pop_back();
+  }
+}
+
 // If another sequence got there first, its page stays the one to be found.
 void PagePool::publish(PageList& list, std::span<const int32_t> tokens) {
   for (; most_idle_ > 0 && list.known < std::ssize(tokens) / page_tokens_; ++list.known) {

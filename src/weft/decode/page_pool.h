@@ -23,6 +23,7 @@ class PagePool {
   // At most `most_idle` are kept for that. With 0, no page is ever shared.
   PagePool(int64_t pages, int64_t page_tokens, int64_t most_idle);
 
+  bool shares_pages() const { return most_idle_ > 0; }
   int64_t in_use() const { return std::ssize(pages_) - available(); }
   int64_t idle() const { return std::ssize(idle_); }
   int64_t available() const { return std::ssize(free_) + idle(); }
@@ -31,6 +32,8 @@ class PagePool {
   int64_t reuse(PageList& list, std::span<const int32_t> tokens);
   // Gives the list room for so many tokens, or if there is too little, nothing.
   bool grow(PageList& list, int64_t tokens);
+  // Rolls the list back to that room. The pages that it frees must not have been published.
+  void shrink(PageList& list, int64_t tokens);
   // Notes that the list's pages now hold these tokens.
   void publish(PageList& list, std::span<const int32_t> tokens);
   void release(PageList& list);

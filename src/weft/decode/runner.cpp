@@ -1,7 +1,6 @@
 #include "weft/decode/runner.h"
 
 #include <algorithm>
-#include <bit>
 #include <limits>
 
 #include "weft/base/error.h"
@@ -11,8 +10,7 @@
 namespace weft {
 namespace {
 
-constexpr int64_t kScoredAtOnce = 64;  // Each has a whole vocabulary of logits.
-constexpr int kShapeWords = 5;
+constexpr int kHeaderWords = 8;  // Of a message to the followers: the runner's number and a shape.
 
 ModelOptions model_for_decoding(ModelOptions model, const Target& target) {
   // A trainer's weights may come with bfloat16 activations, which the CPU's decoding kernels lack.
@@ -39,22 +37,14 @@ NumberFormat cache_format(const RunnerOptions& options, const Target& target,
       may_round && options.allows_bfloat16 ? NumberFormat::kBFloat16 : NumberFormat::kFloat32);
 }
 
-// A length that nobody asked for must neither run out of memory, nor slow a back end whose every
-// step attends over a whole row. Attention's working memory grows with it too.
+// A length that nobody asked for must not run out of memory. Attention's working memory grows with
+// it too, and most of all where a step gathers its pages.
 int64_t affordable_length(int64_t context, int64_t cache_tokens, const Target& target) {
   constexpr int64_t kShortest = 2048;
   constexpr int64_t kLongestPlainRow = 8192;
   const int64_t longest = target.has_decoding_kernels ? context : kLongestPlainRow;
   return std::min({context, longest, std::max(cache_tokens / 4, kShortest)});
 }
-
-// Wastes at most an eighth, with eight sizes for each doubling.
-int64_t rounded_size(int64_t size, int64_t least_unit) {
-  return round_up(size, std::max<int64_t>(least_unit, std::bit_floor<uint64_t>(size) / 8));
-}
-
-// A tile has 6 rows with AVX2, and 8 with AVX-512.
-int64_t in_whole_tiles(int64_t rows) { return rows <= 6 ? rows : round_up(rows, 24); }
 
 }  // namespace
 
@@ -92,17 +82,22 @@ Runner::Runner(const RunnerOptions& options, Weights& weights)
       cache_{1, round_up(options.page_tokens, kLineWords), options.batch_slots,
              cache_format(options, backend_.target(), weights.layout().matrices.narrowest()),
              options.scales_each_head},
-      chunk_(options.prefill_chunk),
+      prediction_layers_(options.prediction_layers),
+      number_(options.number),
       max_length_(options.max_length) {
+  cache_.holds_floats = !sharding_.target().has_decoding_kernels && !is_scaled(cache_.format);
   size_cache(options);
-  chunk_ = std::min(chunk_, max_length_);
-  const int64_t pages = ceil_div(max_length_, cache_.page_tokens);
-  std::vector<Program> largest;
-  std::vector<StepShape> shapes = {shape_for(cache_.batch_slots, 1, pages, LogitsMode::kLastLogits),
-                                   shape_for(1, chunk_, pages, LogitsMode::kLastLogits)};
+  limit_steps(options);
+  std::vector<StepShape> shapes = largest_shapes(limits_);
+  for (int64_t depth = 1; depth <= prediction_layers_; ++depth) {
+    for (StepShape shape : largest_shapes(limits_)) {
+      shape.depth = depth;
+      shapes.push_back(shape);
+    }
+  }
   if (const std::optional<VisionOptions>& vision = model_.vision)
-    shapes.push_back(shape_for(1, vision->geometry.tokens(), pages, LogitsMode::kLastLogits,
-                               vision->geometry.values()));
+    shapes.push_back({1, vision->geometry.tokens(), limits_.pages, 1, vision->geometry.values()});
+  std::vector<Program> largest;
   for (const StepShape& shape : shapes) {
     largest.push_back(program(shape));
     need_.add(largest.back(), *(executables_[shape] = backend_.compile(largest.back())));
@@ -121,11 +116,18 @@ void Runner::allocate_for(const Program& program) {
 
 // Unless the options say otherwise, every batch slot can have a whole row, as far as memory allows.
 void Runner::size_cache(const RunnerOptions& options) {
-  constexpr double kUsableShare = 0.8;  // Of what the weights leave.
-  const Program smallest = program({1, 1, 1, LogitsMode::kLastLogits});
+  std::map<std::string, TensorType> types;
+  for (int64_t depth = 0; depth <= prediction_layers_; ++depth) {
+    const Program smallest = program({1, 1, 1, 1, 0, depth});
+    for (const auto& [name, type] : smallest.buffer_types()) {
+      if (!smallest.is_on_host(name)) types.emplace(name, type);
+    }
+  }
+  int64_t least_bytes = 0;
   int64_t slots_in_page = 1;
-  for (const auto& [name, type] : smallest.buffer_types()) {
-    if (type.dtype != DType::kInt32 || !contains(smallest.output_names(), name)) continue;
+  for (const auto& [name, type] : types) {
+    least_bytes += type.bytes();
+    if (!type.shape.has(kPoolPages)) continue;
     page_bytes_ += type.bytes();
     slots_in_page = std::max(slots_in_page, type.shape[0].size * type.shape[1].size);
   }
@@ -133,10 +135,10 @@ void Runner::size_cache(const RunnerOptions& options) {
     return ceil_div(checked_product(asked, options.page_tokens), cache_.page_tokens);
   };
   const int64_t countable = std::numeric_limits<int32_t>::max() / slots_in_page;
-  const auto left = static_cast<double>(processes_.minimum(std::max<int64_t>(
-      0, weights_.runtime().available_bytes({&weights_}) - smallest.device_bytes())));
-  const int64_t fitting = std::min(
-      countable, static_cast<int64_t>(kUsableShare * left) / std::max<int64_t>(1, page_bytes_));
+  const auto left = static_cast<double>(processes_.minimum(
+      std::max<int64_t>(0, weights_.runtime().available_bytes({&weights_}) - least_bytes)));
+  const int64_t fitting = std::min(countable, static_cast<int64_t>(options.memory_share * left) /
+                                                  std::max<int64_t>(1, page_bytes_));
   if (options.may_shorten)
     max_length_ = affordable_length(max_length_, fitting * cache_.page_tokens, sharding_.target());
   const int64_t row = ceil_div(max_length_, cache_.page_tokens);
@@ -157,9 +159,32 @@ void Runner::size_cache(const RunnerOptions& options) {
                                   cache_.page_tokens);
 }
 
-int64_t Runner::longest_step(LogitsMode mode) const {
-  return mode == LogitsMode::kAllLogits ? std::min(chunk_, kScoredAtOnce) : chunk_;
+void Runner::limit_steps(const RunnerOptions& options) {
+  const Target& target = sharding_.target();
+  // Past so many tokens, checking drafts costs more than it can save.
+  const int64_t most_checked = std::max<int64_t>(64, 4 * spare_tokens());
+  const int64_t draft_tokens = std::min(options.draft_tokens, max_length_ - 1);
+  limits_ = {.packing = options.pads_steps ? Packing::kPadded : Packing::kFewSizes,
+             .batch_slots = cache_.batch_slots,
+             .chunk = std::min(options.prefill_chunk, max_length_),
+             .pages = ceil_div(max_length_, cache_.page_tokens),
+             .page_tokens = cache_.page_tokens,
+             .draft_tokens = draft_tokens,
+             .drafting_rows =
+                 std::clamp<int64_t>(most_checked / (1 + draft_tokens), 1, cache_.batch_slots),
+             .needs_whole_tiles = target.needs_whole_row_tiles,
+             .needs_logits = !target.has_decoding_kernels || page_bytes_ == 0};
+  if (!target.has_decoding_kernels) return;
+  const int64_t rows = sharding_.mesh().devices();
+  const bool is_flat = !is_recurrent() && attends_in_place(program({rows, 1, 1, rows}));
+  limits_.packing = is_flat ? Packing::kFlat : Packing::kManySizes;
 }
+
+int64_t Runner::longest_step(LogitsMode mode) const {
+  return mode == LogitsMode::kAllLogits ? limits_.scored_chunk() : limits_.chunk;
+}
+
+int64_t Runner::spare_tokens() const { return backend_.device_kind() == "cpu" ? 3 : 64; }
 
 RowStep Runner::next_step(std::span<const int32_t> tokens, const PlacedTiles& tiles, int64_t start,
                           LogitsMode mode) const {
@@ -182,74 +207,62 @@ std::string Runner::description() const {
                      facts_of(cache_.format).name, format_bytes(need_.total_bytes()));
 }
 
-// Where compiling is slow, or a sum's order could depend on the sizes, each kind of step has one.
-StepShape Runner::shape_for(int64_t rows, int64_t length, int64_t pages, LogitsMode mode,
-                            int64_t pixels) const {
-  constexpr int64_t kLengthUnit = 8;
-  const int64_t most_pages = ceil_div(max_length_, cache_.page_tokens);
-  StepShape shape = length == 1 && mode == LogitsMode::kLastLogits
-                        ? StepShape{cache_.batch_slots, 1, most_pages, mode}
-                        : StepShape{1, longest_step(mode), most_pages, mode};
-  if (pixels > 0) shape = {1, length, most_pages, mode, pixels};
-  if (sharding_.target().needs_whole_row_tiles) shape.rows = in_whole_tiles(shape.rows);
-  if (!sharding_.target().has_decoding_kernels) return shape;
-  shape.rows = std::min(shape.rows, rounded_size(rows, 1));
-  if (mode == LogitsMode::kLastLogits)
-    shape.length = std::min(shape.length, rounded_size(length, kLengthUnit));
-  while (shape.pages >= 4 * std::max<int64_t>(pages, 4)) shape.pages = ceil_div(shape.pages, 4);
-  return shape;
+Program Runner::program(const StepShape& shape) const {
+  ModelOptions model = model_;
+  model.prediction_layers = prediction_layers_;
+  return decoding_program(std::move(model), sharding_, weights_.layout(), cache_, shape);
 }
 
-Program Runner::program(const StepShape& shape) const {
-  return decoding_program(model_, sharding_, weights_.layout(), cache_, shape);
+void Runner::step(std::span<const RowStep> rows, Visitor visit, int64_t depth) {
+  for (const RowStep& row : rows) {
+    const int64_t count = std::ssize(row.tokens);
+    if (row.start + count > max_length_ || (count > limits_.longest_row() && row.pixels.empty()))
+      fail("a step of {} tokens, from position {}, is too large", count, row.start);
+  }
+  for (Pass& pass : plan_passes(rows, limits_)) {
+    pass.shape.depth = depth;
+    run_pass(pass, visit);
+  }
 }
 
 std::span<const float> Runner::run(std::span<const RowStep> rows, LogitsMode mode) {
-  const int64_t count = std::ssize(rows[0].tokens);
-  int64_t longest = 0;
-  for (const RowStep& row : rows) longest = std::max(longest, row.start + count);
-  const StepShape shape = shape_for(std::ssize(rows), count, ceil_div(longest, cache_.page_tokens),
-                                    mode, std::ssize(rows[0].pixels));
-  if (longest > max_length_ || count > shape.length || std::ssize(rows) > shape.rows)
-    fail("a step of {} rows of {} tokens, up to position {}, is too large", rows.size(), count,
-         longest);
-
-  std::vector<int32_t> feed(shape.feed_size());
-  feed[0] = static_cast<int32_t>(count);
-  int32_t* const lengths = &feed[1];
-  int32_t* const batch_slots = lengths + shape.rows;
-  int32_t* const tokens = batch_slots + shape.rows;
-  int32_t* const slots = tokens + shape.rows * shape.length;
-  int32_t* const pages = slots + shape.rows * shape.length;
-  std::fill(batch_slots, tokens, -1);
-  std::fill(slots, pages, -1);
-  std::ranges::copy(rows[0].pixels, feed.end() - shape.pixels);
-  for (int64_t i = 0; i < std::ssize(rows); ++i) {
-    const RowStep& row = rows[i];
-    lengths[i] = static_cast<int32_t>(row.start + count);
-    batch_slots[i] = row.batch_slot;
-    std::ranges::copy(row.tokens, tokens + i * shape.length);
-    std::copy_n(row.pages.begin(), ceil_div(lengths[i], cache_.page_tokens),
-                pages + i * shape.pages);
-    for (int64_t at = row.start; at < lengths[i]; ++at)
-      slots[i * shape.length + at - row.start] = static_cast<int32_t>(
-          row.pages[at / cache_.page_tokens] * cache_.page_tokens + at % cache_.page_tokens);
+  std::vector<RowStep> wanting(rows.begin(), rows.end());
+  std::vector<int64_t> firsts = {0};
+  for (RowStep& row : wanting) {
+    row.logits = mode == LogitsMode::kAllLogits ? std::ssize(row.tokens) : 1;
+    firsts.push_back(firsts.back() + row.logits);
   }
+  logits_.resize(firsts.back() * model_.vocab);
+  const auto keep = [&](size_t row, const Logits& logits) {
+    for (int64_t i = 0; i < wanting[row].logits; ++i)
+      std::ranges::copy(logits.after(i).all(), &logits_[(firsts[row] + i) * model_.vocab]);
+  };
+  if (mode == LogitsMode::kInputs) {
+    run_pass(reporting_pass(wanting.at(0), limits_), keep);
+  } else {
+    step(wanting, keep);
+  }
+  return logits_;
+}
+
+void Runner::run_pass(const Pass& pass, Visitor visit) {
+  const StepShape& shape = pass.shape;
   if (processes_.size() > 1) {
-    std::vector<int32_t> message = feed;
+    std::vector<int32_t> message;
     for (const int64_t word :
-         {shape.rows, shape.length, shape.pages, static_cast<int64_t>(shape.mode), shape.pixels})
+         {int64_t{number_}, shape.rows, shape.length, shape.pages, shape.logit_rows, shape.pixels,
+          shape.depth, int64_t{shape.reports_inputs ? 1 : 0}})
       message.push_back(static_cast<int32_t>(word));
+    message.insert(message.end(), pass.feed.begin(), pass.feed.end());
     announce(message);
   }
-  processes_.guard([&] { execute(shape, feed); });
+  processes_.guard([&] { execute(shape, pass.feed); });
 
-  const int64_t size =
-      std::ssize(rows) * (mode == LogitsMode::kAllLogits ? count : 1) * model_.vocab;
-  if (std::ssize(logits_) < size) logits_.resize(size);
-  const std::span logits(logits_.data(), size);
-  buffers_.at(shape.logits_buffer())->read(0, 0, std::as_writable_bytes(logits));
-  return logits;
+  const Buffer* all = shape.logit_rows > 0 ? buffers_.at(shape.logits_buffer()).get() : nullptr;
+  if (!sharding_.target().has_decoding_kernels)
+    summaries_ = buffers_.at(shape.summary_buffer())->values<float>();
+  const Logits first(all, summaries_, one_row_);
+  for (const auto& [row, logit_row] : pass.members) visit(row, first.after(logit_row));
 }
 
 void Runner::execute(const StepShape& shape, const std::vector<int32_t>& feed) {
@@ -272,15 +285,13 @@ std::vector<int32_t> Runner::announce(const std::vector<int32_t>& message) {
   return heard;
 }
 
-void Runner::follow() {
+void Runner::follow(Runner* draft) {
   const StopSignal ignored;  // The first process says when to stop.
-  for (std::vector<int32_t> feed; (feed = announce({})).size() != 1;) {
-    if (feed.empty()) continue;
-    const auto words = feed.end() - kShapeWords;
-    const StepShape shape = {words[0], words[1], words[2], static_cast<LogitsMode>(words[3]),
-                             words[4]};
-    feed.erase(words, feed.end());
-    execute(shape, feed);
+  for (std::vector<int32_t> words; (words = announce({})).size() != 1;) {
+    if (words.empty()) continue;
+    Runner& runner = draft != nullptr && words[0] == draft->number_ ? *draft : *this;
+    runner.execute({words[1], words[2], words[3], words[4], words[5], words[6], words[7] != 0},
+                   {words.begin() + kHeaderWords, words.end()});
   }
 }
 

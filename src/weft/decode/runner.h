@@ -3,27 +3,22 @@
 #include <span>
 
 #include "weft/backend/memory_need.h"
+#include "weft/base/function_ref.h"
+#include "weft/decode/logits.h"
 #include "weft/decode/options.h"
-#include "weft/decode/programs.h"
+#include "weft/decode/passes.h"
 #include "weft/runtime/runtime.h"
 
 namespace weft {
 
-// More tokens of a sequence.
-struct RowStep {
-  std::span<const int32_t> tokens;
-  int64_t start;                   // The position of the first.
-  std::span<const int32_t> pages;  // With room for these tokens.
-  int32_t batch_slot;
-  std::span<const uint8_t> pixels;  // If the tokens are those of a tile.
-};
+enum class LogitsMode { kLastLogits, kAllLogits, kInputs };
 
 // Packed for the decoding kernels. A quantized `checkpoint` keeps its formats.
 WeightLayout decoding_layout(DecodingLayoutOptions options, const Target& target,
                              const Checkpoint* checkpoint = nullptr);
 
 // Runs borrowed weights, in any layout, with a paged KV cache. It leaves the pages' owners to its
-// caller. With several processes, the first one calls run(), and the others follow().
+// caller. With several processes, the first one calls step(), and the others follow().
 class Runner {
  public:
   // Throws before it allocates if it would not fit.
@@ -43,6 +38,11 @@ class Runner {
   int64_t page_bytes() const { return page_bytes_; }
   // Whether a sequence has state beside its pages.
   bool is_recurrent() const { return traits_.is_recurrent; }
+  // Whether any mix of rows runs as one program, on a flat batch of their tokens.
+  bool has_flat_steps() const { return limits_.packing == Packing::kFlat; }
+  const StepLimits& limits() const { return limits_; }
+  // About how many tokens double the time of a step, most of which goes to reading the weights.
+  int64_t spare_tokens() const;
   // Of the tokens that one row may take at once.
   int64_t longest_step(LogitsMode mode) const;
   // The most that a row can take at `start`, of the tokens of a whole sequence. A tile goes alone.
@@ -50,21 +50,24 @@ class Runner {
                     LogitsMode mode) const;
   std::string description() const;
 
-  // A decode step of up to `batch_slots` rows, or a prefill chunk of one row. Gives the logits that
-  // follow each row, or each token; they last until the next call.
+  // Runs the rows, which are of different sequences, and visits each with the first of the logits
+  // that it wants. With a `depth`, it runs only that layer of multi-token prediction.
+  using Visitor = FunctionRef<void(size_t row, const Logits& logits)>;
+  void step(std::span<const RowStep> rows, Visitor visit, int64_t depth = 0);
+  // Gives the whole logits that follow each row, or each token; they last until the next call.
   std::span<const float> run(std::span<const RowStep> rows,
                              LogitsMode mode = LogitsMode::kLastLogits);
 
   // Tells the followers, who would give up on silence, that there is nothing to do now, or ever.
   void keep_alive() { announce({}); }
   void dismiss_followers() { announce({0}); }
-  void follow();
+  void follow(Runner* draft = nullptr);
 
  private:
-  StepShape shape_for(int64_t rows, int64_t length, int64_t pages, LogitsMode mode,
-                      int64_t pixels = 0) const;
   Program program(const StepShape& shape) const;
   void size_cache(const RunnerOptions& options);
+  void limit_steps(const RunnerOptions& options);
+  void run_pass(const Pass& pass, Visitor visit);
   void allocate_for(const Program& program);
   std::vector<int32_t> announce(const std::vector<int32_t>& message);
   void execute(const StepShape& shape, const std::vector<int32_t>& feed);
@@ -76,12 +79,16 @@ class Runner {
   ModelTraits traits_;
   Sharding sharding_;
   CacheOptions cache_;
-  int64_t chunk_;
+  int64_t prediction_layers_;
+  int32_t number_;
+  StepLimits limits_;
   int64_t max_length_;
   int64_t page_bytes_ = 0;
   std::map<StepShape, std::unique_ptr<Executable>> executables_;
   MemoryNeed need_;
   Buffers buffers_;
+  std::vector<float> summaries_;
+  std::vector<float> one_row_;
   std::vector<float> logits_;
 };
 

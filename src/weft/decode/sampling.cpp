@@ -19,12 +19,22 @@ void require_finite(std::span<const float> logits) {
     fail("the model's logits are not finite, so its weights are damaged or have diverged");
 }
 
+// Few blocks hold a new peak, and the compiler vectorizes the test for one.
 int32_t likeliest_token(std::span<const float> logits) {
+  constexpr int32_t kBlock = 32;
+  const auto size = static_cast<int32_t>(logits.size());
   int32_t best = 0;
   float peak = logits[0];
-  for (int32_t token = 1; token < std::ssize(logits); ++token) {
-    if (logits[token] > peak) [[unlikely]]
-      peak = logits[best = token];
+  for (int32_t first = 0; first < size; first += kBlock) {
+    if (first + kBlock <= size) {
+      const float* block = &logits[first];
+      int32_t larger = 0;
+      for (int32_t i = 0; i < kBlock; ++i) larger += block[i] > peak ? 1 : 0;
+      if (larger == 0) continue;
+    }
+    for (int32_t token = first; token < std::min(size, first + kBlock); ++token) {
+      if (logits[token] > peak) peak = logits[best = token];
+    }
   }
   return best;
 }
@@ -80,6 +90,11 @@ void keep_likely(double least_share, double temperature, std::vector<float>& log
       logits, [&](float logit) { return logit < least; }, kExcluded);
 }
 
+bool moves_logits(const Sampling& sampling) {
+  return sampling.presence_penalty != 0 || sampling.frequency_penalty != 0 ||
+         sampling.repetition_penalty != 1 || !sampling.bias.empty() || !sampling.suppressed.empty();
+}
+
 void move_logits(const Sampling& sampling, std::span<const int32_t> generated,
                  std::span<const int32_t> prompt, std::vector<float>& logits) {
   for (const auto& [token, bias] : sampling.bias) logits.at(token) += bias;
@@ -117,9 +132,7 @@ int32_t draw_token(std::span<const float> logits, double temperature, double dra
 int32_t sample_token(std::span<const float> logits, const Sampling& sampling,
                      std::span<const int32_t> generated, std::span<const int32_t> prompt) {
   require_finite(logits);
-  const bool moves = sampling.presence_penalty != 0 || sampling.frequency_penalty != 0 ||
-                     sampling.repetition_penalty != 1 || !sampling.bias.empty() ||
-                     !sampling.suppressed.empty();
+  const bool moves = moves_logits(sampling);
   if (sampling.temperature == 0 && !moves) return likeliest_token(logits);
 
   std::vector<float> own(logits.begin(), logits.end());
@@ -131,6 +144,25 @@ int32_t sample_token(std::span<const float> logits, const Sampling& sampling,
   if (sampling.min_p > 0) keep_likely(sampling.min_p, sampling.temperature, own);
   return draw_token(own, sampling.temperature,
                     random_uniform(split_words(sampling.seed), generated.size()));
+}
+
+// In the order of their ids, the candidates break ties and add up as the whole vocabulary would.
+std::optional<int32_t> sample_among(const Candidates& candidates, int64_t vocab,
+                                    const Sampling& sampling, std::span<const int32_t> generated) {
+  const int64_t needed = sampling.temperature == 0 ? 1 : sampling.top_k;
+  if (needed <= 0 || moves_logits(sampling)) return std::nullopt;
+  std::vector<std::pair<int32_t, float>> known;
+  for (size_t i = 0; i < candidates.tokens.size(); ++i) {
+    const auto token = static_cast<int32_t>(candidates.tokens[i]);
+    // A token that was left out may tie with the last.
+    if (token < vocab && candidates.logits[i] > candidates.logits.back())
+      known.emplace_back(token, candidates.logits[i]);
+  }
+  if (std::ssize(known) < needed) return std::nullopt;
+  std::ranges::sort(known);
+  std::vector<float> logits;
+  for (const auto& [token, logit] : known) logits.push_back(logit);
+  return known[sample_token(logits, sampling, generated)].first;
 }
 
 TokenScore score_token(std::span<const float> logits, int32_t token, int64_t alternatives) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -26,6 +27,16 @@ struct Sampling {
 // The token to follow those `generated` so far. Throws if a logit is not finite.
 int32_t sample_token(std::span<const float> logits, const Sampling& sampling,
                      std::span<const int32_t> generated, std::span<const int32_t> prompt = {});
+
+// The tokens with the largest logits, likeliest first. Ids are floats, as the device gives them.
+struct Candidates {
+  std::span<const float> tokens;
+  std::span<const float> logits;
+};
+
+// What sample_token() would give for the first `vocab` logits, if these few are enough to tell.
+std::optional<int32_t> sample_among(const Candidates& candidates, int64_t vocab,
+                                    const Sampling& sampling, std::span<const int32_t> generated);
 
 struct TokenChance {
   int32_t token;

@@ -13,7 +13,8 @@ int64_t uncached(const Completion& completion) {
 }
 
 bool is_prefilling(const std::unique_ptr<Completion>& completion) {
-  return uncached(*completion) > 1;
+  return !completion->ending() &&
+         (uncached(*completion) > 1 || completion->generated_tokens() == 0);
 }
 
 int64_t pages_to_keep(const SchedulerOptions& options, const Runner& runner) {
@@ -26,13 +27,15 @@ int64_t pages_to_keep(const SchedulerOptions& options, const Runner& runner) {
 
 }  // namespace
 
-Scheduler::Scheduler(const SchedulerOptions& options, Runner& runner)
+Scheduler::Scheduler(const SchedulerOptions& options, Runner& runner, Runner* draft)
     : runner_(runner),
       pool_(runner.cache().pages, runner.cache().page_tokens, pages_to_keep(options, runner)),
       weights_version_(runner.weights().version()),
       interleaves_(options.interleaves_prefill),
       free_slots_(runner.cache().batch_slots) {
   std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
+  if (options.speculation.method != SpeculationOptions::Method::kNone)
+    speculation_.emplace(make_drafter(options, runner, draft), runner);
 }
 
 Scheduler::Completions Scheduler::step() {
@@ -40,12 +43,12 @@ Scheduler::Completions Scheduler::step() {
   retire(ended);
   drop_stale_pages();
   admit();
-  const auto prefilling = std::ranges::find_if(running_, is_prefilling);
-  const bool yields = interleaves_ && has_just_prefilled_ && running_.size() > 1;
-  has_just_prefilled_ = prefilling != running_.end() && !yields;
-  const Stopwatch clock;
-  has_just_prefilled_ ? prefill(**prefilling) : decode_step();
-  (has_just_prefilled_ ? counts_.prompt_seconds : counts_.generating_seconds) += clock.seconds();
+  const bool prefills = std::ranges::any_of(running_, is_prefilling);
+  std::vector<Completion*> decoding;
+  if (!prefills || interleaves_) decoding = make_room_to_decode();
+  // Where the two would be separate programs anyway, each is timed by itself.
+  if (!runner_.has_flat_steps()) run(std::exchange(decoding, {}), false);
+  run(decoding, prefills);
   retire(ended);
   return ended;
 }
@@ -64,10 +67,24 @@ void Scheduler::preempt_newest() {
   ++counts_.preemptions;
 }
 
-// One prompt is prefilled at a time, so that the next can reuse its pages.
+// Until the next step has room for more prefill, and until no prompt that is under way will publish
+// a page that this one could reuse.
+bool Scheduler::should_wait(const Completion& next) const {
+  const int64_t page_tokens = runner_.cache().page_tokens;
+  int64_t backlog = 0;
+  for (const std::unique_ptr<Completion>& one : running_) {
+    if (!is_prefilling(one)) continue;
+    backlog += uncached(*one);
+    if (!pool_.shares_pages()) continue;
+    const auto own = next.shareable(std::ssize(next.tokens()) - 1);
+    const int64_t common = std::ranges::mismatch(own, one->tokens()).in1 - own.begin();
+    if (common / page_tokens > one->cached / page_tokens) return true;
+  }
+  return backlog >= runner_.longest_step(LogitsMode::kLastLogits);
+}
+
 void Scheduler::admit() {
-  while (!waiting_.empty() && !free_slots_.empty() &&
-         std::ranges::none_of(running_, is_prefilling)) {
+  while (!waiting_.empty() && !free_slots_.empty() && !should_wait(*waiting_.front())) {
     Completion& next = *waiting_.front();
     const std::span tokens(next.tokens());
     next.cached =
@@ -86,59 +103,112 @@ void Scheduler::admit() {
   }
 }
 
-void Scheduler::prefill(Completion& completion) {
-  run({&completion}, completion.is_scoring() ? LogitsMode::kAllLogits : LogitsMode::kLastLogits);
-}
-
-void Scheduler::decode_step() {
+std::vector<Completion*> Scheduler::make_room_to_decode() {
   std::vector<Completion*> batch;
   for (size_t i = 0; i < running_.size();) {
     Completion& one = *running_[i];
     if (pool_.grow(one.pages, std::ssize(one.tokens()))) {
-      if (uncached(one) == 1) batch.push_back(&one);
+      if (!is_prefilling(running_[i])) batch.push_back(&one);
       ++i;
     } else {
       preempt_newest();
     }
   }
-  if (!batch.empty()) run(batch, LogitsMode::kLastLogits);
+  return batch;
 }
 
-void Scheduler::run(const std::vector<Completion*>& batch, LogitsMode mode) {
-  std::vector<RowStep> rows;
-  for (const Completion* one : batch) {
-    RowStep& row =
-        rows.emplace_back(runner_.next_step(one->tokens(), one->tiles(), one->cached, mode));
+// A draft takes only pages that are to spare.
+void Scheduler::add_decoding(const std::vector<Completion*>& batch, Step& step) {
+  if (speculation_ && !batch.empty()) speculation_->propose(batch);
+  for (Completion* one : batch) {
+    Draft& draft = one->draft;
+    if (!pool_.grow(one->pages, std::ssize(one->tokens()) + draft.checked)) draft.checked = 0;
+    std::span<const int32_t> tokens = std::span(one->tokens()).last(1);
+    if (draft.checked > 0) {
+      Tokens& all = step.drafts.emplace_back(1, tokens[0]);
+      all.insert(all.end(), draft.tokens.begin(), draft.tokens.begin() + draft.checked);
+      tokens = all;
+    }
+    step.rows.push_back(
+        {tokens, one->cached, one->pages.pages, one->batch_slot, {}, std::ssize(tokens)});
+    step.decoded_tokens += std::ssize(tokens);
+  }
+}
+
+// Only in a flat step does a chunk's length change no bit, so only there is one cut to fit.
+void Scheduler::add_prefill(Step& step) {
+  for (const std::unique_ptr<Completion>& one : running_) {
+    const int64_t room = runner_.longest_step(LogitsMode::kLastLogits) - step.prompt_tokens;
+    if (room <= 0) return;
+    if (!is_prefilling(one)) continue;
+    RowStep row =
+        runner_.next_step(one->tokens(), one->tiles(), one->cached,
+                          one->is_scoring() ? LogitsMode::kAllLogits : LogitsMode::kLastLogits);
+    if (runner_.has_flat_steps() && row.pixels.empty())
+      row.tokens = row.tokens.first(std::min(room, std::ssize(row.tokens)));
+    const int64_t count = std::ssize(row.tokens);
     row.pages = one->pages.pages;
     row.batch_slot = one->batch_slot;
+    row.logits = count == uncached(*one) ? 1 : 0;
+    if (one->is_scoring()) row.logits = count;
+    step.owners.push_back(one.get());
+    step.rows.push_back(row);
+    step.prompt_tokens += count;
   }
-  const int64_t count = std::ssize(rows[0].tokens);
-  std::span<const float> logits;
+}
+
+void Scheduler::run(const std::vector<Completion*>& decoding, bool prefills) {
+  const Stopwatch clock;
+  Step step = {decoding};
   try {
-    logits = runner_.run(rows, mode);
+    add_decoding(decoding, step);
+    if (prefills) add_prefill(step);
+    if (step.rows.empty()) return;
+    runner_.step(step.rows, [&](size_t row, const Logits& logits) {
+      advance(*step.owners[row], step.rows[row], logits);
+    });
   } catch (const std::exception& error) {
-    for (Completion* one : batch) one->end(Ending::kFailed, error.what());
+    for (Completion* one : step.owners) {
+      if (!one->ending()) one->end(Ending::kFailed, error.what());
+    }
     return;
   }
-  const int64_t vocab = runner_.model().vocab;
-  for (Completion* one : batch) {
-    const int64_t generated = one->generated_tokens();
-    one->cached += count;
-    pool_.publish(one->pages, one->shareable(one->cached));
-    for (int64_t left = mode == LogitsMode::kAllLogits ? count : 1; left > 0;
-         --left, logits = logits.subspan(vocab)) {
-      if (!one->ending()) one->take(one->cached - left, logits.first(vocab));
+  const double each =
+      clock.seconds() / static_cast<double>(step.prompt_tokens + step.decoded_tokens);
+  counts_.prompt_seconds += each * static_cast<double>(step.prompt_tokens);
+  counts_.generating_seconds += each * static_cast<double>(step.decoded_tokens);
+  ++counts_.steps;
+}
+
+// Each token is sampled as if there were no draft. The logits after a draft's token count only if
+// that token is what was sampled, so a draft changes nothing but the time.
+void Scheduler::advance(Completion& completion, const RowStep& row, const Logits& logits) {
+  const Tokens& tokens = completion.tokens();
+  const Draft& draft = completion.draft;
+  const int64_t known = std::ssize(tokens);
+  const int64_t generated = completion.generated_tokens();
+  completion.cached += std::ssize(row.tokens) - row.logits;
+  for (int64_t i = 0; i < row.logits && !completion.ending(); ++i) {
+    if (completion.cached >= known) {
+      if (tokens.back() != draft.tokens[completion.cached - known]) break;
+      ++counts_.accepted_tokens;
     }
-    if (one->generated_tokens() == generated) continue;
-    ++counts_.generated_tokens;
-    if (generated > 0) continue;
-    ++counts_.first_tokens;
-    counts_.first_token_seconds += one->age();
+    completion.take(completion.cached++, logits.after(i));
   }
+  counts_.drafted_tokens += draft.checked;
+  if (draft.checked > 0) pool_.shrink(completion.pages, std::ssize(tokens));
+  pool_.publish(completion.pages, completion.shareable(completion.cached));
+  if (speculation_) speculation_->learn(completion, std::span(tokens).subspan(known));
+
+  counts_.generated_tokens += completion.generated_tokens() - generated;
+  if (generated > 0 || completion.generated_tokens() == 0) return;
+  ++counts_.first_tokens;
+  counts_.first_token_seconds += completion.age();
 }
 
 void Scheduler::release(Completion& completion) {
   pool_.release(completion.pages);
+  if (speculation_) speculation_->release(completion);
   if (completion.batch_slot >= 0) free_slots_.push_back(std::exchange(completion.batch_slot, -1));
 }
 

@@ -89,7 +89,10 @@ Tensor packed_words(const op::Unpack& op, const Tensor& weights, const DeviceGro
 Tensor plain_cache_write(const op::CacheWrite& op, const Tensors& operands) {
   const Shape& pool = operands[0].shape();
   const Axis words = pool[3].axis;
-  Tensor fresh = encoded(operands[1], words(op.layout.code_words()), op.layout.format);
+  const DType dtype = operands[0].dtype();
+  Tensor fresh = is_float(dtype)
+                     ? rename(convert(operands[1], dtype), operands[1].shape().back().axis, words)
+                     : encoded(operands[1], words(op.layout.code_words()), op.layout.format);
   if (is_scaled(op.layout.format)) {
     const Tensor scales = broadcast_to(operands[2], operands[2].shape() + Shape{kCacheSlots(1)});
     fresh = concatenate({fresh, encoded(scales, words(1), NumberFormat::kFloat32)}, words);
@@ -103,7 +106,9 @@ Tensor plain_cache_read(const op::CacheRead& op, const Tensors& operands) {
   const Axis words = pool[3].axis;
   const Tensor held = merge_axes(take(operands[0], pool[0].axis, operands[1]),
                                  {operands[1].shape()[1].axis, pool[1].axis}, op.tokens);
-  Tensor values = decoded(slice(held, words(op.layout.code_words()), 0), words, op.layout.format);
+  Tensor values = is_float(held.dtype()) ? held
+                                         : decoded(slice(held, words(op.layout.code_words()), 0),
+                                                   words, op.layout.format);
   values = resized(rename(values, words, op.features), op.features(op.layout.features));
   if (is_scaled(op.layout.format)) {
     const Tensor scales = slice(held, words(1), static_cast<double>(op.layout.code_words()));

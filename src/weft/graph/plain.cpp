@@ -194,7 +194,9 @@ Tensors plain_definition(const Op& composite, const Tensors& inputs) {
       [&]<typename Kind>(const Kind& kind) {
         if constexpr (std::is_base_of_v<op::Composite, Kind>) {
           Tensors operands = inputs;
-          for (Tensor& operand : operands) operand = widened(operand);
+          // A KV cache's pool keeps its type, or else all of it would be converted.
+          constexpr size_t kKept = OneOf<Kind, op::CacheWrite, op::CacheRead> ? 1 : 0;
+          for (Tensor& operand : std::span(operands).subspan(kKept)) operand = widened(operand);
           return define(kind, operands);
         } else {
           return Tensors(declared);

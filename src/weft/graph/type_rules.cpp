@@ -367,6 +367,8 @@ struct TypeRules {
   void expect_pool(const CacheLayout& layout) const {
     expect_rank(0, 4);
     const Shape& pool = shape(0);
+    if (is_float(type(0).dtype))
+      return expect(0, like(0, {pool[0], pool[1], pool[2], pool[3].axis(layout.features)}));
     expect(0, ints({pool[0], pool[1].axis(round_up(pool[1].size, kLineWords)), pool[2],
                     pool[3].axis(layout.words())}));
   }

@@ -6,6 +6,7 @@
 #include "weft/checkpoint/adapter.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/job/convert.h"
+#include "weft/job/draft_model.h"
 #include "weft/job/options/decoding.h"
 #include "weft/job/options/model.h"
 #include "weft/job/options/tokenizer.h"
@@ -58,7 +59,15 @@ std::unique_ptr<LoadedModel> load_model(const JobSpec& spec, Runtime& runtime,
       text.tokenizer.framing(starts_prompt_with_bos(checkpoint, config, text.tokenizer), false);
   DecodeOptions options = spec.decoding.value();
   options.runner.batch_slots = batch_slots;
-  return std::make_unique<LoadedModel>(std::move(options), checkpoint, std::move(text), runtime);
+  const std::string cited = config.cite("speculative_model");
+  std::optional<DraftModel> draft;
+  if (options.scheduler.speculation.method == SpeculationOptions::Method::kDraftModel)
+    with_context([&] { draft.emplace(spec, text.tokenizer, runtime.backend().target()); }, "{}",
+                 cited);
+  auto model =
+      std::make_unique<LoadedModel>(std::move(options), checkpoint, std::move(text), runtime);
+  if (draft) model->draft = with_context([&] { return draft->load(*model, runtime); }, "{}", cited);
+  return model;
 }
 
 }  // namespace weft

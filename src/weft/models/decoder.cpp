@@ -42,17 +42,13 @@ class Decoder {
   }
 
   void trace(DecoderOutputs& out) const {
-    Tensor x = embedded(scope_, inputs_.tokens, inputs_.places.positions);
-    if (inputs_.images) x = seeing(x, out.variables.parameters);
-    for (size_t done = 0; done < model_.layers.size();) {
-      const std::string& name = model_.layers[done].stack;
-      const int64_t count = std::ssize(model_.layers_of(name));
-      x = scope_.stack(name, {count, name == model_.stack_name ? model_.pipeline : Shape()},
-                       inputs_.remat, x, cycle_of(name));
-      done += count;
+    if (const std::optional<PredictionInputs>& only = inputs_.prediction) {
+      out.state = only->state;
+      out.hidden = predict_further(only->depth, out.state);
+    } else {
+      out.state = through_layers(out.variables.parameters);
+      out.hidden = before_logits(scope_, norm(scope_ / "decoder_norm", out.state, model_.norm()));
     }
-    x = as_residual(x);
-    out.hidden = before_logits(scope_, norm(scope_ / "decoder_norm", x, model_.norm()));
     const Scope head = (scope_ / "logits_dense").computing_in(model_.logits_operands);
     out.projection = model_.tied ? embedding_
                                  : head.parameter("kernel", {embed_, vocab_},
@@ -62,6 +58,7 @@ class Decoder {
         model_.tied ? embedding_adapter_
                     : LayerAdapter::of(head, "kernel", out.projection, {embed_}, {vocab_});
     out.soft_cap = model_.logits_soft_cap;
+    Tensor x = out.state;
     for (int64_t depth = 1; depth <= model_.prediction_layers && !inputs_.cache; ++depth)
       out.further.push_back(predict_further(depth, x));
     if (!adapter) return;
@@ -71,6 +68,19 @@ class Decoder {
   }
 
  private:
+  Tensor through_layers(Parameters& parameters) const {
+    Tensor x = embedded(scope_, inputs_.tokens, inputs_.places.positions);
+    if (inputs_.images) x = seeing(x, parameters);
+    for (size_t done = 0; done < model_.layers.size();) {
+      const std::string& name = model_.layers[done].stack;
+      const int64_t count = std::ssize(model_.layers_of(name));
+      x = scope_.stack(name, {count, name == model_.stack_name ? model_.pipeline : Shape()},
+                       inputs_.remat, x, cycle_of(name));
+      done += count;
+    }
+    return as_residual(x);
+  }
+
   Tensor embedded(const Scope& scope, const Tensor& tokens, const Tensor& positions) const {
     const AttributedTo named("token_embedder");
     const Tensor table = convert(embedding_, model_.precision.activations);
@@ -157,7 +167,10 @@ class Decoder {
     const auto later = [&](const Tensor& x) {
       return later_in_document(x, inputs_.places.segments, depth);
     };
-    const Tensor next = embedded(block, later(inputs_.tokens), later(inputs_.places.positions));
+    const Tensor& positions = inputs_.places.positions;
+    const Tensor next =
+        inputs_.prediction ? embedded(block, inputs_.tokens, positions + static_cast<double>(depth))
+                           : embedded(block, later(inputs_.tokens), later(positions));
 
     state = block.single(inputs_.remat, state, [&](const Scope& scope, const Tensor& x) {
       const Tensor both =

@@ -99,7 +99,7 @@ ExpertChoices route(const Scope& scope, const Tensor& x, const Sequence& sequenc
 
 op::Experts operation_of(const Scope& scope, int64_t length, const Sequence& sequence,
                          const MixtureOptions& options) {
-  // A longer step holds one request, and room for its worst case would be mostly waste.
+  // A longer row holds one request, and room for its worst case would be mostly waste.
   constexpr int64_t kLongestSharedStep = 512;
   op::Experts op = {{}, options.unit, options.weighs_inputs};
   op.is_batch_invariant = sequence.cache && length <= kLongestSharedStep;

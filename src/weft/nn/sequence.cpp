@@ -35,13 +35,15 @@ Tensor update_kv_cache(const Scope& scope, const std::string& name, const Tensor
   const Shape shape = fresh.shape().ordered({kBatch, kLength, kKvHeads, kHeadDim});
   const CacheLayout layout = {options.format, shape[3].size, role == Cached::kKeys};
   const Quantized stored = to_store(widened(fresh), options);
+  const DType floats =
+      options.format == NumberFormat::kBFloat16 ? DType::kBFloat16 : DType::kFloat32;
   Tensor all;
   scope.update_pool(
-      name, DType::kInt32,
+      name, options.holds_floats ? floats : DType::kInt32,
       {{kPoolPages(options.pages), ""},
        {kPageTokens(options.page_tokens), ""},
        {shape[2], "cache_heads"},
-       {kWords(layout.words()), ""}},
+       {kWords(options.holds_floats ? layout.features : layout.words()), ""}},
       [&](const Tensor& pool, const Tensor& first_page) {
         Tensor written =
             emit(op::CacheWrite{{}, layout},

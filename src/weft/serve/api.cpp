@@ -63,6 +63,9 @@ std::string metrics_page(const Engine& engine, const std::map<int, int64_t>& res
   add("weft_prompt_tokens_total", counts.prompt_tokens, "Prompt tokens of completions that ended.");
   add("weft_reused_tokens_total", counts.reused_tokens, "Tokens that the cache already had.");
   add("weft_generated_tokens_total", counts.generated_tokens, "Tokens generated.");
+  add("weft_drafted_tokens_total", counts.drafted_tokens, "Draft tokens that the model checked.");
+  add("weft_accepted_tokens_total", counts.accepted_tokens, "Draft tokens that it accepted.");
+  add("weft_steps_total", counts.steps, "Steps of the model.");
   add("weft_preemptions_total", counts.preemptions, "Times that a completion was preempted.");
   add("weft_prompt_seconds_total", counts.prompt_seconds, "Time spent in prefill.");
   add("weft_generating_seconds_total", counts.generating_seconds, "Time spent generating.");

@@ -10,6 +10,7 @@
 #include "weft/job/options/model.h"
 #include "weft/job/options/sharding.h"
 #include "weft/job/options/tokenizer.h"
+#include "weft/models/decoder.h"
 
 namespace weft {
 namespace {
@@ -17,6 +18,30 @@ namespace {
 std::optional<NumberFormat> integer_format(const std::string& name) {
   if (name != "int8" && name != "int4") return std::nullopt;
   return name == "int8" ? NumberFormat::kInt8 : NumberFormat::kInt4;
+}
+
+// Gives the runner what the method needs of it.
+void make_room_for_drafts(const Config& config, DecodeOptions& options) {
+  using Method = SpeculationOptions::Method;
+  const SpeculationOptions& speculation = options.scheduler.speculation;
+  if (speculation.method == Method::kNone) return;
+  RunnerOptions& runner = options.runner;
+  if (traits_of(options.layout.model, runner.max_length).is_recurrent)
+    fail("{}: this model's recurrent state cannot be rolled back after a draft; remove the key",
+         speculation.cited);
+  const int64_t asked = config.integer("num_speculative_tokens");
+  const int64_t layers = options.layout.model.prediction_layers;
+  const int64_t usual = speculation.method == Method::kNgram ? 7 : 4;
+  runner.draft_tokens = asked > 0 ? asked : usual;
+  if (speculation.method == Method::kDraftModel) runner.memory_share = 0.5;
+  if (speculation.method != Method::kMtp) return;
+  if (layers == 0)
+    fail("{}: the model has no layers of multi-token prediction, by {}; choose ngram",
+         speculation.cited, config.cite("mtp_num_layers"));
+  if (asked > layers)
+    fail("{}: each of {} drafts one token; lower it", config.cite("num_speculative_tokens"),
+         config.cite("mtp_num_layers"));
+  runner.draft_tokens = runner.prediction_layers = asked > 0 ? asked : layers;
 }
 
 }  // namespace
@@ -60,6 +85,7 @@ RunnerOptions runner_options(const Config& config, int64_t batch_slots) {
                            .max_length = config.integer("max_target_length"),
                            .may_shorten = length_is_whole_context(config),
                            .prefill_chunk = config.integer("prefill_chunk_size"),
+                           .pads_steps = config.flag("batch_invariant"),
                            .page_tokens = config.integer("pagedattn_tokens_per_page"),
                            .most_request_pages = config.integer("pagedattn_max_pages_per_group"),
                            .allows_bfloat16 = config.text("dtype") == "bfloat16",
@@ -127,14 +153,46 @@ RequestOptions request_options(const Config& config) {
   return options;
 }
 
+SpeculationOptions speculation_options(const Config& config) {
+  using Method = SpeculationOptions::Method;
+  const std::string& name = config.text("speculative_method");
+  const bool has_model = !config.text("speculative_model").empty();
+  SpeculationOptions options = {
+      .cited = config.cite(name.empty() ? "speculative_model" : "speculative_method"),
+      .shortest_match = config.integer("prompt_lookup_min"),
+      .longest_match = config.integer("prompt_lookup_max")};
+  if (name == "ngram") options.method = Method::kNgram;
+  if (name == "mtp") options.method = Method::kMtp;
+  if (name == "draft_model" || (name.empty() && has_model)) options.method = Method::kDraftModel;
+
+  const auto require = [&](const char* key, bool is_used, const char* needed) {
+    if (!is_used && config.origin(key).is_changed)
+      fail("{} has no effect without {}; set that, or remove the key", config.cite(key), needed);
+  };
+  require("num_speculative_tokens", options.method != Method::kNone, "speculative_method");
+  require("speculative_model", options.method == Method::kDraftModel,
+          "speculative_method=draft_model");
+  for (const char* key : {"prompt_lookup_min", "prompt_lookup_max"})
+    require(key, options.method == Method::kNgram, "speculative_method=ngram");
+  if (options.method == Method::kDraftModel && !has_model)
+    fail("{} needs speculative_model, the draft model's checkpoint", options.cited);
+  if (options.shortest_match > options.longest_match)
+    fail("{} is more than {}; lower it", config.cite("prompt_lookup_min"),
+         config.cite("prompt_lookup_max"));
+  return options;
+}
+
 DecodeOptions decode_options(const Config& config, const Target& target) {
-  return {decoding_layout_options(config, target),
-          runner_options(config),
-          {setting<bool>(config, "enable_prefix_caching"),
-           config.integer("prefix_caching_hbm_byte"), config.flag("use_chunked_prefill")},
-          request_options(config),
-          chat_options(config),
-          image_options(config)};
+  DecodeOptions options = {
+      decoding_layout_options(config, target),
+      runner_options(config),
+      {setting<bool>(config, "enable_prefix_caching"), config.integer("prefix_caching_hbm_byte"),
+       config.flag("use_chunked_prefill"), speculation_options(config)},
+      request_options(config),
+      chat_options(config),
+      image_options(config)};
+  make_room_for_drafts(config, options);
+  return options;
 }
 
 }  // namespace weft

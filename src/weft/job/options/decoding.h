@@ -15,6 +15,7 @@ RunnerOptions runner_options(const Config& config, int64_t batch_slots = 1);
 int64_t served_batch_slots(const Config& config);
 Sampling sampling_options(const Config& config);
 RequestOptions request_options(const Config& config);
+SpeculationOptions speculation_options(const Config& config);
 DecodeOptions decode_options(const Config& config, const Target& target = {});
 
 }  // namespace weft

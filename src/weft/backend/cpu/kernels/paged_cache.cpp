@@ -75,27 +75,26 @@ class PagedAttention {
       : pattern_(node.as<op::Attention>()->pattern),
         keys_(head_of(keys.as<op::CacheRead>()->layout, keys.inputs[0])),
         values_(head_of(values.as<op::CacheRead>()->layout, values.inputs[0])),
-        batch_(node.types[0].shape[0].size),
+        tokens_(node.types[0].shape[0].size * node.types[0].shape[1].size),
         length_(node.types[0].shape[1].size),
         group_(node.types[0].shape[2].size / keys_.heads),
         row_pages_(keys.inputs[1].shape()[1].size),
-        tile_(std::clamp<int64_t>(kMostRows / group_, 1, length_)),
+        tile_(std::clamp<int64_t>(kMostRows / group_, 1, tokens_)),
         width_(round_up(values_.layout.features, kStripColumns)) {}
 
-  int64_t scratch_floats() const {
-    const int64_t scores = row_pages_ * keys_.page_tokens + 2 * kStripColumns;
-    return kBlockFloats +
-           round_up(tile_ * group_ * (scores + width_ + keys_.layout.features + 2) + row_blocks(),
-                    kLineWords);
+  // The first token of each tile, and then each thread's part.
+  int64_t scratch_bytes() const {
+    return (tile_words() + thread_count() * scratch_floats()) * kElementBytes;
   }
 
   // The last tokens see the most, so they go first.
   void operator()(const Arguments& args) const {
-    const int64_t tiles = ceil_div(length_, tile_);
-    const int64_t across = batch_ * keys_.heads;
-    parallel_tasks(tiles * across, [&](int64_t task, int worker) {
-      attend(args, task % across / keys_.heads, task % keys_.heads,
-             (tiles - 1 - task / across) * tile_, args.scratch() + worker * scratch_floats());
+    auto* const firsts = args.scratch<int32_t>();
+    const int64_t tiles = find_tiles(args.in<int32_t>(kPages), firsts);
+    parallel_tasks(tiles * keys_.heads, [&](int64_t task, int worker) {
+      const int64_t tile = tiles - 1 - task / keys_.heads;
+      attend(args, task % keys_.heads, firsts[tile], firsts[tile + 1],
+             args.scratch() + tile_words() + worker * scratch_floats());
     });
   }
 
@@ -104,9 +103,33 @@ class PagedAttention {
 
   int64_t row_blocks() const { return row_pages_ * keys_.page_tokens / kLineWords; }
 
-  void attend(const Arguments& args, int64_t row, int64_t head, int64_t first,
+  int64_t tile_words() const { return round_up(tokens_ + 1, kLineWords); }
+
+  int64_t scratch_floats() const {
+    const int64_t scores = row_pages_ * keys_.page_tokens + 2 * kStripColumns;
+    return kBlockFloats +
+           round_up(tile_ * group_ * (scores + width_ + keys_.layout.features + 2) + row_blocks(),
+                    kLineWords);
+  }
+
+  // Neighbouring rows with the same pages are of one sequence, and read its keys together. So a
+  // flat batch, whose rows are single tokens, is tiled as long rows are. Returns the count.
+  int64_t find_tiles(const int32_t* pages, int32_t* firsts) const {
+    int64_t tiles = 0;
+    for (int32_t token = 0; token < tokens_; ++token) {
+      const int32_t* own = pages + token / length_ * row_pages_;
+      if (token == 0 || token - firsts[tiles - 1] == tile_ ||
+          (token % length_ == 0 && !std::equal(own, own + row_pages_, own - row_pages_)))
+        firsts[tiles++] = token;
+    }
+    firsts[tiles] = static_cast<int32_t>(tokens_);
+    return tiles;
+  }
+
+  void attend(const Arguments& args, int64_t head, int64_t first, int64_t end,
               float* scratch) const {
-    const int64_t rows = std::min(tile_, length_ - first) * group_;
+    const int64_t row = first / length_;
+    const int64_t rows = (end - first) * group_;
     const int64_t heads = keys_.heads * group_;
     const int64_t features = keys_.layout.features;
     float* const context = scratch + kBlockFloats;
@@ -114,7 +137,7 @@ class PagedAttention {
     float* const queries = scratch + scratch_floats() - rows * (features + 2);
     float* const logsumexps = queries + rows * features;
     auto* const positions = reinterpret_cast<int32_t*>(logsumexps + rows);
-    const auto token_of = [&](int64_t i) { return row * length_ + first + i / group_; };
+    const auto token_of = [&](int64_t i) { return first + i / group_; };
     const auto head_at = [&](int64_t i) { return head * group_ + i % group_; };
     for (int64_t i = 0; i < rows; ++i) {
       std::copy_n(args.in(kQuery) + (token_of(i) * heads + head_at(i)) * features, features,
@@ -138,14 +161,15 @@ class PagedAttention {
       const int64_t count = values_.layout.features;
       std::copy_n(context + i * width_, count,
                   args.out(0) + (token_of(i) * heads + head_at(i)) * count);
-      args.out(1)[(row * heads + head_at(i)) * length_ + first + i / group_] = logsumexps[i];
+      args.out(1)[(token_of(i) / length_ * heads + head_at(i)) * length_ + token_of(i) % length_] =
+          logsumexps[i];
     }
   }
 
   AttentionPattern pattern_;
   CachedHead keys_;
   CachedHead values_;
-  int64_t batch_;
+  int64_t tokens_;
   int64_t length_;
   int64_t group_;
   int64_t row_pages_;
@@ -168,10 +192,7 @@ std::optional<Step> fuse_paged_attention(const Node& node) {
   const Node& keys = without_aliases(in[1]).node();
   const Node& values = without_aliases(in[2]).node();
   const PagedAttention attention(node, keys, values);
-  return Step{{attention,
-               {},
-               scratch_of("attention's scores",
-                          thread_count() * attention.scratch_floats() * kElementBytes)},
+  return Step{{attention, {}, scratch_of("attention's scores", attention.scratch_bytes())},
               {in[0], in[3], in[4], keys.inputs[0], values.inputs[0], keys.inputs[1]}};
 }
 

@@ -1,0 +1,210 @@
+#include "weft/decode/passes.h"
+
+#include <bit>
+
+#include "weft/base/arithmetic.h"
+
+namespace weft {
+namespace {
+
+using RowNumbers = std::vector<size_t>;
+
+// Wastes at most an eighth, with eight sizes for each doubling.
+int64_t rounded_size(int64_t size, int64_t least_unit) {
+  return round_up(size, std::max<int64_t>(least_unit, std::bit_floor<uint64_t>(size) / 8));
+}
+
+// Each of these sizes is four times the one before. They count from the least, so that a step is
+// the same on a server of any size.
+int64_t coarse_size(int64_t size, int64_t least) {
+  while (least < size) least *= 4;
+  return least;
+}
+
+// A tile has 6 rows with AVX2, and 8 with AVX-512.
+int64_t in_whole_tiles(int64_t rows) { return rows <= 6 ? rows : round_up(rows, 24); }
+
+int64_t pages_for(int64_t tokens, const StepLimits& limits) {
+  if (limits.packing == Packing::kPadded) return limits.pages;
+  const int64_t least = limits.packing == Packing::kFewSizes ? 128 : 512;
+  return std::min(limits.pages, ceil_div(coarse_size(tokens, least), limits.page_tokens));
+}
+
+int64_t most_decoded(const StepLimits& limits) {
+  return std::max(limits.batch_slots, limits.drafting_rows * (1 + limits.draft_tokens));
+}
+
+StepShape flat_shape(int64_t tokens, int64_t logits, int64_t pages, const StepLimits& limits) {
+  constexpr int64_t kExactRows = 16;
+  const int64_t unit = tokens <= std::max(kExactRows, limits.batch_slots) ? 1 : 8;
+  const int64_t rows = std::min(rounded_size(tokens, unit), limits.chunk + most_decoded(limits));
+  if (logits == 0 && !limits.needs_logits) return {rows, 1, pages, 0};
+  const auto rounded = static_cast<int64_t>(std::bit_ceil<uint64_t>(logits));
+  return {rows, 1, pages, logits == tokens ? rows : std::min(rows, rounded)};
+}
+
+int64_t most_short_rows(int64_t length, const StepLimits& limits) {
+  const bool has_drafts = limits.packing == Packing::kPadded ? limits.draft_tokens > 0 : length > 1;
+  return has_drafts ? limits.drafting_rows : limits.batch_slots;
+}
+
+StepShape short_shape(int64_t rows, int64_t length, int64_t pages, const StepLimits& limits) {
+  const int64_t most = most_short_rows(length, limits);
+  if (limits.packing == Packing::kPadded) {
+    rows = limits.needs_whole_tiles ? in_whole_tiles(most) : most;
+    length = 1 + limits.draft_tokens;
+  } else if (limits.packing == Packing::kFewSizes) {
+    rows = std::min(most, coarse_size(rows, 1));
+    length = std::min(1 + limits.draft_tokens, coarse_size(length, 1));
+  } else {
+    rows = std::min(most, rounded_size(rows, 1));
+  }
+  return {rows, length, pages, rows * length};
+}
+
+StepShape chunk_shape(const RowStep& row, int64_t pages, const StepLimits& limits) {
+  const int64_t count = std::ssize(row.tokens);
+  int64_t length = std::max(count, row.logits > 1 ? limits.scored_chunk() : limits.chunk);
+  if (!row.pixels.empty()) {
+    length = count;
+  } else if (limits.packing == Packing::kFewSizes) {
+    length = std::min(length, coarse_size(count, 16));
+  } else if (limits.packing == Packing::kManySizes && row.logits <= 1) {
+    length = std::min(length, rounded_size(count, 8));
+  }
+  const int64_t logits = std::max<int64_t>(row.logits, limits.needs_logits ? 1 : 0);
+  return {1, length, pages, logits > 1 ? length : logits, std::ssize(row.pixels)};
+}
+
+// Fills a pass's feed, a sequence at a time.
+class FeedWriter {
+ public:
+  FeedWriter(const StepShape& shape, int64_t page_tokens)
+      : pass_{shape, std::vector<int32_t>(shape.feed_size())}, page_tokens_(page_tokens) {
+    std::fill(batch_slots_, tokens_, -1);
+    std::fill(slots_, pages_, -1);
+  }
+
+  // The sequence takes as many rows as its tokens need.
+  void add(size_t number, const RowStep& row) {
+    const StepShape& shape = pass_.shape;
+    const int64_t count = std::ssize(row.tokens);
+    const int64_t first = rows_ * shape.length;
+    pass_.feed[0] = static_cast<int32_t>(std::min(count, shape.length));
+    std::ranges::copy(row.tokens, tokens_ + first);
+    std::ranges::copy(row.pixels, picks_ + shape.logit_rows);
+    for (int64_t i = 0, at = row.start; i < count; ++i, ++at)
+      slots_[first + i] =
+          static_cast<int32_t>(row.pages[at / page_tokens_] * page_tokens_ + at % page_tokens_);
+    for (int64_t done = 0; done < count; done += shape.length, ++rows_) {
+      starts_[rows_] = static_cast<int32_t>(row.start + done);
+      lengths_[rows_] = static_cast<int32_t>(row.start + std::min(count, done + shape.length));
+      batch_slots_[rows_] = row.batch_slot;
+      std::copy_n(row.pages.begin(), ceil_div(row.start + count, page_tokens_),
+                  pages_ + rows_ * shape.pages);
+    }
+    const int64_t first_wanted = first + count - row.logits;
+    pass_.members.push_back({number, shape.has_all_logits() ? first_wanted : picked_});
+    for (int64_t i = 0; i < row.logits; ++i)
+      picks_[picked_++] = static_cast<int32_t>(first_wanted + i);
+  }
+
+  Pass finish() { return std::move(pass_); }
+
+ private:
+  Pass pass_;
+  int64_t page_tokens_;
+  int32_t* starts_ = &pass_.feed[1];
+  int32_t* lengths_ = starts_ + pass_.shape.rows;
+  int32_t* batch_slots_ = lengths_ + pass_.shape.rows;
+  int32_t* tokens_ = batch_slots_ + pass_.shape.rows;
+  int32_t* slots_ = tokens_ + pass_.shape.rows * pass_.shape.length;
+  int32_t* pages_ = slots_ + pass_.shape.rows * pass_.shape.length;
+  int32_t* picks_ = pages_ + pass_.shape.rows * pass_.shape.pages;
+  int64_t rows_ = 0;
+  int64_t picked_ = 0;
+};
+
+// Rows that share a pass.
+struct RowGroup {
+  void add(size_t number, const RowStep& row) {
+    numbers.push_back(number);
+    tokens += std::ssize(row.tokens);
+    logits += row.logits;
+    longest = std::max(longest, std::ssize(row.tokens));
+    end = std::max(end, row.start + std::ssize(row.tokens));
+  }
+
+  bool has_room_for(const RowStep& row, const StepLimits& limits) const {
+    const int64_t count = std::ssize(row.tokens);
+    if (limits.packing != Packing::kFlat)
+      return std::ssize(numbers) < most_short_rows(std::max(longest, count), limits);
+    return tokens + count <= limits.chunk + most_decoded(limits) &&
+           logits + row.logits <= std::max(most_decoded(limits), StepLimits::kScoredAtOnce);
+  }
+
+  Pass pass(std::span<const RowStep> rows, const StepLimits& limits) const {
+    const int64_t pages = pages_for(end, limits);
+    FeedWriter writer(limits.packing == Packing::kFlat
+                          ? flat_shape(tokens, logits, pages, limits)
+                          : short_shape(std::ssize(numbers), longest, pages, limits),
+                      limits.page_tokens);
+    for (const size_t number : numbers) writer.add(number, rows[number]);
+    return writer.finish();
+  }
+
+  RowNumbers numbers;
+  int64_t tokens = 0;
+  int64_t logits = 0;
+  int64_t longest = 0;
+  int64_t end = 0;
+};
+
+Pass lone_pass(size_t number, const RowStep& row, const StepShape& shape, int64_t page_tokens) {
+  FeedWriter writer(shape, page_tokens);
+  writer.add(number, row);
+  return writer.finish();
+}
+
+}  // namespace
+
+std::vector<Pass> plan_passes(std::span<const RowStep> rows, const StepLimits& limits) {
+  std::vector<Pass> passes;
+  RowGroup group;
+  for (size_t number = 0; number < rows.size(); ++number) {
+    const RowStep& row = rows[number];
+    const int64_t count = std::ssize(row.tokens);
+    if (!row.pixels.empty() ||
+        (limits.packing != Packing::kFlat && count > 1 + limits.draft_tokens)) {
+      const StepShape shape = chunk_shape(row, pages_for(row.start + count, limits), limits);
+      passes.push_back(lone_pass(number, row, shape, limits.page_tokens));
+      continue;
+    }
+    if (!group.numbers.empty() && !group.has_room_for(row, limits)) {
+      passes.push_back(group.pass(rows, limits));
+      group = {};
+    }
+    group.add(number, row);
+  }
+  if (!group.numbers.empty()) passes.push_back(group.pass(rows, limits));
+  return passes;
+}
+
+Pass reporting_pass(const RowStep& row, const StepLimits& limits) {
+  const int64_t pages = pages_for(row.start + std::ssize(row.tokens), limits);
+  return lone_pass(0, row, {1, limits.chunk, pages, 1, 0, 0, true}, limits.page_tokens);
+}
+
+std::vector<StepShape> largest_shapes(const StepLimits& limits) {
+  const int64_t decoded = most_decoded(limits);
+  if (limits.packing == Packing::kFlat)
+    return {flat_shape(limits.chunk + decoded, decoded, limits.pages, limits)};
+  std::vector<StepShape> shapes = {short_shape(limits.batch_slots, 1, limits.pages, limits),
+                                   {1, limits.chunk, limits.pages, 1}};
+  if (limits.draft_tokens > 0 && limits.packing != Packing::kPadded)
+    shapes.push_back(
+        short_shape(limits.drafting_rows, 1 + limits.draft_tokens, limits.pages, limits));
+  return shapes;
+}
+
+}  // namespace weft

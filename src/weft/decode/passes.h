@@ -1,0 +1,65 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "weft/decode/programs.h"
+
+// How a step's tokens are laid out for programs, whose shapes are static.
+namespace weft {
+
+// More tokens of a sequence.
+struct RowStep {
+  std::span<const int32_t> tokens;
+  int64_t start;                   // The position of the first.
+  std::span<const int32_t> pages;  // With room for these tokens.
+  int32_t batch_slot;
+  std::span<const uint8_t> pixels;  // If the tokens are those of a tile.
+  int64_t logits = 1;               // So many of the last tokens need theirs.
+};
+
+enum class Packing {
+  kFlat,  // Each token is a row of one program, since attention reads the pages where they lie.
+  // With the others, a row gathers its pages. So the short rows of decoding run together, and each
+  // prefill chunk runs alone.
+  kManySizes,  // Where compiling takes no time.
+  kFewSizes,
+  kPadded,  // One size for each kind, so that no sum's order depends on the batch.
+};
+
+struct StepLimits {
+  static constexpr int64_t kScoredAtOnce = 64;  // Each has a whole vocabulary of logits.
+
+  int64_t scored_chunk() const { return std::min(chunk, kScoredAtOnce); }
+  int64_t longest_row() const { return std::max(chunk, 1 + draft_tokens); }
+
+  Packing packing;
+  int64_t batch_slots;
+  int64_t chunk;
+  int64_t pages;  // Of a sequence.
+  int64_t page_tokens;
+  int64_t draft_tokens;
+  int64_t drafting_rows;   // The largest batch that may have drafts.
+  bool needs_whole_tiles;  // As the Target says.
+  bool needs_logits;       // Even where no row wants any.
+};
+
+// One run of a program.
+struct Pass {
+  struct Member {
+    size_t row;         // Of the step.
+    int64_t logit_row;  // Of the first logits that it wants.
+  };
+
+  StepShape shape;
+  std::vector<int32_t> feed;
+  std::vector<Member> members;
+};
+
+std::vector<Pass> plan_passes(std::span<const RowStep> rows, const StepLimits& limits);
+// A whole chunk that reports the inputs of its matmuls.
+Pass reporting_pass(const RowStep& row, const StepLimits& limits);
+// Those that need the most memory, of the passes that decode and prefill text.
+std::vector<StepShape> largest_shapes(const StepLimits& limits);
+
+}  // namespace weft
