@@ -5,6 +5,7 @@ import json
 import tempfile
 from pathlib import Path
 
+import engine
 from llama_peer import ATTENTIONS, IK_SETTINGS, Peer, as_floats, gguf_file, quietly
 from measurements import BUILD, REFERENCE, print_header, print_row
 from served_models import ServedModel
@@ -99,7 +100,7 @@ def report_training(folder: Path, formats: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["speed", "quality", "training", "soak"])
+    parser.add_argument("part", choices=["speed", "quality", "training", "soak", *engine.PARTS])
     parser.add_argument("--llama-cpp", type=Path, help="its source tree, built in `build`")
     parser.add_argument("--ik-llama-cpp", type=Path, help="likewise, for a further peer in `speed`")
     parser.add_argument(
@@ -132,6 +133,8 @@ def main() -> None:
             report_speed(chosen, arguments.bits, arguments.llama_cpp, peers, arguments.rounds)
         elif arguments.part == "quality":
             report_quality(arguments.llama_cpp, models["135m"], folder, arguments.rows)
+        elif arguments.part in engine.PARTS:
+            engine.PARTS[arguments.part](arguments.rounds)
         elif arguments.part == "training":
             report_training(folder, arguments.formats)
         else:

@@ -53,7 +53,7 @@ TEST_P(Cache, GivesTheLogitsOfAWholePass) {
 
 void expect_the_same_bits_alone(const std::string& keys, const std::string& weights, int32_t rows) {
   SCOPED_TRACE(keys);
-  Decoding decoding(keys + kPages, weights, rows);
+  Decoding decoding(keys + kPages + "batch_invariant=true", weights, rows);
   const auto prompt = [](int32_t row) { return document(2 + row * 11, row); };
   const Tokens next = {7};
   std::vector<Values> alone;
@@ -91,6 +91,64 @@ TEST(Batches, ARowHasTheSameBitsOnEitherSideOfAMatmulsTile) {
   const TempDir dir;
   const std::string weights = stirred_weights(tiny(""), dir.path("weights"));
   for (const int32_t rows : {6, 8, 9}) expect_the_same_bits_alone(tiny(""), weights, rows);
+}
+
+// Two prefill chunks, a decoded token and a draft, of which only some tokens want their logits.
+ON_XLA();
+TEST(Batches, AStepMayMixAnyRows) {
+  const TempDir dir;
+  const Tokens tokens = document(150);
+  Values whole;
+  {
+    const WithBackend cpu("");
+    Trainee trainee(tiny(""));
+    trainee.stir().save_weights(dir.path("weights"));
+    whole = trainee.logits(batch_of({{tokens}}, 150));
+  }
+  Decoding decoding(tiny(kPages), dir.path("weights"), 4);
+  EXPECT_EQ(decoding.runner.has_flat_steps(),
+            decoding.runtime.backend().target().has_decoding_kernels);
+  const std::vector<Tokens> pages = {{0, 4}, {1, 5}, {2, 6}, {3, 7}};
+  const auto row_of = [&](int32_t row, int64_t start, int64_t count, int64_t logits) {
+    return RowStep{std::span(tokens).subspan(start, count), start, pages[row], row, {}, logits};
+  };
+  int64_t checked = 0;
+  for (const std::vector<RowStep>& rows :
+       {std::vector{row_of(0, 0, 20, 0), row_of(1, 0, 14, 1), row_of(2, 0, 5, 0)},
+        {row_of(0, 20, 1, 1), row_of(1, 14, 4, 4), row_of(2, 5, 25, 1), row_of(3, 0, 9, 2)}}) {
+    decoding.runner.step(rows, [&](size_t i, const Logits& logits) {
+      const int64_t first = rows[i].start + std::ssize(rows[i].tokens) - rows[i].logits;
+      for (int64_t k = 0; k < rows[i].logits; ++k, ++checked) {
+        const std::span<const float> own = logits.after(k).all();
+        EXPECT_LT(relative_error({own.begin(), own.end()}, rows_of(whole, first + k, 1)), 1e-5);
+        const Candidates best = logits.after(k).candidates();
+        EXPECT_EQ(best.tokens.empty(), decoding.runner.has_flat_steps());
+        Values sorted(own.begin(), own.end());
+        std::ranges::sort(sorted, std::greater());
+        for (size_t rank = 0; rank < best.tokens.size(); ++rank) {
+          EXPECT_EQ(best.logits[rank], sorted[rank]);
+          EXPECT_EQ(own[static_cast<size_t>(best.tokens[rank])], sorted[rank]);
+        }
+      }
+    });
+  }
+  EXPECT_EQ(checked, 9);
+}
+
+TEST(Batches, AStepsShapeDoesNotDependOnTheServersSize) {
+  const Tokens tokens = document(20);
+  const Tokens pages = {3};
+  const auto shapes = [&](Packing packing, int64_t batch_slots, int64_t row_pages) {
+    const StepLimits limits = {packing, batch_slots, 256, row_pages, 32, 0, batch_slots};
+    const std::vector<RowStep> rows = {{tokens, 0, pages}, {std::span(tokens).last(1), 20, pages}};
+    std::vector<StepShape> all;
+    for (const Pass& pass : plan_passes(rows, limits)) all.push_back(pass.shape);
+    return all;
+  };
+  EXPECT_TRUE(shapes(Packing::kFewSizes, 32, 256) == shapes(Packing::kFewSizes, 1, 4));
+  EXPECT_TRUE(shapes(Packing::kFlat, 32, 256) == std::vector<StepShape>({{21, 1, 16, 2}}));
+  EXPECT_TRUE(shapes(Packing::kPadded, 32, 256) ==
+              std::vector<StepShape>({{1, 256, 256, 1}, {32, 1, 256, 32}}));
 }
 
 INSTANTIATE_TEST_SUITE_P(
@@ -224,6 +282,20 @@ TEST_F(Narrow, FormatsStayNearFloat32) {
     EXPECT_LT(error, 6 * step) << keys;
     EXPECT_GT(error, step / 6) << keys;
   }
+}
+
+ON_XLA();
+TEST_F(Narrow, ABFloat16CacheHasThatTypeUnlessKernelsReadIt) {
+  Decoding decoding(model_ + kPages + "weight_dtype=bfloat16 dtype=bfloat16", weights_);
+  EXPECT_LT(relative_error(decoding.sample_logits(), logits("")), 6 * 0x1p-8);
+  const bool has_kernels = decoding.runtime.backend().target().has_decoding_kernels;
+  int pools = 0;
+  for (const auto& [name, buffer] : decoding.runner.buffers()) {
+    if (!name.starts_with("state/")) continue;
+    EXPECT_EQ(buffer->type().dtype, has_kernels ? DType::kInt32 : DType::kBFloat16);
+    ++pools;
+  }
+  EXPECT_EQ(pools, 2);
 }
 
 TEST_F(Narrow, WhatAPageHeldBeforeChangesNothing) {

@@ -1,6 +1,7 @@
 #include "weft/decode/sampling.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "support/bench.h"
 #include "support/configs.h"
@@ -33,6 +34,36 @@ TEST(Sampling, FollowsTheTemperedDistribution) {
                   sample_token(Values{0, NAN}, {.temperature = temperature}, {});
                 }),
                 mentions("not finite"));
+}
+
+// The logits have many ties, and their last ten only pad the vocabulary.
+TEST(Sampling, AFewCandidatesGiveTheSameTokenOrNone) {
+  int decided = 0;
+  for (uint64_t seed = 0; seed < 600; ++seed) {
+    Values logits;
+    for (uint64_t i = 0; i < 210; ++i)
+      logits.push_back(static_cast<float>(random_bits(split_words(seed), i) % 64) / 8);
+    Values tokens(logits.size());
+    std::iota(tokens.rbegin(), tokens.rend(), 0.0F);
+    const auto logit_of = [&](float token) { return logits[static_cast<size_t>(token)]; };
+    std::ranges::stable_sort(tokens, std::greater(), logit_of);
+    tokens.resize(24);
+    Values best;
+    std::ranges::transform(tokens, std::back_inserter(best), logit_of);
+    const Sampling sampling = {.temperature = static_cast<double>(seed % 3),
+                               .top_k = static_cast<int64_t>(seed % 26),
+                               .top_p = seed % 5 == 0 ? 0.6 : 1,
+                               .tempers_first = seed % 2 == 0,
+                               .min_p = seed % 7 == 0 ? 0.8 : 0,
+                               .seed = seed,
+                               .presence_penalty = seed % 11 == 0 ? 9.0 : 0};
+    const Tokens generated = {static_cast<int32_t>(tokens[0]) % 200};
+    const auto token = sample_among({tokens, best}, 200, sampling, generated);
+    if (!token) continue;
+    EXPECT_EQ(*token, sample_token(std::span(logits).first(200), sampling, generated)) << seed;
+    ++decided;
+  }
+  EXPECT_GT(decided, 400);
 }
 
 const Values kLogits = {std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};

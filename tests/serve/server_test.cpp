@@ -232,6 +232,15 @@ TEST_F(Serving, SigtermLetsAnswersFinish) {
   EXPECT_EQ(server.process().finish().status, 0);
 }
 
+TEST_F(Serving, TwoRanksRunADraftModelToo) {
+  const Json expected = start().ask(kCompletions, greedy("a weaver", 20))["choices"];
+  const Server& server =
+      start("ici_tensor_parallelism=2 speculative_model=" + dir_.path("model"), {}, mpirun(2));
+  EXPECT_EQ(server.ask(kCompletions, greedy("a weaver", 20))["choices"], expected);
+  EXPECT_THAT(server.get("/metrics").body,
+              ::testing::ContainsRegex("\nweft_accepted_tokens_total [1-9]"));
+}
+
 TEST_F(Serving, TwoRanksAnswerAsOneDoes) {
   const Json expected = start().ask(kCompletions, greedy("a weaver", 20))["choices"];
   Server& server = start("ici_tensor_parallelism=2 rank_timeout_seconds=3", {}, mpirun(2));
