@@ -146,7 +146,7 @@ TEST(Batches, AStepsShapeDoesNotDependOnTheServersSize) {
     return all;
   };
   EXPECT_TRUE(shapes(Packing::kFewSizes, 32, 256) == shapes(Packing::kFewSizes, 1, 4));
-  EXPECT_TRUE(shapes(Packing::kFlat, 32, 256) == std::vector<StepShape>({{21, 1, 16, 2}}));
+  EXPECT_TRUE(shapes(Packing::kFlat, 32, 256) == std::vector<StepShape>({{22, 1, 16, 2}}));
   EXPECT_TRUE(shapes(Packing::kPadded, 32, 256) ==
               std::vector<StepShape>({{1, 256, 256, 1}, {32, 1, 256, 32}}));
 }

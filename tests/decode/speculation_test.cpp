@@ -174,7 +174,7 @@ TEST_F(Speculating, OtherFamiliesRollBackToo) {
     for (int32_t i = 0; i < 3; ++i) {
       requests.push_back({.prompt = document(9 + 10 * i),
                           .max_tokens = 60,
-                          .sampling = {.bias = {{20, 30}, {21, 30}}},
+                          .sampling = {.temperature = 1.0 * i, .bias = {{20, 30}, {21, 30}}},
                           .alternatives = 1});
     }
     Speculator drafting(model + "speculative_method=ngram", 3);

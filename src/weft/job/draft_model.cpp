@@ -17,7 +17,8 @@ Config draft_config(const JobSpec& spec) {
       .arguments = {"load_parameters_path=" + config.text("speculative_model"),
                     "use_generation_config=false", "enable_checkpointing=false"},
       .is_without_devices = true};
-  for (const std::string key : {"dtype", "weight_dtype", "quantization", "hf_access_token"}) {
+  for (const std::string key :
+       {"dtype", "weight_dtype", "quantization", "matmul_precision", "hf_access_token"}) {
     if (config.is_set(key) && !config.is_null(key))
       sources.arguments.push_back(key + '=' + config.text(key));
   }
@@ -52,7 +53,9 @@ DraftModel::DraftModel(const JobSpec& spec, const Tokenizer& tokenizer, const Ta
 
 std::unique_ptr<Runner> DraftModel::load(const LoadedModel& model, Runtime& runtime) const {
   RunnerOptions options = model.options.runner;
-  options.max_length = std::min(model.runner.max_length(), config_.integer("max_target_length"));
+  options.max_length = model.runner.max_length();
+  if (!model.options.request.max_length.is_set || layout_.model.learned_positions > 0)
+    options.max_length = std::min(options.max_length, config_.integer("max_target_length"));
   options.may_shorten = false;
   options.draft_tokens = 1;  // After a draft that was all accepted, it has two tokens to read.
   options.memory_share = RunnerOptions().memory_share;
