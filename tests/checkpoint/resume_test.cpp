@@ -41,8 +41,8 @@ SUITE_THREADED(Resume);
 TEST_F(Resume, TenStepsEqualFiveAndFive) {
   int index = 0;
   for (const std::string variant :
-       {"", "dtype=bfloat16 async_checkpointing=false",
-        "opt_type=adam_pax gradient_accumulation_steps=2",
+       {"", "dtype=bfloat16 async_checkpointing=false", "weight_dtype=bfloat16 grad_dtype=bfloat16",
+        "mu_dtype=bfloat16", "opt_type=adam_pax gradient_accumulation_steps=2",
         "enable_rampup_batch_size=true per_device_batch_size=4 per_device_batch_size_start=1 "
         "per_device_batch_size_increment=1 global_rampup_samples=12"}) {
     const std::string keys =

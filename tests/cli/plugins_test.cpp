@@ -65,13 +65,9 @@ TEST_F(Plugins, AbsentHardwareIsAnErrorWithTheRemedy) {
 }
 
 TEST_F(Plugins, TheCpuBackEndRefusesWhatOnlyXlaDoes) {
-  expect_refusal(train_ +
-                     "weight_dtype=bfloat16 mu_dtype=bfloat16 dump_hlo=true compile_topology=v5e-4 "
-                     "compiled_trainstep_file=x",
-                 mentions("weight_dtype", "mu_dtype", "dump_hlo", "compile_topology",
-                          "compiled_trainstep_file", "backend=xla"));
-  expect_refusal(train_ + "weight_dtype=bfloat16",
-                 ::testing::AllOf(mentions("weight_dtype"), ::testing::Not(mentions("mu_dtype"))));
+  expect_refusal(
+      train_ + "dump_hlo=true compile_topology=v5e-4 compiled_trainstep_file=x",
+      mentions("dump_hlo", "compile_topology", "compiled_trainstep_file", "backend=xla"));
 }
 
 TEST_F(Plugins, OneThatCannotWorkIsRefusedAtTheStart) {

@@ -34,7 +34,6 @@ TEST_F(ConfigFor, AgreesWithTraining) {
            {"parameter_memory_host_offload=true", ""},
            {"kv_lora_rank=7", "makes no use"},
            {"head_dim=7", "head_dim"},
-           {"weight_dtype=bfloat16", "backend=xla"},
            {"hardware=gpu", "backend=xla"},
            {"dump_hlo=true", "backend=xla"},
            {"trainable_position_size=8", "max_target_length"},
@@ -67,9 +66,8 @@ TEST_F(ConfigFor, AgreesWithDecodingOfACheckpointsModel) {
 }
 
 TEST(Refusals, AreAllGivenAndNeedNoDataOrDevice) {
-  EXPECT_THAT(
-      refusal_by("train", "backend=cpu enable_diloco=true grad_dtype=bfloat16 kv_lora_rank=7"),
-      mentions("enable_diloco", "grad_dtype", "kv_lora_rank", "dataset_type=synthetic"));
+  EXPECT_THAT(refusal_by("train", "backend=cpu enable_diloco=true dump_hlo=true kv_lora_rank=7"),
+              mentions("enable_diloco", "dump_hlo", "kv_lora_rank", "dataset_type=synthetic"));
   EXPECT_THAT(refusal_by("train", "enable_diloco=true ici_tensor_parallelism=3"),
               mentions("enable_diloco", "tensor 3"));
   EXPECT_THAT(refusal_by("compile", "backend=cpu"), HasSubstr("remove that key"));

@@ -258,7 +258,9 @@ TEST_F(Simulate, UsesThisMachineOnceItIsCalibrated) {
   const Json result = parse_json(simulate(tiny("--json cpu_device_count=2")).out);
   EXPECT_EQ(result["hardware"], "local");
   EXPECT_GT(result["seconds"]["all-gather over fsdp"], 0);
-  EXPECT_THAT(simulate(tiny("weight_dtype=bfloat16")).err, HasSubstr("backend=xla"));
+  EXPECT_GT(result["seconds"]["matrix products"], 0);
+  const Outcome narrow = simulate(tiny("--json cpu_device_count=2 weight_dtype=bfloat16"));
+  EXPECT_LT(parse_json(narrow.out)["peak_memory_bytes"], result["peak_memory_bytes"]);
 }
 
 TEST_F(Simulate, ReadsADumpOfVersionOneAndRefusesADamagedOne) {

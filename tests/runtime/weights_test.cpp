@@ -126,6 +126,16 @@ TEST_F(Assigning, ReshardsByOtherRules) {
             1e-5);
 }
 
+// Trainer and sampler share one copy, whose values the reference holds as float32.
+TEST_F(Assigning, IsNeedlessForWeightsThatTrainInBFloat16) {
+  const WithBackend backend("");
+  Trainee trainee(tiny("dtype=bfloat16 weight_dtype=bfloat16"));
+  Weights& copy = add_decoding_copy(trainee, "copy", tiny());
+  copy.assign_from(trainee.stir().learner.weights());
+  EXPECT_LT(relative_error(logits_of(trainee.learner.weights(), tiny()), logits_of(copy, tiny())),
+            1e-5);
+}
+
 TEST_F(Assigning, RefusesWhatWouldChangeTheModel) {
   const auto refusal = [](const std::string& from, const std::string& to) {
     Trainee trainee(tiny(from));

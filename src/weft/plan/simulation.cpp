@@ -124,7 +124,8 @@ Run trace_run(Config config, const Hardware& hardware, bool explains) {
   if (needs_document_bound(config, devices))
     config.derive("max_segments_per_seq", kChosenMaxDocuments);
   CompileOptions options = training_compile_options(config);
-  options.allows_bfloat16_matmuls &= hardware.matrix_teraflops > hardware.exact_teraflops;
+  // Only a CPU with bfloat16 instructions is described with two rates.
+  options.allows_bfloat16_matmuls &= hardware.matrix_teraflops != hardware.exact_teraflops;
   const Target target = target_for(devices, options);
   const StepPrograms programs(step_options(config, target), target);
   Run run;

@@ -49,7 +49,8 @@ Function legalize(const Function& function) {
         return node.is<op::QuantizedDot>() ? plain_definition(node.op, inputs)
                                            : emit(node.op, inputs);
       });
-  return rewrite_all(with_sums_in_loops(in_kernels), [](const Node& node, Tensors inputs) {
+  const Function in_loops = with_conversions_in_loops(with_sums_in_loops(in_kernels));
+  return rewrite_all(in_loops, [](const Node& node, Tensors inputs) {
     if (node.is<op::Transfer, op::Barrier>()) return inputs;
     if (const auto* join = node.as<op::Join>())
       return Tensors{joined_by_updates(*join, inputs, node.types[0])};

@@ -11,10 +11,11 @@ namespace {
 template <typename Kind, typename... Kinds>
 constexpr bool kIsOneOf = (std::is_same_v<Kind, Kinds> || ...);
 
-Step step_for(const Node& node) {
+Step step_for(const Node& given) {
   for (const auto fuse : {fuse_packed_weights, fuse_paged_attention}) {
-    if (std::optional<Step> step = fuse(node)) return std::move(*step);
+    if (std::optional<Step> step = fuse(given)) return std::move(*step);
   }
+  const Node node = reading_float32_weights(given);
   const auto own_kernel = [&]<typename Kind>(const Kind& kind) -> CompiledKernel {
     if constexpr (kIsOneOf<Kind, op::Input, op::Reshape, op::Label, op::StopGradient, op::Vary,
                            op::Elementwise, op::Broadcast, op::Iota, op::RandomUniform, op::Convert,

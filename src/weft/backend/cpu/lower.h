@@ -45,6 +45,16 @@ std::optional<Step> fuse_paged_attention(const Node& node);
 // Emits an operation with the Converts that its kernel needs, and without those that it can spare.
 Tensors in_kernel_types(const Node& node, Tensors inputs);
 
+// What `value` was converted from, in its shape; or none. The second gives only an input.
+Tensor before_conversion(const Tensor& value);
+Tensor unconverted_input(const Tensor& value);
+
+// Where a loop's stack is converted from an input, each step converts its own slice instead.
+Function with_conversions_in_loops(const Function& function);
+
+// A bfloat16 matmul rounds float32 weights as it packs them. The result is only for make_kernel().
+Node reading_float32_weights(Node node);
+
 // Turns each collective into a start and, just before its result is needed, a wait. The kernels
 // between them run while the data travels.
 std::vector<Step> overlap_communication(std::vector<Step> steps);

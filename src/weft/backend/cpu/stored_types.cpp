@@ -14,21 +14,9 @@ bool takes_bfloat16(const Node& node) {
   return !node.is<op::TopK, op::Unpack, op::CacheRead>();
 }
 
-Tensor reshaped_like(const Tensor& x, const Tensor& model) {
-  return x.shape() == model.shape() ? x : emit(op::Reshape{model.shape()}, {x})[0];
-}
-
 // The bfloat16 value that `x` was widened from, or else `x`.
 Tensor before_widening(const Tensor& x) {
-  const Tensor source = without_aliases(x);
-  return is_widening(source.node()) ? reshaped_like(source.node().inputs[0], x) : x;
-}
-
-// The float32 value that `x` was rounded from, if there is one.
-Tensor before_rounding(const Tensor& x) {
-  const Tensor source = without_aliases(x);
-  if (!source.node().is<op::Convert>() || x.dtype() != DType::kBFloat16) return {};
-  return reshaped_like(source.node().inputs[0], x);
+  return is_widening(without_aliases(x).node()) ? before_conversion(x) : x;
 }
 
 Op giving_float32(Op operation) {
@@ -41,14 +29,14 @@ Op giving_float32(Op operation) {
 Tensors on_packed_weights(const Node& node, Tensors inputs) {
   if (!node.is<op::Dot, op::GroupedDot, op::Gather>()) return {};
   Tensor& weights = inputs[node.is<op::Gather>() ? 0 : 1];
-  weights = before_rounding(weights);
+  weights = before_conversion(weights);
   if (!weights || !without_aliases(weights).node().is<op::Unpack>()) return {};
   for (Tensor& operand : inputs) operand = widened(operand);
   const Tensors results = emit(node.op, std::move(inputs));
   return fuse_packed_weights(results[0].node()) ? results : Tensors();
 }
 
-// Its results may be wider than the node's.
+// Its results may have other float types than the node's.
 Tensors on_stored_operands(const Node& node, Tensors inputs) {
   if (Tensors results = on_packed_weights(node, inputs); !results.empty()) return results;
   if (!takes_bfloat16(node)) {
@@ -60,10 +48,9 @@ Tensors on_stored_operands(const Node& node, Tensors inputs) {
   if (node.is<op::SumOfSquares>()) inputs[0] = before_widening(inputs[0]);
   if (node.is<op::AdamUpdate>()) inputs[1] = before_widening(inputs[1]);
   if (node.is<op::Convert>()) return {before_widening(inputs[0])};
-  // A lookup rounds only the rows that it picks.
+  // A lookup converts only the rows that it picks.
   if (node.is<op::Gather>()) {
-    const Tensor table = before_rounding(inputs[0]);
-    if (table && without_aliases(table).node().is<op::Input>()) inputs[0] = table;
+    if (const Tensor table = unconverted_input(inputs[0])) inputs[0] = table;
   }
   return emit(node.op, std::move(inputs));
 }

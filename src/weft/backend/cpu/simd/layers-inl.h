@@ -29,14 +29,44 @@ void rms_norm_grad(const T* x, const float* scale, const T* cotangent, float eps
   });
 }
 
+// Rotates one head's pairs while they fill whole vectors, and returns how many it did. The compiler
+// vectorizes the plain loop well only for float32.
+template <bool kInterleaved>
+HWY_INLINE int64_t rotate_vectors(int64_t pairs, float sign, const BFloat16* x, const float* cos,
+                                  const float* sin, BFloat16* out) {
+  const FloatBits words;
+  int64_t pair = 0;
+  for (; pair + kLanes <= pairs; pair += kLanes) {
+    const Vec cosine = load(cos + pair);
+    const Vec sine = splat(sign) * load(sin + pair);
+    if constexpr (kInterleaved) {
+      const auto both = hn::LoadU(words, reinterpret_cast<const uint32_t*>(x) + pair);
+      const Vec a = hn::BitCast(Floats(), hn::ShiftLeft<16>(both));
+      const Vec b = hn::BitCast(Floats(), hn::And(both, hn::Set(words, 0xFFFF0000)));
+      hn::StoreU(hn::Or(bfloat16_bits(a * cosine - b * sine),
+                        hn::ShiftLeft<16>(bfloat16_bits(b * cosine + a * sine))),
+                 words, reinterpret_cast<uint32_t*>(out) + pair);
+    } else {
+      const Vec a = load(x + pair);
+      const Vec b = load(x + pairs + pair);
+      store(a * cosine - b * sine, out + pair);
+      store(b * cosine + a * sine, out + pairs + pair);
+    }
+  }
+  return pair;
+}
+
 template <bool kInterleaved, typename T>
 void rotate_heads(const Rotation& rotation, const T* x, const float* cos, const float* sin,
                   T* out) {
   const int64_t pairs = rotation.pairs;
   const float sign = rotation.inverse ? -1 : 1;
   for (int64_t head = 0; head < rotation.heads; ++head, x += 2 * pairs, out += 2 * pairs) {
+    int64_t done = 0;
+    if constexpr (std::is_same_v<T, BFloat16>)
+      done = rotate_vectors<kInterleaved>(pairs, sign, x, cos, sin, out);
 #pragma omp simd
-    for (int64_t pair = 0; pair < pairs; ++pair) {
+    for (int64_t pair = done; pair < pairs; ++pair) {
       const int64_t first = kInterleaved ? 2 * pair : pair;
       const int64_t second = first + (kInterleaved ? 1 : pairs);
       const float a = x[first];
