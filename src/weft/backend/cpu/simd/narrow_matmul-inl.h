@@ -3,6 +3,11 @@ namespace weft::cpu::HWY_NAMESPACE {
 
 inline constexpr int kHeldVectors = kLanes == 8 ? 1 : 2;
 
+// Of a panel's codes.
+constexpr int64_t group_words(NumberFormat format) {
+  return group_depth(format) / fields_in_word(format) * kLineWords;
+}
+
 template <typename Weights>
 void narrow_row(const float* x, int64_t depth, ActivationGroup* groups, int64_t stride) {
   constexpr int64_t kDepth = group_depth(Weights::kFormat);
@@ -35,17 +40,29 @@ HWY_INLINE void add_rows(const Weights (&weights)[kHeldVectors], const Activatio
   }
 }
 
-// Adds so many whole groups of two panels, the second `apart` words after the first, and fetches
-// as much from `ahead`.
+// Whole groups of two panels.
+struct PanelPair {
+  const int32_t* codes;
+  const int32_t* steps;
+  int64_t groups;
+  int64_t apart;  // The words from the first panel to the second.
+  int64_t skip;   // And from the end of a panel's groups to the start of the next pair's.
+};
+
 template <typename Weights>
-HWY_NOINLINE HWY_FLATTEN void add_groups(const ActivationGroup* x, int64_t rows, int64_t groups,
-                                         const int32_t* codes, const int32_t* steps, int64_t apart,
-                                         const int32_t* ahead, float* totals) {
-  constexpr bool kHasSteps = Weights::kFormat == NumberFormat::kInt4;
-  constexpr int64_t kLines = kHasSteps ? kGroupWords / 2 : kGroupWords;
-  for (; groups > 0; --groups, x += rows, codes += kLines * kLineWords, steps += kLineWords) {
-    for (int64_t line = 0; line < kNarrowPanels * (kLines + kHasSteps); ++line, ahead += kLineWords)
-      __builtin_prefetch(ahead, 0, 2);
+HWY_NOINLINE HWY_FLATTEN void add_groups(const ActivationGroup* x, int64_t rows, PanelPair pair,
+                                         float* totals) {
+  constexpr int64_t kWords = group_words(Weights::kFormat);
+  constexpr int64_t kGroupsAhead = 768 / kWords;  // Enough to cover the latency of memory.
+  auto [codes, steps, groups, apart, skip] = pair;
+  for (; groups > 0; --groups, x += rows, codes += kWords, steps += kLineWords) {
+    const int32_t* const ahead = codes + kGroupsAhead * kWords + (groups > kGroupsAhead ? 0 : skip);
+    for (int64_t panel = 0; panel < kNarrowPanels; ++panel) {
+      for (int64_t line = 0; line < kWords; line += kLineWords)
+        __builtin_prefetch(ahead + panel * apart + line);
+      if (Weights::kFormat == NumberFormat::kInt4)
+        __builtin_prefetch(steps + (kNarrowPanels + panel) * apart, 0, 2);
+    }
     for (int64_t column = 0; column < kNarrowColumns; column += kHeldVectors * kLanes) {
       Weights weights[kHeldVectors];
       for (int v = 0; v < kHeldVectors; ++v) {
@@ -76,8 +93,7 @@ inline void write_panel(const float* totals, int64_t rows, const PackedMatrix& m
 template <typename Weights>
 void multiply_narrow(const ActivationGroup* x, int64_t rows, const PackedMatrix& matrix,
                      int64_t first_panel, int64_t end_panel, float* out, float* totals) {
-  constexpr int64_t kDepth = group_depth(Weights::kFormat);
-  constexpr int64_t kWords = kDepth / fields_in_word(Weights::kFormat) * kLineWords;
+  constexpr int64_t kWords = group_words(Weights::kFormat);
   const int64_t code_words = matrix.panel_words - matrix.first_code;
   const int64_t groups = code_words / kWords;
   for (int64_t panel = first_panel; panel < end_panel; panel += kNarrowPanels) {
@@ -85,13 +101,14 @@ void multiply_narrow(const ActivationGroup* x, int64_t rows, const PackedMatrix&
     const int64_t apart = (panels - 1) * matrix.panel_words;  // A lone panel is taken twice.
     const int32_t* const codes = matrix.panel(panel) + matrix.first_code;
     std::fill_n(totals, rows * kNarrowColumns, 0.0F);
-    add_groups<Weights>(x, rows, groups, codes, matrix.panel(panel) + kLineWords, apart,
-                        matrix.panel(panel + panels), totals);
+    const int64_t skip = panels * matrix.panel_words - groups * kWords;
+    add_groups<Weights>(x, rows, {codes, matrix.panel(panel) + kLineWords, groups, apart, skip},
+                        totals);
     if (const int64_t done = groups * kWords; done < code_words) {
       std::array<int32_t, kNarrowPanels* kWords> rest = {};
       for (int64_t i = 0; i < kNarrowPanels; ++i)
         std::copy_n(codes + i * apart + done, code_words - done, &rest[i * kWords]);
-      add_groups<Weights>(x + groups * rows, rows, 1, rest.data(), rest.data(), kWords, codes,
+      add_groups<Weights>(x + groups * rows, rows, {rest.data(), rest.data(), 1, kWords, 0},
                           totals);
     }
     for (int64_t i = 0; i < panels; ++i)
