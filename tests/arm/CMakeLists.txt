@@ -18,7 +18,7 @@ list(APPEND layers ${src}/backend/backend.cpp ${src}/cluster/machine_share.cpp
 file(GLOB cases CONFIGURE_DEPENDS ${tests}/backend/*.cpp ${tests}/quant/*.cpp)
 # These test no kernel, and would need the file system's layers.
 list(FILTER cases EXCLUDE REGEX "/(memory|placement)_test[.]cpp$")
-list(APPEND cases ${tests}/arm/cpu_only.cpp ${tests}/support/bench.cpp ${tests}/support/tags.cpp)
+list(APPEND cases ${tests}/support/bench.cpp ${tests}/support/tags.cpp)
 
 include_directories(${root}/src ${tests})
 add_compile_definitions(NDEBUG SPDLOG_COMPILED_LIB SPDLOG_FMT_EXTERNAL)
@@ -34,7 +34,7 @@ weft_batches(weft_cpu ${cpu})
 set_source_files_properties(${simd} PROPERTIES
   COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-math-errno;-fno-trapping-math;-fno-strict-aliasing")
 
-add_executable(weft_arm_tests $<TARGET_OBJECTS:weft_cpu> ${layers} ${cases})
+add_executable(weft_arm_tests cpu_only.cpp $<TARGET_OBJECTS:weft_cpu> ${layers} ${cases})
 weft_batches(weft_arm_tests ${layers} ${cases})
 set(libraries ${WEFT_SYSROOT}/usr/lib/aarch64-linux-gnu)
 target_link_options(weft_arm_tests PRIVATE -fopenmp LINKER:--gc-sections LINKER:-rpath-link,${libraries})

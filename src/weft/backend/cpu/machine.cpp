@@ -1,5 +1,6 @@
 #include "weft/backend/cpu/machine.h"
 
+#include <fmt/format.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
