@@ -40,28 +40,20 @@ HWY_INLINE void add_rows(const Weights (&weights)[kHeldVectors], const Activatio
   }
 }
 
-// Whole groups of two panels.
-struct PanelPair {
-  const int32_t* codes;
-  const int32_t* steps;
-  int64_t groups;
-  int64_t apart;  // The words from the first panel to the second.
-  int64_t skip;   // And from the end of a panel's groups to the start of the next pair's.
-};
-
+// Adds so many whole groups of two panels, the second `apart` words after the first. Fetching runs
+// on into the panels that follow, their steps included.
 template <typename Weights>
-HWY_NOINLINE HWY_FLATTEN void add_groups(const ActivationGroup* x, int64_t rows, PanelPair pair,
+HWY_NOINLINE HWY_FLATTEN void add_groups(const ActivationGroup* x, int64_t rows, int64_t groups,
+                                         const int32_t* codes, const int32_t* steps, int64_t apart,
                                          float* totals) {
+  constexpr bool kHasSteps = Weights::kFormat == NumberFormat::kInt4;
   constexpr int64_t kWords = group_words(Weights::kFormat);
-  constexpr int64_t kGroupsAhead = 768 / kWords;  // Enough to cover the latency of memory.
-  auto [codes, steps, groups, apart, skip] = pair;
+  constexpr int64_t kLeadWords = 1024;  // Enough to cover the latency of memory.
+  const int32_t* ahead = codes + kLeadWords;
   for (; groups > 0; --groups, x += rows, codes += kWords, steps += kLineWords) {
-    const int32_t* const ahead = codes + kGroupsAhead * kWords + (groups > kGroupsAhead ? 0 : skip);
-    for (int64_t panel = 0; panel < kNarrowPanels; ++panel) {
-      for (int64_t line = 0; line < kWords; line += kLineWords)
-        __builtin_prefetch(ahead + panel * apart + line);
-      if (Weights::kFormat == NumberFormat::kInt4)
-        __builtin_prefetch(steps + (kNarrowPanels + panel) * apart, 0, 2);
+    for (int64_t line = 0; line < kWords / kLineWords + kHasSteps; ++line, ahead += kLineWords) {
+      __builtin_prefetch(ahead);
+      __builtin_prefetch(ahead + apart);
     }
     for (int64_t column = 0; column < kNarrowColumns; column += kHeldVectors * kLanes) {
       Weights weights[kHeldVectors];
@@ -90,29 +82,28 @@ inline void write_panel(const float* totals, int64_t rows, const PackedMatrix& m
   }
 }
 
+// It walks the two halves of the range side by side, since memory is fastest in two long streams.
 template <typename Weights>
 void multiply_narrow(const ActivationGroup* x, int64_t rows, const PackedMatrix& matrix,
                      int64_t first_panel, int64_t end_panel, float* out, float* totals) {
   constexpr int64_t kWords = group_words(Weights::kFormat);
   const int64_t code_words = matrix.panel_words - matrix.first_code;
   const int64_t groups = code_words / kWords;
-  for (int64_t panel = first_panel; panel < end_panel; panel += kNarrowPanels) {
-    const int64_t panels = std::min(kNarrowPanels, end_panel - panel);
-    const int64_t apart = (panels - 1) * matrix.panel_words;  // A lone panel is taken twice.
+  const int64_t half = ceil_div(end_panel - first_panel, kNarrowPanels);
+  for (int64_t panel = first_panel; panel < first_panel + half; ++panel) {
+    const int64_t other = panel + half < end_panel ? panel + half : panel;
+    const int64_t apart = (other - panel) * matrix.panel_words;
     const int32_t* const codes = matrix.panel(panel) + matrix.first_code;
     std::fill_n(totals, rows * kNarrowColumns, 0.0F);
-    const int64_t skip = panels * matrix.panel_words - groups * kWords;
-    add_groups<Weights>(x, rows, {codes, matrix.panel(panel) + kLineWords, groups, apart, skip},
-                        totals);
+    add_groups<Weights>(x, rows, groups, codes, matrix.panel(panel) + kLineWords, apart, totals);
     if (const int64_t done = groups * kWords; done < code_words) {
       std::array<int32_t, kNarrowPanels* kWords> rest = {};
       for (int64_t i = 0; i < kNarrowPanels; ++i)
         std::copy_n(codes + i * apart + done, code_words - done, &rest[i * kWords]);
-      add_groups<Weights>(x + groups * rows, rows, {rest.data(), rest.data(), 1, kWords, 0},
-                          totals);
+      add_groups<Weights>(x + groups * rows, rows, 1, rest.data(), rest.data(), kWords, totals);
     }
-    for (int64_t i = 0; i < panels; ++i)
-      write_panel(totals + i * kLineWords, rows, matrix, panel + i, out + (panel + i) * kLineWords);
+    write_panel(totals, rows, matrix, panel, out + panel * kLineWords);
+    write_panel(totals + kLineWords, rows, matrix, other, out + other * kLineWords);
   }
 }
 
