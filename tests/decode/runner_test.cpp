@@ -10,6 +10,7 @@
 #include "support/meshes.h"
 #include "support/tags.h"
 #include "weft/backend/cpu/simd/kernels.h"
+#include "weft/backend/cpu/simd/narrow.h"
 #include "weft/job/decoding.h"
 
 namespace weft::testing {
@@ -225,6 +226,12 @@ class Narrow : public ::testing::Test {
   Values logits(const std::string& keys, CpuOptions options = {}) const {
     return Decoding(model_ + kPages + keys, weights_, 1, options).sample_logits();
   }
+
+  Values after_chunks(const std::string& keys, int64_t size) const {
+    Decoding decoding(fmt::format("{}{}{} prefill_chunk_size={}", model_, keys, kPages, size),
+                      weights_);
+    return Prefiller(decoding.runner).feed(document(150));
+  }
 };
 
 // One layer, so that few values can fall on the other side of a code's edge.
@@ -257,12 +264,7 @@ TEST_F(Narrow, EachNumberOfRowsHasItsKernelAndTheSameBits) {
         expect_the_same_bits_alone(model_ + keys, weights_, rows);
       hwy::SetSupportedTargetsForTest(0);
     }
-    const auto after_chunks = [&](int64_t size) {
-      Decoding decoding(fmt::format("{}{}{} prefill_chunk_size={}", model_, keys, kPages, size),
-                        weights_);
-      return Prefiller(decoding.runner).feed(document(150));
-    };
-    EXPECT_TRUE(after_chunks(150) == after_chunks(40)) << keys;
+    EXPECT_TRUE(after_chunks(keys, 150) == after_chunks(keys, 40)) << keys;
   }
 }
 
@@ -296,6 +298,37 @@ TEST_F(Narrow, ABFloat16CacheHasThatTypeUnlessKernelsReadIt) {
     ++pools;
   }
   EXPECT_EQ(pools, 2);
+}
+
+TEST_F(Narrow, ActivationsAreNarrowedByDefaultAndKeepTheirBitsInAnyBatch) {
+  for (const auto& [format, keys] : {std::pair(NumberFormat::kBFloat16, " weight_dtype=bfloat16"),
+                                     std::pair(NumberFormat::kInt8, " quantization=int8"),
+                                     std::pair(NumberFormat::kInt4, " quantization=int4")}) {
+    const std::string by_default = keys + std::string(" dtype=bfloat16");
+    const Values in_float32 = logits(keys);
+    const Values exact = logits(by_default);
+    const WithBackend cpu("backend=cpu matmul_precision=default");
+    EXPECT_TRUE(logits(keys) == in_float32) << keys;
+    const double error = relative_error(logits(by_default), exact);
+    EXPECT_LT(error, 6 * (is_integer(format) ? 1.0 / 127 : 0x1p-8)) << keys;
+    EXPECT_EQ(error == 0, cpu::narrow_kernels(format).empty()) << keys;
+
+    expect_the_same_bits_alone(model_ + by_default, weights_, 7);
+    EXPECT_TRUE(after_chunks(by_default, 150) == after_chunks(by_default, 40)) << keys;
+  }
+}
+
+TEST(NarrowExperts, TakeQuantizedActivationsToo) {
+  const TempDir dir;
+  // Every expert is chosen, so that rounding cannot change the routing.
+  const std::string model = tiny(family_keys("mixtral") +
+                                 " capacity_factor=-1 num_experts=3 num_experts_per_tok=3");
+  const std::string weights = stirred_weights(model, dir.path("weights"));
+  const auto logits = [&](const char* precision) {
+    const WithBackend cpu(std::string("backend=cpu matmul_precision=") + precision);
+    return Decoding(model + kPages + "quantization=int8 dtype=bfloat16", weights).sample_logits();
+  };
+  EXPECT_LT(relative_error(logits("default"), logits("highest")), 6.0 / 127);
 }
 
 TEST_F(Narrow, WhatAPageHeldBeforeChangesNothing) {

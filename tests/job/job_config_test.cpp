@@ -51,6 +51,23 @@ TEST_F(Belonging, AJobThatNamesARunUsesItsNewestCheckpoint) {
   EXPECT_EQ(outcome.out, run_weft("decode return_log_prob=true load_parameters_path=" + tuned).out);
 }
 
+TEST_F(Belonging, AModelIsServedInThePrecisionThatItIsStoredIn) {
+  const auto served = [](const std::string& path, const std::string& keys = "") {
+    return for_decoding("dtype=bfloat16 load_parameters_path=" + path + ' ' + keys)
+        .text("weight_dtype");
+  };
+  const std::string published = fixture("adapters/base");
+  EXPECT_EQ(served(published), "bfloat16");
+  EXPECT_EQ(served(published, "weight_dtype=float32"), "float32");
+  EXPECT_EQ(served(published, "dtype=float32"), "float32");
+  EXPECT_EQ(served(published, "lora.lora_restore_path=" + fixture("adapters/dora")), "float32");
+
+  train("wide", "steps=1 stored_dtype=bfloat16");
+  EXPECT_EQ(served(dir_.path("wide")), "float32");
+  train("narrow", "steps=1 weight_dtype=bfloat16");
+  EXPECT_EQ(served(dir_.path("narrow")), "bfloat16");
+}
+
 TEST_F(Belonging, ARunRefusesAnotherStartAndFollowsOneThatMoved) {
   train("a", "steps=1");
   train("b", "steps=1 init_weights_seed=1");
