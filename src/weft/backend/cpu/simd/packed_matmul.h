@@ -18,7 +18,7 @@ inline constexpr int64_t kMostPackedColumns = 256;  // Where that cache has more
 // Of a left matrix that is transposed, and so is packed too.
 inline constexpr int64_t kPackedRows = 2048;
 inline constexpr int64_t kPackingFloats =
-    kMostPackedDepth * (kMostPackedColumns + kPackedRows + 16);
+    kMostPackedDepth * (2 * kMostPackedColumns + kPackedRows + 16);
 
 // Rows of a matrix, `stride` elements apart; or if `transposed`, its columns.
 struct MatrixView {

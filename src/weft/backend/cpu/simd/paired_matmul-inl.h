@@ -1,5 +1,5 @@
 // Large matmuls of bfloat16 pairs, on one thread. As in float32, a block of the right matrix is
-// packed to stay in the second cache, and the next one is fetched meanwhile.
+// packed to stay in the second cache, and the next one is packed meanwhile.
 namespace weft::cpu::HWY_NAMESPACE {
 
 // Fetches the rows of a block, a few cache lines at a time.
@@ -148,6 +148,7 @@ inline void sweep_any_pairs(PairedSweep sweep, int64_t rows) {
   std::array<float, kTileRows * kPanel> tile;
   (rest <= kLanes       ? sweep_pair_rows<1>
    : rest <= 2 * kLanes ? sweep_pair_rows<2>
+   : rest <= 3 * kLanes ? sweep_pair_rows<3>
                         : sweep_pair_rows<kTileVectors>)({sweep.a,
                                                           sweep.b + whole * sweep.pairs,
                                                           sweep.pairs,
@@ -167,25 +168,18 @@ inline void sweep_any_pairs(PairedSweep sweep, int64_t rows) {
   }
 }
 
-// Into panels of [pairs, kPanel]. The last may end in zeros.
+// Into panels of [pairs, kPanel], which lie `panel_floats` apart.
 template <typename T>
-void pack_paired_columns(const MatrixView b, int64_t depth, int64_t columns, float* packed) {
-  constexpr int64_t kAtOnce = 16;
-  const int64_t pairs = ceil_div(depth, 2);
-  const int64_t whole = columns / kPanel * kPanel;
-  if (whole < columns) std::fill_n(packed + whole * pairs, kPanel * pairs, 0.0F);
-  if (b.transposed) {
+void pack_paired_columns(const MatrixView b, int64_t depth, int64_t columns, float* packed,
+                         int64_t panel_floats) {
+  const int64_t at_once = b.transposed ? depth : 16;
+  for (int64_t k = 0; k < depth; k += at_once) {
     for (int64_t column = 0; column < columns; column += kPanel) {
-      pair_columns(b.as<T>() + column * b.stride, b.stride, std::min(kPanel, columns - column),
-                   depth, packed + column * pairs, kPanel);
-    }
-    return;
-  }
-  for (int64_t k = 0; k < depth; k += kAtOnce) {
-    for (int64_t column = 0; column < columns; column += kPanel) {
-      pair_rows(b.as<T>() + k * b.stride + column, b.stride, std::min(kAtOnce, depth - k),
-                std::min(kPanel, columns - column), packed + column * pairs + k / 2 * kPanel,
-                kPanel);
+      const T* from = b.from(k, column).as<T>();
+      const int64_t count = std::min(kPanel, columns - column);
+      float* to = packed + column / kPanel * panel_floats + k / 2 * kPanel;
+      b.transposed ? pair_columns(from, b.stride, count, depth, to, kPanel)
+                   : pair_rows(from, b.stride, std::min(at_once, depth - k), count, to, kPanel);
     }
   }
 }
@@ -245,26 +239,76 @@ struct PairedBlocks {
   int64_t count;
 };
 
-// Sets `ahead` to fetch the block after this one, and returns the row from which that should start,
-// so as to end with this block.
-inline int64_t plan_lookahead(const PackedMatmul& product, const PairedBlocks& blocks,
-                              int64_t block, Lookahead& ahead) {
-  constexpr int64_t kMostPace = 4;
-  if (block + 1 == blocks.count) return product.rows;
-  const int64_t k = blocks.depth_at(block + 1);
-  const int64_t column = blocks.column_at(block + 1);
-  const MatrixView next = product.b.from(k, column);
-  int64_t rows = std::min(blocks.depth, product.depth - k);
-  int64_t length = std::min(blocks.columns, product.columns - column);
-  if (next.transposed) std::swap(rows, length);
-  const int64_t bytes = size_of(next.dtype);
-  const int64_t lines = rows * ceil_div(length * bytes, Lookahead::kLineBytes);
-  const int64_t turns = blocks.columns / kPanel * blocks.depth / kPairedLanes;  // In one sweep.
-  const int64_t pace =
-      std::min(kMostPace, ceil_div(lines, turns * ceil_div(product.rows, kTileRows)));
-  ahead = {next.as<std::byte>(), length * bytes, next.stride * bytes, 0, static_cast<int>(pace)};
-  return product.rows - kTileRows * ceil_div(lines, turns * pace);
-}
+// Packs a block of the right matrix in slices, each soon after a sweep of the block before has
+// fetched it. Fetched whole, its rows would collide in the cache.
+class BlockPacker {
+ public:
+  // `sweeps` is how many there will be to fetch it.
+  BlockPacker(const PackedMatmul& product, const PairedBlocks& blocks, int64_t block,
+              int64_t sweeps, float* packing)
+      : from_(product.b.from(blocks.depth_at(block), blocks.column_at(block))),
+        depth_(std::min(blocks.depth, product.depth - blocks.depth_at(block))),
+        columns_(std::min(blocks.columns, product.columns - blocks.column_at(block))),
+        turns_(blocks.columns / kPanel * blocks.depth / kPairedLanes),
+        packed_(packing + block % 2 * kMostPackedDepth * kMostPackedColumns) {
+    across_ = from_.transposed ? ceil_div(columns_, kLanes) : 1;
+    slice_columns_ = from_.transposed ? kLanes : columns_;
+    slice_depth_ = round_up(ceil_div(depth_, std::max<int64_t>(1, sweeps / across_)),
+                            from_.transposed ? kPairedLanes : 2);
+    slices_ = across_ * ceil_div(depth_, slice_depth_);
+  }
+
+  int64_t slices() const { return slices_; }
+
+  // Before a sweep. Returns what that should fetch.
+  Lookahead advance() {
+    constexpr int64_t kMostPace = 8;
+    if (packed_slices_ + 1 < fetched_slices_) pack_slice();
+    if (fetched_slices_ >= slices_) return {};
+    const int64_t slice = fetched_slices_++;
+    const int64_t bytes = size_of(from_.dtype);
+    const int64_t row_bytes = (from_.transposed ? slice_depth_ : columns_) * bytes;
+    const int64_t lines =
+        (from_.transposed ? kLanes : slice_depth_) * ceil_div(row_bytes, Lookahead::kLineBytes);
+    return {from_.from(depth_at(slice), column_at(slice)).as<std::byte>(), row_bytes,
+            from_.stride * bytes, 0,
+            static_cast<int>(std::min(kMostPace, ceil_div(lines, turns_)))};
+  }
+
+  const float* finish() {
+    while (packed_slices_ < slices_) pack_slice();
+    return packed_;
+  }
+
+ private:
+  int64_t depth_at(int64_t slice) const { return slice % (slices_ / across_) * slice_depth_; }
+  int64_t column_at(int64_t slice) const { return slice / (slices_ / across_) * slice_columns_; }
+
+  void pack_slice() {
+    const int64_t k = depth_at(packed_slices_);
+    const int64_t column = column_at(packed_slices_++);
+    const int64_t panel_floats = ceil_div(depth_, 2) * kPanel;
+    (from_.dtype == DType::kFloat32
+         ? pack_paired_columns<float>
+         : pack_paired_columns<BFloat16>)(from_.from(k, column), std::min(slice_depth_, depth_ - k),
+                                          std::min(slice_columns_, columns_ - column),
+                                          packed_ + column / kPanel * panel_floats +
+                                              k / 2 * kPanel + column % kPanel,
+                                          panel_floats);
+  }
+
+  MatrixView from_;
+  int64_t depth_;
+  int64_t columns_;
+  int64_t turns_;  // That a sweep gives its Lookahead.
+  float* packed_;
+  int64_t across_;
+  int64_t slice_depth_;
+  int64_t slice_columns_;
+  int64_t slices_;
+  int64_t fetched_slices_ = 0;
+  int64_t packed_slices_ = 0;
+};
 
 inline SumsTarget target_of(const PackedMatmul& product, int64_t row, int64_t column, bool is_first,
                             bool is_last) {
@@ -284,8 +328,8 @@ inline bool is_in_pairs(const MatrixView& a, int64_t depth) {
 inline void multiply_paired_rows(PackedMatmul product, const PairedBlocks& blocks, float* packing) {
   const auto pack_left =
       product.a.dtype == DType::kFloat32 ? pack_paired_rows<float> : pack_paired_rows<BFloat16>;
-  const auto pack_right = product.b.dtype == DType::kFloat32 ? pack_paired_columns<float>
-                                                             : pack_paired_columns<BFloat16>;
+  constexpr int64_t kMostSlices = 64;
+  BlockPacker packer(product, blocks, product.first_block, 1, packing);
   PairedRows left = {};
   for (int64_t block = product.first_block; block < blocks.count; ++block) {
     const int64_t k = blocks.depth_at(block);
@@ -296,21 +340,21 @@ inline void multiply_paired_rows(PackedMatmul product, const PairedBlocks& block
     if (is_in_pairs(a, product.depth)) {
       left = {a.as<float>(), a.stride / 2, kLine, kTileRows * a.stride / 2};
     } else if (column == 0 || block == product.first_block) {
-      left = pack_left(a, product.rows, depth, packing + kMostPackedDepth * kMostPackedColumns);
+      left = pack_left(a, product.rows, depth, packing + 2 * kMostPackedDepth * kMostPackedColumns);
     }
-    pack_right(product.b.from(k, column), depth, columns, packing);
-
-    Lookahead idle;
-    Lookahead ahead;
-    const int64_t first_fetch = plan_lookahead(product, blocks, block, ahead);
+    const float* right = packer.finish();
+    const bool is_last = block + 1 == blocks.count;
+    const int64_t sweeps = std::min(kMostSlices, product.rows / kTileRows - 1);
+    if (!is_last) packer = BlockPacker(product, blocks, block + 1, sweeps, packing);
+    const int64_t first_fetch = product.rows - (is_last ? 0 : packer.slices() + 1) * kTileRows;
     for (int64_t row = 0; row < product.rows; row += kTileRows) {
       if (product.stealing != nullptr && product.stealing->is_wanted())
-        product.rows = hand_over(product, block, block + 1 == blocks.count, row);
+        product.rows = hand_over(product, block, is_last, row);
+      Lookahead ahead = row >= first_fetch ? packer.advance() : Lookahead();
       PairedRows group = left;
       group.data += row / kTileRows * left.group_step;
-      sweep_any_pairs({group, packing, ceil_div(depth, 2), columns,
-                       target_of(product, row, column, k == 0, k + depth == product.depth),
-                       row >= first_fetch ? &ahead : &idle},
+      sweep_any_pairs({group, right, ceil_div(depth, 2), columns,
+                       target_of(product, row, column, k == 0, k + depth == product.depth), &ahead},
                       std::min<int64_t>(kTileRows, product.rows - row));
     }
   }
