@@ -2,11 +2,21 @@
 // packed to stay in the second cache, and the next one is packed meanwhile.
 namespace weft::cpu::HWY_NAMESPACE {
 
+// Into the first cache: Zen 5 passes over many of the hints that name the second.
+HWY_INLINE void fetch_now(const void* line) { __builtin_prefetch(line); }
+
 // Fetches the rows of a block, a few cache lines at a time.
 struct Lookahead {
+  // Of `rows` runs of `length` elements, in so many turns.
+  static Lookahead of(const MatrixView& from, int64_t rows, int64_t length, int64_t turns) {
+    const int64_t bytes = size_of(from.dtype);
+    return {from.as<std::byte>(), length * bytes, from.stride * bytes, 0,
+            ceil_div(rows * ceil_div(length * bytes, kLineBytes), turns)};
+  }
+
   HWY_INLINE void advance() {
-    for (int i = 0; i < pace; ++i) {
-      __builtin_prefetch(row + offset, 0, 2);
+    for (int64_t i = 0; i < pace; ++i) {
+      fetch_now(row + offset);
       offset += kLineBytes;
       const bool ends = offset >= row_bytes;
       row += ends ? stride : 0;
@@ -20,7 +30,7 @@ struct Lookahead {
   int64_t row_bytes = 0;
   int64_t stride = 0;
   int64_t offset = 0;
-  int pace = 0;
+  int64_t pace = 0;
 };
 
 // The left matrix, in pairs. A group has kTileRows rows, and a line has kLine pairs of one row.
@@ -83,9 +93,9 @@ template <int kRows>
 HWY_INLINE void fetch_target(const SumsTarget& to, int64_t row, int64_t column) {
   if (row >= kRows) return;
   for (int64_t at = 0; to.narrow != nullptr && at < kPanel; at += 2 * kLine)
-    __builtin_prefetch(to.narrow + row * to.narrow_stride + column + at, 0, 2);
+    fetch_now(to.narrow + row * to.narrow_stride + column + at);
   for (int64_t at = 0; (to.narrow == nullptr || to.adds_wide) && at < kPanel; at += kLine)
-    fetch_soon(to.wide + row * to.wide_stride + column + at);
+    fetch_now(to.wide + row * to.wide_stride + column + at);
 }
 
 // Its columns fill whole panels.
@@ -112,7 +122,7 @@ HWY_NOINLINE void sweep_pairs(const PairedSweep& sweep) {
     const float* a = sweep.a.data;
     for (int64_t line = 0; line < sweep.pairs / kLine; ++line, a += sweep.a.line_step) {
       for (int r = 0; column == 0 && r < kRows; ++r)
-        fetch_soon(a + sweep.a.group_step + r * row_step);
+        fetch_now(a + sweep.a.group_step + r * row_step);
       fetch_target<kRows>(sweep.to, line, column);
       ahead.advance();
 #pragma GCC unroll 4
@@ -199,10 +209,11 @@ PairedRows pack_paired_rows(const MatrixView a, int64_t rows, int64_t depth, flo
                   line_at(row, k));
   }
   for (int64_t k = 0; a.transposed && k < depth; k += kPairedLanes) {
+    Lookahead ahead =
+        Lookahead::of(a.from(0, k + kPairedLanes), kPairedLanes, rows, ceil_div(rows, kLanes));
     for (int64_t row = 0; row < rows; row += kLanes) {
       const T* from = a.as<T>() + k * a.stride + row;
-      for (int i = 0; i < kLanes; ++i)
-        __builtin_prefetch(from + (kPairedLanes + 2 * i + row / kLanes % 2) * a.stride, 0, 2);
+      ahead.advance();
       __m512i square[kLanes];
       load_columns(from, a.stride, depth - k, rows - row, square);
 #pragma GCC unroll 16
@@ -249,7 +260,6 @@ class BlockPacker {
       : from_(product.b.from(blocks.depth_at(block), blocks.column_at(block))),
         depth_(std::min(blocks.depth, product.depth - blocks.depth_at(block))),
         columns_(std::min(blocks.columns, product.columns - blocks.column_at(block))),
-        turns_(blocks.columns / kPanel * blocks.depth / kPairedLanes),
         packed_(packing + block % 2 * kMostPackedDepth * kMostPackedColumns) {
     across_ = from_.transposed ? ceil_div(columns_, kLanes) : 1;
     slice_columns_ = from_.transposed ? kLanes : columns_;
@@ -260,22 +270,18 @@ class BlockPacker {
 
   int64_t slices() const { return slices_; }
 
-  // Before a sweep. Returns what that should fetch.
-  Lookahead advance() {
-    constexpr int64_t kMostPace = 8;
+  // Before a sweep. Returns what that should fetch, in so many turns.
+  Lookahead advance(int64_t turns) {
     if (packed_slices_ + 1 < fetched_slices_) pack_slice();
     if (fetched_slices_ >= slices_) return {};
     const int64_t slice = fetched_slices_++;
-    const int64_t bytes = size_of(from_.dtype);
-    const int64_t row_bytes = (from_.transposed ? slice_depth_ : columns_) * bytes;
-    const int64_t lines =
-        (from_.transposed ? kLanes : slice_depth_) * ceil_div(row_bytes, Lookahead::kLineBytes);
-    return {from_.from(depth_at(slice), column_at(slice)).as<std::byte>(), row_bytes,
-            from_.stride * bytes, 0,
-            static_cast<int>(std::min(kMostPace, ceil_div(lines, turns_)))};
+    const MatrixView from = from_.from(depth_at(slice), column_at(slice));
+    return from.transposed ? Lookahead::of(from, slice_columns_, slice_depth_, turns)
+                           : Lookahead::of(from, slice_depth_, slice_columns_, turns);
   }
 
   const float* finish() {
+    while (fetched_slices_ < slices_) advance(1).advance();
     while (packed_slices_ < slices_) pack_slice();
     return packed_;
   }
@@ -300,7 +306,6 @@ class BlockPacker {
   MatrixView from_;
   int64_t depth_;
   int64_t columns_;
-  int64_t turns_;  // That a sweep gives its Lookahead.
   float* packed_;
   int64_t across_;
   int64_t slice_depth_;
@@ -329,7 +334,7 @@ inline void multiply_paired_rows(PackedMatmul product, const PairedBlocks& block
   const auto pack_left =
       product.a.dtype == DType::kFloat32 ? pack_paired_rows<float> : pack_paired_rows<BFloat16>;
   constexpr int64_t kMostSlices = 64;
-  BlockPacker packer(product, blocks, product.first_block, 1, packing);
+  BlockPacker packer(product, blocks, product.first_block, kMostSlices, packing);
   PairedRows left = {};
   for (int64_t block = product.first_block; block < blocks.count; ++block) {
     const int64_t k = blocks.depth_at(block);
@@ -344,18 +349,25 @@ inline void multiply_paired_rows(PackedMatmul product, const PairedBlocks& block
     }
     const float* right = packer.finish();
     const bool is_last = block + 1 == blocks.count;
-    const int64_t sweeps = std::min(kMostSlices, product.rows / kTileRows - 1);
+    const int64_t sweeps = std::clamp(product.rows / kTileRows - 1, kMostSlices / 2, kMostSlices);
+    const int64_t turns = ceil_div(columns, kPanel) * ceil_div(depth, kPairedLanes);
     if (!is_last) packer = BlockPacker(product, blocks, block + 1, sweeps, packing);
     const int64_t first_fetch = product.rows - (is_last ? 0 : packer.slices() + 1) * kTileRows;
     for (int64_t row = 0; row < product.rows; row += kTileRows) {
       if (product.stealing != nullptr && product.stealing->is_wanted())
         product.rows = hand_over(product, block, is_last, row);
-      Lookahead ahead = row >= first_fetch ? packer.advance() : Lookahead();
-      PairedRows group = left;
-      group.data += row / kTileRows * left.group_step;
-      sweep_any_pairs({group, right, ceil_div(depth, 2), columns,
-                       target_of(product, row, column, k == 0, k + depth == product.depth), &ahead},
-                      std::min<int64_t>(kTileRows, product.rows - row));
+      Lookahead ahead = row >= first_fetch ? packer.advance(turns) : Lookahead();
+      const PairedSweep sweep = {
+          {left.data + row / kTileRows * left.group_step, left.row_step, left.line_step,
+           left.group_step},
+          right,
+          ceil_div(depth, 2),
+          columns,
+          target_of(product, row, column, k == 0, k + depth == product.depth),
+          &ahead};
+      const int64_t rows = std::min<int64_t>(kTileRows, product.rows - row);
+      rows == kTileRows&& columns % kPanel == 0 ? sweep_pairs<kTileRows, kTileVectors>(sweep)
+                                                : sweep_any_pairs(sweep, rows);
     }
   }
 }
