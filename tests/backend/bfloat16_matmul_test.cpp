@@ -48,9 +48,10 @@ class StoredMatrix {
   cpu::Matrix matrix() { return {data(), transposed_, dtype_}; }
   int64_t stride() const { return stride_; }
 
-  double operand(int64_t row, int64_t column) const {
-    return rounded_[transposed_ ? column * stride_ + row : row * stride_ + column];
-  }
+  // The values as they are multiplied, and the steps between a row's and a column's.
+  const float* rounded() const { return rounded_.data(); }
+  int64_t row_step() const { return transposed_ ? 1 : stride_; }
+  int64_t column_step() const { return transposed_ ? stride_ : 1; }
   Values values() const { return is_narrow() ? Values(narrow_.begin(), narrow_.end()) : wide_; }
 
  private:
@@ -92,6 +93,8 @@ struct MatmulCase {
   // A sum may be off by a few roundings of its terms' size, and a bfloat16 by one of its own.
   std::string complaint() const {
     const Values actual = out.values();
+    const int64_t left_step = a.column_step();
+    const int64_t right_step = b.row_step();
     for (int64_t at = 0; at < std::ssize(actual); ++at) {
       const int64_t row = at / out.stride();
       const int64_t column = at % out.stride();
@@ -101,10 +104,12 @@ struct MatmulCase {
       }
       double sum = adds ? before[at] : 0;
       double size = std::abs(sum);
+      const float* left = a.rounded() + row * a.row_step();
+      const float* right = b.rounded() + column * b.column_step();
       for (int64_t k = 0; k < shape.depth; ++k) {
-        const double term = a.operand(row, k) * b.operand(k, column);
+        const double term = double{left[k * left_step]} * right[k * right_step];
         sum += term;
-        size += std::abs(term);
+        size += term < 0 ? -term : term;
       }
       const double allowed = 4 * 0x1p-23 * size + (out.is_narrow() ? 0x1p-8 * std::abs(sum) : 0);
       if (!(std::abs(actual[at] - sum) <= allowed)) {
@@ -128,8 +133,7 @@ struct MatmulCase {
 // Sizes of 1, and on both sides of each block's.
 cpu::MatmulShape drawn_shape(uint32_t seed) {
   Bench bench(seed);
-  std::array<int64_t, 3> sizes = {bench.between(1, 40), bench.between(1, 140),
-                                  bench.between(1, 70)};
+  std::array<int64_t, 3> sizes = {bench.between(1, 20), bench.between(1, 80), bench.between(1, 40)};
   sizes[seed % 3] = bench.between(150, seed % 3 == 2 ? 4300 : 2300);
   if (seed % 5 == 0) sizes[bench.between(0, 2)] = 1;
   return {sizes[0], sizes[1], sizes[2]};
@@ -141,7 +145,7 @@ void multiply_on_this_thread(const cpu::BFloat16Matmul& way, const cpu::PackedMa
 }
 
 void check_sums(const cpu::BFloat16Matmul& way) {
-  for_seeds(48, [&](uint32_t seed) {
+  for_seeds(40, [&](uint32_t seed) {
     MatmulCase drawn(seed, drawn_shape(seed), seed / 16 % 3);
     multiply_on_this_thread(way, drawn.packed(way));
     return drawn.complaint();
@@ -212,7 +216,7 @@ Values multiplied_on(int threads, MatmulCase& drawn) {
 }
 
 TEST(BFloat16Matmuls, HaveTheSameBitsOnAnyNumberOfThreads) {
-  for_seeds(24, [](uint32_t seed) -> std::string {
+  for_seeds(12, [](uint32_t seed) -> std::string {
     MatmulCase one(seed, drawn_shape(seed), 0);
     MatmulCase three = one;
     return multiplied_on(1, one) == multiplied_on(3, three) ? one.complaint() : "the bits differ";

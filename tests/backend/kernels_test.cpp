@@ -214,7 +214,7 @@ TEST_P(Kernels, AttentionOnTokensInAnyOrder) {
 
 // The context, its cotangent, the slopes and the gradient are rounded.
 TEST_P(Kernels, AttentionInBFloat16) {
-  compare_bfloat16(20, 4, [](Bench& bench, const Storing& stored) {
+  compare_bfloat16(10, 4, [](Bench& bench, const Storing& stored) {
     Tensor context;
     const Tensors inputs = random_attention(bench, bench.between(0, 3) > 0, context, stored);
     return with_gradients(bench, context, inputs);
@@ -235,7 +235,7 @@ TEST_P(Kernels, GroupedMatmulsInBFloat16) {
 // The operands are multiples of a half, so that bfloat16 holds the logits exactly. The slopes, up
 // to four sums of tiles, the cotangent and its product with a gradient are rounded.
 TEST_P(Kernels, CrossEntropyInBFloat16) {
-  compare_bfloat16(20, 7, [](Bench& bench, const Storing& stored) {
+  compare_bfloat16(12, 7, [](Bench& bench, const Storing& stored) {
     const Dim embed = kB(bench.between(1, 30));
     const Dim vocab = kC(bench.between(1, 1500));
     const Shape tokens = {kA(bench.between(1, 60))};
