@@ -4,6 +4,7 @@
 #include <array>
 
 #include "weft/backend/lowering.h"
+#include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
 #include "weft/graph/function.h"
 #include "weft/graph/type_rules.h"
@@ -83,7 +84,15 @@ class Work {
 
   // The TPU's two kernels each score the keys again.
   Task operator()(const op::AttentionGrad& op) const {
-    return is_mosaic() ? attention(op.pattern, 4, 3) : attention(op.pattern, 3, 2);
+    Task task = is_mosaic() ? attention(op.pattern, 4, 3) : attention(op.pattern, 3, 2);
+    if (manner_.is_xla) return task;
+    // The CPU's kernel splits the queries among about 16 tasks, each with its own float32 sums.
+    const Shape& key = in_[1].shape();
+    const int64_t splits =
+        std::min(ceil_div(16, key[0].size * key[2].size), ceil_div(in_[0].shape()[1].size, 64));
+    task.scratch_bytes =
+        splits * (key.elements() + in_[2].shape().elements()) * size_of(DType::kFloat32);
+    return task;
   }
 
   // A call of cuDNN's attention. Its gradient applies the score function, and then the function's
