@@ -34,6 +34,9 @@ struct Int8Weights {
   static constexpr int kRows = kLanes == 8 ? 2 : 4;
   using Sums = Words;
 
+  // An implicit constructor would lack the target's attributes, which NEON's vectors need.
+  HWY_INLINE Int8Weights() = default;
+
   HWY_INLINE static void narrow(const float* x, ActivationGroup& group) {
     const auto [first, second] = quantize_group(x, group);
     group.sums = -Isa::kByteOffset * (first + second);
@@ -62,9 +65,14 @@ struct Int4Weights {
   static constexpr NumberFormat kFormat = NumberFormat::kInt4;
   static constexpr int kRows = kLanes == 8 ? 1 : 2;
   struct Sums {
+    HWY_INLINE Sums() = default;
+    HWY_INLINE Sums(Words of_whole, Words of_part) : whole(of_whole), part(of_part) {}
+
     Words whole;
     Words part;
   };
+
+  HWY_INLINE Int4Weights() = default;
 
   // A word's low nibbles are its even codes, so the even activations go first.
   HWY_INLINE static void narrow(const float* x, ActivationGroup& group) {
@@ -116,6 +124,8 @@ struct BFloat16Weights {
   static constexpr NumberFormat kFormat = NumberFormat::kBFloat16;
   static constexpr int kRows = 6;
   using Sums = Vec;
+
+  HWY_INLINE BFloat16Weights() = default;
 
   HWY_INLINE static void narrow(const float* x, ActivationGroup& group) {
     Isa::round(x, group.words.data());
