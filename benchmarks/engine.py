@@ -35,7 +35,7 @@ CODE = '''def summarize(data, threshold):
     return {"count": len(kept), "mean": mean, "largest": max(kept)}
 '''
 TASKS = {
-    "fixing typos": f"Fix the spelling mistakes in this text, and change nothing else.\n\n{PASSAGE}",
+    "fixing typos": f"Fix the spelling mistakes in this text. Change nothing else.\n\n{PASSAGE}",
     "renaming a variable": f"Rename the variable `data` to `values` in this code.\n\n{CODE}",
     "free text: a story": "Write a short story about a fox who learns to sail.",
     "free text: an explanation": "Explain why the sky is blue, and why sunsets are red.",
@@ -92,7 +92,8 @@ def seconds_for(server: Server, request: dict[str, Any]) -> float:
 
 def report_xla(rounds: int) -> None:
     """One short request through XLA's CPU plugin. Each side's first turn compiles."""
-    keys = ["backend=xla", "hardware=cpu", "weight_dtype=bfloat16"]
+    # The plugin converts bfloat16 weights at every step, which would hide the server's own cost.
+    keys = ["backend=xla", "hardware=cpu", "weight_dtype=float32"]
     request = {"prompt": PASSAGE[:60], "max_tokens": 12, "temperature": 0, "ignore_eos": True}
     with (
         serving(*keys, "per_device_batch_size=1", "max_target_length=32") as small,

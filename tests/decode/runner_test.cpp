@@ -1,9 +1,12 @@
 // The paged cache, batches of rows, meshes, and narrow weights and caches.
 #include <hwy/targets.h>
+#include <sched.h>
 
 #include <cmath>
+#include <iostream>
 #include <numeric>
 
+#include "support/backends.h"
 #include "support/decoding.h"
 #include "support/errors.h"
 #include "support/families.h"
@@ -11,7 +14,9 @@
 #include "support/tags.h"
 #include "weft/backend/cpu/simd/kernels.h"
 #include "weft/backend/cpu/simd/narrow.h"
+#include "weft/graph/ops.h"
 #include "weft/job/decoding.h"
+#include "weft/job/options/backend.h"
 
 namespace weft::testing {
 namespace {
@@ -286,18 +291,70 @@ TEST_F(Narrow, FormatsStayNearFloat32) {
   }
 }
 
+// A decode step of one row, whose single write XLA is the most likely to repeat in a copy.
+Program step_program(const Config& config, const Target& target, const CacheOptions& cache) {
+  const WeightLayout layout = decoding_layout(decoding_layout_options(config, target), target);
+  return decoding_program(layout.model, layout.placement.sharding(), layout, cache, {1, 1, 4, 1});
+}
+
 ON_XLA();
-TEST_F(Narrow, ABFloat16CacheHasThatTypeUnlessKernelsReadIt) {
-  Decoding decoding(model_ + kPages + "weight_dtype=bfloat16 dtype=bfloat16", weights_);
-  EXPECT_LT(relative_error(decoding.sample_logits(), logits("")), 6 * 0x1p-8);
-  const bool has_kernels = decoding.runtime.backend().target().has_decoding_kernels;
-  int pools = 0;
-  for (const auto& [name, buffer] : decoding.runner.buffers()) {
-    if (!name.starts_with("state/")) continue;
-    EXPECT_EQ(buffer->type().dtype, has_kernels ? DType::kInt32 : DType::kBFloat16);
-    ++pools;
+TEST_F(Narrow, AStepHoldsNoCopyOfThePool) {
+  for (const char* keys : {"", "weight_dtype=bfloat16 dtype=bfloat16"}) {
+    Decoding decoding(model_ + kPages + "prefill_chunk_size=1 " + keys, weights_);
+    Backend& backend = decoding.runtime.backend();
+    CacheOptions cache = decoding.runner.cache();
+    cache.pages = 10000;
+    EXPECT_LT(
+        backend.compile(step_program(decoding.config, backend.target(), cache))->workspace().bytes,
+        cache.pages * decoding.runner.page_bytes() / 10)
+        << keys;
   }
-  EXPECT_EQ(pools, 2);
+}
+
+// It has a process of its own, since plugins never unload.
+[[noreturn]] void compile_a_step_for_a_card(const std::string& keys) {
+  unshare(CLONE_NEWNET);
+  const Config config = config_of(keys + " jax_cache_dir= compile_topology=h100-1");
+  const Devices devices = open_compiler(device_request(config), described_devices(config));
+  const auto backend = make_backend(devices, backend_options(config, devices), Processes::alone());
+  const Program program =
+      step_program(config, backend->target(), {10000, 16, 4, NumberFormat::kBFloat16, false, true});
+  const TensorType& pool =
+      program.buffer_types().at("state/decoder.layers_*.self_attention.cached_key");
+  const int64_t workspace = backend->compile(program)->workspace().bytes;
+  std::cerr << pool.to_string() << " has " << pool.bytes() << " bytes; the workspace " << workspace;
+  std::_Exit(pool.dtype == DType::kBFloat16 && workspace < pool.bytes() / 2 ? 0 : 1);
+}
+
+TEST_F(Narrow, NorDoesTheCudaCompilersWithAPoolOfBFloat16) {
+  SKIP_WITHOUT_PLUGIN("cuda");
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(compile_a_step_for_a_card(model_ + " weight_dtype=bfloat16 dtype=bfloat16"),
+              ::testing::ExitedWithCode(0), "");
+}
+
+// Accelerators have that pool, which the CPU plugin can run but only slowly.
+ON_XLA();
+TEST(Batches, APoolOfBFloat16GivesBackItsTokensRounded) {
+  const Config config = config_of(tiny("") + backend_keys());
+  Runtime runtime(test_backend(config));
+  if (runtime.backend().target().has_decoding_kernels) GTEST_SKIP() << "it is for XLA";
+  const CacheLayout layout = {NumberFormat::kBFloat16, 2, true};
+  const Shape tokens = {kBatch(1), kLength(2)};
+  const Shape heads = tokens + Shape{kKvHeads(1)};
+  const Tensor pool = emit(
+      op::CacheWrite{{}, layout},
+      {input("pool", {DType::kBFloat16, {kPoolPages(3), kPageTokens(16), kKvHeads(1), kMlp(2)}}),
+       constant({DType::kFloat32, heads + Shape{kHeadDim(2)}}, {1, 2.001, -3, 257.5}),
+       broadcast_to(scalar(1), heads), constant({DType::kInt32, tokens}, {33, 32})})[0];
+  const Tensor read = emit(op::CacheRead{{}, layout, kKvLength, kHeadDim, DType::kFloat32},
+                           {pool, constant({DType::kInt32, {kBatch(1), kRowPages(1)}}, {2}),
+                            constant({DType::kInt32, {kBatch(1)}}, {2})})[0];
+  Buffers buffers;
+  runtime.run_once(Program({{"pool", pool}, {"read", read}}), buffers);
+  Values expected = {-3, 258, 1, 2};
+  expected.resize(32);
+  EXPECT_EQ(buffers.at("read")->values<float>(), expected);
 }
 
 TEST_F(Narrow, ActivationsAreNarrowedByDefaultAndKeepTheirBitsInAnyBatch) {

@@ -151,7 +151,7 @@ TEST_F(Speculating, NoDrafterChangesABit) {
   }
 }
 
-ON_XLA();
+ON_XLA_UNSAMPLED();
 TEST_F(Speculating, EachDrafterRunsOnAMesh) {
   const std::string model = target() + on_mesh("tensor=2", 2) + " sharding_tolerance=1 ";
   Speculator plain(model);

@@ -14,11 +14,11 @@ int64_t rounded_size(int64_t size, int64_t least_unit) {
   return round_up(size, std::max<int64_t>(least_unit, std::bit_floor<uint64_t>(size) / 8));
 }
 
-// Each of these sizes is four times the one before. They count from the least, so that a step is
-// the same on a server of any size.
-int64_t coarse_size(int64_t size, int64_t least) {
+// Each of these sizes is four times the one before. They count from the least, so that a small step
+// is the same on a server of any size. One that is over half of the most is not worth a program.
+int64_t coarse_size(int64_t size, int64_t least, int64_t most) {
   while (least < size) least *= 4;
-  return least;
+  return 2 * least > most ? most : least;
 }
 
 // A tile has 6 rows with AVX2, and 8 with AVX-512.
@@ -27,7 +27,8 @@ int64_t in_whole_tiles(int64_t rows) { return rows <= 6 ? rows : round_up(rows, 
 int64_t pages_for(int64_t tokens, const StepLimits& limits) {
   if (limits.packing == Packing::kPadded) return limits.pages;
   const int64_t least = limits.packing == Packing::kFewSizes ? 128 : 512;
-  return std::min(limits.pages, ceil_div(coarse_size(tokens, least), limits.page_tokens));
+  return ceil_div(coarse_size(tokens, least, limits.pages * limits.page_tokens),
+                  limits.page_tokens);
 }
 
 int64_t most_decoded(const StepLimits& limits) {
@@ -54,8 +55,8 @@ StepShape short_shape(int64_t rows, int64_t length, int64_t pages, const StepLim
     rows = limits.needs_whole_tiles ? in_whole_tiles(most) : most;
     length = 1 + limits.draft_tokens;
   } else if (limits.packing == Packing::kFewSizes) {
-    rows = std::min(most, coarse_size(rows, 1));
-    length = std::min(1 + limits.draft_tokens, coarse_size(length, 1));
+    rows = coarse_size(rows, 1, most);
+    length = coarse_size(length, 1, 1 + limits.draft_tokens);
   } else {
     rows = std::min(most, rounded_size(rows, 1));
   }
@@ -68,7 +69,7 @@ StepShape chunk_shape(const RowStep& row, int64_t pages, const StepLimits& limit
   if (!row.pixels.empty()) {
     length = count;
   } else if (limits.packing == Packing::kFewSizes) {
-    length = std::min(length, coarse_size(count, 16));
+    length = coarse_size(count, 16, length);
   } else if (limits.packing == Packing::kManySizes && row.logits <= 1) {
     length = std::min(length, rounded_size(count, 8));
   }

@@ -37,6 +37,13 @@ NumberFormat cache_format(const RunnerOptions& options, const Target& target,
       may_round && options.allows_bfloat16 ? NumberFormat::kBFloat16 : NumberFormat::kFloat32);
 }
 
+// XLA's CPU plugin would convert a whole pool of bfloat16 to float32 and back to write one token.
+// So there, as for the CPU's own kernels, those values lie in pairs in int32 words.
+bool holds_floats(NumberFormat format, const Backend& backend) {
+  if (backend.target().has_decoding_kernels || is_scaled(format)) return false;
+  return format == NumberFormat::kFloat32 || backend.device_kind() != "cpu";
+}
+
 // A length that nobody asked for must not run out of memory. Attention's working memory grows with
 // it too, and most of all where a step gathers its pages.
 int64_t affordable_length(int64_t context, int64_t cache_tokens, const Target& target) {
@@ -85,7 +92,7 @@ Runner::Runner(const RunnerOptions& options, Weights& weights)
       prediction_layers_(options.prediction_layers),
       number_(options.number),
       max_length_(options.max_length) {
-  cache_.holds_floats = !sharding_.target().has_decoding_kernels && !is_scaled(cache_.format);
+  cache_.holds_floats = holds_floats(cache_.format, backend_);
   size_cache(options);
   limit_steps(options);
   std::vector<StepShape> shapes = largest_shapes(limits_);

@@ -163,7 +163,16 @@ struct NodePrinter {
     return {hlo.convert(scatter(hlo.combiner("add", "f32")), type.element)};
   }
 
+  // XLA makes a lone update a dynamic-update-slice, fuses that into each of its readers, and then
+  // copies the whole table for them. So such an update is given twice.
   Values operator()(const op::Scatter& /*op*/) {
+    if (shape(1).rank() > 0 && shape(1).elements() == 1) {
+      for (const int i : {1, 2}) {
+        Sizes twice = in[i].type.sizes;
+        twice[0] = 2;
+        in[i] = hlo.broadcast(in[i], twice, range(0, std::ssize(twice)));
+      }
+    }
     return {scatter(hlo.region(Types(2, scalar_type(type.element)), "return",
                                [](const Values& pair) { return Values{pair[1]}; }))};
   }
