@@ -378,8 +378,8 @@ TEST_F(Narrow, ActivationsAreNarrowedByDefaultAndKeepTheirBitsInAnyBatch) {
 TEST(NarrowExperts, TakeQuantizedActivationsToo) {
   const TempDir dir;
   // Every expert is chosen, so that rounding cannot change the routing.
-  const std::string model = tiny(family_keys("mixtral") +
-                                 " capacity_factor=-1 num_experts=3 num_experts_per_tok=3");
+  const std::string model =
+      tiny(family_keys("mixtral") + " capacity_factor=-1 num_experts=3 num_experts_per_tok=3");
   const std::string weights = stirred_weights(model, dir.path("weights"));
   const auto logits = [&](const char* precision) {
     const WithBackend cpu(std::string("backend=cpu matmul_precision=") + precision);
