@@ -16,8 +16,6 @@
 namespace weft::testing {
 namespace {
 
-bool is_on_cpu_backend() { return backend_keys().find("backend=cpu") != std::string::npos; }
-
 // XLA compiles a program for each case.
 int affordable(int cases) { return is_on_cpu_backend() ? cases : 3; }
 

@@ -38,8 +38,7 @@ struct StoredOperands {
 class StoredTypes : public ::testing::TestWithParam<int64_t> {
  protected:
   void SetUp() override {
-    if (backend_keys().find("backend=cpu") == std::string::npos)
-      GTEST_SKIP() << "is of the CPU back end";
+    if (!is_on_cpu_backend()) GTEST_SKIP() << "is of the CPU back end";
     hwy::SetSupportedTargetsForTest(GetParam());
   }
   void TearDown() override { hwy::SetSupportedTargetsForTest(0); }

@@ -40,6 +40,7 @@ class NativeFiles : public ::testing::Test {
 
 TEST_F(NativeFiles, ANarrowChunkIsWidenedWhereItIsRead) {
   const std::string bare = dir_.write("bare.safetensors", contents_of(file_));
+  EXPECT_TRUE(Checkpoint(bare).store().is_bfloat16());
   for (const std::string& path : {folder_, bare}) {
     const Checkpoint checkpoint(path);
     EXPECT_THAT(chunk_of(checkpoint), ElementsAre(1, -2, 0.5, 3));

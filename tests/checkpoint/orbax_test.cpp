@@ -267,6 +267,21 @@ TEST(Zarr, ABoxIsReadAcrossChunksFromMemoryOrFromScratch) {
   }
 }
 
+TEST(Zarr, ACheckpointIsBFloat16IfAllOfItsParametersAre) {
+  const TempDir dir;
+  dir.write("_METADATA", "{}");
+  const auto with = [&](const std::string& array, const char* type) {
+    dir.write(array + "/.zarray",
+              fmt::format(R"({{"shape": [2], "chunks": [2], "dtype": "{}", "order": "C",
+                               "compressor": null, "fill_value": null, "filters": null}})",
+                          type));
+    return Checkpoint(dir.path()).store().is_bfloat16();
+  };
+  EXPECT_TRUE(with("params.params.x", "bfloat16"));
+  EXPECT_TRUE(with("opt_state.0.nu.params.x", "<f4"));
+  EXPECT_FALSE(with("params.params.y", "<f4"));
+}
+
 TEST(OrbaxSteps, AreFoundUnderEachItemThatHoldsWeights) {
   for (const char* item : {"items", "default", "model_params", "model", "state"}) {
     const TempDir run;

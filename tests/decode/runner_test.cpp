@@ -255,7 +255,7 @@ TEST_F(Narrow, EveryInstructionSetMatchesTheDefinitions) {
       hwy::SetSupportedTargetsForTest(target);
       EXPECT_LT(relative_error(run({}), plain), 1e-4) << keys << " on " << cpu::simd().target;
       hwy::SetSupportedTargetsForTest(0);
-      if (backend_keys().find("backend=cpu") == std::string::npos) break;
+      if (!is_on_cpu_backend()) break;
     }
   }
 }

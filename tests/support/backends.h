@@ -11,6 +11,7 @@ namespace weft::testing {
 
 // Those keys, and others that suit tests. Without any, they select the CPU back end.
 std::string backend_keys();
+inline bool is_on_cpu_backend() { return backend_keys().find("backend=cpu") != std::string::npos; }
 
 // `config` has them. Plain definitions always run on the CPU back end.
 std::unique_ptr<Backend> test_backend(const Config& config, CpuOptions options = {});

@@ -133,7 +133,8 @@ TEST_F(FineTuning, FrozenWeightsMayBeEightBit) {
   tune("mesh", "sft-lora", "lora.lora_weight_qtype=int8" + on_mesh("fsdp=2", 2));
   const std::vector<double> wide = series("wide", "learning/loss");
   EXPECT_NE(series("narrow", "learning/loss")[0], wide[0]);
-  tune("integers", "sft-lora", "lora.lora_weight_qtype=int8 dtype=bfloat16 matmul_precision=default");
+  tune("integers", "sft-lora",
+       "lora.lora_weight_qtype=int8 dtype=bfloat16 matmul_precision=default");
   for (const char* name : {"narrow", "mesh", "integers"}) {
     for (size_t step = 0; step < wide.size(); ++step)
       EXPECT_NEAR(series(name, "learning/loss").at(step) / wide[step], 1, 5e-3) << name;

@@ -137,7 +137,7 @@ TEST_P(Seeing, EveryLayoutTakesTheSameSteps) {
   }
   learn("passes", keys + "per_device_batch_size=4 gradient_accumulation_steps=2");
   expect_close_runs("passes", "one");
-  if (backend_keys().find("backend=cpu") == std::string::npos) return;  // XLA has one process here.
+  if (!is_on_cpu_backend()) return;  // XLA has one process here.
   learn("ranks", keys + "per_device_batch_size=4", mpirun(2));
   expect_close_runs("ranks", "one");
 }

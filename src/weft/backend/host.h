@@ -24,8 +24,7 @@ int64_t address_space_left();
 // Covers [0, size) with ranges of `grain`, on the calling thread's pool.
 void parallel_ranges(int64_t size, int64_t grain,
                      FunctionRef<void(int64_t begin, int64_t end)> body);
-// Ends that pool, before another thread takes over the work. While more threads exist than cores,
-// OpenMP's sleep between tasks, and a short task is mostly waking them.
+// Ends that pool, before another thread takes over the work with a pool of its own.
 void release_threads();
 
 // The pool's float32 multiply-adds on registers alone. This takes a hundredth of a second.

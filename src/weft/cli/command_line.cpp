@@ -343,9 +343,8 @@ class CommandLine {
     add_one_of(
         *convert, "--dtype", convert_.dtype, {"float32", "bfloat16", "float16"},
         "The type of a Hugging Face model's weights; by default its base's, or else float32");
-    CLI::Option* quantize =
-        add_one_of(*convert, "--quantize", convert_.quantize, {"int8", "int4"},
-                   "Write Weft's format with quantized weights, for decoding");
+    CLI::Option* quantize = add_one_of(*convert, "--quantize", convert_.quantize, {"int8", "int4"},
+                                       "Write Weft's format with quantized weights, for decoding");
     convert
         ->add_option_function<int64_t>(
             "--calibration-tokens",

@@ -103,7 +103,7 @@ bool is_all_bfloat16(const Checkpoint& checkpoint, const Config& config) {
   if (!adapter_path(config).empty() || is_peft_adapter(checkpoint.path())) return false;
   if (checkpoint.kind() == Checkpoint::Kind::kHuggingFace)
     return is_saved_as_bfloat16("stored_dtype") && config.strings("float32_tensors").empty();
-  return is_saved_as_bfloat16("weight_dtype");
+  return is_saved_as_bfloat16("weight_dtype") || checkpoint.store().is_bfloat16();
 }
 
 // A model is served in the precision that it is stored in.

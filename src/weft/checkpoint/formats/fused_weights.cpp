@@ -98,6 +98,7 @@ class Unfused final : public TensorStore {
   }
 
   std::optional<int64_t> steps_done() override { return store_->steps_done(); }
+  bool is_bfloat16() const override { return store_->is_bfloat16(); }
   void release() override { store_->release(); }
 
  private:

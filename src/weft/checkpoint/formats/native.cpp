@@ -68,6 +68,14 @@ class Native final : public TensorStore {
     return QuantizedMatrix(*kind, bytes);
   }
 
+  bool is_bfloat16() const override {
+    if (bare_file_.empty()) return false;
+    const SafetensorsReader file(bare_file_);
+    return std::ranges::all_of(file.names(), [&](const std::string& name) {
+      return file.find(name)->dtype == DType::kBFloat16;
+    });
+  }
+
   void release() override { files_.clear(); }
 
  private:

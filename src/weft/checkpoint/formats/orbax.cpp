@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 
 #include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
@@ -56,7 +57,10 @@ class Orbax final : public TensorStore {
     if (arrays.empty()) fail("{} holds no parameters of MaxText's", items);
     constexpr int kRequestsAtOnce = 16;
     for_each_on_threads(std::ssize(arrays), kRequestsAtOnce, [&](int64_t i) {
-      arrays[i].shape = about(arrays[i].name, [&] { return open(arrays[i].name).shape(); });
+      const ZarrArray array = about(arrays[i].name, [&] { return open(arrays[i].name); });
+      arrays[i].shape = array.shape();
+      const NamedShape tensor = {tensor_name(arrays[i].name).value()};
+      if (!array.is_bfloat16() && !tensor.is_optimizer_state()) is_bfloat16_ = false;
     });
     for (const ArraySlice& slice : unstack(arrays)) {
       const auto other = slices_.find(slice.tensor.name);
@@ -93,6 +97,7 @@ class Orbax final : public TensorStore {
     return steps;
   }
 
+  bool is_bfloat16() const override { return is_bfloat16_; }
   void release() override { current_.reset(); }
 
  private:
@@ -107,6 +112,7 @@ class Orbax final : public TensorStore {
   int64_t memory_bytes_;
   StoredValues values_;
   bool has_every_chunk_ = false;
+  std::atomic<bool> is_bfloat16_ = true;
   Strings names_;
   std::map<std::string, ArraySlice> slices_;
   std::string current_name_;

@@ -54,6 +54,8 @@ class TensorStore {
   }
   // The steps behind its optimizer's state, if it has any.
   virtual std::optional<int64_t> steps_done() { return std::nullopt; }
+  // Whether its files hold every parameter as bfloat16, in a format that records no such key.
+  virtual bool is_bfloat16() const { return false; }
   // Closes files and frees caches. Reading goes on working.
   virtual void release() {}
 

@@ -14,6 +14,7 @@ class ZarrArray {
   ZarrArray(const StoredValues& values, std::string name, bool has_every_chunk);
 
   const std::vector<int64_t>& shape() const { return shape_; }
+  bool is_bfloat16() const { return type_ == "bfloat16"; }
   // Keeps the chunks that it decodes, since a scanned array's hold every layer. Those past
   // `memory_bytes` go to a scratch file.
   void read(const Box& box, std::span<float> values, int64_t memory_bytes);

@@ -23,7 +23,10 @@ Strings measured_flags(const std::string& generation, bool has_experts) {
     flags.insert(flags.end(), more.begin(), more.end());
   };
   // Or some all-gathers would become all-reduces, which v4 cannot overlap.
-  if (generation == "v4") return {flags[0], "--xla_tpu_prefer_async_allgather_to_allreduce=true"};
+  if (generation == "v4") {
+    add({"--xla_tpu_prefer_async_allgather_to_allreduce=true"});
+    return flags;
+  }
   // Continuation fusion runs an all-gather inside the matmuls before its use.
   add({"--xla_tpu_enable_async_collective_fusion=true",
        "--xla_tpu_enable_async_collective_fusion_fuse_all_gather=true",
