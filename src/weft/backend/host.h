@@ -29,7 +29,7 @@ void release_threads();
 
 // The pool's float32 multiply-adds on registers alone. This takes a hundredth of a second.
 double peak_teraflops();
-// Whether the processor multiplies bfloat16, with AVX-512 or AMX.
+// Whether the processor multiplies bfloat16: with AVX-512 or AMX, or on Arm through oneDNN.
 bool has_bfloat16_matmuls();
 // Whether it sums products of bytes in 32 bits. Older ones saturate at 16 on the way.
 bool has_int8_matmuls();

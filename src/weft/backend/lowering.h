@@ -97,7 +97,8 @@ std::vector<std::vector<int64_t>> torus_shares(std::vector<int64_t> room,
 namespace weft::cpu {
 
 // Reorders the operands of matmuls and reductions that the kernels cannot read where they lie.
-// Afterwards a Dot's operands are batches of matrices, and a Reduce's axes are neighbours.
+// Afterwards a Dot's operands are batches of matrices, and a Reduce's axes are neighbours. It also
+// fits the float types to the kernels.
 Function legalize(const Function& function);
 
 // The most tokens whose logits exist at once. Every tile reads the whole projection, and adds to

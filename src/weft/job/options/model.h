@@ -6,7 +6,7 @@
 
 namespace weft {
 
-// The type that a key such as `dtype` names, or float32 on a back end that has no other.
+// The type that a key such as `dtype` names, or float32 for a target without bfloat16.
 DType dtype_of(const Config& config, const std::string& key, const Target& target);
 
 // What `quantization` does to the matmuls of training.
