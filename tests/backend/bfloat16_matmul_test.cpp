@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "support/bench.h"
+#include "support/rounding.h"
 #include "support/tags.h"
 #include "weft/backend/cpu/kernels/matmul.h"
 #include "weft/backend/cpu/parallel.h"
@@ -19,13 +20,6 @@
 
 namespace weft::testing {
 namespace {
-
-// To eight significant bits, with ties to even.
-float to_eight_bits(float value) {
-  int exponent = 0;
-  const double fraction = std::frexp(value, &exponent);
-  return static_cast<float>(std::ldexp(std::nearbyint(fraction * 256), exponent - 8));
-}
 
 // A matrix whose rows are followed by `gap` NaNs, which must be neither read nor written.
 class StoredMatrix {
@@ -38,7 +32,7 @@ class StoredMatrix {
       const float value = at % stride_ < stride_ - gap ? uniform(random) : NAN;
       wide_.push_back(value);
       narrow_.emplace_back(value);
-      rounded_.push_back(to_eight_bits(value));
+      rounded_.push_back(nearest_bfloat16(value));
     }
   }
 
@@ -238,7 +232,7 @@ TEST(BFloat16Matmuls, CutAResultWhosePartialSumsWouldNotFitOneThread) {
               {operand.data(), true, DType::kBFloat16}, {out.data(), DType::kBFloat16});
   for (int64_t at = 0; at < kSide * kSide; ++at)
     ASSERT_EQ(static_cast<float>(out[at]),
-              to_eight_bits(factor(at / kSide) * factor(at % kSide) / 8));
+              nearest_bfloat16(factor(at / kSide) * factor(at % kSide) / 8));
 }
 
 TEST(BFloat16Matmuls, KeepANaNThatTheyRound) {

@@ -6,9 +6,9 @@
 #include <numeric>
 #include <random>
 
+#include "support/rounding.h"
 #include "weft/backend/cpu/simd/kernels.h"
 #include "weft/backend/cpu/simd/narrow.h"
-#include "weft/base/dtype.h"
 #include "weft/quant/packing.h"
 
 namespace weft::testing {
@@ -78,7 +78,7 @@ class NarrowCase {
     const MatrixForm form = {layout.depth, layout.columns, false};
     if (!is_integer(layout.format)) {
       while (std::ssize(weights_) < form.elements())
-        weights_.push_back(bfloat16_to_float(float_to_bfloat16(real(-1, 1))));
+        weights_.push_back(nearest_bfloat16(real(-1, 1)));
       words_ = pack(layout, part, form, weights_);
       return;
     }
@@ -97,9 +97,8 @@ class NarrowCase {
     for (int64_t k = 0; k < size; ++k) {
       const float whole = k == peak ? 127.0F : code(-127, 127);
       x.push_back(scale * (whole + (std::abs(whole) == 127 ? 0 : real(-0.45F, 0.45F))));
-      rounded_.push_back(is_integer(layout.format)
-                             ? double{scale} * whole
-                             : bfloat16_to_float(float_to_bfloat16(x.back())));
+      rounded_.push_back(is_integer(layout.format) ? double{scale} * whole
+                                                   : nearest_bfloat16(x.back()));
     }
   }
 

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "support/bench.h"
+#include "support/rounding.h"
 #include "weft/backend/cpu/simd/kernels.h"
 #include "weft/base/error.h"
 #include "weft/graph/autodiff.h"
@@ -15,13 +16,6 @@
 
 namespace weft::testing {
 namespace {
-
-// To eight significant bits, with ties to even.
-float nearest_bfloat16(float value) {
-  int exponent = 0;
-  const double fraction = std::frexp(value, &exponent);
-  return static_cast<float>(std::ldexp(std::nearbyint(fraction * 256), exponent - 8));
-}
 
 // Draws operands that bfloat16 holds exactly, and gives them in one type.
 struct StoredOperands {

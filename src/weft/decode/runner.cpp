@@ -93,7 +93,20 @@ Runner::Runner(const RunnerOptions& options, Weights& weights)
       number_(options.number),
       max_length_(options.max_length) {
   cache_.holds_floats = holds_floats(cache_.format, backend_);
-  size_cache(options);
+  const int64_t available = weights.runtime().available_bytes({&weights});
+  std::vector<Program> largest = compile_largest(options, 0);
+  // A step's working memory is known only now, and may have taken more than the cache left.
+  if (processes_.minimum(available - need_.total_bytes()) < 0)
+    largest = compile_largest(options, need_.total_bytes() - cache_.pages * page_bytes_);
+  need_.require_fits(
+      available,
+      "These keys would help: weight_dtype=bfloat16, quantization=int8, quantize_kvcache=true; a "
+      "smaller max_target_length, pagedattn_num_pages or prefill_chunk_size.");
+  for (const Program& one : largest) allocate_for(one);
+}
+
+std::vector<Program> Runner::compile_largest(const RunnerOptions& options, int64_t other_bytes) {
+  size_cache(options, other_bytes);
   limit_steps(options);
   std::vector<StepShape> shapes = largest_shapes(limits_);
   for (int64_t depth = 1; depth <= prediction_layers_; ++depth) {
@@ -104,16 +117,14 @@ Runner::Runner(const RunnerOptions& options, Weights& weights)
   }
   if (const std::optional<VisionOptions>& vision = model_.vision)
     shapes.push_back({1, vision->geometry.tokens(), limits_.pages, 1, vision->geometry.values()});
+  need_ = {};
+  executables_.clear();
   std::vector<Program> largest;
   for (const StepShape& shape : shapes) {
     largest.push_back(program(shape));
     need_.add(largest.back(), *(executables_[shape] = backend_.compile(largest.back())));
   }
-  need_.require_fits(
-      weights.runtime().available_bytes({&weights}),
-      "These keys would help: weight_dtype=bfloat16, quantization=int8, quantize_kvcache=true; a "
-      "smaller max_target_length, pagedattn_num_pages or prefill_chunk_size.");
-  for (const Program& one : largest) allocate_for(one);
+  return largest;
 }
 
 void Runner::allocate_for(const Program& program) {
@@ -122,7 +133,10 @@ void Runner::allocate_for(const Program& program) {
 }
 
 // Unless the options say otherwise, every batch slot can have a whole row, as far as memory allows.
-void Runner::size_cache(const RunnerOptions& options) {
+void Runner::size_cache(const RunnerOptions& options, int64_t other_bytes) {
+  cache_.pages = 1;
+  page_bytes_ = 0;
+  max_length_ = options.max_length;
   std::map<std::string, TensorType> types;
   for (int64_t depth = 0; depth <= prediction_layers_; ++depth) {
     const Program smallest = program({1, 1, 1, 1, 0, depth});
@@ -142,8 +156,8 @@ void Runner::size_cache(const RunnerOptions& options) {
     return ceil_div(checked_product(asked, options.page_tokens), cache_.page_tokens);
   };
   const int64_t countable = std::numeric_limits<int32_t>::max() / slots_in_page;
-  const auto left = static_cast<double>(processes_.minimum(
-      std::max<int64_t>(0, weights_.runtime().available_bytes({&weights_}) - least_bytes)));
+  const auto left = static_cast<double>(processes_.minimum(std::max<int64_t>(
+      0, weights_.runtime().available_bytes({&weights_}) - std::max(least_bytes, other_bytes))));
   const int64_t fitting = std::min(countable, static_cast<int64_t>(options.memory_share * left) /
                                                   std::max<int64_t>(1, page_bytes_));
   if (options.may_shorten)

@@ -65,7 +65,9 @@ class Runner {
 
  private:
   Program program(const StepShape& shape) const;
-  void size_cache(const RunnerOptions& options);
+  // These leave at least `other_bytes` beside the cache.
+  std::vector<Program> compile_largest(const RunnerOptions& options, int64_t other_bytes);
+  void size_cache(const RunnerOptions& options, int64_t other_bytes);
   void limit_steps(const RunnerOptions& options);
   void run_pass(const Pass& pass, Visitor visit);
   void allocate_for(const Program& program);

@@ -41,17 +41,24 @@ int64_t PackedMultiplier::panels_in_task(int64_t rows) const {
   return round_up(ceil_div(layout_.panels(), tasks), kNarrowPanels);
 }
 
-void PackedMultiplier::multiply_widened(const float* x, int64_t rows, const PackedMatrix& matrix,
-                                        float* out, float* scratch) const {
+void PackedMultiplier::for_each_tile(int64_t rows, int64_t block, float* scratch,
+                                     FunctionRef<void(const Tile&)> multiply) const {
   const int64_t panels = layout_.panels();
   const int64_t share = panels_in_task(rows);
   const int64_t across = ceil_div(panels, share);
-  parallel_tasks(ceil_div(rows, kStripRows) * across, [&](int64_t task, int worker) {
-    const int64_t row = task / across * kStripRows;
+  parallel_tasks(ceil_div(rows, block) * across, [&](int64_t task, int worker) {
+    const int64_t row = task / across * block;
     const int64_t panel = task % across * share;
-    decoding_simd().multiply(x + row * layout_.depth, std::min(kStripRows, rows - row), matrix,
-                             panel, std::min(panels, panel + share), out + row * layout_.columns,
-                             scratch + worker * worker_floats());
+    multiply({row, std::min(block, rows - row), panel, std::min(panels, panel + share),
+              scratch + worker * worker_floats()});
+  });
+}
+
+void PackedMultiplier::multiply_widened(const float* x, int64_t rows, const PackedMatrix& matrix,
+                                        float* out, float* scratch) const {
+  for_each_tile(rows, kStripRows, scratch, [&](const Tile& tile) {
+    decoding_simd().multiply(x + tile.row * layout_.depth, tile.rows, matrix, tile.first_panel,
+                             tile.end_panel, out + tile.row * layout_.columns, tile.scratch);
   });
 }
 
@@ -59,25 +66,18 @@ void PackedMultiplier::multiply_widened(const float* x, int64_t rows, const Pack
 void PackedMultiplier::multiply_narrowed(const float* x, int64_t rows, const PackedMatrix& matrix,
                                          float* out, float* scratch) const {
   auto* const narrowed = reinterpret_cast<ActivationGroup*>(scratch + threads_ * worker_floats());
-  const int64_t block = std::min(rows, kNarrowRows);
-  const auto rows_from = [&](int64_t first) { return std::min(block, rows - first); };
   // Eight rows fill whole cache lines.
   parallel_ranges(rows, round_up(rows_per_task(layout_.depth), 8), [&](int64_t row, int64_t end) {
     for (; row < end; ++row) {
-      const int64_t first = row - row % block;
+      const int64_t first = row - row % kNarrowRows;
       narrow_->narrow(x + row * layout_.depth, layout_.depth,
-                      narrowed + first * groups() + row % block, rows_from(first));
+                      narrowed + first * groups() + row - first,
+                      std::min(kNarrowRows, rows - first));
     }
   });
-  const int64_t panels = layout_.panels();
-  const int64_t share = panels_in_task(rows);
-  const int64_t across = ceil_div(panels, share);
-  parallel_tasks(ceil_div(rows, block) * across, [&](int64_t task, int worker) {
-    const int64_t row = task / across * block;
-    const int64_t panel = task % across * share;
-    narrow_->multiply(narrowed + row * groups(), rows_from(row), matrix, panel,
-                      std::min(panels, panel + share), out + row * layout_.columns,
-                      scratch + worker * worker_floats());
+  for_each_tile(rows, kNarrowRows, scratch, [&](const Tile& tile) {
+    narrow_->multiply(narrowed + tile.row * groups(), tile.rows, matrix, tile.first_panel,
+                      tile.end_panel, out + tile.row * layout_.columns, tile.scratch);
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include "weft/backend/cpu/kernel.h"
 #include "weft/backend/cpu/simd/narrow.h"
+#include "weft/base/function_ref.h"
 
 namespace weft::cpu {
 
@@ -18,9 +19,20 @@ class PackedMultiplier {
                   std::byte* scratch) const;
 
  private:
+  // One task's part of the result.
+  struct Tile {
+    int64_t row;
+    int64_t rows;
+    int64_t first_panel;
+    int64_t end_panel;
+    float* scratch;
+  };
+
   int64_t groups() const { return ceil_div(layout_.depth, group_depth(layout_.format)); }
   int64_t worker_floats() const;
   int64_t panels_in_task(int64_t rows) const;
+  void for_each_tile(int64_t rows, int64_t block, float* scratch,
+                     FunctionRef<void(const Tile&)> multiply) const;
   void multiply_widened(const float* x, int64_t rows, const PackedMatrix& matrix, float* out,
                         float* scratch) const;
   void multiply_narrowed(const float* x, int64_t rows, const PackedMatrix& matrix, float* out,
