@@ -1,8 +1,10 @@
 #include "weft/backend/cpu/kernels/packed_multiplier.h"
 
 #include <algorithm>
+#include <array>
 
 #include "weft/backend/cpu/parallel.h"
+#include "weft/backend/cpu/simd/typed.h"
 
 namespace weft::cpu {
 
@@ -20,13 +22,6 @@ Workspace PackedMultiplier::scratch() const {
   const int64_t narrowed = narrow_ ? most_rows_ * groups() * int64_t{sizeof(ActivationGroup)} : 0;
   return scratch_of("a packed matmul's blocks",
                     threads_ * worker_floats() * int64_t{sizeof(float)} + narrowed);
-}
-
-void PackedMultiplier::operator()(const float* x, int64_t rows, const int32_t* words, float* out,
-                                  std::byte* scratch) const {
-  auto* const floats = reinterpret_cast<float*>(scratch);
-  narrow_ ? multiply_narrowed(x, rows, {layout_, words}, out, floats)
-          : multiply_widened(x, rows, {layout_, words}, out, floats);
 }
 
 // Few rows wait on memory, so each thread gets one long stretch of it. Many rows get short ones, so
@@ -62,23 +57,50 @@ void PackedMultiplier::multiply_widened(const float* x, int64_t rows, const Pack
   });
 }
 
+void PackedMultiplier::narrow_row(const float* x, ActivationGroup* groups, int64_t stride) const {
+  narrow_->narrow(x, layout_.depth, groups, stride);
+}
+
+void PackedMultiplier::narrow_row(const BFloat16* x, ActivationGroup* groups,
+                                  int64_t stride) const {
+  alignas(64) std::array<float, 1024> wide;
+  for (int64_t first = 0; first < layout_.depth; first += std::ssize(wide)) {
+    const int64_t count = std::min(std::ssize(wide), layout_.depth - first);
+    typed_simd<BFloat16>().widen(x + first, 1, wide.data(), count);
+    narrow_->narrow(wide.data(), count, groups + first / group_depth(layout_.format) * stride,
+                    stride);
+  }
+}
+
 // The activations lie in blocks of rows, each as [groups, rows].
-void PackedMultiplier::multiply_narrowed(const float* x, int64_t rows, const PackedMatrix& matrix,
+template <typename T>
+void PackedMultiplier::multiply_narrowed(const T* x, int64_t rows, const PackedMatrix& matrix,
                                          float* out, float* scratch) const {
   auto* const narrowed = reinterpret_cast<ActivationGroup*>(scratch + threads_ * worker_floats());
   // Eight rows fill whole cache lines.
   parallel_ranges(rows, round_up(rows_per_task(layout_.depth), 8), [&](int64_t row, int64_t end) {
     for (; row < end; ++row) {
       const int64_t first = row - row % kNarrowRows;
-      narrow_->narrow(x + row * layout_.depth, layout_.depth,
-                      narrowed + first * groups() + row - first,
-                      std::min(kNarrowRows, rows - first));
+      narrow_row(x + row * layout_.depth, narrowed + first * groups() + row - first,
+                 std::min(kNarrowRows, rows - first));
     }
   });
   for_each_tile(rows, kNarrowRows, scratch, [&](const Tile& tile) {
     narrow_->multiply(narrowed + tile.row * groups(), tile.rows, matrix, tile.first_panel,
                       tile.end_panel, out + tile.row * layout_.columns, tile.scratch);
   });
+}
+
+void PackedMultiplier::operator()(const float* x, int64_t rows, const int32_t* words, float* out,
+                                  std::byte* scratch) const {
+  auto* const floats = reinterpret_cast<float*>(scratch);
+  narrow_ ? multiply_narrowed(x, rows, {layout_, words}, out, floats)
+          : multiply_widened(x, rows, {layout_, words}, out, floats);
+}
+
+void PackedMultiplier::operator()(const BFloat16* x, int64_t rows, const int32_t* words, float* out,
+                                  std::byte* scratch) const {
+  multiply_narrowed(x, rows, {layout_, words}, out, reinterpret_cast<float*>(scratch));
 }
 
 }  // namespace weft::cpu

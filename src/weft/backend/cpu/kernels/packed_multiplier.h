@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "weft/backend/cpu/bfloat16.h"
 #include "weft/backend/cpu/kernel.h"
 #include "weft/backend/cpu/simd/narrow.h"
 #include "weft/base/function_ref.h"
@@ -16,6 +17,10 @@ class PackedMultiplier {
   Workspace scratch() const;
   // out[rows, columns] = x[rows, depth] times the matrix at `words`.
   void operator()(const float* x, int64_t rows, const int32_t* words, float* out,
+                  std::byte* scratch) const;
+  // Only if it narrows them can the activations be bfloat16.
+  bool narrows() const { return narrow_.has_value(); }
+  void operator()(const BFloat16* x, int64_t rows, const int32_t* words, float* out,
                   std::byte* scratch) const;
 
  private:
@@ -35,7 +40,10 @@ class PackedMultiplier {
                      FunctionRef<void(const Tile&)> multiply) const;
   void multiply_widened(const float* x, int64_t rows, const PackedMatrix& matrix, float* out,
                         float* scratch) const;
-  void multiply_narrowed(const float* x, int64_t rows, const PackedMatrix& matrix, float* out,
+  void narrow_row(const float* x, ActivationGroup* groups, int64_t stride) const;
+  void narrow_row(const BFloat16* x, ActivationGroup* groups, int64_t stride) const;
+  template <typename T>
+  void multiply_narrowed(const T* x, int64_t rows, const PackedMatrix& matrix, float* out,
                          float* scratch) const;
 
   PackedLayout layout_;

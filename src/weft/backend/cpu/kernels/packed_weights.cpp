@@ -33,12 +33,17 @@ void dequantize(const PackedMatrix& matrix, int64_t panel, int64_t first_lane, i
   }
 }
 
-CompiledKernel dot_kernel(const op::Unpack& weights, int64_t rows) {
+// Activations that are to be quantized need not be widened first.
+Step dot_step(const op::Unpack& weights, int64_t rows, Tensors operands) {
   const PackedMultiplier multiply(weights, rows);
-  const auto run = [=](const Arguments& args) {
-    multiply(args.in(0), rows, args.in<int32_t>(1), args.out(0), args.scratch_bytes);
-  };
-  return {run, {}, multiply.scratch()};
+  const Tensor source = without_aliases(operands[0]);
+  if (multiply.narrows() && is_widening(source.node())) operands[0] = source.node().inputs[0];
+  return with_float_type(operands[0].dtype(), [&]<typename T>(T /*element*/) {
+    const auto run = [=](const Arguments& args) {
+      multiply(args.in<T>(0), rows, args.in<int32_t>(1), args.out(0), args.scratch_bytes);
+    };
+    return Step{{run, {}, multiply.scratch()}, operands};
+  });
 }
 
 CompiledKernel grouped_dot_kernel(const op::Unpack& weights, int64_t rows) {
@@ -100,7 +105,7 @@ std::optional<Step> fuse_packed_weights(const Node& node) {
   if (node.is<op::GroupedDot>())
     return Step{grouped_dot_kernel(*unpack, elements / layout.depth), operands};
   if (!is_plain_matmul(*node.as<op::Dot>(), node, layout)) return std::nullopt;
-  return Step{dot_kernel(*unpack, elements / layout.depth), operands};
+  return dot_step(*unpack, elements / layout.depth, operands);
 }
 
 CompiledKernel make_kernel(const op::Unpack& op, const Node& node) {

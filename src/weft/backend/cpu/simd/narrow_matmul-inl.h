@@ -94,7 +94,11 @@ void multiply_narrow(const ActivationGroup* x, int64_t rows, const PackedMatrix&
     const int64_t other = panel + half < end_panel ? panel + half : panel;
     const int64_t apart = (other - panel) * matrix.panel_words;
     const int32_t* const codes = matrix.panel(panel) + matrix.first_code;
-    std::fill_n(totals, rows * kNarrowColumns, 0.0F);
+    for (int64_t row = 0; row < rows; ++row) {
+      std::fill_n(totals + row * kNarrowColumns, kNarrowColumns, 0.0F);
+      for (const int64_t own : {panel, other})
+        __builtin_prefetch(out + row * matrix.layout.columns + own * kLineWords, 0, 2);
+    }
     add_groups<Weights>(x, rows, groups, codes, matrix.panel(panel) + kLineWords, apart, totals);
     if (const int64_t done = groups * kWords; done < code_words) {
       std::array<int32_t, kNarrowPanels* kWords> rest = {};
