@@ -64,7 +64,7 @@ def test_smollm2_gives_the_same_logits_and_text():
     assert difference(f"hf://{SMOL}", model, whole) < 1e-3
     keys = [f"load_parameters_path=hf://{SMOL}", f"max_target_length={len(whole)}"]
     expected = f"Input `{PROMPT}` -> `{tokenizer.decode(whole[len(ids) :])}`\n"
-    assert weft("decode", *keys, f"prompt={PROMPT}") == expected
+    assert weft("decode", *keys, "dtype=float32", f"prompt={PROMPT}") == expected
 
 
 def test_smollm2_is_trained_and_exported(tmp_path):

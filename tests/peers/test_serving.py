@@ -35,7 +35,7 @@ FACTS = [
 
 @pytest.fixture(scope="module")
 def server():
-    with serving(f"--api-key={KEY}", "max_target_length=512") as running:
+    with serving(f"--api-key={KEY}", "max_target_length=512", "dtype=float32") as running:
         yield running
 
 
