@@ -37,7 +37,8 @@ def weft(*arguments, text=""):
 
 def logits(checkpoint, ids, *keys):
     prompt = " ".join(map(str, ids))
-    raw = run("weft_logits", f"load_parameters_path={checkpoint}", f"prompt={prompt}", *keys)
+    own = [f"load_parameters_path={checkpoint}", f"prompt={prompt}", "dtype=float32"]
+    raw = run("weft_logits", *own, *keys)
     return np.frombuffer(raw, np.float32).reshape(len(ids), -1)
 
 

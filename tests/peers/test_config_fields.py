@@ -125,7 +125,7 @@ def save_and_run(fields, folder):
 
 
 def fault_of(name, folder, expected):
-    keys = [f"load_parameters_path={folder}", "prompt=" + " ".join(map(str, IDS))]
+    keys = [f"load_parameters_path={folder}", "prompt=" + " ".join(map(str, IDS)), "dtype=float32"]
     done = subprocess.run([ROOT / "build/weft_logits", *keys], capture_output=True)
     if done.returncode != 0:
         message = done.stderr.decode().replace(str(folder), "")

@@ -1,6 +1,7 @@
 #include "weft/decode/speculation.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "weft/base/error.h"
 
@@ -34,7 +35,7 @@ int64_t Speculation::worthwhile_tokens(const Completion& completion, int64_t bat
                                 completion.most_tokens() - std::ssize(completion.tokens()) - 1);
   const double rate = hit_rate(completion.draft);
   int64_t tokens = 0;
-  for (double chance = rate; tokens < most && chance >= least; chance *= rate) ++tokens;
+  while (tokens < most && std::pow(rate, tokens + 1) >= least) ++tokens;
   return tokens;
 }
 
