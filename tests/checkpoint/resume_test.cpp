@@ -43,8 +43,8 @@ TEST_F(Resume, TenStepsEqualFiveAndFive) {
   for (const std::string variant :
        {"", "dtype=bfloat16 async_checkpointing=false", "weight_dtype=bfloat16 grad_dtype=bfloat16",
         "mu_dtype=bfloat16", "opt_type=adam_pax gradient_accumulation_steps=2",
-        "enable_rampup_batch_size=true per_device_batch_size=4 per_device_batch_size_start=1 "
-        "per_device_batch_size_increment=1 global_rampup_samples=12"}) {
+        ("enable_rampup_batch_size=true per_device_batch_size=4 per_device_batch_size_start=1 "
+         "per_device_batch_size_increment=1 global_rampup_samples=12")}) {
     const std::string keys =
         "dropout_rate=0.2 enable_data_shuffling=true learning_rate_schedule_steps=10 " + variant;
     const std::string whole = "whole" + std::to_string(++index);
