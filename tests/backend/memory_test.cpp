@@ -3,6 +3,7 @@
 #include "support/files.h"
 #include "weft/backend/cpu/arena.h"
 #include "weft/backend/cpu/machine.h"
+#include "weft/base/control_groups.h"
 #include "weft/graph/autodiff.h"
 #include "weft/graph/composites.h"
 #include "weft/graph/loop.h"
@@ -177,7 +178,7 @@ TEST(Host, AContainersLimitsCount) {
   const TempDir root;
   root.write("proc/meminfo", "MemTotal: 9000 kB\nMemAvailable:    8000 kB\n");
   EXPECT_EQ(cpu::available_memory(root.path()), 8000 * 1024);
-  EXPECT_EQ(cpu::processor_quota(root.path()), std::nullopt);
+  EXPECT_EQ(processor_quota(root.path()), std::nullopt);
   root.write("proc/self/cgroup", "0::/pod/job\n");
   root.write("sys/fs/cgroup/pod/job/memory.max", "max\n");
   root.write("sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
@@ -185,7 +186,7 @@ TEST(Host, AContainersLimitsCount) {
   root.write("sys/fs/cgroup/pod/memory.stat", "anon 1000\nfile 3000\n");
   root.write("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
   EXPECT_EQ(cpu::available_memory(root.path()), 4000);
-  EXPECT_EQ(cpu::processor_quota(root.path()), 3);
+  EXPECT_EQ(processor_quota(root.path()), 3);
 }
 
 }  // namespace

@@ -129,7 +129,8 @@ std::unique_ptr<Backend> make_backend(const Devices& devices, BackendOptions opt
 // What XLA's back end compiled, to be saved.
 xla::ProgramFile program_file(const Executable& executable);
 
-// That of a back end on such devices, before there is one. Nothing means the CPU back end.
+// That of a back end on such devices, before there is one. Nothing means the CPU back end,
+// for which the caller clears `allows_bfloat16_matmuls` if its processors lack them.
 Target target_for(const std::optional<xla::DeviceTraits>& devices, const CompileOptions& options);
 
 }  // namespace weft

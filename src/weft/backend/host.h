@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <string>
 
 #include "weft/base/function_ref.h"
 #include "weft/base/text.h"
+
+namespace weft {
+class Processes;
+}  // namespace weft
 
 // The host's processor and memory, for work that is no program, whichever back end a job has.
 namespace weft::cpu {
@@ -14,8 +17,6 @@ namespace weft::cpu {
 // What this process may use of the machine, a container's limits included. `root` is where /proc
 // and /sys are found.
 int64_t available_memory(const std::string& root = "/");
-// The processors' worth of time that a control group allows, rounded up.
-std::optional<int> processor_quota(const std::string& root = "/");
 // What this process has in memory now.
 int64_t resident_memory();
 // The bytes that `ulimit -v` and `ulimit -d` leave to allocate.
@@ -31,6 +32,8 @@ void release_threads();
 double peak_teraflops();
 // Whether the processor multiplies bfloat16: with AVX-512 or AMX, or on Arm through oneDNN.
 bool has_bfloat16_matmuls();
+// Devices that hold copies of one value must compute the same bits, so all processes choose alike.
+bool all_have_bfloat16_matmuls(Processes& processes);
 // Whether it sums products of bytes in 32 bits. Older ones saturate at 16 on the way.
 bool has_int8_matmuls();
 // The instruction sets that it has and the kernels are compiled for, best first.

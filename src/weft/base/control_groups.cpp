@@ -36,7 +36,7 @@ Strings control_groups(const std::string& root) {
   return directories;
 }
 
-std::optional<int> control_group_processors(const std::string& root) {
+std::optional<int> processor_quota(const std::string& root) {
   std::optional<int> processors;
   for (const std::string& group : control_groups(root)) {
     std::optional<int64_t> quota = labelled_number(kernel_file_lines(group, "cpu.cfs_quota_us"));

@@ -20,6 +20,6 @@ std::optional<int64_t> labelled_number(const Strings& lines, std::string_view la
 Strings control_groups(const std::string& root);
 
 // The processors' worth of time that they allow, rounded up.
-std::optional<int> control_group_processors(const std::string& root);
+std::optional<int> processor_quota(const std::string& root = "/");
 
 }  // namespace weft

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+#include <cmath>
 #include <cstdint>
 #include <string_view>
 
@@ -22,6 +24,9 @@ float bfloat16_to_float(uint16_t bits);
 float float16_to_float(uint16_t bits);
 float float8_to_float(uint8_t bits);
 // Rounds to the nearest, and a tie to even.
-uint16_t float_to_bfloat16(float value);
+inline uint16_t float_to_bfloat16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return (std::isnan(value) ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
 
 }  // namespace weft

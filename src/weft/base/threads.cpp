@@ -13,7 +13,7 @@
 namespace weft {
 
 int usable_cores() {
-  static const int kQuota = control_group_processors("/").value_or(CPU_SETSIZE);
+  static const int kQuota = processor_quota().value_or(CPU_SETSIZE);
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? std::min(kQuota, CPU_COUNT(&cores)) : 1;
 }

@@ -6,7 +6,7 @@
 
 namespace weft {
 
-// Those that this process may run on.
+// Those that this process may run on, up to its container's quota.
 int usable_cores();
 
 // Calls work(0), work(1), ... on up to so many threads. Rethrows the failure with the lowest index,

@@ -75,11 +75,6 @@ Devices find_devices(const Config& preview, Job job, Processes& processes) {
   return preview.text("compile_topology").empty() ? open_devices(request) : Devices();
 }
 
-// Processors without the instructions are faster in float32.
-bool all_multiply_bfloat16(Processes& processes) {
-  return processes.minimum(cpu::has_bfloat16_matmuls() ? 1 : 0) == 1;
-}
-
 JobSpec with_options(JobSpec spec, bool reads_data, bool has_bfloat16_cpus = false) {
   const Config& config = spec.config;
   if (spec.job == Job::kTrain || spec.job == Job::kCompile) {
@@ -135,7 +130,7 @@ JobSpec resolve(ConfigSources given, Job job, Processes& processes, bool reads_d
                         spec.checkpoints.resumed);
   if (job == Job::kTrain && spec.devices && !config.text("compiled_trainstep_file").empty())
     spec.train_step = load_train_step(config);
-  const bool has_bfloat16_cpus = !spec.devices && all_multiply_bfloat16(processes);
+  const bool has_bfloat16_cpus = !spec.devices && cpu::all_have_bfloat16_matmuls(processes);
   return with_options(std::move(spec), reads_data, has_bfloat16_cpus);
 }
 

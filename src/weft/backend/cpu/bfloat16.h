@@ -1,7 +1,6 @@
 #pragma once
 
 #include <bit>
-#include <cmath>
 #include <cstdint>
 
 #include "weft/base/dtype.h"
@@ -12,11 +11,7 @@ namespace weft::cpu {
 // store.
 struct BFloat16 {
   BFloat16() = default;
-  // As float_to_bfloat16(), in a form that the compiler vectorizes.
-  explicit BFloat16(float value) {
-    const auto wide = std::bit_cast<uint32_t>(value);
-    bits = (std::isnan(value) ? wide | 0x400000 : wide + 0x7FFF + (wide >> 16 & 1)) >> 16;
-  }
+  explicit BFloat16(float value) : bits(float_to_bfloat16(value)) {}
   operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
   uint16_t bits;

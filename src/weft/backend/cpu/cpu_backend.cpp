@@ -1,4 +1,5 @@
 #include "weft/backend/cpu/cpu_backend.h"
+#include "weft/base/control_groups.h"
 
 #include <algorithm>
 #include <cstring>
@@ -103,13 +104,12 @@ class CpuBackend final : public Backend {
           "--cpus-per-task",
           share.idle_cores);
     }
-    const int allowed = cpu::processor_quota().value_or(share.threads * share.ranks) / share.ranks;
+    const int allowed = processor_quota().value_or(share.threads * share.ranks) / share.ranks;
     threads_ = std::max(1, std::min(share.threads, allowed) / options.devices);
     busy_share_ = std::min(
         1.0, std::max(1, std::min(share.threads, allowed)) / static_cast<double>(options.devices));
     devices_ = std::make_shared<cpu::LocalDevices>(processes, options.devices, threads_);
-    // Devices that hold copies of one value must compute the same bits, so all ranks choose alike.
-    can_round_ = processes.minimum(cpu::has_bfloat16_matmuls() ? 1 : 0) == 1;
+    can_round_ = cpu::all_have_bfloat16_matmuls(processes);
     const std::vector<cpu::Placement> placements = cpu::place_devices(
         cpu::memory_nodes(), share.cores, share.rivals * options.devices, threads_);
     for (int index = 0; index < options.devices; ++index)
@@ -159,8 +159,7 @@ class CpuBackend final : public Backend {
   double measure_teraflops(const CompileOptions& options) override {
     cpu::set_thread_count(threads_);
     // On some processors, attention's float32 is the faster.
-    const double narrow =
-        (options.allows_bfloat16_matmuls && can_round_) ? cpu::bfloat16_peak_teraflops() : 0;
+    const double narrow = target(options).has_bfloat16 ? cpu::bfloat16_peak_teraflops() : 0;
     return std::max(narrow, cpu::peak_teraflops()) * busy_share_;
   }
 

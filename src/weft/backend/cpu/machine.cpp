@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "weft/base/control_groups.h"
+#include "weft/cluster/processes.h"
 #include "weft/io/paths.h"
 
 namespace weft::cpu {
@@ -69,16 +70,16 @@ int64_t address_space_left() {
   return left;
 }
 
-std::optional<int> processor_quota(const std::string& root) {
-  return control_group_processors(root);
-}
-
 std::vector<MemoryNode> memory_nodes(const std::string& root) {
   const std::string directory = join_path(root, "sys/devices/system/node");
   std::vector<MemoryNode> nodes;
   for (const int number : listed_numbers(directory, "has_cpu"))
     nodes.push_back({number, listed_numbers(directory, fmt::format("node{}/cpulist", number))});
   return nodes;
+}
+
+bool all_have_bfloat16_matmuls(Processes& processes) {
+  return processes.minimum(has_bfloat16_matmuls() ? 1 : 0) == 1;
 }
 
 }  // namespace weft::cpu

@@ -23,8 +23,8 @@ struct Placement {
 std::vector<Placement> place_devices(std::vector<MemoryNode> nodes, const std::set<int>& cores,
                                      int devices, int threads_each);
 
-// Moves the calling thread's pool to its nodes, unless OpenMP was told how to bind it. The calling
-// thread comes back at the end, because the threads that it starts inherit its cores.
+// Moves the calling thread's pool to its nodes, unless OMP_PROC_BIND or OMP_PLACES binds it. The
+// calling thread comes back at the end, because the threads that it starts inherit its cores.
 class PlacedThreads {
  public:
   explicit PlacedThreads(const Placement& placement);

@@ -1,4 +1,5 @@
 #include "weft/backend/xla/plugins/environment.h"
+#include "weft/base/control_groups.h"
 
 #include <algorithm>
 
@@ -50,7 +51,7 @@ void prepare_environment(bool has_tpu) {
   set_default("TF_CPP_MIN_LOG_LEVEL", "1");
   set_default("GRPC_VERBOSITY", "ERROR");
   // XLA would size its pools by the cores, whatever a container's quota.
-  if (cpu::processor_quota() && !environment_variable("NPROC"))
+  if (processor_quota() && !environment_variable("NPROC"))
     set_default("PJRT_NPROC", std::to_string(usable_cores()));
   if (has_tpu) return;
   setenv("TPU_SKIP_MDS_QUERY", "1", 1);
