@@ -118,7 +118,7 @@ std::vector<cpu::NarrowKernels> on_every_target(NumberFormat format) {
   std::vector<cpu::NarrowKernels> all;
   for (const int64_t target : cpu::each_simd_target()) {
     hwy::SetSupportedTargetsForTest(target);
-    std::ranges::copy(cpu::narrow_kernels(format), std::back_inserter(all));
+    std::ranges::copy(cpu::narrow_kernels({format}), std::back_inserter(all));
   }
   hwy::SetSupportedTargetsForTest(0);
   return all;

@@ -368,7 +368,7 @@ TEST_F(Narrow, ActivationsAreNarrowedByDefaultAndKeepTheirBitsInAnyBatch) {
     EXPECT_TRUE(logits(keys) == in_float32) << keys;
     const double error = relative_error(logits(by_default), exact);
     EXPECT_LT(error, 6 * (is_integer(format) ? 1.0 / 127 : 0x1p-8)) << keys;
-    EXPECT_EQ(error == 0, cpu::narrow_kernels(format).empty()) << keys;
+    EXPECT_EQ(error == 0, cpu::narrow_kernels({format}).empty()) << keys;
 
     expect_the_same_bits_alone(model_ + by_default, weights_, 7);
     EXPECT_TRUE(after_chunks(by_default, 150) == after_chunks(by_default, 40)) << keys;

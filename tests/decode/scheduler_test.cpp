@@ -125,6 +125,29 @@ TEST_F(Scheduling, SoDoSharedPrefixesAndTooFewPages) {
   EXPECT_GT(both.reused_tokens, 0);
 }
 
+// Most of the ids only pad the vocabulary, and all but the first two requests need more than an
+// argmax.
+TEST_F(Scheduling, ScreeningTheHeadChangesNoRequest) {
+  std::vector<Request> requests(8, {.max_tokens = 20, .ignores_eos = true});
+  for (int32_t i = 0; i < 8; ++i) requests[i].prompt = document(5 + i);
+  requests[1].sampling = {.temperature = 1, .top_k = 1};
+  requests[2].sampling = {.temperature = 3, .top_k = 200};
+  requests[3].sampling.temperature = 1;
+  requests[4].sampling.frequency_penalty = 2;
+  for (int32_t token = 280; token < 300; ++token) requests[5].sampling.bias[token] = 50;
+  requests[6].alternatives = 3;
+  requests[7].scores_prompt = true;
+  model_ = tiny("vocab_size=2000");
+  const Served whole = serve("screen_lm_head=false", 1, requests);
+  for (const int64_t batch_slots : {1, 2, 8}) {
+    const Served screened = serve("", batch_slots, requests);
+    for (size_t i = 0; i < requests.size(); ++i) {
+      EXPECT_EQ(screened.outputs[i].tokens, whole.outputs[i].tokens) << i;
+      EXPECT_TRUE(scores_of(screened.outputs[i]) == scores_of(whole.outputs[i])) << i;
+    }
+  }
+}
+
 TEST_F(Scheduling, ARecurrentModelIsNeverReadTwice) {
   model_ = tiny(family_keys("qwen3_next"));
   const EngineCounts counts =

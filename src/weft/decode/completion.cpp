@@ -16,6 +16,11 @@ Completion::Completion(Request request, const Tokenizer& tokenizer,
       tokens_(request_.prompt),
       text_(tokenizer, request_.starts_text ? Tokens() : request_.prompt, request_.stops) {}
 
+int64_t Completion::argmax_vocab() const {
+  const bool is_greedy = request_.sampling.temperature == 0 || request_.sampling.top_k == 1;
+  return is_greedy && !is_scoring() && !request_.alternatives ? guessed_vocab() : 0;
+}
+
 void Completion::take(int64_t position, const Logits& logits) {
   try {
     if (position + 1 == std::ssize(tokens_))

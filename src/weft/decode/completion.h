@@ -41,6 +41,9 @@ class Completion {
   int64_t most_tokens() const { return prompt_tokens() + request_.max_tokens; }
   // Whether it needs the logits after each of its prompt's tokens.
   bool is_scoring() const { return request_.scores_prompt && scored_ + 1 < prompt_tokens(); }
+  // As a RowStep has it, for the logits of take() and of guess().
+  int64_t argmax_vocab() const;
+  int64_t guessed_vocab() const { return moves_logits(request_.sampling) ? 0 : tokenizer_.size(); }
   bool is_abandoned() const { return mailbox_->is_closed(); }
   const std::optional<Ending>& ending() const { return ending_; }
   double age() const { return since_arrival_.seconds(); }

@@ -33,6 +33,7 @@ class GuessingStep {
           {&part, 1}, [](size_t /*row*/, const Logits& /*logits*/) {}, depth_);
       row.tokens = row.tokens.subspan(chunk);
     }
+    row.argmax_vocab = owner.guessed_vocab();
     owners_.push_back(&owner);
     rows_.push_back(row);
   }

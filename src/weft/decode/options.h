@@ -22,7 +22,8 @@ struct RunnerOptions {
   int64_t max_length = 2048;
   bool may_shorten = false;  // That length is only the model's context, and nobody asked for it.
   int64_t prefill_chunk = 256;
-  bool pads_steps = false;  // On XLA, to one size, so that no bit depends on the batch.
+  bool pads_steps = false;    // On XLA, to one size, so that no bit depends on the batch.
+  bool screens_head = false;  // Where it can, and memory allows.
 
   // For speculative decoding.
   int64_t draft_tokens = 0;       // The most that follow a request's own token in a step.

@@ -16,6 +16,8 @@ struct RowStep {
   int32_t batch_slot;
   std::span<const uint8_t> pixels;  // If the tokens are those of a tile.
   int64_t logits = 1;               // So many of the last tokens need theirs.
+  // If not 0, nothing is read but the argmax of the first so many of each token's logits.
+  int64_t argmax_vocab = 0;
 };
 
 enum class Packing {

@@ -82,14 +82,6 @@ Program with_summary(const Program& program, const StepShape& shape) {
   return Program(outputs);
 }
 
-bool is_cache_read(Tensor value, bool is_of_keys) {
-  const Shape shape = value.shape();
-  while (value.node().is<op::Reshape, op::Label, op::StopGradient, op::Vary>())
-    value = Tensor(value.node().inputs[0]);
-  const auto* read = value.node().as<op::CacheRead>();
-  return read != nullptr && read->layout.is_of_keys == is_of_keys && value.shape() == shape;
-}
-
 // The reads of the KV cache that are not just attention's keys and values.
 int64_t other_cache_reads(const Function& function) {
   int64_t count = 0;
@@ -97,9 +89,7 @@ int64_t other_cache_reads(const Function& function) {
     const Node& node = first.node();
     if (const auto* scan = node.as<op::Scan>()) count += other_cache_reads(*scan->body);
     if (node.is<op::CacheRead>()) ++count;
-    if (node.is<op::Attention>() && is_cache_read(node.inputs[1], true) &&
-        is_cache_read(node.inputs[2], false))
-      count -= 2;
+    if (attends_to_pages(node)) count -= 2;
   }
   return count;
 }

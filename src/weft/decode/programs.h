@@ -18,6 +18,7 @@ struct StepShape {
   int64_t pixels = 0;  // If any, the one row's tokens are just those of a tile with so many values.
   int64_t depth = 0;   // If not 0, only that layer of multi-token prediction runs.
   bool reports_inputs = false;
+  int64_t argmax_vocab = 0;  // If not 0, the LM head is screened. See RowStep.
 
   bool has_all_logits() const { return logit_rows == rows * length; }
   int64_t feed_size() const { return 1 + rows * (3 + 2 * length + pages) + logit_rows + pixels; }

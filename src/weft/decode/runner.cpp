@@ -5,6 +5,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/stop_signal.h"
+#include "weft/decode/screening.h"
 #include "weft/quant/quantize.h"
 
 namespace weft {
@@ -103,6 +104,20 @@ Runner::Runner(const RunnerOptions& options, Weights& weights)
       "These keys would help: weight_dtype=bfloat16, quantization=int8, quantize_kvcache=true; a "
       "smaller max_target_length, pagedattn_num_pages or prefill_chunk_size.");
   for (const Program& one : largest) allocate_for(one);
+  if (options.screens_head) add_screen(largest[0], available);
+}
+
+void Runner::add_screen(const Program& step, int64_t available) {
+  if (!sharding_.target().has_decoding_kernels || sharding_.mesh().devices() > 1) return;
+  const std::optional<Program> writer = screen_program(step);
+  if (!writer) return;
+  std::unique_ptr<Executable> executable = backend_.compile(*writer);
+  MemoryNeed with_screen = need_;
+  with_screen.add(*writer, *executable);
+  if (with_screen.total_bytes() > available) return;
+  need_ = with_screen;
+  allocate_for(*writer);
+  write_screen_ = std::move(executable);
 }
 
 std::vector<Program> Runner::compile_largest(const RunnerOptions& options, int64_t other_bytes) {
@@ -231,7 +246,11 @@ std::string Runner::description() const {
 Program Runner::program(const StepShape& shape) const {
   ModelOptions model = model_;
   model.prediction_layers = prediction_layers_;
-  return decoding_program(std::move(model), sharding_, weights_.layout(), cache_, shape);
+  const Program step =
+      decoding_program(std::move(model), sharding_, weights_.layout(), cache_, shape);
+  return shape.argmax_vocab > 0
+             ? with_screened_head(step, shape.argmax_vocab, model_.logits_soft_cap)
+             : step;
 }
 
 void Runner::step(std::span<const RowStep> rows, Visitor visit, int64_t depth) {
@@ -242,6 +261,8 @@ void Runner::step(std::span<const RowStep> rows, Visitor visit, int64_t depth) {
   }
   for (Pass& pass : plan_passes(rows, limits_)) {
     pass.shape.depth = depth;
+    if (write_screen_)
+      pass.shape.argmax_vocab = screened_vocab(pass, rows, weights_.layout().matrices.narrowest());
     run_pass(pass, visit);
   }
 }
@@ -291,6 +312,10 @@ void Runner::execute(const StepShape& shape, const std::vector<int32_t>& feed) {
     const Program fresh = program(shape);
     allocate_for(fresh);
     executables_.emplace(shape, backend_.compile(fresh));
+  }
+  if (shape.argmax_vocab > 0 && screened_version_ != weights_.version()) {
+    write_screen_->run(buffers_);
+    screened_version_ = weights_.version();
   }
   for (int device = 0; device < std::ssize(backend_.local_devices()); ++device)
     buffers_.at(shape.feed_buffer())->assign(feed, device);

@@ -69,6 +69,7 @@ class Runner {
   std::vector<Program> compile_largest(const RunnerOptions& options, int64_t other_bytes);
   void size_cache(const RunnerOptions& options, int64_t other_bytes);
   void limit_steps(const RunnerOptions& options);
+  void add_screen(const Program& step, int64_t available);
   void run_pass(const Pass& pass, Visitor visit);
   void allocate_for(const Program& program);
   std::vector<int32_t> announce(const std::vector<int32_t>& message);
@@ -87,6 +88,9 @@ class Runner {
   int64_t max_length_;
   int64_t page_bytes_ = 0;
   std::map<StepShape, std::unique_ptr<Executable>> executables_;
+  // If the LM head has a screen. That is written, and so takes memory, only once a step needs it.
+  std::unique_ptr<Executable> write_screen_;
+  int64_t screened_version_ = -1;  // Of the weights.
   MemoryNeed need_;
   Buffers buffers_;
   std::vector<float> summaries_;

@@ -90,11 +90,6 @@ void keep_likely(double least_share, double temperature, std::vector<float>& log
       logits, [&](float logit) { return logit < least; }, kExcluded);
 }
 
-bool moves_logits(const Sampling& sampling) {
-  return sampling.presence_penalty != 0 || sampling.frequency_penalty != 0 ||
-         sampling.repetition_penalty != 1 || !sampling.bias.empty() || !sampling.suppressed.empty();
-}
-
 void move_logits(const Sampling& sampling, std::span<const int32_t> generated,
                  std::span<const int32_t> prompt, std::vector<float>& logits) {
   for (const auto& [token, bias] : sampling.bias) logits.at(token) += bias;
@@ -128,6 +123,11 @@ int32_t draw_token(std::span<const float> logits, double temperature, double dra
 }
 
 }  // namespace
+
+bool moves_logits(const Sampling& sampling) {
+  return sampling.presence_penalty != 0 || sampling.frequency_penalty != 0 ||
+         sampling.repetition_penalty != 1 || !sampling.bias.empty() || !sampling.suppressed.empty();
+}
 
 int32_t sample_token(std::span<const float> logits, const Sampling& sampling,
                      std::span<const int32_t> generated, std::span<const int32_t> prompt) {

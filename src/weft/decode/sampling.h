@@ -24,6 +24,9 @@ struct Sampling {
   std::vector<int32_t> suppressed;  // Any past the vocabulary have no effect.
 };
 
+// Whether it has penalties, biases or suppressed tokens.
+bool moves_logits(const Sampling& sampling);
+
 // The token to follow those `generated` so far. Throws if a logit is not finite.
 int32_t sample_token(std::span<const float> logits, const Sampling& sampling,
                      std::span<const int32_t> generated, std::span<const int32_t> prompt = {});

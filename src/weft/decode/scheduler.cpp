@@ -129,8 +129,13 @@ void Scheduler::add_decoding(const std::vector<Completion*>& batch, Step& step) 
       all.insert(all.end(), draft.tokens.begin(), draft.tokens.begin() + draft.checked);
       tokens = all;
     }
-    step.rows.push_back(
-        {tokens, one->cached, one->pages.pages, one->batch_slot, {}, std::ssize(tokens)});
+    step.rows.push_back({tokens,
+                         one->cached,
+                         one->pages.pages,
+                         one->batch_slot,
+                         {},
+                         std::ssize(tokens),
+                         one->argmax_vocab()});
     step.decoded_tokens += std::ssize(tokens);
   }
 }
@@ -151,6 +156,7 @@ void Scheduler::add_prefill(Step& step) {
     row.batch_slot = one->batch_slot;
     row.logits = count == uncached(*one) ? 1 : 0;
     if (one->is_scoring()) row.logits = count;
+    row.argmax_vocab = one->argmax_vocab();
     step.owners.push_back(one.get());
     step.rows.push_back(row);
     step.prompt_tokens += count;

@@ -62,6 +62,15 @@ Function rewrite_all(const Function& function, const Rewriter& rewrite) {
   return {function.inputs, replay(function.outputs, {}, bodies_first)};
 }
 
+bool is_alias(const Node& node) {
+  return node.is<op::Reshape, op::Label, op::StopGradient, op::Vary>();
+}
+
+Tensor without_aliases(Tensor value) {
+  while (is_alias(value.node())) value = Tensor(value.node().inputs[0]);
+  return value;
+}
+
 int64_t uses_of(const Tensor& value, const Tensors& outputs) {
   int64_t uses = std::ranges::count(outputs, value);
   for (const Tensor& first : schedule(outputs))

@@ -36,6 +36,11 @@ Tensors call(const Function& function, const Tensors& arguments);
 // Rewrites every node of `function`, and of its loop bodies first.
 Function rewrite_all(const Function& function, const Rewriter& rewrite);
 
+// Whether its result is its operand's memory: reshapes and labels move nothing.
+bool is_alias(const Node& node);
+// The value whose memory `value` is.
+Tensor without_aliases(Tensor value);
+
 // How often `value` is one of `outputs`, or an operand of a node that they need.
 int64_t uses_of(const Tensor& value, const Tensors& outputs);
 

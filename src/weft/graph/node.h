@@ -431,9 +431,26 @@ struct Unpack : Composite {
   bool narrows_activations = false;
 };
 
+// One packed matrix's words -> those of its ScreenLayout. Only ScreenedDot's kernel reads them, so
+// the plain definition is zeros.
+struct Screen : Composite {
+  static constexpr std::string_view kName = "screen";
+  PackedLayout layout;
+};
+
+// (x[rows..., depth], one matrix's words, its screen) -> float32[rows..., columns]. Of a row's
+// results, only the largest among the first `ranked` need be right. Others may be far too low.
+struct ScreenedDot : Composite {
+  static constexpr std::string_view kName = "screened_dot";
+  Unpack matrix;
+  int64_t ranked;
+  float ceiling;  // Results above it are right too, since a later step may round them to a tie.
+};
+
 // (pool[pages, a page's tokens, heads, words], codes[batch, length, heads, features],
 //  scales[batch, length, heads], slots[batch, length]) -> the pool, with each token at its slot.
-// Slots count tokens from the pool's start, and one out of range is none.
+// Slots count tokens from the pool's start, and one out of range is none. A pool of floats has the
+// features in place of words.
 struct CacheWrite : Composite {
   static constexpr std::string_view kName = "cache_write";
   CacheLayout layout;
@@ -473,7 +490,7 @@ using Op =
                  op::CrossEntropy, op::SumOfSquares, op::AdamUpdate, op::RunningSum, op::TopK,
                  op::SortOrder, op::RaggedAllToAll, op::Regroup, op::GroupedDot, op::GroupedOuter,
                  op::Experts, op::Scatter, op::Encode, op::Decode, op::QuantizedDot, op::Unpack,
-                 op::CacheWrite, op::CacheRead, op::Barrier>;
+                 op::Screen, op::ScreenedDot, op::CacheWrite, op::CacheRead, op::Barrier>;
 
 // For a rule that several operations share.
 template <typename Kind, typename... Kinds>

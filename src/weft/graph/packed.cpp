@@ -28,6 +28,17 @@ Tensor encoded(const Tensor& values, Dim words, NumberFormat format) {
 
 }  // namespace
 
+bool attends_to_pages(const Node& node) {
+  const auto is_cache_read = [](const Tensor& value, bool is_of_keys) {
+    const Tensor source = without_aliases(value);
+    const auto* read = source.node().as<op::CacheRead>();
+    return read != nullptr && read->layout.is_of_keys == is_of_keys &&
+           source.shape() == value.shape();
+  };
+  return node.is<op::Attention>() && is_cache_read(node.inputs[1], true) &&
+         is_cache_read(node.inputs[2], false);
+}
+
 Tensor scatter(const Tensor& table, const Tensor& indices, const Tensor& updates) {
   const Shape rows = table.shape().replaced(table.shape()[0].axis, indices.shape());
   return emit(op::Scatter{}, {table, indices, broadcast_to(updates, rows)})[0];

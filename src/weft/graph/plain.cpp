@@ -10,6 +10,7 @@
 #include "weft/graph/ops.h"
 #include "weft/graph/packed.h"
 #include "weft/graph/quantized.h"
+#include "weft/graph/type_rules.h"
 
 namespace weft {
 namespace {
@@ -168,6 +169,14 @@ Tensors define(const op::QuantizedDot& op, const Tensors& in) {
 }
 
 Tensors define(const op::Unpack& op, const Tensors& in) { return {plain_unpack(op, in[0])}; }
+
+Tensors define(const op::Screen& op, const Tensors& in) { return {zeros(infer_types(op, in)[0])}; }
+
+Tensors define(const op::ScreenedDot& op, const Tensors& in) {
+  return emit(op::Dot{.axes = {in[0].shape().back().axis}, .has_fixed_order = true},
+              {in[0], plain_unpack(op.matrix, in[1])});
+}
+
 Tensors define(const op::CacheWrite& op, const Tensors& in) { return {plain_cache_write(op, in)}; }
 Tensors define(const op::CacheRead& op, const Tensors& in) { return {plain_cache_read(op, in)}; }
 

@@ -319,6 +319,22 @@ struct TypeRules {
     return {{op.weights.dtype, shape(0).replaced(words, op.weights.shape)}};
   }
 
+  Types operator()(const op::Screen& op) const {
+    const Axis words = shape(0).back().axis;
+    expect(0, ints({words(op.layout.matrix_words())}));
+    return {ints({words(ScreenLayout(op.layout).words())})};
+  }
+
+  Types operator()(const op::ScreenedDot& op) const {
+    const PackedLayout& layout = op.matrix.layout;
+    const Axis words = shape(1).back().axis;
+    expect_float(0);
+    expect(1, ints({words(layout.matrix_words())}));
+    expect(2, ints({words(ScreenLayout(layout).words())}));
+    const DotAxes axes(shape(0), op.matrix.weights.shape, {shape(0).back().axis});
+    return {floats(axes.left + axes.right)};
+  }
+
   Types operator()(const op::CacheWrite& op) const {
     expect_pool(op.layout);
     expect_rank(3, 2);

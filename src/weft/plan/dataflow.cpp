@@ -96,7 +96,7 @@ void Dataflow::find_repeats(const Tensors& all) {
 bool Dataflow::is_alias(const Node& node) const {
   if (node.is<op::Broadcast>())
     return is_xla_ && node.inputs[0].shape().elements() == node.types[0].shape.elements();
-  return node.is<op::Reshape, op::Label, op::StopGradient, op::Vary>();
+  return weft::is_alias(node);
 }
 
 Tensor Dataflow::source(Tensor x) const {

@@ -83,6 +83,8 @@ CompiledKernel make_kernel(const op::Regroup& op, const Node& node);
 CompiledKernel make_kernel(const op::GroupedDot& op, const Node& node);
 CompiledKernel make_kernel(const op::GroupedOuter& op, const Node& node);
 CompiledKernel make_kernel(const op::Unpack& op, const Node& node);
+CompiledKernel make_kernel(const op::Screen& op, const Node& node);
+CompiledKernel make_kernel(const op::ScreenedDot& op, const Node& node);
 CompiledKernel make_kernel(const op::CacheWrite& op, const Node& node);
 CompiledKernel make_kernel(const op::CacheRead& op, const Node& node);
 CompiledKernel make_kernel(const op::SumOfSquares& op, const Node& node);

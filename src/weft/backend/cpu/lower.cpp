@@ -8,19 +8,16 @@
 namespace weft::cpu {
 namespace {
 
-template <typename Kind, typename... Kinds>
-constexpr bool kIsOneOf = (std::is_same_v<Kind, Kinds> || ...);
-
 Step step_for(const Node& given) {
   for (const auto fuse : {fuse_packed_weights, fuse_paged_attention}) {
     if (std::optional<Step> step = fuse(given)) return std::move(*step);
   }
   const Node node = reading_float32_weights(given);
   const auto own_kernel = [&]<typename Kind>(const Kind& kind) -> CompiledKernel {
-    if constexpr (kIsOneOf<Kind, op::Input, op::Reshape, op::Label, op::StopGradient, op::Vary,
-                           op::Elementwise, op::Broadcast, op::Iota, op::RandomUniform, op::Convert,
-                           op::Transfer, op::Kernel, op::Join, op::Cut, op::RaggedAllToAll,
-                           op::Experts, op::QuantizedDot, op::Barrier>) {
+    if constexpr (OneOf<Kind, op::Input, op::Reshape, op::Label, op::StopGradient, op::Vary,
+                        op::Elementwise, op::Broadcast, op::Iota, op::RandomUniform, op::Convert,
+                        op::Transfer, op::Kernel, op::Join, op::Cut, op::RaggedAllToAll,
+                        op::Experts, op::QuantizedDot, op::Barrier>) {
       fail("{} has no kernel of its own", Kind::kName);
     } else {
       return make_kernel(kind, node);
@@ -53,13 +50,6 @@ TensorSet used_once(const Tensors& nodes, const Tensors& outputs) {
     if (count == 1) found.insert(value);
   }
   return found;
-}
-
-Tensor without_aliases(Tensor value) {
-  while (value.node().is<op::Reshape, op::Label, op::StopGradient, op::Vary>()) {
-    value = Tensor(value.node().inputs[0]);
-  }
-  return value;
 }
 
 // Walks backward, so that a value gets a step only if some later step reads it from memory.

@@ -16,9 +16,6 @@ struct Step {
   int scratch_until = 0;  // A later step, if the kernel's work lasts until then.
 };
 
-// The value whose memory `value` is: reshapes and labels move nothing.
-Tensor without_aliases(Tensor value);
-
 // Whether it adds two values, element by element.
 bool is_sum(const Node& node);
 

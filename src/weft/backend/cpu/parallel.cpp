@@ -100,12 +100,15 @@ void parallel_tasks(int64_t tasks, FunctionRef<void(int64_t, int)> body) {
   run_tasks(tasks, ThreadPool::Order::kOneQueue, body);
 }
 
+void parallel_stretches(int64_t tasks, FunctionRef<void(int64_t, int)> body) {
+  run_tasks(tasks, ThreadPool::Order::kStretches, body);
+}
+
 // Each thread walks one stretch of memory, which suits the prefetcher.
 void parallel_ranges(int64_t size, int64_t grain, FunctionRef<void(int64_t, int64_t)> body) {
-  run_tasks(size <= grain ? 1 : ceil_div(size, grain), ThreadPool::Order::kStretches,
-            [&](int64_t range, int /*worker*/) {
-              body(range * grain, std::min(size, (range + 1) * grain));
-            });
+  parallel_stretches(size <= grain ? 1 : ceil_div(size, grain), [&](int64_t range, int /*worker*/) {
+    body(range * grain, std::min(size, (range + 1) * grain));
+  });
 }
 
 void parallel_copy(void* to, const void* from, int64_t bytes) {

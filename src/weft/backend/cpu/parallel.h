@@ -25,6 +25,8 @@ void bind_worker(int worker, const cpu_set_t& cores);
 
 // Runs each task once, and tells it which of thread_count() workers it is on.
 void parallel_tasks(int64_t tasks, FunctionRef<void(int64_t task, int worker)> body);
+// The same, but each thread first takes a stretch of neighbouring tasks, in order.
+void parallel_stretches(int64_t tasks, FunctionRef<void(int64_t task, int worker)> body);
 
 // The rows of `width` elements that make one task.
 constexpr int64_t rows_per_task(int64_t width) { return (kTaskElements + width - 1) / width; }

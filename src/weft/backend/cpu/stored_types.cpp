@@ -11,7 +11,7 @@ namespace {
 bool takes_bfloat16(const Node& node) {
   if (const auto* product = node.as<op::Dot>())
     return !is_integer(product->left) || !has_int8_matmuls();
-  return !node.is<op::TopK, op::Unpack, op::CacheRead>();
+  return !node.is<op::TopK, op::Unpack, op::ScreenedDot, op::CacheRead>();
 }
 
 // The bfloat16 value that `x` was widened from, or else `x`.

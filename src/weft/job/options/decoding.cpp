@@ -86,6 +86,7 @@ RunnerOptions runner_options(const Config& config, int64_t batch_slots) {
                            .may_shorten = length_is_whole_context(config),
                            .prefill_chunk = config.integer("prefill_chunk_size"),
                            .pads_steps = config.flag("batch_invariant"),
+                           .screens_head = config.flag("screen_lm_head"),
                            .page_tokens = config.integer("pagedattn_tokens_per_page"),
                            .most_request_pages = config.integer("pagedattn_max_pages_per_group"),
                            .allows_bfloat16 = config.text("dtype") == "bfloat16",

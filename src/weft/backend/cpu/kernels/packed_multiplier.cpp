@@ -8,10 +8,11 @@
 
 namespace weft::cpu {
 
-PackedMultiplier::PackedMultiplier(const op::Unpack& weights, int64_t most_rows)
-    : layout_(weights.layout), most_rows_(most_rows), threads_(thread_count()) {
-  const std::vector<NarrowKernels> kernels = narrow_kernels(layout_.format);
-  if (weights.narrows_activations && !kernels.empty()) narrow_ = kernels[0];
+PackedMultiplier::PackedMultiplier(const PackedLayout& layout, bool narrows_activations,
+                                   int64_t most_rows)
+    : layout_(layout), most_rows_(most_rows), threads_(thread_count()) {
+  const std::vector<NarrowKernels> kernels = narrow_kernels(layout_);
+  if (narrows_activations && !kernels.empty()) narrow_ = kernels[0];
 }
 
 int64_t PackedMultiplier::worker_floats() const {
@@ -36,22 +37,24 @@ int64_t PackedMultiplier::panels_in_task(int64_t rows) const {
   return round_up(ceil_div(layout_.panels(), tasks), kNarrowPanels);
 }
 
-void PackedMultiplier::for_each_tile(int64_t rows, int64_t block, float* scratch,
+void PackedMultiplier::for_each_tile(int64_t rows, int64_t block, std::span<const int32_t> panels,
+                                     float* scratch,
                                      FunctionRef<void(const Tile&)> multiply) const {
-  const int64_t panels = layout_.panels();
-  const int64_t share = panels_in_task(rows);
-  const int64_t across = ceil_div(panels, share);
-  parallel_tasks(ceil_div(rows, block) * across, [&](int64_t task, int worker) {
+  const int64_t all = layout_.panels();
+  const int64_t share = panels.empty() ? panels_in_task(rows) : 1;
+  const int64_t across = panels.empty() ? ceil_div(all, share) : std::ssize(panels);
+  parallel_stretches(ceil_div(rows, block) * across, [&](int64_t task, int worker) {
     const int64_t row = task / across * block;
-    const int64_t panel = task % across * share;
-    multiply({row, std::min(block, rows - row), panel, std::min(panels, panel + share),
+    const int64_t panel = panels.empty() ? task % across * share : panels[task % across];
+    multiply({row, std::min(block, rows - row), panel, std::min(all, panel + share),
               scratch + worker * worker_floats()});
   });
 }
 
 void PackedMultiplier::multiply_widened(const float* x, int64_t rows, const PackedMatrix& matrix,
-                                        float* out, float* scratch) const {
-  for_each_tile(rows, kStripRows, scratch, [&](const Tile& tile) {
+                                        float* out, float* scratch,
+                                        std::span<const int32_t> panels) const {
+  for_each_tile(rows, kStripRows, panels, scratch, [&](const Tile& tile) {
     decoding_simd().multiply(x + tile.row * layout_.depth, tile.rows, matrix, tile.first_panel,
                              tile.end_panel, out + tile.row * layout_.columns, tile.scratch);
   });
@@ -75,7 +78,8 @@ void PackedMultiplier::narrow_row(const BFloat16* x, ActivationGroup* groups,
 // The activations lie in blocks of rows, each as [groups, rows].
 template <typename T>
 void PackedMultiplier::multiply_narrowed(const T* x, int64_t rows, const PackedMatrix& matrix,
-                                         float* out, float* scratch) const {
+                                         float* out, float* scratch,
+                                         std::span<const int32_t> panels) const {
   auto* const narrowed = reinterpret_cast<ActivationGroup*>(scratch + threads_ * worker_floats());
   // Eight rows fill whole cache lines.
   parallel_ranges(rows, round_up(rows_per_task(layout_.depth), 8), [&](int64_t row, int64_t end) {
@@ -85,22 +89,57 @@ void PackedMultiplier::multiply_narrowed(const T* x, int64_t rows, const PackedM
                  std::min(kNarrowRows, rows - first));
     }
   });
-  for_each_tile(rows, kNarrowRows, scratch, [&](const Tile& tile) {
+  for_each_tile(rows, kNarrowRows, panels, scratch, [&](const Tile& tile) {
     narrow_->multiply(narrowed + tile.row * groups(), tile.rows, matrix, tile.first_panel,
                       tile.end_panel, out + tile.row * layout_.columns, tile.scratch);
   });
 }
 
 void PackedMultiplier::operator()(const float* x, int64_t rows, const int32_t* words, float* out,
-                                  std::byte* scratch) const {
+                                  std::byte* scratch, std::span<const int32_t> panels) const {
   auto* const floats = reinterpret_cast<float*>(scratch);
-  narrow_ ? multiply_narrowed(x, rows, {layout_, words}, out, floats)
-          : multiply_widened(x, rows, {layout_, words}, out, floats);
+  narrow_ ? multiply_narrowed(x, rows, {layout_, words}, out, floats, panels)
+          : multiply_widened(x, rows, {layout_, words}, out, floats, panels);
+}
+
+void PackedMultiplier::round(std::span<float> x) const {
+  if (!narrow_) return;
+  const int64_t depth = group_depth(layout_.format);
+  for (int64_t first = 0; first < std::ssize(x); first += depth) {
+    const int64_t count = std::min(depth, std::ssize(x) - first);
+    ActivationGroup group = {};
+    std::array<float, group_depth(NumberFormat::kInt8)> rounded;
+    narrow_->narrow(&x[first], count, &group, 1);
+    widen_group(group, layout_.format, rounded.data());
+    std::copy_n(rounded.begin(), count, &x[first]);
+  }
 }
 
 void PackedMultiplier::operator()(const BFloat16* x, int64_t rows, const int32_t* words, float* out,
                                   std::byte* scratch) const {
-  multiply_narrowed(x, rows, {layout_, words}, out, reinterpret_cast<float*>(scratch));
+  multiply_narrowed(x, rows, {layout_, words}, out, reinterpret_cast<float*>(scratch), {});
+}
+
+void dequantize(const PackedMatrix& matrix, int64_t panel, int64_t first_lane, int64_t lanes,
+                float* to, int64_t down, int64_t across) {
+  alignas(64) std::array<float, kBlockFloats> block;
+  std::array<float, kLineWords> scales;
+  scales.fill(1);
+  if (const float* own = matrix.scales(panel)) std::copy_n(own, kLineWords, scales.begin());
+  for (int64_t first = 0; first < matrix.layout.depth; first += kBlockDepth) {
+    const int64_t depth = std::min(kBlockDepth, matrix.layout.depth - first);
+    decoding_simd().unpack(matrix.strip(panel, 1), first, depth, block.data());
+    for (int64_t k = 0; k < depth; ++k, to += down) {
+      const float* const line = &block[k * kStripColumns];
+      if (lanes == kLineWords && across == 1) {
+#pragma omp simd
+        for (int64_t lane = 0; lane < kLineWords; ++lane) to[lane] = line[lane] * scales[lane];
+        continue;
+      }
+      for (int64_t i = 0; i < lanes; ++i)
+        to[i * across] = line[first_lane + i] * scales[first_lane + i];
+    }
+  }
 }
 
 }  // namespace weft::cpu

@@ -4,38 +4,14 @@
 #include "weft/backend/cpu/kernels/packed_multiplier.h"
 #include "weft/backend/cpu/lower.h"
 #include "weft/backend/cpu/parallel.h"
-#include "weft/backend/cpu/simd/decoding.h"
 #include "weft/graph/type_rules.h"
 
 namespace weft::cpu {
 namespace {
 
-// Writes some of a panel's columns of scaled weights, with strides along the depth and the columns.
-void dequantize(const PackedMatrix& matrix, int64_t panel, int64_t first_lane, int64_t lanes,
-                float* to, int64_t down, int64_t across) {
-  alignas(64) std::array<float, kBlockFloats> block;
-  std::array<float, kLineWords> scales;
-  scales.fill(1);
-  if (const float* own = matrix.scales(panel)) std::copy_n(own, kLineWords, scales.begin());
-  for (int64_t first = 0; first < matrix.layout.depth; first += kBlockDepth) {
-    const int64_t depth = std::min(kBlockDepth, matrix.layout.depth - first);
-    decoding_simd().unpack(matrix.strip(panel, 1), first, depth, block.data());
-    for (int64_t k = 0; k < depth; ++k, to += down) {
-      const float* const line = &block[k * kStripColumns];
-      if (lanes == kLineWords && across == 1) {
-#pragma omp simd
-        for (int64_t lane = 0; lane < kLineWords; ++lane) to[lane] = line[lane] * scales[lane];
-        continue;
-      }
-      for (int64_t i = 0; i < lanes; ++i)
-        to[i * across] = line[first_lane + i] * scales[first_lane + i];
-    }
-  }
-}
-
 // Activations that are to be quantized need not be widened first.
 Step dot_step(const op::Unpack& weights, int64_t rows, Tensors operands) {
-  const PackedMultiplier multiply(weights, rows);
+  const PackedMultiplier multiply(weights.layout, weights.narrows_activations, rows);
   const Tensor source = without_aliases(operands[0]);
   if (multiply.narrows() && is_widening(source.node())) operands[0] = source.node().inputs[0];
   return with_float_type(operands[0].dtype(), [&]<typename T>(T /*element*/) {
@@ -47,7 +23,7 @@ Step dot_step(const op::Unpack& weights, int64_t rows, Tensors operands) {
 }
 
 CompiledKernel grouped_dot_kernel(const op::Unpack& weights, int64_t rows) {
-  const PackedMultiplier multiply(weights, rows);
+  const PackedMultiplier multiply(weights.layout, weights.narrows_activations, rows);
   const auto run = [=, layout = weights.layout](const Arguments& args) {
     int64_t first = 0;
     for (int64_t group = 0; group < layout.matrices; ++group) {

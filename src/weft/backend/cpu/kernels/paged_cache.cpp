@@ -4,6 +4,7 @@
 #include "weft/backend/cpu/lower.h"
 #include "weft/backend/cpu/parallel.h"
 #include "weft/backend/cpu/simd/decoding.h"
+#include "weft/graph/packed.h"
 
 namespace weft::cpu {
 namespace {
@@ -18,9 +19,10 @@ CachedHead at(CachedHead cache, std::byte* pool, int64_t head) {
   return cache;
 }
 
+template <int kBits>
 void write_token(const CachedHead& cache, int64_t slot, const float* codes, float scale) {
+  constexpr int64_t kFields = 32 / kBits;
   const NumberFormat format = cache.layout.format;
-  const int bits = bits_of(format);
   const int64_t features = cache.layout.features;
   const int64_t token = slot % kLineWords;
   int32_t* block =
@@ -29,21 +31,27 @@ void write_token(const CachedHead& cache, int64_t slot, const float* codes, floa
   for (int64_t first = 0; first < features; first += kLineWords) {
     std::array<uint32_t, kLineWords> fields = {};
     to_fields(format, codes + first, std::min(kLineWords, features - first), fields.data());
-    uint32_t* lines = reinterpret_cast<uint32_t*>(block) + first * bits / 32 * kLineWords;
+    uint32_t* lines = reinterpret_cast<uint32_t*>(block) + first / kFields * kLineWords;
     if (cache.layout.is_of_keys) {
-      for (int64_t line = 0, next = 0; next < kLineWords; ++line) {
+      for (int64_t line = 0; line < kLineWords / kFields; ++line) {
         uint32_t word = 0;
-        for (int shift = 0; shift < 32; shift += bits) word |= fields[next++] << shift;
+        for (int64_t i = 0; i < kFields; ++i) word |= fields[line * kFields + i] << i * kBits;
         lines[line * kLineWords + token] = word;
       }
       continue;
     }
-    const int64_t shift = token * bits % 32;
-    const uint32_t kept = ~(~0U >> (32 - bits) << shift);
-    uint32_t* line = lines + token * bits / 32 * kLineWords;
+    const auto shift = static_cast<uint32_t>(token % kFields * kBits);
+    const uint32_t kept = ~(~0U >> (32 - kBits) << shift);
+    uint32_t* line = lines + token / kFields * kLineWords;
     for (int64_t lane = 0; lane < kLineWords; ++lane)
       line[lane] = (line[lane] & kept) | fields[lane] << shift;
   }
+}
+
+auto token_writer(NumberFormat format) {
+  const int bits = bits_of(format);
+  if (bits >= 16) return bits == 32 ? write_token<32> : write_token<16>;
+  return bits == 8 ? write_token<8> : write_token<4>;
 }
 
 // The first `count` tokens from a block's start on, to rows that are `stride` apart.
@@ -181,14 +189,8 @@ class PagedAttention {
 
 // A cache's keys are at their positions, and its keys and values have the same pages.
 std::optional<Step> fuse_paged_attention(const Node& node) {
-  if (!node.is<op::Attention>()) return std::nullopt;
+  if (!attends_to_pages(node)) return std::nullopt;
   const Tensors& in = node.inputs;
-  for (const int i : {1, 2}) {
-    const Tensor source = without_aliases(in[i]);
-    const auto* read = source.node().as<op::CacheRead>();
-    if (read == nullptr || read->layout.is_of_keys != (i == 1) || source.shape() != in[i].shape())
-      return std::nullopt;
-  }
   const Node& keys = without_aliases(in[1]).node();
   const Node& values = without_aliases(in[2]).node();
   const PagedAttention attention(node, keys, values);
@@ -199,7 +201,7 @@ std::optional<Step> fuse_paged_attention(const Node& node) {
 CompiledKernel make_kernel(const op::CacheWrite& op, const Node& node) {
   const Shape& pool = node.inputs[0].shape();
   const auto run = [cache = head_of(op.layout, node.inputs[0]), bytes = node.types[0].bytes(),
-                    slots = pool[0].size * pool[1].size,
+                    write = token_writer(op.layout.format), slots = pool[0].size * pool[1].size,
                     tokens = node.inputs[3].shape().elements()](const Arguments& args) {
     parallel_copy(args.results[0], args.operands[0], bytes);
     // Neighbouring tokens share words, so threads share out the heads.
@@ -209,8 +211,8 @@ CompiledKernel make_kernel(const op::CacheWrite& op, const Node& node) {
         const int64_t slot = args.in<int32_t>(3)[token];
         const int64_t index = token * cache.heads + head;
         if (slot >= 0 && slot < slots)
-          write_token(at(cache, args.results[0], head), slot, args.in(1) + index * features,
-                      args.in(2)[index]);
+          write(at(cache, args.results[0], head), slot, args.in(1) + index * features,
+                args.in(2)[index]);
       }
     });
   };

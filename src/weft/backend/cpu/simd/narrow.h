@@ -7,7 +7,7 @@
 #include "weft/backend/cpu/simd/decoding.h"
 
 // Matmuls that multiply packed weights as they are stored: integers by activations quantized to
-// int8, and bfloat16 by bfloat16. Each row's sums are made alone, a group of its depth at a time.
+// int8, and bfloat16 by bfloat16. Each row's sums are made alone, in the order of the depth.
 namespace weft::cpu {
 
 inline constexpr int64_t kGroupWords = 8;
@@ -37,6 +37,9 @@ struct NarrowKernels {
 };
 
 // Those that beat float32 on this processor, best first. The integer ones all give the same bits.
-std::vector<NarrowKernels> narrow_kernels(NumberFormat weights);
+std::vector<NarrowKernels> narrow_kernels(const PackedLayout& layout);
+
+// The group_depth() activations that a group stands for.
+void widen_group(const ActivationGroup& group, NumberFormat weights, float* x);
 
 }  // namespace weft::cpu

@@ -1,5 +1,5 @@
-// For each format of weights: how activations are narrowed to suit it, and how a vector of its
-// columns, held in registers for one group of the depth, multiplies them.
+// For each format of integer weights: how activations are narrowed to suit it, and how a vector of
+// its columns, held in registers for one group of the depth, multiplies them.
 namespace weft::cpu::HWY_NAMESPACE {
 
 inline constexpr int64_t kByteGroup = group_depth(NumberFormat::kInt8);
@@ -31,6 +31,7 @@ HWY_INLINE std::array<int32_t, 2> quantize_group(const float* x, ActivationGroup
 template <typename Isa>
 struct Int8Weights {
   static constexpr NumberFormat kFormat = NumberFormat::kInt8;
+  static constexpr bool kHasSteps = false;
   static constexpr int kRows = kLanes == 8 ? 2 : 4;
   using Sums = Words;
 
@@ -59,10 +60,12 @@ struct Int8Weights {
 };
 
 // A weight is (code + 8) * step + least, and two of its groups span one of the activations'.
-template <typename Isa>
+// Without groups, each step is 1 and each offset 0.
+template <typename Isa, bool kHasGroups>
 struct Int4Weights {
   static_assert(kByteGroup == 2 * kGroupDepth);
   static constexpr NumberFormat kFormat = NumberFormat::kInt4;
+  static constexpr bool kHasSteps = kHasGroups;
   static constexpr int kRows = kLanes == 8 ? 1 : 2;
   struct Sums {
     HWY_INLINE Sums() = default;
@@ -96,7 +99,7 @@ struct Int4Weights {
       held[k] = hn::Xor(hn::And(words, nibbles), eights);
       held[k + 1] = hn::Xor(hn::And(hn::ShiftRight<4>(words), nibbles), eights);
     }
-    const auto pairs = as_halves(load_words(steps));
+    const auto pairs = as_halves(kHasGroups ? load_words(steps) : splat_word(0x00010001));
     const auto both = hn::ShiftRight<8>(hn::ShiftLeft<8>(pairs));
     static_assert(kOffsetUnit == 4);
     least = hn::BitCast(Ints(), hn::ShiftLeft<2>(hn::ShiftRight<8>(pairs) - both - both));
@@ -120,27 +123,8 @@ struct Int4Weights {
 };
 
 template <typename Isa>
-struct BFloat16Weights {
-  static constexpr NumberFormat kFormat = NumberFormat::kBFloat16;
-  static constexpr int kRows = 6;
-  using Sums = Vec;
-
-  HWY_INLINE BFloat16Weights() = default;
-
-  HWY_INLINE static void narrow(const float* x, ActivationGroup& group) {
-    Isa::round(x, group.words.data());
-  }
-
-  HWY_INLINE void read(const int32_t* codes, const int32_t* /*steps*/) {
-    for (int k = 0; k < kGroupWords; ++k) held[k] = load_words(codes + k * kLineWords);
-  }
-  HWY_INLINE static Sums start(const ActivationGroup& /*group*/) { return splat(0); }
-  HWY_INLINE void add(Sums& sums, int k, Words x) const { sums = Isa::add_pairs(sums, held[k], x); }
-  HWY_INLINE static Vec finish(Sums sums, const ActivationGroup& /*group*/, Vec total) {
-    return sums + total;
-  }
-
-  Words held[kGroupWords];
-};
+using GroupedWeights = Int4Weights<Isa, true>;
+template <typename Isa>
+using ScreenWeights = Int4Weights<Isa, false>;
 
 }  // namespace weft::cpu::HWY_NAMESPACE

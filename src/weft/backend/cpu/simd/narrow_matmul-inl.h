@@ -1,6 +1,7 @@
 // A group's weights are unpacked once and stay in registers, while all of the rows pass by them.
 namespace weft::cpu::HWY_NAMESPACE {
 
+inline constexpr int64_t kLeadWords = 1024;  // Of fetching, to cover the latency of memory.
 inline constexpr int kHeldVectors = kLanes == 8 ? 1 : 2;
 
 // Of a panel's codes.
@@ -46,12 +47,11 @@ template <typename Weights>
 HWY_NOINLINE HWY_FLATTEN void add_groups(const ActivationGroup* x, int64_t rows, int64_t groups,
                                          const int32_t* codes, const int32_t* steps, int64_t apart,
                                          float* totals) {
-  constexpr bool kHasSteps = Weights::kFormat == NumberFormat::kInt4;
   constexpr int64_t kWords = group_words(Weights::kFormat);
-  constexpr int64_t kLeadWords = 1024;  // Enough to cover the latency of memory.
   const int32_t* ahead = codes + kLeadWords;
   for (; groups > 0; --groups, x += rows, codes += kWords, steps += kLineWords) {
-    for (int64_t line = 0; line < kWords / kLineWords + kHasSteps; ++line, ahead += kLineWords) {
+    for (int64_t line = 0; line < kWords / kLineWords + Weights::kHasSteps;
+         ++line, ahead += kLineWords) {
       __builtin_prefetch(ahead);
       __builtin_prefetch(ahead + apart);
     }
@@ -76,9 +76,8 @@ inline void write_panel(const float* totals, int64_t rows, const PackedMatrix& m
   const int64_t columns = matrix.layout.columns;
   const float* const scales = matrix.scales(panel);
   for (int64_t row = 0; row < rows; ++row, totals += kNarrowColumns, out += columns) {
-    for_vectors(std::min(kLineWords, columns - panel * kLineWords), [&](auto v) HWY_ATTR {
-      v.write(scales == nullptr ? v.read(totals) : v.read(totals) * v.read(scales), out);
-    });
+    for_vectors(std::min(kLineWords, columns - panel * kLineWords),
+                [&](auto v) HWY_ATTR { v.write(v.read(totals) * v.read(scales), out); });
   }
 }
 
@@ -109,23 +108,6 @@ void multiply_narrow(const ActivationGroup* x, int64_t rows, const PackedMatrix&
     write_panel(totals, rows, matrix, panel, out + panel * kLineWords);
     write_panel(totals + kLineWords, rows, matrix, other, out + other * kLineWords);
   }
-}
-
-template <template <typename> typename Weights, typename... Isas>
-std::vector<NarrowKernels> supported_kernels(std::tuple<Isas...> /*instructions*/) {
-  std::vector<NarrowKernels> found;
-  ((Isas::is_supported()
-        ? found.push_back({Isas::kName, narrow_row<Weights<Isas>>, multiply_narrow<Weights<Isas>>})
-        : void()),
-   ...);
-  return found;
-}
-
-std::vector<NarrowKernels> narrow_table(NumberFormat weights) {
-  if (weights == NumberFormat::kInt8) return supported_kernels<Int8Weights>(IntegerInstructions());
-  if (weights == NumberFormat::kInt4) return supported_kernels<Int4Weights>(IntegerInstructions());
-  if (weights != NumberFormat::kBFloat16) return {};
-  return supported_kernels<BFloat16Weights>(BFloat16Instructions());
 }
 
 }  // namespace weft::cpu::HWY_NAMESPACE
