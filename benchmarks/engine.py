@@ -1,4 +1,4 @@
-"""Measures the decoding engine against itself: speculation, and a server's size on XLA."""
+"""Measures the decoding engine against itself: speculation, screening, and a server's size."""
 
 import json
 import statistics
@@ -34,6 +34,7 @@ CODE = '''def summarize(data, threshold):
     print(f"kept {len(kept)} of {len(data)} values")
     return {"count": len(kept), "mean": mean, "largest": max(kept)}
 '''
+ONE_REQUEST = ("per_device_batch_size=1", "max_target_length=1024")
 TASKS = {
     "fixing typos": f"Fix the spelling mistakes in this text. Change nothing else.\n\n{PASSAGE}",
     "renaming a variable": f"Rename the variable `data` to `values` in this code.\n\n{CODE}",
@@ -54,34 +55,42 @@ def chat(server: Server, prompt: str) -> tuple[str, dict[str, float]]:
     return json.loads(body)["choices"][0]["message"]["content"], added
 
 
+def compare_answers(
+    plain: Server, changed: Server, prompt: str, rounds: int
+) -> tuple[list[str], dict[str, float]]:
+    """The tokens, each side's tokens/s and their ratio; and the second side's last metrics."""
+    # Each side's first turn only warms it up.
+    turns = [(chat(plain, prompt), chat(changed, prompt)) for _ in range(1 + rounds)][1:]
+    if any(one[0] != other[0] for one, other in turns):
+        sys.exit(f"the answers differ for: {prompt}")
+    last = turns[-1][1][1]
+    tokens = last["weft_generated_tokens_total"]
+    speeds = [
+        [(tokens - 1) / turn[side][1]["weft_generating_seconds_total"] for turn in turns]
+        for side in (0, 1)
+    ]
+    ratio = statistics.median(b / a for a, b in zip(*speeds, strict=True))
+    medians = [f"{statistics.median(side):.0f}" for side in speeds]
+    return [f"{tokens:.0f}", *medians, f"{ratio:.2f}x"], last
+
+
 def report_speculation(rounds: int) -> None:
-    """Decoding speed for one request. Each side's first turn only warms it up."""
-    keys = ["weight_dtype=bfloat16", "per_device_batch_size=1", "max_target_length=1024"]
+    keys = ["weight_dtype=bfloat16", *ONE_REQUEST]
     with serving(*keys) as plain, serving(*keys, "speculative_method=ngram") as drafting:
         print_header(["task", "tokens", "tokens/s", "with n-grams", "ratio", "accepted / drafted"])
         for task, prompt in TASKS.items():
-            turns = [(chat(plain, prompt), chat(drafting, prompt)) for _ in range(1 + rounds)][1:]
-            if any(one[0] != other[0] for one, other in turns):
-                sys.exit(f"speculation changed the answer for {task}")
-            last = turns[-1][1][1]
-            tokens = last["weft_generated_tokens_total"]
-            without, drafted = (
-                [(tokens - 1) / turn[side][1]["weft_generating_seconds_total"] for turn in turns]
-                for side in (0, 1)
-            )
-            ratio = statistics.median(b / a for a, b in zip(without, drafted, strict=True))
-            print_row(
-                [
-                    task,
-                    f"{tokens:.0f}",
-                    f"{statistics.median(without):.0f}",
-                    f"{statistics.median(drafted):.0f}",
-                    f"{ratio:.2f}x",
-                    "{weft_accepted_tokens_total:.0f} / {weft_drafted_tokens_total:.0f}".format(
-                        **last
-                    ),
-                ]
-            )
+            cells, last = compare_answers(plain, drafting, prompt, rounds)
+            drafts = "{weft_accepted_tokens_total:.0f} / {weft_drafted_tokens_total:.0f}"
+            print_row([task, *cells, drafts.format(**last)])
+
+
+def report_screening(rounds: int) -> None:
+    print_header(["weights", "tokens", "tokens/s", "screened", "ratio"])
+    for key in ("weight_dtype=bfloat16", "quantization=int8", "quantization=int4"):
+        keys = [key, *ONE_REQUEST]
+        with serving(*keys, "screen_lm_head=false") as plain, serving(*keys) as screened:
+            cells, _ = compare_answers(plain, screened, TASKS["free text: a story"], rounds)
+        print_row([f"`{key}`", *cells])
 
 
 def seconds_for(server: Server, request: dict[str, Any]) -> float:
@@ -108,4 +117,8 @@ def report_xla(rounds: int) -> None:
     print_row([*medians, f"{statistics.median(b / a for a, b in turns):.2f}x", f"{pages:.0f}"])
 
 
-PARTS: dict[str, Callable[[int], None]] = {"speculation": report_speculation, "xla": report_xla}
+PARTS: dict[str, Callable[[int], None]] = {
+    "speculation": report_speculation,
+    "screening": report_screening,
+    "xla": report_xla,
+}

@@ -3,7 +3,7 @@
 import json
 import statistics
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from llama_peer import Load, Peer, Speeds, gguf_file
@@ -25,6 +25,7 @@ WIDTHS = {
 class Row:
     load: Load
     is_prefill: bool = False
+    temperature: float = 0  # Of Weft's sampling. The peers' benchmark samples nothing.
 
     @property
     def name(self) -> str:
@@ -35,8 +36,11 @@ class Row:
 
 
 ROWS = {
-    "135m": [Row(Load(512, 128, 1), True), Row(Load(512, 128, 1)), Row(Load(512, 128, MANY))],
-    "1b": [Row(Load(256, 0, 1), True), Row(Load(16, 16, 1)), Row(Load(16, 16, MANY))],
+    name: [Row(prefill, True), Row(one), Row(one, temperature=1), Row(replace(one, requests=MANY))]
+    for name, prefill, one in [
+        ("135m", Load(512, 128, 1), Load(512, 128, 1)),
+        ("1b", Load(256, 0, 1), Load(16, 16, 1)),
+    ]
 }
 
 
@@ -84,17 +88,23 @@ def report_width(
         server.speeds(rows[-1].load.prompt // MANY, 2, MANY)
         for _ in range(rounds):
             speeds = {
-                load: Speeds(*server.speeds(load.prompt, load.output, load.requests))
-                for load in dict.fromkeys(row.load for row in rows)
+                (load, heat): Speeds(*server.speeds(load.prompt, load.output, load.requests, heat))
+                for load, heat in dict.fromkeys((row.load, row.temperature) for row in rows)
             }
-            turns[WEFT].append({row: row.figure(speeds[row.load]) for row in rows})
+            turns[WEFT].append({row: row.figure(speeds[row.load, row.temperature]) for row in rows})
             for peer in peers:
                 turns[peer.name].append(peer_turn(peer, gguf, rows, settings[peer]))
     for row in rows:
-        rates = {side: statistics.median(turn[row] for turn in own) for side, own in turns.items()}
-        cells = [model.name, str(bits), row.name, f"{rates[WEFT]:.1f}"]
+        rates = {side: [turn[row] for turn in own] for side, own in turns.items()}
+        name = row.name + (", sampled" if row.temperature else "")
+        cells = [model.name, str(bits), name, f"{statistics.median(rates[WEFT]):.1f}"]
         for peer in peers:
-            cells += [f"{rates[peer.name]:.1f}", f"{rates[WEFT] / rates[peer.name]:.2f}x"]
+            # A shared machine's speed drifts, so each ratio is of one round.
+            ratios = [a / b for a, b in zip(rates[WEFT], rates[peer.name], strict=True)]
+            cells += [
+                f"{statistics.median(rates[peer.name]):.1f}",
+                f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})",
+            ]
         print_row(cells)
 
 

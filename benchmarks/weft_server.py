@@ -51,13 +51,20 @@ class Server:
             lines = response.read().decode().splitlines()
         return {line.split()[0]: float(line.split()[1]) for line in lines if line[0] != "#"}
 
-    def speeds(self, prompt: int, output: int, requests: int) -> tuple[float, float]:
+    def speeds(
+        self, prompt: int, output: int, requests: int, temperature: float = 0
+    ) -> tuple[float, float]:
         """Tokens a second of prefill and of decoding, for so many random prompts at once."""
         prompts = [random.choices(range(100, 49000), k=prompt) for _ in range(requests)]
         before = self.metrics()
         # The first token comes of the prefill.
         self.complete(
-            {"prompt": prompts, "max_tokens": output + 1, "temperature": 0, "ignore_eos": True}
+            {
+                "prompt": prompts,
+                "max_tokens": output + 1,
+                "temperature": temperature,
+                "ignore_eos": True,
+            }
         )
         spent = {name: value - before.get(name, 0) for name, value in self.metrics().items()}
         return (

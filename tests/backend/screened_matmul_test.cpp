@@ -138,7 +138,7 @@ TEST(ScreenedMatmul, AllowsForItsRoundingOfTheActivations) {
     for (int64_t at = k; k % 64 == 32 && at < std::ssize(drawn.weights); at += drawn.depth)
       drawn.weights[at] = -drawn.weights[at - 32];
   }
-  drawn.weights[kRunnerUp * drawn.depth] = drawn.weights[kRunnerUp * drawn.depth + 32] = 1.3F;
+  drawn.weights[kRunnerUp * drawn.depth] = drawn.weights[kRunnerUp * drawn.depth + 32] = 1.5F;
   const Values screened = drawn.results()[0];
   EXPECT_NEAR(screened[kWinner], 992 * 0.0032, 1e-3);
 }
