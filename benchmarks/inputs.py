@@ -25,7 +25,7 @@ from maxtext.input_pipeline.tokenizer import TikTokenTokenizer
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from measurements import BUILD, HERE, REFERENCE, print_header, print_row
+from measurements import BUILD, HERE, REFERENCE, print_header, print_row, weft
 
 DATA = REFERENCE.parent / "data"
 TIKTOKEN = DATA / "tokenizers/tokenizer_llama3.tiktoken"
@@ -40,11 +40,6 @@ LARGE = (
     f"base_emb_dim=2048 base_mlp_dim=8192 base_num_decoder_layers={LAYERS} "
     "base_num_query_heads=32 base_num_kv_heads=8 head_dim=64 vocab_size=128256 rope_type=llama3.1"
 )
-
-
-def weft(*arguments: object) -> str:
-    command = [str(BUILD / "weft"), *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -7,23 +7,15 @@ import argparse
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from jax_shapes import JAX_SHAPES
-from measurements import BUILD, HERE, Measurements, print_header, print_row
+from measurements import HERE, Measurements, print_header, print_row, weft
 
 TOLERANCE = 0.2
 PEER = "peer"  # The Llama of jax_peer.py, in bfloat16, with JAX's own attention.
-
-
-def weft(*arguments: str) -> str:
-    outcome = subprocess.run([BUILD / "weft", *arguments], capture_output=True, text=True)
-    if outcome.returncode != 0:
-        sys.exit(f"weft {' '.join(arguments)} failed:\n{outcome.stderr}")
-    return outcome.stdout
 
 
 def time_and_dump(name: str, dump: Path) -> float:

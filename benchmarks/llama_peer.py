@@ -7,6 +7,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from measurements import run_quietly
 from served_models import ServedModel, kept
 
 ATTENTIONS = ("-fa on", "-fa off")
@@ -14,13 +15,6 @@ ATTENTIONS = ("-fa on", "-fa off")
 IK_SETTINGS = tuple(
     f"-rtr {flags}" for flags in (*ATTENTIONS, "-fa on -ctk bf16 -ctv bf16", "-fa on -mqkv")
 )
-
-
-def quietly(*command: object) -> str:
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-    if done.returncode != 0:
-        sys.exit(done.stderr)
-    return done.stdout
 
 
 @dataclass(frozen=True)
@@ -77,12 +71,12 @@ def gguf_file(llama_cpp: Path, model: ServedModel, kind: str) -> Path:
     def write(path: Path) -> None:
         if kind == "BF16":
             converter = llama_cpp / "convert_hf_to_gguf.py"
-            quietly(
+            run_quietly(
                 sys.executable, converter, model.original(), "--outtype=bf16", "--outfile", path
             )
         else:
             source = gguf_file(llama_cpp, model, "BF16")
-            quietly(llama_cpp / "build/bin/llama-quantize", source, path, kind)
+            run_quietly(llama_cpp / "build/bin/llama-quantize", source, path, kind)
 
     return kept(model.folder / f"{kind}.gguf", write)
 

@@ -46,6 +46,18 @@ class Measurements:
             self.step_seconds.append(seconds)
 
 
+def run_quietly(*command: object) -> subprocess.CompletedProcess[str]:
+    """Exits with the command's log if it fails."""
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(done.args)} failed:\n{done.stderr}")
+    return done
+
+
+def weft(*arguments: object) -> str:
+    return run_quietly(BUILD / "weft", *arguments).stdout
+
+
 def weft_command(shape: str, steps: int, dtype: str | None = "float32") -> list[str]:
     keys = [*ALL_SHAPES[shape].weft_arguments(dtype), f"base_output_directory={BUILD / 'runs'}"]
     return [str(BUILD / "weft"), "train", *keys, f"steps={steps}"]

@@ -3,11 +3,10 @@
 import argparse
 import json
 import statistics
-import subprocess
 import tempfile
 from pathlib import Path
 
-from measurements import BUILD, REFERENCE, print_header, print_row
+from measurements import BUILD, REFERENCE, print_header, print_row, run_quietly, weft
 from shapes import Shape
 
 SHAPE = Shape(256, 3, 4, 2, 64, 512, 4096, 4, 256)
@@ -16,16 +15,10 @@ LAST_STEPS = 20  # Whose losses are averaged.
 TOLERANCE = 0.005
 
 
-def weft(*arguments: str) -> str:
-    done = subprocess.run([BUILD / "weft", *arguments], capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        raise SystemExit(done.stderr)
-    return done.stderr
-
-
 def last_loss(folder: Path, keys: list[str], dtype: str, steps: int) -> float:
     metrics = folder / f"{dtype}.jsonl"
-    log = weft("train", *keys, f"dtype={dtype}", f"run_name={dtype}", f"metrics_file={metrics}")
+    own = [f"dtype={dtype}", f"run_name={dtype}", f"metrics_file={metrics}"]
+    log = run_quietly(BUILD / "weft", "train", *keys, *own).stderr
     if dtype == "bfloat16" and "activations and matmuls are in bfloat16" not in log:
         raise SystemExit("this processor does not train in bfloat16")
     losses = [json.loads(line)["learning/loss"] for line in metrics.read_text().splitlines()]

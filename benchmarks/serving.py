@@ -6,15 +6,14 @@ import tempfile
 from pathlib import Path
 
 import engine
-from llama_peer import ATTENTIONS, IK_SETTINGS, Peer, as_floats, gguf_file, quietly
-from measurements import BUILD, REFERENCE, print_header, print_row
+from llama_peer import ATTENTIONS, IK_SETTINGS, Peer, as_floats, gguf_file
+from measurements import REFERENCE, print_header, print_row, weft
 from served_models import ServedModel
 from serving_speed import ROWS, WIDTHS, report_speed
 from shapes import SHAPES
 from soak import soak
 
 C4 = REFERENCE.parent / "data/c4"
-WEFT = BUILD / "weft"
 FLOAT32 = ("dtype=float32", "weight_dtype=float32")
 
 
@@ -22,9 +21,9 @@ def perplexity(path: object, rows: int, *keys: str) -> float:
     data = f"grain_eval_files={C4}/c4-validation-*.parquet"
     sizes = ["max_target_length=512", "add_bos=false", f"--rows={rows}"]
     return float(
-        json.loads(
-            quietly(WEFT, "eval", "--json", f"load_parameters_path={path}", data, *sizes, *keys)
-        )["perplexity"]
+        json.loads(weft("eval", "--json", f"load_parameters_path={path}", data, *sizes, *keys))[
+            "perplexity"
+        ]
     )
 
 
@@ -43,7 +42,7 @@ def report_quality(llama_cpp: Path, model: ServedModel, folder: Path, rows: int)
     row("`weight_dtype=bfloat16`", original, None, "weight_dtype=bfloat16")
     for index, flags in enumerate(["int8", "int4", "int4 --calibration-tokens 0"]):
         written = folder / str(index)
-        quietly(WEFT, "convert", original, written, "--quantize", *flags.split())
+        weft("convert", original, written, "--quantize", *flags.split())
         row(f"`--quantize {flags}`", written, written / "params.safetensors")
     theirs = gguf_file(llama_cpp, model, "Q4_K_M")
     row("llama.cpp's Q4_K_M", as_floats(model, theirs), theirs, *FLOAT32)
@@ -65,7 +64,7 @@ def report_training(folder: Path, formats: list[str]) -> None:
         f"grain_train_files={C4}/tfds/c4/en/3.1.0/c4-train.array_record-*",
         f"tokenizer_path={folder}/tokenizer.model",
     ]
-    quietly(WEFT, "tokenizer", "train", *data, "vocab_size=8192")
+    weft("tokenizer", "train", *data, "vocab_size=8192")
     keys = [
         *SHAPES["tiny"].weft_arguments(),
         *data,
@@ -80,8 +79,7 @@ def report_training(folder: Path, formats: list[str]) -> None:
     print_header(["quantization", "last loss", "held-out loss"])
     for name in ["", *formats]:
         metrics = folder / f"{name}.jsonl"
-        quietly(
-            WEFT,
+        weft(
             "train",
             *keys,
             f"quantization={name}",
