@@ -4,6 +4,7 @@
 
 #include "support/decoding.h"
 #include "support/errors.h"
+#include "support/files.h"
 #include "support/meshes.h"
 
 namespace weft::testing {

@@ -1,6 +1,7 @@
 // Matmuls and lookups that read packed weights where they lie.
 #include <algorithm>
 
+#include "weft/backend/cpu/kernels/dequantize.h"
 #include "weft/backend/cpu/kernels/packed_multiplier.h"
 #include "weft/backend/cpu/lower.h"
 #include "weft/backend/cpu/parallel.h"

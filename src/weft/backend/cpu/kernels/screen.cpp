@@ -4,7 +4,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "weft/backend/cpu/kernels/packed_multiplier.h"
+#include "weft/backend/cpu/kernel.h"
+#include "weft/backend/cpu/kernels/dequantize.h"
 #include "weft/backend/cpu/parallel.h"
 #include "weft/base/random.h"
 
