@@ -130,6 +130,7 @@ JobSpec resolve(ConfigSources given, Job job, Processes& processes, bool reads_d
                         spec.checkpoints.resumed);
   if (job == Job::kTrain && spec.devices && !config.text("compiled_trainstep_file").empty())
     spec.train_step = load_train_step(config);
+  // Processors without the instructions are faster in float32.
   const bool has_bfloat16_cpus = !spec.devices && cpu::all_have_bfloat16_matmuls(processes);
   return with_options(std::move(spec), reads_data, has_bfloat16_cpus);
 }

@@ -32,11 +32,8 @@ class ScreenWriter {
   void write() const {
     describe_depths();
     const std::span norms(scratch_ + thread_count() * depth_ * kLineWords, screen_.codes.panels());
-    constexpr int64_t kPanelsInTask = 16;
-    parallel_tasks(ceil_div(std::ssize(norms), kPanelsInTask), [&](int64_t task, int worker) {
-      const int64_t end = std::min(std::ssize(norms), (task + 1) * kPanelsInTask);
-      for (int64_t panel = task * kPanelsInTask; panel < end; ++panel)
-        norms[panel] = write_panel(panel, scratch_ + worker * depth_ * kLineWords);
+    parallel_stretches(std::ssize(norms), [&](int64_t panel, int worker) {
+      norms[panel] = write_panel(panel, scratch_ + worker * depth_ * kLineWords);
     });
     floats_[screen_.largest_norm()] = std::ranges::max(norms);
   }

@@ -1,9 +1,8 @@
 #include "weft/backend/xla/plugins/environment.h"
-#include "weft/base/control_groups.h"
 
 #include <algorithm>
 
-#include "weft/backend/host.h"
+#include "weft/base/control_groups.h"
 #include "weft/base/environment.h"
 #include "weft/base/text.h"
 #include "weft/base/threads.h"
