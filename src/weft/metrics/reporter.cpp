@@ -7,6 +7,7 @@
 #include "weft/base/progress.h"
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
+#include "weft/metrics/observer.h"
 
 namespace weft {
 
@@ -152,7 +153,9 @@ void Reporter::record(int64_t step, Json values) {
   if (events_) events_->add_scalars(step, values);
   values["step"] = step;
   values["run_name"] = options_.run_name;
-  for (const auto& sink : sinks_) sink->add(step, dump_json(values) + '\n');
+  const std::string line = dump_json(values);
+  for (const auto& sink : sinks_) sink->add(step, line + '\n');
+  MetricsObserver::notify(step, line);
 }
 
 void Reporter::show_progress(int64_t step, double loss, const StepCost& cost) {
