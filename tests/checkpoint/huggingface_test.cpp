@@ -69,7 +69,8 @@ TEST_P(Transformers, AnImportGivesItsLogitsAtEveryPosition) {
 // The import is checked by itself above, so here two faults cannot cancel.
 TEST_P(Transformers, AnExportIsWhatTransformersWrote) {
   convert(model(), {dir_.path("weft")});
-  convert(dir_.path("weft"), {dir_.path("hf"), true, DType::kBFloat16, 200, 3000});
+  convert(dir_.path("weft"),
+          {dir_.path("hf"), ModelFormat::kHuggingFace, DType::kBFloat16, 200, 3000});
   EXPECT_TRUE(tensors_in(dir_.path("hf")) == tensors_in(model()));
   EXPECT_LT(relative_error(logits_of(dir_.path("hf")), expected()), 1e-4);
   const Json theirs = read_json(model() + "/config.json");
@@ -124,7 +125,7 @@ TEST_P(TransformersFamilies, AnImportGivesItsLogits) {
 }
 
 TEST_P(TransformersFamilies, AnExportHasItsTensorsAndLogits) {
-  convert(model(), {dir_.path("hf"), true, DType::kFloat32, 100, 3000});
+  convert(model(), {dir_.path("hf"), ModelFormat::kHuggingFace, DType::kFloat32, 100, 3000});
   EXPECT_LT(error_of_logits(dir_.path("hf")), 1e-5);
   std::map<std::string, Values> exported = tensors_in(dir_.path("hf"));
   for (const auto& [name, values] : tensors_in(model())) {

@@ -67,7 +67,7 @@ class ModelFolders : public TextRun {
 
   std::string exported(const std::string& source, const std::string& keys = "") {
     const std::string folder = dir_.path(fmt::format("export-{}/", count_++));
-    convert_checkpoint(job_on(source, Job::kConvert, keys), {folder, true});
+    convert_checkpoint(job_on(source, Job::kConvert, keys), {folder, ModelFormat::kHuggingFace});
     return folder;
   }
 

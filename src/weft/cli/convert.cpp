@@ -15,11 +15,12 @@ int convert_command(ConfigSources sources, const ConvertFlags& flags) {
   if (contains({"hf", "peft"}, flags.format) && !flags.quantize.empty())
     fail("--quantize writes Weft's format; remove --to {}", flags.format);
 
-  ConversionOptions options = {flags.destination, flags.format == "hf"};
+  ConversionOptions options = {flags.destination};
+  if (flags.format == "hf") options.format = ModelFormat::kHuggingFace;
+  if (flags.format == "peft") options.format = ModelFormat::kPeft;
   for (const DType dtype : {DType::kFloat32, DType::kBFloat16, DType::kFloat16}) {
     if (flags.dtype == name_of(dtype)) options.dtype = dtype;
   }
-  options.to_peft = flags.format == "peft";
   if (!flags.quantize.empty())
     options.weights = flags.quantize == "int8" ? NumberFormat::kInt8 : NumberFormat::kInt4;
   try {

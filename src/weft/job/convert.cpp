@@ -1,11 +1,8 @@
 #include "weft/job/convert.h"
 
-#include <set>
-
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
-#include "weft/base/progress.h"
 #include "weft/checkpoint/blocks.h"
 #include "weft/checkpoint/formats/huggingface_export.h"
 #include "weft/checkpoint/formats/huggingface_layout.h"
@@ -20,12 +17,11 @@
 #include "weft/io/json.h"
 #include "weft/io/paths.h"
 #include "weft/io/upload.h"
+#include "weft/job/conversion_source.h"
 #include "weft/job/options/model.h"
-#include "weft/job/options/sharding.h"
 #include "weft/job/options/tokenizer.h"
 #include "weft/job/saved_keys.h"
 #include "weft/job/tokenizer_export.h"
-#include "weft/models/accounting.h"
 #include "weft/models/decoder.h"
 #include "weft/models/hf/vision_towers.h"
 #include "weft/quant/quantize.h"
@@ -50,50 +46,29 @@ void write_named_files(const std::string& folder, const NamedFiles& files) {
 class Converter {
  public:
   Converter(Config config, const ConversionOptions& options)
-      : config_(std::move(config)),
-        options_(options),
-        model_(model_options(config_)),
-        source_(open_weights(config_.text("load_parameters_path"), adapter_path(config_), model_,
-                             OpenCheckpoints(3 * options.block_bytes))),
-        total_(count_parameters(model_)) {
-    const Placement placement(Sharding(sharding_options(config_)), parameters_of(model_));
-    const std::vector<TensorSlot> slots = placement.parameter_slots({0});
-    source_.check_parameters(slots);
-    // Only these have had their shapes checked.
-    std::set<std::string> names;
-    for (const TensorSlot& slot : slots) names.insert(slot.name);
-    for (const NamedShape& tensor : source_.store().tensors) {
-      if (!tensor.is_optimizer_state() && names.contains(tensor.name)) tensors_.push_back(tensor);
-    }
-    for (const Parameter& parameter : parameters_of(model_)) {
+      : options_(options), source_(std::move(config), options.block_bytes) {
+    for (const Parameter& parameter : parameters_of(source_.model)) {
       const std::optional<MatrixForm> form = matrix_form(parameter.layer_shape(), parameter.use);
       if (!form || !is_scaled(format_for(parameter, options.weights))) continue;
       for (int64_t layer = 0; layer < parameter.layers.elements(); ++layer)
         quantized_[parameter.layer_name(layer)] = {format_for(parameter, options.weights), *form};
     }
-    config_.derive("chat_template", given_chat_template(chat_options(config_)));
-    config_.derive("chat_template_path", "");
-    if (options.to_huggingface) their_config_ = huggingface_config(config_);
-    tokenizer_ = tokenizer_to_carry(config_);
-    if (!tokenizer_) return;
-    config_.derive("add_bos",
-                   tokenizer_->bos() && starts_prompt_with_bos(source_, config_, *tokenizer_));
-    if (options.to_huggingface) choose_tokenizer_files();
+    if (options.format != ModelFormat::kHuggingFace) return;
+    their_config_ = huggingface_config(source_.config);
+    if (source_.tokenizer) choose_tokenizer_files();
   }
 
   // The file that makes the folder a checkpoint comes last.
   int64_t write(const std::string& folder) {
-    if (!options_.to_huggingface) {
+    if (options_.format == ModelFormat::kWeft) {
       write_ours(folder);
-      return total_;
+      return source_.parameters;
     }
-    if (model_.prediction_layers > 0)
+    if (source_.model.prediction_layers > 0)
       log_warning("Transformers has no multi-token prediction, so those layers are left out");
-    Strings names;
-    for (const NamedShape& tensor : tensors_) names.push_back(tensor.name);
     const int64_t written = write_huggingface_weights(
-        folder, model_, names, export_options(config_, options_),
-        [&](const std::string& name, const Box& box) { return read(name, box); });
+        folder, source_.model, source_.tensor_names(), export_options(source_.config, options_),
+        [&](const std::string& name, const Box& box) { return source_.read(name, box); });
     write_their_files(folder);
     return written;
   }
@@ -102,10 +77,11 @@ class Converter {
   // For some model types, AutoTokenizer builds the family's tokenizer whatever the files say.
   void choose_tokenizer_files() {
     const std::string usual = their_config_["model_type"];
-    std::optional<NamedFiles> files = tokenizer_files_for(config_, *tokenizer_, usual);
+    std::optional<NamedFiles> files =
+        tokenizer_files_for(source_.config, *source_.tokenizer, usual);
     if (!files && usual == "qwen2") {
-      their_config_ = huggingface_config(config_, "seed_oss");
-      files = tokenizer_files_for(config_, *tokenizer_, "seed_oss");
+      their_config_ = huggingface_config(source_.config, "seed_oss");
+      files = tokenizer_files_for(source_.config, *source_.tokenizer, "seed_oss");
       log_info(
           "Transformers would not keep this tokenizer for a qwen2, so the model is written as a "
           "seed_oss, which has the same layers");
@@ -114,22 +90,9 @@ class Converter {
       fail(
           "Transformers builds Qwen's tokenizer for every {}, which would give other ids than {}. "
           "Add an empty tokenizer_path= to export the weights without it",
-          usual, config_.text("tokenizer_path"));
+          usual, source_.config.text("tokenizer_path"));
     }
     their_files_ = std::move(*files);
-  }
-
-  std::vector<float> read(const std::string& name, const Box& box) {
-    std::vector<float> values(box.elements());
-    source_.store().read(name, box, values);
-    note_done(name, box.elements());
-    return values;
-  }
-
-  void note_done(const std::string& name, int64_t elements) {
-    PartialOutput::stop_if_asked();
-    done_ += elements;
-    bar_.show(static_cast<double>(done_) / static_cast<double>(total_), name);
   }
 
   void read_block(const TensorFiles::Block& block, TensorFiles::ByteSink take) {
@@ -138,39 +101,40 @@ class Converter {
       for (int64_t matrix = 0; matrix < block.box.elements() / kind->form.elements(); ++matrix) {
         std::vector<float> moments =
             options_.moments ? options_.moments(tensor.name) : std::vector<float>();
-        take(quantized_matrix(source_.store(), tensor, *kind, matrix, std::move(moments))
+        take(quantized_matrix(source_.checkpoint.store(), tensor, *kind, matrix, std::move(moments))
                  .to_bytes());
-        note_done(tensor.name, kind->form.elements());
+        source_.note_done(tensor.name, kind->form.elements());
       }
       return;
     }
     for_each_slice(block.box, 0, options_.block_bytes, [&](const Box& box) {
-      const std::vector<float> values = read(tensor.name, box);
+      const std::vector<float> values = source_.read(tensor.name, box);
       take(std::as_bytes(std::span(values)));
     });
   }
 
   void write_ours(const std::string& folder) {
     std::vector<TensorFiles::Block> blocks;
-    for (const NamedShape& tensor : tensors_) {
+    for (const NamedShape& tensor : source_.tensors) {
       blocks.push_back({tensor.name, tensor.whole(), tensor.whole()});
       if (quantized_.contains(tensor.name)) blocks.back().quantization = quantized_.at(tensor.name);
     }
     TensorFiles files(max_file_bytes(folder));
     files.add(kParameterFiles, blocks);
-    Manifest manifest = {.config = config_to_save(config_)};
+    Manifest manifest = {.config = config_to_save(source_.config)};
     manifest.tensors = files.write(folder, [&](size_t index, TensorFiles::ByteSink take) {
       read_block(files.blocks()[index], take);
     });
     // By this, an adapter of the original knows the rounded weights.
     if (!quantized_.empty()) {
       manifest.starts[kWeightsKey] = {
-          source_.path(), "",
-          checksum_of_tensors(source_.store(), weights_in(source_.store()), Processes::alone())};
+          source_.checkpoint.path(), "",
+          checksum_of_tensors(source_.checkpoint.store(), weights_in(source_.checkpoint.store()),
+                              Processes::alone())};
     }
-    if (tokenizer_) {
-      write_file(join_path(folder, kTokenizerFile), tokenizer_->file_contents());
-      manifest.tokenizer_checksum = to_hex(checksum(tokenizer_->file_contents()));
+    if (source_.tokenizer) {
+      write_file(join_path(folder, kTokenizerFile), source_.tokenizer->file_contents());
+      manifest.tokenizer_checksum = to_hex(checksum(source_.tokenizer->file_contents()));
     }
     write_file(join_path(folder, kManifestFile), manifest.to_text());
   }
@@ -180,9 +144,9 @@ class Converter {
       their_files_[name] = dump_json(contents, 2) + '\n';
     for (const char* field : {"bos_token_id", "eos_token_id"})
       their_config_["text_config"][field] = their_config_[field];
-    if (!tokenizer_) return;
+    if (!source_.tokenizer) return;
     const auto [start, end, filler] =
-        ImageMarkers::from(image_options(config_), *tokenizer_).value().tokens();
+        ImageMarkers::from(image_options(source_.config), *source_.tokenizer).value().tokens();
     their_config_.update({{"boi_token_index", start}, {"eoi_token_index", end}});
     if (filler != start) their_config_["image_token_index"] = filler;
   }
@@ -191,41 +155,35 @@ class Converter {
     // Without a version, Transformers takes the tokenizer for a faulty one of Mistral's, and warns.
     their_config_["transformers_version"] = "5.0.0";
     their_config_["torch_dtype"] = their_config_["dtype"] =
-        name_of(export_options(config_, options_).dtype);
-    for (const std::string& field : config_.strings("unapplied_training_fields")) {
+        name_of(export_options(source_.config, options_).dtype);
+    for (const std::string& field : source_.config.strings("unapplied_training_fields")) {
       const Strings parts = split(field, '=');
       if (parts.size() == 2) their_config_[parts[0]] = parse_json_or_null(parts[1]);
     }
     their_config_["bos_token_id"] =
-        tokenizer_ && tokenizer_->bos() ? Json(*tokenizer_->bos()) : Json();
+        source_.tokenizer && source_.tokenizer->bos() ? Json(*source_.tokenizer->bos()) : Json();
     their_config_["eos_token_id"] = nullptr;
-    if (!tokenizer_) {
-      if (std::string own = generation_file_of_model(tokenizer_options(config_)); !own.empty())
+    if (!source_.tokenizer) {
+      if (std::string own = generation_file_of_model(tokenizer_options(source_.config));
+          !own.empty())
         their_files_[kGenerationConfig] = std::move(own);
-      if (!config_.text("chat_template").empty())
-        their_files_[kChatTemplateFile] = config_.text("chat_template");
+      if (!source_.config.text("chat_template").empty())
+        their_files_[kChatTemplateFile] = source_.config.text("chat_template");
     }
     if (their_files_.contains(kGenerationConfig)) {
       their_config_["eos_token_id"] =
           parse_json(their_files_[kGenerationConfig]).value("eos_token_id", Json());
     }
-    if (model_.vision) describe_images(model_.vision->geometry);
+    if (source_.model.vision) describe_images(source_.model.vision->geometry);
     write_named_files(folder, their_files_);
     write_file(join_path(folder, kModelConfigFile), dump_json(their_config_, 2) + '\n');
   }
 
-  Config config_;
   const ConversionOptions& options_;
-  ModelOptions model_;
-  Checkpoint source_;
-  std::vector<NamedShape> tensors_;
+  ConversionSource source_;
   std::map<std::string, StoredQuantization> quantized_;
   Json their_config_;
   NamedFiles their_files_;
-  std::optional<Tokenizer> tokenizer_;
-  int64_t total_;
-  int64_t done_ = 0;
-  ProgressBar bar_{"converting"};
 };
 
 int64_t export_adapter(const Config& config, const std::string& folder,
@@ -251,7 +209,7 @@ int64_t export_adapter(const Config& config, const std::string& folder,
 
 int64_t convert_checkpoint(const Config& config, const ConversionOptions& options) {
   std::optional<Converter> converter;
-  if (!options.to_peft) converter.emplace(config, options);
+  if (options.format != ModelFormat::kPeft) converter.emplace(config, options);
   PartialOutput output(options.destination);
   const int64_t parameters = converter
                                  ? converter->write(output.folder())

@@ -9,9 +9,15 @@
 
 namespace weft {
 
+enum class ModelFormat {
+  kWeft,
+  kHuggingFace,
+  kPeft,  // The adapter alone. The others have it added into the weights.
+};
+
 struct ConversionOptions {
   std::string destination;
-  bool to_huggingface = false;
+  ModelFormat format = ModelFormat::kWeft;
   std::optional<DType> dtype;  // Of a Hugging Face model. Otherwise stored_dtype decides.
   int64_t block_bytes = 96 << 20;
   int64_t shard_bytes = 5'000'000'000;
@@ -19,7 +25,6 @@ struct ConversionOptions {
   // The moments of a matrix's inputs, by its name; or none. They are asked for in the source's
   // order.
   std::function<std::vector<float>(const std::string&)> moments;
-  bool to_peft = false;  // The adapter alone. Otherwise it is added into the weights.
 };
 
 // Writes the weights, model keys and tokenizer of load_parameters_path to a new folder, a block of
