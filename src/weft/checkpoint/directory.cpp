@@ -8,6 +8,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/checkpoint/best.h"
 #include "weft/checkpoint/reader.h"
 #include "weft/io/file.h"
 #include "weft/io/paths.h"
@@ -19,7 +20,7 @@ namespace {
 constexpr std::string_view kPartial = ".partial";
 
 bool is_data_file(const std::string& name) {
-  return name == kTokenizerFile || name == kClockMark || is_tensor_file(name);
+  return name == kTokenizerFile || name == kClockMark || name == kBestMark || is_tensor_file(name);
 }
 
 bool is_saved_file(const std::string& name) {

@@ -6,6 +6,7 @@
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/threads.h"
+#include "weft/checkpoint/best.h"
 #include "weft/checkpoint/blocks.h"
 #include "weft/checkpoint/directory.h"
 #include "weft/checkpoint/formats/huggingface_layout.h"
@@ -89,11 +90,12 @@ std::string locate_checkpoint(const std::string& given) {
                                     : path;
   }
   if (is_file(join_path(path, kManifestFile))) return path;
-  for (const std::string& directory : {path, join_path(path, "checkpoints")}) {
-    const std::vector<int64_t> steps = saved_steps(directory);
-    if (!steps.empty()) return join_path(directory, std::to_string(steps.back()));
-  }
-  return path;
+  if (const std::vector<int64_t> steps = saved_steps(path); !steps.empty())
+    return join_path(path, std::to_string(steps.back()));
+  const std::string directory = join_path(path, "checkpoints");
+  const std::vector<int64_t> steps = saved_steps(directory);
+  if (steps.empty()) return path;
+  return join_path(directory, std::to_string(best_step(directory, steps).value_or(steps.back())));
 }
 
 bool is_at_hand(const std::string& path) {

@@ -1,5 +1,7 @@
 #include "weft/checkpoint/retention.h"
 
+#include <utility>
+
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
@@ -33,7 +35,9 @@ std::string base_named_in(const std::string& folder, const std::string& own) {
 
 void Retention::prune(const CheckpointDirectory& directory, int64_t newest) {
   std::vector<int64_t> steps = saved_steps(directory.path());
-  std::erase_if(steps, [&](int64_t step) { return step > newest || spared_.contains(step); });
+  std::erase_if(steps, [&](int64_t step) {
+    return step > newest || spared_.contains(step) || (step == best_ && step != newest);
+  });
   int64_t kept = 0;
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
     const std::string folder = directory.finished(*step);
@@ -49,6 +53,13 @@ void Retention::prune(const CheckpointDirectory& directory, int64_t newest) {
       directory.remove(*step);
     }
   }
+}
+
+void Retention::keep_as_best(const CheckpointDirectory& directory, int64_t step) {
+  const std::optional<int64_t> before = std::exchange(best_, step);
+  if (before && before != step && !spared_.contains(*before) &&
+      is_file(join_path(directory.finished(*before), kClockMark)))
+    directory.remove(*before);
 }
 
 // Earlier releases left no pins, so a job looks for their adapters once.

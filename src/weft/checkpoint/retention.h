@@ -19,6 +19,8 @@ class Retention {
 
   // Once the checkpoint of step `newest` is whole.
   void prune(const CheckpointDirectory& directory, int64_t newest);
+  // Likewise. That one stays until another is the best.
+  void keep_as_best(const CheckpointDirectory& directory, int64_t step);
 
  private:
   void pin_for_neighbours(const CheckpointDirectory& directory);
@@ -26,6 +28,7 @@ class Retention {
   std::optional<int64_t> keep_;
   std::set<int64_t> spared_;
   std::string neighbours_;
+  std::optional<int64_t> best_;
 };
 
 // If the checkpoint was saved by the clock, the next save will leave it, as it would any other.

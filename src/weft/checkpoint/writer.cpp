@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "weft/backend/host.h"
+#include "weft/base/brief_log.h"
 #include "weft/base/checksum.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
@@ -163,6 +164,19 @@ void CheckpointWriter::make_lasting(int64_t step) {
   if (commits() && weft::make_lasting(directory_.finished(step))) prune(step);
 }
 
+void CheckpointWriter::keep_as_best(const BestCheckpoint& best, bool is_newest) {
+  wait();
+  on_committing_ranks(Channel::kMain, [&] {
+    if (is_newest) mark_best(directory_.path(), best);
+    options_.retention.keep_as_best(directory_, best.step);
+    if (is_newest) prune(best.step);
+  });
+}
+
+void CheckpointWriter::forget_best() {
+  on_committing_ranks(Channel::kMain, [&] { weft::forget_best(directory_.path()); });
+}
+
 bool CheckpointWriter::is_busy() const {
   return pending_.valid() &&
          pending_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
@@ -196,7 +210,7 @@ void CheckpointWriter::write(const Save& save) {
   } catch (const Error& error) {
     rescue(save, error.what());
   }
-  log_info("saved the checkpoint {}", directory_.finished(save.manifest.step));
+  log_detail("saved the checkpoint {}", directory_.finished(save.manifest.step));
   if (commits()) prune(save.manifest.step);  // Every rank has committed by now.
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "weft/backend/backend.h"
+#include "weft/checkpoint/best.h"
 #include "weft/checkpoint/claim.h"
 #include "weft/checkpoint/retention.h"
 #include "weft/checkpoint/tensor_files.h"
@@ -44,6 +45,9 @@ class CheckpointWriter {
   void save(Manifest manifest, const Buffers& buffers, bool is_by_clock = false);
   // If the newest checkpoint, of this step, was saved by the clock, it becomes an ordinary one.
   void make_lasting(int64_t step);
+  // Of a checkpoint that has been saved, by this job or before it.
+  void keep_as_best(const BestCheckpoint& best, bool is_newest);
+  void forget_best();
 
   bool is_busy() const;
   // Rethrows the failure of a save in the background: if it has ended, or once it has.

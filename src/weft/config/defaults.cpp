@@ -24,7 +24,7 @@ bool is_changed(const std::string& name, const Settings& settings) {
 Strings keys_that_a_run_keeps(const std::map<std::string, std::string>& saved,
                               const Settings& settings) {
   Strings names = {kAdapterShapeKeys.begin(), kAdapterShapeKeys.end()};
-  names.emplace_back("lora.enable_lora");
+  names.insert(names.end(), {"lora.enable_lora", "keep_best_checkpoint"});
   for (const char* objective : {"use_sft", "use_dpo"}) {
     const bool was = saved.contains(objective) && saved.at(objective) == "true";
     if (peek(objective, settings) != Json(was)) return names;

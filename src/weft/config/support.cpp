@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weft/base/brief_log.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/config/images.h"
@@ -39,6 +40,12 @@ bool bears_on(const Key& key, Job job) {
   if (job == Job::kCompile && key.role == KeyRole::kData) return false;
   if (key.role == KeyRole::kGeneral || key.role == KeyRole::kModel) return true;
   return (key.role == KeyRole::kDecode) == (job == Job::kDecode);
+}
+
+// A preset's or a checkpoint's keys follow from its name, and `weft config` lists them.
+bool is_worth_logging(const Config& config, const Key& key) {
+  const Layer layer = config.origin(key.name).layer;
+  return layer != Layer::kPreset && layer != Layer::kCheckpoint;
 }
 
 }  // namespace
@@ -89,12 +96,12 @@ void log_config(const Config& config) {
       is_text_only = true;
     } else if (key.kind == KeyKind::kHint) {
       (key.help.empty() ? hints : differences[key.help]).push_back(key.name);
-    } else {
+    } else if (is_worth_logging(config, key)) {
       const std::string value = config.display(key.name);
       changed.push_back(key.name + '=' + (value.starts_with('[') ? excerpt(value) : value));
     }
   }
-  if (config.flag("log_config") && !changed.empty()) log_info("config: {}", join(changed, " "));
+  if (config.flag("log_config") && !changed.empty()) log_detail("config: {}", join(changed, " "));
   if (is_text_only) log_info("model_name={} runs as its text model", config.text("model_name"));
   if (!hints.empty()) log_info("hints with no effect on results: {}", join(hints, ", "));
   for (const auto& [instead, keys] : differences)

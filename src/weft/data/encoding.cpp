@@ -4,12 +4,15 @@
 
 #include "weft/base/error.h"
 #include "weft/data/examples/encoder.h"
+#include "weft/data/hold_out.h"
 
 namespace weft {
 
 Encoding::Encoding(const DataOptions& options, const std::optional<Tokenizer>& tokenizer,
                    bool is_megatron, bool is_legacy, RowReading reading)
-    : tokenizer_(tokenizer) {
+    : tokenizer_(tokenizer),
+      split_(options.split()),
+      validation_fraction_(options.encoding.validation_fraction) {
   const EncodingOptions& own = options.encoding;
   if (is_megatron || !own.needs_tokenizer()) return;
   if (!tokenizer) {
@@ -27,6 +30,7 @@ Encoding::Encoding(const DataOptions& options, const std::optional<Tokenizer>& t
 }
 
 Tokens Encoding::operator()(Record record) const {
+  if (!is_in_split(record, split_, validation_fraction_)) return {};
   if (record.example) return (*examples_)(*record.example).to_words();
   Tokens own = record.text.empty() ? std::move(record.ids) : tokenizer_->encode(record.text);
   return own.empty() ? own : framing_.apply(std::move(own));

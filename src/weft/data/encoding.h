@@ -16,13 +16,16 @@ class Encoding {
   Encoding(const DataOptions& options, const std::optional<Tokenizer>& tokenizer, bool is_megatron,
            bool is_legacy = false, RowReading reading = RowReading::kEveryField);
 
-  // Empty for an empty document. An example for fine-tuning gives TokenizedExample::to_words().
+  // Empty for an empty document, and for one that validation_fraction gives to the other split. An
+  // example for fine-tuning gives TokenizedExample::to_words().
   Tokens operator()(Record record) const;
 
   std::optional<int32_t> bos() const { return framing_.bos; }
 
  private:
   std::optional<Tokenizer> tokenizer_;
+  Split split_;
+  double validation_fraction_;
   Framing framing_;
   std::shared_ptr<const ExampleEncoder> examples_;
 };

@@ -16,7 +16,8 @@ struct EncodingOptions {
 
   bool is_text = true;  // Otherwise the records are token ids.
   FramingOptions framing;
-  bool is_mlperf_stream = false;  // EOS follows each document, whatever the framing.
+  bool is_mlperf_stream = false;   // EOS follows each document, whatever the framing.
+  double validation_fraction = 0;  // Of the records, which only evaluation takes.
 };
 
 // For records that are prompts with answers.

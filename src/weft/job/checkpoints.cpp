@@ -5,6 +5,7 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/checkpoint/adapter.h"
+#include "weft/checkpoint/best.h"
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/formats/peft.h"
 #include "weft/checkpoint/start.h"
@@ -102,7 +103,11 @@ std::optional<Checkpoint> named_run(const Config& config, const OpenCheckpoints&
                                       absolute_path(start_path(key));
       });
   if (!began_so) return std::nullopt;
-  log_info("using {}, the newest checkpoint of {}", own->path(), config.cite("run_name"));
+  const std::string& directory = config.text("checkpoint_dir");
+  const std::optional<int64_t> best = best_step(directory, saved_steps(directory));
+  if (best) own = opened.at(join_path(directory, std::to_string(*best)));
+  log_info("using {}, the {} checkpoint of {}", own->path(), best ? "best" : "newest",
+           config.cite("run_name"));
   return own;
 }
 

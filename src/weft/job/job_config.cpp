@@ -4,6 +4,7 @@
 #include "weft/checkpoint/formats/peft.h"
 #include "weft/checkpoint/formats/stores.h"
 #include "weft/checkpoint/start.h"
+#include "weft/config/data_keys.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/config/values.h"
 #include "weft/io/locations.h"
@@ -65,9 +66,24 @@ void inherit_scoring(const Manifest& trained, const Config& config, Job job,
   }
 }
 
+// With no data named, a run is scored on what it held out.
+void inherit_held_out_data(const Manifest& trained, const Config& config, ConfigSources& sources) {
+  const std::string fraction = "validation_fraction";
+  if (!trained.config.contains(fraction) || parse_json(trained.config.at(fraction)) == 0 ||
+      std::ranges::any_of(kDataKeys, [&](const DataKey& key) { return config.is_set(key.name); }))
+    return;
+  Strings names = {fraction,      "dataset_type",    "train_split",         "hf_name",
+                   "hf_data_dir", "grain_file_type", "ignored_data_columns"};
+  for (const DataKey& key : kDataKeys) names.emplace_back(key.name);
+  for (const std::string& name : names) {
+    if (trained.config.contains(name) && trained.config.at(name) != find_key(name)->default_json)
+      sources.inherited[name] = trained.config.at(name);
+  }
+}
+
 // Of the data that a run was trained on, what it held out is scored.
 void inherit_splits(const Manifest& trained, Config& config) {
-  const Strings splits = {"train_split", "eval_split", "hf_eval_split"};
+  const Strings splits = {"train_split", "eval_split", "hf_eval_split", "validation_fraction"};
   if (std::ranges::any_of(splits, [&](const std::string& key) { return config.is_set(key); }))
     return;
   for (const char* data : {"hf_path", "hf_train_files", "grain_train_files"}) {
@@ -191,6 +207,7 @@ Config with_checkpoint_keys(ConfigSources& sources, Job job, const OpenCheckpoin
                                               ? last_training(*checkpoint, config, opened)
                                               : std::nullopt;
   if (trained && job != Job::kDecode) inherit_scoring(*trained, config, job, sources);
+  if (trained && job == Job::kEvaluate) inherit_held_out_data(*trained, config, sources);
   config = load_config(sources);
   config.derive("model_files_path", checkpoint->files_path());
   if (const double scale = checkpoint->store().query_scale; scale != 1)

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "weft/backend/host.h"
-#include "weft/base/log.h"
+#include "weft/base/brief_log.h"
 #include "weft/checkpoint/start.h"
 #include "weft/cluster/launcher.h"
 #include "weft/config/data_keys.h"
@@ -97,11 +97,11 @@ void log_cpu_precision(const JobSpec& spec) {
   const Config& config = spec.config;
   if (!spec.step || config.text("dtype") != "bfloat16") return;
   if (computes_in_bfloat16(spec)) {
-    log_info("dtype=bfloat16: activations and matmuls are in bfloat16, with float32 sums");
+    log_detail("dtype=bfloat16: activations and matmuls are in bfloat16, with float32 sums");
   } else {
-    log_info("dtype=bfloat16: activations and matmuls are in float32, because {}",
-             multiplies_exactly(config) ? "matmul_precision=" + config.text("matmul_precision")
-                                        : "a processor lacks bfloat16 instructions");
+    log_detail("dtype=bfloat16: activations and matmuls are in float32, because {}",
+               multiplies_exactly(config) ? "matmul_precision=" + config.text("matmul_precision")
+                                          : "a processor lacks bfloat16 instructions");
   }
 }
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "weft/base/arithmetic.h"
-#include "weft/base/log.h"
+#include "weft/base/brief_log.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/config/images.h"
 #include "weft/config/rampup.h"
@@ -130,7 +130,7 @@ void RunFitter::log_choices(const char* manner) const {
     if (key != "steps_from_data" && key != "learning_rate_schedule_steps")
       fitted.push_back(key + '=' + config_.display(key));
   }
-  if (!fitted.empty()) log_info("fitted to the data{}: {}", manner, join(fitted, " "));
+  if (!fitted.empty()) log_detail("fitted to the data{}: {}", manner, join(fitted, " "));
 }
 
 FittedKeys RunFitter::finish() {

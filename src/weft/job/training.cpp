@@ -1,5 +1,6 @@
 #include "weft/job/training.h"
 
+#include "weft/base/brief_log.h"
 #include "weft/base/checksum.h"
 #include "weft/base/log.h"
 #include "weft/config/key_table.h"
@@ -48,10 +49,11 @@ void announce_run(const Config& config, const Learner& learner, Reporter& report
                          {"device_kind", backend.device_kind()},
                          {"step_choices", step_choices(config, plan.remat_name)},
                          {"processes", std::to_string(runtime.processes().size())}});
-  log_info("training {} parameters on {}: remat_policy={}, {} of memory on each device", parameters,
-           backend.description(), plan.remat_name, format_bytes(plan.need.total_bytes()));
+  log_detail("training {} parameters on {}: remat_policy={}, {} of memory on each device",
+             parameters, backend.description(), plan.remat_name,
+             format_bytes(plan.need.total_bytes()));
   if (const int64_t changing = count_optimized_parameters(model); changing != parameters)
-    log_info("{} of them change, and the rest are frozen", changing);
+    log_detail("{} of them change, and the rest are frozen", changing);
   if (config.text("dataset_type") == "synthetic")
     log_info("dataset_type=synthetic: the data is one batch of random tokens");
   log_rounding(config, model, backend);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "weft/base/brief_log.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/progress.h"
@@ -16,6 +17,11 @@ namespace {
 // MaxText reports 0 for a term that the model or the objective lacks.
 double term_or_zero(const Metrics& metrics, const char* name) {
   return metrics.has(name) ? metrics[name] : 0;
+}
+
+template <typename... Args>
+void log_metrics(fmt::format_string<Args...> line, Args&&... args) {
+  if (!BriefLog::is_on()) log_result(line, std::forward<Args>(args)...);
 }
 
 void save_config(const std::string& path, const std::string& text) {
@@ -111,7 +117,7 @@ void Reporter::report_step(int64_t step, const Metrics& metrics, const StepCost&
     extras += fmt::format(", MFU: {:.1f}%", 100 * cost.mfu());
   }
   if (cost.memory_bytes > 0) values["perf/per_device_memory_bytes"] = cost.memory_bytes;
-  log_result(
+  log_metrics(
       "{}completed step: {}, seconds: {:.3f}, TFLOP/s/device: {:.3f}, Tokens/s/device: {:.3f}, "
       "total_weights: {}, loss: {:.3f}, lm_loss: {:.3f}, perplexity: {:.3f}{}, "
       "learning_rate: {:.3g}",
@@ -142,7 +148,7 @@ void Reporter::report_eval(int64_t step, const Metrics& sums) {
     values["eval/avg_mtp_acceptance_rate_percent"] = acceptance;
     extras += fmt::format(", avg_mtp_acceptance_rate={:.2f}%", acceptance);
   }
-  log_result(
+  log_metrics(
       "Completed eval after train step {}, loss={:.3f}, perplexity={:.3f}, total_weights={}, "
       "avg_z_loss={:.3f}{}",
       step, loss, std::exp(loss), count, z_loss, extras);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "weft/base/brief_log.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/checkpoint/formats/views.h"
@@ -121,7 +122,7 @@ void RunStart::begin(const CheckpointContents& contents) {
     const Checkpoint weights = base_ ? *base_ : open_weights(point_.weights, point_.opened);
     record_start(kWeightsKey, weights.path());
     learner_.load_parameters(base_ ? weights_under(adapter_, weights, learner_) : weights);
-    log_info("loaded the weights of {}", weights.path());
+    log_detail("loaded the weights of {}", weights.path());
   }
   if (!adapter_) return;
   record_start(kAdapterKey, adapter_->path);

@@ -1,8 +1,10 @@
 #include "weft/train/run_state.h"
 
+#include <cmath>
 #include <set>
 #include <utility>
 
+#include "weft/base/brief_log.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/io/locations.h"
@@ -44,6 +46,7 @@ RunState::RunState(RunStateOptions options, const StartingPoint& point, Processe
   } else {
     start.begin(contents);
   }
+  find_best(point);
   point.opened.release();
   manifest_.data_fingerprint = data.fingerprint();
   manifest_.data_position = data.position();
@@ -98,6 +101,32 @@ std::optional<Checkpoint> RunState::checkpoint_to_resume(const StartingPoint& po
     }
   }
   return point.own;
+}
+
+// A run that stops choosing the best must not go on meaning an old checkpoint.
+void RunState::find_best(const StartingPoint& point) {
+  if (!writer_ || !point.own) return;
+  if (options_.keeps_best) {
+    best_ = read_best(point.checkpoint_dir);
+    processes_.require_same("the run's best checkpoint", best_ ? std::to_string(best_->step) : "");
+    if (best_) writer_->keep_as_best(*best_, false);
+  } else if (point.resumed && point.resumed->config.contains("keep_best_checkpoint") &&
+             point.resumed->config.at("keep_best_checkpoint") == "true") {
+    writer_->forget_best();
+  }
+}
+
+void RunState::note_evaluation(double loss, const std::string& data) {
+  if (!writer_ || !options_.keeps_best) return;
+  const bool is_best =
+      is_finite_ && std::isfinite(loss) && (!best_ || best_->data != data || loss < best_->loss);
+  if (processes_.minimum(is_best ? 1 : 0) == 0) return;
+  // Like a save by the clock, it goes once it is of no more use.
+  const bool was_clock_due = std::exchange(is_clock_due_, true);
+  save();
+  is_clock_due_ = was_clock_due;
+  writer_->keep_as_best(best_.emplace(BestCheckpoint{manifest_.step, loss, data}), true);
+  log_detail("that is the lowest loss so far, so the run now means its step {}", manifest_.step);
 }
 
 void RunState::complete_step(const DataPosition& position, bool is_finite) {

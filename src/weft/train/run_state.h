@@ -19,6 +19,7 @@ struct RunStateOptions {
   bool saves_first_step = false;
   bool in_background = true;
   std::optional<int64_t> keep;  // How many of the newest. Nothing: all.
+  bool keeps_best = false;
   std::optional<LocalCheckpoints> local;
   int64_t local_period = 1;
   // After how long a local save goes to the run's folder too. 0: no such limit.
@@ -57,11 +58,14 @@ class RunState {
   // finite.
   void save();
   void finish_saving();
+  // Of the state as it is. `data` identifies what was evaluated. Saves it if it is the best so far.
+  void note_evaluation(double loss, const std::string& data);
 
  private:
   void open_writers(const StartingPoint& point, const CheckpointContents& contents);
   std::optional<Checkpoint> checkpoint_to_resume(const StartingPoint& point,
                                                  const CheckpointContents& contents);
+  void find_best(const StartingPoint& point);
   bool is_save_due(int64_t step) const;
   bool is_local_save_due(int64_t step) const;
   bool is_backup_due();
@@ -73,6 +77,7 @@ class RunState {
   std::optional<CheckpointWriter> writer_;
   std::optional<CheckpointWriter> local_writer_;
   Manifest manifest_;
+  std::optional<BestCheckpoint> best_;
   int64_t next_step_ = 0;
   int64_t saved_step_ = -1;  // In the run's own folder.
   Stopwatch since_save_;

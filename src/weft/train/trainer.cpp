@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "weft/base/brief_log.h"
+#include "weft/base/checksum.h"
 #include "weft/base/log.h"
 #include "weft/data/prefetcher.h"
 #include "weft/train/step_work.h"
@@ -25,8 +27,8 @@ class Trainer : TrainingParts {
     if (first_step_ < options_.step_limit) {
       prefetcher_.request(rows_at(first_step_));
     } else {
-      log_info("nothing to train: the run has done {} steps; raise steps={} to go on", first_step_,
-               options_.step_limit);
+      log_detail("nothing to train: the run has done {} steps; raise steps={} to go on",
+                 first_step_, options_.step_limit);
     }
     goodput_.start_up = peaks.since_launch.seconds();
     bool goes_on = true;
@@ -47,7 +49,7 @@ class Trainer : TrainingParts {
       if (is_stopped || options_.saves_at_end) state.save();
       state.finish_saving();
     });
-    if (goodput_.steps > 0) log_info("goodput: {}", report_goodput().to_string());
+    if (goodput_.steps > 0) log_detail("goodput: {}", report_goodput().to_string());
     stopping.deferring_failure([&] { reporter.finish(); });
     if (dropped_tokens_ > 0)
       log_info("truncation dropped {} tokens of long documents", dropped_tokens_);
@@ -66,11 +68,21 @@ class Trainer : TrainingParts {
     goodput_.checkpoints += saving.seconds();
   }
 
+  // Returns whether the target loss is reached.
   bool timed_evaluation(int64_t number) {
     const Stopwatch evaluating;
-    const bool reached_target = saving_on_failure([&] { return evaluate(number); });
+    const std::optional<Metrics> sums = saving_on_failure([&] { return evaluate(number); });
     goodput_.evaluation += evaluating.seconds();
-    return reached_target;
+    if (!sums) return false;
+    const double loss = sums->mean(metric::kLoss);
+    const std::string scored = fmt::format(
+        "{} {}", to_hex(checksum(evaluation_data->fingerprint())), (*sums)[metric::kCount]);
+    timed_save([&] { state.note_evaluation(loss, scored); });
+    const double target = options_.evaluation.target_loss;
+    const bool is_reached = target > 0 && loss <= target;
+    if (is_reached)
+      log_info("stopping: the evaluation loss has reached target_eval_loss={}", target);
+    return is_reached;
   }
 
   struct Running {
@@ -207,13 +219,13 @@ class Trainer : TrainingParts {
            (options_.evaluation.follows_last_step || last < options_.evaluation.start_step);
   }
 
-  // Returns whether the target loss is reached.
-  bool evaluate(int64_t number) {
+  // Nothing if the run is stopped meanwhile.
+  std::optional<Metrics> evaluate(int64_t number) {
     Metrics total;
     int64_t unscored = 0;
     evaluation_data->seek({});
     for (int64_t batches = options_.evaluation.batches; batches > 0; --batches) {
-      if (stopping.is_agreed()) return false;
+      if (stopping.is_agreed()) return std::nullopt;
       const std::optional<Batch> batch = evaluation_data->next(step_.evaluation_rows.value());
       if (!batch) break;
       total += learner.evaluate(*batch);
@@ -225,11 +237,7 @@ class Trainer : TrainingParts {
     if (unscored > 0)
       log_warning("that leaves out {} tokens of examples that do not fit; raise {}", unscored,
                   options_.evaluation.cited_length);
-    const double target = options_.evaluation.target_loss;
-    const bool is_reached = target > 0 && total.mean(metric::kLoss) <= target;
-    if (is_reached)
-      log_info("stopping: the evaluation loss has reached target_eval_loss={}", target);
-    return is_reached;
+    return total;
   }
 
   const LoopOptions& options_;

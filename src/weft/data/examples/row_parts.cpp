@@ -112,6 +112,7 @@ OrderedJson PartReader::text_or_messages(RowFields::Field& field) const {
   }
   if (value.is_number()) return text(field);
   if (is_message(value)) return canonical(field.name, OrderedJson::array({value}));
+  if (value.is_object() && field.is_named) return value.dump();  // A model is taught to write JSON.
   // Data sets of questions about images list the answers that would do.
   if (options.reads_images && value.is_array() && !value.empty() && value[0].is_string())
     return value[0];

@@ -13,13 +13,18 @@
 namespace weft {
 namespace {
 
+// Held-out records are read as the rest of their files are.
+Split split_of_keys(const Config& config, Split split) {
+  return config.real("validation_fraction") > 0 ? Split::kTrain : split;
+}
+
 // MLPerf's stream is by default for data that is token ids already.
 EncodingOptions encoding_options(const Config& config, Split split) {
-  const bool is_text = config.flag(key_for(split, "tokenize_{}_data"));
+  const bool is_text = config.flag(key_for(split_of_keys(config, split), "tokenize_{}_data"));
   const bool chunks =
       config.is_null("use_stream_chunking") ? !is_text : config.flag("use_stream_chunking");
   return {is_text, tokenizer_options(config).framing,
-          config.text("dataset_type") == "c4_mlperf" && chunks};
+          config.text("dataset_type") == "c4_mlperf" && chunks, config.real("validation_fraction")};
 }
 
 // Evaluation's fields are training's, unless they are named. They count as set only if changed.
@@ -100,7 +105,8 @@ DataOptions options_for_files(const Config& config, DataFiles files) {
   return {.is_synthetic = config.text("dataset_type") == "synthetic",
           .files = std::move(files),
           .columns = has_examples ? example_columns(config, split, "{}_data_columns")
-                                  : setting<Strings>(config, key_for(split, "{}_data_columns")),
+                                  : setting<Strings>(config, key_for(split_of_keys(config, split),
+                                                                     "{}_data_columns")),
           .model_reads_images = reads_images(config),
           .examples = has_examples ? std::optional(example_options(config, split)) : std::nullopt,
           .encoding = encoding_options(config, split),

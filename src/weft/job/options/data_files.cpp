@@ -45,8 +45,10 @@ std::string training_key(const Config& config) {
 
 bool is_tfds_key(const std::string& key) { return key.find("dataset_") != std::string::npos; }
 
+bool holds_out(const Config& config) { return config.real("validation_fraction") > 0; }
+
 std::string spec_key_of(const Config& config, Split split) {
-  if (split == Split::kTrain) return "train_split";
+  if (split == Split::kTrain || holds_out(config)) return "train_split";
   const bool is_hfs =
       !config.text("hf_eval_split").empty() && !is_tfds_key(training_key(config)) &&
       !(config.is_set("eval_split") && is_overruled(config, "hf_eval_split", "eval_split"));
@@ -71,6 +73,7 @@ std::string evaluation_files_key(const Config& config) {
 
 // Failing files of its own, evaluation takes another split of training's source.
 std::string evaluation_key(const Config& config) {
+  if (holds_out(config)) return training_key(config);
   if (std::string own = evaluation_files_key(config); !own.empty()) return own;
   std::string key = training_key(config);
   const bool is_grains = key.starts_with("grain_");
@@ -101,6 +104,16 @@ void require_details_are_read(const Config& config) {
         is_overruled(config, key, train) || (!eval.empty() && is_overruled(config, key, eval)))
       continue;
     fail("{} does not apply to {}; remove it", config.cite(key), config.cite(train));
+  }
+}
+
+void require_one_evaluation(const Config& config) {
+  if (!holds_out(config)) return;
+  for (const char* key :
+       {"grain_eval_files", "hf_eval_files", "eval_dataset_name", "eval_split", "hf_eval_split"}) {
+    if (config.origin(key).is_changed)
+      fail("{} and {} both give the evaluation data; set one", config.cite("validation_fraction"),
+           config.cite(key));
   }
 }
 
@@ -182,6 +195,7 @@ ExpectedTokenizer expected_tokenizer(const Config& config) {
 
 DataFiles data_files(const Config& config, Split split) {
   require_details_are_read(config);
+  require_one_evaluation(config);
   require_images_are_read(config);
   return {split, data_location(config, Split::kTrain), data_location(config, Split::kEval),
           expected_tokenizer(config)};
@@ -197,7 +211,7 @@ bool has_train_data(const Config& config) {
 
 bool has_eval_data(const Config& config) {
   if (config.text("dataset_type") == "synthetic") return false;
-  if (!evaluation_files_key(config).empty()) return true;
+  if (holds_out(config) || !evaluation_files_key(config).empty()) return true;
   const std::string key = training_key(config);
   const std::string spec_key = spec_key_of(config, Split::kEval);
   if (is_tfds_key(evaluation_key(config)))
@@ -224,7 +238,8 @@ std::string cite_data(const Config& config, Split split) {
   const std::string key = data_key(config, split);
   const std::string spec_key = spec_key_of(config, split);
   return config.cite(key.empty() ? key_for(split, "grain_{}_files") : key) +
-         (config.origin(spec_key).is_changed ? ", " + config.cite(spec_key) : "");
+         (config.origin(spec_key).is_changed ? ", " + config.cite(spec_key) : "") +
+         (holds_out(config) ? ", " + config.cite("validation_fraction") : "");
 }
 
 }  // namespace weft

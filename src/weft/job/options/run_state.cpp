@@ -73,6 +73,7 @@ RunStateOptions run_state_options(const Config& config) {
       .saves_first_step = config.flag("save_checkpoint_on_start"),
       .in_background = config.flag("async_checkpointing"),
       .keep = config.is_null(keep) ? std::nullopt : std::optional(config.integer(keep)),
+      .keeps_best = config.flag("keep_best_checkpoint"),
       .local = local_checkpoints(config),
       .local_period = config.integer("local_checkpoint_period"),
       .backup_minutes = backup_minutes,

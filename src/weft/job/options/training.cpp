@@ -1,6 +1,7 @@
 #include "weft/job/options/training.h"
 
 #include "weft/base/environment.h"
+#include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/config/describe.h"
 #include "weft/config/key_table.h"
@@ -25,7 +26,8 @@ LoopOptions loop_options(const Config& config) {
       // An interval that the user fitted to the steps is left as it is.
       .evaluation = {.interval = config.integer("eval_interval"),
                      .start_step = config.integer("eval_start_step"),
-                     .follows_last_step = !config.is_set("eval_interval") || follows_data,
+                     .follows_last_step = !config.is_set("eval_interval") || follows_data ||
+                                          config.flag("keep_best_checkpoint"),
                      .target_loss = config.real("target_eval_loss"),
                      .cited_data = cite_data(config, Split::kEval),
                      .cited_length = config.cite("max_target_length")}};
@@ -51,6 +53,11 @@ ProfilerOptions profiler_options(const Config& config) {
 }
 
 TrainOptions train_options(const Config& config) {
+  if (config.flag("keep_best_checkpoint") && config.integer("eval_interval") <= 0)
+    fail(
+        "{} needs evaluation; set validation_fraction or grain_eval_files, and leave eval_interval "
+        "on",
+        config.cite("keep_best_checkpoint"));
   return {data_options(config, Split::kTrain),
           config.integer("eval_interval") > 0 ? std::optional(data_options(config, Split::kEval))
                                               : std::nullopt,
