@@ -168,7 +168,7 @@ Checkpoint open_reference(const std::string& path, const OpenCheckpoints& opened
       }))
     fail(
         "preferences are scored against a run's reference, and {} holds none; name the run of DPO "
-        "itself, or set use_dpo=false",
+        "or KTO itself, or set dpo.algo=orpo or use_dpo=false",
         path);
   return stack_of(run->with_tensors_of(reference_store(run->shared_store())), opened).models.back();
 }

@@ -2,13 +2,13 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
-#include "weft/checkpoint/adapter.h"
 #include "weft/cli/commands.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/decode/evaluate.h"
 #include "weft/io/json.h"
 #include "weft/job/decoding.h"
 #include "weft/job/options/data.h"
+#include "weft/job/preference_scores.h"
 #include "weft/job/same_files.h"
 
 namespace weft {
@@ -59,37 +59,10 @@ void report_tokens(const Config& config, const OpenCheckpoints& opened, Runtime&
 
 void report_pairs(const Config& config, const OpenCheckpoints& opened, Runtime& runtime,
                   BatchSource& data, Split split, const EvalFlags& flags) {
-  const Checkpoint tuned = checkpoint_to_decode(config, opened);
-  const Checkpoint reference =
-      open_reference(adapter_path(config).empty() ? tuned.path() : adapter_path(config), opened);
-  Config plain = config;  // Either answer may take most of a row.
-  plain.derive("max_target_length", row_length(config));
-  plain.derive("use_dpo", false);
-  const DataPosition start = data.position();
-  const auto score = [&](const Checkpoint& weights) {
-    runtime.remove_weights("model");  // The two need not fit together.
-    Runner runner = scoring_runner(plain, weights, runtime);
-    data.seek(start);
-    return score_pairs(runner, data, rows_to_score(config, flags));
-  };
-  const auto [own, dropped] = score(tuned);
-  if (own.empty()) fail("{}: there is no pair to score", cite_data(config, split));
-  if (dropped > 0)
-    log_warning("{} tokens of long pairs are left out; raise max_target_length", dropped);
-
-  const auto [loss, accuracy, margin] =
-      score_preferences(config.real("dpo.dpo_beta"), config.real("dpo.dpo_label_smoothing"), own,
-                        score(reference).log_odds);
-  if (flags.json) {
-    log_result("{}", dump_json({{"loss", loss},
-                                {"reward_accuracy", accuracy},
-                                {"reward_margin", margin},
-                                {"unscored_tokens", dropped},
-                                {"rows", own.size()}}));
-  } else {
-    log_result("DPO loss: {:.4f}, reward accuracy: {:.3f}, reward margin: {:.4f}, over {} pairs",
-               loss, accuracy, margin, own.size());
-  }
+  const PreferenceScores scores =
+      score_preferences(config, opened, runtime, data, rows_to_score(config, flags));
+  if (scores.rows == 0) fail("{}: there is no answer to score", cite_data(config, split));
+  log_result("{}", flags.json ? dump_json(scores.to_json()) : scores.to_string());
 }
 
 }  // namespace

@@ -58,12 +58,16 @@ void add_fine_tuning(Settings& settings) {
     if (is_changed(name, settings))
       offer("lora.enable_lora", true, {Layer::kDefault, "implied by " + name}, settings);
   }
+  // A condition is a flag, or key=text.
+  const auto holds = [&](const std::string& condition) {
+    const Strings parts = split(condition, '=');
+    return peek(parts[0], settings) == (parts.size() == 1 ? Json(true) : Json(parts[1]));
+  };
   // The last row that applies wins.
   const std::vector<TableRow> rows = builtin_table("fine_tuning.tsv");
   for (auto row = rows.rbegin(); row != rows.rend(); ++row) {
     const Strings flags = split(row->at("when"), ' ');
-    if (std::ranges::all_of(flags,
-                            [&](const auto& flag) { return peek(flag, settings) == Json(true); }))
+    if (std::ranges::all_of(flags, holds))
       offer(row->at("key"), parse_json(row->at("value")),
             {Layer::kDefault, "the default with " + join(flags, " and ")}, settings);
   }

@@ -18,8 +18,15 @@ inline bool is_fine_tuning(const Config& config) {
   return reads_examples(config) || config.flag("lora.enable_lora");
 }
 
-// With DPO, a row holds a prompt with its chosen answer, and then with its rejected one.
-inline int64_t sequences_in_row(const Config& config) { return config.flag("use_dpo") ? 2 : 1; }
+// Whether the run learns from preferences by "dpo", "orpo" or "kto".
+inline bool uses_algorithm(const Config& config, std::string_view name) {
+  return config.flag("use_dpo") && config.text("dpo.algo") == name;
+}
+
+// With DPO and ORPO, a row holds a prompt with its chosen answer, and then with its rejected one.
+inline int64_t sequences_in_row(const Config& config) {
+  return config.flag("use_dpo") && !uses_algorithm(config, "kto") ? 2 : 1;
+}
 
 inline int64_t row_length(const Config& config) {
   return sequences_in_row(config) * config.integer("max_target_length");

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "weft/base/error.h"
+#include "weft/data/mismatch.h"
 #include "weft/io/json.h"
 
 namespace weft {
@@ -61,6 +62,8 @@ Json describe_row(const Batch& row, const std::optional<Tokenizer>& tokenizer) {
          {"text", text_of({inputs.begin() + first, inputs.begin() + end}, tokenizer)}});
     if (const Strings runs = scored_runs(row, first, end, tokenizer); !runs.empty())
       documents.back()["scored_text"] = runs;
+    if (first == 0 && end == count_set(segments) && is_undesirable(row, 0))
+      documents.back()["undesirable"] = true;
   }
   return {{"documents", documents},
           {"inputs", inputs},
@@ -78,9 +81,10 @@ std::string format_row(size_t number, const Json& row) {
       count_set(row["targets_segmentation"].get<Tokens>()), std::ranges::count(segments, 0));
   for (const Json& document : row["documents"]) {
     const int64_t start = document["start"];
-    text += fmt::format("  tokens {}-{}, {} scored: {}\n", start,
-                        start + document["tokens"].get<int64_t>() - 1,
-                        document["scored"].get<int64_t>(), dump_json(document["text"]));
+    text += fmt::format(
+        "  tokens {}-{}, {} scored{}: {}\n", start, start + document["tokens"].get<int64_t>() - 1,
+        document["scored"].get<int64_t>(),
+        document.contains("undesirable") ? " as undesirable" : "", dump_json(document["text"]));
     if (document.contains("scored_text"))
       text += fmt::format("    scored: {}\n", dump_json(document["scored_text"]));
   }

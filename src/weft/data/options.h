@@ -23,6 +23,7 @@ struct EncodingOptions {
 // For records that are prompts with answers.
 struct ExampleOptions {
   bool has_preferences = false;  // Each has a chosen and a rejected answer.
+  bool is_unpaired = false;      // Or one answer with a label. Each answer takes a row of its own.
   bool makes_messages = false;   // Of a prompt and an answer that are plain text.
   Strings ignored_columns;
   Setting<Strings> image_columns;  // If they are set, every row must have them.

@@ -56,6 +56,10 @@ int64_t PackedRow::add_piece(const Tokens& document, int64_t offset,
 void PackedRow::add(TokenizedExample example) {
   for (auto& [own, roles] : example.sequences) {
     for (int64_t i = 0; i < std::ssize(own); ++i) {
+      if (roles[i] == TokenSequence::kUndesirable) {
+        is_undesirable = true;
+        continue;
+      }
       if (i > 0 && roles[i] != TokenSequence::kScored) unscored.push_back(tokens + i - 1);
       if (roles[i] == TokenSequence::kImage) image_tokens.push_back(tokens + i);
     }
@@ -83,7 +87,7 @@ void PackedRow::write_to(Batch& batch, int64_t row) const {
       segment_ids[at] = number;
       if (position + 1 == std::ssize(segment)) continue;
       targets[at] = segment[position + 1];
-      target_segments[at] = number;
+      target_segments[at] = is_undesirable ? kRejectedSegment : number;
     }
   }
   for (const auto& [place, target] : cut_targets) {

@@ -9,6 +9,11 @@
 
 namespace weft {
 
+// The segments of a pair's two sequences. KTO's row is one segment, and has its label as the
+// segment of its targets.
+inline constexpr int32_t kChosenSegment = 1;
+inline constexpr int32_t kRejectedSegment = 2;
+
 struct PackingOptions {
   int64_t kept_of(int64_t tokens) const { return truncates ? std::min(length, tokens) : tokens; }
 
@@ -40,6 +45,7 @@ struct PackedRow {
   std::vector<std::pair<int64_t, int32_t>> cut_targets;  // A piece's last place, and its target.
   Strings images;
   int64_t tiles = 0;
+  bool is_undesirable = false;
 
   bool has_room(int64_t count, const PackingOptions& options) const;
   // Adds what fits of a document from `offset`. Returns where the rest starts, or 0 if none is

@@ -59,7 +59,16 @@ void inherit_scoring(const Manifest& trained, const Config& config, Job job,
     names.insert(names.end(),
                  {"use_sft", "sft_train_on_completion_only", "use_chat_template", "use_dpo",
                   "dpo.dpo_beta", "dpo.dpo_label_smoothing", "dpo.max_prompt_length",
-                  "train_image_column", "eval_image_column", "image_placeholder"});
+                  "train_image_column", "eval_image_column", "image_placeholder", "dpo.algo",
+                  "dpo.orpo_lambda", "dpo.kto_desirable_weight", "dpo.kto_undesirable_weight"});
+  }
+  // KTO's loss depends on which rows share a batch.
+  if (was_on(trained, "use_dpo") && trained.config.contains("dpo.algo") &&
+      parse_json(trained.config.at("dpo.algo")) == "kto") {
+    for (const char* key : {"per_device_batch_size", "eval_per_device_batch_size"}) {
+      if (trained.config.contains(key) && parse_json(trained.config.at(key)) >= 1)
+        names.emplace_back(key);
+    }
   }
   for (const std::string& name : names) {
     if (trained.config.contains(name)) sources.inherited[name] = trained.config.at(name);

@@ -11,6 +11,12 @@
 #include "weft/job/options/data.h"
 
 namespace weft {
+namespace {
+
+// KTO's batch needs two prompts, and a pair takes two rows of it.
+double fewest_rows(const Config& config) { return uses_algorithm(config, "kto") ? 4 : 1; }
+
+}  // namespace
 
 bool RunFitter::is_left_open(std::string_view key) const {
   return !config_.is_set(key) && config_.origin(key).layer == Layer::kDefault;
@@ -79,7 +85,7 @@ void RunFitter::fit_batch() {
   };
   if (may_change_rows && is_short()) {
     const double rows = config_.real("per_device_batch_size") * for_each_row(extent_.rows);
-    choose({{"per_device_batch_size", std::max(1.0, std::floor(rows))}});
+    choose({{"per_device_batch_size", std::max(fewest_rows(config_), std::floor(rows))}});
   }
   if (may_change_length() && is_short() && sample_->is_whole())
     shorten_rows(for_each_row(extent_.tokens));
@@ -109,7 +115,8 @@ void RunFitter::lengthen_rows(bool may_change_rows) {
   const int64_t longer = std::min(most, round_up(longest, kLongRowMultiple));
   if (may_change_rows) {
     const int64_t rows = std::llround(config_.real("per_device_batch_size")) * length / longer;
-    keys_["per_device_batch_size"] = dump_json(std::max<int64_t>(1, rows));
+    keys_["per_device_batch_size"] =
+        dump_json(std::max(fewest_rows(config_), static_cast<double>(rows)));
   }
   choose_length(longer);
 }

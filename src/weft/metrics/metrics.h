@@ -54,7 +54,9 @@ struct Metrics {
 struct OwnMetric {
   std::string name;
   std::string field;
-  bool is_evaluated = true;
+  // The metric that counts the rows that it is a mean over, if those are not all. Where there are
+  // no such rows, it is left out.
+  std::string mean_over;
 };
 
 // For each device.

@@ -108,8 +108,10 @@ void Reporter::report_step(int64_t step, const Metrics& metrics, const StepCost&
                          balance_loss, imbalance, dropped);
   }
   for (const OwnMetric& own : own_metrics_) {
-    values["learning/" + own.field] = metrics[own.name];
-    extras += fmt::format(", {}: {:.3f}", own.name, metrics[own.name]);
+    const double share = own.mean_over.empty() ? 1 : metrics[own.mean_over];
+    if (share == 0) continue;
+    values["learning/" + own.field] = metrics[own.name] / share;
+    extras += fmt::format(", {}: {:.3f}", own.name, metrics[own.name] / share);
   }
   if (prediction_loss != 0) extras += fmt::format(", mtp_loss: {:.3f}", prediction_loss);
   if (cost.peak_teraflops > 0) {
@@ -139,9 +141,10 @@ void Reporter::report_eval(int64_t step, const Metrics& sums) {
                  {"eval/total_weights", count}};
   std::string extras;
   for (const OwnMetric& own : own_metrics_) {
-    if (!own.is_evaluated) continue;
-    values["eval/" + own.field] = sums.mean(own.name);
-    extras += fmt::format(", {}={:.3f}", own.name, sums.mean(own.name));
+    const double rows = sums[own.mean_over.empty() ? metric::kCount : own.mean_over];
+    if (rows == 0) continue;
+    values["eval/" + own.field] = sums[own.name] / rows;
+    extras += fmt::format(", {}={:.3f}", own.name, sums[own.name] / rows);
   }
   if (term_or_zero(sums, metric::kGuesses) > 0) {
     const double acceptance = 100 * sums[metric::kAcceptedGuesses] / sums[metric::kGuesses];

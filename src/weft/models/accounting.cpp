@@ -59,11 +59,11 @@ int64_t count_optimized_parameters(const ModelOptions& options) {
   return count;
 }
 
-WorkRates WorkRates::of(const ModelOptions& options, int64_t length) {
+WorkRates WorkRates::of(const ModelOptions& options, int64_t length, const RowWork& row) {
   constexpr double kPerMultiplyAdd = 2e-12;
-  const bool is_paired = options.tuning.keeps_reference;
   // The backward pass does two multiply-adds for each of the forward's, and a reference one more.
-  const double passes = is_paired ? 4 : 3;
+  const double passes =
+      (options.tuning.keeps_reference ? 4 : 3) + static_cast<double>(row.further_passes);
   const Variables variables = variables_of(options);
   WorkRates rates = {};
   double multiplied = 0;
@@ -89,7 +89,7 @@ WorkRates WorkRates::of(const ModelOptions& options, int64_t length) {
   }
   const Teraflops vision =
       options.vision ? vision_work(*options.vision, variables.parameters) : Teraflops{0, 0};
-  const double scale = kPerMultiplyAdd * (is_paired ? 2 : 1);
+  const double scale = kPerMultiplyAdd * static_cast<double>(row.sequences);
   rates.per_row = {scale * (static_cast<double>(length) * multiplied + vision.weights),
                    scale * (static_cast<double>(length) * mixing + vision.attention)};
   return rates;
@@ -101,9 +101,10 @@ double WorkRates::attention_within(int64_t tokens) const {
   return work;
 }
 
-Teraflops training_teraflops(const ModelOptions& options, double rows, int64_t length) {
-  const WorkRates rates = WorkRates::of(options, length);
-  const double sequences = options.tuning.keeps_reference ? 2 : 1;
+Teraflops training_teraflops(const ModelOptions& options, double rows, int64_t length,
+                             const RowWork& row) {
+  const WorkRates rates = WorkRates::of(options, length, row);
+  const auto sequences = static_cast<double>(row.sequences);
   return {rows * (rates.per_row.weights +
                   sequences * static_cast<double>(length) * rates.per_scored_token),
           rows * (rates.per_row.attention + sequences * rates.attention_within(length))};

@@ -19,10 +19,16 @@ struct Teraflops {
   double total() const { return weights + attention; }
 };
 
+// What an objective does with a row.
+struct RowWork {
+  int64_t sequences = 1;       // Of max_target_length each.
+  int64_t further_passes = 0;  // Forward ones, beyond the model's and its reference's.
+};
+
 // That work in TFLOPs, by what it grows with.
 struct WorkRates {
-  // `length` is max_target_length, of which a row of DPO has two.
-  static WorkRates of(const ModelOptions& options, int64_t length);
+  // `length` is max_target_length.
+  static WorkRates of(const ModelOptions& options, int64_t length, const RowWork& row = {});
 
   // Of a document of so many tokens.
   double attention_within(int64_t tokens) const;
@@ -33,6 +39,7 @@ struct WorkRates {
 };
 
 // For rows that are each one document, and scored throughout.
-Teraflops training_teraflops(const ModelOptions& options, double rows, int64_t length);
+Teraflops training_teraflops(const ModelOptions& options, double rows, int64_t length,
+                             const RowWork& row = {});
 
 }  // namespace weft

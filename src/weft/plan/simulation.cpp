@@ -7,6 +7,7 @@
 #include "weft/job/job_config.h"
 #include "weft/job/options/backend.h"
 #include "weft/job/options/model.h"
+#include "weft/job/options/row_work.h"
 #include "weft/job/options/sharding.h"
 #include "weft/job/options/step.h"
 #include "weft/job/preparation.h"
@@ -111,7 +112,7 @@ Run run_of(const Config& config, const Program& step, const std::string& remat_p
           .parameters = count_parameters(model),
           .tokens = rows * static_cast<double>(row_length(config)),
           .flops = 1e12 * training_teraflops(model, rows / config.real("num_target_devices"),
-                                             config.integer("max_target_length"))
+                                             config.integer("max_target_length"), row_work(config))
                               .total(),
           .workload = fuse(program.program, manner),
           .traits = traits_of_keys(config, mesh),

@@ -18,7 +18,7 @@ Tensor likeliest(const Tensor& logits) {
 }
 
 Tensor prediction_loss(const LossInputs& in, double scale) {
-  const auto& [out, frozen, batch, step, vocab_tiles] = in;
+  const auto& [out, frozen, batch, step, vocab_tiles, run_frozen] = in;
   Tensor targets = scalar(0, DType::kInt32);
   for (int64_t depth = 1; depth <= std::ssize(out.further); ++depth)
     targets = targets + sum_all(further_weights(*step, depth));

@@ -105,7 +105,11 @@ void Learner::take_snapshots() {
 
 void Learner::feed(const BatchInput& input, const Batch& batch, int64_t passes) const {
   if (plan_.target.max_documents > 0) require_packed_rows(batch, plan_.target.max_documents);
-  input.feed(buffers_, runtime_.devices(), batch, passes);
+  const Objective& objective = *programs_.options().objective;
+  std::optional<Batch> completed;
+  if (!objective.fields().empty())
+    objective.add_fields(completed.emplace(batch), batch.rows / passes);
+  input.feed(buffers_, runtime_.devices(), completed ? *completed : batch, passes);
 }
 
 std::function<Metrics()> Learner::start_step(const Batch& batch, int64_t step) {

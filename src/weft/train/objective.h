@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "weft/metrics/metrics.h"
@@ -16,13 +17,19 @@ struct FrozenModel {
   Weights* weights = nullptr;
 };
 
+// Runs the frozen model of that name; or for kParameterGroup the trained one, with no gradient.
+using FrozenForward = std::function<DecoderOutputs(const std::string& name, const BatchTensors&)>;
+
 // What a loss is computed from. The logits never exist whole, so there are hidden states and the
 // output projection in their place.
 struct LossInputs {
   // Of each scored target, and 0 elsewhere.
   Tensor log_probs(const DecoderOutputs& of) const {
-    return token_log_probs(of.hidden, of.projection, kEmbed, batch.targets,
-                           to_float(less(0, batch.weights)), {0, vocab_tiles, of.soft_cap});
+    return log_probs(of, batch.targets, to_float(less(0, batch.weights)));
+  }
+  Tensor log_probs(const DecoderOutputs& of, const Tensor& targets, const Tensor& mask) const {
+    return token_log_probs(of.hidden, of.projection, kEmbed, targets, mask,
+                           {0, vocab_tiles, of.soft_cap});
   }
 
   const DecoderOutputs& model;
@@ -32,6 +39,7 @@ struct LossInputs {
   // Null in evaluation, where each scored token has the weight 1.
   const BatchTensors* step;
   int64_t vocab_tiles;
+  FrozenForward run_frozen;  // For other tokens than the batch's.
 };
 
 // What training minimizes, and what it reports beside.
@@ -41,6 +49,8 @@ class Objective {
 
   // What it reads of a batch, beyond the fields that every batch has.
   virtual BatchFields fields() const { return {}; }
+  // Adds those of them that follow from the others, and so need not come with the data.
+  virtual void add_fields(Batch& /*batch*/, int64_t /*microbatch_rows*/) const {}
   virtual std::vector<FrozenModel> frozen_models() const { return {}; }
   // Those of its metrics that are logged under their own names.
   virtual std::vector<OwnMetric> own_metrics() const { return {}; }

@@ -77,7 +77,8 @@ bool gains_from_unrolling(const StepPrograms& programs, const RematPolicy& remat
   const double rows = static_cast<double>(options.rows * options.accumulation_steps) /
                       static_cast<double>(programs.mesh().devices());
   const double flops =
-      1e12 * training_teraflops(options.model, rows, options.document_length).total();
+      1e12 *
+      training_teraflops(options.model, rows, options.document_length, options.row_work).total();
   const LoopTotals totals = loop_totals(looped.function());
   return totals.nodes <= kMostUnrolledNodes && flops < kFlopsPerCopiedByte * totals.copied_bytes;
 }

@@ -4,6 +4,7 @@
 
 #include "weft/backend/compile_options.h"
 #include "weft/base/setting.h"
+#include "weft/models/accounting.h"
 #include "weft/optim/optimizer.h"
 #include "weft/train/auxiliary_losses.h"
 
@@ -30,6 +31,7 @@ struct StepOptions {
   int64_t accumulation_steps = 1;
   int64_t row_length = 0;
   int64_t document_length = 0;  // Less than a row's, if that holds a pair of answers.
+  RowWork row_work;
 
   int64_t seed = 0;
   double dropout_rate = 0;

@@ -137,22 +137,39 @@ BufferLayouts StepPrograms::layouts() const {
   return all;
 }
 
-std::map<std::string, DecoderOutputs> StepPrograms::frozen_forward(const BatchTensors& batch,
-                                                                   const Parameters& own) const {
-  std::map<std::string, DecoderOutputs> outputs;
+FrozenForward StepPrograms::frozen_forward(const Parameters& own) const {
+  // A program has one input for each buffer, however often it runs a model.
+  std::map<std::string, std::pair<const ModelOptions*, NamedTensors>> models;
+  const auto unchanging = [](const Parameter& parameter) {
+    return parameter.is_frozen() && !parameter.is_history() ? parameter.value
+                                                            : stop_gradient(parameter.value);
+  };
   for (const auto& [name, weights] : frozen_) {
     const WeightLayout& layout = weights == nullptr ? layout_ : weights->layout();
-    DecoderInputs inputs = {batch.inputs, batch.places};
-    if (layout.model.vision) inputs.images = batch.images;
+    auto& [options, values] = models[name];
+    options = &layout.model;
     for (const Parameter& parameter : weights == nullptr ? own : layout.placement.parameters()) {
-      inputs.weights[parameter.buffer()] =
-          weights != nullptr || is_in_snapshot(parameter)
-              ? input(parameter.buffer(name), parameter.value.type())
-          : parameter.is_history() ? stop_gradient(parameter.value)
-                                   : parameter.value;
+      values[parameter.buffer()] = weights != nullptr || is_in_snapshot(parameter)
+                                       ? input(parameter.buffer(name), parameter.value.type())
+                                       : unchanging(parameter);
     }
-    outputs[name] = trace_decoder(layout.model, inputs);
   }
+  models[kParameterGroup].first = &model();
+  for (const Parameter& parameter : own)
+    models[kParameterGroup].second[parameter.buffer()] = unchanging(parameter);
+  return [models = std::move(models)](const std::string& name, const BatchTensors& batch) {
+    const auto& [options, values] = models.at(name);
+    DecoderInputs given = {batch.inputs, batch.places};
+    if (options->vision) given.images = batch.images;
+    given.weights = values;
+    return trace_decoder(*options, given);
+  };
+}
+
+std::map<std::string, DecoderOutputs> StepPrograms::frozen_outputs(
+    const FrozenForward& forward, const BatchTensors& batch) const {
+  std::map<std::string, DecoderOutputs> outputs;
+  for (const FrozenModel& frozen : frozen_) outputs[frozen.name] = forward(frozen.name, batch);
   return outputs;
 }
 
@@ -191,8 +208,9 @@ StepPrograms::Pass StepPrograms::gradients(Partitioner& partitioner, const Batch
 
   Pass pass = {out.variables.parameters};
   {
-    const auto frozen = frozen_forward(part, pass.parameters);
-    const LossInputs in = {out, frozen, part, &batch, options_.vocab_tiles};
+    const FrozenForward forward = frozen_forward(pass.parameters);
+    const auto frozen = frozen_outputs(forward, part);
+    const LossInputs in = {out, frozen, part, &batch, options_.vocab_tiles, forward};
     const AttributedTo source("loss");
     pass.terms = options_.objective->loss(in);
     options_.auxiliary_losses.add_to(pass.terms, in);
@@ -290,8 +308,9 @@ Program StepPrograms::evaluation(int64_t rows) const {
       evaluation_batch_.tensors({kBatch(rows), kLength(options_.row_length)});
   const DecoderOutputs out =
       trace_decoder(model(), {batch.inputs, batch.places, std::nullopt, {}, {}, batch.images});
-  const auto frozen = frozen_forward(batch, out.variables.parameters);
-  const LossInputs in = {out, frozen, batch, nullptr, options_.vocab_tiles};
+  const FrozenForward forward = frozen_forward(out.variables.parameters);
+  const auto frozen = frozen_outputs(forward, batch);
+  const LossInputs in = {out, frozen, batch, nullptr, options_.vocab_tiles, forward};
   NamedTensors sums = options_.objective->loss(in);
   options_.auxiliary_losses.add_acceptance(sums, in);
   sums[metric::kCount] = options_.objective->count(batch);

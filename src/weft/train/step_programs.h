@@ -45,8 +45,9 @@ class StepPrograms {
 
   WeightLayout lay_out_weights() const;
   BufferLayouts layouts() const;
-  std::map<std::string, DecoderOutputs> frozen_forward(const BatchTensors& batch,
-                                                       const Parameters& own) const;
+  FrozenForward frozen_forward(const Parameters& own) const;
+  std::map<std::string, DecoderOutputs> frozen_outputs(const FrozenForward& forward,
+                                                       const BatchTensors& batch) const;
   Program finished(Partitioner& partitioner, NamedTensors outputs, const NamedTensors& metrics,
                    const char* name) const;
   Pass gradients(Partitioner& partitioner, const BatchTensors& batch, const RematPolicy& remat,

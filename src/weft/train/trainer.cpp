@@ -20,7 +20,7 @@ class Trainer : TrainingParts {
         options_(options),
         step_(learner.programs().options()),
         prefetcher_(data, options.prefetches),
-        work_rates_(WorkRates::of(step_.model, step_.document_length)),
+        work_rates_(WorkRates::of(step_.model, step_.document_length, step_.row_work)),
         first_step_(state.next_step()) {}
 
   int run() {

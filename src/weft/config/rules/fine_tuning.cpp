@@ -36,13 +36,35 @@ void derive_adapters(DraftConfig& config) {
   warn_unless(config, "enable_dropout", {"lora.lora_dropout"});
 }
 
+void check_algorithm_keys(DraftConfig& config) {
+  const auto refuse = [&](const Strings& keys, const std::string& advice) {
+    for (const std::string& key : keys)
+      config.require(!config.is_set(key) || !config.origin(key).is_changed, {key, "dpo.algo"},
+                     advice);
+  };
+  if (uses_algorithm(config, "orpo")) {
+    refuse({"dpo_beta", "dpo.dpo_beta"}, "ORPO has no beta; what TRL calls so is dpo.orpo_lambda");
+  } else {
+    refuse({"dpo.orpo_lambda"}, "this is a key of ORPO; remove it, or set dpo.algo=orpo");
+  }
+  if (uses_algorithm(config, "kto")) {
+    refuse({"dpo_label_smoothing", "dpo.dpo_label_smoothing"},
+           "KTO has no label smoothing; remove it");
+  } else {
+    refuse({"dpo.kto_desirable_weight", "dpo.kto_undesirable_weight"},
+           "this is a key of KTO; remove it, or set dpo.algo=kto");
+  }
+}
+
 void derive_preferences(DraftConfig& config) {
   take_over(config, "dpo.dpo_beta", "dpo_beta");
   take_over(config, "dpo.dpo_label_smoothing", "dpo_label_smoothing");
   warn_unless(config, "use_dpo",
               {"dpo_beta", "dpo_label_smoothing", "dpo.dpo_beta", "dpo.dpo_label_smoothing",
-               "dpo.max_prompt_length"});
+               "dpo.max_prompt_length", "dpo.algo", "dpo.orpo_lambda", "dpo.kto_desirable_weight",
+               "dpo.kto_undesirable_weight"});
   if (!config.flag("use_dpo")) return;
+  check_algorithm_keys(config);
   config.require(!config.flag("use_sft"), {"use_dpo", "use_sft"}, "choose one");
   config.require(!config.flag("use_multimodal") || !config.is_set("use_multimodal"),
                  {"use_dpo", "use_multimodal"}, "preferences are for text alone");
@@ -53,7 +75,8 @@ void derive_preferences(DraftConfig& config) {
                  {"dpo.max_prompt_length", "max_target_length"},
                  "this leaves no room for an answer");
   if (config.flag("packing") && config.is_set("packing"))
-    config.warn(config.cite("packing") + " has no effect: with DPO, each row holds one pair");
+    config.warn(config.cite("packing") +
+                " has no effect: with preferences, each row holds one example");
 }
 
 void check_examples(DraftConfig& config) {

@@ -169,9 +169,10 @@ void ExampleEncoder::add_images(const Example& example, TokenizedExample& tokeni
 
 // Where both sides of a pair start. The prompt gives way from its start, but only for tokens of
 // the answers; and so does the answers' common start, if they would not differ within the row.
+// KTO's single answer is cut as a pair's is.
 int64_t ExampleEncoder::start_of_pair(const TokenizedExample& pair) const {
   const TokenSequence& chosen = pair.sequences[0];
-  const TokenSequence& rejected = pair.sequences[1];
+  const TokenSequence& rejected = pair.sequences.back();
   const int64_t longest = std::max(std::ssize(chosen.tokens), std::ssize(rejected.tokens));
   const auto start_for = [&](int64_t answer) {
     return std::max<int64_t>(0, std::min(answer - prompt_length_, longest - options_.length));
@@ -179,13 +180,14 @@ int64_t ExampleEncoder::start_of_pair(const TokenizedExample& pair) const {
   const int64_t answer = std::min(first_scored(chosen), first_scored(rejected));
   const int64_t start = options_.max_prompt_length ? std::max<int64_t>(0, answer - prompt_length_)
                                                    : start_for(answer);
+  if (pair.sequences.size() == 1) return start;
   const int64_t difference = common_start(chosen.tokens, rejected.tokens);
   return difference < start + options_.length ? start : start_for(difference);
 }
 
 void ExampleEncoder::truncate(TokenizedExample& tokenized) const {
   const bool is_pair = tokenized.sequences.size() == 2;
-  const int64_t start = is_pair ? start_of_pair(tokenized) : 0;
+  const int64_t start = options_.has_preferences ? start_of_pair(tokenized) : 0;
   int64_t dropped = 0;
   for (TokenSequence& sequence : tokenized.sequences) {
     const int64_t answer = first_scored(sequence);
@@ -220,6 +222,10 @@ TokenizedExample ExampleEncoder::encode(const Example& example) const {
   } else {
     truncate(tokenized);
   }
+  if (options_.is_unpaired && !tokenized.sequences.empty() &&
+      (example.is_undesirable || example.answers.size() == 2))
+    std::ranges::replace(tokenized.sequences.back().roles, TokenSequence::kScored,
+                         TokenSequence::kUndesirable);
   return tokenized;
 }
 

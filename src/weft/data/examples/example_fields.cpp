@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/base/error.h"
+#include "weft/data/examples/labels.h"
 #include "weft/data/examples/padding_nulls.h"
 
 namespace weft {
@@ -55,8 +56,10 @@ bool has_weight(RowFields& row) {
     const OrderedJson value = scalar_in(*verdict->value);
     const bool is_class = verdict->plain == "label" && row.filled("completion") == nullptr;
     if (value == false || (value == 0 && !is_class)) {
-      fail("the field '{}' is false, yet the row would be learnt from; remove such rows, or {}",
-           verdict->name, advice_to_ignore(verdict->name));
+      fail(
+          "the field '{}' is false, yet the row would be learnt from; to learn to avoid such "
+          "answers, set use_dpo=true dpo.algo=kto; or remove such rows, or {}",
+          verdict->name, advice_to_ignore(verdict->name));
     }
   }
   for (const RowFields::Field* field : row.all(FieldKind::kWeight)) {
@@ -72,11 +75,18 @@ bool has_weight(RowFields& row) {
   return true;
 }
 
+// KTO takes named columns for a pair only if the last is plainly a rejected answer.
+bool reads_labels(const ExampleOptions& options, const Setting<Strings>& columns) {
+  return options.is_unpaired && !(columns.is_set && !columns.value.empty() &&
+                                  meaning_of(columns.value.back()).kind == FieldKind::kRejected);
+}
+
 }  // namespace
 
 ExampleFields::ExampleFields(const ExampleOptions& options, const Setting<Strings>& columns,
                              Split split, RowReading reading)
-    : options_{.has_preferences = options.has_preferences,
+    : options_{.has_preferences = options.has_preferences && !reads_labels(options, columns),
+               .has_labels = reads_labels(options, columns),
                .makes_messages = options.makes_messages,
                .reads_images = options.images.has_value(),
                .refuses_stray_images = !options.image_columns.value.empty(),
@@ -89,8 +99,19 @@ ExampleFields::ExampleFields(const ExampleOptions& options, const Setting<String
     placeholder_ = options.images->placeholder;
   }
   std::ranges::transform(options.ignored_columns, std::back_inserter(ignored_), plain_name);
-  if (!columns.is_set) return;
+  if (!columns.is_set) {
+    if (!options_.has_labels) return;
+    ExampleOptions paired = options;
+    paired.is_unpaired = false;
+    pairs_ = std::make_shared<const ExampleFields>(paired, columns, split, reading);
+    return;
+  }
   names_ = columns.value;
+  if (options_.has_labels && names_.size() > 1 &&
+      meaning_of(names_.back()).kind != FieldKind::kAnswer) {
+    label_name_ = names_.back();
+    names_.pop_back();
+  }
   if (names_.size() < (options_.has_preferences ? 2U : 1U)) {
     fail("{}: name {}", columns.cited,
          options_.has_preferences ? "[prompt,chosen,rejected] or [chosen,rejected]"
@@ -178,12 +199,15 @@ RowReading ExampleFields::reading_of(const Strings& fields) const {
 void ExampleFields::refuse_shape(const Strings& fields) const {
   const std::string wanted =
       !names_.empty() ? '[' + join(names_, ",") + ']'
+      : options_.has_labels
+          ? "[prompt,completion,label], [messages,label] or [prompt,chosen,rejected]"
       : options_.has_preferences
           ? "[prompt,chosen,rejected] or [chosen,rejected]"
           : "[messages], [prompt,completion], [instruction,output] or [text]";
   fail("an example needs the fields {}, and there are only: {}. Set {}{}", wanted,
        list_fields(fields), key_,
        !options_.has_preferences && find_field(fields, "chosen") ? ", or use_dpo=true"
+       : options_.has_preferences && find_label(fields)          ? ", or dpo.algo=kto"
        : find_field(fields, "role") || find_field(fields, "from")
            ? R"(; or if rows are messages, put each conversation in {"messages": [...]})"
            : ", with use_chat_template=true if two texts are a question and its answer");
@@ -200,7 +224,47 @@ std::vector<size_t> ExampleFields::find_images(const Strings& fields) const {
   return places;
 }
 
+bool ExampleFields::is_pair_among_labels(const Strings& fields) const {
+  const auto has = [&](FieldKind kind) {
+    return std::ranges::any_of(fields, [&](const std::string& name) {
+      return meaning_of(name).kind == kind && !contains(ignored_, plain_name(name));
+    });
+  };
+  return pairs_ && has(FieldKind::kChosen) && has(FieldKind::kRejected);
+}
+
+size_t ExampleFields::place_of_label(const Strings& fields) const {
+  const std::optional<size_t> place =
+      label_name_.empty() ? find_label(fields) : find_field(fields, label_name_);
+  if (!place) {
+    fail(
+        "KTO needs the field '{}', and there are only: {}. In {}, name the prompt's field, the "
+        "answer's and the label's",
+        label_name_.empty() ? "label" : label_name_, list_fields(fields), key_);
+  }
+  return *place;
+}
+
+// Removes it from the row.
+bool ExampleFields::take_label(OrderedJson& row) const {
+  const Strings fields = keys_of(row);
+  const std::string& name = fields[place_of_label(fields)];
+  const OrderedJson& value = row[name];
+  const std::optional<bool> label = parse_label(value);
+  if (!label) {
+    fail("the label in the field '{}' is {}; write true or false, or 1 or 0{}", excerpt(name),
+         is_blank(value)     ? "blank"
+         : value.is_string() ? "'" + excerpt(value.get<std::string>()) + "'"
+         : value.is_number() ? value.dump()
+                             : std::string("a JSON ") + value.type_name(),
+         label_name_.empty() ? "" : ". If the row is a pair, call its answers chosen and rejected");
+  }
+  row.erase(name);
+  return *label;
+}
+
 std::vector<size_t> ExampleFields::find_in(const Strings& fields) const {
+  if (is_pair_among_labels(fields)) return pairs_->find_in(fields);
   const OrderedJson unknown;
   RowFields row;
   std::vector<size_t> places;
@@ -213,6 +277,7 @@ std::vector<size_t> ExampleFields::find_in(const Strings& fields) const {
     if (!options_.has_preferences || !both) refuse_shape(fields);
     places.push_back(*both);
   }
+  if (options_.has_labels) places.push_back(place_of_label(fields));
   std::ranges::copy(find_images(fields), std::back_inserter(places));
   std::ranges::sort(places);
   places.erase(std::ranges::unique(places).begin(), places.end());
@@ -235,6 +300,9 @@ void ExampleFields::read_images(const OrderedJson& row, const Strings& fields,
 }
 
 Record ExampleFields::read(OrderedJson row, bool is_from_table) const {
+  if (pairs_ && is_pair_among_labels(keys_of(row)))
+    return pairs_->read(std::move(row), is_from_table);
+  const bool is_undesirable = options_.has_labels && !take_label(row);
   ShapeOptions options = options_;
   if (options.reading == RowReading::kOwnFields) options.reading = reading_of(keys_of(row));
   if (options.reading == RowReading::kEveryField) {
@@ -256,6 +324,7 @@ Record ExampleFields::read(OrderedJson row, bool is_from_table) const {
   if (!has_weight(fields)) return {};
 
   const auto example = std::make_shared<Example>();
+  example->is_undesirable = is_undesirable;
   PartReading parts;
   if (has_images()) {
     parts.image = [&](const OrderedJson& part) {

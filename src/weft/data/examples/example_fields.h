@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "weft/data/examples/row_shapes.h"
 #include "weft/data/options.h"
 
@@ -34,6 +36,9 @@ class ExampleFields {
   bool is_passed_over(const std::string& name, FieldKind kind) const;
   [[noreturn]] void refuse_shape(const Strings& fields) const;
   std::vector<size_t> find_images(const Strings& fields) const;
+  bool is_pair_among_labels(const Strings& fields) const;
+  size_t place_of_label(const Strings& fields) const;
+  bool take_label(OrderedJson& row) const;
   void read_images(const OrderedJson& row, const Strings& fields, Example& example) const;
 
   ShapeOptions options_;
@@ -44,6 +49,8 @@ class ExampleFields {
   ImageRoots image_roots_;
   bool requires_images_;
   std::string placeholder_;
+  std::string label_name_;                      // Empty if it has a usual one.
+  std::shared_ptr<const ExampleFields> pairs_;  // For those of KTO's rows that are pairs.
 };
 
 }  // namespace weft

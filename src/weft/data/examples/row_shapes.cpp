@@ -68,6 +68,16 @@ void extract_prompt(Example& example) {
   }
 }
 
+// A conversation's label is about what follows its last question.
+void extract_last_answer(Example& example) {
+  OrderedJson& messages = example.answers[0];
+  const auto answer = std::find_if(messages.rbegin(), messages.rend(), [](const OrderedJson& one) {
+                        return one["role"] == "user";
+                      }).base();
+  example.prompt.insert(example.prompt.end(), messages.begin(), answer);
+  messages.erase(messages.begin(), answer);
+}
+
 class ShapeReader {
  public:
   ShapeReader(RowFields& row, const ShapeOptions& options, const PartReading& parts,
@@ -124,6 +134,7 @@ class ShapeReader {
       find_prompt(answer->plain == "completion");
       if (!is_literal_) check_blank_texts();
     } else if (document != nullptr) {
+      if (options_.has_labels) refuse_for_lack_of("prompt with an answer");
       prompt_ = "";
       answers_.emplace_back(parts_.text(*document));
       is_document_ = true;
@@ -232,6 +243,7 @@ class ShapeReader {
         answer.erase(answer.begin(), answer.begin() + std::ssize(prompt_));
     }
     if (options_.has_preferences && prompt_.empty()) extract_prompt(example_);
+    if (options_.has_labels && prompt_.empty()) extract_last_answer(example_);
     add_history();
     add_reasoning();
     add_system_and_tools();
@@ -249,7 +261,7 @@ class ShapeReader {
     if (field == nullptr) return;
     const OrderedJson turns = parts_.history(*field);
     if (turns.empty()) return;
-    if (!options_.has_preferences) {
+    if (!options_.has_preferences && !options_.has_labels) {
       answers_[0].insert(answers_[0].begin(), prompt_.begin(), prompt_.end());
       prompt_.clear();
     }
@@ -319,7 +331,8 @@ class ShapeReader {
 bool has_shape(const RowFields& row, const ShapeOptions& options) {
   using enum FieldKind;
   if (options.has_preferences) return row.has(kChosen) && row.has(kRejected);
-  return row.has(kMessages) || (row.has(kPrompt) && row.has(kAnswer)) || row.has(kDocument);
+  return row.has(kMessages) || (row.has(kPrompt) && row.has(kAnswer)) ||
+         (row.has(kDocument) && !options.has_labels);
 }
 
 void read_shape(RowFields& row, const ShapeOptions& options, const PartReading& parts,

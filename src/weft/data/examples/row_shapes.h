@@ -8,6 +8,7 @@ namespace weft {
 
 struct ShapeOptions {
   bool has_preferences = false;
+  bool has_labels = false;      // Each row is one answer, which KTO learns or avoids.
   bool makes_messages = false;  // Of a prompt and an answer that would be joined as they are.
   bool reads_images = false;
   bool refuses_stray_images = false;  // Beside a message's content.

@@ -7,7 +7,8 @@ namespace weft {
 
 // Tokens, each with its role in the loss.
 struct TokenSequence {
-  enum Role : int32_t { kContext, kScored, kImage };
+  // The scored tokens of an answer that KTO is to avoid are kUndesirable.
+  enum Role : int32_t { kContext, kScored, kImage, kUndesirable };
 
   Tokens tokens;
   std::vector<int32_t> roles;

@@ -38,6 +38,7 @@ Setting<Strings> example_columns(const Config& config, Split split, const char* 
 ExampleOptions example_options(const Config& config, Split split) {
   ExampleOptions options = {
       .has_preferences = config.flag("use_dpo"),
+      .is_unpaired = uses_algorithm(config, "kto"),
       .makes_messages = config.flag("use_chat_template") || reads_images(config),
       .ignored_columns = config.strings("ignored_data_columns"),
       .image_columns = example_columns(config, split, "{}_image_column"),
@@ -68,7 +69,7 @@ PackingOptions packing_options(const Config& config, Split split) {
         .truncates = true,
         .fits_best = type == "best_fit",
         .takes_examples = true,
-        .takes_pairs = config.flag("use_dpo"),
+        .takes_pairs = sequences_in_row(config) == 2,
         .counts_every_drop = split == Split::kEval,
         .max_tiles = images ? images->tiles_in_row : 0};
   }

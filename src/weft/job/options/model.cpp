@@ -3,6 +3,7 @@
 #include "weft/config/key_table.h"
 #include "weft/config/support.h"
 #include "weft/io/json.h"
+#include "weft/job/options/row_work.h"
 #include "weft/models/accounting.h"
 #include "weft/models/hf/huggingface.h"
 #include "weft/models/keys.h"
@@ -91,8 +92,10 @@ void derive_accounting(Config& config) {
   const double rows =
       config.real("per_device_batch_size") * config.real("gradient_accumulation_steps");
   config.derive("num_parameters", count_parameters(options));
-  config.derive("per_device_tflops",
-                training_teraflops(options, rows, config.integer("max_target_length")).total());
+  config.derive(
+      "per_device_tflops",
+      training_teraflops(options, rows, config.integer("max_target_length"), row_work(config))
+          .total());
 }
 
 }  // namespace weft

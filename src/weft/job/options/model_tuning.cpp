@@ -57,7 +57,7 @@ ModelOptions tuned_model_options(const Config& config, const Target& target) {
   Tuning& tuning = model.tuning = {
       .adapters = adapters_of(config, model),
       .freezes_vision_encoder = model.vision && config.flag("freeze_vision_encoder_params"),
-      .keeps_reference = config.flag("use_dpo"),
+      .keeps_reference = config.flag("use_dpo") && config.text("dpo.algo") != "orpo",
       .units = optimizer_units_of(config, model)};
   const std::string mask = "trainable_parameters_mask";
   const Strings patterns = config.strings(mask);
