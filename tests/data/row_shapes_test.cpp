@@ -5,6 +5,7 @@
 #include "support/records.h"
 #include "weft/data/catalog/catalog.h"
 #include "weft/data/examples/example.h"
+#include "weft/data/examples/labels.h"
 #include "weft/data/source.h"
 #include "weft/io/file.h"
 #include "weft/job/options/data.h"
@@ -47,6 +48,7 @@ class RowShapes : public ::testing::Test {
       Strings answers;
       std::ranges::transform(example.answers, std::back_inserter(answers), spelt);
       rows.emplace_back(trim(spelt(example.prompt) + " > " + join(answers, " | ")));
+      if (example.is_undesirable) rows.back() += " (bad)";
     }
     return join(rows, "; ");
   }
@@ -122,6 +124,50 @@ TEST_F(RowShapes, EachOfPreferencesGivesItsPair) {
        "u:Q > a:A | a:B"}};
   for (const auto& [row, expected] : cases)
     EXPECT_EQ(read(with_messages(row), "use_dpo=true"), expected) << row;
+}
+
+constexpr const char* kKto = "use_dpo=true dpo.algo=kto ";
+
+TEST_F(RowShapes, EachOfKtoGivesItsAnswerAndItsLabel) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {R"({"prompt": "Q", "completion": "A", "label": true})", R"("Q" > "A")"},
+      {R"({"prompt": [$Q], "completion": [$B], "label": false})", "u:Q > a:B (bad)"},
+      {R"({"instruction": "Q", "output": "B", "kto_tag": 0})", "u:Q > a:B (bad)"},
+      {R"({"messages": [$Q, $A, $Q, $B], "label": "False"})", "u:Q a:A u:Q > a:B (bad)"},
+      {R"({"question": "Q", "answer": "A", "history": [["q", "a"]], "label": 1})",
+       "u:q a:a u:Q > a:A"}};
+  for (const auto& [row, expected] : cases) {
+    EXPECT_EQ(read(with_messages(row), kKto), expected) << row;
+    EXPECT_TRUE(is_unpaired_preference(parse_ordered_json(with_messages(row)))) << row;
+  }
+  const std::string pair = R"({"prompt": "Q", "chosen": "A", "rejected": "B", "label": 0})";
+  EXPECT_EQ(read(pair, kKto), R"("Q" > "A" | "B")");
+  EXPECT_EQ(read(pair, kKto + std::string("train_data_columns=[prompt,chosen,rejected]")),
+            R"("Q" > "A" | "B")");
+  EXPECT_FALSE(is_unpaired_preference(parse_ordered_json(pair)));
+  EXPECT_EQ(read("q;a;Thumb\nQ;A;up\nQ;B;down\n",
+                 kKto + std::string("train_data_columns=[q,a,thumb]"), "rows.csv"),
+            R"("Q" > "A"; "Q" > "B" (bad))");
+}
+
+TEST_F(RowShapes, ALabelIsReadAsPeopleWriteItOrRefused) {
+  for (const char* cell : {"TRUE", " 1", "1.0", "1,0", "+1", "Yes", "good", "thumbs up", "WAHR"})
+    EXPECT_EQ(parse_label(cell), true) << cell;
+  for (const char* cell : {"False", "0", "0.0", "-1", "n", "Bad", "thumbs-down", "\U0001F44E"})
+    EXPECT_EQ(parse_label(cell), false) << cell;
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {R"({"prompt": "Q", "completion": "A", "label": 0.5})", "'label' is 0.5"},
+      {R"({"prompt": "Q", "completion": "A", "label": "maybe"})", "'label' is 'maybe'"},
+      {R"({"prompt": "Q", "completion": "A", "label": null})", "'label' is blank"},
+      {R"({"prompt": "Q", "completion": "A"})", "KTO needs the field 'label'"},
+      {R"({"text": "T", "label": 1})", "[prompt,completion,label]"}};
+  for (const auto& [row, cause] : cases) {
+    EXPECT_THAT(refusal(row, kKto), HasSubstr(cause));
+    EXPECT_FALSE(is_unpaired_preference(parse_ordered_json(row))) << row;
+  }
+  for (const char* keys : {"use_sft=true", "use_dpo=true"})
+    EXPECT_THAT(refusal(R"({"prompt": "Q", "completion": "A", "label": 0})", keys),
+                HasSubstr("dpo.algo=kto"));
 }
 
 TEST_F(RowShapes, NamingTwoFieldsDoesNotDropTheThird) {

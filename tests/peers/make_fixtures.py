@@ -199,6 +199,39 @@ def write_tuning(folder):
     dump(folder / "expected.json", expected)
 
 
+def write_preferences(folder):
+    """TRL's steps and its evaluation after them, from the model and the adapter of `tuning`."""
+    tokenizer = AutoTokenizer.from_pretrained(OUT / "tuning/base")
+    pairs = [json.loads(line) for line in (OUT / "tuning/dpo.jsonl").read_text().splitlines()]
+    labelled = tuning.labelled(letters=4)
+    (folder / "kto.jsonl").write_text("".join(json.dumps(row) + "\n" for row in labelled))
+    tokenizer.pad_token = tokenizer.eos_token
+    orpo = {"beta": 0.5, "per_device_eval_batch_size": 1}
+    kto = {"beta": 0.2, "desirable_weight": 0.8, "undesirable_weight": 1.5}
+    kto |= {"per_device_train_batch_size": 4, "per_device_eval_batch_size": 4}
+    halves = {"per_device_train_batch_size": 2, "per_device_eval_batch_size": 2}
+    expected = {}
+    for name, rows, options in [
+        ("dpo", pairs, {}),
+        ("orpo", pairs, orpo),
+        ("orpo-lora", pairs, orpo),
+        ("kto", labelled, kto),
+        ("kto-lora", labelled, kto),
+        ("kto-accumulated", labelled, kto | halves | {"gradient_accumulation_steps": 2}),
+    ]:
+        model = AutoModelForCausalLM.from_pretrained(OUT / "tuning/base", dtype=torch.float32)
+        if name.endswith("lora"):
+            model = PeftModel.from_pretrained(model, OUT / "tuning/adapter", is_trainable=True)
+        run = tuning.their_run(name.split("-")[0], model, rows, 0.01, tokenizer, **options)
+        steps = run.state.log_history[: tuning.STEPS]
+        keys = ["loss", "grad_norm", "rewards/chosen", "rewards/rejected", "kl"]
+        expected[name] = {
+            key: [s[key] for s in steps if key in s] for key in keys if any(key in s for s in steps)
+        }
+        expected[name]["eval_loss"] = run.evaluate()["eval_loss"]
+    dump(folder / "expected.json", expected)
+
+
 def write_folders(folder):
     for name, contents in folders.model_files().items():
         (folder / name).write_bytes(contents)
@@ -241,7 +274,8 @@ def write_adapters(folder):
 
 if __name__ == "__main__":
     writes = [write_records, write_tokenizers, write_models, write_families, write_orbax]
-    for write in [*writes, write_images, write_seeing, write_tuning, write_folders, write_adapters]:
+    writes += [write_images, write_seeing, write_tuning, write_preferences]
+    for write in [*writes, write_folders, write_adapters]:
         place = OUT / write.__name__.removeprefix("write_")
         if place.name in (sys.argv[1:] or [place.name]):
             shutil.rmtree(place, ignore_errors=True)

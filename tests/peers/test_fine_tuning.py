@@ -1,4 +1,4 @@
-"""SFT, LoRA and DPO against TRL and PEFT, from the same start and on the same rows."""
+"""SFT, LoRA, DPO, ORPO and KTO against TRL and PEFT, from the same start and on the same rows."""
 
 import json
 
@@ -10,7 +10,7 @@ from families import FAMILIES, PLAIN, family_model
 from peft import PeftModel
 from samples import sentences, their_logits
 from transformers import AutoModelForCausalLM, AutoTokenizer
-from tuning import ROWS, STEPS, adapted, examples, their_steps
+from tuning import ROWS, STEPS, adapted, examples, labelled, their_steps
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 IDS = [i * i * 7 % 40 for i in range(50)]
@@ -23,13 +23,13 @@ def load(name=MODEL):
     return model
 
 
-def compare(model, rows, rate, folder, keys):
+def compare(model, rows, rate, folder, keys, batch=ROWS, tolerance=1e-3, **options):
     (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     if isinstance(model, PeftModel):
         model.save_pretrained(folder / "start")
         keys += f" lora.lora_restore_path={folder}/start"
     keys += f" load_parameters_path=hf://{MODEL} grain_train_files={folder}/rows.jsonl"
-    keys += f" steps={STEPS} per_device_batch_size={ROWS} max_target_length=256 dtype=float32"
+    keys += f" steps={STEPS} per_device_batch_size={batch} max_target_length=256 dtype=float32"
     keys += f" learning_rate={rate} warmup_steps_fraction=0 learning_rate_final_fraction=1"
     keys += " adam_b2=0.999 adam_weight_decay=0 enable_data_shuffling=false"
     keys += " gradient_clipping_threshold=1"
@@ -37,13 +37,14 @@ def compare(model, rows, rate, folder, keys):
     weft("train", *keys.split())
     ours = [json.loads(line) for line in (folder / "metrics").read_text().splitlines()]
 
-    theirs = their_steps(model, rows, rate)
+    theirs = their_steps(model, rows, rate, per_device_train_batch_size=batch, **options)
     for our_name, their_name in [("loss", "loss"), ("raw_grad_norm", "grad_norm")]:
         found = np.array([step[f"learning/{our_name}"] for step in ours])
         expected = np.array([step[their_name] for step in theirs])
         off = np.abs(found / expected - 1).max()
         print(f"{their_name}: {expected[0]:.4f} to {expected[-1]:.4f}, off by {off:.1e}")
-        assert off < 1e-3
+        assert off < (tolerance if our_name == "loss" else 1e-3)
+    return theirs
 
 
 def test_sft_on_whole_conversations(tmp_path):
@@ -69,6 +70,28 @@ def test_dpo(has_adapters, tmp_path):
     model, rate = (adapted(load()), 2e-4) if has_adapters else (load(), 1e-5)
     rows = examples("chosen", "rejected")
     compare(model, rows, rate, tmp_path, "use_dpo=true")
+
+
+@pytest.mark.parametrize("has_adapters", [False, True])
+def test_orpo(has_adapters, tmp_path):
+    model, rate = (adapted(load()), 2e-4) if has_adapters else (load(), 1e-5)
+    # Plain texts, since this trainer adds a second EOS after the template's last line break.
+    rows = [
+        {name: " " * (name != "prompt") + said[-1]["content"] for name, said in row.items()}
+        for row in examples("chosen", "rejected")
+    ]
+    keys = "use_dpo=true dpo.algo=orpo dpo.orpo_lambda=0.3 add_bos=true"
+    options = {"kind": "orpo", "beta": 0.3, "tokenizer": AutoTokenizer.from_pretrained(MODEL)}
+    compare(model, rows, rate, tmp_path, keys, tolerance=1e-4, **options)
+
+
+@pytest.mark.parametrize("has_adapters", [False, True])
+def test_kto(has_adapters, tmp_path):
+    model, rate = (adapted(load()), 2e-4) if has_adapters else (load(), 1e-5)
+    keys = "use_dpo=true dpo.algo=kto dpo.kto_undesirable_weight=1.5"
+    options = {"kind": "kto", "undesirable_weight": 1.5}
+    theirs = compare(model, labelled(), rate, tmp_path, keys, batch=4, tolerance=1e-4, **options)
+    assert max(step["kl"] for step in theirs) > 0.1
 
 
 @pytest.mark.parametrize("kind", FAMILIES)

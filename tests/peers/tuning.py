@@ -8,7 +8,8 @@ import torch
 from datasets import Dataset
 from peft import LoraConfig, get_peft_model
 from samples import sentences
-from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
+from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer, SFTConfig, SFTTrainer
+from trl.experimental.orpo import ORPOConfig, ORPOTrainer
 
 STEPS, ROWS = 10, 2
 
@@ -93,9 +94,9 @@ def pefts_steps(model, rows, rate, tokenizer):
     return steps
 
 
-def examples(*answers, letters=70):
+def examples(*answers, letters=70, count=STEPS * ROWS):
     """Prompts of one or two turns, with a message for each of these fields."""
-    texts, rng = (text[:letters].strip() for text in sentences(200)), random.Random(0)
+    texts, rng = (text[:letters].strip() for text in sentences(10 * count)), random.Random(0)
 
     def said(*roles):
         return [{"role": role, "content": next(texts)} for role in roles]
@@ -103,16 +104,31 @@ def examples(*answers, letters=70):
     return [
         {"prompt": said(*["user", "assistant"] * rng.randrange(2), "user")}
         | {name: said("assistant") for name in answers}
-        for _ in range(STEPS * ROWS)
+        for _ in range(count)
     ]
 
 
-def their_steps(model, rows, rate, tokenizer=None, **options):
-    trainer, settings = (DPOTrainer, DPOConfig) if "chosen" in rows[0] else (SFTTrainer, SFTConfig)
+def labelled(letters=70):
+    """Four of KTO's rows for each step. Most are desirable, so that the KL term grows above 0."""
+    rng = random.Random(0)
+    rows = examples("completion", letters=letters, count=4 * STEPS)
+    return [row | {"label": rng.random() < 0.7} for row in rows]
+
+
+TRAINERS = {
+    "sft": (SFTTrainer, SFTConfig),
+    "dpo": (DPOTrainer, DPOConfig),
+    "orpo": (ORPOTrainer, ORPOConfig),
+    "kto": (KTOTrainer, KTOConfig),
+}
+
+
+def their_run(kind, model, rows, rate, tokenizer=None, **options):
+    """TRL's trainer, once it has taken the rows in their order."""
+    trainer, settings = TRAINERS[kind]
     arguments = settings(
         output_dir=tempfile.gettempdir(),
         max_steps=STEPS,
-        per_device_train_batch_size=ROWS,
         learning_rate=rate,
         lr_scheduler_type="constant",
         train_sampling_strategy="sequential",
@@ -121,9 +137,23 @@ def their_steps(model, rows, rate, tokenizer=None, **options):
         use_cpu=True,
         bf16=False,
         gradient_checkpointing=False,
-        **options,
+        **{"per_device_train_batch_size": ROWS} | options,
     )
-    data = Dataset.from_list(rows)
-    run = trainer(model=model, args=arguments, train_dataset=data, processing_class=tokenizer)
+    data = held = Dataset.from_list(rows)
+    if kind == "kto":  # Its trainer always shuffles once.
+        places = Dataset.from_dict({"place": range(len(rows))}).shuffle(seed=arguments.seed)
+        data = data.select(sorted(range(len(rows)), key=list(places["place"]).__getitem__))
+    run = trainer(
+        model=model,
+        args=arguments,
+        train_dataset=data,
+        eval_dataset=held,
+        processing_class=tokenizer,
+    )
     run.train()
-    return run.state.log_history[:STEPS]
+    return run
+
+
+def their_steps(model, rows, rate, tokenizer=None, kind=None, **options):
+    kind = kind or ("dpo" if "chosen" in rows[0] else "sft")
+    return their_run(kind, model, rows, rate, tokenizer, **options).state.log_history[:STEPS]

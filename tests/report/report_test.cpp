@@ -40,7 +40,7 @@ TEST_F(Report, ChromiumShowsMarkupInANameAsText) {
   for (const char* element : {"<script", "<img", "<b ", "<link", "http://", "https://"})
     EXPECT_EQ(count(browser.out, element), 0) << element;
   EXPECT_EQ(count(browser.out, "<figure>"), 6);
-  EXPECT_EQ(count(browser.out, "<polyline"), 12);
+  EXPECT_EQ(count(browser.out, "<polyline"), 12 + 2 * count(browser.out, "<svg class=\"log\""));
 }
 
 TEST_F(Report, WorksOnARunInProgress) {
@@ -78,6 +78,33 @@ TEST(Chart, KeepsASpikeAndAFaultAmongAMillionPoints) {
   EXPECT_THAT(figure, mentions(">80</text>", ">800k</text>", "class=\"fault\""));
   EXPECT_THAT(figure, Not(HasSubstr("nan")));
   EXPECT_LT(figure.size(), 30'000);
+}
+
+TEST(Chart, HasALogScaleWhereItHelps) {
+  const auto figure = [](const std::vector<float>& values) {
+    Series series;
+    for (const float value : values) series.add(std::ssize(series.steps), value);
+    return report::chart("Loss", "step", {{"run", &series, 0}},
+                         {.log_scale = report::LogScale::kForWideRange});
+  };
+  EXPECT_THAT(figure({3, 2, 0}), Not(HasSubstr("checkbox")));
+  EXPECT_THAT(figure({9, 2}), HasSubstr("<input type=\"checkbox\">"));
+  const std::string wide = figure({100, 1, 0.01F, 0, -1});
+  EXPECT_THAT(wide, HasSubstr("checked>"));
+  // The plot spans 10 to 196, with a margin of a twentieth of the range at either end.
+  EXPECT_THAT(wide.substr(wide.find("<svg class=\"log\"")),
+              mentions(R"(points="52.0,18.5 145.0,103.0 238.0,187.5 ")", ">0.1</text>"));
+}
+
+TEST_F(Report, NamesAndMarksTheBestEvaluation) {
+  std::string lines;
+  int step = 0;
+  for (const char* loss : {"NaN", "3", "1.5", "2", "1.5"})
+    lines += fmt::format("{{\"step\": {}, \"eval/avg_loss\": {}}}\n", 10 * step++, loss);
+  ASSERT_EQ(run_weft("report -o " + dir_.path("page.html"), {dir_.write("run", lines)}).status, 0);
+  EXPECT_THAT(contents_of(dir_.path("page.html")),
+              mentions("Best evaluation loss</th><td>1.5 at step 20<",
+                       R"(<circle class="best" cx="238.0")", ">best 1.5<"));
 }
 
 TEST(Chart, DrawsOnePointOfAnySize) {

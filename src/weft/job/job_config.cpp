@@ -62,14 +62,6 @@ void inherit_scoring(const Manifest& trained, const Config& config, Job job,
                   "train_image_column", "eval_image_column", "image_placeholder", "dpo.algo",
                   "dpo.orpo_lambda", "dpo.kto_desirable_weight", "dpo.kto_undesirable_weight"});
   }
-  // KTO's loss depends on which rows share a batch.
-  if (was_on(trained, "use_dpo") && trained.config.contains("dpo.algo") &&
-      parse_json(trained.config.at("dpo.algo")) == "kto") {
-    for (const char* key : {"per_device_batch_size", "eval_per_device_batch_size"}) {
-      if (trained.config.contains(key) && parse_json(trained.config.at(key)) >= 1)
-        names.emplace_back(key);
-    }
-  }
   for (const std::string& name : names) {
     if (trained.config.contains(name)) sources.inherited[name] = trained.config.at(name);
   }

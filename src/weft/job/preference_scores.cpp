@@ -59,10 +59,17 @@ SequenceScore score_sequence(Runner& runner, const Batch& batch, int64_t row, in
   return score;
 }
 
+// KTO estimates its KL term within batches, which are by default those of the run's evaluations.
+int64_t rows_in_batch(const Config& config, const Checkpoint& run) {
+  const std::string key = "micro_batch_size_to_eval_on";
+  return run.config().contains(key) && !config.is_set("eval_per_device_batch_size")
+             ? std::max<int64_t>(1, parse_integer(run.config().at(key)).value_or(1))
+             : config.integer(key);
+}
+
 ScoredBatches score_batches(const Config& config, Runner& runner, BatchSource& data,
-                            int64_t most_rows) {
+                            int64_t batch_rows, int64_t most_rows) {
   const bool is_kto = uses_algorithm(config, "kto");
-  const int64_t batch_rows = is_kto ? config.integer("micro_batch_size_to_eval_on") : 1;
   ScoredBatches scored;
   ProgressBar bar("evaluating");
   while (most_rows == 0 || scored.rows < most_rows) {
@@ -194,10 +201,10 @@ PreferenceScores score_preferences(const Config& config, const OpenCheckpoints& 
                                    Runtime& runtime, BatchSource& data, int64_t most_rows) {
   const std::string& algorithm = config.text("dpo.algo");
   const Checkpoint tuned = checkpoint_to_decode(config, opened);
+  const std::string run = adapter_path(config).empty() ? tuned.path() : adapter_path(config);
   std::optional<Checkpoint> reference;
-  if (algorithm != "orpo")
-    reference =
-        open_reference(adapter_path(config).empty() ? tuned.path() : adapter_path(config), opened);
+  if (algorithm != "orpo") reference = open_reference(run, opened);
+  const int64_t batch_rows = algorithm == "kto" ? rows_in_batch(config, opened.at(run)) : 1;
   Config plain = config;  // Either answer may take most of a row.
   plain.derive("max_target_length", row_length(config));
   plain.derive("use_dpo", false);
@@ -206,7 +213,7 @@ PreferenceScores score_preferences(const Config& config, const OpenCheckpoints& 
     runtime.remove_weights("model");  // The two need not fit together.
     Runner runner = scoring_runner(plain, weights, runtime);
     data.seek(start);
-    return score_batches(config, runner, data, most_rows);
+    return score_batches(config, runner, data, batch_rows, most_rows);
   };
   ScoredBatches own = score(tuned);
   if (own.rows > 0 && own.dropped_tokens > 0)

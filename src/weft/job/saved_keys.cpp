@@ -39,6 +39,9 @@ std::map<std::string, std::string> config_to_save(const Config& config) {
   // Such steps hold for this batch, which a resume on other devices changes.
   if (const char* batch = "global_batch_size_to_train_on"; config.flag("steps_from_data"))
     saved[batch] = dump_json(config.value(batch));
+  // KTO's loss depends on which rows share a batch, so `weft eval` needs this on any devices.
+  if (const char* batch = "micro_batch_size_to_eval_on"; uses_algorithm(config, "kto"))
+    saved[batch] = dump_json(config.value(batch));
   return saved;
 }
 

@@ -55,17 +55,41 @@ std::vector<double> ticks(const Range& range, double least_gap) {
   return values;
 }
 
+// Round numbers within a range of logarithms: powers of ten, and where those are few, others.
+std::vector<double> log_ticks(const Range& range) {
+  const double decades = range.high - range.low;
+  if (decades < 1) return ticks({std::pow(10, range.low), std::pow(10, range.high)}, 0);
+  std::vector<double> values;
+  if (decades > 2.5) {
+    for (const double power : ticks(range, 1)) values.push_back(std::pow(10, power));
+    return values;
+  }
+  for (auto power = static_cast<int>(std::floor(range.low)); power <= range.high; ++power) {
+    for (const double digit : {1, 2, 5}) {
+      const double place = power + std::log10(digit);
+      if (place >= range.low && place <= range.high) values.push_back(std::pow(10, place));
+    }
+  }
+  return values;
+}
+
 class Chart {
  public:
-  Chart(const std::vector<Line>& lines, double scale) : lines_(lines) {
+  Chart(const std::vector<Line>& lines, const ChartOptions& options, bool is_log)
+      : lines_(lines), options_(options), is_log_(is_log) {
     for (const Line& line : lines) {
       if (line.series->steps.empty()) continue;
       steps_.include(static_cast<double>(line.series->steps.front()));
       steps_.include(static_cast<double>(line.series->steps.back()));
     }
     steps_.high = std::max(steps_.high, steps_.low + 1 + steps_.low * 1e-9);
-    for (const Line& line : lines) columns_.push_back(columns_of(*line.series, scale));
+    for (const Line& line : lines) columns_.push_back(columns_of(*line.series));
     if (values_.low > values_.high) values_ = {0, 1};
+    if (is_log_) {
+      const double room = 0.05 * std::log10(values_.high / values_.low);
+      values_ = {std::log10(values_.low) - room, std::log10(values_.high) + room};
+      return;
+    }
     const double margin = std::max(0.05 * (values_.high - values_.low),
                                    values_.high == 0 ? 0 : 0.005 * std::abs(values_.high));
     values_ = {values_.low < 0 ? values_.low - margin : std::max(0.0, values_.low - margin),
@@ -75,23 +99,26 @@ class Chart {
   std::string draw(const std::string& across) const {
     std::string svg = axes(across);
     for (size_t i = 0; i < lines_.size(); ++i)
-      svg += fmt::format("<g class=\"c{}\">{}</g>\n", lines_[i].colour, marks(columns_[i]));
+      svg += fmt::format("<g class=\"c{}{}\">{}{}</g>\n", lines_[i].colour,
+                         lines_[i].is_dashed ? " dashed" : "", marks(columns_[i]),
+                         options_.marks_lowest ? ring(*lines_[i].series) : "");
     for (int probe = 0; probe < kProbes; ++probe) svg += readings(probe, across);
     return svg;
   }
 
  private:
-  std::vector<Column> columns_of(const Series& series, double scale) {
+  std::vector<Column> columns_of(const Series& series) {
     std::vector<Column> columns(kColumns);
     for (size_t i = 0; i < series.steps.size(); ++i) {
       const auto step = static_cast<double>(series.steps[i]);
-      const double value = scale * series.values[i];
+      const double value = options_.scale * series.values[i];
       Column& column =
           columns[std::min(kColumns - 1, static_cast<int>(kColumns * steps_.share(step)))];
       if (!std::isfinite(value)) {
         column.has_fault = true;
         continue;
       }
+      if (is_log_ && value <= 0) continue;
       ++column.count;
       column.step_sum += step;
       column.sum += value;
@@ -102,11 +129,13 @@ class Chart {
   }
 
   double x(double step) const { return kLeft + (kRight - kLeft) * steps_.share(step); }
-  double y(double value) const { return kBottom - (kBottom - kTop) * values_.share(value); }
+  double y(double value) const {
+    return kBottom - (kBottom - kTop) * values_.share(is_log_ ? std::log10(value) : value);
+  }
 
   std::string axes(const std::string& across) const {
     std::string svg;
-    for (const double value : ticks(values_, 0)) {
+    for (const double value : is_log_ ? log_ticks(values_) : ticks(values_, 0)) {
       svg += fmt::format(
           R"(<path class="grid" d="M{0} {1:.1f}H{2}"/><text x="{3}" y="{1:.1f}" dy="4" text-anchor="end">{4}</text>)",
           kLeft, y(value), kRight, kLeft - 6, short_number(value));
@@ -152,6 +181,22 @@ class Chart {
            (faults.empty() ? "" : R"(<path class="fault" d=")" + faults + "\"/>");
   }
 
+  // The labels of several lines would cover each other.
+  std::string ring(const Series& series) const {
+    const std::optional<size_t> lowest = lowest_point(series);
+    if (!lowest || (is_log_ && series.values[*lowest] <= 0)) return "";
+    const double value = options_.scale * series.values[*lowest];
+    const double at = x(static_cast<double>(series.steps[*lowest]));
+    const std::string circle =
+        fmt::format(R"(<circle class="best" cx="{:.1f}" cy="{:.1f}" r="5.5"/>)", at, y(value));
+    if (lines_.size() > 1) return circle;
+    constexpr double kHalfLabel = 40;
+    return circle +
+           fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="middle">best {}</text>)",
+                       std::clamp(at, kLeft + kHalfLabel, kWidth - kHalfLabel), y(value) - 11,
+                       short_number(value));
+  }
+
   // A strip that shows its first values under the pointer.
   std::string readings(int probe, const std::string& across) const {
     constexpr int kEach = kColumns / kProbes;
@@ -173,12 +218,34 @@ class Chart {
   }
 
   const std::vector<Line>& lines_;
+  ChartOptions options_;
+  bool is_log_;
   Range steps_;
-  Range values_;
+  Range values_;  // On a log scale, their logarithms.
   std::vector<std::vector<Column>> columns_;
 };
 
+// The greatest positive value over the least; 0 if there is none.
+double positive_span(const std::vector<Line>& lines) {
+  Range range;
+  for (const Line& line : lines) {
+    for (const float value : line.series->values) {
+      if (value > 0 && std::isfinite(value)) range.include(value);
+    }
+  }
+  return range.high > 0 ? range.high / range.low : 0;
+}
+
 }  // namespace
+
+std::optional<size_t> lowest_point(const Series& series) {
+  std::optional<size_t> lowest;
+  for (size_t i = 0; i < series.values.size(); ++i) {
+    if (std::isfinite(series.values[i]) && (!lowest || series.values[i] < series.values[*lowest]))
+      lowest = i;
+  }
+  return lowest;
+}
 
 std::string short_number(double value) {
   for (const auto& [unit, mark] : {std::pair(1e9, "G"), std::pair(1e6, "M"), std::pair(1e3, "k")}) {
@@ -189,13 +256,21 @@ std::string short_number(double value) {
 }
 
 std::string chart(const std::string& title, const std::string& across,
-                  const std::vector<Line>& lines, double scale) {
+                  const std::vector<Line>& lines, const ChartOptions& options) {
   if (std::ranges::all_of(lines, [](const Line& line) { return line.series->steps.empty(); }))
     return "";
-  return fmt::format(
-      "<figure><figcaption>{0}</figcaption><svg role=\"img\" aria-label=\"{0}\" viewBox=\"0 0 {1} "
-      "{2}\">\n{3}</svg></figure>\n",
-      escaped(title), kWidth, kHeight, Chart(lines, scale).draw(across));
+  const auto drawing = [&](bool is_log) {
+    return fmt::format(R"(<svg class="{}" role="img" aria-label="{}" viewBox="0 0 {} {}">{}</svg>)",
+                       is_log ? "log" : "linear", escaped(title), kWidth, kHeight,
+                       Chart(lines, options, is_log).draw(across));
+  };
+  const std::string caption = "<figcaption>" + escaped(title) + "</figcaption>\n";
+  const double span = options.log_scale == LogScale::kNever ? 0 : positive_span(lines);
+  if (span < 2) return "<figure>" + caption + drawing(false) + "</figure>\n";
+  // The page runs no script, so it holds both, and its style shows one.
+  return fmt::format("<figure><label><input type=\"checkbox\"{}> log</label>{}{}\n{}</figure>\n",
+                     options.log_scale == LogScale::kForWideRange && span >= 100 ? " checked" : "",
+                     caption, drawing(false), drawing(true));
 }
 
 }  // namespace weft::report

@@ -23,10 +23,18 @@ input { accent-color: currentColor; color: inherit }
 .charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)); gap: 12px }
 figure, .table { margin: 0; padding: 10px 12px; background: var(--card); border: 1px solid var(--rule); border-radius: 6px }
 figcaption { font-weight: 600; overflow-wrap: anywhere }
-svg { display: block; width: 100% }
+figure > label { float: right; margin: 0 0 0 8px; font-size: 12px; font-weight: 400; color: var(--faint); cursor: pointer }
+figure > label input { vertical-align: -2px; margin: 0 }
+figure { display: flow-root }
+figure:has(:checked) svg.linear, figure:not(:has(:checked)) svg.log { display: none }
+svg { clear: both; display: block; width: 100% }
 svg text { font-size: 11px; fill: var(--faint) }
 .grid { stroke: var(--rule) }
 .line { fill: none; stroke: currentColor; stroke-width: 1.6; stroke-linejoin: round; stroke-linecap: round }
+.dashed .line { stroke-dasharray: 4 4 }
+.dashed .dot { fill: var(--card); stroke: currentColor }
+.best { fill: none; stroke: currentColor; stroke-width: 1.6 }
+svg .best + text { fill: currentColor; font-weight: 600; stroke: var(--card); stroke-width: 3; paint-order: stroke }
 .band { fill: currentColor; opacity: .18 }
 .dot { fill: currentColor }
 .fault { stroke: currentColor; stroke-dasharray: 3 3 }

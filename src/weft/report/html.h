@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,7 +26,23 @@ struct Line {
   std::string name;
   const Series* series;
   size_t colour;
+  bool is_dashed = false;
 };
+
+enum class LogScale {
+  kNever,
+  kOffered,       // A box switches to it, if the values span a factor of two.
+  kForWideRange,  // That box starts checked if they span a factor of a hundred.
+};
+
+struct ChartOptions {
+  double scale = 1;  // Multiplies each value.
+  LogScale log_scale = LogScale::kNever;
+  bool marks_lowest = false;  // Of each line.
+};
+
+// The place of the first of its lowest finite values.
+std::optional<size_t> lowest_point(const Series& series);
 
 // Such as "4.19M" or "3e-05".
 std::string short_number(double value);
@@ -33,6 +50,6 @@ std::string short_number(double value);
 // A figure in SVG, or nothing if no line has a point. Where points outnumber its width, it shows
 // their mean, and a band from the least to the greatest. `across` names the horizontal axis.
 std::string chart(const std::string& title, const std::string& across,
-                  const std::vector<Line>& lines, double scale = 1);
+                  const std::vector<Line>& lines, const ChartOptions& options = {});
 
 }  // namespace weft::report
