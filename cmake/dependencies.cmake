@@ -21,6 +21,7 @@ pkg_check_modules(images REQUIRED IMPORTED_TARGET spng libturbojpeg libexif)
 pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
 pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd)
+pkg_check_modules(editline REQUIRED IMPORTED_TARGET libedit)
 
 # These are found by hand: Debian has no package files for them, or ones that demand OpenCL and
 # protobuf development files that Weft does not use.

@@ -7,22 +7,26 @@
 #include <cctype>
 #include <charconv>
 #include <numeric>
+#include <utility>
 
 #include "weft/base/utf8.h"
 
 namespace weft {
 namespace {
 
+// Two neighbours that have changed places count as one edit.
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
+  std::vector<size_t> above = row;
   for (size_t i = 1; i <= a.size(); ++i) {
-    size_t diagonal = row[0];
+    const std::vector<size_t> two_above = std::exchange(above, row);
     row[0] = i;
     for (size_t j = 1; j <= b.size(); ++j) {
-      const size_t replaced = diagonal + (a[i - 1] == b[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+      const size_t replaced = above[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1);
+      row[j] = std::min({replaced, above[j] + 1, row[j - 1] + 1});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+        row[j] = std::min(row[j], two_above[j - 2] + 1);
     }
   }
   return row.back();
@@ -103,7 +107,8 @@ std::string excerpt(std::string_view text) {
 
 std::optional<std::string> closest_match(std::string_view word, const Strings& candidates) {
   std::optional<std::string> best;
-  size_t best_distance = std::max<size_t>(2, word.size() / 3) + 1;
+  // Two edits make almost any short word into another.
+  size_t best_distance = (word.size() <= 6 ? 1 : std::max<size_t>(2, word.size() / 6)) + 1;
   for (const std::string& candidate : candidates) {
     const size_t gap =
         std::max(word.size(), candidate.size()) - std::min(word.size(), candidate.size());

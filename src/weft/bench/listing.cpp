@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include "weft/base/error.h"
+#include "weft/io/csv.h"
 #include "weft/plan/report.h"
 #include "weft/report/html.h"
 
@@ -39,15 +40,6 @@ std::vector<Strings> cells_of(const std::vector<Listed>& listed) {
     }
   }
   return rows;
-}
-
-std::string csv_cell(const Json& value) {
-  if (!value.is_string()) return value.is_null() ? "" : dump_json(value);
-  std::string text = value;
-  if (text.find_first_of("=+-@\t\r") == 0) text.insert(0, "'");
-  return text.find_first_of(",\"\r\n") == std::string::npos
-             ? text
-             : '"' + replace_all(text, "\"", "\"\"") + '"';
 }
 
 }  // namespace

@@ -7,6 +7,8 @@
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/base/output.h"
+#include "weft/cli/command_help.h"
+#include "weft/cli/command_mistakes.h"
 #include "weft/cli/commands.h"
 #include "weft/cli/completions.h"
 #include "weft/cli/secret_arguments.h"
@@ -14,6 +16,7 @@
 #include "weft/cli/version.h"
 #include "weft/cluster/launcher.h"
 #include "weft/io/remote/object_store.h"
+#include "weft/job/model_argument.h"
 
 namespace weft {
 namespace {
@@ -64,11 +67,9 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", [] { return describe_build(WEFT_VERSION); });
     app_.require_subcommand(1);
-    app_.footer(
-        "Most commands take [file.yml] key=value ...; `weft config --keys` lists the keys.");
+    app_.formatter(help_formatter());
     add(app_, "train", "Train a model, or resume its run", train_command);
-    add(app_, "decode", "Continue a prompt with the weights at load_parameters_path",
-        decode_command);
+    add_decoding();
     add_serving();
     add(app_, "compile", "Compile the train step for compile_topology, and say whether it fits",
         with(compile_command, as_json_))
@@ -90,14 +91,26 @@ class CommandLine {
         });
   }
 
-  int run(const Strings& arguments) {
+  int run(Strings arguments) {
     constexpr int kUsageStatus = 2;
+    if (arguments.empty()) {
+      log_info("{}", app_.help());
+      return kUsageStatus;
+    }
+    if (arguments[0] == "help") {
+      arguments.erase(arguments.begin());
+      arguments.emplace_back("--help");
+    }
+    if (const std::optional<std::string> mistake = find_mistake(app_, arguments)) {
+      log_line(LogLevel::kError, *mistake);
+      return kUsageStatus;
+    }
     try {
       app_.parse(Strings(arguments.rbegin(), arguments.rend()));
     } catch (const CLI::ParseError& error) {
       std::ostringstream text;
       const bool is_help = app_.exit(error, text, text) == 0;
-      log_line(is_help ? LogLevel::kResult : LogLevel::kInfo, std::string(trim(text.view())));
+      log_line(is_help ? LogLevel::kResult : LogLevel::kError, std::string(trim(text.view())));
       return is_help ? 0 : kUsageStatus;
     }
     return status_;
@@ -120,16 +133,48 @@ class CommandLine {
     return with_settings(parent.add_subcommand(name, help), command);
   }
 
+  // For a command whose first argument may be a model, and whose second may be its `data`.
+  CLI::App& add_for_model(const char* name, const char* help, const Command& command,
+                          std::string* data = nullptr) {
+    return *add(app_, name, help, [command, data](ConfigSources sources) {
+      const Strings words = take_bare_words(sources.arguments, data == nullptr ? 1 : 2);
+      if (!words.empty()) use_model(words[0], sources);
+      if (words.size() > 1) *data = words[1];
+      return command(sources);
+    });
+  }
+
   CLI::App& add_group(const char* name, const char* help) {
     return *app_.add_subcommand(name, help)->require_subcommand(1);
   }
 
+  void add_decoding() {
+    add_for_model("chat", "Talk with a model", chat_command);
+    CLI::App& decode = add_for_model("decode", "Continue a prompt, or answer a file of prompts",
+                                     with(decode_command, decode_));
+    CLI::Option* input =
+        add_value(decode, "-i,--input", "FILE", decode_.input,
+                  "Lines of text, or rows of JSONL, CSV or Parquet; - is the standard input");
+    add_value(decode, "-o,--output", "FILE", decode_.output,
+              "Write the answers to a .jsonl, .csv or .txt file")
+        ->needs(input);
+    add_value(decode, "--max-tokens", "INT", decode_.max_tokens, "The most tokens in an answer")
+        ->check(CLI::Range(1, 1 << 30));
+
+    CLI::App& eval = add_for_model("eval", "Measure a model's loss, token accuracy and exact match",
+                                   with(eval_command, eval_), &eval_.data);
+    eval.add_flag("--train", eval_.is_training_data, "Take the training data instead");
+    eval.add_option("--rows", eval_.rows, "Rows to score, if not those of eval_steps, or all")
+        ->check(CLI::NonNegativeNumber);
+    add_value(eval, "--answers", "INT", eval_.answers,
+              "Answers to generate for exact match, if not one for each example; 0 is none")
+        ->check(CLI::NonNegativeNumber);
+    eval.add_flag("--json", eval_.json, "Print the result as one JSON object");
+  }
+
   void add_serving() {
-    add(app_, "chat", "Talk with the model at load_parameters_path, a line at a time",
-        chat_command);
     CLI::App& serve =
-        *add(app_, "serve", "Answer OpenAI's API with the model at load_parameters_path",
-             with(serve_command, serve_));
+        add_for_model("serve", "Answer OpenAI's API with a model", with(serve_command, serve_));
     add_number(serve, "--port", serve_.port, "0 takes any that is free", CLI::Range(0, 65535));
     serve.add_option("--host", serve_.host, "The address to listen at")->capture_default_str();
     serve.add_option("--api-key", serve_.api_key, "The bearer token that requests must have")
@@ -143,14 +188,6 @@ class CommandLine {
     serve.add_option("--name", serve_.name, "The model's name in requests, if not its path's");
     add_number(serve, "--queue", serve_.queue, "Requests that may wait; more get 429",
                CLI::Range(0, 4096));
-
-    CLI::App& eval = *add(
-        app_, "eval", "Give the loss and perplexity of load_parameters_path on the evaluation data",
-        with(eval_command, eval_));
-    eval.add_flag("--train", eval_.is_training_data, "Take the training data instead");
-    eval.add_option("--rows", eval_.rows, "Rows to score, if not those of eval_steps, or all")
-        ->check(CLI::NonNegativeNumber);
-    eval.add_flag("--json", eval_.json, "Print the result as one JSON object");
   }
 
   void add_planning() {
@@ -395,6 +432,7 @@ class CommandLine {
   ConfigFlags config_;
   ConvertFlags convert_;
   ServeFlags serve_;
+  DecodeFlags decode_;
   EvalFlags eval_;
   DataFlags data_;
   SimulateFlags simulate_;

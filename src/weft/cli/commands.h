@@ -35,7 +35,15 @@ struct ConvertFlags {
   std::optional<int64_t> calibration_tokens;
 };
 
+struct DecodeFlags {
+  std::string input;
+  std::string output;
+  std::optional<int64_t> max_tokens;
+};
+
 struct EvalFlags {
+  std::string data;
+  std::optional<int64_t> answers;
   bool is_training_data = false;
   int64_t rows = 0;
   bool json = false;
@@ -106,10 +114,10 @@ struct BenchFlags {
 };
 
 int train_command(const ConfigSources& sources);
-int decode_command(const ConfigSources& sources);
+int decode_command(const ConfigSources& sources, const DecodeFlags& flags);
 int chat_command(const ConfigSources& sources);
 int serve_command(const ConfigSources& sources, const ServeFlags& flags);
-int eval_command(const ConfigSources& sources, const EvalFlags& flags);
+int eval_command(ConfigSources sources, const EvalFlags& flags);
 int compile_command(const ConfigSources& sources, bool json);
 int simulate_command(const ConfigSources& sources, const SimulateFlags& flags);
 int plan_command(const ConfigSources& sources, const PlanFlags& flags);
@@ -137,7 +145,8 @@ void write_output(const std::string& path, const std::string& contents);
 int run_job(const ConfigSources& sources, Job job, FunctionRef<int(const JobSpec&, Runtime&)> work);
 // The same for a job that decodes. Only the first process does `work`; the others follow its steps.
 struct LoadedModel;
-int run_decoding(const ConfigSources& sources, bool is_batched,
+// `prepare` comes before the weights load, and gives the number of batch slots.
+int run_decoding(const ConfigSources& sources, FunctionRef<int64_t(const JobSpec&)> prepare,
                  FunctionRef<int(LoadedModel&)> work);
 
 }  // namespace weft

@@ -4,6 +4,8 @@
 #include "weft/base/log.h"
 #include "weft/checkpoint/partial_output.h"
 #include "weft/cli/commands.h"
+#include "weft/io/remote/hub.h"
+#include "weft/job/model_argument.h"
 
 namespace weft {
 
@@ -23,9 +25,11 @@ int convert_command(ConfigSources sources, const ConvertFlags& flags) {
   }
   if (!flags.quantize.empty())
     options.weights = flags.quantize == "int8" ? NumberFormat::kInt8 : NumberFormat::kInt4;
+  set_hub_token(preview_config(sources).text("hf_access_token"));
+  const std::string source = locate_model(flags.source);
   try {
     log_result("wrote {}: {} parameters", flags.destination,
-               run_conversion(std::move(sources), flags.source, options, flags.calibration_tokens));
+               run_conversion(std::move(sources), source, options, flags.calibration_tokens));
   } catch (const Interrupted& stop) {
     log_info("{}", stop.what());
     return status_after_signal(stop.signal);

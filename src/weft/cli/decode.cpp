@@ -2,21 +2,73 @@
 
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/base/stopwatch.h"
 #include "weft/cli/commands.h"
+#include "weft/decode/answer_file.h"
+#include "weft/job/data_argument.h"
 #include "weft/job/decoding.h"
-#include "weft/job/options/decoding.h"
 
 namespace weft {
+namespace {
 
-int run_decoding(const ConfigSources& sources, bool is_batched,
+int decode_prompt(const ConfigSources& sources, const DecodeFlags& flags) {
+  bool has_chosen_form = false;
+  const auto prepare = [&](const JobSpec& job) {
+    has_chosen_form = job.config.is_set("use_chat_template");
+    return int64_t{1};
+  };
+  return run_decoding(sources, prepare, [&](LoadedModel& model) {
+    const RequestOptions& asked = model.options.request;
+    if (!has_chosen_form && !asked.uses_chat_template && asked.image_paths.empty() &&
+        has_own_chat_template(model.options.chat, model.tokenizer))
+      log_info("the prompt is plain text; use_chat_template=true makes it a chat message");
+    const Decoded output = decode(model, flags.max_tokens);
+    if (!output.reasoning.empty()) log_info("reasoning: {}", output.reasoning);
+    log_result("Input `{}` -> `{}`", asked.prompt, output.text);
+    for (const TokenScore& score : output.scores)
+      log_result("token {}: log-probability {:.6f}", score.own.token, score.own.log_probability);
+    if (!output.text.starts_with(asked.expected_start.value))
+      fail("the output does not start with {}", asked.expected_start.cited);
+    return 0;
+  });
+}
+
+int decode_file(const ConfigSources& sources, const DecodeFlags& flags) {
+  check_answer_path(flags.output, flags.input);
+  PromptRows input;
+  const auto prepare = [&](const JobSpec& job) {
+    input = read_prompts_for(job, flags.input);
+    return offline_batch_slots(job.config);
+  };
+  return run_decoding(sources, prepare, [&](LoadedModel& model) {
+    const Stopwatch clock;
+    const AnswerCounts counts =
+        answer_file(model, input, flags.output, {.max_new_tokens = flags.max_tokens});
+    log_info("answered {} prompt(s) with {} tokens in {:.1f}s{}",
+             std::ssize(input.prompts) - counts.unanswered, counts.tokens, clock.seconds(),
+             flags.output.empty() ? "" : "; wrote " + flags.output);
+    if (counts.cut_off > 0) {
+      log_warning("{} answer(s) were cut off; raise {}", counts.cut_off,
+                  flags.max_tokens ? "--max-tokens" : "max_target_length");
+    }
+    if (counts.unanswered > 0)
+      fail("{} prompt(s) have no answer. The first is {}", counts.unanswered, counts.first_failure);
+    return 0;
+  });
+}
+
+}  // namespace
+
+int run_decoding(const ConfigSources& sources, FunctionRef<int64_t(const JobSpec&)> prepare,
                  FunctionRef<int(LoadedModel&)> work) {
   return run_job(sources, Job::kDecode, [&](const JobSpec& job, Runtime& runtime) {
     Processes& processes = runtime.processes();
+    const int64_t batch_slots = prepare(job);
     processes.gather_results(Channel::kMain, [&] {
       if (processes.rank() == 0) save_quantized_weights(job);
       return "";
     });
-    const auto model = load_model(job, runtime, is_batched ? served_batch_slots(job.config) : 1);
+    const auto model = load_model(job, runtime, batch_slots);
     if (processes.rank() != 0) {
       model->runner.follow(model->draft.get());
       return 0;
@@ -27,18 +79,8 @@ int run_decoding(const ConfigSources& sources, bool is_batched,
   });
 }
 
-int decode_command(const ConfigSources& sources) {
-  return run_decoding(sources, false, [](LoadedModel& model) {
-    const RequestOptions& asked = model.options.request;
-    const Decoded output = decode(model);
-    if (!output.reasoning.empty()) log_info("reasoning: {}", output.reasoning);
-    log_result("Input `{}` -> `{}`", asked.prompt, output.text);
-    for (const TokenScore& score : output.scores)
-      log_result("token {}: log-probability {:.6f}", score.own.token, score.own.log_probability);
-    if (!output.text.starts_with(asked.expected_start.value))
-      fail("the output does not start with {}", asked.expected_start.cited);
-    return 0;
-  });
+int decode_command(const ConfigSources& sources, const DecodeFlags& flags) {
+  return flags.input.empty() ? decode_prompt(sources, flags) : decode_file(sources, flags);
 }
 
 }  // namespace weft

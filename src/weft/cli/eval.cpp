@@ -6,10 +6,11 @@
 #include "weft/config/fine_tuning.h"
 #include "weft/decode/evaluate.h"
 #include "weft/io/json.h"
+#include "weft/job/data_argument.h"
 #include "weft/job/decoding.h"
+#include "weft/job/evaluation.h"
 #include "weft/job/options/data.h"
 #include "weft/job/preference_scores.h"
-#include "weft/job/same_files.h"
 
 namespace weft {
 namespace {
@@ -21,39 +22,30 @@ int64_t rows_to_score(const Config& config, const EvalFlags& flags) {
          config.integer("micro_batch_size_to_eval_on");
 }
 
-Config settle_for_scoring(Config config, const EvalFlags& flags) {
-  if (!config.is_set("dataset_type") && !has_train_data(config) && !has_eval_data(config))
-    fail("there is no data to score; set grain_eval_files, hf_path or dataset_path");
-  config.set("num_epoch", 1, {Layer::kArgument});
-  config.derive("reuse_example_batch", 0);
-  config.derive("save_quantized_params_path", "");
-  if (!flags.is_training_data) {
-    settle_data_to_score(config);
-  } else if (!reads_examples(config)) {
-    config.derive("use_truncation", false);
-  }
-  return config;
-}
-
-// Every process reads the same rows, and so takes the same steps.
 void report_tokens(const Config& config, const OpenCheckpoints& opened, Runtime& runtime,
-                   BatchSource& data, Split split, const EvalFlags& flags) {
-  const Checkpoint checkpoint = checkpoint_to_decode(config, opened);
-  Runner runner = scoring_runner(config, checkpoint, runtime);
-  log_info("evaluating on {}", runner.description());
-  const Evaluation result = evaluate(runner, data, rows_to_score(config, flags));
-  if (result.tokens == 0) fail("{}: there is no token to score", cite_data(config, split));
-
-  const double loss = result.total_loss / static_cast<double>(result.tokens);
+                   Split split, const EvalFlags& flags) {
+  const ModelScores scores =
+      score_model(config, opened, runtime,
+                  {.split = split, .rows = rows_to_score(config, flags), .answers = flags.answers});
+  const Evaluation& result = scores.tokens;
   if (flags.json) {
-    log_result("{}", dump_json({{"loss", loss},
-                                {"perplexity", std::exp(loss)},
-                                {"tokens", result.tokens},
-                                {"unscored_tokens", result.dropped_tokens},
-                                {"rows", result.rows}}));
-  } else {
-    log_result("loss: {:.4f}, perplexity: {:.3f}, over {} tokens in {} rows", loss, std::exp(loss),
-               result.tokens, result.rows);
+    Json all = {{"loss", result.loss()},
+                {"perplexity", std::exp(result.loss())},
+                {"token_accuracy", result.accuracy()},
+                {"tokens", result.tokens},
+                {"unscored_tokens", result.dropped_tokens},
+                {"rows", result.rows}};
+    if (scores.answers > 0)
+      all.update({{"exact_match", scores.exact_match()}, {"answers", scores.answers}});
+    log_result("{}", dump_json(all));
+    return;
+  }
+  log_result("loss: {:.4f}, perplexity: {:.3f}, over {} tokens in {} rows", result.loss(),
+             std::exp(result.loss()), result.tokens, result.rows);
+  log_result("token accuracy: {:.1f}%", 100 * result.accuracy());
+  if (scores.answers > 0) {
+    log_result("exact match: {:.1f}%, {} of {} answers", 100 * scores.exact_match(),
+               scores.exact_answers, scores.answers);
   }
 }
 
@@ -67,23 +59,27 @@ void report_pairs(const Config& config, const OpenCheckpoints& opened, Runtime& 
 
 }  // namespace
 
-int eval_command(const ConfigSources& sources, const EvalFlags& flags) {
+int eval_command(ConfigSources sources, const EvalFlags& flags) {
+  const Split split = flags.is_training_data ? Split::kTrain : Split::kEval;
+  if (!flags.data.empty()) use_data_to_score(flags.data, split, sources);
   return run_job(sources, Job::kEvaluate, [&](const JobSpec& job, Runtime& runtime) {
     Processes& processes = runtime.processes();
-    Config config = settle_for_scoring(job.config, flags);
+    const Config config = settle_for_scoring(job.config, split, processes);
     for (const char* key : {"use_sft", "use_dpo"}) {
       if (config.flag(key) && config.origin(key).layer == Layer::kCheckpoint)
         log_info(
             "the model is scored as it was trained, with {0}=true; {0}=false scores plain text",
             key);
     }
-    const Split split = flags.is_training_data ? Split::kTrain : Split::kEval;
-    pin_hub_data(config, {split}, processes);
+    if (!config.flag("use_dpo")) {
+      report_tokens(config, job.checkpoints.opened, runtime, split, flags);
+      return 0;
+    }
+    if (flags.answers) fail("--answers is for exact match, which preferences do not have");
     const std::optional<Tokenizer> tokenizer = tokenizer_for_data(config);
     const std::unique_ptr<BatchSource> data =
         make_source(data_options(config, split), tokenizer, processes);
-    (config.flag("use_dpo") ? report_pairs : report_tokens)(config, job.checkpoints.opened, runtime,
-                                                            *data, split, flags);
+    report_pairs(config, job.checkpoints.opened, runtime, *data, split, flags);
     return 0;
   });
 }

@@ -9,6 +9,7 @@
 #include "weft/cli/commands.h"
 #include "weft/cluster/tcp/socket.h"
 #include "weft/io/module.h"
+#include "weft/job/options/decoding.h"
 #include "weft/serve/api.h"
 
 namespace weft {
@@ -52,7 +53,8 @@ void tend_until(HttpServer& server, FunctionRef<bool()> holds) {
 int serve_command(const ConfigSources& sources, const ServeFlags& flags) {
   std::signal(SIGPIPE, SIG_IGN);
   const Access access(flags.api_key, flags.host, flags.allowed_hosts, flags.allowed_origins);
-  return run_decoding(sources, true, [&](LoadedModel& model) {
+  const auto batch_slots = [](const JobSpec& job) { return served_batch_slots(job.config); };
+  return run_decoding(sources, batch_slots, [&](LoadedModel& model) {
     const ServedModel served(model, flags.name);
     if (!served.chat) log_warning("/v1/chat/completions will refuse: {}", served.chat_obstacle);
     if (access.is_open_to_network())

@@ -15,7 +15,8 @@ std::string describe_build(const char* version) {
                                       {"http", "gs:// and the Hub"},
                                       {"s3", "s3://"},
                                       {"tables", "Parquet and Arrow"},
-                                      {"server", "serving"}}) {
+                                      {"server", "serving"},
+                                      {"editor", "line editing"}}) {
     try {
       module_entry(name, "no; it needs its libraries");
       text += fmt::format("\n{}: yes", purpose);

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <map>
-#include <optional>
 
 #include "weft/base/error.h"
 #include "weft/config/added_choice.h"
 #include "weft/config/builtin.h"
+#include "weft/config/foreign_names.h"
 
 namespace weft {
 namespace {
@@ -96,13 +96,8 @@ bool is_key_group(std::string_view name) {
 }
 
 std::string describe_unknown_key(std::string_view name) {
-  Strings names = {"base_config"};
-  for (const Key& key : all_keys()) {
-    if (key.kind != KeyKind::kDerived) names.push_back(key.name);
-  }
-  const std::optional<std::string> match = closest_match(name, names);
   return fmt::format("there is no key '{}'; {}", excerpt(name),
-                     match ? "did you mean " + *match + "?" : "`weft config --keys` lists them");
+                     advice_for_key(name).value_or("`weft config --keys` lists them"));
 }
 
 }  // namespace weft

@@ -5,6 +5,7 @@
 #include "weft/base/brief_log.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
+#include "weft/config/foreign_names.h"
 #include "weft/config/images.h"
 #include "weft/config/key_table.h"
 
@@ -25,6 +26,8 @@ std::optional<std::string> obstacle(const Config& config, const Key& key) {
     return "only the vision towers of Gemma 3 and Llama 4 are supported; choose one of those, or "
            "set use_multimodal=false and give no images";
   if (key.kind == KeyKind::kUnsupported && config.origin(key.name).is_changed) {
+    if (const ForeignName* foreign = find_foreign_name(key.name))
+      return "not supported; " + foreign->advice();
     return fmt::format("not supported yet; leave it at {}. {}", key.default_json, key.help);
   }
   if (key.kind != KeyKind::kSupported || key.choices.empty()) return std::nullopt;
@@ -61,7 +64,11 @@ Strings unsupported_keys(const Config& config, Job job) {
   Strings of_preset;
   for (const Key& key : all_keys()) {
     const std::optional<std::string> reason = obstacle(config, key);
-    if (!reason || !bears_on(key, job)) continue;
+    if (!reason) continue;
+    // Whoever types batch_size= means this job, and not MaxText's reinforcement learning.
+    const bool is_borrowed =
+        config.origin(key.name).layer == Layer::kArgument && find_foreign_name(key.name) != nullptr;
+    if (!is_borrowed && !bears_on(key, job)) continue;
     if (config.origin(key.name).layer == Layer::kPreset && key.role == KeyRole::kModel) {
       of_preset.push_back(key.name + '=' + excerpt(config.display(key.name)));
     } else {

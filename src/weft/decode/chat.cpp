@@ -3,16 +3,14 @@
 #include <algorithm>
 
 #include "weft/base/utf8.h"
+#include "weft/data/prompts.h"
 
 namespace weft {
-namespace {
 
 SchedulerOptions with_prefix_caching(SchedulerOptions options, const Runner& runner) {
   if (!options.caches_prefixes.is_set) options.caches_prefixes.value = !runner.is_recurrent();
   return options;
 }
-
-}  // namespace
 
 ChatModel::ChatModel(const LoadedModel& model, ChatTemplate chat_template)
     : model_(model),
@@ -51,11 +49,9 @@ ReplySplitter ChatModel::ask(Request& request, std::string rendered, const Strin
   return splitter;
 }
 
-ReplySplitter ChatModel::ask_after(Request& request, OrderedJson messages,
-                                   const Strings& images) const {
-  Conversation conversation = Conversation::from({.messages = std::move(messages)});
-  auto& first = conversation.messages.at(0)["content"].get_ref<std::string&>();
-  if (model_.markers) first.insert(0, model_.markers->missing_marks(first, std::ssize(images)));
+ReplySplitter ChatModel::ask_in(Request& request, Conversation conversation,
+                                const Strings& images) const {
+  if (model_.markers) add_image_marks(conversation.messages, *model_.markers, std::ssize(images));
   return ask(request, render(std::move(conversation)), images);
 }
 

@@ -22,8 +22,11 @@ class ChatModel {
   // Gives the request the tokens of what was rendered, the tiles of these files, and the ends of a
   // turn. The result splits its reply.
   ReplySplitter ask(Request& request, std::string rendered, const Strings& images) const;
-  // The same for messages. The images go in the first, at its start unless it has places for them.
-  ReplySplitter ask_after(Request& request, OrderedJson messages, const Strings& images) const;
+  // The same for a conversation. Images that it has no places for go before the user's first words.
+  ReplySplitter ask_in(Request& request, Conversation conversation, const Strings& images) const;
+  ReplySplitter ask_after(Request& request, OrderedJson messages, const Strings& images) const {
+    return ask_in(request, Conversation::from({.messages = std::move(messages)}), images);
+  }
 
  private:
   const LoadedModel& model_;
@@ -33,6 +36,9 @@ class ChatModel {
   Strings stop_strings_;  // Those ends of a turn that are no token of their own.
 };
 
+// Unless enable_prefix_caching is set, it is on for a model that can use it.
+SchedulerOptions with_prefix_caching(SchedulerOptions options, const Runner& runner);
+
 // What this progress adds to a reply.
 Reply split_progress(ReplySplitter& splitter, const Progress& news);
 
@@ -41,7 +47,7 @@ class ChatSession {
  public:
   explicit ChatSession(LoadedModel& model);
 
-  // Shows the answer as it comes. A turn that fails leaves no trace.
+  // Shows the answer as it comes. A turn that fails, or whose `show` throws, leaves no trace.
   Ending answer(std::string_view said, FunctionRef<void(const Reply&)> show);
   void reset() { messages_.clear(); }
 

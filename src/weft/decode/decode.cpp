@@ -7,8 +7,8 @@
 namespace weft {
 namespace {
 
-int64_t tokens_to_generate(const LoadedModel& model, int64_t prompt_tokens) {
-  constexpr int64_t kUsualTokens = 2048;  // A base model may never stop, and its context is long.
+int64_t tokens_to_generate(const LoadedModel& model, int64_t prompt_tokens,
+                           std::optional<int64_t> asked) {
   const RequestOptions& options = model.options.request;
   const int64_t prefill =
       options.prefill_length.is_set ? options.prefill_length.value : prompt_tokens;
@@ -22,15 +22,20 @@ int64_t tokens_to_generate(const LoadedModel& model, int64_t prompt_tokens) {
          options.max_length.cited);
   }
   const int64_t room = model.runner.max_length() - prefill;
+  return asked ? std::min(room, *asked) : usual_output_tokens(model, prompt_tokens, room);
+}
+
+}  // namespace
+
+int64_t usual_output_tokens(const LoadedModel& model, int64_t prompt_tokens, int64_t room) {
+  constexpr int64_t kUsualTokens = 2048;  // A base model may never stop, and its context is long.
   const bool is_unbounded =
       model.options.runner.may_shorten && !model.generation.most_new_tokens(prompt_tokens);
   return model.default_max_tokens(prompt_tokens,
                                   is_unbounded ? std::min(room, kUsualTokens) : room);
 }
 
-}  // namespace
-
-Decoded decode(LoadedModel& model) {
+Decoded decode(LoadedModel& model, std::optional<int64_t> max_new_tokens) {
   const RequestOptions& options = model.options.request;
   const std::string& prompt = options.prompt;
   if (!is_utf8(prompt)) fail("the prompt is not UTF-8 text");
@@ -43,7 +48,7 @@ Decoded decode(LoadedModel& model) {
   } else {
     request.prompt = model.encode_prompt(prompt);
   }
-  request.max_tokens = tokens_to_generate(model, std::ssize(request.prompt));
+  request.max_tokens = tokens_to_generate(model, std::ssize(request.prompt), max_new_tokens);
   if (options.returns_log_probs) request.alternatives = 0;
 
   ProgressBar bar("decoding");

@@ -69,8 +69,15 @@ Progress Engine::complete(Request request, FunctionRef<void(const Progress&)> sh
   const std::shared_ptr<Mailbox> mailbox = submit({std::move(request)}, true);
   Progress all;
   while (!all.ending) {
-    Progress news = std::move(mailbox->collect(1)[0]);
-    show(news);
+    Progress news = std::move(mailbox->collect(0.2)[0]);
+    try {
+      show(news);
+    } catch (...) {
+      mailbox->close();
+      // The next request may need this one's room.
+      while (!news.ending) news = std::move(mailbox->collect(1)[0]);
+      throw;
+    }
     all.append(std::move(news));
   }
   if (all.ending == Ending::kFailed) throw Error(all.failure);

@@ -36,6 +36,7 @@ class Engine {
   // Takes all of them or none. Closing the mailbox cancels them.
   std::shared_ptr<Mailbox> submit(std::vector<Request> requests, bool wants_each_token);
   // Waits for the end, and shows each piece of progress on the way. Throws if the request fails.
+  // If `show` throws, the request is cancelled.
   Progress complete(Request request, FunctionRef<void(const Progress&)> show);
 
  private:

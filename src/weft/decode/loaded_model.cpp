@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "weft/base/brief_log.h"
 #include "weft/base/error.h"
-#include "weft/base/log.h"
 #include "weft/io/paths.h"
 
 namespace weft {
@@ -14,7 +14,7 @@ LoadedModel::LoadedModel(DecodeOptions chosen, Checkpoint weights, ModelText tex
       checkpoint(std::move(weights)),
       markers(ImageMarkers::from(options.images, tokenizer)),
       runner(Runner::load(options.layout, options.runner, checkpoint, runtime)) {
-  log_info("decoding on {}", runner.description());
+  log_detail("decoding on {}", runner.description());
 }
 
 Strings LoadedModel::read_images() const {

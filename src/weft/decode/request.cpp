@@ -28,7 +28,8 @@ void Mailbox::post(size_t index, Progress progress) {
 
 std::vector<Progress> Mailbox::collect(double seconds) {
   std::unique_lock lock(mutex_);
-  arrived_.wait_for(lock, std::chrono::duration<double>(seconds), [&] { return has_news_; });
+  if (seconds > 0)
+    arrived_.wait_for(lock, std::chrono::duration<double>(seconds), [&] { return has_news_; });
   has_news_ = false;
   return std::exchange(unread_, std::vector<Progress>(unread_.size()));
 }

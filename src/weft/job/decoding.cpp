@@ -45,6 +45,10 @@ Runner scoring_runner(const Config& config, const Checkpoint& checkpoint, Runtim
                       runner_options(config), checkpoint, runtime);
 }
 
+int64_t offline_batch_slots(const Config& config) {
+  return config.is_set("per_device_batch_size") ? served_batch_slots(config) : kOfflineBatchSlots;
+}
+
 std::unique_ptr<LoadedModel> load_model(const JobSpec& spec, Runtime& runtime,
                                         int64_t batch_slots) {
   const Config& config = spec.config;

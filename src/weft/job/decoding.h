@@ -14,6 +14,10 @@ void save_quantized_weights(const JobSpec& spec);
 // For one document at a time. The runtime then has the weights under the name "model".
 Runner scoring_runner(const Config& config, const Checkpoint& checkpoint, Runtime& runtime);
 
+inline constexpr int64_t kOfflineBatchSlots = 32;
+// For generate(): per_device_batch_size for each device if that is set, and else enough to be fast.
+int64_t offline_batch_slots(const Config& config);
+
 // Puts the job's model on the runtime, for so many requests at once.
 std::unique_ptr<LoadedModel> load_model(const JobSpec& spec, Runtime& runtime,
                                         int64_t batch_slots = 1);

@@ -4,6 +4,7 @@
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/formats/peft.h"
 #include "weft/checkpoint/reader.h"
+#include "weft/data/catalog/catalog.h"
 #include "weft/io/paths.h"
 #include "weft/io/remote/hub.h"
 #include "weft/io/remote/hub_cache.h"
@@ -25,6 +26,23 @@ std::string describe_absent_model(const std::string& path) {
       is_directory(listed) ? closest_match(base_name(path), list_directory(listed)) : std::nullopt;
   return fmt::format("there is no run, folder or file {}{}", path,
                      match ? " (did you mean " + join_path(folder, *match) + "?)" : "");
+}
+
+// A folder's name may have an = too.
+bool is_assignment(const std::string& argument) {
+  const size_t equals = argument.find('=');
+  return equals != std::string::npos && equals < argument.find('/') && !is_at_hand(argument);
+}
+
+// A file that is no part of a model, such as the pipe that a shell's <(...) names.
+bool holds_keys(const std::string& path) {
+  if (is_remote(path) || !path_exists(path) || is_directory(path)) return false;
+  const std::optional<Format> data = format_by_name(path);
+  if (data && *data != Format::kMegatron && *data != Format::kText && !path.ends_with(".json"))
+    fail("{} is data; name the model before it", path);
+  if (to_lower(path).ends_with(".gguf"))
+    fail("{}: Weft writes GGUF, and does not read it; name the model that it was made from", path);
+  return !path.ends_with(".safetensors") && locate_checkpoint(path) == path;
 }
 
 }  // namespace
@@ -65,13 +83,26 @@ std::string use_model(const std::string& model, ConfigSources& sources) {
   return path;
 }
 
-bool is_config_argument(const std::string& argument) {
-  const std::string name = to_lower(argument);
-  if (name.ends_with(".yml") || name.ends_with(".yaml")) return true;
-  // Such as the pipe that a shell's <(...) names.
-  const std::string path = expand_home(argument);
-  return is_at_hand(path) && !is_directory(path) && !name.ends_with(".safetensors") &&
-         !name.ends_with(".gguf") && path_exists(path) && locate_checkpoint(path) == path;
+Strings take_bare_words(Strings& arguments, size_t most) {
+  Strings words;
+  Strings rest;
+  for (const std::string& argument : arguments) {
+    const std::string name = to_lower(argument);
+    if (is_assignment(argument)) {
+      rest.push_back(argument);
+    } else if (name.ends_with(".yml") || name.ends_with(".yaml") ||
+               (words.empty() && rest.empty() && holds_keys(expand_home(argument)))) {
+      rest.insert(rest.begin(), argument);
+    } else if (words.size() < most) {
+      words.push_back(argument);
+    } else {
+      fail("'{}' is not key=value, and the model is {} already{}", excerpt(argument), words[0],
+           most > 1 ? "; put quotes around a pattern of files"
+                    : "; `weft decode` takes prompt='some text', or --input FILE");
+    }
+  }
+  arguments = std::move(rest);
+  return words;
 }
 
 }  // namespace weft

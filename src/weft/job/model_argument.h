@@ -14,7 +14,8 @@ std::string locate_model(const std::string& model);
 // Adds the keys that load it, and gives its path. Throws if an argument names other weights.
 std::string use_model(const std::string& model, ConfigSources& sources);
 
-// Whether an argument that is not key=value is a file of keys, rather than a model or data.
-bool is_config_argument(const std::string& argument);
+// Removes a command's model from its arguments, and with `most` = 2 the data after it. What is left
+// is any file of keys, and then key=value. Throws if there are further words.
+Strings take_bare_words(Strings& arguments, size_t most);
 
 }  // namespace weft

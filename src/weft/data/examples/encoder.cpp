@@ -7,6 +7,7 @@
 #include "weft/data/examples/example.h"
 #include "weft/data/examples/legacy_scoring.h"
 #include "weft/data/examples/token_roles.h"
+#include "weft/data/prompts.h"
 
 namespace weft {
 namespace {
@@ -109,12 +110,7 @@ TokenSequence ExampleEncoder::of_messages(const Example& example, size_t answer)
   Conversation conversation = {example.prompt, example.variables};
   OrderedJson& messages = conversation.messages;
   messages.insert(messages.end(), example.answers[answer].begin(), example.answers[answer].end());
-  if (markers_) {
-    std::string all;
-    for (const OrderedJson& message : messages) all += message["content"].get<std::string>();
-    OrderedJson& content = messages[starts_with_instructions(messages) ? 1 : 0]["content"];
-    content = markers_->missing_marks(all, std::ssize(example.images)) + content.get<std::string>();
-  }
+  if (markers_) add_image_marks(messages, *markers_, std::ssize(example.images));
   const auto encode = [&](std::string_view text) { return template_.value().encode(text); };
   const auto is_context = [](const OrderedJson& message) { return message.contains("weight"); };
   // No run goes on learning an answer that is marked as not to be learnt.

@@ -5,15 +5,10 @@
 #include "weft/base/error.h"
 #include "weft/data/examples/labels.h"
 #include "weft/data/examples/padding_nulls.h"
+#include "weft/data/rows.h"
 
 namespace weft {
 namespace {
-
-Strings keys_of(const OrderedJson& object) {
-  Strings keys;
-  for (const auto& item : object.items()) keys.push_back(item.key());
-  return keys;
-}
 
 // OpenAI's pairs have their messages and tools within `input`. LLaMA-Factory's older ones have both
 // answers in `output`.
@@ -117,6 +112,12 @@ ExampleFields::ExampleFields(const ExampleOptions& options, const Setting<String
          options_.has_preferences ? "[prompt,chosen,rejected] or [chosen,rejected]"
                                   : "[messages] or [prompt,completion]");
   }
+}
+
+ExampleFields ExampleFields::whole_rows() {
+  ExampleFields fields({}, {}, Split::kEval, RowReading::kEveryField);
+  fields.keeps_rows_ = true;
+  return fields;
 }
 
 // The last are the answers, and those before them make the prompt. Empty if one is missing.
@@ -247,7 +248,7 @@ size_t ExampleFields::place_of_label(const Strings& fields) const {
 
 // Removes it from the row.
 bool ExampleFields::take_label(OrderedJson& row) const {
-  const Strings fields = keys_of(row);
+  const Strings fields = field_names(row);
   const std::string& name = fields[place_of_label(fields)];
   const OrderedJson& value = row[name];
   const std::optional<bool> label = parse_label(value);
@@ -268,6 +269,12 @@ std::vector<size_t> ExampleFields::find_in(const Strings& fields) const {
   const OrderedJson unknown;
   RowFields row;
   std::vector<size_t> places;
+  if (keeps_rows_) {
+    for (size_t place = 0; place < fields.size(); ++place) {
+      if (!fields[place].empty()) places.push_back(place);
+    }
+    return places;
+  }
   for (const auto& [place, meaning, is_named] : select(fields)) {
     row.add(fields[place], unknown, meaning, is_named);
     places.push_back(place);
@@ -300,16 +307,17 @@ void ExampleFields::read_images(const OrderedJson& row, const Strings& fields,
 }
 
 Record ExampleFields::read(OrderedJson row, bool is_from_table) const {
-  if (pairs_ && is_pair_among_labels(keys_of(row)))
+  if (pairs_ && is_pair_among_labels(field_names(row)))
     return pairs_->read(std::move(row), is_from_table);
   const bool is_undesirable = options_.has_labels && !take_label(row);
   ShapeOptions options = options_;
-  if (options.reading == RowReading::kOwnFields) options.reading = reading_of(keys_of(row));
+  if (options.reading == RowReading::kOwnFields) options.reading = reading_of(field_names(row));
   if (options.reading == RowReading::kEveryField) {
     if (is_from_table || has_padding_nulls(row)) drop_padding_nulls(row);
     if (options.has_preferences && names_.empty()) unfold_pair(row);
   }
-  const Strings names = keys_of(row);
+  if (keeps_rows_) return {.example = std::make_shared<Example>(Example{std::move(row)})};
+  const Strings names = field_names(row);
   RowFields fields;
   for (auto [place, meaning, is_named] : select(names)) {
     const OrderedJson& value = row[names[place]];

@@ -14,6 +14,11 @@ class ExampleFields {
   ExampleFields(const ExampleOptions& options, const Setting<Strings>& columns, Split split,
                 RowReading reading);
 
+  // Takes every named field, and gives the row itself as the example's prompt.
+  static ExampleFields whole_rows();
+  // From now on a conversation may end before the assistant has spoken.
+  void allow_unanswered() { options_.needs_answer = false; }
+
   bool has_images() const { return options_.reads_images; }
   // How rows with these fields are read.
   RowReading reading_of(const Strings& fields) const;
@@ -51,6 +56,7 @@ class ExampleFields {
   std::string placeholder_;
   std::string label_name_;                      // Empty if it has a usual one.
   std::shared_ptr<const ExampleFields> pairs_;  // For those of KTO's rows that are pairs.
+  bool keeps_rows_ = false;
 };
 
 }  // namespace weft

@@ -247,6 +247,7 @@ class ShapeReader {
     add_history();
     add_reasoning();
     add_system_and_tools();
+    if (!options_.needs_answer) return;
     for (const OrderedJson& answer : answers_) check_conversation(prompt_, answer);
   }
 

@@ -13,6 +13,7 @@ struct ShapeOptions {
   bool reads_images = false;
   bool refuses_stray_images = false;  // Beside a message's content.
   RowReading reading = RowReading::kEveryField;
+  bool needs_answer = true;  // A conversation that is to be continued need have none.
 };
 
 // Whether a row with such fields can be an example.
