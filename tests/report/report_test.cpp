@@ -104,7 +104,7 @@ TEST_F(Report, NamesAndMarksTheBestEvaluation) {
   ASSERT_EQ(run_weft("report -o " + dir_.path("page.html"), {dir_.write("run", lines)}).status, 0);
   EXPECT_THAT(contents_of(dir_.path("page.html")),
               mentions("Best evaluation loss</th><td>1.5 at step 20<",
-                       R"(<circle class="best" cx="238.0")", ">best 1.5<"));
+                       R"(<circle class="best" cx="238.0")", ">best<"));
 }
 
 TEST(Chart, DrawsOnePointOfAnySize) {

@@ -81,7 +81,7 @@ TEST_F(Preferences, AResumedRunHasTheRewardsAndTheEvaluationOfTrl) {
   }
   succeed(fmt::format("report {0}orpo {0}kto -o {0}page.html", dir_.path()));
   EXPECT_THAT(contents_of(dir_.path("page.html")),
-              mentions("Reward: chosen, and rejected (dashed)", "KL estimate (evaluation)"));
+              mentions("Reward <small>dashed: rejected", "KL estimate (evaluation)"));
 }
 
 TEST_F(Preferences, KtoLearnsTheChosenAnswersOfPairsAndAvoidsTheRejected) {

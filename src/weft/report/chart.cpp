@@ -185,16 +185,12 @@ class Chart {
   std::string ring(const Series& series) const {
     const std::optional<size_t> lowest = lowest_point(series);
     if (!lowest || (is_log_ && series.values[*lowest] <= 0)) return "";
-    const double value = options_.scale * series.values[*lowest];
     const double at = x(static_cast<double>(series.steps[*lowest]));
-    const std::string circle =
-        fmt::format(R"(<circle class="best" cx="{:.1f}" cy="{:.1f}" r="5.5"/>)", at, y(value));
-    if (lines_.size() > 1) return circle;
-    constexpr double kHalfLabel = 40;
-    return circle +
-           fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="middle">best {}</text>)",
-                       std::clamp(at, kLeft + kHalfLabel, kWidth - kHalfLabel), y(value) - 11,
-                       short_number(value));
+    const double height = y(options_.scale * series.values[*lowest]);
+    const std::string label = fmt::format(
+        R"(<text x="{:.1f}" y="{:.1f}" text-anchor="middle">best</text>)", at, height - 11);
+    return fmt::format(R"(<circle class="best" cx="{:.1f}" cy="{:.1f}" r="5.5"/>{})", at, height,
+                       lines_.size() == 1 ? label : "");
   }
 
   // A strip that shows its first values under the pointer.
@@ -264,7 +260,9 @@ std::string chart(const std::string& title, const std::string& across,
                        is_log ? "log" : "linear", escaped(title), kWidth, kHeight,
                        Chart(lines, options, is_log).draw(across));
   };
-  const std::string caption = "<figcaption>" + escaped(title) + "</figcaption>\n";
+  const std::string caption =
+      fmt::format("<figcaption>{}{}</figcaption>\n", escaped(title),
+                  options.note.empty() ? "" : " <small>" + escaped(options.note) + "</small>");
   const double span = options.log_scale == LogScale::kNever ? 0 : positive_span(lines);
   if (span < 2) return "<figure>" + caption + drawing(false) + "</figure>\n";
   // The page runs no script, so it holds both, and its style shows one.

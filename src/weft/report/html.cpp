@@ -27,6 +27,7 @@ figure > label { float: right; margin: 0 0 0 8px; font-size: 12px; font-weight: 
 figure > label input { vertical-align: -2px; margin: 0 }
 figure { display: flow-root }
 figure:has(:checked) svg.linear, figure:not(:has(:checked)) svg.log { display: none }
+small { font-size: 12px; font-weight: 400; color: var(--faint) }
 svg { clear: both; display: block; width: 100% }
 svg text { font-size: 11px; fill: var(--faint) }
 .grid { stroke: var(--rule) }
@@ -44,7 +45,7 @@ svg .best + text { fill: currentColor; font-weight: 600; stroke: var(--card); st
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
 th, td { text-align: left; vertical-align: top; padding: 4px 14px 4px 0; overflow-wrap: anywhere; min-width: 6em }
 tr + tr { border-top: 1px solid var(--rule) }
-th[scope=row] { font-weight: 400; color: var(--faint) }
+th[scope=row] { min-width: min(17em, 30vw); font-weight: 400; color: var(--faint) }
 )";
 
 constexpr std::array<const char*, 8> kColours = {"#2b7bd6", "#e0701a", "#18a07a", "#c95b9f",

@@ -39,6 +39,7 @@ struct ChartOptions {
   double scale = 1;  // Multiplies each value.
   LogScale log_scale = LogScale::kNever;
   bool marks_lowest = false;  // Of each line.
+  std::string_view note;      // Follows the title.
 };
 
 // The place of the first of its lowest finite values.

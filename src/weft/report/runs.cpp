@@ -70,10 +70,8 @@ std::string reward_charts(const std::vector<NamedRun>& runs) {
         has_dashes |= is_dashed && !series.steps.empty();
       }
     }
-    html += chart(has_dashes
-                      ? fmt::format("{}: {}, and {} (dashed)", title, parts[0].name, parts[1].name)
-                      : title,
-                  "step", lines, {scale});
+    const std::string note = has_dashes ? fmt::format("dashed: {}", parts[1].name) : "";
+    html += chart(title, "step", lines, {.scale = scale, .note = note});
   }
   return html;
 }
