@@ -15,17 +15,10 @@
 namespace weft {
 namespace {
 
-// Sums over one sequence's targets.
-struct SequenceScore {
-  double answer_log_prob = 0;
-  double answer_tokens = 0;
-  double whole_log_prob = 0;
-  double whole_tokens = 0;
-};
-
 struct RowScore {
   SequenceScore first;   // The chosen answer, or KTO's own.
   SequenceScore second;  // The rejected one, or KTO's mismatched one.
+  SequenceScore prompt;  // For ORPO, the rest of the first sequence.
   bool is_undesirable = false;
 };
 
@@ -35,28 +28,49 @@ struct ScoredBatches {
   int64_t dropped_tokens = 0;
 };
 
-SequenceScore score_sequence(Runner& runner, const Batch& batch, int64_t row, int32_t segment,
-                             bool scores_prompt) {
-  const auto segments =
-      std::span(batch.field(Batch::kSegments)).subspan(row * batch.length, batch.length);
-  const int64_t tokens = std::ranges::count(segments, segment);
-  const int64_t first =
-      row * batch.length + (std::ranges::find(segments, segment) - segments.begin());
-  SequenceScore score;
-  for_each_logits(runner, std::span(batch.field(Batch::kInputs)).subspan(first, tokens), {},
-                  [&](int64_t position, std::span<const float> logits) {
-                    const bool is_answer =
-                        batch.field(Batch::kTargetSegments)[first + position] != 0;
-                    if (!is_answer && !(scores_prompt && position + 1 < tokens)) return;
-                    const int32_t target = batch.field(Batch::kTargets)[first + position];
-                    const double log_prob = score_token(logits, target, 0).own.log_probability;
-                    score.whole_log_prob += log_prob;
-                    ++score.whole_tokens;
-                    if (!is_answer) return;
-                    score.answer_log_prob += log_prob;
-                    ++score.answer_tokens;
-                  });
-  return score;
+// Scores the answer of a row's segment, or else its other targets. It ends at the last of them.
+ScoredSequence sequence_in(const Batch& batch, int64_t row, int32_t segment, bool is_answer) {
+  const std::vector<int32_t>& segments = batch.field(Batch::kSegments);
+  ScoredSequence sequence;
+  size_t length = 0;
+  for (int64_t at = row * batch.length; at < (row + 1) * batch.length; ++at) {
+    if (segments[at] != segment) continue;
+    const bool has_next = (at + 1) % batch.length != 0 && segments[at + 1] == segment;
+    const bool is_scored =
+        batch.field(Batch::kTargetSegments)[at] != 0 ? is_answer : !is_answer && has_next;
+    sequence.inputs.push_back(batch.field(Batch::kInputs)[at]);
+    sequence.targets.push_back(is_scored ? batch.field(Batch::kTargets)[at]
+                                         : ScoredSequence::kUnscored);
+    if (is_scored) length = sequence.inputs.size();
+  }
+  sequence.inputs.resize(length);
+  sequence.targets.resize(length);
+  return sequence;
+}
+
+std::vector<RowScore> score_rows(const Config& config, Runner& runner, const Batch& batch) {
+  const bool is_kto = uses_algorithm(config, "kto");
+  const Batch others = is_kto ? with_mismatched_answers(batch, batch.rows) : batch;
+  std::vector<RowScore> rows(batch.rows);
+  std::vector<ScoredSequence> sequences;
+  std::vector<SequenceScore*> places;
+  const auto add = [&](SequenceScore& place, ScoredSequence sequence) {
+    if (sequence.inputs.empty()) return;
+    sequences.push_back(std::move(sequence));
+    places.push_back(&place);
+  };
+  for (int64_t row = 0; row < batch.rows; ++row) {
+    add(rows[row].first, sequence_in(batch, row, kChosenSegment, true));
+    add(rows[row].second,
+        sequence_in(others, row, is_kto ? kChosenSegment : kRejectedSegment, true));
+    if (uses_algorithm(config, "orpo"))
+      add(rows[row].prompt, sequence_in(batch, row, kChosenSegment, false));
+    rows[row].is_undesirable = is_kto && is_undesirable(batch, row);
+  }
+  const std::vector<SequenceScore> scores = score_sequences(runner, sequences);
+  for (size_t i = 0; i < scores.size(); ++i) *places[i] = scores[i];
+  std::erase_if(rows, [](const RowScore& row) { return row.first.tokens == 0; });
+  return rows;
 }
 
 // KTO estimates its KL term within batches, which are by default those of the run's evaluations.
@@ -69,7 +83,6 @@ int64_t rows_in_batch(const Config& config, const Checkpoint& run) {
 
 ScoredBatches score_batches(const Config& config, Runner& runner, BatchSource& data,
                             int64_t batch_rows, int64_t most_rows) {
-  const bool is_kto = uses_algorithm(config, "kto");
   ScoredBatches scored;
   ProgressBar bar("evaluating");
   while (most_rows == 0 || scored.rows < most_rows) {
@@ -77,16 +90,8 @@ ScoredBatches score_batches(const Config& config, Runner& runner, BatchSource& d
         data.next(most_rows == 0 ? batch_rows : std::min(batch_rows, most_rows - scored.rows));
     if (!batch) break;
     scored.dropped_tokens += batch->dropped_tokens;
-    const Batch others = is_kto ? with_mismatched_answers(*batch, batch->rows) : *batch;
-    std::vector<RowScore>& rows = scored.batches.emplace_back();
-    for (int64_t row = 0; row < batch->rows; ++row) {
-      if (batch->field(Batch::kSegments)[row * batch->length] == 0) continue;
-      rows.push_back(
-          {score_sequence(runner, *batch, row, kChosenSegment, uses_algorithm(config, "orpo")),
-           score_sequence(runner, others, row, is_kto ? kChosenSegment : kRejectedSegment, false),
-           is_kto && is_undesirable(*batch, row)});
-      bar.show(0, fmt::format("{} rows", ++scored.rows));
-    }
+    scored.rows += std::ssize(scored.batches.emplace_back(score_rows(config, runner, *batch)));
+    bar.show(0, fmt::format("{} rows", scored.rows));
   }
   return scored;
 }
@@ -96,8 +101,8 @@ void subtract_reference(ScoredBatches& own, const ScoredBatches& reference) {
   for (size_t batch = 0; batch < own.batches.size(); ++batch) {
     for (size_t row = 0; row < own.batches[batch].size(); ++row) {
       const RowScore& theirs = reference.batches.at(batch).at(row);
-      own.batches[batch][row].first.answer_log_prob -= theirs.first.answer_log_prob;
-      own.batches[batch][row].second.answer_log_prob -= theirs.second.answer_log_prob;
+      own.batches[batch][row].first.log_probability -= theirs.first.log_probability;
+      own.batches[batch][row].second.log_probability -= theirs.second.log_probability;
     }
   }
 }
@@ -108,8 +113,8 @@ class PreferenceMeasures {
   explicit PreferenceMeasures(const Config& config) : config_(config) {}
 
   void add_dpo(const RowScore& row) {
-    const double chosen = beta() * row.first.answer_log_prob;
-    const double rejected = beta() * row.second.answer_log_prob;
+    const double chosen = beta() * row.first.log_probability;
+    const double rejected = beta() * row.second.log_probability;
     add_pair(logistic_loss(chosen - rejected), chosen, rejected);
   }
 
@@ -119,29 +124,31 @@ class PreferenceMeasures {
       return log_prob - std::log(-std::expm1(log_prob));
     };
     const double lambda = config_.real("dpo.orpo_lambda");
-    const double chosen = row.first.answer_log_prob / row.first.answer_tokens;
-    const double rejected = row.second.answer_log_prob / row.second.answer_tokens;
-    add_pair(lambda * logistic_loss(log_odds(chosen) - log_odds(rejected)) -
-                 row.first.whole_log_prob / row.first.whole_tokens,
-             lambda * chosen, lambda * rejected);
+    const auto mean = [](double sum, int64_t tokens) { return sum / static_cast<double>(tokens); };
+    const double chosen = mean(row.first.log_probability, row.first.tokens);
+    const double rejected = mean(row.second.log_probability, row.second.tokens);
+    const double nll = -mean(row.prompt.log_probability + row.first.log_probability,
+                             row.prompt.tokens + row.first.tokens);
+    add_pair(nll + lambda * logistic_loss(log_odds(chosen) - log_odds(rejected)), lambda * chosen,
+             lambda * rejected);
   }
 
   void add_kto(const std::vector<RowScore>& batch) {
     double total = 0;
     double mismatched = 0;
     for (const RowScore& row : batch) {
-      total += row.second.answer_log_prob;
-      mismatched += row.second.answer_tokens > 0 ? 1 : 0;
+      total += row.second.log_probability;
+      mismatched += row.second.tokens > 0 ? 1 : 0;
     }
     const double kl = std::max(0.0, total / std::max(1.0, mismatched));
     for (const RowScore& row : batch) {
-      const double gain = beta() * (row.first.answer_log_prob - kl) * (row.is_undesirable ? -1 : 1);
+      const double gain = beta() * (row.first.log_probability - kl) * (row.is_undesirable ? -1 : 1);
       const char* weight =
           row.is_undesirable ? "dpo.kto_undesirable_weight" : "dpo.kto_desirable_weight";
       add("loss", config_.real(weight) / (1 + std::exp(gain)));
       add("reward_accuracy", gain > 0 ? 1 : 0);
       add(row.is_undesirable ? "reward_rejected" : "reward_chosen",
-          beta() * row.first.answer_log_prob);
+          beta() * row.first.log_probability);
       add("kl", kl);
     }
   }
@@ -204,7 +211,9 @@ PreferenceScores score_preferences(const Config& config, const OpenCheckpoints& 
   const std::string run = adapter_path(config).empty() ? tuned.path() : adapter_path(config);
   std::optional<Checkpoint> reference;
   if (algorithm != "orpo") reference = open_reference(run, opened);
-  const int64_t batch_rows = algorithm == "kto" ? rows_in_batch(config, opened.at(run)) : 1;
+  constexpr int64_t kPairsAtOnce = 8;
+  const int64_t batch_rows =
+      algorithm == "kto" ? rows_in_batch(config, opened.at(run)) : kPairsAtOnce;
   Config plain = config;  // Either answer may take most of a row.
   plain.derive("max_target_length", row_length(config));
   plain.derive("use_dpo", false);
