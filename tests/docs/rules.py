@@ -26,6 +26,7 @@ RULES = [
     Rule(r"^scripts/quickstart", skip="it installs, builds, and trains for a minute"),
     Rule(r"sandwich", skip="it needs an installed Weft; scripts/test-package runs it"),
     Rule(r"^docker ", skip="it needs Docker"),
+    Rule(r"^(llama-cli|ollama) ", skip="it needs llama.cpp or Ollama"),
     Rule(r"^srun ", skip="it needs Slurm"),
     Rule(r"^mpirun --host", skip="it needs two machines"),
     Rule(r"(gs|s3)://", skip="it needs a cloud bucket"),

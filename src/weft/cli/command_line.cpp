@@ -372,16 +372,30 @@ class CommandLine {
   void add_convert() {
     CLI::App* convert =
         app_.add_subcommand("convert", "Write a checkpoint's weights in another format");
-    add_value(*convert, "source", "", convert_.source, "Whatever load_parameters_path takes")
+    add_value(*convert, "source", "", convert_.source, "A run, a model's folder or a Hub name")
         ->required();
-    add_value(*convert, "destination", "", convert_.destination, "A new folder")->required();
-    add_one_of(*convert, "--to", convert_.format, {"hf", "weft", "peft"},
+    add_value(*convert, "destination", "", convert_.destination,
+              "A new folder, or a new .gguf file")
+        ->required();
+    add_one_of(*convert, "--to", convert_.format, {"hf", "gguf", "weft", "peft"},
                "The format to write. peft takes a LoRA run's adapter alone; the others merge it");
-    add_one_of(
-        *convert, "--dtype", convert_.dtype, {"float32", "bfloat16", "float16"},
-        "The type of a Hugging Face model's weights; by default its base's, or else float32");
-    CLI::Option* quantize = add_one_of(*convert, "--quantize", convert_.quantize, {"int8", "int4"},
-                                       "Write Weft's format with quantized weights, for decoding");
+    const CLI::Validator without_k_quants(
+        [](const std::string& type) {
+          const std::string name = to_lower(type);
+          const bool is_other =
+              name.starts_with("iq") || (name.starts_with('q') && name != "q8_0" && name != "q4_0");
+          return is_other ? "for " + type + ", write an F16 file and give it to llama-quantize"
+                          : "";
+        },
+        "");
+    add_one_of(*convert, "--dtype", convert_.dtype,
+               {"float32", "bfloat16", "float16", "f32", "bf16", "f16", "q8_0", "q4_0"},
+               "The weights' type; by default float16 in GGUF, and otherwise the base model's")
+        ->transform(without_k_quants);
+    CLI::Option* quantize =
+        add_one_of(*convert, "--quantize", convert_.quantize, {"int8", "int4", "q8_0", "q4_0"},
+                   "Quantize the weights, in GGUF or in Weft's format")
+            ->transform(without_k_quants);
     convert
         ->add_option_function<int64_t>(
             "--calibration-tokens",

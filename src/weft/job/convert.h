@@ -5,6 +5,7 @@
 
 #include "weft/base/dtype.h"
 #include "weft/base/number_format.h"
+#include "weft/checkpoint/formats/gguf_types.h"
 #include "weft/config/load.h"
 
 namespace weft {
@@ -12,6 +13,7 @@ namespace weft {
 enum class ModelFormat {
   kWeft,
   kHuggingFace,
+  kGguf,
   kPeft,  // The adapter alone. The others have it added into the weights.
 };
 
@@ -25,10 +27,11 @@ struct ConversionOptions {
   // The moments of a matrix's inputs, by its name; or none. They are asked for in the source's
   // order.
   std::function<std::vector<float>(const std::string&)> moments;
+  std::optional<GgufType> gguf_type;  // Otherwise float16, or bfloat16 if a weight needs it.
 };
 
-// Writes the weights, model keys and tokenizer of load_parameters_path to a new folder, a block of
-// a tensor at a time. Returns the number of parameters.
+// Writes the weights, model keys and tokenizer of load_parameters_path to a new folder or file, a
+// block of a tensor at a time. Returns the number of parameters.
 int64_t convert_checkpoint(const Config& config, const ConversionOptions& options);
 
 // The same for the checkpoint at `source`, whose keys `sources` add to. Quantized weights are

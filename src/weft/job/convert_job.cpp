@@ -5,14 +5,14 @@
 #include "weft/job/convert.h"
 #include "weft/job/decoding.h"
 #include "weft/job/job_config.h"
+#include "weft/job/model_argument.h"
 
 namespace weft {
 
 int64_t run_conversion(ConfigSources sources, const std::string& source, ConversionOptions options,
                        std::optional<int64_t> calibration_tokens) {
   constexpr int64_t kFourBitCalibration = 16384;
-  sources.arguments.insert(sources.arguments.end(),
-                           {"load_parameters_path=" + source, "load_full_state_path="});
+  use_model(source, sources);
   const Config config = load_job_config(sources, Job::kConvert);
   for (const std::string& warning : config.warnings()) log_warning("{}", warning);
   const int64_t tokens =

@@ -6,18 +6,10 @@
 
 #include "weft/graph/ops.h"
 #include "weft/nn/axes.h"
+#include "weft/nn/rope_stretch.h"
 
 namespace weft {
 namespace {
-
-double llama3_stretch(double timescale, const RopeOptions& options) {
-  const double turns = options.first_context / (2 * std::numbers::pi * timescale);
-  const double kept = turns >= options.many_turns ? 1
-                      : turns <= options.few_turns
-                          ? 0
-                          : (turns - options.few_turns) / (options.many_turns - options.few_turns);
-  return 1 / ((1 - kept) / options.stretch + kept);
-}
 
 double yarn_stretch(int64_t pair, int64_t pairs, const RopeOptions& options) {
   const auto pair_that_makes = [&](double turns) {
@@ -36,6 +28,15 @@ double yarn_stretch(int64_t pair, int64_t pairs, const RopeOptions& options) {
 }
 
 }  // namespace
+
+double llama3_stretch(double timescale, const RopeOptions& options) {
+  const double turns = options.first_context / (2 * std::numbers::pi * timescale);
+  const double kept = turns >= options.many_turns ? 1
+                      : turns <= options.few_turns
+                          ? 0
+                          : (turns - options.few_turns) / (options.many_turns - options.few_turns);
+  return 1 / ((1 - kept) / options.stretch + kept);
+}
 
 double yarn_magnitude(double stretch, double weight) {
   return stretch <= 1 ? 1 : 1 + 0.1 * weight * std::log(stretch);

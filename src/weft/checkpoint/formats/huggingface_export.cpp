@@ -1,10 +1,10 @@
 #include "weft/checkpoint/formats/huggingface_export.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
+#include "weft/base/float16.h"
 #include "weft/checkpoint/blocks.h"
 #include "weft/checkpoint/formats/huggingface_weights.h"
 #include "weft/io/json.h"
@@ -44,18 +44,10 @@ std::vector<Exported> plan(const std::map<std::string, TensorLayouts>& layouts,
   return tensors;
 }
 
-// Rounds to the nearest, and a tie to even.
 uint16_t to_float16(float value) {
-  constexpr int kLeastExponent = -14;
-  constexpr int kFractionBits = 10;
-  constexpr float kOverflow = 65520;
-  if (!(std::abs(value) < kOverflow))
+  if (!fits_float16(value))
     fail("a weight of {} does not fit float16; add --dtype bfloat16", value);
-  const int exponent = std::max(kLeastExponent, std::ilogb(value));
-  // The leading bit of a normal number carries into the exponent.
-  const auto units = std::lrint(std::ldexp(std::abs(value), kFractionBits - exponent));
-  return (std::signbit(value) ? 0x8000 : 0) |
-         (((exponent - kLeastExponent) << kFractionBits) + units);
+  return float_to_float16(value);
 }
 
 void write_values(const File& file, std::span<const float> values, DType dtype) {
@@ -78,8 +70,9 @@ void write_portion(const File& file, const Exported& tensor, BlockSource source)
 
 }  // namespace
 
-void write_in_their_layout(const File& file, const std::vector<const TensorLayouts*>& parts,
-                           int64_t expert, DType dtype, int64_t block_bytes, BlockSource source) {
+void for_each_block_of_theirs(const std::vector<const TensorLayouts*>& parts, int64_t expert,
+                              int64_t block_bytes, BlockSource source,
+                              FunctionRef<void(std::vector<float>&)> take) {
   const TensorLayouts& first = *parts[0];
   Box all = first.cover(first.ours().whole()).first;
   all.origin[0] = expert;
@@ -90,8 +83,14 @@ void write_in_their_layout(const File& file, const std::vector<const TensorLayou
     std::vector<float> theirs(their_box.elements());
     for (const TensorLayouts* part : parts)
       part->to_theirs(their_box, source(part->ours().name, box), theirs);
-    write_values(file, theirs, dtype);
+    take(theirs);
   });
+}
+
+void write_in_their_layout(const File& file, const std::vector<const TensorLayouts*>& parts,
+                           int64_t expert, DType dtype, int64_t block_bytes, BlockSource source) {
+  for_each_block_of_theirs(parts, expert, block_bytes, source,
+                           [&](std::vector<float>& block) { write_values(file, block, dtype); });
 }
 
 int64_t write_huggingface_weights(const std::string& folder, const ModelOptions& model,

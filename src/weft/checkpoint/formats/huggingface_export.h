@@ -15,7 +15,11 @@ struct HuggingFaceExportOptions {
 // Gives a block of one of Weft's tensors.
 using BlockSource = FunctionRef<std::vector<float>(const std::string& name, const Box& box)>;
 
-// Appends one of Transformers' tensors to a file, a block at a time. `parts` are ours that fill it.
+// Gives one of Transformers' tensors, some whole rows at a time. `parts` are ours that fill it.
+void for_each_block_of_theirs(const std::vector<const TensorLayouts*>& parts, int64_t expert,
+                              int64_t block_bytes, BlockSource source,
+                              FunctionRef<void(std::vector<float>&)> take);
+// Appends it to a file.
 void write_in_their_layout(const File& file, const std::vector<const TensorLayouts*>& parts,
                            int64_t expert, DType dtype, int64_t block_bytes, BlockSource source);
 

@@ -157,7 +157,13 @@ void TensorLayouts::to_theirs(const Box& their_box, std::span<const float> ours,
 
 std::map<std::string, TensorLayouts> huggingface_layouts(const ModelOptions& options,
                                                          double query_scale) {
-  const std::vector<TensorPair> pairs = huggingface_tensors(options);
+  std::vector<TensorPair> pairs = huggingface_tensors(options);
+  for (TensorPair& pair : pairs) pair.scale *= pair.is_query ? query_scale : 1;
+  return layouts_of_pairs(options, pairs);
+}
+
+std::map<std::string, TensorLayouts> layouts_of_pairs(const ModelOptions& options,
+                                                      const std::vector<TensorPair>& pairs) {
   std::map<std::string, TensorLayouts> layouts;
   ModelOptions without_prediction = options;
   without_prediction.prediction_layers = 0;
@@ -166,7 +172,6 @@ std::map<std::string, TensorLayouts> huggingface_layouts(const ModelOptions& opt
     if (found == pairs.end()) fail("Transformers has no place for {}", parameter.name);
     for (int64_t index = 0; index < parameter.layers.elements(); ++index) {
       TensorPair pair = *found;
-      if (pair.is_query) pair.scale *= query_scale;
       pair.name = parameter.layer_name(index);
       const int64_t their_layer =
           parameter.layer_number(index) * pair.layer_step + pair.first_layer;

@@ -57,5 +57,8 @@ class TensorLayouts {
 // multiplied by `query_scale` too.
 std::map<std::string, TensorLayouts> huggingface_layouts(const ModelOptions& options,
                                                          double query_scale = 1);
+// The same, for pairs that are not quite Transformers'.
+std::map<std::string, TensorLayouts> layouts_of_pairs(const ModelOptions& options,
+                                                      const std::vector<TensorPair>& pairs);
 
 }  // namespace weft
