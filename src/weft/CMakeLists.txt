@@ -28,10 +28,11 @@ weft_layer(decode ON runtime data)
 weft_layer(job ON config train decode)
 weft_layer(serve ON job)
 weft_layer(plan ON job)
+weft_layer(tune ON plan)
 weft_layer(report ON config metrics)
 weft_layer(bench ON plan report USES PkgConfig::sqlite)
 
-weft_layer(cli ON bench serve USES CLI11::CLI11)
+weft_layer(cli ON bench serve tune USES CLI11::CLI11)
 add_library(weft::cli ALIAS weft_cli)
 
 add_executable(weft main.cpp)

@@ -68,6 +68,7 @@ class CommandLine {
     app_.set_version_flag("--version", [] { return describe_build(WEFT_VERSION); });
     app_.require_subcommand(1);
     app_.formatter(help_formatter());
+    add_finetune();
     add(app_, "train", "Train a model, or resume its run", train_command);
     add_decoding();
     add_serving();
@@ -146,6 +147,15 @@ class CommandLine {
 
   CLI::App& add_group(const char* name, const char* help) {
     return *app_.add_subcommand(name, help)->require_subcommand(1);
+  }
+
+  void add_finetune() {
+    CLI::App* finetune = app_.add_subcommand("finetune", "Tune a model on a file of examples, with no keys needed");
+    add_value(*finetune, "model", "", finetune_.model, "A Hub name, a folder or a run")->required();
+    add_value(*finetune, "data", "", finetune_.data, "A file, a glob, a folder or a Hub data set")->required();
+    add_value(*finetune, "-o,--output", "RUN", finetune_.output, "The run's folder; by default in runs/");
+    finetune->add_flag("--verbose", finetune_.is_verbose, "Log all that `weft train` does too");
+    with_settings(finetune, with(finetune_command, finetune_));
   }
 
   void add_decoding() {
@@ -444,6 +454,7 @@ class CommandLine {
   Strings plugin_names_;
   std::string wheel_;
   ConfigFlags config_;
+  FinetuneFlags finetune_;
   ConvertFlags convert_;
   ServeFlags serve_;
   DecodeFlags decode_;

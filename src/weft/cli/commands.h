@@ -35,6 +35,13 @@ struct ConvertFlags {
   std::optional<int64_t> calibration_tokens;
 };
 
+struct FinetuneFlags {
+  std::string model;
+  std::string data;
+  std::string output;
+  bool is_verbose = false;
+};
+
 struct DecodeFlags {
   std::string input;
   std::string output;
@@ -114,6 +121,7 @@ struct BenchFlags {
 };
 
 int train_command(const ConfigSources& sources);
+int finetune_command(const ConfigSources& sources, const FinetuneFlags& flags);
 int decode_command(const ConfigSources& sources, const DecodeFlags& flags);
 int chat_command(const ConfigSources& sources);
 int serve_command(const ConfigSources& sources, const ServeFlags& flags);
@@ -141,7 +149,12 @@ int tokenizer_decode_command(const ConfigSources& sources);
 // A file that the user named, and the folders above it.
 void write_output(const std::string& path, const std::string& contents);
 
-// Joins the job's other processes, if it has any, starts it, and gives what `work` does.
+// The run's: `output`, or else one that is named after the data.
+std::string finetune_folder(const FinetuneFlags& flags);
+
+// Joins the job's other processes, if it has any, and gives what `work` does.
+int with_processes(const ConfigSources& sources, FunctionRef<int(Processes&)> work);
+// The same, with the job started.
 int run_job(const ConfigSources& sources, Job job, FunctionRef<int(const JobSpec&, Runtime&)> work);
 // The same for a job that decodes. Only the first process does `work`; the others follow its steps.
 struct LoadedModel;

@@ -19,21 +19,25 @@ void exit_soon() {
 
 }  // namespace
 
-int run_job(const ConfigSources& sources, Job job,
-            FunctionRef<int(const JobSpec&, Runtime&)> work) {
+int with_processes(const ConfigSources& sources, FunctionRef<int(Processes&)> work) {
   Processes processes(connect_processes(sources), exit_soon);
   if (processes.rank() != 0) log_only_errors();
   try {
-    const int status = processes.guard([&] {
-      const JobSpec spec = resolve_job(sources, job, processes);
-      Runtime runtime = open_runtime(spec, processes);
-      return processes.guard([&] { return work(spec, runtime); });
-    });
+    const int status = processes.guard([&] { return work(processes); });
     processes.leave();
     return status;
   } catch (const PeerLost&) {
     std::_Exit(1);  // The cause is logged, and libraries' exit handlers may wait for that rank.
   }
+}
+
+int run_job(const ConfigSources& sources, Job job,
+            FunctionRef<int(const JobSpec&, Runtime&)> work) {
+  return with_processes(sources, [&](Processes& processes) {
+    const JobSpec spec = resolve_job(sources, job, processes);
+    Runtime runtime = open_runtime(spec, processes);
+    return processes.guard([&] { return work(spec, runtime); });
+  });
 }
 
 }  // namespace weft

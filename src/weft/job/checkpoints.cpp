@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weft/base/brief_log.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/checkpoint/adapter.h"
@@ -106,7 +107,7 @@ std::optional<Checkpoint> named_run(const Config& config, const OpenCheckpoints&
   const std::string& directory = config.text("checkpoint_dir");
   const std::optional<int64_t> best = best_step(directory, saved_steps(directory));
   if (best) own = opened.at(join_path(directory, std::to_string(*best)));
-  log_info("using {}, the {} checkpoint of {}", own->path(), best ? "best" : "newest",
+  log_detail("using {}, the {} checkpoint of {}", own->path(), best ? "best" : "newest",
            config.cite("run_name"));
   return own;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/base/error.h"
+#include "weft/chat/tags.h"
 
 namespace weft {
 namespace {
@@ -54,6 +55,12 @@ OrderedJson list_in(RowFields::Field& field) {
 bool holds_messages(const OrderedJson& value) {
   if (value.is_string()) return holds_messages(json_in_text(value));
   return is_message(value.is_array() && !value.empty() ? value[0] : value);
+}
+
+bool is_formatted(const OrderedJson& value) {
+  if (!value.is_string()) return false;
+  const std::string_view tag = leading_tag(value.get_ref<const std::string&>());
+  return tag.starts_with("<|") || contains({"<s>", "<bos>", "<start_of_turn>", "[INST]"}, tag);
 }
 
 OrderedJson as_messages(OrderedJson part, const char* role) {

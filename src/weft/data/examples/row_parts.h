@@ -21,6 +21,9 @@ struct PartReader {
 // Whether it is a message or a list of them, or the JSON of either.
 bool holds_messages(const OrderedJson& value);
 
+// Whether it is text to which a chat template has been applied already.
+bool is_formatted(const OrderedJson& value);
+
 // Text becomes one message, and messages stay as they are.
 OrderedJson as_messages(OrderedJson part, const char* role);
 

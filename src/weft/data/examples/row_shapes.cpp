@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "weft/base/error.h"
-#include "weft/chat/tags.h"
 #include "weft/data/examples/row_parts.h"
 
 namespace weft {
@@ -14,13 +13,6 @@ using Field = RowFields::Field;
 
 // A shorter text may be in a question by chance.
 constexpr size_t kLeastRepeatedBytes = 24;
-
-// Whether a chat template has been applied to it already.
-bool is_formatted(const OrderedJson& value) {
-  if (!value.is_string()) return false;
-  const std::string_view tag = leading_tag(value.get_ref<const std::string&>());
-  return tag.starts_with("<|") || contains({"<s>", "<bos>", "<start_of_turn>", "[INST]"}, tag);
-}
 
 // Some data sets say there only whether the answer reasons.
 bool is_switch(const OrderedJson& value) {
