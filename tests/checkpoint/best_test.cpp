@@ -11,20 +11,27 @@ namespace {
 class BestRun : public TextRun {
  protected:
   std::string keys(const std::string& more) const {
-    const std::string other = dir_.write("other.txt", "home the sees cat us rain follows.\nsea a nobody the loom.\n");
-    return fmt::format("keep_best_checkpoint=true eval_interval=4 grain_eval_files={} num_epoch=9 learning_rate_schedule_steps=40 "
-                       "save_checkpoint_on_start=false {}", other, more);
+    const std::string other =
+        dir_.write("other.txt", "home the sees cat us rain follows.\nsea a nobody the loom.\n");
+    return fmt::format(
+        "keep_best_checkpoint=true eval_interval=4 grain_eval_files={} num_epoch=9 "
+        "learning_rate_schedule_steps=40 "
+        "save_checkpoint_on_start=false {}",
+        other, more);
   }
 
   int64_t lowest_step(const std::string& name) const {
     std::pair<double, int64_t> lowest = {INFINITY, 0};
     for (const Json& line : json_lines(dir_.path(name + ".jsonl"))) {
-      if (line.contains("eval/avg_loss")) lowest = std::min(lowest, {line["eval/avg_loss"], line["step"]});
+      if (line.contains("eval/avg_loss"))
+        lowest = std::min(lowest, {line["eval/avg_loss"], line["step"]});
     }
     return lowest.second;
   }
 
-  std::string meant_by(const std::string& path) const { return base_name(locate_checkpoint(dir_.path(path))); }
+  std::string meant_by(const std::string& path) const {
+    return base_name(locate_checkpoint(dir_.path(path)));
+  }
 };
 
 TEST_F(BestRun, IsWhatTheFolderMeansAndOutlastsPruning) {
@@ -60,7 +67,8 @@ TEST_F(BestRun, ReadsVersionOneOfItsMarkAndNeedsEvaluation) {
   dir_.write("run/checkpoints/4/best-so-far.json", R"({"data":"a 7","loss":1.5,"version":1})");
   EXPECT_EQ(meant_by("run"), "4");
   EXPECT_EQ(read_best(checkpoints("run")).value().loss, 1.5);
-  EXPECT_THAT(run_weft(command("none", "keep_best_checkpoint=true")).err, HasSubstr("needs evaluation"));
+  EXPECT_THAT(run_weft(command("none", "keep_best_checkpoint=true")).err,
+              HasSubstr("needs evaluation"));
 }
 
 }  // namespace

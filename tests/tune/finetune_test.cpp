@@ -16,7 +16,8 @@ using ::testing::Not;
 class OneCommand : public ::testing::Test {
  protected:
   // `row` is a format for the row's number and that number's parity.
-  std::string table(const std::string& name, const std::string& header, const std::string& row, int rows = 40) const {
+  std::string table(const std::string& name, const std::string& header, const std::string& row,
+                    int rows = 40) const {
     std::string text = header.empty() ? "" : header + '\n';
     for (int i = 0; i < rows; ++i)
       text += fmt::format(fmt::runtime(row), i, i % 2 == 0 ? "even" : "odd", i % 2 == 0) + '\n';
@@ -24,7 +25,8 @@ class OneCommand : public ::testing::Test {
   }
 
   std::string command(const std::string& data, const std::string& more) const {
-    return fmt::format("finetune {} {} -o {} dtype=float32 {}", model_, data, dir_.path("run"), more);
+    return fmt::format("finetune {} {} -o {} dtype=float32 {}", model_, data, dir_.path("run"),
+                       more);
   }
 
   Json tune(const std::string& data, const std::string& more = "steps=2") {
@@ -51,18 +53,21 @@ class OneCommand : public ::testing::Test {
 
 TEST_F(OneCommand, LearnsATableWithNoKeysAndTheRunMeansItsBestCheckpoint) {
   const std::string metrics = dir_.path("metrics.jsonl");
-  const Json summary = tune(table("rows.csv", "number,parity", "n {0},{1}"), "metrics_file=" + metrics);
+  const Json summary =
+      tune(table("rows.csv", "number,parity", "n {0},{1}"), "metrics_file=" + metrics);
   EXPECT_LT(summary["after"]["loss"], summary["before"]["loss"]);
   EXPECT_THAT(summary["samples"][0]["prompt"].get<std::string>(), ::testing::StartsWith("n "));
 
   // The trainer and the decoding engine each compute it in their own way.
   std::pair<double, int64_t> lowest = {INFINITY, 0};
   for (const Json& line : json_lines(metrics)) {
-    if (line.contains("eval/avg_loss")) lowest = std::min(lowest, {line["eval/avg_loss"], line["step"]});
+    if (line.contains("eval/avg_loss"))
+      lowest = std::min(lowest, {line["eval/avg_loss"], line["step"]});
   }
   EXPECT_NEAR(summary["after"]["loss"], lowest.first, 1e-4);
   EXPECT_EQ(base_name(locate_checkpoint(dir_.path("run"))), std::to_string(lowest.second));
-  EXPECT_NEAR(parse_json(run_weft("eval --json " + dir_.path("run")).out)["loss"], lowest.first, 1e-4);
+  EXPECT_NEAR(parse_json(run_weft("eval --json " + dir_.path("run")).out)["loss"], lowest.first,
+              1e-4);
 
   EXPECT_THAT(outcome_.out, HasSubstr("weft chat " + dir_.path("run")));
   for (const std::string& line : split(outcome_.err + outcome_.out, '\n')) {
@@ -71,23 +76,30 @@ TEST_F(OneCommand, LearnsATableWithNoKeysAndTheRunMeansItsBestCheckpoint) {
 }
 
 TEST_F(OneCommand, TellsTheObjectiveAndTheColumnsFromTheData) {
-  EXPECT_THAT(keys_for(table("a.csv", ";label;text", "{0};{1};n {0}")),
-              IsSupersetOf({"use_sft=true", "train_data_columns=[text,label]", "use_chat_template=true"}));
-  EXPECT_THAT(keys_for(table("b.jsonl", "", R"({{"id": {0}, "my note": "n {0}", "kind": {{"is": "{1}"}}}})")),
+  EXPECT_THAT(
+      keys_for(table("a.csv", ";label;text", "{0};{1};n {0}")),
+      IsSupersetOf({"use_sft=true", "train_data_columns=[text,label]", "use_chat_template=true"}));
+  EXPECT_THAT(keys_for(table("b.jsonl", "",
+                             R"({{"id": {0}, "my note": "n {0}", "kind": {{"is": "{1}"}}}})")),
               Contains(R"(train_data_columns=["my note","kind"])"));
   EXPECT_THAT(keys_for(fixture("tuning/sft.jsonl")), Contains("use_sft=true"));
-  EXPECT_THAT(keys_for(table("c.csv", "prompt,chosen,rejected", "n {0},{1},no")), Contains("use_dpo=true"));
-  EXPECT_THAT(keys_for(table("d.csv", "prompt,completion,label", "n {0},even,{2}")), Contains("dpo.algo=kto"));
-  EXPECT_THAT(keys_for(table("e.csv", "prompt,completion", "<|user|>n {0},{1}")), Not(Contains("use_chat_template=true")));
-  for (const std::string& text : {table("f.txt", "", "n {0} is {1}"), table("g.csv", "text,url", "n {0} is {1},x"),
-                                  fixture("records/a.parquet")}) {
+  EXPECT_THAT(keys_for(table("c.csv", "prompt,chosen,rejected", "n {0},{1},no")),
+              Contains("use_dpo=true"));
+  EXPECT_THAT(keys_for(table("d.csv", "prompt,completion,label", "n {0},even,{2}")),
+              Contains("dpo.algo=kto"));
+  EXPECT_THAT(keys_for(table("e.csv", "prompt,completion", "<|user|>n {0},{1}")),
+              Not(Contains("use_chat_template=true")));
+  for (const std::string& text :
+       {table("f.txt", "", "n {0} is {1}"), table("g.csv", "text,url", "n {0} is {1},x"),
+        fixture("records/a.parquet")}) {
     EXPECT_THAT(keys_for(text), Not(Contains("use_sft=true"))) << text;
     EXPECT_THAT(outcome_.out, HasSubstr("weft decode"));
   }
 }
 
 TEST_F(OneCommand, ScoresPreferencesBeforeAndAfter) {
-  const Json summary = tune(table("pairs.csv", "prompt,chosen,rejected", "n {0},yes,no"), "steps=12 learning_rate=0.01");
+  const Json summary = tune(table("pairs.csv", "prompt,chosen,rejected", "n {0},yes,no"),
+                            "steps=12 learning_rate=0.01");
   EXPECT_NEAR(summary["before"]["loss"], std::log(2), 1e-9);
   EXPECT_LT(summary["after"]["loss"], 0.68);
   EXPECT_EQ(summary["after"]["reward_accuracy"], 1);
@@ -96,7 +108,9 @@ TEST_F(OneCommand, ScoresPreferencesBeforeAndAfter) {
 TEST_F(OneCommand, GivesWayToTheUsersKeys) {
   const std::string data = table("rows.csv", "a,b,c", "n {0},{1},x");
   EXPECT_THAT(refusal(data), HasSubstr("has the columns a, b, c"));
-  keys_for(data, "train_data_columns=[b,a] lora.enable_lora=false learning_rate=0.003 validation_fraction=0");
+  keys_for(
+      data,
+      "train_data_columns=[b,a] lora.enable_lora=false learning_rate=0.003 validation_fraction=0");
   const Checkpoint saved(dir_.path("run"));
   EXPECT_FALSE(saved.manifest().value().has_adapters());
   EXPECT_EQ(saved.config().at("learning_rate"), "0.003");
@@ -136,22 +150,26 @@ TEST_F(OneCommand, GoesOnAfterAnInterruptAndRefusesToIgnoreNewKeys) {
   EXPECT_EQ(resumed["after"], whole["after"]);
   EXPECT_EQ(resumed["step"], whole["step"]);
   EXPECT_THAT(refusal(data, "learning_rate=0.5"), HasSubstr("is finished, and learning_rate was"));
-  EXPECT_THAT(refusal(table("other.csv", "number,parity", "m {0},{1}")), HasSubstr("another folder with -o"));
+  EXPECT_THAT(refusal(table("other.csv", "number,parity", "m {0},{1}")),
+              HasSubstr("another folder with -o"));
 }
 
 TEST_F(OneCommand, TwoProcessesTuneTogether) {
   const std::string data = table("rows.csv", "number,parity", "n {0},{1}");
   const Json alone = tune(data, "steps=4 max_target_length=128 per_device_batch_size=2");
   remove_tree(dir_.path("run"));
-  const Outcome outcome = run_weft(mpirun(2) + command(data, "steps=4 max_target_length=128 per_device_batch_size=1"));
+  const Outcome outcome =
+      run_weft(mpirun(2) + command(data, "steps=4 max_target_length=128 per_device_batch_size=1"));
   ASSERT_EQ(outcome.status, 0) << outcome.err;
-  EXPECT_NEAR(read_json(dir_.path("run/finetune.json"))["after"]["loss"], alone["after"]["loss"], 1e-4);
+  EXPECT_NEAR(read_json(dir_.path("run/finetune.json"))["after"]["loss"], alone["after"]["loss"],
+              1e-4);
 }
 
 TEST_F(OneCommand, RefusesWhatIsInDoubtBeforeItWritesAnything) {
   const std::string data = table("rows.csv", "number,parity", "n {0},{1}");
   EXPECT_THAT(refusal(dir_.path("row.csv")), HasSubstr("did you mean " + data));
-  EXPECT_THAT(refusal(table("bare.csv", "", "is the number {0} even or is it odd,{1}")), HasSubstr("Start the file with a header"));
+  EXPECT_THAT(refusal(table("bare.csv", "", "is the number {0} even or is it odd,{1}")),
+              HasSubstr("Start the file with a header"));
   EXPECT_THAT(refusal(dir_.write("empty.csv", "number,parity\n")), HasSubstr("empty.csv"));
   EXPECT_THAT(refusal(data, "run_name=x"), HasSubstr("with -o"));
   EXPECT_THAT(refusal(data, "hf_path=x"), HasSubstr("named twice"));

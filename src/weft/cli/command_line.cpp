@@ -150,10 +150,13 @@ class CommandLine {
   }
 
   void add_finetune() {
-    CLI::App* finetune = app_.add_subcommand("finetune", "Tune a model on a file of examples, with no keys needed");
+    CLI::App* finetune =
+        app_.add_subcommand("finetune", "Tune a model on a file of examples, with no keys needed");
     add_value(*finetune, "model", "", finetune_.model, "A Hub name, a folder or a run")->required();
-    add_value(*finetune, "data", "", finetune_.data, "A file, a glob, a folder or a Hub data set")->required();
-    add_value(*finetune, "-o,--output", "RUN", finetune_.output, "The run's folder; by default in runs/");
+    add_value(*finetune, "data", "", finetune_.data, "A file, a glob, a folder or a Hub data set")
+        ->required();
+    add_value(*finetune, "-o,--output", "RUN", finetune_.output,
+              "The run's folder; by default in runs/");
     finetune->add_flag("--verbose", finetune_.is_verbose, "Log all that `weft train` does too");
     with_settings(finetune, with(finetune_command, finetune_));
   }

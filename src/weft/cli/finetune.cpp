@@ -22,7 +22,8 @@ int finetune_command(const ConfigSources& sources, const FinetuneFlags& flags) {
   std::optional<BriefLog> brief;
   if (!flags.is_verbose) brief.emplace();
   return with_processes(sources, [&](Processes& processes) {
-    return status_after_signal(tune::finetune(sources, {flags.model, flags.data, finetune_folder(flags)}, processes));
+    return status_after_signal(
+        tune::finetune(sources, {flags.model, flags.data, finetune_folder(flags)}, processes));
   });
 }
 

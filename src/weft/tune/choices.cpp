@@ -1,5 +1,7 @@
 #include "weft/tune/choices.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cctype>
 
@@ -23,7 +25,8 @@ std::string typed(const Json& value) {
 
 }  // namespace
 
-Choices::Choices(ConfigSources given) : given_(std::move(given)), preview_(preview_config(given_)) {}
+Choices::Choices(ConfigSources given)
+    : given_(std::move(given)), preview_(preview_config(given_)) {}
 
 void Choices::offer(const std::string& key, const Json& value, Shown shown) {
   if (preview_.is_set(key)) return;

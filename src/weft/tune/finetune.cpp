@@ -4,10 +4,10 @@
 #include "weft/base/log.h"
 #include "weft/checkpoint/formats/huggingface_layout.h"
 #include "weft/checkpoint/formats/peft.h"
+#include "weft/config/fine_tuning.h"
 #include "weft/io/file.h"
 #include "weft/io/locations.h"
 #include "weft/job/model_argument.h"
-#include "weft/config/fine_tuning.h"
 #include "weft/job/options/data.h"
 #include "weft/job/options/tokenizer.h"
 #include "weft/job/saved_keys.h"
@@ -24,7 +24,8 @@ namespace {
 void choose_folder(const Request& request, const std::string& model, Choices& choices) {
   const Config& given = choices.given();
   for (const char* key : {"run_name", "base_output_directory"}) {
-    if (given.origin(key).is_changed) fail("{}: name the run's folder with -o instead", given.cite(key));
+    if (given.origin(key).is_changed)
+      fail("{}: name the run's folder with -o instead", given.cite(key));
   }
   if (!given.flag("enable_checkpointing"))
     fail("{} would throw the tuned model away; remove it", given.cite("enable_checkpointing"));
@@ -43,7 +44,8 @@ bool fits_in_memory(const JobSpec& spec, Processes& processes) {
   const Runtime runtime = open_runtime(spec, processes);
   Backend& backend = runtime.backend();
   const StepPrograms programs(spec.step.value(), backend.target(spec.step->compile));
-  return processes.minimum(TrainingPlan(programs, backend, runtime.available_bytes()).fits() ? 1 : 0) == 1;
+  return processes.minimum(
+             TrainingPlan(programs, backend, runtime.available_bytes()).fits() ? 1 : 0) == 1;
 }
 
 // If nothing fits, the last try is left for training to refuse with its advice.
@@ -72,7 +74,8 @@ void refuse_idle_changes(const JobSpec& spec, const Choices& choices, const Requ
 
 bool talks(const Config& config) {
   const std::optional<Tokenizer> tokenizer = tokenizer_for_data(config);
-  return reads_examples(config) && tokenizer && find_chat_template(chat_options(config), *tokenizer);
+  return reads_examples(config) && tokenizer &&
+         find_chat_template(chat_options(config), *tokenizer);
 }
 
 int train_with_narration(const JobSpec& spec, const Stopwatch& since_launch, Processes& processes) {
@@ -97,7 +100,8 @@ int finetune(ConfigSources given, const Request& request, Processes& processes) 
       OpenCheckpoints().newest_in(join_path(request.folder, "checkpoints"));
   std::optional<DataFacts> data;
   if (earlier && earlier->manifest()) {
-    log_info("{} holds a run, which goes on. For a new one, name another folder with -o.", request.folder);
+    log_info("{} holds a run, which goes on. For a new one, name another folder with -o.",
+             request.folder);
     keep_recipe(earlier->config(), choices);
   } else {
     data = choose_validation(choices);

@@ -17,7 +17,8 @@ constexpr size_t kTextWidth = 79 - kLabelWidth;
 void log_entry(LogLevel level, std::string_view label, const Strings& words) {
   Strings lines = {""};
   for (const std::string& word : words) {
-    if (!lines.back().empty() && character_count(lines.back() + word) >= kTextWidth) lines.emplace_back();
+    if (!lines.back().empty() && character_count(lines.back() + word) >= kTextWidth)
+      lines.emplace_back();
     lines.back() += lines.back().empty() ? word : ' ' + word;
   }
   for (const std::string& line : lines)
@@ -31,7 +32,8 @@ void log_sentence(std::string_view label, const std::string& text) {
 // In two lines or so. A model may write anything, and none of it may steer the terminal.
 void log_sample(std::string_view label, const std::string& whole) {
   std::string text = to_valid_utf8(whole);
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
   constexpr size_t kMostBytes = 2 * kTextWidth - 20;
   if (text.size() > kMostBytes) text = text.substr(0, character_start(text, kMostBytes)) + "...";
   Strings words = split(text, ' ');
@@ -47,18 +49,21 @@ std::string round_count(double count) {
 std::string describe_data(const Config& config, const DataFacts& data) {
   const char* unit = !reads_examples(config) ? "documents" : "examples";
   const char* about = data.is_exact ? "" : "about ";
-  const std::string trained = fmt::format("{}{} {} ({} tokens) to train on", about,
-                                          round_count(data.examples), unit, round_count(data.tokens));
+  const std::string trained =
+      fmt::format("{}{} {} ({} tokens) to train on", about, round_count(data.examples), unit,
+                  round_count(data.tokens));
   if (config.integer("eval_interval") <= 0) return trained + ", and none for validation";
   if (config.real("validation_fraction") == 0) return trained;
   return data.is_exact ? fmt::format("{}, and {} held out", trained, round_count(data.held_out))
-                       : fmt::format("{}, and {:g}% held out", trained, 100 * config.real("validation_fraction"));
+                       : fmt::format("{}, and {:g}% held out", trained,
+                                     100 * config.real("validation_fraction"));
 }
 
 std::string describe_method(const JobSpec& spec) {
   const Config& config = spec.config;
-  const char* method = !config.flag("lora.enable_lora") ? "full tuning"
-                       : config.origin("lora.lora_weight_qtype").is_changed ? "QLoRA" : "LoRA";
+  const char* method = !config.flag("lora.enable_lora")                     ? "full tuning"
+                       : config.origin("lora.lora_weight_qtype").is_changed ? "QLoRA"
+                                                                            : "LoRA";
   return fmt::format("{} of {} parameters, for {} steps on {} {} device(s)", method,
                      round_count(static_cast<double>(count_optimized_parameters(spec.step->model))),
                      config.integer("steps"), config.integer("num_target_devices"),
@@ -67,7 +72,8 @@ std::string describe_method(const JobSpec& spec) {
 
 std::string shell_word(const std::string& text) {
   const bool is_plain = std::ranges::all_of(text, [](unsigned char c) {
-    return std::isalnum(c) != 0 || c >= 0x80 || std::string_view("/._-:@+").find(static_cast<char>(c)) != std::string_view::npos;
+    return std::isalnum(c) != 0 || c >= 0x80 ||
+           std::string_view("/._-:@+").find(static_cast<char>(c)) != std::string_view::npos;
   });
   return is_plain ? text : '\'' + replace_all(text, "'", R"('\'')") + '\'';
 }
@@ -82,16 +88,18 @@ void log_figures(const Json& before, const Json& after) {
                                                {"token_accuracy", "token accuracy", true},
                                                {"exact_match", "exact match", true},
                                                {"chosen_is_likelier", "chosen is likelier", true},
-{"reward_accuracy", "reward accuracy", true},
+                                               {"reward_accuracy", "reward accuracy", true},
                                                {"reward_margin", "reward margin", false}}};
   log_result("\n{:20}{:>10}{:>10}", "Validation", "before", "after");
   for (const Figure& figure : kFigures) {
     const auto cell = [&](const Json& scores) {
       const Json value = scores.value(figure.name, Json());
       if (!value.is_number()) return std::string("-");
-      return figure.is_share ? fmt::format("{:.1f}%", 100 * value.get<double>()) : fmt::format("{:.3f}", value.get<double>());
+      return figure.is_share ? fmt::format("{:.1f}%", 100 * value.get<double>())
+                             : fmt::format("{:.3f}", value.get<double>());
     };
-    if (after.contains(figure.name)) log_result("  {:18}{:>10}{:>10}", figure.label, cell(before), cell(after));
+    if (after.contains(figure.name))
+      log_result("  {:18}{:>10}{:>10}", figure.label, cell(before), cell(after));
   }
 }
 
@@ -103,7 +111,8 @@ void announce(const Request& request, const JobSpec& spec, const std::optional<D
   if (data) log_sentence("Data", describe_data(spec.config, *data));
   log_sentence("Method", describe_method(spec));
   log_entry(LogLevel::kInfo, "Keys", keys);
-  log_sentence("", fmt::format("(To change one, add it to the command. The run is in {}.)", request.folder));
+  log_sentence(
+      "", fmt::format("(To change one, add it to the command. The run is in {}.)", request.folder));
   log_info("");
 }
 
@@ -114,7 +123,9 @@ Progress::Progress(const Config& config)
 
 void Progress::note(int64_t step, const Json& record) {
   constexpr double kLongestSilence = 60;
-  const auto number = [&](const char* name) { return record.at(name).is_number() ? record.at(name).get<double>() : NAN; };
+  const auto number = [&](const char* name) {
+    return record.at(name).is_number() ? record.at(name).get<double>() : NAN;
+  };
   std::string validation;
   if (record.contains("eval/avg_loss")) {
     validation = fmt::format("   validation loss {:.4f}", number("eval/avg_loss"));
@@ -127,7 +138,9 @@ void Progress::note(int64_t step, const Json& record) {
     return;
   }
   const std::string steps = std::to_string(std::max(steps_, step + 1));
-  const std::string training = counted_ == 0 ? "" : fmt::format("   training loss {:.4f}", losses_ / static_cast<double>(counted_));
+  const std::string training = counted_ == 0 ? ""
+                                             : fmt::format("   training loss {:.4f}",
+                                                           losses_ / static_cast<double>(counted_));
   log_info("step {:{}}/{}{}{}", step + 1, steps.size(), steps, training, validation);
   losses_ = 0;
   counted_ = 0;
@@ -140,7 +153,10 @@ void conclude(const Request& request, const Json& summary, double seconds) {
   if (!after.empty()) log_figures(before, after);
   for (const Json& sample : summary.at("samples")) {
     log_result("");
-    for (const auto& [name, label] : {std::pair("prompt", "Prompt"), {"before", "Before"}, {"after", "After"}, {"reference", "Expected"}}) {
+    for (const auto& [name, label] : {std::pair("prompt", "Prompt"),
+                                      {"before", "Before"},
+                                      {"after", "After"},
+                                      {"reference", "Expected"}}) {
       if (sample.value(name, Json()).is_string()) log_sample(label, sample.at(name));
     }
   }

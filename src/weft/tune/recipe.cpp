@@ -52,11 +52,13 @@ DataFacts choose_validation(Choices& choices) {
     fail("{} has nothing to train on", options.files.cited());
   }
   const auto facts = [&](const DataSample::Extent& trained) {
-    return DataFacts{trained.rows, trained.tokens, all.longest, all.rows - trained.rows, sample.is_whole()};
+    return DataFacts{trained.rows, trained.tokens, all.longest, all.rows - trained.rows,
+                     sample.is_whole()};
   };
   if (config.is_set("validation_fraction") || has_eval_data(config))
     return facts(trained_with(config.real("validation_fraction")));
-  if (all.rows < kFewestToSplit || (config.is_set("eval_interval") && config.integer("eval_interval") <= 0))
+  if (all.rows < kFewestToSplit ||
+      (config.is_set("eval_interval") && config.integer("eval_interval") <= 0))
     return facts(all);
   const double least =
       to_one_digit(std::min({kUsualFraction, kMostExamples / all.rows, kMostTokens / all.tokens}));
@@ -70,7 +72,8 @@ DataFacts choose_validation(Choices& choices) {
   return facts(all);
 }
 
-Recipe::Recipe(Choices& choices, const DataFacts& data) : choices_(choices), config_(load_job_config(choices.sources(), Job::kData)), data_(data) {
+Recipe::Recipe(Choices& choices, const DataFacts& data)
+    : choices_(choices), config_(load_job_config(choices.sources(), Job::kData)), data_(data) {
   // Below this, an adapter has room for all that the data can teach, and forgets less.
   constexpr double kMostTokensForAdapters = 10e6;
   prefers_adapters_ = config_.flag("use_dpo") || data.tokens < kMostTokensForAdapters;
@@ -90,14 +93,16 @@ Recipe::Batch Recipe::choose_batch(int64_t devices) const {
   const double fewest = config_.flag("use_dpo") ? 4 : 2;
   const double examples = std::clamp(data_.examples / kStepsInEpoch, fewest, kMostExamples) /
                           static_cast<double>(devices);
-  const double tokens =
-      is_text ? std::clamp(data_.tokens / kStepsInEpoch, 256.0, kMostTokensOfText) / static_cast<double>(devices)
-              : examples * data_.tokens / data_.examples;
+  const double tokens = is_text
+                            ? std::clamp(data_.tokens / kStepsInEpoch, 256.0, kMostTokensOfText) /
+                                  static_cast<double>(devices)
+                            : examples * data_.tokens / data_.examples;
   // A document can go on in the next row. What the sample missed may be longer than what it has.
   const int64_t needed = is_text && packs ? 0 : data_.longest * (data_.is_exact ? 1 : 2);
   const int64_t filled = packs ? std::min(kLongestPackedRow, at_least_one(tokens)) : 0;
   const int64_t length = choices_.settle(
-      "max_target_length", std::min(longest_row(config_), round_up(std::max(needed, filled), kRowMultiple)));
+      "max_target_length",
+      std::min(longest_row(config_), round_up(std::max(needed, filled), kRowMultiple)));
   return {length, at_least_one(packs ? tokens / static_cast<double>(length) : examples)};
 }
 
@@ -105,7 +110,9 @@ Recipe::Batch Recipe::choose_batch(int64_t devices) const {
 double Recipe::learning_rate(bool has_adapters) const {
   constexpr double kRateOfAdapters = 2e-4;
   const double width = std::pow(4096 / config_.real("emb_dim"), 0.8);
-  const double objective = !config_.flag("use_dpo") ? 1 : config_.text("dpo.algo") == "orpo" ? 0.5 : 0.1;
+  const double objective = !config_.flag("use_dpo")             ? 1
+                           : config_.text("dpo.algo") == "orpo" ? 0.5
+                                                                : 0.1;
   return to_one_digit(kRateOfAdapters * std::min(width, 8.0) * objective / (has_adapters ? 1 : 10));
 }
 
@@ -124,23 +131,33 @@ void Recipe::offer(int64_t devices) const {
   // KTO compares a row with another of its microbatch.
   const int64_t fewest = config_.flag("use_dpo") && config_.text("dpo.algo") == "kto" ? 2 : 1;
   const int64_t most = std::max(fewest, microbatch_tokens_ / row_tokens);
-  const int64_t passes = given.is_set("gradient_accumulation_steps") ? given.integer("gradient_accumulation_steps")
-                         : given.is_set("per_device_batch_size") ? 1 : ceil_div(rows, most);
-  const double batch = choices_.settle("per_device_batch_size",
+  const int64_t passes = given.is_set("gradient_accumulation_steps")
+                             ? given.integer("gradient_accumulation_steps")
+                         : given.is_set("per_device_batch_size") ? 1
+                                                                 : ceil_div(rows, most);
+  const double batch = choices_.settle(
+      "per_device_batch_size",
       static_cast<double>(std::clamp(ceil_div(rows, std::max<int64_t>(1, passes)), fewest, most)));
-  choices_.offer("gradient_accumulation_steps", passes, passes > 1 ? Choices::Shown::kYes : Choices::Shown::kNo);
+  choices_.offer("gradient_accumulation_steps", passes,
+                 passes > 1 ? Choices::Shown::kYes : Choices::Shown::kNo);
 
   const bool packs = config_.flag("packing") && !config_.flag("use_dpo");
-  const double in_epoch = std::max(1.0, (packs ? data_.tokens / static_cast<double>(length) : data_.examples) /
-                          (batch * static_cast<double>(passes * devices)));
-  const int64_t usual = data_.tokens > 20e6 ? 1 : data_.examples > 5000 || !reads_examples(config_) ? 2 : 3;
-  const int64_t epochs = choices_.settle("num_epoch",
-      given.is_set("steps") ? at_least_one(std::ceil(given.real("steps") / std::floor(in_epoch)))
-                            : std::clamp(at_least_one(kWantedSteps / in_epoch), usual, kMostEpochs));
+  const double in_epoch =
+      std::max(1.0, (packs ? data_.tokens / static_cast<double>(length) : data_.examples) /
+                        (batch * static_cast<double>(passes * devices)));
+  const int64_t usual = data_.tokens > 20e6                                 ? 1
+                        : data_.examples > 5000 || !reads_examples(config_) ? 2
+                                                                            : 3;
+  const int64_t epochs = choices_.settle(
+      "num_epoch", given.is_set("steps")
+                       ? at_least_one(std::ceil(given.real("steps") / std::floor(in_epoch)))
+                       : std::clamp(at_least_one(kWantedSteps / in_epoch), usual, kMostEpochs));
 
   if (data_.held_out < 1 && !has_eval_data(config_)) return;
-  const double steps = given.is_set("steps") ? given.real("steps") : in_epoch * static_cast<double>(epochs);
-  const int64_t interval = choices_.settle("eval_interval", at_least_one(std::ceil(1.1 * steps / kEvaluations)));
+  const double steps =
+      given.is_set("steps") ? given.real("steps") : in_epoch * static_cast<double>(epochs);
+  const int64_t interval =
+      choices_.settle("eval_interval", at_least_one(std::ceil(1.1 * steps / kEvaluations)));
   if (interval <= 0) return;
   choices_.offer("eval_start_step", interval - 1, Choices::Shown::kNo);
   choices_.offer("keep_best_checkpoint", true);
@@ -148,13 +165,15 @@ void Recipe::offer(int64_t devices) const {
 
 bool Recipe::economize(const Config& tried) {
   const bool has_adapters = tried.flag("lora.enable_lora");
-  const int64_t tokens = std::min(microbatch_tokens_,
-                                  at_least_one(tried.real("per_device_batch_size")) * row_length(tried));
+  const int64_t tokens = std::min(
+      microbatch_tokens_, at_least_one(tried.real("per_device_batch_size")) * row_length(tried));
   if (tokens > row_length(tried) && !choices_.given().is_set("per_device_batch_size")) {
     microbatch_tokens_ = tokens / 2;
-  } else if (!has_adapters && !choices_.given().is_set("lora.enable_lora") && !choices_.given().is_set("trainable_parameters_mask")) {
+  } else if (!has_adapters && !choices_.given().is_set("lora.enable_lora") &&
+             !choices_.given().is_set("trainable_parameters_mask")) {
     prefers_adapters_ = true;
-  } else if (has_adapters && frozen_type_ != "int4" && !choices_.given().is_set("lora.lora_weight_qtype")) {
+  } else if (has_adapters && frozen_type_ != "int4" &&
+             !choices_.given().is_set("lora.lora_weight_qtype")) {
     frozen_type_ = frozen_type_.empty() ? "int8" : "int4";
   } else {
     return false;
@@ -163,10 +182,10 @@ bool Recipe::economize(const Config& tried) {
 }
 
 void keep_recipe(const std::map<std::string, std::string>& saved, Choices& choices) {
-  for (const char* key :
-       {"validation_fraction", "lora.enable_lora", "lora.lora_weight_qtype", "learning_rate",
-        "use_truncation", "max_target_length", "per_device_batch_size", "gradient_accumulation_steps",
-        "num_epoch", "eval_interval", "eval_start_step", "keep_best_checkpoint"}) {
+  for (const char* key : {"validation_fraction", "lora.enable_lora", "lora.lora_weight_qtype",
+                          "learning_rate", "use_truncation", "max_target_length",
+                          "per_device_batch_size", "gradient_accumulation_steps", "num_epoch",
+                          "eval_interval", "eval_start_step", "keep_best_checkpoint"}) {
     if (saved.contains(key) && saved.at(key) != find_key(key)->default_json)
       choices.offer(key, parse_json(saved.at(key)));
   }

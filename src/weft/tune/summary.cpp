@@ -29,15 +29,21 @@ class Examiner {
     // Without validation data there are no figures, and the samples are of training's prompts.
     const bool validates = trained_.config.integer("eval_interval") > 0;
     const Split split = validates ? Split::kEval : Split::kTrain;
-    const Config& config = spec.config = settle_for_scoring(load_job_config(sources, Job::kEvaluate, opened), split, processes_);
+    const Config& config = spec.config =
+        settle_for_scoring(load_job_config(sources, Job::kEvaluate, opened), split, processes_);
     const bool has_preferences = config.flag("use_dpo");
-    const int64_t rows = !validates ? 1 : std::max<int64_t>(0, config.integer("eval_steps")) * config.integer("micro_batch_size_to_eval_on");
+    const int64_t rows = !validates ? 1
+                                    : std::max<int64_t>(0, config.integer("eval_steps")) *
+                                          config.integer("micro_batch_size_to_eval_on");
     Runtime runtime = open_runtime(spec, processes_);
-    ModelScores scores = score_model(config, opened, runtime, {split, rows, validates && !has_preferences ? kAnswers : kSamples, kSamples});
+    ModelScores scores =
+        score_model(config, opened, runtime,
+                    {split, rows, validates && !has_preferences ? kAnswers : kSamples, kSamples});
     Scored scored = {.samples = std::move(scores.samples)};
     if (!validates) return scored;
     if (has_preferences) {
-      const std::unique_ptr<BatchSource> data = make_source(data_options(config, split), tokenizer_for_data(config), processes_);
+      const std::unique_ptr<BatchSource> data =
+          make_source(data_options(config, split), tokenizer_for_data(config), processes_);
       scored.figures = score_preferences(config, opened, runtime, *data, rows, is_tuned).means;
       return scored;
     }

@@ -9,8 +9,8 @@
 #include "weft/config/fine_tuning.h"
 #include "weft/data/examples/field_names.h"
 #include "weft/data/examples/labels.h"
-#include "weft/data/formats/raw_rows.h"
 #include "weft/data/examples/row_parts.h"
+#include "weft/data/formats/raw_rows.h"
 #include "weft/job/job_config.h"
 #include "weft/job/options/data.h"
 #include "weft/job/options/tokenizer.h"
@@ -28,7 +28,8 @@ constexpr const char* kPlainTurns =
 bool is_bookkeeping(const std::string& name) {
   const std::string plain = plain_name(name);
   return plain.starts_with("unnamed:") || plain.starts_with("__index") || plain.ends_with("_id") ||
-         contains({"", "#", "id", "idx", "index", "uuid", "url", "timestamp", "meta", "metadata"}, plain);
+         contains({"", "#", "id", "idx", "index", "uuid", "url", "timestamp", "meta", "metadata"},
+                  plain);
 }
 
 // Beside a column of text, these too say only where it is from.
@@ -76,7 +77,8 @@ class FirstRows {
  private:
   static bool has_false_label(const OrderedJson& row) {
     return std::ranges::any_of(row.get_ref<const OrderedJson::object_t&>(), [](const auto& field) {
-      return meaning_of(field.first).kind == FieldKind::kVerdict && parse_label(field.second) == false;
+      return meaning_of(field.first).kind == FieldKind::kVerdict &&
+             parse_label(field.second) == false;
     });
   }
 
@@ -90,10 +92,12 @@ class FirstRows {
 void refuse_missing_header(const FirstRows& rows, const Strings& columns) {
   constexpr int64_t kMostWords = 6;
   for (const std::string& name : columns) {
-    if (std::ranges::count(name, ' ') >= kMostWords || name.find_first_of("{\n") != std::string::npos)
-      fail("{}: the first row has '{}', which looks like data. Start the file with a header, such "
-           "as question,answer; or if it is one, set train_data_columns",
-           rows.path(), excerpt(name));
+    if (std::ranges::count(name, ' ') >= kMostWords ||
+        name.find_first_of("{\n") != std::string::npos)
+      fail(
+          "{}: the first row has '{}', which looks like data. Start the file with a header, such "
+          "as question,answer; or if it is one, set train_data_columns",
+          rows.path(), excerpt(name));
   }
 }
 
@@ -103,7 +107,8 @@ Strings prompt_and_answer(Strings two) {
     using enum FieldKind;
     const FieldKind kind = meaning_of(name).kind;
     if (kind == kPrompt || kind == kDocument) return 0;
-    const bool is_class = contains({"labels", "class", "category", "sentiment", "intent"}, plain_name(name));
+    const bool is_class =
+        contains({"labels", "class", "category", "sentiment", "intent"}, plain_name(name));
     return kind == kAnswer || kind == kVerdict || is_class ? 2 : 1;
   };
   std::ranges::stable_sort(two, {}, lateness);
@@ -118,9 +123,10 @@ Strings guess_columns(const FirstRows& rows) {
   refuse_missing_header(rows, columns);
   if (columns.size() == 1) return columns;
   if (columns.size() == 2) return prompt_and_answer(columns);
-  fail("{} has the columns {}. Name those of the prompt and then that of the answer, as in "
-       "train_data_columns=[QUESTION,ANSWER], or one column of plain text",
-       rows.path(), list_fields(rows.names()));
+  fail(
+      "{} has the columns {}. Name those of the prompt and then that of the answer, as in "
+      "train_data_columns=[QUESTION,ANSWER], or one column of plain text",
+      rows.path(), list_fields(rows.names()));
 }
 
 struct Task {
@@ -141,14 +147,19 @@ Task find_task(const Config& given, const FirstRows& rows) {
   if (wants_text || rows.names().empty()) return {"text"};
   if (rows.field(kChosen) && rows.field(kRejected)) return {"dpo"};
   if (rows.are_unpaired_preferences()) return {"kto"};
-  if (rows.field(kMessages) || (rows.field(kPrompt) && rows.field(kAnswer)) || given.flag("use_dpo"))
+  if (rows.field(kMessages) || (rows.field(kPrompt) && rows.field(kAnswer)) ||
+      given.flag("use_dpo"))
     return {"sft"};
   const Strings columns = guess_columns(rows);
-  return {columns.size() == 1 && !given.flag("use_sft") && !holds_messages(rows.value(columns[0])) ? "text" : "sft", columns};
+  return {columns.size() == 1 && !given.flag("use_sft") && !holds_messages(rows.value(columns[0]))
+              ? "text"
+              : "sft",
+          columns};
 }
 
 // A tuned model is asked as `weft chat` asks, unless the prompts are written out already.
-void choose_template(const Task& task, const FirstRows& rows, const Config& config, Choices& choices) {
+void choose_template(const Task& task, const FirstRows& rows, const Config& config,
+                     Choices& choices) {
   const std::optional<Tokenizer> tokenizer = tokenizer_for_data(config);
   if (!tokenizer) return;
   const std::optional<std::string> prompt =
@@ -158,8 +169,10 @@ void choose_template(const Task& task, const FirstRows& rows, const Config& conf
   const bool is_plain = prompt && !holds_messages(asked) && !is_formatted(asked);
   // A base model continues a `prompt` as it stands.
   const bool wraps = is_plain && (has_template || plain_name(*prompt) != "prompt");
-  const bool has_turns = std::ranges::any_of(rows.names(), [&](const std::string& name) { return holds_messages(rows.value(name)); });
-  if ((wraps ? choices.settle("use_chat_template", true) : config.flag("use_chat_template")) || has_turns) {
+  const bool has_turns = std::ranges::any_of(
+      rows.names(), [&](const std::string& name) { return holds_messages(rows.value(name)); });
+  if ((wraps ? choices.settle("use_chat_template", true) : config.flag("use_chat_template")) ||
+      has_turns) {
     if (has_template) return;
     const std::string start = tokenizer->prompts_start_with_bos() ? "{{ bos_token }}" : "";
     choices.offer("chat_template", start + kPlainTurns, Choices::Shown::kNo);
@@ -172,21 +185,25 @@ void choose_template(const Task& task, const FirstRows& rows, const Config& conf
 void choose_source(const std::string& data, Choices& choices) {
   for (const DataKey& key : kDataKeys) {
     if (key.is_for_training && choices.given().is_set(key.name))
-      fail("the data is named twice, as {} and by {}; remove one", data, choices.given().cite(key.name));
+      fail("the data is named twice, as {} and by {}; remove one", data,
+           choices.given().cite(key.name));
   }
   const std::string path = expand_home(data);
   const bool is_pattern = path.find_first_of("*?[{") != std::string::npos;
   const bool is_local = !is_remote(path) && (is_pattern || path_exists(path));
-  const bool is_files = is_pattern || (is_local ? !is_directory(path) : format_by_name(path).has_value());
-  if (!is_local && !is_remote(path) && (is_files || std::ranges::count(path, '/') != 1 || is_directory(parent_of(path)))) {
-    const std::optional<std::string> match =
-        closest_match(base_name(path), list_directory(parent_of(path).empty() ? "." : parent_of(path)));
+  const bool is_files =
+      is_pattern || (is_local ? !is_directory(path) : format_by_name(path).has_value());
+  if (!is_local && !is_remote(path) &&
+      (is_files || std::ranges::count(path, '/') != 1 || is_directory(parent_of(path)))) {
+    const std::optional<std::string> match = closest_match(
+        base_name(path), list_directory(parent_of(path).empty() ? "." : parent_of(path)));
     fail("there is no file or folder {}{}", path,
          match ? fmt::format("; did you mean {}?", join_path(parent_of(path), *match))
                : "; DATA is a file, a folder, a glob or a data set of the Hub, as owner/name");
   }
   // So that the run can be resumed and scored from any folder. A link's own name tells its format.
-  const std::string place = is_local ? std::filesystem::absolute(path).lexically_normal().string() : path;
+  const std::string place =
+      is_local ? std::filesystem::absolute(path).lexically_normal().string() : path;
   choices.offer(is_files ? "grain_train_files" : "hf_path", place, Choices::Shown::kNo);
 }
 
@@ -197,7 +214,8 @@ void choose_task(Choices& choices) {
                        config.strings("ignored_data_columns"));
   const Task task = find_task(given, rows);
   if (!reads_examples(given) && task.objective != "text") {
-    choices.offer(task.objective == "sft" && !given.is_set("dpo.algo") ? "use_sft" : "use_dpo", true);
+    choices.offer(task.objective == "sft" && !given.is_set("dpo.algo") ? "use_sft" : "use_dpo",
+                  true);
   }
   if (task.objective == "kto" && !given.flag("use_sft")) choices.offer("dpo.algo", "kto");
   if (!task.columns.empty() && task.columns != Strings{"text"})
