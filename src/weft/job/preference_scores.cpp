@@ -112,6 +112,13 @@ class PreferenceMeasures {
  public:
   explicit PreferenceMeasures(const Config& config) : config_(config) {}
 
+  void add_likelihoods(const ScoredBatches& pairs) {
+    for (const std::vector<RowScore>& batch : pairs.batches) {
+      for (const RowScore& row : batch)
+        add("chosen_is_likelier", row.first.log_probability > row.second.log_probability ? 1 : 0);
+    }
+  }
+
   void add_dpo(const RowScore& row) {
     const double chosen = beta() * row.first.log_probability;
     const double rejected = beta() * row.second.log_probability;
@@ -205,12 +212,13 @@ std::string PreferenceScores::to_string() const {
 }
 
 PreferenceScores score_preferences(const Config& config, const OpenCheckpoints& opened,
-                                   Runtime& runtime, BatchSource& data, int64_t most_rows) {
+                                   Runtime& runtime, BatchSource& data, int64_t most_rows,
+                                   bool is_tuned) {
   const std::string& algorithm = config.text("dpo.algo");
   const Checkpoint tuned = checkpoint_to_decode(config, opened);
   const std::string run = adapter_path(config).empty() ? tuned.path() : adapter_path(config);
   std::optional<Checkpoint> reference;
-  if (algorithm != "orpo") reference = open_reference(run, opened);
+  if (algorithm != "orpo" && is_tuned) reference = open_reference(run, opened);
   constexpr int64_t kPairsAtOnce = 8;
   const int64_t batch_rows =
       algorithm == "kto" ? rows_in_batch(config, opened.at(run)) : kPairsAtOnce;
@@ -227,9 +235,10 @@ PreferenceScores score_preferences(const Config& config, const OpenCheckpoints& 
   ScoredBatches own = score(tuned);
   if (own.rows > 0 && own.dropped_tokens > 0)
     log_warning("{} tokens of long rows are left out; raise max_target_length", own.dropped_tokens);
-  if (reference) subtract_reference(own, score(*reference));
-
   PreferenceMeasures measures(config);
+  if (algorithm != "kto") measures.add_likelihoods(own);
+  if (algorithm != "orpo")
+    subtract_reference(own, reference ? score(*reference) : ScoredBatches(own));
   for (const std::vector<RowScore>& batch : own.batches) {
     if (algorithm == "kto") {
       measures.add_kto(batch);
@@ -238,7 +247,10 @@ PreferenceScores score_preferences(const Config& config, const OpenCheckpoints& 
     for (const RowScore& row : batch)
       algorithm == "orpo" ? measures.add_orpo(row) : measures.add_dpo(row);
   }
-  return {algorithm, measures.means(), own.rows, own.dropped_tokens};
+  std::map<std::string, double> means = measures.means();
+  if (algorithm != "orpo" && !is_tuned)
+    std::erase_if(means, [](const auto& mean) { return mean.first.starts_with("reward_"); });
+  return {algorithm, means, own.rows, own.dropped_tokens};
 }
 
 }  // namespace weft

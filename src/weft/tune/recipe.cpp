@@ -128,8 +128,8 @@ void Recipe::offer(int64_t devices) const {
 
   const auto [length, rows] = choose_batch(devices);
   const int64_t row_tokens = length * sequences_in_row(config_);
-  // KTO compares a row with another of its microbatch.
-  const int64_t fewest = config_.flag("use_dpo") && config_.text("dpo.algo") == "kto" ? 2 : 1;
+  // KTO compares a row with another prompt's, within its microbatch.
+  const int64_t fewest = uses_algorithm(config_, "kto") ? 4 : 1;
   const int64_t most = std::max(fewest, microbatch_tokens_ / row_tokens);
   const int64_t passes = given.is_set("gradient_accumulation_steps")
                              ? given.integer("gradient_accumulation_steps")

@@ -10,7 +10,7 @@
 #include "weft/data/examples/field_names.h"
 #include "weft/data/examples/labels.h"
 #include "weft/data/examples/row_parts.h"
-#include "weft/data/formats/raw_rows.h"
+#include "weft/data/rows.h"
 #include "weft/job/job_config.h"
 #include "weft/job/options/data.h"
 #include "weft/job/options/tokenizer.h"
@@ -43,19 +43,20 @@ class FirstRows {
   FirstRows(const DataFile& file, const Strings& ignored) : path_(file.path) {
     // Only a file that may be KTO's is read further, until a row is undesirable.
     constexpr int64_t kUsualRows = 100;
+    if (!has_named_fields(file)) return;
     int64_t rows = 0;
-    visit_raw_rows(file, [&](const OrderedJson& row) {
-      OrderedJson kept = OrderedJson::object();
-      for (const auto& [name, value] : row.items()) {
-        if (find_field(ignored, name)) continue;
-        kept[name] = value;
-        if (first_[name].is_null()) first_[name] = value;
-      }
-      all_have_labels_ &= is_unpaired_preference(kept);
-      has_false_label_ |= has_false_label(kept);
-      return ++rows < kUsualRows || (all_have_labels_ && !has_false_label_);
-    });
-    for (const auto& item : first_.items()) names_.push_back(item.key());
+    try {
+      for_each_row(file, [&](OrderedJson row, const std::string& /*where*/) {
+        for (const std::string& name : field_names(row)) {
+          if (find_field(ignored, name)) row.erase(name);
+        }
+        note(row);
+        return ++rows < kUsualRows || (all_have_labels_ && !has_false_label_);
+      });
+    } catch (const Error&) {
+      if (rows == 0) throw;  // Training deals with any later bad row.
+    }
+    names_ = field_names(first_);
   }
 
   const std::string& path() const { return path_; }
@@ -75,11 +76,14 @@ class FirstRows {
   }
 
  private:
-  static bool has_false_label(const OrderedJson& row) {
-    return std::ranges::any_of(row.get_ref<const OrderedJson::object_t&>(), [](const auto& field) {
-      return meaning_of(field.first).kind == FieldKind::kVerdict &&
-             parse_label(field.second) == false;
-    });
+  void note(const OrderedJson& row) {
+    for (const auto& [name, value] : row.items()) {
+      if (first_[name].is_null()) first_[name] = value;
+    }
+    all_have_labels_ &= is_unpaired_preference(row);
+    const Strings names = field_names(row);
+    if (const std::optional<size_t> label = find_label(names))
+      has_false_label_ |= parse_label(row[names[*label]]) == false;
   }
 
   std::string path_;

@@ -2,7 +2,6 @@
 
 #include "weft/data/formats/scanner.h"
 #include "weft/io/compression.h"
-#include "weft/io/json_fwd.h"
 
 namespace weft {
 
@@ -29,9 +28,6 @@ OpenScanner scan_table;
 OpenScanner scan_megatron;
 
 int64_t count_table_rows(const DataFile& file);
-Strings table_columns(const DataFile& file);
-// Of a row that was scanned as an example.
-OrderedJson table_row_fields(std::string_view bytes);
 
 // Their errors leave it to the caller to say where.
 Record parse_text_line(std::string_view line, const Column& column);

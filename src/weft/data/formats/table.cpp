@@ -149,20 +149,11 @@ int64_t count_table_rows(const DataFile& file) {
   });
 }
 
-Strings table_columns(const DataFile& file) {
-  const FileAccess access(open_listed(file));
-  return open_table(file, access)->columns();
-}
-
-OrderedJson table_row_fields(std::string_view bytes) {
-  return OrderedJson::from_msgpack(bytes.substr(1));
-}
-
 Record parse_table_row(std::string_view bytes, const Column& column) {
   ByteReader reader(bytes);
   const char kind = reader.fixed<char>();
   const std::string_view rest = reader.rest();
-  if (kind == kExampleRow) return column.examples->read(table_row_fields(bytes), true);
+  if (kind == kExampleRow) return column.examples->read(OrderedJson::from_msgpack(rest), true);
   if (kind == kTextRow) return column.of_text(rest);
   if (kind != kIdsRow) column.refuse(rest);
   std::vector<int64_t> ids(rest.size() / sizeof(int64_t));
