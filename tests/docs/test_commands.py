@@ -144,7 +144,9 @@ def hub_models(command):
     # chat.yml names its model, and runs/shuttle holds only adapters for it.
     if re.search(r"chat\.yml|shuttle", command):
         command = (ROOT / "configs/examples/chat.yml").read_text()
-    return re.findall(r"(?:hf://|tokenizer_path=(?=[\w-]+/))([\w-]+/[\w.-]+)", command)
+    return re.findall(
+        r"(?:hf://|(?=HuggingFaceTB/)|tokenizer_path=(?=[\w-]+/))([\w-]+/[\w.-]+)", command
+    )
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,8 @@
 namespace weft {
 
 void PartialFile::require_new(const std::string& destination) {
+  if (destination.empty() || destination.ends_with('/'))
+    fail("'{}' is not the name of a file", destination);
   if (path_exists(expand_home(destination)))
     fail("{} exists; remove it, or choose another name", destination);
 }

@@ -195,6 +195,7 @@ class GgufDescriber {
     windows(6);
     unscaled_windows();
     put_.real("rope.freq_base_swa", base_of(local_rope_));
+    put_.real("rope.local.freq_base", base_of(local_rope_));  // Ollama's name for it.
     require(!model_.rope.yarn_scaling, "rope_type", "it has no YaRN");
   }
 
