@@ -4,7 +4,7 @@ WORKDIR /weft
 COPY scripts/setup scripts/
 RUN scripts/setup dpkg-dev file
 COPY . .
-RUN scripts/package
+RUN scripts/package system
 
 FROM debian:12-slim
 # The Hub and buckets need the certificates, and `weft plugins install` needs pip.

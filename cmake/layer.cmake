@@ -19,6 +19,7 @@ function(weft_module name)
   set_target_properties(weft_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                         BUILD_RPATH_USE_ORIGIN ON INSTALL_RPATH $ORIGIN)
   install(TARGETS weft_${name} DESTINATION ${WEFT_PROGRAM_DIR} COMPONENT program)
+  set_property(GLOBAL APPEND PROPERTY weft_modules weft_${name})
   weft_warnings(weft_${name})
   add_dependencies(weft weft_${name})
 endfunction()

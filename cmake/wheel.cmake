@@ -4,8 +4,13 @@ function(weft_unpack_wheel folder package version platform pinned_hash)
   file(MAKE_DIRECTORY ${folder})
   file(GLOB wheel ${folder}/*-${version}-*.whl)
   if(NOT wheel)
+    # Under `pip install`, only the build's own environment has a pip that can be imported.
+    set(python python3)
+    if(SKBUILD)
+      set(python ${Python_EXECUTABLE})
+    endif()
     execute_process(
-      COMMAND python3 -m pip download --quiet --no-deps --only-binary=:all: --python-version=3.12
+      COMMAND ${python} -m pip download --quiet --no-deps --only-binary=:all: --python-version=3.12
               --platform=${platform} ${package}==${version}
       WORKING_DIRECTORY ${folder})
     file(GLOB wheel ${folder}/*-${version}-*.whl)

@@ -16,6 +16,7 @@
 #include <string_view>
 
 #include "weft/base/error.h"
+#include "weft/base/log_receiver.h"
 #include "weft/base/output.h"
 #include "weft/base/secrets.h"
 
@@ -51,6 +52,7 @@ struct Console {
   spdlog::logger results{"results", std::make_shared<spdlog::sinks::stdout_sink_st>()};
   spdlog::logger messages{"messages", std::make_shared<spdlog::sinks::stderr_sink_st>()};
   std::string status;
+  std::atomic<LogReceiver*> receiver = nullptr;  // It changes only under the mutex.
   std::atomic<bool> is_quiet = false;
   std::atomic<int> output_error = 0;
 };
@@ -64,14 +66,22 @@ Console& console() {
 
 void log_only_errors() { console().is_quiet = true; }
 
+void set_log_receiver(LogReceiver* receiver) {
+  const std::lock_guard lock(console().mutex);
+  console().receiver = receiver;
+}
+
 void log_line(LogLevel level, const std::string& text) {
   Console& out = console();
   if (out.is_quiet && level != LogLevel::kError) return;
   const std::lock_guard lock(out.mutex);
-  out.erase_status();
   const char* prefix = level == LogLevel::kWarning ? "warning: "
                        : level == LogLevel::kError ? "error: "
                                                    : "";
+  if (LogReceiver* receiver = out.receiver)
+    return receiver->take_line(level,
+                               level == LogLevel::kResult ? text : prefix + without_secrets(text));
+  out.erase_status();
   if (level == LogLevel::kResult) {
     out.results.info("{}", text);
     out.note_output_failure();
@@ -104,6 +114,7 @@ void reserve_standard_streams() {
 }
 
 bool has_status_line() {
+  if (console().receiver != nullptr) return true;
   const char* terminal = std::getenv("TERM");
   return !console().is_quiet && isatty(STDERR_FILENO) != 0 &&
          (terminal == nullptr || std::string_view(terminal) != "dumb");
@@ -113,6 +124,7 @@ void set_status_line(const std::string& text) {
   if (!has_status_line()) return;
   Console& out = console();
   const std::lock_guard lock(out.mutex);
+  if (LogReceiver* receiver = out.receiver) return receiver->take_status(text);
   out.erase_status();
   out.status = text;
   out.draw_status();

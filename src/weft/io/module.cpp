@@ -4,13 +4,12 @@
 #include <link.h>
 
 #include "weft/base/error.h"
+#include "weft/io/own_binary.h"
 #include "weft/io/paths.h"
 
 namespace weft {
-namespace {
 
-// The shared library that holds this code, as under Python, or else the program. The loader has no
-// name for that, and dladdr's would be argv[0].
+// The loader has no name for the program, and dladdr's would be argv[0].
 std::string own_binary() {
   static const char kAnchor = 0;
   Dl_info info = {};
@@ -20,8 +19,6 @@ std::string own_binary() {
       object->l_name[0] != '\0';
   return canonical_path(is_library ? object->l_name : "/proc/self/exe");
 }
-
-}  // namespace
 
 void* module_entry(const std::string& name, const std::string& purpose, bool is_global) {
   const std::string file = "libweft_" + name + ".so";

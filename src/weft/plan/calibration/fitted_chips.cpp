@@ -6,6 +6,7 @@
 #include "weft/base/log.h"
 #include "weft/io/file.h"
 #include "weft/io/json.h"
+#include "weft/io/own_binary.h"
 #include "weft/io/paths.h"
 #include "weft/plan/calibration/host_costs.h"
 #include "weft/plan/calibration/probes.h"
@@ -19,7 +20,7 @@ namespace {
 
 // Any change to Weft may be one to its model of a step.
 uint64_t checksum_of_weft() {
-  const File program = File::open("/proc/self/exe");
+  const File program = File::open(own_binary());
   std::vector<char> block(1 << 18);
   RunningChecksum sum;
   while (const int64_t count = program.read_some(block))

@@ -7,6 +7,7 @@
 
 #include <memory>
 
+#include "weft/base/environment.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 #include "weft/io/digest.h"
@@ -38,10 +39,11 @@ bool succeeds(Strings command, const std::string& directory) {
 std::string download(const PluginWheel& wheel, const std::string& directory) {
   const std::string requirement = wheel.package + "==" + wheel.version;
   log_info("downloading {}", requirement);
-  const bool is_done = succeeds(
-      {"python3", "-m", "pip", "download", "--quiet", "--no-deps",
-       "--only-binary=:all:", "--python-version=3.12", "--platform=" + wheel.platform, requirement},
-      directory);
+  const bool is_done =
+      succeeds({environment_variable("WEFT_PYTHON").value_or("python3"), "-m", "pip", "download",
+                "--quiet", "--no-deps", "--only-binary=:all:", "--python-version=3.12",
+                "--platform=" + wheel.platform, requirement},
+               directory);
   const Strings files = list_directory(directory);
   if (!is_done || files.size() != 1) {
     fail(

@@ -1,0 +1,3 @@
+from _weft_launcher import main
+
+main()
