@@ -102,6 +102,7 @@ class Model:
     def close(self) -> None:
         """Frees the model's memory."""
         self._loaded = None
+        _native.release_free_memory()
 
     def __enter__(self) -> Model:
         return self

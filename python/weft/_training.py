@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from typing import Any
 
 from . import _native
@@ -17,6 +18,13 @@ def add_data(keys: dict[str, object], key: str, data: Data | None) -> None:
         keys[key] = data_path(data)
 
 
+def run_training(work: Callable[[_native.Call], str], on_metrics: OnMetrics | None) -> str:
+    try:
+        return run(work, on_metrics)
+    finally:
+        _native.release_free_memory()
+
+
 def finetune(
     model: Path,
     data: Data,
@@ -24,6 +32,7 @@ def finetune(
     *,
     eval_data: Data | None = None,
     on_metrics: OnMetrics | None = None,
+    verbose: bool = False,
     **keys: object,
 ) -> dict[str, Any]:
     """Tunes a model on the data, as `weft finetune` does, and returns the run's summary.
@@ -33,9 +42,9 @@ def finetune(
     run, and the same call then resumes it.
     """
     add_data(keys, "grain_eval_files", eval_data)
-    given = arguments(keys), os.fspath(model), data_path(data), path_text(output)
+    given = arguments(keys), os.fspath(model), data_path(data), path_text(output), verbose
     summary: dict[str, Any] = json.loads(
-        run(lambda call: _native.finetune(call, *given), on_metrics)
+        run_training(lambda call: _native.finetune(call, *given), on_metrics)
     )
     return summary
 
@@ -55,4 +64,4 @@ def train(
     add_data(keys, "grain_train_files", data)
     add_data(keys, "grain_eval_files", eval_data)
     words = arguments(keys, config)
-    return run(lambda call: _native.train(call, words), on_metrics)
+    return run_training(lambda call: _native.train(call, words), on_metrics)

@@ -165,6 +165,26 @@ class Training(Case):
             weft.train(data=ROWS, grain_train_files=SFT)
 
 
+class Finetuning(Case):
+    KEYS = {"steps": 4, "per_device_batch_size": 1}
+
+    def test_it_returns_the_summary_and_resumes_after_an_interrupt(self):
+        def interrupt(record):
+            if record["step"] == 1 and "learning/loss" in record:
+                raise KeyboardInterrupt
+
+        whole, resumed = [], []
+        summary = weft.finetune(BASE, ROWS, Path("whole"), on_metrics=whole.append, **self.KEYS)
+        self.assertEqual(summary, json.loads(Path("whole/finetune.json").read_text()))
+        self.assertTrue(any("eval/avg_loss" in record for record in whole))
+        with self.assertRaises(KeyboardInterrupt):
+            weft.finetune(BASE, ROWS, "cut", on_metrics=interrupt, **self.KEYS)
+        weft.finetune(BASE, ROWS, "cut", on_metrics=resumed.append, **self.KEYS)
+        self.assertEqual(losses(resumed), {step: losses(whole)[step] for step in (2, 3)})
+        answers = [weft.Model(run).chat("river", max_tokens=8) for run in ("whole", "cut")]
+        self.assertEqual(*answers)
+
+
 class Generating(Case):
     PROMPTS = ["river na", "Song. the", "über"]
 

@@ -9,8 +9,9 @@
 
 #include "weft/backend/plugins.h"
 #include "weft/base/error.h"
+#include "weft/base/resources.h"
 #include "weft/cli/commands.h"
-#include "weft/io/file.h"
+#include "weft/io/json.h"
 #include "weft/io/paths.h"
 #include "weft/io/remote/object_store.h"
 #include "weft/job/training.h"
@@ -36,6 +37,18 @@ std::string train_run(Call& call, const Strings& arguments) {
     });
   });
   return folder;
+}
+
+// Gives the run's summary, as JSON.
+std::string finetune_run(Call& call, const Strings& arguments, const std::string& model,
+                         const std::string& data, const std::string& output, bool is_verbose) {
+  const FinetuneFlags flags = {model, data, output, is_verbose};
+  std::string summary;
+  call.run([&] {
+    if (finetune_command(sources_of(arguments), flags) == 0)
+      summary = dump_json(read_json(join_path(finetune_folder(flags), "finetune.json")));
+  });
+  return summary;
 }
 
 // These two log their JSON as a result.
@@ -75,8 +88,10 @@ void define_module(nb::module_& module) {
   module.attr("version") = WEFT_VERSION;
   module.def("cache_directory", xla::cache_directory);
   module.def("close_stores", close_stores, WithoutGil());
+  module.def("release_free_memory", release_free_memory, WithoutGil());
   module.def("load", load_for, WithoutGil());
   module.def("train", train_run, WithoutGil());
+  module.def("finetune", finetune_run, WithoutGil());
   module.def("simulate", simulate_run, WithoutGil());
   module.def("plan", plan_run, WithoutGil());
   nb::class_<Call>(module, "Call").def(nb::init<Call::Listener>()).def("stop", &Call::stop);
