@@ -18,6 +18,7 @@
 #include "weft/plan/hardware_peaks.h"
 #include "weft/python/call.h"
 #include "weft/python/model.h"
+#include "weft/tune/finetune.h"
 
 namespace weft::python {
 namespace {
@@ -46,7 +47,7 @@ std::string finetune_run(Call& call, const Strings& arguments, const std::string
   std::string summary;
   call.run([&] {
     if (finetune_command(sources_of(arguments), flags) == 0)
-      summary = dump_json(read_json(join_path(finetune_folder(flags), "finetune.json")));
+      summary = dump_json(read_json(join_path(finetune_folder(flags), tune::kSummaryFile)));
   });
   return summary;
 }
