@@ -1,5 +1,5 @@
 # Script mode: writes OUTPUT, a C++ source that holds every file under ROOT.
-file(GLOB_RECURSE names RELATIVE ${ROOT} ${ROOT}/*.yml ${ROOT}/*.tsv)
+file(GLOB_RECURSE names RELATIVE ${ROOT} ${ROOT}/*.yml ${ROOT}/*.tsv ${ROOT}/*.py)
 set(source "#include \"weft/io/embedded.h\"\n\nnamespace weft {\n")
 string(APPEND source "std::span<const EmbeddedFile> embedded_files() {\n")
 string(APPEND source "  static const EmbeddedFile kFiles[] = {\n")

@@ -29,6 +29,7 @@ RULES = [
     Rule(r"^(llama-cli|ollama) ", skip="it needs llama.cpp or Ollama"),
     Rule(r"^srun ", skip="it needs Slurm"),
     Rule(r"^mpirun --host", skip="it needs two machines"),
+    Rule(r"wandb", skip="it needs an account; tests/peers runs the client offline"),
     Rule(r"(gs|s3)://", skip="it needs a cloud bucket"),
     Rule(r"train .*(hardware=tpu|compiled_trainstep_file)", skip="it needs TPUs"),
     # Compilers. libtpu is fetched only on request, because of its terms.

@@ -12,6 +12,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 REFERENCE = Path(os.environ.get("WEFT_REFERENCE_DIR", ROOT.parent / "shared/reference"))
+# Goes before a program that would otherwise call out.
+WITHOUT_NETWORK = ["unshare", "-n" if os.geteuid() == 0 else "-rn"]
 
 # TensorFlow and its data sets would otherwise look for Google's credentials and buckets.
 os.environ.update(NO_GCE_CHECK="true", GCE_METADATA_HOST="127.0.0.1:1", TF_CPP_MIN_LOG_LEVEL="3")

@@ -29,7 +29,7 @@ class KnownSecrets {
   void add_variable(std::string_view name, std::string_view value) {
     const std::string upper = to_upper(name);
     if (contains({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "M_HF_ACCESS_TOKEN", "WEFT_API_KEY",
-                  "WEFT_JOB_SECRET", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"},
+                  "WEFT_JOB_SECRET", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "WANDB_API_KEY"},
                  upper))
       add(trim(value));
     // Such an address may lack a scheme, and its password may hold any character.

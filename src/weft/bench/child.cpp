@@ -12,6 +12,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/secrets.h"
+#include "weft/base/shell.h"
 #include "weft/base/stop_signal.h"
 #include "weft/base/stopwatch.h"
 #include "weft/config/load.h"
@@ -23,13 +24,6 @@ namespace {
 
 constexpr double kGraceSeconds = 5;
 constexpr int kCommandNotFound = 127;
-
-std::string quoted(const std::string& word) {
-  const bool is_plain = !word.empty() && std::ranges::all_of(word, [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || std::strchr("_-+=/.,:@%", letter) != nullptr;
-  });
-  return is_plain ? word : '\'' + replace_all(word, "'", "'\\''") + '\'';
-}
 
 std::vector<char*> null_ended(Strings& texts) {
   std::vector<char*> pointers(texts.size() + 1);
@@ -101,8 +95,8 @@ bool srun_ends_within(pid_t child, const std::string& log, double seconds, bool 
 std::string Command::to_string() const {
   Strings parts;
   for (const auto& [name, value] : environment)
-    parts.push_back(name + '=' + quoted(without_secrets(value)));
-  for (const std::string& word : words) parts.push_back(quoted(word));
+    parts.push_back(name + '=' + shell_quoted(without_secrets(value)));
+  for (const std::string& word : words) parts.push_back(shell_quoted(word));
   return join(parts, " ");
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weft/checkpoint/formats/orbax_export.h"
 #include "weft/io/locations.h"
 #include "weft/io/paths.h"
 
@@ -21,7 +22,7 @@ bool is_model_file(const std::string& name) {
                    "preprocessor_config.json", "processor_config.json", "tokenizer.model",
                    "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
                    "chat_template.jinja", "adapter_model.safetensors", "adapter_config.json",
-                   "weft_base.json"},
+                   "weft_base.json", kOrbaxStep, kMaxTextArgumentsFile},
                   name);
 }
 
@@ -58,7 +59,8 @@ PartialOutput::~PartialOutput() {
 
 void PartialOutput::clear() const {
   for (const std::string& name : list_directory(folder_)) {
-    if (is_model_file(name)) remove_file(join_path(folder_, name));
+    if (is_model_file(name))
+      (name == kOrbaxStep ? remove_tree : remove_file)(join_path(folder_, name));
   }
 }
 

@@ -390,7 +390,7 @@ class CommandLine {
     add_value(*convert, "destination", "", convert_.destination,
               "A new folder, or a new .gguf file")
         ->required();
-    add_one_of(*convert, "--to", convert_.format, {"hf", "gguf", "weft", "peft"},
+    add_one_of(*convert, "--to", convert_.format, {"hf", "gguf", "orbax", "weft", "peft"},
                "The format to write. peft takes a LoRA run's adapter alone; the others merge it");
     const CLI::Validator without_k_quants(
         [](const std::string& type) {
@@ -403,7 +403,7 @@ class CommandLine {
         "");
     add_one_of(*convert, "--dtype", convert_.dtype,
                {"float32", "bfloat16", "float16", "f32", "bf16", "f16", "q8_0", "q4_0"},
-               "The weights' type; by default float16 in GGUF, and otherwise the base model's")
+               "The weights' type; by default float16 in GGUF, float32 in Orbax, or the base's")
         ->transform(without_k_quants);
     CLI::Option* quantize =
         add_one_of(*convert, "--quantize", convert_.quantize, {"int8", "int4", "q8_0", "q4_0"},

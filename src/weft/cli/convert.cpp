@@ -7,6 +7,7 @@
 #include "weft/checkpoint/partial_output.h"
 #include "weft/cli/commands.h"
 #include "weft/job/convert_gguf.h"
+#include "weft/job/convert_orbax.h"
 
 namespace weft {
 namespace {
@@ -54,14 +55,17 @@ ConversionOptions conversion_options(const ConvertFlags& flags) {
             .gguf_type = chosen_gguf_type(flags)};
   }
   if (flags.format.empty() && flags.quantize.empty())
-    fail("give --to hf, --to weft, --to peft or --quantize, or end the destination in .gguf");
-  if (flags.format != "hf" && !flags.dtype.empty() && flags.dtype != "float32")
-    fail("Weft's checkpoints hold float32, or what --quantize makes; --dtype is for --to hf");
-  if (contains({"hf", "peft"}, flags.format) && !flags.quantize.empty())
+    fail(
+        "give --to hf, --to orbax, --to weft, --to peft or --quantize, or end the destination in "
+        ".gguf");
+  if (!contains({"hf", "orbax"}, flags.format) && !flags.dtype.empty() && flags.dtype != "float32")
+    fail("Weft's checkpoints hold float32, or what --quantize makes; remove --dtype");
+  if (contains({"hf", "orbax", "peft"}, flags.format) && !flags.quantize.empty())
     fail("--quantize writes Weft's format; remove --to {}", flags.format);
 
   ConversionOptions options = {flags.destination};
   if (flags.format == "hf") options.format = ModelFormat::kHuggingFace;
+  if (flags.format == "orbax") options.format = ModelFormat::kOrbax;
   if (flags.format == "peft") options.format = ModelFormat::kPeft;
   for (const DType dtype : {DType::kFloat32, DType::kBFloat16, DType::kFloat16}) {
     if (flags.dtype == name_of(dtype)) options.dtype = dtype;
@@ -81,6 +85,8 @@ int convert_command(ConfigSources sources, const ConvertFlags& flags) {
     if (options.format == ModelFormat::kGguf)
       log_result("Run it with llama.cpp, or with Ollama:\n{}",
                  commands_to_run_gguf(flags.destination));
+    if (options.format == ModelFormat::kOrbax)
+      log_result("MaxText loads it with:\n{}", saved_maxtext_arguments(flags.destination));
   } catch (const Interrupted& stop) {
     log_info("{}", stop.what());
     return status_after_signal(stop.signal);

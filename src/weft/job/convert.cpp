@@ -19,6 +19,7 @@
 #include "weft/io/upload.h"
 #include "weft/job/conversion_source.h"
 #include "weft/job/convert_gguf.h"
+#include "weft/job/convert_orbax.h"
 #include "weft/job/options/model.h"
 #include "weft/job/options/tokenizer.h"
 #include "weft/job/saved_keys.h"
@@ -210,6 +211,7 @@ int64_t export_adapter(const Config& config, const std::string& folder,
 
 int64_t convert_checkpoint(const Config& config, const ConversionOptions& options) {
   if (options.format == ModelFormat::kGguf) return convert_to_gguf(config, options);
+  if (options.format == ModelFormat::kOrbax) return convert_to_orbax(config, options);
   std::optional<Converter> converter;
   if (options.format != ModelFormat::kPeft) converter.emplace(config, options);
   PartialOutput output(options.destination);

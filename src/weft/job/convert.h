@@ -14,13 +14,14 @@ enum class ModelFormat {
   kWeft,
   kHuggingFace,
   kGguf,
+  kOrbax,
   kPeft,  // The adapter alone. The others have it added into the weights.
 };
 
 struct ConversionOptions {
   std::string destination;
   ModelFormat format = ModelFormat::kWeft;
-  std::optional<DType> dtype;  // Of a Hugging Face model. Otherwise stored_dtype decides.
+  std::optional<DType> dtype;  // Otherwise stored_dtype decides; for Orbax it is float32.
   int64_t block_bytes = 96 << 20;
   int64_t shard_bytes = 5'000'000'000;
   NumberFormat weights = NumberFormat::kFloat32;  // Of Weft's own: this, int8 or int4.

@@ -7,6 +7,7 @@
 #include "weft/io/json.h"
 #include "weft/job/options/data.h"
 #include "weft/job/options/run_state.h"
+#include "weft/job/options/wandb.h"
 #include "weft/models/accounting.h"
 
 namespace weft {
@@ -69,6 +70,9 @@ int train(const JobSpec& spec, Runtime& runtime, const HardwarePeaks& peaks) {
   const Config& config = spec.config;
   const TrainOptions& options = spec.training.value();
   Processes& processes = runtime.processes();
+  // First, so that a client that is missing costs no compiling or loading.
+  std::optional<WandbRun> wandb;
+  if (config.flag("enable_wandb") && processes.rank() == 0) wandb.emplace(wandb_options(config));
   Learner learner(spec.step.value(), runtime);
 
   const std::optional<Tokenizer> tokenizer = tokenizer_for_data(config);
@@ -89,12 +93,15 @@ int train(const JobSpec& spec, Runtime& runtime, const HardwarePeaks& peaks) {
                 config.cite("skip_first_n_steps_for_profiler"));
   Reporter reporter(reporter_options(config, spec.metrics_file_run, processes.rank() == 0),
                     spec.step->objective->own_metrics(), state.next_step());
+  if (wandb) wandb->start(state.next_step());
   Stopping stopping(processes);
   processes.require_same("the tokenizer's checksum",
                          tokenizer ? to_hex(checksum(tokenizer->file_contents())) : "");
   announce_run(config, learner, reporter);
-  return run_training_loop(options.loop, {learner, *data, evaluation_data.get(), state, reporter,
-                                          profiler, stopping, peaks});
+  const int signal = run_training_loop(options.loop, {learner, *data, evaluation_data.get(), state,
+                                                      reporter, profiler, stopping, peaks});
+  if (wandb) wandb->finish(signal);
+  return signal;
 }
 
 }  // namespace weft

@@ -109,6 +109,7 @@ void derive_fine_tuning(DraftConfig& config) {
   check_examples(config);
   if (!config.text("image_path").empty() && !config.is_set("use_multimodal"))
     config.derive("use_multimodal", true);
+  warn_unless(config, "enable_wandb", {"wandb_project_name", "wandb_run_name"});
   warn_unless(config, "use_multimodal", {"image_path", "train_image_column", "eval_image_column"});
 }
 
