@@ -131,6 +131,10 @@ TEST_F(Commands, BashCompletesCommandsFlagsKeysAndChoices) {
   for (const auto& [typed, offered] : std::vector<std::pair<std::string, std::string>>{
            {"tr", "train"},
            {"data tok", "tokenize"},
+           {"decode triage --inp", "--input"},
+           {"chat tria", ""},
+           {"decode triage --input tr", ""},
+           {"chat triage system_p", "system_prompt="},
            {"serve run.yml --ap", "--api-key"},
            {"train run.yml max_target_l", "max_target_length="},
            {"train decoder_block = mix", "mixtral"},

@@ -50,7 +50,8 @@ RULES = [
         swap=(f"run.yml {GEMMA}", TINY_GEMMA),
         add="base_output_directory=runs steps=2 max_target_length=96",
     ),
-    Rule(r"gemma-3", swap=(GEMMA, TINY_GEMMA), add="max_target_length=96"),
+    Rule(r"gemma-3", swap=("google/gemma-3-4b-it", "tiny-gemma3"), add="max_target_length=96"),
+    Rule(r"decode .*--input", add="max_target_length=128"),
     Rule(r"--quantize int4", add="--calibration-tokens 256"),
     Rule(r"weft (chat|serve) .*(SmolLM2|shuttle)", add="max_target_length=48"),
     Rule(

@@ -34,7 +34,7 @@ using HelpEntries = std::vector<std::pair<std::string, std::string>>;
 
 // A name that is too long for the first column has a line to itself.
 std::string help_section(const char* title, const HelpEntries& entries) {
-  constexpr size_t kLongestName = 25;
+  constexpr size_t kLongestName = 27;
   if (entries.empty()) return "";
   size_t width = 0;
   for (const auto& [name, meaning] : entries)
@@ -71,14 +71,10 @@ HelpEntries flag_entries(const CLI::App& command) {
   return entries;
 }
 
-// Each with the first sentence of its help.
 HelpEntries key_entries(const std::string& names) {
   HelpEntries entries;
   for (const std::string& name : split(names, ' ')) {
-    if (const Key* key = find_key(name)) {
-      const size_t end = key->help.find(". ");
-      entries.emplace_back(name, key->help.substr(0, end == std::string::npos ? end : end + 1));
-    }
+    if (const Key* key = find_key(name)) entries.emplace_back(name, key->help);
   }
   return entries;
 }

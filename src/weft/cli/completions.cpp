@@ -23,6 +23,11 @@ constexpr const char* kBashScript = R"(_weft() {{
   fi
   case ${{key:-$command}} in
 {cases}  esac
+  # A model, or the file that a flag takes.
+  case ${{COMP_WORDS[COMP_CWORD-1]}} in
+    finetune|chat|decode|eval|serve|convert|-i|--input|-o|--output)
+      [[ $word == -* || $word == *_* || $command == 'weft tokenizer'* ]] || offered= ;;
+  esac
   mapfile -t COMPREPLY < <(compgen -W "$offered" -- "$word")
   [[ ${{COMPREPLY[0]-}} != *= ]] || compopt -o nospace 2>/dev/null
   return 0
