@@ -139,7 +139,12 @@ class CommandLine {
                           std::string* data = nullptr) {
     return *add(app_, name, help, [command, data](ConfigSources sources) {
       const Strings words = take_bare_words(sources.arguments, data == nullptr ? 1 : 2);
-      if (!words.empty()) use_model(words[0], sources);
+      if (!words.empty()) {
+        use_model(words[0], sources);
+        // It would only repeat the command.
+        if (!preview_config(sources).is_set("log_config"))
+          sources.arguments.emplace_back("log_config=false");
+      }
       if (words.size() > 1) *data = words[1];
       return command(sources);
     });
@@ -152,8 +157,8 @@ class CommandLine {
   void add_finetune() {
     CLI::App* finetune =
         app_.add_subcommand("finetune", "Tune a model on a file of examples, with no keys needed");
-    add_value(*finetune, "model", "", finetune_.model, "A Hub name, a folder or a run")->required();
-    add_value(*finetune, "data", "", finetune_.data, "A file, a glob, a folder or a Hub data set")
+    add_value(*finetune, "MODEL", "", finetune_.model, "A Hub name, a folder or a run")->required();
+    add_value(*finetune, "DATA", "", finetune_.data, "A file, a glob, a folder or a Hub data set")
         ->required();
     add_value(*finetune, "-o,--output", "RUN", finetune_.output,
               "The run's folder; by default in runs/");
@@ -385,9 +390,9 @@ class CommandLine {
   void add_convert() {
     CLI::App* convert =
         app_.add_subcommand("convert", "Write a checkpoint's weights in another format");
-    add_value(*convert, "source", "", convert_.source, "A run, a model's folder or a Hub name")
+    add_value(*convert, "MODEL", "", convert_.source, "A run, a model's folder or a Hub name")
         ->required();
-    add_value(*convert, "destination", "", convert_.destination,
+    add_value(*convert, "DESTINATION", "", convert_.destination,
               "A new folder, or a new .gguf file")
         ->required();
     add_one_of(*convert, "--to", convert_.format, {"hf", "gguf", "orbax", "weft", "peft"},

@@ -61,10 +61,12 @@ void report_pairs(const Config& config, const OpenCheckpoints& opened, Runtime& 
 
 int eval_command(ConfigSources sources, const EvalFlags& flags) {
   const Split split = flags.is_training_data ? Split::kTrain : Split::kEval;
-  if (!flags.data.empty()) use_data_to_score(flags.data, split, sources);
+  const Strings chosen =
+      flags.data.empty() ? Strings() : use_data_to_score(flags.data, split, sources);
   return run_job(sources, Job::kEvaluate, [&](const JobSpec& job, Runtime& runtime) {
     Processes& processes = runtime.processes();
     const Config config = settle_for_scoring(job.config, split, processes);
+    if (!chosen.empty()) log_info("{} is read with:\n  {}", flags.data, join(chosen, " "));
     for (const char* key : {"use_sft", "use_dpo"}) {
       if (config.flag(key) && config.origin(key).layer == Layer::kCheckpoint)
         log_info(

@@ -3,7 +3,9 @@
 #include <thread>
 
 #include "weft/base/log.h"
+#include "weft/checkpoint/reader.h"
 #include "weft/cli/commands.h"
+#include "weft/config/fine_tuning.h"
 
 namespace weft {
 namespace {
@@ -15,6 +17,13 @@ void exit_soon() {
     std::this_thread::sleep_for(std::chrono::seconds(2));
     std::_Exit(1);
   }).detach();
+}
+
+// Which step a run's folder means.
+void log_model(const Config& config) {
+  const std::string path = weights_path(config);
+  if (!path.empty() && !config.flag("log_config"))
+    log_info("model: {}", is_at_hand(path) ? locate_checkpoint(path) : path);
 }
 
 }  // namespace
@@ -35,6 +44,7 @@ int run_job(const ConfigSources& sources, Job job,
             FunctionRef<int(const JobSpec&, Runtime&)> work) {
   return with_processes(sources, [&](Processes& processes) {
     const JobSpec spec = resolve_job(sources, job, processes);
+    if (job == Job::kDecode || job == Job::kEvaluate) log_model(spec.config);
     Runtime runtime = open_runtime(spec, processes);
     return processes.guard([&] { return work(spec, runtime); });
   });

@@ -237,10 +237,11 @@ RowStep Runner::next_step(std::span<const int32_t> tokens, const PlacedTiles& ti
 std::string Runner::description() const {
   const NumberFormat weights = weights_.layout().matrices.narrowest();
   const Mesh& mesh = sharding_.mesh();
-  return fmt::format("{}{}: {} weights, {} pages of {} tokens in {}, {} of memory on each device",
-                     backend_.description(), mesh.devices() > 1 ? ", mesh " + mesh.to_string() : "",
-                     facts_of(weights).name, cache_.pages, cache_.page_tokens,
-                     facts_of(cache_.format).name, format_bytes(need_.total_bytes()));
+  return fmt::format(
+      "{}{}: {} weights,\n  {} pages of {} tokens in {}, {} of memory on each device",
+      backend_.description(), mesh.devices() > 1 ? ", mesh " + mesh.to_string() : "",
+      facts_of(weights).name, cache_.pages, cache_.page_tokens, facts_of(cache_.format).name,
+      format_bytes(need_.total_bytes()));
 }
 
 Program Runner::program(const StepShape& shape) const {

@@ -49,7 +49,8 @@ Strings keys_to_score(const Config& config, const Strings& fields) {
     return {};
   } else if (const Strings two = two_columns(fields); !two.empty() || !trained.empty()) {
     const std::string names = dump_json(two.empty() ? Strings{"text"} : two);
-    keys = {kTrainColumns + ('=' + names), kEvalColumns + ('=' + names)};
+    keys = {kTrainColumns + ('=' + names)};
+    if (config.origin(kEvalColumns).is_changed) keys.push_back(kEvalColumns + ('=' + names));
   }
   // KTO's rows are examples with a verdict.
   const bool has_preferences =
@@ -60,8 +61,9 @@ Strings keys_to_score(const Config& config, const Strings& fields) {
     if (!reads_examples(config)) return {};
     if (config.origin("use_chat_template").layer == Layer::kCheckpoint) return keys;
   } else if (is_sft != config.flag("use_sft") || has_preferences != config.flag("use_dpo")) {
-    keys.push_back(fmt::format("use_sft={}", is_sft));
-    keys.push_back(fmt::format("use_dpo={}", has_preferences));
+    for (const auto& [key, is_on] : {std::pair("use_sft", is_sft), {"use_dpo", has_preferences}}) {
+      if (is_on != config.flag(key)) keys.push_back(fmt::format("{}={}", key, is_on));
+    }
   } else {
     return keys;
   }
@@ -110,7 +112,7 @@ bool has_own_chat_template(const ChatOptions& options, const Tokenizer& tokenize
   }
 }
 
-void use_data_to_score(const std::string& data, Split split, ConfigSources& sources) {
+Strings use_data_to_score(const std::string& data, Split split, ConfigSources& sources) {
   const std::string path = expand_home(data);
   const bool is_pattern = path.find_first_of("*?[{") != std::string::npos;
   const bool names_files =
@@ -124,9 +126,10 @@ void use_data_to_score(const std::string& data, Split split, ConfigSources& sour
   Config config = load_job_config(without_devices, Job::kEvaluate);
   if (split == Split::kEval) settle_data_to_score(config);
   const DataFile first = find_data(data_files(config, split)).at(0).files.at(0);
-  if (!has_named_fields(first) && first.format != Format::kText) return;
-  std::ranges::copy(keys_to_score(config, first_row_fields(first)),
-                    std::back_inserter(sources.arguments));
+  if (!has_named_fields(first) && first.format != Format::kText) return {};
+  Strings keys = keys_to_score(config, first_row_fields(first));
+  sources.arguments.insert(sources.arguments.end(), keys.begin(), keys.end());
+  return keys;
 }
 
 PromptRows read_prompts_for(const JobSpec& job, const std::string& path) {
@@ -158,7 +161,7 @@ PromptRows read_prompts_for(const JobSpec& job, const std::string& path) {
     }
   }
   const Prompt& first = input.prompts[0];
-  log_detail("{} prompt(s), as {}; the first is: {}", input.prompts.size(),
+  log_detail("{} prompt(s), as {}; the first is:\n  {}", input.prompts.size(),
              first.conversation ? "chat messages" : "plain text", excerpt(first.last_words()));
   return input;
 }

@@ -18,7 +18,7 @@ namespace weft {
 Checkpoint checkpoint_to_decode(const Config& config, const OpenCheckpoints& opened) {
   const std::string path = weights_path(config);
   if (path.empty())
-    fail("load_parameters_path is not set{}; give a checkpoint, a run's folder or hf://org/name",
+    fail("load_parameters_path is not set{}; name a run, a folder or a Hub model after the command",
          config.is_set("run_name")
              ? ", and there is no checkpoint in " + config.text("checkpoint_dir")
              : "");
