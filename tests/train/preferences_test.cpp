@@ -43,7 +43,7 @@ class PreferenceSteps : public Preferences,
                         public ::testing::WithParamInterface<std::pair<std::string, std::string>> {
 };
 
-ON_XLA("fsdp=2 tensor=2");
+ON_XLA_UNSAMPLED();
 TEST_P(PreferenceSteps, AreThoseOfTrl) {
   const auto& [kind, layout] = GetParam();
   prefer(kind, layout);
