@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/base/arithmetic.h"
+#include "weft/base/brief_log.h"
 #include "weft/base/error.h"
 #include "weft/base/log.h"
 
@@ -36,7 +37,7 @@ void report_end_of_data(const EndOfDataOptions& options, int64_t first_step, int
     log_info("nothing to train: the data ended after {} steps; raise num_epoch={} to go on", step,
              options.epochs);
   } else if (options.steps_follow_data) {
-    log_info("the data ended after {} steps", step);
+    log_detail("the data ended after {} steps", step);
   } else {
     require_warmup_ends(options, step);
     log_warning("the data ended after {} of {} steps; set num_epoch={} to train for them all", step,

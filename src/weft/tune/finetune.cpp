@@ -82,7 +82,7 @@ int train_with_narration(const JobSpec& spec, const Stopwatch& since_launch, Pro
   Runtime runtime = open_runtime(spec, processes);
   HardwarePeaks peaks = plan::hardware_peaks(spec.config, runtime.backend(), spec.devices);
   peaks.since_launch = since_launch;
-  const Progress progress(spec.config);
+  const ProgressLog progress(spec.config);
   return processes.guard([&] { return train(spec, runtime, peaks); });
 }
 

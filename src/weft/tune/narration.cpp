@@ -116,12 +116,12 @@ void announce(const Request& request, const JobSpec& spec, const std::optional<D
   log_info("");
 }
 
-Progress::Progress(const Config& config)
+ProgressLog::ProgressLog(const Config& config)
     : steps_(config.integer("steps")),
       period_(config.integer("eval_interval") > 0 ? 0 : ceil_div(steps_, 6)),
       observer_([this](int64_t step, std::string_view line) { note(step, parse_json(line)); }) {}
 
-void Progress::note(int64_t step, const Json& record) {
+void ProgressLog::note(int64_t step, const Json& record) {
   constexpr double kLongestSilence = 60;
   const auto number = [&](const char* name) {
     return record.at(name).is_number() ? record.at(name).get<double>() : NAN;

@@ -13,10 +13,10 @@ void announce(const Request& request, const JobSpec& spec, const std::optional<D
               const Strings& keys);
 
 // While it lives, it logs a line for each evaluation, and some for the steps between.
-class Progress {
+class ProgressLog {
  public:
-  explicit Progress(const Config& config);
-  Progress(const Progress&) = delete;
+  explicit ProgressLog(const Config& config);
+  ProgressLog(const ProgressLog&) = delete;
 
  private:
   void note(int64_t step, const Json& record);
