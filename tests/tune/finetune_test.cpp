@@ -17,7 +17,7 @@ class OneCommand : public ::testing::Test {
  protected:
   // `row` is a format for the row's number and that number's parity.
   std::string table(const std::string& name, const std::string& header, const std::string& row,
-                    int rows = 40) const {
+                    int rows = 60) const {
     std::string text = header.empty() ? "" : header + '\n';
     for (int i = 0; i < rows; ++i)
       text += fmt::format(fmt::runtime(row), i, i % 2 == 0 ? "even" : "odd", i % 2 == 0) + '\n';

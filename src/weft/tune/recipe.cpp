@@ -32,7 +32,7 @@ DataFacts choose_validation(Choices& choices) {
   constexpr double kUsualFraction = 0.1;
   constexpr double kMostExamples = 500;
   constexpr double kMostTokens = 250000;
-  constexpr double kFewestToSplit = 10;
+  constexpr double kFewestToSplit = 50;  // Fewer than five examples could not pick the best step.
   // Each row then holds one whole example.
   Config config = load_job_config(choices.sources(), Job::kData);
   config.derive("max_target_length", longest_row(config));
