@@ -12,9 +12,16 @@
 namespace weft {
 namespace {
 
-// A preset runs without its sound, and without its images unless it is asked to read them.
+// By a preset or a checkpoint, and so by the model's name.
+bool is_supplied(const Config& config, const Key& key) {
+  const Layer layer = config.origin(key.name).layer;
+  return layer == Layer::kPreset || layer == Layer::kCheckpoint;
+}
+
+// A preset runs without its sound, and without its images unless it is asked to read them. So
+// do the checkpoints that were saved under it.
 bool is_left_out(const Config& config, const Key& key) {
-  return config.origin(key.name).layer == Layer::kPreset &&
+  return is_supplied(config, key) &&
          (key.has(KeyTag::kImages) ? !reads_images(config) : key.has(KeyTag::kOtherMedia));
 }
 
@@ -43,12 +50,6 @@ bool bears_on(const Key& key, Job job) {
   if (job == Job::kCompile && key.role == KeyRole::kData) return false;
   if (key.role == KeyRole::kGeneral || key.role == KeyRole::kModel) return true;
   return (key.role == KeyRole::kDecode) == (job == Job::kDecode);
-}
-
-// A preset's or a checkpoint's keys follow from its name, and `weft config` lists them.
-bool is_worth_logging(const Config& config, const Key& key) {
-  const Layer layer = config.origin(key.name).layer;
-  return layer != Layer::kPreset && layer != Layer::kCheckpoint;
 }
 
 }  // namespace
@@ -100,10 +101,10 @@ void log_config(const Config& config) {
   for (const Key& key : all_keys()) {
     if (!config.origin(key.name).is_changed) continue;
     if (is_left_out(config, key)) {
-      is_text_only = true;
+      is_text_only |= config.origin(key.name).layer == Layer::kPreset;
     } else if (key.kind == KeyKind::kHint) {
       (key.help.empty() ? hints : differences[key.help]).push_back(key.name);
-    } else if (is_worth_logging(config, key)) {
+    } else if (!is_supplied(config, key)) {
       const std::string value = config.display(key.name);
       changed.push_back(key.name + '=' + (value.starts_with('[') ? excerpt(value) : value));
     }

@@ -12,13 +12,27 @@ bool has_field_of(const Strings& fields, FieldKind kind) {
       fields, [&](const std::string& field) { return meaning_of(field).kind == kind; });
 }
 
-bool names_an_answer(const std::string& field) {
-  return meaning_of(field).kind == FieldKind::kAnswer || plain_name(field) == "label";
+// A column that is about a row, and no part of what it teaches.
+bool is_bookkeeping(const std::string& name) {
+  const std::string plain = plain_name(name);
+  return plain.starts_with("unnamed:") || plain.starts_with("__index") || plain.ends_with("_id") ||
+         contains({"", "#", "id", "idx", "index", "uid", "uuid", "url", "timestamp", "meta", "metadata"},
+                  plain);
 }
 
-bool names_an_id(const std::string& field) {
-  const std::string name = plain_name(field);
-  return contains({"id", "idx", "index", "uid", "uuid"}, name) || name.ends_with("_id");
+// Beside a column of text, these too say only where it is from.
+bool is_provenance(const std::string& name) {
+  return contains({"source", "title", "date", "author", "file", "filename", "path", "license"},
+                  plain_name(name));
+}
+
+// By its name, a prompt is early and an answer is late.
+int lateness_of(const std::string& name) {
+  using enum FieldKind;
+  const FieldKind kind = meaning_of(name).kind;
+  if (kind == kPrompt || kind == kDocument) return 0;
+  const bool is_class = contains({"label", "labels", "class", "category", "sentiment", "intent"}, plain_name(name));
+  return kind == kAnswer || is_class ? 2 : 1;
 }
 
 }  // namespace
@@ -63,19 +77,22 @@ RowKind kind_of_row(const Strings& fields) {
   return has(kDocument) ? RowKind::kDocument : RowKind::kUnknown;
 }
 
+Strings content_columns(Strings fields) {
+  std::erase_if(fields, is_bookkeeping);
+  if (has_field_of(fields, FieldKind::kDocument)) std::erase_if(fields, is_provenance);
+  return fields;
+}
+
 Strings two_columns(const Strings& fields) {
   using enum FieldKind;
-  const auto has = [&](FieldKind kind) { return has_field_of(fields, kind); };
-  if (fields.size() != 2 || std::ranges::any_of(fields, names_an_id) || has(kMessages) ||
-      has(kChosen) || has(kSystem) || (has(kPrompt) && has(kAnswer)))
+  Strings two = content_columns(fields);
+  const auto has = [&](FieldKind kind) { return has_field_of(two, kind); };
+  // Alpaca's `input` is no answer to its `instruction`.
+  if (two.size() != 2 || has(kMessages) || has(kChosen) || has(kSystem) ||
+      (has(kPrompt) && has(kAnswer)) || (lateness_of(two[0]) == 0 && lateness_of(two[1]) == 0))
     return {};
-  // Beside a document, a column such as `source` is no answer, and neither is Alpaca's `input`.
-  const bool are_both_prompts =
-      meaning_of(fields[0]).kind == kPrompt && meaning_of(fields[1]).kind == kPrompt;
-  if (are_both_prompts || (has(kDocument) && std::ranges::none_of(fields, names_an_answer)))
-    return {};
-  const bool is_reversed = names_an_answer(fields[0]) || meaning_of(fields[1]).kind == kPrompt;
-  return is_reversed ? Strings{fields[1], fields[0]} : fields;
+  std::ranges::stable_sort(two, {}, lateness_of);
+  return two;
 }
 
 }  // namespace weft

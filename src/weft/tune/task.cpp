@@ -24,20 +24,6 @@ constexpr const char* kPlainTurns =
     "{{ eos_token if m.role == 'assistant' else '' }}{{ '\\n\\n' }}{% endfor %}"
     "{% if add_generation_prompt %}{{ '### Assistant:\\n' }}{% endif %}";
 
-// A column that is about a row, and no part of what it teaches.
-bool is_bookkeeping(const std::string& name) {
-  const std::string plain = plain_name(name);
-  return plain.starts_with("unnamed:") || plain.starts_with("__index") || plain.ends_with("_id") ||
-         contains({"", "#", "id", "idx", "index", "uuid", "url", "timestamp", "meta", "metadata"},
-                  plain);
-}
-
-// Beside a column of text, these too say only where it is from.
-bool is_provenance(const std::string& name) {
-  return contains({"source", "title", "date", "author", "file", "filename", "path", "license"},
-                  plain_name(name));
-}
-
 class FirstRows {
  public:
   FirstRows(const DataFile& file, const Strings& ignored) : path_(file.path) {
@@ -105,28 +91,12 @@ void refuse_missing_header(const FirstRows& rows, const Strings& columns) {
   }
 }
 
-// The prompt's column comes first, unless the names say otherwise.
-Strings prompt_and_answer(Strings two) {
-  const auto lateness = [](const std::string& name) {
-    using enum FieldKind;
-    const FieldKind kind = meaning_of(name).kind;
-    if (kind == kPrompt || kind == kDocument) return 0;
-    const bool is_class =
-        contains({"labels", "class", "category", "sentiment", "intent"}, plain_name(name));
-    return kind == kAnswer || kind == kVerdict || is_class ? 2 : 1;
-  };
-  std::ranges::stable_sort(two, {}, lateness);
-  return two;
-}
-
 // For rows whose names are not those of a known schema. One column is a document.
 Strings guess_columns(const FirstRows& rows) {
-  Strings columns = rows.names();
-  std::erase_if(columns, is_bookkeeping);
-  if (rows.field(FieldKind::kDocument)) std::erase_if(columns, is_provenance);
+  Strings columns = content_columns(rows.names());
   refuse_missing_header(rows, columns);
   if (columns.size() == 1) return columns;
-  if (columns.size() == 2) return prompt_and_answer(columns);
+  if (Strings two = two_columns(columns); !two.empty()) return two;
   fail(
       "{} has the columns {}. Name those of the prompt and then that of the answer, as in "
       "train_data_columns=[QUESTION,ANSWER], or one column of plain text",
