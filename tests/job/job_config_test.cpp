@@ -177,6 +177,15 @@ TEST_F(Belonging, EveryPresetFitsItsOwnExport) {
   EXPECT_GT(exported, 30);
 }
 
+TEST_F(Belonging, ARunOfAPresetWhoseImagesAreNotReadOpensWithoutThatPreset) {
+  const std::string preset = tiny(
+      "model_name=qwen3.5-9b override_model_config=true base_num_decoder_layers=4 head_dim=256");
+  train("run", preset + "steps=1");
+  const std::string run = "load_parameters_path=" + dir_.path("run");
+  EXPECT_EQ(for_decoding(run).text("vision_encoder_block"), "qwen3_5");
+  EXPECT_THAT(refused("decode use_multimodal=true " + run), HasSubstr("only the vision towers"));
+}
+
 TEST_F(Belonging, ALlama33ThatWasSavedWithoutRopeScalingKeepsThat) {
   const std::string preset = tiny("model_name=llama3.3-70b override_model_config=true");
   train("run", preset + "steps=1 rope_type=default");

@@ -16,8 +16,9 @@ bool has_field_of(const Strings& fields, FieldKind kind) {
 bool is_bookkeeping(const std::string& name) {
   const std::string plain = plain_name(name);
   return plain.starts_with("unnamed:") || plain.starts_with("__index") || plain.ends_with("_id") ||
-         contains({"", "#", "id", "idx", "index", "uid", "uuid", "url", "timestamp", "meta", "metadata"},
-                  plain);
+         contains(
+             {"", "#", "id", "idx", "index", "uid", "uuid", "url", "timestamp", "meta", "metadata"},
+             plain);
 }
 
 // Beside a column of text, these too say only where it is from.
@@ -31,7 +32,8 @@ int lateness_of(const std::string& name) {
   using enum FieldKind;
   const FieldKind kind = meaning_of(name).kind;
   if (kind == kPrompt || kind == kDocument) return 0;
-  const bool is_class = contains({"label", "labels", "class", "category", "sentiment", "intent"}, plain_name(name));
+  const bool is_class =
+      contains({"label", "labels", "class", "category", "sentiment", "intent"}, plain_name(name));
   return kind == kAnswer || is_class ? 2 : 1;
 }
 

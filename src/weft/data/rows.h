@@ -24,8 +24,8 @@ RowKind kind_of_row(const Strings& fields);
 // Without those that only say which row it is, or where it is from.
 Strings content_columns(Strings fields);
 
-// The prompt's and the answer's, for a table of two such columns whose names do not say which is which
-// to fine-tuning. Otherwise none.
+// The prompt's and the answer's, for a table of two such columns whose names do not say which is
+// which to fine-tuning. Otherwise none.
 Strings two_columns(const Strings& fields);
 
 }  // namespace weft
