@@ -110,13 +110,15 @@ int finetune(ConfigSources given, const Request& request, Processes& processes) 
                             : resolve_job(choices.sources(), Job::kTrain, processes);
   if (!data) refuse_idle_changes(spec, choices, request);
   announce(request, spec, data, choices.shown());
+  // The tokenizer may be in a checkpoint that training replaces.
+  const bool chats = talks(spec.config);
   const int signal = train_with_narration(spec, since_launch, processes);
   if (signal != 0) {
     log_info("The run is saved, and the same command goes on with it.");
     return signal;
   }
   Json summary = summarize(spec, choices.sources(), processes);
-  summary["chats"] = talks(spec.config);
+  summary["chats"] = chats;
   summary["keys"] = choices.shown();
   if (processes.rank() == 0)
     replace_file(join_path(request.folder, kSummaryFile), dump_json(summary, 2) + '\n');

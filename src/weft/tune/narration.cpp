@@ -2,6 +2,7 @@
 
 #include "weft/base/arithmetic.h"
 #include "weft/base/log.h"
+#include "weft/base/shell.h"
 #include "weft/base/utf8.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/models/accounting.h"
@@ -68,14 +69,6 @@ std::string describe_method(const JobSpec& spec) {
                      round_count(static_cast<double>(count_optimized_parameters(spec.step->model))),
                      config.integer("steps"), config.integer("num_target_devices"),
                      spec.opened_devices.are_accelerators() ? "accelerator" : "CPU");
-}
-
-std::string shell_word(const std::string& text) {
-  const bool is_plain = std::ranges::all_of(text, [](unsigned char c) {
-    return std::isalnum(c) != 0 || c >= 0x80 ||
-           std::string_view("/._-:@+").find(static_cast<char>(c)) != std::string_view::npos;
-  });
-  return is_plain ? text : '\'' + replace_all(text, "'", R"('\'')") + '\'';
 }
 
 void log_figures(const Json& before, const Json& after) {
@@ -163,11 +156,11 @@ void conclude(const Request& request, const Json& summary, double seconds) {
   if (before.contains("loss") && after.contains("loss") && !(after.at("loss") < before.at("loss")))
     log_warning("the validation loss did not fall; try a lower learning_rate, or more data");
 
-  const std::string run = shell_word(request.folder);
+  const std::string run = shell_quoted(request.folder);
   log_result("\nDone in {}. {} is the model of step {}{}. Next:", format_duration(seconds), run,
              summary.at("step").get<int64_t>() + 1, summary.at("is_best") ? ", the best" : "");
   log_result("  weft {}", summary.at("chats") ? "chat " + run : "decode " + run + " prompt='...'");
-  log_result("  weft convert {} {}", run, shell_word(base_name(request.folder) + ".gguf"));
+  log_result("  weft convert {} {}", run, shell_quoted(base_name(request.folder) + ".gguf"));
 }
 
 }  // namespace weft::tune

@@ -25,7 +25,8 @@ RunChanges changes_of_keys(const Manifest& saved, const Config& config) {
     } else if (key.role == KeyRole::kData ||
                (key.name == "chat_template" && reads_examples(config))) {
       changes.of_data.push_back(change);
-    } else {
+    } else if (key.name != "tokenizer_path" || config.is_set(key.name)) {
+      // Unless it is set, that is the checkpoint's copy of the same tokenizer.
       changes.harmless.push_back(change);
     }
   });
