@@ -73,6 +73,8 @@ TEST_F(Answers, AFileKeepsItsColumnsAndATooLongPromptLosesNoOther) {
   EXPECT_THAT(run_weft(decode + "- --max-tokens 1", {}, "a weaver follows\n").out,
               HasSubstr(R"("finish_reason":"length")"));
   EXPECT_THAT(run_weft(decode + input + " -o " + input).err, HasSubstr("would replace"));
+  for (const char* answers_alone : {"team\nrain\n", "response\nrain\n"})
+    EXPECT_EQ(run_weft(decode + dir_.write("y.csv", answers_alone)).status, 1) << answers_alone;
   EXPECT_THAT(run_weft(decode + input + " prompt=us").err, HasSubstr("single prompt"));
   EXPECT_THAT(run_weft(decode + dir_.write("x.csv", "a,b,c\n1,2,3\n")).err,
               mentions("x.csv:2", "eval_data_columns"));

@@ -51,7 +51,8 @@ def test_loss_token_accuracy_and_exact_match(peer, tmp_path):
     answers = [tokenizer.decode(outputs[0][:-1]), "Loom.", "It is four.", "Jupiter, by far."]
     losses, hits = [], []
     for prompt, answer in zip(prompts, answers, strict=True):
-        targets = torch.tensor([*tokenizer.encode(answer), tokenizer.eos_token_id])
+        # As in TRL, the completion is all that the template writes after the prompt.
+        targets = torch.tensor(tokenizer.encode(f"{answer}{tokenizer.eos_token}\n"))
         with torch.no_grad():
             whole = model(torch.tensor([prompt + targets.tolist()])).logits[0]
         logits = whole[len(prompt) - 1 : -1]

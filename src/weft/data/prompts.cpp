@@ -74,7 +74,8 @@ Strings columns_of_prompt(const OrderedJson& row, const DataOptions& options) {
         with_kind(FieldKind::kPrompt) != fields.end() || kind_of_row(fields) == RowKind::kPair)
       return {};
     const auto lone = fields.size() == 1 ? fields.begin() : with_kind(FieldKind::kDocument);
-    if (lone == fields.end()) {
+    if (lone == fields.end() || row[*lone].is_number() ||
+        meaning_of(*lone).kind == FieldKind::kAnswer) {
       fail("no field is known as the prompt, among: {}. Name it in eval_data_columns=[NAME]",
            list_fields(fields));
     }

@@ -139,8 +139,11 @@ PromptRows read_prompts_for(const JobSpec& job, const std::string& path) {
   const Strings fields = prompt_file_fields(path);
   const bool is_chat = asks_as_chat(config, fields);
   const Strings trained = trained_columns(config);
+  // A lone column of another name is the prompt, unless it is the run's answers.
   const bool keeps_columns =
-      user_names_columns(config) || (!trained.empty() && find_field(fields, trained[0]));
+      user_names_columns(config) ||
+      (!trained.empty() && (find_field(fields, trained[0]) ||
+                            (fields.size() == 1 && find_field(fields, trained.back()))));
   config.derive("use_sft", !config.flag("use_dpo"));
   config.derive("use_chat_template", is_chat);
   config.derive("dataset_type", "synthetic");  // The run's own files are not looked for.
