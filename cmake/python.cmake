@@ -23,7 +23,7 @@ file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/weft/python/*.cpp)
 add_library(weft_python MODULE ${sources})
 target_include_directories(weft_python SYSTEM PRIVATE ${nanobind_folder}/nanobind/include)
 target_compile_definitions(weft_python PRIVATE Py_LIMITED_API=0x030A0000
-  NB_BACKEND_MODULE=nanobind_backend NB_BACKEND_PYPI=nanobind-backend
+  NB_BACKEND_MODULE=nanobind_backend
   WEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(weft_python PRIVATE weft_cli PkgConfig::python)
 # Other extensions in the process have their own fmt, JSON and so on.
