@@ -24,7 +24,7 @@ class Console:
         # A line that wraps could not be erased.
         self._width = shutil.get_terminal_size().columns - 1 if is_terminal else None
         self._status = ""
-        self._logged_at = time.monotonic()
+        self._quiet_since: float | None = None  # While there is a status.
 
     def line(self, text: str, is_result: bool = False) -> None:
         self._draw("")
@@ -33,8 +33,10 @@ class Console:
     def status(self, text: str) -> None:
         if self._redraws:
             self._draw(text[: self._width])
-        elif text and time.monotonic() - self._logged_at >= SECONDS_BETWEEN_STATUS_LINES:
-            self._logged_at = time.monotonic()
+        elif not text or self._quiet_since is None:
+            self._quiet_since = time.monotonic() if text else None
+        elif time.monotonic() - self._quiet_since >= SECONDS_BETWEEN_STATUS_LINES:
+            self._quiet_since = time.monotonic()
             self.line(text)
 
     def _draw(self, status: str) -> None:

@@ -166,7 +166,7 @@ class Training(Case):
 
 
 class Finetuning(Case):
-    KEYS = {"steps": 4, "per_device_batch_size": 1}
+    KEYS = {"steps": 4, "per_device_batch_size": 1, "eval_data": ROWS[-4:]}
 
     def test_it_returns_the_summary_and_resumes_after_an_interrupt(self):
         def interrupt(record):
