@@ -7,8 +7,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from held_out import Scorer, answer_figures, preference_figures
 from huggingface_hub import snapshot_download
+
+from held_out import Scorer, answer_figures, preference_figures
 from measurements import BUILD, HERE, print_header, print_row, run_quietly, weft
 from tuning_tasks import TASKS, Row, draw
 from weft_server import MODEL

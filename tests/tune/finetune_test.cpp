@@ -137,16 +137,26 @@ TEST_F(OneCommand, GivesABaseModelAChatTemplate) {
   EXPECT_EQ(chat.status, 0) << chat.err;
 }
 
-TEST_F(OneCommand, GoesOnAfterAnInterruptAndRefusesToIgnoreNewKeys) {
+TEST_F(OneCommand, SavesOnAnInterruptAndTheSameCommandGoesOn) {
   const std::string data = table("rows.csv", "number,parity", "n {0},{1}");
-  const std::string keys = "num_epoch=40 eval_interval=20 ";
-  const Json whole = tune(data, keys);
+  for (const char* sign : {"validation loss", "resuming at step"}) {
+    Weft run(command(data, "steps=1000000 eval_interval=5"));
+    run.await(sign);
+    run.await("validation loss");
+    run.signal(SIGINT);
+    const Outcome outcome = run.finish();
+    EXPECT_EQ(outcome.status, 128 + SIGINT);
+    EXPECT_THAT(outcome.err, HasSubstr("the same command goes on"));
+  }
+}
+
+TEST_F(OneCommand, ResumesWithItsOwnKeysAndRefusesToIgnoreNewOnes) {
+  const std::string data = table("rows.csv", "number,parity", "n {0},{1}");
+  const std::string keys = "learning_rate=0.02 learning_rate_schedule_steps=24 eval_interval=6 ";
+  const Json whole = tune(data, keys + "steps=24");
   remove_tree(dir_.path("run"));
-  Weft stopped(command(data, keys));
-  stopped.await("validation loss");
-  stopped.signal(SIGINT);
-  EXPECT_EQ(stopped.finish().status, 128 + SIGINT);
-  const Json resumed = tune(data, "");
+  tune(data, keys + "steps=12");
+  const Json resumed = tune(data, "steps=24");
   EXPECT_EQ(resumed["after"], whole["after"]);
   EXPECT_EQ(resumed["step"], whole["step"]);
   EXPECT_THAT(refusal(data, "learning_rate=0.5"), HasSubstr("is finished, and learning_rate was"));
@@ -171,6 +181,9 @@ TEST_F(OneCommand, RefusesWhatIsInDoubtBeforeItWritesAnything) {
   EXPECT_THAT(refusal(table("bare.csv", "", "is the number {0} even or is it odd,{1}")),
               HasSubstr("Start the file with a header"));
   EXPECT_THAT(refusal(dir_.write("empty.csv", "number,parity\n")), HasSubstr("empty.csv"));
+  EXPECT_THAT(refusal(dir_.write("columns.json", R"({"a": {"0": "x"}, "b": {"0": "y"}})")),
+              HasSubstr("orient='records'"));
+  EXPECT_THAT(run_weft("finetune " + data + ' ' + model_).err, HasSubstr("the model comes first"));
   EXPECT_THAT(refusal(data, "run_name=x"), HasSubstr("with -o"));
   EXPECT_THAT(refusal(data, "hf_path=x"), HasSubstr("named twice"));
   EXPECT_FALSE(path_exists(dir_.path("run")));

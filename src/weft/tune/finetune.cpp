@@ -90,6 +90,8 @@ int train_with_narration(const JobSpec& spec, const Stopwatch& since_launch, Pro
 
 int finetune(ConfigSources given, const Request& request, Processes& processes) {
   const Stopwatch since_launch;
+  if (format_by_name(request.model) && !is_directory(request.model))
+    fail("{} looks like data, and the model comes first: weft finetune MODEL DATA", request.model);
   const std::string model = use_model(request.model, given);
   Choices choices(given);
   choose_folder(request, model, choices);

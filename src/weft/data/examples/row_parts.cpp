@@ -119,7 +119,9 @@ OrderedJson PartReader::text_or_messages(RowFields::Field& field) const {
   }
   if (value.is_number()) return text(field);
   if (is_message(value)) return canonical(field.name, OrderedJson::array({value}));
-  if (value.is_object() && field.is_named) return value.dump();  // A model is taught to write JSON.
+  // A model may be taught to write JSON.
+  if (value.is_object() && field.is_named && field.meaning.kind == FieldKind::kAnswer)
+    return value.dump();
   // Data sets of questions about images list the answers that would do.
   if (options.reads_images && value.is_array() && !value.empty() && value[0].is_string())
     return value[0];
