@@ -164,6 +164,17 @@ TEST_F(OneCommand, ResumesWithItsOwnKeysAndRefusesToIgnoreNewOnes) {
               HasSubstr("another folder with -o"));
 }
 
+TEST_F(OneCommand, KeepsTheCheckpointsOfARunThatWeftTrainBegan) {
+  const std::string data = fixture("tuning/sft.jsonl");
+  const Outcome begun = run_weft(fmt::format(
+      "train load_parameters_path={} grain_train_files={} use_sft=true base_output_directory={} "
+      "run_name=run dtype=float32 steps=2 num_epoch=9",
+      model_, data, dir_.path()));
+  ASSERT_EQ(begun.status, 0) << begun.err;
+  tune(data, "steps=3");
+  EXPECT_THAT(saved_steps(dir_.path("run/checkpoints")), ::testing::ElementsAre(0, 1, 2));
+}
+
 TEST_F(OneCommand, TwoProcessesTuneTogether) {
   const std::string data = table("rows.csv", "number,parity", "n {0},{1}");
   const Json alone = tune(data, "steps=4 max_target_length=128 per_device_batch_size=2");

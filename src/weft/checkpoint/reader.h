@@ -25,7 +25,8 @@ class Checkpoint {
  public:
   enum class Kind { kWeft, kBare, kOrbax, kHuggingFace };
 
-  // `path` may also be a run's folder or its checkpoint_dir, which mean the newest checkpoint.
+  // `path` may also be a run's folder or its checkpoint_dir, which mean the newest checkpoint. The
+  // folder of a run that keeps its best checkpoint means that one.
   // Decoding a stack of layers takes up to `memory_bytes`, and past that a scratch file.
   explicit Checkpoint(const std::string& path, int64_t memory_bytes = kUsualMemoryBytes);
   static constexpr int64_t kUsualMemoryBytes = int64_t{8} << 30;

@@ -108,7 +108,7 @@ std::optional<Checkpoint> named_run(const Config& config, const OpenCheckpoints&
   const std::optional<int64_t> best = best_step(directory, saved_steps(directory));
   if (best) own = opened.at(join_path(directory, std::to_string(*best)));
   log_detail("using {}, the {} checkpoint of {}", own->path(), best ? "best" : "newest",
-           config.cite("run_name"));
+             config.cite("run_name"));
   return own;
 }
 

@@ -27,8 +27,8 @@ JobCheckpoints find_checkpoints(const Config& config, Job job, const OpenCheckpo
 // The checkpoint that gives the job its model. A run that has saved no longer needs its start.
 std::optional<Checkpoint> model_source(Config& config, Job job, const JobCheckpoints& found);
 
-// The newest checkpoint of the run that a job names, unless the job's keys name other weights. What
-// a file says that the run began from is no such choice.
+// The best or newest checkpoint of the run that a job names, unless its keys name other weights.
+// What a file says that the run began from is no such choice.
 std::optional<Checkpoint> named_run(const Config& config, const OpenCheckpoints& opened);
 
 // Nothing if the run keeps no local checkpoints.

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "weft/base/log.h"
+#include "weft/base/shell.h"
 #include "weft/checkpoint/formats/gguf_tensors.h"
 #include "weft/checkpoint/partial_file.h"
 #include "weft/io/json.h"
@@ -32,12 +33,6 @@ void require_no_other_modelfile(const std::string& path, const std::string& text
 
 bool is_name_character(unsigned char byte) {
   return std::isalnum(byte) != 0 || byte == '-' || byte == '_' || byte == '.';
-}
-
-std::string as_one_argument(const std::string& path) {
-  const bool is_plain =
-      std::ranges::all_of(path, [](char byte) { return byte == '/' || is_name_character(byte); });
-  return is_plain ? path : '\'' + replace_all(path, "'", R"('\'')") + '\'';
 }
 
 void write_gguf_as(GgufType type, const std::string& path, GgufMetadata& metadata,
@@ -106,8 +101,8 @@ std::string commands_to_run_gguf(const std::string& path) {
   std::ranges::replace_if(name, std::not_fn(is_name_character), '-');
   name.erase(0, name.find_first_not_of("-."));
   return fmt::format("  llama-cli -m {0}\n  ollama create {1} -f {2} && ollama run {1}",
-                     as_one_argument(file), name.empty() ? "model" : name,
-                     as_one_argument(modelfile_beside(file)));
+                     shell_quoted(file), name.empty() ? "model" : name,
+                     shell_quoted(modelfile_beside(file)));
 }
 
 }  // namespace weft

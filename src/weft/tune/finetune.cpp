@@ -36,8 +36,6 @@ void choose_folder(const Request& request, const std::string& model, Choices& ch
   constexpr auto kHidden = Choices::Shown::kNo;
   choices.offer("base_output_directory", parent_of(folder), kHidden);
   choices.offer("run_name", base_name(folder), kHidden);
-  choices.offer("save_checkpoint_on_start", false, kHidden);
-  choices.offer("max_num_checkpoints_to_keep", 1, kHidden);
 }
 
 bool fits_in_memory(const JobSpec& spec, Processes& processes) {
@@ -50,6 +48,8 @@ bool fits_in_memory(const JobSpec& spec, Processes& processes) {
 
 // If nothing fits, the last try is left for training to refuse with its advice.
 JobSpec resolve_new_run(Choices& choices, const DataFacts& data, Processes& processes) {
+  choices.offer("save_checkpoint_on_start", false, Choices::Shown::kNo);
+  choices.offer("max_num_checkpoints_to_keep", 1, Choices::Shown::kNo);
   Recipe recipe(choices, data);
   for (int64_t devices = processes.size();;) {
     recipe.offer(devices);
@@ -101,7 +101,9 @@ int finetune(ConfigSources given, const Request& request, Processes& processes) 
   const std::optional<Checkpoint> earlier =
       OpenCheckpoints().newest_in(join_path(request.folder, "checkpoints"));
   std::optional<DataFacts> data;
-  if (earlier && earlier->manifest()) {
+  if (earlier) {
+    if (!earlier->manifest())
+      fail("{} holds another program's run; name a new folder with -o", request.folder);
     log_info("{} holds a run, which goes on. For a new one, name another folder with -o.",
              request.folder);
     keep_recipe(earlier->config(), choices);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "weft/base/arithmetic.h"
 #include "weft/base/error.h"
@@ -31,6 +32,7 @@ int64_t longest_row(const Config& config) {
 DataFacts choose_validation(Choices& choices) {
   constexpr double kUsualFraction = 0.1;
   constexpr double kMostExamples = 500;
+  constexpr double kFewestExamples = 20;
   constexpr double kMostTokens = 250000;
   constexpr double kFewestToSplit = 50;  // Fewer than five examples could not pick the best step.
   // Each row then holds one whole example.
@@ -44,7 +46,10 @@ DataFacts choose_validation(Choices& choices) {
   const auto trained_with = [&](double fraction) {
     DataOptions split = options;
     split.encoding.validation_fraction = fraction;
-    return sample.extent(split);
+    DataSample::Extent extent = sample.extent(split);
+    // Otherwise a long document counts as several.
+    if (!std::exchange(split.packing.truncates, true)) extent.rows = sample.extent(split).rows;
+    return extent;
   };
   const DataSample::Extent all = trained_with(0);
   if (all.rows == 0) {
@@ -60,8 +65,9 @@ DataFacts choose_validation(Choices& choices) {
   if (all.rows < kFewestToSplit ||
       (config.is_set("eval_interval") && config.integer("eval_interval") <= 0))
     return facts(all);
+  const double enough = std::min(kMostExamples / all.rows, kMostTokens / all.tokens);
   const double least =
-      to_one_digit(std::min({kUsualFraction, kMostExamples / all.rows, kMostTokens / all.tokens}));
+      to_one_digit(std::min(kUsualFraction, std::max(enough, kFewestExamples / all.rows)));
   // By chance, a small file may have no record in its first tenth of the hashes.
   for (const double fraction : {least, 2 * least, 3 * least}) {
     const DataFacts split = facts(trained_with(fraction));
@@ -189,6 +195,9 @@ void keep_recipe(const std::map<std::string, std::string>& saved, Choices& choic
     if (saved.contains(key) && saved.at(key) != find_key(key)->default_json)
       choices.offer(key, parse_json(saved.at(key)));
   }
+  // A run of `weft train` may keep all of its checkpoints.
+  if (const char* key = "max_num_checkpoints_to_keep"; saved.contains(key))
+    choices.offer(key, parse_json(saved.at(key)), Choices::Shown::kNo);
 }
 
 }  // namespace weft::tune

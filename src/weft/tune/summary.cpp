@@ -1,6 +1,7 @@
 #include "weft/tune/summary.h"
 
 #include "weft/base/error.h"
+#include "weft/base/log.h"
 #include "weft/checkpoint/best.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/job/evaluation.h"
@@ -81,8 +82,16 @@ Json summarize(const JobSpec& trained, const ConfigSources& sources, Processes& 
   if (adapter_path(config).empty()) base.arguments.emplace_back("lora.enable_lora=false");
 
   const Examiner examiner(trained, processes);
-  const Scored before = examiner.score(base, false);
-  const Scored after = examiner.score(tuned, true);
+  Scored before;
+  Scored after;
+  try {
+    before = examiner.score(base, false);
+    after = examiner.score(tuned, true);
+  } catch (const Error& error) {
+    // A model that only QLoRA could fit may be too large to decode with.
+    if (processes.size() > 1) throw;
+    log_warning("the tuned model is saved, but cannot be scored here: {}", error.what());
+  }
   summary["before"] = before.figures;
   summary["after"] = after.figures;
   Json& samples = summary["samples"] = Json::array();

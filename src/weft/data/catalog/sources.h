@@ -6,8 +6,7 @@
 // The kinds of source that the catalog knows, and what they share.
 namespace weft {
 
-inline constexpr const char* kHoldOutAdvice =
-    "hold some data out with train_split='train[:90%]' eval_split='train[90%:]'";
+inline constexpr const char* kHoldOutAdvice = "hold some data out with validation_fraction=0.1";
 
 // What is wanted of a source.
 struct DataQuery {
