@@ -58,6 +58,8 @@ def logged_losses(path):
 class Case(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
+        # A shell's background job starts with SIGINT ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         folder = tempfile.TemporaryDirectory()
         cls.addClassCleanup(folder.cleanup)
         cls.addClassCleanup(os.chdir, os.getcwd())
