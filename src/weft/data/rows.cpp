@@ -44,7 +44,8 @@ bool has_named_fields(const DataFile& file) {
          file.format == Format::kArrow;
 }
 
-void for_each_row(const DataFile& file, FunctionRef<bool(OrderedJson, const std::string&)> visit) {
+void for_each_row(const DataFile& file,
+                  FunctionRef<bool(OrderedJson&&, const std::string&)> visit) {
   const Column column = {"text", true, 0, Split::kEval,
                          std::make_shared<const ExampleFields>(ExampleFields::whole_rows())};
   for (const auto scanner = scan_range(file, column); const auto stored = scanner->next();) {

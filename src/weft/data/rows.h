@@ -11,7 +11,7 @@ bool has_named_fields(const DataFile& file);
 
 // Visits each as an object, with its file and line, until `visit` gives false.
 void for_each_row(const DataFile& file,
-                  FunctionRef<bool(OrderedJson row, const std::string& where)> visit);
+                  FunctionRef<bool(OrderedJson&& row, const std::string& where)> visit);
 
 Strings field_names(const OrderedJson& row);
 // None if the file is empty, or has no named fields.

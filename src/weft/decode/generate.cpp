@@ -37,7 +37,7 @@ class Generator {
       chat_.emplace(model);
   }
 
-  void run(FunctionRef<void(size_t, Answer)> visit) {
+  void run(FunctionRef<void(size_t, Answer&&)> visit) {
     ProgressBar bar("generating");
     const auto most_open = static_cast<size_t>(2 * model_.runner.cache().batch_slots);
     for (size_t started = 0, visited = 0; visited < prompts_.size();) {
@@ -133,14 +133,14 @@ class Generator {
 }  // namespace
 
 void generate(LoadedModel& model, std::span<const Prompt> prompts, const GenerationOptions& options,
-              FunctionRef<void(size_t, Answer)> visit) {
+              FunctionRef<void(size_t, Answer&&)> visit) {
   Generator(model, prompts, options).run(visit);
 }
 
 std::vector<Answer> generate(LoadedModel& model, std::span<const Prompt> prompts,
                              const GenerationOptions& options) {
   std::vector<Answer> answers;
-  generate(model, prompts, options, [&](size_t index, Answer answer) {
+  generate(model, prompts, options, [&](size_t index, Answer&& answer) {
     if (answer.ending == Ending::kFailed) fail("prompt {}: {}", index + 1, answer.failure);
     answers.push_back(std::move(answer));
   });

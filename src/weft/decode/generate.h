@@ -38,7 +38,7 @@ struct Answer {
 
 // Works on the calling thread, and visits the answers in the prompts' order as they become known.
 void generate(LoadedModel& model, std::span<const Prompt> prompts, const GenerationOptions& options,
-              FunctionRef<void(size_t index, Answer)> visit);
+              FunctionRef<void(size_t index, Answer&&)> visit);
 // Throws if any prompt is too long.
 std::vector<Answer> generate(LoadedModel& model, std::span<const Prompt> prompts,
                              const GenerationOptions& options = {});

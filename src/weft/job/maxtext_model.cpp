@@ -153,7 +153,7 @@ class MaxTextFitter {
       const Json& value = keys_.value(key.name);
       // MaxText would take nothing after the sign for None.
       if (value != preset_.value(key.name) || key.name == "decoder_block")
-        words.push_back(key.name + '=' + (value == "" ? "\"\"" : format_value(value)));
+        words.push_back(key.name + '=' + (value == Json("") ? "\"\"" : format_value(value)));
     }
     if (model_.attention.fuses_projections) words.emplace_back("fused_qkv=true");
     return words;

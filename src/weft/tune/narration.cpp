@@ -50,9 +50,8 @@ std::string round_count(double count) {
 std::string describe_data(const Config& config, const DataFacts& data) {
   const char* unit = !reads_examples(config) ? "documents" : "examples";
   const char* about = data.is_exact ? "" : "about ";
-  const std::string trained =
-      fmt::format("{}{} {} ({} tokens) to train on", about, round_count(data.examples), unit,
-                  round_count(data.tokens));
+  std::string trained = fmt::format("{}{} {} ({} tokens) to train on", about,
+                                    round_count(data.examples), unit, round_count(data.tokens));
   if (config.integer("eval_interval") <= 0) return trained + ", and none for validation";
   if (config.real("validation_fraction") == 0) return trained;
   return data.is_exact ? fmt::format("{}, and {} held out", trained, round_count(data.held_out))

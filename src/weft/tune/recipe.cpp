@@ -195,6 +195,12 @@ void keep_recipe(const std::map<std::string, std::string>& saved, Choices& choic
     if (saved.contains(key) && saved.at(key) != find_key(key)->default_json)
       choices.offer(key, parse_json(saved.at(key)));
   }
+  // More steps need more epochs.
+  if (const Config& given = choices.given(); given.is_set("steps") && saved.contains("num_epoch")) {
+    const auto then = [&](const char* key) { return parse_json(saved.at(key)).get<double>(); };
+    const double growth = std::max(1.0, given.real("steps") / std::max(1.0, then("steps")));
+    choices.offer("num_epoch", at_least_one(std::ceil(then("num_epoch") * growth)));
+  }
   // A run of `weft train` may keep all of its checkpoints.
   if (const char* key = "max_num_checkpoints_to_keep"; saved.contains(key))
     choices.offer(key, parse_json(saved.at(key)), Choices::Shown::kNo);

@@ -77,7 +77,7 @@ std::string gguf_bytes(std::span<const float> values, GgufType type, std::string
   std::string bytes(facts.bytes_for(std::ssize(values)), '\0');
   char* out = bytes.data();
   if (type == GgufType::kF32) {
-    std::memcpy(out, values.data(), bytes.size());
+    std::memcpy(out, values.data(), values.size_bytes());
   } else if (type == GgufType::kF16) {
     for (const float value : values) out = put_half(float_to_float16(value), out);
   } else if (type == GgufType::kBF16) {

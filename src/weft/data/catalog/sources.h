@@ -6,7 +6,9 @@
 // The kinds of source that the catalog knows, and what they share.
 namespace weft {
 
-inline constexpr const char* kHoldOutAdvice = "hold some data out with validation_fraction=0.1";
+inline constexpr const char* kHoldOutAdvice =
+    "hold some data out with validation_fraction=0.1 alone, or with train_split='train[:90%]' "
+    "eval_split='train[90%:]'";
 
 // What is wanted of a source.
 struct DataQuery {
