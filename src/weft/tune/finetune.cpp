@@ -61,10 +61,10 @@ JobSpec resolve_new_run(Choices& choices, const DataFacts& data, Processes& proc
   }
 }
 
-// A finished run would take them in silence.
+// A run that had no step left to train would have taken them in silence.
 void refuse_idle_changes(const JobSpec& spec, const Choices& choices, const Request& request) {
   const Manifest& saved = spec.checkpoints.resumed.value();
-  if (saved.step + 1 < spec.config.integer("steps")) return;
+  if (saved_steps(spec.config.text("checkpoint_dir")).back() > saved.step) return;
   for_each_change(saved.config, spec.config, [&](const Key& key, const std::string& change) {
     if (choices.given().is_set(key.name) && !key.name.starts_with("load_"))
       fail("{} is finished, and {}. Name a new folder with -o, or raise num_epoch to go on",
@@ -112,7 +112,6 @@ int finetune(ConfigSources given, const Request& request, Processes& processes) 
   }
   const JobSpec spec = data ? resolve_new_run(choices, *data, processes)
                             : resolve_job(choices.sources(), Job::kTrain, processes);
-  if (!data) refuse_idle_changes(spec, choices, request);
   announce(request, spec, data, choices.shown());
   // The tokenizer may be in a checkpoint that training replaces.
   const bool chats = talks(spec.config);
@@ -121,6 +120,7 @@ int finetune(ConfigSources given, const Request& request, Processes& processes) 
     log_info("The run is saved, and the same command goes on with it.");
     return signal;
   }
+  if (!data) refuse_idle_changes(spec, choices, request);
   Json summary = summarize(spec, choices.sources(), processes);
   summary["chats"] = chats;
   summary["keys"] = choices.shown();
