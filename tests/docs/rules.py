@@ -25,6 +25,7 @@ RULES = [
     Rule(r"^scripts/(test|peers)\b", skip="it is a test script"),
     Rule(r"^scripts/quickstart", skip="it installs, builds, and trains for a minute"),
     Rule(r"sandwich", skip="it needs an installed Weft; scripts/test-package runs it"),
+    Rule(r"^pip install .*whl", skip="scripts/test-package installs the wheel"),
     Rule(r"^docker ", skip="it needs Docker"),
     Rule(r"^(llama-cli|ollama) ", skip="it needs llama.cpp or Ollama"),
     Rule(r"^srun ", skip="it needs Slurm"),
@@ -52,8 +53,9 @@ RULES = [
     ),
     Rule(r"gemma-3", swap=("google/gemma-3-4b-it", "tiny-gemma3"), add="max_target_length=96"),
     Rule(r"decode .*--input", add="max_target_length=128"),
+    Rule(r"weft finetune ", makes="triage", add="steps=2"),
     Rule(r"--quantize int4", add="--calibration-tokens 256"),
-    Rule(r"weft (chat|serve) .*(SmolLM2|shuttle)", add="max_target_length=48"),
+    Rule(r"weft (chat|serve) .*(SmolLM2|shuttle|triage)", add="max_target_length=48"),
     Rule(
         r"train .*configs/examples/chat\.",
         add="steps=1 per_device_batch_size=1 max_target_length=96",
