@@ -65,17 +65,13 @@ std::optional<DataFile> prompt_file(const std::string& path) {
 Strings columns_of_prompt(const OrderedJson& row, const DataOptions& options) {
   const Strings fields = field_names(row);
   Strings names = options.columns.is_set ? options.columns.value : two_columns(fields);
-  const auto with_kind = [&](FieldKind kind) {
-    return std::ranges::find(fields, kind,
-                             [](const std::string& field) { return meaning_of(field).kind; });
-  };
   if (names.empty()) {
-    if (with_kind(FieldKind::kMessages) != fields.end() ||
-        with_kind(FieldKind::kPrompt) != fields.end() || kind_of_row(fields) == RowKind::kPair)
+    if (field_of(fields, FieldKind::kMessages) || field_of(fields, FieldKind::kPrompt) ||
+        kind_of_row(fields) == RowKind::kPair)
       return {};
-    const auto lone = fields.size() == 1 ? fields.begin() : with_kind(FieldKind::kDocument);
-    if (lone == fields.end() || row[*lone].is_number() ||
-        meaning_of(*lone).kind == FieldKind::kAnswer) {
+    const std::optional<std::string> lone =
+        fields.size() == 1 ? fields[0] : field_of(fields, FieldKind::kDocument);
+    if (!lone || row[*lone].is_number() || meaning_of(*lone).kind == FieldKind::kAnswer) {
       fail("no field is known as the prompt, among: {}. Name it in eval_data_columns=[NAME]",
            list_fields(fields));
     }

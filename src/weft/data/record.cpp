@@ -7,6 +7,7 @@
 #include "weft/data/examples/example_fields.h"
 #include "weft/data/formats/formats.h"
 #include "weft/data/formats/megatron.h"
+#include "weft/data/rows.h"
 
 namespace weft {
 
@@ -50,10 +51,7 @@ size_t Column::find_in(const Strings& fields) const {
         "use_multimodal=false");
   }
   if (const std::optional<size_t> found = find_field(fields, name)) return *found;
-  const auto has = [&](FieldKind kind) {
-    return std::ranges::any_of(
-        fields, [&](const std::string& field) { return meaning_of(field).kind == kind; });
-  };
+  const auto has = [&](FieldKind kind) { return field_of(fields, kind).has_value(); };
   const char* objective = has(FieldKind::kChosen) ? ", or use_dpo=true"
                           : has(FieldKind::kMessages) || has(FieldKind::kAnswer)
                               ? ", or use_sft=true"

@@ -7,11 +7,6 @@
 namespace weft {
 namespace {
 
-bool has_field_of(const Strings& fields, FieldKind kind) {
-  return std::ranges::any_of(
-      fields, [&](const std::string& field) { return meaning_of(field).kind == kind; });
-}
-
 // A column that is about a row, and no part of what it teaches.
 bool is_bookkeeping(const std::string& name) {
   const std::string plain = plain_name(name);
@@ -55,6 +50,12 @@ void for_each_row(const DataFile& file,
   }
 }
 
+std::optional<std::string> field_of(const Strings& fields, FieldKind kind) {
+  const auto found = std::ranges::find_if(
+      fields, [&](const std::string& field) { return meaning_of(field).kind == kind; });
+  return found == fields.end() ? std::nullopt : std::optional(*found);
+}
+
 Strings field_names(const OrderedJson& row) {
   Strings names;
   for (const auto& item : row.items()) names.push_back(item.key());
@@ -73,7 +74,7 @@ Strings first_row_fields(const DataFile& file) {
 
 RowKind kind_of_row(const Strings& fields) {
   using enum FieldKind;
-  const auto has = [&](FieldKind kind) { return has_field_of(fields, kind); };
+  const auto has = [&](FieldKind kind) { return field_of(fields, kind).has_value(); };
   if (has(kChosen) && has(kRejected)) return RowKind::kPair;
   if (has(kMessages) || (has(kPrompt) && has(kAnswer)) || !two_columns(fields).empty())
     return RowKind::kExample;
@@ -82,14 +83,14 @@ RowKind kind_of_row(const Strings& fields) {
 
 Strings content_columns(Strings fields) {
   std::erase_if(fields, is_bookkeeping);
-  if (has_field_of(fields, FieldKind::kDocument)) std::erase_if(fields, is_provenance);
+  if (field_of(fields, FieldKind::kDocument)) std::erase_if(fields, is_provenance);
   return fields;
 }
 
 Strings two_columns(const Strings& fields) {
   using enum FieldKind;
   Strings two = content_columns(fields);
-  const auto has = [&](FieldKind kind) { return has_field_of(two, kind); };
+  const auto has = [&](FieldKind kind) { return field_of(two, kind).has_value(); };
   // Alpaca's `input` is no answer to its `instruction`.
   if (two.size() != 2 || has(kMessages) || has(kChosen) || has(kSystem) ||
       (has(kPrompt) && has(kAnswer)) || (lateness_of(two[0]) == 0 && lateness_of(two[1]) == 0))

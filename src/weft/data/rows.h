@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weft/base/function_ref.h"
+#include "weft/data/examples/field_names.h"
 #include "weft/data/formats/scanner.h"
 #include "weft/io/json.h"
 
@@ -12,6 +13,9 @@ bool has_named_fields(const DataFile& file);
 // Visits each as an object, with its file and line, until `visit` gives false.
 void for_each_row(const DataFile& file,
                   FunctionRef<bool(OrderedJson&& row, const std::string& where)> visit);
+
+// The first whose name is of that kind.
+std::optional<std::string> field_of(const Strings& fields, FieldKind kind);
 
 Strings field_names(const OrderedJson& row);
 // None if the file is empty, or has no named fields.

@@ -20,12 +20,9 @@ bool could_be_hub_name(const std::string& model) {
 }
 
 std::string describe_absent_model(const std::string& path) {
-  const std::string folder = parent_of(path);
-  const std::string listed = folder.empty() ? "." : folder;
-  const std::optional<std::string> match =
-      is_directory(listed) ? closest_match(base_name(path), list_directory(listed)) : std::nullopt;
+  const std::optional<std::string> match = similar_path(path);
   return fmt::format("there is no run, folder or file {}{}", path,
-                     match ? " (did you mean " + join_path(folder, *match) + "?)" : "");
+                     match ? " (did you mean " + *match + "?)" : "");
 }
 
 // A folder's name may have an = too.
@@ -46,6 +43,14 @@ bool holds_keys(const std::string& path) {
 }
 
 }  // namespace
+
+std::optional<std::string> similar_path(const std::string& path) {
+  const std::string folder = parent_of(path);
+  const std::string listed = folder.empty() ? "." : folder;
+  const std::optional<std::string> match =
+      is_directory(listed) ? closest_match(base_name(path), list_directory(listed)) : std::nullopt;
+  return match ? std::optional(join_path(folder, *match)) : std::nullopt;
+}
 
 std::string locate_model(const std::string& model) {
   constexpr std::string_view kHubPage = "https://huggingface.co/";

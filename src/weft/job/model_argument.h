@@ -1,11 +1,15 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "weft/config/load.h"
 
 // A model as people name one: a run, a folder, a file of weights, a URL, or the Hub's owner/name.
 namespace weft {
+
+// What a local path that does not exist is most likely a misspelling of, in the same folder.
+std::optional<std::string> similar_path(const std::string& path);
 
 // What load_parameters_path takes for it. A local path wins over a Hub name, and the Hub is not
 // asked for a name whose owner is a folder here. If it is neither, the Error gives both readings.

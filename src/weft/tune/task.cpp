@@ -12,6 +12,7 @@
 #include "weft/data/examples/row_parts.h"
 #include "weft/data/rows.h"
 #include "weft/job/job_config.h"
+#include "weft/job/model_argument.h"
 #include "weft/job/options/data.h"
 #include "weft/job/options/tokenizer.h"
 
@@ -50,11 +51,7 @@ class FirstRows {
   const Strings& names() const { return names_; }
   bool are_unpaired_preferences() const { return all_have_labels_ && has_false_label_; }
 
-  std::optional<std::string> field(FieldKind kind) const {
-    const auto found = std::ranges::find_if(
-        names_, [&](const std::string& name) { return meaning_of(name).kind == kind; });
-    return found == names_.end() ? std::nullopt : std::optional(*found);
-  }
+  std::optional<std::string> field(FieldKind kind) const { return field_of(names_, kind); }
 
   // Null if there is no such field.
   OrderedJson value(const std::string& name) const {
@@ -198,10 +195,9 @@ void choose_source(const std::string& data, Choices& choices) {
       is_pattern || (is_local ? !is_directory(path) : format_by_name(path).has_value());
   if (!is_local && !is_remote(path) &&
       (is_files || std::ranges::count(path, '/') != 1 || is_directory(parent_of(path)))) {
-    const std::optional<std::string> match = closest_match(
-        base_name(path), list_directory(parent_of(path).empty() ? "." : parent_of(path)));
+    const std::optional<std::string> match = similar_path(path);
     fail("there is no file or folder {}{}", path,
-         match ? fmt::format("; did you mean {}?", join_path(parent_of(path), *match))
+         match ? fmt::format("; did you mean {}?", *match)
                : "; DATA is a file, a folder, a glob or a data set of the Hub, as owner/name");
   }
   // So that the run can be resumed and scored from any folder. A link's own name tells its format.
