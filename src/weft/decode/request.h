@@ -11,9 +11,12 @@
 
 namespace weft {
 
+class Grammar;
+
 struct Request {
   Tokens prompt;
   int64_t max_tokens = 0;
+  int64_t min_tokens = 0;  // Nothing but max_tokens or the grammar ends it sooner.
   Sampling sampling;
   Strings stops;
   Tokens stop_tokens;  // Beside the tokenizer's own.
@@ -23,6 +26,9 @@ struct Request {
   bool ignores_eos = false;
   bool starts_text = false;  // The output is no continuation of the prompt's text, but an answer.
   PlacedTiles tiles;         // Of the prompt's images.
+  std::shared_ptr<const Grammar> grammar;  // If set, the output is one of its sentences.
+  int32_t adapter = 0;                     // Counted from 1. With 0, the base answers.
+  std::string cache_salt;                  // Only requests with the same one share cached prefixes.
 };
 
 enum class Ending { kStop, kLimit, kCancelled, kFailed };
