@@ -24,7 +24,7 @@ TEST(PagePool, SharesOnlyEqualPrefixesAndLosesNoPage) {
       pool.release(list);
       Tokens tokens(bench.between(1, 11));
       for (int32_t& token : tokens) token = bench.between(0, 5) == 0 ? 1 : 0;
-      const int64_t reused = pool.reuse(list, tokens) / 2;
+      const int64_t reused = pool.reuse(list, {tokens}) / 2;
       std::set<int32_t> held;
       for (const PageList& other : lists) held.insert(other.pages.begin(), other.pages.end());
       if (pool.in_use() != std::ssize(held)) return "the count of pages in use is wrong";
@@ -37,7 +37,7 @@ TEST(PagePool, SharesOnlyEqualPrefixesAndLosesNoPage) {
         if (i >= reused && !held.insert(list.pages[i]).second) return "a page in use was given out";
         contents[list.pages[i]] = prefix;
       }
-      pool.publish(list, tokens);
+      pool.publish(list, {tokens});
     }
     for (PageList& list : lists) pool.release(list);
     return pool.available() == 12 ? "" : "pages were lost";

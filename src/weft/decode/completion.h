@@ -33,8 +33,9 @@ class Completion {
   const Tokens& tokens() const { return tokens_; }
   const PlacedTiles& tiles() const { return request_.tiles; }
   // Of its first tokens, those before any image: they alone say what their pages hold.
-  std::span<const int32_t> shareable(int64_t count) const {
-    return std::span(tokens_).first(tiles().empty() ? count : std::min(count, tiles()[0].start));
+  Prefix shareable(int64_t count) const {
+    return {std::span(tokens_).first(tiles().empty() ? count : std::min(count, tiles()[0].start)),
+            request_.adapter, request_.cache_salt};
   }
   int64_t prompt_tokens() const { return std::ssize(request_.prompt); }
   int64_t generated_tokens() const { return std::ssize(tokens_) - prompt_tokens(); }

@@ -1,25 +1,33 @@
 #include "weft/decode/page_pool.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "weft/base/arithmetic.h"
 
 namespace weft {
 
+int64_t Prefix::in_common(const Prefix& other) const {
+  if (adapter != other.adapter || salt != other.salt) return 0;
+  return std::ranges::mismatch(tokens, other.tokens).in1 - tokens.begin();
+}
+
 PagePool::PagePool(int64_t pages, int64_t page_tokens, int64_t most_idle)
     : page_tokens_(page_tokens), most_idle_(most_idle), pages_(pages), free_(pages) {
   std::iota(free_.rbegin(), free_.rend(), 0);
 }
 
-PagePool::Contents PagePool::next_contents(const PageList& list,
-                                           std::span<const int32_t> tokens) const {
-  const auto first = tokens.begin() + list.known * page_tokens_;
-  return {list.prefix, {first, first + page_tokens_}};
+PagePool::Contents PagePool::next_contents(const PageList& list, const Prefix& prefix) const {
+  const auto first = prefix.tokens.begin() + list.known * page_tokens_;
+  return {list.prefix,
+          {first, first + page_tokens_},
+          prefix.adapter,
+          std::string(list.known == 0 ? prefix.salt : "")};
 }
 
-int64_t PagePool::reuse(PageList& list, std::span<const int32_t> tokens) {
-  for (; list.known < std::ssize(tokens) / page_tokens_; ++list.known) {
-    const auto found = entries_.find(next_contents(list, tokens));
+int64_t PagePool::reuse(PageList& list, const Prefix& prefix) {
+  for (; list.known < std::ssize(prefix.tokens) / page_tokens_; ++list.known) {
+    const auto found = entries_.find(next_contents(list, prefix));
     if (found == entries_.end()) break;
     Page& page = pages_[found->second.page];
     if (page.users++ == 0) idle_.erase(page.among_idle);
@@ -48,11 +56,11 @@ void PagePool::shrink(PageList& list, int64_t tokens) {
 }
 
 // If another sequence got there first, its page stays the one to be found.
-void PagePool::publish(PageList& list, std::span<const int32_t> tokens) {
-  for (; most_idle_ > 0 && list.known < std::ssize(tokens) / page_tokens_; ++list.known) {
+void PagePool::publish(PageList& list, const Prefix& prefix) {
+  for (; most_idle_ > 0 && list.known < std::ssize(prefix.tokens) / page_tokens_; ++list.known) {
     const int32_t page = list.pages[list.known];
     const auto [entry, is_new] =
-        entries_.try_emplace(next_contents(list, tokens), Entry{page, ++prefixes_});
+        entries_.try_emplace(next_contents(list, prefix), Entry{page, ++prefixes_});
     if (is_new) pages_[page].entry = entry;
     list.prefix = entry->second.prefix;
   }

@@ -5,9 +5,22 @@
 #include <map>
 #include <optional>
 #include <span>
+#include <string>
+#include <string_view>
+#include <tuple>
 #include <vector>
 
 namespace weft {
+
+// A sequence's first tokens, with all else that decides who may share their pages.
+struct Prefix {
+  // Of the tokens whose pages the two could share.
+  int64_t in_common(const Prefix& other) const;
+
+  std::span<const int32_t> tokens;
+  int32_t adapter = 0;
+  std::string_view salt;
+};
 
 // A sequence's pages, in order.
 struct PageList {
@@ -29,13 +42,13 @@ class PagePool {
   int64_t available() const { return std::ssize(free_) + idle(); }
 
   // Starts an empty list with the pages that hold the longest known prefix. Returns its length.
-  int64_t reuse(PageList& list, std::span<const int32_t> tokens);
+  int64_t reuse(PageList& list, const Prefix& prefix);
   // Gives the list room for so many tokens, or if there is too little, nothing.
   bool grow(PageList& list, int64_t tokens);
   // Rolls the list back to that room. The pages that it frees must not have been published.
   void shrink(PageList& list, int64_t tokens);
   // Notes that the list's pages now hold these tokens.
-  void publish(PageList& list, std::span<const int32_t> tokens);
+  void publish(PageList& list, const Prefix& prefix);
   void release(PageList& list);
   // Of the pages that nobody uses.
   void forget_prefixes() {
@@ -43,8 +56,9 @@ class PagePool {
   }
 
  private:
-  // The prefix before a page, and the page's own tokens. No hash, so no collision.
-  using Contents = std::pair<uint64_t, std::vector<int32_t>>;
+  // The prefix before a page, and the page's own tokens. A first page also has the adapter and the
+  // salt, which so go when it does. No hash, so no collision.
+  using Contents = std::tuple<uint64_t, std::vector<int32_t>, int32_t, std::string>;
   struct Entry {
     int32_t page;
     uint64_t prefix;
@@ -55,7 +69,7 @@ class PagePool {
     std::list<int32_t>::iterator among_idle;
   };
 
-  Contents next_contents(const PageList& list, std::span<const int32_t> tokens) const;
+  Contents next_contents(const PageList& list, const Prefix& prefix) const;
   void evict_oldest();
 
   int64_t page_tokens_;

@@ -76,8 +76,8 @@ bool Scheduler::should_wait(const Completion& next) const {
     if (!is_prefilling(one)) continue;
     backlog += uncached(*one);
     if (!pool_.shares_pages()) continue;
-    const auto own = next.shareable(std::ssize(next.tokens()) - 1);
-    const int64_t common = std::ranges::mismatch(own, one->tokens()).in1 - own.begin();
+    const int64_t common = next.shareable(std::ssize(next.tokens()) - 1)
+                               .in_common(one->shareable(std::ssize(one->tokens())));
     if (common / page_tokens > one->cached / page_tokens) return true;
   }
   return backlog >= runner_.longest_step(LogitsMode::kLastLogits);
