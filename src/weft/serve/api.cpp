@@ -1,26 +1,20 @@
 #include "weft/serve/api.h"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <ctime>
 
-#include "weft/backend/host.h"
 #include "weft/base/log.h"
 #include "weft/io/json.h"
+#include "weft/serve/metrics_page.h"
+#include "weft/serve/model_list.h"
+#include "weft/serve/response.h"
 
 namespace weft {
 namespace {
 
-constexpr std::string_view kModels = "/v1/models";
-constexpr std::string_view kCompletions = "/v1/completions";
-constexpr std::string_view kChatCompletions = "/v1/chat/completions";
-
-// Empty if there is no such route.
-std::string_view method_for(const std::string& path) {
-  if (path == kCompletions || path == kChatCompletions) return "POST";
-  return path == "/health" || path == "/metrics" || path == kModels ||
-                 path.starts_with("/v1/models/")
-             ? "GET"
-             : "";
-}
+constexpr std::string_view kOneModel = "/v1/models/";
 
 // A browser asks first, and without the key, whether a page may send its request.
 bool is_preflight(const Incoming& incoming) {
@@ -44,64 +38,75 @@ Outgoing refusal(const ApiError& error) {
   return outgoing;
 }
 
-// The page that Prometheus reads. `responses` are counts by status.
-std::string metrics_page(const Engine& engine, const std::map<int, int64_t>& responses) {
-  const EngineCounts counts = engine.counts();
-  std::string page;
-  const auto declare = [&](std::string_view name, std::string_view type, std::string_view help) {
-    page += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type);
-  };
-  const auto add = [&](std::string_view name, auto value, std::string_view help) {
-    declare(name, name.ends_with("_total") ? "counter" : "gauge", help);
-    page += fmt::format("{} {}\n", name, value);
-  };
-  add("weft_requests_running", counts.running, "Completions that have a batch slot.");
-  add("weft_requests_waiting", counts.waiting, "Completions in the queue.");
-  add("weft_cache_pages", engine.cache().pages, "Pages in the cache.");
-  add("weft_cache_pages_in_use", counts.pages_in_use, "Pages that a completion holds.");
-  add("weft_cache_pages_idle", counts.idle_pages, "Pages that are kept for their prefix.");
-  add("weft_prompt_tokens_total", counts.prompt_tokens, "Prompt tokens of completions that ended.");
-  add("weft_reused_tokens_total", counts.reused_tokens, "Tokens that the cache already had.");
-  add("weft_generated_tokens_total", counts.generated_tokens, "Tokens generated.");
-  add("weft_drafted_tokens_total", counts.drafted_tokens, "Draft tokens that the model checked.");
-  add("weft_accepted_tokens_total", counts.accepted_tokens, "Draft tokens that it accepted.");
-  add("weft_steps_total", counts.steps, "Steps of the model.");
-  add("weft_preemptions_total", counts.preemptions, "Times that a completion was preempted.");
-  add("weft_prompt_seconds_total", counts.prompt_seconds, "Time spent in prefill.");
-  add("weft_generating_seconds_total", counts.generating_seconds, "Time spent generating.");
-  add("process_resident_memory_bytes", cpu::resident_memory(), "Resident memory.");
-
-  declare("weft_first_token_seconds", "summary", "Time from a request to its first token.");
-  page += fmt::format("weft_first_token_seconds_sum {}\nweft_first_token_seconds_count {}\n",
-                      counts.first_token_seconds, counts.first_tokens);
-  declare("weft_completions_total", "counter", "Completions, by how they ended.");
-  constexpr std::array kEndings = {"stop", "length", "cancelled", "failed"};
-  for (size_t i = 0; i < kEndings.size(); ++i)
-    page += fmt::format("weft_completions_total{{ending=\"{}\"}} {}\n", kEndings.at(i),
-                        counts.endings.at(i));
-  declare("weft_responses_total", "counter", "HTTP responses, by status.");
-  for (const auto& [status, count] : responses)
-    page += fmt::format("weft_responses_total{{status=\"{}\"}} {}\n", status, count);
-  return page;
+// A stream's answer lives as long as its connection.
+template <typename Answer>
+Outgoing outgoing_of(const std::shared_ptr<Answer>& answer, const Incoming& incoming) {
+  constexpr int kClientGone = 499;
+  if (!answer->streams()) {
+    const Json body = answer->whole(incoming.is_client_gone);
+    return body.is_null() ? Outgoing{.status = kClientGone} : Outgoing{.body = dump_json(body)};
+  }
+  return {.content_type = "text/event-stream",
+          .headers = {{"Cache-Control", "no-cache"}},
+          .next_piece = [answer, is_gone = incoming.is_client_gone] {
+            return answer->next_events(is_gone);
+          }};
 }
 
 }  // namespace
 
+struct Api::Route {
+  bool has(std::string_view asked) const {
+    return path == kOneModel ? asked.starts_with(path) : asked == path;
+  }
+
+  std::string_view method;
+  std::string_view path;
+  Outgoing (*answer)(Api& api, const Incoming& incoming);
+  bool needs_key = true;
+};
+
+const std::vector<Api::Route>& Api::routes() {
+  static const std::vector<Route> kRoutes = {
+      {"POST", "/v1/chat/completions",
+       [](Api& api, const Incoming& in) { return api.complete(in, parse_chat_completion); }},
+      {"POST", "/v1/completions",
+       [](Api& api, const Incoming& in) { return api.complete(in, parse_completion); }},
+      {"GET", "/v1/models",
+       [](Api& api, const Incoming&) {
+         return Outgoing{.body = dump_json(list_models(api.served_, api.started_))};
+       }},
+      {"GET", kOneModel,
+       [](Api& api, const Incoming& in) {
+         const std::string name = in.path.substr(kOneModel.size());
+         return Outgoing{.body = dump_json(describe_model(name, api.served_, api.started_))};
+       }},
+      {"GET", "/metrics", [](Api& api, const Incoming&) { return api.metrics(); }},
+      {"GET", "/health",
+       [](Api&, const Incoming&) { return Outgoing{.body = R"({"status":"ok"})"}; }, false}};
+  return kRoutes;
+}
+
 Api::Api(const ServedModel& served, Engine& engine, Access access)
     : served_(served), engine_(engine), access_(std::move(access)), started_(std::time(nullptr)) {}
 
-void Api::require_admissible(const Incoming& incoming) const {
+const Api::Route& Api::admitted_route(const Incoming& incoming) const {
   if (is_draining_) throw ApiError(503, "the server is shutting down");
   access_.require_known_site(incoming.header("Host"), incoming.header("Origin"));
   const bool is_asking = is_preflight(incoming) && access_.shares_with(incoming.header("Origin"));
-  if (!is_asking && incoming.path != "/health")
+  const auto route =
+      std::ranges::find_if(routes(), [&](const Route& one) { return one.has(incoming.path); });
+  if (!is_asking && (route == routes().end() || route->needs_key))
     access_.require_key(incoming.header("Authorization"));
-  const std::string_view method = method_for(incoming.path);
-  if (method.empty()) {
-    throw ApiError(
-        404, fmt::format("there is no route {}; there are {}, {} and {}", excerpt(incoming.path),
-                         kModels, kCompletions, kChatCompletions));
+  if (route == routes().end()) {
+    Strings paths;
+    for (const Route& one : routes()) {
+      if (one.path != kOneModel) paths.emplace_back(one.path);
+    }
+    throw ApiError(404, fmt::format("there is no route {}; there are {}", excerpt(incoming.path),
+                                    fmt::join(paths, ", ")));
   }
+  const std::string_view method = route->method;
   if (!is_asking && method != incoming.method && !(method == "GET" && incoming.method == "HEAD"))
     throw ApiError(405, fmt::format("this route takes {}", method));
   if (incoming.is_too_large)
@@ -110,11 +115,12 @@ void Api::require_admissible(const Incoming& incoming) const {
   if (incoming.lacks_room)
     throw ApiError(429, "the server holds too many large bodies; try again soon", "",
                    "rate_limit_exceeded");
+  return *route;
 }
 
 std::optional<Outgoing> Api::screen(const Incoming& incoming) {
   try {
-    require_admissible(incoming);
+    admitted_route(incoming);
     return std::nullopt;
   } catch (const ApiError& error) {
     return finished(refusal(error), incoming);
@@ -125,8 +131,8 @@ Outgoing Api::answer(const Incoming& incoming) { return finished(outcome_of(inco
 
 Outgoing Api::outcome_of(const Incoming& incoming) {
   try {
-    require_admissible(incoming);
-    return route(incoming);
+    const Route& route = admitted_route(incoming);
+    return is_preflight(incoming) ? preflight_answer(incoming) : route.answer(*this, incoming);
   } catch (const ApiError& error) {
     if (error.status == 500) log_warning("a request failed: {}", error.what());
     return refusal(error);
@@ -142,53 +148,25 @@ Outgoing Api::outcome_of(const Incoming& incoming) {
   }
 }
 
-Outgoing Api::route(const Incoming& incoming) {
-  if (is_preflight(incoming)) return preflight_answer(incoming);
-  if (incoming.path == kCompletions || incoming.path == kChatCompletions) return complete(incoming);
-  if (incoming.path == "/health") return {.body = R"({"status":"ok"})"};
-  if (incoming.path != "/metrics") return describe_model(incoming.path);
+Outgoing Api::metrics() {
   const std::lock_guard lock(mutex_);
   return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
           .body = metrics_page(engine_, responses_)};
 }
 
-Outgoing Api::describe_model(const std::string& path) const {
-  const Json model = {{"id", served_.name},
-                      {"object", "model"},
-                      {"created", started_},
-                      {"owned_by", "weft"},
-                      {"max_model_len", served_.max_length}};
-  if (path == kModels)
-    return {.body = dump_json({{"object", "list"}, {"data", Json::array({model})}})};
-  if (path.substr(kModels.size() + 1) != served_.name)
-    throw ApiError(404, fmt::format("this server has only the model \"{}\"", served_.name), "model",
-                   "model_not_found");
-  return {.body = dump_json(model)};
-}
-
-std::shared_ptr<Response> Api::submit(const Incoming& incoming) {
+template <typename Parsed>
+Parsed Api::parse_in_turn(const Incoming& incoming, Parser<Parsed> parse) {
   const std::lock_guard turn(std::ssize(incoming.body) > kSmallBodyBytes
                                  ? large_body_turn_
                                  : small_body_turns_[small_bodies_++ % small_body_turns_.size()]);
-  ApiRequest request = incoming.path == kCompletions
-                           ? parse_completion(incoming.body, served_)
-                           : parse_chat_completion(incoming.body, served_);
+  Parsed parsed = parse(incoming.body, served_);
   incoming.drop_body();
-  return std::make_shared<Response>(std::move(request), served_, engine_);
+  return parsed;
 }
 
-Outgoing Api::complete(const Incoming& incoming) {
-  constexpr int kClientGone = 499;
-  const std::shared_ptr<Response> response = submit(incoming);
-  if (!response->streams()) {
-    std::string body = response->whole(incoming.is_client_gone);
-    return {.status = body.empty() ? kClientGone : 200, .body = std::move(body)};
-  }
-  return {.content_type = "text/event-stream",
-          .headers = {{"Cache-Control", "no-cache"}},
-          .next_piece = [response, is_gone = incoming.is_client_gone] {
-            return response->next_events(is_gone);
-          }};
+Outgoing Api::complete(const Incoming& incoming, Parser<ApiRequest> parse) {
+  return outgoing_of(std::make_shared<Response>(parse_in_turn(incoming, parse), served_, engine_),
+                     incoming);
 }
 
 Outgoing Api::finished(Outgoing outgoing, const Incoming& incoming) {

@@ -2,11 +2,12 @@
 
 #include <array>
 #include <atomic>
+#include <map>
 
 #include "weft/decode/engine.h"
 #include "weft/serve/access.h"
+#include "weft/serve/api_request.h"
 #include "weft/serve/http_server.h"
-#include "weft/serve/response.h"
 
 namespace weft {
 
@@ -29,11 +30,18 @@ class Api {
   void drain() { is_draining_ = true; }
 
  private:
-  void require_admissible(const Incoming& incoming) const;
-  Outgoing route(const Incoming& incoming);
-  Outgoing describe_model(const std::string& path) const;
-  std::shared_ptr<Response> submit(const Incoming& incoming);
-  Outgoing complete(const Incoming& incoming);
+  struct Route;
+  template <typename Parsed>
+  using Parser = Parsed (*)(std::string_view body, const ServedModel& served);
+
+  static const std::vector<Route>& routes();
+  // Throws unless the request may take one.
+  const Route& admitted_route(const Incoming& incoming) const;
+  // Frees the body too.
+  template <typename Parsed>
+  Parsed parse_in_turn(const Incoming& incoming, Parser<Parsed> parse);
+  Outgoing complete(const Incoming& incoming, Parser<ApiRequest> parse);
+  Outgoing metrics();
   Outgoing outcome_of(const Incoming& incoming);
   // Counts it, and adds the headers for CORS.
   Outgoing finished(Outgoing outgoing, const Incoming& incoming);

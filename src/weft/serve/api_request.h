@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "weft/serve/served_model.h"
 
 namespace weft {
@@ -15,6 +17,8 @@ struct ApiRequest {
   Strings echoes;                         // For each prompt, if it is to be repeated.
   std::optional<ReplySplitter> splitter;  // Each choice of a chat takes a copy.
   bool allows_parallel_calls = true;
+  // If set, it gives every completion's grammar. It may be slow, so it is called with no lock held.
+  std::function<std::shared_ptr<const Grammar>()> compile_grammar;
 };
 
 // Both throw an Error that says what is wrong.

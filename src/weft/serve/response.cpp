@@ -31,6 +31,13 @@ bool ends_or_scores(const Progress& news) {
   return news.ending || !news.scores.empty() || !news.prompt_scores.empty();
 }
 
+ApiRequest with_grammar(ApiRequest request) {
+  if (!request.compile_grammar) return request;
+  const std::shared_ptr<const Grammar> grammar = std::exchange(request.compile_grammar, nullptr)();
+  for (Request& completion : request.completions) completion.grammar = grammar;
+  return request;
+}
+
 }  // namespace
 
 std::string error_body(const ApiError& error) {
@@ -46,7 +53,7 @@ std::string error_body(const ApiError& error) {
 }
 
 Response::Response(ApiRequest request, const ServedModel& served, Engine& engine)
-    : request_(std::move(request)),
+    : request_(with_grammar(std::move(request))),
       served_(served),
       mailbox_(engine.submit(request_.completions, request_.streams)),
       created_(std::time(nullptr)),
@@ -69,10 +76,10 @@ std::vector<Progress> Response::await_news() {
   return all;
 }
 
-std::string Response::whole(FunctionRef<bool()> is_client_gone) {
+Json Response::whole(FunctionRef<bool()> is_client_gone) {
   std::vector<Progress> all(choices_.size());
   while (ended_ < all.size()) {
-    if (is_client_gone()) return "";
+    if (is_client_gone()) return nullptr;
     std::vector<Progress> news = await_news();
     for (size_t i = 0; i < all.size(); ++i) all[i].append(std::move(news[i]));
   }
@@ -80,40 +87,46 @@ std::string Response::whole(FunctionRef<bool()> is_client_gone) {
   for (size_t i = 0; i < all.size(); ++i) choices.push_back(choice(i, all[i]));
   Json body = envelope(std::move(choices));
   body["usage"] = usage();
-  return dump_json(body);
+  return body;
+}
+
+std::vector<Json> Response::next_chunks(FunctionRef<bool()> is_client_gone) {
+  std::vector<Json> chunks;
+  while (chunks.empty() && ended_ < choices_.size() && !is_client_gone()) {
+    const std::vector<Progress> news = await_news();
+    for (size_t i = 0; i < news.size(); ++i) {
+      Json piece = choice(i, news[i]);
+      if (piece.is_null()) continue;
+      if (!std::exchange(has_begun_, true)) chunks = opening_chunks();
+      chunks.push_back(envelope(Json::array({std::move(piece)})));
+    }
+  }
+  if (!chunks.empty() && ended_ == choices_.size() && request_.streams_usage)
+    chunks.emplace_back(envelope(Json::array()))["usage"] = usage();
+  return chunks;
 }
 
 std::string Response::next_events(FunctionRef<bool()> is_client_gone) {
   std::string events;
   try {
-    while (events.empty() && ended_ < choices_.size() && !is_client_gone()) {
-      const std::vector<Progress> news = await_news();
-      for (size_t i = 0; i < news.size(); ++i) {
-        if (const Json piece = choice(i, news[i]); !piece.is_null())
-          events += event(dump_json(envelope(Json::array({piece}))));
-      }
-    }
+    for (const Json& chunk : next_chunks(is_client_gone)) events += event(dump_json(chunk));
   } catch (const std::exception& error) {
     ended_ = choices_.size();
-    return event(error_body({500, error.what()})) + event("[DONE]");
+    events = event(error_body({500, error.what()}));
   }
-  if (!events.empty() && !std::exchange(has_begun_, true)) events.insert(0, opening_events());
-  if (events.empty() || ended_ < choices_.size()) return events;
-  Json last = envelope(Json::array());
-  last["usage"] = usage();
-  return events + (request_.streams_usage ? event(dump_json(last)) : "") + event("[DONE]");
+  return events.empty() || ended_ < choices_.size() ? events : events + event("[DONE]");
 }
 
 // OpenAI's client takes the choices to start in order, and counts twice the log-probabilities of
 // the chunk that starts one. These go with the first token, so that they do not pass for it.
-std::string Response::opening_events() const {
-  std::string events;
+std::vector<Json> Response::opening_chunks() const {
+  std::vector<Json> chunks;
   for (size_t i = 0; request_.is_chat() && i < choices_.size(); ++i) {
     Json opening = bare_choice(i, {});
     opening["delta"] = {{"role", "assistant"}, {"content", ""}};
-    events += event(dump_json(envelope(Json::array({opening}))));
+    chunks.push_back(envelope(Json::array({opening})));
   }
-  return events;
+  return chunks;
 }
 
 Json Response::choice(size_t index, const Progress& news) {

@@ -11,15 +11,18 @@ namespace weft {
 // A request's answer in OpenAI's shapes. When it goes, whatever is unfinished is cancelled.
 class Response {
  public:
-  // Throws if the engine will not take the request.
+  // Compiles its grammar, if it has one. Throws if the engine will not take the request.
   Response(ApiRequest request, const ServedModel& served, Engine& engine);
   Response(const Response&) = delete;
   ~Response() { mailbox_->close(); }
 
   bool streams() const { return request_.streams; }
-  // Waits for the end. Both are empty if the client goes first.
-  std::string whole(FunctionRef<bool()> is_client_gone);
-  // The next server-sent events, or nothing after the last.
+  // Waits for the end. It is null if the client goes first.
+  Json whole(FunctionRef<bool()> is_client_gone);
+  // A stream's next chunks, or none after the last or if the client goes. Throws if the model
+  // fails.
+  std::vector<Json> next_chunks(FunctionRef<bool()> is_client_gone);
+  // The same as server-sent events, of which a failure is one too.
   std::string next_events(FunctionRef<bool()> is_client_gone);
 
  private:
@@ -31,7 +34,7 @@ class Response {
   };
 
   std::vector<Progress> await_news();
-  std::string opening_events() const;
+  std::vector<Json> opening_chunks() const;
   // Null for a piece of a stream that holds nothing.
   Json choice(size_t index, const Progress& news);
   Json text_choice(size_t index, const Progress& news);

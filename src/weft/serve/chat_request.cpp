@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <mutex>
+
+#include "weft/serve/common_fields.h"
+
+namespace weft {
+namespace {
+
+// The server fetches nothing, and reads no file, for a client.
+std::string image_of_part(const OrderedJson& part, const ServedModel& served) {
+  if (!served.model.markers)
+    fail(
+        "only content of the type text is supported; images need a server with "
+        "use_multimodal=true");
+  const OrderedJson* url = &part;
+  for (const char* key : {"image_url", "url"}) {
+    if (url->contains(key)) url = &url->at(key);
+  }
+  if (!url->is_string() || !is_data_url(url->get_ref<const std::string&>()))
+    fail("an image_url must be a data URL, like data:image/png;base64,...");
+  return read_image(url->get_ref<const std::string&>());
+}
+
+// Null if the model is to call none.
+OrderedJson parse_tools(Fields& fields) {
+  constexpr std::string_view kNeeds = "needs constrained decoding, which is not supported";
+  fields.require_usual("functions", Json::array(), "send each as one of tools instead");
+  const Json& choice = fields.value("tool_choice");
+  if (!choice.is_null() && choice != "auto" && choice != "none")
+    Fields::refuse("tool_choice",
+                   fmt::format(R"(a required or named choice {}; send "auto" or "none")", kNeeds));
+  if (fields.value("function_call") != "none")
+    fields.require_usual("function_call", "auto", "send tools and tool_choice instead");
+
+  const Json& tools = fields.value("tools");
+  if (!tools.is_null() && !tools.is_array()) Fields::refuse("tools", "it must be a list");
+  for (const Json& tool : tools) {
+    if (!tool.contains("function") || !tool["function"].contains("name") ||
+        !tool["function"]["name"].is_string() || tool.value("type", Json("function")) != "function")
+      Fields::refuse("tools",
+                     R"(each must be like {"type": "function", "function": {"name": ...}})");
+    if (choice != "none" && tool["function"].value("strict", Json()) == true)
+      Fields::refuse("tools", fmt::format(R"("strict": true {}; leave it out, and check each )"
+                                          "call's arguments yourself",
+                                          kNeeds));
+  }
+  return choice == "none" || tools.empty() ? OrderedJson() : fields.take_ordered("tools");
+}
+
+Conversation parse_conversation(Fields& fields, const ServedModel& served, Strings& images) {
+  ConversationSource source = {.messages = fields.take_ordered("messages"),
+                               .tools = parse_tools(fields),
+                               .variables = fields.take_ordered("chat_template_kwargs")};
+  if (!source.variables.is_null() && !source.variables.is_object())
+    Fields::refuse("chat_template_kwargs", "it must be an object");
+  if (!source.messages.is_array() || source.messages.empty())
+    Fields::refuse("messages", "it must be a list of at least one message");
+  if (OrderedJson effort = fields.take_ordered("reasoning_effort"); !effort.is_null())
+    source.variables["reasoning_effort"] = std::move(effort);
+  const auto take_image = [&](const OrderedJson& part) {
+    images.push_back(image_of_part(part, served));
+    return served.model.markers.value().mark();
+  };
+  try {
+    return Conversation::from(
+        source, {.image = take_image, .separator = "\n", .takes_empty_answers = true});
+  } catch (const Error& error) {
+    Fields::refuse("messages", error.what());
+  }
+}
+
+}  // namespace
+
+ApiRequest parse_chat_completion(std::string_view body, const ServedModel& served) {
+  Fields fields(body);
+  ApiRequest parsed;
+  Request request = parse_common(fields, served, parsed);
+  const int64_t most = fields.integer(
+      "max_completion_tokens", fields.integer("max_tokens", 0, 1, kMostTokens), 1, kMostTokens);
+  const int64_t alternatives = fields.integer("top_logprobs", 0, 0, kMostAlternatives);
+  if (fields.flag("logprobs")) request.alternatives = alternatives;
+  if (alternatives > 0 && !request.alternatives)
+    Fields::refuse("top_logprobs", "it needs logprobs to be true");
+  fields.require_usual("echo", false, "only /v1/completions repeats its prompt");
+  fields.require_usual("add_special_tokens", false, "the chat template writes those itself");
+  parsed.allows_parallel_calls = fields.flag("parallel_tool_calls", true);
+  const bool adds_generation_prompt = fields.flag("add_generation_prompt", true);
+  Strings images;
+  Conversation conversation = parse_conversation(fields, served, images);
+  fields.require_all_known();
+
+  if (!served.chat) throw ApiError(400, served.chat_obstacle);
+  const OrderedJson tools = conversation.variables.value("tools", OrderedJson());
+  std::string rendered = served.chat->render(std::move(conversation), adds_generation_prompt);
+  served.require_short_enough(
+      rendered, [&](std::string_view part) { return served.chat->chat_template().encode(part); });
+  {
+    // A small file can be a large picture, so requests decode theirs one at a time.
+    static std::mutex decoding;
+    const auto lock = images.empty() ? std::unique_lock<std::mutex>() : std::unique_lock(decoding);
+    parsed.splitter = served.chat->ask(request, std::move(rendered), images);
+  }
+  if (!tools.empty()) parsed.splitter->expect_calls_to(tools);
+  const int64_t prompt_tokens = std::ssize(request.prompt);
+  int64_t room = std::max<int64_t>(1, served.max_length - prompt_tokens);
+  if (request.alternatives)
+    room = std::min(room, kMostScores / parsed.choices / (1 + alternatives));
+  request.max_tokens = most > 0 ? most : served.model.default_max_tokens(prompt_tokens, room);
+  add_choices(parsed, request, served.max_length);
+  return parsed;
+}
+
+}  // namespace weft
