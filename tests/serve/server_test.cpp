@@ -162,8 +162,8 @@ TEST_F(Serving, BadRequestsGetOpenAisErrors) {
            {R"({"messages": ["hi"]})", "role"},
            {R"({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]})", "text"},
            {R"({"messages": [{"role": "tool", "content": ""}]})", "no tools here"},
-           {dump_json(with(said("a"), {{"tools", {1}}})), "tools: each must be like"},
-           {dump_json(with(said("a"), {{"tool_choice", "required"}})), "constrained decoding"},
+           {dump_json(with(said("a"), {{"tools", {1}}})), "tools: only functions"},
+           {dump_json(with(said("a"), {{"tool_choice", "required"}})), "no tool to call"},
            {dump_json(with(said("a"), {{"min_tokens", 4}})), "min_tokens: only 0"},
            {R"({"messages": [{"role": "robot", "content": "a"}]})", "its role is 'robot'"}})
     expect(server.post(kChat, body), 400, words);

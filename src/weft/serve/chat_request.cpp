@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include "weft/serve/common_fields.h"
+#include "weft/serve/tools.h"
 
 namespace weft {
 namespace {
@@ -21,35 +22,10 @@ std::string image_of_part(const OrderedJson& part, const ServedModel& served) {
   return read_image(url->get_ref<const std::string&>());
 }
 
-// Null if the model is to call none.
-OrderedJson parse_tools(Fields& fields) {
-  constexpr std::string_view kNeeds = "needs constrained decoding, which is not supported";
-  fields.require_usual("functions", Json::array(), "send each as one of tools instead");
-  const Json& choice = fields.value("tool_choice");
-  if (!choice.is_null() && choice != "auto" && choice != "none")
-    Fields::refuse("tool_choice",
-                   fmt::format(R"(a required or named choice {}; send "auto" or "none")", kNeeds));
-  if (fields.value("function_call") != "none")
-    fields.require_usual("function_call", "auto", "send tools and tool_choice instead");
-
-  const Json& tools = fields.value("tools");
-  if (!tools.is_null() && !tools.is_array()) Fields::refuse("tools", "it must be a list");
-  for (const Json& tool : tools) {
-    if (!tool.contains("function") || !tool["function"].contains("name") ||
-        !tool["function"]["name"].is_string() || tool.value("type", Json("function")) != "function")
-      Fields::refuse("tools",
-                     R"(each must be like {"type": "function", "function": {"name": ...}})");
-    if (choice != "none" && tool["function"].value("strict", Json()) == true)
-      Fields::refuse("tools", fmt::format(R"("strict": true {}; leave it out, and check each )"
-                                          "call's arguments yourself",
-                                          kNeeds));
-  }
-  return choice == "none" || tools.empty() ? OrderedJson() : fields.take_ordered("tools");
-}
-
-Conversation parse_conversation(Fields& fields, const ServedModel& served, Strings& images) {
+Conversation parse_conversation(Fields& fields, const ServedModel& served, const ToolUse& use,
+                                Strings& images) {
   ConversationSource source = {.messages = fields.take_ordered("messages"),
-                               .tools = parse_tools(fields),
+                               .tools = use.tools,
                                .variables = fields.take_ordered("chat_template_kwargs")};
   if (!source.variables.is_null() && !source.variables.is_object())
     Fields::refuse("chat_template_kwargs", "it must be an object");
@@ -83,10 +59,11 @@ ApiRequest parse_chat_completion(std::string_view body, const ServedModel& serve
     Fields::refuse("top_logprobs", "it needs logprobs to be true");
   fields.require_usual("echo", false, "only /v1/completions repeats its prompt");
   fields.require_usual("add_special_tokens", false, "the chat template writes those itself");
-  parsed.allows_parallel_calls = fields.flag("parallel_tool_calls", true);
+  const ToolUse use = parse_tools(fields);
+  parsed.allows_parallel_calls = use.allows_parallel_calls;
   const bool adds_generation_prompt = fields.flag("add_generation_prompt", true);
   Strings images;
-  Conversation conversation = parse_conversation(fields, served, images);
+  Conversation conversation = parse_conversation(fields, served, use, images);
   fields.require_all_known();
 
   if (!served.chat) throw ApiError(400, served.chat_obstacle);
