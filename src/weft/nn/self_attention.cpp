@@ -65,9 +65,9 @@ struct SelfAttention {
     const Projections projected = options.fuses_projections ? project_at_once(x) : project_each(x);
     Tensor query = scaled(projected.query, options.scale.value_or(1));
     if (options.tunes_temperature && !options.rotates) query = scaled(query, temperature());
-    const Tensor key = update_kv_cache(scope, "cached_key", projected.key, sequence, Cached::kKeys);
+    const Tensor key = update_kv_cache(scope, "cached_key", projected.key, cached, Cached::kKeys);
     const Tensor value =
-        update_kv_cache(scope, "cached_value", projected.value, sequence, Cached::kValues);
+        update_kv_cache(scope, "cached_value", projected.value, cached, Cached::kValues);
     Attended attended = attend(query, key, value);
     if (sequence.images && is_causal()) attended = merged(attended, attend_ahead(query, projected));
     return project_out(as_heads(with_sinks(attended), kHeads), projected.gate);
@@ -193,8 +193,7 @@ struct SelfAttention {
       if (*bound >= key.shape().size(kKvLength)) *bound = 0;
     }
     if (options.moba.block > 0) hide_unpicked_blocks(scope, query, key, sequence, options.moba);
-    return attention(query, key, value, sequence.places, key_places(sequence), kAttentionAxes,
-                     pattern);
+    return attention(query, key, value, cached.places, key_places(cached), kAttentionAxes, pattern);
   }
 
   Tensor with_sinks(const Attended& attended) const {
@@ -224,6 +223,7 @@ struct SelfAttention {
   const AttentionOptions& options;
   WeightDim embed;
   WeightDim features = {kHeadDim(options.head_dim), "kv"};
+  Sequence cached = as_cached(sequence, options.pattern);
 };
 
 }  // namespace

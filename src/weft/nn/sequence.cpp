@@ -27,6 +27,22 @@ Quantized to_store(const Tensor& x, const CacheOptions& options) {
 
 }  // namespace
 
+Sequence as_cached(Sequence sequence, const AttentionPattern& pattern) {
+  if (!sequence.cache) return sequence;
+  KvCache& cache = *sequence.cache;
+  const AttentionPattern& kept = cache.options.window;
+  if (!cache.window || pattern.window != kept.window || pattern.chunk != kept.chunk)
+    return sequence;
+  const WindowPages& window = *cache.window;
+  sequence.places.positions = sequence.places.positions - window.starts;
+  cache.lengths = cache.lengths - window.starts;
+  cache.pages = window.pages;
+  cache.slots = window.slots;
+  cache.options.pages = cache.options.window_pages;
+  cache.pool_axis = kWindowPages;
+  return sequence;
+}
+
 Tensor update_kv_cache(const Scope& scope, const std::string& name, const Tensor& fresh,
                        const Sequence& sequence, Cached role) {
   if (!sequence.cache) return rename(fresh, kLength, kKvLength);
@@ -40,7 +56,7 @@ Tensor update_kv_cache(const Scope& scope, const std::string& name, const Tensor
   Tensor all;
   scope.update_pool(
       name, options.holds_floats ? floats : DType::kInt32,
-      {{kPoolPages(options.pages), ""},
+      {{cache.pool_axis(options.pages), ""},
        {kPageTokens(options.page_tokens), ""},
        {shape[2], "cache_heads"},
        {kWords(options.holds_floats ? layout.features : layout.words()), ""}},
@@ -50,8 +66,11 @@ Tensor update_kv_cache(const Scope& scope, const std::string& name, const Tensor
                  {pool, broadcast_to(stored.codes, shape),
                   broadcast_to(stored.scale, shape.without({kHeadDim})),
                   from_on(first_page * static_cast<double>(options.page_tokens), cache.slots)})[0];
+        // Only a window has pages that are gone, and they read as zeros.
+        const Tensor pages = cache.pool_axis == kWindowPages ? from_on(first_page, cache.pages)
+                                                             : cache.pages + first_page;
         all = emit(op::CacheRead{{}, layout, kKvLength, kHeadDim, fresh.dtype()},
-                   {written, by_row(cache.pages + first_page), cache.lengths})[0];
+                   {written, by_row(pages), cache.lengths})[0];
         return written;
       });
   return all;

@@ -9,6 +9,7 @@
 namespace weft {
 
 inline constexpr Axis kPoolPages{"pages"};  // The first axis of any state that lies in pages.
+inline constexpr Axis kWindowPages{"window_pages"};  // In its place, in a pool of window pages.
 inline constexpr Axis kPageTokens{"page_tokens"};
 inline constexpr Axis kRowPages{"row_pages"};
 
@@ -19,6 +20,16 @@ struct CacheOptions {
   NumberFormat format = NumberFormat::kFloat32;
   bool scales_each_head = false;  // Rather than all of a token's heads together.
   bool holds_floats = false;      // Of that format, rather than words for a back end's kernels.
+  // If there are any window pages, the layers with this sliding window or these chunks use them.
+  int64_t window_pages = 0;
+  AttentionPattern window;
+};
+
+// A row's window pages, which hold only the end of its document.
+struct WindowPages {
+  Tensor starts;  // By row: the position at which they start. With chunks, one starts there too.
+  Tensor pages;
+  Tensor slots;
 };
 
 // In decoding, each row of the batch goes on with a document whose keys and values lie in pages.
@@ -31,6 +42,8 @@ struct KvCache {
   Tensor batch_slots;  // By row: where its document's other state is.
   Tensor slots;        // By token: page * page_tokens + its place in that page.
   Tensor count;        // A scalar, for recurrent layers: the real tokens of each row.
+  std::optional<WindowPages> window;
+  Axis pool_axis = kPoolPages;
 };
 
 // What all layers know of the tokens at hand.
@@ -46,6 +59,10 @@ struct Sequence {
 
 inline constexpr AttentionAxes kAttentionAxes = {kBatch,    kLength,  kHeads,
                                                  kKvLength, kKvHeads, kHeadDim};
+
+// The sequence as attention of that pattern finds it in the KV cache. If it has window pages, they
+// take the others' place, and positions count from their start.
+Sequence as_cached(Sequence sequence, const AttentionPattern& pattern);
 
 enum class Cached { kKeys, kValues };
 

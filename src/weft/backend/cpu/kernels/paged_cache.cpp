@@ -227,8 +227,9 @@ CompiledKernel make_kernel(const op::CacheRead& op, const Node& node) {
     parallel_rows(batch * blocks, kLineWords * stride, [&](int64_t block) {
       const int64_t row = block / blocks;
       const int64_t position = block % blocks * kLineWords;
-      const int64_t count = std::clamp<int64_t>(args.in<int32_t>(2)[row] - position, 0, kLineWords);
       const int32_t* pages = args.in<int32_t>(1) + row * tokens / cache.page_tokens;
+      const int64_t length = pages[position / cache.page_tokens] < 0 ? 0 : args.in<int32_t>(2)[row];
+      const int64_t count = std::clamp<int64_t>(length - position, 0, kLineWords);
       float* to = args.out(0) + block * kLineWords * stride;
       std::fill(to + count * stride, to + kLineWords * stride, 0.0F);
       for (int64_t head = 0; count > 0 && head < cache.heads; ++head)
