@@ -1,7 +1,9 @@
-# Script mode: writes OUTPUT, a C++ source that holds every file under ROOT.
-file(GLOB_RECURSE names RELATIVE ${ROOT} ${ROOT}/*.yml ${ROOT}/*.tsv ${ROOT}/*.py)
+# Script mode: writes OUTPUT, a C++ source whose FUNCTION gives the files under ROOT that end in one
+# of TYPES, which is like yml|tsv.
+file(GLOB_RECURSE names RELATIVE ${ROOT} ${ROOT}/*)
+list(FILTER names INCLUDE REGEX "[.](${TYPES})$")
 set(source "#include \"weft/io/embedded.h\"\n\nnamespace weft {\n")
-string(APPEND source "std::span<const EmbeddedFile> embedded_files() {\n")
+string(APPEND source "std::span<const EmbeddedFile> ${FUNCTION}() {\n")
 string(APPEND source "  static const EmbeddedFile kFiles[] = {\n")
 foreach(name IN LISTS names)
   file(READ ${ROOT}/${name} text)

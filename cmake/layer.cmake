@@ -41,3 +41,14 @@ function(weft_layer name)
   weft_batches(weft_${name} ${sources})
   weft_precompile(weft_${name} REUSE_FROM weft_precompiled)
 endfunction()
+
+# Builds the files of those types under `root` into the target, where `function` gives them.
+function(weft_embed target function root types)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${root}/*)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/${function}.cpp)
+  add_custom_command(OUTPUT ${source} DEPENDS ${files} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DROOT=${root} -DTYPES=${types} -DFUNCTION=${function}
+            -DOUTPUT=${source} -P ${script})
+  target_sources(${target} PRIVATE ${source})
+endfunction()

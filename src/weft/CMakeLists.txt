@@ -54,12 +54,8 @@ weft_module(editor PkgConfig::editline)
 weft_module(s3 external::arrow_s3 external::arrow)
 weft_module(tables external::parquet external::arrow nlohmann_json::nlohmann_json)
 
-file(GLOB_RECURSE configs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*)
-set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
-add_custom_command(OUTPUT ${embedded} DEPENDS ${configs} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
-  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/configs -DOUTPUT=${embedded}
-          -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
-target_sources(weft_io PRIVATE ${embedded})
+weft_embed(weft_io embedded_files ${PROJECT_SOURCE_DIR}/configs "yml|tsv|py")
+weft_embed(weft_serve page_files ${CMAKE_CURRENT_SOURCE_DIR}/serve/page "html|css|js")
 
 # Each file models/families/NAME.cpp defines NAME_families(), and needs no other mention.
 file(GLOB family_files CONFIGURE_DEPENDS models/families/*.cpp)

@@ -38,6 +38,11 @@ std::unique_ptr<HttpServer> listen(const ServeFlags& flags, Api& api, int64_t ba
   return server;
 }
 
+std::string root_url(const std::string& host, int port) {
+  return fmt::format("http://{}:{}/", host.find(':') == std::string::npos ? host : '[' + host + ']',
+                     port);
+}
+
 void tend_until(HttpServer& server, FunctionRef<bool()> holds) {
   for (Stopwatch since_tended; !holds();
        std::this_thread::sleep_for(std::chrono::milliseconds(50))) {
@@ -65,10 +70,12 @@ int serve_command(const ConfigSources& sources, const ServeFlags& flags) {
     const StopSignal signal;
     const std::unique_ptr<HttpServer> server =
         listen(flags, api, engine.cache().batch_slots, max_body_bytes(served));
-    log_info("serving {} at http://{}:{}/v1, {} requests at once, each of up to {} tokens",
-             served.name,
-             flags.host.find(':') == std::string::npos ? flags.host : '[' + flags.host + ']',
-             server->port(), engine.cache().batch_slots, served.max_length);
+    log_info("serving {} at {}v1, {} requests at once, each of up to {} tokens", served.name,
+             root_url(flags.host, server->port()), engine.cache().batch_slots, served.max_length);
+    // Browsers refuse the addresses that mean every interface.
+    const bool is_everywhere = flags.host == "0.0.0.0" || flags.host == "::";
+    log_info("chat with it in a browser at {}",
+             root_url(is_everywhere ? "localhost" : flags.host, server->port()));
 
     tend_until(*server, [] { return StopSignal::received() != 0; });
     api.drain();

@@ -9,6 +9,7 @@
 #include "weft/io/json.h"
 #include "weft/serve/metrics_page.h"
 #include "weft/serve/model_list.h"
+#include "weft/serve/page.h"
 #include "weft/serve/response.h"
 
 namespace weft {
@@ -81,6 +82,7 @@ const std::vector<Api::Route>& Api::routes() {
          const std::string name = in.path.substr(kOneModel.size());
          return Outgoing{.body = dump_json(describe_model(name, api.served_, api.started_))};
        }},
+      {"GET", "/", [](Api&, const Incoming&) { return chat_page(); }, false},
       {"GET", "/metrics", [](Api& api, const Incoming&) { return api.metrics(); }},
       {"GET", "/health",
        [](Api&, const Incoming&) { return Outgoing{.body = R"({"status":"ok"})"}; }, false}};

@@ -24,7 +24,8 @@ Json describe_model(const std::string& name, const ServedModel& served, int64_t 
           {"object", "model"},
           {"created", created},
           {"owned_by", "weft"},
-          {"max_model_len", served.max_length}};
+          {"max_model_len", served.max_length},
+          {"has_chat_template", served.chat.has_value()}};
 }
 
 }  // namespace weft
