@@ -35,6 +35,7 @@ set(WEFT_PROGRAM_DIR lib/weft)  # Under the prefix: the binary and its modules.
 include(cmake/dependencies.cmake)
 include(cmake/wheel.cmake)
 include(cmake/arrow.cmake)
+include(cmake/llguidance.cmake)
 include(cmake/pjrt.cmake)
 include(cmake/batches.cmake)
 include(cmake/layer.cmake)

@@ -3,12 +3,14 @@
 file(CREATE_LINK ../${WEFT_PROGRAM_DIR}/weft ${PROJECT_BINARY_DIR}/CMakeFiles/weft SYMBOLIC)
 install(FILES ${PROJECT_BINARY_DIR}/CMakeFiles/weft DESTINATION bin COMPONENT program)
 install(IMPORTED_RUNTIME_ARTIFACTS external::arrow external::parquet external::arrow_s3
+                                   external::llguidance
         DESTINATION ${WEFT_PROGRAM_DIR} COMPONENT program)
 # Whole folders, laid out as in the repository, so that these files' references to one another hold.
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*.md)
 install(FILES LICENSE ${pages} DESTINATION share/doc/weft COMPONENT program)
 install(DIRECTORY configs docs examples DESTINATION share/doc/weft COMPONENT program)
 install(DIRECTORY ${arrow_licences}/ DESTINATION share/doc/weft/arrow COMPONENT program)
+install(DIRECTORY ${llguidance_licences}/ DESTINATION share/doc/weft/llguidance COMPONENT program)
 install(CODE "execute_process(COMMAND ${PROJECT_BINARY_DIR}/weft completions
                 OUTPUT_FILE ${PROJECT_BINARY_DIR}/weft.bash COMMAND_ERROR_IS_FATAL ANY)"
         COMPONENT program)

@@ -38,8 +38,10 @@ get_property(modules GLOBAL PROPERTY weft_modules)
 set(in_wheel COMPONENT wheel EXCLUDE_FROM_ALL)
 install(TARGETS weft weft_python ${modules} DESTINATION weft ${in_wheel})
 install(IMPORTED_RUNTIME_ARTIFACTS external::arrow external::parquet external::arrow_s3
+                                   external::llguidance
         DESTINATION weft ${in_wheel})
 install(DIRECTORY python/ DESTINATION . ${in_wheel} PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY ${arrow_licences}/ DESTINATION weft/licenses/arrow ${in_wheel})
+install(DIRECTORY ${llguidance_licences}/ DESTINATION weft/licenses/llguidance ${in_wheel})
 install(DIRECTORY ${nanobind_folder}/nanobind-${nanobind_version}.dist-info/licenses/
         DESTINATION weft/licenses/nanobind ${in_wheel})

@@ -14,10 +14,12 @@ Completion::Completion(Request request, const Tokenizer& tokenizer,
       index_(index),
       wants_each_token_(wants_each_token),
       tokens_(request_.prompt),
-      text_(tokenizer, request_.starts_text ? Tokens() : request_.prompt, request_.stops) {}
+      text_(tokenizer, request_.starts_text ? Tokens() : request_.prompt, request_.stops),
+      constraint_(request_, tokenizer) {}
 
 int64_t Completion::argmax_vocab() const {
   const bool is_greedy = request_.sampling.temperature == 0 || request_.sampling.top_k == 1;
+  if (request_.grammar || generated_tokens() < request_.min_tokens) return 0;
   return is_greedy && !is_scoring() && !request_.alternatives ? guessed_vocab() : 0;
 }
 
@@ -35,11 +37,11 @@ void Completion::take(int64_t position, const Logits& logits) {
 
 // The logits past the tokenizer's size only pad the vocabulary.
 int32_t Completion::sample(const Logits& logits, const Sampling& sampling,
-                           std::span<const int32_t> generated) const {
+                           std::span<const int32_t> generated, const TokenMask* allowed) const {
   const int64_t vocab = tokenizer_.size();
-  if (const auto token = sample_among(logits.candidates(), vocab, sampling, generated))
+  if (const auto token = sample_among(logits.candidates(), vocab, sampling, generated, allowed))
     return *token;
-  return sample_token(logits.all().first(vocab), sampling, generated, request_.prompt);
+  return sample_token(logits.all().first(vocab), sampling, generated, request_.prompt, allowed);
 }
 
 void Completion::guess(const Logits& logits) {
@@ -52,22 +54,29 @@ void Completion::guess(const Logits& logits) {
 }
 
 void Completion::generate(const Logits& logits) {
-  const int32_t token =
-      sample(logits, request_.sampling, std::span(tokens_).subspan(request_.prompt.size()));
+  if (generated_tokens() == 0) constraint_.look_ahead(0);
+  const int32_t token = sample(logits, request_.sampling,
+                               std::span(tokens_).subspan(request_.prompt.size()), constraint_.allowed());
   tokens_.push_back(token);
   news_.tokens.push_back(token);
-  const bool is_eos = (!request_.ignores_eos && tokenizer_.ends_generation(token)) ||
-                      std::ranges::count(request_.stop_tokens, token) > 0;
-  if (request_.alternatives && !is_eos)
+  if (constraint_.is_stop(token)) return finish(Ending::kStop, true);
+  if (request_.alternatives)
     news_.scores.push_back(score_token(logits.all(), token, *request_.alternatives));
-  if (!is_eos) news_.text += text_.add(token);
-  if (is_eos || text_.has_stopped() || generated_tokens() == request_.max_tokens) {
-    news_.text += text_.finish();
-    news_.met_stop_token = is_eos;
-    end(is_eos || text_.has_stopped() ? Ending::kStop : Ending::kLimit);
-  } else if (wants_each_token_) {
-    deliver();
-  }
+  const bool was_satisfied = constraint_.is_satisfied();
+  constraint_.advance(token, generated_tokens());
+  news_.text += text_.add(token, generated_tokens() > request_.min_tokens);
+  // A stop string that breaks the format has cut the answer off, and the client must know.
+  if (text_.has_stopped())
+    return finish(was_satisfied && constraint_.is_satisfied() ? Ending::kStop : Ending::kLimit, false);
+  if (constraint_.is_finished()) return finish(Ending::kStop, true);
+  if (generated_tokens() == request_.max_tokens) return finish(Ending::kLimit, false);
+  if (wants_each_token_) deliver();
+}
+
+void Completion::finish(Ending ending, bool is_whole) {
+  news_.text += text_.finish(generated_tokens() > request_.min_tokens);
+  news_.met_stop_token = is_whole;
+  end(ending);
 }
 
 void Completion::end(Ending ending, std::string failure) {

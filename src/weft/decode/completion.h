@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "weft/base/stopwatch.h"
+#include "weft/decode/constraint.h"
 #include "weft/decode/logits.h"
 #include "weft/decode/page_pool.h"
 #include "weft/decode/request.h"
@@ -67,8 +68,9 @@ class Completion {
 
  private:
   int32_t sample(const Logits& logits, const Sampling& sampling,
-                 std::span<const int32_t> generated) const;
+                 std::span<const int32_t> generated, const TokenMask* allowed = nullptr) const;
   void generate(const Logits& logits);
+  void finish(Ending ending, bool is_whole);
 
   Request request_;
   const Tokenizer& tokenizer_;
@@ -77,6 +79,7 @@ class Completion {
   bool wants_each_token_;
   Tokens tokens_;
   TextStream text_;
+  Constraint constraint_;
   int64_t scored_ = 0;
   Progress news_;
   std::optional<Ending> ending_;

@@ -2,6 +2,7 @@
 
 #include "weft/decode/request.h"
 #include "weft/decode/runner.h"
+#include "weft/grammar/grammar.h"
 #include "weft/tokenizer/generation.h"
 
 namespace weft {
@@ -39,6 +40,7 @@ struct LoadedModel : ModelText {
   DecodeOptions options;
   Checkpoint checkpoint;
   std::optional<ImageMarkers> markers;
+  GrammarCompiler grammars{tokenizer};
   Runner runner;
   std::unique_ptr<Runner> draft;  // The draft model's, if there is one.
 };

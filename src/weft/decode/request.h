@@ -43,7 +43,7 @@ struct Progress {
   std::vector<TokenScore> scores;
   int64_t reused_tokens = 0;  // Of the prompt, from the cache.
   std::optional<Ending> ending;
-  bool met_stop_token = false;  // The model itself chose to end.
+  bool met_stop_token = false;  // The model itself chose to end, or its grammar did.
   std::string failure;
 };
 

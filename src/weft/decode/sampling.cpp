@@ -1,6 +1,7 @@
 #include "weft/decode/sampling.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -113,6 +114,21 @@ void move_logits(const Sampling& sampling, std::span<const int32_t> generated,
   }
 }
 
+// Most words of a mask are all ones or all zeros.
+void keep_allowed(const TokenMask& allowed, std::vector<float>& logits) {
+  const auto size = static_cast<int32_t>(logits.size());
+  for (int32_t first = 0; first < size; first += TokenMask::kWordBits) {
+    const uint32_t word = allowed.words[first / TokenMask::kWordBits];
+    const int32_t count = std::min(TokenMask::kWordBits, size - first);
+    if (word == 0) {
+      std::fill_n(&logits[first], count, kExcluded);
+      continue;
+    }
+    for (uint32_t barred = ~word; barred != 0 && std::countr_zero(barred) < count; barred &= barred - 1)
+      logits[first + std::countr_zero(barred)] = kExcluded;
+  }
+}
+
 int32_t draw_token(std::span<const float> logits, double temperature, double draw) {
   const std::vector<float> weights = weights_of(logits, temperature);
   double left = draw * std::accumulate(weights.begin(), weights.end(), 0.0);
@@ -130,13 +146,14 @@ bool moves_logits(const Sampling& sampling) {
 }
 
 int32_t sample_token(std::span<const float> logits, const Sampling& sampling,
-                     std::span<const int32_t> generated, std::span<const int32_t> prompt) {
+                     std::span<const int32_t> generated, std::span<const int32_t> prompt, const TokenMask* allowed) {
   require_finite(logits);
   const bool moves = moves_logits(sampling);
-  if (sampling.temperature == 0 && !moves) return likeliest_token(logits);
+  if (sampling.temperature == 0 && !moves && allowed == nullptr) return likeliest_token(logits);
 
   std::vector<float> own(logits.begin(), logits.end());
   if (moves) move_logits(sampling, generated, prompt, own);
+  if (allowed != nullptr) keep_allowed(*allowed, own);
   if (sampling.temperature == 0) return likeliest_token(own);
   if (sampling.top_k > 0) keep_only(ranked(own, sampling.top_k), own);
   if (sampling.top_p < 1)
@@ -148,14 +165,14 @@ int32_t sample_token(std::span<const float> logits, const Sampling& sampling,
 
 // In the order of their ids, the candidates break ties and add up as the whole vocabulary would.
 std::optional<int32_t> sample_among(const Candidates& candidates, int64_t vocab,
-                                    const Sampling& sampling, std::span<const int32_t> generated) {
+                                    const Sampling& sampling, std::span<const int32_t> generated, const TokenMask* allowed) {
   const int64_t needed = sampling.temperature == 0 ? 1 : sampling.top_k;
   if (needed <= 0 || moves_logits(sampling)) return std::nullopt;
   std::vector<std::pair<int32_t, float>> known;
   for (size_t i = 0; i < candidates.tokens.size(); ++i) {
     const auto token = static_cast<int32_t>(candidates.tokens[i]);
     // A token that was left out may tie with the last.
-    if (token < vocab && candidates.logits[i] > candidates.logits.back())
+    if (token < vocab && candidates.logits[i] > candidates.logits.back() && (allowed == nullptr || allowed->has(token)))
       known.emplace_back(token, candidates.logits[i]);
   }
   if (std::ssize(known) < needed) return std::nullopt;

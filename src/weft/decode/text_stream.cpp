@@ -35,28 +35,30 @@ TextStream::TextStream(const Tokenizer& tokenizer, const Tokens& before, Strings
   }
 }
 
-std::string TextStream::add(int32_t token) {
+std::string TextStream::add(int32_t token, bool may_stop) {
   constexpr size_t kMostHeld = 16 * kLongestCharacter;
   window_.push_back(token);
   const std::string fresh = added_text(tokenizer_, window_, settled_);
   if ((fresh.empty() || fresh.ends_with(kReplacementCharacter)) &&
       window_.size() - settled_ < kMostHeld)
     return "";
-  held_ += fresh;
   window_.erase(window_.begin(), window_.begin() + settled_);
   settled_ = window_.size();
-  return release(false);
+  return release(fresh, may_stop, false);
 }
 
-std::string TextStream::finish() {
+std::string TextStream::finish(bool may_stop) {
   if (has_stopped_) return "";
-  held_ += added_text(tokenizer_, window_, settled_);
-  return release(true);
+  return release(added_text(tokenizer_, window_, settled_), may_stop, true);
 }
 
-std::string TextStream::release(bool is_last) {
+std::string TextStream::release(const std::string& fresh, bool may_stop, bool is_last) {
+  const size_t searched = held_.size();
+  held_ += fresh;
   size_t end = std::string::npos;
-  for (const std::string& stop : stops_) end = std::min(end, held_.find(stop));
+  for (const std::string& stop : stops_) {
+    if (may_stop) end = std::min(end, held_.find(stop, searched - std::min(searched, stop.size() - 1)));
+  }
   has_stopped_ = end != std::string::npos;
   if (!has_stopped_) {
     const auto may_begin_here = [&](const std::string& stop) {

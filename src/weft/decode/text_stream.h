@@ -12,14 +12,14 @@ class TextStream {
   // A token's leading space can depend on what comes before it.
   TextStream(const Tokenizer& tokenizer, const Tokens& before, Strings stops);
 
-  // Both give the text that is now certain.
-  std::string add(int32_t token);
-  std::string finish();
+  // Both give the text that is now certain. Unless `may_stop`, a stop string that ends here is text.
+  std::string add(int32_t token, bool may_stop = true);
+  std::string finish(bool may_stop = true);
 
   bool has_stopped() const { return has_stopped_; }
 
  private:
-  std::string release(bool is_last);
+  std::string release(const std::string& fresh, bool may_stop, bool is_last);
 
   const Tokenizer& tokenizer_;
   Strings stops_;

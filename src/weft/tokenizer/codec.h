@@ -26,6 +26,7 @@ class Codec {
   std::optional<int32_t> bos;
   std::optional<int32_t> eos;
   Tokens other_stops;
+  Tokens special;
   bool prompts_start_with_bos = true;
 };
 

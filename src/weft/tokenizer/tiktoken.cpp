@@ -44,8 +44,10 @@ class Tiktoken final : public Codec {
   explicit Tiktoken(std::string_view contents) {
     read_ranks(contents);
     const auto ordinary = static_cast<int32_t>(tokens_.size());
-    for (int32_t i = 0, reserved = 0; i < kSpecialTokens; ++i)
+    for (int32_t i = 0, reserved = 0; i < kSpecialTokens; ++i) {
+      special.push_back(ordinary + i);
       tokens_.push_back(special_token(i, reserved));
+    }
     for (int byte = 0; byte < 256; ++byte) {
       byte_ids_.push_back(table_.find(std::string(1, static_cast<char>(byte))));
       if (byte_ids_.back() < 0) fail("it has no token for the byte {}", byte);

@@ -100,6 +100,8 @@ void Tokenizer::check_fits(int64_t vocab_size) const {
   }
 }
 
+const Tokens& Tokenizer::special_tokens() const { return codec_->special; }
+
 Tokens Tokenizer::encode(std::string_view text) const {
   try {
     return codec_->encode(text);

@@ -49,6 +49,8 @@ class Tokenizer {
   bool ends_generation(int32_t token) const;
   // All for which that holds, in rising order.
   Tokens stop_tokens() const;
+  // Those that its makers mark as no part of any text, such as BOS and the marks of a turn.
+  const Tokens& special_tokens() const;
   // The same tokenizer, whose generation also ends at `tokens`. Its files say so.
   Tokenizer with_stop_tokens(const Tokens& tokens) const;
   // Throws if the tokenizer lacks a token that is asked for.

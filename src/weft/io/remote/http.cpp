@@ -145,6 +145,18 @@ std::optional<HttpResponse> read_range(FunctionRef<HttpRequest()> request, int64
   return std::nullopt;
 }
 
+std::string url_decoded(std::string_view text) {
+  std::string decoded;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const std::string digits(text.substr(at + 1, 2));
+    const bool is_escape =
+        text[at] == '%' && std::strspn(digits.c_str(), "0123456789abcdefABCDEF") == 2;
+    decoded += is_escape ? static_cast<char>(std::stoi(digits, nullptr, 16)) : text[at];
+    if (is_escape) at += 2;
+  }
+  return decoded;
+}
+
 std::string url_encoded(std::string_view text, bool keeps_slashes) {
   std::string encoded;
   for (const char c : text) {

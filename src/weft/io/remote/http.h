@@ -70,6 +70,7 @@ std::optional<HttpResponse> read_range(FunctionRef<HttpRequest()> request, int64
                                        std::string* final_url = nullptr);
 
 std::string url_encoded(std::string_view text, bool keeps_slashes = false);
+std::string url_decoded(std::string_view text);
 // With its scheme and port.
 std::string host_of(const std::string& url);
 

@@ -1,24 +1,11 @@
 #include <algorithm>
 #include <cctype>
-#include <cstring>
 
 #include "weft/io/remote/http.h"
 #include "weft/io/remote/hub.h"
 
 namespace weft {
 namespace {
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const std::string digits(text.substr(at + 1, 2));
-    const bool is_escape =
-        text[at] == '%' && std::strspn(digits.c_str(), "0123456789abcdefABCDEF") == 2;
-    decoded += is_escape ? static_cast<char>(std::stoi(digits, nullptr, 16)) : text[at];
-    if (is_escape) at += 2;
-  }
-  return decoded;
-}
 
 // It names a file in the cache.
 bool is_revision(const std::string& text) {
@@ -53,7 +40,7 @@ HubPath HubPath::parse(const std::string& url) {
   const auto names_end = parts.begin() + static_cast<int64_t>(length);
   auto files = names_end;
   if (const size_t at = parts[length - 1].find('@'); at != std::string::npos) {
-    path.revision = percent_decoded(parts[length - 1].substr(at + 1));
+    path.revision = url_decoded(parts[length - 1].substr(at + 1));
     parts[length - 1].resize(at);
     if (path.revision == "~parquet") path.revision = "refs/convert/parquet";
     if (path.revision == "refs" && parts.end() - files >= 2 &&

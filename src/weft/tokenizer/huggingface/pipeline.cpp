@@ -110,6 +110,7 @@ class Pipeline final : public Codec {
     if (id >= std::ssize(texts_)) texts_.resize(id + 1);
     texts_[id] = is_normal ? normalize_(content) : content;
     added_ids_[content] = static_cast<int32_t>(id);
+    if (token["special"] == true) special.push_back(static_cast<int32_t>(id));
     if (splits_special && token["special"] == true) return;
     (is_normal ? normal_tokens_ : raw_tokens_).add(texts_[id], static_cast<int32_t>(id), token);
   }

@@ -34,6 +34,9 @@ class SentencePiece final : public Codec {
     size = processor_.GetPieceSize();
     if (processor_.bos_id() >= 0) bos = processor_.bos_id();
     if (processor_.eos_id() >= 0) eos = processor_.eos_id();
+    for (int32_t id = 0; id < size; ++id) {
+      if (processor_.IsControl(id) || processor_.IsUnknown(id)) special.push_back(id);
+    }
     fast_ = FastBpe::for_model(ModelFacts(processor_.serialized_model_proto()));
   }
 

@@ -1,0 +1,253 @@
+#include "weft/grammar/schema.h"
+
+#include <map>
+#include <set>
+
+#include "weft/base/error.h"
+#include "weft/base/text.h"
+#include "weft/io/json.h"
+#include "weft/io/remote/http.h"
+
+namespace weft {
+namespace {
+
+constexpr size_t kMostSchemaBytes = 512 << 10;
+constexpr int64_t kMostSubschemas = 5'000;
+constexpr int64_t kMostSchemaDepth = 100;  // Through $refs too.
+constexpr int64_t kMostItems = 10'000;
+constexpr int64_t kMostCharacters = 1'000'000;
+constexpr int64_t kLargestExact = int64_t{1} << 53;  // llguidance holds numbers as doubles.
+
+bool is_annotation(const std::string& keyword) {
+  static const Strings kAnnotations = {
+      "$schema", "$id",     "id",       "$comment",   "$anchor",  "$defs",     "definitions",
+      "title",   "default", "examples", "deprecated", "readOnly", "writeOnly", "description",
+      "example", "discriminator"};
+  return contains(kAnnotations, keyword) || (keyword.starts_with("x-") && keyword != "x-guidance");
+}
+
+// Generators of schemas write these, and they rule nothing out.
+bool is_vacuous(const std::string& keyword, const OrderedJson& value) {
+  if (keyword == "uniqueItems" || keyword == "nullable") return value == false;
+  return keyword == "propertyNames" &&
+         (value == true || value == OrderedJson::object() ||
+          value == OrderedJson{{"type", "string"}});
+}
+
+// llguidance's own formats let through the 29th of any February, and a leap second at any time.
+std::string calendar_pattern(const std::string& format) {
+  const std::string date =
+      "(?:(?:[1-9]...|0[1-9]..|00[1-9].|000[1-9])-(?:0[13-9]-..|1.-..|02-(?:[01].|2[0-8]))|"
+      "(?:..(?:0[48]|[2468][048]|[13579][26])|(?:0[48]|[2468][048]|[13579][26])00)-02-29)";
+  if (format == "date") return "^" + date;
+  if (format == "date-time") return "^" + date + "T..:..:[0-5][^z]*$";
+  return format == "time" ? "^..:..:[0-5][^z]*$" : "";
+}
+
+class SchemaChecker {
+ public:
+  explicit SchemaChecker(const OrderedJson& root) : root_(root) {}
+
+  OrderedJson run() {
+    OrderedJson checked = schema(root_, {"#"});
+    if (!definitions_.empty()) checked["$defs"] = std::move(definitions_);
+    return checked;
+  }
+
+ private:
+  struct Place {
+    Place operator/(const std::string& step) const { return {path + "/" + excerpt(step), depth}; }
+
+    std::string path;
+    int64_t depth = 0;
+  };
+
+  [[noreturn]] static void refuse(const Place& place, std::string_view reason) {
+    fail("at {}: {}", place.path, reason);
+  }
+
+  OrderedJson schema(const OrderedJson& given, Place place) {
+    if (++subschemas_ > kMostSubschemas) fail("it has over {} subschemas", kMostSubschemas);
+    if (++place.depth > kMostSchemaDepth)
+      fail("it is nested over {} deep, counting each $ref", kMostSchemaDepth);
+    if (given.is_boolean()) return given;
+    if (!given.is_object()) refuse(place, "a schema must be an object or a boolean");
+    // llguidance takes keywords in runs between the applicators, so those go last.
+    OrderedJson checked = OrderedJson::object();
+    for (const bool applicators : {false, true}) {
+      for (const auto& [name, value] : given.items()) {
+        if (is_applicator(name) == applicators && !is_annotation(name) && !is_vacuous(name, value))
+          checked[name] = applicators ? applicator(name, value, place) : keyword(name, value, place);
+      }
+    }
+    if (given.contains("$id") && &given != &root_) note_nested_id(place);
+    check_together(checked, place);
+    return checked;
+  }
+
+  static bool is_applicator(const std::string& name) {
+    static const Strings kApplicators = {"const", "enum", "allOf", "anyOf", "oneOf", "$ref"};
+    return contains(kApplicators, name);
+  }
+
+  OrderedJson applicator(const std::string& name, const OrderedJson& value, const Place& parent) {
+    const Place place = parent / name;
+    if (name == "$ref") return reference(value, place);
+    if (name != "const" && !value.is_array()) refuse(place, "it must be a list");
+    if (name.ends_with("Of")) return schemas(value, place);
+    check_exact(value, place);
+    return value;
+  }
+
+  OrderedJson keyword(const std::string& name, const OrderedJson& value, const Place& parent) {
+    static const Strings kBounds = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"};
+    const Place place = parent / name;
+    if (name == "properties" || name == "patternProperties" || name == "prefixItems" ||
+        (name == "items" && value.is_array())) {
+      const bool is_map = name.ends_with("roperties");
+      if (is_map ? !value.is_object() : !value.is_array())
+        refuse(place, is_map ? "it must be an object" : "it must be a list");
+      return schemas(value, place);
+    }
+    if (name == "items" || name == "additionalItems" || name == "additionalProperties")
+      return schema(value, place);
+    if (name == "minLength" || name == "maxLength") return count(value, kMostCharacters, place);
+    if (name == "minItems" || name == "maxItems" || name == "minProperties" ||
+        name == "maxProperties")
+      return count(value, kMostItems, place);
+    if (contains(kBounds, name)) return bound(value, name.ends_with("aximum"), place);
+    if (name == "multipleOf") {
+      if (!value.is_number() || value <= 0) refuse(place, "it must be a positive number");
+      return value;
+    }
+    if (name == "format") return format(value, place);
+    // llguidance checks the values of these.
+    if (name == "type" || name == "required" || name == "pattern") return value;
+    refuse(parent, fmt::format("the keyword \"{}\" is not enforced; {}", excerpt(name),
+                               name == "nullable" ? "add \"null\" to the type instead"
+                                                  : "remove it, and check the answer for it"));
+  }
+
+  OrderedJson schemas(const OrderedJson& given, const Place& place) {
+    OrderedJson checked(given.type());
+    for (const auto& [name, part] : given.items())
+      (given.is_array() ? checked.emplace_back() : checked[name]) = schema(part, place / name);
+    return checked;
+  }
+
+  static OrderedJson count(const OrderedJson& value, int64_t most, const Place& place) {
+    if (!value.is_number() || value < 0 || value > most || value != value.get<int64_t>())
+      refuse(place, fmt::format("it must be a whole number from 0 to {}", most));
+    return value.get<int64_t>();
+  }
+
+  // The limits of 64-bit types are common bounds, and answers then keep to what a double holds.
+  static OrderedJson bound(const OrderedJson& value, bool is_upper, const Place& place) {
+    if (value.is_boolean()) return value;
+    if (!value.is_number()) refuse(place, "it must be a number");
+    const double outward = is_upper ? value.get<double>() : -value.get<double>();
+    if (outward >= kLargestExact) return is_upper ? kLargestExact : -kLargestExact;
+    check_exact(value, place);
+    return value;
+  }
+
+  static void check_exact(const OrderedJson& value, const Place& place) {
+    if (value.is_number() && std::abs(value.get<double>()) >= kLargestExact)
+      refuse(place, "a number of 2^53 or more is not enforced exactly; use a string");
+    if (!value.is_structured()) return;
+    for (const OrderedJson& part : value) check_exact(part, place);
+  }
+
+  static OrderedJson format(const OrderedJson& value, const Place& place) {
+    static const Strings kFormats = {"date-time", "time", "date", "duration", "email",
+                                     "hostname",  "ipv4", "ipv6", "uuid",     "uri"};
+    if (!value.is_string() || !contains(kFormats, value.get<std::string>()))
+      refuse(place, fmt::format("the format {} is not enforced; these are: {}",
+                                excerpt(dump_json(value)), join(kFormats, ", ")));
+    return value;
+  }
+
+  static void check_together(OrderedJson& checked, const Place& place) {
+    if (checked.contains("items") && checked["items"].is_array()) {
+      if (checked.contains("prefixItems"))
+        refuse(place, "beside prefixItems, items must be one schema");
+      checked["prefixItems"] = checked["items"];
+      checked["items"] = checked.value("additionalItems", OrderedJson(true));
+    }
+    checked.erase("additionalItems");  // It has a meaning only after a list of items.
+
+    const OrderedJson required = checked.value("required", OrderedJson::array());
+    const std::set<OrderedJson> named(required.begin(), required.end());
+    const bool is_closed = checked.value("additionalProperties", OrderedJson()) == false &&
+                           !checked.contains("patternProperties");
+    if (!is_closed && checked.value("minProperties", size_t{0}) > named.size() + 1)
+      refuse(place / "minProperties",
+             "it is not enforced, since an answer could repeat a key; require the keys by name");
+
+    const std::string pattern = calendar_pattern(checked.value("format", ""));
+    if (!pattern.empty()) checked["allOf"].push_back({{"pattern", pattern}});
+  }
+
+  // A $ref inside would start from that subschema, and not from the root.
+  void note_nested_id(const Place& place) {
+    nested_id_ = place.path;
+    if (!numbers_.empty()) refuse_nested_id();
+  }
+
+  [[noreturn]] void refuse_nested_id() const {
+    refuse({nested_id_}, "a nested $id is not supported in a schema with $ref; remove the $id");
+  }
+
+  std::string reference(const OrderedJson& value, const Place& place) {
+    if (!nested_id_.empty()) refuse_nested_id();
+    const std::string target = value.is_string() ? value.get<std::string>() : "";
+    const OrderedJson* found = find(target);
+    if (found == nullptr)
+      refuse(place, fmt::format("{} names no part of this schema; it must be like \"#/$defs/Name\"",
+                                excerpt(dump_json(value))));
+    const auto [entry, is_new] = numbers_.emplace(found, std::to_string(numbers_.size()));
+    if (is_new) {
+      OrderedJson definition = schema(*found, {excerpt(target), place.depth});
+      definitions_[entry->second] = std::move(definition);
+    }
+    return "#/$defs/" + entry->second;
+  }
+
+  const OrderedJson* find(const std::string& target) const {
+    if (!target.starts_with('#')) return nullptr;
+    try {
+      return &root_.at(OrderedJson::json_pointer(url_decoded(target.substr(1))));
+    } catch (const OrderedJson::exception&) {
+      return nullptr;
+    }
+  }
+
+  const OrderedJson& root_;
+  int64_t subschemas_ = 0;
+  std::map<const OrderedJson*, std::string> numbers_;
+  OrderedJson definitions_ = OrderedJson::object();
+  std::string nested_id_;
+};
+
+std::string text_of(const OrderedJson& schema) {
+  return schema.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
+}
+
+}  // namespace
+
+OrderedJson enforceable_schema(const OrderedJson& schema) {
+  if (text_of(schema).size() > kMostSchemaBytes)
+    fail("a schema may have at most {}", format_bytes(kMostSchemaBytes));
+  return SchemaChecker(schema).run();
+}
+
+std::string json_rule(const OrderedJson& schema) {
+  OrderedJson checked = enforceable_schema(schema);
+  if (checked == false) fail("no value is valid under this schema");
+  if (checked == true) checked = OrderedJson::object();
+  // Unbounded white space lets a model go on until max_tokens.
+  checked["x-guidance"] = {{"whitespace_pattern", R"( |\n[ \t]{0,32})"}};
+  return "%json " + text_of(checked);
+}
+
+}  // namespace weft
