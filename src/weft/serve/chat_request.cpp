@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <mutex>
 
+#include "weft/grammar/lark.h"
 #include "weft/serve/common_fields.h"
+#include "weft/serve/response_format.h"
 #include "weft/serve/tools.h"
 
 namespace weft {
@@ -64,6 +66,9 @@ ApiRequest parse_chat_completion(std::string_view body, const ServedModel& serve
   const bool adds_generation_prompt = fields.flag("add_generation_prompt", true);
   Strings images;
   Conversation conversation = parse_conversation(fields, served, use, images);
+  if (const ResponseFormat format = parse_response_format(fields, true); !format.rule.empty())
+    constrain(parsed, served, lark_of_rule(format.rule, served.model.tokenizer, true),
+              format.field);
   fields.require_all_known();
 
   if (!served.chat) throw ApiError(400, served.chat_obstacle);

@@ -88,7 +88,7 @@ void accept_neutral_fields(Fields& fields) {
         "prompt_cache_retention", "prompt_cache_options", "cache_prompt"})
     fields.value(of_no_effect);
   static const Json kNeutral = parse_json(R"({
-    "response_format": {"type": "text"}, "modalities": ["text"], "verbosity": "medium",
+    "modalities": ["text"], "verbosity": "medium",
     "store": false, "priority": 0, "min_tokens": 0, "length_penalty": 1, "use_beam_search": false,
     "early_stopping": false, "no_repeat_ngram_size": 0, "bad_words": [], "logits_processors": [],
     "include_stop_str_in_output": false, "skip_special_tokens": false, "include_reasoning": true,

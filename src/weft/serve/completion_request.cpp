@@ -1,4 +1,6 @@
+#include "weft/grammar/lark.h"
 #include "weft/serve/common_fields.h"
+#include "weft/serve/response_format.h"
 
 namespace weft {
 namespace {
@@ -34,6 +36,8 @@ ApiRequest parse_completion(std::string_view body, const ServedModel& served) {
   fields.require_usual("add_special_tokens", true, "to leave out BOS, send token ids");
   fields.require_usual("suffix", "", "inserting text is not supported");
   const Json& given = fields.value("prompt");
+  if (const ResponseFormat format = parse_response_format(fields, false); !format.rule.empty())
+    constrain(parsed, served, lark_of_rule(format.rule, served.model.tokenizer, false), format.field);
   fields.require_all_known();
 
   const bool is_list = given.is_array() && !given.empty() && !given[0].is_number();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "weft/serve/api_request.h"
 #include "weft/serve/fields.h"
 
 namespace weft {
@@ -13,5 +14,8 @@ struct ResponseFormat {
 // Reads OpenAI's response_format, vLLM's structured_outputs and its older guided_json and
 // guided_choice, and llama.cpp's json_schema. `starts_text` is for a chat's answer.
 ResponseFormat parse_response_format(Fields& fields, bool starts_text);
+
+// Has the request's completions follow this Lark grammar. If it does not compile, `field` is blamed.
+void constrain(ApiRequest& request, const ServedModel& served, std::string lark, std::string field);
 
 }  // namespace weft
