@@ -19,7 +19,7 @@ endif()
 execute_process(COMMAND ${CMAKE_NM} --dynamic --undefined-only ${llguidance_library}
                 OUTPUT_VARIABLE undefined COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL " _?Py[A-Za-z0-9_]+" python_symbols "${undefined}")
-list(TRANSFORM python_symbols REPLACE ".+" "-Wl,--defsym=\\0=weft_grammar")
+list(TRANSFORM python_symbols REPLACE ".+" "-Wl,--defsym=\\0=weft_llguidance")
 list(TRANSFORM python_symbols REPLACE " " "")
 
 add_library(external::llguidance SHARED IMPORTED)

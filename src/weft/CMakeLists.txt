@@ -52,7 +52,7 @@ weft_module(mpi MPI::MPI_CXX)
 weft_module(http PkgConfig::curl)
 weft_module(server PkgConfig::microhttpd)
 weft_module(editor PkgConfig::editline)
-weft_module(grammar external::llguidance)
+weft_module(llguidance external::llguidance)
 weft_module(s3 external::arrow_s3 external::arrow)
 weft_module(tables external::parquet external::arrow nlohmann_json::nlohmann_json)
 

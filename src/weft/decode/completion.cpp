@@ -55,8 +55,9 @@ void Completion::guess(const Logits& logits) {
 
 void Completion::generate(const Logits& logits) {
   if (generated_tokens() == 0) constraint_.look_ahead(0);
-  const int32_t token = sample(logits, request_.sampling,
-                               std::span(tokens_).subspan(request_.prompt.size()), constraint_.allowed());
+  const int32_t token =
+      sample(logits, request_.sampling, std::span(tokens_).subspan(request_.prompt.size()),
+             constraint_.allowed());
   tokens_.push_back(token);
   news_.tokens.push_back(token);
   if (constraint_.is_stop(token)) return finish(Ending::kStop, true);
@@ -67,7 +68,8 @@ void Completion::generate(const Logits& logits) {
   news_.text += text_.add(token, generated_tokens() > request_.min_tokens);
   // A stop string that breaks the format has cut the answer off, and the client must know.
   if (text_.has_stopped())
-    return finish(was_satisfied && constraint_.is_satisfied() ? Ending::kStop : Ending::kLimit, false);
+    return finish(was_satisfied && constraint_.is_satisfied() ? Ending::kStop : Ending::kLimit,
+                  false);
   if (constraint_.is_finished()) return finish(Ending::kStop, true);
   if (generated_tokens() == request_.max_tokens) return finish(Ending::kLimit, false);
   if (wants_each_token_) deliver();

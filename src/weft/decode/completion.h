@@ -67,8 +67,8 @@ class Completion {
   Draft draft;
 
  private:
-  int32_t sample(const Logits& logits, const Sampling& sampling,
-                 std::span<const int32_t> generated, const TokenMask* allowed = nullptr) const;
+  int32_t sample(const Logits& logits, const Sampling& sampling, std::span<const int32_t> generated,
+                 const TokenMask* allowed = nullptr) const;
   void generate(const Logits& logits);
   void finish(Ending ending, bool is_whole);
 

@@ -124,7 +124,8 @@ void keep_allowed(const TokenMask& allowed, std::vector<float>& logits) {
       std::fill_n(&logits[first], count, kExcluded);
       continue;
     }
-    for (uint32_t barred = ~word; barred != 0 && std::countr_zero(barred) < count; barred &= barred - 1)
+    for (uint32_t barred = ~word; barred != 0 && std::countr_zero(barred) < count;
+         barred &= barred - 1)
       logits[first + std::countr_zero(barred)] = kExcluded;
   }
 }
@@ -146,7 +147,8 @@ bool moves_logits(const Sampling& sampling) {
 }
 
 int32_t sample_token(std::span<const float> logits, const Sampling& sampling,
-                     std::span<const int32_t> generated, std::span<const int32_t> prompt, const TokenMask* allowed) {
+                     std::span<const int32_t> generated, std::span<const int32_t> prompt,
+                     const TokenMask* allowed) {
   require_finite(logits);
   const bool moves = moves_logits(sampling);
   if (sampling.temperature == 0 && !moves && allowed == nullptr) return likeliest_token(logits);
@@ -165,14 +167,16 @@ int32_t sample_token(std::span<const float> logits, const Sampling& sampling,
 
 // In the order of their ids, the candidates break ties and add up as the whole vocabulary would.
 std::optional<int32_t> sample_among(const Candidates& candidates, int64_t vocab,
-                                    const Sampling& sampling, std::span<const int32_t> generated, const TokenMask* allowed) {
+                                    const Sampling& sampling, std::span<const int32_t> generated,
+                                    const TokenMask* allowed) {
   const int64_t needed = sampling.temperature == 0 ? 1 : sampling.top_k;
   if (needed <= 0 || moves_logits(sampling)) return std::nullopt;
   std::vector<std::pair<int32_t, float>> known;
   for (size_t i = 0; i < candidates.tokens.size(); ++i) {
     const auto token = static_cast<int32_t>(candidates.tokens[i]);
     // A token that was left out may tie with the last.
-    if (token < vocab && candidates.logits[i] > candidates.logits.back() && (allowed == nullptr || allowed->has(token)))
+    if (token < vocab && candidates.logits[i] > candidates.logits.back() &&
+        (allowed == nullptr || allowed->has(token)))
       known.emplace_back(token, candidates.logits[i]);
   }
   if (std::ssize(known) < needed) return std::nullopt;

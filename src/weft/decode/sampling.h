@@ -29,9 +29,11 @@ struct Sampling {
 // Whether it has penalties, biases or suppressed tokens.
 bool moves_logits(const Sampling& sampling);
 
-// The token to follow those `generated` so far, as if only those `allowed` existed. Throws if a logit is not finite.
+// The token to follow those `generated` so far, as if only those `allowed` existed. Throws if a
+// logit is not finite.
 int32_t sample_token(std::span<const float> logits, const Sampling& sampling,
-                     std::span<const int32_t> generated, std::span<const int32_t> prompt = {}, const TokenMask* allowed = nullptr);
+                     std::span<const int32_t> generated, std::span<const int32_t> prompt = {},
+                     const TokenMask* allowed = nullptr);
 
 // The tokens with the largest logits, likeliest first. Ids are floats, as the device gives them.
 struct Candidates {
@@ -41,7 +43,8 @@ struct Candidates {
 
 // What sample_token() would give for the first `vocab` logits, if these few are enough to tell.
 std::optional<int32_t> sample_among(const Candidates& candidates, int64_t vocab,
-                                    const Sampling& sampling, std::span<const int32_t> generated, const TokenMask* allowed = nullptr);
+                                    const Sampling& sampling, std::span<const int32_t> generated,
+                                    const TokenMask* allowed = nullptr);
 
 struct TokenChance {
   int32_t token;

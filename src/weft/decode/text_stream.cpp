@@ -57,7 +57,8 @@ std::string TextStream::release(const std::string& fresh, bool may_stop, bool is
   held_ += fresh;
   size_t end = std::string::npos;
   for (const std::string& stop : stops_) {
-    if (may_stop) end = std::min(end, held_.find(stop, searched - std::min(searched, stop.size() - 1)));
+    if (may_stop)
+      end = std::min(end, held_.find(stop, searched - std::min(searched, stop.size() - 1)));
   }
   has_stopped_ = end != std::string::npos;
   if (!has_stopped_) {

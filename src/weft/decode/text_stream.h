@@ -12,7 +12,8 @@ class TextStream {
   // A token's leading space can depend on what comes before it.
   TextStream(const Tokenizer& tokenizer, const Tokens& before, Strings stops);
 
-  // Both give the text that is now certain. Unless `may_stop`, a stop string that ends here is text.
+  // Both give the text that is now certain. Unless `may_stop`, a stop string that ends here is
+  // text.
   std::string add(int32_t token, bool may_stop = true);
   std::string finish(bool may_stop = true);
 

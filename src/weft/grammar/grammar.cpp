@@ -69,7 +69,7 @@ const llguidance::Vocabulary& GrammarCompiler::vocabulary() const {
   const std::lock_guard lock(indexing_);
   if (vocabulary_) return *vocabulary_;
   auto* const open = reinterpret_cast<llguidance::OpenVocabulary*>(
-      module_entry("grammar", "constrained decoding needs llguidance"));
+      module_entry("llguidance", "constrained decoding needs llguidance"));
   std::string error;
   vocabulary_.reset(open(token_texts(tokenizer_), error));
   if (!vocabulary_) fail("this tokenizer cannot be used with a grammar: {}", error);

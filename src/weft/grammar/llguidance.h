@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-// What the module `grammar` gives: llguidance's parser, over a vocabulary.
+// What the module `llguidance` gives: that library's parser, over a vocabulary.
 namespace weft::llguidance {
 
 // Before the name of a token that no text matches.

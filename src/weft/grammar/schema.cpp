@@ -19,19 +19,18 @@ constexpr int64_t kMostCharacters = 1'000'000;
 constexpr int64_t kLargestExact = int64_t{1} << 53;  // llguidance holds numbers as doubles.
 
 bool is_annotation(const std::string& keyword) {
-  static const Strings kAnnotations = {
-      "$schema", "$id",     "id",       "$comment",   "$anchor",  "$defs",     "definitions",
-      "title",   "default", "examples", "deprecated", "readOnly", "writeOnly", "description",
-      "example", "discriminator"};
+  static const Strings kAnnotations = {"$schema",   "$id",         "id",          "$comment",
+                                       "$anchor",   "$defs",       "definitions", "title",
+                                       "default",   "examples",    "deprecated",  "readOnly",
+                                       "writeOnly", "description", "example",     "discriminator"};
   return contains(kAnnotations, keyword) || (keyword.starts_with("x-") && keyword != "x-guidance");
 }
 
 // Generators of schemas write these, and they rule nothing out.
 bool is_vacuous(const std::string& keyword, const OrderedJson& value) {
   if (keyword == "uniqueItems" || keyword == "nullable") return value == false;
-  return keyword == "propertyNames" &&
-         (value == true || value == OrderedJson::object() ||
-          value == OrderedJson{{"type", "string"}});
+  return keyword == "propertyNames" && (value == true || value == OrderedJson::object() ||
+                                        value == OrderedJson{{"type", "string"}});
 }
 
 // llguidance's own formats let through the 29th of any February, and a leap second at any time.
@@ -77,7 +76,8 @@ class SchemaChecker {
     for (const bool applicators : {false, true}) {
       for (const auto& [name, value] : given.items()) {
         if (is_applicator(name) == applicators && !is_annotation(name) && !is_vacuous(name, value))
-          checked[name] = applicators ? applicator(name, value, place) : keyword(name, value, place);
+          checked[name] =
+              applicators ? applicator(name, value, place) : keyword(name, value, place);
       }
     }
     if (given.contains("$id") && &given != &root_) note_nested_id(place);

@@ -10,7 +10,9 @@ namespace weft {
 struct TokenMask {
   static constexpr int32_t kWordBits = 32;
 
-  static constexpr int64_t words_for(int64_t tokens) { return (tokens + kWordBits - 1) / kWordBits; }
+  static constexpr int64_t words_for(int64_t tokens) {
+    return (tokens + kWordBits - 1) / kWordBits;
+  }
 
   bool empty() const {
     return std::ranges::all_of(words, [](uint32_t word) { return word == 0; });

@@ -37,7 +37,8 @@ ApiRequest parse_completion(std::string_view body, const ServedModel& served) {
   fields.require_usual("suffix", "", "inserting text is not supported");
   const Json& given = fields.value("prompt");
   if (const ResponseFormat format = parse_response_format(fields, false); !format.rule.empty())
-    constrain(parsed, served, lark_of_rule(format.rule, served.model.tokenizer, false), format.field);
+    constrain(parsed, served, lark_of_rule(format.rule, served.model.tokenizer, false),
+              format.field);
   fields.require_all_known();
 
   const bool is_list = given.is_array() && !given.empty() && !given[0].is_number();

@@ -97,7 +97,8 @@ ResponseFormat parse_response_format(Fields& fields, bool starts_text) {
   return format;
 }
 
-void constrain(ApiRequest& request, const ServedModel& served, std::string lark, std::string field) {
+void constrain(ApiRequest& request, const ServedModel& served, std::string lark,
+               std::string field) {
   request.compile_grammar = [&served, lark = std::move(lark), field = std::move(field)] {
     try {
       return served.model.grammars.compile(lark);

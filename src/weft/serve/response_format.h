@@ -15,7 +15,8 @@ struct ResponseFormat {
 // guided_choice, and llama.cpp's json_schema. `starts_text` is for a chat's answer.
 ResponseFormat parse_response_format(Fields& fields, bool starts_text);
 
-// Has the request's completions follow this Lark grammar. If it does not compile, `field` is blamed.
+// Has the request's completions follow this Lark grammar. If it does not compile, `field` is
+// blamed.
 void constrain(ApiRequest& request, const ServedModel& served, std::string lark, std::string field);
 
 }  // namespace weft

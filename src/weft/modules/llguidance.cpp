@@ -100,7 +100,7 @@ class LibraryVocabulary final : public Vocabulary {
 }  // namespace
 }  // namespace weft::llguidance
 
-extern "C" weft::llguidance::Vocabulary* weft_grammar(const std::vector<std::string>& tokens,
+extern "C" weft::llguidance::Vocabulary* weft_llguidance(const std::vector<std::string>& tokens,
                                                       std::string& error) {
   std::string bytes;
   std::vector<uint32_t> sizes;
