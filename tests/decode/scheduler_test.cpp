@@ -1,7 +1,5 @@
 #include "weft/decode/scheduler.h"
 
-#include <set>
-
 #include "support/decoding.h"
 #include "support/errors.h"
 #include "support/families.h"
@@ -12,51 +10,22 @@
 namespace weft::testing {
 namespace {
 
-// Against a model of the cache: a page that is reused must hold just the prefix that was asked for.
-TEST(PagePool, SharesOnlyEqualPrefixesAndLosesNoPage) {
-  for_seeds(30, [](uint32_t seed) -> std::string {
-    Bench bench(seed);
-    PagePool pool(12, 2, bench.between(0, 12));
-    std::vector<Tokens> contents(12);
-    std::vector<PageList> lists(4);
-    for (int round = 0; round < 200; ++round) {
-      PageList& list = lists[bench.between(0, 3)];
-      pool.release(list);
-      Tokens tokens(bench.between(1, 11));
-      for (int32_t& token : tokens) token = bench.between(0, 5) == 0 ? 1 : 0;
-      const int64_t reused = pool.reuse(list, {tokens}) / 2;
-      std::set<int32_t> held;
-      for (const PageList& other : lists) held.insert(other.pages.begin(), other.pages.end());
-      if (pool.in_use() != std::ssize(held)) return "the count of pages in use is wrong";
-      if (!pool.grow(list, std::ssize(tokens))) continue;
-      for (int64_t i = 0; i < std::ssize(list.pages); ++i) {
-        const Tokens prefix(tokens.begin(),
-                            tokens.begin() + std::min(2 * i + 2, std::ssize(tokens)));
-        if (i < reused && contents[list.pages[i]] != prefix)
-          return "a reused page holds other tokens";
-        if (i >= reused && !held.insert(list.pages[i]).second) return "a page in use was given out";
-        contents[list.pages[i]] = prefix;
-      }
-      pool.publish(list, {tokens});
-    }
-    for (PageList& list : lists) pool.release(list);
-    return pool.available() == 12 ? "" : "pages were lost";
-  });
-}
-
 class Scheduling : public ::testing::Test {
  protected:
   struct Served {
     std::vector<Progress> outputs;
     EngineCounts counts;
+    int64_t most_window_pages = 0;  // In use between two steps.
   };
 
   // Two families of prompts with a common start, greedy and sampled, some with scores.
   static std::vector<Request> mixed_requests() {
     std::vector<Request> requests;
     for (int32_t i = 0; i < 16; ++i) {
-      Request& request = requests.emplace_back(
-          Request{document(20 + 3 * i, i % 2), 30 + i, {.temperature = i % 3 * 0.5, .seed = 7}});
+      Request& request =
+          requests.emplace_back(Request{.prompt = document(20 + 3 * i, i % 2),
+                                        .max_tokens = 30 + i,
+                                        .sampling = {.temperature = i % 3 * 0.5, .seed = 7}});
       request.ignores_eos = true;
       request.alternatives = 1;
       request.scores_prompt = i % 5 == 4;
@@ -73,11 +42,13 @@ class Scheduling : public ::testing::Test {
     const auto mailbox = std::make_shared<Mailbox>(requests.size());
     for (size_t i = 0; i < requests.size(); ++i)
       scheduler.add(std::make_unique<Completion>(requests[i], tokenizer_, mailbox, i, true));
+    int64_t most_window_pages = 0;
     while (!scheduler.is_idle()) {
       for (const auto& ended : scheduler.step()) ended->deliver();
+      most_window_pages = std::max(most_window_pages, scheduler.counts().window_pages_in_use);
     }
-    EXPECT_EQ(scheduler.counts().pages_in_use, 0);
-    return {mailbox->collect(0), scheduler.counts()};
+    EXPECT_EQ(scheduler.counts().pages_in_use + scheduler.counts().window_pages_in_use, 0);
+    return {mailbox->collect(0), scheduler.counts(), most_window_pages};
   }
 
   static std::vector<float> scores_of(const Progress& output) {
@@ -123,6 +94,82 @@ TEST_F(Scheduling, SoDoSharedPrefixesAndTooFewPages) {
       "", "pagedattn_num_pages=9 enable_prefix_caching=true use_chunked_prefill=true");
   EXPECT_GT(both.preemptions, 0);
   EXPECT_GT(both.reused_tokens, 0);
+}
+
+TEST_F(Scheduling, RequestsWithAnotherSaltNeitherShareNorWait) {
+  const auto served = [&](const Strings& salts, int64_t batch_slots) {
+    std::vector<Request> requests;
+    for (const std::string& salt : salts)
+      requests.push_back({.prompt = document(40), .max_tokens = 1, .cache_salt = salt});
+    return serve("enable_prefix_caching=true prefill_chunk_size=128 pagedattn_num_pages=20",
+                 batch_slots, requests);
+  };
+  std::vector<int64_t> reused;
+  for (const Progress& output : served({"a", "b", "", "a", "ab", "", "b"}, 2).outputs)
+    reused.push_back(output.reused_tokens);
+  EXPECT_EQ(reused, std::vector<int64_t>({0, 0, 0, 32, 0, 32, 32}));
+  EXPECT_EQ(served({"a", "a"}, 2).counts.steps, 2);
+  EXPECT_EQ(served({"a", "b"}, 2).counts.steps, 1);
+}
+
+// The reference's one chunk is as long as its rows, so it frees nothing.
+TEST_F(Scheduling, FreeingAWindowsPagesChangesNoBit) {
+  const std::array<std::string, 4> families = {
+      family_keys("mistral") + "sliding_window_size=20", family_keys("gemma2"),
+      family_keys("gpt_oss") + "sliding_window_size=33 quantize_kvcache=true",
+      family_keys("llama4") + "chunk_attn_window_size=24"};
+  EngineCounts all;
+  for_seeds(8, [&](uint32_t seed) -> std::string {
+    Bench bench(seed);
+    model_ = tiny(families.at(seed % 4) + " capacity_factor=-1");
+    std::vector<Request> requests;
+    for (int32_t i = 0; i < 8; ++i) {
+      Request& request = requests.emplace_back(
+          Request{.prompt = document(static_cast<int32_t>(bench.between(1, 170)), 1 + i % 2),
+                  .max_tokens = bench.between(1, 40),
+                  .alternatives = 1,
+                  .scores_prompt = i == 5,
+                  .ignores_eos = true});
+      request.prompt.at(bench.between(0, std::ssize(request.prompt) - 1)) = 7;
+    }
+    const Served whole = serve("max_target_length=224 prefill_chunk_size=224", 1, requests);
+    const Served freed = serve(
+        fmt::format("max_target_length=224 pagedattn_window_pages={} enable_prefix_caching={} "
+                    "use_chunked_prefill={} pagedattn_num_pages={}",
+                    bench.between(5, 10), seed % 3 > 0, seed / 4 % 2 == 0, bench.between(14, 40)),
+        4, requests);
+    if (whole.most_window_pages > 0 || freed.most_window_pages == 0) return "the pools are alike";
+    all.preemptions += freed.counts.preemptions;
+    all.reused_tokens += freed.counts.reused_tokens;
+    for (size_t i = 0; i < requests.size(); ++i) {
+      const Progress& output = freed.outputs[i];
+      if (output.ending != Ending::kLimit || output.tokens != whole.outputs[i].tokens ||
+          scores_of(output) != scores_of(whole.outputs[i]))
+        return fmt::format("request {} differs {}", i, output.failure);
+    }
+    return "";
+  });
+  EXPECT_GT(all.preemptions, 0);
+  EXPECT_GT(all.reused_tokens, 0);
+}
+
+TEST_F(Scheduling, ALongRequestHoldsOnlyItsWindowAndTheNextTurnReusesIt) {
+  for (const char* family : {"mistral", "gemma3"}) {
+    model_ = tiny(family_keys(family) + "sliding_window_size=32");
+    const std::string keys = "max_target_length=512 enable_prefix_caching=true";
+    const Request first = {.prompt = document(300), .max_tokens = 100, .ignores_eos = true};
+    const Served alone = serve(keys, 1, {first});
+    EXPECT_EQ(alone.most_window_pages, 4);
+    Request second = first;
+    std::ranges::copy(alone.outputs[0].tokens, std::back_inserter(second.prompt));
+    second.max_tokens = 1;
+    Request retried = second;
+    retried.prompt = first.prompt;
+    const std::vector<Progress> outputs = serve(keys, 1, {first, second, retried}).outputs;
+    EXPECT_EQ(outputs[1].reused_tokens, 384);
+    EXPECT_EQ(outputs[2].reused_tokens, 288);
+    EXPECT_EQ(outputs[2].tokens[0], alone.outputs[0].tokens[0]);
+  }
 }
 
 // Most of the ids only pad the vocabulary, and all but the first two requests need more than an

@@ -44,7 +44,7 @@ struct Speculator {
       for (const auto& ended : scheduler.step()) ended->deliver();
     }
     counts = scheduler.counts();
-    EXPECT_EQ(counts.pages_in_use, 0);
+    EXPECT_EQ(counts.pages_in_use + counts.window_pages_in_use, 0);
     return mailbox->collect(0);
   }
 
@@ -181,6 +181,40 @@ TEST_F(Speculating, OtherFamiliesRollBackToo) {
     expect_same(drafting.serve(requests), Speculator(model).serve(requests));
     drafting.expect_hits_and_misses();
   }
+}
+
+// With one chunk as long as its rows, a model frees nothing. Equal counts show equal drafts.
+TEST_F(Speculating, FreeingAWindowsPagesChangesNoDraft) {
+  const std::string model =
+      stirred(family_keys("mistral") + "sliding_window_size=20 mtp_num_layers=1") +
+      "max_target_length=256 ";
+  std::vector<Request> requests;
+  for (int32_t i = 0; i < 3; ++i) {
+    requests.push_back({.prompt = document(130 + 20 * i),
+                        .max_tokens = 70,
+                        .sampling = {.temperature = 0.3 * i, .bias = {{20, 30}, {21, 30}}},
+                        .alternatives = 1});
+  }
+  for (const std::string& method :
+       {std::string("speculative_method=ngram"), std::string("speculative_method=mtp"),
+        "speculative_model=" + dir_.path("weights")}) {
+    SCOPED_TRACE(method);
+    Speculator whole(model + method + " prefill_chunk_size=256");
+    const std::vector<Progress> expected = whole.serve(requests);
+    Speculator alone(model + method + " enable_prefix_caching=false");
+    expect_same(alone.serve(requests), expected);
+    alone.expect_hits_and_misses();
+    EXPECT_EQ(alone.counts.accepted_tokens, whole.counts.accepted_tokens);
+    EXPECT_EQ(alone.counts.drafted_tokens, whole.counts.drafted_tokens);
+    Speculator crowded(
+        model + method +
+            " enable_prefix_caching=true use_chunked_prefill=true pagedattn_window_pages=8",
+        3);
+    expect_same(crowded.serve(requests), expected);
+    crowded.expect_hits_and_misses();
+  }
+  EXPECT_THAT(error_of([&] { Speculator(stirred("", "global") + "pagedattn_window_pages=8"); }),
+              mentions("pagedattn_window_pages=8", "no effect"));
 }
 
 // Each continuation by three tokens, with its probability among the three likeliest at each place.

@@ -20,6 +20,12 @@ class NgramDrafter : public Drafter {
   SpeculationOptions options_;
 };
 
+void fill_cache(Runner& runner, RowStep row, int64_t depth) {
+  row.logits = 0;
+  runner.step(
+      {&row, 1}, [](size_t /*row*/, const Logits& /*logits*/) {}, depth);
+}
+
 // Rows of any length, after each of which its request's draft gets one more token.
 class GuessingStep {
  public:
@@ -28,9 +34,9 @@ class GuessingStep {
   void add(Completion& owner, RowStep row) {
     const int64_t chunk = runner_.longest_step(LogitsMode::kLastLogits);
     for (; std::ssize(row.tokens) > chunk; row.start += chunk) {
-      const RowStep part = {row.tokens.first(chunk), row.start, row.pages, row.batch_slot, {}, 0};
-      runner_.step(
-          {&part, 1}, [](size_t /*row*/, const Logits& /*logits*/) {}, depth_);
+      RowStep part = row;
+      part.tokens = row.tokens.first(chunk);
+      fill_cache(runner_, part, depth_);
       row.tokens = row.tokens.subspan(chunk);
     }
     row.argmax_vocab = owner.guessed_vocab();
@@ -64,8 +70,7 @@ class ModelDrafter : public Drafter {
  public:
   ModelDrafter(Runner& runner, const Runner& target, bool caches_prefixes)
       : runner_(runner),
-        pool_(runner.cache().pages, runner.cache().page_tokens,
-              caches_prefixes ? runner.cache().pages : 0),
+        pool_(runner.cache_size(), caches_prefixes ? runner.cache_size().bytes() : 0),
         cost_(weight_bytes(runner) / weight_bytes(target)) {}
 
   double cost() const override { return cost_; }
@@ -75,16 +80,13 @@ class ModelDrafter : public Drafter {
     GuessingStep first(runner_, 0);
     for (const Wanted& wanted : batch) {
       Completion& one = *wanted.completion;
-      if (!make_room(one, std::ssize(one.tokens()) + wanted.tokens - 1)) continue;
+      if (!catch_up(one, std::ssize(one.tokens()) + wanted.tokens - 1)) continue;
       const int64_t start = one.draft.cached[0];
       first.add(one, row_of(one, std::span(one.tokens()).subspan(start), start));
       going.push_back(wanted);
     }
     first.run();
-    for (const auto& [one, tokens] : going) {
-      one->draft.cached[0] = std::ssize(one->tokens());
-      pool_.publish(one->draft.pages, one->shareable(one->draft.cached[0]));
-    }
+    for (const auto& [one, tokens] : going) advance(*one, std::ssize(one->tokens()));
     for (int64_t done = 1;; ++done) {
       GuessingStep next(runner_, 0);
       for (const auto& [one, tokens] : going) {
@@ -110,14 +112,33 @@ class ModelDrafter : public Drafter {
 
  private:
   static RowStep row_of(const Completion& one, std::span<const int32_t> tokens, int64_t start) {
-    return {tokens, start, one.draft.pages.pages, one.batch_slot};
+    return {.tokens = tokens,
+            .start = start,
+            .pages = one.draft.pages.pages,
+            .batch_slot = one.batch_slot,
+            .window_pages = one.draft.pages.window_pages};
   }
 
-  bool make_room(Completion& one, int64_t tokens) {
+  void advance(Completion& one, int64_t cached) {
+    one.draft.cached[0] = cached;
+    pool_.advance(one.draft.pages, cached, one.shareable(cached));
+  }
+
+  // Reads the request's tokens until the rest of so many fit in a chunk, and makes room for those.
+  bool catch_up(Completion& one, int64_t tokens) {
     Draft& draft = one.draft;
     if (tokens > runner_.max_length()) return false;
-    if (draft.cached.empty())
-      draft.cached = {pool_.reuse(draft.pages, one.shareable(std::ssize(one.tokens()) - 1))};
+    const int64_t last = std::ssize(one.tokens()) - 1;
+    if (draft.cached.empty()) draft.cached = {pool_.reuse(draft.pages, one.shareable(last))};
+    const int64_t chunk = runner_.longest_step(LogitsMode::kLastLogits);
+    while (draft.cached[0] < std::min(last, tokens - chunk)) {
+      const int64_t start = draft.cached[0];
+      const int64_t end = std::min(last, start + chunk);
+      if (!pool_.grow(draft.pages, tokens, end)) return false;
+      fill_cache(runner_, row_of(one, std::span(one.tokens()).subspan(start, end - start), start),
+                 0);
+      advance(one, end);
+    }
     return pool_.grow(draft.pages, tokens);
   }
 

@@ -31,6 +31,7 @@ class Engine {
 
   int64_t max_length() const { return runner_.max_length(); }
   const CacheOptions& cache() const { return runner_.cache(); }
+  const CacheSize& cache_size() const { return runner_.cache_size(); }
   EngineCounts counts() const;
 
   // Takes all of them or none. Closing the mailbox cancels them.

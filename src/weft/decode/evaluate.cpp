@@ -116,6 +116,10 @@ std::vector<SequenceScore> score_sequences(Runner& runner,
   std::vector<SequenceScore> scores(sequences.size());
   std::vector<PendingSequence> pending;
   int64_t used_pages = 0;
+  // A sequence that goes round the ring of window pages must be alone in it.
+  const CacheOptions& cache = runner.cache();
+  const int64_t most_pages =
+      cache.window_pages > 0 ? std::min(cache.pages, cache.window_pages) : cache.pages;
   const auto score_pending = [&] {
     score_together(runner, std::exchange(pending, {}));
     used_pages = 0;
@@ -131,8 +135,8 @@ std::vector<SequenceScore> score_sequences(Runner& runner,
                       });
       continue;
     }
-    std::vector<int32_t> pages(ceil_div(std::ssize(sequence.inputs), runner.cache().page_tokens));
-    if (used_pages + std::ssize(pages) > runner.cache().pages) score_pending();
+    std::vector<int32_t> pages(ceil_div(std::ssize(sequence.inputs), cache.page_tokens));
+    if (used_pages + std::ssize(pages) > most_pages) score_pending();
     std::iota(pages.begin(), pages.end(), used_pages);
     used_pages += std::ssize(pages);
     pending.push_back({&sequence, &scores[i], std::move(pages)});

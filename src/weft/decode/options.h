@@ -33,7 +33,9 @@ struct RunnerOptions {
   // Of the KV cache.
   int64_t page_tokens = 32;
   std::optional<int64_t> pages;  // By default, a row for each batch slot, as far as memory allows.
-  double memory_share = 0.8;     // Of what the weights leave, the most that those may take.
+  std::optional<int64_t> window_pages;  // By default, a window and a step for each batch slot.
+  Setting<bool> caches_prefixes;        // That default then has room for their windows too.
+  double memory_share = 0.8;            // Of what the weights leave, the most that those may take.
   int64_t most_request_pages = std::numeric_limits<int32_t>::max();
   std::optional<NumberFormat> quantized_format;
   bool allows_bfloat16 = false;

@@ -1,8 +1,10 @@
 #include "weft/decode/passes.h"
 
 #include <bit>
+#include <numeric>
 
 #include "weft/base/arithmetic.h"
+#include "weft/base/error.h"
 
 namespace weft {
 namespace {
@@ -77,13 +79,41 @@ StepShape chunk_shape(const RowStep& row, int64_t pages, const StepLimits& limit
   return {1, length, pages, logits > 1 ? length : logits, std::ssize(row.pixels)};
 }
 
+// A row's window pages start at a multiple of this. Attention's tiles of keys, and so the order of
+// its sums, are then those of the whole sequence, and so are the bounds of its chunks.
+int64_t window_alignment(const StepLimits& limits) {
+  constexpr int64_t kKeysInTile = 64;
+  return std::lcm(std::lcm(kKeysInTile, limits.page_tokens),
+                  std::max<int64_t>(1, limits.cache.pattern.chunk));
+}
+
+// A padded step has every key in its own place, as its compiler may order sums in any way.
+int64_t window_start(int64_t position, const StepLimits& limits) {
+  if (limits.packing == Packing::kPadded) return 0;
+  const int64_t unit = window_alignment(limits);
+  return std::max<int64_t>(0, limits.cache.pattern.earliest(position)) / unit * unit;
+}
+
+// In a flat step, all of a sequence's rows have the same pages.
+StepShape with_window(StepShape shape, const StepLimits& limits) {
+  if (limits.cache.window.pages == 0) return shape;
+  const int64_t fresh = shape.length * (limits.packing == Packing::kFlat ? shape.rows : 1);
+  const int64_t tokens = window_alignment(limits) + limits.cache.pattern.window + fresh;
+  shape.window_pages = limits.packing == Packing::kPadded
+                           ? shape.pages
+                           : std::min(shape.pages, ceil_div(tokens, limits.page_tokens));
+  if (limits.cache.has_only_windows()) shape.pages = 0;
+  return shape;
+}
+
 // Fills a pass's feed, a sequence at a time.
 class FeedWriter {
  public:
-  FeedWriter(const StepShape& shape, int64_t page_tokens)
-      : pass_{shape, std::vector<int32_t>(shape.feed_size())}, page_tokens_(page_tokens) {
+  FeedWriter(const StepShape& shape, const StepLimits& limits)
+      : pass_{shape, std::vector<int32_t>(shape.feed_size())}, limits_(limits) {
     std::fill(batch_slots_, tokens_, -1);
     std::fill(slots_, pages_, -1);
+    if (shape.window_pages > 0) std::fill(window_slots(), picks_, -1);
   }
 
   // The sequence takes as many rows as its tokens need.
@@ -94,14 +124,14 @@ class FeedWriter {
     pass_.feed[0] = static_cast<int32_t>(std::min(count, shape.length));
     std::ranges::copy(row.tokens, tokens_ + first);
     std::ranges::copy(row.pixels, picks_ + shape.logit_rows);
-    for (int64_t i = 0, at = row.start; i < count; ++i, ++at)
-      slots_[first + i] =
-          static_cast<int32_t>(row.pages[at / page_tokens_] * page_tokens_ + at % page_tokens_);
+    write_slots(row.pages, row.start, count, slots_ + first);
+    if (shape.window_pages > 0) add_window(row);
     for (int64_t done = 0; done < count; done += shape.length, ++rows_) {
       starts_[rows_] = static_cast<int32_t>(row.start + done);
       lengths_[rows_] = static_cast<int32_t>(row.start + std::min(count, done + shape.length));
       batch_slots_[rows_] = row.batch_slot;
-      std::copy_n(row.pages.begin(), ceil_div(row.start + count, page_tokens_),
+      std::copy_n(row.pages.begin(),
+                  std::min(shape.pages, ceil_div(row.start + count, page_tokens_)),
                   pages_ + rows_ * shape.pages);
     }
     const int64_t first_wanted = first + count - row.logits;
@@ -113,15 +143,52 @@ class FeedWriter {
   Pass finish() { return std::move(pass_); }
 
  private:
+  int32_t* window_pages() const { return window_starts_ + pass_.shape.rows; }
+  int32_t* window_slots() const {
+    return window_pages() + pass_.shape.rows * pass_.shape.window_pages;
+  }
+
+  void write_slots(std::span<const int32_t> pages, int64_t start, int64_t count,
+                   int32_t* slots) const {
+    for (int64_t at = start; at < start + count; ++at)
+      *slots++ = static_cast<int32_t>(pages[at / page_tokens_] * page_tokens_ + at % page_tokens_);
+  }
+
+  // No page before the window is named, since it may by now be another sequence's.
+  void add_window(const RowStep& row) {
+    const StepShape& shape = pass_.shape;
+    const int64_t count = std::ssize(row.tokens);
+    const int64_t start = window_start(row.start, limits_);
+    const int64_t first = start / page_tokens_;
+    const int64_t seen = std::max<int64_t>(0, limits_.cache.pattern.earliest(row.start));
+    std::vector<int32_t> pages(shape.window_pages, -1);
+    for (int64_t i = seen / page_tokens_; i < ceil_div(row.start + count, page_tokens_); ++i) {
+      int32_t& page = pages.at(i - first);
+      if (row.window_pages.empty()) {
+        page = static_cast<int32_t>(row.pages[i] % limits_.cache.window.pages);
+      } else if (i < std::ssize(row.window_pages)) {
+        page = row.window_pages[i];
+      }
+      if (page < 0) fail("a step from position {} lacks a page of its window", row.start);
+    }
+    write_slots(pages, row.start - start, count, window_slots() + rows_ * shape.length);
+    for (int64_t i = rows_; i < rows_ + ceil_div(count, shape.length); ++i) {
+      window_starts_[i] = static_cast<int32_t>(start);
+      std::ranges::copy(pages, window_pages() + i * shape.window_pages);
+    }
+  }
+
   Pass pass_;
-  int64_t page_tokens_;
+  const StepLimits& limits_;
+  int64_t page_tokens_ = limits_.page_tokens;
   int32_t* starts_ = &pass_.feed[1];
   int32_t* lengths_ = starts_ + pass_.shape.rows;
   int32_t* batch_slots_ = lengths_ + pass_.shape.rows;
   int32_t* tokens_ = batch_slots_ + pass_.shape.rows;
   int32_t* slots_ = tokens_ + pass_.shape.rows * pass_.shape.length;
   int32_t* pages_ = slots_ + pass_.shape.rows * pass_.shape.length;
-  int32_t* picks_ = pages_ + pass_.shape.rows * pass_.shape.pages;
+  int32_t* window_starts_ = pages_ + pass_.shape.rows * pass_.shape.pages;
+  int32_t* picks_ = window_starts_ + pass_.shape.window_words();
   int64_t rows_ = 0;
   int64_t picked_ = 0;
 };
@@ -146,10 +213,10 @@ struct RowGroup {
 
   Pass pass(std::span<const RowStep> rows, const StepLimits& limits) const {
     const int64_t pages = pages_for(end, limits);
-    FeedWriter writer(limits.packing == Packing::kFlat
-                          ? flat_shape(tokens, logits, pages, limits)
-                          : short_shape(std::ssize(numbers), longest, pages, limits),
-                      limits.page_tokens);
+    const StepShape shape = limits.packing == Packing::kFlat
+                                ? flat_shape(tokens, logits, pages, limits)
+                                : short_shape(std::ssize(numbers), longest, pages, limits);
+    FeedWriter writer(with_window(shape, limits), limits);
     for (const size_t number : numbers) writer.add(number, rows[number]);
     return writer.finish();
   }
@@ -161,8 +228,9 @@ struct RowGroup {
   int64_t end = 0;
 };
 
-Pass lone_pass(size_t number, const RowStep& row, const StepShape& shape, int64_t page_tokens) {
-  FeedWriter writer(shape, page_tokens);
+Pass lone_pass(size_t number, const RowStep& row, const StepShape& shape,
+               const StepLimits& limits) {
+  FeedWriter writer(with_window(shape, limits), limits);
   writer.add(number, row);
   return writer.finish();
 }
@@ -178,7 +246,7 @@ std::vector<Pass> plan_passes(std::span<const RowStep> rows, const StepLimits& l
     if (!row.pixels.empty() ||
         (limits.packing != Packing::kFlat && count > 1 + limits.draft_tokens)) {
       const StepShape shape = chunk_shape(row, pages_for(row.start + count, limits), limits);
-      passes.push_back(lone_pass(number, row, shape, limits.page_tokens));
+      passes.push_back(lone_pass(number, row, shape, limits));
       continue;
     }
     if (!group.numbers.empty() && !group.has_room_for(row, limits)) {
@@ -193,18 +261,23 @@ std::vector<Pass> plan_passes(std::span<const RowStep> rows, const StepLimits& l
 
 Pass reporting_pass(const RowStep& row, const StepLimits& limits) {
   const int64_t pages = pages_for(row.start + std::ssize(row.tokens), limits);
-  return lone_pass(0, row, {1, limits.chunk, pages, 1, 0, 0, true}, limits.page_tokens);
+  return lone_pass(0, row, {1, limits.chunk, pages, 1, 0, 0, true}, limits);
+}
+
+StepShape tile_shape(int64_t tokens, int64_t pixels, const StepLimits& limits) {
+  return with_window({1, tokens, limits.pages, 1, pixels}, limits);
 }
 
 std::vector<StepShape> largest_shapes(const StepLimits& limits) {
   const int64_t decoded = most_decoded(limits);
   if (limits.packing == Packing::kFlat)
-    return {flat_shape(limits.chunk + decoded, decoded, limits.pages, limits)};
+    return {with_window(flat_shape(limits.chunk + decoded, decoded, limits.pages, limits), limits)};
   std::vector<StepShape> shapes = {short_shape(limits.batch_slots, 1, limits.pages, limits),
                                    {1, limits.chunk, limits.pages, 1}};
   if (limits.draft_tokens > 0 && limits.packing != Packing::kPadded)
     shapes.push_back(
         short_shape(limits.drafting_rows, 1 + limits.draft_tokens, limits.pages, limits));
+  for (StepShape& shape : shapes) shape = with_window(shape, limits);
   return shapes;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "weft/decode/cache_size.h"
 #include "weft/decode/programs.h"
 
 // How a step's tokens are laid out for programs, whose shapes are static.
@@ -18,6 +19,9 @@ struct RowStep {
   int64_t logits = 1;               // So many of the last tokens need theirs.
   // If not 0, nothing is read but the argmax of the first so many of each token's logits.
   int64_t argmax_vocab = 0;
+  // From the sequence's start, with -1 for those that these tokens no longer see. By default the
+  // window pages are a ring, which suits a sequence whose `pages` are consecutive.
+  std::span<const int32_t> window_pages;
 };
 
 enum class Packing {
@@ -44,6 +48,7 @@ struct StepLimits {
   int64_t drafting_rows;   // The largest batch that may have drafts.
   bool needs_whole_tiles;  // As the Target says.
   bool needs_logits;       // Even where no row wants any.
+  CacheSize cache;
 };
 
 // One run of a program.
@@ -61,6 +66,8 @@ struct Pass {
 std::vector<Pass> plan_passes(std::span<const RowStep> rows, const StepLimits& limits);
 // A whole chunk that reports the inputs of its matmuls.
 Pass reporting_pass(const RowStep& row, const StepLimits& limits);
+// One row that is an image's tile, at any position.
+StepShape tile_shape(int64_t tokens, int64_t pixels, const StepLimits& limits);
 // Those that need the most memory, of the passes that decode and prefill text.
 std::vector<StepShape> largest_shapes(const StepLimits& limits);
 

@@ -37,7 +37,12 @@ FedInputs inputs_of(const ModelOptions& model, const CacheOptions& cache, const 
   state.batch_slots = next({rows});
   const Tensor tokens = next(by_token);
   state.slots = next(by_token);
-  state.pages = next({rows, kRowPages(shape.pages)});
+  if (shape.pages > 0) state.pages = next({rows, kRowPages(shape.pages)});
+  if (shape.window_pages > 0)
+    state.window = {next({rows}), next({rows, kRowPages(shape.window_pages)}), next(by_token)};
+  // A layer of multi-token prediction catches up only when a draft is wanted, long after the window
+  // has passed, so its pages are global.
+  if (shape.depth > 0) state.window.reset();
 
   FedInputs fed = {{tokens, {less(-1, state.slots), broadcast_to(positions, by_token)}, state}};
   if (shape.logit_rows > 0) fed.picks = next({kBatch(shape.logit_rows)});

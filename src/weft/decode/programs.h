@@ -8,20 +8,25 @@
 namespace weft {
 
 // A program's sizes. Its one input is int32: the count of real tokens in a row; each row's start,
-// its length and its batch slot; the tokens, and then their slots; each row's pages; the tokens
-// whose logits are wanted; and any pixels.
+// its length and its batch slot; the tokens, and then their slots; each row's pages; with window
+// pages, each row's start in them, each row's pages and the tokens' slots; the tokens whose logits
+// are wanted; and any pixels.
 struct StepShape {
   int64_t rows;
   int64_t length;
-  int64_t pages;
+  int64_t pages;  // Of a row. 0 if every layer has window pages.
   int64_t logit_rows;
   int64_t pixels = 0;  // If any, the one row's tokens are just those of a tile with so many values.
   int64_t depth = 0;   // If not 0, only that layer of multi-token prediction runs.
   bool reports_inputs = false;
   int64_t argmax_vocab = 0;  // If not 0, the LM head is screened. See RowStep.
+  int64_t window_pages = 0;
 
   bool has_all_logits() const { return logit_rows == rows * length; }
-  int64_t feed_size() const { return 1 + rows * (3 + 2 * length + pages) + logit_rows + pixels; }
+  int64_t window_words() const { return window_pages > 0 ? rows * (1 + length + window_pages) : 0; }
+  int64_t feed_size() const {
+    return 1 + rows * (3 + 2 * length + pages) + window_words() + logit_rows + pixels;
+  }
   std::string feed_buffer() const { return "feed/" + std::to_string(feed_size()); }
   std::string logits_buffer() const { return "logits/" + std::to_string(logit_rows); }
   // Only where reading the logits is a download. See Logits.

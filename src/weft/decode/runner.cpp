@@ -11,7 +11,7 @@
 namespace weft {
 namespace {
 
-constexpr int kHeaderWords = 8;  // Of a message to the followers: the runner's number and a shape.
+constexpr int kHeaderWords = 9;  // Of a message to the followers: the runner's number and a shape.
 
 ModelOptions model_for_decoding(ModelOptions model, const Target& target) {
   // A trainer's weights may come with bfloat16 activations, which the CPU's decoding kernels lack.
@@ -45,13 +45,31 @@ bool holds_floats(NumberFormat format, const Backend& backend) {
   return format == NumberFormat::kFloat32 || backend.device_kind() != "cpu";
 }
 
-// A length that nobody asked for must not run out of memory. Attention's working memory grows with
-// it too, and most of all where a step gathers its pages.
-int64_t affordable_length(int64_t context, int64_t cache_tokens, const Target& target) {
-  constexpr int64_t kShortest = 2048;
-  constexpr int64_t kLongestPlainRow = 8192;
-  const int64_t longest = target.has_decoding_kernels ? context : kLongestPlainRow;
-  return std::min({context, longest, std::max(cache_tokens / 4, kShortest)});
+// A cache with no pages yet. A window that no sequence outgrows needs no pages of its own, and a
+// recurrent model's requests reserve all of theirs.
+CacheSize empty_cache(const RunnerOptions& options, const ModelOptions& model,
+                      const ModelTraits& traits) {
+  CacheSize size = {.page_tokens = round_up(options.page_tokens, kLineWords),
+                    .pattern = model.attention.pattern,
+                    .step_tokens = std::max({std::min(options.prefill_chunk, options.max_length),
+                                             1 + options.draft_tokens,
+                                             model.vision ? model.vision->geometry.tokens() : 0})};
+  if (!size.pattern.is_local() || traits.is_recurrent ||
+      size.window_row() >= ceil_div(options.max_length, size.page_tokens))
+    size.pattern = {};
+  return size;
+}
+
+std::string describe_pages(const CacheSize& size, NumberFormat format) {
+  std::string pages = fmt::format("{} pages of {} tokens in {}", size.main().pages,
+                                  size.page_tokens, facts_of(format).name);
+  if (size.window.pages == 0) return pages;
+  const AttentionPattern& pattern = size.pattern;
+  const std::string window = pattern.window > 0
+                                 ? fmt::format("a window of {} tokens", pattern.window)
+                                 : fmt::format("chunks of {} tokens", pattern.chunk);
+  if (size.has_only_windows()) return fmt::format("{} for {}", pages, window);
+  return fmt::format("{}, and {} for the layers with {}", pages, size.window.pages, window);
 }
 
 }  // namespace
@@ -91,14 +109,13 @@ Runner::Runner(const RunnerOptions& options, Weights& weights)
              cache_format(options, backend_.target(), weights.layout().matrices.narrowest()),
              options.scales_each_head},
       prediction_layers_(options.prediction_layers),
-      number_(options.number),
-      max_length_(options.max_length) {
+      number_(options.number) {
   cache_.holds_floats = holds_floats(cache_.format, backend_);
   const int64_t available = weights.runtime().available_bytes({&weights});
   std::vector<Program> largest = compile_largest(options, 0);
   // A step's working memory is known only now, and may have taken more than the cache left.
   if (processes_.minimum(available - need_.total_bytes()) < 0)
-    largest = compile_largest(options, need_.total_bytes() - cache_.pages * page_bytes_);
+    largest = compile_largest(options, need_.total_bytes() - size_.bytes());
   need_.require_fits(
       available,
       "These keys would help: weight_dtype=bfloat16, quantization=int8, quantize_kvcache=true; a "
@@ -131,7 +148,7 @@ std::vector<Program> Runner::compile_largest(const RunnerOptions& options, int64
     }
   }
   if (const std::optional<VisionOptions>& vision = model_.vision)
-    shapes.push_back({1, vision->geometry.tokens(), limits_.pages, 1, vision->geometry.values()});
+    shapes.push_back(tile_shape(vision->geometry.tokens(), vision->geometry.values(), limits_));
   need_ = {};
   executables_.clear();
   std::vector<Program> largest;
@@ -147,14 +164,24 @@ void Runner::allocate_for(const Program& program) {
   weights_.runtime().allocate_missing(program, buffers_);
 }
 
-// Unless the options say otherwise, every batch slot can have a whole row, as far as memory allows.
+Program Runner::smallest_program(int64_t rows, int64_t depth) const {
+  return program({.rows = rows,
+                  .length = 1,
+                  .pages = 1,
+                  .logit_rows = rows,
+                  .depth = depth,
+                  .window_pages = std::min<int64_t>(1, cache_.window_pages)});
+}
+
+// A program with one page of each kind shows what a page costs.
 void Runner::size_cache(const RunnerOptions& options, int64_t other_bytes) {
+  size_ = empty_cache(options, model_, traits_);
   cache_.pages = 1;
-  page_bytes_ = 0;
-  max_length_ = options.max_length;
+  cache_.window = size_.pattern;
+  cache_.window_pages = size_.pattern.is_local() ? 1 : 0;
   std::map<std::string, TensorType> types;
   for (int64_t depth = 0; depth <= prediction_layers_; ++depth) {
-    const Program smallest = program({1, 1, 1, 1, 0, depth});
+    const Program smallest = smallest_program(1, depth);
     for (const auto& [name, type] : smallest.buffer_types()) {
       if (!smallest.is_on_host(name)) types.emplace(name, type);
     }
@@ -163,56 +190,39 @@ void Runner::size_cache(const RunnerOptions& options, int64_t other_bytes) {
   int64_t slots_in_page = 1;
   for (const auto& [name, type] : types) {
     least_bytes += type.bytes();
-    if (!type.shape.has(kPoolPages)) continue;
-    page_bytes_ += type.bytes();
+    if (!type.shape.has(kPoolPages) && !type.shape.has(kWindowPages)) continue;
+    (type.shape.has(kPoolPages) ? size_.global : size_.window).page_bytes += type.bytes();
     slots_in_page = std::max(slots_in_page, type.shape[0].size * type.shape[1].size);
   }
-  const auto own_pages = [&](int64_t asked) {
-    return ceil_div(checked_product(asked, options.page_tokens), cache_.page_tokens);
-  };
-  const int64_t countable = std::numeric_limits<int32_t>::max() / slots_in_page;
   const auto left = static_cast<double>(processes_.minimum(std::max<int64_t>(
       0, weights_.runtime().available_bytes({&weights_}) - std::max(least_bytes, other_bytes))));
-  const int64_t fitting = std::min(countable, static_cast<int64_t>(options.memory_share * left) /
-                                                  std::max<int64_t>(1, page_bytes_));
-  if (options.may_shorten)
-    max_length_ = affordable_length(max_length_, fitting * cache_.page_tokens, sharding_.target());
-  const int64_t row = ceil_div(max_length_, cache_.page_tokens);
-  if (cache_.batch_slots == 1) {
-    cache_.pages = row;
-  } else if (options.pages) {
-    cache_.pages = std::max<int64_t>(1, own_pages(*options.pages));
-  } else {
-    cache_.pages = std::clamp(fitting, row, row * cache_.batch_slots);
-  }
-  if (cache_.pages > countable) {
-    fail("a cache has at most {} tokens; lower max_target_length or pagedattn_num_pages",
-         countable * cache_.page_tokens);
-  }
-  if (cache_.batch_slots > 1)
-    max_length_ =
-        std::min(max_length_, std::min(cache_.pages, own_pages(options.most_request_pages)) *
-                                  cache_.page_tokens);
+  size_ = sized_cache(size_, options,
+                      {.bytes = static_cast<int64_t>(options.memory_share * left),
+                       .pages = std::numeric_limits<int32_t>::max() / slots_in_page,
+                       .gathers = !sharding_.target().has_decoding_kernels});
+  cache_.pages = size_.global.pages;
+  cache_.window_pages = size_.window.pages;
 }
 
 void Runner::limit_steps(const RunnerOptions& options) {
   const Target& target = sharding_.target();
   // Past so many tokens, checking drafts costs more than it can save.
   const int64_t most_checked = std::max<int64_t>(64, 4 * spare_tokens());
-  const int64_t draft_tokens = std::min(options.draft_tokens, max_length_ - 1);
+  const int64_t draft_tokens = std::min(options.draft_tokens, max_length() - 1);
   limits_ = {.packing = options.pads_steps ? Packing::kPadded : Packing::kFewSizes,
              .batch_slots = cache_.batch_slots,
-             .chunk = std::min(options.prefill_chunk, max_length_),
-             .pages = ceil_div(max_length_, cache_.page_tokens),
+             .chunk = std::min(options.prefill_chunk, max_length()),
+             .pages = ceil_div(max_length(), cache_.page_tokens),
              .page_tokens = cache_.page_tokens,
              .draft_tokens = draft_tokens,
              .drafting_rows =
                  std::clamp<int64_t>(most_checked / (1 + draft_tokens), 1, cache_.batch_slots),
              .needs_whole_tiles = target.needs_whole_row_tiles,
-             .needs_logits = !target.has_decoding_kernels || page_bytes_ == 0};
+             .needs_logits = !target.has_decoding_kernels || page_bytes() == 0,
+             .cache = size_};
   if (!target.has_decoding_kernels) return;
   const int64_t rows = sharding_.mesh().devices();
-  const bool is_flat = !is_recurrent() && attends_in_place(program({rows, 1, 1, rows}));
+  const bool is_flat = !is_recurrent() && attends_in_place(smallest_program(rows, 0));
   limits_.packing = is_flat ? Packing::kFlat : Packing::kManySizes;
 }
 
@@ -237,11 +247,9 @@ RowStep Runner::next_step(std::span<const int32_t> tokens, const PlacedTiles& ti
 std::string Runner::description() const {
   const NumberFormat weights = weights_.layout().matrices.narrowest();
   const Mesh& mesh = sharding_.mesh();
-  return fmt::format(
-      "{}{}: {} weights,\n  {} pages of {} tokens in {}, {} of memory on each device",
-      backend_.description(), mesh.devices() > 1 ? ", mesh " + mesh.to_string() : "",
-      facts_of(weights).name, cache_.pages, cache_.page_tokens, facts_of(cache_.format).name,
-      format_bytes(need_.total_bytes()));
+  return fmt::format("{}{}: {} weights,\n  {}, {} of memory on each device", backend_.description(),
+                     mesh.devices() > 1 ? ", mesh " + mesh.to_string() : "", facts_of(weights).name,
+                     describe_pages(size_, cache_.format), format_bytes(need_.total_bytes()));
 }
 
 Program Runner::program(const StepShape& shape) const {
@@ -257,7 +265,7 @@ Program Runner::program(const StepShape& shape) const {
 void Runner::step(std::span<const RowStep> rows, Visitor visit, int64_t depth) {
   for (const RowStep& row : rows) {
     const int64_t count = std::ssize(row.tokens);
-    if (row.start + count > max_length_ || (count > limits_.longest_row() && row.pixels.empty()))
+    if (row.start + count > max_length() || (count > limits_.longest_row() && row.pixels.empty()))
       fail("a step of {} tokens, from position {}, is too large", count, row.start);
   }
   for (Pass& pass : plan_passes(rows, limits_)) {
@@ -294,7 +302,7 @@ void Runner::run_pass(const Pass& pass, Visitor visit) {
     std::vector<int32_t> message;
     for (const int64_t word :
          {int64_t{number_}, shape.rows, shape.length, shape.pages, shape.logit_rows, shape.pixels,
-          shape.depth, int64_t{shape.reports_inputs ? 1 : 0}})
+          shape.depth, int64_t{shape.reports_inputs ? 1 : 0}, shape.window_pages})
       message.push_back(static_cast<int32_t>(word));
     message.insert(message.end(), pass.feed.begin(), pass.feed.end());
     announce(message);
@@ -337,8 +345,9 @@ void Runner::follow(Runner* draft) {
   for (std::vector<int32_t> words; (words = announce({})).size() != 1;) {
     if (words.empty()) continue;
     Runner& runner = draft != nullptr && words[0] == draft->number_ ? *draft : *this;
-    runner.execute({words[1], words[2], words[3], words[4], words[5], words[6], words[7] != 0},
-                   {words.begin() + kHeaderWords, words.end()});
+    runner.execute(
+        {words[1], words[2], words[3], words[4], words[5], words[6], words[7] != 0, 0, words[8]},
+        {words.begin() + kHeaderWords, words.end()});
   }
 }
 

@@ -33,9 +33,10 @@ class Runner {
   const CacheOptions& cache() const { return cache_; }
   const Buffers& buffers() const { return buffers_; }
   // Of a sequence.
-  int64_t max_length() const { return max_length_; }
-  // On each device.
-  int64_t page_bytes() const { return page_bytes_; }
+  int64_t max_length() const { return size_.max_length; }
+  const CacheSize& cache_size() const { return size_; }
+  // Of one page of every layer, on each device.
+  int64_t page_bytes() const { return size_.global.page_bytes + size_.window.page_bytes; }
   // Whether a sequence has state beside its pages.
   bool is_recurrent() const { return traits_.is_recurrent; }
   // Whether any mix of rows runs as one program, on a flat batch of their tokens.
@@ -65,6 +66,7 @@ class Runner {
 
  private:
   Program program(const StepShape& shape) const;
+  Program smallest_program(int64_t rows, int64_t depth) const;
   // These leave at least `other_bytes` beside the cache.
   std::vector<Program> compile_largest(const RunnerOptions& options, int64_t other_bytes);
   void size_cache(const RunnerOptions& options, int64_t other_bytes);
@@ -85,8 +87,7 @@ class Runner {
   int64_t prediction_layers_;
   int32_t number_;
   StepLimits limits_;
-  int64_t max_length_;
-  int64_t page_bytes_ = 0;
+  CacheSize size_;
   std::map<StepShape, std::unique_ptr<Executable>> executables_;
   // If the LM head has a screen. That is written, and so takes memory, only once a step needs it.
   std::unique_ptr<Executable> write_screen_;

@@ -17,10 +17,9 @@ bool is_prefilling(const std::unique_ptr<Completion>& completion) {
          (uncached(*completion) > 1 || completion->generated_tokens() == 0);
 }
 
-int64_t pages_to_keep(const SchedulerOptions& options, const Runner& runner) {
+int64_t bytes_to_keep(const SchedulerOptions& options, const Runner& runner) {
   if (!options.caches_prefixes.value) return 0;
-  if (!runner.is_recurrent())
-    return options.prefix_cache_bytes / std::max<int64_t>(1, runner.page_bytes());
+  if (!runner.is_recurrent()) return options.prefix_cache_bytes;
   log_warning("enable_prefix_caching has no effect: this model's recurrent state is not in pages");
   return 0;
 }
@@ -29,7 +28,7 @@ int64_t pages_to_keep(const SchedulerOptions& options, const Runner& runner) {
 
 Scheduler::Scheduler(const SchedulerOptions& options, Runner& runner, Runner* draft)
     : runner_(runner),
-      pool_(runner.cache().pages, runner.cache().page_tokens, pages_to_keep(options, runner)),
+      pool_(runner.cache_size(), bytes_to_keep(options, runner)),
       weights_version_(runner.weights().version()),
       interleaves_(options.interleaves_prefill),
       free_slots_(runner.cache().batch_slots) {
@@ -43,9 +42,9 @@ Scheduler::Completions Scheduler::step() {
   retire(ended);
   drop_stale_pages();
   admit();
-  const bool prefills = std::ranges::any_of(running_, is_prefilling);
+  const bool prefills = !make_room(true).empty();
   std::vector<Completion*> decoding;
-  if (!prefills || interleaves_) decoding = make_room_to_decode();
+  if (!prefills || interleaves_) decoding = make_room(false);
   // Where the two would be separate programs anyway, each is timed by itself.
   if (!runner_.has_flat_steps()) run(std::exchange(decoding, {}), false);
   run(decoding, prefills);
@@ -93,7 +92,8 @@ void Scheduler::admit() {
     const int64_t room = runner_.is_recurrent()
                              ? next.most_tokens()
                              : std::min(next.most_tokens(), std::ssize(tokens) + 1);
-    if (!pool_.grow(next.pages, room)) return pool_.release(next.pages);
+    if (!pool_.can_slide_to(next.pages, room) || !grow(next, room))
+      return pool_.release(next.pages);
     if (next.generated_tokens() == 0) next.note_reused(next.cached);
     counts_.reused_tokens += next.cached;
     next.batch_slot = free_slots_.back();
@@ -103,12 +103,18 @@ void Scheduler::admit() {
   }
 }
 
-std::vector<Completion*> Scheduler::make_room_to_decode() {
+bool Scheduler::grow(Completion& completion, int64_t tokens) {
+  return pool_.grow(completion.pages, tokens, completion.cached + runner_.cache_size().step_tokens);
+}
+
+std::vector<Completion*> Scheduler::make_room(bool to_prefill) {
   std::vector<Completion*> batch;
   for (size_t i = 0; i < running_.size();) {
     Completion& one = *running_[i];
-    if (pool_.grow(one.pages, std::ssize(one.tokens()))) {
-      if (!is_prefilling(running_[i])) batch.push_back(&one);
+    if (is_prefilling(running_[i]) != to_prefill) {
+      ++i;
+    } else if (grow(one, std::ssize(one.tokens()))) {
+      batch.push_back(&one);
       ++i;
     } else {
       preempt_newest();
@@ -122,7 +128,7 @@ void Scheduler::add_decoding(const std::vector<Completion*>& batch, Step& step) 
   if (speculation_ && !batch.empty()) speculation_->propose(batch);
   for (Completion* one : batch) {
     Draft& draft = one->draft;
-    if (!pool_.grow(one->pages, std::ssize(one->tokens()) + draft.checked)) draft.checked = 0;
+    if (!grow(*one, std::ssize(one->tokens()) + draft.checked)) draft.checked = 0;
     std::span<const int32_t> tokens = std::span(one->tokens()).last(1);
     if (draft.checked > 0) {
       Tokens& all = step.drafts.emplace_back(1, tokens[0]);
@@ -135,7 +141,8 @@ void Scheduler::add_decoding(const std::vector<Completion*>& batch, Step& step) 
                          one->batch_slot,
                          {},
                          std::ssize(tokens),
-                         one->argmax_vocab()});
+                         one->argmax_vocab(),
+                         one->pages.window_pages});
     step.decoded_tokens += std::ssize(tokens);
   }
 }
@@ -153,6 +160,7 @@ void Scheduler::add_prefill(Step& step) {
       row.tokens = row.tokens.first(std::min(room, std::ssize(row.tokens)));
     const int64_t count = std::ssize(row.tokens);
     row.pages = one->pages.pages;
+    row.window_pages = one->pages.window_pages;
     row.batch_slot = one->batch_slot;
     row.logits = count == uncached(*one) ? 1 : 0;
     if (one->is_scoring()) row.logits = count;
@@ -203,7 +211,7 @@ void Scheduler::advance(Completion& completion, const RowStep& row, const Logits
   }
   counts_.drafted_tokens += draft.checked;
   if (draft.checked > 0) pool_.shrink(completion.pages, std::ssize(tokens));
-  pool_.publish(completion.pages, completion.shareable(completion.cached));
+  pool_.advance(completion.pages, completion.cached, completion.shareable(completion.cached));
   if (speculation_) speculation_->learn(completion, std::span(tokens).subspan(known));
 
   counts_.generated_tokens += completion.generated_tokens() - generated;
@@ -236,8 +244,16 @@ EngineCounts Scheduler::counts() const {
   EngineCounts now = counts_;
   now.running = std::ssize(running_);
   now.waiting = std::ssize(waiting_);
-  now.pages_in_use = pool_.in_use();
-  now.idle_pages = pool_.idle();
+  const CacheSize& size = runner_.cache_size();
+  const PagePool::Usage global = pool_.global_usage();
+  const PagePool::Usage window = pool_.window_usage();
+  const PagePool::Usage& main = size.has_only_windows() ? window : global;
+  now.pages_in_use = main.in_use;
+  now.idle_pages = main.idle;
+  now.window_pages_in_use = window.in_use;
+  now.idle_window_pages = window.idle;
+  now.bytes_in_use =
+      global.in_use * size.global.page_bytes + window.in_use * size.window.page_bytes;
   return now;
 }
 

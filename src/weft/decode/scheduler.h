@@ -14,6 +14,9 @@ struct EngineCounts {
   int64_t waiting = 0;
   int64_t pages_in_use = 0;
   int64_t idle_pages = 0;
+  int64_t window_pages_in_use = 0;
+  int64_t idle_window_pages = 0;
+  int64_t bytes_in_use = 0;  // By both kinds of page, on each device.
   // Since the start.
   int64_t prompt_tokens = 0;
   int64_t reused_tokens = 0;
@@ -58,7 +61,9 @@ class Scheduler {
   void preempt_newest();
   bool should_wait(const Completion& next) const;
   void admit();
-  std::vector<Completion*> make_room_to_decode();
+  bool grow(Completion& completion, int64_t tokens);
+  // For the requests that prefill, or for the others. Gives those that have it.
+  std::vector<Completion*> make_room(bool to_prefill);
   void add_decoding(const std::vector<Completion*>& batch, Step& step);
   void add_prefill(Step& step);
   void run(const std::vector<Completion*>& decoding, bool prefills);

@@ -59,6 +59,7 @@ std::unique_ptr<Runner> DraftModel::load(const LoadedModel& model, Runtime& runt
   options.may_shorten = false;
   options.draft_tokens = 1;  // After a draft that was all accepted, it has two tokens to read.
   options.memory_share = RunnerOptions().memory_share;
+  options.window_pages.reset();
   options.number = 1;
   auto runner =
       std::make_unique<Runner>(Runner::load(layout_, options, checkpoint_, runtime, "draft"));

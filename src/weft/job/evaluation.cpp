@@ -23,7 +23,7 @@ std::unique_ptr<LoadedModel> load_for_answers(const Config& config, const OpenCh
   options.request.system_prompt.clear();
   RunnerOptions& runner = options.runner;
   runner.draft_tokens = runner.prediction_layers = 0;
-  runner.pages.reset();
+  runner.pages = runner.window_pages = std::nullopt;
   runner.most_request_pages = RunnerOptions().most_request_pages;
   // A run's rows were fitted to its training data, and a held-out example may be longer.
   runner.max_length = std::max(

@@ -20,9 +20,17 @@ std::string metrics_page(const Engine& engine, const std::map<int, int64_t>& res
   };
   add("weft_requests_running", counts.running, "Completions that have a batch slot.");
   add("weft_requests_waiting", counts.waiting, "Completions in the queue.");
-  add("weft_cache_pages", engine.cache().pages, "Pages in the cache.");
+  const CacheSize& cache = engine.cache_size();
+  add("weft_cache_pages", cache.main().pages, "Pages in the cache.");
   add("weft_cache_pages_in_use", counts.pages_in_use, "Pages that a completion holds.");
   add("weft_cache_pages_idle", counts.idle_pages, "Pages that are kept for their prefix.");
+  add("weft_cache_window_pages", cache.window.pages, "Pages for layers with a sliding window.");
+  add("weft_cache_window_pages_in_use", counts.window_pages_in_use,
+      "Those that a completion holds.");
+  add("weft_cache_window_pages_idle", counts.idle_window_pages,
+      "Those that are kept for their prefix.");
+  add("weft_cache_bytes", cache.bytes(), "Bytes of all pages, on each device.");
+  add("weft_cache_bytes_in_use", counts.bytes_in_use, "Bytes of those that a completion holds.");
   add("weft_prompt_tokens_total", counts.prompt_tokens, "Prompt tokens of completions that ended.");
   add("weft_reused_tokens_total", counts.reused_tokens, "Tokens that the cache already had.");
   add("weft_generated_tokens_total", counts.generated_tokens, "Tokens generated.");

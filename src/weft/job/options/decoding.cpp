@@ -93,6 +93,9 @@ RunnerOptions runner_options(const Config& config, int64_t batch_slots) {
                            .scales_each_head = config.text("kv_quant_axis") == "dkv"};
   if (config.is_set("pagedattn_num_pages") || config.text("attention") == "paged")
     options.pages = config.integer("pagedattn_num_pages");
+  if (const int64_t pages = config.integer("pagedattn_window_pages"); pages > 0)
+    options.window_pages = pages;
+  options.caches_prefixes = setting<bool>(config, "enable_prefix_caching");
   if (config.flag("quantize_kvcache"))
     options.quantized_format =
         integer_format(config.text("kv_quant_dtype")).value_or(NumberFormat::kE4M3);
@@ -193,6 +196,9 @@ DecodeOptions decode_options(const Config& config, const Target& target) {
       chat_options(config),
       image_options(config)};
   make_room_for_drafts(config, options);
+  if (options.runner.window_pages && !options.layout.model.attention.pattern.is_local())
+    fail("{} has no effect on a model without a sliding window; remove the key",
+         config.cite("pagedattn_window_pages"));
   return options;
 }
 
