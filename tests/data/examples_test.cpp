@@ -162,12 +162,29 @@ TEST_F(Examples, OneWhoseAnswerIsCutOffIsLeftOut) {
 }
 
 TEST_F(Examples, ARowWhoseAnswerIsBlankIsLeftOutAndCounted) {
-  const Batch row = row_of(R"({"instruction": "hi", "output": " "})"
-                           "\n"
-                           R"({"instruction": "and", "output": "no"})",
-                           kAnswers);
-  EXPECT_EQ(text(row), "<bos>u:and<|eot|>a:no<|eot|>");
-  EXPECT_EQ(row.dropped_examples, 1);
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {R"({"instruction": "q", "output": "$1"})", kAnswers},
+      {R"({"prompt": "q", "completion": "$1"})", kAnswers},
+      {R"({"prompt": "q", "completion": "$1"})", "use_sft=true sft_train_on_completion_only=false"},
+      {R"({"a": "q", "b": "$1"})", "use_sft=true train_data_columns=[a,b]"},
+      {R"({"a": "q", "b": "$1"})", "use_sft=true train_data_columns=[a,b] use_chat_template=true"},
+      {R"({"messages": [{"role": "user", "content": "q"}, {"role": "assistant", "content": "$1"}]})",
+       kAnswers},
+      {R"({"prompt": "q", "completion": "$1", "label": true})", "use_dpo=true dpo.algo=kto"},
+      {R"({"prompt": "q", "chosen": "$1", "rejected": "no"})", "use_dpo=true"},
+      {R"({"question": "q", "chosen": "no", "rejected": "$1"})", "use_dpo=true"}};
+  for (const auto& [form, keys] : cases) {
+    const std::string filled = replace_all(form, "$1", "yes");
+    const Batch row = row_of(replace_all(form, "$1", " ") + '\n' + filled, keys);
+    EXPECT_EQ(row.field(Batch::kInputs), row_of(filled, keys).field(Batch::kInputs))
+        << form << keys;
+    EXPECT_EQ(row.dropped_examples, 1) << form << keys;
+    EXPECT_EQ(row.dropped_tokens, 0) << form << keys;  // A longer row would not help.
+  }
+}
+
+TEST_F(Examples, AConversationLosesOnlyItsBlankAnswer) {
+  EXPECT_EQ(scored(row_of(replace_all(kTwoTurns, "yes", ""), kAnswers)), "no<|eot|>");
 }
 
 TEST_F(Examples, APairSharesARowAndItsPromptKeepsItsEnd) {

@@ -194,6 +194,25 @@ TEST_F(RowShapes, AFieldThatBearsOnTheTextIsUsedOrRefusedByName) {
   EXPECT_EQ(read(cases[0].first, "use_sft=true ignored_data_columns=[choices]"), "u:Q > a:A");
 }
 
+TEST_F(RowShapes, ABlankPromptIsRefusedInEveryShape) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {R"({"prompt": " ", "completion": "A"})", "use_sft=true"},
+      {R"({"a": "", "b": "A"})", "use_sft=true train_data_columns=[a,b]"},
+      {R"({"prompt": "", "completion": "A", "label": 1})", kKto},
+      {R"({"prompt": "", "chosen": "A", "rejected": "B"})", "use_dpo=true"},
+      {R"({"question": null, "chosen": "A", "rejected": "B"})", "use_dpo=true"},
+      {R"({"a": null, "b": "A", "c": "B"})", "use_dpo=true train_data_columns=[a,b,c]"}};
+  for (const auto& [row, keys] : cases)
+    EXPECT_THAT(refusal(row, keys), mentions("rows.jsonl:1", "the row has no prompt")) << row;
+  // These answers hold their prompt.
+  EXPECT_EQ(read(with_messages(R"({"prompt": "", "chosen": [$Q, $A], "rejected": [$Q, $B]})"),
+                 "use_dpo=true"),
+            "u:Q > a:A | a:B");
+  EXPECT_EQ(read(R"({"prompt": null, "chosen": "QA", "rejected": "QB"})",
+                 "use_dpo=true train_data_columns=[chosen,rejected]"),
+            R"(null > "QA" | "QB")");
+}
+
 TEST_F(RowShapes, CellsOfCsvAndItemsOfAnArrayAreRowsToo) {
   EXPECT_EQ(read("Instruction;Input;Output\nQ;;A\nq;1,5;007\n", "use_sft=true", "rows.csv"),
             "u:Q > a:A; u:q\n1,5 > a:007");
@@ -224,9 +243,12 @@ TEST_F(RowShapes, ATablesPaddingNullsAreNotPartOfItsRows) {
 TEST_F(RowShapes, ASavedRunReadsTheFieldsThatItBeganWith) {
   const std::string folder = source_path("tests/fixtures/data-fingerprints/");
   const Tokenizer tokenizer = Tokenizer::load(fixture("tuning/base"));
-  const Config config =
-      config_of("use_sft=true max_target_length=48 grain_train_files=" + folder + "rows.jsonl");
-  for (const char* name : {"v2.json", "v3.json"}) {
+  for (const auto& [name, rows] : {std::pair("v2.json", "rows.jsonl"),
+                                   {"v3.json", "rows.jsonl"},
+                                   {"v3-blanks.json", "blanks.csv"},
+                                   {"v4-blanks.json", "blanks.csv"}}) {
+    const Config config =
+        config_of("use_sft=true max_target_length=48 grain_train_files=" + folder + rows);
     const Json saved = read_json(folder + name);
     const std::string fingerprint = saved["data"]["fingerprint"];
     const auto source = make_source(data_options(config, Split::kTrain), tokenizer,

@@ -195,8 +195,8 @@ TEST_F(OneCommand, RefusesWhatIsInDoubtBeforeItWritesAnything) {
   EXPECT_THAT(refusal(dir_.write("columns.json", R"({"a": {"0": "x"}, "b": {"0": "y"}})")),
               HasSubstr("orient='records'"));
   EXPECT_THAT(run_weft("finetune " + data + ' ' + model_).err, HasSubstr("the model comes first"));
-  EXPECT_THAT(refusal(dir_.write("gaps.csv", "a,b\nx,y\nz,\n")),
-              HasSubstr("gaps.csv:3: 'b' is blank"));
+  EXPECT_THAT(refusal(dir_.write("gaps.csv", "a,b\nx,y\n,z\n")),
+              HasSubstr("gaps.csv:3: the row has no prompt"));
   EXPECT_THAT(refusal(data, "run_name=x"), HasSubstr("with -o"));
   EXPECT_THAT(refusal(data, "hf_path=x"), HasSubstr("named twice"));
   EXPECT_FALSE(path_exists(dir_.path("run")));

@@ -117,8 +117,8 @@ std::string inspect_data(BatchSource& source, const std::optional<Tokenizer>& to
   }
   if (tokens == 0)
     fail(
-        "the files have no rows; or each is empty, or has equal answers, or none within "
-        "max_target_length");
+        "the files have no rows; or each is empty, or has a blank answer, equal answers, or none "
+        "within max_target_length");
   const double efficiency = static_cast<double>(tokens) / static_cast<double>(slots);
   if (options.as_json) {
     return dump_json({{"rows", shown},
@@ -133,8 +133,9 @@ std::string inspect_data(BatchSource& source, const std::optional<Tokenizer>& to
   std::string text;
   for (size_t i = 0; i < shown.size(); ++i) text += format_row(i, shown[i]);
   if (left_out > 0)
-    text += fmt::format("{} example(s) with equal answers, or none that fits, are left out\n",
-                        left_out);
+    text += fmt::format(
+        "{} example(s) with a blank answer, equal answers, or none that fits, are left out\n",
+        left_out);
   return text + fmt::format(
                     "{} rows hold {} documents and {} tokens, of which {} are scored\n"
                     "packing efficiency: {:.1f}%\n"

@@ -43,6 +43,9 @@ struct Record {
 // How the row of an example is read. A saved run keeps the way that it began with.
 enum class RowReading {
   kEveryField,
+  // Of runs whose data has a fingerprint of version 3: every field, but blank prompts and answers
+  // are learnt in named columns, `prompt` and `completion`, pairs and lists of messages.
+  kKeepsBlanks,
   // Of runs whose data has a fingerprint before version 3: only the prompt, the answers, the tools,
   // the template's variables and the images, each as it is stored.
   kOwnFields,

@@ -122,8 +122,7 @@ class TrainingFiles final : public BatchSource {
 
   std::string fingerprint() const override {
     if (sources_.is_null()) return rows_->fingerprint();
-    const bool reads_every_field = options_.examples && reading_ == RowReading::kEveryField;
-    return dump_json({{"version", reads_every_field ? SavedFingerprint::kEveryFieldVersion
+    return dump_json({{"version", options_.examples ? SavedFingerprint::version_of(reading_)
                                                     : SavedFingerprint::kListingVersion},
                       {"summary", rows_->fingerprint()},
                       {"sources", sources_}});

@@ -53,7 +53,9 @@ class Trainer : TrainingParts {
     stopping.deferring_failure([&] { reporter.finish(); });
     if (dropped_tokens_ > 0)
       log_info("truncation dropped {} tokens of long documents", dropped_tokens_);
-    if (dropped_examples_ > 0) log_info("{} example(s) were left out", dropped_examples_);
+    if (dropped_examples_ > 0)
+      log_info("{} example(s) with a blank answer, equal answers, or none that fits, were left out",
+               dropped_examples_);
     const int signal = stopping.finish();
     if (diverged_at_)
       fail("the weights are not finite since step {}, and are not saved; try a lower learning_rate",

@@ -129,34 +129,6 @@ Task find_task(const Config& given, const FirstRows& rows) {
           columns};
 }
 
-// The reader takes such columns as they are, and a blank cell would teach silence.
-void refuse_blank_cells(const Task& task, const FirstRows& rows, const FileSet& set) {
-  constexpr int64_t kMostRows = 1000000;
-  const bool is_literal =
-      find_field(rows.names(), "prompt") && find_field(rows.names(), "completion");
-  const Strings columns =
-      task.columns.empty() && is_literal ? Strings{"prompt", "completion"} : task.columns;
-  if (task.objective != "sft" || columns.size() != 2) return;
-  int64_t count = 0;
-  std::string problem;
-  const auto check = [&](const OrderedJson& row, const std::string& where) {
-    const Strings names = field_names(row);
-    for (const std::string& column : columns) {
-      if (const auto place = find_field(names, column); place && is_blank(row[names[*place]]))
-        problem = fmt::format("{}: '{}' is blank", where, excerpt(column));
-    }
-    return problem.empty() && ++count < kMostRows;
-  };
-  for (const DataFile& file : set.files) {
-    try {
-      if (problem.empty() && count < kMostRows && has_named_fields(file)) for_each_row(file, check);
-    } catch (const Error&) {
-      continue;  // Training deals with a bad row.
-    }
-  }
-  if (!problem.empty()) fail("{}; fill it in, or remove the row", problem);
-}
-
 // A tuned model is asked as `weft chat` asks, unless the prompts are written out already.
 void choose_template(const Task& task, const FirstRows& rows, const Config& config,
                      Choices& choices) {
@@ -212,7 +184,6 @@ void choose_task(Choices& choices) {
   const FileSet set = find_data(data_files(config, Split::kTrain)).at(0);
   const FirstRows rows(set.files.at(0), config.strings("ignored_data_columns"));
   const Task task = find_task(given, rows);
-  refuse_blank_cells(task, rows, set);
   if (!reads_examples(given) && task.objective != "text") {
     choices.offer(task.objective == "sft" && !given.is_set("dpo.algo") ? "use_sft" : "use_dpo",
                   true);

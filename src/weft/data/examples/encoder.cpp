@@ -204,6 +204,7 @@ void ExampleEncoder::truncate(TokenizedExample& tokenized) const {
 
 TokenizedExample ExampleEncoder::encode(const Example& example) const {
   TokenizedExample tokenized;
+  if (example.has_blank_answer) return tokenized;
   if (example.answers[0].is_string()) {
     tokenized.sequences = of_texts(example);
   } else {

@@ -17,6 +17,7 @@ struct Example {
   OrderedJson prompt;                // Null for two texts that have it as their common start.
   std::vector<OrderedJson> answers;  // One, or the chosen and the rejected.
   bool is_undesirable = false;       // The label of KTO's one answer.
+  bool has_blank_answer = false;     // Then it is left out, and counted.
   OrderedJson variables = OrderedJson::object();  // Further ones for the chat template.
   std::vector<Image> images;
   ImageRoots image_roots;

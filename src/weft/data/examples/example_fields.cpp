@@ -194,7 +194,9 @@ std::vector<ExampleFields::Selected> ExampleFields::select(const Strings& fields
 }
 
 RowReading ExampleFields::reading_of(const Strings& fields) const {
-  return select_own(fields).empty() ? RowReading::kEveryField : RowReading::kOwnFields;
+  const bool is_other_shape =
+      options_.reading == RowReading::kOwnFields && select_own(fields).empty();
+  return is_other_shape ? RowReading::kKeepsBlanks : options_.reading;
 }
 
 void ExampleFields::refuse_shape(const Strings& fields) const {
@@ -312,7 +314,7 @@ Record ExampleFields::read(OrderedJson row, bool is_from_table) const {
   const bool is_undesirable = options_.has_labels && !take_label(row);
   ShapeOptions options = options_;
   if (options.reading == RowReading::kOwnFields) options.reading = reading_of(field_names(row));
-  if (options.reading == RowReading::kEveryField) {
+  if (options.reading != RowReading::kOwnFields) {
     if (is_from_table || has_padding_nulls(row)) drop_padding_nulls(row);
     if (options.has_preferences && names_.empty()) unfold_pair(row);
   }

@@ -102,9 +102,10 @@ void RowFields::add(const std::string& name, const OrderedJson& value, FieldMean
   fields_.insert(place, {name, plain_name(name), meaning, &value, is_named});
 }
 
-bool RowFields::has(FieldKind kind) const {
-  return std::ranges::any_of(fields_,
-                             [&](const Field& field) { return field.meaning.kind == kind; });
+bool RowFields::has(FieldKind kind, bool only_named) const {
+  return std::ranges::any_of(fields_, [&](const Field& field) {
+    return field.meaning.kind == kind && (field.is_named || !only_named);
+  });
 }
 
 std::vector<RowFields::Field*> RowFields::all(FieldKind kind) {

@@ -38,7 +38,7 @@ class RowFields {
   void add(const std::string& name, const OrderedJson& value, FieldMeaning meaning, bool is_named);
 
   // Whether it has such a field, be it blank or null.
-  bool has(FieldKind kind) const;
+  bool has(FieldKind kind, bool only_named = false) const;
   // Those that are unused and not null, by rank.
   std::vector<Field*> all(FieldKind kind);
   // The first of those that is not blank, or null.

@@ -24,6 +24,15 @@ bool is_switch(const OrderedJson& value) {
 
 bool is_assistants(const OrderedJson& message) { return message["role"] == "assistant"; }
 
+bool is_learnt(const OrderedJson& message) {
+  return is_assistants(message) && !message.contains("weight");
+}
+
+bool is_silence(const OrderedJson& message) {
+  return is_learnt(message) && is_blank(message["content"]) && !message.contains("tool_calls") &&
+         !message.contains("reasoning_content");
+}
+
 bool ends_with_answer(const OrderedJson& messages) {
   return !messages.empty() && is_assistants(messages.back());
 }
@@ -39,7 +48,7 @@ void check_conversation(const OrderedJson& prompt, const OrderedJson& answer) {
   size_t number = 0;
   for (const OrderedJson* part : {&prompt, &answer}) {
     for (const OrderedJson& message : *part) {
-      if (++number == 1 && is_assistants(message) && !message.contains("weight"))
+      if (++number == 1 && is_learnt(message))
         fail(
             "the conversation starts with the assistant, who has nothing to answer; give a "
             "greeting the weight 0");
@@ -83,6 +92,7 @@ class ShapeReader {
 
   void read() {
     options_.has_preferences ? find_pair() : find_example();
+    if (skips_blanks()) check_prompt();
     if (Field* reasoning = row_.filled(FieldKind::kReasoning);
         reasoning && is_switch(*reasoning->value))
       reasoning->use();
@@ -94,7 +104,8 @@ class ShapeReader {
           !has_phrase(prompt_.get<std::string>(), text))
         prompt_ = text + prompt_.get<std::string>();
     }
-    if (options_.reading == RowReading::kEveryField) row_.refuse_unused([&] { return texts(); });
+    if (skips_blanks() && !is_document_) mark_blank_answers();
+    if (options_.reading != RowReading::kOwnFields) row_.refuse_unused([&] { return texts(); });
   }
 
  private:
@@ -124,7 +135,7 @@ class ShapeReader {
                (document == nullptr || row_.filled(FieldKind::kPrompt) != nullptr)) {
       answers_.push_back(parts_.text_or_messages(*answer));
       find_prompt(answer->plain == "completion");
-      if (!is_literal_) check_blank_texts();
+      if (!skips_blanks() && !is_literal_) mask_blank_text();
     } else if (document != nullptr) {
       if (options_.has_labels) refuse_for_lack_of("prompt with an answer");
       prompt_ = "";
@@ -138,9 +149,30 @@ class ShapeReader {
   }
 
   // A cell that nobody filled in must teach neither silence nor an answer to nothing.
-  void check_blank_texts() {
-    if (prompt_.is_string() && is_blank(prompt_) && !options_.reads_images)
+  bool skips_blanks() const { return options_.reading == RowReading::kEveryField; }
+
+  void check_prompt() const {
+    if (prompt_.is_string() && is_blank(prompt_) && !is_document_ && !options_.reads_images)
       refuse_for_lack_of("prompt");
+  }
+
+  // A conversation's other answers are still learnt.
+  void mark_blank_answers() {
+    for (OrderedJson& answer : answers_) {
+      if (answer.is_string()) {
+        example_.has_blank_answer |= is_blank(answer);
+      } else if (std::ranges::any_of(answer, is_silence)) {
+        for (OrderedJson& message : answer) {
+          if (is_silence(message)) message["weight"] = 0;
+        }
+        example_.has_blank_answer |= std::ranges::none_of(answer, is_learnt);
+      }
+    }
+  }
+
+  // All that the earlier readings do about blanks.
+  void mask_blank_text() {
+    check_prompt();
     if (answers_[0].is_string() && is_blank(answers_[0])) {
       answers_[0] = as_messages(answers_[0], "assistant");
       answers_[0][0]["weight"] = 0;
@@ -164,7 +196,12 @@ class ShapeReader {
       if (!has_chosen || prompt_.size() > 1 || row_.filled("prompt") == nullptr) return;
       messages->is_used = false;
     }
-    if (prompt != nullptr) find_prompt(true);
+    if (prompt != nullptr) {
+      find_prompt(true);
+    } else if (skips_blanks() && !is_whole_conversation(answers_[0]) &&
+               row_.has(FieldKind::kPrompt, are_answers_named_)) {
+      refuse_for_lack_of("prompt");  // Its field is null.
+    }
   }
 
   // Whether a pair of texts was named alone because both start with the prompt.
@@ -230,7 +267,7 @@ class ShapeReader {
     prompt_ = prompt_.is_null() ? OrderedJson::array() : as_messages(std::move(prompt_), "user");
     for (OrderedJson& answer : answers_) {
       answer = as_messages(std::move(answer), "assistant");
-      if (options_.reading == RowReading::kEveryField && answer.size() > prompt_.size() &&
+      if (options_.reading != RowReading::kOwnFields && answer.size() > prompt_.size() &&
           std::equal(prompt_.begin(), prompt_.end(), answer.begin()))
         answer.erase(answer.begin(), answer.begin() + std::ssize(prompt_));
     }

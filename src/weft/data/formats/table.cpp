@@ -63,7 +63,7 @@ class Rows final : public Scanner {
                               : std::vector{column_.find_in(table_->columns())};
     });
     keeps_types_ = column_.examples &&
-                   column_.examples->reading_of(table_->columns()) == RowReading::kEveryField;
+                   column_.examples->reading_of(table_->columns()) != RowReading::kOwnFields;
     const std::optional<int64_t> rows = table_->rows_before(table_->groups());
     if (!rows || scan.range.from == 0) return;
     const int64_t first = rescale(scan.range.from, *rows, kWholeShare);

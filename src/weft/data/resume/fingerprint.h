@@ -7,11 +7,11 @@
 namespace weft {
 
 // Version 2 is JSON, with a summary and a listing of the files. That of the first release is the
-// summary alone. Version 3 has the form of version 2, and marks a run whose examples are read as
-// RowReading::kEveryField.
+// summary alone. Versions 3 and 4 have the form of version 2, and say how examples are read.
 struct SavedFingerprint {
   static constexpr int64_t kListingVersion = 2;
-  static constexpr int64_t kEveryFieldVersion = 3;
+  static constexpr int64_t kKeepsBlanksVersion = 3;
+  static constexpr int64_t kEveryFieldVersion = 4;
   static constexpr std::string_view kIndexedMark = " documents with checksum ";
 
   // Of a checkpoint's text, which is empty for a new run.
@@ -21,12 +21,19 @@ struct SavedFingerprint {
     if (!text.starts_with('{')) return;
     Json parsed = parse_json(text);
     const Json version = parsed.value("version", Json());
-    if ((version != kListingVersion && version != kEveryFieldVersion) ||
+    if ((version != kListingVersion && version != kKeepsBlanksVersion &&
+         version != kEveryFieldVersion) ||
         !parsed["summary"].is_string() || !parsed["sources"].is_array())
       fail("the checkpoint reads its data in an order that this Weft lacks; use a newer Weft");
     summary = parsed["summary"].get<std::string>();
     sources = std::move(parsed["sources"]);
     if (version == kListingVersion) reading = RowReading::kOwnFields;
+    if (version == kKeepsBlanksVersion) reading = RowReading::kKeepsBlanks;
+  }
+
+  static int64_t version_of(RowReading reading) {
+    if (reading == RowReading::kOwnFields) return kListingVersion;
+    return reading == RowReading::kKeepsBlanks ? kKeepsBlanksVersion : kEveryFieldVersion;
   }
 
   bool is_of_files() const { return is_legacy || !sources.is_null(); }
