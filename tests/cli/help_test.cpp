@@ -117,9 +117,8 @@ TEST(Suggestions, ACommandOrAFlagGetsTheRightOneOrNone) {
     EXPECT_THAT(outcome.err, ::testing::AllOf(HasSubstr(advice), Not(HasSubstr("hunter2"))))
         << typed;
   }
-  // MaxText has these for reinforcement learning.
-  for (const char* typed : {"train batch_size=4", "decode max_num_seqs=4"})
-    EXPECT_THAT(run_weft(typed).err, HasSubstr("did you mean per_device_batch_size?")) << typed;
+  // MaxText has this for reinforcement learning.
+  EXPECT_THAT(run_weft("train batch_size=4").err, HasSubstr("did you mean per_device_batch_size?"));
 }
 
 }  // namespace

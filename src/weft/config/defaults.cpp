@@ -73,6 +73,15 @@ void add_fine_tuning(Settings& settings) {
   }
 }
 
+// MaxText's vllm_decode reads its checkpoint only with this key. Unlike its decode, it always
+// samples, and by the keys alone.
+void add_vllm_decode(Settings& settings) {
+  if (!is_changed("vllm_hf_overrides", settings)) return;
+  const Origin origin = {Layer::kDefault, "implied by vllm_hf_overrides"};
+  offer("decode_sampling_strategy", "vllm", origin, settings);
+  offer("use_generation_config", false, origin, settings);
+}
+
 }  // namespace
 
 Json peek(const std::string& name, const Settings& settings) {
@@ -95,6 +104,7 @@ void add_job_defaults(const ConfigSources& sources, Settings& settings) {
     offer(name, parse_json(value), {Layer::kDefault, "fitted to the data"}, settings);
   keep_resumed(sources.resumed, settings);
   add_fine_tuning(settings);
+  add_vllm_decode(settings);
   if (const Json positions = peek("trainable_position_size", settings);
       positions > 0 && positions < peek("max_target_length", settings))
     offer("max_target_length", positions, {Layer::kDefault, "the model's positions"}, settings);

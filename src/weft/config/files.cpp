@@ -19,6 +19,9 @@ std::vector<YamlEntry> read_entries(const std::string& path) {
     return true;
   };
   if (stands_for("base.yml", "the built-in defaults")) return {};
+  // The rest of that file lays out vLLM's mesh.
+  if (stands_for("inference/vllm.yml", "weight_dtype=bfloat16 override_model_config=true"))
+    return {{"weight_dtype", "bfloat16", 0}, {"override_model_config", true, 0}};
   for (const std::string kind : {"sft", "dpo"}) {
     // Older versions have no post_train folder.
     for (const std::string& name : {"post_train/" + kind, kind}) {

@@ -46,7 +46,8 @@ Runner scoring_runner(const Config& config, const Checkpoint& checkpoint, Runtim
 }
 
 int64_t offline_batch_slots(const Config& config) {
-  return config.is_set("per_device_batch_size") ? served_batch_slots(config) : kOfflineBatchSlots;
+  const bool is_chosen = config.is_set("per_device_batch_size") || !config.is_null("max_num_seqs");
+  return is_chosen ? served_batch_slots(config) : kOfflineBatchSlots;
 }
 
 std::unique_ptr<LoadedModel> load_model(const JobSpec& spec, Runtime& runtime,

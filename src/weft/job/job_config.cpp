@@ -250,6 +250,9 @@ Config load_job_layers(ConfigSources& sources, Job job, const OpenCheckpoints& o
   if (job == Job::kData) return config;
   check_keys_are_used(config);
   settle_adapter(config, job, opened);
+  if ((job == Job::kDecode || job == Job::kEvaluate) && config.flag("enable_single_controller"))
+    config.warn(config.cite("enable_single_controller") +
+                " has no effect, since Weft has no Pathways; start a process on each host");
   if (job == Job::kTrain && reads_examples(config) && !config.text("chat_template_path").empty()) {
     // Checkpoints then hold the template itself.
     config.derive("chat_template", given_chat_template(chat_options(config)));

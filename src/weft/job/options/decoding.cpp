@@ -1,6 +1,8 @@
 #include "weft/job/options/decoding.h"
 
+#include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "weft/base/log.h"
 #include "weft/config/images.h"
@@ -18,6 +20,23 @@ namespace {
 std::optional<NumberFormat> integer_format(const std::string& name) {
   if (name != "int8" && name != "int4") return std::nullopt;
   return name == "int8" ? NumberFormat::kInt8 : NumberFormat::kInt4;
+}
+
+// vLLM would apply any other override to the model's config.json.
+bool names_only_maxtexts_model(const Json& overrides) {
+  constexpr const char* kModel = "MaxTextForCausalLM";
+  return overrides.size() == 1 && overrides.contains("architectures") &&
+         (overrides["architectures"] == kModel ||
+          overrides["architectures"] == Json::array({kModel}));
+}
+
+// A filter of 0 or less is off.
+void filter_as_vllm(const Config& config, Sampling& sampling) {
+  const double share = config.real("decode_sampling_nucleus_p");
+  if (share > 1) fail("{}: give a share of at most 1", config.cite("decode_sampling_nucleus_p"));
+  sampling.top_k = std::max<int64_t>(0, config.integer("decode_sampling_top_k"));
+  sampling.top_p = share > 0 ? share : 1;
+  sampling.tempers_first = true;
 }
 
 // Gives the runner what the method needs of it.
@@ -63,6 +82,10 @@ Strings decoding_obstacles(const Config& config) {
           "ici_expert_parallelism");
   require(config.text("attention_type") != "full", "attention_type",
           "that sees later tokens, so it has no KV cache; set attention_type=global");
+  const Json& overrides = config.value("vllm_hf_overrides");
+  require(overrides.empty() || names_only_maxtexts_model(overrides), "vllm_hf_overrides",
+          "only {architectures: [MaxTextForCausalLM]} is supported; change the model by its own "
+          "keys, with override_model_config=true");
   return obstacles;
 }
 
@@ -91,6 +114,8 @@ RunnerOptions runner_options(const Config& config, int64_t batch_slots) {
                            .most_request_pages = config.integer("pagedattn_max_pages_per_group"),
                            .allows_bfloat16 = config.text("dtype") == "bfloat16",
                            .scales_each_head = config.text("kv_quant_axis") == "dkv"};
+  if (const char* most = "max_num_batched_tokens"; !config.is_null(most))
+    options.prefill_chunk = std::min(options.prefill_chunk, config.integer(most));
   if (config.is_set("pagedattn_num_pages") || config.text("attention") == "paged")
     options.pages = config.integer("pagedattn_num_pages");
   if (const int64_t pages = config.integer("pagedattn_window_pages"); pages > 0)
@@ -104,6 +129,7 @@ RunnerOptions runner_options(const Config& config, int64_t batch_slots) {
 
 int64_t served_batch_slots(const Config& config) {
   constexpr double kMostSlots = 4096;
+  if (!config.is_null("max_num_seqs")) return config.integer("max_num_seqs");
   const double slots =
       std::ceil(config.real("per_device_batch_size") * config.real("num_target_devices"));
   if (slots > kMostSlots)
@@ -117,6 +143,10 @@ Sampling sampling_options(const Config& config) {
   Sampling sampling = {
       .temperature = strategy == "greedy" ? 0 : config.real("decode_sampling_temperature"),
       .seed = static_cast<uint64_t>(config.integer("init_weights_seed"))};
+  if (strategy == "vllm") {
+    filter_as_vllm(config, sampling);
+    return sampling;
+  }
   const auto takes = [&](const char* key, const char* own_strategy, bool is_valid,
                          const char* range) {
     const bool is_used = strategy == own_strategy || strategy == "composite";
@@ -140,7 +170,8 @@ Sampling sampling_options(const Config& config) {
 RequestOptions request_options(const Config& config) {
   RequestOptions options = {
       .sampling = sampling_options(config),
-      .has_strategy = config.is_set("decode_sampling_strategy"),
+      .has_strategy = config.is_set("decode_sampling_strategy") ||
+                      config.origin("decode_sampling_strategy").is_changed,
       .max_length = setting<int64_t>(config, "max_target_length"),
       .system_prompt = config.text("system_prompt"),
       .image_paths = config.text("image_path"),
