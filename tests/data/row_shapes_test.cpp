@@ -255,7 +255,8 @@ TEST_F(RowShapes, ASavedRunReadsTheFieldsThatItBeganWith) {
                                     Processes::alone(), fingerprint);
     EXPECT_EQ(parse_json(source->fingerprint())["version"], parse_json(fingerprint)["version"]);
     const Json& data = saved["data"];
-    source->seek({data["epoch"], data["window"], data["row"]});
+    source->seek(
+        {data["epoch"], data["window"], data["row"], data["cursors"].get<std::vector<int64_t>>()});
     EXPECT_EQ(source->next(1).value().field(Batch::kInputs), saved["next"].get<Tokens>()) << name;
   }
 }

@@ -178,7 +178,7 @@ class CommandLine {
         ->needs(input);
     add_value(decode, "--max-tokens", "INT", decode_.max_tokens, "The most tokens in an answer")
         ->check(CLI::Range(1, 1 << 30));
-    decode.add_flag("--use_tunix", "A flag of MaxText's vllm_decode, with no effect");
+    decode.add_flag("--use_tunix")->description("A flag of MaxText's vllm_decode, with no effect");
 
     CLI::App& eval = add_for_model("eval", "Measure a model's loss, token accuracy and exact match",
                                    with(eval_command, eval_), &eval_.data);

@@ -8,6 +8,7 @@
 #include "weft/base/error.h"
 #include "weft/config/fine_tuning.h"
 #include "weft/config/key_table.h"
+#include "weft/data/formats/scanner.h"
 #include "weft/data/sample.h"
 #include "weft/data/source.h"
 #include "weft/job/job_config.h"
@@ -27,6 +28,26 @@ int64_t longest_row(const Config& config) {
                    positions > 0 ? positions : kLongestRow});
 }
 
+// Training would stop at such a row only when its turn came.
+void refuse_bad_records(const DataOptions& options, const std::vector<FileSet>& sets) {
+  if (!options.examples || options.max_bad_records > 0) return;
+  int64_t bytes_left = 64 << 20;
+  const Column column = Column::from(options);
+  for (const FileSet& set : sets) {
+    for (const DataFile& file : set.files) {
+      for (const auto scanner = scan_range(file, column); const auto stored = scanner->next();) {
+        try {
+          parse_stored(file, *stored, column);
+        } catch (const Error& error) {
+          fail("{}\nTo skip a few such rows, add max_bad_records=1 or more", error.what());
+        }
+        bytes_left -= std::ssize(stored->bytes);
+        if (bytes_left < 0) return;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 DataFacts choose_validation(Choices& choices) {
@@ -42,7 +63,9 @@ DataFacts choose_validation(Choices& choices) {
   if (!reads_examples(config)) config.derive("use_truncation", false);
   const std::optional<Tokenizer> tokenizer = tokenizer_for_data(config);
   const DataOptions options = data_options(config, Split::kTrain);
-  const DataSample sample(options, find_data(options.files), tokenizer);
+  const std::vector<FileSet> sets = find_data(options.files);
+  refuse_bad_records(options, sets);
+  const DataSample sample(options, sets, tokenizer);
   const auto trained_with = [&](double fraction) {
     DataOptions split = options;
     split.encoding.validation_fraction = fraction;
