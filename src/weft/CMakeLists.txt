@@ -81,5 +81,6 @@ set_source_files_properties(quant/quantize.cpp PROPERTIES COMPILE_OPTIONS -fno-t
 # depends on how a compiler split a loop.
 set_source_files_properties(backend/cpu/simd/kernels.cpp backend/cpu/simd/decoding.cpp
   backend/cpu/simd/narrow.cpp backend/cpu/simd/typed.cpp backend/cpu/simd/bfloat16_kernels.cpp
+  backend/cpu/simd/gathered.cpp
   PROPERTIES
   COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-math-errno;-fno-trapping-math;-fno-strict-aliasing")

@@ -294,7 +294,8 @@ TEST_F(Narrow, FormatsStayNearFloat32) {
 // A decode step of one row, whose single write XLA is the most likely to repeat in a copy.
 Program step_program(const Config& config, const Target& target, const CacheOptions& cache) {
   const WeightLayout layout = decoding_layout(decoding_layout_options(config, target), target);
-  return decoding_program(layout.model, layout.placement.sharding(), layout, cache, {1, 1, 4, 1});
+  return decoding_program(layout.model, layout.placement.sharding(), layout, cache, {1, 1, 4, 1},
+                          {});
 }
 
 ON_XLA();

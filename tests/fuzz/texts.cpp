@@ -167,8 +167,9 @@ struct FuzzedServer {
                               "use_multimodal=true", "max_target_length=128", "log_config=false"}},
                             Job::kDecode);
   Runtime runtime = open_runtime(job);
-  std::unique_ptr<LoadedModel> model = load_model(job, runtime);
-  ServedModel served{*model, "m"};
+  ModelOffer offer = load_offer(job, runtime, "m");
+  ServedModels served{offer};
+  LoadedModel* model = offer.loaded.get();
   Engine engine{model->options.scheduler, model->runner, model->tokenizer, 1};
 };
 

@@ -139,6 +139,7 @@ class CommandLine {
                           std::string* data = nullptr) {
     return *add(app_, name, help, [command, data](ConfigSources sources) {
       const Strings words = take_bare_words(sources.arguments, data == nullptr ? 1 : 2);
+      refuse_second_adapter(sources.arguments);
       if (!words.empty()) {
         use_model(words[0], sources);
         // It would only repeat the command.
@@ -205,6 +206,11 @@ class CommandLine {
     add_number(serve, "--client-timeout", serve_.client_timeout,
                "Seconds after which an idle or slow client is dropped", CLI::Range(1, 86400));
     serve.add_option("--name", serve_.name, "The model's name in requests, if not its path's");
+    add_value(serve, "--adapter", "[NAME=]PATH", serve_.adapters,
+              "A LoRA adapter that requests can choose by that name; repeat it for more")
+        ->allow_extra_args(false);
+    add_value(serve, "--lora-modules", "NAME=PATH", serve_.lora_modules,
+              "The same for several at once, as in vLLM");
     add_number(serve, "--queue", serve_.queue, "Requests that may wait; more get 429",
                CLI::Range(0, 4096));
   }

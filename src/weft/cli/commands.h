@@ -61,6 +61,9 @@ struct ServeFlags {
   int port = 8000;
   std::string api_key;
   std::string name;
+  // Each of these is NAME=PATH, or a path.
+  Strings adapters;
+  Strings lora_modules;
   int64_t queue = 64;
   Strings allowed_hosts;
   Strings allowed_origins;
@@ -161,5 +164,8 @@ struct LoadedModel;
 // `prepare` comes before the weights load, and gives the number of batch slots.
 int run_decoding(const ConfigSources& sources, FunctionRef<int64_t(const JobSpec&)> prepare,
                  FunctionRef<int(LoadedModel&)> work);
+// Its parts. The first process saves, and later works while the others follow its steps.
+void save_quantized_once(const JobSpec& job, Processes& processes);
+int lead_or_follow(LoadedModel& model, FunctionRef<int(LoadedModel&)> work);
 
 }  // namespace weft

@@ -59,23 +59,29 @@ int decode_file(const ConfigSources& sources, const DecodeFlags& flags) {
 
 }  // namespace
 
+void save_quantized_once(const JobSpec& job, Processes& processes) {
+  processes.gather_results(Channel::kMain, [&] {
+    if (processes.rank() == 0) save_quantized_weights(job);
+    return "";
+  });
+}
+
+int lead_or_follow(LoadedModel& model, FunctionRef<int(LoadedModel&)> work) {
+  if (model.runner.weights().runtime().processes().rank() != 0) {
+    model.runner.follow(model.draft.get());
+    return 0;
+  }
+  const int status = work(model);
+  model.runner.dismiss_followers();
+  return status;
+}
+
 int run_decoding(const ConfigSources& sources, FunctionRef<int64_t(const JobSpec&)> prepare,
                  FunctionRef<int(LoadedModel&)> work) {
   return run_job(sources, Job::kDecode, [&](const JobSpec& job, Runtime& runtime) {
-    Processes& processes = runtime.processes();
     const int64_t batch_slots = prepare(job);
-    processes.gather_results(Channel::kMain, [&] {
-      if (processes.rank() == 0) save_quantized_weights(job);
-      return "";
-    });
-    const auto model = load_model(job, runtime, batch_slots);
-    if (processes.rank() != 0) {
-      model->runner.follow(model->draft.get());
-      return 0;
-    }
-    const int status = work(*model);
-    model->runner.dismiss_followers();
-    return status;
+    save_quantized_once(job, runtime.processes());
+    return lead_or_follow(*load_model(job, runtime, batch_slots), work);
   });
 }
 

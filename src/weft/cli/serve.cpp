@@ -9,7 +9,7 @@
 #include "weft/cli/commands.h"
 #include "weft/cluster/tcp/socket.h"
 #include "weft/io/module.h"
-#include "weft/job/options/decoding.h"
+#include "weft/job/serving.h"
 #include "weft/serve/api.h"
 
 namespace weft {
@@ -53,36 +53,54 @@ void tend_until(HttpServer& server, FunctionRef<bool()> holds) {
   }
 }
 
+std::vector<NamedAdapter> named_adapters(const ServeFlags& flags) {
+  std::vector<NamedAdapter> adapters;
+  for (const Strings* given : {&flags.adapters, &flags.lora_modules})
+    std::ranges::transform(*given, std::back_inserter(adapters), NamedAdapter::parse);
+  return adapters;
+}
+
+int serve_offer(const ModelOffer& offer, const ServeFlags& flags, const Access& access) {
+  LoadedModel& model = *offer.loaded;
+  const ServedModels models(offer);
+  const ServedModel& served = models.usual();
+  if (!served.chat) log_warning("/v1/chat/completions will refuse: {}", served.chat_obstacle);
+  if (access.is_open_to_network())
+    log_warning("anyone who can reach {} can use the model; set WEFT_API_KEY", flags.host);
+  Engine engine(model.options.scheduler, model.runner, model.tokenizer, flags.queue,
+                model.draft.get(), offer.tokenizers_of_adapters());
+  Api api(models, engine, access);
+  const StopSignal signal;
+  const std::unique_ptr<HttpServer> server =
+      listen(flags, api, engine.cache().batch_slots, max_body_bytes(served));
+  if (const Strings names = models.names(); names.size() > 1)
+    log_info("a request's model may also be {}", join({names.begin() + 1, names.end()}, ", "));
+  log_info("serving {} at {}v1, {} requests at once, each of up to {} tokens", served.name,
+           root_url(flags.host, server->port()), engine.cache().batch_slots, served.max_length);
+  // Browsers refuse the addresses that mean every interface.
+  const bool is_everywhere = flags.host == "0.0.0.0" || flags.host == "::";
+  log_info("chat with it in a browser at {}",
+           root_url(is_everywhere ? "localhost" : flags.host, server->port()));
+
+  tend_until(*server, [] { return StopSignal::received() != 0; });
+  api.drain();
+  server->stop_accepting();
+  log_info("stopping once {} request(s) have their answers", server->open_requests());
+  tend_until(*server, [&] { return server->open_requests() == 0; });
+  return 0;
+}
+
 }  // namespace
 
 int serve_command(const ConfigSources& sources, const ServeFlags& flags) {
   std::signal(SIGPIPE, SIG_IGN);
   const Access access(flags.api_key, flags.host, flags.allowed_hosts, flags.allowed_origins);
-  const auto batch_slots = [](const JobSpec& job) { return served_batch_slots(job.config); };
-  return run_decoding(sources, batch_slots, [&](LoadedModel& model) {
-    const ServedModel served(model, flags.name);
-    if (!served.chat) log_warning("/v1/chat/completions will refuse: {}", served.chat_obstacle);
-    if (access.is_open_to_network())
-      log_warning("anyone who can reach {} can use the model; set WEFT_API_KEY", flags.host);
-    Engine engine(model.options.scheduler, model.runner, model.tokenizer, flags.queue,
-                  model.draft.get());
-    Api api(served, engine, access);
-    const StopSignal signal;
-    const std::unique_ptr<HttpServer> server =
-        listen(flags, api, engine.cache().batch_slots, max_body_bytes(served));
-    log_info("serving {} at {}v1, {} requests at once, each of up to {} tokens", served.name,
-             root_url(flags.host, server->port()), engine.cache().batch_slots, served.max_length);
-    // Browsers refuse the addresses that mean every interface.
-    const bool is_everywhere = flags.host == "0.0.0.0" || flags.host == "::";
-    log_info("chat with it in a browser at {}",
-             root_url(is_everywhere ? "localhost" : flags.host, server->port()));
-
-    tend_until(*server, [] { return StopSignal::received() != 0; });
-    api.drain();
-    server->stop_accepting();
-    log_info("stopping once {} request(s) have their answers", server->open_requests());
-    tend_until(*server, [&] { return server->open_requests() == 0; });
-    return 0;
+  return run_job(sources, Job::kDecode, [&](const JobSpec& job, Runtime& runtime) {
+    std::vector<NamedAdapter> adapters = named_adapters(flags);
+    save_quantized_once(job, runtime.processes());
+    const ModelOffer offer = load_offer(job, runtime, flags.name, std::move(adapters));
+    return lead_or_follow(
+        *offer.loaded, [&](LoadedModel& /*model*/) { return serve_offer(offer, flags, access); });
   });
 }
 

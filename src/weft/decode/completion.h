@@ -33,6 +33,7 @@ class Completion {
 
   const Tokens& tokens() const { return tokens_; }
   const PlacedTiles& tiles() const { return request_.tiles; }
+  int32_t adapter() const { return request_.adapter; }
   // Of its first tokens, those before any image: they alone say what their pages hold.
   Prefix shareable(int64_t count) const {
     return {std::span(tokens_).first(tiles().empty() ? count : std::min(count, tiles()[0].start)),

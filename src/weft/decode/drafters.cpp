@@ -33,6 +33,8 @@ class GuessingStep {
 
   void add(Completion& owner, RowStep row) {
     const int64_t chunk = runner_.longest_step(LogitsMode::kLastLogits);
+    // A draft model has no adapters, and the layers of multi-token prediction may.
+    row.adapter = depth_ > 0 ? owner.adapter() : 0;
     for (; std::ssize(row.tokens) > chunk; row.start += chunk) {
       RowStep part = row;
       part.tokens = row.tokens.first(chunk);

@@ -5,9 +5,10 @@
 namespace weft {
 
 Engine::Engine(const SchedulerOptions& options, Runner& runner, const Tokenizer& tokenizer,
-               int64_t queue, Runner* draft)
+               int64_t queue, Runner* draft, std::vector<Tokenizer> of_adapters)
     : runner_(runner),
       tokenizer_(tokenizer),
+      of_adapters_(std::move(of_adapters)),
       capacity_(runner.cache().batch_slots + queue),
       scheduler_(options, runner, draft),
       thread_([this] { serve(); }) {
@@ -31,6 +32,8 @@ EngineCounts Engine::counts() const {
 }
 
 void Engine::check(const Request& request) const {
+  if (request.adapter < 0 || request.adapter > runner_.adapters())
+    fail("there is no adapter {}; the model has {}", request.adapter, runner_.adapters());
   if (request.prompt.empty()) fail("the prompt is empty, so there is nothing to continue");
   if (std::ssize(request.prompt) > max_length() - request.max_tokens) {
     throw TooLong(
@@ -54,7 +57,9 @@ std::shared_ptr<Mailbox> Engine::submit(std::vector<Request> requests, bool want
   Scheduler::Completions fresh;
   for (Request& request : requests) {
     check(request);
-    fresh.push_back(std::make_unique<Completion>(std::move(request), tokenizer_, mailbox,
+    const bool has_own = request.adapter > 0 && !of_adapters_.empty();
+    const Tokenizer& tokenizer = has_own ? of_adapters_.at(request.adapter - 1) : tokenizer_;
+    fresh.push_back(std::make_unique<Completion>(std::move(request), tokenizer, mailbox,
                                                  fresh.size(), wants_each_token));
   }
   const std::lock_guard lock(mutex_);

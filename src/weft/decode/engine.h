@@ -24,8 +24,9 @@ class TooLong : public Error {
 class Engine {
  public:
   // At most `queue` requests wait for a batch slot. `draft` runs the draft model, if there is one.
+  // The runner's adapters may each have a tokenizer, with the same ids and other stop tokens.
   Engine(const SchedulerOptions& options, Runner& runner, const Tokenizer& tokenizer, int64_t queue,
-         Runner* draft = nullptr);
+         Runner* draft = nullptr, std::vector<Tokenizer> of_adapters = {});
   // Drops what is unfinished.
   ~Engine();
 
@@ -46,6 +47,7 @@ class Engine {
 
   Runner& runner_;
   const Tokenizer& tokenizer_;
+  std::vector<Tokenizer> of_adapters_;
   int64_t capacity_;
   Scheduler scheduler_;
 

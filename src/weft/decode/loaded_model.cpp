@@ -8,13 +8,29 @@
 
 namespace weft {
 
-LoadedModel::LoadedModel(DecodeOptions chosen, Checkpoint weights, ModelText text, Runtime& runtime)
+LoadedModel::LoadedModel(DecodeOptions chosen, Checkpoint weights, ModelText text, Runtime& runtime,
+                         std::span<const Adapter> adapters)
     : ModelText(std::move(text)),
       options(std::move(chosen)),
       checkpoint(std::move(weights)),
       markers(ImageMarkers::from(options.images, tokenizer)),
-      runner(Runner::load(options.layout, options.runner, checkpoint, runtime)) {
+      shared_runner(std::make_shared<Runner>(
+          Runner::load(options.layout, options.runner, checkpoint, runtime, "model", adapters))) {
   log_detail("decoding on {}", runner.description());
+}
+
+LoadedModel::LoadedModel(const LoadedModel& sibling, int32_t number, Checkpoint weights,
+                         ModelText text, ChatOptions chat)
+    : ModelText(std::move(text)),
+      options(sibling.options),
+      checkpoint(std::move(weights)),
+      markers(ImageMarkers::from(options.images, tokenizer)),
+      adapter(number),
+      shared_grammars(tokenizer.file_contents() == sibling.tokenizer.file_contents()
+                          ? sibling.shared_grammars
+                          : std::make_shared<GrammarCompiler>(tokenizer)),
+      shared_runner(sibling.shared_runner) {
+  options.chat = std::move(chat);
 }
 
 Strings LoadedModel::read_images() const {
@@ -55,7 +71,8 @@ Sampling default_sampling(const RequestOptions& options, const GenerationDefault
 Request LoadedModel::default_request(DecodingCommand command) const {
   return {.sampling = default_sampling(options.request, generation, command),
           .stops = options.request.stops.value_or(generation.stop_strings),
-          .stop_tokens = learnt_stop_tokens};
+          .stop_tokens = learnt_stop_tokens,
+          .adapter = adapter};
 }
 
 int64_t LoadedModel::default_max_tokens(int64_t prompt_tokens, int64_t most) const {

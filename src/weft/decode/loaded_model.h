@@ -28,7 +28,12 @@ struct ModelText {
 
 // A checkpoint's model and its tokenizer, ready to decode.
 struct LoadedModel : ModelText {
-  LoadedModel(DecodeOptions chosen, Checkpoint weights, ModelText text, Runtime& runtime);
+  LoadedModel(DecodeOptions chosen, Checkpoint weights, ModelText text, Runtime& runtime,
+              std::span<const Adapter> adapters = {});
+  // The model that one of those adapters makes, counted from 1. It shares the runner of
+  // `sibling`, and its index of the vocabulary too if they have one tokenizer.
+  LoadedModel(const LoadedModel& sibling, int32_t number, Checkpoint weights, ModelText text,
+              ChatOptions chat);
 
   // The contents of the files at image_path. Throws unless each is an image.
   Strings read_images() const;
@@ -40,8 +45,12 @@ struct LoadedModel : ModelText {
   DecodeOptions options;
   Checkpoint checkpoint;
   std::optional<ImageMarkers> markers;
-  GrammarCompiler grammars{tokenizer};
-  Runner runner;
+  int32_t adapter = 0;  // As a Request has it.
+  // The models of one runner share these.
+  std::shared_ptr<GrammarCompiler> shared_grammars = std::make_shared<GrammarCompiler>(tokenizer);
+  std::shared_ptr<Runner> shared_runner;
+  const GrammarCompiler& grammars = *shared_grammars;
+  Runner& runner = *shared_runner;
   std::unique_ptr<Runner> draft;  // The draft model's, if there is one.
 };
 

@@ -130,6 +130,7 @@ class FeedWriter {
       starts_[rows_] = static_cast<int32_t>(row.start + done);
       lengths_[rows_] = static_cast<int32_t>(row.start + std::min(count, done + shape.length));
       batch_slots_[rows_] = row.batch_slot;
+      adapters_[rows_] = row.adapter;
       std::copy_n(row.pages.begin(),
                   std::min(shape.pages, ceil_div(row.start + count, page_tokens_)),
                   pages_ + rows_ * shape.pages);
@@ -140,7 +141,13 @@ class FeedWriter {
       picks_[picked_++] = static_cast<int32_t>(first_wanted + i);
   }
 
-  Pass finish() { return std::move(pass_); }
+  // A pass of the base alone costs nothing for adapters, unless all must be one program.
+  Pass finish() {
+    pass_.shape.has_adapters = (limits_.has_adapters && limits_.packing == Packing::kPadded) ||
+                               std::ranges::max(adapters_) > 0;
+    if (pass_.shape.has_adapters) std::ranges::copy(adapters_, std::back_inserter(pass_.feed));
+    return std::move(pass_);
+  }
 
  private:
   int32_t* window_pages() const { return window_starts_ + pass_.shape.rows; }
@@ -181,6 +188,7 @@ class FeedWriter {
   Pass pass_;
   const StepLimits& limits_;
   int64_t page_tokens_ = limits_.page_tokens;
+  std::vector<int32_t> adapters_ = std::vector<int32_t>(pass_.shape.rows);
   int32_t* starts_ = &pass_.feed[1];
   int32_t* lengths_ = starts_ + pass_.shape.rows;
   int32_t* batch_slots_ = lengths_ + pass_.shape.rows;

@@ -22,6 +22,7 @@ struct RowStep {
   // From the sequence's start, with -1 for those that these tokens no longer see. By default the
   // window pages are a ring, which suits a sequence whose `pages` are consecutive.
   std::span<const int32_t> window_pages;
+  int32_t adapter = 0;  // As a Request has it.
 };
 
 enum class Packing {
@@ -49,6 +50,7 @@ struct StepLimits {
   bool needs_whole_tiles;  // As the Target says.
   bool needs_logits;       // Even where no row wants any.
   CacheSize cache;
+  bool has_adapters = false;
 };
 
 // One run of a program.

@@ -5,6 +5,7 @@
 #include "weft/decode/logits.h"
 #include "weft/graph/ops.h"
 #include "weft/graph/packed.h"
+#include "weft/nn/adapters.h"
 #include "weft/shard/offload/offload.h"
 #include "weft/shard/partitioner.h"
 #include "weft/shard/passes.h"
@@ -17,7 +18,8 @@ constexpr Axis kPoolSlots{"pool_slots"};
 
 struct FedInputs {
   DecoderInputs decoder;
-  Tensor picks;  // Of the step's tokens, those whose logits are wanted.
+  Tensor picks;     // Of the step's tokens, those whose logits are wanted.
+  Tensor adapters;  // By row.
 };
 
 FedInputs inputs_of(const ModelOptions& model, const CacheOptions& cache, const StepShape& shape) {
@@ -49,7 +51,15 @@ FedInputs inputs_of(const ModelOptions& model, const CacheOptions& cache, const 
   if (shape.pixels > 0)
     fed.decoder.images = {next(Shape{rows} + model.vision.value().pixels(1)),
                           broadcast_to(iota(by_token[1]) + 1, by_token)};
+  if (shape.has_adapters) fed.adapters = next({rows});
   return fed;
+}
+
+void mix_adapters(ModelOptions& model, MixedAdapters mixed, const Tensor& chosen) {
+  Adapters all = model.tuning.adapters ? *model.tuning.adapters : Adapters();
+  mixed.chosen = chosen;
+  all.mixed = std::make_shared<const MixedAdapters>(std::move(mixed));
+  model.tuning.adapters = std::make_shared<const Adapters>(std::move(all));
 }
 
 // What multi-token prediction goes on from: each token's state after a depth, in the KV cache's
@@ -112,9 +122,11 @@ Layout pool_layout(const Sharding& sharding, const Shape& shape, const Strings& 
 }  // namespace
 
 Program decoding_program(ModelOptions model, const Sharding& sharding, const WeightLayout& weights,
-                         const CacheOptions& cache, const StepShape& shape) {
+                         const CacheOptions& cache, const StepShape& shape,
+                         const MixedAdapters& adapters) {
   model.precision.reports_inputs = shape.reports_inputs;
-  auto [inputs, picks] = inputs_of(model, cache, shape);
+  auto [inputs, picks, chosen] = inputs_of(model, cache, shape);
+  if (shape.has_adapters) mix_adapters(model, adapters, chosen);
   const Tensor slots = inputs.cache.value().slots;
   const auto states = [&](int64_t depth) {
     return StatePool{"state/hidden_" + std::to_string(depth),

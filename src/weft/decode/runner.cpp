@@ -5,13 +5,14 @@
 
 #include "weft/base/error.h"
 #include "weft/base/stop_signal.h"
+#include "weft/decode/adapter_tables.h"
 #include "weft/decode/screening.h"
 #include "weft/quant/quantize.h"
 
 namespace weft {
 namespace {
 
-constexpr int kHeaderWords = 9;  // Of a message to the followers: the runner's number and a shape.
+constexpr int kHeaderWords = 10;  // Of a message to the followers: the runner's number and a shape.
 
 ModelOptions model_for_decoding(ModelOptions model, const Target& target) {
   // A trainer's weights may come with bfloat16 activations, which the CPU's decoding kernels lack.
@@ -89,15 +90,16 @@ WeightLayout decoding_layout(DecodingLayoutOptions options, const Target& target
 }
 
 Runner Runner::load(const DecodingLayoutOptions& layout, const RunnerOptions& options,
-                    const Checkpoint& checkpoint, Runtime& runtime, const std::string& name) {
+                    const Checkpoint& checkpoint, Runtime& runtime, const std::string& name,
+                    std::span<const Adapter> adapters) {
   Weights& weights =
       runtime.add_weights(name, decoding_layout(layout, runtime.backend().target(), &checkpoint));
-  Runner runner(options, weights);
+  Runner runner(options, weights, adapters);
   weights.load(checkpoint);
   return runner;
 }
 
-Runner::Runner(const RunnerOptions& options, Weights& weights)
+Runner::Runner(const RunnerOptions& options, Weights& weights, std::span<const Adapter> adapters)
     : weights_(weights),
       backend_(weights.runtime().backend()),
       processes_(weights.runtime().processes()),
@@ -108,6 +110,7 @@ Runner::Runner(const RunnerOptions& options, Weights& weights)
       cache_{1, round_up(options.page_tokens, kLineWords), options.batch_slots,
              cache_format(options, backend_.target(), weights.layout().matrices.narrowest()),
              options.scales_each_head},
+      adapters_(declare_adapter_tables(adapters, weights.layout())),
       prediction_layers_(options.prediction_layers),
       number_(options.number) {
   cache_.holds_floats = holds_floats(cache_.format, backend_);
@@ -121,6 +124,7 @@ Runner::Runner(const RunnerOptions& options, Weights& weights)
       "These keys would help: weight_dtype=bfloat16, quantization=int8, quantize_kvcache=true; a "
       "smaller max_target_length, pagedattn_num_pages or prefill_chunk_size.");
   for (const Program& one : largest) allocate_for(one);
+  load_adapter_tables(adapters, adapters_, weights, buffers_);
   if (options.screens_head) add_screen(largest[0], available);
 }
 
@@ -152,7 +156,8 @@ std::vector<Program> Runner::compile_largest(const RunnerOptions& options, int64
   need_ = {};
   executables_.clear();
   std::vector<Program> largest;
-  for (const StepShape& shape : shapes) {
+  for (StepShape& shape : shapes) {
+    shape.has_adapters = limits_.has_adapters;
     largest.push_back(program(shape));
     need_.add(largest.back(), *(executables_[shape] = backend_.compile(largest.back())));
   }
@@ -170,7 +175,8 @@ Program Runner::smallest_program(int64_t rows, int64_t depth) const {
                   .pages = 1,
                   .logit_rows = rows,
                   .depth = depth,
-                  .window_pages = std::min<int64_t>(1, cache_.window_pages)});
+                  .window_pages = std::min<int64_t>(1, cache_.window_pages),
+                  .has_adapters = adapters() > 0});
 }
 
 // A program with one page of each kind shows what a page costs.
@@ -219,7 +225,8 @@ void Runner::limit_steps(const RunnerOptions& options) {
                  std::clamp<int64_t>(most_checked / (1 + draft_tokens), 1, cache_.batch_slots),
              .needs_whole_tiles = target.needs_whole_row_tiles,
              .needs_logits = !target.has_decoding_kernels || page_bytes() == 0,
-             .cache = size_};
+             .cache = size_,
+             .has_adapters = adapters() > 0};
   if (!target.has_decoding_kernels) return;
   const int64_t rows = sharding_.mesh().devices();
   const bool is_flat = !is_recurrent() && attends_in_place(smallest_program(rows, 0));
@@ -256,7 +263,7 @@ Program Runner::program(const StepShape& shape) const {
   ModelOptions model = model_;
   model.prediction_layers = prediction_layers_;
   const Program step =
-      decoding_program(std::move(model), sharding_, weights_.layout(), cache_, shape);
+      decoding_program(std::move(model), sharding_, weights_.layout(), cache_, shape, adapters_);
   return shape.argmax_vocab > 0
              ? with_screened_head(step, shape.argmax_vocab, model_.logits_soft_cap)
              : step;
@@ -302,7 +309,8 @@ void Runner::run_pass(const Pass& pass, Visitor visit) {
     std::vector<int32_t> message;
     for (const int64_t word :
          {int64_t{number_}, shape.rows, shape.length, shape.pages, shape.logit_rows, shape.pixels,
-          shape.depth, int64_t{shape.reports_inputs ? 1 : 0}, shape.window_pages})
+          shape.depth, int64_t{shape.reports_inputs ? 1 : 0}, shape.window_pages,
+          int64_t{shape.has_adapters ? 1 : 0}})
       message.push_back(static_cast<int32_t>(word));
     message.insert(message.end(), pass.feed.begin(), pass.feed.end());
     announce(message);
@@ -345,9 +353,9 @@ void Runner::follow(Runner* draft) {
   for (std::vector<int32_t> words; (words = announce({})).size() != 1;) {
     if (words.empty()) continue;
     Runner& runner = draft != nullptr && words[0] == draft->number_ ? *draft : *this;
-    runner.execute(
-        {words[1], words[2], words[3], words[4], words[5], words[6], words[7] != 0, 0, words[8]},
-        {words.begin() + kHeaderWords, words.end()});
+    runner.execute({words[1], words[2], words[3], words[4], words[5], words[6], words[7] != 0, 0,
+                    words[8], words[9] != 0},
+                   {words.begin() + kHeaderWords, words.end()});
   }
 }
 

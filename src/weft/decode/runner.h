@@ -4,6 +4,7 @@
 
 #include "weft/backend/memory_need.h"
 #include "weft/base/function_ref.h"
+#include "weft/checkpoint/adapter.h"
 #include "weft/decode/logits.h"
 #include "weft/decode/options.h"
 #include "weft/decode/passes.h"
@@ -21,17 +22,18 @@ WeightLayout decoding_layout(DecodingLayoutOptions options, const Target& target
 // caller. With several processes, the first one calls step(), and the others follow().
 class Runner {
  public:
-  // Throws before it allocates if it would not fit.
-  Runner(const RunnerOptions& options, Weights& weights);
+  // Throws before it allocates if it would not fit. Each row may take one of the adapters.
+  Runner(const RunnerOptions& options, Weights& weights, std::span<const Adapter> adapters = {});
   // The same for a checkpoint's weights, which the runtime then has under that name.
   static Runner load(const DecodingLayoutOptions& layout, const RunnerOptions& options,
                      const Checkpoint& checkpoint, Runtime& runtime,
-                     const std::string& name = "model");
+                     const std::string& name = "model", std::span<const Adapter> adapters = {});
 
   const Weights& weights() const { return weights_; }
   const ModelOptions& model() const { return model_; }
   const CacheOptions& cache() const { return cache_; }
   const Buffers& buffers() const { return buffers_; }
+  int64_t adapters() const { return adapters_.count; }
   // Of a sequence.
   int64_t max_length() const { return size_.max_length; }
   const CacheSize& cache_size() const { return size_; }
@@ -84,6 +86,7 @@ class Runner {
   ModelTraits traits_;
   Sharding sharding_;
   CacheOptions cache_;
+  MixedAdapters adapters_;
   int64_t prediction_layers_;
   int32_t number_;
   StepLimits limits_;

@@ -142,7 +142,8 @@ void Scheduler::add_decoding(const std::vector<Completion*>& batch, Step& step) 
                          {},
                          std::ssize(tokens),
                          one->argmax_vocab(),
-                         one->pages.window_pages});
+                         one->pages.window_pages,
+                         one->adapter()});
     step.decoded_tokens += std::ssize(tokens);
   }
 }
@@ -165,6 +166,7 @@ void Scheduler::add_prefill(Step& step) {
     row.logits = count == uncached(*one) ? 1 : 0;
     if (one->is_scoring()) row.logits = count;
     row.argmax_vocab = one->argmax_vocab();
+    row.adapter = one->adapter();
     step.owners.push_back(one.get());
     step.rows.push_back(row);
     step.prompt_tokens += count;

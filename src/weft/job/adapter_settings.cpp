@@ -71,7 +71,14 @@ std::string adapter_to_read(const Config& config, Job job) {
   return job == Job::kCompile && !is_at_hand(path) ? "" : path;
 }
 
+void refuse_adapter_folder(const Config& config) {
+  if (const char* key = "lora_input_adapters_path"; !config.text(key).empty())
+    fail("{}: only `weft serve` takes several adapters; name one with {}", config.cite(key),
+         kAdapterKey);
+}
+
 void settle_adapter(Config& config, Job job, const OpenCheckpoints& opened) {
+  if (job != Job::kDecode) refuse_adapter_folder(config);
   if (!config.flag("lora.enable_lora")) return;
   const JobCheckpoints found = find_checkpoints(config, job, opened);
   const std::optional<Manifest>& resumed = found.resumed;

@@ -14,4 +14,7 @@ std::string adapter_to_read(const Config& config, Job job);
 // head. Throws if a key contradicts it. Those two are untied if a run is to train them apart.
 void settle_adapter(Config& config, Job job, const OpenCheckpoints& opened);
 
+// Throws if lora_input_adapters_path is set, for a job that is no server.
+void refuse_adapter_folder(const Config& config);
+
 }  // namespace weft

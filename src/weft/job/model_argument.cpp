@@ -88,6 +88,21 @@ std::string use_model(const std::string& model, ConfigSources& sources) {
   return path;
 }
 
+void refuse_second_adapter(const Strings& arguments) {
+  std::string first;
+  for (const std::string& argument : arguments) {
+    const std::string key = to_lower(argument.substr(0, argument.find('=') + 1));
+    if (!contains({"lora.lora_restore_path=", "hf_lora_adapter_path="}, key)) continue;
+    const std::string path = argument.substr(key.size());
+    if (!first.empty() && !path.empty() && path != first)
+      fail(
+          "two adapters are named, {0} and {1}, and that key takes one. To serve both, run `weft "
+          "serve BASE --adapter {0} --adapter {1}`",
+          first, path);
+    first = path;
+  }
+}
+
 Strings take_bare_words(Strings& arguments, size_t most) {
   Strings words;
   Strings rest;

@@ -22,4 +22,7 @@ std::string use_model(const std::string& model, ConfigSources& sources);
 // is any file of keys, and then key=value. Throws if there are further words.
 Strings take_bare_words(Strings& arguments, size_t most);
 
+// Throws if key=value arguments name two adapters, since only the last would count.
+void refuse_second_adapter(const Strings& arguments);
+
 }  // namespace weft

@@ -27,6 +27,8 @@ struct AdapterSize {
   double scale() const { return alpha / static_cast<double>(rank); }
 };
 
+struct MixedAdapters;
+
 // What a run with adapters trains. Weights go by the names that they have in files.
 struct Adapters {
   std::map<std::string, AdapterSize> sizes;
@@ -35,6 +37,7 @@ struct Adapters {
   std::set<std::string> whole;  // Weights that are trained themselves.
   // DoRA's: each output's weights are scaled to a length that is trained.
   bool has_magnitudes = false;
+  std::shared_ptr<const MixedAdapters> mixed;  // Only in decoding, and never trained.
 
   bool trains(const Parameter& parameter, int64_t layer) const;
 };

@@ -1,6 +1,8 @@
 #include "weft/nn/latent_attention.h"
 
+#include "weft/graph/collectives.h"
 #include "weft/nn/layers.h"
+#include "weft/nn/mixed_adapters.h"
 
 namespace weft {
 namespace {
@@ -99,14 +101,23 @@ struct LatentAttention {
                            const Tensor& up) const {
     const Tensors both = cut(rename(up, kKvHeads, kHeads), kHeadDim,
                              {options.plain_features, options.value_features});
-    const Tensor absorbed =
-        move_last(rename(dot(query[0], both[0], kHeadDim), kLatent, kHeadDim), {kHeads, kHeadDim});
+    const std::optional<RowAdapters> adapters = RowAdapters::of(scope / "wkv_b");
+    const Dim expanded = up.shape().dim(kHeadDim);
+    Tensor absorbed = dot(query[0], both[0], kHeadDim);
+    if (adapters)
+      absorbed = absorbed + adapters->added_by_head(resized(query[0], expanded), kHeads, kHeadDim,
+                                                    kLatent(options.latent_rank), true);
+    absorbed = move_last(rename(absorbed, kLatent, kHeadDim), {kHeads, kHeadDim});
     const Tensor cached = update_kv_cache(scope, "cached_latent",
                                           concatenate({as_one_head(latent), shared_key}, kHeadDim),
                                           sequence, Cached::kValues);
     const Tensor mixed =
         slice(attend({absorbed, query[1]}, cached, cached), kHeadDim(options.latent_rank), 0);
-    return dot(rename(mixed, kHeadDim, kLatent), both[1], kLatent);
+    Tensor context = dot(rename(mixed, kHeadDim, kLatent), both[1], kLatent);
+    if (!adapters) return context;
+    return context + slice(adapters->added_by_head(mixed, kHeads, kHeadDim, expanded, false),
+                           kHeadDim(options.value_features),
+                           static_cast<double>(options.plain_features));
   }
 
   const Scope& scope;

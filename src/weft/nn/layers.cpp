@@ -3,6 +3,7 @@
 #include "weft/graph/collectives.h"
 #include "weft/graph/quantized.h"
 #include "weft/nn/adapters.h"
+#include "weft/nn/mixed_adapters.h"
 
 namespace weft {
 namespace {
@@ -63,7 +64,9 @@ Tensor dense(const Scope& scope, const Tensor& x, const WeightShape& from, const
              Initializer initializer, WeightUse use, Where where) {
   const AttributedTo named = scope.naming();
   const Tensor weight = kernel(scope, from, to, initializer, std::move(use));
-  const Tensor y = rounded_dot(scope, x, weight, axes_of(from), where);
+  Tensor y = rounded_dot(scope, x, weight, axes_of(from), where);
+  if (const std::optional<RowAdapters> mixed = RowAdapters::of(scope))
+    y = y + mixed->added(x, axes_of(from), weight.shape().without(axes_of(from)));
   const std::optional<LayerAdapter> adapter = LayerAdapter::of(scope, "kernel", weight, from, to);
   return adapter ? adapter->applied(x, y, where) : y;
 }

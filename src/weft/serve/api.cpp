@@ -75,12 +75,12 @@ const std::vector<Api::Route>& Api::routes() {
        [](Api& api, const Incoming& in) { return api.complete(in, parse_completion); }},
       {"GET", "/v1/models",
        [](Api& api, const Incoming&) {
-         return Outgoing{.body = dump_json(list_models(api.served_, api.started_))};
+         return Outgoing{.body = dump_json(list_models(api.models_, api.started_))};
        }},
       {"GET", kOneModel,
        [](Api& api, const Incoming& in) {
          const std::string name = in.path.substr(kOneModel.size());
-         return Outgoing{.body = dump_json(describe_model(name, api.served_, api.started_))};
+         return Outgoing{.body = dump_json(describe_model(api.models_.named(name), api.started_))};
        }},
       {"GET", "/", [](Api&, const Incoming&) { return chat_page(); }, false},
       {"GET", "/metrics", [](Api& api, const Incoming&) { return api.metrics(); }},
@@ -89,8 +89,8 @@ const std::vector<Api::Route>& Api::routes() {
   return kRoutes;
 }
 
-Api::Api(const ServedModel& served, Engine& engine, Access access)
-    : served_(served), engine_(engine), access_(std::move(access)), started_(std::time(nullptr)) {}
+Api::Api(const ServedModels& models, Engine& engine, Access access)
+    : models_(models), engine_(engine), access_(std::move(access)), started_(std::time(nullptr)) {}
 
 const Api::Route& Api::admitted_route(const Incoming& incoming) const {
   if (is_draining_) throw ApiError(503, "the server is shutting down");
@@ -112,8 +112,8 @@ const Api::Route& Api::admitted_route(const Incoming& incoming) const {
   if (!is_asking && method != incoming.method && !(method == "GET" && incoming.method == "HEAD"))
     throw ApiError(405, fmt::format("this route takes {}", method));
   if (incoming.is_too_large)
-    throw ApiError(413,
-                   fmt::format("a body has at most {}", format_bytes(max_body_bytes(served_))));
+    throw ApiError(
+        413, fmt::format("a body has at most {}", format_bytes(max_body_bytes(models_.usual()))));
   if (incoming.lacks_room)
     throw ApiError(429, "the server holds too many large bodies; try again soon", "",
                    "rate_limit_exceeded");
@@ -161,14 +161,13 @@ Parsed Api::parse_in_turn(const Incoming& incoming, Parser<Parsed> parse) {
   const std::lock_guard turn(std::ssize(incoming.body) > kSmallBodyBytes
                                  ? large_body_turn_
                                  : small_body_turns_[small_bodies_++ % small_body_turns_.size()]);
-  Parsed parsed = parse(incoming.body, served_);
+  Parsed parsed = parse(incoming.body, models_);
   incoming.drop_body();
   return parsed;
 }
 
 Outgoing Api::complete(const Incoming& incoming, Parser<ApiRequest> parse) {
-  return outgoing_of(std::make_shared<Response>(parse_in_turn(incoming, parse), served_, engine_),
-                     incoming);
+  return outgoing_of(std::make_shared<Response>(parse_in_turn(incoming, parse), engine_), incoming);
 }
 
 Outgoing Api::finished(Outgoing outgoing, const Incoming& incoming) {

@@ -21,7 +21,7 @@ inline int64_t max_body_bytes(const ServedModel& served) {
 // OpenAI's routes, with /health and /metrics. Any thread may call it, and no call throws.
 class Api {
  public:
-  Api(const ServedModel& served, Engine& engine, Access access);
+  Api(const ServedModels& models, Engine& engine, Access access);
 
   // Refuses what needs no look at the body.
   std::optional<Outgoing> screen(const Incoming& incoming);
@@ -32,7 +32,7 @@ class Api {
  private:
   struct Route;
   template <typename Parsed>
-  using Parser = Parsed (*)(std::string_view body, const ServedModel& served);
+  using Parser = Parsed (*)(std::string_view body, const ServedModels& models);
 
   static const std::vector<Route>& routes();
   // Throws unless the request may take one.
@@ -46,7 +46,7 @@ class Api {
   // Counts it, and adds the headers for CORS.
   Outgoing finished(Outgoing outgoing, const Incoming& incoming);
 
-  const ServedModel& served_;
+  const ServedModels& models_;
   Engine& engine_;
   Access access_;
   int64_t started_;

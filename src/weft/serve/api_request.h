@@ -10,6 +10,7 @@ namespace weft {
 struct ApiRequest {
   bool is_chat() const { return splitter.has_value(); }
 
+  const ServedModel* served = nullptr;  // That it chose.
   bool streams = false;
   bool streams_usage = false;
   int64_t choices = 1;                    // For each prompt.
@@ -22,7 +23,7 @@ struct ApiRequest {
 };
 
 // Both throw an Error that says what is wrong.
-ApiRequest parse_completion(std::string_view body, const ServedModel& served);
-ApiRequest parse_chat_completion(std::string_view body, const ServedModel& served);
+ApiRequest parse_completion(std::string_view body, const ServedModels& models);
+ApiRequest parse_chat_completion(std::string_view body, const ServedModels& models);
 
 }  // namespace weft

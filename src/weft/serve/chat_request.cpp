@@ -49,10 +49,11 @@ Conversation parse_conversation(Fields& fields, const ServedModel& served, const
 
 }  // namespace
 
-ApiRequest parse_chat_completion(std::string_view body, const ServedModel& served) {
+ApiRequest parse_chat_completion(std::string_view body, const ServedModels& models) {
   Fields fields(body);
   ApiRequest parsed;
-  Request request = parse_common(fields, served, parsed);
+  Request request = parse_common(fields, models, parsed);
+  const ServedModel& served = *parsed.served;
   const int64_t most = fields.integer(
       "max_completion_tokens", fields.integer("max_tokens", 0, 1, kMostTokens), 1, kMostTokens);
   const int64_t alternatives = fields.integer("top_logprobs", 0, 0, kMostAlternatives);

@@ -4,7 +4,6 @@
 #include <random>
 
 #include "weft/base/random.h"
-#include "weft/serve/model_list.h"
 
 namespace weft {
 namespace {
@@ -109,8 +108,9 @@ bool is_token_list(const Json& given, const Tokenizer& tokenizer) {
          });
 }
 
-Request parse_common(Fields& fields, const ServedModel& served, ApiRequest& parsed) {
-  require_model(fields.value("model"), served);
+Request parse_common(Fields& fields, const ServedModels& models, ApiRequest& parsed) {
+  const ServedModel& served = models.named(fields.value("model"));
+  parsed.served = &served;
   accept_neutral_fields(fields);
   parsed.streams = fields.flag("stream");
   parsed.streams_usage = parse_stream_options(fields);
@@ -119,7 +119,8 @@ Request parse_common(Fields& fields, const ServedModel& served, ApiRequest& pars
   Request request = {.sampling = parse_sampling(fields, served.usual.sampling),
                      .stops = parse_stops(fields, served.usual.stops),
                      .stop_tokens = parse_stop_tokens(fields, served.model.tokenizer),
-                     .ignores_eos = fields.flag("ignore_eos")};
+                     .ignores_eos = fields.flag("ignore_eos"),
+                     .adapter = served.usual.adapter};
   if (!request.ignores_eos)
     std::ranges::copy(served.usual.stop_tokens, std::back_inserter(request.stop_tokens));
   return request;

@@ -23,11 +23,12 @@ Tokens parse_prompt(const Json& given, const ServedModel& served) {
 
 }  // namespace
 
-ApiRequest parse_completion(std::string_view body, const ServedModel& served) {
+ApiRequest parse_completion(std::string_view body, const ServedModels& models) {
   constexpr int64_t kUsualTokens = 16;
   Fields fields(body, kMostPromptIds);
   ApiRequest parsed;
-  Request request = parse_common(fields, served, parsed);
+  Request request = parse_common(fields, models, parsed);
+  const ServedModel& served = *parsed.served;
   const int64_t most = fields.integer("max_tokens", -1, 0, kMostTokens);
   if (const Json& logprobs = fields.value("logprobs"); !logprobs.is_null() && logprobs != false)
     request.alternatives = fields.integer("logprobs", 0, 0, kMostAlternatives);

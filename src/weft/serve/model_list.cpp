@@ -1,29 +1,21 @@
 #include "weft/serve/model_list.h"
 
 #include "weft/io/json.h"
-#include "weft/serve/api_error.h"
 
 namespace weft {
 
-void require_model(const Json& name, const ServedModel& served) {
-  if (name.is_null() || name == served.name) return;
-  throw ApiError(404,
-                 fmt::format("there is no model {}; this server has \"{}\"",
-                             excerpt(dump_json(name)), served.name),
-                 "model", "model_not_found");
+Json list_models(const ServedModels& models, int64_t created) {
+  Json data = Json::array();
+  for (const ServedModel& served : models.all()) data.push_back(describe_model(served, created));
+  return {{"object", "list"}, {"data", std::move(data)}};
 }
 
-Json list_models(const ServedModel& served, int64_t created) {
-  return {{"object", "list"},
-          {"data", Json::array({describe_model(served.name, served, created)})}};
-}
-
-Json describe_model(const std::string& name, const ServedModel& served, int64_t created) {
-  require_model(name, served);
-  return {{"id", name},
+Json describe_model(const ServedModel& served, int64_t created) {
+  return {{"id", served.name},
           {"object", "model"},
           {"created", created},
           {"owned_by", "weft"},
+          {"parent", served.parent.empty() ? Json() : Json(served.parent)},
           {"max_model_len", served.max_length},
           {"has_chat_template", served.chat.has_value()}};
 }

@@ -52,9 +52,9 @@ std::string error_body(const ApiError& error) {
                       {"code", or_null(error.code)}}}});
 }
 
-Response::Response(ApiRequest request, const ServedModel& served, Engine& engine)
+Response::Response(ApiRequest request, Engine& engine)
     : request_(with_grammar(std::move(request))),
-      served_(served),
+      served_(*request_.served),
       mailbox_(engine.submit(request_.completions, request_.streams)),
       created_(std::time(nullptr)),
       choices_(request_.completions.size()) {

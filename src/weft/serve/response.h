@@ -12,7 +12,7 @@ namespace weft {
 class Response {
  public:
   // Compiles its grammar, if it has one. Throws if the engine will not take the request.
-  Response(ApiRequest request, const ServedModel& served, Engine& engine);
+  Response(ApiRequest request, Engine& engine);
   Response(const Response&) = delete;
   ~Response() { mailbox_->close(); }
 

@@ -2,29 +2,21 @@
 
 #include "weft/base/error.h"
 #include "weft/base/utf8.h"
-#include "weft/io/paths.h"
+#include "weft/io/json.h"
+#include "weft/serve/api_error.h"
 
 namespace weft {
-namespace {
 
-std::string name_of_model(const Checkpoint& checkpoint) {
-  const std::string& path = checkpoint.path();
-  if (path.starts_with("hf://")) return path.substr(std::string_view("hf://").size());
-  const bool is_of_run = base_name(parent_of(path)) == "checkpoints";
-  return base_name(is_of_run ? parent_of(parent_of(path)) : path);
-}
-
-}  // namespace
-
-ServedModel::ServedModel(const LoadedModel& loaded, std::string given_name)
-    : model(loaded),
-      name(given_name.empty() ? name_of_model(loaded.checkpoint) : std::move(given_name)),
-      max_length(loaded.runner.max_length()),
-      usual(loaded.default_request(DecodingCommand::kServe)) {
+ServedModel::ServedModel(const OfferedModel& offered)
+    : model(*offered.model),
+      name(offered.name),
+      parent(offered.parent),
+      max_length(model.runner.max_length()),
+      usual(model.default_request(DecodingCommand::kServe)) {
   try {
-    chat.emplace(loaded);
+    chat.emplace(model);
   } catch (const Error& error) {
-    if (loaded.options.chat.text.is_set || loaded.options.chat.path.is_set) throw;
+    if (model.options.chat.text.is_set || model.options.chat.path.is_set) throw;
     chat_obstacle = error.what();
   }
 }
@@ -46,6 +38,22 @@ void ServedModel::require_short_enough(std::string_view text,
     throw TooLong(
         fmt::format("the prompt has {} bytes, which is too many for the limit of {} tokens",
                     text.size(), max_length));
+}
+
+Strings ServedModels::names() const {
+  Strings names;
+  for (const ServedModel& served : all_) names.push_back(served.name);
+  return names;
+}
+
+const ServedModel& ServedModels::named(const Json& name) const {
+  for (const ServedModel& served : all_) {
+    if (name.is_null() || name == served.name) return served;
+  }
+  throw ApiError(404,
+                 fmt::format("there is no model {}; this server has \"{}\"",
+                             excerpt(dump_json(name)), join(names(), "\", \"")),
+                 "model", "model_not_found");
 }
 
 }  // namespace weft

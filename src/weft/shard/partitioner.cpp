@@ -18,8 +18,12 @@ namespace {
 Tensors with_summed_matmuls(const Tensor& value) {
   const Tensors& terms = value.node().inputs;
   const auto is_matmul = [](const Tensor& x) { return x.node().is<op::Dot, op::QuantizedDot>(); };
-  if (!value.node().applies(Fn::kAdd) || !std::ranges::all_of(terms, is_matmul)) return {value};
-  return {value, terms[0], terms[1]};
+  if (!value.node().applies(Fn::kAdd) || !is_matmul(terms[0])) return {value};
+  if (is_matmul(terms[1])) return {value, terms[0], terms[1]};
+  // The adapters of a mixed batch come whole, by a label of their own.
+  const auto* label = terms[1].node().as<op::Label>();
+  const bool is_whole = label != nullptr && label->logical_axes == Strings(value.shape().rank());
+  return is_whole ? Tensors{value, terms[0]} : Tensors{value};
 }
 
 }  // namespace

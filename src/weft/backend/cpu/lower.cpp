@@ -9,7 +9,7 @@ namespace weft::cpu {
 namespace {
 
 Step step_for(const Node& given) {
-  for (const auto fuse : {fuse_packed_weights, fuse_paged_attention}) {
+  for (const auto fuse : {fuse_packed_weights, fuse_paged_attention, fuse_gathered_rows}) {
     if (std::optional<Step> step = fuse(given)) return std::move(*step);
   }
   const Node node = reading_float32_weights(given);

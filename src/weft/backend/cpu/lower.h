@@ -38,6 +38,8 @@ Step fuse_pointwise(const Tensor& result, const TensorSet& used_once);
 // Steps that read an operand's words, and so spare the operation that would make floats of them.
 std::optional<Step> fuse_packed_weights(const Node& node);
 std::optional<Step> fuse_paged_attention(const Node& node);
+// A matmul that reads the rows that its right operand gathers, and so spares their copies.
+std::optional<Step> fuse_gathered_rows(const Node& node);
 
 // Emits an operation with the Converts that its kernel needs, and without those that it can spare.
 Tensors in_kernel_types(const Node& node, Tensors inputs);
