@@ -164,7 +164,7 @@ TEST_F(Serving, BadRequestsGetOpenAisErrors) {
            {R"({"messages": [{"role": "tool", "content": ""}]})", "no tools here"},
            {dump_json(with(said("a"), {{"tools", {1}}})), "tools: only functions"},
            {dump_json(with(said("a"), {{"tool_choice", "required"}})), "no tool to call"},
-           {dump_json(with(said("a"), {{"min_tokens", 4}})), "min_tokens: only 0"},
+           {dump_json(with(said("a"), {{"typical_p", 0.5}})), "typical_p: only 1"},
            {R"({"messages": [{"role": "robot", "content": "a"}]})", "its role is 'robot'"}})
     expect(server.post(kChat, body), 400, words);
   expect(server.post(kCompletions, R"({"model": "gpt"})"), 404, "\"model\"");

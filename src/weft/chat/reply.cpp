@@ -34,6 +34,21 @@ void ReplySplitter::expect_calls_to(const OrderedJson& tools) {
   if (format_->calls) calls_ = std::make_shared<const CallParser>(*format_->calls, tools);
 }
 
+// What has begun is the client's, so the white space that follows it is kept.
+void ReplySplitter::resume(std::string_view begun, bool is_reasoning) {
+  const bool is_blank = reply::trim_start(begun).empty();
+  if (!format_->channels && !is_reasoning) {
+    if (is_blank || follows_marker_) return;  // The prompt's end has told all.
+    is_reasoning = !format_->reasoning_start.empty() &&
+                   reply::is_next(begun, format_->reasoning_start) &&
+                   begun.find(format_->reasoning_end) == reply::kNowhere;
+  }
+  unclosed_.reset();
+  part_ = is_reasoning ? Part::kReasoning : Part::kContent;
+  has_markers_ = is_reasoning || format_->channels;
+  follows_marker_ = is_blank;
+}
+
 Reply ReplySplitter::add(std::string_view text) {
   held_ += text;
   return split_held();

@@ -27,6 +27,8 @@ class ReplySplitter {
   ReplySplitter(const ReplyFormat& format, std::string_view prompt);
   // Without this, calls are content.
   void expect_calls_to(const OrderedJson& tools);
+  // The prompt stops inside the reply, whose content or reasoning already says `begun`.
+  void resume(std::string_view begun, bool is_reasoning);
 
   // Takes whole characters, and gives what is now certain. A call waits until it can be checked.
   Reply add(std::string_view text);

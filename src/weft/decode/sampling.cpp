@@ -158,9 +158,12 @@ int32_t sample_token(std::span<const float> logits, const Sampling& sampling,
   if (allowed != nullptr) keep_allowed(*allowed, own);
   if (sampling.temperature == 0) return likeliest_token(own);
   if (sampling.top_k > 0) keep_only(ranked(own, sampling.top_k), own);
+  if (sampling.min_p > 0 && sampling.applies_min_p_first)
+    keep_likely(sampling.min_p, sampling.temperature, own);
   if (sampling.top_p < 1)
     keep_nucleus(sampling.top_p, sampling.tempers_first ? sampling.temperature : 1, own);
-  if (sampling.min_p > 0) keep_likely(sampling.min_p, sampling.temperature, own);
+  if (sampling.min_p > 0 && !sampling.applies_min_p_first)
+    keep_likely(sampling.min_p, sampling.temperature, own);
   return draw_token(own, sampling.temperature,
                     random_uniform(split_words(sampling.seed), generated.size()));
 }

@@ -17,6 +17,7 @@ struct Sampling {
   // That share is of the tempered distribution, as in OpenAI's API, and not as in MaxText.
   bool tempers_first = false;
   double min_p = 0;  // And of those, the ones with this share of the likeliest's tempered chance.
+  bool applies_min_p_first = false;  // Before top_p, as in vLLM, and not as in Transformers.
   uint64_t seed = 0;
   double presence_penalty = 0;
   double frequency_penalty = 0;

@@ -10,7 +10,8 @@
 #include "weft/serve/metrics_page.h"
 #include "weft/serve/model_list.h"
 #include "weft/serve/page.h"
-#include "weft/serve/response.h"
+#include "weft/serve/responses_answer.h"
+#include "weft/serve/tokenizing.h"
 
 namespace weft {
 namespace {
@@ -48,7 +49,8 @@ Outgoing outgoing_of(const std::shared_ptr<Answer>& answer, const Incoming& inco
     return body.is_null() ? Outgoing{.status = kClientGone} : Outgoing{.body = dump_json(body)};
   }
   return {.content_type = "text/event-stream",
-          .headers = {{"Cache-Control", "no-cache"}},
+          // Without the second, nginx holds the events back.
+          .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}},
           .next_piece = [answer, is_gone = incoming.is_client_gone] {
             return answer->next_events(is_gone);
           }};
@@ -73,6 +75,20 @@ const std::vector<Api::Route>& Api::routes() {
        [](Api& api, const Incoming& in) { return api.complete(in, parse_chat_completion); }},
       {"POST", "/v1/completions",
        [](Api& api, const Incoming& in) { return api.complete(in, parse_completion); }},
+      {"POST", "/v1/responses",
+       [](Api& api, const Incoming& in) {
+         return outgoing_of(
+             std::make_shared<ResponsesAnswer>(api.parse_in_turn(in, parse_responses), api.engine_),
+             in);
+       }},
+      {"POST", "/tokenize",
+       [](Api& api, const Incoming& in) {
+         return Outgoing{.body = api.parse_in_turn(in, answer_tokenize)};
+       }},
+      {"POST", "/detokenize",
+       [](Api& api, const Incoming& in) {
+         return Outgoing{.body = api.parse_in_turn(in, answer_detokenize)};
+       }},
       {"GET", "/v1/models",
        [](Api& api, const Incoming&) {
          return Outgoing{.body = dump_json(list_models(api.models_, api.started_))};

@@ -6,6 +6,8 @@
 
 namespace weft {
 
+class Fields;
+
 // A request of OpenAI's API, checked, and in the engine's terms.
 struct ApiRequest {
   bool is_chat() const { return splitter.has_value(); }
@@ -13,6 +15,7 @@ struct ApiRequest {
   const ServedModel* served = nullptr;  // That it chose.
   bool streams = false;
   bool streams_usage = false;
+  bool streams_running_usage = false;     // In every chunk.
   int64_t choices = 1;                    // For each prompt.
   std::vector<Request> completions;       // Each prompt's choices in turn.
   Strings echoes;                         // For each prompt, if it is to be repeated.
@@ -22,8 +25,9 @@ struct ApiRequest {
   std::function<std::shared_ptr<const Grammar>()> compile_grammar;
 };
 
-// Both throw an Error that says what is wrong.
+// Each throws an Error that says what is wrong.
 ApiRequest parse_completion(std::string_view body, const ServedModels& models);
 ApiRequest parse_chat_completion(std::string_view body, const ServedModels& models);
+ApiRequest parse_chat(Fields& fields, const ServedModels& models);
 
 }  // namespace weft

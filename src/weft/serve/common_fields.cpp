@@ -49,6 +49,7 @@ Sampling parse_sampling(Fields& fields, Sampling sampling) {
   sampling.top_p = fields.real("top_p", sampling.top_p, 0, 1);
   sampling.top_k = fields.integer("top_k", sampling.top_k, -1, kMostTokens);
   sampling.min_p = fields.real("min_p", sampling.min_p, 0, 1);
+  sampling.applies_min_p_first = !fields.value("min_p").is_null();
   const int64_t seed = fields.integer("seed", kNoSeed, -kLargest - 1, kLargest);
   sampling.seed = seed == kNoSeed ? std::random_device()() : seed;
   sampling.presence_penalty = fields.real("presence_penalty", 0, -2, 2);
@@ -69,29 +70,54 @@ Tokens parse_stop_tokens(Fields& fields, const Tokenizer& tokenizer) {
   return given.get<Tokens>();
 }
 
-bool parse_stream_options(Fields& fields) {
+void parse_stream_options(Fields& fields, ApiRequest& parsed) {
   const Json& options = fields.value("stream_options");
   for (const auto& item : options.items()) {
-    const bool is_known = item.key() == "include_usage" || item.key() == "include_obfuscation";
+    const bool is_known =
+        contains({"include_usage", "continuous_usage_stats", "include_obfuscation"}, item.key());
     const Json& value = item.value();
     if (!options.is_object() || !(value.is_null() || value == false || (is_known && value == true)))
       Fields::refuse("stream_options", R"(it must be like {"include_usage": true})");
   }
-  return options.contains("include_usage") && options["include_usage"] == true;
+  const auto has = [&](const char* name) {
+    return options.contains(name) && options[name] == true;
+  };
+  parsed.streams_usage = has("include_usage");
+  parsed.streams_running_usage = parsed.streams_usage && has("continuous_usage_stats");
+}
+
+std::string parse_salt(Fields& fields) {
+  constexpr size_t kMostBytes = 1024;
+  const Json& given = fields.value("cache_salt");
+  std::string salt = given.is_string() ? given.get<std::string>() : "";
+  if (!given.is_null() && (salt.empty() || salt.size() > kMostBytes))
+    Fields::refuse("cache_salt", fmt::format("it must be a string of 1 to {} bytes", kMostBytes));
+  return salt;
+}
+
+// Labels, and hints on speed and storage.
+void accept_hints(Fields& fields) {
+  for (const char* name :
+       {"user", "metadata", "safety_identifier", "request_id", "session_id", "service_tier",
+        "priority", "store", "prediction", "stream_interval", "prompt_cache_key",
+        "prompt_cache_retention", "cache_prompt", "id_slot", "guided_decoding_backend",
+        "spaces_between_special_tokens", "truncation_side", "mm_payload", "return_mm_kwargs"})
+    fields.value(name);
+  if (const Json& cache = fields.value("prompt_cache_options");
+      cache.contains("prewarm") && cache["prewarm"] == true)
+    Fields::refuse("prompt_cache_options", "prewarm is not supported; ask for one token instead");
 }
 
 // Clients send their defaults for features of OpenAI's, vLLM's and llama.cpp's that Weft lacks.
 void accept_neutral_fields(Fields& fields) {
-  for (const char* of_no_effect :
-       {"user", "metadata", "safety_identifier", "request_id", "service_tier", "prompt_cache_key",
-        "prompt_cache_retention", "prompt_cache_options", "cache_prompt"})
-    fields.value(of_no_effect);
   static const Json kNeutral = parse_json(R"({
     "modalities": ["text"], "verbosity": "medium",
-    "store": false, "priority": 0, "min_tokens": 0, "length_penalty": 1, "use_beam_search": false,
+    "watermarking": false, "length_penalty": 1, "use_beam_search": false,
     "early_stopping": false, "no_repeat_ngram_size": 0, "bad_words": [], "logits_processors": [],
     "include_stop_str_in_output": false, "skip_special_tokens": false, "include_reasoning": true,
-    "spaces_between_special_tokens": false, "continue_final_message": false, "documents": [],
+    "documents": [], "return_prompt_text": false, "return_token_offsets": false,
+    "return_weight_versions": false, "routed_experts_prompt_start": 0, "vllm_xargs": {},
+    "mm_processor_kwargs": {}, "media_io_kwargs": {}, "timings_per_token": false,
     "return_token_ids": false, "return_tokens_as_token_ids": false, "typical_p": 1, "top_a": 0,
     "tfs_z": 1, "mirostat": 0, "repeat_penalty": 1, "n_probs": 0})");
   for (const auto& [name, usual] : kNeutral.items())
@@ -111,9 +137,10 @@ bool is_token_list(const Json& given, const Tokenizer& tokenizer) {
 Request parse_common(Fields& fields, const ServedModels& models, ApiRequest& parsed) {
   const ServedModel& served = models.named(fields.value("model"));
   parsed.served = &served;
+  accept_hints(fields);
   accept_neutral_fields(fields);
   parsed.streams = fields.flag("stream");
-  parsed.streams_usage = parse_stream_options(fields);
+  parse_stream_options(fields, parsed);
   parsed.choices = fields.integer("n", 1, 1, kMostCompletions);
   fields.require_usual("best_of", parsed.choices, "it must equal n");
   Request request = {.sampling = parse_sampling(fields, served.usual.sampling),
@@ -121,6 +148,8 @@ Request parse_common(Fields& fields, const ServedModels& models, ApiRequest& par
                      .stop_tokens = parse_stop_tokens(fields, served.model.tokenizer),
                      .ignores_eos = fields.flag("ignore_eos"),
                      .adapter = served.usual.adapter};
+  request.min_tokens = fields.integer("min_tokens", 0, 0, kMostTokens);
+  request.cache_salt = parse_salt(fields);
   if (!request.ignores_eos)
     std::ranges::copy(served.usual.stop_tokens, std::back_inserter(request.stop_tokens));
   return request;
@@ -135,6 +164,10 @@ void add_choices(ApiRequest& parsed, Request request, int64_t max_length) {
         fmt::format("the prompt has {} tokens, which is too many for the limit of {}; "
                     "shorten it, or raise max_target_length",
                     request.prompt.size(), max_length));
+  if (request.min_tokens > request.max_tokens)
+    Fields::refuse(
+        "min_tokens",
+        fmt::format("it must be at most the limit on the output, which is {}", request.max_tokens));
   if (std::ssize(request.sampling.bias) * (std::ssize(parsed.completions) + parsed.choices) >
       kMostBiases)
     Fields::refuse("logit_bias",

@@ -5,10 +5,12 @@
 namespace weft {
 namespace {
 
-Tokens parse_prompt(const Json& given, const ServedModel& served) {
+Tokens parse_prompt(const Json& given, bool is_framed, const ServedModel& served) {
   if (given.is_string()) {
     const auto& text = given.get_ref<const std::string&>();
-    const auto encode = [&](std::string_view part) { return served.model.encode_prompt(part); };
+    const auto encode = [&](std::string_view part) {
+      return is_framed ? served.model.encode_prompt(part) : served.model.tokenizer.encode(part);
+    };
     served.require_short_enough(text, encode);
     return encode(text);
   }
@@ -34,7 +36,8 @@ ApiRequest parse_completion(std::string_view body, const ServedModels& models) {
     request.alternatives = fields.integer("logprobs", 0, 0, kMostAlternatives);
   const bool echoes = fields.flag("echo");
   request.scores_prompt = echoes && request.alternatives;
-  fields.require_usual("add_special_tokens", true, "to leave out BOS, send token ids");
+  const bool is_framed = fields.flag("add_special_tokens", true);
+  fields.require_usual("continue_final_message", false, "only a chat has messages");
   fields.require_usual("suffix", "", "inserting text is not supported");
   const Json& given = fields.value("prompt");
   if (const ResponseFormat format = parse_response_format(fields, false); !format.rule.empty())
@@ -45,7 +48,7 @@ ApiRequest parse_completion(std::string_view body, const ServedModels& models) {
   const bool is_list = given.is_array() && !given.empty() && !given[0].is_number();
   for (size_t i = 0; i < (is_list ? given.size() : 1); ++i) {
     const Json& prompt = is_list ? given[i] : given;
-    request.prompt = parse_prompt(prompt, served);
+    request.prompt = parse_prompt(prompt, is_framed, served);
     request.max_tokens =
         most >= 0 ? most
                   : served.model.default_max_tokens(std::ssize(request.prompt), kUsualTokens);

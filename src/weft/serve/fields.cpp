@@ -75,13 +75,18 @@ void Fields::refuse(const std::string& name, std::string_view reason) {
 
 const Json& Fields::value(const std::string& name) {
   known_.insert(name);
-  return body_[name];
+  Json& given = body_[name];
+  if (const auto found = replaced_.find(name); found != replaced_.end() && given.is_null())
+    given = found->second;
+  return given;
 }
 
 // Only this field is parsed again, since keeping the order of a large logit_bias would be slow.
 OrderedJson Fields::take_ordered(const std::string& name) {
   known_.insert(name);
-  if (std::exchange(body_[name], nullptr).is_null()) return nullptr;
+  const bool is_absent = std::exchange(body_[name], nullptr).is_null();
+  if (auto replaced = replaced_.extract(name)) return std::move(replaced.mapped());
+  if (is_absent) return nullptr;
   try {
     return parse_ordered_json(member_text(text_, name));
   } catch (const Error& error) {
@@ -111,6 +116,11 @@ double Fields::real(const std::string& name, double usual, double least, double 
   if (!given.is_number() || given.get<double>() < least || given.get<double>() > most)
     refuse(name, fmt::format("it must be a number from {} to {}", least, most));
   return given.get<double>();
+}
+
+void Fields::set(const std::string& name, OrderedJson value) {
+  body_[name] = nullptr;
+  replaced_[name] = std::move(value);
 }
 
 void Fields::require_usual(const std::string& name, const Json& usual, std::string_view reason) {

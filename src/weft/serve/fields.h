@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "weft/io/json.h"
@@ -22,6 +23,8 @@ class Fields {
   bool flag(const std::string& name, bool usual = false);
   int64_t integer(const std::string& name, int64_t usual, int64_t least, int64_t most);
   double real(const std::string& name, double usual, double least, double most);
+  // From now on, the body seems to have this.
+  void set(const std::string& name, OrderedJson value);
 
   // Refuses a field that is there with any value but this.
   void require_usual(const std::string& name, const Json& usual, std::string_view reason);
@@ -33,6 +36,7 @@ class Fields {
  private:
   std::string_view text_;
   Json body_;
+  std::map<std::string, OrderedJson> replaced_;
   std::set<std::string> known_;
 };
 

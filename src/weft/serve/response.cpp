@@ -40,6 +40,11 @@ ApiRequest with_grammar(ApiRequest request) {
 
 }  // namespace
 
+std::string random_id(std::string_view prefix) {
+  std::random_device random;
+  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
+}
+
 std::string error_body(const ApiError& error) {
   const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   const char* type = error.status >= 500   ? "server_error"
@@ -56,11 +61,9 @@ Response::Response(ApiRequest request, Engine& engine)
     : request_(with_grammar(std::move(request))),
       served_(*request_.served),
       mailbox_(engine.submit(request_.completions, request_.streams)),
+      id_(random_id(request_.is_chat() ? "chatcmpl-" : "cmpl-")),
       created_(std::time(nullptr)),
       choices_(request_.completions.size()) {
-  std::random_device random;
-  id_ = fmt::format("{}cmpl-{:08x}{:08x}{:08x}", request_.is_chat() ? "chat" : "", random(),
-                    random(), random());
   for (Choice& choice : choices_) choice.splitter = request_.splitter;
 }
 
@@ -183,7 +186,7 @@ Json Response::envelope(Json choices) const {
                {"created", created_},
                {"model", served_.name},
                {"choices", std::move(choices)}};
-  if (request_.streams_usage) body["usage"] = nullptr;
+  if (request_.streams_usage) body["usage"] = request_.streams_running_usage ? usage() : Json();
   return body;
 }
 

@@ -54,6 +54,7 @@ class Response {
   int64_t reused_tokens_ = 0;
 };
 
+std::string random_id(std::string_view prefix);
 std::string error_body(const ApiError& error);
 
 }  // namespace weft

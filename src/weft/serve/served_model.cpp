@@ -4,6 +4,7 @@
 #include "weft/base/utf8.h"
 #include "weft/io/json.h"
 #include "weft/serve/api_error.h"
+#include "weft/tokenizer/codec.h"
 
 namespace weft {
 
@@ -38,6 +39,12 @@ void ServedModel::require_short_enough(std::string_view text,
     throw TooLong(
         fmt::format("the prompt has {} bytes, which is too many for the limit of {} tokens",
                     text.size(), max_length));
+}
+
+const Strings& ServedModel::spellings() const {
+  std::call_once(is_spelled_,
+                 [&] { spellings_ = read_codec(model.tokenizer.file_contents())->spellings(); });
+  return spellings_;
 }
 
 Strings ServedModels::names() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <mutex>
 
 #include "weft/decode/chat.h"
 #include "weft/io/json_fwd.h"
@@ -16,6 +17,8 @@ struct ServedModel {
   // first: by its size, or by counting the tokens of its parts, with slack for what the cuts add.
   void require_short_enough(std::string_view text,
                             FunctionRef<Tokens(std::string_view)> encode) const;
+  // Each token, as the tokenizer's files spell it. The first call reads those again.
+  const Strings& spellings() const;
 
   const LoadedModel& model;
   std::string name;
@@ -24,6 +27,10 @@ struct ServedModel {
   Request usual;  // For what a request leaves out.
   std::optional<ChatModel> chat;
   std::string chat_obstacle;  // Why there is none.
+
+ private:
+  mutable std::once_flag is_spelled_;
+  mutable Strings spellings_;
 };
 
 // Those among which a request's `model` chooses. The offer must outlive them.
