@@ -140,7 +140,7 @@ def main() -> None:
         elif arguments.part == "training":
             report_training(folder, arguments.formats)
         else:
-            soak(arguments.requests)
+            soak(folder, arguments.requests)
 
 
 if __name__ == "__main__":

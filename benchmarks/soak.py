@@ -1,102 +1,143 @@
-"""Sends a server with too few pages a long mixed load, and checks every answer and its memory."""
+"""Sends a server with too few pages a long mixed load, and checks every answer and what it holds."""
 
 import json
-import random
+import os
 import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
-from weft_server import Server, serving
+from measurements import weft
+from soak_requests import KINDS, PROMPTS, TEXT, Json, Requests, greedy
+from weft_server import MODEL, Server, serving
 
 ROUNDS = 10
 CLIENTS = 24
+ADAPTER_RANKS = [4, 8, 16]
 KEYS = [
-    "quantization=int8",
     "per_device_batch_size=16",
-    "max_target_length=256",
-    "pagedattn_num_pages=24",
+    "max_target_length=512",
+    "pagedattn_num_pages=48",
     "pagedattn_tokens_per_page=16",
     "enable_prefix_caching=true",
     "use_chunked_prefill=true",
     "--queue=4",
 ]
-ROUTE = "/v1/completions"
-BAD_BODIES = [
-    b"",
-    b"{",
-    b"[" * 9999,
-    b'{"prompt": [-1]}',
-    b'{"prompt": "\xff"}',
-    b" " * (5 << 20),
-    b'{"prompt": "a", "max_tokens": 9999}',
-    b'{"prompt": "a", "top_p": "x"}',
-]
+# Its requests outgrow its windows. Being tiny, it takes more of them, and hides a leak less well.
+WINDOWED = (
+    "decoder_block=gemma3 sliding_window_size=20 global_attention_interval=2 base_emb_dim=32 "
+    "base_num_decoder_layers=4 base_num_query_heads=4 base_num_kv_heads=2 head_dim=16 "
+    f"base_mlp_dim=64 logits_via_embedding=true vocab_size=49152 tokenizer_path=hf://{MODEL}"
+).split()
 
 
-def greedy(number: int) -> dict[str, Any]:
-    story = "The weaver sat at her loom and counted the threads. " * (number % 4)
-    prompt = f"{story}Thread {number} was"
-    return {"prompt": prompt, "temperature": 0, "max_tokens": 8 + number, "ignore_eos": True}
+class Held(NamedTuple):
+    """By a server that has no client."""
+
+    megabytes: float
+    threads: int
+    files: int
 
 
-def one_request(server: Server, alone: list[str], seed: int) -> str:
+def briefly_trained(folder: Path, name: str, *keys: str) -> str:
+    sizes = ["steps=2", "per_device_batch_size=1", "max_target_length=16", "learning_rate=1e-2"]
+    places = [f"base_output_directory={folder}", f"run_name={name}"]
+    weft("train", "dataset_type=synthetic", "warmup_steps_fraction=0", *sizes, *places, *keys)
+    return str(folder / name)
+
+
+def one_request(server: Server, alone: dict[str, list[Json]], seed: int) -> str:
     """Gives what became of it."""
-    chance = random.Random(seed)
-    number = chance.randrange(len(alone))
-    kind = chance.choice(["greedy", "greedy", "chat", "scored", "dropped", "bad"])
-    if kind == "dropped":
-        request = greedy(number) | {"max_tokens": 200, "stream": chance.random() < 0.5}
-        with server.start(ROUTE, json.dumps(request).encode()):
-            time.sleep(chance.random() / 2)
-        return "dropped"
-    if kind == "bad":
-        status, _ = server.post(ROUTE, chance.choice(BAD_BODIES))
-        return "refused" if status in (400, 413) else f"wrong: {status} for a bad body"
-    route, request = ROUTE, greedy(number)
-    if kind == "chat":
-        messages = [{"role": "user", "content": f"Name {number} colours."}]
-        route, request = (
-            "/v1/chat/completions",
-            {"messages": messages, "max_tokens": 6, "stream": True},
-        )
-    elif kind == "scored":
-        request |= {"echo": True, "logprobs": 2, "max_tokens": 1}
-    status, body = server.post(route, json.dumps(request).encode())
+    maker = Requests(alone, seed)
+    chance = maker.chance
+    kind = chance.choice(KINDS)
+    request = kind(maker)
+    if chance.random() < 0.2:
+        if request.route == TEXT and isinstance(request.body, dict):
+            request.body |= {"max_tokens": 200, "stream": chance.random() < 0.5}
+        with server.start(request.route, request.encoded(), unsent=int(chance.random() < 0.1)):
+            time.sleep(chance.random() ** 3)
+        return "hung up"
+    status, body = server.post(request.route, request.encoded())
     if status == 429:
         time.sleep(1)
         return "busy"
-    if status != 200 or b'"error"' in body:
-        return f"wrong: {body.decode()}"
-    is_same = kind != "greedy" or json.loads(body)["choices"][0]["text"] == alone[number]
-    return "answered" if is_same else "wrong: another text than alone"
+    if request.is_right is None:
+        is_right = status in (400, 413)
+    else:
+        events = [json.loads(line[6:]) for line in body.splitlines() if line[:7] == b"data: {"]
+        try:
+            is_right = status == 200 and request.is_right(events or json.loads(body))
+        except LookupError:
+            is_right = False
+    if not is_right:
+        print(f"{request.encoded()[:1000]!r}\n  got {status}: {body[-1000:]!r}", file=sys.stderr)
+    return kind.__name__ if is_right else f"wrong {kind.__name__}"
 
 
-def settled_metrics(server: Server) -> dict[str, float]:
-    time.sleep(2)
+def held_at_rest(server: Server) -> Held:
+    time.sleep(3)
+    threads, files = (len(os.listdir(f"/proc/{server.pid}/{part}")) for part in ("task", "fd"))
     metrics = server.metrics()
-    for name in ("weft_requests_running", "weft_requests_waiting", "weft_cache_pages_in_use"):
-        if metrics[name] != 0:
-            sys.exit(f"{name} is {metrics[name]} with no client")
-    return metrics
+    for name, value in metrics.items():
+        if name.endswith(("_running", "_waiting", "_in_use")) and value != 0:
+            sys.exit(f"{name} is {value} with no client")
+    return Held(round(metrics["process_resident_memory_bytes"] / 1e6, 1), threads, files)
 
 
-def soak(requests: int) -> None:
-    with serving(*KEYS) as server, ThreadPoolExecutor(CLIENTS) as clients:
-        alone = [server.complete(greedy(number))[0] for number in range(16)]
-        if list(clients.map(lambda number: server.complete(greedy(number))[0], range(16))) != alone:
-            sys.exit("sixteen requests at once differ from the same alone")
-        outcomes: Counter[str] = Counter()
-        megabytes = []
+def answers_alone(server: Server) -> dict[str, list[Json]]:
+    """Each has a salt of its own, so that none comes from another's pages."""
+
+    def answer(model: str, number: int) -> Json:
+        return server.ask(TEXT, greedy(model, number) | {"cache_salt": f"{model} {number}"})
+
+    names = [model["id"] for model in json.loads(server.get("/v1/models"))["data"]]
+    alone = {name: [answer(name, number) for number in range(PROMPTS)] for name in names}
+    if len({json.dumps(answers[-1]["choices"]) for answers in alone.values()}) <= len(
+        ADAPTER_RANKS
+    ):
+        sys.exit("two models answer alike, so a mix-up would not show")
+    return alone
+
+
+def soak_model(folder: Path, model: str, requests: int, *keys: str) -> list[str]:
+    """Gives the faults."""
+    adapters = [
+        briefly_trained(
+            folder, f"rank-{rank}", f"load_parameters_path={model}", f"lora.lora_rank={rank}"
+        )
+        for rank in ADAPTER_RANKS
+    ]
+    flags = [f"--adapter={path}" for path in adapters]
+    outcomes: Counter[str] = Counter()
+    with serving(*KEYS, *keys, *flags, model=model) as server, ThreadPoolExecutor(CLIENTS) as pool:
+        send = partial(one_request, server, answers_alone(server))
+        held = []
         for part in range(ROUNDS):
-            seeds = range(part, requests, ROUNDS)
-            outcomes.update(clients.map(lambda seed: one_request(server, alone, seed), seeds))
-            metrics = settled_metrics(server)
-            megabytes.append(round(metrics["process_resident_memory_bytes"] / 1e6))
-    print(f"{dict(outcomes)}; {metrics['weft_preemptions_total']:.0f} preemptions; no page in use")
-    print(f"resident MB after each tenth: {megabytes}")
-    if any(outcome.startswith("wrong") for outcome in outcomes):
-        sys.exit("some answers were wrong")
-    if megabytes[-1] > 1.03 * megabytes[ROUNDS // 2 - 1]:
-        sys.exit("memory grew over the second half")
+            outcomes.update(pool.map(send, range(part, requests, ROUNDS)))
+            held.append(held_at_rest(server))
+        preemptions = server.metrics()["weft_preemptions_total"]
+    print(f"  {dict(sorted(outcomes.items()))}\n  {preemptions:.0f} preemptions; no page in use")
+    for name, series in zip(Held._fields, zip(*held, strict=True), strict=True):
+        print(f"  {name} after each tenth: {list(series)}", flush=True)
+    first, middle, last = held[0], held[ROUNDS // 2 - 1], held[-1]
+    checks = {
+        "some answers were wrong": any(outcome.startswith("wrong") for outcome in outcomes),
+        "memory grew over the second half": last.megabytes > 1.03 * middle.megabytes,
+        "threads were left": last.threads > first.threads,
+        "files were left open": last.files > first.files,
+    }
+    return [fault for fault, is_found in checks.items() if is_found]
+
+
+def soak(folder: Path, requests: int) -> None:
+    print(f"{MODEL}, {requests} requests:", flush=True)
+    faults = soak_model(folder / "real", f"hf://{MODEL}", requests, "quantization=int8")
+    print(f"a tiny model with sliding windows, {3 * requests} requests:", flush=True)
+    windowed = briefly_trained(folder, "windowed", *WINDOWED)
+    faults += soak_model(folder / "tiny", windowed, 3 * requests)
+    if faults:
+        sys.exit("; ".join(faults))

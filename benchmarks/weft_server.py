@@ -20,7 +20,8 @@ DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Server:
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, pid: int) -> None:
+        self.pid = pid
         self.port = port
         self.url = f"http://127.0.0.1:{port}"
 
@@ -34,21 +35,28 @@ class Server:
         except urllib.error.HTTPError as error:
             return error.code, error.read()
 
-    def complete(self, request: dict[str, Any]) -> list[str]:
-        status, body = self.post("/v1/completions", json.dumps(request).encode())
+    def get(self, path: str) -> str:
+        with DIRECT.open(self.url + path) as response:
+            return str(response.read().decode())
+
+    def ask(self, path: str, request: dict[str, Any]) -> dict[str, Any]:
+        status, body = self.post(path, json.dumps(request).encode())
         if status != 200:
             sys.exit(f"the server answered {status}: {body.decode()}")
-        return [choice["text"] for choice in json.loads(body)["choices"]]
+        return dict(json.loads(body))
 
-    def start(self, path: str, body: bytes) -> socket.socket:
+    def complete(self, request: dict[str, Any]) -> list[str]:
+        return [choice["text"] for choice in self.ask("/v1/completions", request)["choices"]]
+
+    def start(self, path: str, body: bytes, unsent: int = 0) -> socket.socket:
+        """Sends a request but for its last `unsent` bytes, and leaves the connection open."""
         connection = socket.create_connection(("127.0.0.1", self.port))
         head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
-        connection.sendall(head.encode() + body)
+        connection.sendall(head.encode() + body[: len(body) - unsent])
         return connection
 
     def metrics(self) -> dict[str, float]:
-        with DIRECT.open(self.url + "/metrics") as response:
-            lines = response.read().decode().splitlines()
+        lines = self.get("/metrics").splitlines()
         return {line.split()[0]: float(line.split()[1]) for line in lines if line[0] != "#"}
 
     def speeds(
@@ -85,7 +93,7 @@ def serving(*arguments: str, model: str = f"hf://{MODEL}") -> Iterator[Server]:
         else:
             sys.exit(log)
         try:
-            yield Server(int(found[1]))
+            yield Server(int(found[1]), process.pid)
         finally:
             process.send_signal(signal.SIGTERM)
             log += process.communicate()[1]
