@@ -1,4 +1,4 @@
-"""Sends a server with too few pages a long mixed load, and checks every answer and what it holds."""
+"""Sends a server with too few pages a long mixed load, and looks for wrong answers and leaks."""
 
 import json
 import os

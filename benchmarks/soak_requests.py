@@ -9,6 +9,7 @@ from typing import Any
 from jsonschema import Draft202012Validator
 
 Json = dict[str, Any]
+Answer = Json | list[Json]  # Whole, or a stream's events.
 TEXT, CHAT, RESPONSES = "/v1/completions", "/v1/chat/completions", "/v1/responses"
 PROMPTS = 16
 BAD_BODIES = [
@@ -34,7 +35,7 @@ BAD_SCHEMAS: list[Json] = [
 class Request:
     route: str
     body: Json | bytes
-    # Takes the answer, or a stream's events. A request without one must be refused.
+    # A request without one must be refused.
     is_right: Callable[[Any], bool] | None = None
 
     def encoded(self) -> bytes:
@@ -69,7 +70,7 @@ def streamed_choice(events: list[Json]) -> tuple[str, list[Json], str]:
     return content, list(calls.values()), pieces[-1]["finish_reason"]
 
 
-def chat_choice(answer: Json | list[Json]) -> tuple[str, list[Json], str]:
+def chat_choice(answer: Answer) -> tuple[str, list[Json], str]:
     if isinstance(answer, list):
         return streamed_choice(answer)
     [choice] = answer["choices"]
@@ -116,7 +117,7 @@ class Requests:
     def schema(self) -> Request:
         schema = self._new_schema()
 
-        def is_right(answer: Any) -> bool:
+        def is_right(answer: Answer) -> bool:
             content, _, ending = chat_choice(answer)
             return ending == "stop" and conforms(content, schema)
 
@@ -128,7 +129,7 @@ class Requests:
         return Request(CHAT, self._chat_with(schema))
 
     def json_object(self) -> Request:
-        def is_right(answer: Any) -> bool:
+        def is_right(answer: Answer) -> bool:
             content, _, ending = chat_choice(answer)
             is_cut = ending == "length" and content.lstrip().startswith("{")
             return is_cut or conforms(content, {"type": "object"})
@@ -153,7 +154,7 @@ class Requests:
     def response(self) -> Request:
         schema = self._new_schema()
 
-        def is_right(answer: Any) -> bool:
+        def is_right(answer: Answer) -> bool:
             whole = answer[-1]["response"] if isinstance(answer, list) else answer
             return conforms(whole["output"][-1]["content"][0]["text"], schema)
 
@@ -203,7 +204,7 @@ class Requests:
         if "dye" not in may_call:
             schemas = {"dye": schemas["knot"], "knot": schemas["dye"]}
 
-        def is_right(answer: Any) -> bool:
+        def is_right(answer: Answer) -> bool:
             _, calls, ending = chat_choice(answer)
             if choice == "auto":
                 return bool(calls) == (ending == "tool_calls")

@@ -257,7 +257,15 @@ class Page(unittest.TestCase):
     def test_a_model_without_a_template_continues_text(self):
         model = shutil.copytree(TOKENIZER, self.folder / "plain")
         (model / "chat_template.jinja").unlink()
-        self.visit(self.serve(model))
+        keys = [f"load_parameters_path={model}", f"chat_template_path={self.folder}/chat.jinja"]
+        chatty = teach(self.folder, "chatty", TUNED_LESSONS, *keys, "lora.lora_rank=2", "steps=2")
+        self.visit(self.serve(chatty))
+        self.assertEqual(self.ask("ab", ".prompt"), ["", "ab"])
+        self.assertEqual(self.answers(".tag"), ["base", "no chat template"])
+
+        self.browser.value("$('#model').focus()")
+        self.browser.press("ArrowDown")
+        self.browser.click("#restart")
         self.assertIn("no chat template", self.browser.texts("#welcome")[0])
         self.ask("ab")
         text = "c" * (CONTEXT - 4)

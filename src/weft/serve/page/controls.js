@@ -93,7 +93,8 @@ function sampling(isComparison) {
 }
 
 function promptFor(model, question) {
-  if (isPlain()) return { prompt: question };
+  // A base may lack the template that its adapter was tuned with.
+  if (isPlain() || !model.has_chat_template) return { prompt: question };
   const system = ui.system.value.trim() ? [{ role: "system", content: ui.system.value }] : [];
   const history = turns.flatMap((turn) => turn.messagesFor(model));
   return { messages: [...system, ...history, { role: "user", content: question }] };

@@ -15,7 +15,8 @@ class Answer {
   constructor(model, isBase) {
     this.model = model;
     this.#part(".name").textContent = model.id;
-    this.#part(".tag").hidden = !isBase;
+    this.#part(".base").hidden = !isBase;
+    this.#part(".plain").hidden = model.has_chat_template;
   }
 
   // Streams it in. A failure is shown, and then returned.
