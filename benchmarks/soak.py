@@ -111,7 +111,7 @@ def soak_model(folder: Path, model: str, requests: int, *keys: str) -> list[str]
         )
         for rank in ADAPTER_RANKS
     ]
-    flags = [f"--adapter={path}" for path in adapters]
+    flags = [f"--adapter={Path(path).name}={path}" for path in adapters]
     outcomes: Counter[str] = Counter()
     with serving(*KEYS, *keys, *flags, model=model) as server, ThreadPoolExecutor(CLIENTS) as pool:
         send = partial(one_request, server, answers_alone(server))
