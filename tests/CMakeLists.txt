@@ -38,6 +38,11 @@ add_dependencies(weft_render weft)
 add_executable(weft_split peers/split.cpp)
 target_link_libraries(weft_split PRIVATE weft_chat)
 
+add_executable(weft_calls peers/calls.cpp)
+target_include_directories(weft_calls PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(weft_calls PRIVATE weft_chat)
+add_dependencies(weft_calls weft_llguidance)
+
 add_library(fuzz_entry OBJECT fuzz/libfuzzer/entry.cpp)
 target_include_directories(fuzz_entry PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(fuzz_entry PUBLIC weft_serve weft_plan GTest::gtest)

@@ -82,6 +82,23 @@ TEST(Replies, CallsAreReadInEachSpelling) {
             (std::vector<ToolCall>{{"rest", R"({"n": 123456789012345678901})"}}));
 }
 
+TEST(Replies, ACallComesAsSoonAsItIsWhole) {
+  for (const auto& [format, text] : kSpelledCalls) {
+    ReplySplitter splitter(reply_formats().at(format), "");
+    splitter.expect_calls_to(kLoomTools);
+    const size_t cut = text.rfind('2');
+    EXPECT_TRUE(splitter.add(text.substr(0, cut)).empty()) << format;
+    EXPECT_EQ(splitter.add(text.substr(cut)).tool_calls.size(), 1) << format;
+  }
+}
+
+TEST(Replies, AMarkerInAStringEndsNoCall) {
+  EXPECT_EQ(parts_of("channels", R"( to=tools.weave<|on|>aside<|is|>{"yarn": "<|over|>"})"),
+            R"(||weave{"yarn":"<|over|>"})");
+  EXPECT_EQ(parts_of("xml", R"(<uses><use=weave><arg=other>["</arg></use>"]</arg></use></uses>)"),
+            R"(||weave{"other":["</arg></use>"]})");
+}
+
 TEST(Replies, TheSchemaTypesValuesThatAreWrittenAsText) {
   const auto value = [](const std::string& key, const std::string& text) {
     return parts_of("xml", fmt::format("<uses><use=weave><arg={}>\n{}\n</arg></use>", key, text));
@@ -89,6 +106,7 @@ TEST(Replies, TheSchemaTypesValuesThatAreWrittenAsText) {
   EXPECT_EQ(value("yarn", "75"), R"(||weave{"yarn":"75"})");
   EXPECT_EQ(value("yarn", "  x </arg> y\n"), R"(||weave{"yarn":"  x </arg> y\n"})");
   EXPECT_EQ(value("rows", "75"), R"(||weave{"rows":75})");
+  EXPECT_EQ(value("rows", "-1e999"), R"(||weave{"rows":-1.7976931348623157e+308})");
   EXPECT_EQ(value("rows", "many"), R"(||weave{"rows":"many"})");
   EXPECT_EQ(value("note", "None"), R"(||weave{"note":null})");
   EXPECT_EQ(value("note", "7"), R"(||weave{"note":"7"})");

@@ -1,6 +1,7 @@
 // Configurations, tokenizers, chat templates, requests and replies.
 #include "fuzz/targets.h"
 #include "support/reply_templates.h"
+#include "support/reply_walks.h"
 #include "weft/base/error.h"
 #include "weft/chat/conversation.h"
 #include "weft/chat/transcript.h"
@@ -19,6 +20,7 @@
 #include "weft/plan/calibration/step_keys.h"
 #include "weft/plan/calibration/store.h"
 #include "weft/serve/api_request.h"
+#include "weft/serve/tools.h"
 #include "weft/tokenizer/generation.h"
 
 namespace weft::testing {
@@ -231,6 +233,31 @@ Strings reply_seeds() {
       "channels:<|on|>aside<|is|>a<|over|><|assistant|><|on|>last<|is|>b"};
 }
 
+// The name of a template, a colon, and a request's fields for tools.
+void parse_tool_fields(std::string_view input, const TempDir& /*scratch*/) {
+  static const GrammarCompiler kCompiler(Tokenizer::load(fixture("tuning/base")));
+  const std::string name(input.substr(0, input.find(':')));
+  if (!reply_formats().contains(name) || name.size() == input.size()) fail("it names no template");
+  Fields fields(input.substr(name.size() + 1));
+  const ReplyRules rules = {parse_tools(fields)};
+  const ReplyWalker walker(reply_formats().at(name), rules, kCompiler, {});
+  std::mt19937 random(input.size());
+  const std::optional<std::string> text = walker.walk(random, 100);
+  if (text && rules.use.is_required && walker.split(*text, false).tool_calls.empty())
+    throw std::logic_error("a required call is not read as one: " + *text);
+}
+
+Strings tool_field_seeds() {
+  const std::string tools = R"({"tools": [{"type": "function", "name": "g"}, {"function": {
+      "name": "f", "strict": true, "parameters": {"required": ["a"], "properties": {
+        "a": {"type": ["string", "null"], "pattern": "^a|b$", "maxLength": 3}, "b": {"enum": [1, "1"]},
+        "c": {"type": "array", "items": {"$ref": "#"}, "maxItems": 2}}}}}], "tool_choice": )";
+  return {"xml:" + tools + R"("required"})", "python:" + tools + R"("auto"})",
+          "quoted:" + tools + R"({"type": "function", "function": {"name": "f"}}})",
+          "channels:" + tools + R"({"type": "allowed_tools", "tools": [{"name": "g"}]}})",
+          "bare:" + tools + R"("auto", "parallel_tool_calls": false})"};
+}
+
 void parse_run_table(std::string_view input, const TempDir& scratch) {
   plan::read_run_table(scratch.write("runs.csv", input));
 }
@@ -263,6 +290,7 @@ std::vector<FuzzTarget> text_targets() {
           {"request", request_seeds, parse_request},
           {"run_table", run_table_seeds, parse_run_table},
           {"calibration", calibration_seeds, parse_calibration_file},
+          {"tools", tool_field_seeds, parse_tool_fields},
           {"reply", reply_seeds, parse_reply}};
 }
 

@@ -50,11 +50,23 @@ void expect_calls_and_their_results(const Server& server) {
   EXPECT_EQ(calls[0]["function"], Json({{"name", "w"}, {"arguments", R"({"k": 7})"}}));
   EXPECT_NE(calls[0]["id"], calls[1]["id"]);
 
-  const Json last = events_of(server.post(kChatRoute, dump_json(with({{"stream", true}}))).body)
-                        .back()["choices"][0];
-  EXPECT_EQ(last["finish_reason"], "tool_calls");
-  EXPECT_EQ(last["delta"]["tool_calls"][1]["index"], 1);
-  EXPECT_EQ(last["delta"]["tool_calls"][0]["function"], calls[0]["function"]);
+  const std::vector<Json> events =
+      events_of(server.post(kChatRoute, dump_json(with({{"stream", true}}))).body);
+  Json streamed = Json::array();
+  for (const Json& event : events) {
+    for (const Json& call : event["choices"][0]["delta"].value("tool_calls", Json()))
+      streamed.push_back(call);
+  }
+  EXPECT_EQ(events.back()["choices"][0]["finish_reason"], "tool_calls");
+  EXPECT_EQ(streamed[1]["index"], 1);
+  EXPECT_EQ(streamed[0]["function"], calls[0]["function"]);
+  const Json named = server.ask(kChatRoute, with(parse_json(R"({
+      "tool_choice": {"type": "function", "function": {"name": "w"}},
+      "tools": [{"type": "function", "function": {"name": "w", "parameters": {
+        "properties": {"k": {"const": 5}}, "required": ["k"]}}}]})")))["choices"][0]["message"];
+  ASSERT_EQ(named["tool_calls"].size(), 1) << named;
+  EXPECT_EQ(parse_json(named["tool_calls"][0]["function"]["arguments"].get<std::string>()),
+            Json({{"k", 5}}));
   const Json cut = server.ask(kChatRoute, with({{"max_tokens", 8}}))["choices"][0];
   EXPECT_EQ(cut["message"]["content"], R"([DO]w{"k)");
   EXPECT_EQ(cut["finish_reason"], "length");

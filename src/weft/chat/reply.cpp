@@ -5,6 +5,7 @@
 
 #include "weft/base/utf8.h"
 #include "weft/chat/reply_markers.h"
+#include "weft/io/json.h"
 
 namespace weft {
 
@@ -17,21 +18,30 @@ void Reply::append(Reply&& more) {
 }
 
 ReplySplitter::ReplySplitter(const ReplyFormat& format, std::string_view prompt)
-    : format_(&format), part_(format.channels ? Part::kHeader : Part::kOpening) {
+    : format_(&format),
+      prompted_reasoning_(format.reasoning_after(prompt)),
+      part_(format.channels ? Part::kHeader : Part::kOpening) {
   if (const std::optional<Channels>& channels = format.channels) {
     body_ends_ = channels->content_headers;
     body_ends_.insert(body_ends_.end(),
                       {channels->reasoning_header, channels->message_end, channels->message_start});
   } else if (!format.reasoning_end.empty()) {
     body_ends_ = {format.reasoning_end};
-    prompt = reply::trim_end(prompt);
-    if (!format.reasoning_start.empty() && prompt.ends_with(format.reasoning_start)) unclosed_ = "";
-    has_markers_ = follows_marker_ = unclosed_ || prompt.ends_with(format.reasoning_end);
+    if (prompted_reasoning_ == ReasoningState::kOpen) unclosed_ = "";
+    has_markers_ = follows_marker_ = prompted_reasoning_ != ReasoningState::kMayOpen;
   }
 }
 
 void ReplySplitter::expect_calls_to(const OrderedJson& tools) {
-  if (format_->calls) calls_ = std::make_shared<const CallParser>(*format_->calls, tools);
+  if (format_->calls && !tools.empty())
+    calls_ = std::make_shared<const CallParser>(*format_->calls, tools, has_grammar_);
+}
+
+void ReplySplitter::expect_grammar(const OrderedJson& tools, bool has_content_rule) {
+  has_grammar_ = true;
+  has_content_rule_ = has_content_rule;
+  expect_calls_to(tools);
+  has_calls_only_first_ = calls_ && (has_content_rule || format_->calls->is_bare());
 }
 
 // What has begun is the client's, so the white space that follows it is kept.
@@ -51,12 +61,13 @@ void ReplySplitter::resume(std::string_view begun, bool is_reasoning) {
 
 Reply ReplySplitter::add(std::string_view text) {
   held_ += text;
+  may_close_call_ = calls_ && calls_->may_close(text);
   return split_held();
 }
 
 Reply ReplySplitter::finish(bool is_complete) {
-  is_last_ = true;
-  is_complete_ = is_complete;
+  is_last_ = may_close_call_ = true;
+  extent_ = is_complete ? CallParser::Extent::kComplete : CallParser::Extent::kCutOff;
   Reply last = split_held();
   if (!unclosed_ || !is_complete) return last;
   held_ = *std::exchange(unclosed_, std::nullopt);
@@ -109,8 +120,12 @@ bool ReplySplitter::split_opening(std::string_view& rest) {
     begin(Part::kReasoning);
   } else if (may_reason_ && opens_with(format_->reasoning_end)) {
     follow(format_->reasoning_end);
-  } else if (opens_with(format_->content_start)) {
+  } else if (!(has_grammar_ && unclosed_) && opens_with(format_->content_start)) {
     begin(Part::kContent);
+  } else if (has_calls_only_first_ && !unclosed_ &&
+             std::ranges::any_of(calls_->openings(), opens_with)) {
+    rest = start;
+    part_ = Part::kCalls;
   } else {
     rest = start;
     if (!may_come) part_ = unclosed_ ? Part::kReasoning : Part::kContent;
@@ -122,8 +137,9 @@ bool ReplySplitter::split_opening(std::string_view& rest) {
 
 const Strings& ReplySplitter::markers_of_text() const {
   static const Strings kNone;
+  if (part_ == Part::kRuledContent) return kNone;
   if (format_->channels || part_ == Part::kReasoning) return body_ends_;
-  return calls_ && tries_left_ > 0 ? calls_->openings() : kNone;
+  return calls_ && tries_left_ > 0 && !has_calls_only_first_ ? calls_->openings() : kNone;
 }
 
 bool ReplySplitter::split_text(std::string_view& rest) {
@@ -147,17 +163,39 @@ void ReplySplitter::follow(std::string_view marker) {
   const std::optional<Channels>& channels = format_->channels;
   may_reason_ = false;
   unclosed_.reset();
+  const Part content = has_content_rule_ ? Part::kRuledContent : Part::kContent;
   begin(!channels                                     ? Part::kOpening
         : marker == channels->reasoning_header        ? Part::kReasoning
-        : contains(channels->content_headers, marker) ? Part::kContent
+        : contains(channels->content_headers, marker) ? content
                                                       : Part::kHeader);
 }
 
-// A marker in an argument's text is no end of the call, so calls are read once the reply is whole.
+// A marker in an argument's text is no end of the call, so only reading one shows where it ends.
+bool ReplySplitter::take_call(std::string_view& text) {
+  if (!may_close_call_ || !calls_) return false;
+  std::optional<ToolCall> call = calls_->take_call(text, follows_call_, extent_);
+  if (call) news_.tool_calls.push_back(std::move(*call));
+  return call.has_value();
+}
+
 bool ReplySplitter::split_calls(std::string_view& rest) {
-  if (!is_last_) return false;
-  std::vector<ToolCall> calls = calls_->take_calls(rest, is_complete_);
-  if (calls.empty()) {
+  const CallSyntax& syntax = *format_->calls;
+  const bool may_call = !follows_call_ || syntax.takes_several;
+  if (may_call && take_call(rest)) {
+    follows_call_ = true;
+  } else if (follows_call_) {
+    const auto next = [&](const std::string& marker) {
+      std::string_view copy = rest;
+      return reply::match(copy, marker);
+    };
+    if (!is_last_ && ((may_call && next(syntax.separator) != reply::Match::kNone) ||
+                      next(syntax.finish) == reply::Match::kCutOff))
+      return false;
+    reply::take_start_of(rest, syntax.finish);
+    follows_call_ = false;
+    if (!syntax.takes_several) tries_left_ = 0;
+    begin(Part::kContent);
+  } else if (is_last_) {
     --tries_left_;
     part_ = Part::kContent;
     const std::string_view opening = reply::trim_start(rest);
@@ -165,9 +203,7 @@ bool ReplySplitter::split_calls(std::string_view& rest) {
     emit(rest.substr(0, bytes));
     rest.remove_prefix(bytes);
   } else {
-    std::ranges::move(calls, std::back_inserter(news_.tool_calls));
-    if (!format_->calls->takes_several) tries_left_ = 0;
-    begin(Part::kContent);
+    return false;
   }
   return true;
 }
@@ -218,21 +254,21 @@ bool ReplySplitter::split_header(std::string_view& rest) {
 
 bool ReplySplitter::split_channel_call(std::string_view& rest) {
   const Channels& channels = *format_->channels;
-  if (!is_last_) return false;
-  const reply::Found end = reply::find_marker(rest, body_ends_, true);
-  const std::string_view body = rest.substr(0, end.start);
-  rest.remove_prefix(end.marker ? end.end : rest.size());
-
+  if (!may_close_call_) return false;
   std::string_view name = call_header_;
   name.remove_prefix(name.find(channels.recipient) + channels.recipient.size());
   const std::string call =
-      std::string(channels.names_the_tool ? reply::take_word(name) : "") + ' ' + std::string(body);
-  std::string_view left = call;
-  std::vector<ToolCall> calls;
-  if (calls_) calls = calls_->take_calls(left, is_complete_ || end.marker);
+      std::string(channels.names_the_tool ? reply::take_word(name) : "") + ' ' + std::string(rest);
+  if (std::string_view left = call; take_call(left)) {
+    rest.remove_prefix(rest.size() - std::min(left.size(), rest.size()));
+    begin(Part::kContent);
+    return true;
+  }
+  if (!is_last_) return false;
+  const reply::Found end = reply::find_marker(rest, body_ends_, true);
   part_ = Part::kContent;
-  emit(reply::trim_end(calls.empty() ? call_header_ + std::string(body) : std::string(left)));
-  std::ranges::move(calls, std::back_inserter(news_.tool_calls));
+  emit(reply::trim_end(call_header_ + std::string(rest.substr(0, end.start))));
+  rest.remove_prefix(end.marker ? end.end : rest.size());
   if (end.marker) follow(*end.marker);
   return true;
 }

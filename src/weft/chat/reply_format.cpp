@@ -159,6 +159,8 @@ void learn_channel_calls(const Prober& prober, Channels& channels, ReplyFormat& 
   channels.header_ends.push_back(end);
   channels.recipient = trim(after_last(before(header, kFirstTool), " "));
   if (channels.recipient.empty()) channels.recipient = end;
+  channels.before_name = trim_start(before(header, kFirstTool));
+  channels.after_name = std::string(after_last(header, kFirstTool)) + end;
 
   const std::string turn_end(last_tag(message));
   if (!contains(format.turn_ends, turn_end)) format.turn_ends.push_back(turn_end);
@@ -221,8 +223,20 @@ ReplyFormat learn_format(const ChatTemplate& chat_template) {
 
 namespace weft {
 
+bool CallSyntax::is_bare() const {
+  return start.find('<') == std::string::npos && reply::first_tag(start).empty();
+}
+
 ReplyFormat ReplyFormat::of(const ChatTemplate& chat_template) {
   return reply::learn_format(chat_template);
+}
+
+ReasoningState ReplyFormat::reasoning_after(std::string_view prompt) const {
+  const auto ends_with = [&](const std::string& marker) {
+    return !marker.empty() && reply::trim_end(prompt).ends_with(marker);
+  };
+  if (ends_with(reasoning_start)) return ReasoningState::kOpen;
+  return ends_with(reasoning_end) ? ReasoningState::kClosed : ReasoningState::kMayOpen;
 }
 
 }  // namespace weft

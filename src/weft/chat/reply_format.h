@@ -16,6 +16,9 @@ struct CallSyntax {
     kParameters,  // f after_name (key_start k value_start 1 value_end)*
   };
 
+  // No tag marks a call, so that only a tool's name tells it from other text.
+  bool is_bare() const;
+
   Style style;
   std::string start;
   std::string close;
@@ -25,6 +28,7 @@ struct CallSyntax {
 
   std::string name_key;
   std::string arguments_key;
+  bool has_id = false;  // As Mistral's, under the key "id".
 
   Strings after_name;  // There are two if the call's id is between them.
   std::string quote;   // Round a string that has no escapes.
@@ -44,12 +48,19 @@ struct Channels {
   Strings content_headers;
   std::string recipient;       // What only a call's header has.
   bool names_the_tool = true;  // After that. Otherwise the message itself does.
+  std::string before_name;     // A call's header is these two round the tool's name.
+  std::string after_name;
 };
+
+// Where a prompt leaves the reasoning.
+enum class ReasoningState { kMayOpen, kOpen, kClosed };
 
 // How a template writes an answer. A marker that it lacks is empty.
 struct ReplyFormat {
   // Renders some answers, and sees what the template puts round their parts.
   static ReplyFormat of(const ChatTemplate& chat_template);
+
+  ReasoningState reasoning_after(std::string_view prompt) const;
 
   std::string reasoning_start;
   std::string reasoning_end;

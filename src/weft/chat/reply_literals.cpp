@@ -1,3 +1,8 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <tuple>
+
 #include "weft/base/error.h"
 #include "weft/chat/reply_markers.h"
 #include "weft/io/json.h"
@@ -38,15 +43,32 @@ bool copy_raw_string(std::string_view& text, std::string_view quote, std::string
   return true;
 }
 
+bool is_only_too_large(const std::string& word) {
+  try {
+    std::ignore = Json::parse(word);
+  } catch (const Json::exception& error) {
+    constexpr int kOverflow = 406;
+    return error.id == kOverflow && word.find_first_not_of("0123456789+-.eE") == kNowhere;
+  }
+  return false;
+}
+
+// A number beyond the largest double becomes that one, since no request could hold it.
+std::string json_word(const std::string& word) {
+  const double number = std::strtod(word.c_str(), nullptr);
+  if (std::isinf(number) && is_only_too_large(word))
+    return dump_json(std::copysign(std::numeric_limits<double>::max(), number));
+  return word == "True" ? "true" : word == "False" ? "false" : word == "None" ? "null" : word;
+}
+
 bool copy_word(std::string_view& text, std::string& json) {
   const std::string_view word = text.substr(0, text.find_first_of(" \t\r\n,:{}[]()\"'<"));
   text.remove_prefix(word.size());
-  if (is_next(text, ":")) {
-    json += dump_json(word);
-  } else {
-    json += word == "True" ? "true" : word == "False" ? "false" : word == "None" ? "null" : word;
-  }
-  return !word.empty();
+  const bool is_key = is_next(text, ":");
+  json += is_key ? dump_json(word) : json_word(std::string(word));
+  // The JSON parser would pass over a byte-order mark, and stop at a NUL.
+  const auto is_visible = [](char byte) { return byte > ' ' && byte <= '~'; };
+  return !word.empty() && (is_key || std::ranges::all_of(word, is_visible));
 }
 
 }  // namespace

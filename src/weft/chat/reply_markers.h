@@ -15,6 +15,9 @@ inline constexpr size_t kNowhere = std::string_view::npos;
 std::string_view trim_start(std::string_view text);
 std::string_view trim_end(std::string_view text);
 
+// Llama 3 may write it before a call, though its template does not.
+inline constexpr std::string_view kPythonTag = "<|python_tag|>";
+
 enum class Match { kNone, kCutOff, kWhole };
 
 // If `text` starts with the whole marker, moves past it.
@@ -43,8 +46,9 @@ std::string_view last_tag(std::string_view text);
 size_t shared_start(std::string_view a, std::string_view b);
 
 // Moves past the value that starts `text`, and gives it as JSON, with its numbers as they were
-// written. It may be spelled in JSON or Python, with bare keys, or with strings between two of
-// `quote`, which have no escapes. Nothing if it is malformed or cut off.
+// written, unless a double cannot hold them. It may be spelled in JSON or Python, with bare keys,
+// or with strings between two of `quote`, which have no escapes. Nothing if it is malformed or cut
+// off.
 std::optional<std::string> take_literal(std::string_view& text, std::string_view quote = "");
 
 // Whether it is within the limits of a request too, so that it can be sent back.

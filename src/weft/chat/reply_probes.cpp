@@ -37,7 +37,7 @@ std::optional<ProbedCall> find_json_call(std::string_view text, std::string_view
   for (size_t at = 0; (at = text.find('{', at)) < text.find(name); ++at) {
     std::string_view rest = text.substr(at);
     const Json object = parse_json_or_null(take_literal(rest).value_or(""));
-    CallSyntax syntax = {Style::kJsonCall};
+    CallSyntax syntax = {.style = Style::kJsonCall, .has_id = object.contains("id")};
     for (const auto& item : object.items()) {
       if (item.value() == std::string(name)) {
         syntax.name_key = item.key();
@@ -52,6 +52,8 @@ std::optional<ProbedCall> find_json_call(std::string_view text, std::string_view
 }
 
 Strings parts_round_the_id(std::string_view text) {
+  // Kimi's id is the call's number.
+  if (text.starts_with(":0")) return {":", std::string(text.substr(2))};
   const size_t id = text.find(kCallId);
   if (id == kNowhere) return {std::string(text)};
   return {std::string(text.substr(0, id)),

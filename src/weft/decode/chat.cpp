@@ -16,6 +16,7 @@ ChatModel::ChatModel(const LoadedModel& model, ChatTemplate chat_template)
     : model_(model),
       template_(std::move(chat_template)),
       format_(ReplyFormat::of(template_)),
+      tool_prompt_(template_, format_),
       stop_tokens_(template_.end_of_turn_tokens()) {
   const auto stops = [&](int32_t token) {
     return model.tokenizer.ends_generation(token) || std::ranges::count(stop_tokens_, token) > 0;
@@ -33,7 +34,9 @@ std::string ChatModel::render(Conversation conversation, bool add_generation_pro
   OrderedJson& messages = conversation.messages;
   if (!system.empty() && !starts_with_instructions(messages))
     messages.insert(messages.begin(), OrderedJson{{"role", "system"}, {"content", system}});
-  return template_.prompt(conversation, add_generation_prompt);
+  return tool_prompt_.render(std::move(conversation), [&](const Conversation& fitted) {
+    return template_.prompt(fitted, add_generation_prompt);
+  });
 }
 
 ReplySplitter ChatModel::ask(Request& request, std::string rendered, const Strings& images) const {
@@ -53,6 +56,27 @@ ReplySplitter ChatModel::ask_in(Request& request, Conversation conversation,
                                 const Strings& images) const {
   if (model_.markers) add_image_marks(conversation.messages, *model_.markers, std::ssize(images));
   return ask(request, render(std::move(conversation)), images);
+}
+
+std::function<std::shared_ptr<const Grammar>()> ChatModel::expect(Request& request,
+                                                                  ReplySplitter& splitter,
+                                                                  ToolUse use,
+                                                                  std::string content) const {
+  ReplyRules rules = {std::move(use), std::move(content), splitter.prompted_reasoning()};
+  if (!rules.need_grammar(format_)) {
+    splitter.expect_calls_to(rules.use.tools);
+    return nullptr;
+  }
+  splitter.expect_grammar(rules.use.tools, !rules.content.empty());
+  // The grammar then ends the turn, and a string within it may hold these.
+  if (!rules.leave_content_free())
+    std::erase_if(request.stops,
+                  [&](const std::string& stop) { return contains(stop_strings_, stop); });
+  Tokens stops = stop_tokens_;
+  std::ranges::copy(model_.tokenizer.stop_tokens(), std::back_inserter(stops));
+  return [this, rules = std::move(rules), stops = std::move(stops)] {
+    return reply_grammar(format_, rules, model_.grammars, stops);
+  };
 }
 
 Reply split_progress(ReplySplitter& splitter, const Progress& news) {

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <functional>
+
 #include "weft/chat/conversation.h"
 #include "weft/chat/reply.h"
+#include "weft/chat/reply_grammar.h"
+#include "weft/chat/tool_prompt.h"
 #include "weft/decode/engine.h"
 #include "weft/decode/loaded_model.h"
 
@@ -27,11 +31,17 @@ class ChatModel {
   ReplySplitter ask_after(Request& request, OrderedJson messages, const Strings& images) const {
     return ask_in(request, Conversation::from({.messages = std::move(messages)}), images);
   }
+  // After asking, has the reply call these tools, or hold content of this Lark rule, if that is not
+  // empty. The result compiles the request's grammar, which may be slow. It is null if none is
+  // needed, and otherwise the same for all splitters with the same prompted_reasoning().
+  std::function<std::shared_ptr<const Grammar>()> expect(Request& request, ReplySplitter& splitter,
+                                                         ToolUse use, std::string content) const;
 
  private:
   const LoadedModel& model_;
   ChatTemplate template_;
   ReplyFormat format_;
+  ToolPrompt tool_prompt_;
   Tokens stop_tokens_;
   Strings stop_strings_;  // Those ends of a turn that are no token of their own.
 };

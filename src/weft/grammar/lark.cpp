@@ -10,20 +10,21 @@ std::string lark_string(std::string_view text) {
   return replace_all(dump_json(text), "\x7F", "\\u007f");
 }
 
+SpecialToken find_special_token(std::string_view text, const Tokenizer& tokenizer) {
+  SpecialToken found = {text.size()};
+  for (const int32_t token : tokenizer.special_tokens()) {
+    const std::string bytes = tokenizer.token_bytes(token);
+    const size_t start = bytes.empty() ? text.npos : text.find(bytes);
+    if (start < found.start || (start == found.start && bytes.size() > found.size))
+      found = {start, bytes.size(), token};
+  }
+  return found;
+}
+
 std::string lark_marker(std::string_view text, const Tokenizer& tokenizer) {
-  const Tokens& special = tokenizer.special_tokens();
   Strings parts;
   while (!text.empty()) {
-    // The leftmost, and of those the longest.
-    size_t start = text.size();
-    size_t size = 0;
-    int32_t found = 0;
-    for (const int32_t token : special) {
-      const std::string bytes = tokenizer.token_bytes(token);
-      const size_t place = bytes.empty() ? text.npos : text.find(bytes);
-      if (place < start || (place == start && bytes.size() > size))
-        std::tie(start, size, found) = std::tuple(place, bytes.size(), token);
-    }
+    const auto [start, size, found] = find_special_token(text, tokenizer);
     if (start > 0) parts.push_back(lark_string(text.substr(0, start)));
     if (size > 0) parts.push_back(fmt::format("<[{}]>", found));
     text.remove_prefix(start + size);

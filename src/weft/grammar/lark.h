@@ -8,7 +8,14 @@ namespace weft {
 
 // Matches this text, which must be UTF-8, in any tokens but special ones.
 std::string lark_string(std::string_view text);
-// The same for a template's marker, in which a special token's text stands for that token.
+// The leftmost in a text, and of those the longest. If there is none, it starts at the text's end.
+struct SpecialToken {
+  size_t start;
+  size_t size = 0;
+  int32_t id = 0;
+};
+SpecialToken find_special_token(std::string_view text, const Tokenizer& tokenizer);
+// As lark_string(), for a template's marker, in which a special token's text stands for that token.
 std::string lark_marker(std::string_view text, const Tokenizer& tokenizer);
 
 // One of the strings. Throws if they pass the limits. A chat's answer (`starts_text`) loses the

@@ -20,7 +20,6 @@ struct ApiRequest {
   std::vector<Request> completions;       // Each prompt's choices in turn.
   Strings echoes;                         // For each prompt, if it is to be repeated.
   std::optional<ReplySplitter> splitter;  // Each choice of a chat takes a copy.
-  bool allows_parallel_calls = true;
   // If set, it gives every completion's grammar. It may be slow, so it is called with no lock held.
   std::function<std::shared_ptr<const Grammar>()> compile_grammar;
 };

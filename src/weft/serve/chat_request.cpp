@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "weft/grammar/lark.h"
 #include "weft/serve/chat_prompt.h"
 #include "weft/serve/common_fields.h"
 #include "weft/serve/response_format.h"
@@ -24,21 +23,21 @@ ApiRequest parse_chat(Fields& fields, const ServedModels& models) {
   if (alternatives > 0 && !request.alternatives)
     Fields::refuse("top_logprobs", "it needs logprobs to be true");
   fields.require_usual("echo", false, "only /v1/completions repeats its prompt");
-  const ToolUse use = parse_tools(fields);
-  parsed.allows_parallel_calls = use.allows_parallel_calls;
+  ToolUse use = parse_tools(fields);
   ChatPrompt prompt = parse_chat_prompt(fields, served, use);
-  if (const ResponseFormat format = parse_response_format(fields, true); !format.rule.empty())
-    constrain(parsed, served, lark_of_rule(format.rule, served.model.tokenizer, true),
-              format.field);
+  ResponseFormat format = parse_response_format(fields, true);
   fields.require_all_known();
 
-  const OrderedJson tools = prompt.conversation.variables.value("tools", OrderedJson());
+  // Those of chat_template_kwargs may be called too.
+  const OrderedJson other_tools =
+      use.tools.empty() ? prompt.conversation.variables.value("tools", OrderedJson()) : nullptr;
   const bool continues = prompt.continues();
   parsed.splitter = ask_chat(std::move(prompt), served, request, [&](std::string_view text) {
     served.require_short_enough(
         text, [&](std::string_view part) { return served.chat->chat_template().encode(part); });
   });
-  if (!tools.empty()) parsed.splitter->expect_calls_to(tools);
+  parsed.splitter->expect_calls_to(other_tools);
+  expect_reply(parsed, request, *served.chat, std::move(use), std::move(format));
   if (continues && parsed.compile_grammar)
     Fields::refuse("continue_final_message",
                    "a format or a constrained tool call describes a whole answer, and so cannot "

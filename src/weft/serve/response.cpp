@@ -31,6 +31,16 @@ bool ends_or_scores(const Progress& news) {
   return news.ending || !news.scores.empty() || !news.prompt_scores.empty();
 }
 
+// OpenAI's client never reports as done a call that comes in the chunk that ends its choice.
+std::vector<Json> with_end_apart(Json piece) {
+  if (piece["finish_reason"].is_null() || !piece.contains("/delta/tool_calls"_json_pointer))
+    return std::vector(1, std::move(piece));
+  Json end = bare_choice(piece["index"], {});
+  end["delta"] = Json::object();
+  std::swap(end["finish_reason"], piece["finish_reason"]);
+  return {std::move(piece), std::move(end)};
+}
+
 ApiRequest with_grammar(ApiRequest request) {
   if (!request.compile_grammar) return request;
   const std::shared_ptr<const Grammar> grammar = std::exchange(request.compile_grammar, nullptr)();
@@ -101,7 +111,8 @@ std::vector<Json> Response::next_chunks(FunctionRef<bool()> is_client_gone) {
       Json piece = choice(i, news[i]);
       if (piece.is_null()) continue;
       if (!std::exchange(has_begun_, true)) chunks = opening_chunks();
-      chunks.push_back(envelope(Json::array({std::move(piece)})));
+      for (Json& part : with_end_apart(std::move(piece)))
+        chunks.push_back(envelope(Json::array({std::move(part)})));
     }
   }
   if (!chunks.empty() && ended_ == choices_.size() && request_.streams_usage)
@@ -158,7 +169,6 @@ Json Response::chat_choice(size_t index, const Progress& news) {
   Json message = {{"content", reply.content}};
   if (!reply.reasoning.empty()) message["reasoning_content"] = reply.reasoning;
   for (const ToolCall& call : reply.tool_calls) {
-    if (choice.calls > 0 && !request_.allows_parallel_calls) break;
     Json entry = {{"id", new_call_id()},
                   {"type", "function"},
                   {"function", {{"name", call.name}, {"arguments", call.arguments}}}};

@@ -115,10 +115,23 @@ ToolUse parse_tools(Fields& fields) {
   ToolUse use = {.tools = parse_tool_list(fields.take_ordered("tools"), names),
                  .allows_parallel_calls = fields.flag("parallel_tool_calls", true)};
   parse_tool_choice(fields.value("tool_choice"), names, use);
-  if (use.is_required || use.allowed ||
-      dump_json(use.tools).find(R"("strict":true)") != std::string::npos)
-    Fields::refuse("tool_choice", "a required or named choice, or a strict tool, is not supported");
   return use;
+}
+
+void expect_reply(ApiRequest& parsed, Request& request, const ChatModel& chat, ToolUse use,
+                  ResponseFormat format) {
+  auto compile =
+      chat.expect(request, parsed.splitter.value(), std::move(use), std::move(format.rule));
+  if (!compile) return;
+  parsed.compile_grammar = [compile = std::move(compile), field = std::move(format.field)] {
+    try {
+      return compile();
+    } catch (const ToolError& error) {
+      Fields::refuse("tools", error.what());
+    } catch (const Error& error) {
+      Fields::refuse(field.empty() ? "tools" : field, error.what());
+    }
+  };
 }
 
 }  // namespace weft
