@@ -16,7 +16,10 @@ from safetensors.numpy import save_file
 from measurements import print_header, print_row
 from weft_server import MODEL, Server, serving
 
-ADAPTERS, REQUESTS, RANK, PROMPT, OUTPUT = 8, 16, 16, 32, 64
+ADAPTERS, REQUESTS, RANK = 8, 16, 16
+# The tokens of a prompt and of its answer. With short ones, reading weights is most of a step.
+Lengths = tuple[int, int]
+SHORT, LONG = (32, 64), (256, 128)
 LAYERS, EMBED, KV, MLP = 30, 576, 192, 1536
 # The inputs and outputs of each of SmolLM2-135M's linear layers.
 MODULES = {
@@ -28,7 +31,7 @@ MODULES = {
     "mlp.up_proj": (EMBED, MLP),
     "mlp.down_proj": (MLP, EMBED),
 }
-SIZES = (f"per_device_batch_size={REQUESTS}", "max_target_length=256")
+SIZES = (f"per_device_batch_size={REQUESTS}", "max_target_length=512")
 
 
 def write_adapter(folder: Path, seed: int) -> Path:
@@ -49,28 +52,32 @@ def write_adapter(folder: Path, seed: int) -> Path:
     return folder
 
 
-def request_for(model: str, number: int) -> dict[str, Any]:
-    prompt = random.Random(number).choices(range(100, 49000), k=PROMPT)
-    greedy = {"max_tokens": OUTPUT, "temperature": 0, "ignore_eos": True}
+def request_for(model: str, number: int, lengths: Lengths) -> dict[str, Any]:
+    prompt = random.Random(number).choices(range(100, 49000), k=lengths[0])
+    greedy = {"max_tokens": lengths[1], "temperature": 0, "ignore_eos": True}
     return {"model": model, "prompt": prompt, **greedy}
 
 
-def answer_together(server: Server, models: list[str]) -> tuple[list[str], float]:
+def answer_together(server: Server, models: list[str], lengths: Lengths) -> tuple[list[str], float]:
     """A client for each model. Gives their texts, and the tokens/s until the last has its own."""
-    requests = [request_for(model, number) for number, model in enumerate(models)]
+    requests = [request_for(model, number, lengths) for number, model in enumerate(models)]
     start = time.perf_counter()
     with ThreadPoolExecutor(len(requests)) as clients:
         texts = [choices[0] for choices in clients.map(server.complete, requests)]
-    return texts, len(requests) * OUTPUT / (time.perf_counter() - start)
+    return texts, len(requests) * lengths[1] / (time.perf_counter() - start)
 
 
 def compare_speeds(
-    plain: Server, changed: Server, models: tuple[list[str], list[str]], rounds: int
+    plain: Server,
+    changed: Server,
+    models: tuple[list[str], list[str]],
+    lengths: Lengths,
+    rounds: int,
 ) -> tuple[list[str], list[str], list[str]]:
     """Each side's tokens/s and their ratio, and then each side's texts."""
     # Each side's first turn only warms it up.
     turns = [
-        (answer_together(plain, models[0]), answer_together(changed, models[1]))
+        (answer_together(plain, models[0], lengths), answer_together(changed, models[1], lengths))
         for _ in range(1 + rounds)
     ][1:]
     if any(turn[side][0] != turns[0][side][0] for turn in turns for side in (0, 1)):
@@ -81,25 +88,26 @@ def compare_speeds(
     return cells, turns[0][0][0], turns[0][1][0]
 
 
-def require_answers_alone(folder: Path, texts: dict[int, str], keys: list[str]) -> None:
-    """`texts` are by the numbers of the requests, each of which then goes by itself."""
-    with serving(*SIZES, *keys, f"--adapter=alone={folder}") as alone:
-        for number, text in texts.items():
-            if alone.complete(request_for("alone", number)) != [text]:
-                sys.exit(f"request {number} has another answer from {folder.name} alone")
-
-
-def report_mixed(folders: list[Path], keys: list[str], rounds: int) -> None:
-    names = [folders[number % ADAPTERS].name for number in range(REQUESTS)]
-    offered = f"lora_input_adapters_path={folders[0].parent}"
-    with serving(*SIZES, *keys) as plain, serving(*SIZES, *keys, offered) as mixed:
-        cells, of_base, texts = compare_speeds(plain, mixed, ([MODEL] * REQUESTS, names), rounds)
-    if any(one == other for one, other in zip(of_base, texts, strict=True)):
-        sys.exit("an adapter gave its base's answer")
+def require_answers_alone(folders: list[Path], texts: list[str], key: str) -> None:
+    """Each short request goes by itself to a server that has only its adapter."""
     for index, folder in enumerate(folders):
-        own = {number: texts[number] for number in range(index, REQUESTS, ADAPTERS)}
-        require_answers_alone(folder, own, keys)
-    print_row([f"`{' '.join(keys)}`", *cells])
+        with serving(*SIZES, key, f"--adapter=alone={folder}") as alone:
+            for number in range(index, REQUESTS, ADAPTERS):
+                if alone.complete(request_for("alone", number, SHORT)) != [texts[number]]:
+                    sys.exit(f"request {number} has another answer from {folder.name} alone")
+
+
+def report_mixed(folders: list[Path], key: str, rounds: int) -> None:
+    models = [MODEL] * REQUESTS, [folders[number % ADAPTERS].name for number in range(REQUESTS)]
+    offered = f"lora_input_adapters_path={folders[0].parent}"
+    answers = {}
+    with serving(*SIZES, key) as plain, serving(*SIZES, key, offered) as mixed:
+        for lengths in (SHORT, LONG):
+            cells, of_base, answers[lengths] = compare_speeds(plain, mixed, models, lengths, rounds)
+            if of_base == answers[lengths]:
+                sys.exit("the adapters gave their base's answers")
+            print_row([f"`{key}`", "{} + {}".format(*lengths), *cells])
+    require_answers_alone(folders, answers[SHORT], key)
 
 
 def report_one_adapter(folder: Path, rounds: int) -> None:
@@ -111,15 +119,17 @@ def report_one_adapter(folder: Path, rounds: int) -> None:
     ):
         for count in (1, REQUESTS):
             names = [folder.name] * count
-            print_row([str(count), *compare_speeds(merged, apart, (names, names), rounds)[0]])
+            print_row(
+                [str(count), *compare_speeds(merged, apart, (names, names), SHORT, rounds)[0]]
+            )
 
 
 def report_adapters(rounds: int, bits: list[int]) -> None:
     formats = {16: "weight_dtype=bfloat16", 8: "quantization=int8", 4: "quantization=int4"}
     with tempfile.TemporaryDirectory() as name:
         folders = [write_adapter(Path(name, f"adapter-{seed}"), seed) for seed in range(ADAPTERS)]
-        print_header(["weights", "base, tokens/s", f"over {ADAPTERS} adapters", "ratio"])
+        print_header(["weights", "tokens", "base, tokens/s", f"over {ADAPTERS} adapters", "ratio"])
         for width in bits:
-            report_mixed(folders, [formats[width]], rounds)
-        print("Each answer is the one that its adapter gives alone.\n")
+            report_mixed(folders, formats[width], rounds)
+        print("Each short answer is the one that its adapter gives alone.\n")
         report_one_adapter(folders[0], rounds)

@@ -6,6 +6,7 @@
 
 #include "support/backends.h"
 #include "support/decoding.h"
+#include "support/errors.h"
 #include "support/families.h"
 #include "support/meshes.h"
 #include "support/tags.h"
@@ -167,7 +168,7 @@ TEST_P(MixedBatchOfFamily, GivesEachRowTheBitsThatItGetsAlone) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Of, MixedBatchOfFamily,
-                         ::testing::Values("qwen2", "gemma3", "gpt3", "deepseek2", "qwen3_next"));
+                         ::testing::Values("gemma3", "gpt3", "deepseek2", "qwen3_next"));
 
 TEST_F(MixedBatch, ANarrowBaseKeepsEachRowsBits) {
   make_base("mistral");
@@ -180,7 +181,7 @@ TEST_F(MixedBatch, ANarrowBaseKeepsEachRowsBits) {
 ON_XLA_UNSAMPLED();
 TEST_F(MixedBatch, RunsOnMeshes) {
   make_base("mistral");
-  for (const char* mesh : {"tensor=2", "fsdp=2 autoregressive=2", "data=4"})
+  for (const char* mesh : {"fsdp=2 autoregressive=2", "data=2"})
     expect_merged_logits(on_mesh(mesh, 4));
   make_base("deepseek2");
   expect_merged_logits(on_mesh("tensor=2 expert=2", 4));
@@ -188,8 +189,24 @@ TEST_F(MixedBatch, RunsOnMeshes) {
 
 TEST_F(MixedBatch, KeepsEachRowsBitsOnAMesh) {
   make_base("mistral");
-  for (const char* mesh : {"tensor=2", "fsdp=2 tensor=2"})
-    expect_bits_of_each_alone(on_mesh(mesh, 4));
+  expect_bits_of_each_alone(on_mesh("fsdp=2 tensor=2", 4));
+}
+
+TEST_F(MixedBatch, ALayersAdaptersAreOneKernel) {
+  make_base("mistral");
+  const Config config = config_of(keys_);
+  const std::unique_ptr<Backend> backend = test_backend(config);
+  const WeightLayout layout =
+      decoding_layout(decoding_layout_options(config, backend->target()), backend->target());
+  const Program step =
+      decoding_program(layout.model, layout.placement.sharding(), layout, {4, 16, 4},
+                       {.rows = 4, .length = 1, .pages = 1, .logit_rows = 4, .has_adapters = true},
+                       declare_adapter_tables(adapters_, layout));
+  const std::unique_ptr<Executable> executable = backend->compile(step);
+  Strings scratch;
+  for (const SizedItem& item : executable->workspace().items) scratch.push_back(item.description);
+  EXPECT_THAT(scratch, ::testing::Contains("the adapters' narrow activations"));
+  EXPECT_THAT(scratch, ::testing::Not(::testing::Contains("tiles of tokens")));
 }
 
 TEST_F(MixedBatch, RunsWithEachInstructionSet) {

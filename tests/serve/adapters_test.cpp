@@ -193,11 +193,12 @@ TEST_F(ServingAdapters, WhatCannotBeMixedIsRefusedByName) {
               HasSubstr("cannot share its base"));
   EXPECT_THAT(refusal(gemma + dora + " lora.lora_restore_path=" + variant("head")),
               HasSubstr("two adapters are named"));
-  EXPECT_THAT(refusal(gemma + "--adapter " + peft()), HasSubstr("does not fit the model"));
 
   const std::string mistral = serving(base());
   EXPECT_THAT(refusal(mistral + "--adapter base=" + peft()),
               HasSubstr("two models are named base"));
+  EXPECT_THAT(refusal(mistral + "--adapter " + variant("some-layers")),
+              HasSubstr("does not fit the model"));
   EXPECT_THAT(refusal(mistral + "--adapter a=./none"), HasSubstr("there is no run"));
   EXPECT_THAT(refusal(mistral + "--adapter " + base()), HasSubstr("holds no adapter"));
   EXPECT_THAT(refusal(mistral + "--adapter " + lora_run("run", "rope_max_timescale=50")),

@@ -83,7 +83,8 @@ class OfferBuilder {
       return log_info("the base of {} is not served: {}", entries_[0].name, error.what());
     }
     const DecodingLayoutOptions layout = layout_of_base();
-    const bool is_faster = bits_of(layout.format) < bits_of(options_.layout.format);
+    const bool is_faster = runtime_.backend().target().has_decoding_kernels &&
+                           bits_of(layout.format) < bits_of(options_.layout.format);
     if (is_needed || (others.empty() && is_faster)) {
       options_.layout = layout;
       check_ = below;

@@ -9,7 +9,8 @@ namespace weft::cpu {
 namespace {
 
 Step step_for(const Node& given) {
-  for (const auto fuse : {fuse_packed_weights, fuse_paged_attention, fuse_gathered_rows}) {
+  for (const auto fuse :
+       {fuse_packed_weights, fuse_paged_attention, fuse_gathered_rows, fuse_low_rank_sum}) {
     if (std::optional<Step> step = fuse(given)) return std::move(*step);
   }
   const Node node = reading_float32_weights(given);
@@ -55,7 +56,11 @@ TensorSet used_once(const Tensors& nodes, const Tensors& outputs) {
 // Walks backward, so that a value gets a step only if some later step reads it from memory.
 std::vector<Step> lower(const Function& function) {
   const Tensors nodes = schedule(function.outputs);
-  const TensorSet fusible = used_once(nodes, function.outputs);
+  const auto has_own_kernel = [](const Tensor& value) {
+    return !is_pointwise(value.node()) || fuse_low_rank_sum(value.node());
+  };
+  TensorSet fusible = used_once(nodes, function.outputs);
+  std::erase_if(fusible, has_own_kernel);
   std::unordered_set<const Node*> needed;
   for (const Tensor& output : function.outputs) needed.insert(&without_aliases(output).node());
 
@@ -63,7 +68,7 @@ std::vector<Step> lower(const Function& function) {
   for (auto first = nodes.rbegin(); first != nodes.rend(); ++first) {
     const Node& node = first->node();
     if (!needed.contains(&node) || node.is<op::Input>()) continue;
-    Step step = is_pointwise(node) ? fuse_pointwise(*first, fusible) : step_for(node);
+    Step step = has_own_kernel(*first) ? step_for(node) : fuse_pointwise(*first, fusible);
     for (Tensor& operand : step.operands) {
       operand = without_aliases(operand);
       needed.insert(&operand.node());

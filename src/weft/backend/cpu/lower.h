@@ -40,6 +40,8 @@ std::optional<Step> fuse_packed_weights(const Node& node);
 std::optional<Step> fuse_paged_attention(const Node& node);
 // A matmul that reads the rows that its right operand gathers, and so spares their copies.
 std::optional<Step> fuse_gathered_rows(const Node& node);
+// Two of those in turn, which are added to a value: what each row's LoRA adapter does.
+std::optional<Step> fuse_low_rank_sum(const Node& node);
 
 // Emits an operation with the Converts that its kernel needs, and without those that it can spare.
 Tensors in_kernel_types(const Node& node, Tensors inputs);

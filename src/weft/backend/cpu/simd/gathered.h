@@ -2,14 +2,36 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "weft/backend/cpu/bfloat16.h"
+#include "weft/base/arithmetic.h"
 
 // The inner loops of a matmul whose right operand is some rows of a table. Each sum has one order,
 // so no token's result depends on the tokens beside it.
 namespace weft::cpu {
 
 inline constexpr int64_t kGatheredTokens = 4;
+
+// Brings a stretch of memory into the cache, in equal parts over a loop's steps.
+class LineFetcher {
+ public:
+  LineFetcher(std::span<const std::byte> stretch, int64_t steps)
+      : stretch_(stretch), lines_(ceil_div(std::ssize(stretch), kLineBytes * steps)) {}
+
+  void step() {
+    if (done_ >= std::ssize(stretch_)) return;
+    for (int64_t line = 0; line < lines_; ++line, done_ += kLineBytes)
+      __builtin_prefetch(stretch_.data() + done_);
+  }
+
+ private:
+  static constexpr int64_t kLineBytes = 64;
+
+  std::span<const std::byte> stretch_;
+  int64_t lines_;
+  int64_t done_ = 0;
+};
 
 // Tokens that pick the same rows.
 template <typename T>
@@ -27,6 +49,8 @@ struct GatheredTile {
   int64_t tokens;
   std::array<const float*, kGatheredTokens> x;
   std::array<float*, kGatheredTokens> out;
+  bool adds = false;                 // Each weighted sum to what `out` holds.
+  std::span<const std::byte> ahead;  // To fetch meanwhile.
 };
 
 // Each writes its tokens' results from `first` to `end`.

@@ -26,7 +26,8 @@ HWY_INLINE void with_tokens(int64_t tokens, const Body& body) {
 
 // Of up to kGatheredVectors picks.
 template <int kTokens, typename T>
-HWY_INLINE void few_inner_products(const GatheredTile<T>& tile, int64_t first, int64_t end) {
+HWY_INLINE void few_inner_products(const GatheredTile<T>& tile, int64_t first, int64_t end,
+                                   LineFetcher& fetcher) {
   std::array<const T*, kGatheredVectors> rows;
   rows.fill(tile.table);
   bool has_any = false;
@@ -37,9 +38,8 @@ HWY_INLINE void few_inner_products(const GatheredTile<T>& tile, int64_t first, i
   }
   GatheredSums<kTokens> sums = zero_sums<kTokens>();
   for_vectors(has_any ? tile.width : 0, [&](auto v) HWY_ATTR {
+    fetcher.step();
     for (int i = 0; i < kGatheredVectors; ++i) {
-      // An adapter's rows lie together, and each is too short for the processor's own prefetcher.
-      __builtin_prefetch(rows[i] + v.at + kGatheredVectors * tile.width);
       const Vec weights = v.read(rows[i]);
       for (int token = 0; token < kTokens; ++token)
         sums[token][i] = hn::MulAdd(v.read(tile.x[token]), weights, sums[token][i]);
@@ -54,39 +54,46 @@ HWY_INLINE void few_inner_products(const GatheredTile<T>& tile, int64_t first, i
 template <typename T>
 void inner_products(const GatheredTile<T>& tile, int64_t first, int64_t end) {
   with_tokens(tile.tokens, [&](auto tokens) HWY_ATTR {
+    LineFetcher fetcher(tile.ahead,
+                        ceil_div((end - first) * tile.width, kGatheredVectors * kLanes));
     for (int64_t pick = first; pick < end; pick += kGatheredVectors)
-      few_inner_products<tokens.value>(tile, pick, std::min(end, pick + kGatheredVectors));
+      few_inner_products<tokens.value>(tile, pick, std::min(end, pick + kGatheredVectors), fetcher);
   });
 }
 
 // Of kVectors vectors of columns, of which `v` reaches the first.
 template <int kTokens, int kVectors, typename T, typename Reach>
-HWY_INLINE void few_weighted_sums(const GatheredTile<T>& tile, Reach v) {
+HWY_INLINE void few_weighted_sums(const GatheredTile<T>& tile, Reach v, LineFetcher& fetcher) {
   GatheredSums<kTokens> sums = zero_sums<kTokens>();
   for (int64_t pick = 0; pick < tile.count; ++pick) {
     const T* row = tile.row(pick);
+    fetcher.step();
     if (row == nullptr) continue;
     for (int i = 0; i < kVectors; ++i) {
-      __builtin_prefetch(row + v.at + (i + 4 * kVectors) * kLanes);
       const Vec weights = v.read(row + i * kLanes);
       for (int token = 0; token < kTokens; ++token)
         sums[token][i] = hn::MulAdd(splat(tile.x[token][pick]), weights, sums[token][i]);
     }
   }
   for (int token = 0; token < kTokens; ++token) {
-    for (int i = 0; i < kVectors; ++i) v.write(sums[token][i], tile.out[token] + i * kLanes);
+    for (int i = 0; i < kVectors; ++i) {
+      float* out = tile.out[token] + i * kLanes;
+      v.write(tile.adds ? v.read(out) + sums[token][i] : sums[token][i], out);
+    }
   }
 }
 
 template <typename T>
 void weighted_sums(const GatheredTile<T>& tile, int64_t first, int64_t end) {
   with_tokens(tile.tokens, [&](auto tokens) HWY_ATTR {
+    LineFetcher fetcher(tile.ahead,
+                        ceil_div((end - first) * tile.count, kGatheredVectors * kLanes));
     int64_t at = first;
     for (; at + kGatheredVectors * kLanes <= end; at += kGatheredVectors * kLanes)
-      few_weighted_sums<tokens.value, kGatheredVectors>(tile, WholeVector{at});
+      few_weighted_sums<tokens.value, kGatheredVectors>(tile, WholeVector{at}, fetcher);
     for (; at + kLanes <= end; at += kLanes)
-      few_weighted_sums<tokens.value, 1>(tile, WholeVector{at});
-    if (at < end) few_weighted_sums<tokens.value, 1>(tile, PartialVector{at, end - at});
+      few_weighted_sums<tokens.value, 1>(tile, WholeVector{at}, fetcher);
+    if (at < end) few_weighted_sums<tokens.value, 1>(tile, PartialVector{at, end - at}, fetcher);
   });
 }
 
