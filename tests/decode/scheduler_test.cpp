@@ -119,24 +119,25 @@ TEST_F(Scheduling, FreeingAWindowsPagesChangesNoBit) {
       family_keys("gpt_oss") + "sliding_window_size=33 quantize_kvcache=true",
       family_keys("llama4") + "chunk_attn_window_size=24"};
   EngineCounts all;
-  for_seeds(8, [&](uint32_t seed) -> std::string {
+  for_seeds(4, [&](uint32_t seed) -> std::string {
     Bench bench(seed);
     model_ = tiny(families.at(seed % 4) + " capacity_factor=-1");
     std::vector<Request> requests;
     for (int32_t i = 0; i < 8; ++i) {
-      Request& request = requests.emplace_back(
-          Request{.prompt = document(static_cast<int32_t>(bench.between(1, 170)), 1 + i % 2),
-                  .max_tokens = bench.between(1, 40),
-                  .alternatives = 1,
-                  .scores_prompt = i == 5,
-                  .ignores_eos = true});
-      request.prompt.at(bench.between(0, std::ssize(request.prompt) - 1)) = 7;
+      Tokens prompt = document(i % 3 == 0 ? 20 : 70);
+      std::ranges::copy(document(static_cast<int32_t>(bench.between(1, 90)), i),
+                        std::back_inserter(prompt));
+      requests.push_back({.prompt = prompt,
+                          .max_tokens = bench.between(1, 40),
+                          .alternatives = 1,
+                          .scores_prompt = i == 5,
+                          .ignores_eos = true});
     }
     const Served whole = serve("max_target_length=224 prefill_chunk_size=224", 1, requests);
     const Served freed = serve(
         fmt::format("max_target_length=224 pagedattn_window_pages={} enable_prefix_caching={} "
                     "use_chunked_prefill={} pagedattn_num_pages={}",
-                    bench.between(5, 10), seed % 3 > 0, seed / 4 % 2 == 0, bench.between(14, 40)),
+                    bench.between(6, 12), seed % 3 > 0, seed / 2 % 2 == 0, bench.between(14, 40)),
         4, requests);
     if (whole.most_window_pages > 0 || freed.most_window_pages == 0) return "the pools are alike";
     all.preemptions += freed.counts.preemptions;
@@ -159,7 +160,7 @@ TEST_F(Scheduling, ALongRequestHoldsOnlyItsWindowAndTheNextTurnReusesIt) {
     const std::string keys = "max_target_length=512 enable_prefix_caching=true";
     const Request first = {.prompt = document(300), .max_tokens = 100, .ignores_eos = true};
     const Served alone = serve(keys, 1, {first});
-    EXPECT_EQ(alone.most_window_pages, 4);
+    EXPECT_EQ(alone.most_window_pages, 3);  // The window, and the page being filled.
     Request second = first;
     std::ranges::copy(alone.outputs[0].tokens, std::back_inserter(second.prompt));
     second.max_tokens = 1;

@@ -185,9 +185,9 @@ TEST_F(Speculating, OtherFamiliesRollBackToo) {
 
 // With one chunk as long as its rows, a model frees nothing. Equal counts show equal drafts.
 TEST_F(Speculating, FreeingAWindowsPagesChangesNoDraft) {
-  const std::string model =
-      stirred(family_keys("mistral") + "sliding_window_size=20 mtp_num_layers=1") +
-      "max_target_length=256 ";
+  const std::string path = trained(
+      "windowed", "steps=20 attention_type=local_sliding sliding_window_size=20 mtp_num_layers=1");
+  const std::string model = "load_parameters_path=" + path + kSizes + "max_target_length=256 ";
   std::vector<Request> requests;
   for (int32_t i = 0; i < 3; ++i) {
     requests.push_back({.prompt = document(130 + 20 * i),
@@ -197,7 +197,7 @@ TEST_F(Speculating, FreeingAWindowsPagesChangesNoDraft) {
   }
   for (const std::string& method :
        {std::string("speculative_method=ngram"), std::string("speculative_method=mtp"),
-        "speculative_model=" + dir_.path("weights")}) {
+        "speculative_model=" + path}) {
     SCOPED_TRACE(method);
     Speculator whole(model + method + " prefill_chunk_size=256");
     const std::vector<Progress> expected = whole.serve(requests);
