@@ -121,7 +121,7 @@ TEST_F(Scheduling, FreeingAWindowsPagesChangesNoBit) {
   EngineCounts all;
   for_seeds(4, [&](uint32_t seed) -> std::string {
     Bench bench(seed);
-    model_ = tiny(families.at(seed % 4) + " capacity_factor=-1");
+    model_ = tiny(families.at(seed % 4) + " capacity_factor=-1 base_num_decoder_layers=2");
     std::vector<Request> requests;
     for (int32_t i = 0; i < 8; ++i) {
       Tokens prompt = document(i % 3 == 0 ? 20 : 70);
@@ -156,7 +156,7 @@ TEST_F(Scheduling, FreeingAWindowsPagesChangesNoBit) {
 
 TEST_F(Scheduling, ALongRequestHoldsOnlyItsWindowAndTheNextTurnReusesIt) {
   for (const char* family : {"mistral", "gemma3"}) {
-    model_ = tiny(family_keys(family) + "sliding_window_size=32");
+    model_ = tiny(family_keys(family) + "sliding_window_size=32 base_num_decoder_layers=3");
     const std::string keys = "max_target_length=512 enable_prefix_caching=true";
     const Request first = {.prompt = document(300), .max_tokens = 100, .ignores_eos = true};
     const Served alone = serve(keys, 1, {first});

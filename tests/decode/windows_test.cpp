@@ -41,7 +41,7 @@ void poison_free_pages(const Runner& runner, const PageList& list, int devices) 
 
 class Windows : public ::testing::TestWithParam<WindowCase> {};
 
-ON_XLA("gemma3", "chunk_attn_window_size=32");
+ON_XLA_UNSAMPLED();
 TEST_P(Windows, GiveTheLogitsOfAWholePassWhateverFreedPagesHold) {
   constexpr int64_t kLength = 260;
   const auto& [family, keys, layout] = GetParam();
@@ -88,8 +88,9 @@ INSTANTIATE_TEST_SUITE_P(Of, Windows,
                              {"mistral", "sliding_window_size=33"},
                              {"mistral", "batch_invariant=true", "tensor=4"},
                              {"gemma2", "sliding_window_size=17", "tensor=2"},
-                             {"gemma3", "sliding_window_size=40"},
-                             {"gpt_oss", "sliding_window_size=18", "fsdp=2"},
+                             {"gemma3", "sliding_window_size=40 base_num_decoder_layers=4"},
+                             {"gpt_oss", "sliding_window_size=18 base_num_decoder_layers=2",
+                              "fsdp=2"},
                              {"llama4", ""},
                              {"llama4", "chunk_attn_window_size=32"}}));
 

@@ -115,10 +115,7 @@ Runner::Runner(const RunnerOptions& options, Weights& weights, std::span<const A
       number_(options.number) {
   cache_.holds_floats = holds_floats(cache_.format, backend_);
   const int64_t available = weights.runtime().available_bytes({&weights});
-  std::vector<Program> largest = compile_largest(options, 0);
-  // A step's working memory is known only now, and may have taken more than the cache left.
-  if (processes_.minimum(available - need_.total_bytes()) < 0)
-    largest = compile_largest(options, need_.total_bytes() - size_.bytes());
+  const std::vector<Program> largest = compile_to_fit(options, available);
   need_.require_fits(
       available,
       "These keys would help: weight_dtype=bfloat16, quantization=int8, quantize_kvcache=true; a "
@@ -139,6 +136,21 @@ void Runner::add_screen(const Program& step, int64_t available) {
   need_ = with_screen;
   allocate_for(*writer);
   write_screen_ = std::move(executable);
+}
+
+// A step's working memory is known only once it is compiled, and may take more than the cache left.
+std::vector<Program> Runner::compile_to_fit(const RunnerOptions& options, int64_t available) {
+  const auto fits = [&] { return processes_.minimum(available - need_.total_bytes()) >= 0; };
+  std::vector<Program> largest = compile_largest(options, 0);
+  if (fits()) return largest;
+  const int64_t other_bytes = need_.total_bytes() - size_.bytes();
+  // Windows make a default length long. It shrinks with the cache, and that memory with it.
+  if (options.may_shorten && size_.window.pages > 0) {
+    largest =
+        compile_largest(options, other_bytes - (need_.total_bytes() - need_.buffer_bytes()) / 2);
+    if (fits()) return largest;
+  }
+  return compile_largest(options, other_bytes);
 }
 
 std::vector<Program> Runner::compile_largest(const RunnerOptions& options, int64_t other_bytes) {

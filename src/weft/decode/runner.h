@@ -69,6 +69,7 @@ class Runner {
  private:
   Program program(const StepShape& shape) const;
   Program smallest_program(int64_t rows, int64_t depth) const;
+  std::vector<Program> compile_to_fit(const RunnerOptions& options, int64_t available);
   // These leave at least `other_bytes` beside the cache.
   std::vector<Program> compile_largest(const RunnerOptions& options, int64_t other_bytes);
   void size_cache(const RunnerOptions& options, int64_t other_bytes);
