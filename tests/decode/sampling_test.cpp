@@ -103,6 +103,13 @@ TEST(Sampling, StrategiesHaveMaxTextsMeanings) {
   EXPECT_THAT(error_of([] { strategy("nucleus"); }), mentions("decode_sampling_nucleus_p"));
 }
 
+TEST(Sampling, MinPMayComeBeforeTheNucleus) {
+  Sampling sampling = {.temperature = 1, .top_p = 0.75, .min_p = 0.4};
+  expect_shares(sampling, {0, 4 / 9.0, 2 / 9.0, 3 / 9.0});
+  sampling.applies_min_p_first = true;  // It leaves three, of which two have 7/9.
+  expect_shares(sampling, {0, 4 / 7.0, 0, 3 / 7.0});
+}
+
 TEST(Sampling, AWideNucleusIsFoundWhole) {
   const Values flat(5000);
   int32_t largest = 0;

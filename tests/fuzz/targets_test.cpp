@@ -15,8 +15,9 @@ const std::map<std::string, int> kLeastPercentRefused = {
     {"adapters", 45},      {"array_record", 40}, {"calibration", 55}, {"card", 45},
     {"configuration", 45}, {"conversation", 65}, {"csv", 45},         {"descriptions", 35},
     {"hlo", 45},           {"hostlist", 10},     {"json_array", 60},  {"lines", 60},
-    {"orbax", 50},         {"reply", 40},        {"request", 50},     {"run_table", 60},
-    {"safetensors", 45},   {"template", 60},     {"tfrecord", 55},    {"tokenizer", 50}};
+    {"orbax", 50},         {"reply", 40},        {"request", 50},     {"responses", 45},
+    {"tokenizing", 45},    {"run_table", 60},    {"safetensors", 45}, {"template", 60},
+    {"tfrecord", 55},      {"tokenizer", 50}};
 
 // Never the seed itself.
 std::string damaged(const std::string& seed, std::mt19937& random) {

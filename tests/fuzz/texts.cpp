@@ -19,7 +19,8 @@
 #include "weft/job/options/backend.h"
 #include "weft/plan/calibration/step_keys.h"
 #include "weft/plan/calibration/store.h"
-#include "weft/serve/api_request.h"
+#include "weft/serve/responses_answer.h"
+#include "weft/serve/tokenizing.h"
 #include "weft/serve/tools.h"
 #include "weft/tokenizer/generation.h"
 
@@ -175,13 +176,18 @@ struct FuzzedServer {
   Engine engine{model->options.scheduler, model->runner, model->tokenizer, 1};
 };
 
-void parse_request(std::string_view input, const TempDir& /*scratch*/) {
+FuzzedServer& fuzzed_server() {
   static auto* const kServer = new FuzzedServer;  // Its thread outlives every test.
+  return *kServer;
+}
+
+void parse_request(std::string_view input, const TempDir& /*scratch*/) {
+  FuzzedServer& server = fuzzed_server();
   const bool is_chat = input.find("messages") != std::string_view::npos;
-  Request request = (is_chat ? parse_chat_completion : parse_completion)(input, kServer->served)
-                        .completions.at(0);
+  Request request =
+      (is_chat ? parse_chat_completion : parse_completion)(input, server.served).completions.at(0);
   request.max_tokens = std::min<int64_t>(request.max_tokens, 2);
-  kServer->engine.complete(std::move(request), [](const Progress&) {});
+  server.engine.complete(std::move(request), [](const Progress&) {});
 }
 
 Strings request_seeds() {
@@ -199,6 +205,44 @@ Strings request_seeds() {
               "top_logprobs": 3, "max_completion_tokens": 2, "tools": [], "user": "u"})",
       R"({"messages": [{"role": "user", "content": [{"type": "text", "text": "a"},
               {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAUAAAADAQAAAABzTfhVAAAADklEQVR4nGO4wHSDwQEABuYB6234FR4AAAAASUVORK5CYII="}}]}]})"};
+}
+
+void parse_response_request(std::string_view input, const TempDir& /*scratch*/) {
+  ResponsesRequest request = parse_responses(input, fuzzed_server().served);
+  Request& completion = request.chat.completions.at(0);
+  completion.max_tokens = std::min<int64_t>(completion.max_tokens, 2);
+  ResponsesAnswer answer(std::move(request), fuzzed_server().engine);
+  const auto stays = [] { return false; };
+  if (!answer.streams()) answer.whole(stays);
+  while (answer.streams() && !answer.next_events(stays).empty()) continue;
+}
+
+Strings response_request_seeds() {
+  return {R"({"input": "a", "instructions": "b", "max_output_tokens": 2, "stream": true,
+              "top_logprobs": 1, "include": ["message.output_text.logprobs"], "store": true,
+              "reasoning": {"effort": "low", "summary": "auto"}, "truncation": "auto",
+              "text": {"format": {"type": "text"}, "verbosity": "medium"}, "cache_salt": "s"})",
+          R"({"input": [{"role": "user", "content": [{"type": "input_text", "text": "a"}]},
+              {"type": "reasoning", "summary": [{"type": "summary_text", "text": "b"}]},
+              {"type": "message", "role": "assistant", "status": "incomplete",
+               "content": [{"type": "output_text", "text": "c"}]}], "min_tokens": 1})",
+          R"({"input": [{"role": "user", "content": "a"},
+              {"type": "function_call", "call_id": "1", "name": "f", "arguments": "{}"},
+              {"type": "function_call_output", "call_id": "1", "output": "b"}]})"};
+}
+
+void parse_tokenizing(std::string_view input, const TempDir& /*scratch*/) {
+  const bool has_tokens = input.find("\"tokens\"") != std::string_view::npos;
+  (has_tokens ? answer_detokenize : answer_tokenize)(input, fuzzed_server().served);
+}
+
+Strings tokenizing_seeds() {
+  return {
+      R"({"model": "m", "prompt": "a", "add_special_tokens": false, "return_token_strs": true})",
+      R"({"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}],
+              "continue_final_message": true, "add_generation_prompt": false})",
+      R"({"content": "a 織", "add_special": true, "with_pieces": true})",
+      R"({"tokens": [1, 70, 200]})"};
 }
 
 // The name of a template, a colon, and what a model wrote.
@@ -288,6 +332,8 @@ std::vector<FuzzTarget> text_targets() {
           {"template", template_seeds, parse_template},
           {"conversation", conversation_seeds, parse_conversation},
           {"request", request_seeds, parse_request},
+          {"responses", response_request_seeds, parse_response_request},
+          {"tokenizing", tokenizing_seeds, parse_tokenizing},
           {"run_table", run_table_seeds, parse_run_table},
           {"calibration", calibration_seeds, parse_calibration_file},
           {"tools", tool_field_seeds, parse_tool_fields},

@@ -117,6 +117,44 @@ void expect_reasoning_and_bytes(const Server& server) {
   EXPECT_EQ(streamed, "hmYo 織");
 }
 
+void expect_responses(const Server& server) {
+  constexpr const char* kRoute = "/v1/responses";
+  Strings steps;
+  for (const Json& event : named_events_of(
+           server.post(kRoute, R"({"input": "Hi", "temperature": 0, "stream": true})").body)) {
+    const std::string step = replace_all(event["type"].get<std::string>(), "response.", "");
+    if (steps.empty() || steps.back() != step) steps.push_back(step);
+  }
+  EXPECT_THAT(steps,
+              ElementsAre("created", "in_progress", "output_item.added", "content_part.added",
+                          "reasoning_text.delta", "reasoning_text.done", "content_part.done",
+                          "output_item.done", "output_item.added", "content_part.added",
+                          "output_text.delta", "output_text.done", "content_part.done",
+                          "output_item.done", "completed"));
+
+  Json request = merged(R"({"temperature": 0, "input": [{"role": "user", "content": "Hi"}],
+                            "max_output_tokens": 4})");
+  const Json cut = server.ask(kRoute, request);
+  EXPECT_EQ(cut["usage"]["output_tokens_details"]["reasoning_tokens"], 1);
+  request.erase("max_output_tokens");
+  request["input"].push_back(cut["output"][0]);
+  const Json rest = server.ask(kRoute, request)["output"];
+  EXPECT_EQ(rest[0]["content"][0]["text"], "m");
+  EXPECT_EQ(rest[1]["content"][0]["text"], "Yo 織");
+
+  request = merged(R"({"temperature": 0, "input": [{"role": "user", "content": "Use"}],
+                       "tools": [{"type": "function", "name": "w"}]})");
+  const Json calls = server.ask(kRoute, request)["output"];
+  ASSERT_EQ(calls.size(), 2) << calls;
+  EXPECT_EQ(calls[0]["arguments"], R"({"k": 7})");
+  for (const Json& call : calls) request["input"].push_back(call);
+  for (const int i : {0, 1})
+    request["input"].push_back({{"type", "function_call_output"},
+                                {"call_id", calls[i]["call_id"]},
+                                {"output", std::to_string(8 + i)}});
+  EXPECT_EQ(server.ask(kRoute, request)["output"][0]["content"][0]["text"], "Done!");
+}
+
 // One model serves all of these, since teaching it takes most of the time.
 TEST(TunedChat, StopsAtTheEndOfItsTurnAndItsRepliesCanBeSentBack) {
   const TempDir dir;
@@ -139,6 +177,7 @@ TEST(TunedChat, StopsAtTheEndOfItsTurnAndItsRepliesCanBeSentBack) {
   const Server server("serve" + model, {});
   expect_reasoning_and_bytes(server);
   expect_calls_and_their_results(server);
+  expect_responses(server);
   const Json plain =
       merged(R"({"prompt": "u:Hi<|header_end|>a:", "temperature": 0, "max_tokens": 40,
                                 "logprobs": 0})");

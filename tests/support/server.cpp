@@ -65,4 +65,16 @@ std::vector<Json> events_of(const std::string& body) {
   return events;
 }
 
+std::vector<Json> named_events_of(const std::string& body) {
+  std::vector<Json> events = events_of(body + "data: [DONE]\n\n");
+  std::string expected;
+  for (size_t i = 0; i < events.size(); ++i) {
+    events[i]["sequence_number"] = i;
+    expected += fmt::format("event: {}\ndata: {}\n\n", events[i]["type"].get<std::string>(),
+                            dump_json(events[i]));
+  }
+  if (body != expected) fail("the stream's names or numbers are wrong: {}", body);
+  return events;
+}
+
 }  // namespace weft::testing

@@ -30,5 +30,7 @@ class Server {
 
 // The data of each server-sent event before [DONE], which must be the last.
 std::vector<Json> events_of(const std::string& body);
+// The same for /v1/responses, whose events have names and numbers, which must be right.
+std::vector<Json> named_events_of(const std::string& body);
 
 }  // namespace weft::testing
