@@ -148,9 +148,9 @@ def test_responses_call_a_tool_and_read_its_result(client):
 def test_langchain_gets_structured_output(chat_model, method, use_responses_api):
     model = chat_model(use_responses_api=use_responses_api)
     # In json_mode, LangChain leaves it to the prompt to give the keys.
-    person = model.with_structured_output(Person, method=method).invoke(
-        f'{STORY} Describe her as a JSON object with the keys "name" and "age".'
-    )
+    keys = ' Describe her as a JSON object with the keys "name" and "age".'
+    prompt = STORY + keys if method == "json_mode" else STORY
+    person = model.with_structured_output(Person, method=method).invoke(prompt)
     assert person == Person(name="Alice", age=31)
 
 
