@@ -155,7 +155,7 @@ class MixedBatch : public ::testing::Test {
 
 class MixedBatchOfFamily : public MixedBatch, public ::testing::WithParamInterface<std::string> {};
 
-ON_XLA("deepseek2");
+ON_XLA_UNSAMPLED();
 TEST_P(MixedBatchOfFamily, GivesEachRowTheLogitsOfItsMergedAdapter) {
   make_base(GetParam());
   expect_merged_logits();
@@ -209,12 +209,14 @@ TEST_F(MixedBatch, ALayersAdaptersAreOneKernel) {
   EXPECT_THAT(scratch, ::testing::Not(::testing::Contains("tiles of tokens")));
 }
 
+ON_XLA();
 TEST_F(MixedBatch, RunsWithEachInstructionSet) {
   make_base("mistral");
   for (const int64_t target : cpu::each_simd_target()) {
     SCOPED_TRACE(hwy::TargetName(target));
     hwy::SetSupportedTargetsForTest(target);
     expect_merged_logits();
+    if (!is_on_cpu_backend()) break;
   }
   hwy::SetSupportedTargetsForTest(0);
 }
