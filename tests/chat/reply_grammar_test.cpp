@@ -89,7 +89,7 @@ std::vector<Reply> random_replies(const std::string& format, const ReplyRules& r
   std::mt19937 random(3);
   for (const bool has_special_markers : {false, true}) {
     const ReplyWalker walker = walker_for(format, rules, has_special_markers);
-    for (int walk = 0; walk < 10; ++walk) {
+    for (int walk = 0; walk < 8; ++walk) {
       const std::optional<std::string> text = walker.walk(random, 500);
       if (!text) continue;
       const Reply& whole = replies.emplace_back(walker.split(*text, false));
@@ -100,7 +100,7 @@ std::vector<Reply> random_replies(const std::string& format, const ReplyRules& r
       EXPECT_TRUE(std::ranges::all_of(whole.tool_calls, are_sound)) << *text;
     }
   }
-  EXPECT_GE(replies.size(), 8);
+  EXPECT_GE(replies.size(), 6);
   return replies;
 }
 

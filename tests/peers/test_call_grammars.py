@@ -40,7 +40,11 @@ def history(spell, content):
         for id, call in zip(ids, (SHORT, EMPTY), strict=True)
     ]
     results = [{"role": "tool", "tool_call_id": id, "content": f"Result {id[-1]}."} for id in ids]
-    return [*QUESTION, {"role": "assistant", "content": content, "tool_calls": calls}, *results[::-1]]
+    return [
+        *QUESTION,
+        {"role": "assistant", "content": content, "tool_calls": calls},
+        *results[::-1],
+    ]
 
 
 def outcomes(folder, cases):
@@ -91,7 +95,11 @@ def test_a_history_reaches_the_prompt(tokenizer, path):
     bare = [*HARD_TOOLS, {"type": "function", "function": {"name": "ring_bell"}}]
     cases = [
         {"template": str(path), "tools": tools, "messages": history(spell, content)}
-        for tools, spell, content in [(bare, json.dumps, None), (HARD_TOOLS, dict, ""), (None, json.dumps, "Wait.")]
+        for tools, spell, content in [
+            (bare, json.dumps, None),
+            (HARD_TOOLS, dict, ""),
+            (None, json.dumps, "Wait."),
+        ]
     ]
     for case, outcome in zip(cases, outcomes(tokenizer.name_or_path, cases), strict=True):
         assert "error" not in outcome, outcome

@@ -2,6 +2,8 @@
 format, of one with random weights, and of SmolLM2, whose template knows no tools."""
 
 import json
+import random
+import string
 import sys
 
 import jsonschema
@@ -41,6 +43,11 @@ TOOLS = [
 ]
 WEAVE = ("weave", {"code": "75", "rows": 2})
 RING = ("ring", {"loud": True})
+TRAINING = (
+    "run_name=run dataset_type=grain use_sft=true sft_train_on_completion_only=true packing=false "
+    "per_device_batch_size=5 dtype=float32 steps=200 num_epoch=1000 learning_rate=3e-3"
+)
+HELLO, ONE, TWO = "Hello, hello, hello!", "Weave cloth, weave cloth.", "Do both; do both now?"
 # Weft adds this for a template that lists no tools, as its manual says.
 DEEPSEEK_SYSTEM = (
     "You may call these tools:\n<tools>\n{}\n</tools>\n\nWrite each call in this form:\n"
@@ -53,28 +60,34 @@ def asked(text):
     return [{"role": "user", "content": text}]
 
 
-def lessons(name, tools):
+def result(id, name):
+    return {"role": "tool", "tool_call_id": id, "content": f"{name} " * 4}
+
+
+def lessons(name, tools, rng):
     _, is_parallel, reasons = FAMILIES[name]
 
     def calling(*calls):
         listed = [
-            {"id": f"loomcall{i}", "function": {"name": function, "arguments": arguments}}
+            {
+                "id": "".join(rng.choices(string.ascii_letters + string.digits, k=9)),
+                "function": {"name": function, "arguments": arguments},
+            }
             for i, (function, arguments) in enumerate(calls)
         ]
         thought = {"reasoning_content": "Needs a loom."} if reasons else {}
         return {"role": "assistant", "content": "", "tool_calls": listed} | thought
 
     def answered(question, calls, answer):
-        results = [
-            {"role": "tool", "tool_call_id": f"loomcall{i}", "content": "ok"}
-            for i in range(len(calls))
-        ]
         yield [*asked(question), calling(*calls)]
-        yield [*asked(question), calling(*calls), *results, {"role": "assistant", "content": answer}]
+        # Templates may drop the reasoning of this one.
+        earlier = calling(*calls) | {"weight": 0}
+        results = [result(call["id"], call["function"]["name"]) for call in earlier["tool_calls"]]
+        yield [*asked(question), earlier, *results, {"role": "assistant", "content": answer}]
 
-    talks = [[*asked("Hello"), {"role": "assistant", "content": "Good day."}]]
-    talks += answered("Weave", [WEAVE], "It is woven.")
-    talks += answered("Both", [WEAVE, RING] if is_parallel else [RING], "All done.")
+    talks = [[*asked(HELLO), {"role": "assistant", "content": "Good day."}]]
+    talks += answered(ONE, [WEAVE], "It is woven.")
+    talks += answered(TWO, [WEAVE, RING] if is_parallel else [RING], "All done.")
     if name.startswith("deepseek"):
         system = DEEPSEEK_SYSTEM.format("\n".join(map(json.dumps, tools)))
         talks = [[{"role": "system", "content": system}, *talk] for talk in talks]
@@ -101,17 +114,18 @@ def client_of(server):
 @pytest.fixture(scope="module", params=FAMILIES)
 def taught(request, tmp_path_factory):
     name, folder = request.param, tmp_path_factory.mktemp("taught")
-    rows = [json.dumps(row) for row in lessons(name, strict(TOOLS))]
-    random_model(folder / "base", name, rows)
+    # Each time with other ids, since the server's are random.
+    rng = random.Random(0)
+    rows = [json.dumps(row) for _ in range(40) for row in lessons(name, strict(TOOLS), rng)]
+    random_model(folder / "base", name, rows[:5])
     (folder / "rows.jsonl").write_text("\n".join(rows))
     weft(
         "train",
         f"load_parameters_path={folder}/base",
         f"grain_train_files={folder}/rows.jsonl",
         f"base_output_directory={folder}",
-        *"run_name=run dataset_type=grain use_sft=true sft_train_on_completion_only=true".split(),
-        *"packing=false max_target_length=384 per_device_batch_size=5 dtype=float32".split(),
-        *"steps=150 num_epoch=1000 learning_rate=5e-3 remat_policy=none".split(),
+        f"max_target_length={768 if name == 'qwen3_coder' else 384}",
+        *TRAINING.split(),
     )
     with serving("--name=m", "max_target_length=1024", model=f"{folder}/run") as server:
         yield name, client_of(server)
@@ -140,26 +154,26 @@ def reply(client, messages, **options):
 
 
 def with_results(question, message):
-    results = [
-        {"role": "tool", "tool_call_id": call.id, "content": "ok"} for call in message.tool_calls
-    ]
+    results = [result(call.id, call.function.name) for call in message.tool_calls]
     return [*asked(question), message, *results]
 
 
 def test_a_taught_model_calls_and_reads_the_results(taught):
     name, client = taught
     _, is_parallel, reasons = FAMILIES[name]
-    assert reply(client, asked("Hello")).content == "Good day."
+    assert reply(client, asked(HELLO)).content == "Good day."
     for question, calls, answer in [
-        ("Weave", [WEAVE], "It is woven."),
-        ("Both", [WEAVE, RING] if is_parallel else [RING], "All done."),
+        (ONE, [WEAVE], "It is woven."),
+        (TWO, [WEAVE, RING] if is_parallel else [RING], "All done."),
     ]:
         for choice in ("auto", "required"):
             message = reply(client, asked(question), tool_choice=choice)
             assert (calls_of(message), message.content) == (calls, None)
             assert getattr(message, "reasoning_content", "") == ("Needs a loom." if reasons else "")
+        if name == "gptoss":  # Its template cannot teach an answer that follows a call's reasoning.
+            message.reasoning_content = None
         assert reply(client, with_results(question, message)).content == answer
-    assert len(reply(client, asked("Both"), parallel_tool_calls=False).tool_calls) == 1
+    assert len(reply(client, asked(TWO), parallel_tool_calls=False).tool_calls) == 1
 
 
 def test_a_taught_model_is_made_to_call(taught):
@@ -167,7 +181,7 @@ def test_a_taught_model_is_made_to_call(taught):
     ring = {"type": "function", "function": {"name": "ring"}}
     allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [ring]}}
     for choice in (ring, allowed):
-        message = reply(client, asked("Weave"), tool_choice=choice, parallel_tool_calls=False)
+        message = reply(client, asked(ONE), tool_choice=choice, parallel_tool_calls=False)
         ((name, arguments),) = calls_of(message)
         assert name == "ring"
         validate(TOOLS, name, arguments)
@@ -177,7 +191,7 @@ def test_a_call_is_streamed_before_the_next_is_written(taught):
     name, client = taught
     if not FAMILIES[name][1]:
         pytest.skip("this template takes one call")
-    request = dict(model="m", messages=asked("Both"), tools=strict(TOOLS), temperature=0)
+    request = dict(model="m", messages=asked(TWO), tools=strict(TOOLS), temperature=0)
     tokens = client.chat.completions.create(**request).usage.completion_tokens
     chunks = list(client.chat.completions.create(**request, stream=True, max_tokens=tokens - 6))
     calls = [call for chunk in chunks for call in chunk.choices[0].delta.tool_calls or []]

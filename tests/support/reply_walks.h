@@ -63,7 +63,12 @@ class ReplyWalker {
       matcher.consume(tokens.emplace_back(token));
       return true;
     };
-    while (!matcher.is_finished() && !(matcher.is_accepting() && random() % 16 == 0)) {
+    // Free text may end anywhere, and calls only between two.
+    const auto ends = [&] {
+      const bool is_in_text = rules_.leave_content_free() && tokens.size() < 80;
+      return matcher.is_accepting() && random() % (is_in_text ? 24 : 2) == 0;
+    };
+    while (!matcher.is_finished() && !ends()) {
       if (tokens.size() > most_tokens) return std::nullopt;
       const Tokens& piece = pieces_[random() % pieces_.size()];
       if (random() % 4 > 0 && !piece.empty() && take(piece[0])) {
