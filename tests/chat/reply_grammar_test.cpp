@@ -160,7 +160,7 @@ TEST(ReplyGrammars, WhatATemplateWritesIsAdmitted) {
   const std::string arguments = R"({"yarn": "7", "rows": 2, "dyes": [{"hue": "red"}]})";
   const std::string call = R"({"name": "weave", "arguments": )" + arguments + '}';
   const std::map<std::string, std::string> written = {
-      {"tagged", "<mull>hm</mull>\nFirst: <use>\n" + call + "\n</use>\n<use>" + call + "</use>"},
+      {"tagged", "<mull>hm</mull>\nFirst: <use>\n" + call + "\n</use>\n<use>" + call + "</use>\n"},
       {"bare", "<|python_tag|>" + call},
       {"listed", "[USE][" + call + ", " + call + ']'},
       {"named", "[USE]weave[ID]a1[WITH]" + arguments},

@@ -45,7 +45,7 @@ Json outcome_of(const OrderedJson& input, const GrammarCompiler& compiler) {
   }
   std::mt19937 random(1);
   for (int walk = 0; walk < input["walks"]; ++walk) {
-    if (const std::optional<std::string> text = walker.walk(random))
+    if (const std::optional<std::string> text = walker.walk(random, 6000))
       outcome["walks"].push_back(
           {*text, parts_of(walker.split(*text, false)), parts_of(walker.split(*text, true))});
   }

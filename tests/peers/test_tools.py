@@ -47,6 +47,7 @@ TRAINING = (
     "run_name=run dataset_type=grain use_sft=true sft_train_on_completion_only=true packing=false "
     "per_device_batch_size=5 dtype=float32 steps=200 num_epoch=1000 learning_rate=3e-3"
 )
+LONG_PROMPTS = {"llama3_1": 640, "qwen3_coder": 768}
 HELLO, ONE, TWO = "Hello, hello, hello!", "Weave cloth, weave cloth.", "Do both; do both now?"
 # Weft adds this for a template that lists no tools, as its manual says.
 DEEPSEEK_SYSTEM = (
@@ -124,7 +125,7 @@ def taught(request, tmp_path_factory):
         f"load_parameters_path={folder}/base",
         f"grain_train_files={folder}/rows.jsonl",
         f"base_output_directory={folder}",
-        f"max_target_length={768 if name == 'qwen3_coder' else 384}",
+        f"max_target_length={LONG_PROMPTS.get(name, 384)}",
         *TRAINING.split(),
     )
     with serving("--name=m", "max_target_length=1024", model=f"{folder}/run") as server:

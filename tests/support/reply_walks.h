@@ -55,7 +55,7 @@ class ReplyWalker {
   }
 
   // Nothing if it has not ended after so many tokens. Throws if the schema is a contradiction.
-  std::optional<std::string> walk(std::mt19937& random, size_t most_tokens = 1500) const {
+  std::optional<std::string> walk(std::mt19937& random, size_t most_tokens) const {
     Matcher matcher = grammar_->start();
     Tokens tokens;
     const auto take = [&](int32_t token) {

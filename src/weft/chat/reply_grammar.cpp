@@ -159,7 +159,9 @@ class ReplyGrammar {
         calls.takes_several && rules_.use.allows_parallel_calls
             ? '(' + in_turn({lark_.spaced(calls.separator), any_call(), close}) + ")*"
             : "";
-    return in_turn({close, more, lark_.spaced(before_stop(calls.finish))});
+    const std::string finish = lark_.spaced(before_stop(calls.finish));
+    // Some models end their turn after a line break, which must not commit them to another call.
+    return in_turn({close, more, finish.empty() && !more.empty() ? kGap : finish});
   }
 
   // A model that has written this much of the start must go on to a call.
