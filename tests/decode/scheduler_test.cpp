@@ -112,6 +112,17 @@ TEST_F(Scheduling, RequestsWithAnotherSaltNeitherShareNorWait) {
   EXPECT_EQ(served({"a", "b"}, 2).counts.steps, 1);
 }
 
+// The first request needs another page while the second, which has all the rest, is in prefill.
+TEST_F(Scheduling, APreemptedPromptDoesNotReportItsOwnPagesAsCached) {
+  const Served served =
+      serve("enable_prefix_caching=true use_chunked_prefill=true pagedattn_num_pages=8", 2,
+            {{.prompt = document(14), .max_tokens = 8, .ignores_eos = true},
+             {.prompt = document(110), .max_tokens = 1, .cache_salt = "fresh"}});
+  EXPECT_EQ(served.counts.preemptions, 1);
+  EXPECT_GT(served.counts.reused_tokens, 0);
+  EXPECT_EQ(served.outputs[1].reused_tokens, 0);
+}
+
 // The reference's one chunk is as long as its rows, so it frees nothing.
 TEST_F(Scheduling, FreeingAWindowsPagesChangesNoBit) {
   const std::array<std::string, 4> families = {

@@ -264,8 +264,15 @@ TEST_F(ModelFolder, ALongContextIsCutToFitAndNeverRefusesARequest) {
                                  "top_logprobs": 20, "logit_bias": {"260": 100}})");
   EXPECT_EQ(roomy.ask(kChatRoute, scored)["choices"][0]["finish_reason"], "stop");
 
-  const Server tight("serve memory_limit_bytes=20000000" + folder("{}"), {}, {"OMP_NUM_THREADS=1"});
-  EXPECT_THAT(length_of(tight), ::testing::AllOf(::testing::Ge(2048), ::testing::Lt(131072)));
+  const auto tight_length = [&] {
+    return length_of(
+        Server("serve memory_limit_bytes=20000000" + folder("{}"), {}, {"OMP_NUM_THREADS=1"}));
+  };
+  EXPECT_EQ(tight_length(), 131072);  // Every layer has a sliding window.
+  Json config = parse_json(contents_of(dir_.path("model/config.json")));
+  config["sliding_window"] = nullptr;
+  dir_.write("model/config.json", dump_json(config));
+  EXPECT_THAT(tight_length(), ::testing::AllOf(::testing::Ge(2048), ::testing::Lt(131072)));
 }
 
 TEST_F(ModelFolder, ToolsReachTheTemplateInTheOrderOfTheirKeys) {

@@ -86,16 +86,19 @@ void Scheduler::admit() {
   while (!waiting_.empty() && !free_slots_.empty() && !should_wait(*waiting_.front())) {
     Completion& next = *waiting_.front();
     const std::span tokens(next.tokens());
-    next.cached =
+    const int64_t reused =
         next.is_scoring() ? 0 : pool_.reuse(next.pages, next.shareable(std::ssize(tokens) - 1));
     // Recomputing would round a recurrent state otherwise, so such a request never has to.
     const int64_t room = runner_.is_recurrent()
                              ? next.most_tokens()
                              : std::min(next.most_tokens(), std::ssize(tokens) + 1);
-    if (!pool_.can_slide_to(next.pages, room) || !grow(next, room))
+    if (!pool_.can_slide_to(next.pages, room) ||
+        !pool_.grow(next.pages, room, reused + runner_.cache_size().step_tokens))
       return pool_.release(next.pages);
-    if (next.generated_tokens() == 0) next.note_reused(next.cached);
-    counts_.reused_tokens += next.cached;
+    // After a preemption it finds its own pages, which its client must not take for another's.
+    if (std::exchange(next.cached, reused) == 0 && next.generated_tokens() == 0)
+      next.note_reused(reused);
+    counts_.reused_tokens += reused;
     next.batch_slot = free_slots_.back();
     free_slots_.pop_back();
     running_.push_back(std::move(waiting_.front()));
