@@ -24,6 +24,7 @@ KEYS = [
     "pagedattn_tokens_per_page=16",
     "enable_prefix_caching=true",
     "use_chunked_prefill=true",
+    "prefill_chunk_size=16",  # Each shape of step keeps a program, and so few are all met early.
     "--queue=4",
 ]
 # Its requests outgrow its windows. Being tiny, it takes more of them, and hides a leak less well.
