@@ -41,6 +41,7 @@ class Held(NamedTuple):
     megabytes: float
     threads: int
     files: int
+    programs: int
 
 
 def briefly_trained(folder: Path, name: str, *keys: str) -> str:
@@ -86,7 +87,8 @@ def held_at_rest(server: Server) -> Held:
     for name, value in metrics.items():
         if name.endswith(("_running", "_waiting", "_in_use")) and value != 0:
             sys.exit(f"{name} is {value} with no client")
-    return Held(round(metrics["process_resident_memory_bytes"] / 1e6, 1), threads, files)
+    megabytes = round(metrics["process_resident_memory_bytes"] / 1e6, 1)
+    return Held(megabytes, threads, files, int(metrics["weft_compiled_programs"]))
 
 
 def answers_alone(server: Server) -> dict[str, list[Json]]:

@@ -34,6 +34,7 @@ class Runner {
   const CacheOptions& cache() const { return cache_; }
   const Buffers& buffers() const { return buffers_; }
   int64_t adapters() const { return adapters_.count; }
+  int64_t compiled_programs() const { return std::ssize(executables_); }
   // Of a sequence.
   int64_t max_length() const { return size_.max_length; }
   const CacheSize& cache_size() const { return size_; }

@@ -249,6 +249,7 @@ EngineCounts Scheduler::counts() const {
   EngineCounts now = counts_;
   now.running = std::ssize(running_);
   now.waiting = std::ssize(waiting_);
+  now.compiled_programs = runner_.compiled_programs();
   const CacheSize& size = runner_.cache_size();
   const PagePool::Usage global = pool_.global_usage();
   const PagePool::Usage window = pool_.window_usage();

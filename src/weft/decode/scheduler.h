@@ -24,6 +24,7 @@ struct EngineCounts {
   int64_t drafted_tokens = 0;
   int64_t accepted_tokens = 0;
   int64_t steps = 0;
+  int64_t compiled_programs = 0;
   int64_t preemptions = 0;
   std::array<int64_t, 4> endings = {};  // By Ending.
   // A step that does both is divided by its tokens.

@@ -37,6 +37,7 @@ std::string metrics_page(const Engine& engine, const std::map<int, int64_t>& res
   add("weft_drafted_tokens_total", counts.drafted_tokens, "Draft tokens that the model checked.");
   add("weft_accepted_tokens_total", counts.accepted_tokens, "Draft tokens that it accepted.");
   add("weft_steps_total", counts.steps, "Steps of the model.");
+  add("weft_compiled_programs", counts.compiled_programs, "One is kept for each shape of step.");
   add("weft_preemptions_total", counts.preemptions, "Times that a completion was preempted.");
   add("weft_prompt_seconds_total", counts.prompt_seconds, "Time spent in prefill.");
   add("weft_generating_seconds_total", counts.generating_seconds, "Time spent generating.");
