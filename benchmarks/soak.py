@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,10 +16,11 @@ from soak_requests import KINDS, PROMPTS, TEXT, Json, Requests, greedy
 from weft_server import MODEL, Server, serving
 
 ROUNDS = 10
+BATCH_SLOTS = 16
 CLIENTS = 24
 ADAPTER_RANKS = [4, 8, 16]
 KEYS = [
-    "per_device_batch_size=16",
+    f"per_device_batch_size={BATCH_SLOTS}",
     "max_target_length=512",
     "pagedattn_num_pages=48",
     "pagedattn_tokens_per_page=16",
@@ -106,6 +108,12 @@ def answers_alone(server: Server) -> dict[str, list[Json]]:
     return alone
 
 
+def fill_batches(server: Server, models: list[str]) -> None:
+    """Each size of batch keeps a buffer of logits, and a rare one would pass for a late leak."""
+    for model, size in product(models, range(1, BATCH_SLOTS + 1)):
+        server.ask(TEXT, {"model": model, "prompt": "a", "n": size, "max_tokens": 3})
+
+
 def soak_model(folder: Path, model: str, requests: int, *keys: str) -> list[str]:
     """Gives the faults."""
     adapters = [
@@ -117,7 +125,9 @@ def soak_model(folder: Path, model: str, requests: int, *keys: str) -> list[str]
     flags = [f"--adapter={Path(path).name}={path}" for path in adapters]
     outcomes: Counter[str] = Counter()
     with serving(*KEYS, *keys, *flags, model=model) as server, ThreadPoolExecutor(CLIENTS) as pool:
-        send = partial(one_request, server, answers_alone(server))
+        alone = answers_alone(server)
+        fill_batches(server, list(alone)[:2])  # The base, and an adapter.
+        send = partial(one_request, server, alone)
         held = []
         for part in range(ROUNDS):
             outcomes.update(pool.map(send, range(part, requests, ROUNDS)))
