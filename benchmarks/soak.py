@@ -40,7 +40,8 @@ WINDOWED = (
 class Held(NamedTuple):
     """By a server that has no client."""
 
-    megabytes: float
+    resident_mb: float
+    heap_mb: float
     threads: int
     files: int
     programs: int
@@ -89,8 +90,10 @@ def held_at_rest(server: Server) -> Held:
     for name, value in metrics.items():
         if name.endswith(("_running", "_waiting", "_in_use")) and value != 0:
             sys.exit(f"{name} is {value} with no client")
-    megabytes = round(metrics["process_resident_memory_bytes"] / 1e6, 1)
-    return Held(megabytes, threads, files, int(metrics["weft_compiled_programs"]))
+    resident, heap = (
+        round(metrics[f"process_{part}_bytes"] / 1e6, 2) for part in ("resident_memory", "heap")
+    )
+    return Held(resident, heap, threads, files, int(metrics["weft_compiled_programs"]))
 
 
 def answers_alone(server: Server) -> dict[str, list[Json]]:
@@ -139,7 +142,7 @@ def soak_model(folder: Path, model: str, requests: int, *keys: str) -> list[str]
     first, middle, last = held[0], held[ROUNDS // 2 - 1], held[-1]
     checks = {
         "some answers were wrong": any(outcome.startswith("wrong") for outcome in outcomes),
-        "memory grew over the second half": last.megabytes > 1.03 * middle.megabytes,
+        "memory grew over the second half": last.resident_mb > 1.03 * middle.resident_mb,
         "threads were left": last.threads > first.threads,
         "files were left open": last.files > first.files,
     }

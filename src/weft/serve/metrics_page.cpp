@@ -1,5 +1,8 @@
 #include "weft/serve/metrics_page.h"
 
+#include <dlfcn.h>
+#include <optional>
+
 #include <fmt/format.h>
 
 #include <array>
@@ -7,6 +10,18 @@
 #include "weft/backend/host.h"
 
 namespace weft {
+namespace {
+
+// Unlike resident memory, it tells a leak from fragmentation. Only tcmalloc gives it.
+std::optional<size_t> heap_bytes() {
+  static auto* const property = reinterpret_cast<int (*)(const char*, size_t*)>(
+      dlsym(RTLD_DEFAULT, "MallocExtension_GetNumericProperty"));
+  size_t bytes = 0;
+  if (property == nullptr || property("generic.current_allocated_bytes", &bytes) == 0) return {};
+  return bytes;
+}
+
+}  // namespace
 
 std::string metrics_page(const Engine& engine, const std::map<int, int64_t>& responses) {
   const EngineCounts counts = engine.counts();
@@ -42,6 +57,8 @@ std::string metrics_page(const Engine& engine, const std::map<int, int64_t>& res
   add("weft_prompt_seconds_total", counts.prompt_seconds, "Time spent in prefill.");
   add("weft_generating_seconds_total", counts.generating_seconds, "Time spent generating.");
   add("process_resident_memory_bytes", cpu::resident_memory(), "Resident memory.");
+  if (const std::optional<size_t> bytes = heap_bytes())
+    add("process_heap_bytes", *bytes, "Memory that is allocated on the heap, and not yet freed.");
 
   declare("weft_first_token_seconds", "summary", "Time from a request to its first token.");
   page += fmt::format("weft_first_token_seconds_sum {}\nweft_first_token_seconds_count {}\n",
