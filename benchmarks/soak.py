@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ KEYS = [
     "pagedattn_tokens_per_page=16",
     "enable_prefix_caching=true",
     "use_chunked_prefill=true",
-    "prefill_chunk_size=16",  # Each shape of step keeps a program, and so few are all met early.
+    "prefill_chunk_size=16",  # Each shape of step keeps a program, so keep the shapes few.
     "--queue=4",
 ]
 # Its requests outgrow its windows. Being tiny, it takes more of them, and hides a leak less well.
@@ -117,6 +117,26 @@ def fill_batches(server: Server, models: list[str]) -> None:
         server.ask(TEXT, {"model": model, "prompt": "a", "n": size, "max_tokens": 3})
 
 
+def leaks(held: list[Held]) -> list[str]:
+    """A new shape of step keeps a program and its buffers, so memory is judged where none came."""
+
+    def growth(rounds: list[Held], field: str) -> list[float]:
+        steady = [pair for pair in pairwise(rounds) if pair[0].programs == pair[1].programs]
+        return [getattr(after, field) - getattr(before, field) for before, after in steady]
+
+    half = held[ROUNDS // 2 - 1 :]
+    heap, resident = growth(held, "heap_mb"), growth(half, "resident_mb")
+    print(f"  the heap grew by {sum(heap):.2f} MB in the {len(heap)} tenths that compiled nothing")
+    checks = {
+        "every tenth compiled a program, so ask for more --requests": not heap,
+        "the heap grew": sum(heap) > 0.2,
+        "resident memory grew over the second half": sum(resident) > 0.03 * half[0].resident_mb,
+        "threads were left": held[-1].threads > held[0].threads,
+        "files were left open": held[-1].files > held[0].files,
+    }
+    return [fault for fault, is_found in checks.items() if is_found]
+
+
 def soak_model(folder: Path, model: str, requests: int, *keys: str) -> list[str]:
     """Gives the faults."""
     adapters = [
@@ -139,14 +159,8 @@ def soak_model(folder: Path, model: str, requests: int, *keys: str) -> list[str]
     print(f"  {dict(sorted(outcomes.items()))}\n  {preemptions:.0f} preemptions; no page in use")
     for name, series in zip(Held._fields, zip(*held, strict=True), strict=True):
         print(f"  {name} after each tenth: {list(series)}", flush=True)
-    first, middle, last = held[0], held[ROUNDS // 2 - 1], held[-1]
-    checks = {
-        "some answers were wrong": any(outcome.startswith("wrong") for outcome in outcomes),
-        "memory grew over the second half": last.resident_mb > 1.03 * middle.resident_mb,
-        "threads were left": last.threads > first.threads,
-        "files were left open": last.files > first.files,
-    }
-    return [fault for fault, is_found in checks.items() if is_found]
+    is_wrong = any(outcome.startswith("wrong") for outcome in outcomes)
+    return (["some answers were wrong"] if is_wrong else []) + leaks(held)
 
 
 def soak(folder: Path, requests: int) -> None:

@@ -1,11 +1,10 @@
 #include "weft/serve/metrics_page.h"
 
 #include <dlfcn.h>
-#include <optional>
-
 #include <fmt/format.h>
 
 #include <array>
+#include <optional>
 
 #include "weft/backend/host.h"
 
