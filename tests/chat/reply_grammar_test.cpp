@@ -200,6 +200,9 @@ TEST(ReplyGrammars, StringsOutsideJsonKeepToTheirKeywords) {
   const std::string pattern = R"({"type": "string", "pattern": "^\\d+/[a|]$|x"})";
   EXPECT_TRUE(takes(pattern, "12/|") && takes(pattern, "axe"));
   EXPECT_FALSE(takes(pattern, "12/ab") || takes(pattern, "a12/a"));
+  const std::string bounded = R"({"minLength": 3, "maxLength": 5000})";
+  EXPECT_TRUE(takes(bounded, "a </arg b"));
+  EXPECT_FALSE(takes(bounded, "a </arg> b") || takes(bounded, "ab") || takes(bounded, "[a]"));
   const std::string date = R"({"type": "string", "format": "date"})";
   EXPECT_TRUE(takes(date, "2024-02-29"));
   EXPECT_FALSE(takes(date, "2023-02-29") || takes(date, "2023-04-31"));

@@ -45,9 +45,9 @@ WEAVE = ("weave", {"code": "75", "rows": 2})
 RING = ("ring", {"loud": True})
 TRAINING = (
     "run_name=run dataset_type=grain use_sft=true sft_train_on_completion_only=true packing=false "
-    "per_device_batch_size=5 dtype=float32 steps=200 num_epoch=1000 learning_rate=3e-3"
+    "per_device_batch_size=5 dtype=float32 steps=300 num_epoch=1000 learning_rate=3e-3"
 )
-LONG_PROMPTS = {"llama3_1": 640, "qwen3_coder": 768}
+LONG_PROMPTS = {"llama3_1": 640, "qwen3": 512, "qwen3_coder": 768}
 HELLO, ONE, TWO = "Hello, hello, hello!", "Weave cloth, weave cloth.", "Do both; do both now?"
 # Weft adds this for a template that lists no tools, as its manual says.
 DEEPSEEK_SYSTEM = (

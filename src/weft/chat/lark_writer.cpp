@@ -55,7 +55,7 @@ std::string LarkWriter::excluding(const char* before, const Strings& markers) {
   }
   const std::string any = any_of(spellings);
   if (any.empty()) return terminal(kAnyText);
-  return terminal(fmt::format("{0} & ~({1} {2} {0})", kAnyText, before, any));
+  return terminal(fmt::format("{} & ~({} {} {})", kAnyText, before, any, kAnyBytes));
 }
 
 std::string LarkWriter::lacking(const Strings& markers) { return excluding(kAnyText, markers); }

@@ -13,6 +13,9 @@ namespace weft::reply {
 class LarkWriter {
  public:
   static constexpr const char* kAnyText = "/(?s:.*)/";
+  // For the end of what is ruled out. With kAnyText there, the lexer must search to see that
+  // nothing is left, and under a bound on the length it gives up.
+  static constexpr const char* kAnyBytes = R"(~/[^\s\S]/)";
   static constexpr const char* kBlanks = R"(/[ \t\r\n]*/)";
   // What a model may put between markers. Without a bound it could go on until max_tokens.
   static constexpr const char* kGap = R"(/[ \t\n]{1,8}/?)";

@@ -147,11 +147,13 @@ std::string ScalarPatterns::lookalikes(JsonTypes types) {
     return (types & type) != 0 ? std::move(pattern) : "";
   };
   // Python's tuples are lists too.
-  const std::string value =
+  const std::string word =
       any_of({if_any(kNumbers, kNumberPattern),
-              if_any(kBooleans, any_of({kTrueWords, kFalseWords})), if_any(kNulls, kNullWords),
-              if_any(kArrays, R"(/[\[(](?s:.*)/)"), if_any(kObjects, R"(/\{(?s:.*)/)")});
-  return value.empty() ? "" : fmt::format("({0} {1} {0})", LarkWriter::kBlanks, value);
+              if_any(kBooleans, any_of({kTrueWords, kFalseWords})), if_any(kNulls, kNullWords)});
+  const std::string bracket = any_of({if_any(kArrays, R"(/[\[(]/)"), if_any(kObjects, R"("{")")});
+  const std::string value = any_of({word.empty() ? "" : word + ' ' + LarkWriter::kBlanks,
+                                    bracket.empty() ? "" : bracket + ' ' + LarkWriter::kAnyBytes});
+  return value.empty() ? "" : fmt::format("({} {})", LarkWriter::kBlanks, value);
 }
 
 }  // namespace weft::reply
