@@ -35,8 +35,11 @@ add_executable(weft_render peers/render.cpp)
 target_link_libraries(weft_render PRIVATE weft_job)
 add_dependencies(weft_render weft)
 
-add_executable(weft_split peers/split.cpp)
-target_link_libraries(weft_split PRIVATE weft_chat)
+foreach(tool reach split)
+  add_executable(weft_${tool} peers/${tool}.cpp)
+  target_link_libraries(weft_${tool} PRIVATE weft_chat)
+  add_dependencies(weft_${tool} weft_llguidance)
+endforeach()
 
 add_executable(weft_calls peers/calls.cpp)
 target_include_directories(weft_calls PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

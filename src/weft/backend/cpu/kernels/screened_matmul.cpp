@@ -15,10 +15,11 @@ namespace {
 // exp(-z * z / 2), which for this is 1.3e-14.
 constexpr double kScreenDeviations = 8;
 constexpr float kScreenedOut = -1e9F;
+constexpr int64_t kWordColumns = 32;
 
 class ScreenedMatmul {
  public:
-  enum Operand { kActivations, kMatrix, kScreen };
+  enum Operand { kActivations, kMatrix, kScreen, kBarred };
 
   ScreenedMatmul(const op::ScreenedDot& op, int64_t rows)
       : screen_(op.matrix.layout),
@@ -62,10 +63,17 @@ class ScreenedMatmul {
  private:
   // A result is at most: shared + the screen's result + the column's scale * margin.
   struct Row {
+    // A bit for each of the panel's columns.
+    uint32_t barred_lanes(int64_t panel) const {
+      const int64_t first = panel * kLineWords;
+      return barred[first / kWordColumns] >> (first % kWordColumns) & ((1U << kLineWords) - 1);
+    }
+
     float shared = 0;
     float margin = 0;
     float best = 0;             // Of its results so far.
     std::vector<float> bounds;  // Of each panel.
+    const uint32_t* barred = nullptr;
   };
 
   // Finds the activations for the screen, and the terms of the bound. False unless it is finite.
@@ -101,6 +109,7 @@ class ScreenedMatmul {
     own.margin =
         static_cast<float>(dithered + kScreenDeviations * std::sqrt(squares / 12) + rounding);
     own.best = -INFINITY;
+    own.barred = reinterpret_cast<const uint32_t*>(args.in<int32_t>(kBarred)) + row * ceil_div(columns_, kWordColumns);
     return std::isfinite(own.shared + own.margin);
   }
 
@@ -117,6 +126,10 @@ class ScreenedMatmul {
       float* results = args.out(0) + panel * kLineWords;
       for (Row& row : rows_) {
         float peak = -INFINITY;
+        if (const uint32_t barred = row.barred_lanes(panel); barred != 0) {
+          for (int64_t lane = 0; lane < lanes; ++lane)
+            results[lane] = (barred >> lane & 1) != 0 ? -INFINITY : results[lane];
+        }
 #pragma omp simd reduction(max : peak)
         for (int64_t lane = 0; lane < lanes; ++lane)
           peak = std::max(peak, results[lane] + scales[lane] * row.margin);
@@ -142,9 +155,11 @@ class ScreenedMatmul {
   void note_results(const float* results, std::span<const int32_t> panels) {
     for (Row& row : rows_) {
       for (const int64_t panel : panels) {
-        const int64_t end = std::min(ranked_, (panel + 1) * kLineWords);
-        for (int64_t at = panel * kLineWords; at < end; ++at)
-          row.best = std::max(row.best, results[at]);
+        const int64_t first = panel * kLineWords;
+        const uint32_t barred = row.barred_lanes(panel);
+        for (int64_t lane = 0; lane < std::min(kLineWords, ranked_ - first); ++lane) {
+          if ((barred >> lane & 1) == 0) row.best = std::max(row.best, results[first + lane]);
+        }
       }
       results += columns_;
     }
