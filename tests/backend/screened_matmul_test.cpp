@@ -44,15 +44,23 @@ class ScreenCase {
         own.ints({kPackedWords(std::ssize(packed))}, {packed.begin(), packed.end()});
     const Tensor activations = own.floats({kA(rows), kC(depth)}, x);
     const Tensor screen = emit(op::Screen{{}, matrix_.layout}, {words})[0];
+    std::vector<int32_t> bits(rows * ceil_div(columns, 32));
+    for (int64_t at = 0; at < std::ssize(barred); ++at)
+      bits[at / columns * ceil_div(columns, 32) + at % columns / 32] |= int32_t{barred[at]}
+                                                                        << (at % columns % 32);
+    const Tensor bars = own.ints({kPackedWords(std::ssize(bits))}, {bits.begin(), bits.end()});
     return own.run_all(
-        {emit(op::ScreenedDot{{}, matrix_, ranked, ceiling}, {activations, words, screen})[0],
+        {emit(op::ScreenedDot{{}, matrix_, ranked, ceiling}, {activations, words, screen, bars})[0],
          dot(activations, emit(matrix_, {words})[0], kC)},
         options);
   }
 
   // Returns the share of the results that are right.
   double expect_the_same_argmax() const {
-    const std::vector<Values> both = results();
+    std::vector<Values> both = results();
+    for (int64_t at = 0; at < std::ssize(barred); ++at) {
+      if (barred[at] != 0) both[0][at] = both[1][at] = -INFINITY;
+    }
     int64_t right = 0;
     for (int64_t row = 0; row < rows; ++row) {
       const std::span screened(&both[0][row * columns], ranked);
@@ -77,6 +85,7 @@ class ScreenCase {
   float ceiling = INFINITY;
   Values weights;
   Values x;
+  std::vector<uint8_t> barred;  // For each result, or empty.
 
  private:
   std::vector<uint32_t> packed_weights() const {
@@ -107,6 +116,15 @@ TEST_P(ScreenedMatmuls, FindEachRowsArgmaxInAFewPanels) {
     EXPECT_LT(drawn.expect_the_same_argmax(), 0.4) << seed;
     drawn.make_like_a_trained_head();
     EXPECT_LT(drawn.expect_the_same_argmax(), 0.4) << seed;
+  }
+}
+
+TEST_P(ScreenedMatmuls, FindTheArgmaxOfTheColumnsThatAreNotBarred) {
+  for (const int64_t one_in : {2, 30, 500}) {
+    ScreenCase drawn(GetParam(), static_cast<uint32_t>(one_in), 3);
+    for (int64_t at = 0; at < drawn.rows * drawn.columns; ++at)
+      drawn.barred.push_back(at < drawn.columns || drawn.bench.between(1, one_in) == 1 ? 0 : 1);
+    drawn.expect_the_same_argmax();
   }
 }
 

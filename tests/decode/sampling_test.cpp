@@ -62,6 +62,17 @@ TEST(Sampling, AFewCandidatesGiveTheSameTokenOrNone) {
     if (!token) continue;
     EXPECT_EQ(*token, sample_token(std::span(logits).first(200), sampling, generated)) << seed;
     ++decided;
+
+    // A mask is the same as suppressing the other tokens.
+    const TokenMask mask = {{0, ~0U, 0xF0F0F0F0, 1, ~1U, 0x12345678, ~0U}};
+    Sampling suppressing = sampling;
+    for (int32_t other = 0; other < 200; ++other) {
+      if (!mask.has(other)) suppressing.suppressed.push_back(other);
+    }
+    const int32_t expected = sample_token(std::span(logits).first(200), suppressing, generated);
+    EXPECT_EQ(sample_token(std::span(logits).first(200), sampling, generated, {}, &mask), expected);
+    EXPECT_EQ(sample_among({tokens, best}, 200, sampling, generated, &mask).value_or(expected),
+              expected);
   }
   EXPECT_GT(decided, 400);
 }

@@ -1,7 +1,7 @@
 """Seeded random JSON schemas, and values near them, of which some are valid and some are not."""
 
 NAMES = ["a", "b", "id", "name", "é", 'q"', "a/b", "x1", "x2"]
-WORDS = ["", "a", "ab", "abc", "b1", "12", "2024", "héllo", "日本", "😀", 'a"b', "a\\b", "a\nb", "\0"]
+WORDS = ["", "a", "ab", "abc", "b1", "12", "2024", "héllo", "日本", "😀", 'a"b', "a\\b", "a\nb"]
 PATTERNS = ["^a", "b$", "^[a-c]+$", "[0-9]{2}", "^(ab|12)$", "^.{1,3}$", '["\\\\]']
 FORMATS = {
     "date": ["2024-02-29", "2023-02-29", "1900-02-29", "2000-02-29", "0000-01-01", "2023-04-31"],

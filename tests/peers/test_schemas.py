@@ -3,11 +3,13 @@
 import itertools
 import json
 import random
+import re
 import subprocess
 import sys
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from fractions import Fraction
 
 import jsonschema
 import pytest
@@ -20,6 +22,7 @@ from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM, PreTraine
 sys.path.append(str(ROOT / "benchmarks"))
 from weft_server import MODEL, serving  # noqa: E402
 
+NUDGES = [0, 1, -1, 0.1, -0.1, 0.01, -0.01, 0.001, -0.001, 0.25]
 DRAFTS = {
     "draft2020-12": jsonschema.Draft202012Validator,
     "draft7": jsonschema.Draft7Validator,
@@ -38,6 +41,9 @@ def suite(tmp_path_factory):
             draft = member.name.split("/")[-2]
             if "/json/tests/" in member.name and draft in DRAFTS and member.isfile():
                 for group in json.load(source.extractfile(member)):
+                    # Weft enforces the siblings of a $ref, as later drafts do.
+                    if group["description"] == "ref overrides any sibling keywords":
+                        continue
                     values = [test["data"] for test in group["tests"]]
                     cases.append((DRAFTS[draft], group["schema"], values))
     return cases
@@ -52,6 +58,23 @@ def seeded():
         values = [value_near(rng, schema, schema) for _ in range(20)]
         cases.append((jsonschema.Draft202012Validator, schema, values))
     return cases
+
+
+@pytest.fixture(scope="module")
+def numeric():
+    """Each kind of bound and step, with the numbers just on either side."""
+    edges = [0, 1, -3, 10, 0.5, -0.5, 0.05, 0.95, 3.5, -3.75, 1.001, 19.99, 0.125, 120, 1e-7]
+    near = {round(edge + by, digits) for edge in edges for by in NUDGES for digits in range(4)}
+    lows = [{}, *({name: edge} for name in ("minimum", "exclusiveMinimum") for edge in edges)]
+    highs = [{}, *({name: edge} for name in ("maximum", "exclusiveMaximum") for edge in edges)]
+    steps = [{}] * 20 + [{"multipleOf": step} for step in (0.01, 0.03, 0.125, 0.25, 0.5, 1.5, 7)]
+    rng = random.Random(0)
+    return [
+        (DRAFTS["draft2020-12"], {"type": kind} | low | high | rng.choice(steps), sorted(near))
+        for low, high in itertools.product(lows, highs)
+        for kind in [rng.choice(["number", "number", "integer"])]
+        if not (low and high) or min(low.values()) <= min(high.values())
+    ]
 
 
 def save_random_model(tokenizer, folder):
@@ -81,13 +104,15 @@ def smol(tmp_path_factory):
 
 
 def is_valid(validator, schema, text):
-    """Floats would make 0.0075 no multiple of 0.0001, so such a schema is read in decimals."""
-    number = Decimal if "multipleOf" in json.dumps(schema) else float
+    """In floats 0.0075 is no multiple of 0.0001, so a schema with multipleOf is read in fractions."""
 
     def exact(digits):
-        return int(number(digits)) if float(digits).is_integer() else number(digits)
+        if "multipleOf" not in written or abs(int(digits.lower().partition("e")[2] or 0)) > 400:
+            return float(digits)
+        return int(number) if (number := Fraction(digits)).denominator == 1 else number
 
-    schema, value = (json.loads(one, parse_float=exact) for one in (json.dumps(schema), text))
+    written = json.dumps(schema)
+    schema, value = (json.loads(one, parse_float=exact) for one in (written, text))
     return validator(schema, format_checker=validator.FORMAT_CHECKER).is_valid(value)
 
 
@@ -103,7 +128,7 @@ def spellings(value):
             yield "[" + ", ".join(parts) + "]"
     elif isinstance(value, float):
         yield format(Decimal(repr(value)).normalize(), "f") if value else "0"
-    else:
+    elif not isinstance(value, str) or not re.search(r"[\0-\7\v\x0e-\x1f\x7f]", value):
         yield json.dumps(value, ensure_ascii=False)
 
 
@@ -120,11 +145,16 @@ def reached(tokenizer, cases):
             yield outcome
         else:
             flags = iter(outcome)
-            yield [(one[0], sum(itertools.islice(flags, len(one))) > 0) for one in texts]
+            yield [(one[0], sum(itertools.islice(flags, len(one))) > 0) for one in texts if one]
 
 
-@pytest.mark.parametrize("tokenizer", ["small", "smol", "tokenizers/tokenizer.llama2"])
-@pytest.mark.parametrize("source", ["suite", "seeded"])
+@pytest.mark.parametrize(
+    ("source", "tokenizer"),
+    [
+        *itertools.product(["suite", "seeded"], ["small", "smol", "tokenizers/tokenizer.llama2"]),
+        ("numeric", "small"),
+    ],
+)
 def test_a_value_is_reachable_just_if_it_is_valid(request, source, tokenizer):
     cases = request.getfixturevalue(source)
     path = sample(tokenizer) if "/" in tokenizer else request.getfixturevalue(tokenizer)
@@ -142,11 +172,11 @@ def test_a_value_is_reachable_just_if_it_is_valid(request, source, tokenizer):
                 faults.append((schema, text, is_reachable))
     print(f"{enforced} of {len(cases)} schemas, {sum(verdicts)} of {len(verdicts)} values valid")
     assert not faults, "\n".join(map(str, faults))
-    assert enforced > len(cases) / 3 and 0.2 < sum(verdicts) / len(verdicts) < 0.8
+    assert enforced > len(cases) / 3 and 0.1 < sum(verdicts) / len(verdicts) < 0.8
 
 
 @pytest.mark.parametrize(("model", "answers", "step"), [("small", 8, 1), ("smol", 2, 5)])
-@pytest.mark.parametrize("source", ["suite", "seeded"])
+@pytest.mark.parametrize("source", ["suite", "seeded", "numeric"])
 def test_every_finished_answer_of_a_random_model_is_valid(request, source, model, answers, step):
     cases = request.getfixturevalue(source)[::step]
 

@@ -19,7 +19,9 @@ Completion::Completion(Request request, const Tokenizer& tokenizer,
 
 int64_t Completion::argmax_vocab() const {
   const bool is_greedy = request_.sampling.temperature == 0 || request_.sampling.top_k == 1;
-  if (request_.grammar || generated_tokens() < request_.min_tokens) return 0;
+  // The tokens that are allowed are known only for the next, and only once it has begun.
+  const bool is_constrained = request_.grammar || generated_tokens() < request_.min_tokens;
+  if (is_constrained && (generated_tokens() == 0 || draft.checked > 0)) return 0;
   return is_greedy && !is_scoring() && !request_.alternatives ? guessed_vocab() : 0;
 }
 

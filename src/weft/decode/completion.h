@@ -46,6 +46,7 @@ class Completion {
   bool is_scoring() const { return request_.scores_prompt && scored_ + 1 < prompt_tokens(); }
   // As a RowStep has it, for the logits of take() and of guess().
   int64_t argmax_vocab() const;
+  const TokenMask* allowed() const { return constraint_.allowed(); }
   int64_t guessed_vocab() const { return moves_logits(request_.sampling) ? 0 : tokenizer_.size(); }
   bool is_abandoned() const { return mailbox_->is_closed(); }
   const std::optional<Ending>& ending() const { return ending_; }

@@ -136,7 +136,8 @@ class FeedWriter {
                   pages_ + rows_ * shape.pages);
     }
     const int64_t first_wanted = first + count - row.logits;
-    pass_.members.push_back({number, shape.has_all_logits() ? first_wanted : picked_});
+    pass_.members.push_back({number, shape.has_all_logits() ? first_wanted : picked_,
+                             row.logits > 0 ? row.allowed : nullptr});
     for (int64_t i = 0; i < row.logits; ++i)
       picks_[picked_++] = static_cast<int32_t>(first_wanted + i);
   }

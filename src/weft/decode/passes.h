@@ -5,6 +5,7 @@
 
 #include "weft/decode/cache_size.h"
 #include "weft/decode/programs.h"
+#include "weft/grammar/token_mask.h"
 
 // How a step's tokens are laid out for programs, whose shapes are static.
 namespace weft {
@@ -23,6 +24,7 @@ struct RowStep {
   // window pages are a ring, which suits a sequence whose `pages` are consecutive.
   std::span<const int32_t> window_pages;
   int32_t adapter = 0;  // As a Request has it.
+  const TokenMask* allowed = nullptr;  // If set, that argmax is among these, for its one token.
 };
 
 enum class Packing {
@@ -58,6 +60,7 @@ struct Pass {
   struct Member {
     size_t row;         // Of the step.
     int64_t logit_row;  // Of the first logits that it wants.
+    const TokenMask* allowed;
   };
 
   StepShape shape;

@@ -327,16 +327,17 @@ void Runner::run_pass(const Pass& pass, Visitor visit) {
     message.insert(message.end(), pass.feed.begin(), pass.feed.end());
     announce(message);
   }
-  processes_.guard([&] { execute(shape, pass.feed); });
+  processes_.guard([&] { execute(shape, pass.feed, pass.members); });
 
   const Buffer* all = shape.logit_rows > 0 ? buffers_.at(shape.logits_buffer()).get() : nullptr;
   if (!sharding_.target().has_decoding_kernels)
     summaries_ = buffers_.at(shape.summary_buffer())->values<float>();
   const Logits first(all, summaries_, one_row_);
-  for (const auto& [row, logit_row] : pass.members) visit(row, first.after(logit_row));
+  for (const Pass::Member& member : pass.members) visit(member.row, first.after(member.logit_row));
 }
 
-void Runner::execute(const StepShape& shape, const std::vector<int32_t>& feed) {
+void Runner::execute(const StepShape& shape, const std::vector<int32_t>& feed,
+                     std::span<const Pass::Member> members) {
   if (!executables_.contains(shape)) {
     const Program fresh = program(shape);
     allocate_for(fresh);
@@ -346,6 +347,7 @@ void Runner::execute(const StepShape& shape, const std::vector<int32_t>& feed) {
     write_screen_->run(buffers_);
     screened_version_ = weights_.version();
   }
+  if (shape.argmax_vocab > 0) write_barred_tokens(shape, members, buffers_);
   for (int device = 0; device < std::ssize(backend_.local_devices()); ++device)
     buffers_.at(shape.feed_buffer())->assign(feed, device);
   executables_.at(shape)->run(buffers_);

@@ -79,7 +79,8 @@ class Runner {
   void run_pass(const Pass& pass, Visitor visit);
   void allocate_for(const Program& program);
   std::vector<int32_t> announce(const std::vector<int32_t>& message);
-  void execute(const StepShape& shape, const std::vector<int32_t>& feed);
+  void execute(const StepShape& shape, const std::vector<int32_t>& feed,
+               std::span<const Pass::Member> members = {});
 
   Weights& weights_;
   Backend& backend_;

@@ -146,7 +146,8 @@ void Scheduler::add_decoding(const std::vector<Completion*>& batch, Step& step) 
                          std::ssize(tokens),
                          one->argmax_vocab(),
                          one->pages.window_pages,
-                         one->adapter()});
+                         one->adapter(),
+                         one->allowed()});
     step.decoded_tokens += std::ssize(tokens);
   }
 }
@@ -170,6 +171,7 @@ void Scheduler::add_prefill(Step& step) {
     if (one->is_scoring()) row.logits = count;
     row.argmax_vocab = one->argmax_vocab();
     row.adapter = one->adapter();
+    row.allowed = one->allowed();
     step.owners.push_back(one.get());
     step.rows.push_back(row);
     step.prompt_tokens += count;

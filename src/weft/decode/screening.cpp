@@ -10,6 +10,8 @@ namespace {
 
 constexpr const char* kScreenBuffer = "screen/lm_head";
 
+std::string barred_buffer(int64_t rows) { return "screen/barred/" + std::to_string(rows); }
+
 // The weights of that node, if it is the LM head's matmul and they are an input's words.
 Tensor packed_head(const Node& node) {
   if (!node.is<op::Dot>() || !node.types[0].shape.has(kVocab)) return {};
@@ -44,8 +46,14 @@ Program with_screened_head(const Program& step, int64_t argmax_vocab, double sof
   const auto rewrite = [&](const Node& node, const Tensors& inputs) {
     const Tensor head = packed_head(node);
     if (!head) return emit(node.op, inputs);
-    return emit(op::ScreenedDot{{}, *head.node().as<op::Unpack>(), argmax_vocab, ceiling},
-                {inputs[0], head.node().inputs[0], input(kScreenBuffer, screen_of(head).type())});
+    const op::Unpack& matrix = *head.node().as<op::Unpack>();
+    const int64_t rows = inputs[0].shape().elements() / matrix.layout.depth;
+    const Tensor barred =
+        input(barred_buffer(rows),
+              {DType::kInt32, {kPackedWords(rows * TokenMask::words_for(matrix.layout.columns))}});
+    return emit(
+        op::ScreenedDot{{}, matrix, argmax_vocab, ceiling},
+        {inputs[0], head.node().inputs[0], input(kScreenBuffer, screen_of(head).type()), barred});
   };
   return step.with_outputs(replay(step.function().outputs, {}, rewrite));
 }
@@ -61,6 +69,20 @@ int64_t screened_vocab(const Pass& pass, std::span<const RowStep> rows, NumberFo
     vocab = row.argmax_vocab;
   }
   return vocab.value_or(0);
+}
+
+void write_barred_tokens(const StepShape& shape, std::span<const Pass::Member> members,
+                         Buffers& buffers) {
+  Buffer& buffer = *buffers.at(barred_buffer(shape.logit_rows));
+  std::vector<uint32_t> barred(buffer.type().shape.elements());
+  const int64_t width = std::ssize(barred) / shape.logit_rows;
+  for (const Pass::Member& member : members) {
+    if (member.allowed == nullptr) continue;
+    const std::vector<uint32_t>& allowed = member.allowed->words;
+    std::transform(allowed.begin(), allowed.begin() + std::min(width, std::ssize(allowed)),
+                   barred.begin() + member.logit_row * width, std::bit_not());
+  }
+  buffer.assign(barred);
 }
 
 }  // namespace weft

@@ -14,5 +14,8 @@ Program with_screened_head(const Program& step, int64_t argmax_vocab, double sof
 
 // The `argmax_vocab` of a pass: its rows', if they agree and screening pays. Otherwise 0.
 int64_t screened_vocab(const Pass& pass, std::span<const RowStep> rows, NumberFormat weights);
+// Tells a screened step which tokens its rows bar.
+void write_barred_tokens(const StepShape& shape, std::span<const Pass::Member> members,
+                         Buffers& buffers);
 
 }  // namespace weft

@@ -11,16 +11,19 @@ namespace {
 // llguidance goes on to quote the grammar, which the user never saw.
 std::string reason_of(std::string_view error) {
   constexpr size_t kMostBytes = 300;
-  std::string_view reason = error.substr(0, std::min(error.find("\n   1 |"), error.find("<non-verbose/>")));
+  std::string_view reason =
+      error.substr(0, std::min(error.find("\n   1 |"), error.find("<non-verbose/>")));
   if (const size_t start = reason.find("): "); reason.starts_with("at ") && start != reason.npos)
     reason.remove_prefix(start + 3);
   // These name its own options and states.
   if (reason.find("oneOf constraints") != reason.npos)
-    return "\"oneOf\" is enforced only if its parts differ in type, or in a required constant; use anyOf";
+    return "\"oneOf\" is enforced only if its parts differ in type, or in a required constant; use "
+           "anyOf";
   if (reason.starts_with("NoExtensionBias")) return "no value is valid under this schema";
   constexpr std::string_view kUnsatisfiable = "Unsatisfiable schema: ";
   if (const size_t start = reason.find(kUnsatisfiable); start != reason.npos)
-    return "no value is valid under this schema: " + reason_of(reason.substr(start + kUnsatisfiable.size()));
+    return "no value is valid under this schema: " +
+           reason_of(reason.substr(start + kUnsatisfiable.size()));
   return to_valid_utf8(replace_all(trim(reason.substr(0, kMostBytes)), "\n", " "));
 }
 

@@ -1,10 +1,13 @@
 #include "weft/grammar/schema.h"
 
+#include <algorithm>
+#include <cctype>
 #include <map>
 #include <set>
 
 #include "weft/base/error.h"
 #include "weft/base/text.h"
+#include "weft/grammar/schema_repairs.h"
 #include "weft/io/json.h"
 #include "weft/io/remote/http.h"
 
@@ -31,16 +34,6 @@ bool is_vacuous(const std::string& keyword, const OrderedJson& value) {
   if (keyword == "uniqueItems" || keyword == "nullable") return value == false;
   return keyword == "propertyNames" && (value == true || value == OrderedJson::object() ||
                                         value == OrderedJson{{"type", "string"}});
-}
-
-// llguidance's own formats let through the 29th of any February, and a leap second at any time.
-std::string calendar_pattern(const std::string& format) {
-  const std::string date =
-      "(?:(?:[1-9]...|0[1-9]..|00[1-9].|000[1-9])-(?:0[13-9]-..|1.-..|02-(?:[01].|2[0-8]))|"
-      "(?:..(?:0[48]|[2468][048]|[13579][26])|(?:0[48]|[2468][048]|[13579][26])00)-02-29)";
-  if (format == "date") return "^" + date;
-  if (format == "date-time") return "^" + date + "T..:..:[0-5][^z]*$";
-  return format == "time" ? "^..:..:[0-5][^z]*$" : "";
 }
 
 class SchemaChecker {
@@ -82,6 +75,7 @@ class SchemaChecker {
     }
     if (given.contains("$id") && &given != &root_) note_nested_id(place);
     check_together(checked, place);
+    repair_subschema(checked);
     return checked;
   }
 
@@ -95,7 +89,7 @@ class SchemaChecker {
     if (name == "$ref") return reference(value, place);
     if (name != "const" && !value.is_array()) refuse(place, "it must be a list");
     if (name.ends_with("Of")) return schemas(value, place);
-    check_exact(value, place);
+    check_constant(value, place);
     return value;
   }
 
@@ -115,6 +109,8 @@ class SchemaChecker {
     if (name == "minItems" || name == "maxItems" || name == "minProperties" ||
         name == "maxProperties")
       return count(value, kMostItems, place);
+    if (contains(kBounds, name) && name.starts_with("exclusive") && value.is_boolean())
+      return value;
     if (contains(kBounds, name)) return bound(value, name.ends_with("aximum"), place);
     if (name == "multipleOf") {
       if (!value.is_number() || value <= 0) refuse(place, "it must be a positive number");
@@ -143,19 +139,26 @@ class SchemaChecker {
 
   // The limits of 64-bit types are common bounds, and answers then keep to what a double holds.
   static OrderedJson bound(const OrderedJson& value, bool is_upper, const Place& place) {
-    if (value.is_boolean()) return value;
     if (!value.is_number()) refuse(place, "it must be a number");
     const double outward = is_upper ? value.get<double>() : -value.get<double>();
     if (outward >= kLargestExact) return is_upper ? kLargestExact : -kLargestExact;
-    check_exact(value, place);
+    if (-outward >= kLargestExact) refuse(place, "a bound of 2^53 or more is not enforced");
     return value;
   }
 
-  static void check_exact(const OrderedJson& value, const Place& place) {
-    if (value.is_number() && std::abs(value.get<double>()) >= kLargestExact)
-      refuse(place, "a number of 2^53 or more is not enforced exactly; use a string");
+  static void check_constant(const OrderedJson& value, const Place& place) {
+    if (value.is_number() &&
+        (std::abs(value.get<double>()) >= kLargestExact || !is_read_exactly(value)))
+      refuse(place,
+             "a number of 2^53 or more, or of over 15 digits, is not enforced; use a string");
+    const auto needs_code = [](unsigned char byte) {
+      return std::iscntrl(byte) != 0 &&
+             std::string_view("\b\f\n\r\t").find(static_cast<char>(byte)) == std::string_view::npos;
+    };
+    if (value.is_string() && std::ranges::any_of(value.get_ref<const std::string&>(), needs_code))
+      refuse(place, "an answer has no control characters, but for \\b, \\f, \\n, \\r and \\t");
     if (!value.is_structured()) return;
-    for (const OrderedJson& part : value) check_exact(part, place);
+    for (const OrderedJson& part : value) check_constant(part, place);
   }
 
   static OrderedJson format(const OrderedJson& value, const Place& place) {
@@ -183,9 +186,6 @@ class SchemaChecker {
     if (!is_closed && checked.value("minProperties", size_t{0}) > named.size() + 1)
       refuse(place / "minProperties",
              "it is not enforced, since an answer could repeat a key; require the keys by name");
-
-    const std::string pattern = calendar_pattern(checked.value("format", ""));
-    if (!pattern.empty()) checked["allOf"].push_back({{"pattern", pattern}});
   }
 
   // A $ref inside would start from that subschema, and not from the root.
@@ -245,8 +245,10 @@ std::string json_rule(const OrderedJson& schema) {
   OrderedJson checked = enforceable_schema(schema);
   if (checked == false) fail("no value is valid under this schema");
   if (checked == true) checked = OrderedJson::object();
-  // Unbounded white space lets a model go on until max_tokens.
-  checked["x-guidance"] = {{"whitespace_pattern", R"( |\n[ \t]{0,32})"}};
+  // Unbounded white space lets a model go on until max_tokens. With \u escapes, a further key could
+  // spell one that has a schema of its own.
+  checked["x-guidance"] = {{"whitespace_pattern", R"( |\n[ \t]{0,32})"},
+                           {"json_allowed_escapes", R"(bfnrt\")"}};
   return "%json " + text_of(checked);
 }
 

@@ -332,7 +332,7 @@ struct TypeRules {
     expect(1, ints({words(layout.matrix_words())}));
     expect(2, ints({words(ScreenLayout(layout).words())}));
     const DotAxes axes(shape(0), op.matrix.weights.shape, {shape(0).back().axis});
-    expect(3, ints(axes.left + Shape{words(ceil_div(layout.columns, 32))}));
+    expect(3, ints({words(axes.left.elements() * ceil_div(layout.columns, 32))}));
     return {floats(axes.left + axes.right)};
   }
 

@@ -109,7 +109,8 @@ class ScreenedMatmul {
     own.margin =
         static_cast<float>(dithered + kScreenDeviations * std::sqrt(squares / 12) + rounding);
     own.best = -INFINITY;
-    own.barred = reinterpret_cast<const uint32_t*>(args.in<int32_t>(kBarred)) + row * ceil_div(columns_, kWordColumns);
+    own.barred = reinterpret_cast<const uint32_t*>(args.in<int32_t>(kBarred)) +
+                 row * ceil_div(columns_, kWordColumns);
     return std::isfinite(own.shared + own.margin);
   }
 
