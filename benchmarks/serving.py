@@ -10,6 +10,7 @@ from llama_peer import ATTENTIONS, IK_SETTINGS, Peer, as_floats, gguf_file
 from measurements import REFERENCE, print_header, print_row, weft
 from served_models import ServedModel
 from serving_adapters import report_adapters
+from serving_schemas import report_schemas
 from serving_speed import ROWS, WIDTHS, report_speed
 from shapes import SHAPES
 from soak import soak
@@ -99,7 +100,7 @@ def report_training(folder: Path, formats: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = ["speed", "quality", "training", "soak", "adapters", *engine.PARTS]
+    parts = ["speed", "quality", "training", "soak", "adapters", "schemas", *engine.PARTS]
     parser.add_argument("part", choices=parts)
     parser.add_argument("--llama-cpp", type=Path, help="its source tree, built in `build`")
     parser.add_argument("--ik-llama-cpp", type=Path, help="likewise, for a further peer in `speed`")
@@ -137,6 +138,8 @@ def main() -> None:
             engine.PARTS[arguments.part](arguments.rounds)
         elif arguments.part == "adapters":
             report_adapters(arguments.rounds, arguments.bits)
+        elif arguments.part == "schemas":
+            report_schemas(arguments.rounds)
         elif arguments.part == "training":
             report_training(folder, arguments.formats)
         else:

@@ -179,6 +179,11 @@ class CommandLine {
         ->needs(input);
     add_value(decode, "--max-tokens", "INT", decode_.max_tokens, "The most tokens in an answer")
         ->check(CLI::Range(1, 1 << 30));
+    CLI::Option* schema = add_value(decode, "--schema", "FILE", decode_.schema,
+                                    "A JSON schema, or its text, that each answer must follow");
+    add_value(decode, "--choice", "TEXT", decode_.choices, "One of the possible answers; repeat it")
+        ->allow_extra_args(false)
+        ->excludes(schema);
     decode.add_flag("--use_tunix")->description("A flag of MaxText's vllm_decode, with no effect");
 
     CLI::App& eval = add_for_model("eval", "Measure a model's loss, token accuracy and exact match",

@@ -46,6 +46,8 @@ struct DecodeFlags {
   std::string input;
   std::string output;
   std::optional<int64_t> max_tokens;
+  std::optional<std::string> schema;
+  Strings choices;
 };
 
 struct EvalFlags {

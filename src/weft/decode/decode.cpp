@@ -2,7 +2,7 @@
 
 #include "weft/base/progress.h"
 #include "weft/base/utf8.h"
-#include "weft/decode/chat.h"
+#include "weft/grammar/lark.h"
 
 namespace weft {
 namespace {
@@ -35,7 +35,14 @@ int64_t usual_output_tokens(const LoadedModel& model, int64_t prompt_tokens, int
                                   is_unbounded ? std::min(room, kUsualTokens) : room);
 }
 
-Decoded decode(LoadedModel& model, std::optional<int64_t> max_new_tokens) {
+void impose_format(const std::string& rule, Request& request, const LoadedModel& model,
+                   const std::optional<ChatModel>& chat, std::optional<ReplySplitter>& splitter) {
+  if (rule.empty()) return;
+  request.grammar = splitter ? chat.value().expect(request, *splitter, {}, rule)()
+                             : model.grammars.compile(lark_of_rule(rule, model.tokenizer, false));
+}
+
+Decoded decode(LoadedModel& model, std::optional<int64_t> max_new_tokens, const std::string& format_rule) {
   const RequestOptions& options = model.options.request;
   const std::string& prompt = options.prompt;
   if (!is_utf8(prompt)) fail("the prompt is not UTF-8 text");
@@ -48,6 +55,7 @@ Decoded decode(LoadedModel& model, std::optional<int64_t> max_new_tokens) {
   } else {
     request.prompt = model.encode_prompt(prompt);
   }
+  impose_format(format_rule, request, model, chat, splitter);
   request.max_tokens = tokens_to_generate(model, std::ssize(request.prompt), max_new_tokens);
   if (options.returns_log_probs) request.alternatives = 0;
 
@@ -61,7 +69,7 @@ Decoded decode(LoadedModel& model, std::optional<int64_t> max_new_tokens) {
                      fmt::format("{} tokens", done));
           });
   Reply reply = splitter ? split_progress(*splitter, output) : Reply{output.text};
-  return {std::move(reply.content), std::move(reply.reasoning), std::move(output.scores)};
+  return {std::move(reply.content), std::move(reply.reasoning), std::move(output.scores), output.ending == Ending::kLimit};
 }
 
 }  // namespace weft

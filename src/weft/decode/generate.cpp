@@ -84,6 +84,7 @@ class Generator {
       if (!is_utf8(prompt.text)) fail("the prompt is not UTF-8 text");
       request.prompt = model_.encode_prompt(prompt.text);
     }
+    impose_format(options_.format_rule, request, model_, chat_, open.splitter);
     const int64_t length = open.answer.prompt_tokens = std::ssize(request.prompt);
     if (length == 0) fail("the prompt is empty, so there is nothing to continue");
     const int64_t room = model_.runner.max_length() - length;

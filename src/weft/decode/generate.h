@@ -19,6 +19,7 @@ struct GenerationOptions {
   // `kept_answers`, which people will read, go on until they are far longer than that.
   bool gives_up_on_mismatch = false;
   size_t kept_answers = 0;
+  std::string format_rule;  // As impose_format() takes it.
 };
 
 struct Answer {
