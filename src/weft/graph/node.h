@@ -438,8 +438,9 @@ struct Screen : Composite {
   PackedLayout layout;
 };
 
-// (x[rows..., depth], one matrix's words, its screen) -> float32[rows..., columns]. Of a row's
-// results, only the largest among the first `ranked` need be right. Others may be far too low.
+// (x[rows..., depth], one matrix's words, its screen, barred) -> float32[rows..., columns].
+// `barred` has a bit for each result, with each row's in whole words. Of a row's first `ranked`
+// results, only the largest that is not barred need be right. Others may be far too low.
 struct ScreenedDot : Composite {
   static constexpr std::string_view kName = "screened_dot";
   Unpack matrix;
