@@ -108,6 +108,18 @@ TEST_F(Schemas, HaveLimits) {
   EXPECT_THAT(refusal_of(chain), HasSubstr("nested over 100 deep"));
   EXPECT_THAT(refusal_of({{"anyOf", std::vector(5000, OrderedJson(true))}}),
               HasSubstr("5000 subschemas"));
+  EXPECT_THAT(refusal_of({{"required", Strings(501, "a")}}), HasSubstr("at most 500 entries"));
+
+  // Each level doubles the copies, but only if its references have siblings.
+  OrderedJson doubling = {{"$ref", "#/$defs/0"}, {"$defs", {{"30", true}}}};
+  for (const char* sibling : {"title", "type"}) {
+    for (int i = 0; i < 30; ++i) {
+      const OrderedJson next = {{"$ref", fmt::format("#/$defs/{}", i + 1)}, {sibling, "object"}};
+      doubling["$defs"][std::to_string(i)]["properties"] = {{"a", next}, {"b", next}};
+    }
+    EXPECT_THAT(refusal_of(doubling),
+                HasSubstr(sibling == std::string("type") ? "is merged" : "no error"));
+  }
   EXPECT_THAT(refusal_of({{"const", std::string(600'000, 'a')}}), HasSubstr("at most 512"));
 }
 

@@ -14,8 +14,9 @@ class Formats : public TextRun {
   void SetUp() override {
     TextRun::SetUp();
     train("model", "steps=1");
-    model_ = fmt::format(" {} max_target_length=512 chat_template_path={} ", dir_.path("model"),
-                         dir_.write("t.jinja", "{% for m in messages %}{{ m.content }}{% endfor %}"));
+    model_ =
+        fmt::format(" {} max_target_length=512 chat_template_path={} ", dir_.path("model"),
+                    dir_.write("t.jinja", "{% for m in messages %}{{ m.content }}{% endfor %}"));
   }
 
   static void expect_valid(const std::string& answer) {
@@ -31,8 +32,9 @@ class Formats : public TextRun {
 TEST_F(Formats, TheServerTakesEachClientsSpelling) {
   const Server server("serve" + model_, {});
   const auto post = [&](const std::string& fields) {
-    return server.post("/v1/chat/completions",
-                       R"({"messages": [{"role": "user", "content": "a"}], "seed": 1, "n": 2, )" + fields + "}");
+    return server.post(
+        "/v1/chat/completions",
+        R"({"messages": [{"role": "user", "content": "a"}], "seed": 1, "n": 2, )" + fields + "}");
   };
   const auto answer_to = [&](const std::string& fields) -> std::string {
     const Json reply = parse_json(post(fields).body);
@@ -45,14 +47,18 @@ TEST_F(Formats, TheServerTakesEachClientsSpelling) {
         R"("structured_outputs": {"json": @, "regex": null})", R"("guided_json": @)",
         R"("response_format": {"type": "text"}, "json_schema": @)"})
     expect_valid(answer_to(replace_all(form, "@", kSchema)));
-  EXPECT_THAT(answer_to(R"("structured_outputs": {"choice": ["a b", "c"]})"), ::testing::AnyOf("a b", "c"));
-  EXPECT_EQ(server.ask("/v1/completions", {{"prompt", "a"}, {"guided_choice", {" b"}}})["choices"][0]["text"], " b");
+  EXPECT_THAT(answer_to(R"("structured_outputs": {"choice": ["a b", "c"]})"),
+              ::testing::AnyOf("a b", "c"));
+  EXPECT_EQ(server.ask("/v1/completions",
+                       {{"prompt", "a"}, {"guided_choice", {" b"}}})["choices"][0]["text"],
+            " b");
   EXPECT_THAT(post(R"("response_format": {"type": "json_object"}, "max_tokens": 4)").body,
               HasSubstr(R"("content":"{)"));
 
   for (const auto& [fields, part] : std::vector<std::pair<std::string, std::string>>{
            {R"("response_format": "json")", "response_format: it must be an object"},
-           {R"("response_format": {"type": "json_schema", "json_schema": {"type": "object"}})", "it must have"},
+           {R"("response_format": {"type": "json_schema", "json_schema": {"type": "object"}})",
+            "it must have"},
            {R"("guided_json": {"not": {}})", "guided_json: at #: the keyword"},
            {R"("json_schema": {"type": "text"})", "Invalid type: text"},
            {R"("structured_outputs": {"regex": "a+"})", "regex"},
@@ -65,7 +71,8 @@ TEST_F(Formats, TheServerTakesEachClientsSpelling) {
 }
 
 TEST_F(Formats, DecodeTakesAFileOrChoicesAndFailsIfAnAnswerIsCutOff) {
-  const std::string schema = " --schema " + dir_.write("s.json", std::string("\xEF\xBB\xBF") + kSchema + "\r\n");
+  const std::string schema =
+      " --schema " + dir_.write("s.json", std::string("\xEF\xBB\xBF") + kSchema + "\r\n");
   const Outcome rows = run_weft("decode" + model_ + "--input -" + schema, {}, "the cat\na dog\n");
   ASSERT_EQ(rows.status, 0) << rows.err;
   const Strings lines = split(trim(rows.out), '\n');
@@ -79,7 +86,8 @@ TEST_F(Formats, DecodeTakesAFileOrChoicesAndFailsIfAnAnswerIsCutOff) {
     EXPECT_EQ(cut.status, 1);
     EXPECT_THAT(cut.err, mentions("cut off", "--max-tokens"));
   }
-  EXPECT_THAT(run_weft("decode" + model_ + "--schema", {R"({"if": true})"}).err, mentions("--schema", "\"if\" is not enforced"));
+  EXPECT_THAT(run_weft("decode" + model_ + "--schema", {R"({"if": true})"}).err,
+              mentions("--schema", "\"if\" is not enforced"));
 }
 
 }  // namespace

@@ -30,7 +30,8 @@ const char* length_setting(const DecodeFlags& flags) {
   return flags.max_tokens ? "--max-tokens" : "max_target_length";
 }
 
-int decode_prompt(const ConfigSources& sources, const DecodeFlags& flags, const std::string& format_rule) {
+int decode_prompt(const ConfigSources& sources, const DecodeFlags& flags,
+                  const std::string& format_rule) {
   bool has_chosen_form = false;
   const auto prepare = [&](const JobSpec& job) {
     has_chosen_form = job.config.is_set("use_chat_template");
@@ -47,14 +48,16 @@ int decode_prompt(const ConfigSources& sources, const DecodeFlags& flags, const 
     for (const TokenScore& score : output.scores)
       log_result("token {}: log-probability {:.6f}", score.own.token, score.own.log_probability);
     if (output.is_cut_off && !format_rule.empty())
-      fail("the answer was cut off before its format was complete; raise {}", length_setting(flags));
+      fail("the answer was cut off before its format was complete; raise {}",
+           length_setting(flags));
     if (!output.text.starts_with(asked.expected_start.value))
       fail("the output does not start with {}", asked.expected_start.cited);
     return 0;
   });
 }
 
-int decode_file(const ConfigSources& sources, const DecodeFlags& flags, const std::string& format_rule) {
+int decode_file(const ConfigSources& sources, const DecodeFlags& flags,
+                const std::string& format_rule) {
   check_answer_path(flags.output, flags.input);
   PromptRows input;
   const auto prepare = [&](const JobSpec& job) {
@@ -64,7 +67,8 @@ int decode_file(const ConfigSources& sources, const DecodeFlags& flags, const st
   return run_decoding(sources, prepare, [&](LoadedModel& model) {
     const Stopwatch clock;
     const AnswerCounts counts =
-        answer_file(model, input, flags.output, {.max_new_tokens = flags.max_tokens, .format_rule = format_rule});
+        answer_file(model, input, flags.output,
+                    {.max_new_tokens = flags.max_tokens, .format_rule = format_rule});
     log_info("answered {} prompt(s) with {} tokens in {:.1f}s{}",
              std::ssize(input.prompts) - counts.unanswered, counts.tokens, clock.seconds(),
              flags.output.empty() ? "" : "; wrote " + flags.output);

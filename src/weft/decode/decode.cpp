@@ -42,7 +42,8 @@ void impose_format(const std::string& rule, Request& request, const LoadedModel&
                              : model.grammars.compile(lark_of_rule(rule, model.tokenizer, false));
 }
 
-Decoded decode(LoadedModel& model, std::optional<int64_t> max_new_tokens, const std::string& format_rule) {
+Decoded decode(LoadedModel& model, std::optional<int64_t> max_new_tokens,
+               const std::string& format_rule) {
   const RequestOptions& options = model.options.request;
   const std::string& prompt = options.prompt;
   if (!is_utf8(prompt)) fail("the prompt is not UTF-8 text");
@@ -69,7 +70,8 @@ Decoded decode(LoadedModel& model, std::optional<int64_t> max_new_tokens, const 
                      fmt::format("{} tokens", done));
           });
   Reply reply = splitter ? split_progress(*splitter, output) : Reply{output.text};
-  return {std::move(reply.content), std::move(reply.reasoning), std::move(output.scores), output.ending == Ending::kLimit};
+  return {std::move(reply.content), std::move(reply.reasoning), std::move(output.scores),
+          output.ending == Ending::kLimit};
 }
 
 }  // namespace weft

@@ -23,6 +23,7 @@ void impose_format(const std::string& rule, Request& request, const LoadedModel&
 
 // The model's continuation of the configured prompt, up to EOS, a stop string or the length
 // allowed.
-Decoded decode(LoadedModel& model, std::optional<int64_t> max_new_tokens = std::nullopt, const std::string& format_rule = "");
+Decoded decode(LoadedModel& model, std::optional<int64_t> max_new_tokens = std::nullopt,
+               const std::string& format_rule = "");
 
 }  // namespace weft

@@ -23,7 +23,7 @@ struct RowStep {
   // From the sequence's start, with -1 for those that these tokens no longer see. By default the
   // window pages are a ring, which suits a sequence whose `pages` are consecutive.
   std::span<const int32_t> window_pages;
-  int32_t adapter = 0;  // As a Request has it.
+  int32_t adapter = 0;                 // As a Request has it.
   const TokenMask* allowed = nullptr;  // If set, that argmax is among these, for its one token.
 };
 

@@ -1,5 +1,8 @@
 #include "weft/grammar/grammar.h"
 
+#include <array>
+#include <condition_variable>
+
 #include "weft/base/error.h"
 #include "weft/base/text.h"
 #include "weft/base/utf8.h"
@@ -8,24 +11,54 @@
 namespace weft {
 namespace {
 
-// llguidance goes on to quote the grammar, which the user never saw.
+// llguidance names its own options and states, and goes on to quote a grammar that no user saw.
 std::string reason_of(std::string_view error) {
   constexpr size_t kMostBytes = 300;
-  std::string_view reason =
-      error.substr(0, std::min(error.find("\n   1 |"), error.find("<non-verbose/>")));
-  if (const size_t start = reason.find("): "); reason.starts_with("at ") && start != reason.npos)
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kRewordings = {{
+      {"oneOf constraints",
+       "\"oneOf\" is enforced only if its parts differ in type, or in a required constant string; "
+       "use anyOf"},
+      {"NoExtensionBias", "no value is valid under this schema"},
+      {"Current row has", "it allows too many alternatives at once; simplify it"},
+      {"fuel exhausted", "a pattern or a multipleOf is too complex; simplify it"},
+      {"grammar.symbols.len()", "it is too large; simplify it"},
+  }};
+  std::string_view reason = error;
+  for (const char* end : {"\n   1 |", "<non-verbose/>", "<backtrace>"})
+    reason = reason.substr(0, reason.find(end));
+  for (const auto& [sign, words] : kRewordings) {
+    if (reason.find(sign) != std::string_view::npos) return std::string(words);
+  }
+  if (const size_t start = reason.find("): ");
+      reason.starts_with("at ") && start != std::string_view::npos)
     reason.remove_prefix(start + 3);
-  // These name its own options and states.
-  if (reason.find("oneOf constraints") != reason.npos)
-    return "\"oneOf\" is enforced only if its parts differ in type, or in a required constant; use "
-           "anyOf";
-  if (reason.starts_with("NoExtensionBias")) return "no value is valid under this schema";
-  constexpr std::string_view kUnsatisfiable = "Unsatisfiable schema: ";
-  if (const size_t start = reason.find(kUnsatisfiable); start != reason.npos)
-    return "no value is valid under this schema: " +
-           reason_of(reason.substr(start + kUnsatisfiable.size()));
-  return to_valid_utf8(replace_all(trim(reason.substr(0, kMostBytes)), "\n", " "));
+  std::string text = replace_all(trim(reason.substr(0, kMostBytes)), "\n", " ");
+  text = replace_all(text, "failed to compile JSON schema: ", "");
+  return to_valid_utf8(
+      replace_all(text, "Unsatisfiable schema", "no value is valid under this schema"));
 }
+
+// Not std::counting_semaphore, which loses wake-ups in libstdc++ 12.
+class CompileTurns {
+ public:
+  explicit CompileTurns(int count) : free_(count) {}
+
+  void lock() {
+    std::unique_lock lock(mutex_);
+    freed_.wait(lock, [&] { return free_ > 0; });
+    --free_;
+  }
+  void unlock() {
+    const std::lock_guard lock(mutex_);
+    ++free_;
+    freed_.notify_one();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable freed_;
+  int free_;
+};
 
 Strings token_texts(const Tokenizer& tokenizer) {
   const auto special_name = [](int64_t token) {
@@ -89,9 +122,10 @@ const llguidance::Vocabulary& GrammarCompiler::vocabulary() const {
 std::shared_ptr<const Grammar> GrammarCompiler::compile(const std::string& lark) const {
   constexpr size_t kSmallBytes = 64 << 10;
   const llguidance::Vocabulary& tokens = vocabulary();
-  // Large ones take turns, which bounds their memory and the cores that they take from the model.
-  std::unique_lock turn(large_turn_, std::defer_lock);
-  if (lark.size() > kSmallBytes) turn.lock();
+  // Taking turns bounds their memory, and the cores that they take from the model.
+  static CompileTurns large(1);
+  static CompileTurns small(8);
+  const std::lock_guard turn(lark.size() > kSmallBytes ? large : small);
   std::unique_ptr<llguidance::Parser> parser = tokens.parser_for(lark);
   // The first mask shows a grammar that is too ambiguous, and every clone inherits its work.
   parser->mask();

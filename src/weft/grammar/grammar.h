@@ -60,7 +60,6 @@ class GrammarCompiler {
   Tokenizer tokenizer_;
   mutable std::mutex indexing_;
   mutable std::unique_ptr<const llguidance::Vocabulary> vocabulary_;
-  mutable std::mutex large_turn_;
 };
 
 }  // namespace weft

@@ -7,6 +7,7 @@
 
 #include "weft/base/error.h"
 #include "weft/base/text.h"
+#include "weft/grammar/schema_merges.h"
 #include "weft/grammar/schema_repairs.h"
 #include "weft/io/json.h"
 #include "weft/io/remote/http.h"
@@ -17,6 +18,8 @@ namespace {
 constexpr size_t kMostSchemaBytes = 512 << 10;
 constexpr int64_t kMostSubschemas = 5'000;
 constexpr int64_t kMostSchemaDepth = 100;  // Through $refs too.
+constexpr size_t kMostNamedKeys = 500;
+constexpr size_t kMostKeyPatterns = 20;
 constexpr int64_t kMostItems = 10'000;
 constexpr int64_t kMostCharacters = 1'000'000;
 constexpr int64_t kLargestExact = int64_t{1} << 53;  // llguidance holds numbers as doubles.
@@ -58,8 +61,17 @@ class SchemaChecker {
     fail("at {}: {}", place.path, reason);
   }
 
+  void count_subschema() {
+    if (++subschemas_ > kMostSubschemas)
+      fail("it has over {} subschemas, counting each part of a constant", kMostSubschemas);
+  }
+
+  static void require_at_most(size_t most, const OrderedJson& entries, const Place& place) {
+    if (entries.size() > most) refuse(place, fmt::format("it may have at most {} entries", most));
+  }
+
   OrderedJson schema(const OrderedJson& given, Place place) {
-    if (++subschemas_ > kMostSubschemas) fail("it has over {} subschemas", kMostSubschemas);
+    count_subschema();
     if (++place.depth > kMostSchemaDepth)
       fail("it is nested over {} deep, counting each $ref", kMostSchemaDepth);
     if (given.is_boolean()) return given;
@@ -89,13 +101,19 @@ class SchemaChecker {
     if (name == "$ref") return reference(value, place);
     if (name != "const" && !value.is_array()) refuse(place, "it must be a list");
     if (name.ends_with("Of")) return schemas(value, place);
-    check_constant(value, place);
+    if (name == "const") {
+      check_constant(value, place);
+    } else {
+      for (const OrderedJson& option : value) check_constant(option, place);
+    }
     return value;
   }
 
   OrderedJson keyword(const std::string& name, const OrderedJson& value, const Place& parent) {
     static const Strings kBounds = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"};
     const Place place = parent / name;
+    if (name == "properties" || name == "required") require_at_most(kMostNamedKeys, value, place);
+    if (name == "patternProperties") require_at_most(kMostKeyPatterns, value, place);
     if (name == "properties" || name == "patternProperties" || name == "prefixItems" ||
         (name == "items" && value.is_array())) {
       const bool is_map = name.ends_with("roperties");
@@ -146,7 +164,7 @@ class SchemaChecker {
     return value;
   }
 
-  static void check_constant(const OrderedJson& value, const Place& place) {
+  void check_constant(const OrderedJson& value, const Place& place) {
     if (value.is_number() &&
         (std::abs(value.get<double>()) >= kLargestExact || !is_read_exactly(value)))
       refuse(place,
@@ -158,7 +176,11 @@ class SchemaChecker {
     if (value.is_string() && std::ranges::any_of(value.get_ref<const std::string&>(), needs_code))
       refuse(place, "an answer has no control characters, but for \\b, \\f, \\n, \\r and \\t");
     if (!value.is_structured()) return;
-    for (const OrderedJson& part : value) check_constant(part, place);
+    if (value.is_object()) require_at_most(kMostNamedKeys, value, place);
+    for (const OrderedJson& part : value) {
+      count_subschema();
+      check_constant(part, place);
+    }
   }
 
   static OrderedJson format(const OrderedJson& value, const Place& place) {
@@ -238,7 +260,9 @@ std::string text_of(const OrderedJson& schema) {
 OrderedJson enforceable_schema(const OrderedJson& schema) {
   if (text_of(schema).size() > kMostSchemaBytes)
     fail("a schema may have at most {}", format_bytes(kMostSchemaBytes));
-  return SchemaChecker(schema).run();
+  OrderedJson checked = SchemaChecker(schema).run();
+  require_affordable_merges(checked);
+  return checked;
 }
 
 std::string json_rule(const OrderedJson& schema) {

@@ -90,6 +90,7 @@ class LibraryVocabulary final : public Vocabulary {
     // Both would put users' text in the log.
     init.buffer_log_level = init.stderr_log_level = 0;
     init.limits.has_verbose_errors = false;
+    init.limits.items_in_row = 8000;  // Each optional key of an object takes four.
     return std::make_unique<LibraryParser>(llg_new_matcher(&init, "lark", lark.c_str()));
   }
 
@@ -101,7 +102,7 @@ class LibraryVocabulary final : public Vocabulary {
 }  // namespace weft::llguidance
 
 extern "C" weft::llguidance::Vocabulary* weft_llguidance(const std::vector<std::string>& tokens,
-                                                      std::string& error) {
+                                                         std::string& error) {
   std::string bytes;
   std::vector<uint32_t> sizes;
   for (const std::string& token : tokens) {
