@@ -22,10 +22,11 @@ std::vector<FuzzTarget> record_targets();
 std::vector<FuzzTarget> checkpoint_targets();
 std::vector<FuzzTarget> text_targets();
 std::vector<FuzzTarget> hlo_targets();
+std::vector<FuzzTarget> schema_targets();
 
 inline std::vector<FuzzTarget> fuzz_targets() {
   std::vector<FuzzTarget> all;
-  for (const auto some : {record_targets, checkpoint_targets, text_targets, hlo_targets}) {
+  for (const auto some : {record_targets, checkpoint_targets, text_targets, hlo_targets, schema_targets}) {
     for (const FuzzTarget& target : some()) all.push_back(target);
   }
   return all;
