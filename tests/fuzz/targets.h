@@ -26,7 +26,8 @@ std::vector<FuzzTarget> schema_targets();
 
 inline std::vector<FuzzTarget> fuzz_targets() {
   std::vector<FuzzTarget> all;
-  for (const auto some : {record_targets, checkpoint_targets, text_targets, hlo_targets, schema_targets}) {
+  for (const auto some :
+       {record_targets, checkpoint_targets, text_targets, hlo_targets, schema_targets}) {
     for (const FuzzTarget& target : some()) all.push_back(target);
   }
   return all;
