@@ -30,7 +30,9 @@ SCHEMA = {
         "additionalProperties": False,
     },
 }
-FORMAT = {"response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": SCHEMA}}}
+FORMAT = {
+    "response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": SCHEMA}}
+}
 
 
 def speed(server: Server, requests: int, fields: dict[str, Any]) -> float:

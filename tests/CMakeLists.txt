@@ -25,26 +25,12 @@ add_library(profiled_pjrt MODULE support/fake_plugin/profiled.cpp)
 target_link_libraries(profiled_pjrt PRIVATE external::pjrt ${CMAKE_DL_LIBS})
 set_target_properties(profiled_pjrt PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-foreach(tool logits sight)
+foreach(tool calls logits reach render sight split)
   add_executable(weft_${tool} peers/${tool}.cpp)
+  target_include_directories(weft_${tool} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(weft_${tool} PRIVATE weft_job)
   add_dependencies(weft_${tool} weft)
 endforeach()
-
-add_executable(weft_render peers/render.cpp)
-target_link_libraries(weft_render PRIVATE weft_job)
-add_dependencies(weft_render weft)
-
-foreach(tool reach split)
-  add_executable(weft_${tool} peers/${tool}.cpp)
-  target_link_libraries(weft_${tool} PRIVATE weft_chat)
-  add_dependencies(weft_${tool} weft_llguidance)
-endforeach()
-
-add_executable(weft_calls peers/calls.cpp)
-target_include_directories(weft_calls PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(weft_calls PRIVATE weft_chat)
-add_dependencies(weft_calls weft_llguidance)
 
 add_library(fuzz_entry OBJECT fuzz/libfuzzer/entry.cpp)
 target_include_directories(fuzz_entry PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})

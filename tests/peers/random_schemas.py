@@ -17,7 +17,9 @@ def some(rng, **keywords):
 
 def number_schema(rng):
     def bound():
-        return rng.choice([rng.randint(-12, 120), rng.randint(-40, 40) / 4, rng.randint(0, 30) / 10])
+        return rng.choice(
+            [rng.randint(-12, 120), rng.randint(-40, 40) / 4, rng.randint(0, 30) / 10]
+        )
 
     low, high = sorted([bound(), bound()])
     bounds = {

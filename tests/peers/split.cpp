@@ -3,24 +3,14 @@
 // with the error that sending it back gives, or null.
 #include <iostream>
 
+#include "support/reply_pieces.h"
 #include "weft/base/error.h"
-#include "weft/base/utf8.h"
 #include "weft/chat/conversation.h"
 #include "weft/chat/reply.h"
 #include "weft/io/file.h"
 
 namespace weft {
 namespace {
-
-Reply split_in_pieces(ReplySplitter splitter, std::string_view text, bool is_streamed) {
-  Reply reply;
-  for (size_t bytes = 0; !text.empty(); text.remove_prefix(bytes)) {
-    bytes = is_streamed ? character_bytes(text[0]) : text.size();
-    reply.append(splitter.add(text.substr(0, bytes)));
-  }
-  reply.append(splitter.finish(true));
-  return reply;
-}
 
 Json parts_of(const Reply& reply) {
   Json calls = Json::array();

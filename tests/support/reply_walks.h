@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <random>
 
+#include "support/reply_pieces.h"
 #include "weft/base/utf8.h"
-#include "weft/chat/reply.h"
 #include "weft/chat/reply_grammar.h"
 #include "weft/grammar/grammar.h"
 
@@ -92,13 +92,7 @@ class ReplyWalker {
                                                                              : "";
     ReplySplitter splitter(format_, prompt);
     splitter.expect_grammar(rules_.use.tools, !rules_.content.empty());
-    Reply reply;
-    for (size_t bytes = 0; !text.empty(); text.remove_prefix(bytes)) {
-      bytes = is_streamed ? character_bytes(text[0]) : text.size();
-      reply.append(splitter.add(text.substr(0, bytes)));
-    }
-    reply.append(splitter.finish(true));
-    return reply;
+    return split_in_pieces(splitter, text, is_streamed);
   }
 
  private:

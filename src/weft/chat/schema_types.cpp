@@ -1,7 +1,6 @@
 #include "weft/chat/schema_types.h"
 
 #include "weft/io/json.h"
-#include "weft/io/remote/http.h"
 
 namespace weft::reply {
 namespace {
@@ -28,11 +27,6 @@ JsonTypes any_in(const OrderedJson& list, const TypesOf& types_of) {
 
 JsonTypes type_of(const OrderedJson& value) { return type_named(value.type_name()); }
 
-const OrderedJson& member(const OrderedJson& object, const char* key) {
-  static const OrderedJson kNull;
-  return object.is_object() && object.contains(key) ? object[key] : kNull;
-}
-
 JsonTypes SchemaTypes::of(const OrderedJson& schema, int depth) {
   if (!schema.is_object() || depth > kDeepestSchema) return schema == false ? 0 : kAllTypes;
   const auto [entry, is_new] = known_.emplace(&schema, kAllTypes);
@@ -48,14 +42,7 @@ JsonTypes SchemaTypes::of(const OrderedJson& schema, int depth) {
 }
 
 const OrderedJson* SchemaTypes::target_of(const OrderedJson& schema) const {
-  const OrderedJson& reference = member(schema, "$ref");
-  const std::string text = reference.is_string() ? reference.get<std::string>() : "";
-  if (!text.starts_with('#')) return nullptr;
-  try {
-    return &root_.at(OrderedJson::json_pointer(url_decoded(text.substr(1))));
-  } catch (const OrderedJson::exception&) {
-    return nullptr;
-  }
+  return referenced_schema(root_, member(schema, "$ref"));
 }
 
 const OrderedJson* SchemaTypes::alias_of(const OrderedJson& schema) const {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "weft/io/json_fwd.h"
+#include "weft/grammar/schema_parts.h"
 
 namespace weft::reply {
 
@@ -12,9 +12,6 @@ inline constexpr JsonTypes kStrings = 1, kNumbers = 2, kBooleans = 4, kNulls = 8
                            kObjects = 32, kAllTypes = 63;
 
 JsonTypes type_of(const OrderedJson& value);
-
-// Null if there is none.
-const OrderedJson& member(const OrderedJson& object, const char* key);
 
 // Finds the types that the parts of one JSON schema allow. The schema need not be valid, and it
 // must outlive this.

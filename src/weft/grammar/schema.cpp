@@ -8,9 +8,9 @@
 #include "weft/base/error.h"
 #include "weft/base/text.h"
 #include "weft/grammar/schema_merges.h"
+#include "weft/grammar/schema_parts.h"
 #include "weft/grammar/schema_repairs.h"
 #include "weft/io/json.h"
-#include "weft/io/remote/http.h"
 
 namespace weft {
 namespace {
@@ -222,26 +222,16 @@ class SchemaChecker {
 
   std::string reference(const OrderedJson& value, const Place& place) {
     if (!nested_id_.empty()) refuse_nested_id();
-    const std::string target = value.is_string() ? value.get<std::string>() : "";
-    const OrderedJson* found = find(target);
+    const OrderedJson* found = referenced_schema(root_, value);
     if (found == nullptr)
       refuse(place, fmt::format("{} names no part of this schema; it must be like \"#/$defs/Name\"",
                                 excerpt(dump_json(value))));
     const auto [entry, is_new] = numbers_.emplace(found, std::to_string(numbers_.size()));
     if (is_new) {
-      OrderedJson definition = schema(*found, {excerpt(target), place.depth});
+      OrderedJson definition = schema(*found, {excerpt(value.get<std::string>()), place.depth});
       definitions_[entry->second] = std::move(definition);
     }
     return "#/$defs/" + entry->second;
-  }
-
-  const OrderedJson* find(const std::string& target) const {
-    if (!target.starts_with('#')) return nullptr;
-    try {
-      return &root_.at(OrderedJson::json_pointer(url_decoded(target.substr(1))));
-    } catch (const OrderedJson::exception&) {
-      return nullptr;
-    }
   }
 
   const OrderedJson& root_;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "weft/base/error.h"
+#include "weft/grammar/schema_parts.h"
 #include "weft/io/json.h"
 
 namespace weft {
@@ -72,7 +73,7 @@ class MergeCounter {
   // Within itself, a definition stays a reference.
   double size_of_definition(const std::string& reference) {
     const auto [entry, is_new] = sizes_.emplace(reference, 1);
-    if (is_new) entry->second = size_of(root_.at(OrderedJson::json_pointer(reference.substr(1))));
+    if (is_new) entry->second = size_of(*referenced_schema(root_, reference));
     return entry->second;
   }
 

@@ -2,14 +2,10 @@
 
 #include "weft/grammar/lark.h"
 #include "weft/grammar/schema.h"
+#include "weft/grammar/schema_parts.h"
 
 namespace weft {
 namespace {
-
-const OrderedJson& member_of(const OrderedJson& object, const char* name) {
-  static const OrderedJson kAbsent;
-  return object.contains(name) ? object[name] : kAbsent;
-}
 
 void require_only(const OrderedJson& object, const Strings& known) {
   if (!object.is_object()) fail("it must be an object, with {}", join(known, " or "));
@@ -35,11 +31,11 @@ std::string listed_choice_rule(const OrderedJson& given, bool starts_text) {
 
 // The schema is enforced whether or not it is `strict`.
 std::string openai_rule(const OrderedJson& given, bool /*starts_text*/) {
-  const OrderedJson& type = member_of(given, "type");
+  const OrderedJson& type = member(given, "type");
   if (type == "json_schema") {
     require_only(given, {"type", "json_schema"});
-    const OrderedJson& named = member_of(given, "json_schema");
-    if (member_of(named, "schema").is_null())
+    const OrderedJson& named = member(given, "json_schema");
+    if (member(named, "schema").is_null())
       fail(R"(it must have "json_schema": {{"name": ..., "schema": {{...}}}})");
     require_only(named, {"name", "description", "schema", "strict"});
     return schema_rule(named["schema"]);
@@ -51,7 +47,7 @@ std::string openai_rule(const OrderedJson& given, bool /*starts_text*/) {
   if (type != "json_object")
     fail(R"(it must be an object whose type is "text", "json_object" or "json_schema")");
   require_only(given, {"type", "schema"});  // The second is llama.cpp's.
-  const OrderedJson& schema = member_of(given, "schema");
+  const OrderedJson& schema = member(given, "schema");
   return schema.is_null() ? any_object_rule() : schema_rule(schema);
 }
 
