@@ -1,4 +1,4 @@
-"""Constrained decoding against the `jsonschema` package, on its test suite and on random schemas."""
+"""Constrained decoding against `jsonschema`, on its test suite and on random schemas."""
 
 import itertools
 import json
@@ -104,7 +104,7 @@ def smol(tmp_path_factory):
 
 
 def is_valid(validator, schema, text):
-    """In floats 0.0075 is no multiple of 0.0001, so a schema with multipleOf is read in fractions."""
+    """In floats 0.0075 is no multiple of 0.0001, so with multipleOf all is read in fractions."""
 
     def exact(digits):
         if "multipleOf" not in written or abs(int(digits.lower().partition("e")[2] or 0)) > 400:

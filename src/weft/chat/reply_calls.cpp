@@ -52,16 +52,16 @@ namespace weft {
 CallParser::CallParser(CallSyntax syntax, const OrderedJson& tools, bool has_grammar)
     : syntax_(std::move(syntax)) {
   for (const OrderedJson& tool : tools) {
-    const OrderedJson& function = reply::member(tool, "function");
-    const OrderedJson& name = reply::member(function, "name");
+    const OrderedJson& function = member(tool, "function");
+    const OrderedJson& name = member(function, "name");
     if (!name.is_string()) continue;
     ParameterTypes& parameters = tools_[name.get<std::string>()];
     if (syntax_.style != CallSyntax::Style::kParameters) continue;
-    reply::SchemaTypes types(reply::member(function, "parameters"));
+    reply::SchemaTypes types(member(function, "parameters"));
     const OrderedJson& schema = types.resolved_root();
-    for (const auto& item : reply::member(schema, "properties").items())
+    for (const auto& item : member(schema, "properties").items())
       parameters.named[item.key()] = types.of(item.value());
-    parameters.others = types.of(reply::member(schema, "additionalProperties"));
+    parameters.others = types.of(member(schema, "additionalProperties"));
   }
   find_openings(has_grammar);
 }

@@ -66,7 +66,7 @@ OrderedJson with_calls_as_text(const OrderedJson& messages) {
   bool follows_result = false;
   for (OrderedJson message : messages) {
     std::string text = message["content"];
-    for (const OrderedJson& call : reply::member(message, "tool_calls"))
+    for (const OrderedJson& call : member(message, "tool_calls"))
       text = paragraphs(text, call_as_text(call["function"]), "\n");
     const bool is_result = message["role"] == "tool";
     if (is_result)
@@ -91,12 +91,10 @@ void order_results(OrderedJson& messages) {
   auto& list = messages.get_ref<OrderedJson::array_t&>();
   for (auto answer = list.begin(); answer != list.end(); ++answer) {
     std::map<OrderedJson, size_t> places;
-    for (const OrderedJson& call : reply::member(*answer, "tool_calls"))
-      places.emplace(reply::member(call, "id"), places.size());
+    for (const OrderedJson& call : member(*answer, "tool_calls"))
+      places.emplace(member(call, "id"), places.size());
     if (places.size() < 2 || places.size() < (*answer)["tool_calls"].size()) continue;
-    const auto id_of = [](const OrderedJson& result) {
-      return reply::member(result, "tool_call_id");
-    };
+    const auto id_of = [](const OrderedJson& result) { return member(result, "tool_call_id"); };
     const auto end = std::find_if(answer + 1, list.end(), [&](const OrderedJson& message) {
       return message["role"] != "tool" || !places.contains(id_of(message));
     });
@@ -111,7 +109,7 @@ OrderedJson with_single_calls(const OrderedJson& messages) {
   OrderedJson single = OrderedJson::array();
   for (size_t next = 0; next < messages.size();) {
     OrderedJson message = messages[next++];
-    const OrderedJson calls = reply::member(message, "tool_calls");
+    const OrderedJson calls = member(message, "tool_calls");
     if (calls.empty()) single.push_back(message);
     for (const OrderedJson& call : calls) {
       message["tool_calls"] = OrderedJson::array({call});
@@ -125,7 +123,7 @@ OrderedJson with_single_calls(const OrderedJson& messages) {
 
 // OpenAI's API lets a client leave these out, and many templates fail without them.
 void complete_tool(OrderedJson& tool) {
-  if (!reply::member(tool, "function").is_object()) return;
+  if (!member(tool, "function").is_object()) return;
   OrderedJson& function = tool["function"];
   function.emplace("description", "");
   OrderedJson& parameters = *function.emplace("parameters", OrderedJson::object()).first;
