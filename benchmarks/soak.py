@@ -15,7 +15,7 @@ from measurements import weft
 from soak_requests import KINDS, PROMPTS, TEXT, Json, Requests, greedy
 from weft_server import MODEL, Server, serving
 
-ROUNDS = 10
+ROUNDS = 30  # So many that some meet no new shape of step.
 BATCH_SLOTS = 16
 CLIENTS = 24
 ADAPTER_RANKS = [4, 8, 16]
@@ -126,9 +126,9 @@ def leaks(held: list[Held]) -> list[str]:
 
     half = held[ROUNDS // 2 - 1 :]
     heap, resident = growth(held, "heap_mb"), growth(half, "resident_mb")
-    print(f"  the heap grew by {sum(heap):.2f} MB in the {len(heap)} tenths that compiled nothing")
+    print(f"  the heap grew by {sum(heap):.2f} MB in the {len(heap)} rounds that compiled nothing")
     checks = {
-        "every tenth compiled a program, so ask for more --requests": not heap,
+        "every round compiled a program, so ask for more --requests": not heap,
         "the heap grew": sum(heap) > 0.2,
         "resident memory grew over the second half": sum(resident) > 0.03 * half[0].resident_mb,
         "threads were left": held[-1].threads > held[0].threads,
@@ -158,7 +158,7 @@ def soak_model(folder: Path, model: str, requests: int, *keys: str) -> list[str]
         preemptions = server.metrics()["weft_preemptions_total"]
     print(f"  {dict(sorted(outcomes.items()))}\n  {preemptions:.0f} preemptions; no page in use")
     for name, series in zip(Held._fields, zip(*held, strict=True), strict=True):
-        print(f"  {name} after each tenth: {list(series)}", flush=True)
+        print(f"  {name} after each round: {list(series)}", flush=True)
     is_wrong = any(outcome.startswith("wrong") for outcome in outcomes)
     return (["some answers were wrong"] if is_wrong else []) + leaks(held)
 

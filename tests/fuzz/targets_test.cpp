@@ -17,7 +17,7 @@ const std::map<std::string, int> kLeastPercentRefused = {
     {"hlo", 45},           {"hostlist", 10},     {"json_array", 60},  {"lines", 60},
     {"orbax", 50},         {"reply", 40},        {"request", 50},     {"responses", 45},
     {"tokenizing", 45},    {"run_table", 60},    {"safetensors", 45}, {"template", 60},
-    {"tfrecord", 55},      {"tokenizer", 50}};
+    {"tfrecord", 55},      {"tokenizer", 50},    {"schema", 45},      {"tools", 60}};
 
 // Never the seed itself.
 std::string damaged(const std::string& seed, std::mt19937& random) {

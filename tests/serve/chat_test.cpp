@@ -286,7 +286,7 @@ TEST_F(ModelFolder, ToolsReachTheTemplateInTheOrderOfTheirKeys) {
       "messages": [{"role": "user", "content": "}"}],
       "tools" : [{"type": "function", "function": {"name": "f", "parameters": {"z": 1, "a": 2}}}]})");
   EXPECT_THAT(parse_json(response.body)["error"]["message"].get<std::string>(),
-              mentions(R"({"z": 1, "a": 2})"));
+              mentions(R"({"z": 1, "a": 2)"));
 }
 
 }  // namespace

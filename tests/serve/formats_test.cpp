@@ -60,7 +60,8 @@ TEST_F(Formats, TheServerTakesEachClientsSpelling) {
            {R"("response_format": {"type": "json_schema", "json_schema": {"type": "object"}})",
             "it must have"},
            {R"("guided_json": {"not": {}})", "guided_json: at #: the keyword"},
-           {R"("json_schema": {"type": "text"})", "Invalid type: text"},
+           {R"("json_schema": {"type": "text"})", "is no type"},
+           {R"("json_schema": {"pattern": "("})", "json_schema: regex parse error"},
            {R"("structured_outputs": {"regex": "a+"})", "regex"},
            {R"("guided_choice": [1])", "a list of strings"},
            {R"("guided_choice": ["a"], "json_schema": {})", "send only one"}}) {

@@ -38,8 +38,11 @@ int64_t usual_output_tokens(const LoadedModel& model, int64_t prompt_tokens, int
 void impose_format(const std::string& rule, Request& request, const LoadedModel& model,
                    const std::optional<ChatModel>& chat, std::optional<ReplySplitter>& splitter) {
   if (rule.empty()) return;
-  request.grammar = splitter ? chat.value().expect(request, *splitter, {}, rule)()
-                             : model.grammars.compile(lark_of_rule(rule, model.tokenizer, false));
+  const auto compile = [&] {
+    return splitter ? chat.value().expect(request, *splitter, {}, rule)()
+                    : model.grammars.compile(lark_of_rule(rule, model.tokenizer, false));
+  };
+  request.grammar = with_context(compile, "{}", "the answer's format");
 }
 
 Decoded decode(LoadedModel& model, std::optional<int64_t> max_new_tokens,

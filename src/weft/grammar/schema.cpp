@@ -135,8 +135,8 @@ class SchemaChecker {
       return value;
     }
     if (name == "format") return format(value, place);
-    // llguidance checks the values of these.
-    if (name == "type" || name == "required" || name == "pattern") return value;
+    if (name == "type") return types(value, place);
+    if (name == "required" || name == "pattern") return value;  // llguidance checks these.
     refuse(parent, fmt::format("the keyword \"{}\" is not enforced; {}", excerpt(name),
                                name == "nullable" ? "add \"null\" to the type instead"
                                                   : "remove it, and check the answer for it"));
@@ -181,6 +181,17 @@ class SchemaChecker {
       count_subschema();
       check_constant(part, place);
     }
+  }
+
+  static OrderedJson types(const OrderedJson& value, const Place& place) {
+    static const Strings kTypes = {"object",  "array",   "string", "number",
+                                   "integer", "boolean", "null"};
+    for (const OrderedJson& type : value.is_array() ? value : OrderedJson::array({value})) {
+      if (!type.is_string() || !contains(kTypes, type.get<std::string>()))
+        refuse(place, fmt::format("{} is no type; these are: {}", excerpt(dump_json(type)),
+                                  join(kTypes, ", ")));
+    }
+    return value;
   }
 
   static OrderedJson format(const OrderedJson& value, const Place& place) {
