@@ -43,9 +43,10 @@ bool are_sound(const ToolCall& call) {
   };
   const bool is_size = size.is_string() ? character_count(size.get<std::string>()) <= 4
                                         : size.is_null() || size.is_number();
-  return arguments.empty() && yarn.is_string() && yarn != "" && rows.is_number_integer() &&
-         rows >= 1 && rows <= 40 && (code == "7" || code == "None" || code == "a b") && is_size &&
-         dyes.is_array() && dyes.size() <= 2 && std::all_of(dyes.begin(), dyes.end(), is_dye);
+  return arguments.empty() && yarn.is_string() && !yarn.get<std::string>().empty() &&
+         rows.is_number_integer() && rows >= 1 && rows <= 40 &&
+         (code == "7" || code == "None" || code == "a b") && is_size && dyes.is_array() &&
+         dyes.size() <= 2 && std::all_of(dyes.begin(), dyes.end(), is_dye);
 }
 
 // A byte's tokens and few others; and the same with a special token for each of the markers.

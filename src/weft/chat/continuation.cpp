@@ -7,7 +7,7 @@
 namespace weft {
 
 Continuation continuation_of(Conversation conversation, bool of_reasoning,
-                             FunctionRef<std::string(Conversation)> render) {
+                             FunctionRef<std::string(Conversation&&)> render) {
   // Its last space shows whether the template trims the text, which it would then do without it.
   constexpr std::string_view kPlace = "WEFT_GOES_ON_HERE ";
   OrderedJson& last = conversation.messages.back();

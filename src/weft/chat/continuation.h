@@ -14,6 +14,6 @@ struct Continuation {
 // It goes on with the message's reasoning, or else its content. `render` adds no generation prompt.
 // Throws if the template does not write that text.
 Continuation continuation_of(Conversation conversation, bool of_reasoning,
-                             FunctionRef<std::string(Conversation)> render);
+                             FunctionRef<std::string(Conversation&&)> render);
 
 }  // namespace weft

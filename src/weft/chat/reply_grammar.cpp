@@ -153,7 +153,7 @@ class ReplyGrammar {
   std::string more_calls() {
     const CallSyntax& calls = syntax();
     const std::string_view whole_close = before_stop(calls.close);
-    const std::string close = lark_.spaced(whole_close);
+    std::string close = lark_.spaced(whole_close);
     if (whole_close != calls.close) return close;
     const std::string more =
         calls.takes_several && rules_.use.allows_parallel_calls
@@ -190,7 +190,7 @@ class ReplyGrammar {
   std::string reasoning() {
     const std::string& start = format_.reasoning_start;
     const std::string& end = format_.reasoning_end;
-    const std::string gap = rules_.content.empty() ? "" : kGap;
+    std::string gap = rules_.content.empty() ? "" : kGap;
     if (start.empty() || end.empty()) return "";
     if (rules_.reasoning == ReasoningState::kClosed) return gap;
     const std::string body = in_turn({lark_.then(lark_.lacking({end}), end), gap});

@@ -34,7 +34,7 @@ bool ends_or_scores(const Progress& news) {
 // OpenAI's client never reports as done a call that comes in the chunk that ends its choice.
 std::vector<Json> with_end_apart(Json piece) {
   if (piece["finish_reason"].is_null() || !piece.contains("/delta/tool_calls"_json_pointer))
-    return std::vector(1, std::move(piece));
+    return std::vector(1, piece);
   Json end = bare_choice(piece["index"], {});
   end["delta"] = Json::object();
   std::swap(end["finish_reason"], piece["finish_reason"]);

@@ -10,15 +10,15 @@ constexpr size_t kLongestToolName = 128;
 
 // The object that has the fields of this type: the member named after it, or else the whole.
 template <typename AnyJson>
-const AnyJson& fields_of_type(const AnyJson& given, const char* type) {
-  return given.contains(type) && given[type].is_object() ? given[type] : given;
+const AnyJson* fields_of_type(const AnyJson& given, const char* type) {
+  return given.contains(type) && given[type].is_object() ? &given[type] : &given;
 }
 
 // Empty unless it is a function with a name.
 template <typename AnyJson>
 std::string function_name(const AnyJson& given) {
   if (!given.is_object() || given.value("type", AnyJson("function")) != "function") return "";
-  const AnyJson name = fields_of_type(given, "function").value("name", AnyJson());
+  const AnyJson name = fields_of_type(given, "function")->value("name", AnyJson());
   return name.is_string() ? name.template get<std::string>() : "";
 }
 
@@ -31,7 +31,7 @@ bool is_tool_name(std::string_view name) {
 }
 
 OrderedJson nested_tool(const OrderedJson& given, const std::string& name) {
-  const OrderedJson& fields = fields_of_type(given, "function");
+  const OrderedJson& fields = *fields_of_type(given, "function");
   OrderedJson function;
   for (const auto& [key, value] : fields.items()) {
     if (value.is_null() || (key == "type" && &fields == &given)) continue;
@@ -88,7 +88,7 @@ void parse_tool_choice(const Json& choice, const Strings& names, ToolUse& use) {
   } else if (choice == "required") {
     use.is_required = true;
   } else if (choice.is_object() && choice.value("type", Json()) == "allowed_tools") {
-    const Json& fields = fields_of_type(choice, "allowed_tools");
+    const Json& fields = *fields_of_type(choice, "allowed_tools");
     const Json mode = fields.value("mode", Json("auto"));
     const Json tools = fields.value("tools", Json());
     if ((mode != "auto" && mode != "required") || !tools.is_array()) refuse_tool_choice();
