@@ -16,6 +16,7 @@ std::string describe_build(const char* version) {
                                       {"s3", "s3://"},
                                       {"tables", "Parquet and Arrow"},
                                       {"server", "serving"},
+                                      {"llguidance", "structured output"},
                                       {"editor", "line editing"}}) {
     try {
       module_entry(name, "no; it needs its libraries");
